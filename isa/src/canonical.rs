@@ -1,0 +1,151 @@
+//! Puts a verified draft in canonical form, so that equal programs print and encode alike however they were made.
+
+use crate::{Buf, Buffer, BufferKind, Decl, Draft, Reg, Register, RegisterKind, Stmt, StmtId, StmtKind};
+use std::collections::{HashMap, HashSet};
+
+pub(crate) fn canonicalise(draft: Draft) -> Draft {
+    let Draft { name, registers, buffers, decls, mut body } = draft;
+    let mut pass = Renumber {
+        regs: vec![None; registers.len()],
+        bufs: vec![None; buffers.len()],
+        old_registers: registers,
+        old_buffers: buffers,
+        new: Draft { name, ..Draft::default() },
+        names: Names::default(),
+        statements: 0,
+        // The printed form has `.program`, a line for each declaration, and a blank line.
+        line: decls.len() as u32 + 2,
+    };
+    pass.reserve_signature(&decls);
+    for decl in decls {
+        let decl = match decl {
+            Decl::Reg(reg) => Decl::Reg(pass.reg(reg)),
+            Decl::Buf(buf) => Decl::Buf(pass.buf(buf)),
+        };
+        pass.new.decls.push(decl);
+    }
+    pass.block(&mut body);
+    Draft { body, ..pass.new }
+}
+
+/// The names in scope.
+#[derive(Default)]
+struct Names {
+    visible: HashSet<String>,
+    stack: Vec<String>,
+    /// The last suffix tried for each stem, which keeps renaming linear.
+    suffixes: HashMap<String, u32>,
+}
+
+impl Names {
+    fn claim(&mut self, stem: &str) -> String {
+        let mut name = stem.to_owned();
+        while self.visible.contains(&name) {
+            let suffix = self.suffixes.entry(stem.to_owned()).or_insert(1);
+            *suffix += 1;
+            name = format!("{stem}_{suffix}");
+        }
+        self.visible.insert(name.clone());
+        self.stack.push(name.clone());
+        name
+    }
+
+    fn release(&mut self, keep: usize) {
+        for name in self.stack.drain(keep..) {
+            self.visible.remove(&name);
+        }
+    }
+}
+
+struct Renumber {
+    old_registers: Vec<Register>,
+    old_buffers: Vec<Buffer>,
+    regs: Vec<Option<Reg>>,
+    bufs: Vec<Option<Buf>>,
+    new: Draft,
+    names: Names,
+    statements: u32,
+    line: u32,
+}
+
+fn is_argument(kind: &BufferKind) -> bool {
+    matches!(kind, BufferKind::In | BufferKind::InOut | BufferKind::Out)
+}
+
+impl Renumber {
+    /// Arguments are bound by name, so theirs never change.
+    fn reserve_signature(&mut self, decls: &[Decl]) {
+        for decl in decls {
+            let name = match *decl {
+                Decl::Reg(reg) => Some(&self.old_registers[reg.0 as usize])
+                    .filter(|register| matches!(register.kind, RegisterKind::Param(_)))
+                    .map(|register| &register.name),
+                Decl::Buf(buf) => Some(&self.old_buffers[buf.0 as usize])
+                    .filter(|buffer| is_argument(&buffer.kind))
+                    .map(|buffer| &buffer.name),
+            };
+            self.names.visible.extend(name.cloned());
+        }
+    }
+
+    /// The new number of `old`. In a verified draft the first mention of a register is its declaration.
+    fn reg(&mut self, old: Reg) -> Reg {
+        if let Some(new) = self.regs[old.0 as usize] {
+            return new;
+        }
+        let Register { mut name, ty, mut kind } = self.old_registers[old.0 as usize].clone();
+        if let RegisterKind::Size(size) = &mut kind {
+            size.map_regs(&mut |reg| self.reg(reg));
+        }
+        if !matches!(kind, RegisterKind::Param(_)) {
+            name = self.names.claim(&name);
+        }
+        *self.regs[old.0 as usize].insert(self.new.add_register(name, ty, kind))
+    }
+
+    fn buf(&mut self, old: Buf) -> Buf {
+        if let Some(new) = self.bufs[old.0 as usize] {
+            return new;
+        }
+        let Buffer { mut name, ty, mut shape, mut kind } = self.old_buffers[old.0 as usize].clone();
+        if !is_argument(&kind) {
+            name = self.names.claim(&name);
+        }
+        shape.iter_mut().for_each(|size| size.map_regs(&mut |reg| self.reg(reg)));
+        if let BufferKind::View { of, offset } = &mut kind {
+            *of = self.buf(*of);
+            offset.map_regs(&mut |reg| self.reg(reg));
+        }
+        *self.bufs[old.0 as usize].insert(self.new.add_buffer(name, ty, shape, kind))
+    }
+
+    fn block(&mut self, block: &mut [Stmt]) {
+        let outer = self.names.stack.len();
+        for stmt in block {
+            stmt.id = StmtId(self.statements);
+            self.statements += 1;
+            self.line += 1;
+            if stmt.line == 0 {
+                stmt.line = self.line;
+            }
+            let before = self.names.stack.len();
+            stmt.map_names(&mut |reg| reg, &mut |buf| self.buf(buf));
+            stmt.map_names(&mut |reg| self.reg(reg), &mut |buf| buf);
+            match &mut stmt.kind {
+                StmtKind::Loop(inner) => {
+                    self.block(&mut inner.body);
+                    self.names.release(before);
+                    self.line += 1;
+                }
+                StmtKind::If { then, otherwise, .. } => {
+                    self.block(then);
+                    self.line += u32::from(!otherwise.is_empty());
+                    self.block(otherwise);
+                    self.line += 1;
+                }
+                _ => {}
+            }
+        }
+        self.names.release(outer);
+    }
+}

@@ -1,0 +1,317 @@
+//! Statements: the tree that is a program's body.
+
+use crate::{Buf, Op, RedOp, Reg, Scalar};
+use smallvec::SmallVec;
+
+/// A source of an instruction.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[allow(missing_docs)]
+pub enum Operand {
+    Reg(Reg),
+    Literal(Scalar),
+}
+
+impl From<Reg> for Operand {
+    fn from(reg: Reg) -> Operand {
+        Operand::Reg(reg)
+    }
+}
+
+impl From<Scalar> for Operand {
+    fn from(value: Scalar) -> Operand {
+        Operand::Literal(value)
+    }
+}
+
+/// `scale * factor * reg`, over integer registers widened to `i64`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[allow(missing_docs)]
+pub struct Term {
+    pub scale: i64,
+    pub factor: Option<Reg>,
+    pub reg: Reg,
+}
+
+/// A subscript or loop bound: the sum of `terms` and `constant`, in wrapping `i64`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[allow(missing_docs)]
+pub struct Index {
+    pub terms: SmallVec<[Term; 1]>,
+    pub constant: i64,
+}
+
+impl Index {
+    /// The register, if the index is one register and nothing more.
+    pub fn as_reg(&self) -> Option<Reg> {
+        match self.terms[..] {
+            [Term { scale: 1, factor: None, reg }] if self.constant == 0 => Some(reg),
+            _ => None,
+        }
+    }
+
+    /// The value, if the index names no register.
+    pub fn as_constant(&self) -> Option<i64> {
+        self.terms.is_empty().then_some(self.constant)
+    }
+
+    /// The registers named.
+    pub fn regs(&self) -> impl Iterator<Item = Reg> + '_ {
+        self.terms.iter().flat_map(|term| term.factor.into_iter().chain([term.reg]))
+    }
+
+    /// The value, given each register's.
+    #[inline]
+    pub fn evaluate(&self, value_of: impl Fn(Reg) -> i64) -> i64 {
+        self.terms.iter().fold(self.constant, |sum, term| {
+            let factor = term.factor.map_or(1, &value_of);
+            sum.wrapping_add(term.scale.wrapping_mul(factor).wrapping_mul(value_of(term.reg)))
+        })
+    }
+
+    fn map_regs(&mut self, map: &mut impl FnMut(Reg) -> Reg) {
+        for term in &mut self.terms {
+            term.factor = term.factor.map(&mut *map);
+            term.reg = map(term.reg);
+        }
+    }
+}
+
+impl From<i64> for Index {
+    fn from(constant: i64) -> Index {
+        Index { terms: SmallVec::new(), constant }
+    }
+}
+
+impl From<Reg> for Index {
+    fn from(reg: Reg) -> Index {
+        Index { terms: [Term { scale: 1, factor: None, reg }].into(), constant: 0 }
+    }
+}
+
+/// One element of a buffer: `buf[subscripts]`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[allow(missing_docs)]
+pub struct Access {
+    pub buf: Buf,
+    pub subscripts: Vec<Index>,
+}
+
+/// What a `RED` folds into.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[allow(missing_docs)]
+pub enum Target {
+    Reg(Reg),
+    Element(Access),
+}
+
+/// `LOOP` or `LOOP.PAR`: `index` counts from `lo` by `step` while it is below `hi`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[allow(missing_docs)]
+pub struct Loop {
+    pub parallel: bool,
+    pub index: Reg,
+    pub lo: Index,
+    pub hi: Index,
+    pub step: i64,
+    pub body: Vec<Stmt>,
+}
+
+impl Loop {
+    /// The number of iterations between these bounds.
+    #[inline]
+    pub fn trips(&self, lo: i64, hi: i64) -> u64 {
+        match (hi > lo, self.step) {
+            (false, _) => 0,
+            (true, 1) => hi.abs_diff(lo),
+            (true, step) => hi.abs_diff(lo).div_ceil(step as u64),
+        }
+    }
+}
+
+/// A statement's position in its program, counted in text order from 0.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct StmtId(pub u32);
+
+/// A statement and where it stands.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Stmt {
+    /// Set when the draft becomes a program.
+    pub id: StmtId,
+    /// The source line, from 1. A draft may give 0, and then gets the line in the program's printed form.
+    pub line: u32,
+    /// What it does.
+    pub kind: StmtKind,
+}
+
+/// What a statement does.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[allow(missing_docs)]
+pub enum StmtKind {
+    /// An instruction of the [table](Op). The type of `dst` is the result type.
+    Compute { op: Op, dst: Reg, sources: SmallVec<[Operand; 3]> },
+    /// `LDG`
+    Load { dst: Reg, from: Access },
+    /// `STG`
+    Store { to: Access, value: Operand },
+    /// `RED`
+    Reduce { op: RedOp, target: Target, value: Operand },
+    /// `TRIM`
+    Trim { buf: Buf, len: Index },
+    /// `LOOP` or `LOOP.PAR`
+    Loop(Loop),
+    /// `IF`, with an empty `otherwise` if there is no `ELSE`.
+    If { condition: Operand, then: Vec<Stmt>, otherwise: Vec<Stmt> },
+    /// `BREAK`
+    Break { condition: Operand },
+    /// `ASSERT`
+    Assert { condition: Operand, message: String },
+    /// `.local` or `.view`
+    Declare(Buf),
+}
+
+impl Stmt {
+    /// A statement with no source line.
+    pub fn new(kind: StmtKind) -> Stmt {
+        Stmt { id: StmtId(0), line: 0, kind }
+    }
+
+    /// The blocks directly inside.
+    pub fn blocks(&self) -> impl Iterator<Item = &[Stmt]> {
+        let blocks = match &self.kind {
+            StmtKind::Loop(inner) => [Some(&inner.body), None],
+            StmtKind::If { then, otherwise, .. } => [Some(then), Some(otherwise)],
+            _ => [None, None],
+        };
+        blocks.into_iter().flatten().map(Vec::as_slice)
+    }
+
+    /// The blocks directly inside.
+    pub fn blocks_mut(&mut self) -> impl Iterator<Item = &mut Vec<Stmt>> {
+        let blocks = match &mut self.kind {
+            StmtKind::Loop(inner) => [Some(&mut inner.body), None],
+            StmtKind::If { then, otherwise, .. } => [Some(then), Some(otherwise)],
+            _ => [None, None],
+        };
+        blocks.into_iter().flatten()
+    }
+
+    /// Calls `visit` on this statement and all inside it, in text order.
+    pub fn walk<'a>(&'a self, visit: &mut impl FnMut(&'a Stmt)) {
+        walk(std::slice::from_ref(self), visit);
+    }
+
+    /// The loop, if this is one.
+    pub fn as_loop(&self) -> Option<&Loop> {
+        if let StmtKind::Loop(inner) = &self.kind { Some(inner) } else { None }
+    }
+
+    /// The element that this statement itself loads, stores or folds into.
+    pub fn access(&self) -> Option<&Access> {
+        match &self.kind {
+            StmtKind::Load { from: access, .. }
+            | StmtKind::Store { to: access, .. }
+            | StmtKind::Reduce { target: Target::Element(access), .. } => Some(access),
+            _ => None,
+        }
+    }
+
+    /// The element that this statement itself loads, stores or folds into.
+    pub fn access_mut(&mut self) -> Option<&mut Access> {
+        match &mut self.kind {
+            StmtKind::Load { from: access, .. }
+            | StmtKind::Store { to: access, .. }
+            | StmtKind::Reduce { target: Target::Element(access), .. } => Some(access),
+            _ => None,
+        }
+    }
+
+    /// The register that this statement itself writes or folds into. A loop's index does not count.
+    pub fn written(&self) -> Option<Reg> {
+        match self.kind {
+            StmtKind::Compute { dst, .. }
+            | StmtKind::Load { dst, .. }
+            | StmtKind::Reduce { target: Target::Reg(dst), .. } => Some(dst),
+            _ => None,
+        }
+    }
+
+    /// The sources of this statement itself, apart from subscripts and bounds.
+    pub fn operands(&self) -> &[Operand] {
+        match &self.kind {
+            StmtKind::Compute { sources, .. } => sources,
+            StmtKind::Store { value: one, .. }
+            | StmtKind::Reduce { value: one, .. }
+            | StmtKind::If { condition: one, .. }
+            | StmtKind::Break { condition: one }
+            | StmtKind::Assert { condition: one, .. } => std::slice::from_ref(one),
+            _ => &[],
+        }
+    }
+
+    /// The subscripts, loop bounds or `TRIM` length of this statement itself.
+    pub fn indices(&self) -> impl Iterator<Item = &Index> {
+        let own = match &self.kind {
+            StmtKind::Loop(inner) => [Some(&inner.lo), Some(&inner.hi)],
+            StmtKind::Trim { len, .. } => [Some(len), None],
+            _ => [None, None],
+        };
+        own.into_iter().flatten().chain(self.access().into_iter().flat_map(|access| &access.subscripts))
+    }
+
+    /// The registers that this statement itself reads. The target of a `RED` does not count.
+    pub fn reads(&self) -> impl Iterator<Item = Reg> + '_ {
+        let sources = self.operands().iter().filter_map(|operand| match operand {
+            Operand::Reg(reg) => Some(*reg),
+            Operand::Literal(_) => None,
+        });
+        sources.chain(self.indices().flat_map(Index::regs))
+    }
+
+    /// Replaces each register and buffer that this statement itself names. Inner blocks are left alone.
+    pub fn map_names(&mut self, reg: &mut impl FnMut(Reg) -> Reg, buf: &mut impl FnMut(Buf) -> Buf) {
+        if let Some(access) = self.access_mut() {
+            access.buf = buf(access.buf);
+            access.subscripts.iter_mut().for_each(|subscript| subscript.map_regs(reg));
+        }
+        let (operands, written): (&mut [Operand], _) = match &mut self.kind {
+            StmtKind::Compute { dst, sources, .. } => (sources, Some(dst)),
+            StmtKind::Load { dst, .. } => (&mut [], Some(dst)),
+            StmtKind::Reduce { target: Target::Reg(dst), value, .. } => (std::slice::from_mut(value), Some(dst)),
+            StmtKind::Store { value: one, .. }
+            | StmtKind::Reduce { value: one, .. }
+            | StmtKind::If { condition: one, .. }
+            | StmtKind::Break { condition: one }
+            | StmtKind::Assert { condition: one, .. } => (std::slice::from_mut(one), None),
+            StmtKind::Loop(Loop { index, lo, hi, .. }) => {
+                lo.map_regs(reg);
+                hi.map_regs(reg);
+                (&mut [], Some(index))
+            }
+            StmtKind::Trim { buf: trimmed, len } => {
+                *trimmed = buf(*trimmed);
+                len.map_regs(reg);
+                (&mut [], None)
+            }
+            StmtKind::Declare(declared) => {
+                *declared = buf(*declared);
+                (&mut [], None)
+            }
+        };
+        for operand in operands {
+            if let Operand::Reg(source) = operand {
+                *source = reg(*source);
+            }
+        }
+        if let Some(written) = written {
+            *written = reg(*written);
+        }
+    }
+}
+
+/// Calls `visit` on every statement of `block` and all inside them, in text order.
+pub fn walk<'a>(block: &'a [Stmt], visit: &mut impl FnMut(&'a Stmt)) {
+    for stmt in block {
+        visit(stmt);
+        stmt.blocks().for_each(|inner| walk(inner, visit));
+    }
+}

@@ -15,6 +15,7 @@ mod program;
 mod scalar;
 mod size;
 mod statement;
+pub mod text;
 mod types;
 mod verify;
 

@@ -1,0 +1,140 @@
+//! Lowers declarations, and the size expressions in them.
+
+use super::{Entity, Lowerer};
+use crate::text::error::Outcome;
+use crate::text::syntax::{Elements, Name, Shaped, SizeExpr, Storage};
+use crate::{Buf, BufferKind, Decl, MAX_NESTING, Reg, RegisterKind, Scalar, Size, StmtKind, Type};
+
+impl<'a> Lowerer<'a> {
+    pub(super) fn param(&mut self, name: Name<'a>, ty: Type, default: Option<Scalar>) -> Outcome {
+        let reg = self.draft.add_register(name.text(), ty, RegisterKind::Param(default));
+        self.draft.decls.push(Decl::Reg(reg));
+        self.scope.declare_global(name, Entity::Reg(reg))
+    }
+
+    pub(super) fn named_size(&mut self, name: Name<'a>, value: &SizeExpr<'a>) -> Outcome {
+        let reg = self.size_register(name.text(), self.launch_size(value, "a size")?);
+        self.scope.declare_global(name, Entity::Reg(reg))
+    }
+
+    pub(super) fn size_register(&mut self, name: String, value: Size) -> Reg {
+        let known = self.known(&value);
+        let reg = self.draft.add_register(name, Type::I64, RegisterKind::Size(value));
+        self.draft.decls.push(Decl::Reg(reg));
+        self.known_sizes.extend(known.map(|value| (reg, value)));
+        reg
+    }
+
+    /// The value of `size`, if it is the same at every launch.
+    pub(super) fn known(&self, size: &Size) -> Option<i64> {
+        size.evaluate(&|reg| self.known_sizes.get(&reg).map_or(i128::MAX, |&value| value.into())).ok()
+    }
+
+    /// Resolves an expression over integer registers, each of which `check` must accept.
+    pub(super) fn size(&self, size: &SizeExpr<'a>, check: &impl Fn(Name, Reg) -> Outcome) -> Outcome<Size> {
+        Ok(match size {
+            SizeExpr::Literal(value) => Size::Literal(*value),
+            SizeExpr::Name(name) => {
+                let help = "a name becomes a dimension by standing alone as a size of an `.in` or `.inout` buffer";
+                let reg = self.scope.register(*name).map_err(|fault| fault.help(help))?;
+                if !self.draft[reg].ty.is_integer() {
+                    return Err(name.span.fault(format!("sizes take integers, but {name} is {}", self.draft[reg].ty)));
+                }
+                check(*name, reg)?;
+                Size::Reg(reg)
+            }
+            SizeExpr::Binary(op, sides) => {
+                Size::binary(*op, self.size(&sides[0], check)?, self.size(&sides[1], check)?)
+            }
+        })
+    }
+
+    fn launch_size(&self, size: &SizeExpr<'a>, role: &str) -> Outcome<Size> {
+        self.size(size, &|name, reg| {
+            let what = match self.draft[reg].kind {
+                RegisterKind::Index => "loop index",
+                RegisterKind::Variable => "variable",
+                _ => return Ok(()),
+            };
+            let fault = name.span.fault(format!("{role} is fixed at launch, so it cannot use the {what} {name}"));
+            Err(fault.help("use literals, dimensions and integer parameters here, and put what varies in subscripts"))
+        })
+    }
+
+    pub(super) fn buffer(&mut self, shaped: &Shaped<'a>, storage: &Storage<'a>) -> Outcome {
+        let &Shaped { name, ty, .. } = shaped;
+        let mut shape = Vec::new();
+        for size in &shaped.shape {
+            if let (&SizeExpr::Name(dimension), Storage::In | Storage::InOut) = (size, storage)
+                && self.scope.find(dimension).is_none()
+            {
+                let reg = self.draft.add_register(dimension.text(), Type::I64, RegisterKind::Dimension);
+                self.scope.declare_global(dimension, Entity::Reg(reg))?;
+            }
+            shape.push(self.launch_size(size, "a size")?);
+        }
+        let kind = match storage {
+            Storage::In => BufferKind::In,
+            Storage::InOut => BufferKind::InOut,
+            Storage::Out => BufferKind::Out,
+            Storage::Local => BufferKind::Local,
+            Storage::View { of, offset } => {
+                BufferKind::View { of: self.viewed(*of)?, offset: self.launch_size(offset, "the offset of a view")? }
+            }
+            Storage::Const(elements) => return self.constant(name, ty, shape, elements),
+        };
+        let scoped = matches!(kind, BufferKind::Local | BufferKind::View { .. });
+        let buf = self.draft.add_buffer(name.text(), ty, shape, kind);
+        if scoped {
+            self.emit(StmtKind::Declare(buf));
+        } else {
+            self.draft.decls.push(Decl::Buf(buf));
+        }
+        self.scope.declare(name, Entity::Buf(buf))
+    }
+
+    /// The depth is checked before the verifier runs, so that finding a view's root takes bounded time.
+    fn viewed(&self, name: Name<'a>) -> Outcome<Buf> {
+        let buf = self.scope.buffer(name)?;
+        let chain = std::iter::successors(Some(buf), |&inner| match self.draft[inner].kind {
+            BufferKind::View { of, .. } => Some(of),
+            _ => None,
+        });
+        if chain.count() > MAX_NESTING {
+            return Err(name.span.fault(format!("views nest more than {MAX_NESTING} deep")));
+        }
+        Ok(buf)
+    }
+
+    fn constant(&mut self, name: Name<'a>, ty: Type, mut shape: Vec<Size>, elements: &Elements) -> Outcome {
+        let mut lengths = Vec::new();
+        for size in &mut shape {
+            let unfit = || name.span.fault(format!("the sizes of {name} must be constant and not negative"));
+            let value = self.known(size).filter(|&value| value >= 0).ok_or_else(unfit)?;
+            if size.constant().is_none() {
+                *size = Size::Literal(value);
+            }
+            lengths.push(value as usize);
+        }
+        let Elements { data, nesting, span } = elements;
+        let bytes = lengths.iter().try_fold(ty.bytes(), |bytes, &length| bytes.checked_mul(length));
+        let bytes = bytes.ok_or_else(|| name.span.fault(format!("the sizes of {name} overflow")))?;
+        let (wanted, given) = (bytes / ty.bytes(), data.bytes().len() / ty.bytes());
+        if wanted != given {
+            return Err(span.fault(format!("{name} has {wanted} element(s), but {given} are given")));
+        }
+        if given > 0 && !nesting.is_empty() && *nesting != lengths {
+            return Err(span.fault(format!("{name} has shape {lengths:?}, but these lists have shape {nesting:?}")));
+        }
+        let buf = *self.constants.entry(name.span.start).or_insert_with(|| {
+            let buf = self.draft.add_buffer(name.text(), ty, shape, BufferKind::Const(data.clone()));
+            self.draft.decls.push(Decl::Buf(buf));
+            buf
+        });
+        if self.open_blocks == 0 && !self.scope.in_function() {
+            self.scope.declare_global(name, Entity::Buf(buf))
+        } else {
+            self.scope.declare(name, Entity::Buf(buf))
+        }
+    }
+}

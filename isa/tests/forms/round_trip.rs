@@ -1,5 +1,6 @@
 //! Programs survive printing and assembling.
 
+use lanevm_isa::binary::{decode, encode};
 use lanevm_isa::text::{assemble, print};
 
 #[test]
@@ -8,5 +9,7 @@ fn samples_round_trip() {
         let source = std::fs::read_to_string(entry.unwrap().path()).unwrap();
         let text = print(&assemble(&source).unwrap_or_else(|error| panic!("{}", error.render("sample"))));
         assert_eq!(print(&assemble(&text).unwrap()), text);
+        let program = assemble(&text).unwrap();
+        assert_eq!(decode(&encode(&program)), Ok(program));
     }
 }

@@ -1,0 +1,44 @@
+//! The error of a tensor or an expression that has no meaning.
+
+use std::fmt::Write;
+use std::ops::Range;
+
+/// The most characters of a line that are shown on each side of an error's start.
+const CONTEXT: usize = 48;
+
+/// A syntax, type or shape error. For an expression, the message ends with the line at fault and a caret.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+pub struct GraphError {
+    message: String,
+}
+
+impl GraphError {
+    pub(crate) fn new(message: impl Into<String>) -> GraphError {
+        GraphError { message: message.into() }
+    }
+
+    /// An error at the bytes `span` of `source`.
+    pub(crate) fn at(source: &str, span: Range<usize>, message: impl Into<String>) -> GraphError {
+        let mut message = message.into();
+        let (before, after) = source.split_at(span.start);
+        if source.trim_end().contains('\n') {
+            let _ = write!(message, " (line {})", before.matches('\n').count() + 1);
+        }
+        let before = before.rsplit('\n').next().unwrap_or_default();
+        let after = after.split(['\r', '\n']).next().unwrap_or_default();
+
+        let hidden = before.chars().count().saturating_sub(CONTEXT);
+        let visible = |c: char| if c.is_control() { ' ' } else { c };
+        let mut line = String::from(if hidden > 0 { "..." } else { "" });
+        line.extend(before.chars().skip(hidden).map(visible));
+        let indent = line.chars().count();
+        line.extend(after.chars().take(CONTEXT).map(visible));
+        let width = source[span].chars().count().min(line.chars().count() - indent).max(1);
+        if after.chars().nth(CONTEXT).is_some() {
+            line.push_str("...");
+        }
+        let _ = write!(message, "\n  {line}\n  {:indent$}{}", "", "^".repeat(width));
+        GraphError { message }
+    }
+}

@@ -1,0 +1,220 @@
+//! Builds primitive nodes, folding constants. Types and shapes are the caller's to get right.
+
+use crate::{AxisSet, Dim, Node, Primitive, Shape};
+use lanevm_isa::{Form, Op, RedOp, Scalar, Type, meaning};
+use smallvec::SmallVec;
+use std::ops::Deref;
+use std::sync::Arc;
+
+/// A shared, immutable node.
+#[derive(Clone)]
+pub(crate) struct Expr(Arc<Node<Expr>>);
+
+/// A source of a primitive: a node, or a number that takes the type of its neighbour.
+pub(crate) trait Source {
+    fn beside(self, neighbour: &Expr) -> Expr;
+}
+
+impl Source for Expr {
+    fn beside(self, _: &Expr) -> Expr {
+        self
+    }
+}
+
+impl Source for &Expr {
+    fn beside(self, _: &Expr) -> Expr {
+        self.clone()
+    }
+}
+
+impl Source for f64 {
+    fn beside(self, neighbour: &Expr) -> Expr {
+        neighbour.literal(self)
+    }
+}
+
+impl Expr {
+    pub fn new(primitive: Primitive, sources: &[&Expr], ty: Type, shape: Shape) -> Expr {
+        Expr(Arc::new(Node { primitive, sources: sources.iter().copied().cloned().collect(), ty, shape }))
+    }
+
+    pub fn constant(value: Scalar) -> Expr {
+        Expr::new(Primitive::Constant(value), &[], value.ty(), Shape::default())
+    }
+
+    /// A constant of this node's type.
+    pub fn literal(&self, value: f64) -> Expr {
+        Expr::constant(Scalar::from_f64(self.ty, value))
+    }
+
+    pub fn length(dim: &Dim) -> Expr {
+        match dim.size() {
+            Some(size) => Expr::constant(Scalar::from_bits(Type::I64, size as u64)),
+            None => Expr::new(Primitive::Length(dim.clone()), &[], Type::I64, Shape::default()),
+        }
+    }
+
+    pub fn as_constant(&self) -> Option<Scalar> {
+        if let Primitive::Constant(value) = self.primitive { Some(value) } else { None }
+    }
+
+    /// Tells nodes apart for as long as they live.
+    pub fn address(&self) -> usize {
+        Arc::as_ptr(&self.0).addr()
+    }
+
+    pub fn elementwise(primitive: Primitive, ty: Type, sources: &[&Expr]) -> Expr {
+        let shape = sources.iter().map(|source| &source.shape).max_by_key(|shape| shape.len());
+        debug_assert!(sources.iter().all(|source| source.shape.is_empty() || Some(&source.shape) == shape));
+        Expr::new(primitive, sources, ty, shape.cloned().unwrap_or_default())
+    }
+
+    fn map(op: Op, ty: Type, sources: &[&Expr]) -> Expr {
+        debug_assert_eq!(op.result_type(&sources.iter().map(|source| source.ty).collect::<Vec<_>>(), ty), Ok(ty));
+        match sources.iter().map(|source| source.as_constant()).collect::<Option<SmallVec<[Scalar; 3]>>>() {
+            Some(values) => Expr::constant(meaning::evaluate(op, ty, &values)),
+            None => Expr::elementwise(Primitive::Map(op), ty, sources),
+        }
+    }
+
+    pub fn unary(&self, op: Op) -> Expr {
+        Expr::map(op, self.ty, &[self])
+    }
+
+    pub fn binary(&self, op: Op, other: impl Source) -> Expr {
+        let ty = if op.info().form == Form::Compare { Type::Bool } else { self.ty };
+        Expr::map(op, ty, &[self, &other.beside(self)])
+    }
+
+    /// `self * factor + addend`, rounded once.
+    pub fn fma(&self, factor: impl Source, addend: impl Source) -> Expr {
+        Expr::map(Op::Fma, self.ty, &[self, &factor.beside(self), &addend.beside(self)])
+    }
+
+    /// `then` where this condition holds, else `otherwise`.
+    pub fn select(&self, then: &Expr, otherwise: impl Source) -> Expr {
+        Expr::map(Op::Sel, then.ty, &[self, then, &otherwise.beside(then)])
+    }
+
+    pub fn cast(&self, ty: Type) -> Expr {
+        if ty == self.ty { self.clone() } else { Expr::map(Op::Cvt, ty, &[self]) }
+    }
+
+    pub fn bitcast(&self, ty: Type) -> Expr {
+        Expr::map(Op::Bitcast, ty, &[self])
+    }
+
+    /// The same values in a type that has arithmetic.
+    pub fn widen(&self) -> Expr {
+        self.cast(if self.ty.is_half() { Type::F32 } else { self.ty })
+    }
+
+    /// A view of shape `shape`, in which `target` gives the axis that indexes each of this node's.
+    fn view(&self, shape: Shape, target: impl Fn(usize) -> usize) -> Expr {
+        if shape == self.shape {
+            return self.clone();
+        }
+        let follow = |axis: usize| (!self.shape[axis].is_one()).then(|| target(axis) as u8);
+        let (source, axes) = match &self.primitive {
+            Primitive::View(inner) => (&self.sources[0], inner.iter().map(|&axis| follow(axis?.into())).collect()),
+            _ => (self, (0..self.shape.len()).map(follow).collect()),
+        };
+        Expr::new(Primitive::View(axes), &[source], self.ty, shape)
+    }
+
+    /// This node as a source of an element-wise node of shape `shape`.
+    pub fn broadcast(&self, shape: &Shape) -> Expr {
+        let added = shape.len() - self.shape.len();
+        if self.shape.is_empty() { self.clone() } else { self.view(shape.clone(), |axis| axis + added) }
+    }
+
+    /// Inserts axes of length 1 at the positions `axes` of the result.
+    pub fn insert_axes(&self, axes: AxisSet) -> Expr {
+        let rank = self.shape.len() + axes.iter().count();
+        let old: Vec<usize> = (0..rank).filter(|&axis| !axes.contains(axis)).collect();
+        let mut dims = vec![Dim::from(1); rank];
+        old.iter().zip(self.shape.iter()).for_each(|(&axis, dim)| dims[axis] = dim.clone());
+        self.view(dims.into_iter().collect(), |axis| old[axis])
+    }
+
+    /// Folds `axes` away. A sum starts from +0.
+    pub fn reduce(&self, op: RedOp, axes: AxisSet) -> Expr {
+        let without = |shape: &Shape, gone: AxisSet| {
+            shape.iter().enumerate().filter(|&(axis, _)| !gone.contains(axis)).map(|(_, dim)| dim.clone()).collect()
+        };
+        let units: AxisSet = axes.iter().filter(|&axis| self.shape[axis].is_one()).collect();
+        let squeezed = |axis: usize| axis - units.iter().filter(|&unit| unit < axis).count();
+        let source = self.view(without(&self.shape, units), squeezed);
+        let axes: AxisSet = axes.iter().filter(|&axis| !units.contains(axis)).map(squeezed).collect();
+        if axes != AxisSet::default() {
+            Expr::new(Primitive::Reduce(op, axes), &[&source], self.ty, without(&source.shape, axes))
+        } else if op == RedOp::Add && self.ty.is_float() {
+            source + 0.0
+        } else {
+            source
+        }
+    }
+
+    /// This node, provided that `condition` holds everywhere. Otherwise `message` is the error, now or at launch.
+    pub fn checked(&self, condition: &Expr, message: String) -> Result<Expr, String> {
+        match condition.as_constant() {
+            Some(holds) if holds.bits() == 0 => Err(message),
+            Some(_) => Ok(self.clone()),
+            None => {
+                let everywhere = condition.reduce(RedOp::And, (0..condition.shape.len()).collect());
+                Ok(Expr::new(Primitive::Check(message.into()), &[self, &everywhere], self.ty, self.shape.clone()))
+            }
+        }
+    }
+
+    fn take_sources(&mut self) -> SmallVec<[Expr; 3]> {
+        Arc::get_mut(&mut self.0).map(|node| std::mem::take(&mut node.sources)).unwrap_or_default()
+    }
+}
+
+impl Deref for Expr {
+    type Target = Node<Expr>;
+
+    fn deref(&self) -> &Node<Expr> {
+        &self.0
+    }
+}
+
+impl Drop for Expr {
+    /// Unlinks with a list, since a chain of nodes may be longer than the stack is deep.
+    fn drop(&mut self) {
+        let mut orphans = self.take_sources();
+        while let Some(mut orphan) = orphans.pop() {
+            orphans.extend(orphan.take_sources());
+        }
+    }
+}
+
+macro_rules! operators {
+    ($($trait:ident $method:ident $op:ident,)*) => {$(
+        impl<S: Source> std::ops::$trait<S> for &Expr {
+            type Output = Expr;
+
+            fn $method(self, other: S) -> Expr {
+                self.binary(Op::$op, other)
+            }
+        }
+
+        impl<S: Source> std::ops::$trait<S> for Expr {
+            type Output = Expr;
+
+            fn $method(self, other: S) -> Expr {
+                self.binary(Op::$op, other)
+            }
+        }
+    )*};
+}
+
+operators! {
+    Add add Add,
+    Sub sub Sub,
+    Mul mul Mul,
+    Div div Div,
+    BitAnd bitand And,
+    BitOr bitor Or,
+}

@@ -1,0 +1,27 @@
+//! Symbolic tensors. This crate is internal and its API may change in any release: depend on `lanevm`.
+//!
+//! A [`Tensor`] follows NumPy's rules for types and shapes, and spells each operation in a few [`Primitive`]s that
+//! have no such rules. [`parse`] makes tensors from text. A [`Graph`] is the flat form that later stages read.
+//!
+//! `lanevm` re-exports [`Tensor`], [`Dim`] and [`Axes`], so every public method of those three is kept for good.
+
+#![forbid(unsafe_code)]
+
+mod axes;
+mod error;
+mod expr;
+mod graph;
+mod node;
+mod ops;
+mod parse;
+mod promote;
+mod shape;
+mod tensor;
+
+pub use axes::Axes;
+pub use error::GraphError;
+pub use graph::{Graph, NodeId};
+pub use node::{AxisSet, Node, Primitive};
+pub use parse::parse;
+pub use shape::{Dim, Shape};
+pub use tensor::{Tensor, weak_input};

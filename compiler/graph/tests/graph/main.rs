@@ -1,0 +1,4 @@
+//! Types, shapes and errors of tensors and expressions. Values are tested in `lanevm`, which can compute them.
+
+mod expressions;
+mod tensors;

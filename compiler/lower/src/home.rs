@@ -1,0 +1,69 @@
+//! Decides where each stage's values wait for their readers.
+
+use crate::Plan;
+use crate::nest::Schedule;
+use crate::stage::{Place, Purpose, Stage, StageId};
+use lanevm_graph::{AxisSet, Graph};
+
+#[derive(Clone, Copy)]
+pub(crate) enum Home {
+    /// Every reader is inside all the loops along the node's axes.
+    Register,
+    /// The output of the stage `owner`: the stage itself, or a reader that overwrites each value after its last use.
+    Output { result: usize, owner: StageId },
+    /// A local inside the `depth` loops that every reader shares, which therefore lacks their axes.
+    Local { depth: usize },
+}
+
+pub(crate) fn homes(graph: &Graph, stages: &[Stage], schedule: &Schedule) -> Vec<Home> {
+    let mut readers: Vec<Vec<(StageId, &Place)>> = vec![Vec::new(); stages.len()];
+    for (reader, stage) in stages.iter().enumerate() {
+        stage.reads().for_each(|(source, place)| readers[source].push((reader, place)));
+    }
+    let mut lent = vec![false; stages.len()];
+    let home = |(id, stage): (StageId, &Stage)| {
+        if let Purpose::Result(result) = stage.purpose {
+            return Home::Output { result, owner: id };
+        }
+        let readers = &readers[id];
+        let depth = readers.iter().map(|&(reader, _)| schedule.shared_loops(id, reader)).fold(stage.kept, usize::min);
+        if depth == stage.kept && stage.elements.len() == 1 {
+            return Home::Register;
+        }
+        let last = readers.iter().map(|&(reader, _)| reader).reduce(|a, b| if schedule.precedes(a, b) { b } else { a });
+        if let Some(owner) = last
+            && let Purpose::Result(result) = stages[owner].purpose
+            && let (own, other) = (&graph[stage.node], &graph[stages[owner].node])
+            && (own.ty, &own.shape) == (other.ty, &other.shape)
+            && stages[owner].fold.is_none()
+            && readers.iter().all(|&(reader, place)| {
+                (0..schedule.shared_loops(owner, reader)).all(|depth| stages[owner].follows(depth, place))
+            })
+            && !std::mem::replace(&mut lent[owner], true)
+        {
+            return Home::Output { result, owner };
+        }
+        Home::Local { depth }
+    };
+    stages.iter().enumerate().map(home).collect()
+}
+
+impl Plan<'_> {
+    /// Whether `reader` finds the values of `source` still in their register.
+    pub(crate) fn in_register(&self, source: StageId, reader: StageId) -> bool {
+        let stage = &self.stages[source];
+        stage.elements.len() == 1 && self.schedule.shared_loops(source, reader) >= stage.kept
+    }
+
+    /// The axes of the stage's node that its buffer has.
+    pub(crate) fn stored_axes(&self, id: StageId) -> AxisSet {
+        let stage = &self.stages[id];
+        match self.homes[id] {
+            Home::Register => AxisSet::default(),
+            Home::Output { .. } => (0..self.graph[stage.node].shape.len()).collect(),
+            Home::Local { depth } => {
+                stage.loops[depth..].iter().filter_map(|inner| inner.axis).chain(stage.unrolled.iter()).collect()
+            }
+        }
+    }
+}

@@ -1,0 +1,95 @@
+//! Loop fusion: arranges the stages in one tree of loops.
+//!
+//! Two stages may share a loop if each iteration of the reader needs only what the same iteration of the writer makes.
+//! Stages are placed from the last to the first, each as late as its readers allow, so values live briefly.
+
+use crate::stage::{Stage, StageId, Walk};
+use lanevm_graph::Dim;
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+use std::collections::BTreeSet;
+
+/// A loop, or the straight-line work of the stages that have no loop left to enter.
+pub(crate) struct Group {
+    /// Every stage inside, at any depth, in order.
+    pub stages: Vec<StageId>,
+    /// The trip count, if this is a loop.
+    pub length: Option<Dim>,
+    /// The loop's body.
+    pub body: Vec<Group>,
+}
+
+pub(crate) struct Schedule {
+    pub body: Vec<Group>,
+    /// For each stage, the position of its group at each depth, counted from the end of the block.
+    paths: Vec<SmallVec<[u32; 4]>>,
+}
+
+impl Schedule {
+    pub fn new(stages: &[Stage]) -> Schedule {
+        let mut schedule = Schedule { body: Vec::new(), paths: vec![SmallVec::new(); stages.len()] };
+        // What needs no loop, even indirectly, goes first: checks on sizes fail before any work is done.
+        let mut early = vec![false; stages.len()];
+        for (id, stage) in stages.iter().enumerate() {
+            early[id] = stage.loops.is_empty() && stage.reads().all(|(source, _)| early[source]);
+        }
+        let (prologue, rest): (Vec<StageId>, Vec<StageId>) = (0..stages.len()).partition(|&id| early[id]);
+        prologue.iter().for_each(|&id| schedule.paths[id].push(u32::MAX));
+        let rest = schedule.arrange(stages, &rest, 0);
+        schedule.body = [Group { stages: prologue, length: None, body: Vec::new() }].into_iter().chain(rest).collect();
+        schedule
+    }
+
+    /// The number of loops that hold both stages.
+    pub fn shared_loops(&self, a: StageId, b: StageId) -> usize {
+        let loops = &self.paths[a][..self.paths[a].len() - 1];
+        loops.iter().zip(&self.paths[b]).take_while(|(a, b)| a == b).count()
+    }
+
+    /// Whether `a` stands before `b` in the program's text.
+    pub fn precedes(&self, a: StageId, b: StageId) -> bool {
+        self.paths[b].cmp(&self.paths[a]).then(a.cmp(&b)).is_lt()
+    }
+
+    /// The block of `members`, which share `depth` loops.
+    fn arrange(&mut self, stages: &[Stage], members: &[StageId], depth: usize) -> Vec<Group> {
+        // The groups run from the end of the block to its start until they are turned round below.
+        let mut groups: Vec<Group> = Vec::new();
+        let mut by_walk: FxHashMap<Option<&Dim>, [BTreeSet<usize>; 3]> = FxHashMap::default();
+        let mut latest: FxHashMap<StageId, usize> = FxHashMap::default();
+        for &id in members.iter().rev() {
+            let own = stages[id].loops.get(depth);
+            let (length, walk) = (own.map(|own| &own.length), own.map_or(Walk::Innermost, |own| own.walk));
+            let (candidates, from) = (by_walk.entry(length).or_default(), latest.get(&id).copied().unwrap_or(0));
+            let suitable = [Walk::Innermost, Walk::Rows, Walk::Columns]
+                .into_iter()
+                .filter(|&other| other == walk || other == Walk::Innermost || walk == Walk::Innermost);
+            let found = suitable.filter_map(|other| candidates[other as usize].range(from..).next().copied()).min();
+            let position = found.unwrap_or(groups.len());
+            if found.is_none() {
+                groups.push(Group { stages: Vec::new(), length: length.cloned(), body: Vec::new() });
+            }
+            if found.is_none() || walk != Walk::Innermost {
+                candidates[Walk::Innermost as usize].remove(&position);
+                candidates[walk as usize].insert(position);
+            }
+            groups[position].stages.push(id);
+            self.paths[id].push(position as u32);
+
+            for (source, place) in stages[id].reads() {
+                let straight = own.is_none() && stages[source].loops.len() == depth;
+                let apart = !straight && !stages[source].follows(depth, place);
+                let bound = latest.entry(source).or_default();
+                *bound = (position + usize::from(apart)).max(*bound);
+            }
+        }
+        groups.reverse();
+        for group in &mut groups {
+            group.stages.reverse();
+            if group.length.is_some() {
+                group.body = self.arrange(stages, &group.stages, depth + 1);
+            }
+        }
+        groups
+    }
+}

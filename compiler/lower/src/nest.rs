@@ -59,18 +59,18 @@ impl Schedule {
         let mut latest: FxHashMap<StageId, usize> = FxHashMap::default();
         for &id in members.iter().rev() {
             let own = stages[id].loops.get(depth);
-            let (length, walk) = (own.map(|own| &own.length), own.map_or(Walk::Innermost, |own| own.walk));
+            let (length, walk) = (own.map(|own| &own.length), own.map_or(Walk::Any, |own| own.walk));
             let (candidates, from) = (by_walk.entry(length).or_default(), latest.get(&id).copied().unwrap_or(0));
-            let suitable = [Walk::Innermost, Walk::Rows, Walk::Columns]
+            let suitable = [Walk::Any, Walk::Rows, Walk::Columns]
                 .into_iter()
-                .filter(|&other| other == walk || other == Walk::Innermost || walk == Walk::Innermost);
+                .filter(|&other| other == walk || other == Walk::Any || walk == Walk::Any);
             let found = suitable.filter_map(|other| candidates[other as usize].range(from..).next().copied()).min();
             let position = found.unwrap_or(groups.len());
             if found.is_none() {
                 groups.push(Group { stages: Vec::new(), length: length.cloned(), body: Vec::new() });
             }
-            if found.is_none() || walk != Walk::Innermost {
-                candidates[Walk::Innermost as usize].remove(&position);
+            if found.is_none() || walk != Walk::Any {
+                candidates[Walk::Any as usize].remove(&position);
                 candidates[walk as usize].insert(position);
             }
             groups[position].stages.push(id);

@@ -42,8 +42,8 @@ pub(crate) struct Element {
 /// How a loop walks memory. Loops that walk it in different ways are better left apart.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Walk {
-    /// It holds no loop.
-    Innermost,
+    /// It holds no loop, or goes the way of its readers.
+    Any,
     /// Its inner loops are the contiguous ones.
     Rows,
     /// It is contiguous, and its inner loops are not.
@@ -71,7 +71,8 @@ pub(crate) struct Stage {
     pub node: NodeId,
     pub purpose: Purpose,
     pub fold: Option<RedOp>,
-    /// From the outside in: `kept` loops along the node's axes, then the reduced ones, each set in memory order.
+    /// From the outside in: `kept` loops along the node's axes, then the reduced ones. Each set is in memory order,
+    /// unless another order lets a temporary share its readers' loops.
     pub loops: Vec<StageLoop>,
     pub kept: usize,
     /// The axes of the node that have no loop, but an element for each subscript.
@@ -111,8 +112,18 @@ pub(crate) fn stages(graph: &Graph, cuts: &[bool]) -> Vec<Stage> {
         }
     }
     wanted.extend(graph.checks.iter().enumerate().map(|(check, &(_, node))| (node, Purpose::Check(check))));
-    let stage = |(id, (node, purpose))| Stager { graph, stage_of: &stage_of, id }.stage(node, purpose);
-    wanted.into_iter().enumerate().map(stage).collect()
+
+    // Readers come first, so that a temporary can take its order of loops from them.
+    let mut read_at: Vec<Vec<Place>> = vec![Vec::new(); wanted.len()];
+    let mut stages = Vec::with_capacity(wanted.len());
+    for (id, (node, purpose)) in wanted.into_iter().enumerate().rev() {
+        let agreed = read_at[id].first().filter(|&first| read_at[id].iter().all(|place| place == first));
+        let stage = Stager { graph, stage_of: &stage_of, id }.stage(node, purpose, agreed);
+        stage.reads().for_each(|(source, place)| read_at[source].push(*place));
+        stages.push(stage);
+    }
+    stages.reverse();
+    stages
 }
 
 struct Stager<'a> {
@@ -128,7 +139,8 @@ fn few_elements(shape: &[Dim], mut axes: impl Iterator<Item = usize>) -> Option<
 }
 
 impl Stager<'_> {
-    fn stage(&self, node: NodeId, purpose: Purpose) -> Stage {
+    /// `read_at` is the place at which every reader reads the node, if they agree.
+    fn stage(&self, node: NodeId, purpose: Purpose, read_at: Option<&Place>) -> Stage {
         // The loops run over the axes of `term`: the node itself, or what it reduces.
         let (fold, reduced, term) = match self.graph[node].primitive {
             Primitive::Reduce(op, axes) if self.stage_of[node.index()] == Some(self.id) => {
@@ -149,6 +161,11 @@ impl Stager<'_> {
         let mut order: Vec<usize> =
             long.clone().filter(|axis| !reduced.contains(*axis) && !unrolled.contains(axis)).collect();
         let kept = order.len();
+        if let Some(place) = read_at.filter(|_| purpose == Purpose::Temporary) {
+            let along = |depth| order.iter().copied().find(|&axis| place[own_axis(axis)] == Subscript::Loop(depth));
+            order = (0..kept as u8).map(along).collect::<Option<_>>().unwrap_or(order);
+        }
+        let reordered = !order.is_sorted();
         order.extend(reduced.iter());
 
         let mut place = ORIGIN;
@@ -157,7 +174,7 @@ impl Stager<'_> {
         for (depth, &axis) in order.iter().enumerate() {
             place[axis] = Subscript::Loop(depth as u8);
             let outer = if Some(axis) == contiguous { Walk::Columns } else { Walk::Rows };
-            let walk = if depth + 1 == order.len() { Walk::Innermost } else { outer };
+            let walk = if depth + 1 == order.len() || (reordered && depth < kept) { Walk::Any } else { outer };
             loops.push(StageLoop { length: shape[axis].clone(), axis: (depth < kept).then(|| own_axis(axis)), walk });
         }
         let element = |mut number: usize| {

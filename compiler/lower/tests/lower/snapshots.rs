@@ -28,6 +28,8 @@ const CASES: &[(&str, &str, &str)] = &[
     ("image", "x:u8[h,w,3]", "(x - mean(x, axis=(0,1))) / std(x, axis=(0,1))"),
     ("instance_norm", "x:f32[b,h,w]", "x - mean(x, axis=(1,2), keepdims=True)"),
     ("nearest", "a:f32[n,1,d] b:f32[m,d]", "min(sqrt(sum((a - b) ** 2, axis=-1)), axis=1)"),
+    ("nearest_by_column", "a:f32[n,1,d] b:f32[m,d]", "min(sum(abs(a - b), axis=-1), axis=0)"),
+    ("column_moments", "x:f32[r,c] w:f32[r,1]", "_e = exp(x); sum(_e * w, axis=0) / sum(_e, axis=0)"),
     ("kernel_margins", "a:f32[n,1] b:f32[m]", "_k = exp(a * b); rows = sum(_k, 1); cols = sum(_k, 0)"),
 ];
 

@@ -168,6 +168,13 @@ pub(super) enum Argument<'a> {
     Buffer(Shaped<'a>),
 }
 
+impl<'a> Argument<'a> {
+    pub fn name(&self) -> Name<'a> {
+        let (Argument::Scalar(name, _) | Argument::Buffer(Shaped { name, .. })) = *self;
+        name
+    }
+}
+
 pub(super) struct Definition<'a> {
     pub line: u32,
     /// The `.func` line.
@@ -176,6 +183,15 @@ pub(super) struct Definition<'a> {
     pub arguments: Vec<Argument<'a>>,
     pub results: Vec<Name<'a>>,
     pub body: Vec<Statement<'a>>,
+}
+
+impl<'a> Definition<'a> {
+    pub fn buffers(&self) -> impl Iterator<Item = &Shaped<'a>> {
+        self.arguments.iter().filter_map(|argument| match argument {
+            Argument::Buffer(shaped) => Some(shaped),
+            Argument::Scalar(..) => None,
+        })
+    }
 }
 
 /// What stands at the top level.

@@ -13,7 +13,8 @@ impl<'a> Lowerer<'a> {
     }
 
     pub(super) fn named_size(&mut self, name: Name<'a>, value: &SizeExpr<'a>) -> Outcome {
-        let reg = self.size_register(name.text(), self.launch_size(value, "a size")?);
+        let value = self.launch_size(value, "a size")?;
+        let reg = self.size_register(name.text(), value);
         self.scope.declare_global(name, Entity::Reg(reg))
     }
 
@@ -49,16 +50,19 @@ impl<'a> Lowerer<'a> {
         })
     }
 
-    fn launch_size(&self, size: &SizeExpr<'a>, role: &str) -> Outcome<Size> {
-        self.size(size, &|name, reg| {
+    fn launch_size(&mut self, size: &SizeExpr<'a>, role: &str) -> Outcome<Size> {
+        let mut size = self.size(size, &|name, reg| {
             let what = match self.draft[reg].kind {
+                _ if self.functions.is_size_argument(reg) => return Ok(()),
                 RegisterKind::Index => "loop index",
                 RegisterKind::Variable => "variable",
                 _ => return Ok(()),
             };
             let fault = name.span.fault(format!("{role} is fixed at launch, so it cannot use the {what} {name}"));
             Err(fault.help("use literals, dimensions and integer parameters here, and put what varies in subscripts"))
-        })
+        })?;
+        size.map_regs(&mut |reg| self.functions.use_as_size(reg));
+        Ok(size)
     }
 
     pub(super) fn buffer(&mut self, shaped: &Shaped<'a>, storage: &Storage<'a>) -> Outcome {

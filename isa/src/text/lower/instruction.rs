@@ -42,11 +42,13 @@ impl<'a> Lowerer<'a> {
     pub(super) fn source<'v>(&self, value: &'v Value) -> Outcome<Source<'v>> {
         match value {
             Value::Literal(text, span) => Ok(Source::Literal(text, *span)),
-            Value::Name(name) => self.scope.register(*name).map(|reg| Source::Reg(reg, *name)).or_else(|fault| {
+            Value::Name(name) => {
                 let plain = name.span.end - name.span.start == name.key.len();
-                let literal = plain && self.scope.find(*name).is_none() && natural_type(name.key).is_some();
-                if literal { Ok(Source::Literal(name.key, name.span)) } else { Err(fault) }
-            }),
+                if plain && self.scope.find(*name).is_none() && natural_type(name.key).is_some() {
+                    return Ok(Source::Literal(name.key, name.span));
+                }
+                Ok(Source::Reg(self.scope.register(*name)?, *name))
+            }
         }
     }
 

@@ -3,6 +3,7 @@
 //! What is needed to carry on (names and types) is checked here, where each operand's position is known. The other
 //! rules are left to the verifier.
 
+mod call;
 mod declaration;
 mod function;
 mod instruction;

@@ -7,7 +7,7 @@ use crate::text::syntax::{Argument, Call, Definition, Name, Shaped, Value};
 use crate::{Buf, BufferKind, MAX_NESTING, Op, Operand, Reg, Scalar, Size, SizeOp, StmtKind, Type};
 use std::rc::Rc;
 
-/// The most statements that calls may add to a program. It keeps the assembler within about a gigabyte.
+/// The most statements that calls may add to a program. A short text can ask for exponentially many.
 const MAX_INLINED: u64 = 2_000_000;
 
 /// An argument of a call, looked up in the caller's scope.
@@ -54,8 +54,9 @@ impl<'a> Lowerer<'a> {
                 let reason = || format!("{function} takes {ty} for {name}");
                 let operand = self.typed(self.source(value)?, ty, reason)?;
                 if usage.sizes && !self.pass_as_size(operand) {
-                    let fault = value.span().fault(format!("{function} uses {name} in a size, which this cannot be"));
-                    return Err(fault.help("pass an i64 literal, a dimension or a parameter"));
+                    let fault =
+                        value.span().fault(format!("{function} uses {name} in a size, so it must be fixed at launch"));
+                    return Err(fault.help("pass a dimension, a parameter, or a literal that fits i64"));
                 }
                 return Ok(Passed::Scalar(operand));
             }

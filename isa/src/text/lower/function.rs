@@ -54,8 +54,12 @@ pub(super) struct Trial {
 impl Trial {
     fn use_of(&self, argument: Entity) -> Use {
         match argument {
-            Entity::Reg(reg) => Use { written: self.assigned.contains(&reg), sizes: self.in_sizes.contains(&reg), trimmed: false },
-            Entity::Buf(buf) => Use { written: self.written.contains(&buf), trimmed: self.trimmed.contains(&buf), sizes: false },
+            Entity::Reg(reg) => {
+                Use { written: self.assigned.contains(&reg), sizes: self.in_sizes.contains(&reg), trimmed: false }
+            }
+            Entity::Buf(buf) => {
+                Use { written: self.written.contains(&buf), trimmed: self.trimmed.contains(&buf), sizes: false }
+            }
             Entity::Function(_) => Use::default(),
         }
     }
@@ -136,11 +140,21 @@ impl Functions<'_> {
     }
 }
 
+/// The most statements that a call adds around the body: to copy arguments and results, and to check sizes.
+fn call_overhead(definition: &Definition) -> u64 {
+    fn nodes(size: &SizeExpr) -> usize {
+        if let SizeExpr::Binary(_, sides) = size { 1 + nodes(&sides[0]) + nodes(&sides[1]) } else { 1 }
+    }
+    let checks: usize = definition.buffers().flat_map(|shaped| &shaped.shape).map(|size| nodes(size) + 2).sum();
+    (definition.arguments.len() + 2 * definition.results.len() + checks) as u64
+}
+
 impl<'a> Lowerer<'a> {
     pub(super) fn define(&mut self, definition: Definition<'a>) -> Outcome {
         self.scope.check_new(definition.name)?;
         self.line = definition.line;
-        self.functions.trial = Some(Trial { name: definition.name.key.to_owned(), ..Trial::default() });
+        let extent = Extent { statements: call_overhead(&definition), ..Extent::default() };
+        self.functions.trial = Some(Trial { name: definition.name.key.to_owned(), extent, ..Trial::default() });
         self.functions.count(definition.span, 0);
         std::mem::swap(&mut self.draft.body, &mut self.functions.trial_body);
         self.scope.enter_function();

@@ -123,6 +123,7 @@ impl Renumber {
         let outer = self.names.stack.len();
         for stmt in block {
             stmt.id = StmtId(self.statements);
+            stmt.first_new = Reg(self.new.registers.len() as u32);
             self.statements += 1;
             self.line += 1;
             if stmt.line == 0 {

@@ -137,6 +137,8 @@ pub struct StmtId(pub u32);
 pub struct Stmt {
     /// Set when the draft becomes a program.
     pub id: StmtId,
+    /// Registers from this one up are declared by this statement, inside it or after it. Set along with `id`.
+    pub first_new: Reg,
     /// The source line, from 1. A draft may give 0, and then gets the line in the program's printed form.
     pub line: u32,
     /// What it does.
@@ -172,7 +174,7 @@ pub enum StmtKind {
 impl Stmt {
     /// A statement with no source line.
     pub fn new(kind: StmtKind) -> Stmt {
-        Stmt { id: StmtId(0), line: 0, kind }
+        Stmt { id: StmtId(0), first_new: Reg(0), line: 0, kind }
     }
 
     /// The blocks directly inside.

@@ -1,0 +1,1 @@
+//! Native code generation. This crate is internal: depend on `lanevm`.

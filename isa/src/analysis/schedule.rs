@@ -1,0 +1,181 @@
+//! Decides which loops get the vector lanes, and which are spread over threads.
+
+use super::cost::{UNKNOWN_TRIPS, statement_cost};
+use super::symbolic::Symbols;
+use super::{AccessPlan, Lanes, LoopPlan, Machine, Pattern, Threading, Trips, Work};
+use crate::{Draft, Loop, Stmt, StmtId, StmtKind, walk};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+/// What a loop is taken to run for when its bounds are fixed at launch.
+const LAUNCH_TRIPS: f32 = 256.0;
+
+/// A constant loop shorter than this fills no vector.
+const MIN_LANE_TRIPS: u64 = 4;
+
+/// A constant loop shorter than this shares out badly, so an inner loop is threaded if there is one.
+const MIN_THREAD_TRIPS: u64 = 8;
+
+/// The cost of starting and finishing one run of a lane loop, in instructions.
+const LANE_SETUP: f32 = 4.0;
+
+/// The most loops of a perfect nest that are split among threads together.
+pub const MAX_SPLIT_LEVELS: usize = 3;
+
+pub(super) struct Scheduler<'a> {
+    pub code: &'a Draft,
+    pub symbols: &'a Symbols,
+    pub machine: &'a Machine,
+    pub loops: &'a mut FxHashMap<StmtId, LoopPlan>,
+    pub accesses: &'a mut FxHashMap<StmtId, AccessPlan>,
+}
+
+impl Scheduler<'_> {
+    pub fn run(&mut self) {
+        self.choose_lanes(&self.code.body);
+        self.keep_outermost_lanes(&self.code.body);
+        self.choose_threads(&self.code.body);
+    }
+
+    fn typical_trips(&self, id: StmtId) -> f32 {
+        let at_launch = self.symbols.atoms.at_launch(&self.symbols.loops[&id].span);
+        let unknown = if at_launch { LAUNCH_TRIPS } else { UNKNOWN_TRIPS };
+        self.loops[&id].trips.map_or(unknown, |trips| trips as f32)
+    }
+
+    /// Gives the lanes to each loop that is cheaper with them than with the best choice inside it, and returns the
+    /// cost of the block. Costs are `f64` because the product of 64 nested loops overflows `f32`.
+    fn choose_lanes(&mut self, block: &[Stmt]) -> f64 {
+        let mut total = 0.0;
+        for stmt in block {
+            let mut inside: f64 = stmt.blocks().map(|inner| self.choose_lanes(inner)).sum();
+            if let Some(looped) = stmt.as_loop() {
+                let (trips, plan) = (self.typical_trips(stmt.id), &self.loops[&stmt.id]);
+                inside = f64::from(trips) * (inside + 1.0);
+                if plan.is_independent() && self.machine.lanes > 1 && plan.trips.is_none_or(|n| n >= MIN_LANE_TRIPS) {
+                    let lanes = Lanes::analyse(self.code, self.symbols, stmt.id, looped);
+                    let rounds = (trips / self.machine.lanes as f32).ceil();
+                    let cost = f64::from(rounds) * (self.lane_cost(&looped.body, &lanes) + 1.0) + f64::from(LANE_SETUP);
+                    if cost < inside {
+                        inside = cost;
+                        self.loops.entry(stmt.id).and_modify(|plan| plan.lanes = Some(lanes));
+                    }
+                }
+            }
+            total += inside + f64::from(statement_cost(self.code, stmt));
+        }
+        total
+    }
+
+    /// The cost of one round of lanes through `block`.
+    fn lane_cost(&self, block: &[Stmt], lanes: &Lanes) -> f64 {
+        let costs = block.iter().map(|stmt| {
+            let own = statement_cost(self.code, stmt);
+            let scattered = stmt.access().is_some_and(|access| {
+                let pattern = lanes.pattern(self.code, self.symbols, stmt.id, access);
+                matches!(pattern, Pattern::Strided | Pattern::Gathered)
+            });
+            let repeats = if stmt.as_loop().is_some() { self.typical_trips(stmt.id) } else { 1.0 };
+            let control = if lanes.is_divergent(stmt.id) { 4.0 } else { 1.0 };
+            let inside: f64 = stmt.blocks().map(|inner| self.lane_cost(inner, lanes) + control).sum();
+            f64::from(if scattered { own * self.machine.scatter_cost } else { own }) + f64::from(repeats) * inside
+        });
+        costs.sum()
+    }
+
+    fn keep_outermost_lanes(&mut self, block: &[Stmt]) {
+        for stmt in block {
+            let Some(LoopPlan { lanes: Some(lanes), shared, .. }) = self.loops.get(&stmt.id).cloned() else {
+                stmt.blocks().for_each(|inner| self.keep_outermost_lanes(inner));
+                continue;
+            };
+            stmt.walk(&mut |inner| {
+                if let (Some(access), Some(plan)) = (inner.access(), self.accesses.get_mut(&inner.id)) {
+                    plan.pattern = lanes.pattern(self.code, self.symbols, inner.id, access);
+                    plan.shared = shared.contains(&self.code.root(access.buf));
+                } else if inner.id != stmt.id {
+                    self.loops.entry(inner.id).and_modify(|plan| plan.lanes = None);
+                }
+            });
+        }
+    }
+
+    fn can_thread(&self, id: StmtId) -> bool {
+        self.loops.get(&id).is_some_and(|plan| plan.is_independent() && plan.shared.is_empty())
+    }
+
+    fn choose_threads(&mut self, block: &[Stmt]) {
+        for stmt in block {
+            let has_lanes = self.loops.get(&stmt.id).is_some_and(|plan| plan.lanes.is_some());
+            if let Some(looped) = stmt.as_loop().filter(|_| self.can_thread(stmt.id)) {
+                let inner = self.split_levels(stmt.id, looped);
+                let mut long_inside = false;
+                walk(&looped.body, &mut |s| long_inside |= self.can_thread(s.id) && !self.is_short(s.id));
+                if has_lanes || !inner.is_empty() || !self.is_short(stmt.id) || !long_inside {
+                    let threading = Threading { inner, work: self.work(stmt.id, looped, 1.0) };
+                    self.loops.entry(stmt.id).and_modify(|plan| plan.threading = Some(threading));
+                    continue;
+                }
+            }
+            if !has_lanes {
+                stmt.blocks().for_each(|inner| self.choose_threads(inner));
+            }
+        }
+    }
+
+    fn is_short(&self, id: StmtId) -> bool {
+        self.loops[&id].trips.is_some_and(|trips| trips < MIN_THREAD_TRIPS)
+    }
+
+    /// The loops perfectly nested in this one, such that any box of iterations can run alone.
+    fn split_levels<'l>(&self, mut id: StmtId, mut looped: &'l Loop) -> Vec<(StmtId, Trips)> {
+        let mut written = FxHashSet::default();
+        walk(&looped.body, &mut |stmt| match (&stmt.kind, stmt.access()) {
+            (StmtKind::Load { .. }, _) | (_, None) => {}
+            (_, Some(access)) => drop(written.insert(self.code.root(access.buf))),
+        });
+        let repeatable = |stmt: &Stmt| match &stmt.kind {
+            StmtKind::Load { from, .. } => !written.contains(&self.code.root(from.buf)),
+            kind => matches!(kind, StmtKind::Compute { .. }),
+        };
+        let mut levels = Vec::new();
+        while let Some((last, before)) = looped.body.split_last()
+            && let Some(inner) = last.as_loop()
+            && levels.len() + 1 < MAX_SPLIT_LEVELS
+            && self.loops[&id].lanes.is_none()
+            && [id, last.id].iter().all(|id| self.loops[id].reductions.is_empty())
+            && self.can_thread(last.id)
+            && !self.is_short(last.id)
+            && before.iter().all(repeatable)
+            && let trips @ Trips { span: Some(_), .. } = self.trips(last.id, inner)
+        {
+            levels.push((last.id, trips));
+            (id, looped) = (last.id, inner);
+        }
+        levels
+    }
+
+    fn trips(&self, id: StmtId, looped: &Loop) -> Trips {
+        let span = Some(&self.symbols.loops[&id].span).filter(|span| self.symbols.atoms.at_launch(span));
+        Trips { span: span.cloned(), step: looped.step as u64 }
+    }
+
+    fn work(&self, id: StmtId, looped: &Loop, share: f32) -> Work {
+        let share = if self.loops[&id].lanes.is_some() { self.machine.lane_share } else { share };
+        let mut work = Work { own: share, loops: Vec::new() };
+        self.add_work(&looped.body, share, &mut work);
+        work
+    }
+
+    fn add_work(&self, block: &[Stmt], share: f32, work: &mut Work) {
+        for stmt in block {
+            let pattern = self.accesses.get(&stmt.id).map(|plan| plan.pattern);
+            let scattered = matches!(pattern, Some(Pattern::Strided | Pattern::Gathered));
+            work.own +=
+                statement_cost(self.code, stmt) * share * if scattered { self.machine.scatter_cost } else { 1.0 };
+            match stmt.as_loop() {
+                Some(looped) => work.loops.push((self.trips(stmt.id, looped), self.work(stmt.id, looped, share))),
+                None => stmt.blocks().for_each(|inner| self.add_work(inner, share, work)),
+            }
+        }
+    }
+}

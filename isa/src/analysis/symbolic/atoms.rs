@@ -1,0 +1,164 @@
+//! Atoms: the integers that are not polynomials of others, each with what is known of it.
+
+use super::interval::Interval;
+use super::{AtomId, Poly};
+use crate::{Op, Reg, Scalar, Type, meaning};
+use rustc_hash::FxHashMap;
+use std::ops::Index;
+
+/// Where an atom's value comes from.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum AtomKind {
+    /// A register that is fixed at launch.
+    Launch(Reg),
+    /// An instruction on an integer type, over the wrapped values of these polynomials.
+    Apply(Op, Type, Vec<Poly>),
+    /// A loop's iteration number, from 0.
+    Iteration,
+    /// A value of this register that depends on data or control flow.
+    Opaque(Reg),
+}
+
+/// `value` bounds `scale * atom`, where `scale` is positive.
+#[derive(Clone, Debug)]
+pub struct Bound {
+    pub scale: i128,
+    pub value: Poly,
+}
+
+impl From<Poly> for Bound {
+    fn from(value: Poly) -> Bound {
+        Bound { scale: 1, value }
+    }
+}
+
+/// The symbolic bounds on one side of an atom.
+#[derive(Clone, Debug)]
+pub enum Bounds {
+    /// Each one holds.
+    Each(Vec<Bound>),
+    /// At least one holds.
+    Either(Vec<Bound>),
+}
+
+impl Bounds {
+    pub const NONE: Bounds = Bounds::Each(Vec::new());
+
+    pub fn list_mut(&mut self) -> &mut Vec<Bound> {
+        let (Bounds::Each(list) | Bounds::Either(list)) = self;
+        list
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Atom {
+    pub kind: AtomKind,
+    /// How many of the enclosing loops, from the outermost, it may change with.
+    pub level: usize,
+    /// Whether it can be computed before the program runs.
+    pub at_launch: bool,
+    pub range: Interval,
+    pub lower: Bounds,
+    pub upper: Bounds,
+}
+
+#[derive(Debug, Default)]
+pub struct Atoms {
+    table: Vec<Atom>,
+    applied: FxHashMap<AtomKind, AtomId>,
+    /// Ranges that the launch has checked for whole polynomials: those of sizes.
+    checked: FxHashMap<Poly, Interval>,
+}
+
+impl Index<AtomId> for Atoms {
+    type Output = Atom;
+
+    fn index(&self, id: AtomId) -> &Atom {
+        &self.table[id.0 as usize]
+    }
+}
+
+impl Atoms {
+    pub fn count(&self) -> usize {
+        self.table.len()
+    }
+
+    pub fn push(&mut self, atom: Atom) -> AtomId {
+        self.table.push(atom);
+        AtomId(self.table.len() as u32 - 1)
+    }
+
+    /// A new atom of which only a range is known.
+    pub fn fresh(&mut self, kind: AtomKind, level: usize, range: Interval) -> Poly {
+        let at_launch = matches!(kind, AtomKind::Launch(_));
+        self.push(Atom { kind, level, at_launch, range, lower: Bounds::NONE, upper: Bounds::NONE }).into()
+    }
+
+    pub fn note_checked(&mut self, poly: &Poly, range: Interval) {
+        if !poly.is_unknown() && poly.as_constant().is_none() {
+            let known = self.checked.entry(poly.clone()).or_insert(range);
+            *known = known.meet(range);
+        }
+    }
+
+    pub fn range(&self, poly: &Poly) -> Interval {
+        if poly.is_unknown() {
+            return Interval::ANY;
+        }
+        let range = poly.terms().fold(Interval::new(0, 0), |sum, (atoms, factor)| {
+            sum.plus(atoms.iter().fold(Interval::new(factor, factor), |product, &atom| product.times(self[atom].range)))
+        });
+        self.checked.get(poly).map_or(range, |&checked| range.meet(checked))
+    }
+
+    pub fn at_launch(&self, poly: &Poly) -> bool {
+        !poly.is_unknown() && poly.atoms().all(|atom| self[atom].at_launch)
+    }
+
+    pub fn level(&self, poly: &Poly) -> usize {
+        poly.atoms().map(|atom| self[atom].level).max().unwrap_or(0)
+    }
+
+    /// The value of `op` on `ty`. No source is unknown, and for any `op` but `MOV` each is the value itself.
+    pub fn apply(&mut self, op: Op, ty: Type, sources: Vec<Poly>) -> Poly {
+        if let Some(constants) = sources.iter().map(Poly::as_constant).collect::<Option<Vec<_>>>() {
+            return i128::from(compute(op, ty, constants.into_iter().map(|value| value as i64))).into();
+        }
+        let kind = AtomKind::Apply(op, ty, sources.clone());
+        if let Some(&known) = self.applied.get(&kind) {
+            return known.into();
+        }
+        let ranges: Vec<Interval> = sources.iter().map(|source| self.range(source).meet(Interval::of(ty))).collect();
+        let ordered = ty != Type::U64 || ranges.iter().all(|range| range.lo >= 0);
+        let both = || sources.iter().cloned().map(Bound::from).collect();
+        let (lower, upper) = match (op, sources.last().and_then(Poly::as_constant)) {
+            (Op::Rem, None) if ranges[1].lo >= 0 => {
+                (Bounds::NONE, Bounds::Either(vec![(sources[1].clone() + -1).into(), Poly::default().into()]))
+            }
+            _ if !ordered => (Bounds::NONE, Bounds::NONE),
+            (Op::Min, _) => (Bounds::Either(both()), Bounds::Each(both())),
+            (Op::Max, _) => (Bounds::Each(both()), Bounds::Either(both())),
+            (Op::Div, Some(scale @ 1..)) => {
+                let bound = |slack| Bounds::Each(vec![Bound { scale, value: sources[0].clone() + slack }]);
+                (bound(1 - scale), bound(0))
+            }
+            _ => (Bounds::NONE, Bounds::NONE),
+        };
+        let id = self.push(Atom {
+            kind: kind.clone(),
+            level: sources.iter().map(|source| self.level(source)).max().unwrap_or(0),
+            at_launch: sources.iter().all(|source| self.at_launch(source)),
+            range: Interval::of_result(op, ty, &ranges),
+            lower,
+            upper,
+        });
+        self.applied.insert(kind, id);
+        id.into()
+    }
+}
+
+/// `op` on `ty`, with sources and result widened to `i64`.
+pub fn compute(op: Op, ty: Type, sources: impl Iterator<Item = i64>) -> i64 {
+    let sources: smallvec::SmallVec<[Scalar; 3]> = sources.map(|value| Scalar::from_bits(ty, value as u64)).collect();
+    meaning::evaluate(op, ty, &sources).to_i128() as i64
+}

@@ -1,0 +1,106 @@
+//! Conditions over the values that are known at launch, and the tape that computes those values.
+
+use super::atoms::compute;
+use super::{AtomId, AtomKind, Atoms, Poly};
+use crate::Reg;
+use std::collections::BTreeMap;
+
+/// What must hold at launch for a claim to be true.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Condition {
+    True,
+    /// No proof was found.
+    False,
+    NotNegative(Poly),
+    Any(Vec<Condition>),
+    All(Vec<Condition>),
+}
+
+impl Condition {
+    /// Stops at the first part that is true.
+    pub fn any(parts: impl IntoIterator<Item = Condition>) -> Condition {
+        Condition::join(parts, Condition::True, Condition::False, Condition::Any)
+    }
+
+    /// Stops at the first part that is false.
+    pub fn all(parts: impl IntoIterator<Item = Condition>) -> Condition {
+        Condition::join(parts, Condition::False, Condition::True, Condition::All)
+    }
+
+    fn join(
+        parts: impl IntoIterator<Item = Condition>,
+        decisive: Condition,
+        neutral: Condition,
+        wrap: fn(Vec<Condition>) -> Condition,
+    ) -> Condition {
+        let mut kept = Vec::new();
+        for part in parts {
+            if part == decisive {
+                return decisive;
+            } else if part != neutral && !kept.contains(&part) {
+                kept.push(part);
+            }
+        }
+        if kept.len() > 1 { wrap(kept) } else { kept.pop().unwrap_or(neutral) }
+    }
+
+    /// False, unless it is true at every launch.
+    pub fn certain(self) -> Condition {
+        if self == Condition::True { self } else { Condition::False }
+    }
+
+    pub fn holds(&self, values: &[i64]) -> bool {
+        match self {
+            Condition::True => true,
+            Condition::False => false,
+            Condition::NotNegative(poly) => poly.evaluate(values).is_some_and(|value| value >= 0),
+            Condition::Any(parts) => parts.iter().any(|part| part.holds(values)),
+            Condition::All(parts) => parts.iter().all(|part| part.holds(values)),
+        }
+    }
+
+    pub fn collect_atoms(&self, atoms: &mut Vec<AtomId>) {
+        match self {
+            Condition::True | Condition::False => {}
+            Condition::NotNegative(poly) => atoms.extend(poly.atoms()),
+            Condition::Any(parts) | Condition::All(parts) => parts.iter().for_each(|part| part.collect_atoms(atoms)),
+        }
+    }
+}
+
+/// The steps that compute some launch-time atoms from the registers.
+#[derive(Clone, Debug, Default)]
+pub struct Tape(Vec<(AtomId, AtomKind)>);
+
+impl Tape {
+    /// The tape for `wanted` and all that they are made of.
+    pub fn new(atoms: &Atoms, mut wanted: Vec<AtomId>) -> Tape {
+        let mut steps = BTreeMap::new();
+        while let Some(id) = wanted.pop() {
+            if steps.insert(id, atoms[id].kind.clone()).is_none()
+                && let AtomKind::Apply(_, _, sources) = &atoms[id].kind
+            {
+                wanted.extend(sources.iter().flat_map(Poly::atoms));
+            }
+        }
+        Tape(steps.into_iter().collect())
+    }
+
+    /// The length of the slice that [`run`](Self::run) fills.
+    pub fn values(&self) -> usize {
+        self.0.last().map_or(0, |(id, _)| id.0 as usize + 1)
+    }
+
+    #[inline]
+    pub fn run(&self, value_of: impl Fn(Reg) -> i64, values: &mut [i64]) {
+        for (id, kind) in &self.0 {
+            values[id.0 as usize] = match kind {
+                AtomKind::Launch(reg) => value_of(*reg),
+                AtomKind::Apply(op, ty, sources) => {
+                    compute(*op, *ty, sources.iter().map(|source| source.evaluate_wrapping(values)))
+                }
+                AtomKind::Iteration | AtomKind::Opaque(_) => unreachable!("a tape holds launch-time atoms only"),
+            };
+        }
+    }
+}

@@ -1,0 +1,86 @@
+//! Proves that a polynomial is not negative, by replacing its latest atom with a bound until none is left.
+
+use super::{AtomId, AtomKind, Atoms, Bound, Bounds, Condition, Poly};
+
+/// Steps for one proof. Real subscripts take about two for each enclosing loop.
+const FUEL: u32 = 96;
+
+impl Atoms {
+    /// A launch-time condition under which `poly >= 0` wherever all its atoms are defined.
+    pub fn not_negative(&self, poly: &Poly) -> Condition {
+        Prover { atoms: self, fuel: FUEL }.prove(poly)
+    }
+
+    /// A launch-time condition under which `lo <= poly <= hi`.
+    pub fn between(&self, poly: &Poly, lo: i128, hi: &Poly) -> Condition {
+        Condition::all([poly.clone() + -lo, hi.clone() - poly].iter().map(|slack| self.not_negative(slack)))
+    }
+
+    /// A launch-time condition under which `poly` does not wrap in `i64`.
+    pub fn fits(&self, poly: &Poly) -> Condition {
+        self.between(poly, i64::MIN.into(), &i128::from(i64::MAX).into())
+    }
+}
+
+struct Prover<'a> {
+    atoms: &'a Atoms,
+    fuel: u32,
+}
+
+impl Prover<'_> {
+    fn prove(&mut self, poly: &Poly) -> Condition {
+        let range = self.atoms.range(poly);
+        if range.lo >= 0 {
+            return Condition::True;
+        } else if range.hi < 0 || poly.is_unknown() || self.fuel == 0 {
+            return Condition::False;
+        }
+        self.fuel -= 1;
+        if let Some(atom) = poly.atoms().filter(|&atom| !self.atoms[atom].at_launch).max() {
+            return self.eliminate(poly, atom);
+        }
+        // The launch can test this exactly, but a proof for every launch is better still.
+        let derived = poly.atoms().filter(|&atom| matches!(self.atoms[atom].kind, AtomKind::Apply(..))).max();
+        match derived.map(|atom| self.eliminate(poly, atom)) {
+            Some(Condition::True) => Condition::True,
+            _ => Condition::NotNegative(poly.clone()),
+        }
+    }
+
+    fn eliminate(&mut self, poly: &Poly, atom: AtomId) -> Condition {
+        let (slope, rest) = poly.split(atom);
+        if slope.atoms().any(|other| other == atom) {
+            return Condition::False;
+        }
+        Condition::any([true, false].into_iter().map(|rising| {
+            let range = self.atoms.range(&slope);
+            // A slope that can only be zero or of the other sign is left to the other case.
+            if (rising && range.hi <= 0 && range.lo < 0) || (!rising && range.lo >= 0) {
+                return Condition::False;
+            }
+            match self.prove(&(slope.clone() * if rising { 1 } else { -1 })) {
+                Condition::False => Condition::False,
+                sign => Condition::all([sign, self.at_extreme(&slope, &rest, atom, rising)]),
+            }
+        }))
+    }
+
+    /// Proves `slope * atom + rest >= 0` at the end of the atom's range where it is least.
+    fn at_extreme(&mut self, slope: &Poly, rest: &Poly, atom: AtomId, rising: bool) -> Condition {
+        let atom = &self.atoms[atom];
+        let (bounds, constant) = if rising { (&atom.lower, atom.range.lo) } else { (&atom.upper, atom.range.hi) };
+        // An integer is not negative if `scale` times it is above `-scale`.
+        let mut at = |Bound { scale, value }: &Bound| {
+            self.prove(&(slope.clone() * value + &(rest.clone() * *scale) + (scale - 1)))
+        };
+        let symbolic = match bounds {
+            Bounds::Each(list) => Condition::any(list.iter().map(&mut at)),
+            Bounds::Either(list) => Condition::all(list.iter().map(&mut at)),
+        };
+        if symbolic == Condition::True {
+            return symbolic;
+        }
+        // Data seldom reaches the end of its range, so a launch-time test built on that end would fail needlessly.
+        Condition::any([symbolic, at(&Poly::from(constant).into()).certain()])
+    }
+}

@@ -1,0 +1,73 @@
+//! The bounded cache of compiled programs.
+
+use crate::compiled::Compiled;
+use crate::{Program, Result};
+use lru::LruCache;
+use parking_lot::Mutex;
+use rustc_hash::FxBuildHasher;
+use std::sync::Arc;
+
+/// What a compiled program is found by.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(crate) enum Key {
+    Program(Program),
+}
+
+/// Counts from a VM's cache.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct CacheStats {
+    /// Look-ups that found a compiled program.
+    pub hits: u64,
+    /// Look-ups that had to compile.
+    pub misses: u64,
+    /// Programs held now.
+    pub entries: usize,
+}
+
+struct State {
+    entries: LruCache<Key, Arc<Compiled>, FxBuildHasher>,
+    stats: CacheStats,
+}
+
+pub(crate) struct Cache {
+    state: Mutex<State>,
+    capacity: usize,
+}
+
+impl Cache {
+    pub fn new(capacity: usize) -> Cache {
+        let entries = LruCache::unbounded_with_hasher(FxBuildHasher);
+        Cache { state: Mutex::new(State { entries, stats: CacheStats::default() }), capacity }
+    }
+
+    /// A hit takes the lock once. A miss compiles without holding it, so it never delays another thread's hit.
+    #[inline]
+    pub fn get(&self, key: &Key, compile: impl FnOnce() -> Result<Compiled>) -> Result<Arc<Compiled>> {
+        let mut state = self.state.lock();
+        if let Some(found) = state.entries.get(key).cloned() {
+            state.stats.hits += 1;
+            return Ok(found);
+        }
+        state.stats.misses += 1;
+        drop(state);
+        Ok(self.insert(key.clone(), compile()?))
+    }
+
+    #[cold]
+    fn insert(&self, key: Key, compiled: Compiled) -> Arc<Compiled> {
+        let compiled = Arc::new(compiled);
+        let mut state = self.state.lock();
+        let replaced = state.entries.put(key, compiled.clone());
+        let evicted = (state.entries.len() > self.capacity).then(|| state.entries.pop_lru());
+        // Dropping the last user of some code unmaps it, which is too slow to do under the lock.
+        drop(state);
+        drop((replaced, evicted));
+        compiled
+    }
+
+    pub fn stats(&self) -> CacheStats {
+        let state = self.state.lock();
+        CacheStats { entries: state.entries.len(), ..state.stats }
+    }
+}

@@ -1,0 +1,95 @@
+//! An owned piece of initialised heap memory.
+
+use crate::Result;
+use crate::error::fail;
+use std::alloc::{self, Layout};
+use std::mem::ManuallyDrop;
+use std::ptr::NonNull;
+
+/// Aligned for any element type, as an empty block must still be.
+const DANGLING: NonNull<u8> = NonNull::<u64>::dangling().cast();
+
+pub(crate) struct Block {
+    data: NonNull<u8>,
+    len: usize,
+    /// What to free. `data` may lie a little way into it.
+    allocation: Option<(NonNull<u8>, Layout)>,
+}
+
+// SAFETY: a block owns its memory, as a `Vec<u8>` does.
+unsafe impl Send for Block {}
+// SAFETY: as above; writing through `as_ptr` is the writer's responsibility.
+unsafe impl Sync for Block {}
+
+impl Default for Block {
+    fn default() -> Block {
+        Block { data: DANGLING, len: 0, allocation: None }
+    }
+}
+
+impl Block {
+    /// A cache line: vectors then never straddle two, and workers never share one.
+    pub const ALIGN: usize = 64;
+
+    /// `len` zero bytes, aligned to [`ALIGN`](Self::ALIGN) unless there are none.
+    pub fn zeroed(len: usize) -> Result<Block> {
+        if len == 0 {
+            return Ok(Block::default());
+        }
+        // Aligning by hand lets the allocator hand out fresh pages without clearing them, as it does only for small
+        // alignments.
+        let layout = Layout::from_size_align(len.saturating_add(Block::ALIGN), 1).ok();
+        // SAFETY: the layout's size is not zero.
+        let base = layout.and_then(|layout| NonNull::new(unsafe { alloc::alloc_zeroed(layout) }));
+        let Some((base, layout)) = base.zip(layout) else { fail!(Memory, "the system cannot allocate {len} bytes") };
+        // SAFETY: the offset is below `ALIGN`, for which the allocation has room.
+        let data = unsafe { base.add(base.addr().get().wrapping_neg() % Block::ALIGN) };
+        Ok(Block { data, len, allocation: Some((base, layout)) })
+    }
+
+    pub fn from_vec<T: bytemuck::NoUninit>(elements: Vec<T>) -> Block {
+        let mut elements = ManuallyDrop::new(elements);
+        let layout = Layout::array::<T>(elements.capacity()).ok().filter(|layout| layout.size() > 0);
+        let allocation = NonNull::new(elements.as_mut_ptr().cast()).zip(layout);
+        Block { data: allocation.map_or(DANGLING, |(base, _)| base), len: size_of_val(&elements[..]), allocation }
+    }
+
+    /// Makes the block at least `len` bytes long. Its content is then unspecified.
+    #[inline]
+    pub fn reserve(&mut self, len: usize) -> Result<()> {
+        if len > self.len {
+            *self = Block::default();
+            *self = Block::zeroed(len)?;
+        }
+        Ok(())
+    }
+
+    pub fn truncate(&mut self, len: usize) {
+        self.len = self.len.min(len);
+    }
+
+    #[inline]
+    pub fn as_ptr(&self) -> *mut u8 {
+        self.data.as_ptr()
+    }
+
+    #[inline]
+    pub fn bytes(&self) -> &[u8] {
+        // SAFETY: the block owns `len` initialised bytes at `data`.
+        unsafe { std::slice::from_raw_parts(self.as_ptr(), self.len) }
+    }
+
+    pub fn bytes_mut(&mut self) -> &mut [u8] {
+        // SAFETY: as in `bytes`, and the borrow is exclusive.
+        unsafe { std::slice::from_raw_parts_mut(self.as_ptr(), self.len) }
+    }
+}
+
+impl Drop for Block {
+    fn drop(&mut self) {
+        if let Some((base, layout)) = self.allocation {
+            // SAFETY: the global allocator gave `base` for this layout, directly or through a `Vec`.
+            unsafe { alloc::dealloc(base.as_ptr(), layout) }
+        }
+    }
+}

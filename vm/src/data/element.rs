@@ -1,0 +1,27 @@
+//! The Rust types that match a [`DType`].
+
+use crate::DType;
+use half::{bf16, f16};
+
+/// A Rust type that kernels can read and write in place. It cannot be implemented outside this crate.
+pub trait Element: Copy + Send + Sync + sealed::Sealed + 'static {
+    /// The matching element type.
+    const DTYPE: DType;
+}
+
+mod sealed {
+    pub trait Sealed: bytemuck::NoUninit {}
+}
+
+macro_rules! elements {
+    ($($rust:ty: $dtype:ident),*) => {$(
+        impl sealed::Sealed for $rust {}
+
+        impl Element for $rust {
+            const DTYPE: DType = DType::$dtype;
+        }
+    )*};
+}
+
+elements!(bool: Bool, i8: I8, i16: I16, i32: I32, i64: I64, u8: U8, u16: U16, u32: U32, u64: U64);
+elements!(f16: F16, bf16: BF16, f32: F32, f64: F64);

@@ -1,0 +1,105 @@
+//! A program that is ready to run.
+
+use crate::compiled::Compiled;
+use crate::runtime::{self, Limits};
+use crate::{Args, CancelToken, Engine, Outputs, Program, Result, Stage, Vm};
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+/// A compiled program, bound to its [`Vm`]. It is cheap to clone, and any number of threads may run it at once.
+#[derive(Clone)]
+pub struct Kernel {
+    pub(crate) vm: Vm,
+    pub(crate) compiled: Arc<Compiled>,
+    timeout: Option<Duration>,
+    cancel: Option<CancelToken>,
+}
+
+impl Kernel {
+    pub(crate) fn new(vm: &Vm, compiled: Arc<Compiled>) -> Kernel {
+        Kernel { vm: vm.clone(), compiled, timeout: vm.0.settings.timeout, cancel: None }
+    }
+
+    /// Runs the program. Once warm, a launch that supplies every output allocates nothing and takes no lock.
+    ///
+    /// ```
+    /// use lanevm::{Arg, Program, Vm};
+    ///
+    /// let row_sums = Vm::new().load(&Program::parse(
+    ///     ".program row_sums
+    ///      .in  x    i32[rows, cols]
+    ///      .out sums i32[rows]
+    ///      LOOP.PAR r, rows
+    ///        LOOP c, cols
+    ///          LDG v, x[r, c]
+    ///          RED.ADD sums[r], v
+    ///        END
+    ///      END",
+    /// )?)?;
+    /// let x = [1, 2, 3, 4, 5, 6];
+    ///
+    /// let outputs = row_sums.run([Arg::shaped(&x, [2, 3])])?;
+    /// assert_eq!(outputs["sums"].as_slice::<i32>()?, [6, 15]);
+    ///
+    /// let mut sums = [0; 3];
+    /// row_sums.run((Arg::shaped(&x, [3, 2]), ("sums", &mut sums)))?;
+    /// assert_eq!(sums, [3, 7, 11]);
+    /// # Ok::<(), lanevm::Error>(())
+    /// ```
+    ///
+    /// An output may be supplied as a plain slice of the right length, whatever its rank.
+    ///
+    /// # Errors
+    /// If the arguments do not suit the signature or the memory limit, nothing has been written. If the program itself
+    /// fails or is stopped, the buffers that it may write hold unspecified values.
+    #[inline]
+    pub fn run<'a>(&self, args: impl Args<'a>) -> Result<Outputs> {
+        let mut outputs = Outputs::new(self.compiled.program.clone());
+        let limits = Limits { timeout: self.timeout, cancel: self.cancel.as_ref() };
+        args.lend(|args| runtime::launch(&self.vm.0, &self.compiled, args, limits, Some(&mut outputs)))?;
+        Ok(outputs)
+    }
+
+    /// The same kernel, with each launch stopped once it has run for `timeout`. This replaces the VM's timeout.
+    #[must_use]
+    pub fn with_timeout(&self, timeout: Duration) -> Kernel {
+        Kernel { timeout: Some(timeout), ..self.clone() }
+    }
+
+    /// The same kernel, with its launches stopped when `token` is cancelled.
+    #[must_use]
+    pub fn with_cancel(&self, token: &CancelToken) -> Kernel {
+        Kernel { cancel: Some(token.clone()), ..self.clone() }
+    }
+
+    /// The program, which has the signature.
+    pub fn program(&self) -> &Program {
+        &self.compiled.program
+    }
+
+    /// The engine that runs it: never [`Engine::Auto`].
+    pub fn engine(&self) -> Engine {
+        self.compiled.hopeful.code.engine()
+    }
+
+    /// The kernel as text at one stage of compilation. Only [`Stage::Asm`] is a stable format.
+    ///
+    /// # Errors
+    /// If the kernel's engine has no such stage.
+    pub fn listing(&self, stage: Stage) -> Result<String> {
+        match stage {
+            Stage::Asm => Ok(self.program().to_string()),
+            _ => self.compiled.hopeful.code.listing(&self.vm.0.backend, &self.compiled.hopeful.plan, stage),
+        }
+    }
+}
+
+impl fmt::Debug for Kernel {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Kernel")
+            .field("program", self.program())
+            .field("engine", &self.engine())
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,53 @@
+//! LaneVM runs numeric kernels that a program only learns at run time, as vectorised, threaded native code.
+//!
+//! ```
+//! use lanevm::{Program, Vm};
+//!
+//! let vm = Vm::new();
+//! let saxpy = vm.load(&Program::parse(
+//!     ".program saxpy
+//!      .param a f32
+//!      .in    x f32[n]
+//!      .inout y f32[n]
+//!      LOOP.PAR i, n
+//!        LDG u, x[i]
+//!        LDG v, y[i]
+//!        FMA v, a, u, v
+//!        STG y[i], v
+//!      END",
+//! )?)?;
+//!
+//! let (x, mut y) = ([1.0_f32, 2.0, 3.0], [10.0_f32; 3]);
+//! saxpy.run((2.0_f32, &x, &mut y))?;
+//! assert_eq!(y, [12.0, 14.0, 16.0]);
+//! # Ok::<(), lanevm::Error>(())
+//! ```
+//!
+//! A [`Vm`] turns a [`Program`] into a [`Kernel`], which runs on the host's own memory, given as [`Args`]. A kernel
+//! gives the same bits on every [`Engine`] and thread count, and cannot touch memory outside its arguments.
+
+mod cache;
+mod cancel;
+mod compiled;
+mod data;
+mod engine;
+mod error;
+mod kernel;
+mod outputs;
+mod program;
+mod runtime;
+mod signature;
+mod vm;
+
+pub use cache::CacheStats;
+pub use cancel::CancelToken;
+pub use data::{Arg, Args, Array, Element};
+pub use engine::{Engine, Stage};
+pub use error::{Error, ErrorKind, Result};
+pub use half::{bf16, f16};
+pub use kernel::Kernel;
+pub use lanevm_isa::DType;
+pub use outputs::Outputs;
+pub use program::Program;
+pub use signature::{Parameter, Role};
+pub use vm::{Vm, VmBuilder};

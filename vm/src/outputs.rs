@@ -1,0 +1,76 @@
+//! What a launch gives back.
+
+use crate::error::fail;
+use crate::{Array, Parameter, Program, Result, Role};
+use smallvec::SmallVec;
+use std::ops::Index;
+
+/// The `.out` buffers of a launch: the shape of each, and the arrays for those that the caller did not supply.
+#[derive(Debug)]
+pub struct Outputs {
+    program: Program,
+    /// The shapes of all outputs, end to end.
+    pub(crate) shapes: SmallVec<[usize; 16]>,
+    /// Each with its position in the signature.
+    pub(crate) arrays: Vec<(usize, Array)>,
+    pub(crate) workspace_bytes: usize,
+}
+
+impl Outputs {
+    #[inline]
+    pub(crate) fn new(program: Program) -> Outputs {
+        Outputs { program, shapes: SmallVec::new(), arrays: Vec::new(), workspace_bytes: 0 }
+    }
+
+    fn find(&self, name: &str) -> Option<usize> {
+        self.arrays.iter().position(|(slot, _)| self.program.signature()[*slot].name() == name)
+    }
+
+    /// The output of this name, if it was allocated and has not been taken.
+    pub fn get(&self, name: &str) -> Option<&Array> {
+        Some(&self.arrays[self.find(name)?].1)
+    }
+
+    /// Moves the output of this name out, if it was allocated and has not been taken.
+    pub fn take(&mut self, name: &str) -> Option<Array> {
+        Some(self.arrays.remove(self.find(name)?).1)
+    }
+
+    /// The allocated outputs with their names, in the order of the signature.
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &Array)> {
+        self.arrays.iter().map(|(slot, array)| (self.program.signature()[*slot].name(), array))
+    }
+
+    /// The only allocated output.
+    ///
+    /// # Errors
+    /// If there is none, or more than one.
+    pub fn into_single(mut self) -> Result<Array> {
+        if self.arrays.len() != 1 {
+            fail!(Argument, "`{}` allocated {} outputs, not one", self.program.name(), self.arrays.len());
+        }
+        Ok(self.arrays.remove(0).1)
+    }
+
+    /// The shape of an output, supplied or allocated, after any `TRIM`.
+    pub fn shape(&self, name: &str) -> Option<&[usize]> {
+        let outputs = || self.program.signature().iter().filter(|parameter| parameter.role() == Role::Out);
+        let rank = |parameter: &Parameter| parameter.shape().len();
+        let start: usize = outputs().take_while(|parameter| parameter.name() != name).map(rank).sum();
+        Some(&self.shapes[start..][..rank(outputs().find(|parameter| parameter.name() == name)?)])
+    }
+
+    /// The bytes of workspace that the launch's `.local` buffers took.
+    pub fn workspace_bytes(&self) -> usize {
+        self.workspace_bytes
+    }
+}
+
+impl Index<&str> for Outputs {
+    type Output = Array;
+
+    /// As [`get`](Outputs::get), but panics if there is no such array.
+    fn index(&self, name: &str) -> &Array {
+        self.get(name).unwrap_or_else(|| panic!("no allocated output is named `{name}`"))
+    }
+}

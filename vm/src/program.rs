@@ -1,0 +1,112 @@
+//! A verified program, and its text and binary forms.
+
+use crate::{Error, ErrorKind, Parameter, Result, signature};
+use lanevm_isa::{self as isa, binary, text};
+use std::fmt;
+use std::hash::{BuildHasher, Hash, Hasher};
+use std::sync::Arc;
+
+/// A verified program. It belongs to no [`Vm`](crate::Vm), and is cheap to clone.
+///
+/// `Display` gives its disassembly: text that assembles to the same bytes.
+#[derive(Clone)]
+pub struct Program(Arc<Inner>);
+
+struct Inner {
+    code: isa::Program,
+    /// Computed once, so that a look-up in the cache does not walk the program.
+    hash: u64,
+    signature: Vec<Parameter>,
+}
+
+impl Program {
+    pub(crate) fn new(code: isa::Program) -> Program {
+        let (hash, signature) = (rustc_hash::FxBuildHasher.hash_one(&code), signature::of(&code));
+        Program(Arc::new(Inner { code, hash, signature }))
+    }
+
+    #[inline]
+    pub(crate) fn code(&self) -> &isa::Program {
+        &self.0.code
+    }
+
+    /// Assembles and verifies text.
+    ///
+    /// # Errors
+    /// The first fault, with its line, its column and the source line.
+    pub fn parse(source: &str) -> Result<Program> {
+        Program::parse_named("<source>", source)
+    }
+
+    /// As [`parse`](Self::parse), with `file_name` in error messages.
+    pub fn parse_named(file_name: &str, source: &str) -> Result<Program> {
+        match text::assemble(source) {
+            Ok(code) => Ok(Program::new(code)),
+            Err(error) => Err(Error::new(ErrorKind::Program, error.render(file_name).trim_end()).at_line(error.line)),
+        }
+    }
+
+    /// Decodes and verifies bytecode, the content of an `.lbc` file.
+    ///
+    /// # Errors
+    /// If the bytes are cut short, damaged, or from a newer version of the format.
+    pub fn from_bytes(bytes: &[u8]) -> Result<Program> {
+        binary::decode(bytes).map(Program::new).map_err(|error| Error::new(ErrorKind::Program, error.to_string()))
+    }
+
+    /// Self-contained bytecode, which every later release can read.
+    pub fn to_bytes(&self) -> Vec<u8> {
+        binary::encode(self.code())
+    }
+
+    /// The name after `.program`.
+    pub fn name(&self) -> &str {
+        &self.code().name
+    }
+
+    /// The parameters and buffers, in the order in which arguments are passed.
+    #[inline]
+    pub fn signature(&self) -> &[Parameter] {
+        &self.0.signature
+    }
+
+    /// The number of instructions once functions are inlined, not counting declarations, `ELSE` and `END`.
+    pub fn instruction_count(&self) -> usize {
+        self.code().instruction_count()
+    }
+
+    /// The number of loops that are inside no other loop.
+    pub fn loop_nest_count(&self) -> usize {
+        fn count(block: &[isa::Stmt]) -> usize {
+            block.iter().map(|stmt| if stmt.as_loop().is_some() { 1 } else { stmt.blocks().map(count).sum() }).sum()
+        }
+        count(&self.code().body)
+    }
+}
+
+/// Programs are equal if their declarations, instructions, names and line numbers are.
+impl PartialEq for Program {
+    fn eq(&self, other: &Program) -> bool {
+        Arc::ptr_eq(&self.0, &other.0) || (self.0.hash == other.0.hash && self.code() == other.code())
+    }
+}
+
+impl Eq for Program {}
+
+impl Hash for Program {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        state.write_u64(self.0.hash);
+    }
+}
+
+impl fmt::Display for Program {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&text::print(self.code()))
+    }
+}
+
+impl fmt::Debug for Program {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Program").field("name", &self.name()).finish_non_exhaustive()
+    }
+}

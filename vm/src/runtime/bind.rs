@@ -1,0 +1,228 @@
+//! Checks a launch's arguments against the signature, and computes every size. Nothing here writes to a buffer.
+
+use super::workspace::{Place, Words, Workspace};
+use crate::data::{Source, element_count};
+use crate::error::fail;
+use crate::{Arg, Parameter, Program, Result, Role};
+use lanevm_isa::analysis::{MAX_EXTENT, Plan};
+use lanevm_isa::{Buf, BufferKind, Decl, Draft, MAX_RANK, Reg, RegisterKind, Scalar, Size, text};
+use std::ptr::null_mut;
+
+/// Fills the workspace's registers, and the place of each buffer that has memory already. The others get a null base.
+#[inline]
+pub(super) fn bind(program: &Program, plan: &Plan, args: &[Arg], workspace: &mut Workspace) -> Result<()> {
+    workspace.fit(&plan.code);
+    assign_slots(program, args, workspace)?;
+    let (source, code) = (program.code(), &plan.code);
+    let mut binder = Binder { code, words: &workspace.words, places: &mut workspace.places, bound: 0 };
+    let mut given = program.signature().iter().zip(&workspace.slots).peekable();
+    let mut buffers = 0;
+    for &decl in &source.decls {
+        let entry = given.next_if(|(parameter, _)| parameter.decl == decl);
+        let entry = entry.map(|(parameter, slot)| (parameter, slot.map(|slot| &args[slot as usize])));
+        buffers += u32::from(matches!(decl, Decl::Buf(_)));
+        match (decl, entry) {
+            (Decl::Reg(reg), Some((parameter, arg))) => binder.param(program, reg, parameter, arg)?,
+            (Decl::Reg(reg), None) => binder.named_size(reg)?,
+            (Decl::Buf(buf), Some((parameter, Some(arg)))) => binder.argument(buf, parameter, arg)?,
+            (Decl::Buf(_), Some((parameter, None))) if parameter.role() != Role::Out => missing(program, parameter)?,
+            (Decl::Buf(buf), _) => binder.own_buffer(buf)?,
+        }
+    }
+    (buffers..source.buffers.len() as u32).try_for_each(|buf| binder.own_buffer(Buf(buf)))?;
+    (source.registers.len()..code.registers.len()).try_for_each(|reg| binder.named_size(Reg(reg as u32)))
+}
+
+#[inline]
+fn assign_slots(program: &Program, args: &[Arg], workspace: &mut Workspace) -> Result<()> {
+    let (signature, name) = (program.signature(), program.name());
+    workspace.slots.clear();
+    workspace.slots.resize(signature.len(), None);
+    for (position, arg) in args.iter().enumerate() {
+        let slot = match arg.name {
+            None if position > 0 && args[position - 1].name.is_some() => {
+                fail!(Argument, "argument {} of `{name}` has no name, but follows one that has", position + 1)
+            }
+            None if position >= signature.len() => {
+                fail!(Argument, "`{name}` takes at most {} arguments, but {} are given", signature.len(), args.len())
+            }
+            None => position,
+            // Names mostly come in order, so the search starts where this one would then be.
+            Some(wanted) => match (position..signature.len())
+                .chain(0..position.min(signature.len()))
+                .find(|&slot| signature[slot].name() == wanted)
+            {
+                Some(slot) => slot,
+                None => fail!(Argument, "`{name}` has no argument named `{wanted}`; it has {}", names(program)),
+            },
+        };
+        if workspace.slots[slot].replace(position as u32).is_some() {
+            fail!(Argument, "the argument `{}` is given twice", signature[slot].name());
+        }
+    }
+    Ok(())
+}
+
+fn names(program: &Program) -> String {
+    let names: Vec<String> = program.signature().iter().map(|parameter| format!("`{}`", parameter.name())).collect();
+    if names.is_empty() { "none".into() } else { names.join(", ") }
+}
+
+#[cold]
+fn missing(program: &Program, parameter: &Parameter) -> Result<()> {
+    fail!(Argument, "missing argument `{}`: `{}` declares `{parameter}`", parameter.name(), program.name())
+}
+
+struct Binder<'a> {
+    code: &'a Draft,
+    words: &'a Words,
+    places: &'a mut [Place],
+    /// Registers are numbered as they are declared, so those below this have their values.
+    bound: u32,
+}
+
+impl Binder<'_> {
+    #[inline]
+    fn set(&mut self, reg: Reg, bits: u64) {
+        self.words.set(reg, bits);
+        self.bound = reg.0 + 1;
+    }
+
+    #[inline]
+    fn evaluate(&self, size: &Size, owner: &str) -> Result<i64> {
+        match size.evaluate(&|reg| self.words.integer(self.code, reg)) {
+            Ok(value) => Ok(value),
+            Err(fault) => fail!(Shape, "the size {} of `{owner}` {fault}", self.explain(size)),
+        }
+    }
+
+    /// `size` as it is spelled, with the values of the names in it.
+    #[cold]
+    fn explain(&self, size: &Size) -> String {
+        format!("`{}`{}", text::print_size(self.code, size), self.values_in(std::slice::from_ref(size)))
+    }
+
+    fn values_in(&self, sizes: &[Size]) -> String {
+        let mut values = Vec::new();
+        for size in sizes {
+            size.for_each_reg(&mut |reg| {
+                let mut value = format!("{} = {}", self.code[reg].name, self.words.integer(self.code, reg));
+                let binder = self.code.buffers.iter().find(|buffer| buffer.shape.contains(&Size::Reg(reg)));
+                if let (RegisterKind::Dimension, Some(buffer)) = (&self.code[reg].kind, binder) {
+                    value += &format!(" from `{}`", buffer.name);
+                }
+                if reg.0 < self.bound && !values.contains(&value) {
+                    values.push(value);
+                }
+            });
+        }
+        if values.is_empty() { String::new() } else { format!(" (with {})", values.join(", ")) }
+    }
+
+    fn named_size(&mut self, reg: Reg) -> Result<()> {
+        if let RegisterKind::Size(size) = &self.code[reg].kind {
+            self.set(reg, self.evaluate(size, &self.code[reg].name)? as u64);
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn param(&mut self, program: &Program, reg: Reg, parameter: &Parameter, arg: Option<&Arg>) -> Result<()> {
+        let (name, ty) = (parameter.name(), self.code[reg].ty);
+        let value = match (arg, &self.code[reg].kind) {
+            (None, RegisterKind::Param(Some(default))) => *default,
+            (None, _) => return missing(program, parameter),
+            (Some(arg), _) if !arg.shape().is_empty() || arg.len != 1 => {
+                fail!(Shape, "`{name}` is a scalar, but the argument has the shape {:?}", arg.shape())
+            }
+            (Some(Arg { source: Source::Scalar(bits), ty, .. }), _) => Scalar::from_bits(*ty, *bits),
+            (Some(arg), _) => {
+                let mut bits = [0; 8];
+                // SAFETY: the argument has one element, of at most 8 bytes.
+                unsafe { arg.as_ptr().copy_to_nonoverlapping(bits.as_mut_ptr(), arg.ty.bytes()) };
+                Scalar::from_bits(arg.ty, u64::from_ne_bytes(bits))
+            }
+        };
+        if value.ty() == ty {
+            self.set(reg, value.bits());
+        } else if !(ty.is_integer() && value.ty().is_integer()) {
+            fail!(Type, "`{name}` must be {ty}, but the argument is {}", value.ty());
+        } else if value.convert(ty).to_i128() == value.to_i128() {
+            self.set(reg, value.convert(ty).bits());
+        } else {
+            fail!(Type, "`{name}` is {ty}, which cannot hold {}", value.to_i128());
+        }
+        Ok(())
+    }
+
+    /// Computes the declared shape of `buf` into `shape`, and returns its number of elements.
+    #[inline]
+    fn measure(&self, buf: Buf, shape: &mut [usize; MAX_RANK]) -> Result<usize> {
+        let buffer = &self.code[buf];
+        let (mut len, mut nonzero) = (1_usize, 1_u64);
+        for (size, extent) in buffer.shape.iter().zip(shape.iter_mut()) {
+            let value = self.evaluate(size, &buffer.name)?;
+            if value < 0 {
+                fail!(Shape, "the size {} of `{}` is negative: {value}", self.explain(size), buffer.name);
+            }
+            (*extent, len) = (value as usize, len.wrapping_mul(value as usize));
+            nonzero = nonzero.saturating_mul(value.max(1) as u64);
+        }
+        if nonzero > MAX_EXTENT as u64 {
+            let (name, shape) = (&buffer.name, &shape[..buffer.shape.len()]);
+            fail!(Memory, "`{name}` has the shape {shape:?}, which is beyond any memory limit");
+        }
+        Ok(len)
+    }
+
+    #[inline]
+    fn argument(&mut self, buf: Buf, parameter: &Parameter, arg: &Arg) -> Result<()> {
+        let (buffer, given) = (&self.code[buf], arg.shape());
+        let (name, rank) = (&buffer.name, buffer.shape.len());
+        if arg.ty != buffer.ty {
+            fail!(Type, "`{name}` must be {}, but the argument is {}", buffer.ty, arg.ty);
+        } else if parameter.role() != Role::In && !matches!(arg.source, Source::Exclusive(_)) {
+            fail!(Argument, "the program writes to `{name}`, so the argument must be a mutable borrow");
+        } else if !arg.is_flat() && element_count(given) != Some(arg.len) {
+            fail!(Shape, "the argument `{name}` has {} elements, which do not fill the shape {given:?}", arg.len);
+        }
+        let any_shape = arg.is_flat() && (rank == 0 || parameter.role() == Role::Out);
+        if given.len() != rank && !any_shape {
+            fail!(Shape, "the argument `{name}` has the shape {given:?}, but `{parameter}` has rank {rank}");
+        }
+        for (size, &extent) in buffer.shape.iter().zip(given) {
+            if let &Size::Reg(reg) = size
+                && reg.0 >= self.bound
+            {
+                self.set(reg, (extent as u64).min(i64::MAX as u64));
+            }
+        }
+        let mut shape = [0; MAX_RANK];
+        let len = self.measure(buf, &mut shape)?;
+        if len != arg.len || !(any_shape || shape.iter().zip(given).all(|(a, b)| a == b)) {
+            let (wanted, values) = (&shape[..rank], self.values_in(&buffer.shape));
+            fail!(Shape, "the argument `{name}` has the shape {given:?}, but `{parameter}` needs {wanted:?}{values}");
+        }
+        self.places[buf.0 as usize] = Place { base: arg.as_ptr().cast_mut(), worker_stride: 0, len };
+        Ok(())
+    }
+
+    /// Measures a buffer that the caller did not supply.
+    fn own_buffer(&mut self, buf: Buf) -> Result<()> {
+        let (buffer, len) = (&self.code[buf], self.measure(buf, &mut [0; MAX_RANK])?);
+        let mut base = null_mut();
+        match &buffer.kind {
+            BufferKind::Const(data) => base = data.bytes().as_ptr().cast_mut(),
+            BufferKind::View { of, offset } => {
+                let (start, room) = (self.evaluate(offset, &buffer.name)?, self.places[of.0 as usize].len);
+                if usize::try_from(start).map_or(true, |start| start.saturating_add(len) > room) {
+                    let (name, of) = (&buffer.name, &self.code[*of].name);
+                    fail!(Shape, "the view `{name}` takes {len} elements from offset {start}, but `{of}` has {room}");
+                }
+            }
+            _ => {}
+        }
+        self.places[buf.0 as usize] = Place { base, worker_stride: 0, len };
+        Ok(())
+    }
+}

@@ -1,0 +1,121 @@
+//! What an engine sees of a launch.
+
+use super::workspace::Workspace;
+use super::{Pool, Stop};
+use crate::compiled::Variant;
+use crate::data::Block;
+use lanevm_isa::analysis::{Extent, Plan};
+use lanevm_isa::{Buf, Index, Reg};
+use std::sync::atomic::{AtomicBool, Ordering};
+
+/// What an engine's code asks of the runtime.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Needs {
+    /// Bytes of [scratch](Frame::scratch) for one worker.
+    pub scratch_bytes: usize,
+    /// The most lanes that run at once in a loop with `.local` buffers of its own. Each such buffer gets room for
+    /// this many copies.
+    pub private_lanes: usize,
+    /// Roughly the time of one unit of [work](lanevm_isa::analysis::Work).
+    pub instruction_ns: f32,
+    /// A lane loop is best shared out in multiples of this many iterations. A power of two, at least 16.
+    pub lane_granule: u64,
+}
+
+impl Needs {
+    #[inline]
+    pub(super) fn scratch_stride(self) -> usize {
+        self.scratch_bytes.next_multiple_of(Block::ALIGN)
+    }
+}
+
+/// A launch whose arguments are checked and whose memory is in place.
+///
+/// Every size has been checked, every buffer is aligned and as long as its layout says, no two root buffers overlap
+/// unless both are read-only, and the outputs that need it are zero. Workers are numbered from 0, which is the caller.
+pub(crate) struct Frame<'a> {
+    pub plan: &'a Plan,
+    pub(super) needs: Needs,
+    pub(super) workspace: &'a Workspace,
+    pub(super) pool: &'a Pool,
+    pub(super) workers: usize,
+    cancel: &'a AtomicBool,
+}
+
+// SAFETY: workers write through the frame's pointers only to memory of their own, or to elements that the dependence
+// analysis has shown no other worker to touch.
+unsafe impl Sync for Frame<'_> {}
+
+impl<'a> Frame<'a> {
+    #[inline]
+    pub(super) fn new(
+        variant: &'a Variant,
+        workspace: &'a Workspace,
+        pool: &'a Pool,
+        workers: usize,
+        cancel: &'a AtomicBool,
+    ) -> Frame<'a> {
+        Frame { plan: &variant.plan, needs: variant.code.needs(), workspace, pool, workers, cancel }
+    }
+
+    /// The [bits](lanevm_isa::Scalar::bits) of a register. Those fixed at launch are set. The engine keeps any other here
+    /// that a threaded loop reads or reduces into, and the length of each trimmed buffer.
+    #[inline]
+    pub fn word(&self, reg: Reg) -> u64 {
+        self.workspace.words.get(reg)
+    }
+
+    /// Sets a register. Not for use inside a threaded loop, where workers would share it.
+    #[inline]
+    pub fn set_word(&self, reg: Reg, bits: u64) {
+        self.workspace.words.set(reg, bits);
+    }
+
+    /// The value of a subscript or bound whose registers are in the frame.
+    #[inline]
+    pub fn index(&self, index: &Index) -> i64 {
+        index.evaluate(|reg| self.workspace.words.integer(&self.plan.code, reg) as i64)
+    }
+
+    #[inline]
+    pub fn extent(&self, extent: Extent) -> usize {
+        self.workspace.words.extent(extent)
+    }
+
+    /// The start of a root buffer as `worker` sees it. A `.local` is aligned to 64 bytes, and padded to a multiple.
+    #[inline]
+    pub fn base(&self, root: Buf, worker: usize) -> *mut u8 {
+        let place = &self.workspace.places[root.0 as usize];
+        place.base.wrapping_add(worker * place.worker_stride)
+    }
+
+    /// The number of elements in a root buffer, or in one lane's copy of it.
+    #[inline]
+    pub fn len(&self, root: Buf) -> usize {
+        self.workspace.places[root.0 as usize].len
+    }
+
+    /// The engine's own memory, aligned to 64 bytes and of unspecified content: for a worker inside a threaded loop, or
+    /// with `None` for the code outside.
+    #[inline]
+    pub fn scratch(&self, worker: Option<usize>) -> *mut u8 {
+        let share = worker.map_or(0, |worker| worker + 1);
+        self.workspace.scratch.as_ptr().wrapping_add(share * self.needs.scratch_stride())
+    }
+
+    /// The flags that tell `worker` to stop, if either is set.
+    #[inline]
+    pub fn stop_flags(&self, worker: usize) -> [&AtomicBool; 2] {
+        [&self.workspace.signals.workers[worker].stop, self.cancel]
+    }
+
+    /// Long loops call this now and then.
+    #[inline]
+    pub fn poll(&self, worker: usize) -> Result<(), Stop> {
+        if self.stop_flags(worker).iter().any(|flag| flag.load(Ordering::Relaxed)) {
+            Err(Stop::Interrupted)
+        } else {
+            Ok(())
+        }
+    }
+}

@@ -1,0 +1,33 @@
+//! The flags through which a running launch is told to stop.
+
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+
+/// One worker's flags, on a cache line of their own since the worker polls them.
+#[derive(Default)]
+#[repr(align(64))]
+pub(super) struct WorkerSignals {
+    pub stop: AtomicBool,
+    /// The chunk that it is running, or 0.
+    pub chunk: AtomicU64,
+}
+
+/// One workspace's flags. Between launches no worker's `stop` is set.
+pub(super) struct Signals {
+    pub workers: Box<[WorkerSignals]>,
+    /// Belongs to the watchdog, and is 0 until the watchdog knows of this workspace.
+    pub alarm: AtomicU64,
+}
+
+impl Signals {
+    pub fn new(workers: usize) -> Signals {
+        Signals { workers: (0..workers).map(|_| WorkerSignals::default()).collect(), alarm: AtomicU64::new(0) }
+    }
+
+    pub fn stop_all(&self) {
+        self.workers.iter().for_each(|worker| worker.stop.store(true, Ordering::Relaxed));
+    }
+
+    pub fn reset(&self) {
+        self.workers.iter().for_each(|worker| worker.stop.store(false, Ordering::Relaxed));
+    }
+}

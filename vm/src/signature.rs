@@ -1,0 +1,93 @@
+//! What a program takes and gives.
+
+use crate::{Array, DType};
+use lanevm_isa::{BufferKind, Decl, Draft, RegisterKind, Scalar, text};
+use std::fmt;
+
+/// How a [`Parameter`] is declared.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Role {
+    /// `.param`: a scalar.
+    Param,
+    /// `.in`: a buffer that is only read.
+    In,
+    /// `.inout`: a buffer that is updated in place.
+    InOut,
+    /// `.out`: a result, which the caller may supply or leave to be allocated.
+    Out,
+}
+
+/// One entry of a [program's signature](crate::Program::signature). `Display` gives its declaration.
+#[derive(Clone, Debug)]
+pub struct Parameter {
+    name: String,
+    role: Role,
+    dtype: DType,
+    shape: Vec<String>,
+    default: Option<Scalar>,
+    pub(crate) decl: Decl,
+}
+
+impl Parameter {
+    /// The name by which an argument is bound to it.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// How it is declared.
+    #[inline]
+    pub fn role(&self) -> Role {
+        self.role
+    }
+
+    /// The element type.
+    pub fn dtype(&self) -> DType {
+        self.dtype
+    }
+
+    /// Each size as the program spells it, such as `3`, `n` or `h-2`. Empty for a scalar.
+    pub fn shape(&self) -> &[String] {
+        &self.shape
+    }
+
+    /// The default of a `.param`, as an array of rank 0.
+    pub fn default(&self) -> Option<Array> {
+        self.default.map(Array::from_scalar)
+    }
+}
+
+impl fmt::Display for Parameter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let directive = [".param", ".in", ".inout", ".out"][self.role as usize];
+        write!(f, "{directive} {} {}", self.name, self.dtype)?;
+        match (self.role, self.default) {
+            (Role::Param, Some(default)) => write!(f, " = {}", text::print_literal(default)),
+            (Role::Param, None) => Ok(()),
+            _ => write!(f, "[{}]", self.shape.join(", ")),
+        }
+    }
+}
+
+pub(crate) fn of(code: &Draft) -> Vec<Parameter> {
+    let parameter = |&decl: &Decl| {
+        let (name, role, ty, shape, default) = match decl {
+            Decl::Reg(reg) => {
+                let RegisterKind::Param(default) = code[reg].kind else { return None };
+                (&code[reg].name, Role::Param, code[reg].ty, &[][..], default)
+            }
+            Decl::Buf(buf) => {
+                let role = match code[buf].kind {
+                    BufferKind::In => Role::In,
+                    BufferKind::InOut => Role::InOut,
+                    BufferKind::Out => Role::Out,
+                    _ => return None,
+                };
+                (&code[buf].name, role, code[buf].ty, &code[buf].shape[..], None)
+            }
+        };
+        let shape = shape.iter().map(|size| text::print_size(code, size)).collect();
+        Some(Parameter { name: name.clone(), role, dtype: ty.into(), shape, default, decl })
+    };
+    code.decls.iter().filter_map(parameter).collect()
+}

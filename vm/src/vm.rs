@@ -1,0 +1,158 @@
+//! The virtual machine and its settings.
+
+use crate::cache::{Cache, Key};
+use crate::compiled::Compiled;
+use crate::engine::Backend;
+use crate::error::fail;
+use crate::runtime::{Pool, Workspaces, default_memory_limit};
+use crate::{CacheStats, Engine, Kernel, Program, Result};
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+/// More threads than this are taken for a mistake.
+const MAX_THREADS: usize = 1024;
+
+/// Compiles programs, caches them, and owns the threads and workspaces that they run with.
+///
+/// Clones share all of that, and any number of threads may use one at once.
+#[derive(Clone)]
+pub struct Vm(pub(crate) Arc<Shared>);
+
+pub(crate) struct Shared {
+    pub settings: VmBuilder,
+    pub backend: Backend,
+    pub cache: Cache,
+    pub pool: Pool,
+    pub workspaces: Workspaces,
+}
+
+/// The settings of a [`Vm`]. None of them changes a bit of any result.
+///
+/// ```
+/// use lanevm::{Engine, Vm};
+/// use std::time::Duration;
+///
+/// let vm = Vm::builder().engine(Engine::Interpreter).threads(1).timeout(Duration::from_secs(5)).build()?;
+/// assert_eq!(vm.threads(), 1);
+/// # Ok::<(), lanevm::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct VmBuilder {
+    engine: Engine,
+    max_vector_bits: u32,
+    cache_capacity: usize,
+    pub(crate) threads: usize,
+    pub(crate) memory_limit: usize,
+    pub(crate) timeout: Option<Duration>,
+}
+
+impl VmBuilder {
+    /// The engine. The default is [`Engine::Auto`].
+    pub fn engine(self, engine: Engine) -> VmBuilder {
+        VmBuilder { engine, ..self }
+    }
+
+    /// The most threads that a launch uses, its caller included. The default is the number of cores that the process's
+    /// affinity and quota allow. No thread is started until a launch is large enough to gain from it.
+    pub fn threads(self, threads: usize) -> VmBuilder {
+        VmBuilder { threads, ..self }
+    }
+
+    /// The most bytes that one launch may take for its `.local` buffers and the outputs that it allocates. The default is
+    /// half of the memory that the machine, or the process's control group, has.
+    pub fn memory_limit(self, bytes: usize) -> VmBuilder {
+        VmBuilder { memory_limit: bytes, ..self }
+    }
+
+    /// Stops any launch that has run this long. By default none is stopped.
+    pub fn timeout(self, timeout: Duration) -> VmBuilder {
+        VmBuilder { timeout: Some(timeout), ..self }
+    }
+
+    /// How many compiled programs the cache keeps; the default is 256. The least recently used goes first, and its code
+    /// is freed once no [`Kernel`] holds it.
+    pub fn cache_capacity(self, programs: usize) -> VmBuilder {
+        VmBuilder { cache_capacity: programs, ..self }
+    }
+
+    /// The widest vectors that native code may use. Below 128 it is scalar, which is of use for comparisons only.
+    pub fn max_vector_bits(self, bits: u32) -> VmBuilder {
+        VmBuilder { max_vector_bits: bits, ..self }
+    }
+
+    /// Makes the VM.
+    ///
+    /// # Errors
+    /// If the engine is not in this build or cannot run on this machine, or the thread count is not from 1 to 1024.
+    pub fn build(self) -> Result<Vm> {
+        if !(1..=MAX_THREADS).contains(&self.threads) {
+            fail!(Argument, "the thread count must be from 1 to {MAX_THREADS}, not {}", self.threads);
+        }
+        let backend = Backend::new(self.engine, self.max_vector_bits)?;
+        Ok(self.finish(backend))
+    }
+
+    fn finish(self, backend: Backend) -> Vm {
+        let (cache, pool) = (Cache::new(self.cache_capacity), Pool::new(self.threads - 1));
+        Vm(Arc::new(Shared { backend, cache, pool, workspaces: Workspaces::new(self.threads), settings: self }))
+    }
+}
+
+impl Vm {
+    /// A VM with the default settings.
+    pub fn new() -> Vm {
+        let settings = Vm::builder();
+        let backend = Backend::auto(settings.max_vector_bits);
+        settings.finish(backend)
+    }
+
+    /// The default settings, to change.
+    pub fn builder() -> VmBuilder {
+        VmBuilder {
+            engine: Engine::Auto,
+            max_vector_bits: u32::MAX,
+            cache_capacity: 256,
+            threads: std::thread::available_parallelism().map_or(1, |cores| cores.get().min(MAX_THREADS)),
+            memory_limit: default_memory_limit(),
+            timeout: None,
+        }
+    }
+
+    /// Compiles a program, or finds it in the cache.
+    ///
+    /// # Errors
+    /// If a native engine was asked for by name, and the system refuses executable memory.
+    pub fn load(&self, program: &Program) -> Result<Kernel> {
+        Ok(Kernel::new(self, self.cached(&Key::Program(program.clone()), || Ok(program.clone()))?))
+    }
+
+    /// The program under `key`, which `make` is asked for on a miss.
+    #[inline]
+    pub(crate) fn cached(&self, key: &Key, make: impl FnOnce() -> Result<Program>) -> Result<Arc<Compiled>> {
+        self.0.cache.get(key, || Compiled::new(&self.0.backend, make()?))
+    }
+
+    /// The most threads that a launch uses.
+    pub fn threads(&self) -> usize {
+        self.0.settings.threads
+    }
+
+    /// How the cache has fared so far.
+    pub fn cache_stats(&self) -> CacheStats {
+        self.0.cache.stats()
+    }
+}
+
+impl Default for Vm {
+    fn default() -> Vm {
+        Vm::new()
+    }
+}
+
+impl fmt::Debug for Vm {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Vm").field(&self.0.settings).finish()
+    }
+}

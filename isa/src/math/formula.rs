@@ -284,7 +284,10 @@ macro_rules! operators {
     };
 }
 
-operators!(Add add, Sub sub, Mul mul, Div div; BitAnd bitand And, BitOr bitor Or, BitXor bitxor Xor, Shl shl Shl, Shr shr Shr);
+operators! {
+    Add add, Sub sub, Mul mul, Div div;
+    BitAnd bitand And, BitOr bitor Or, BitXor bitxor Xor, Shl shl Shl, Shr shr Shr
+}
 
 impl ops::Neg for Value<'_> {
     type Output = Self;

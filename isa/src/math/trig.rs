@@ -25,7 +25,7 @@ extern "C" fn slow_tan(x: f64) -> f64 {
 
 /// `sin(r + n pi)`, where the low bits of `turns` hold `n`.
 fn sin_after_half_turns<'a>(r: Value<'a>, turns: Value<'a>) -> Value<'a> {
-    // Rounding must not take a sine past 1. The fitting script sees to that on f32, by trying every float near the peak.
+    // Rounding must not take a sine past 1. On f32 the fitting script sees to that, by trying the floats near the peak.
     let sine = r * (r * r).polynomial(&table::SIN);
     let sine = if r.ty() == Type::F32 { sine } else { sine.within(1.0) };
     (sine.bits() ^ (turns << r.top_bit())).float()

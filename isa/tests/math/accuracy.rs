@@ -15,7 +15,7 @@ fn sampled_f32() {
 
 #[test]
 fn sampled_f64() {
-    math_ops().for_each(|op| assert_within_bound(op, Type::F64, &samples(op, Type::F64, 1, 1_500)));
+    math_ops().for_each(|op| assert_within_bound(op, Type::F64, &samples(op, Type::F64, 1, 3_000)));
 }
 
 #[test]
@@ -44,5 +44,17 @@ fn both_sides_of_overflow() {
                 (-8..8).map(|k| [round_to(ty, edge + edge * spacing * f64::from(k)), 0.0]).collect();
             assert_within_bound(op, ty, &inputs);
         }
+    }
+}
+
+/// From the continued fractions of `pi / 2`: the floats that are nearest to a multiple of it for their size.
+#[test]
+fn angles_that_nearly_cancel() {
+    let singles = [252.89821, 2238.3848, 52516.434, 267058.94];
+    let doubles = [45.553093477052, 115689413.36222704, 32102760787.64268, 475818273014.7723, 563416747700.2246];
+    for (ty, angles) in [(Type::F32, &singles[..]), (Type::F64, &doubles[..])] {
+        let doubled = angles.iter().flat_map(|&angle| (0..8).map(move |n| libm::scalbn(round_to(ty, angle), n)));
+        let inputs: Vec<Input> = doubled.map(|angle| [angle, 0.0]).collect();
+        [Op::Sin, Op::Cos, Op::Tan].into_iter().for_each(|op| assert_within_bound(op, ty, &inputs));
     }
 }

@@ -1,6 +1,7 @@
 //! The bounded cache of compiled programs.
 
 use crate::compiled::Compiled;
+use crate::tensor::{ExpressionKey, OneOffKey};
 use crate::{Program, Result};
 use lru::LruCache;
 use parking_lot::Mutex;
@@ -11,6 +12,8 @@ use std::sync::Arc;
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(crate) enum Key {
     Program(Program),
+    Expression(Arc<ExpressionKey>),
+    OneOff(OneOffKey),
 }
 
 /// Counts from a VM's cache.

@@ -37,6 +37,7 @@ mod outputs;
 mod program;
 mod runtime;
 mod signature;
+mod tensor;
 mod vm;
 
 pub use cache::CacheStats;
@@ -46,6 +47,7 @@ pub use engine::{Engine, Stage};
 pub use error::{Error, ErrorKind, Result};
 pub use half::{bf16, f16};
 pub use kernel::Kernel;
+pub use lanevm_graph::{Axes, Dim, Tensor};
 pub use lanevm_isa::DType;
 pub use outputs::Outputs;
 pub use program::Program;

@@ -23,7 +23,7 @@ impl Outputs {
     }
 
     fn find(&self, name: &str) -> Option<usize> {
-        self.arrays.iter().position(|(slot, _)| self.program.signature()[*slot].name() == name)
+        self.arrays.iter().position(|(slot, _)| self.program.signature()[*slot].label == name)
     }
 
     /// The output of this name, if it was allocated and has not been taken.
@@ -38,7 +38,7 @@ impl Outputs {
 
     /// The allocated outputs with their names, in the order of the signature.
     pub fn iter(&self) -> impl Iterator<Item = (&str, &Array)> {
-        self.arrays.iter().map(|(slot, array)| (self.program.signature()[*slot].name(), array))
+        self.arrays.iter().map(|(slot, array)| (self.program.signature()[*slot].label.as_str(), array))
     }
 
     /// The only allocated output.
@@ -56,8 +56,8 @@ impl Outputs {
     pub fn shape(&self, name: &str) -> Option<&[usize]> {
         let outputs = || self.program.signature().iter().filter(|parameter| parameter.role() == Role::Out);
         let rank = |parameter: &Parameter| parameter.shape().len();
-        let start: usize = outputs().take_while(|parameter| parameter.name() != name).map(rank).sum();
-        Some(&self.shapes[start..][..rank(outputs().find(|parameter| parameter.name() == name)?)])
+        let start: usize = outputs().take_while(|parameter| parameter.label != name).map(rank).sum();
+        Some(&self.shapes[start..][..rank(outputs().find(|parameter| parameter.label == name)?)])
     }
 
     /// The bytes of workspace that the launch's `.local` buffers took.

@@ -21,7 +21,13 @@ struct Inner {
 
 impl Program {
     pub(crate) fn new(code: isa::Program) -> Program {
-        let (hash, signature) = (rustc_hash::FxBuildHasher.hash_one(&code), signature::of(&code));
+        Program::labelled(code, std::iter::empty())
+    }
+
+    /// A program whose last outputs go by `labels` in [`Outputs`](crate::Outputs).
+    pub(crate) fn labelled<'a>(code: isa::Program, labels: impl DoubleEndedIterator<Item = &'a str>) -> Program {
+        let (hash, mut signature) = (rustc_hash::FxBuildHasher.hash_one(&code), signature::of(&code));
+        signature.iter_mut().rev().zip(labels.rev()).for_each(|(output, label)| output.label = label.into());
         Program(Arc::new(Inner { code, hash, signature }))
     }
 
@@ -87,7 +93,9 @@ impl Program {
 /// Programs are equal if their declarations, instructions, names and line numbers are.
 impl PartialEq for Program {
     fn eq(&self, other: &Program) -> bool {
-        Arc::ptr_eq(&self.0, &other.0) || (self.0.hash == other.0.hash && self.code() == other.code())
+        let labelled_alike = || self.signature().iter().zip(other.signature()).all(|(a, b)| a.label == b.label);
+        Arc::ptr_eq(&self.0, &other.0)
+            || (self.0.hash == other.0.hash && self.code() == other.code() && labelled_alike())
     }
 }
 

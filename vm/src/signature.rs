@@ -27,6 +27,8 @@ pub struct Parameter {
     shape: Vec<String>,
     default: Option<Scalar>,
     pub(crate) decl: Decl,
+    /// The name in [`Outputs`](crate::Outputs). It differs for an expression's result that is named as an input is.
+    pub(crate) label: String,
 }
 
 impl Parameter {
@@ -87,7 +89,7 @@ pub(crate) fn of(code: &Draft) -> Vec<Parameter> {
             }
         };
         let shape = shape.iter().map(|size| text::print_size(code, size)).collect();
-        Some(Parameter { name: name.clone(), role, dtype: ty.into(), shape, default, decl })
+        Some(Parameter { name: name.clone(), role, dtype: ty.into(), shape, default, decl, label: name.clone() })
     };
     code.decls.iter().filter_map(parameter).collect()
 }

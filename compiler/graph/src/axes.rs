@@ -1,6 +1,6 @@
 //! The axes that a reduction folds.
 
-use crate::{AxisSet, Shape};
+use crate::{AxisSet, GraphError, Shape};
 use smallvec::SmallVec;
 use std::ops::RangeFull;
 
@@ -20,15 +20,17 @@ impl Axes {
         Axes { keep: true, ..axes.into() }
     }
 
-    pub(crate) fn resolve(&self, shape: &Shape) -> Result<AxisSet, String> {
+    pub(crate) fn resolve(&self, shape: &Shape) -> Result<AxisSet, GraphError> {
         let Some(listed) = &self.listed else {
             return Ok((0..shape.len()).collect());
         };
         listed.iter().try_fold(AxisSet::default(), |set, &axis| {
             let position = if axis < 0 { shape.len().checked_add_signed(axis) } else { Some(axis.unsigned_abs()) };
             match position.filter(|&position| position < shape.len()) {
-                None => Err(format!("axis {axis} is out of range for shape {shape}")),
-                Some(position) if set.contains(position) => Err(format!("axis {position} is given twice")),
+                None => Err(GraphError::shapes(format!("axis {axis} is out of range for shape {shape}"))),
+                Some(position) if set.contains(position) => {
+                    Err(GraphError::shapes(format!("axis {position} is given twice")))
+                }
                 Some(position) => Ok(set.iter().chain([position]).collect()),
             }
         })

@@ -6,21 +6,42 @@ use std::ops::Range;
 /// The most characters of a line that are shown on each side of an error's start.
 const CONTEXT: usize = 48;
 
+/// The class of a [`GraphError`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cause {
+    /// Syntax, names, or the arguments of a call.
+    Spelling,
+    /// An operation is not defined for these types or numbers.
+    Type,
+    /// Shapes or axes do not agree.
+    Shape,
+}
+
 /// A syntax, type or shape error. For an expression, the message ends with the line at fault and a caret.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{message}")]
 pub struct GraphError {
-    message: String,
+    /// The class of the error.
+    pub cause: Cause,
+    pub(crate) message: String,
 }
 
 impl GraphError {
-    pub(crate) fn new(message: impl Into<String>) -> GraphError {
-        GraphError { message: message.into() }
+    pub(crate) fn spelling(message: impl Into<String>) -> GraphError {
+        GraphError { cause: Cause::Spelling, message: message.into() }
     }
 
-    /// An error at the bytes `span` of `source`.
-    pub(crate) fn at(source: &str, span: Range<usize>, message: impl Into<String>) -> GraphError {
-        let mut message = message.into();
+    pub(crate) fn types(message: impl Into<String>) -> GraphError {
+        GraphError { cause: Cause::Type, message: message.into() }
+    }
+
+    pub(crate) fn shapes(message: impl Into<String>) -> GraphError {
+        GraphError { cause: Cause::Shape, message: message.into() }
+    }
+
+    /// This error, placed at the bytes `span` of `source`.
+    pub(crate) fn at(self, source: &str, span: Range<usize>) -> GraphError {
+        let GraphError { cause, mut message } = self;
         let (before, after) = source.split_at(span.start);
         if source.trim_end().contains('\n') {
             let _ = write!(message, " (line {})", before.matches('\n').count() + 1);
@@ -39,6 +60,6 @@ impl GraphError {
             line.push_str("...");
         }
         let _ = write!(message, "\n  {line}\n  {:indent$}{}", "", "^".repeat(width));
-        GraphError { message }
+        GraphError { cause, message }
     }
 }

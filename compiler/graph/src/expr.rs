@@ -1,6 +1,6 @@
 //! Builds primitive nodes, folding constants. Types and shapes are the caller's to get right.
 
-use crate::{AxisSet, Dim, Node, Primitive, Shape};
+use crate::{AxisSet, Dim, GraphError, Node, Primitive, Shape};
 use lanevm_isa::{Form, Op, RedOp, Scalar, Type, meaning};
 use smallvec::SmallVec;
 use std::ops::Deref;
@@ -155,14 +155,14 @@ impl Expr {
         }
     }
 
-    /// This node, provided that `condition` holds everywhere. Otherwise `message` is the error, now or at launch.
-    pub fn checked(&self, condition: &Expr, message: String) -> Result<Expr, String> {
+    /// This node, provided that `condition` holds everywhere. Otherwise it is `error`, now or at launch.
+    pub fn checked(&self, condition: &Expr, error: GraphError) -> Result<Expr, GraphError> {
         match condition.as_constant() {
-            Some(holds) if holds.bits() == 0 => Err(message),
+            Some(holds) if holds.bits() == 0 => Err(error),
             Some(_) => Ok(self.clone()),
             None => {
                 let everywhere = condition.reduce(RedOp::And, (0..condition.shape.len()).collect());
-                Ok(Expr::new(Primitive::Check(message.into()), &[self, &everywhere], self.ty, self.shape.clone()))
+                Ok(Expr::new(Primitive::Check(error.message.into()), &[self, &everywhere], self.ty, self.shape.clone()))
             }
         }
     }

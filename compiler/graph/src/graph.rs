@@ -37,7 +37,7 @@ impl Graph {
     /// The first error that a result carries, or a name with two meanings.
     pub fn new(results: &[Tensor]) -> Result<Graph, GraphError> {
         if results.is_empty() {
-            return Err(GraphError::new("there is no result to compute"));
+            return Err(GraphError::spelling("there is no result to compute"));
         }
         // The roots stay alive to the end, so no address is used twice.
         let roots = results.iter().map(root).collect::<Result<Vec<Expr>, GraphError>>()?;
@@ -47,7 +47,7 @@ impl Graph {
             let unnamed = || if results.len() == 1 { "out".into() } else { format!("out{position}").into() };
             let name: Arc<str> = result.name.clone().unwrap_or_else(unnamed);
             if !names.insert(name.clone()) {
-                return Err(GraphError::new(format!("two results are named `{name}`")));
+                return Err(GraphError::spelling(format!("two results are named `{name}`")));
             }
             let id = flattener.flatten(root)?;
             flattener.graph.results.push((name, id));
@@ -69,7 +69,7 @@ impl Index<NodeId> for Graph {
 }
 
 fn root(result: &Tensor) -> Result<Expr, GraphError> {
-    result.value.as_ref().map_err(|error| GraphError::clone(error))?.array().map_err(GraphError::new)
+    result.value.as_ref().map_err(|error| GraphError::clone(error))?.array()
 }
 
 #[derive(Default)]
@@ -114,7 +114,9 @@ impl Flattener {
                 let first = self.graph.nodes.get(id.index()).unwrap_or(&node);
                 if (first.ty, &first.shape) != (node.ty, &node.shape) {
                     let (a, b) = (format!("{}{}", first.ty, first.shape), format!("{}{}", node.ty, node.shape));
-                    return Err(GraphError::new(format!("two inputs are named `{name}`: one is {a}, the other {b}")));
+                    return Err(GraphError::spelling(format!(
+                        "two inputs are named `{name}`: one is {a}, the other {b}"
+                    )));
                 }
                 *id
             }

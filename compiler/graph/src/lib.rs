@@ -19,7 +19,7 @@ mod shape;
 mod tensor;
 
 pub use axes::Axes;
-pub use error::GraphError;
+pub use error::{Cause, GraphError};
 pub use graph::{Graph, NodeId};
 pub use node::{AxisSet, Node, Primitive};
 pub use parse::parse;

@@ -1,5 +1,6 @@
 //! NumPy 2's type promotion.
 
+use crate::GraphError;
 use crate::tensor::Value;
 use lanevm_isa::Type;
 
@@ -64,13 +65,18 @@ pub(crate) enum Rule {
 }
 
 impl Rule {
-    pub fn apply(self, values: &[&Value]) -> Result<Type, String> {
+    pub fn apply(self, values: &[&Value]) -> Result<Type, GraphError> {
         let common = common_type(values);
         Ok(match self {
-            Rule::NotBool(advice) if common == Type::Bool => return Err(format!("not defined for bool; {advice}")),
+            Rule::NotBool(advice) if common == Type::Bool => {
+                return Err(GraphError::types(format!("not defined for bool; {advice}")));
+            }
             Rule::Bits | Rule::Integer if is_real(common) => {
                 let types: Vec<&str> = values.iter().map(|value| value.ty().name()).collect();
-                return Err(format!("needs integers or bool of a common type, not {}", types.join(" and ")));
+                return Err(GraphError::types(format!(
+                    "needs integers or bool of a common type, not {}",
+                    types.join(" and ")
+                )));
             }
             Rule::Number | Rule::Integer if common == Type::Bool => Type::I8,
             Rule::Float if !is_real(common) => {

@@ -2,7 +2,7 @@
 
 use crate::expr::Expr;
 use crate::{Dim, GraphError, Primitive, Shape};
-use lanevm_isa::{DType, MAX_RANK, Scalar, Type};
+use lanevm_isa::{DType, MAX_RANK, Op, Scalar, Type};
 use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -52,25 +52,28 @@ impl Value {
     }
 
     /// As an array of its own type.
-    pub fn array(&self) -> Result<Expr, String> {
+    pub fn array(&self) -> Result<Expr, GraphError> {
         self.convert(self.ty())
     }
 
     /// As an array of type `ty`. A weak integer must fit, if that is an integer type.
-    pub fn convert(&self, ty: Type) -> Result<Expr, String> {
+    pub fn convert(&self, ty: Type) -> Result<Expr, GraphError> {
         match (self, ty.limits().filter(|_| ty.is_integer())) {
             (Value::Integer(value), None) => Ok(Expr::constant(Scalar::from_f64(ty, *value as f64))),
             (Value::Integer(value), Some((least, greatest))) if (least..=greatest).contains(value) => {
                 Ok(Expr::constant(Scalar::from_bits(ty, *value as u64)))
             }
-            (Value::Integer(value), Some(_)) => Err(format!("the integer {value} is out of range for {ty}")),
+            (Value::Integer(value), Some(_)) => {
+                Err(GraphError::types(format!("the integer {value} is out of range for {ty}")))
+            }
             (Value::Weak(expr), Some(_)) if expr.ty.is_integer() && expr.ty != ty => {
                 let converted = expr.cast(ty);
-                let message = match &expr.primitive {
+                let given = if expr.primitive == Primitive::Map(Op::Cvt) { &expr.sources[0] } else { expr };
+                let message = match &given.primitive {
                     Primitive::Input { name, .. } => format!("the integer `{name}` is out of range for {ty}"),
                     _ => format!("an integer is out of range for {ty}"),
                 };
-                converted.checked(&crate::ops::equal_integers(expr, &converted), message)
+                converted.checked(&crate::ops::equal_integers(expr, &converted), GraphError::types(message))
             }
             (Value::Array(expr) | Value::Weak(expr), _) => Ok(expr.cast(ty)),
         }
@@ -108,8 +111,8 @@ impl Tensor {
         self.value.as_ref().ok().map(|value| value.shape().map_or(&[][..], |shape| shape))
     }
 
-    fn from_result(operation: &str, result: Result<Value, String>) -> Tensor {
-        let value = result.map_err(|message| Arc::new(GraphError::new(format!("{operation}: {message}"))));
+    fn from_result(operation: &str, result: Result<Value, GraphError>) -> Tensor {
+        let value = result.map_err(|error| Arc::new(GraphError { message: format!("{operation}: {error}"), ..error }));
         Tensor { value, name: None }
     }
 
@@ -117,7 +120,7 @@ impl Tensor {
     pub(crate) fn derive<const N: usize>(
         operation: &str,
         operands: [&Tensor; N],
-        compute: impl FnOnce([&Value; N]) -> Result<Value, String>,
+        compute: impl FnOnce([&Value; N]) -> Result<Value, GraphError>,
     ) -> Tensor {
         let mut values = [&Value::Integer(0); N];
         for (slot, operand) in values.iter_mut().zip(operands) {
@@ -135,18 +138,24 @@ impl Tensor {
     }
 }
 
-/// An input that promotes as a Python number does. It is passed by value, as a `bool`, `i64`, `u64` or `f64`.
+/// An input that promotes as a Python number does. It is passed by value, as a `dtype`.
 pub fn weak_input(name: &str, dtype: DType) -> Tensor {
-    Tensor::from_result("input", input(name, dtype.into(), Shape::default(), true).map(Value::Weak))
+    let widest = match Type::from(dtype) {
+        ty @ (Type::Bool | Type::U64) => ty,
+        ty if ty.is_integer() => Type::I64,
+        _ => Type::F64,
+    };
+    let input = input(name, dtype.into(), Shape::default(), true);
+    Tensor::from_result("input", input.map(|input| Value::Weak(input.cast(widest))))
 }
 
-fn input(name: &str, ty: Type, shape: Shape, by_value: bool) -> Result<Expr, String> {
+fn input(name: &str, ty: Type, shape: Shape, by_value: bool) -> Result<Expr, GraphError> {
     static CREATED: AtomicU64 = AtomicU64::new(0);
     if shape.len() > MAX_RANK {
-        return Err(format!("`{name}` has rank {}; the most is {MAX_RANK}", shape.len()));
+        return Err(GraphError::shapes(format!("`{name}` has rank {}; the most is {MAX_RANK}", shape.len())));
     }
     if shape.iter().filter_map(Dim::size).any(|size| i64::try_from(size).is_err()) {
-        return Err(format!("the shape {shape} of `{name}` is too large"));
+        return Err(GraphError::shapes(format!("the shape {shape} of `{name}` is too large")));
     }
     let serial = CREATED.fetch_add(1, Ordering::Relaxed);
     Ok(Expr::new(Primitive::Input { name: name.into(), serial, by_value }, &[], ty, shape))

@@ -67,6 +67,22 @@ impl<'a> Arg<'a> {
         }
     }
 
+    /// The same argument again. Whoever holds `self` exclusively may launch with one such copy in its place.
+    pub(crate) fn reborrow(&self) -> Arg<'_> {
+        Arg { shape: self.shape.clone(), staging: None, ..*self }
+    }
+
+    #[inline]
+    pub(crate) fn reshape(&mut self, shape: SmallVec<[usize; MAX_RANK]>) {
+        self.shape = Some(shape);
+    }
+
+    /// Whether this is a Rust scalar, which tensor operations treat as Python's numbers are treated.
+    #[inline]
+    pub(crate) fn is_weak(&self) -> bool {
+        self.shape.is_none() && matches!(self.source, Source::Scalar(_))
+    }
+
     /// Whether this is a plain slice, which has no shape of its own.
     #[inline]
     pub(crate) fn is_flat(&self) -> bool {

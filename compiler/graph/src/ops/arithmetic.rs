@@ -4,7 +4,7 @@ use super::{Binary, compute, elementwise, functions};
 use crate::expr::Expr;
 use crate::promote::Rule;
 use crate::tensor::Value;
-use crate::{Primitive, Tensor};
+use crate::{GraphError, Primitive, Tensor};
 use lanevm_isa::{DType, Op, Scalar, Type};
 
 /// The largest whole exponent of an `f32` that is multiplied out in `f64`, where the roundings do not show.
@@ -70,7 +70,7 @@ fn constant_float_power(base: &Expr, exponent: f64) -> Option<Expr> {
     })
 }
 
-pub(super) fn power(values: [&Value; 2]) -> Result<Value, String> {
+pub(super) fn power(values: [&Value; 2]) -> Result<Value, GraphError> {
     compute(values, Rule::Number.apply(&values)?, |[base, exponent]| {
         let known = exponent.as_constant();
         if base.ty.is_float() {
@@ -85,7 +85,7 @@ pub(super) fn power(values: [&Value; 2]) -> Result<Value, String> {
             return Ok(power);
         }
         let message = "an integer cannot be raised to a negative integer power; make the base or the exponent a float";
-        power.checked(&exponent.binary(Op::Ge, 0.0), message.into())
+        power.checked(&exponent.binary(Op::Ge, 0.0), GraphError::types(message))
     })
 }
 

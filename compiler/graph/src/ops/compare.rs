@@ -1,10 +1,10 @@
 //! Comparisons, tests, logic and selection.
 
 use super::{Binary, broadcast, compute, functions};
-use crate::Tensor;
 use crate::expr::Expr;
 use crate::promote::{Rule, common_type, is_real};
 use crate::tensor::Value;
+use crate::{GraphError, Tensor};
 use lanevm_isa::{Op, Scalar, Type};
 use std::cmp::Ordering;
 
@@ -43,7 +43,7 @@ pub(crate) fn equal_integers(a: &Expr, b: &Expr) -> Expr {
     compare_integers(Op::Eq, a, b)
 }
 
-pub(super) fn compare(op: Op, values: [&Value; 2]) -> Result<Value, String> {
+pub(super) fn compare(op: Op, values: [&Value; 2]) -> Result<Value, GraphError> {
     let ty = common_type(&values);
     if values.iter().any(|value| is_real(value.ty())) {
         return compute(values, ty, |[a, b]| Ok(a.binary(op, b)));

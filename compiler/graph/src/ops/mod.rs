@@ -13,16 +13,16 @@ pub(crate) use operators::{Binary, Unary, known};
 use crate::expr::Expr;
 use crate::promote::Rule;
 use crate::tensor::Value;
-use crate::{Shape, Tensor};
+use crate::{GraphError, Shape, Tensor};
 use lanevm_isa::Type;
 
 /// Gives `operands` one shape, as sources of an element-wise node.
-fn broadcast<const N: usize>(operands: [Expr; N]) -> Result<[Expr; N], String> {
+fn broadcast<const N: usize>(operands: [Expr; N]) -> Result<[Expr; N], GraphError> {
     let shape = operands.iter().try_fold(Shape::default(), |shape, operand| shape.broadcast(&operand.shape));
     let shape = shape.ok_or_else(|| {
         let arrays = operands.iter().filter(|operand| !operand.shape.is_empty());
         let shapes: Vec<String> = arrays.map(|operand| operand.shape.to_string()).collect();
-        format!("the shapes {} do not broadcast together", shapes.join(" and "))
+        GraphError::shapes(format!("the shapes {} do not broadcast together", shapes.join(" and ")))
     })?;
     Ok(operands.map(|operand| operand.broadcast(&shape)))
 }
@@ -32,9 +32,9 @@ fn broadcast<const N: usize>(operands: [Expr; N]) -> Result<[Expr; N], String> {
 fn compute<const N: usize>(
     values: [&Value; N],
     ty: Type,
-    body: impl FnOnce([Expr; N]) -> Result<Expr, String>,
-) -> Result<Value, String> {
-    let operands = values.iter().map(|value| Ok(value.convert(ty)?.widen())).collect::<Result<Vec<_>, String>>()?;
+    body: impl FnOnce([Expr; N]) -> Result<Expr, GraphError>,
+) -> Result<Value, GraphError> {
+    let operands = values.iter().map(|value| Ok(value.convert(ty)?.widen())).collect::<Result<Vec<_>, GraphError>>()?;
     let result = body(broadcast(std::array::from_fn(|position| operands[position].clone()))?)?;
     Ok(Value::Array(if ty.is_half() && result.ty == Type::F32 { result.cast(ty) } else { result }))
 }

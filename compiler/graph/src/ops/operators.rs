@@ -1,10 +1,10 @@
 //! Python's operators: NumPy's functions on arrays, and Python's own arithmetic where every operand is weak.
 
 use super::{arithmetic, compare, elementwise};
-use crate::Tensor;
 use crate::expr::Expr;
 use crate::promote::Rule;
 use crate::tensor::Value;
+use crate::{GraphError, Tensor};
 use lanevm_isa::{Op, Scalar, Type};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -85,7 +85,7 @@ impl Binary {
         };
         match exact {
             Some(Ok(result)) => result,
-            Some(Err(message)) => Tensor::derive(self.name(), [], |[]| Err(message.into())),
+            Some(Err(message)) => Tensor::derive(self.name(), [], |[]| Err(GraphError::types(message))),
             None => weaken(&self.function(&a, &b)),
         }
     }

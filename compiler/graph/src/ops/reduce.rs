@@ -3,7 +3,7 @@
 use crate::expr::Expr;
 use crate::promote::is_real;
 use crate::tensor::Value;
-use crate::{Axes, AxisSet, Tensor};
+use crate::{Axes, AxisSet, GraphError, Tensor};
 use lanevm_isa::{Op, RedOp, Scalar, Type};
 
 /// The number of elements that fold into each result, as an `i64`.
@@ -22,12 +22,12 @@ fn accumulate(op: RedOp, x: &Expr, axes: AxisSet) -> Expr {
     x.cast(ty).widen().reduce(op, axes).cast(ty)
 }
 
-fn extreme(op: RedOp, x: &Expr, axes: AxisSet) -> Result<Expr, String> {
+fn extreme(op: RedOp, x: &Expr, axes: AxisSet) -> Result<Expr, GraphError> {
     let (on_bool, word) = if op == RedOp::Min { (RedOp::And, "minimum") } else { (RedOp::Or, "maximum") };
     let result = x.widen().reduce(if x.ty == Type::Bool { on_bool } else { op }, axes).cast(x.ty);
     axes.iter().try_fold(result, |result, axis| {
         let filled = Expr::length(&x.shape[axis]).binary(Op::Gt, 0.0);
-        result.checked(&filled, format!("axis {axis} is empty, so it has no {word}"))
+        result.checked(&filled, GraphError::shapes(format!("axis {axis} is empty, so it has no {word}")))
     })
 }
 
@@ -50,7 +50,12 @@ fn variance(x: &Expr, axes: AxisSet, ddof: f64) -> Expr {
 }
 
 impl Tensor {
-    fn reduction(&self, name: &str, axes: Axes, body: impl FnOnce(&Expr, AxisSet) -> Result<Expr, String>) -> Tensor {
+    fn reduction(
+        &self,
+        name: &str,
+        axes: Axes,
+        body: impl FnOnce(&Expr, AxisSet) -> Result<Expr, GraphError>,
+    ) -> Tensor {
         Tensor::derive(name, [self], |[value]| {
             let x = value.array()?;
             let set = axes.resolve(&x.shape)?;

@@ -2,26 +2,26 @@
 
 use crate::ops::known;
 use crate::tensor::Value;
-use crate::{Axes, Tensor};
+use crate::{Axes, GraphError, Tensor};
 use lanevm_isa::DType;
 use std::ops::Range;
 
 /// An error at some bytes of the source.
 pub(super) struct Fault {
     pub span: Range<usize>,
-    pub message: String,
+    pub error: GraphError,
 }
 
 impl Fault {
     pub fn new(span: Range<usize>, message: impl Into<String>) -> Fault {
-        Fault { span, message: message.into() }
+        Fault { span, error: GraphError::spelling(message) }
     }
 
     /// `tensor`, unless it carries an error, which is then placed at `span`.
     pub fn check(tensor: Tensor, span: Range<usize>) -> Result<Tensor, Fault> {
         match &tensor.value {
             Ok(_) => Ok(tensor),
-            Err(error) => Err(Fault::new(span, error.to_string())),
+            Err(error) => Err(Fault { span, error: GraphError::clone(error) }),
         }
     }
 }

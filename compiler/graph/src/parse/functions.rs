@@ -195,7 +195,7 @@ impl Function {
             Fold(function) => {
                 let advise = |fault: Fault| match (name, call.given(1).map(|item| &item.object)) {
                     ("min" | "max", Some(Object::Tensor(_))) if call.required(1).axes().is_err() => {
-                        Fault::new(fault.span, format!("{}; to compare pairs, use {name}imum", fault.message))
+                        Fault::new(fault.span, format!("{}; to compare pairs, use {name}imum", fault.error))
                     }
                     _ => fault,
                 };

@@ -34,7 +34,7 @@ pub(super) fn tokenise(source: &str) -> Result<Vec<Token<'_>>, GraphError> {
     while let Some(first) = source[start..].chars().next() {
         let rest = &source[start..];
         let run = |belongs: fn(char) -> bool| rest.find(|c| !belongs(c)).unwrap_or(rest.len());
-        let fail = |len: usize, message: String| GraphError::at(source, start..start + len, message);
+        let fail = |len: usize, message: String| GraphError::spelling(message).at(source, start..start + len);
         let (kind, len) = match first {
             '#' => (None, run(|c| c != '\n')),
             '\\' if let Some(ending) = ["\\\n", "\\\r\n"].iter().find(|&s| rest.starts_with(s)) => (None, ending.len()),

@@ -50,7 +50,7 @@ pub fn parse<'a>(
 ) -> Result<Vec<Tensor>, GraphError> {
     let tokens = lexer::tokenise(source)?;
     let mut parser = Parser { source, tokens, next: 0, depth: 0, variables: inputs.into_iter().collect() };
-    parser.statements().map_err(|fault| GraphError::at(source, fault.span, fault.message))
+    parser.statements().map_err(|fault| fault.error.at(source, fault.span))
 }
 
 struct Parser<'a> {

@@ -1,0 +1,55 @@
+//! Tensors, expressions and one-off operations as kernels.
+
+mod expression;
+mod one_off;
+
+pub(crate) use expression::ExpressionKey;
+pub(crate) use one_off::OneOffKey;
+
+use crate::{Error, ErrorKind, Kernel, Program, Result, Tensor, Vm};
+use lanevm_graph::{Cause, Graph, GraphError};
+use std::ops::RangeInclusive;
+
+/// Lengths of a last axis that are compiled in, so that points and pixels get the vector lanes instead of their parts.
+const SHORT_AXIS: RangeInclusive<usize> = 2..=4;
+
+impl Vm {
+    /// Compiles `results` into one fused kernel, or finds it in the cache.
+    ///
+    /// The kernel takes the inputs that the results depend on, in the order in which they were made, and then the
+    /// results, which may be left out to be allocated.
+    ///
+    /// ```
+    /// use lanevm::{Arg, DType, Tensor, Vm};
+    ///
+    /// let x = Tensor::input("x", DType::F32, ["rows", "cols"]);
+    /// let kernel = Vm::new().compile(&[(&x * 2.0 + 1.0).softmax(-1), x.max(..).named("peak")])?;
+    ///
+    /// let outputs = kernel.run([Arg::shaped(&[3.0_f32, 3.0, 7.0, 7.0], [2, 2])])?;
+    /// assert_eq!(outputs["out0"].as_slice::<f32>()?, [0.5; 4]);
+    /// assert_eq!(outputs["peak"].as_slice::<f32>()?, [7.0]);
+    /// # Ok::<(), lanevm::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// The first type or shape error that a result carries, or a name with two meanings.
+    pub fn compile(&self, results: &[Tensor]) -> Result<Kernel> {
+        self.load(&lower("graph", results)?)
+    }
+}
+
+fn lower(name: &str, results: &[Tensor]) -> Result<Program> {
+    let _span = tracing::debug_span!("lower", program = name).entered();
+    let graph = Graph::new(results).map_err(from_graph)?;
+    let code = lanevm_lower::lower(&graph, name).map_err(|error| Error::new(ErrorKind::Program, error.message))?;
+    Ok(Program::labelled(code, graph.results.iter().map(|(name, _)| &**name)))
+}
+
+fn from_graph(error: GraphError) -> Error {
+    let kind = match error.cause {
+        Cause::Spelling => ErrorKind::Program,
+        Cause::Type => ErrorKind::Type,
+        Cause::Shape => ErrorKind::Shape,
+    };
+    Error::new(kind, error.to_string())
+}

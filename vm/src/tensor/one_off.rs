@@ -1,0 +1,223 @@
+//! Element-wise operations that are called once, with no kernel to keep.
+
+use super::{SHORT_AXIS, lower};
+use crate::cache::Key;
+use crate::data::element_count;
+use crate::error::fail;
+use crate::runtime::{self, Limits};
+use crate::{Arg, Dim, Error, Program, Result, Tensor, Vm};
+use lanevm_isa::{MAX_RANK, Type};
+use smallvec::SmallVec;
+use std::hash::{Hash, Hasher};
+
+type Sizes = SmallVec<[usize; MAX_RANK]>;
+
+/// How the operands lie over the result, once axes of length 1 are dropped and neighbours that broadcast alike are
+/// joined. Every pair of shapes has one of a few layouts.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+struct Layout {
+    rank: u8,
+    /// For each operand, a bit for each axis that it has in full.
+    present: [u8; 2],
+    /// The length of the last axis if it is compiled in, else 0.
+    short: u8,
+}
+
+/// All that a one-off operation's program depends on.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct OneOffKey {
+    operation: Operation,
+    types: [Type; 2],
+    /// A bit for each operand that is a weak number.
+    weak: u8,
+    layout: Layout,
+}
+
+impl Hash for OneOffKey {
+    #[inline]
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        let OneOffKey { operation, types: [a, b], weak, layout: Layout { rank, present: [p, q], short } } = *self;
+        state.write_u64(u64::from_ne_bytes([operation as u8, a as u8, b as u8, weak, rank, p, q, short]));
+    }
+}
+
+impl OneOffKey {
+    #[cold]
+    fn program(self) -> Result<Program> {
+        let Layout { rank, present, short } = self.layout;
+        let [a, b] = [(0, "a"), (1, "b")].map(|(operand, name)| {
+            let dim = |axis: u8| match (present[operand] >> axis) & 1 {
+                0 => Dim::from(1),
+                _ if short != 0 && axis + 1 == rank => usize::from(short).into(),
+                _ => format!("n{axis}").into(),
+            };
+            match (self.weak >> operand) & 1 {
+                0 => Tensor::input(name, self.types[operand].into(), (0..rank).map(dim)),
+                _ => lanevm_graph::weak_input(name, self.types[operand].into()),
+            }
+        });
+        lower(self.operation.name(), &[self.operation.apply(&a, &b)])
+    }
+}
+
+/// Finds the layout of `operands`, and gives them and `out` its shapes.
+fn arrange(name: &str, operands: &mut [Arg], out: &mut Arg) -> Result<Layout> {
+    if let Some(wrong) = operands.iter().chain([&*out]).find(|arg| element_count(arg.shape()) != Some(arg.len)) {
+        fail!(Shape, "{name}: {} elements do not fill the shape {:?}", wrong.len, wrong.shape());
+    }
+    let rank = operands.iter().map(|operand| operand.shape().len()).max().unwrap_or(0);
+    let (mut shape, mut joined, mut holders) = (Sizes::new(), Sizes::new(), SmallVec::<[u8; MAX_RANK]>::new());
+    for axis in 0..rank {
+        let own = |operand: &Arg| (operand.shape().len() + axis).checked_sub(rank).map_or(1, |at| operand.shape()[at]);
+        let size = operands.iter().map(own).find(|&size| size != 1).unwrap_or(1);
+        if operands.iter().any(|operand| ![1, size].contains(&own(operand))) {
+            let (a, b) = (operands[0].shape(), operands[1].shape());
+            fail!(Shape, "{name}: the shapes {a:?} and {b:?} do not broadcast together");
+        }
+        shape.push(size);
+        let held = bits(operands.iter().map(|operand| own(operand) == size));
+        match joined.last_mut() {
+            _ if size == 1 => {}
+            Some(last) if holders.last() == Some(&held) => *last = last.saturating_mul(size),
+            _ => {
+                joined.push(size);
+                holders.push(held);
+            }
+        }
+    }
+    if element_count(&shape) != Some(out.len) || !(out.is_flat() || out.shape() == &shape[..]) {
+        fail!(Shape, "{name}: the result has the shape {shape:?}, but the output has {:?}", out.shape());
+    } else if joined.len() > MAX_RANK {
+        fail!(Shape, "{name}: the shape {shape:?} broadcasts along more than {MAX_RANK} axes");
+    }
+    let arrays = bits(operands.iter().map(|operand| !operand.is_weak()));
+    if joined.is_empty() && arrays != 0 {
+        joined.push(1);
+        holders.push(arrays);
+    }
+
+    let mut layout = Layout { rank: joined.len() as u8, ..Layout::default() };
+    if let [_, .., last] = joined[..] {
+        layout.short = if SHORT_AXIS.contains(&last) { last as u8 } else { 0 };
+    }
+    for (position, operand) in operands.iter_mut().enumerate().filter(|(_, operand)| !operand.is_weak()) {
+        let present = || holders.iter().map(|held| (held >> position) & 1 == 1);
+        layout.present[position] = bits(present());
+        operand.reshape(joined.iter().zip(present()).map(|(&size, full)| if full { size } else { 1 }).collect());
+    }
+    out.reshape(joined);
+    Ok(layout)
+}
+
+#[inline]
+fn bits(flags: impl Iterator<Item = bool>) -> u8 {
+    flags.enumerate().fold(0, |bits, (position, flag)| bits | (u8::from(flag) << position))
+}
+
+impl Vm {
+    /// `args` has the operands, then the output.
+    fn one_off(&self, operation: Operation, args: &mut [Arg]) -> Result<()> {
+        args.iter_mut().for_each(|arg| arg.name = None);
+        let [operands @ .., out] = args else { unreachable!("every operation has an output") };
+        let layout = if out.is_flat() && operands.iter().all(|operand| operand.is_flat() && operand.len == out.len) {
+            Layout { rank: 1, present: [1, u8::from(operands.len() == 2)], short: 0 }
+        } else {
+            arrange(operation.name(), operands, out)?
+        };
+        let types = [operands[0].ty, operands[operands.len() - 1].ty];
+        let key = OneOffKey { operation, types, weak: bits(operands.iter().map(Arg::is_weak)), layout };
+        let compiled = self.cached(&Key::OneOff(key), || key.program())?;
+        let limits = Limits { timeout: self.0.settings.timeout, cancel: None };
+        let named = |error: Error| Error::new(error.kind(), format!("{}: {error}", operation.name()));
+        runtime::launch(&self.0, &compiled, args, limits, None).map_err(named)
+    }
+}
+
+macro_rules! operations {
+    (
+        binary { $($binary:ident($a:ident, $b:ident) => $of_two:expr;)* }
+        unary { $($unary:ident($x:ident) => $of_one:expr;)* }
+    ) => {
+        #[derive(Clone, Copy, PartialEq, Eq)]
+        #[allow(non_camel_case_types, reason = "each is named as its method is")]
+        enum Operation {
+            $($binary,)*
+            $($unary,)*
+        }
+
+        impl Operation {
+            fn name(self) -> &'static str {
+                [$(stringify!($binary),)* $(stringify!($unary),)*][self as usize]
+            }
+
+            fn apply(self, first: &Tensor, second: &Tensor) -> Tensor {
+                match (self, first, second) {
+                    $((Operation::$binary, $a, $b) => $of_two,)*
+                    $((Operation::$unary, $x, _) => $of_one,)*
+                }
+            }
+        }
+
+        /// One-off operations. Each computes what the same operation on a [`Tensor`] does, with its broadcasting and
+        /// its result type, which `out` must have. A Rust scalar is weak. Once an operation has run on some types,
+        /// it allocates nothing for new lengths, and takes one lock.
+        ///
+        /// ```
+        /// use lanevm::{Arg, Vm};
+        ///
+        /// let (vm, mut out) = (Vm::new(), [0.0_f32; 4]);
+        /// vm.add(Arg::shaped(&[1.0_f32, 2.0, 3.0, 4.0], [2, 2]), &[10.0_f32, 20.0], &mut out)?;
+        /// assert_eq!(out, [11.0, 22.0, 13.0, 24.0]);
+        /// # Ok::<(), lanevm::Error>(())
+        /// ```
+        impl Vm {
+            $(
+                #[doc = concat!("Writes `", stringify!($of_two), "` to `out`.")]
+                #[inline]
+                pub fn $binary<'a>(
+                    &self,
+                    $a: impl Into<Arg<'a>>,
+                    $b: impl Into<Arg<'a>>,
+                    out: impl Into<Arg<'a>>,
+                ) -> Result<()> {
+                    self.one_off(Operation::$binary, &mut [$a.into(), $b.into(), out.into()])
+                }
+            )*
+            $(
+                #[doc = concat!("Writes `", stringify!($of_one), "` to `out`.")]
+                #[inline]
+                pub fn $unary<'a>(&self, $x: impl Into<Arg<'a>>, out: impl Into<Arg<'a>>) -> Result<()> {
+                    self.one_off(Operation::$unary, &mut [$x.into(), out.into()])
+                }
+            )*
+        }
+    };
+}
+
+operations! {
+    binary {
+        add(a, b) => a + b;
+        sub(a, b) => a - b;
+        mul(a, b) => a * b;
+        div(a, b) => a / b;
+        min(a, b) => a.minimum(b);
+        max(a, b) => a.maximum(b);
+        pow(a, b) => a.pow(b);
+    }
+    unary {
+        neg(a) => -a;
+        abs(a) => a.abs();
+        sqrt(a) => a.sqrt();
+        rsqrt(a) => a.rsqrt();
+        exp(a) => a.exp();
+        log(a) => a.log();
+        sin(a) => a.sin();
+        cos(a) => a.cos();
+        tanh(a) => a.tanh();
+        erf(a) => a.erf();
+        relu(a) => a.relu();
+        sigmoid(a) => a.sigmoid();
+        gelu(a) => a.gelu();
+        silu(a) => a.silu();
+    }
+}

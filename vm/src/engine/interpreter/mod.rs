@@ -1,23 +1,48 @@
 //! The interpreter: it runs each instruction over a block of lanes.
+//!
+//! [`translate`] turns a plan into a tree of [`steps`], once. Each step has its operands and its element loop already
+//! chosen, and acts on a [`Worker`](worker::Worker): one thread's scalars, blocks of lanes and mask.
+
+mod kernels;
+mod mask;
+mod steps;
+mod translate;
+mod worker;
 
 use crate::runtime::{Frame, Needs, Stop};
 use lanevm_isa::analysis::{Machine, Plan};
+use worker::Routine;
 
 pub(super) const MACHINE: Machine = Machine { lanes: 256, scatter_cost: 8.0, lane_share: 0.03 };
 
-pub(crate) struct Code {}
+/// The lanes in a block of a loop that declares locals. Each lane has a copy of them, so more would cost memory.
+const PRIVATE_LANES: usize = 64;
+
+pub(crate) struct Code {
+    main: Routine,
+    /// The most that `main` or any threaded loop in it needs.
+    scratch_bytes: usize,
+}
 
 impl Code {
-    pub fn new(_plan: &Plan) -> Code {
-        Code {}
+    pub fn new(plan: &Plan) -> Code {
+        let (main, scratch_bytes) = translate::program(plan);
+        Code { main, scratch_bytes }
     }
 
+    #[inline]
     pub fn needs(&self) -> Needs {
-        Needs { scratch_bytes: 0, private_lanes: 64, instruction_ns: 3.0, lane_granule: 64 }
+        Needs {
+            scratch_bytes: self.scratch_bytes,
+            private_lanes: PRIVATE_LANES,
+            instruction_ns: 2.0,
+            lane_granule: 256,
+        }
     }
 
     /// The frame must have been made for this code's plan and [needs](Self::needs).
-    pub unsafe fn run(&self, _frame: &Frame) -> Result<(), Stop> {
-        Err(Stop::Interrupted)
+    pub unsafe fn run(&self, frame: &Frame) -> Result<(), Stop> {
+        // SAFETY: the caller's promise is passed on.
+        unsafe { self.main.run(frame, None) }
     }
 }

@@ -1,0 +1,36 @@
+//! What each step does when it runs. Every function here makes one from operands that are already resolved.
+
+pub(super) mod compute;
+pub(super) mod control;
+pub(super) mod fold;
+pub(super) mod memory;
+
+use super::mask::{GROUP, Mask, pack};
+use super::worker::{Block, Input, Word, Worker};
+
+/// An `i64` for each lane.
+#[derive(Clone, Copy)]
+pub(super) enum Integers {
+    /// `base + lane * stride`, wrapping.
+    Linear {
+        base: Word,
+        stride: Word,
+    },
+    Block(Block),
+}
+
+/// The active lanes in which the `bool` operand `condition` is `wanted`.
+#[inline]
+fn lanes_where(worker: &Worker, condition: Input, wanted: bool) -> Mask {
+    let mut lanes = worker.active;
+    match condition {
+        Input::Word(word) if (worker.get(word) != 0) == wanted => {}
+        Input::Word(_) => lanes = Mask::first(0),
+        Input::Block(block) => {
+            let (groups, flip) = (worker.lanes::<[u8; GROUP]>(block), if wanted { 0 } else { u32::MAX });
+            // SAFETY: a block is valid over the active groups.
+            lanes.retain(|group| pack(unsafe { &*groups.wrapping_add(group) }) ^ flip);
+        }
+    }
+    lanes
+}

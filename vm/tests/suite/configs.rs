@@ -1,0 +1,43 @@
+//! The engines and thread counts that every test runs on.
+
+use lanevm::{Engine, Vm, VmBuilder};
+use std::time::Duration;
+
+pub const THREADS: [usize; 3] = [1, 2, 5];
+
+/// Turns an engine's endless loop into a failure that names the program.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+/// Each engine's name and settings. `LANEVM_ENGINE=NAME` keeps only one.
+pub fn engines() -> Vec<(&'static str, VmBuilder)> {
+    let mut engines = vec![("interpreter", Vm::builder().engine(Engine::Interpreter))];
+    let cranelift = Vm::builder().engine(Engine::Cranelift);
+    if cfg!(feature = "jit") && cranelift.clone().build().is_ok() {
+        engines.extend([("cranelift", cranelift.clone()), ("scalar", cranelift.max_vector_bits(0))]);
+    }
+    if let Ok(wanted) = std::env::var("LANEVM_ENGINE") {
+        engines.retain(|(name, _)| *name == wanted);
+        assert!(!engines.is_empty(), "this build has no engine named `{wanted}`");
+    }
+    engines
+}
+
+pub struct Config {
+    pub name: String,
+    pub vm: Vm,
+}
+
+/// A fresh VM for each engine and thread count, with its settings changed by `adjust`.
+pub fn configs_with(adjust: impl Fn(VmBuilder) -> VmBuilder) -> Vec<Config> {
+    let each = |(engine, builder): (&str, VmBuilder)| {
+        THREADS.map(|threads| Config {
+            name: format!("{engine} on {threads} thread(s)"),
+            vm: adjust(builder.clone().threads(threads)).build().unwrap(),
+        })
+    };
+    engines().into_iter().flat_map(each).collect()
+}
+
+pub fn configs() -> Vec<Config> {
+    configs_with(|builder| builder.timeout(PATIENCE))
+}

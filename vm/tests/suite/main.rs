@@ -1,0 +1,13 @@
+//! One suite for every engine: each program is judged by a naive evaluator, and runs on every configuration.
+
+mod case;
+mod configs;
+mod corpus;
+mod files;
+mod generator;
+mod instructions;
+mod oracle;
+mod random;
+mod samples;
+mod shrink;
+mod values;

@@ -53,3 +53,7 @@ fn from_graph(error: GraphError) -> Error {
     };
     Error::new(kind, error.to_string())
 }
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/tensors.md")]
+struct Manual;

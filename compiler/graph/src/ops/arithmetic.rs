@@ -163,7 +163,12 @@ impl Tensor {
         let x = self.strong();
         match (x.dtype(), decimals) {
             (Some(dtype), 0..) if Type::from(dtype).is_integer() => x,
-            (Some(dtype), ..0) => ((x / scale).rint() * scale).astype(dtype),
+            // Through `i64`, so that a small integer that is rounded out of its range wraps.
+            (Some(dtype), ..0) if Type::from(dtype).is_integer() => {
+                let wide = if dtype == DType::U64 { dtype } else { DType::I64 };
+                ((x / scale).rint() * scale).astype(wide).astype(dtype)
+            }
+            (_, ..0) => (x / scale).rint() * scale,
             (_, 0) => x.rint(),
             _ => (x * scale).rint() / scale,
         }

@@ -70,6 +70,10 @@ impl Binary {
 
     /// Python's operator, whose result is weak if both operands are.
     pub fn operator(self, a: &Tensor, b: &Tensor) -> Tensor {
+        // NumPy's `**` calls `square` here, which gives `bool` another type than `power` does.
+        if self == Binary::Power && !is_weak(a) && matches!(b.value, Ok(Value::Integer(2))) {
+            return a.square();
+        }
         if !is_weak(a) || !is_weak(b) {
             return self.function(a, b);
         }

@@ -1,7 +1,8 @@
 //! The programs of typical expressions. `INSTA_UPDATE=always cargo test` refreshes them.
 
 use lanevm_graph::{Dim, Tensor, parse, weak_input};
-use lanevm_isa::{DType, Type, text};
+use lanevm_isa::analysis::{Machine, Plan};
+use lanevm_isa::{DType, Program, Type, text};
 
 /// A name, the inputs, and an expression. An input without brackets is a weak number.
 const CASES: &[(&str, &str, &str)] = &[
@@ -41,10 +42,26 @@ fn input(text: &str) -> (&str, Tensor) {
     (name, Tensor::input(name, dtype(ty), dims))
 }
 
+fn programs() -> impl Iterator<Item = (&'static str, &'static str, Program)> {
+    CASES.iter().map(|&(name, inputs, expression)| {
+        (name, expression, super::lower(&parse(expression, inputs.split(' ').map(input)).unwrap()))
+    })
+}
+
 #[test]
 fn typical_expressions() {
-    for &(name, inputs, expression) in CASES {
-        let program = super::lower(&parse(expression, inputs.split(' ').map(input)).unwrap());
+    for (name, expression, program) in programs() {
         insta::assert_snapshot!(name, text::print(&program), expression);
+    }
+}
+
+#[test]
+fn no_buffer_that_grows_with_the_data_is_cleared() {
+    for (name, _, program) in programs() {
+        let plan = Plan::hopeful(&program, &Machine { lanes: 4, scatter_cost: 4.0, lane_share: 0.25 });
+        for (buffer, layout) in plan.code.buffers.iter().zip(&plan.layouts) {
+            let fixed = buffer.shape.iter().all(|size| size.constant().is_some());
+            assert!(fixed || !layout.clear, "{name}: `{}` is cleared", buffer.name);
+        }
     }
 }

@@ -32,9 +32,14 @@ mod compiled;
 mod data;
 mod engine;
 mod error;
+#[cfg(feature = "npy")]
+pub mod files;
 mod kernel;
+#[cfg(doctest)]
+mod manual;
 mod outputs;
 mod program;
+mod report;
 mod runtime;
 mod signature;
 mod tensor;
@@ -51,5 +56,6 @@ pub use lanevm_graph::{Axes, Dim, Tensor};
 pub use lanevm_isa::DType;
 pub use outputs::Outputs;
 pub use program::Program;
+pub use report::Report;
 pub use signature::{Parameter, Role};
 pub use vm::{Vm, VmBuilder};

@@ -3,9 +3,12 @@
 mod arg;
 mod array;
 mod block;
+mod cast;
+mod display;
 mod element;
 #[cfg(feature = "ndarray")]
 mod ndarray;
+mod parse;
 
 pub(crate) use arg::Source;
 pub use arg::{Arg, Args};
@@ -13,3 +16,5 @@ pub use array::Array;
 pub(crate) use array::element_count;
 pub(crate) use block::Block;
 pub use element::Element;
+#[cfg(feature = "npy")]
+pub(crate) use parse::MAX_AXES;

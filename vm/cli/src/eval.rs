@@ -1,0 +1,88 @@
+//! `lanevm eval`: compiles an expression for the types and shapes that its arguments have.
+
+use crate::inputs::{Inputs, Value};
+use crate::options::{RunOptions, StageName};
+use crate::{launch, output};
+use anyhow::{Context, Result};
+use lanevm::{Arg, Array, DType, Program, Role};
+use std::collections::HashSet;
+use std::ffi::OsString;
+use std::time::Instant;
+
+struct Operand {
+    name: String,
+    array: Array,
+    /// Whether it is a bare number, which adapts to the other operand's type as a Python number does.
+    weak: bool,
+    /// Whether it was given as `NAME=VALUE`.
+    named: bool,
+}
+
+impl Operand {
+    fn arg(&self) -> Result<Arg<'_>> {
+        let Operand { name, array, .. } = self;
+        Ok(match array.dtype() {
+            _ if !self.weak => Arg::named(name, array),
+            DType::Bool => Arg::named(name, array.as_slice::<bool>()?[0]),
+            DType::I64 => Arg::named(name, array.as_slice::<i64>()?[0]),
+            DType::U64 => Arg::named(name, array.as_slice::<u64>()?[0]),
+            _ => Arg::named(name, array.as_slice::<f64>()?[0]),
+        })
+    }
+}
+
+pub fn eval(expression: &str, arguments: &[OsString], options: &RunOptions) -> Result<()> {
+    let vm = options.vm()?;
+    let operands = read(expression, Inputs::parse(arguments)?)?;
+    let args = operands.iter().map(Operand::arg).collect::<Result<Vec<_>>>()?;
+    let start = Instant::now();
+    let kernel = vm.compile_expression(expression, args)?;
+    let compile_time = start.elapsed();
+
+    let taken = kernel.program().signature().iter().filter(|parameter| parameter.role() != Role::Out);
+    let taken: HashSet<&str> = taken.map(|parameter| parameter.name()).collect();
+    let (used, unused): (Vec<_>, Vec<_>) = operands.into_iter().partition(|operand| taken.contains(&*operand.name));
+    match options.emit {
+        Some(StageName::Asm) => {
+            let program = unused.iter().filter(|operand| operand.named).try_fold(kernel.program().clone(), declare)?;
+            output::print(program.to_string().trim_end())
+        }
+        Some(stage) => output::print(kernel.listing(stage.into())?.trim_end()),
+        None => {
+            let arrays = used.into_iter().map(|operand| (operand.name, operand.array)).collect();
+            launch::launch(&vm, &kernel, arrays, compile_time, options)
+        }
+    }
+}
+
+fn read(expression: &str, mut inputs: Inputs) -> Result<Vec<Operand>> {
+    let words: HashSet<&str> = expression.split(|c: char| !c.is_alphanumeric() && c != '_').collect();
+    let named = inputs.names().map(|name| (name.to_owned(), true));
+    let mut names: Vec<_> = named.chain(inputs.offered().map(|name| (name.to_owned(), false))).collect();
+    let mut seen = HashSet::new();
+    names.retain(|(name, _)| seen.insert(name.clone()));
+    let operands = names.into_iter().map(|(name, named)| {
+        let value = if named || words.contains(&*name) { inputs.read(&name)? } else { None };
+        let (array, weak) = match value {
+            Some(Value::Text(text)) => {
+                let array: Array = text.parse().with_context(|| format!("`{name}`"))?;
+                let is_number = array.shape().is_empty();
+                (array, is_number)
+            }
+            Some(Value::Stored { array, .. }) => (array, false),
+            // The array stays unread. The compiler needs only its name, to propose it for a misspelling.
+            None => (Array::zeros(DType::Bool, [])?, false),
+        };
+        Ok(Operand { name, array, weak, named })
+    });
+    operands.collect()
+}
+
+/// `program` with an argument that it does not use, so that `lanevm run` takes the arguments that `eval` took.
+fn declare(program: Program, Operand { name, array, .. }: &Operand) -> Result<Program> {
+    let declaration = format!("\n.in `{}` {}{:?}\n\n", name.replace('`', "``"), array.dtype(), array.shape());
+    let declared = Program::parse(&program.to_string().replacen("\n\n", &declaration, 1)).ok();
+    declared.with_context(|| {
+        format!("the expression does not use `{name}`, and its assembly cannot declare it; leave it out")
+    })
+}

@@ -1,0 +1,113 @@
+//! Runs a kernel as often as asked, times it, and delivers the results.
+
+use crate::options::RunOptions;
+use crate::output;
+use anyhow::Result;
+use lanevm::{Arg, Array, ErrorKind, Kernel, Outputs, Parameter, Role, Vm, files};
+use serde::Serialize;
+use std::time::{Duration, Instant};
+
+/// The version of the `--stats` format. New fields do not change it.
+const STATS_VERSION: u32 = 1;
+
+#[derive(Serialize)]
+struct Stats {
+    version: u32,
+    engine: String,
+    threads: usize,
+    runs: usize,
+    compile_ns: u128,
+    min_ns: u128,
+    median_ns: u128,
+    instructions: usize,
+    loop_nests: usize,
+    workspace_bytes: usize,
+}
+
+type Named = Vec<(String, Array)>;
+
+pub fn launch(vm: &Vm, kernel: &Kernel, arrays: Named, compile_time: Duration, options: &RunOptions) -> Result<()> {
+    let program = kernel.program();
+    let results = || program.signature().iter().filter(|parameter| matches!(parameter.role(), Role::Out | Role::InOut));
+    if let Some(path) = &options.output {
+        files::check_save(path, &results().map(|result| (result.name(), result.dtype())).collect::<Vec<_>>())?;
+    }
+
+    let (updated, fixed) = arrays.into_iter().partition(|(name, _)| results().any(|result| result.name() == name));
+    let mut runner = Runner { kernel, fixed, updated, outputs: Vec::new(), times: Vec::new(), workspace_bytes: 0 };
+    runner.repeat(options.repeat)?;
+
+    if let Some(path) = &options.stats {
+        let times = &mut runner.times;
+        times.sort_unstable();
+        let stats = Stats {
+            version: STATS_VERSION,
+            engine: kernel.engine().to_string(),
+            threads: vm.threads(),
+            runs: times.len(),
+            compile_ns: compile_time.as_nanos(),
+            min_ns: times[0].as_nanos(),
+            median_ns: (times[(times.len() - 1) / 2] + times[times.len() / 2]).as_nanos() / 2,
+            instructions: program.instruction_count(),
+            loop_nests: program.loop_nest_count(),
+            workspace_bytes: runner.workspace_bytes,
+        };
+        files::replace(path, (serde_json::to_string_pretty(&stats)? + "\n").as_bytes())?;
+    }
+
+    let find = |name| runner.updated.iter().chain(&runner.outputs).find(|named| named.0 == name);
+    let results = results().filter_map(|result| find(result.name())).map(|(name, array)| (name.as_str(), array));
+    output::deliver(&results.collect::<Vec<_>>(), options.output.as_deref())
+}
+
+struct Runner<'a> {
+    kernel: &'a Kernel,
+    /// The arguments that the kernel only reads.
+    fixed: Named,
+    /// The `.inout` buffers.
+    updated: Named,
+    /// The `.out` buffers of the last run, which the next one writes into.
+    outputs: Named,
+    times: Vec<Duration>,
+    workspace_bytes: usize,
+}
+
+impl Runner<'_> {
+    fn repeat(&mut self, runs: u32) -> Result<()> {
+        let originals = if runs > 1 { self.updated.clone() } else { Vec::new() };
+        self.run_allocating()?;
+        let mut reuses_outputs = true;
+        for _ in 1..runs {
+            self.updated.clone_from(&originals);
+            if reuses_outputs {
+                match self.run() {
+                    Ok(_) => continue,
+                    // An output that `TRIM` has shortened is too small to run into. Nothing has been written.
+                    Err(error) if error.kind() == ErrorKind::Shape => reuses_outputs = false,
+                    Err(error) => return Err(error.into()),
+                }
+            }
+            self.run_allocating()?;
+        }
+        Ok(())
+    }
+
+    fn run_allocating(&mut self) -> lanevm::Result<()> {
+        self.outputs.clear();
+        let mut allocated = self.run()?;
+        let names = self.kernel.program().signature().iter().map(Parameter::name);
+        self.outputs.extend(names.filter_map(|name| Some((name.to_owned(), allocated.take(name)?))));
+        Ok(())
+    }
+
+    fn run(&mut self) -> lanevm::Result<Outputs> {
+        let read = self.fixed.iter().map(|(name, array)| Arg::named(name, array));
+        let written = self.updated.iter_mut().chain(&mut self.outputs).map(|(name, array)| Arg::named(name, array));
+        let mut args: Vec<Arg> = read.chain(written).collect();
+        let start = Instant::now();
+        let outputs = self.kernel.run(&mut args)?;
+        self.times.push(start.elapsed());
+        self.workspace_bytes = outputs.workspace_bytes();
+        Ok(outputs)
+    }
+}

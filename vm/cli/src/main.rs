@@ -1,0 +1,45 @@
+//! The `lanevm` command. `docs/cli.md` is its reference.
+
+#![forbid(unsafe_code)]
+
+mod eval;
+mod inputs;
+mod launch;
+mod options;
+mod output;
+mod run;
+mod source;
+
+use anyhow::{Result, ensure};
+use options::Command;
+use std::io::Write;
+use std::process::ExitCode;
+
+fn main() -> ExitCode {
+    match execute(options::parse()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            // If standard error is closed, the status is all that can be reported.
+            _ = writeln!(std::io::stderr(), "error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn execute(command: Command) -> Result<()> {
+    match command {
+        Command::Eval { expression, inputs, options } => eval::eval(&expression, &inputs, &options),
+        Command::Run { file, inputs, options } => run::run(&file, &inputs, &options),
+        Command::Check { file, json, engine } => {
+            let program = source::read(&file)?;
+            let report = lanevm::Vm::builder().engine(engine.in_this_build()?).build()?.load(&program)?.report();
+            if json { output::print(serde_json::to_string_pretty(&report)?) } else { output::print(report) }
+        }
+        Command::Asm { file, output } => {
+            let is_text = source::has_extension(&output, "lasm");
+            ensure!(!is_text, "{} is a name for assembly text; name the bytecode .lbc", output.display());
+            Ok(lanevm::files::replace(output, &source::read(&file)?.to_bytes())?)
+        }
+        Command::Disasm { file } => output::print(source::read(&file)?.to_string().trim_end()),
+    }
+}

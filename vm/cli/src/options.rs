@@ -1,0 +1,178 @@
+//! The commands and their options.
+
+use anyhow::{Result, bail};
+use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum, value_parser};
+use lanevm::{Engine, Stage, Vm};
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
+
+const VALUES: &str = "\
+A VALUE is a number, a list such as [[1,2],[3,4]], an .npy file, or FILE:KEY for one array of an .npz file.
+A file without NAME= binds its arrays by their own names; that of an .npy file is the file's stem.";
+
+/// Runs tensor expressions and numeric kernels as vectorised, threaded native code.
+#[derive(Parser)]
+#[command(name = "lanevm", version)]
+struct CommandLine {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Compile a tensor expression and run it
+    #[command(after_help = VALUES)]
+    Eval {
+        /// Python's syntax with NumPy's names, such as "2*x + sin(y)" or "m = mean(x); d = x - m"
+        #[arg(value_name = "EXPR", allow_hyphen_values = true)]
+        expression: String,
+        /// The values of its names
+        #[arg(value_name = "NAME=VALUE")]
+        inputs: Vec<OsString>,
+        #[command(flatten)]
+        options: RunOptions,
+    },
+    /// Run a program
+    #[command(after_help = VALUES)]
+    Run {
+        /// Assembly text (.lasm) or bytecode (.lbc)
+        file: PathBuf,
+        /// The program's arguments
+        #[arg(value_name = "NAME=VALUE")]
+        inputs: Vec<OsString>,
+        #[command(flatten)]
+        options: RunOptions,
+    },
+    /// Verify a program; print its signature, and how each loop and access will run, and why
+    Check {
+        /// Assembly text (.lasm) or bytecode (.lbc)
+        file: PathBuf,
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+        /// The engine to report on
+        #[arg(long, value_enum, default_value_t)]
+        engine: EngineName,
+    },
+    /// Assemble a program into self-contained bytecode
+    Asm {
+        /// Assembly text (.lasm)
+        file: PathBuf,
+        /// Where the bytecode goes
+        #[arg(short, long, value_name = "FILE.lbc")]
+        output: PathBuf,
+    },
+    /// Print bytecode as text that assembles to the same bytes
+    Disasm {
+        /// Bytecode (.lbc)
+        file: PathBuf,
+    },
+}
+
+#[derive(Args)]
+pub struct RunOptions {
+    /// Write the results to a file instead of printing them: .npy for one, .npz for all
+    #[arg(short, long, value_name = "FILE")]
+    pub output: Option<PathBuf>,
+    /// Convert a file's elements to the type that the program declares
+    #[arg(long)]
+    pub cast: bool,
+    /// What runs the program; `auto` takes the fastest at hand
+    #[arg(long, value_enum, default_value_t)]
+    engine: EngineName,
+    /// The most threads to use [default: the cores that affinity and quota allow]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
+    threads: Option<u32>,
+    /// Print this stage of compilation instead of running
+    #[arg(long, value_enum, value_name = "STAGE")]
+    pub emit: Option<StageName>,
+    /// Run N times, each on the original inputs
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u32).range(1..))]
+    pub repeat: u32,
+    /// Write times and sizes to a JSON file
+    #[arg(long, value_name = "FILE")]
+    pub stats: Option<PathBuf>,
+    /// Stop a run that takes longer than this
+    #[arg(long, value_name = "SECONDS", value_parser = seconds, allow_negative_numbers = true)]
+    timeout: Option<Duration>,
+    /// The most memory for a run's outputs and scratch, such as 500MB or 2GiB [default: half of the machine's]
+    #[arg(long, value_name = "SIZE", value_parser = bytes)]
+    memory_limit: Option<usize>,
+}
+
+impl RunOptions {
+    pub fn vm(&self) -> Result<Vm> {
+        let mut builder = Vm::builder().engine(self.engine.in_this_build()?);
+        if let Some(threads) = self.threads {
+            builder = builder.threads(threads as usize);
+        }
+        if let Some(timeout) = self.timeout {
+            builder = builder.timeout(timeout);
+        }
+        if let Some(bytes) = self.memory_limit {
+            builder = builder.memory_limit(bytes);
+        }
+        Ok(builder.build()?)
+    }
+}
+
+#[derive(Clone, Copy, Default, ValueEnum)]
+pub enum EngineName {
+    #[default]
+    Auto,
+    Interpreter,
+    Cranelift,
+    Wide,
+}
+
+impl EngineName {
+    pub fn in_this_build(self) -> Result<Engine> {
+        Ok(match self {
+            EngineName::Auto => Engine::Auto,
+            EngineName::Interpreter => Engine::Interpreter,
+            EngineName::Cranelift => Engine::Cranelift,
+            EngineName::Wide => bail!("this build has no wide engine; `--engine auto` takes the fastest that it has"),
+        })
+    }
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum StageName {
+    Asm,
+    Clif,
+    Native,
+}
+
+impl From<StageName> for Stage {
+    fn from(name: StageName) -> Stage {
+        [Stage::Asm, Stage::Clif, Stage::Native][name as usize]
+    }
+}
+
+fn seconds(text: &str) -> Result<Duration, &'static str> {
+    let duration = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    duration.filter(|duration| !duration.is_zero()).ok_or("expected a positive number of seconds, such as 0.5")
+}
+
+fn bytes(text: &str) -> Result<usize, &'static str> {
+    let bytes = parse_size::parse_size(text).ok().and_then(|bytes| bytes.try_into().ok());
+    bytes.ok_or("expected a number of bytes, with or without a unit, such as 500MB or 2GiB")
+}
+
+/// The command that this process was given. Bad usage ends the process with status 2.
+pub fn parse() -> Command {
+    let command = CommandLine::parse().command;
+    if matches!(&command, Command::Eval { expression, .. } if is_like_an_option(expression)) {
+        // Without leave to start with a hyphen it is reported as an unknown option, unless it follows `--`.
+        let strict = |eval: clap::Command| eval.mut_args(|arg| arg.allow_hyphen_values(false));
+        CommandLine::command().mut_subcommand("eval", strict).get_matches();
+    }
+    command
+}
+
+/// Whether `--word` or `--word=value` was more likely meant than a double negation.
+fn is_like_an_option(expression: &str) -> bool {
+    let word = expression.strip_prefix("--").and_then(|rest| rest.split('=').next()).unwrap_or_default();
+    word.len() > 1 && word.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'-')
+}

@@ -1,0 +1,66 @@
+//! Engines, limits and pipes.
+
+use crate::Scratch;
+
+const MANDELBROT: &str = "run vm/examples/programs/mandelbrot.lasm";
+
+#[test]
+fn engines_and_thread_counts_write_the_same_file() {
+    let scratch = Scratch::new();
+    scratch.run(&format!("{MANDELBROT} size=100 -o auto.npy"));
+    for options in ["--engine interpreter --threads 1", "--engine interpreter --threads 5", "--threads 2 --repeat 2"] {
+        scratch.run(&format!("{MANDELBROT} size=100 -o other.npy {options}"));
+        assert_eq!(scratch.read("auto.npy"), scratch.read("other.npy"), "{options}");
+    }
+}
+
+#[test]
+fn only_a_native_engine_has_native_stages() {
+    let scratch = Scratch::new();
+    for command in [MANDELBROT, "eval 'x + 1' x=[1]"] {
+        for stage in ["clif", "native"] {
+            scratch.fails(&format!("{command} --emit {stage} --engine interpreter"), "no native code");
+            let native = format!("{command} --emit {stage} --engine cranelift");
+            if cfg!(feature = "jit") {
+                assert!(scratch.run(&native).lines().count() > 5);
+            } else {
+                scratch.fails(&native, "this build has no cranelift engine");
+            }
+        }
+    }
+}
+
+#[test]
+fn limits_stop_a_run() {
+    let scratch = Scratch::new();
+    let endless = format!("{MANDELBROT} size=64 limit=1000000000000");
+    scratch.fails(&format!("{endless} --timeout 0.05"), "timeout of 50ms");
+    scratch.fails(&format!("{MANDELBROT} --memory-limit 100kB"), "limit");
+    scratch.fails(&format!("{MANDELBROT} size=10000000"), "limit");
+    scratch.fails(&format!("{endless} -o absent/count.npy"), "there is no directory absent");
+}
+
+#[test]
+fn a_closed_pipe_ends_quietly() {
+    let scratch = Scratch::new();
+    for arguments in ["eval 'a = 1; b = 2'", "check vm/examples/programs/blur.lasm"] {
+        let (reader, writer) = std::io::pipe().unwrap();
+        drop(reader);
+        let output = scratch.command(arguments).stdout(writer).output().unwrap();
+        assert_eq!((output.status.code(), &output.stderr[..]), (Some(0), &b""[..]));
+    }
+}
+
+#[cfg(unix)]
+#[test]
+fn files_may_be_pipes() {
+    use std::io::Write;
+    use std::process::Stdio;
+
+    let scratch = Scratch::new();
+    let mut command = scratch.command("eval 'sum(x)' x=/dev/stdin --stats /dev/stdout");
+    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    child.stdin.take().unwrap().write_all(&scratch.read("numpy/vector.npy")).unwrap();
+    let printed = String::from_utf8(child.wait_with_output().unwrap().stdout).unwrap();
+    assert!(printed.contains("\"median_ns\"") && printed.ends_with("}\n10\n"), "{printed}");
+}

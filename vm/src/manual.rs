@@ -1,0 +1,4 @@
+//! The pages of the manual whose Rust examples run as doctests.
+
+#[doc = include_str!("../../docs/tutorial.md")]
+struct Tutorial;

@@ -136,7 +136,9 @@ fn has_letter_after_dot(text: &str) -> bool {
 impl Bundle {
     fn open(argument: &OsStr) -> Result<Bundle> {
         let Ok(Source::File { path, key }) = Source::of(argument) else {
-            bail!("`{}` is neither NAME=VALUE nor an existing file", argument.display());
+            let hint =
+                if argument.contains("]") || argument.contains(",") { "; quote a list that has spaces" } else { "" };
+            bail!("`{}` is neither NAME=VALUE nor an existing file{hint}", argument.display());
         };
         let reader = Reader::open(&path)?;
         let names = match key {

@@ -82,7 +82,7 @@ pub struct RunOptions {
     #[arg(long, value_enum, default_value_t)]
     engine: EngineName,
     /// The most threads to use [default: the cores that affinity and quota allow]
-    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=1024))]
     threads: Option<u32>,
     /// Print this stage of compilation instead of running
     #[arg(long, value_enum, value_name = "STAGE")]

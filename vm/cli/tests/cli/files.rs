@@ -47,7 +47,7 @@ fn run_takes_the_assembly_and_the_arguments_of_eval() {
         ("m = mean(x, axis=0); d = x - m", "x=[[1,2],[4,8],[0,1]]"),
         ("where(p, u1 + k, 7)", "p=True k=3 numpy/types.npz"),
         ("x + 1", "x=[[1],[2]] unused=[[1.5]] spare=-2"),
-        ("x = x * 2", "x=18446744073709551615"),
+        ("x = x * 2; y = u", "x=[1] u=18446744073709551615"),
         ("sum(x)", "x=[]"),
     ] {
         scratch.write("emitted.lasm", scratch.run(&format!("eval '{expression}' {arguments} --emit asm")));
@@ -85,7 +85,9 @@ fn a_source_that_is_no_program_says_what_it_is() {
         (&scratch.read("numpy/vector.npy"), "it holds data, not a program"),
     ] {
         scratch.write("source", content);
-        ["run", "check", "disasm"].map(|command| scratch.fails(&format!("{command} source"), cause));
+        for command in ["run", "check", "disasm"] {
+            scratch.fails(&format!("{command} source"), cause);
+        }
     }
     scratch.fails("run absent.lasm", "cannot read absent.lasm: ");
     scratch.fails("eval x x=absent.npy", "cannot read absent.npy: ");

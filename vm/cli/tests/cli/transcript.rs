@@ -25,7 +25,8 @@ pub fn replay(path: &Path) -> usize {
         }
         if line == "```lasm" {
             let block: Vec<&str> = lines.clone().take_while(|line| *line != "```").collect();
-            if let Some(name) = block.iter().find_map(|line| line.strip_prefix(".program ")?.split_whitespace().next()) {
+            if let Some(name) = block.iter().find_map(|line| line.strip_prefix(".program ")?.split_whitespace().next())
+            {
                 scratch.write(&format!("{name}.lasm"), block.join("\n"));
             }
         }
@@ -70,6 +71,7 @@ fn execute(scratch: &Scratch, arguments: &str) -> String {
     }
     match redirected {
         Some((_, file)) => scratch.write(file, stdout),
+        None if arguments.contains("--engine") => return stdout,
         // Pages show the default build.
         None => return stdout.replace(&format!("on the {DEFAULT_ENGINE} engine"), "on the cranelift engine"),
     }

@@ -2,3 +2,6 @@
 
 #[doc = include_str!("../../docs/tutorial.md")]
 struct Tutorial;
+
+#[doc = include_str!("../../docs/tensors.md")]
+struct Tensors;

@@ -53,7 +53,3 @@ fn from_graph(error: GraphError) -> Error {
     };
     Error::new(kind, error.to_string())
 }
-
-#[cfg(doctest)]
-#[doc = include_str!("../../../docs/tensors.md")]
-struct Manual;

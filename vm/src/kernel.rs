@@ -90,7 +90,7 @@ impl Kernel {
     pub fn listing(&self, stage: Stage) -> Result<String> {
         match stage {
             Stage::Asm => Ok(self.program().to_string()),
-            _ => self.compiled.hopeful.code.listing(&self.vm.0.backend, &self.compiled.hopeful.plan, stage),
+            _ => self.vm.0.backend.listing(&self.compiled.hopeful, stage),
         }
     }
 }

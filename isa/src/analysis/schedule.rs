@@ -127,7 +127,7 @@ impl Scheduler<'_> {
     }
 
     /// The loops perfectly nested in this one, such that any box of iterations can run alone.
-    fn split_levels<'l>(&self, mut id: StmtId, mut looped: &'l Loop) -> Vec<(StmtId, Trips)> {
+    fn split_levels(&self, mut id: StmtId, mut looped: &Loop) -> Vec<(StmtId, Trips)> {
         let mut written = FxHashSet::default();
         walk(&looped.body, &mut |stmt| match (&stmt.kind, stmt.access()) {
             (StmtKind::Load { .. }, _) | (_, None) => {}

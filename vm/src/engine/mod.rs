@@ -1,12 +1,13 @@
-//! The engines, and the choice between them.
+//! The engines.
 
+mod backend;
 mod interpreter;
+#[cfg(feature = "jit")]
+mod native;
 
-use crate::Result;
-use crate::compiled::Variant;
-use crate::error::fail;
+pub(crate) use backend::Backend;
+
 use crate::runtime::{Frame, Needs, Stop};
-use lanevm_isa::analysis::{Machine, Plan};
 use std::fmt;
 
 /// What runs a program. Every engine gives the same bits and the same errors.
@@ -41,37 +42,19 @@ pub enum Stage {
     Native,
 }
 
-/// A VM's means of compiling.
-pub(crate) struct Backend {}
-
-impl Backend {
-    pub fn auto(_max_vector_bits: u32) -> Backend {
-        Backend {}
-    }
-
-    pub fn new(engine: Engine, max_vector_bits: u32) -> Result<Backend> {
-        if engine == Engine::Cranelift {
-            fail!(Unsupported, "this build has no cranelift engine: it was made without the `jit` feature");
-        }
-        Ok(Backend::auto(max_vector_bits))
-    }
-
-    pub fn compile(&self, plan: impl Fn(&Machine) -> Plan) -> Result<Variant> {
-        let plan = plan(&interpreter::MACHINE);
-        let code = Code::Interpreted(interpreter::Code::new(&plan));
-        Ok(Variant::new(plan, code))
-    }
-}
-
 /// A plan, as one engine runs it.
 pub(crate) enum Code {
     Interpreted(interpreter::Code),
+    #[cfg(feature = "jit")]
+    Native(Engine, native::Code),
 }
 
 impl Code {
     pub fn engine(&self) -> Engine {
         match self {
             Code::Interpreted(_) => Engine::Interpreter,
+            #[cfg(feature = "jit")]
+            Code::Native(engine, _) => *engine,
         }
     }
 
@@ -79,6 +62,8 @@ impl Code {
     pub fn needs(&self) -> Needs {
         match self {
             Code::Interpreted(code) => code.needs(),
+            #[cfg(feature = "jit")]
+            Code::Native(_, code) => code.needs(),
         }
     }
 
@@ -88,10 +73,9 @@ impl Code {
         match self {
             // SAFETY: the caller's promise is passed on.
             Code::Interpreted(code) => unsafe { code.run(frame) },
+            #[cfg(feature = "jit")]
+            // SAFETY: as above.
+            Code::Native(_, code) => unsafe { code.run(frame) },
         }
-    }
-
-    pub fn listing(&self, _backend: &Backend, _plan: &Plan, _stage: Stage) -> Result<String> {
-        fail!(Unsupported, "the interpreter makes no native code; only the assembly can be listed")
     }
 }

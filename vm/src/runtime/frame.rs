@@ -71,6 +71,13 @@ impl<'a> Frame<'a> {
         self.workspace.words.set(reg, bits);
     }
 
+    /// Where [`word`](Self::word) is, for native code.
+    #[cfg(feature = "jit")]
+    #[inline]
+    pub fn word_address(&self, reg: Reg) -> *mut u64 {
+        self.workspace.words.0[reg.0 as usize].as_ptr()
+    }
+
     /// The value of a subscript or bound whose registers are in the frame.
     #[inline]
     pub fn index(&self, index: &Index) -> i64 {

@@ -26,7 +26,7 @@ pub(super) struct Place {
 
 /// The registers outside threaded loops, as [bits](Scalar::bits). They are atomic so that workers can read them.
 #[derive(Default)]
-pub(super) struct Words(Vec<AtomicU64>);
+pub(super) struct Words(pub Vec<AtomicU64>);
 
 impl Words {
     #[inline]

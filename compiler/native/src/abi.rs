@@ -1,0 +1,70 @@
+//! How the VM calls a compiled function.
+//!
+//! A function takes one pointer, its *context*. Port `n` is the word `n + 1` words below that pointer, and is filled by
+//! the caller. From the pointer up is the function's scratch memory, which starts with a [`FaultRecord`]. A function
+//! names no register, buffer or statement itself, so loops of one structure share their code.
+
+use lanevm_isa::{Buf, Reg, StmtId};
+
+/// The most lanes that run at once in a loop that has `.local` buffers of its own.
+pub const PRIVATE_LANES: usize = 16;
+
+/// From one reduction's partial result to the next, at [`Port::Partials`].
+pub const PARTIAL_BYTES: usize = lanevm_isa::analysis::FOLD_SLOTS * 8;
+
+/// A word that a function needs from its caller.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Port {
+    /// The bits of a register.
+    Value(Reg),
+    /// The address of the word that holds a register's bits between functions.
+    Word(Reg),
+    /// The address of a root buffer, for this worker.
+    Base(Buf),
+    /// The first iteration to run at this level of a threaded nest.
+    Start(u8),
+    /// The iteration to stop before at this level.
+    End(u8),
+    /// Where a threaded loop leaves its partial results.
+    Partials,
+    /// The address of one of the two bytes that are nonzero when the function should stop.
+    StopFlag(u8),
+    /// The fewest iterations of this threaded loop that are worth handing to the [`Port::Launcher`].
+    LeastSplit(StmtId),
+    /// The address of a [`Launcher`].
+    Launcher,
+    /// The launcher's first argument.
+    LauncherData,
+    /// The launcher's second argument, which stands for this threaded loop.
+    Nested(StmtId),
+}
+
+/// Runs a threaded loop that stands inside a function, given [`Port::LauncherData`], [`Port::Nested`] and the number of
+/// iterations. The registers that the loop uses are in their words, before and after. Returns 0 unless the loop fails.
+pub type Launcher = unsafe extern "C" fn(data: u64, nested: u64, trips: u64) -> u64;
+
+/// What a function returns.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u32)]
+pub enum Status {
+    /// It ran to its end.
+    Done,
+    /// It saw a stop flag.
+    Interrupted,
+    /// It met the fault in its [`FaultRecord`].
+    Fault,
+    /// The launcher failed.
+    NestedFailed,
+}
+
+/// The first fault that a function has met.
+#[derive(Clone, Copy, Debug)]
+#[repr(C)]
+pub struct FaultRecord {
+    /// A position in [`Unit::sites`](crate::Unit::sites).
+    pub site: u64,
+    /// The subscript or length that is out of range.
+    pub value: i64,
+    /// The set of lanes below the one at fault, which still run since they may fail first.
+    pub alive: u64,
+}

@@ -1,0 +1,228 @@
+//! The ISA's basic instructions in terms of the IR's, simplified where that is exact.
+
+use super::{Builder, Inst, Prim, Ty, Value};
+use lanevm_isa::{Form, Op, Scalar, Type, meaning};
+use smallvec::SmallVec;
+
+/// Writes a shorthand for each of these instructions.
+macro_rules! shorthands {
+    ($($name:ident $op:ident),*) => {$(
+        pub fn $name(&mut self, a: Value, b: Value) -> Value {
+            self.compute(Op::$op, &[a, b])
+        }
+    )*};
+}
+
+impl Builder {
+    shorthands!(add Add, sub Sub, mul Mul, and And, or Or, xor Xor, ne Ne, lt Lt);
+
+    pub fn not(&mut self, a: Value) -> Value {
+        self.compute(Op::Not, &[a])
+    }
+
+    /// `op` with a literal second source, cut to the width of the first.
+    pub fn with(&mut self, op: Op, a: Value, literal: i64) -> Value {
+        let b = self.constant(self.ty(a), literal as u64);
+        self.compute(op, &[a, b])
+    }
+
+    pub fn prim(&mut self, prim: Prim, ty: Ty, sources: &[Value]) -> Value {
+        self.pure(Inst::Apply(prim, sources.into()), ty)
+    }
+
+    /// The sources of `value`, if it is `op`.
+    pub fn sources_of(&self, op: Op, value: Value) -> Option<SmallVec<[Value; 3]>> {
+        match self.inst(value) {
+            Inst::Apply(prim, sources) if *prim == Prim::Isa(op) => Some(sources.clone()),
+            _ => None,
+        }
+    }
+
+    /// `a < b`, with both taken as unsigned.
+    pub fn below(&mut self, a: Value, b: Value) -> Value {
+        let mask = self.ty(a).mask();
+        match (self.as_constant(a), self.as_constant(b)) {
+            (Some(a), Some(b)) => self.constant(mask, (a.bits() < b.bits()).into()),
+            _ if a == b => self.constant(mask, 0),
+            _ => self.prim(Prim::Below, mask, &[a, b]),
+        }
+    }
+
+    /// The scalar `value` in every lane of `ty`.
+    pub fn splat(&mut self, value: Value, ty: Ty) -> Value {
+        match self.as_constant(value) {
+            Some(constant) => self.constant(ty, constant.bits()),
+            None if ty.lanes == 1 => value,
+            None => self.pure(Inst::Splat(value), ty),
+        }
+    }
+
+    /// The scalar that all lanes of `value` hold, if that is known.
+    pub(super) fn unsplat(&mut self, value: Value) -> Option<Value> {
+        match *self.inst(value) {
+            Inst::Splat(scalar) => Some(scalar),
+            Inst::Const(bits) => Some(self.constant(self.ty(value).with_lanes(1), bits)),
+            _ => None,
+        }
+    }
+
+    /// The set of a mask's true lanes.
+    pub fn bits(&mut self, mask: Value) -> Value {
+        match self.as_word(mask) {
+            Some(truth) => self.word(truth * self.ty(mask).all_lanes()),
+            None if self.ty(mask).lanes == 1 => self.convert(mask, Type::I64),
+            None => self.pure(Inst::Bits(mask), Ty::WORD),
+        }
+    }
+
+    pub fn any(&mut self, mask: Value) -> Value {
+        let scalar = if self.ty(mask).lanes == 1 { Some(mask) } else { self.unsplat(mask) };
+        scalar.unwrap_or_else(|| self.pure(Inst::Any(mask), Ty::scalar(Type::Bool)))
+    }
+
+    /// Folds all lanes into one by halves: each with the one half the lanes on, and so on down.
+    pub fn fold_lanes(&mut self, op: Op, mut value: Value) -> Value {
+        while self.ty(value).lanes > 1 {
+            let half = self.ty(value).with_lanes(self.ty(value).lanes / 2);
+            let halves = [false, true].map(|upper| self.pure(Inst::Half { of: value, upper }, half));
+            value = self.compute(op, &halves);
+        }
+        value
+    }
+
+    /// Any basic instruction but a conversion or a float `REM`. The sources have equal lanes.
+    pub fn compute(&mut self, op: Op, sources: &[Value]) -> Value {
+        let (a, b) = (sources[0], sources[sources.len() - 1]);
+        let ty = self.ty(b);
+        if let Some(constants) = sources.iter().map(|&v| self.as_constant(v)).collect::<Option<SmallVec<[_; 3]>>>() {
+            let result = if op.info().form == Form::Compare { ty.mask() } else { ty };
+            return self.constant(result, meaning::evaluate(op, result.elem, &constants).bits());
+        }
+        let (float, compares) = (ty.elem.is_float(), op.info().form == Form::Compare);
+        match op {
+            Op::Mov => a,
+            Op::Sel => self.select(a, sources[1], b),
+            Op::Add | Op::Mul | Op::And | Op::Or | Op::Xor | Op::Min | Op::Max => self.commutative(op, a, b),
+            Op::Sub if self.as_constant(b).is_some_and(|b| b.bits() == 0) => a,
+            Op::Not if let Some(inner) = self.sources_of(Op::Not, a) => inner[0],
+            Op::Abs if ty.elem.is_unsigned() => a,
+            Op::Fma if !float => {
+                let product = self.mul(a, sources[1]);
+                self.add(product, b)
+            }
+            Op::Div if !float => self.divide(a, b),
+            Op::Rem => self.remainder(a, b),
+            Op::Shl | Op::Shr => self.shift(op, a, b),
+            Op::Mulhi => self.multiply_high(a, b),
+            Op::Copysign => {
+                let sign = ty.elem.signed().limits().map_or(0, |limits| limits.0 as i64);
+                let [a, b] = [a, b].map(|value| self.bitcast(value, ty.elem.signed()));
+                let (magnitude, sign) = (self.with(Op::And, a, !sign), self.with(Op::And, b, sign));
+                let joined = self.or(magnitude, sign);
+                self.bitcast(joined, ty.elem)
+            }
+            _ if compares && ty.elem == Type::Bool => {
+                let bytes = [a, b].map(|value| self.convert(value, Type::U8));
+                self.compute(op, &bytes)
+            }
+            Op::Gt => self.compute(Op::Lt, &[b, a]),
+            Op::Ge => self.compute(Op::Le, &[b, a]),
+            _ => self.prim(Prim::Isa(op), if compares { ty.mask() } else { ty }, sources),
+        }
+    }
+
+    fn commutative(&mut self, op: Op, a: Value, b: Value) -> Value {
+        let (a, b) = if self.as_constant(a).is_some() { (b, a) } else { (a, b) };
+        let ty = self.ty(a);
+        let b = self.resize(b, ty);
+        let constant = self.as_constant(b);
+        let identity = lanevm_isa::RedOp::ALL.iter().find(|red| red.op() == op).map(|red| red.identity(ty.elem));
+        let power = constant.filter(|c| ty.elem.is_integer() && c.bits().is_power_of_two()).map(|c| c.bits().ilog2());
+        match op {
+            _ if constant == identity => a,
+            Op::And | Op::Or | Op::Min | Op::Max if a == b => a,
+            Op::And | Op::Mul if !ty.elem.is_float() && constant.is_some_and(|c| c.bits() == 0) => b,
+            Op::Mul if let Some(power) = power => self.with(Op::Shl, a, power.into()),
+            Op::Min | Op::Max if ty.elem.is_float() => self.extreme(op, a, b, constant),
+            _ => self.prim(Prim::Isa(op), ty, &[a, b]),
+        }
+    }
+
+    /// Float `MIN` or `MAX`. `constant` is the value of `b`, if that is known.
+    fn extreme(&mut self, op: Op, a: Value, b: Value, constant: Option<Scalar>) -> Value {
+        let ty = self.ty(a);
+        let one_sided = if op == Op::Min { Prim::Lesser } else { Prim::Greater };
+        if let Some(constant) = constant.map(Scalar::to_f64).filter(|constant| !constant.is_nan()) {
+            // On a tie the one-sided form gives `a`, which is wrong only if `b` is the zero that should win.
+            if constant != 0.0 || constant.is_sign_negative() != (op == Op::Min) {
+                return self.prim(one_sided, ty, &[b, a]);
+            }
+            let b_wins = self.compute(if op == Op::Min { Op::Ge } else { Op::Le }, &[a, b]);
+            return self.select(b_wins, b, a);
+        }
+        // The two one-sided results agree unless the sources are zeros or one is NaN.
+        let [left, right] = [[a, b], [b, a]].map(|sources| {
+            let result = self.prim(one_sided, ty, &sources);
+            self.bitcast(result, ty.elem.signed())
+        });
+        let mut merged = self.or(left, right);
+        if op == Op::Max {
+            let differing = self.xor(left, right);
+            let sign = self.with(Op::And, differing, 1 << (ty.elem.bits() - 1));
+            merged = self.xor(merged, sign);
+        }
+        self.bitcast(merged, ty.elem)
+    }
+
+    pub fn select(&mut self, condition: Value, a: Value, b: Value) -> Value {
+        let ty = self.ty(a);
+        let b = self.resize(b, ty);
+        if let Some(truth) = self.as_word(condition).or((a == b).then_some(1)) {
+            return if truth == 1 { a } else { b };
+        } else if let Some(inner) = self.sources_of(Op::Not, condition) {
+            return self.select(inner[0], b, a);
+        }
+        match self.sources_of(Op::Lt, condition).filter(|_| ty.elem.is_float()).as_deref() {
+            Some(compared) if compared == [a, b] => self.prim(Prim::Lesser, ty, &[a, b]),
+            Some(compared) if compared == [b, a] => self.prim(Prim::Greater, ty, &[a, b]),
+            _ => {
+                let condition = self.resize(condition, ty.mask());
+                self.prim(Prim::Isa(Op::Sel), ty, &[condition, a, b])
+            }
+        }
+    }
+
+    fn shift(&mut self, op: Op, a: Value, count: Value) -> Value {
+        let ty = self.ty(a);
+        let prim = if op == Op::Shl { Prim::ShiftLeft } else { Prim::ShiftRight };
+        let count = self.unsplat(count).unwrap_or(count);
+        let [width, last] = [0, 1].map(|less| self.constant(self.ty(count), u64::from(ty.elem.bits()) - less));
+        let inside = self.below(count, width);
+        let count = self.select(inside, count, last);
+        let shifted = if self.as_word(count) == Some(0) { a } else { self.prim(prim, ty, &[a, count]) };
+        if op == Op::Shr && ty.elem.is_signed() {
+            return shifted;
+        }
+        let inside = if self.ty(inside).lanes == ty.lanes { inside } else { self.splat(inside, ty.mask()) };
+        let zero = self.constant(ty, 0);
+        self.select(inside, shifted, zero)
+    }
+
+    fn multiply_high(&mut self, a: Value, b: Value) -> Value {
+        let ty = self.ty(a);
+        let double = match ty.elem {
+            Type::I8 => Type::I16,
+            Type::U8 => Type::U16,
+            Type::I16 => Type::I32,
+            Type::U16 => Type::U32,
+            Type::I32 => Type::I64,
+            Type::U32 => Type::U64,
+            _ => return self.prim(Prim::Isa(Op::Mulhi), ty, &[a, b]),
+        };
+        let [a, b] = [a, b].map(|value| self.convert(value, double));
+        let product = self.mul(a, b);
+        let product = self.bitcast(product, double.unsigned());
+        let high = self.with(Op::Shr, product, ty.elem.bits().into());
+        self.convert(high, ty.elem)
+    }
+}

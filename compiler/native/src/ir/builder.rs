@@ -1,0 +1,277 @@
+//! Builds a function from structured control flow. Each pure instruction is made once, as far out of loops as it can go.
+
+use super::{Address, Block, BlockId, Edge, Exit, Function, Inst, Ty, Value, Values};
+use lanevm_isa::Scalar;
+use rustc_hash::FxHashMap;
+
+/// A region of code whose values are not seen outside it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scope {
+    Branch,
+    /// A branch that is seldom taken. Nothing is hoisted out of it, since that would only crowd the registers.
+    Cold,
+    /// A body that runs at least once.
+    Loop,
+}
+
+struct OpenScope {
+    kind: Scope,
+    /// The block that was being filled when it opened, which dominates it.
+    before: BlockId,
+    shared: Vec<Value>,
+}
+
+/// A branch between [`Builder::begin_if`] and [`Builder::end_if`].
+#[must_use]
+pub struct OpenIf {
+    /// `None` if the condition is constantly true.
+    join: Option<BlockId>,
+}
+
+/// A loop between [`Builder::begin_loop`] and [`Builder::end_loop`].
+#[derive(Clone)]
+#[must_use]
+pub struct OpenLoop {
+    head: BlockId,
+    exit: BlockId,
+    /// The carried values, in this iteration.
+    pub carried: Values,
+}
+
+pub struct Builder {
+    function: Function,
+    current: BlockId,
+    /// The first stands for the whole function.
+    scopes: Vec<OpenScope>,
+    /// By value: its position in `scopes`.
+    depths: Vec<u32>,
+    shared: FxHashMap<(Inst, Ty), Value>,
+}
+
+impl Builder {
+    pub fn new() -> Builder {
+        let whole = OpenScope { kind: Scope::Branch, before: BlockId(0), shared: Vec::new() };
+        let mut builder = Builder {
+            function: Function::default(),
+            current: BlockId(0),
+            scopes: vec![whole],
+            depths: Vec::new(),
+            shared: FxHashMap::default(),
+        };
+        let entry = builder.new_block(&[]);
+        let context = builder.define(Inst::Param, Ty::WORD, 0);
+        builder.function.blocks[0].params.push(context);
+        builder.enter(entry);
+        builder
+    }
+
+    /// The function's one parameter.
+    pub fn context(&self) -> Value {
+        Value(0)
+    }
+
+    pub fn finish(mut self, status: u32) -> Function {
+        self.leave(Exit::Return(status));
+        self.function.prune();
+        self.function
+    }
+
+    pub fn ty(&self, value: Value) -> Ty {
+        self.function.ty(value)
+    }
+
+    pub fn inst(&self, value: Value) -> &Inst {
+        self.function.inst(value)
+    }
+
+    /// Higher for values that change more often.
+    pub fn depth(&self, value: Value) -> u32 {
+        self.depths[value.0 as usize]
+    }
+
+    fn define(&mut self, inst: Inst, ty: Ty, depth: usize) -> Value {
+        self.function.values.push((inst, ty));
+        self.depths.push(depth as u32);
+        Value(self.depths.len() as u32 - 1)
+    }
+
+    /// Appends an instruction that must stay where it is.
+    pub fn effect(&mut self, inst: Inst, ty: Ty) -> Value {
+        let value = self.define(inst, ty, self.scopes.len() - 1);
+        self.function.blocks[self.current.0 as usize].body.push(value);
+        value
+    }
+
+    /// An instruction that may run anywhere that its operands exist.
+    pub fn pure(&mut self, inst: Inst, ty: Ty) -> Value {
+        self.share(inst, ty, |kind| kind != Scope::Cold)
+    }
+
+    /// A load of memory that the function never writes, valid wherever the branches around it are taken.
+    pub fn steady_load(&mut self, from: Address, ty: Ty) -> Value {
+        self.share(Inst::Load { from, lanes: None }, ty, |kind| kind == Scope::Loop)
+    }
+
+    /// Reuses an equal value in scope, or places the instruction before the outermost loop that it can leave.
+    fn share(&mut self, inst: Inst, ty: Ty, may_leave: impl Fn(Scope) -> bool) -> Value {
+        let key = (inst, ty);
+        if let Some(&known) = self.shared.get(&key) {
+            return known;
+        }
+        let value = if matches!(key.0, Inst::Const(_) | Inst::Ramp(_)) {
+            self.define(key.0.clone(), ty, 0)
+        } else {
+            let needed = key.0.operands().iter().map(|&operand| self.depth(operand)).max().unwrap_or(0) as usize;
+            let leavable =
+                (needed + 1..self.scopes.len()).rev().take_while(|&depth| may_leave(self.scopes[depth].kind));
+            let (depth, block) = match leavable.filter(|&depth| self.scopes[depth].kind == Scope::Loop).last() {
+                Some(outermost) => (outermost - 1, self.scopes[outermost].before),
+                None => (self.scopes.len() - 1, self.current),
+            };
+            let value = self.define(key.0.clone(), ty, depth);
+            self.function.blocks[block.0 as usize].body.push(value);
+            self.scopes[depth].shared.push(value);
+            value
+        };
+        self.shared.insert(key, value);
+        value
+    }
+
+    pub fn load(&mut self, from: Address, ty: Ty) -> Value {
+        self.effect(Inst::Load { from, lanes: None }, ty)
+    }
+
+    pub fn store(&mut self, to: Address, value: Value) {
+        self.effect(Inst::Store { to, value, lanes: None }, Ty::WORD);
+    }
+
+    /// `bits`, cut to the element's width, in every lane.
+    pub fn constant(&mut self, ty: Ty, bits: u64) -> Value {
+        self.pure(Inst::Const(Scalar::from_bits(ty.elem, bits).bits()), ty)
+    }
+
+    pub fn word(&mut self, value: i64) -> Value {
+        self.constant(Ty::WORD, value as u64)
+    }
+
+    pub fn as_constant(&self, value: Value) -> Option<Scalar> {
+        let Inst::Const(bits) = *self.inst(value) else { return None };
+        Some(Scalar::from_bits(self.ty(value).elem, bits))
+    }
+
+    pub fn as_word(&self, value: Value) -> Option<i64> {
+        self.as_constant(value).map(|constant| constant.to_i128() as i64)
+    }
+
+    /// A block with a parameter like each of `like`.
+    fn new_block(&mut self, like: &[Value]) -> BlockId {
+        let params = like.iter().map(|&value| self.define(Inst::Param, self.ty(value), 0)).collect();
+        self.function.blocks.push(Block { params, body: Vec::new(), exit: Exit::Return(0), cold: false });
+        BlockId(self.function.blocks.len() as u32 - 1)
+    }
+
+    fn enter(&mut self, id: BlockId) -> Values {
+        self.current = id;
+        self.function.order.push(id);
+        let block = &mut self.function.blocks[id.0 as usize];
+        block.cold = self.scopes.iter().any(|scope| scope.kind == Scope::Cold);
+        block.params.iter().for_each(|param| self.depths[param.0 as usize] = self.scopes.len() as u32 - 1);
+        block.params.clone()
+    }
+
+    fn leave(&mut self, exit: Exit) {
+        self.function.blocks[self.current.0 as usize].exit = exit;
+    }
+
+    fn edge(&self, to: BlockId, args: &[Value]) -> Edge {
+        let params = &self.function.block(to).params;
+        debug_assert!(params.iter().map(|&param| self.ty(param)).eq(args.iter().map(|&arg| self.ty(arg))));
+        Edge { to, args: Values::from_slice(args) }
+    }
+
+    fn open(&mut self, kind: Scope, first: BlockId) -> Values {
+        self.scopes.push(OpenScope { kind, before: self.current, shared: Vec::new() });
+        self.enter(first)
+    }
+
+    fn close(&mut self, next: BlockId) -> Values {
+        for value in self.scopes.pop().map(|scope| scope.shared).unwrap_or_default() {
+            self.shared.remove(&self.function.values[value.0 as usize]);
+        }
+        self.enter(next)
+    }
+
+    /// Starts code that runs if `condition` is true. If not, `end_if` gives `otherwise`.
+    pub fn begin_if(&mut self, condition: Value, kind: Scope, otherwise: &[Value]) -> OpenIf {
+        if self.as_word(condition) == Some(1) {
+            return OpenIf { join: None };
+        }
+        let (then, join) = (self.new_block(&[]), self.new_block(otherwise));
+        self.leave(Exit::Branch(condition, [self.edge(then, &[]), self.edge(join, otherwise)]));
+        self.open(kind, then);
+        OpenIf { join: Some(join) }
+    }
+
+    pub fn end_if(&mut self, open: OpenIf, results: &[Value]) -> Values {
+        let Some(join) = open.join else { return Values::from_slice(results) };
+        self.leave(Exit::Jump(self.edge(join, results)));
+        self.close(join)
+    }
+
+    /// Starts the first of two branches, which both end with values like `like`.
+    pub fn begin_either(&mut self, condition: Value, like: &[Value]) -> (BlockId, OpenIf) {
+        let (then, otherwise, join) = (self.new_block(&[]), self.new_block(&[]), self.new_block(like));
+        self.leave(Exit::Branch(condition, [self.edge(then, &[]), self.edge(otherwise, &[])]));
+        self.open(Scope::Branch, then);
+        (otherwise, OpenIf { join: Some(join) })
+    }
+
+    /// Ends the first of two branches and starts the second.
+    pub fn begin_otherwise(&mut self, (otherwise, open): (BlockId, OpenIf), results: &[Value]) -> OpenIf {
+        let before = self.scopes[self.scopes.len() - 1].before;
+        if let Some(join) = open.join {
+            self.leave(Exit::Jump(self.edge(join, results)));
+        }
+        self.close(otherwise);
+        self.scopes.push(OpenScope { kind: Scope::Branch, before, shared: Vec::new() });
+        open
+    }
+
+    /// Returns `status` if `condition`, which is seldom true, holds. What `before` emits runs first.
+    pub fn return_if(&mut self, condition: Value, status: u32, before: impl FnOnce(&mut Builder)) {
+        if self.as_word(condition) != Some(0) {
+            let (leaving, staying) = (self.new_block(&[]), self.new_block(&[]));
+            self.leave(Exit::Branch(condition, [self.edge(leaving, &[]), self.edge(staying, &[])]));
+            self.open(Scope::Cold, leaving);
+            before(self);
+            self.leave(Exit::Return(status));
+            self.close(staying);
+        }
+    }
+
+    pub fn begin_loop(&mut self, initial: &[Value]) -> OpenLoop {
+        let (head, exit) = (self.new_block(initial), self.new_block(initial));
+        self.leave(Exit::Jump(self.edge(head, initial)));
+        OpenLoop { head, exit, carried: self.open(Scope::Loop, head) }
+    }
+
+    fn jump_if(&mut self, condition: Value, to: BlockId, args: &[Value]) {
+        let staying = self.new_block(&[]);
+        self.leave(Exit::Branch(condition, [self.edge(to, args), self.edge(staying, &[])]));
+        self.enter(staying);
+    }
+
+    pub fn break_if(&mut self, open: &OpenLoop, condition: Value, carried: &[Value]) {
+        self.jump_if(condition, open.exit, carried);
+    }
+
+    pub fn continue_if(&mut self, open: &OpenLoop, condition: Value, carried: &[Value]) {
+        self.jump_if(condition, open.head, carried);
+    }
+
+    /// Repeats with `carried` if `again` is true. Gives the carried values that the loop was left with.
+    pub fn end_loop(&mut self, open: OpenLoop, again: Value, carried: &[Value]) -> Values {
+        self.leave(Exit::Branch(again, [self.edge(open.head, carried), self.edge(open.exit, carried)]));
+        self.close(open.exit)
+    }
+}

@@ -1,0 +1,89 @@
+//! Integer `DIV` and `REM`: rounding down, 0 for a zero divisor, and never a trap.
+
+use super::{Builder, Prim, Value};
+use lanevm_isa::{Op, Scalar, Type};
+
+impl Builder {
+    pub(super) fn divide(&mut self, a: Value, b: Value) -> Value {
+        let ty = self.ty(a);
+        let quotient = match self.as_constant(b).map(Scalar::to_i128) {
+            Some(0) => return b,
+            Some(divisor @ 1..) => return self.divide_by_constant(a, divisor as u64),
+            _ if ty.lanes > 1 && ty.width <= 4 => self.divide_as_floats(a, b),
+            _ => self.divide_in_hardware(a, b),
+        };
+        self.zero_where_zero(b, quotient)
+    }
+
+    pub(super) fn remainder(&mut self, a: Value, b: Value) -> Value {
+        if let Some(divisor) = self.as_constant(b).filter(|b| b.to_i128() > 0 && b.bits().is_power_of_two()) {
+            return self.with(Op::And, a, (divisor.bits() - 1) as i64);
+        }
+        let quotient = self.divide(a, b);
+        let whole = self.mul(quotient, b);
+        let rest = self.sub(a, whole);
+        self.zero_where_zero(b, rest)
+    }
+
+    fn zero_where_zero(&mut self, divisor: Value, result: Value) -> Value {
+        let (is_zero, zero) = (self.with(Op::Eq, divisor, 0), self.constant(self.ty(result), 0));
+        self.select(is_zero, zero, result)
+    }
+
+    fn divide_by_constant(&mut self, a: Value, divisor: u64) -> Value {
+        let elem = self.ty(a).elem;
+        if divisor.is_power_of_two() {
+            return self.with(Op::Shr, a, divisor.ilog2().into());
+        } else if elem.is_signed() {
+            // Complementing a negative dividend, and then the quotient, rounds down.
+            let sign = self.with(Op::Shr, a, i64::from(elem.bits()) - 1);
+            let folded = self.xor(a, sign);
+            let folded = self.bitcast(folded, elem.unsigned());
+            let quotient = self.divide_by_constant(folded, divisor);
+            let quotient = self.bitcast(quotient, elem);
+            return self.xor(quotient, sign);
+        }
+        // Multiply by 2^(width + shift) / divisor, rounded up. That has one bit too many, which the averaging supplies.
+        let shift = divisor.ilog2() + 1;
+        let magic = (((1 << shift) - u128::from(divisor)) << elem.bits()) / u128::from(divisor) + 1;
+        let high = self.with(Op::Mulhi, a, magic as i64);
+        let gap = self.sub(a, high);
+        let half = self.with(Op::Shr, gap, 1);
+        let mean = self.add(high, half);
+        self.with(Op::Shr, mean, i64::from(shift) - 1)
+    }
+
+    /// A float with more than the integers' digits never rounds their quotient across a whole number.
+    fn divide_as_floats(&mut self, a: Value, b: Value) -> Value {
+        let ty = self.ty(a);
+        let (float, digits) = if ty.width == 4 { (Type::F64, 52) } else { (Type::F32, 23) };
+        let sides = [a, b].map(|value| self.convert(value, float));
+        let quotient = self.compute(Op::Div, &sides);
+        let floor = self.compute(Op::Floor, &[quotient]);
+        // Adding this leaves the integer in the low bits, wrapped as the ISA wants of the least one divided by -1.
+        let shifter = self.constant(ty.of(float), Scalar::from_i64(float, 3 << (digits - 1)).bits());
+        let shifted = self.add(floor, shifter);
+        let bits = self.bitcast(shifted, float.signed());
+        self.convert(bits, ty.elem)
+    }
+
+    fn divide_in_hardware(&mut self, a: Value, b: Value) -> Value {
+        let ty = self.ty(a);
+        let one = self.constant(ty, 1);
+        if ty.elem.is_unsigned() {
+            let safe = self.compute(Op::Max, &[b, one]);
+            return self.prim(Prim::Quotient, ty, &[a, safe]);
+        }
+        let (is_zero, negates) = (self.with(Op::Eq, b, 0), self.with(Op::Eq, b, -1));
+        let would_trap = self.or(is_zero, negates);
+        let safe = self.select(would_trap, one, b);
+        let truncated = self.prim(Prim::Quotient, ty, &[a, safe]);
+        let whole = self.mul(truncated, safe);
+        let signs = self.xor(a, safe);
+        let (inexact, negative) = (self.ne(whole, a), self.with(Op::Lt, signs, 0));
+        let rounded_up = self.and(inexact, negative);
+        let (lower, negated) = (self.sub(truncated, one), self.compute(Op::Neg, &[a]));
+        let floor = self.select(rounded_up, lower, truncated);
+        self.select(negates, negated, floor)
+    }
+}

@@ -1,0 +1,248 @@
+//! The vector IR: SSA over blocks with parameters, between the vectoriser and the emitters.
+//!
+//! A value has a number of lanes that owes nothing to the machine. An emitter holds it in as many registers as it
+//! takes, or in the low part of one, so interleaving is merely a wider type. The [`Builder`] has already folded, shared
+//! and hoisted, and has spelled out every instruction whose ISA meaning no machine has. So an emitter only selects
+//! instructions, and none of them traps.
+
+mod arithmetic;
+mod builder;
+mod convert;
+mod divide;
+mod prune;
+
+pub use builder::{Builder, OpenLoop, Scope};
+
+use lanevm_isa::{Op, Type};
+use smallvec::SmallVec;
+
+/// The most lanes in a value.
+pub const MAX_LANES: u8 = 32;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Value(pub u32);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct BlockId(pub u32);
+
+pub type Values = SmallVec<[Value; 4]>;
+
+/// An element type by a power of two of lanes.
+///
+/// One `bool` is a byte that is 0 or 1. Several are a *mask*, whose lanes are all ones or all zeros.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Ty {
+    pub elem: Type,
+    pub lanes: u8,
+    /// Bytes per lane. A mask may have any width.
+    pub width: u8,
+}
+
+impl Ty {
+    /// Addresses, counts and sets of lanes.
+    pub const WORD: Ty = Ty::scalar(Type::I64);
+
+    pub const fn new(elem: Type, lanes: u8) -> Ty {
+        Ty { elem, lanes, width: elem.bytes() as u8 }
+    }
+
+    pub const fn scalar(elem: Type) -> Ty {
+        Ty::new(elem, 1)
+    }
+
+    /// The same lanes, of another element type.
+    pub const fn of(self, elem: Type) -> Ty {
+        Ty::new(elem, self.lanes)
+    }
+
+    /// What comparing two such values gives.
+    pub const fn mask(self) -> Ty {
+        Ty { elem: Type::Bool, lanes: self.lanes, width: if self.lanes == 1 { 1 } else { self.width } }
+    }
+
+    pub const fn with_lanes(self, lanes: u8) -> Ty {
+        if lanes == 1 { Ty::scalar(self.elem) } else { Ty { lanes, ..self } }
+    }
+
+    pub const fn bytes(self) -> usize {
+        self.lanes as usize * self.width as usize
+    }
+
+    /// The set of all its lanes, a bit for each.
+    pub const fn all_lanes(self) -> i64 {
+        (1 << self.lanes) - 1
+    }
+}
+
+/// A lane-wise operation. Unless it says otherwise, its sources have one type.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Prim {
+    /// As in the ISA. The builder leaves only: `ADD SUB MUL NEG ABS AND OR XOR NOT POPCNT CLZ MULHI SEL BITCAST`;
+    /// `SET.EQ .NE .LT .LE`; `MIN MAX` on integers; `DIV FMA SQRT FLOOR CEIL ROUND TRUNC` on floats; and `CVT` between
+    /// integers, between masks, and between a float and any number of 32 or 64 bits.
+    /// The mask of a `SEL` is as wide as its other sources.
+    Isa(Op),
+    /// Floats: `if a < b { a } else { b }`.
+    Lesser,
+    /// Floats: `if a > b { a } else { b }`.
+    Greater,
+    /// `a < b`, with both taken as unsigned.
+    Below,
+    /// Integers, rounding toward zero. It never divides by zero or overflows.
+    Quotient,
+    /// The count is below the width. It may be one value for all lanes.
+    ShiftLeft,
+    /// As `ShiftLeft`, filled with the sign if the type is signed.
+    ShiftRight,
+    /// The number of trailing zero bits.
+    TrailingZeros,
+}
+
+/// Where the lanes of an access lie, from its address.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Spread {
+    Contiguous,
+    /// This many bytes apart.
+    Strided(Value),
+    /// Each at its lane of `offsets`, an integer vector, times `scale` bytes.
+    Indexed {
+        offsets: Value,
+        scale: u8,
+    },
+}
+
+/// `base + (index << shift) + displacement`, and the lanes from there.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Address {
+    pub base: Value,
+    pub index: Option<(Value, u8)>,
+    pub displacement: i32,
+    pub spread: Spread,
+}
+
+impl Address {
+    pub fn at(base: Value, displacement: i32) -> Address {
+        Address { base, index: None, displacement, spread: Spread::Contiguous }
+    }
+
+    fn operands(&self) -> impl Iterator<Item = Value> {
+        let spread = match self.spread {
+            Spread::Contiguous => None,
+            Spread::Strided(value) | Spread::Indexed { offsets: value, .. } => Some(value),
+        };
+        [Some(self.base), self.index.map(|index| index.0), spread].into_iter().flatten()
+    }
+}
+
+/// What defines a value. Constants and parameters stand in no block; an emitter makes a constant where it is used.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Inst {
+    /// A parameter of a block. The entry block has one: the function's context.
+    Param,
+    /// These [bits](lanevm_isa::Scalar::bits) in every lane.
+    Const(u64),
+    /// The lane's number times this.
+    Ramp(i64),
+    /// A scalar in every lane.
+    Splat(Value),
+    Apply(Prim, SmallVec<[Value; 3]>),
+    /// The lower or upper half of the lanes.
+    Half {
+        of: Value,
+        upper: bool,
+    },
+    /// The set of a mask's true lanes, as a word.
+    Bits(Value),
+    /// Whether a mask has any true lane.
+    Any(Value),
+    /// Reads the `lanes` in a set, or all. The others give 0, and their memory is not touched. Never of `bool`.
+    Load {
+        from: Address,
+        lanes: Option<Value>,
+    },
+    /// Writes the `lanes` in a set, or all. It defines no value.
+    Store {
+        to: Address,
+        value: Value,
+        lanes: Option<Value>,
+    },
+    /// Reads a byte that another thread may write.
+    Flag(Value),
+    /// Calls a C function of scalars, the first of these values, on the rest.
+    Call(SmallVec<[Value; 4]>),
+}
+
+impl Inst {
+    pub fn operands(&self) -> Values {
+        match self {
+            Inst::Param | Inst::Const(_) | Inst::Ramp(_) => Values::new(),
+            Inst::Splat(one) | Inst::Half { of: one, .. } | Inst::Bits(one) | Inst::Any(one) | Inst::Flag(one) => {
+                Values::from_slice(&[*one])
+            }
+            Inst::Apply(_, sources) => Values::from_slice(sources),
+            Inst::Call(sources) => sources.clone(),
+            Inst::Load { from, lanes } => from.operands().chain(*lanes).collect(),
+            Inst::Store { to, value, lanes } => to.operands().chain([*value]).chain(*lanes).collect(),
+        }
+    }
+}
+
+/// A jump to a block, with a value for each of its parameters.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Edge {
+    pub to: BlockId,
+    pub args: Values,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Exit {
+    Jump(Edge),
+    /// The first edge if the scalar `bool` is true, else the second.
+    Branch(Value, [Edge; 2]),
+    /// Returns a [status](crate::Status).
+    Return(u32),
+}
+
+impl Exit {
+    pub fn edges(&self) -> &[Edge] {
+        match self {
+            Exit::Jump(edge) => std::slice::from_ref(edge),
+            Exit::Branch(_, edges) => edges,
+            Exit::Return(_) => &[],
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Block {
+    pub params: Values,
+    pub body: Vec<Value>,
+    pub exit: Exit,
+    /// Whether it seldom runs.
+    pub cold: bool,
+}
+
+/// A function of one pointer. Two that are equal compile to the same code.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Function {
+    /// By value.
+    pub values: Vec<(Inst, Ty)>,
+    /// By block.
+    pub blocks: Vec<Block>,
+    /// Each block after those that dominate it, with a loop's blocks together. The first is the entry.
+    pub order: Vec<BlockId>,
+}
+
+impl Function {
+    pub fn inst(&self, value: Value) -> &Inst {
+        &self.values[value.0 as usize].0
+    }
+
+    pub fn ty(&self, value: Value) -> Ty {
+        self.values[value.0 as usize].1
+    }
+
+    pub fn block(&self, id: BlockId) -> &Block {
+        &self.blocks[id.0 as usize]
+    }
+}

@@ -1,0 +1,16 @@
+//! Names compiled functions for Linux's `perf`, if the environment variable `LANEVM_PERF_MAP` is set.
+
+use std::fs::{File, OpenOptions};
+use std::io::Write;
+use std::sync::OnceLock;
+
+/// Adds a line to the map file in which `perf` looks for this process's generated code.
+pub(crate) fn record(start: *const u8, len: usize, name: impl FnOnce() -> String) {
+    static MAP: OnceLock<Option<File>> = OnceLock::new();
+    let open =
+        |_| OpenOptions::new().create(true).append(true).open(format!("/tmp/perf-{}.map", std::process::id())).ok();
+    if let Some(mut map) = MAP.get_or_init(|| std::env::var_os("LANEVM_PERF_MAP").and_then(open)).as_ref() {
+        // A profile without names is no reason to fail a compilation.
+        let _ = map.write_all(format!("{:x} {len:x} {}\n", start.addr(), name()).as_bytes());
+    }
+}

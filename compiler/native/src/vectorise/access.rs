@@ -1,0 +1,109 @@
+//! Loads, stores and `RED`s into buffers, and the clearing of locals.
+
+use super::Vectoriser;
+use super::address::Place;
+use super::check::Bounded;
+use super::value::Val;
+use crate::Port;
+use crate::ir::{Address, Inst, Scope, Spread, Ty, Value};
+use lanevm_isa::{Access, Buf, Op, Operand, RedOp, StmtId, Type};
+
+/// Locals are padded to whole cache lines, and cleared a line at a time.
+const LINE: Ty = Ty::new(Type::I64, 8);
+
+/// A `bool` is a byte in memory.
+fn stored_type(ty: Type) -> Type {
+    if ty == Type::Bool { Type::U8 } else { ty }
+}
+
+impl Vectoriser<'_> {
+    /// Checks an access, and gives its place. Also gives the set of lanes that may touch memory, unless all may.
+    fn reach(&mut self, stmt: StmtId, access: &Access) -> (Place, Option<Value>) {
+        let subscripts: Vec<Val> = access.subscripts.iter().map(|subscript| self.index(subscript)).collect();
+        let (checked, shape) = (self.plan.of_access(stmt).checked, &self.plan.layout(access.buf).shape);
+        let bounded = (0..subscripts.len()).filter(|axis| checked >> axis & 1 == 1).map(|axis| Bounded {
+            axis: axis as u8,
+            subscript: subscripts[axis],
+            size: self.extent(shape[axis]),
+        });
+        let bounded: Vec<Bounded> = bounded.collect();
+        let passed = self.check(stmt, &bounded);
+        let place = self.place(access.buf, &subscripts);
+        // A proof holds for lanes that a mask has turned off, but not for lanes beyond a loop's bounds.
+        let overhangs = self.vector.is_some_and(|vector| vector.overhang) && !place.uniform;
+        (place, passed.or_else(|| overhangs.then(|| self.running())))
+    }
+
+    pub(super) fn load(&mut self, stmt: StmtId, access: &Access) -> Val {
+        let (Place { address, uniform }, lanes) = self.reach(stmt, access);
+        let elem = self.code[access.buf].ty;
+        let ty = Ty::new(stored_type(elem), if uniform { 1 } else { self.lanes() });
+        let steady =
+            self.plan.of_access(stmt).checked == 0 && !self.written.contains(&self.plan.layout(access.buf).root);
+        let stored = match lanes {
+            None if steady => self.b.steady_load(address, ty),
+            Some(lanes) if uniform => {
+                let (any, zero) = (self.b.with(Op::Ne, lanes, 0), self.b.constant(ty, 0));
+                let open = self.b.begin_if(any, Scope::Branch, &[zero]);
+                let loaded = self.b.load(address, ty);
+                self.b.end_if(open, &[loaded])[0]
+            }
+            lanes => self.b.effect(Inst::Load { from: address, lanes }, ty),
+        };
+        let value = self.b.convert(stored, elem);
+        self.classify(value)
+    }
+
+    /// `STG`, or with an operator `RED`.
+    pub(super) fn store(&mut self, stmt: StmtId, access: &Access, reduction: Option<RedOp>, value: Operand) {
+        let (place, lanes) = self.reach(stmt, access);
+        let (value, elem) = (self.operand(value), self.code[access.buf].ty);
+        let value = self.spread(value);
+        let value = self.b.convert(value, stored_type(elem));
+        let combine = |this: &mut Self, to: Address, lanes: Option<Value>, value: Value| {
+            let Some(op) = reduction else { return value };
+            let before = this.b.effect(Inst::Load { from: to, lanes }, this.b.ty(value));
+            let before = this.b.convert(before, elem);
+            let before = this.b.convert(before, stored_type(elem));
+            this.b.compute(op.op(), &[before, value])
+        };
+        let to = place.address;
+        if self.lanes() > 1 && (place.uniform || self.plan.of_access(stmt).shared) {
+            let lanes = lanes.unwrap_or_else(|| self.running());
+            self.for_each_element(place, lanes, value, |this, to, value| {
+                let value = combine(this, to, None, value);
+                this.b.store(to, value);
+            });
+        } else if let (Some(mask), None, Spread::Contiguous) = (self.mask, lanes, to.spread) {
+            // Lanes are independent whatever their conditions, so a lane that is off may write back what is there.
+            let (value, before) = (combine(self, to, None, value), self.b.load(to, self.b.ty(value)));
+            let blended = self.b.select(mask, value, before);
+            self.b.store(to, blended);
+        } else {
+            let lanes = lanes.or_else(|| self.mask.map(|mask| self.b.bits(mask)));
+            let value = combine(self, to, lanes, value);
+            self.b.effect(Inst::Store { to, value, lanes }, Ty::WORD);
+        }
+    }
+
+    pub(super) fn declare(&mut self, buf: Buf) {
+        let layout = self.plan.layout(buf);
+        if !layout.clear {
+            return;
+        }
+        let mut bytes = self.b.word(self.code[buf].ty.bytes() as i64 * i64::from(self.lanes()));
+        for &extent in &layout.shape {
+            let size = self.extent(extent);
+            bytes = self.b.mul(bytes, size);
+        }
+        let (base, any) = (self.port(Port::Base(buf), Ty::WORD), self.b.with(Op::Ne, bytes, 0));
+        self.only_if(any, &[], |this| {
+            let (start, zeros) = (this.b.word(0), this.b.constant(LINE, 0));
+            let open = this.b.begin_loop(&[start]);
+            this.b.store(Address { index: Some((open.carried[0], 0)), ..Address::at(base, 0) }, zeros);
+            let next = this.b.with(Op::Add, open.carried[0], LINE.bytes() as i64);
+            let again = this.b.below(next, bytes);
+            this.b.end_loop(open, again, &[next]);
+        });
+    }
+}

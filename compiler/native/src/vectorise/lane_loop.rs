@@ -1,0 +1,156 @@
+//! The loop that gets the lanes: a main loop of whole, unmasked vectors, then a tail.
+
+use super::fold::Fold;
+use super::loops::Run;
+use super::shape::Shape;
+use super::value::{Val, Var};
+use super::{Vector, Vectoriser, prepend};
+use crate::ir::{Inst, Scope, Ty, Value};
+use lanevm_isa::analysis::{FOLD_SLOTS, Lanes};
+use lanevm_isa::{Op, Type};
+
+impl<'a> Vectoriser<'a> {
+    /// Runs iterations `from..to`. With `folds`, they lie in one block, whose slots this leaves in the top entries.
+    pub(super) fn lane_loop(&mut self, run: Run<'a>, analysis: &'a Lanes, from: Value, to: Value, folds: &[Fold]) {
+        let shape = self.shape(run, analysis, folds.len());
+        let vector = |lanes, overhang| {
+            let mask = Ty { elem: Type::Bool, lanes, width: shape.width }.mask();
+            Some(Vector { analysis, mask, overhang, can_fail: shape.can_fail && lanes > 1 })
+        };
+        if shape.can_fail {
+            self.revive_lanes();
+        }
+        let mut done = from;
+        self.stage(run, folds, vector(shape.lanes, false), |this, carried| {
+            done = this.main_loop(run, &shape, [from, to], folds, carried);
+        });
+        let whole = self.b.as_word(from).zip(self.b.as_word(to)).map(|(from, to)| to.wrapping_sub(from) as u64);
+        let stride = if folds.is_empty() { shape.lanes.into() } else { FOLD_SLOTS as u64 };
+        if whole.is_some_and(|trips| trips % stride == 0 || (shape.repeatable && trips > stride)) {
+            return;
+        } else if shape.tail_lanes == 1 {
+            self.vector = vector(1, false);
+            self.one_by_one(run, done, to, folds);
+            self.vector = None;
+        } else {
+            self.stage(run, folds, vector(shape.tail_lanes, true), |this, carried| {
+                this.masked_tail(run, [done, to], folds, carried);
+            });
+        }
+    }
+
+    /// Emits a loop with these lanes. Each lane folds the reductions that need no order into a value of its own.
+    fn stage(
+        &mut self,
+        run: Run<'a>,
+        folds: &[Fold],
+        vector: Option<Vector<'a>>,
+        emit: impl FnOnce(&mut Self, Vec<Var>),
+    ) {
+        let mut unordered = self.plan.of_loop(run.stmt.id).reductions.clone();
+        unordered.retain(|(reg, _)| folds.iter().all(|fold| fold.reg != *reg));
+        let before: Vec<Value> = unordered.iter().map(|&(reg, _)| self.read(Var::Reg(reg))).collect();
+        self.vector = vector;
+        for &(reg, op) in &unordered {
+            let identity = self.identity(op, self.carried_type(reg));
+            self.write(Var::Reg(reg), identity);
+        }
+        emit(self, unordered.iter().map(|&(reg, _)| Var::Reg(reg)).collect());
+        for (&(reg, op), before) in unordered.iter().zip(before) {
+            let lanes = self.read(Var::Reg(reg));
+            let total = self.b.fold_lanes(op.op(), lanes);
+            let result = self.b.compute(op.op(), &[before, total]);
+            self.write(Var::Reg(reg), result);
+        }
+        self.vector = None;
+    }
+
+    /// The iteration numbers of the lanes, from `first`.
+    fn lane_numbers(&mut self, first: Value) -> Val {
+        Val::Linear { base: first, stride: self.b.word(1) }
+    }
+
+    /// Returns the first iteration that is left for the tail.
+    fn main_loop(
+        &mut self,
+        run: Run<'a>,
+        shape: &Shape,
+        [from, to]: [Value; 2],
+        folds: &[Fold],
+        mut carried: Vec<Var>,
+    ) -> Value {
+        // The slots of a fold stay in registers, so one pass covers them all.
+        let copies = if folds.is_empty() { 1 } else { FOLD_SLOTS as u8 / shape.lanes };
+        let stride = i64::from(copies * shape.lanes);
+        for (fold, copy) in folds.iter().flat_map(|fold| (0..copies).map(move |copy| (fold, copy))) {
+            let identity = self.identity(fold.op, fold.slot.with_lanes(shape.lanes));
+            self.write(Var::Slots(fold.reg, copy), identity);
+            carried.push(Var::Slots(fold.reg, copy));
+        }
+        let (count, fewer) = (self.b.sub(to, from), self.b.word(stride - 1));
+        let (enough, initial) = (self.b.below(fewer, count), prepend(from, &self.gather(&carried)));
+        let guard = self.b.begin_if(enough, Scope::Branch, &initial);
+        let (limit, last) = (self.b.sub(to, fewer), self.b.with(Op::Sub, to, stride));
+        let open = self.b.begin_loop(&initial);
+        self.scatter(&carried, &open.carried[1..]);
+        for copy in 0..copies {
+            let first = self.b.with(Op::Add, open.carried[0], (copy * shape.lanes).into());
+            let numbers = self.lane_numbers(first);
+            self.folded_iteration(run, numbers, folds, |this, fold, value| {
+                let slots = this.read(Var::Slots(fold.reg, copy));
+                let slots = this.b.compute(fold.op.op(), &[slots, value]);
+                this.write(Var::Slots(fold.reg, copy), slots);
+            });
+            self.stop_if_a_lane_failed();
+        }
+        let next = self.b.with(Op::Add, open.carried[0], stride);
+        self.poll(run, next, stride as u64);
+        let (again, values) = (self.b.below(next, limit), prepend(next, &self.gather(&carried)));
+        let results = if shape.repeatable {
+            self.b.continue_if(&open, again, &values);
+            let some_left = self.b.ne(next, to);
+            self.b.end_loop(open, some_left, &[last]);
+            prepend(to, &[])
+        } else {
+            self.b.end_loop(open, again, &values)
+        };
+        let results = self.b.end_if(guard, &results);
+        self.scatter(&carried, &results[1..]);
+        for (fold, copy) in folds.iter().flat_map(|fold| (0..copies).map(move |copy| (fold, copy))) {
+            let slots = self.read(Var::Slots(fold.reg, copy));
+            self.b.store(fold.at(usize::from(copy) * self.b.ty(slots).bytes()), slots);
+        }
+        results[0]
+    }
+
+    fn masked_tail(&mut self, run: Run<'a>, [from, to]: [Value; 2], folds: &[Fold], carried: Vec<Var>) {
+        let (any, mask) = (self.b.below(from, to), self.vector_type(Type::Bool));
+        self.only_if(any, &carried, |this| {
+            let initial = prepend(from, &this.gather(&carried));
+            let open = this.b.begin_loop(&initial);
+            let first = open.carried[0];
+            this.scatter(&carried, &open.carried[1..]);
+            // Fewer iterations are left than the main loop takes at once, so the count fits any lane.
+            let (left, counts) = (this.b.sub(to, first), Ty::new(width_type(mask), mask.lanes));
+            let narrow = this.b.convert(left, counts.elem);
+            let (numbers, limits) = (this.b.pure(Inst::Ramp(1), counts), this.b.splat(narrow, counts));
+            let running = this.b.lt(numbers, limits);
+            this.mask = Some(running);
+            let numbers = this.lane_numbers(first);
+            this.folded_iteration(run, numbers, folds, |this, fold, value| this.fold_into_slot(fold, first, value));
+            this.stop_if_a_lane_failed();
+            this.mask = None;
+            let changed = this.gather(&carried).into_iter().zip(&open.carried[1..]);
+            let kept: Vec<Value> = changed.map(|(now, &before)| this.b.select(running, now, before)).collect();
+            let (next, again) =
+                (this.b.with(Op::Add, first, mask.lanes.into()), this.b.with(Op::Gt, left, mask.lanes.into()));
+            let last = this.b.end_loop(open, again, &prepend(next, &kept));
+            this.scatter(&carried, &last[1..]);
+        });
+    }
+}
+
+/// The signed integer that is as wide as a lane of `mask`.
+fn width_type(mask: Ty) -> Type {
+    [Type::I8, Type::I16, Type::I32, Type::I64][mask.width.ilog2() as usize]
+}

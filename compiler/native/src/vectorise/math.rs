@@ -1,0 +1,81 @@
+//! Instructions that are more than a few of the IR's: recipes, and the rare cases that call out of the kernel.
+
+use super::Vectoriser;
+use crate::ir::{Address, Inst, Scope, Ty, Value, Values};
+use lanevm_isa::math::{self, Step, StepKind};
+use lanevm_isa::{Op, Type, meaning};
+
+extern "C" fn float_remainder(a: f64, b: f64) -> f64 {
+    meaning::float_remainder(a, b)
+}
+
+impl Vectoriser<'_> {
+    /// Any instruction of the ISA, on sources with equal lanes.
+    pub(super) fn instruction(&mut self, op: Op, to: Type, sources: &[Value]) -> Value {
+        match op {
+            Op::Cvt => self.b.convert(sources[0], to),
+            Op::Bitcast => self.b.bitcast(sources[0], to),
+            Op::Rem if to.is_float() => {
+                let every_lane = self.b.constant(self.b.ty(sources[0]).mask(), 1);
+                self.call_where(every_lane, float_remainder as *const (), sources, sources[0])
+            }
+            _ if op.is_math() => self.recipe(op, to, sources),
+            _ => self.b.compute(op, sources),
+        }
+    }
+
+    fn recipe(&mut self, op: Op, ty: Type, sources: &[Value]) -> Value {
+        let like = self.b.ty(sources[0]);
+        let mut values: Vec<Value> = Vec::new();
+        for Step { ty, kind } in math::recipe(op, ty).steps() {
+            values.push(match *kind {
+                StepKind::Source(position) => sources[position],
+                StepKind::Literal(value) => self.b.constant(like.of(*ty), value.bits()),
+                StepKind::Compute(op, ref steps) => {
+                    let sources: Values = steps.iter().map(|&step| values[step]).collect();
+                    self.instruction(op, *ty, &sources)
+                }
+                StepKind::Rare { when, function, argument, usual } => {
+                    self.call_where(values[when], function as *const (), &[values[argument]], values[usual])
+                }
+            });
+        }
+        values[values.len() - 1]
+    }
+
+    /// `usual`, but in each lane of `mask` the result of `function`, which takes and gives `f64`.
+    fn call_where(&mut self, mask: Value, function: *const (), arguments: &[Value], usual: Value) -> Value {
+        let (ty, any) = (self.b.ty(usual), self.b.any(mask));
+        if self.b.as_word(any) == Some(0) {
+            return usual;
+        }
+        let open = self.b.begin_if(any, Scope::Cold, &[usual]);
+        let vectors = super::prepend(usual, arguments);
+        let sizes: Vec<usize> = vectors.iter().map(|&vector| self.b.ty(vector).bytes()).collect();
+        let result = self.with_scratch(&sizes, |this, places| {
+            places.iter().zip(&vectors).for_each(|(&place, &vector)| this.b.store(place, vector));
+            let lanes = this.b.bits(mask);
+            this.for_each_lane(lanes, |this, lane| {
+                let mut call = Values::from_slice(&[this.b.word(function as i64)]);
+                for (&place, &argument) in places[1..].iter().zip(arguments) {
+                    let scalar = this.load_lane(place, this.b.ty(argument), lane);
+                    call.push(this.b.convert(scalar, Type::F64));
+                }
+                let result = this.b.effect(Inst::Call(call), Ty::scalar(Type::F64));
+                let result = this.b.convert(result, ty.elem);
+                this.b.store(lane_of(places[0], ty, lane), result);
+            });
+            this.b.load(places[0], ty)
+        });
+        self.b.end_if(open, &[result])[0]
+    }
+
+    /// One lane of a vector of type `ty` that has been stored at `place`.
+    pub(super) fn load_lane(&mut self, place: Address, ty: Ty, lane: Value) -> Value {
+        self.b.load(lane_of(place, ty, lane), ty.with_lanes(1))
+    }
+}
+
+fn lane_of(place: Address, ty: Ty, lane: Value) -> Address {
+    Address { index: Some((lane, ty.width.ilog2() as u8)), ..place }
+}

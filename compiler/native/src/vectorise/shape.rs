@@ -1,0 +1,126 @@
+//! Chooses how many lanes a lane loop runs at once, and how it finishes.
+
+use super::Vectoriser;
+use super::loops::Run;
+use crate::PRIVATE_LANES;
+use crate::ir::MAX_LANES;
+use lanevm_isa::analysis::{FOLD_SLOTS, Lanes, statement_cost};
+use lanevm_isa::{Reg, Stmt, StmtKind, Target, Type};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+/// Registers that a math instruction's recipe needs beyond its sources.
+const MATH_TEMPORARIES: usize = 4;
+
+/// Past this cost a body has parallelism enough of its own, and interleaving it would only slow compilation.
+const MAX_INTERLEAVED_COST: f32 = 400.0;
+
+/// Past this cost two vectors are interleaved rather than four.
+const MAX_FOURFOLD_COST: f32 = 48.0;
+
+/// From this cost for each access, a masked vector is quicker than the scalar iterations that it replaces.
+const MASKED_TAIL_COST_PER_ACCESS: f32 = 6.0;
+
+pub(super) struct Shape {
+    /// Lanes in the main loop: as many registers' worth as are interleaved.
+    pub lanes: u8,
+    /// Lanes in the loop that finishes: one register's worth under a mask, or 1.
+    pub tail_lanes: u8,
+    /// Bytes in a lane of the widest data, which masks get too.
+    pub width: u8,
+    /// Whether running an iteration twice changes nothing, so that a last vector may overlap the one before.
+    pub repeatable: bool,
+    pub can_fail: bool,
+}
+
+/// The stretch of statements, in text order, over which each varying register is live.
+#[derive(Default)]
+struct Lives {
+    spans: FxHashMap<Reg, [usize; 2]>,
+    /// Where math instructions are.
+    math: Vec<usize>,
+    position: usize,
+}
+
+impl Lives {
+    /// Returns the registers that `block` mentions.
+    fn block(&mut self, block: &[Stmt], counts: &impl Fn(Reg) -> bool) -> Vec<Reg> {
+        let mut mentioned = Vec::new();
+        for stmt in block {
+            self.position += 1;
+            let start = mentioned.len();
+            mentioned.extend(stmt.reads().chain(stmt.written()).filter(|&reg| counts(reg)));
+            for &reg in &mentioned[start..] {
+                self.spans.entry(reg).or_insert([self.position; 2])[1] = self.position;
+            }
+            if matches!(stmt.kind, StmtKind::Compute { op, .. } if op.is_math()) {
+                self.math.push(self.position);
+            }
+            stmt.blocks().for_each(|inner| mentioned.extend(self.block(inner, counts)));
+            for reg in mentioned[start..].iter().filter(|&&reg| stmt.as_loop().is_some() && reg < stmt.first_new) {
+                self.spans.entry(*reg).and_modify(|span| span[1] = self.position + 1);
+            }
+        }
+        mentioned
+    }
+
+    /// The most that are live at once.
+    fn peak(&self) -> usize {
+        let mut changes = vec![0_isize; self.position + 3];
+        let math = self.math.iter().map(|&at| ([at, at + 1], MATH_TEMPORARIES as isize));
+        for ([first, last], weight) in self.spans.values().map(|&span| (span, 1)).chain(math) {
+            changes[first] += weight;
+            changes[last] -= weight;
+        }
+        changes.iter().fold((0, 0), |(live, peak), change| (live + change, peak.max(live + change))).1 as usize
+    }
+}
+
+impl Vectoriser<'_> {
+    pub(super) fn shape(&self, run: Run, analysis: &Lanes, folds: usize) -> Shape {
+        let (code, plan) = (self.code, self.plan.of_loop(run.stmt.id));
+        // An `i64` that is not loaded or stored is most likely a subscript, which needs no vector.
+        let is_data = |reg: Reg| analysis.is_varying(reg) && !matches!(code[reg].ty, Type::Bool | Type::I64);
+        let (mut width, mut cost, mut accesses, mut can_fail, mut private) = (0, 0.0, 0.0, false, false);
+        let (mut read, mut written) = (FxHashSet::default(), FxHashSet::default());
+        run.stmt.walk(&mut |stmt| {
+            cost += statement_cost(code, stmt);
+            width = width.max(stmt.written().filter(|&reg| is_data(reg)).map_or(0, |reg| code[reg].ty.bytes()));
+            can_fail |= matches!(stmt.kind, StmtKind::Assert { .. });
+            private |= matches!(stmt.kind, StmtKind::Declare(_));
+            let Some(access) = stmt.access() else { return };
+            let (root, how) = (self.plan.layout(access.buf).root, self.plan.of_access(stmt.id));
+            can_fail |= how.checked != 0;
+            if how.pattern != lanevm_isa::analysis::Pattern::Uniform {
+                (width, accesses) = (width.max(code[root].ty.bytes()), accesses + 1.0);
+            }
+            if !analysis.is_private(root) {
+                let folds_into = matches!(stmt.kind, StmtKind::Reduce { target: Target::Element(_), .. });
+                let loads = matches!(stmt.kind, StmtKind::Load { .. });
+                read.extend((loads || folds_into).then_some(root));
+                written.extend((!loads).then_some(root));
+            }
+        });
+        let width = if width == 0 { 8 } else { width };
+        let mut lives = Lives::default();
+        lives.block(std::slice::from_ref(run.stmt), &is_data);
+        // Two chains hide each other's latency even if that spills a little. One register is kept for constants.
+        let fitting = (self.registers.count - 1) / (lives.peak() + 1);
+        let interleave = match fitting {
+            _ if cost > MAX_INTERLEAVED_COST || lives.peak() >= self.registers.count - 2 => 1,
+            4.. if cost <= MAX_FOURFOLD_COST => 4,
+            _ => 2,
+        };
+        let mut most = usize::from(MAX_LANES);
+        most = most.min(if private { PRIVATE_LANES } else { most }).min(if folds > 0 { FOLD_SLOTS } else { most });
+        most = most.min(plan.trips.map_or(most, |trips| 1 << trips.clamp(2, MAX_LANES.into()).ilog2()));
+        let one_register = (self.registers.bytes / width).min(most);
+        let masked_tail = cost >= MASKED_TAIL_COST_PER_ACCESS * accesses && self.cost(&run.looped.body).is_some();
+        Shape {
+            lanes: (one_register * interleave).min(most) as u8,
+            tail_lanes: if masked_tail { one_register as u8 } else { 1 },
+            width: width as u8,
+            repeatable: plan.reductions.is_empty() && read.is_disjoint(&written),
+            can_fail,
+        }
+    }
+}

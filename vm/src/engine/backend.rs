@@ -1,0 +1,103 @@
+//! A VM's means of compiling, and its choice of engine.
+
+use super::{Code, Engine, Stage, interpreter};
+use crate::Result;
+use crate::compiled::Variant;
+use crate::error::fail;
+use lanevm_isa::analysis::{Machine, Plan};
+
+/// With no compiler, everything is interpreted.
+#[derive(Default)]
+pub(crate) struct Backend {
+    #[cfg(feature = "jit")]
+    native: Option<jit::Native>,
+}
+
+impl Backend {
+    /// The fastest that there is. This never fails.
+    pub fn auto(max_vector_bits: u32) -> Backend {
+        Backend::new(Engine::Auto, max_vector_bits).unwrap_or_default()
+    }
+
+    pub fn new(engine: Engine, max_vector_bits: u32) -> Result<Backend> {
+        #[cfg(not(feature = "jit"))]
+        let _ = max_vector_bits;
+        match engine {
+            Engine::Interpreter => Ok(Backend::default()),
+            #[cfg(feature = "jit")]
+            _ => Ok(Backend { native: jit::Native::new(engine, max_vector_bits)? }),
+            #[cfg(not(feature = "jit"))]
+            Engine::Auto => Ok(Backend::default()),
+            #[cfg(not(feature = "jit"))]
+            _ => fail!(Unsupported, "this build has no {engine} engine: it was made without the `jit` feature"),
+        }
+    }
+
+    pub fn compile(&self, plan: impl Fn(&Machine) -> Plan) -> Result<Variant> {
+        #[cfg(feature = "jit")]
+        if let Some(variant) = self.native.as_ref().map(|native| native.compile(&plan)).transpose()?.flatten() {
+            return Ok(variant);
+        }
+        let plan = plan(&interpreter::MACHINE);
+        let code = Code::Interpreted(interpreter::Code::new(&plan));
+        Ok(Variant::new(plan, code))
+    }
+
+    pub fn listing(&self, variant: &Variant, stage: Stage) -> Result<String> {
+        #[cfg(feature = "jit")]
+        if let (Some(native), Code::Native(..)) = (&self.native, &variant.code) {
+            return native.listing(&variant.plan, stage);
+        }
+        let stage = format!("{stage:?}").to_lowercase();
+        fail!(Unsupported, "the {} has no {stage} stage; only the assembly can be listed", variant.code.engine())
+    }
+}
+
+#[cfg(feature = "jit")]
+mod jit {
+    use super::{Code, Engine, Machine, Plan, Stage, Variant};
+    use crate::engine::native;
+    use crate::{Error, ErrorKind, Result};
+    use lanevm_native::{CompileError, Compiler, Target};
+
+    pub struct Native {
+        compiler: Compiler,
+        /// Whether the interpreter takes any program that cannot be compiled.
+        optional: bool,
+    }
+
+    /// `None` in place of an error, if native code is optional.
+    fn unless_optional<T>(optional: bool, outcome: Result<T, CompileError>) -> Result<Option<T>> {
+        match outcome {
+            Err(cause) if optional => {
+                tracing::warn!(%cause, "using the interpreter");
+                Ok(None)
+            }
+            outcome => outcome.map(Some).map_err(unsupported),
+        }
+    }
+
+    fn unsupported(cause: CompileError) -> Error {
+        Error::new(ErrorKind::Unsupported, cause.to_string())
+    }
+
+    impl Native {
+        pub fn new(engine: Engine, max_vector_bits: u32) -> Result<Option<Native>> {
+            let optional = engine == Engine::Auto;
+            let target = unless_optional(optional, Target::host())?;
+            Ok(target.map(|target| Native { compiler: Compiler::new(target, max_vector_bits), optional }))
+        }
+
+        pub fn compile(&self, plan: impl Fn(&Machine) -> Plan) -> Result<Option<Variant>> {
+            let plan = plan(&self.compiler.machine());
+            let executable = unless_optional(self.optional, self.compiler.compile(&plan))?;
+            let code =
+                executable.map(|executable| Code::Native(Engine::Cranelift, native::Code::new(&plan, executable)));
+            Ok(code.map(|code| Variant::new(plan, code)))
+        }
+
+        pub fn listing(&self, plan: &Plan, stage: Stage) -> Result<String> {
+            self.compiler.listing(plan, stage == Stage::Native).map_err(unsupported)
+        }
+    }
+}

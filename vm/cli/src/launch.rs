@@ -26,6 +26,7 @@ struct Stats {
 
 type Named = Vec<(String, Array)>;
 
+/// Any `.inout` buffers among `arrays` are in the order of the signature.
 pub fn launch(vm: &Vm, kernel: &Kernel, arrays: Named, compile_time: Duration, options: &RunOptions) -> Result<()> {
     let program = kernel.program();
     let results = || program.signature().iter().filter(|parameter| matches!(parameter.role(), Role::Out | Role::InOut));
@@ -34,7 +35,15 @@ pub fn launch(vm: &Vm, kernel: &Kernel, arrays: Named, compile_time: Duration, o
     }
 
     let (updated, fixed) = arrays.into_iter().partition(|(name, _)| results().any(|result| result.name() == name));
-    let mut runner = Runner { kernel, fixed, updated, outputs: Vec::new(), times: Vec::new(), workspace_bytes: 0 };
+    let mut runner = Runner {
+        kernel,
+        fixed,
+        updated,
+        outputs: Vec::new(),
+        labels: Vec::new(),
+        times: Vec::new(),
+        workspace_bytes: 0,
+    };
     runner.repeat(options.repeat)?;
 
     if let Some(path) = &options.stats {
@@ -55,8 +64,10 @@ pub fn launch(vm: &Vm, kernel: &Kernel, arrays: Named, compile_time: Duration, o
         files::replace(path, (serde_json::to_string_pretty(&stats)? + "\n").as_bytes())?;
     }
 
-    let find = |name| runner.updated.iter().chain(&runner.outputs).find(|named| named.0 == name);
-    let results = results().filter_map(|result| find(result.name())).map(|(name, array)| (name.as_str(), array));
+    let mut updated = runner.updated.iter().map(|(name, array)| (name.as_str(), array));
+    let mut outputs = runner.labels.iter().zip(&runner.outputs).map(|(label, (_, array))| (label.as_str(), array));
+    let results =
+        results().filter_map(|result| if result.role() == Role::Out { outputs.next() } else { updated.next() });
     output::deliver(&results.collect::<Vec<_>>(), options.output.as_deref())
 }
 
@@ -64,10 +75,12 @@ struct Runner<'a> {
     kernel: &'a Kernel,
     /// The arguments that the kernel only reads.
     fixed: Named,
-    /// The `.inout` buffers.
+    /// The `.inout` buffers, in the order of the signature.
     updated: Named,
     /// The `.out` buffers of the last run, which the next one writes into.
     outputs: Named,
+    /// What each output is called as a result. In `x = 2 * x`, that is not its name as an argument.
+    labels: Vec<String>,
     times: Vec<Duration>,
     workspace_bytes: usize,
 }
@@ -95,8 +108,10 @@ impl Runner<'_> {
     fn run_allocating(&mut self) -> lanevm::Result<()> {
         self.outputs.clear();
         let mut allocated = self.run()?;
-        let names = self.kernel.program().signature().iter().map(Parameter::name);
-        self.outputs.extend(names.filter_map(|name| Some((name.to_owned(), allocated.take(name)?))));
+        self.labels = allocated.iter().map(|(label, _)| label.to_owned()).collect();
+        let declared = self.kernel.program().signature().iter().filter(|parameter| parameter.role() == Role::Out);
+        let arrays = self.labels.iter().filter_map(|label| allocated.take(label));
+        self.outputs.extend(declared.map(|parameter| parameter.name().to_owned()).zip(arrays));
         Ok(())
     }
 

@@ -35,6 +35,9 @@ fn text(bytes: &[u8]) -> Result<&str> {
             bail!("it is UTF-16 text; save it as UTF-8")
         }
         [0x93, b'N', ..] | [b'P', b'K', 3, 4, ..] => bail!("it holds data, not a program"),
+        _ if !bytes.contains(&0) && bytes.contains(&b'\r') && !bytes.contains(&b'\n') => {
+            bail!("its lines end in a bare CR; save it with LF or CRLF line endings")
+        }
         _ => str::from_utf8(bytes).map_err(|error| {
             let line = bytes[..error.valid_up_to()].split(|&byte| byte == b'\n').count();
             anyhow!(

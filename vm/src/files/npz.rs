@@ -4,7 +4,7 @@ use super::reader::Input;
 use super::{Fault, npy};
 use crate::Array;
 use std::fs::File;
-use std::io::Read;
+use std::io::{self, Read, Seek, SeekFrom, Write};
 use zip::result::ZipError;
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipArchive, ZipWriter};
@@ -65,12 +65,51 @@ impl Archive {
 
 /// Writes the arrays uncompressed, as `numpy.savez` does.
 pub(super) fn write(file: &mut File, arrays: &[(&str, &Array)]) -> Result<(), Fault> {
-    let mut zip = ZipWriter::new(file);
-    let written = arrays.iter().try_for_each(|(name, array)| {
+    let mut output = Output { file, position: 0, len: 0, outcome: Ok(()) };
+    let mut zip = ZipWriter::new(&mut output);
+    for (name, array) in arrays {
         let options = SimpleFileOptions::DEFAULT.compression_method(CompressionMethod::Stored);
         zip.start_file(format!("{name}.npy"), options.large_file(array.as_bytes().len() >= LARGE_MEMBER))?;
-        npy::write(&mut zip, array)
-    });
-    let finished = zip.finish();
-    written.and(finished.map(drop).map_err(Fault::from))
+        npy::write(&mut zip, array)?;
+    }
+    zip.finish()?;
+    Ok(output.outcome?)
+}
+
+/// A file that keeps its first error to itself and then only counts, since a `ZipWriter` that meets an error prints to
+/// the host's standard error.
+struct Output<'a> {
+    file: &'a mut File,
+    position: u64,
+    len: u64,
+    outcome: io::Result<()>,
+}
+
+impl Write for Output<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if self.outcome.is_ok() {
+            self.outcome = self.file.write_all(bytes);
+        }
+        self.position += bytes.len() as u64;
+        self.len = self.len.max(self.position);
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl Seek for Output<'_> {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        self.position = match to {
+            SeekFrom::Start(position) => position,
+            SeekFrom::Current(offset) => self.position.saturating_add_signed(offset),
+            SeekFrom::End(offset) => self.len.saturating_add_signed(offset),
+        };
+        if self.outcome.is_ok() {
+            self.outcome = self.file.seek(SeekFrom::Start(self.position)).map(drop);
+        }
+        Ok(self.position)
+    }
 }

@@ -47,7 +47,7 @@ fn run_takes_the_assembly_and_the_arguments_of_eval() {
         ("m = mean(x, axis=0); d = x - m", "x=[[1,2],[4,8],[0,1]]"),
         ("where(p, u1 + k, 7)", "p=True k=3 numpy/types.npz"),
         ("x + 1", "x=[[1],[2]] unused=[[1.5]] spare=-2"),
-        ("x = x * 2; y = u", "x=[1] u=18446744073709551615"),
+        ("z = x * 2; y = u", "x=[1] u=18446744073709551615"),
         ("sum(x)", "x=[]"),
     ] {
         scratch.write("emitted.lasm", scratch.run(&format!("eval '{expression}' {arguments} --emit asm")));
@@ -79,6 +79,7 @@ fn a_source_that_is_no_program_says_what_it_is() {
     for (content, cause) in [
         (&b""[..], "it is empty"),
         (b".program p\n; caf\xe9\n", "neither bytecode nor UTF-8 text: line 2 has the byte 0xe9"),
+        (b"; old\r.program p\r", "its lines end in a bare CR"),
         (b"\xff\xfe.\0p\0", "it is UTF-16 text"),
         (b".\0p\0r\0", "it is UTF-16 text"),
         (&scratch.read("whole.lbc")[..30], "the bytecode is cut short"),

@@ -64,3 +64,22 @@ fn files_may_be_pipes() {
     let printed = String::from_utf8(child.wait_with_output().unwrap().stdout).unwrap();
     assert!(printed.contains("\"median_ns\"") && printed.ends_with("}\n10\n"), "{printed}");
 }
+
+#[cfg(unix)]
+#[test]
+fn a_write_that_fails_midway_keeps_the_old_file_and_gives_one_message() {
+    let scratch = Scratch::new();
+    for name in ["count.npy", "count.npz"] {
+        scratch.write(name, "old");
+        let script = format!("ulimit -f 8; trap '' XFSZ; exec \"$0\" {MANDELBROT} size=100 -o {name}");
+        let mut shell = std::process::Command::new("sh");
+        let output = shell.args(["-c", &script, env!("CARGO_BIN_EXE_lanevm")]).current_dir(scratch.path("")).output();
+        let message = String::from_utf8(output.unwrap().stderr).unwrap();
+        assert!(
+            message.starts_with(&format!("error: cannot write {name}: ")) && message.lines().count() == 1,
+            "{message}"
+        );
+        assert_eq!(scratch.read(name), b"old");
+    }
+    assert_eq!(crate::files_in(&scratch.path("")).len(), 2);
+}

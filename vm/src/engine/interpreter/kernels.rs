@@ -5,6 +5,7 @@
 use super::mask::{GROUP, Mask};
 use lanevm_isa::meaning::{self, Element, Visitor};
 use lanevm_isa::{Op, Type};
+use std::hint::{black_box, select_unpredictable};
 use std::mem::MaybeUninit;
 use std::ops::Range;
 use std::ptr::NonNull;
@@ -63,6 +64,16 @@ impl Kernel {
 
 /// Copies the lanes of a mask from the second block to the first. Both must be valid over the mask's groups.
 pub(super) type Blend = unsafe fn(*mut u8, *const u8, &Mask);
+
+/// Each lane's bit in a group of a mask.
+static LANE_BITS: [u32; GROUP] = {
+    let (mut bits, mut lane) = ([0; GROUP], 0);
+    while lane < GROUP {
+        bits[lane] = 1 << lane;
+        lane += 1;
+    }
+    bits
+};
 
 /// Names the given instance of a function of [`versions`] that suits this processor.
 macro_rules! best {
@@ -197,21 +208,18 @@ macro_rules! versions {
 
         $(#[$attribute])*
         pub unsafe fn blend<T: Element>(to: *mut u8, from: *const u8, mask: &Mask) {
+            // If the optimiser saw through these, it would use shifts and masked stores, which are slower.
+            let (lane_bits, old) = (*black_box(&LANE_BITS), black_box(to.cast_const()));
             for group in mask.groups() {
-                let (to, from) = (to.cast::<[T; GROUP]>(), from.cast::<[T; GROUP]>());
                 // SAFETY: as `Blend` requires.
-                let (to, from) = unsafe { (&mut *to.wrapping_add(group), from.wrapping_add(group).read()) };
-                match mask.bits(group) {
-                    0 => {}
-                    u32::MAX => *to = from,
-                    bits => {
-                        let mut merged = *to;
-                        for lane in 0..GROUP {
-                            let taken = u64::from(bits & 1 << lane != 0).wrapping_neg();
-                            merged[lane] = T::from_word(from[lane].to_word() & taken | merged[lane].to_word() & !taken);
-                        }
-                        *to = merged;
+                unsafe {
+                    let mut merged = old.cast::<[T; GROUP]>().add(group).read();
+                    let from = from.cast::<[T; GROUP]>().add(group).read();
+                    let bits = mask.bits(group);
+                    for lane in 0..GROUP {
+                        merged[lane] = select_unpredictable(bits & lane_bits[lane] != 0, from[lane], merged[lane]);
                     }
+                    to.cast::<[T; GROUP]>().add(group).write(merged);
                 }
             }
         }
@@ -226,6 +234,7 @@ mod baseline {
 mod avx2 {
     versions!(#[target_feature(enable = "avx2,fma")]);
 
+    #[inline(never)]
     pub fn is_detected() -> bool {
         is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma")
     }

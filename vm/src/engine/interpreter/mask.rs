@@ -95,7 +95,7 @@ impl Mask {
     #[inline(always)]
     pub fn retain(&mut self, mut kept: impl FnMut(usize) -> u32) {
         let mut changed = 0;
-        for group in self.groups().filter(|&group| group < MAX_LANES / GROUP) {
+        for group in self.groups() {
             let lost = if self.bits[group] == 0 { 0 } else { self.bits[group] & !kept(group) };
             self.bits[group] ^= lost;
             changed |= lost;

@@ -13,7 +13,8 @@ use crate::runtime::{Frame, Needs, Stop};
 use lanevm_isa::analysis::{Machine, Plan};
 use worker::Routine;
 
-pub(super) const MACHINE: Machine = Machine { lanes: 256, scatter_cost: 8.0, lane_share: 0.03 };
+/// On Zen 3, a step on scalars takes about 2.3 ns. One on `f32` lanes takes 10 ns, and 8 more for every 128 lanes.
+pub(super) const MACHINE: Machine = Machine { lanes: 128, scatter_cost: 8.0, lane_share: 0.04 };
 
 /// The lanes in a block of a loop that declares locals. Each lane has a copy of them, so more would cost memory.
 const PRIVATE_LANES: usize = 64;
@@ -35,7 +36,7 @@ impl Code {
         Needs {
             scratch_bytes: self.scratch_bytes,
             private_lanes: PRIVATE_LANES,
-            instruction_ns: 2.0,
+            instruction_ns: 2.3,
             lane_granule: 256,
         }
     }

@@ -52,10 +52,10 @@ struct Ending {
 }
 
 impl<'p> Translator<'p> {
-    pub(super) fn any_loop(&mut self, stmt: &Stmt, looped: &Loop) {
+    pub(super) fn any_loop(&mut self, stmt: &Stmt, looped: &Loop, dying: &[Reg]) {
         match ThreadedLoop::new(self.plan, stmt.id) {
             Some(threaded) => self.threaded_loop(stmt, looped, threaded),
-            None => self.local_loop(stmt, looped),
+            None => self.local_loop(stmt, looped, dying),
         }
     }
 
@@ -64,7 +64,7 @@ impl<'p> Translator<'p> {
         let mut inside = Translator::new(self.plan);
         let inner_levels = plan.threading.iter().flat_map(|threading| &threading.inner).map(|level| level.0);
         inside.levels = [stmt.id].into_iter().chain(inner_levels).collect();
-        inside.local_loop(stmt, looped);
+        inside.local_loop(stmt, looped, &[]);
         for (position, &(reg, op)) in plan.reductions.iter().enumerate() {
             if !op.is_ordered(code[reg].ty) {
                 let value = inside.read(reg).uniform().word;
@@ -110,7 +110,7 @@ impl<'p> Translator<'p> {
     }
 
     /// A loop that runs on this worker, whole or as a chunk.
-    fn local_loop(&mut self, stmt: &Stmt, looped: &Loop) {
+    fn local_loop(&mut self, stmt: &Stmt, looped: &Loop, dying: &[Reg]) {
         let (code, plan) = (&self.plan.code, self.plan.of_loop(stmt.id));
         let lo = self.index(&looped.lo);
         let lo = self.snapshot(Type::I64, lo);
@@ -138,7 +138,7 @@ impl<'p> Translator<'p> {
         let folds = ordered.map(|(position, &(reg, op))| self.open_fold(plan, reg, op, position)).collect();
         let endings = match &plan.lanes {
             Some(lanes) => self.lane_loop(stmt, looped, lanes, counter, folds),
-            None => self.serial_loop(stmt, looped, (lo, ragged), counter, folds),
+            None => self.serial_loop(stmt, looped, (lo, ragged), counter, folds, dying),
         };
         self.folds.used = stacks.0;
         if let Some(used) = stacks.1 {
@@ -208,6 +208,7 @@ impl<'p> Translator<'p> {
         (lo, ragged): (Value, Option<Rc<Lease>>),
         counter: Counter,
         folds: Vec<Fold>,
+        dying: &[Reg],
     ) -> Vec<Ending> {
         let mut written = outer_writes(stmt);
         written.retain(|reg| folds.binary_search_by_key(reg, |fold| fold.reg).is_err());
@@ -215,6 +216,10 @@ impl<'p> Translator<'p> {
         let divergent = self.lanes().is_some_and(|lanes| lanes.is_divergent(stmt.id));
         let outer_divergent = std::mem::replace(&mut self.in_divergent_loop, divergent);
         self.divergence += usize::from(divergent);
+        // A lane that has left the loop has no more use for these.
+        for &reg in pinned.iter().filter(|reg| dying.binary_search(reg).is_ok()) {
+            self.bindings.entry(reg).and_modify(|binding| binding.pinned_at = Some(self.divergence));
+        }
 
         let mut index = Value::Uniform(self.open_body(counter));
         if lo.as_uniform().is_none() {

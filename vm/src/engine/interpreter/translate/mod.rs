@@ -30,7 +30,8 @@ pub(super) fn program(plan: &Plan) -> (Routine, usize) {
 #[derive(Clone)]
 struct Binding {
     value: Value,
-    /// If the register is pinned, the [`divergence`](Translator::divergence) where that happened.
+    /// If the register is pinned, the greatest [`divergence`](Translator::divergence) at which no inactive lane will
+    /// read it again. Beyond that, writes must be masked.
     pinned_at: Option<usize>,
 }
 
@@ -252,14 +253,14 @@ impl<'p> Translator<'p> {
         endings.sort_unstable();
         let mut endings = endings.into_iter().peekable();
         for (position, stmt) in block.iter().enumerate() {
-            self.statement(stmt);
-            while let Some((_, reg)) = endings.next_if(|ending| ending.0 == position) {
-                self.bindings.remove(&reg);
-            }
+            let dying: Vec<Reg> = std::iter::from_fn(|| Some(endings.next_if(|end| end.0 == position)?.1)).collect();
+            self.statement(stmt, &dying);
+            dying.iter().for_each(|reg| drop(self.bindings.remove(reg)));
         }
     }
 
-    fn statement(&mut self, stmt: &Stmt) {
+    /// `dying` lists, in order, the registers that no later statement names.
+    fn statement(&mut self, stmt: &Stmt, dying: &[Reg]) {
         let code = &self.plan.code;
         let sources: Vec<Value> = stmt.operands().iter().map(|&operand| self.operand(operand)).collect();
         match &stmt.kind {
@@ -278,7 +279,7 @@ impl<'p> Translator<'p> {
                 let [len, extent] = [self.index(len), self.extent(layout.shape[0])].map(|value| value.uniform().word);
                 self.emit(memory::trim(stmt.id, layout.trimmed.expect("a TRIM names the buffer"), len, extent));
             }
-            StmtKind::Loop(looped) => self.any_loop(stmt, looped),
+            StmtKind::Loop(looped) => self.any_loop(stmt, looped, dying),
             StmtKind::If { then, otherwise, .. } => self.branch(stmt, &sources[0], [then, otherwise]),
             StmtKind::Break { .. } if self.in_divergent_loop => self.emit(control::break_lanes(truth(&sources[0]))),
             StmtKind::Break { .. } => self.emit(control::break_together(sources[0].uniform().word)),

@@ -3,7 +3,7 @@
 use crate::options::RunOptions;
 use crate::output;
 use anyhow::Result;
-use lanevm::{Arg, Array, ErrorKind, Kernel, Outputs, Parameter, Role, Vm, files};
+use lanevm::{Arg, Array, ErrorKind, Kernel, Outputs, Role, Vm, files};
 use serde::Serialize;
 use std::time::{Duration, Instant};
 

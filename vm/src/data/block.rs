@@ -44,6 +44,7 @@ impl Block {
         let Some((base, layout)) = base.zip(layout) else { fail!(Memory, "the system cannot allocate {len} bytes") };
         // SAFETY: the offset is below `ALIGN`, for which the allocation has room.
         let data = unsafe { base.add(base.addr().get().wrapping_neg() % Block::ALIGN) };
+        prefer_huge_pages(data, len);
         Ok(Block { data, len, allocation: Some((base, layout)) })
     }
 
@@ -84,6 +85,21 @@ impl Block {
         unsafe { std::slice::from_raw_parts_mut(self.as_ptr(), self.len) }
     }
 }
+
+/// Filling fresh memory costs more in page faults than in copying, unless the pages are huge.
+#[cfg(target_os = "linux")]
+fn prefer_huge_pages(data: NonNull<u8>, len: usize) {
+    const HUGE_PAGE: usize = 2 << 20;
+    if len >= 2 * HUGE_PAGE {
+        let skipped = data.addr().get().wrapping_neg() % HUGE_PAGE;
+        let whole_pages = (len - skipped) / HUGE_PAGE * HUGE_PAGE;
+        // SAFETY: this advice changes neither the content of memory nor its protection, and a refusal is harmless.
+        unsafe { libc::madvise(data.as_ptr().wrapping_add(skipped).cast(), whole_pages, libc::MADV_HUGEPAGE) };
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+fn prefer_huge_pages(_: NonNull<u8>, _: usize) {}
 
 impl Drop for Block {
     fn drop(&mut self) {

@@ -1,5 +1,7 @@
 //! Tells how a kernel's loops and accesses will run, and why.
 
+#![cfg_attr(not(feature = "serde"), allow(dead_code, reason = "some facts are only serialised"))]
+
 mod gather;
 mod text;
 
@@ -14,7 +16,6 @@ const FORMAT_VERSION: u32 = 1;
 /// serialises to the stable form of `lanevm check --json`.
 #[derive(Clone, Debug)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
-#[cfg_attr(not(feature = "serde"), allow(dead_code, reason = "some fields are only serialised"))]
 pub struct Report {
     version: u32,
     program: String,
@@ -54,7 +55,6 @@ impl Kernel {
 
 #[derive(Clone, Debug)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
-#[cfg_attr(not(feature = "serde"), allow(dead_code, reason = "some fields are only serialised"))]
 struct Argument {
     name: String,
     role: &'static str,
@@ -89,7 +89,6 @@ struct Row {
 
 #[derive(Clone, Debug)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize), serde(tag = "kind", rename_all = "lowercase"))]
-#[cfg_attr(not(feature = "serde"), allow(dead_code, reason = "the text form shows the notes instead"))]
 enum Facts {
     Loop {
         parallel: bool,

@@ -41,3 +41,8 @@ pub fn configs_with(adjust: impl Fn(VmBuilder) -> VmBuilder) -> Vec<Config> {
 pub fn configs() -> Vec<Config> {
     configs_with(|builder| builder.timeout(PATIENCE))
 }
+
+/// For tests that spend their time compiling, which is alike for every thread count.
+pub fn one_for_each_engine() -> Vec<Config> {
+    configs().into_iter().filter(|config| config.vm.threads() == 2).collect()
+}

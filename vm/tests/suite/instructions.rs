@@ -121,7 +121,7 @@ fn literal_case(ty: Type) -> Case {
 }
 
 /// Copies at each length up to past the widest vector, contiguously, reversed, strided and under a mask.
-fn tail_cases(ty: Type) -> impl Iterator<Item = Case> {
+pub fn tail_cases(ty: Type) -> impl Iterator<Item = Case> {
     let text = format!(
         ".program tails_{ty}\n.in x {ty}[n]\n.in p bool[n]\n.out y {ty}[3, n+2]\n.out z {ty}[n, 3]
          LOOP.PAR i, n\nLDG v, x[i]\nSTG y[0, i+1], v\nSTG y[1, n-i], v\nSTG z[i, 1], v

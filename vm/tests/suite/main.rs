@@ -1,5 +1,6 @@
 //! One suite for every engine: each program is judged by a naive evaluator, and runs on every configuration.
 
+mod api;
 mod case;
 mod configs;
 mod corpus;

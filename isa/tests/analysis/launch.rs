@@ -1,0 +1,73 @@
+//! The tests that a hopeful plan leaves to the launch, and the careful plan that takes over when one fails.
+
+use crate::MACHINE;
+use lanevm_isa::analysis::{Machine, Plan};
+use lanevm_isa::{Program, StmtId, text};
+
+/// A loop over `i` with this body, whose first statement has the number 1.
+fn program(range: &str, body: &str) -> Program {
+    let head = ".program p\n.param count i64\n.param d i64 = 0\n.param stride i64 = 1\n.inout x f32[n]";
+    text::assemble(&format!("{head}\nLOOP.PAR i, {range}\n{body}\nEND")).unwrap()
+}
+
+/// Whether the hopeful plan holds for these values of `count`, `d`, `stride` and `n`.
+fn holds(program: &Program, registers: [i64; 4]) -> bool {
+    let plan = Plan::hopeful(program, &MACHINE);
+    plan.holds(|reg| registers[reg.0 as usize], &mut vec![0; plan.launch_values()])
+}
+
+#[test]
+fn a_range_is_tested_exactly() {
+    let strided = program("count", "LDG v, x[stride*i+d]");
+    let launches = [
+        ([10, 0, 1, 10], true),
+        ([11, 0, 1, 10], false),
+        ([5, 1, 2, 10], true),
+        ([5, 2, 2, 10], false),
+        ([10, -1, 1, 10], false),
+        ([10, 9, -1, 10], true),
+        ([10, 8, -1, 10], false),
+        ([99, 9, 0, 10], true),
+        ([0, -5, 1, 0], true),
+        ([5, 0, 1 << 62, 10], false),
+    ];
+    for (registers, wanted) in launches {
+        assert_eq!(holds(&strided, registers), wanted, "{registers:?}");
+    }
+}
+
+#[test]
+fn a_step_that_stops_short_of_the_end_counts() {
+    let pairs = program("0, n, 2", "LDG v, x[i+1]");
+    assert_eq!([8, 9].map(|n| holds(&pairs, [0, 0, 1, n])), [true, false]);
+}
+
+#[test]
+fn independence_is_tested_where_it_rests_on_a_parameter() {
+    let shifted = program("count", "LDG v, x[i]\nSTG x[i+d], v");
+    assert_eq!([0, 1, 9, 10].map(|d| holds(&shifted, [10, d, 1, 100])), [true, false, false, true]);
+    let strided = program("count", "STG x[stride*i+d], 1");
+    assert_eq!([-1, 0, 3].map(|stride| holds(&strided, [10, 50, stride, 100])), [true, false, true]);
+}
+
+#[test]
+fn the_careful_plan_assumes_nothing() {
+    let plan = Plan::careful(&program("count", "LDG v, x[i]\nSTG x[i+d], v"), &MACHINE);
+    assert!(plan.holds(|_| -1, &mut vec![0; plan.launch_values()]));
+    assert!(plan.of_loop(StmtId(0)).conflict.is_some());
+    assert_eq!([1, 2].map(|id| plan.of_access(StmtId(id))).map(|a| (a.checked, a.assumed)), [(1, false); 2]);
+}
+
+#[test]
+fn the_careful_plan_keeps_what_is_proved() {
+    let plan = Plan::careful(&program("n", "RED.ADD x[n-1-i], 1"), &MACHINE);
+    assert!(plan.of_loop(StmtId(0)).lanes.is_some());
+    assert_eq!(plan.of_access(StmtId(1)).checked, 0);
+}
+
+#[test]
+fn a_scalar_machine_gets_threads_but_no_lanes() {
+    let plan = Plan::hopeful(&program("n", "STG x[i], 1"), &Machine { lanes: 1, ..MACHINE });
+    let looped = plan.of_loop(StmtId(0));
+    assert!(looped.lanes.is_none() && looped.threading.is_some());
+}

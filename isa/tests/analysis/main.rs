@@ -1,0 +1,95 @@
+//! What the analyses conclude about typical kernels.
+//!
+//! In each file of `kernels/`, a comment that starts with `=>` states the hopeful plan's conclusion about its line, and
+//! a line without one has nothing to conclude. `UPDATE_EXPECT=1` rewrites those comments.
+
+mod launch;
+
+use lanevm_isa::analysis::{Machine, Pattern, Plan};
+use lanevm_isa::{BufferKind, Program, Stmt, StmtId, StmtKind, text, walk};
+use std::collections::BTreeMap;
+use std::path::Path;
+
+const MACHINE: Machine = Machine { lanes: 8, scatter_cost: 4.0, lane_share: 0.2 };
+const MARK: &str = " ; => ";
+
+fn find(program: &Program, id: StmtId) -> &Stmt {
+    let mut found = None;
+    walk(&program.body, &mut |stmt| found = found.or((stmt.id == id).then_some(stmt)));
+    found.unwrap()
+}
+
+/// The conclusions about each line.
+fn conclusions(source: &str) -> BTreeMap<usize, Vec<String>> {
+    let program = text::assemble(source).unwrap_or_else(|error| panic!("{}", error.render("kernel")));
+    let plan = Plan::hopeful(&program, &MACHINE);
+    let mut notes = BTreeMap::<usize, Vec<String>>::new();
+    let mut note =
+        |line: u32, when: bool, words: &str| notes.entry(line as usize).or_default().extend(when.then(|| words.into()));
+    walk(&plan.code.body, &mut |stmt| {
+        if let Some(looped) = plan.find_loop(stmt.id) {
+            note(stmt.line, looped.lanes.is_some(), "lanes");
+            note(stmt.line, looped.threading.is_some(), "threads");
+            note(stmt.line, looped.assumed, "independence tested at launch");
+            for (inner, _) in looped.threading.iter().flat_map(|threading| &threading.inner) {
+                note(find(&program, *inner).line, true, "shared out too");
+            }
+            if let Some(conflict) = looped.conflict {
+                let [write, other] = [conflict.write, conflict.other].map(|id| find(&program, id));
+                let [write, other] = [write, other].map(|stmt| text::print_statement(&program, stmt));
+                note(stmt.line, true, &format!("`{write}` conflicts with `{other}`"));
+            }
+            if let Some(lanes) = &looped.lanes {
+                stmt.walk(&mut |inner| {
+                    note(inner.line, lanes.is_divergent(inner.id), "divergent");
+                    note(inner.line, lanes.is_ragged(inner.id), "ragged");
+                });
+            }
+        } else if stmt.access().is_some() {
+            let access = plan.of_access(stmt.id);
+            note(stmt.line, access.pattern != Pattern::Scalar, &format!("{:?}", access.pattern).to_lowercase());
+            note(stmt.line, access.shared, "shared");
+            note(stmt.line, access.checked == 0 && !access.assumed, "proved");
+            note(stmt.line, access.assumed, "tested at launch");
+            (0..8).for_each(|axis| note(stmt.line, access.checked >> axis & 1 == 1, &format!("axis {axis} checked")));
+        } else if let StmtKind::Declare(buf) = stmt.kind {
+            let home = plan.layout(buf).home.unwrap();
+            note(stmt.line, true, &format!("slot {}", home.slot));
+            note(stmt.line, home.per_worker, "per worker");
+            note(stmt.line, home.per_lane, "per lane");
+            note(stmt.line, plan.layout(buf).clear, "cleared");
+        }
+    });
+    plan.collapsed.iter().for_each(|&(_, inner)| note(find(&program, inner).line, true, "collapsed"));
+    for (buffer, layout) in program.buffers.iter().zip(&plan.layouts).filter(|pair| pair.0.kind == BufferKind::Out) {
+        let declares = |line: &str| line.split_whitespace().take(2).eq([".out", &buffer.name]);
+        note(source.lines().position(declares).unwrap() as u32 + 1, layout.clear, "cleared");
+    }
+    notes.retain(|_, words| !words.is_empty());
+    notes
+}
+
+fn annotate(source: &str) -> String {
+    let notes = conclusions(source);
+    let line = |(line, number): (&str, usize)| {
+        let bare = line.split(MARK).next().unwrap().trim_end();
+        notes.get(&number).map_or(format!("{bare}\n"), |words| format!("{bare:32}{MARK}{}\n", words.join(", ")))
+    };
+    source.lines().zip(1..).map(line).collect()
+}
+
+#[test]
+fn plans_are_as_the_kernels_state() {
+    let directory = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/analysis/kernels");
+    for path in std::fs::read_dir(directory).unwrap().map(|entry| entry.unwrap().path()) {
+        let stated = std::fs::read_to_string(&path).unwrap();
+        let found = annotate(&stated);
+        if std::env::var_os("UPDATE_EXPECT").is_some() {
+            std::fs::write(&path, &found).unwrap();
+            continue;
+        }
+        for ((found, stated), number) in found.lines().zip(stated.lines()).zip(1..) {
+            assert_eq!(found, stated, "{}:{number}", path.display());
+        }
+    }
+}

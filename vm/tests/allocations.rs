@@ -1,0 +1,114 @@
+//! A warm launch allocates nothing. The count covers every thread, so this binary holds one test.
+
+#[allow(dead_code, reason = "the suite uses the rest")]
+#[path = "suite/configs.rs"]
+mod configs;
+
+use lanevm::{Arg, CancelToken, Kernel, Program};
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+
+struct Counting;
+
+static ALLOCATIONS: AtomicUsize = AtomicUsize::new(0);
+
+#[global_allocator]
+static ALLOCATOR: Counting = Counting;
+
+// SAFETY: every call goes to the system's allocator; the provided methods call these two.
+unsafe impl GlobalAlloc for Counting {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        ALLOCATIONS.fetch_add(1, SeqCst);
+        // SAFETY: the caller's promise is passed on.
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
+        // SAFETY: the caller's promise is passed on.
+        unsafe { System.dealloc(pointer, layout) }
+    }
+}
+
+/// The allocations of ten launches, after one to warm up. A thread that has just started may allocate at any moment, so
+/// this is the least of a few rounds.
+fn allocations(mut launch: impl FnMut()) -> usize {
+    launch();
+    let mut least = usize::MAX;
+    for _ in 0..5 {
+        let before = ALLOCATIONS.load(SeqCst);
+        (0..10).for_each(|_| launch());
+        least = least.min(ALLOCATIONS.load(SeqCst) - before);
+        if least == 0 {
+            break;
+        }
+    }
+    least
+}
+
+/// Locals at each level, reductions, a masked loop, a checked subscript, a slow path and a `TRIM`.
+const BUSY: &str = "
+    .program busy
+    .param shift i64 = 0
+    .in  x     f32[n]
+    .out y     f32[n]
+    .out total f32[]
+    .local copy f32[n]
+    LOOP.PAR i, n
+      LDG v, x[i]
+      SIN v, v
+      STG copy[i], v
+    END
+    MOV.f32 sum, 0
+    MOV.i64 count, 0
+    LOOP.PAR i, n
+      .local own f32[3]
+      REM last, i, 3
+      LOOP j, last+1
+        LDG v, copy[i]
+        RED.ADD own[j], v
+      END
+      LDG v, own[last]
+      RED.ADD sum, v
+      RED.ADD count, 1
+      STG y[i], v
+    END
+    LOOP.PAR i, n-shift
+      LDG v, y[i]
+      STG y[i+shift], v
+    END
+    STG total[], sum
+    TRIM y, count";
+
+fn twelve_arguments() -> String {
+    let inputs: String = (0..11).map(|k| format!(".in x{k} f32[n]\n")).collect();
+    let terms: String = (0..11).map(|k| format!("LDG v, x{k}[i]\nADD sum, sum, v\n")).collect();
+    format!(".program twelve\n{inputs}.out y f32[n]\nLOOP.PAR i, n\nMOV.f32 sum, 0\n{terms}STG y[i], sum\nEND")
+}
+
+#[test]
+fn a_warm_launch_allocates_nothing() {
+    assert_eq!(allocations(|| drop(std::hint::black_box(Box::new(0)))), 10, "the allocator counts");
+    let [saxpy, softmax] =
+        [include_str!("../examples/programs/saxpy.lasm"), include_str!("../examples/programs/softmax.lasm")];
+    let programs = [saxpy, softmax, BUSY, &twelve_arguments()].map(|text| Program::parse(text).unwrap());
+    let (with_timeout, without) = (configs::configs(), configs::configs_with(|builder| builder));
+    for (config, n) in with_timeout.iter().chain(&without).flat_map(|config| [(config, 96), (config, 96_000)]) {
+        let [saxpy, softmax, busy, twelve]: [Kernel; 4] = programs.each_ref().map(|p| config.vm.load(p).unwrap());
+        let cancellable = saxpy.with_cancel(&CancelToken::new());
+        let (mut x, mut y, mut total) = (vec![0.5_f32; n], vec![0.0_f32; n], [0.0_f32]);
+        x[7] = 1e30;
+        let (x, shape) = (&x, [n / 32, 32]);
+        let counts = [
+            ("positional", allocations(|| drop(saxpy.run((2.0_f32, x, &mut y)).unwrap()))),
+            ("named", allocations(|| drop(saxpy.run((("y", &mut y), ("a", 2.0_f32), ("x", x))).unwrap()))),
+            ("cancellable", allocations(|| drop(cancellable.run((2.0_f32, x, &mut y)).unwrap()))),
+            ("shaped", allocations(|| drop(softmax.run((Arg::shaped(x, shape), &mut y)).unwrap()))),
+            ("busy", allocations(|| drop(busy.run((0, x, &mut y, &mut total)).unwrap()))),
+            ("careful", allocations(|| drop(busy.run((1, x, &mut y, &mut total)).unwrap()))),
+            ("twelve", allocations(|| drop(twelve.run((x, x, x, x, x, x, x, x, x, x, x, &mut y)).unwrap()))),
+            ("cache hit", allocations(|| drop(config.vm.load(&programs[0]).unwrap()))),
+        ];
+        assert_eq!(counts, counts.map(|(name, _)| (name, 0)), "{}, {n} elements", config.name);
+        assert_eq!(y[0], 5.5);
+    }
+}

@@ -1,5 +1,6 @@
 //! A verified program, and its text and binary forms.
 
+use crate::runtime::float_mode;
 use crate::{Error, ErrorKind, Parameter, Result, signature};
 use lanevm_isa::{self as isa, binary, text};
 use std::fmt;
@@ -46,6 +47,7 @@ impl Program {
 
     /// As [`parse`](Self::parse), with `file_name` in error messages.
     pub fn parse_named(file_name: &str, source: &str) -> Result<Program> {
+        let _mode = float_mode::Standard::enter();
         match text::assemble(source) {
             Ok(code) => Ok(Program::new(code)),
             Err(error) => Err(Error::new(ErrorKind::Program, error.render(file_name).trim_end()).at_line(error.line)),
@@ -109,6 +111,7 @@ impl Hash for Program {
 
 impl fmt::Display for Program {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let _mode = float_mode::Standard::enter();
         f.write_str(&text::print(self.code()))
     }
 }

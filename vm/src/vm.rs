@@ -4,7 +4,7 @@ use crate::cache::{Cache, Key};
 use crate::compiled::Compiled;
 use crate::engine::Backend;
 use crate::error::fail;
-use crate::runtime::{Pool, Workspaces, default_memory_limit};
+use crate::runtime::{Pool, Workspaces, default_memory_limit, float_mode};
 use crate::{CacheStats, Engine, Kernel, Program, Result};
 use std::fmt;
 use std::sync::Arc;
@@ -131,7 +131,10 @@ impl Vm {
     /// The program under `key`, which `make` is asked for on a miss.
     #[inline]
     pub(crate) fn cached(&self, key: &Key, make: impl FnOnce() -> Result<Program>) -> Result<Arc<Compiled>> {
-        self.0.cache.get(key, || Compiled::new(&self.0.backend, make()?))
+        self.0.cache.get(key, || {
+            let _mode = float_mode::Standard::enter();
+            Compiled::new(&self.0.backend, make()?)
+        })
     }
 
     /// The most threads that a launch uses.

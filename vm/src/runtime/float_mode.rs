@@ -1,4 +1,5 @@
-//! Puts a thread in the IEEE floating-point mode for a launch. Audio hosts, for one, run with subnormals flushed.
+//! Puts a thread in the IEEE floating-point mode, for a launch and for whatever reads, prints or folds a literal.
+//! Audio hosts, for one, run with subnormals flushed.
 
 /// Restores the thread's own mode when dropped.
 pub(crate) struct Standard(Option<control::Word>);

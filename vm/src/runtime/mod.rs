@@ -3,7 +3,7 @@
 mod bind;
 mod chunks;
 mod fault;
-mod float_mode;
+pub(crate) mod float_mode;
 mod fold;
 mod frame;
 mod memory;

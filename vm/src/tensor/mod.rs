@@ -6,6 +6,7 @@ mod one_off;
 pub(crate) use expression::ExpressionKey;
 pub(crate) use one_off::OneOffKey;
 
+use crate::runtime::float_mode;
 use crate::{Error, ErrorKind, Kernel, Program, Result, Tensor, Vm};
 use lanevm_graph::{Cause, Graph, GraphError};
 use std::ops::RangeInclusive;
@@ -40,6 +41,7 @@ impl Vm {
 
 fn lower(name: &str, results: &[Tensor]) -> Result<Program> {
     let _span = tracing::debug_span!("lower", program = name).entered();
+    let _mode = float_mode::Standard::enter();
     let graph = Graph::new(results).map_err(from_graph)?;
     let code = lanevm_lower::lower(&graph, name).map_err(|error| Error::new(ErrorKind::Program, error.message))?;
     Ok(Program::labelled(code, graph.results.iter().map(|(name, _)| &**name)))

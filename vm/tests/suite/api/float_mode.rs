@@ -60,7 +60,9 @@ fn the_hosts_mode_changes_nothing_and_is_restored() {
         let usual = mode::replace(mode::UNUSUAL);
         let kernel = config.load(DELICATE);
         let launches = [true, false].map(|fine| (kernel.run((fine, &x)), mode::replace(mode::UNUSUAL)));
+        let text = kernel.program().to_string();
         mode::replace(usual);
+        assert_eq!(text, kernel.program().to_string());
         let [(Ok(outputs), after_success), (Err(_), after_failure)] = launches else { panic!("{launches:?}") };
         assert_eq!([after_success, after_failure], [mode::UNUSUAL; 2], "{}", config.name);
         let bits = |name| outputs[name].as_slice::<f32>().unwrap().iter().map(|v| v.to_bits()).collect::<Vec<_>>();

@@ -69,7 +69,7 @@ impl Case {
     pub fn mismatch<'a>(&self, configs: &'a [Config], verdict: &Verdict) -> Option<Mismatch<'a>> {
         let program = Program::parse(&self.text).unwrap();
         configs.iter().find_map(|config| {
-            let outputs = if config.vm.threads() == 2 { Outputs::Allocated } else { Outputs::Supplied };
+            let outputs = if config.vm.threads() == 5 { Outputs::Allocated } else { Outputs::Supplied };
             Some(Mismatch { config, outputs, how: self.compare(&program, &config.vm, outputs, verdict).err()? })
         })
     }

@@ -3,8 +3,8 @@
 //! `LANEVM_SEEDS=5000..9000` picks the seeds, and `LANEVM_SEEDS=17` one. With `--nocapture`, each seed is then printed
 //! before it runs, and a single seed's program too, which is the way to find one that crashes the process.
 
-use crate::configs::configs;
-use crate::generator::generate;
+use crate::configs::{configs, one_for_each_engine};
+use crate::generator::{generate, puzzle};
 use crate::shrink::shrink;
 use lanevm_isa::analysis::{Machine, Plan};
 use lanevm_isa::{Op, StmtKind, walk};
@@ -43,6 +43,17 @@ fn even_seeds_agree_with_the_oracle() {
 #[test]
 fn odd_seeds_agree_with_the_oracle() {
     check_seeds(1);
+}
+
+#[test]
+fn subscript_puzzles_agree_with_the_oracle() {
+    let (configs, chosen) = (one_for_each_engine(), chosen_seeds());
+    for seed in chosen.clone().unwrap_or(DEFAULT_SEEDS) {
+        chosen.iter().for_each(|_| eprintln!("puzzle {seed}"));
+        for case in puzzle(seed) {
+            case.check(&configs);
+        }
+    }
 }
 
 #[test]

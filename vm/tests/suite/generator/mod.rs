@@ -7,7 +7,10 @@ mod control;
 mod data;
 mod idioms;
 mod memory;
+mod puzzle;
 mod registers;
+
+pub use puzzle::puzzle;
 
 use crate::case::Case;
 use crate::values::Values;

@@ -19,7 +19,7 @@ fn only_a_native_engine_has_native_stages() {
     let scratch = Scratch::new();
     for command in [MANDELBROT, "eval 'x + 1' x=[1]"] {
         for stage in ["clif", "native"] {
-            scratch.fails(&format!("{command} --emit {stage} --engine interpreter"), "no native code");
+            scratch.fails(&format!("{command} --emit {stage} --engine interpreter"), "only the assembly can be listed");
             let native = format!("{command} --emit {stage} --engine cranelift");
             if cfg!(feature = "jit") {
                 assert!(scratch.run(&native).lines().count() > 5);

@@ -46,6 +46,12 @@ pub fn launch(vm: &Vm, kernel: &Kernel, arrays: Named, compile_time: Duration, o
     };
     runner.repeat(options.repeat)?;
 
+    let mut updated = runner.updated.iter().map(|(name, array)| (name.as_str(), array));
+    let mut outputs = runner.labels.iter().zip(&runner.outputs).map(|(label, (_, array))| (label.as_str(), array));
+    let results =
+        results().filter_map(|result| if result.role() == Role::Out { outputs.next() } else { updated.next() });
+    output::deliver(&results.collect::<Vec<_>>(), options.output.as_deref())?;
+
     if let Some(path) = &options.stats {
         let times = &mut runner.times;
         times.sort_unstable();
@@ -63,12 +69,7 @@ pub fn launch(vm: &Vm, kernel: &Kernel, arrays: Named, compile_time: Duration, o
         };
         files::replace(path, (serde_json::to_string_pretty(&stats)? + "\n").as_bytes())?;
     }
-
-    let mut updated = runner.updated.iter().map(|(name, array)| (name.as_str(), array));
-    let mut outputs = runner.labels.iter().zip(&runner.outputs).map(|(label, (_, array))| (label.as_str(), array));
-    let results =
-        results().filter_map(|result| if result.role() == Role::Out { outputs.next() } else { updated.next() });
-    output::deliver(&results.collect::<Vec<_>>(), options.output.as_deref())
+    Ok(())
 }
 
 struct Runner<'a> {

@@ -13,6 +13,7 @@ fn destination(path: &Path) -> Result<(PathBuf, PathBuf), Fault> {
     for _ in 0..MAX_LINKS {
         let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new(".")).to_owned();
         match fs::read_link(&path) {
+            _ if lists_descriptors(&folder) => return Ok((path, folder)),
             Ok(target) => path = folder.join(target),
             Err(_) if path.is_dir() => return Err(Fault::new("it is a directory")),
             Err(_) if !folder.is_dir() => {
@@ -24,18 +25,23 @@ fn destination(path: &Path) -> Result<(PathBuf, PathBuf), Fault> {
     Err(Fault::new("its symbolic links form a loop"))
 }
 
+/// Whether the entries of `folder` stand for files that a process has open, as the one behind `/dev/stdout` does.
+fn lists_descriptors(folder: &Path) -> bool {
+    folder.canonicalize().is_ok_and(|folder| folder.starts_with("/proc") || folder == Path::new("/dev/fd"))
+}
+
 /// Whether there is a place for a file at `path`.
 pub(super) fn check(path: &Path) -> Result<(), Fault> {
     destination(path).map(drop)
 }
 
 pub(super) fn replace(path: &Path, write: impl FnOnce(&mut File) -> Result<(), Fault>) -> Result<(), Fault> {
-    let old = fs::metadata(path).ok();
-    if old.as_ref().is_some_and(|old| !old.is_file() && !old.is_dir()) {
-        // A pipe or a device has no content to keep, and must not be renamed over.
-        return write(&mut File::options().write(true).open(path)?);
-    }
     let (path, folder) = destination(path)?;
+    let old = fs::metadata(&path).ok();
+    if lists_descriptors(&folder) || old.as_ref().is_some_and(|old| !old.is_file()) {
+        // A pipe, a device or an open stream is added to. A rename would cut off whoever else holds it.
+        return write(&mut File::options().append(true).open(path)?);
+    }
     if old.as_ref().is_some_and(|old| old.permissions().readonly()) {
         return Err(Fault::new("it is read-only"));
     }

@@ -62,7 +62,7 @@ fn files_may_be_pipes() {
     let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
     child.stdin.take().unwrap().write_all(&scratch.read("numpy/vector.npy")).unwrap();
     let printed = String::from_utf8(child.wait_with_output().unwrap().stdout).unwrap();
-    assert!(printed.contains("\"median_ns\"") && printed.ends_with("}\n10\n"), "{printed}");
+    assert!(printed.contains("\"median_ns\"") && printed.starts_with("10\n{"), "{printed}");
 }
 
 #[cfg(unix)]
@@ -82,4 +82,13 @@ fn a_write_that_fails_midway_keeps_the_old_file_and_gives_one_message() {
         assert_eq!(scratch.read(name), b"old");
     }
     assert_eq!(crate::files_in(&scratch.path("")).len(), 2);
+}
+
+#[cfg(unix)]
+#[test]
+fn a_redirected_standard_output_is_added_to_and_not_replaced() {
+    let scratch = Scratch::new();
+    let log = std::fs::File::create(scratch.path("log")).unwrap();
+    assert!(scratch.command("eval 7 --stats /dev/stdout").stdout(log).status().unwrap().success());
+    assert!(scratch.read("log").starts_with(b"7\n{\n  \"version\": 1"));
 }

@@ -6,13 +6,14 @@ use lanevm_isa::Type;
 impl Generator {
     pub(super) fn idiom(&mut self) {
         // Most idioms have one buffer for all outer lanes, which would then conflict.
-        let choices = if self.level() == 0 { 0..12 } else { 7..12 };
+        let choices = if self.level() == 0 { 0..16 } else { 7..16 };
         match self.rng.u32(choices) {
             0..5 => self.near_conflict(),
             5 | 6 => self.compaction(),
             7 | 8 => self.histogram(),
             9 | 10 => self.staged(),
-            _ => self.pressure(),
+            11 => self.pressure(),
+            _ => self.cursor(),
         }
     }
 
@@ -130,6 +131,25 @@ impl Generator {
             this.load_from(element);
             this.reduce();
         });
+    }
+
+    /// A subscript that a loop carries along. It starts alike in all lanes, and only control flow can part them.
+    fn cursor(&mut self) {
+        let (ty, n, step) = (self.any_type(), self.bound(false), self.rng.i64(1..3));
+        let size = if self.chance(self.recklessness) { self.stretched(&n, 1, 1) } else { self.stretched(&n, step, 1) };
+        let (table, at_type) = (self.input(ty, vec![size.clone()], false), self.integer_type_holding(size.value));
+        let at = self.temporary("MOV", at_type, "0");
+        self.loop_over(false, &n.name, &n, |this, _| {
+            this.load_from(this.element(table, &[&at]));
+            let advance = format!("ADD {at}, {at}, {step}");
+            let (guarded, after) = this.pick(&[("BREAK true", Some(&advance)), (&advance, None), ("", Some(&advance))]);
+            let condition = this.condition();
+            this.emit(format!("IF {condition}"));
+            this.scoped(|this| this.emit(guarded));
+            this.emit("END");
+            after.into_iter().for_each(|line| this.emit(line));
+        });
+        self.load_from(self.element(table, &[&at]));
     }
 
     /// More values live across a block than any machine has registers.

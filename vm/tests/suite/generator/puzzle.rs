@@ -63,6 +63,15 @@ impl Puzzle {
         self.registers.push((name, ty));
     }
 
+    /// Changes a register that this iteration has computed, under a branch or in a loop.
+    fn reassign(&mut self) {
+        self.compute();
+        let (name, ty) = self.registers.last().cloned().unwrap();
+        let (op, other) = (self.pick(&["ADD", "SUB", "MIN"]), self.operand(ty));
+        let opener = self.pick(&["SET.GT pN, i, 2\nIF pN", "LOOP kN, m", "LOOP kN, m\nLDG wN, x[N]\nRED.ADD sum, wN"]);
+        self.line(format!("{}\n{op} {name}, {name}, {other}\nEND", opener.replace('N', &name)));
+    }
+
     /// Bounds that give few iterations, whatever `wild` is.
     fn open_loop(&mut self, index: &str, parallel: bool, outer: &str) {
         let ranges = ["n", "n", "m", "0, n, 2", "1, n-1", "near, n", "-m, n, 3", "wild, wild+n", "4", "#", "#, #+m"];
@@ -71,6 +80,9 @@ impl Puzzle {
         self.line(format!("LOOP{} {index}, {range}", if parallel { ".PAR" } else { "" }));
         self.registers.push((index.into(), I64));
         (0..self.rng.u32(0..4)).for_each(|_| self.compute());
+        if self.rng.u32(0..6) == 0 {
+            self.reassign();
+        }
     }
 
     fn subscript(&mut self) -> String {
@@ -108,7 +120,8 @@ pub fn puzzle(seed: u64) -> Vec<Case> {
         this.open_loop("j", inner_parallel, "i");
     }
     let (read, shape) = (this.element(), this.rng.u32(0..4));
-    let written = if shape == 0 { read.clone() } else { this.element() };
+    let nearby = read.replace(']', this.pick(&["]", "+1]", "-1]", "+near]", "-m]"]));
+    let written = if this.rng.bool() { nearby } else { this.element() };
     this.line(if shape == 1 { "MOV.i64 v, 1".into() } else { format!("LDG v, {read}\nRED.ADD sum, v") });
     if shape != 2 {
         this.line(format!("FMA v, v, 3, i\nSTG {written}, v"));

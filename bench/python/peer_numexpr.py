@@ -1,0 +1,57 @@
+"""numexpr, with each expression compiled once and its constants in f32, so that nothing is widened to f64."""
+
+from functools import partial
+
+import numexpr
+import numpy as np
+from numexpr.necompiler import getType
+from variants import GELU_CUBIC, GELU_SCALE, THREADS, Array, Kernel, Variant
+
+VERSION = numexpr.__version__
+numexpr.set_num_threads(THREADS)
+
+
+def compiled(text: str, arrays: dict[str, Array], out: Array) -> list[Variant]:
+    program = numexpr.NumExpr(text, [(name, getType(np.asarray(array))) for name, array in arrays.items()])
+    return [Variant(partial(program, *arrays.values(), out=out, casting="same_kind", ex_uses_vml=False))]
+
+
+def expression(text: str, names: str, **constants: float) -> Kernel:
+    """`names` are those of the inputs, and may go on to name the output."""
+    scalars = {name: np.array(value, np.float32) for name, value in constants.items()}
+    return lambda *arrays: compiled(text, dict(zip(names.split(), arrays, strict=False)) | scalars, arrays[-1])
+
+
+def stencil(u: Array, out: Array) -> list[Variant]:
+    parts = {"c": u[1:-1, 1:-1], "n": u[:-2, 1:-1], "s": u[2:, 1:-1], "w": u[1:-1, :-2], "e": u[1:-1, 2:]}
+    return compiled("k * (c + n + s + w + e)", parts | {"k": np.array(0.2, np.float32)}, out)
+
+
+CHAIN = expression("2*a + 3*b*c - sqrt(abs(a))", "a b c")
+
+KERNELS: dict[str, Kernel] = {
+    "add": expression("a + b", "a b"),
+    "sub": expression("a - b", "a b"),
+    "mul": expression("a * b", "a b"),
+    "div": expression("a / b", "a b"),
+    "min": expression("where(a < b, a, b)", "a b"),
+    "max": expression("where(a > b, a, b)", "a b"),
+    "relu": expression("where(x > 0, x, 0)", "x"),
+    "exp": expression("exp(x)", "x"),
+    "tanh": expression("tanh(x)", "x"),
+    "sigmoid": expression("1 / (1 + exp(-x))", "x"),
+    "silu": expression("x / (1 + exp(-x))", "x"),
+    "gelu_tanh": expression("x / (1 + exp(x * (p + q*x*x)))", "x", p=-2 * GELU_SCALE, q=-2 * GELU_SCALE * GELU_CUBIC),
+    "add_row": expression("x + b", "x b"),
+    "scale_rows": expression("x * s", "x s"),
+    "outer": expression("a * b", "a b"),
+    "channels": expression("x * s + b", "x s b"),
+    "amax": expression("max(x)", "x"),
+    "row_sum": expression("sum(x, axis=1)", "x"),
+    "column_sum": expression("sum(x, axis=0)", "x"),
+    "chain": CHAIN,
+    "interpreted_chain": CHAIN,
+    "polynomial": expression("(((p*x - q)*x + 2)*x - r)*x + 1", "x", p=0.5, q=1.5, r=0.25),
+    "saxpy": expression("a*x + y", "a x y"),
+    "stencil": stencil,
+}

@@ -1,0 +1,104 @@
+//! What this machine is, and what it can do.
+
+mod energy;
+mod limits;
+
+pub use energy::Meter;
+pub use limits::{Limits, calibrate};
+
+use crate::results::Platform;
+use std::process::Command;
+
+/// The cores that affinity and quota allow.
+pub fn cores() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from)
+}
+
+pub fn platform() -> Platform {
+    let (os, arch) = (std::env::consts::OS.into(), std::env::consts::ARCH.into());
+    Platform { os, arch, cpu: cpu().unwrap_or_else(|| "unknown".into()), cores: cores(), features: features() }
+}
+
+/// The value in the first `key: value` line of a file that has this key.
+fn field(file: &str, key: &str) -> Option<String> {
+    let text = std::fs::read_to_string(file).ok()?;
+    text.lines()
+        .filter_map(|line| line.split_once(':'))
+        .find(|line| line.0.trim() == key)
+        .map(|line| line.1.trim().into())
+}
+
+/// A virtual machine often hides the model's name, so its numbers are given too.
+fn cpu() -> Option<String> {
+    let info = |key| field("/proc/cpuinfo", key);
+    let x86 = || Some(format!("{} (family {}, model {})", info("model name")?, info("cpu family")?, info("model")?));
+    let arm = || Some(format!("implementer {}, part {}", info("CPU implementer")?, info("CPU part")?));
+    x86()
+        .or_else(arm)
+        .or_else(|| std::env::var("PROCESSOR_IDENTIFIER").ok())
+        .or_else(|| output(Command::new("sysctl").args(["-n", "machdep.cpu.brand_string"])).ok())
+}
+
+fn features() -> Vec<String> {
+    #[cfg(target_arch = "x86_64")]
+    macro_rules! detected {
+        ($($name:tt),*) => { [$(($name, is_x86_feature_detected!($name))),*] };
+    }
+    #[cfg(target_arch = "x86_64")]
+    let known = detected!("sse4.1", "avx", "avx2", "fma", "f16c", "avx512f");
+    #[cfg(not(target_arch = "x86_64"))]
+    let known = [("neon", cfg!(target_feature = "neon"))];
+    known.iter().filter(|feature| feature.1).map(|feature| feature.0.into()).collect()
+}
+
+pub fn peak_resident_bytes() -> Option<u64> {
+    Some(field("/proc/self/status", "VmHWM")?.strip_suffix(" kB")?.parse::<u64>().ok()? * 1024)
+}
+
+/// What a command prints, trimmed. If it fails, the error has what it said.
+pub fn output(command: &mut Command) -> anyhow::Result<String> {
+    let program = command.get_program().to_string_lossy().into_owned();
+    let result = command.output().map_err(|error| anyhow::anyhow!("cannot run {program}: {error}"))?;
+    let said = String::from_utf8_lossy(&result.stderr);
+    anyhow::ensure!(result.status.success(), "{}", format!("{program} failed ({}). {said}", result.status).trim_end());
+    Ok(String::from_utf8_lossy(&result.stdout).trim().into())
+}
+
+/// Confines this thread, and the threads and processes that it starts, to some of its cores until dropped.
+pub struct Confinement {
+    #[cfg(target_os = "linux")]
+    before: libc::cpu_set_t,
+}
+
+#[cfg(target_os = "linux")]
+impl Confinement {
+    /// Takes the core on which the first confinement began, and those after it.
+    pub fn to(count: usize) -> Confinement {
+        static HOME: std::sync::OnceLock<usize> = std::sync::OnceLock::new();
+        // SAFETY: an all-zero set is valid, each call gets a set's true size, and each core is below `CPU_SETSIZE`.
+        unsafe {
+            let (mut before, mut chosen) = std::mem::zeroed::<(libc::cpu_set_t, libc::cpu_set_t)>();
+            libc::sched_getaffinity(0, size_of_val(&before), &mut before);
+            let (here, all) = (*HOME.get_or_init(|| libc::sched_getcpu().max(0) as usize), libc::CPU_SETSIZE as usize);
+            let allowed = (0..all).map(|step| (here + step) % all).filter(|&core| libc::CPU_ISSET(core, &before));
+            allowed.take(count).for_each(|core| libc::CPU_SET(core, &mut chosen));
+            libc::sched_setaffinity(0, size_of_val(&chosen), &chosen);
+            Confinement { before }
+        }
+    }
+}
+
+#[cfg(target_os = "linux")]
+impl Drop for Confinement {
+    fn drop(&mut self) {
+        // SAFETY: the call gets the set's true size.
+        unsafe { libc::sched_setaffinity(0, size_of_val(&self.before), &self.before) };
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+impl Confinement {
+    pub fn to(_count: usize) -> Confinement {
+        Confinement {}
+    }
+}

@@ -1,0 +1,55 @@
+//! The peers, and how each is started.
+
+mod gemm;
+pub mod loops;
+mod python;
+
+use crate::machine::Confinement;
+use crate::options::Options;
+use crate::worker::Worker;
+use anyhow::Result;
+use loops::Bind;
+
+#[derive(Clone, Copy)]
+pub enum Home {
+    /// In the harness's own executable.
+    Rust { version: &'static str, kernels: &'static [(&'static str, Bind)] },
+    /// In the virtual environment that the harness makes.
+    Environment,
+    /// In whichever Python has PyTorch, whose wheel is too large to fetch unasked.
+    Torch,
+}
+
+#[derive(Clone, Copy)]
+pub struct Peer {
+    pub name: &'static str,
+    pub home: Home,
+}
+
+/// In the order of the reports' columns.
+pub const PEERS: [Peer; 8] = [
+    Peer { name: "rust", home: Home::Rust { version: "loop", kernels: loops::KERNELS } },
+    Peer { name: "gemm", home: Home::Rust { version: "crate", kernels: gemm::KERNELS } },
+    Peer { name: "numpy", home: Home::Environment },
+    Peer { name: "numexpr", home: Home::Environment },
+    Peer { name: "numba", home: Home::Environment },
+    Peer { name: "jax", home: Home::Environment },
+    Peer { name: "onnxruntime", home: Home::Environment },
+    Peer { name: "torch", home: Home::Torch },
+];
+
+/// Starts the peers that the command line asks for. An error is the reason why that one is absent.
+pub fn start(options: &Options) -> Vec<(&'static str, Result<Worker>)> {
+    let Some(names) = &options.peers else { return Vec::new() };
+    let wanted = PEERS.iter().filter(|peer| names.is_empty() || names.iter().any(|name| name == peer.name));
+    let mut python = python::Launcher::default();
+    let mut command = |peer: &Peer| match peer.home {
+        Home::Rust { .. } => Ok(Worker::command(&std::env::current_exe()?, Some(peer.name), options)),
+        Home::Environment | Home::Torch => python.command(peer, options.threads()),
+    };
+    let commands: Vec<_> = wanted.map(|peer| (peer.name, command(peer))).collect();
+    // Some libraries size their pools by the cores that they see, whatever they are told.
+    let _confined = Confinement::to(options.threads());
+    let spawned: Vec<_> = commands.into_iter().map(|(name, command)| (name, command.and_then(Worker::spawn))).collect();
+    spawned.into_iter().map(|(name, worker)| (name, worker.and_then(Worker::greet))).collect()
+}

@@ -1,0 +1,252 @@
+//! Measures one benchmark, in turns with its peers and its baseline.
+
+use crate::allocator::{self, HeapUse};
+use crate::case::{Case, Ready, Subject, Timed};
+use crate::machine::{self, Confinement, Limits, Meter};
+use crate::measure::{Pace, estimate};
+use crate::options::Options;
+use crate::results::Measurement;
+use crate::stats::{self, median, minimum};
+use crate::worker::{Turn, Worker};
+use anyhow::{Context, Result};
+use lanevm::{Vm, VmBuilder};
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+/// The rounds of a benchmark, over all its passes.
+const ROUNDS: usize = 15;
+
+/// However slow an operation is. Six rounds against six are the fewest that the regression test can make much of.
+const FEWEST_ROUNDS: usize = 6;
+
+/// Each peer's share of the time that LaneVM gets.
+const PEER_SHARE: f64 = 0.5;
+
+/// A peer this many times slower than the fastest decides nothing, and gets a third of the rounds.
+const FAR_BEHIND: f64 = 4.0;
+
+/// The operations over which heap use is averaged, at most.
+const COUNTED_OPERATIONS: u64 = 1000;
+
+/// What has been seen of one benchmark. Times are nanoseconds for an operation.
+#[derive(Default)]
+pub struct Record {
+    rounds: Vec<Vec<f64>>,
+    /// The fastest sample of each of the baseline build's rounds.
+    pub baseline: Vec<f64>,
+    calibrations: Vec<f64>,
+    peers: BTreeMap<String, Vec<f64>>,
+    pub peer_errors: BTreeMap<String, String>,
+    compile_times: Vec<f64>,
+    first_times: Vec<f64>,
+    engine: Option<String>,
+    heap: Option<(HeapUse, u64)>,
+    /// Joules, and the operations that used them.
+    energy: Option<(f64, u64)>,
+}
+
+impl Record {
+    pub fn fastest_of_rounds(&self) -> Vec<f64> {
+        self.rounds.iter().map(|round| minimum(round)).collect()
+    }
+
+    pub fn calibration(&self) -> f64 {
+        median(&self.calibrations)
+    }
+}
+
+/// A peer that has computed the right answer.
+struct Rival<'a> {
+    name: &'static str,
+    turn: Turn<'a>,
+    estimate_ns: f64,
+}
+
+pub struct Session<'a> {
+    options: &'a Options,
+    settings: VmBuilder,
+    pub peers: Vec<(&'static str, Worker)>,
+    /// Another build of the harness.
+    pub baseline: Option<Worker>,
+    pub limits: Limits,
+    meter: Meter,
+}
+
+impl<'a> Session<'a> {
+    pub fn new(options: &'a Options) -> Result<Session<'a>> {
+        let settings = Vm::builder().threads(options.threads()).engine(options.engine);
+        settings.clone().build()?;
+        Ok(Session {
+            options,
+            settings,
+            peers: Vec::new(),
+            baseline: None,
+            limits: Limits::default(),
+            meter: Meter::new(),
+        })
+    }
+
+    /// Runs a benchmark once, and each peer's version of it. What peers get wrong goes into `record`.
+    pub fn check(&mut self, case: &Case, record: &mut Record) -> Result<()> {
+        let mut subject = case.prepare(&self.settings)?.subject;
+        load_peers(&mut self.peers, &mut *subject, record, None);
+        self.close_peers();
+        subject.teardown()
+    }
+
+    /// Sets a benchmark up, and measures one of its `passes`.
+    pub fn pass(&mut self, id: &str, case: &Case, passes: usize, record: &mut Record) -> Result<()> {
+        // The peers are confined to these cores, and one core may be busier than another.
+        let beside_peers = !self.peers.is_empty() && case.threads.is_none();
+        let _confined = beside_peers.then(|| Confinement::to(self.options.threads()));
+        let Ready { mut subject, first } = case.prepare(&self.settings)?;
+        let nanoseconds = |time: Duration| time.as_nanos() as f64;
+        record.first_times.push(nanoseconds(first));
+        if let Some((took, engine)) = subject.compiled() {
+            record.compile_times.push(nanoseconds(took));
+            record.engine = Some(engine);
+        }
+        let measured = self.take_turns(id, &mut *subject, passes, record);
+        self.close_peers();
+        let closed = self.baseline.as_mut().map_or(Ok(()), Worker::close);
+        measured.and(subject.teardown()).and(closed)
+    }
+
+    fn close_peers(&mut self) {
+        // A peer that has died says so when it is next needed.
+        self.peers.iter_mut().for_each(|(_, worker)| drop(worker.close()));
+    }
+
+    fn take_turns(&mut self, id: &str, subject: &mut dyn Subject, passes: usize, record: &mut Record) -> Result<()> {
+        let (budget, warm) = (self.options.time as f64 * 1e6 / passes as f64, !self.options.no_warmup);
+        let (rounds, fewest) = (ROUNDS / passes, FEWEST_ROUNDS.div_ceil(passes));
+        let pace_of = |timed: &mut dyn Timed| -> Result<Pace> {
+            Ok(Pace::new(estimate(timed, budget, warm)?, budget, rounds, fewest, warm))
+        };
+
+        let rivals = load_peers(&mut self.peers, subject, record, Some((PEER_SHARE * budget, warm)));
+        let fastest = minimum(&rivals.iter().map(|rival| rival.estimate_ns).collect::<Vec<_>>());
+        let pace_of_rival = |rival: &Rival| {
+            let part = if rival.estimate_ns > FAR_BEHIND * fastest { 3 } else { 1 };
+            Pace::new(rival.estimate_ns, PEER_SHARE * budget / part as f64, rounds / part, 3 / part, warm)
+        };
+        let mut rivals: Vec<(Pace, Rival)> = rivals.into_iter().map(|rival| (pace_of_rival(&rival), rival)).collect();
+
+        let mut baseline = match self.baseline.as_mut().filter(|worker| worker.has(id)) {
+            Some(worker) => {
+                worker.open(id).context("in the baseline")?;
+                let mut turn = Turn(worker, 0);
+                Some((pace_of(&mut turn)?, turn))
+            }
+            None => None,
+        };
+        let mut ours = subject.runner();
+        let pace = pace_of(&mut ours)?;
+
+        for round in 0..rounds {
+            if pace.plays(round, rounds) {
+                record.calibrations.push(machine::calibrate());
+                let (samples, joules) = self.meter.joules(|| pace.turn(&mut ours));
+                record.rounds.push(samples?);
+                if let Some(joules) = joules {
+                    let (total, operations) = record.energy.unwrap_or_default();
+                    record.energy = Some((total + joules, operations + pace.turn_operations()));
+                }
+            }
+            if let Some((pace, turn)) = baseline.as_mut().filter(|(pace, _)| pace.plays(round, rounds)) {
+                record.baseline.push(minimum(&pace.turn(turn).context("in the baseline")?));
+            }
+            for (pace, rival) in rivals.iter_mut().filter(|(pace, _)| pace.plays(round, rounds)) {
+                match pace.turn(&mut rival.turn) {
+                    Ok(samples) => record.peers.entry(rival.name.into()).or_default().extend(samples),
+                    Err(error) => drop(record.peer_errors.insert(rival.name.into(), format!("{error:#}"))),
+                }
+            }
+        }
+
+        if record.heap.is_none() {
+            let operations = pace.operations.min(COUNTED_OPERATIONS);
+            let (result, heap) = allocator::count(|| ours(operations));
+            record.heap = heap.map(|heap| (heap, operations));
+            result?;
+        }
+        Ok(())
+    }
+
+    pub fn summarise(&mut self, case: &Case, record: &Record) -> Result<Measurement> {
+        let (samples, threads) = (record.rounds.concat(), case.threads.unwrap_or(self.options.threads()));
+        let (median_ns, floor) = (median(&samples), self.limits.floor(case.work, threads)?);
+        let per_ns = |amount: Option<u64>| amount.map(|amount| amount as f64 / median_ns);
+        let per_op =
+            |count: fn(&HeapUse) -> u64| record.heap.map(|(heap, operations)| count(&heap) as f64 / operations as f64);
+        let sound_peers = record.peers.iter().filter(|(name, _)| !record.peer_errors.contains_key(*name));
+        Ok(Measurement {
+            name: case.name.clone(),
+            median_ns,
+            mean_ns: stats::mean(&samples),
+            min_ns: minimum(&samples),
+            stddev_ns: stats::standard_deviation(&samples),
+            quartiles_ns: [0.25, 0.75].map(|share| stats::quantile(&samples, share)),
+            interval_ns: stats::median_interval(&record.rounds),
+            ops_per_sec: 1e9 / median_ns,
+            work: case.work,
+            elements_per_sec: per_ns(case.work.elements).map(|rate| rate * 1e9),
+            gb_per_sec: per_ns(case.work.bytes),
+            gflop_per_sec: per_ns(case.work.flops),
+            share_of_limit: floor.map(|(least_ns, _)| least_ns / median_ns),
+            limited_by: floor.map(|(_, limit)| limit.into()),
+            allocations_per_op: per_op(|heap| heap.allocations),
+            allocated_bytes_per_op: per_op(|heap| heap.bytes),
+            peak_heap_bytes: record.heap.map(|(heap, _)| heap.peak_bytes),
+            joules_per_op: record.energy.map(|(joules, operations)| joules / operations as f64),
+            compile_ns: (!record.compile_times.is_empty()).then(|| median(&record.compile_times)),
+            first_op_ns: median(&record.first_times),
+            engine: record.engine.clone(),
+            threads,
+            peers: sound_peers.map(|(name, samples)| (name.clone(), median(samples))).collect(),
+            peer_errors: record.peer_errors.clone(),
+            comparison: None,
+            calibration_ns: Some(record.calibration()),
+            rounds_ns: record.fastest_of_rounds(),
+            samples_ns: samples,
+        })
+    }
+}
+
+/// Gives the subject's task to each peer that knows its kernel. Given a budget, and whether to warm up, it also finds
+/// the fastest variant of each.
+fn load_peers<'a>(
+    peers: &'a mut [(&'static str, Worker)],
+    subject: &mut dyn Subject,
+    record: &mut Record,
+    timing: Option<(f64, bool)>,
+) -> Vec<Rival<'a>> {
+    let Some(mut task) = (!peers.is_empty()).then(|| subject.task()).flatten() else { return Vec::new() };
+    let (kernel, mut rivals) = (task.kernel, Vec::new());
+    for (name, worker) in peers.iter_mut().filter(|(_, worker)| worker.has(kernel)) {
+        let chosen = worker.load(&mut task).and_then(|variants| {
+            timing.map(|(budget, warm)| fastest_variant(worker, variants, budget, warm)).transpose()
+        });
+        match chosen {
+            Ok(chosen) => rivals.extend(chosen.map(|(variant, estimate_ns)| Rival {
+                name,
+                turn: Turn(worker, variant),
+                estimate_ns,
+            })),
+            Err(error) => drop(record.peer_errors.insert(name.to_string(), format!("{error:#}"))),
+        }
+    }
+    rivals
+}
+
+/// Variants get two chances each, in turns, so that one disturbance does not hide the best.
+fn fastest_variant(worker: &mut Worker, variants: usize, budget: f64, warm: bool) -> Result<(usize, f64)> {
+    let mut best = (0, f64::INFINITY);
+    for variant in (0..variants).chain((0..variants).filter(|_| variants > 1)) {
+        let time = estimate(&mut Turn(worker, variant), budget / variants.min(2) as f64, warm)?;
+        if time < best.1 {
+            best = (variant, time);
+        }
+    }
+    Ok(best)
+}

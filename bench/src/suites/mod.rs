@@ -1,0 +1,17 @@
+//! The built-in benchmarks.
+
+mod core;
+mod hardware;
+mod vm;
+mod workloads;
+
+use crate::Suite;
+use lanevm::Engine;
+
+/// Every engine but `auto`, slowest first.
+pub(crate) const ENGINES: &[Engine] = &[Engine::Interpreter, Engine::Cranelift];
+
+/// The built-in suites, which `lanevm-bench` runs.
+pub fn suites() -> Vec<Suite> {
+    [core::suites(), vm::suites(), hardware::suites()].into_iter().flatten().collect()
+}

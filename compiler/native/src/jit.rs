@@ -1,10 +1,10 @@
 //! Machine code in executable memory, shared between all uses of one function and freed with the last.
 
-use crate::cranelift::Target;
+use crate::emitter::{Emitter, Object};
 use crate::ir::Function;
 use crate::{CompileError, Status, perf_map};
 use cranelift_jit::{JITBuilder, JITModule};
-use cranelift_module::{Module, ModuleReloc, default_libcall_names};
+use cranelift_module::{Module, default_libcall_names};
 use parking_lot::Mutex;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use std::hash::BuildHasher;
@@ -33,21 +33,17 @@ impl Code {
         unsafe { (self.entry)(context) }
     }
 
-    fn new(target: &Target, function: Function, name: impl FnOnce() -> String) -> Result<Code, CompileError> {
-        let mut context = target.translate(&function);
-        target.compile(&mut context)?;
-        let mut builder = JITBuilder::with_isa(target.isa.clone(), default_libcall_names());
+    fn new(emitter: &Emitter, function: Function, name: impl FnOnce() -> String) -> Result<Code, CompileError> {
+        let Object { bytes, entry, libcalls } = emitter.compile(&function)?;
+        let mut builder = JITBuilder::with_isa(emitter.target().isa.clone(), default_libcall_names());
         builder.symbols(library());
         let mut module = JITModule::new(builder);
         let loaded = (|| -> Result<_, Box<cranelift_module::ModuleError>> {
-            let id = module.declare_anonymous_function(&context.func.signature)?;
-            let buffer = &context.compiled_code().expect("it has just been compiled").buffer;
-            let relocations: Vec<_> =
-                buffer.relocs().iter().map(|r| ModuleReloc::from_mach_reloc(r, &context.func, id)).collect();
-            module.define_function_bytes(id, ALIGNMENT.max(buffer.alignment.into()), buffer.data(), &relocations)?;
+            let id = module.declare_anonymous_function(&module.make_signature())?;
+            module.define_function_bytes(id, ALIGNMENT, &bytes, &libcalls)?;
             module.finalize_definitions()?;
-            let address = module.get_finalized_function(id);
-            perf_map::record(address, buffer.data().len(), name);
+            let address = module.get_finalized_function(id).wrapping_add(entry);
+            perf_map::record(address, bytes.len() - entry, name);
             Ok(address)
         })();
         match loaded {
@@ -113,7 +109,7 @@ impl Functions {
     /// `name` is for profilers.
     pub fn get(
         &self,
-        target: &Target,
+        emitter: &Emitter,
         function: Function,
         name: impl FnOnce() -> String,
     ) -> Result<Arc<Code>, CompileError> {
@@ -122,7 +118,7 @@ impl Functions {
         if let Some(code) = known.filter(|code| code.function == function) {
             return Ok(code);
         }
-        let code = Arc::new(Code::new(target, function, name)?);
+        let code = Arc::new(Code::new(emitter, function, name)?);
         let mut state = self.state.lock();
         if state.live.len() >= state.sweep_at {
             state.live.retain(|_, code| code.strong_count() > 0);

@@ -1,18 +1,21 @@
 //! LaneVM's native code generator. This crate is internal and its API may change in any release: depend on `lanevm`.
 //!
-//! A plan goes through `vectorise` into the vector `ir`, then through the `cranelift` emitter into the `jit`'s memory.
+//! A plan goes through `vectorise` into the vector `ir`, then through the `cranelift` or the `wide` emitter into the `jit`'s memory.
 
 mod abi;
 mod cranelift;
+mod emitter;
 mod ir;
 mod jit;
 mod perf_map;
 mod vectorise;
+mod wide;
 
 pub use abi::{FaultRecord, Launcher, PARTIAL_BYTES, PRIVATE_LANES, Port, Status};
 pub use cranelift::Target;
 pub use jit::Code;
 
+use emitter::Emitter;
 use lanevm_isa::analysis::{Machine, Plan};
 use lanevm_isa::{Buf, StmtId};
 use std::sync::Arc;
@@ -21,11 +24,14 @@ use vectorise::{Outline, Piece};
 /// Scratch is addressed by 32-bit displacements, and every worker has its own. Only thousands of reductions need more.
 const MAX_SCRATCH_BYTES: usize = 1 << 28;
 
+/// A kernel runs on its host's stack, which may be small. Only thousands of values that are live at once come near this.
+const MAX_FRAME_BYTES: u32 = 128 << 10;
+
 /// Why a plan has no native code.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum CompileError {
     /// The CPU is not supported.
-    #[error("Cranelift cannot compile for this machine: {0}")]
+    #[error("this machine is not supported: {0}")]
     Target(String),
     /// Executable memory was refused.
     #[error("the system refuses executable memory: {0}")]
@@ -33,8 +39,8 @@ pub enum CompileError {
     /// A function needs too much stack or scratch.
     #[error("the program keeps too many values live at once for native code")]
     TooLarge,
-    /// Cranelift refused a function.
-    #[error("Cranelift cannot compile the program: {0}")]
+    /// An emitter refused a function.
+    #[error("the program cannot be compiled: {0}")]
     Codegen(String),
 }
 
@@ -70,21 +76,34 @@ pub struct Executable {
 
 /// Compiles plans for one target. Functions of equal structure are compiled once, for as long as any plan uses them.
 pub struct Compiler {
-    target: Target,
+    emitter: Emitter,
     vectors: bool,
     functions: jit::Functions,
 }
 
 impl Compiler {
-    /// A compiler that uses vectors of at most `max_vector_bits`.
-    pub fn new(target: Target, max_vector_bits: u32) -> Compiler {
-        let vectors = max_vector_bits as usize >= 8 * target.registers().bytes;
-        Compiler { target, vectors, functions: jit::Functions::default() }
+    /// A compiler that goes through Cranelift. Below 128 for `max_vector_bits`, its code is scalar.
+    pub fn cranelift(target: Target, max_vector_bits: u32) -> Compiler {
+        Compiler::new(Emitter::Cranelift(target), max_vector_bits)
+    }
+
+    /// A compiler for this machine that uses 256-bit vectors. Below 256 for `max_vector_bits`, its code is scalar.
+    ///
+    /// # Errors
+    /// If this machine lacks AVX2 or an extension that comes with it.
+    pub fn wide(max_vector_bits: u32) -> Result<Compiler, CompileError> {
+        wide::detect()?;
+        Ok(Compiler::new(Emitter::Wide(Target::host()?), max_vector_bits))
+    }
+
+    fn new(emitter: Emitter, max_vector_bits: u32) -> Compiler {
+        let vectors = max_vector_bits as usize >= 8 * emitter.features().register_bytes;
+        Compiler { emitter, vectors, functions: jit::Functions::default() }
     }
 
     /// What plans for this compiler are to be made for.
     pub fn machine(&self) -> Machine {
-        let lanes = if self.vectors { self.target.registers().bytes / size_of::<f32>() } else { 1 };
+        let lanes = if self.vectors { self.emitter.features().register_bytes / size_of::<f32>() } else { 1 };
         Machine { lanes: lanes as u32, scatter_cost: 1.5 * lanes as f32, lane_share: 1.0 / lanes as f32 }
     }
 
@@ -93,12 +112,12 @@ impl Compiler {
     /// # Errors
     /// If a function is too large, or the system refuses the memory.
     pub fn compile(&self, plan: &Plan) -> Result<Executable, CompileError> {
-        let Outline { steps, loops } = vectorise::outline(plan, self.target.registers());
+        let Outline { steps, loops } = vectorise::outline(plan, self.emitter.features());
         let unit = |Piece { function, ports, sites, scratch_bytes, line }| {
             if scratch_bytes > MAX_SCRATCH_BYTES {
                 return Err(CompileError::TooLarge);
             }
-            let code = self.functions.get(&self.target, function, || format!("lanevm:{}:{line}", plan.code.name))?;
+            let code = self.functions.get(&self.emitter, function, || format!("lanevm:{}:{line}", plan.code.name))?;
             Ok(Unit { code, ports, sites, scratch_bytes })
         };
         let steps = steps.into_iter().map(|step| match step {
@@ -112,24 +131,19 @@ impl Compiler {
         })
     }
 
-    /// Every function of `plan` as text: in Cranelift's form, or compiled to `machine_code`.
+    /// Every function of `plan` as text: as `machine_code`, or else in Cranelift's form.
     ///
     /// # Errors
     /// If a function cannot be compiled.
     pub fn listing(&self, plan: &Plan, machine_code: bool) -> Result<String, CompileError> {
-        let Outline { steps, loops } = vectorise::outline(plan, self.target.registers());
+        let features = if machine_code { self.emitter.features() } else { self.emitter.target().features() };
+        let Outline { steps, loops } = vectorise::outline(plan, features);
         let serial = steps.iter().filter_map(|step| if let Step::Serial(piece) = step { Some(piece) } else { None });
         let serial = serial.map(|piece| ("the statements from", piece));
         let threaded = loops.iter().map(|(_, piece)| ("the threaded loop at", piece));
         let mut text = String::new();
         for (title, piece) in serial.chain(threaded) {
-            let mut context = self.target.translate(&piece.function);
-            let mut body = context.func.display().to_string();
-            if machine_code {
-                context.set_disasm(true);
-                self.target.compile(&mut context)?;
-                body = context.compiled_code().and_then(|code| code.vcode.clone()).unwrap_or_default();
-            }
+            let body = self.emitter.listing(&piece.function, machine_code)?;
             text += &format!("; {title} line {}\n{body}\n", piece.line);
         }
         Ok(text)

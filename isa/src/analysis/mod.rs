@@ -4,11 +4,11 @@
 //! that a loop's whole range of subscripts lies inside a buffer. A launch at which one is false runs the *careful*
 //! plan, which assumes nothing and checks such subscripts one by one.
 
-mod collapse;
 mod cost;
 mod coverage;
 mod dependence;
 mod lanes;
+mod nests;
 mod range;
 mod schedule;
 mod storage;
@@ -56,6 +56,8 @@ pub struct AccessPlan {
     pub assumed: bool,
     /// How its lanes lie. This is an estimate: it steers choices, and no engine's result may depend on it.
     pub pattern: Pattern,
+    /// Whether each iteration of the innermost loop around it touches the element after the one before.
+    pub sequential: bool,
     /// Whether this is an integer `RED` in which several lanes may hit one element.
     pub shared: bool,
 }
@@ -101,7 +103,7 @@ impl LoopPlan {
 pub struct Plan {
     /// The program to run. Its statements, registers and buffers keep the numbers that they have in the source.
     ///
-    /// Loops may have been collapsed, which adds views. `Declare` stands only for a `.local` that is used, just before
+    /// Loops may have been interchanged, or collapsed, which adds views. `Declare` stands only for a `.local` that is used, just before
     /// its first use. Registers beyond the source's are all sizes, and cannot fail once the source's are checked.
     pub code: Draft,
     /// By buffer.
@@ -110,6 +112,8 @@ pub struct Plan {
     pub slots: usize,
     /// Each collapsed pair of loops as `(outer, inner)`, innermost pairs first.
     pub collapsed: Vec<(StmtId, StmtId)>,
+    /// Each pair of loops that have changed places, as `(outer, inner)` in the source.
+    pub interchanged: Vec<(StmtId, StmtId)>,
     loops: FxHashMap<StmtId, LoopPlan>,
     accesses: FxHashMap<StmtId, AccessPlan>,
     assumptions: Vec<Condition>,
@@ -132,7 +136,7 @@ impl Plan {
         let mut body = std::mem::take(&mut code.body);
         storage::sink_declarations(&code, &mut body);
         code.body = body;
-        let collapsed = collapse::collapse(&mut code);
+        let nests::Reshaped { collapsed, interchanged } = nests::reshape(&mut code);
 
         let mut symbols = Symbols::trace(&code, may_assume);
         let mut accesses = range::analyse(&code.body, &mut symbols);
@@ -149,7 +153,7 @@ impl Plan {
         assumptions.iter().for_each(|condition| condition.collect_atoms(&mut wanted));
         loops.values().filter_map(|plan| plan.threading.as_ref()).for_each(|t| t.work.collect_atoms(&mut wanted));
         let tape = Tape::new(&symbols.atoms, wanted);
-        Plan { code, layouts, slots, collapsed, loops, accesses, assumptions, tape }
+        Plan { code, layouts, slots, collapsed, interchanged, loops, accesses, assumptions, tape }
     }
 
     /// The plan of the loop `id`, if that is a loop of [`code`](Self::code).
@@ -170,6 +174,11 @@ impl Plan {
     /// The layout of a buffer.
     pub fn layout(&self, buf: Buf) -> &Layout {
         &self.layouts[buf.0 as usize]
+    }
+
+    /// Whether the plan rests on any test at launch.
+    pub fn assumes(&self) -> bool {
+        !self.assumptions.is_empty()
     }
 
     /// The length of the slice that [`holds`](Self::holds) fills.

@@ -1,13 +1,13 @@
 //! Range analysis: which subscripts need a check where they are used.
 
-use super::symbolic::{Condition, Poly, Symbols};
+use super::symbolic::{AtomId, Condition, Poly, Symbols};
 use super::{AccessPlan, Pattern, breaks};
 use crate::{Stmt, StmtId, StmtKind};
 use rustc_hash::FxHashMap;
 
 /// A plan for each access in `body`, with its checks filled in.
 pub(super) fn analyse(body: &[Stmt], symbols: &mut Symbols) -> FxHashMap<StmtId, AccessPlan> {
-    let mut ranges = Ranges { symbols, plans: FxHashMap::default(), skipped: Vec::new() };
+    let mut ranges = Ranges { symbols, plans: FxHashMap::default(), skipped: Vec::new(), innermost: None };
     ranges.block(body, true);
     ranges.plans
 }
@@ -17,6 +17,8 @@ struct Ranges<'a> {
     plans: FxHashMap<StmtId, AccessPlan>,
     /// For each enclosing loop, the launch-time condition under which it has no iterations.
     skipped: Vec<Condition>,
+    /// The iteration number of the innermost enclosing loop.
+    innermost: Option<AtomId>,
 }
 
 impl Ranges<'_> {
@@ -28,10 +30,18 @@ impl Ranges<'_> {
                 let span = &self.symbols.loops[&stmt.id].span;
                 let known = self.symbols.atoms.at_launch(span);
                 self.skipped.push(if known { Condition::NotNegative(span.clone() * -1) } else { Condition::False });
+                let outer = self.innermost.replace(self.symbols.loops[&stmt.id].iteration);
                 self.block(&looped.body, certain && !breaks(&looped.body));
+                self.innermost = outer;
                 self.skipped.pop();
             } else if let Some(access) = stmt.access() {
-                let mut plan = AccessPlan { checked: 0, assumed: false, pattern: Pattern::Scalar, shared: false };
+                let sequential = self.innermost.is_some_and(|iteration| {
+                    let (slope, rest) = self.symbols.position(stmt.id, access).split(iteration);
+                    let atoms = &self.symbols.atoms;
+                    slope.as_constant() == Some(1) && !rest.is_unknown() && atoms.level(&rest) < atoms[iteration].level
+                });
+                let mut plan =
+                    AccessPlan { checked: 0, assumed: false, pattern: Pattern::Scalar, sequential, shared: false };
                 for axis in 0..access.subscripts.len() {
                     let last: Poly = self.symbols.shapes[access.buf.0 as usize][axis].clone() + -1;
                     let inside = self.symbols.atoms.between(&self.symbols.subscripts[&stmt.id][axis], 0, &last);

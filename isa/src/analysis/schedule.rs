@@ -18,6 +18,12 @@ const MIN_THREAD_TRIPS: u64 = 8;
 /// The cost of starting and finishing one run of a lane loop, in instructions.
 const LANE_SETUP: f32 = 4.0;
 
+/// Where each lane reads along a row of its own, a load costs this share of a scattered one: rows come as whole tiles.
+const TILED_SHARE: f32 = 0.5;
+
+/// A loop whose bounds differ between lanes runs for its longest lane, which is taken to be this many times the mean.
+const RAGGED_STRETCH: f32 = 2.0;
+
 /// The most loops of a perfect nest that are split among threads together.
 pub const MAX_SPLIT_LEVELS: usize = 3;
 
@@ -74,7 +80,10 @@ impl Scheduler<'_> {
                 let pattern = lanes.pattern(self.code, self.symbols, stmt.id, access);
                 matches!(pattern, Pattern::Strided | Pattern::Gathered)
             });
+            let tiled = matches!(stmt.kind, StmtKind::Load { .. }) && self.accesses[&stmt.id].sequential;
+            let own = if scattered && tiled { own * TILED_SHARE } else { own };
             let repeats = if stmt.as_loop().is_some() { self.typical_trips(stmt.id) } else { 1.0 };
+            let repeats = if lanes.is_ragged(stmt.id) { repeats * RAGGED_STRETCH } else { repeats };
             let control = if lanes.is_divergent(stmt.id) { 4.0 } else { 1.0 };
             let inside: f64 = stmt.blocks().map(|inner| self.lane_cost(inner, lanes) + control).sum();
             f64::from(if scattered { own * self.machine.scatter_cost } else { own }) + f64::from(repeats) * inside

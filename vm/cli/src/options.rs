@@ -132,7 +132,7 @@ impl EngineName {
             EngineName::Auto => Engine::Auto,
             EngineName::Interpreter => Engine::Interpreter,
             EngineName::Cranelift => Engine::Cranelift,
-            EngineName::Wide => bail!("this build has no wide engine; `--engine auto` takes the fastest that it has"),
+            EngineName::Wide => Engine::Wide,
         })
     }
 }

@@ -62,6 +62,7 @@ mod jit {
 
     pub struct Native {
         compiler: Compiler,
+        engine: Engine,
         /// Whether the interpreter takes any program that cannot be compiled.
         optional: bool,
     }
@@ -84,15 +85,20 @@ mod jit {
     impl Native {
         pub fn new(engine: Engine, max_vector_bits: u32) -> Result<Option<Native>> {
             let optional = engine == Engine::Auto;
-            let target = unless_optional(optional, Target::host())?;
-            Ok(target.map(|target| Native { compiler: Compiler::new(target, max_vector_bits), optional }))
+            let wide = || Compiler::wide(max_vector_bits).map(|compiler| (compiler, Engine::Wide));
+            let cranelift = || Ok((Compiler::cranelift(Target::host()?, max_vector_bits), Engine::Cranelift));
+            let chosen = match engine {
+                Engine::Wide => wide(),
+                Engine::Auto if max_vector_bits >= 256 => wide().or_else(|_| cranelift()),
+                _ => cranelift(),
+            };
+            Ok(unless_optional(optional, chosen)?.map(|(compiler, engine)| Native { compiler, engine, optional }))
         }
 
         pub fn compile(&self, plan: impl Fn(&Machine) -> Plan) -> Result<Option<Variant>> {
             let plan = plan(&self.compiler.machine());
             let executable = unless_optional(self.optional, self.compiler.compile(&plan))?;
-            let code =
-                executable.map(|executable| Code::Native(Engine::Cranelift, native::Code::new(&plan, executable)));
+            let code = executable.map(|executable| Code::Native(self.engine, native::Code::new(&plan, executable)));
             Ok(code.map(|code| Variant::new(plan, code)))
         }
 

@@ -21,12 +21,14 @@ pub enum Engine {
     Interpreter,
     /// Native code with 128-bit vectors. It needs the `jit` feature.
     Cranelift,
+    /// Native code with 256-bit vectors. It needs the `jit` feature, and an x86-64 CPU with AVX2, FMA and F16C.
+    Wide,
 }
 
 /// The name that the command line uses.
 impl fmt::Display for Engine {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(["auto", "interpreter", "cranelift"][*self as usize])
+        f.pad(["auto", "interpreter", "cranelift", "wide"][*self as usize])
     }
 }
 
@@ -36,7 +38,7 @@ impl fmt::Display for Engine {
 pub enum Stage {
     /// LaneVM assembly.
     Asm,
-    /// Cranelift's intermediate form.
+    /// Cranelift's intermediate form, as the `cranelift` engine would use it.
     Clif,
     /// Machine instructions.
     Native,

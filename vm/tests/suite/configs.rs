@@ -8,12 +8,22 @@ pub const THREADS: [usize; 3] = [1, 2, 5];
 /// Turns an engine's endless loop into a failure that names the program.
 const PATIENCE: Duration = Duration::from_secs(60);
 
+fn has_wide_cpu() -> bool {
+    #[cfg(all(target_arch = "x86_64", not(windows)))]
+    return is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma") && is_x86_feature_detected!("bmi2");
+    #[cfg(not(all(target_arch = "x86_64", not(windows))))]
+    false
+}
+
 /// Each engine's name and settings. `LANEVM_ENGINE=NAME` keeps only one.
 pub fn engines() -> Vec<(&'static str, VmBuilder)> {
     let mut engines = vec![("interpreter", Vm::builder().engine(Engine::Interpreter))];
-    let cranelift = Vm::builder().engine(Engine::Cranelift);
-    if cfg!(feature = "jit") && cranelift.clone().build().is_ok() {
+    if cfg!(feature = "jit") {
+        let cranelift = Vm::builder().engine(Engine::Cranelift);
         engines.extend([("cranelift", cranelift.clone()), ("scalar", cranelift.max_vector_bits(0))]);
+    }
+    if cfg!(feature = "jit") && has_wide_cpu() {
+        engines.push(("wide", Vm::builder().engine(Engine::Wide)));
     }
     if let Ok(wanted) = std::env::var("LANEVM_ENGINE") {
         engines.retain(|(name, _)| *name == wanted);

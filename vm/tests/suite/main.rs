@@ -11,4 +11,6 @@ mod oracle;
 mod random;
 mod samples;
 mod shrink;
+#[cfg(feature = "jit")]
+mod targets;
 mod values;

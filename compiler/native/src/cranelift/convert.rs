@@ -47,7 +47,7 @@ impl Emitter<'_> {
         parts.chunks(2).map(|pair| narrow(self, pair[0], pair[pair.len() - 1])).collect()
     }
 
-    fn widen_integers(&mut self, part: Value, upper: bool, signed: bool) -> Value {
+    pub(super) fn widen_integers(&mut self, part: Value, upper: bool, signed: bool) -> Value {
         match (signed, upper) {
             (true, false) => self.b.ins().swiden_low(part),
             (true, true) => self.b.ins().swiden_high(part),

@@ -1,12 +1,8 @@
-//! Loads and stores. Cranelift has no gathers and no masks, so those go lane by lane.
+//! Loads and stores. Cranelift has no gathers, so those go lane by lane.
 
 use super::{Emitter, Parts, REGISTER, integer, lane_type, part_count, part_type, vector_of};
-use crate::ir::{self, Address, Inst, MAX_LANES, Spread, Ty};
-use cranelift_codegen::ir::condcodes::IntCC;
-use cranelift_codegen::ir::{BlockArg, InstBuilder, MemFlagsData, StackSlotData, StackSlotKind, Value, types};
-
-/// Bytes in the widest value.
-const VECTOR_BYTES: i32 = MAX_LANES as i32 * 8;
+use crate::ir::{self, Address, Inst, Spread, Ty};
+use cranelift_codegen::ir::{InstBuilder, MemFlagsData, Value, types};
 
 /// Buffers are aligned to their elements only.
 const FLAGS: MemFlagsData = MemFlagsData::new().with_notrap();
@@ -77,10 +73,8 @@ impl<'a> Emitter<'a> {
         }
     }
 
-    pub(super) fn load(&mut self, from: &Address, lanes: Option<ir::Value>, ty: Ty) -> Parts {
-        if let Some(lanes) = lanes {
-            return self.masked(from, lanes, ty, None);
-        } else if from.spread == Spread::Contiguous {
+    pub(super) fn load(&mut self, from: &Address, ty: Ty) -> Parts {
+        if from.spread == Spread::Contiguous {
             let start = self.start(from);
             return self.load_contiguous(start, ty);
         }
@@ -91,11 +85,9 @@ impl<'a> Emitter<'a> {
         })
     }
 
-    pub(super) fn store(&mut self, to: &Address, lanes: Option<ir::Value>, value: ir::Value) {
+    pub(super) fn store(&mut self, to: &Address, value: ir::Value) {
         let (ty, parts) = (self.function.ty(value), self.get(value));
-        if let Some(lanes) = lanes {
-            self.masked(to, lanes, ty, Some(value));
-        } else if to.spread == Spread::Contiguous {
+        if to.spread == Spread::Contiguous {
             let start = self.start(to);
             self.store_contiguous(start, ty, &parts);
         } else {
@@ -105,70 +97,5 @@ impl<'a> Emitter<'a> {
                 self.b.ins().store(FLAGS, scalar, base, displacement);
             }
         }
-    }
-
-    /// Stores `stored`, or else loads: as an unmasked access if all lanes are in the set, otherwise through the stack.
-    fn masked(&mut self, address: &Address, lanes: ir::Value, ty: Ty, stored: Option<ir::Value>) -> Parts {
-        let [whole, partial, copying, copied, join] = [(); 5].map(|()| self.b.create_block());
-        let count = if stored.is_some() { 0 } else { part_count(ty) };
-        let results: Parts = (0..count).map(|_| self.b.append_block_param(join, part_type(ty))).collect();
-        let finish = |this: &mut Self, parts: Parts| {
-            this.b.ins().jump(join, &parts.into_iter().map(BlockArg::Value).collect::<Vec<_>>());
-        };
-        let lanes = self.scalar(lanes);
-        let all = self.b.ins().icmp_imm_u(IntCC::Equal, lanes, ty.all_lanes());
-        self.b.ins().brif(all, whole, &[], partial, &[]);
-
-        self.enter(whole, false);
-        stored.into_iter().for_each(|value| self.store(address, None, value));
-        let loaded = if stored.is_some() { Parts::new() } else { self.load(address, None, ty) };
-        finish(self, loaded);
-
-        self.enter(partial, true);
-        let size = 2 * VECTOR_BYTES as u32;
-        let slot = self.staging.unwrap_or_else(|| {
-            self.b.create_sized_stack_slot(StackSlotData::new(StackSlotKind::ExplicitSlot, size, 4))
-        });
-        self.staging = Some(slot);
-        let stack = self.b.ins().stack_addr(types::I64, slot, 0);
-        let initial = if let Some(value) = stored { self.get(value) } else { self.vector_constant(ty, |_| 0) };
-        self.store_contiguous((stack, 0), ty, &initial);
-        if let Spread::Indexed { offsets, .. } = address.spread {
-            let parts = self.get(offsets);
-            self.store_contiguous((stack, VECTOR_BYTES), self.function.ty(offsets), &parts);
-        }
-        let (base, displacement) = self.start(address);
-        self.b.ins().brif(lanes, copying, &[lanes.into()], copied, &[]);
-
-        let left = self.b.append_block_param(copying, types::I64);
-        self.enter(copying, true);
-        let lane = self.b.ins().ctz(left);
-        let element = match address.spread {
-            Spread::Contiguous => self.offset_by(base, lane, Ty::WORD, ty.width),
-            Spread::Strided(stride) => {
-                let stride = self.scalar(stride);
-                let offset = self.b.ins().imul(lane, stride);
-                self.b.ins().iadd(base, offset)
-            }
-            Spread::Indexed { offsets, scale } => {
-                let offsets = self.function.ty(offsets);
-                let spilled = self.offset_by(stack, lane, Ty::WORD, offsets.width);
-                let offset = self.b.ins().load(lane_type(offsets), FLAGS, spilled, VECTOR_BYTES);
-                self.offset_by(base, offset, offsets, scale)
-            }
-        };
-        let mut ends = [(element, displacement), (self.offset_by(stack, lane, Ty::WORD, ty.width), 0)];
-        ends.rotate_left(stored.is_some().into());
-        let bits = self.b.ins().load(integer(ty.width.into()), FLAGS, ends[0].0, ends[0].1);
-        self.b.ins().store(FLAGS, bits, ends[1].0, ends[1].1);
-        let less = self.b.ins().iadd_imm_s(left, -1);
-        let rest = self.b.ins().band(left, less);
-        self.b.ins().brif(rest, copying, &[rest.into()], copied, &[]);
-
-        self.enter(copied, true);
-        let loaded = if stored.is_some() { Parts::new() } else { self.load_contiguous((stack, 0), ty) };
-        finish(self, loaded);
-        self.enter(join, false);
-        results
     }
 }

@@ -50,16 +50,13 @@ fn part_count(ty: Ty) -> usize {
 
 struct Emitter<'a> {
     function: &'a Function,
-    target: &'a Target,
+    /// Whether the CPU has x86's blend by the top bit of each byte.
+    has_blend: bool,
     b: FunctionBuilder<'a>,
     /// By IR value.
     parts: Vec<Parts>,
     /// By IR block.
     blocks: Vec<clif::Block>,
-    /// Whether the IR block being emitted is cold.
-    cold: bool,
-    /// Room for two vectors, which masked accesses pass through.
-    staging: Option<clif::StackSlot>,
 }
 
 /// Translates `function` into `output`, which must be empty.
@@ -71,7 +68,7 @@ fn translate(function: &Function, target: &Target, output: &mut clif::Function, 
     let mut b = FunctionBuilder::new(output, context);
     let blocks = function.blocks.iter().map(|_| b.create_block()).collect();
     let parts = vec![Parts::new(); function.values.len()];
-    let mut emitter = Emitter { function, target, b, parts, blocks, cold: false, staging: None };
+    let mut emitter = Emitter { function, has_blend: target.has("has_sse41"), b, parts, blocks };
     for (block, &id) in function.blocks.iter().zip(&emitter.blocks) {
         for &param in &block.params {
             let ty = function.ty(param);
@@ -85,17 +82,12 @@ fn translate(function: &Function, target: &Target, output: &mut clif::Function, 
 }
 
 impl Emitter<'_> {
-    fn enter(&mut self, block: clif::Block, cold: bool) {
-        self.b.switch_to_block(block);
-        if cold || self.cold {
-            self.b.set_cold_block(block);
-        }
-    }
-
     fn block(&mut self, id: ir::BlockId) {
-        let block = self.function.block(id);
-        self.cold = block.cold;
-        self.enter(self.blocks[id.0 as usize], false);
+        let (block, own) = (self.function.block(id), self.blocks[id.0 as usize]);
+        self.b.switch_to_block(own);
+        if block.cold {
+            self.b.set_cold_block(own);
+        }
         for &value in &block.body {
             self.parts[value.0 as usize] = self.instruction(self.function.inst(value), self.function.ty(value));
         }
@@ -130,12 +122,10 @@ impl Emitter<'_> {
     /// The parts of `value`. A constant is made afresh at each use, so it becomes a memory operand and never spills.
     fn get(&mut self, value: ir::Value) -> Parts {
         let ty = self.function.ty(value);
-        match *self.function.inst(value) {
-            Inst::Const(bits) if ty.lanes == 1 => smallvec![self.scalar_constant(lane_type(ty), bits)],
-            Inst::Const(bits) if ty.elem == Type::Bool => self.vector_constant(ty, |_| bits.wrapping_neg()),
-            Inst::Const(bits) => self.vector_constant(ty, |_| bits),
-            Inst::Ramp(step) => self.vector_constant(ty, |lane| (step as u64).wrapping_mul(lane as u64)),
-            _ => self.parts[value.0 as usize].clone(),
+        match self.function.constant(value) {
+            Some(bits) if ty.lanes == 1 => smallvec![self.scalar_constant(lane_type(ty), bits(0))],
+            Some(bits) => self.vector_constant(ty, bits),
+            None => self.parts[value.0 as usize].clone(),
         }
     }
 
@@ -180,7 +170,6 @@ impl Emitter<'_> {
 
     fn instruction(&mut self, inst: &Inst, ty: Ty) -> Parts {
         match inst {
-            Inst::Param | Inst::Const(_) | Inst::Ramp(_) => unreachable!("{inst:?} stands in no block"),
             Inst::Splat(scalar) => {
                 let mut lane = self.scalar(*scalar);
                 if ty.elem == Type::Bool {
@@ -200,9 +189,9 @@ impl Emitter<'_> {
                 let merged = parts[1..].iter().fold(parts[0], |merged, &part| self.b.ins().bor(merged, part));
                 smallvec![self.b.ins().vany_true(merged)]
             }
-            Inst::Load { from, lanes } => self.load(from, *lanes, ty),
-            Inst::Store { to, value, lanes } => {
-                self.store(to, *lanes, *value);
+            Inst::Load { from, mask: None } => self.load(from, ty),
+            Inst::Store { to, value, mask: None } => {
+                self.store(to, *value);
                 Parts::new()
             }
             Inst::Flag(address) => {
@@ -218,6 +207,7 @@ impl Emitter<'_> {
                 let call = self.b.ins().call_indirect(signature, sources[0], &sources[1..]);
                 Parts::from_slice(self.b.inst_results(call))
             }
+            _ => unreachable!("{inst:?} stands in no block, or needs a feature that this emitter does not claim"),
         }
     }
 }

@@ -21,8 +21,8 @@ impl Emitter<'_> {
                     None => true,
                 },
                 Prim::ShiftLeft | Prim::ShiftRight => types[1].lanes > 1,
-                Prim::Quotient | Prim::TrailingZeros | Prim::Isa(Op::Mulhi | Op::Clz) => true,
-                Prim::Isa(Op::Popcnt) => ty.width > 1,
+                Prim::Isa(Op::Mulhi) => ty.width > 2,
+                Prim::Quotient => true,
                 _ => false,
             };
         if by_lane {
@@ -76,7 +76,7 @@ impl Emitter<'_> {
         let ty = self.type_of(a);
         if !ty.is_vector() {
             self.b.ins().select(condition, a, b)
-        } else if self.target.has_blend {
+        } else if self.has_blend {
             let [condition, a, b] = [condition, a, b].map(|value| self.cast(value, types::I8X16));
             let blended = self.b.ins().blendv(condition, a, b);
             self.cast(blended, ty)
@@ -107,6 +107,16 @@ impl Emitter<'_> {
         self.cast(both, types::I8X16)
     }
 
+    /// `MULHI` on 16-bit lanes.
+    fn multiply_high(&mut self, a: Value, b: Value, signed: bool) -> Value {
+        let [low, high] = [false, true].map(|upper| {
+            let [a, b] = [a, b].map(|value| self.widen_integers(value, upper, signed));
+            let product = self.b.ins().imul(a, b);
+            self.b.ins().sshr_imm_u(product, 16)
+        });
+        self.b.ins().snarrow(low, high)
+    }
+
     /// One register's worth of `prim`, from sources of type `from`.
     fn operation(&mut self, prim: Prim, from: Ty, to: Ty, sources: &[Value]) -> Value {
         let (a, b) = (sources[0], sources[sources.len().min(2) - 1]);
@@ -116,6 +126,8 @@ impl Emitter<'_> {
             Prim::Isa(Op::Bitcast) => return self.cast(a, part_type(to)),
             Prim::Isa(Op::Cvt) => return self.convert_scalar(a, from, to),
             Prim::Isa(Op::Mul) if to.lanes > 1 && lane_type(to) == types::I8 => return self.multiply_bytes(a, b),
+            Prim::Isa(Op::Mulhi) if to.lanes > 1 => return self.multiply_high(a, b, signed),
+            Prim::Truncate => unreachable!("this emitter has the full conversions"),
             Prim::Lesser => return self.one_sided([a, b], a, b),
             Prim::Greater => return self.one_sided([b, a], a, b),
             Prim::Below => return self.b.ins().icmp(IntCC::UnsignedLessThan, a, b),

@@ -1,24 +1,18 @@
 //! A CPU to compile for, and Cranelift's settings for it.
 
 use super::{REGISTER, translate};
-use crate::CompileError;
-use crate::ir::Function;
-use crate::vectorise::Registers;
+use crate::ir::{Features, Function};
+use crate::{CompileError, MAX_FRAME_BYTES};
 use cranelift_codegen::Context;
 use cranelift_codegen::control::ControlPlane;
 use cranelift_codegen::isa::{self, OwnedTargetIsa};
 use cranelift_codegen::settings::{self, Configurable};
 use cranelift_frontend::FunctionBuilderContext;
 
-/// A kernel runs on its host's stack, which may be small. Only thousands of values that are live at once come near this.
-const MAX_FRAME_BYTES: u32 = 128 << 10;
-
 /// A CPU that Cranelift can compile for.
 #[derive(Clone)]
 pub struct Target {
     pub(crate) isa: OwnedTargetIsa,
-    /// Whether it has x86's blend by the top bit of each byte.
-    pub(super) has_blend: bool,
 }
 
 impl Target {
@@ -64,12 +58,23 @@ impl Target {
         if isa.pointer_bytes() != 8 || isa.endianness() != cranelift_codegen::ir::Endianness::Little {
             return Err(CompileError::Target("only 64-bit little-endian machines are supported".into()));
         }
-        let has_blend = isa.isa_flags().iter().any(|flag| flag.name == "has_sse41" && flag.as_bool() == Some(true));
-        Ok(Target { isa, has_blend })
+        Ok(Target { isa })
     }
 
-    pub(crate) fn registers(&self) -> Registers {
-        Registers { bytes: REGISTER, count: if self.isa.name() == "x64" { 16 } else { 32 } }
+    /// Whether the CPU has the feature that this flag of Cranelift's stands for.
+    pub(super) fn has(&self, flag: &str) -> bool {
+        self.isa.isa_flags().iter().any(|own| own.name == flag && own.as_bool() == Some(true))
+    }
+
+    pub(crate) fn features(&self) -> Features {
+        Features {
+            register_bytes: REGISTER,
+            registers: if self.isa.name() == "x64" { 16 } else { 32 },
+            full_conversions: true,
+            half_conversions: false,
+            masked_access: false,
+            columns: false,
+        }
     }
 
     /// `function` in Cranelift's form, ready to compile.

@@ -113,6 +113,8 @@ impl Builder {
             Op::Div if !float => self.divide(a, b),
             Op::Rem => self.remainder(a, b),
             Op::Shl | Op::Shr => self.shift(op, a, b),
+            Op::Popcnt if ty.lanes > 1 => self.count_ones(a),
+            Op::Clz if ty.lanes > 1 => self.count_leading_zeros(a),
             Op::Mulhi => self.multiply_high(a, b),
             Op::Copysign => {
                 let sign = ty.elem.signed().limits().map_or(0, |limits| limits.0 as i64);
@@ -190,39 +192,5 @@ impl Builder {
                 self.prim(Prim::Isa(Op::Sel), ty, &[condition, a, b])
             }
         }
-    }
-
-    fn shift(&mut self, op: Op, a: Value, count: Value) -> Value {
-        let ty = self.ty(a);
-        let prim = if op == Op::Shl { Prim::ShiftLeft } else { Prim::ShiftRight };
-        let count = self.unsplat(count).unwrap_or(count);
-        let [width, last] = [0, 1].map(|less| self.constant(self.ty(count), u64::from(ty.elem.bits()) - less));
-        let inside = self.below(count, width);
-        let count = self.select(inside, count, last);
-        let shifted = if self.as_word(count) == Some(0) { a } else { self.prim(prim, ty, &[a, count]) };
-        if op == Op::Shr && ty.elem.is_signed() {
-            return shifted;
-        }
-        let inside = if self.ty(inside).lanes == ty.lanes { inside } else { self.splat(inside, ty.mask()) };
-        let zero = self.constant(ty, 0);
-        self.select(inside, shifted, zero)
-    }
-
-    fn multiply_high(&mut self, a: Value, b: Value) -> Value {
-        let ty = self.ty(a);
-        let double = match ty.elem {
-            Type::I8 => Type::I16,
-            Type::U8 => Type::U16,
-            Type::I16 => Type::I32,
-            Type::U16 => Type::U32,
-            Type::I32 => Type::I64,
-            Type::U32 => Type::U64,
-            _ => return self.prim(Prim::Isa(Op::Mulhi), ty, &[a, b]),
-        };
-        let [a, b] = [a, b].map(|value| self.convert(value, double));
-        let product = self.mul(a, b);
-        let product = self.bitcast(product, double.unsigned());
-        let high = self.with(Op::Shr, product, ty.elem.bits().into());
-        self.convert(high, ty.elem)
     }
 }

@@ -1,6 +1,6 @@
 //! Builds a function from structured control flow. Each pure instruction is made once, as far out of loops as it can go.
 
-use super::{Address, Block, BlockId, Edge, Exit, Function, Inst, Ty, Value, Values};
+use super::{Address, Block, BlockId, Edge, Exit, Features, Function, Inst, Ty, Value, Values};
 use lanevm_isa::Scalar;
 use rustc_hash::FxHashMap;
 
@@ -39,6 +39,7 @@ pub struct OpenLoop {
 }
 
 pub struct Builder {
+    pub features: Features,
     function: Function,
     current: BlockId,
     /// The first stands for the whole function.
@@ -49,9 +50,10 @@ pub struct Builder {
 }
 
 impl Builder {
-    pub fn new() -> Builder {
+    pub fn new(features: Features) -> Builder {
         let whole = OpenScope { kind: Scope::Branch, before: BlockId(0), shared: Vec::new() };
         let mut builder = Builder {
+            features,
             function: Function::default(),
             current: BlockId(0),
             scopes: vec![whole],
@@ -109,7 +111,7 @@ impl Builder {
 
     /// A load of memory that the function never writes, valid wherever the branches around it are taken.
     pub fn steady_load(&mut self, from: Address, ty: Ty) -> Value {
-        self.share(Inst::Load { from, lanes: None }, ty, |kind| kind == Scope::Loop)
+        self.share(Inst::Load { from, mask: None }, ty, |kind| kind == Scope::Loop)
     }
 
     /// Reuses an equal value in scope, or places the instruction before the outermost loop that it can leave.
@@ -118,7 +120,7 @@ impl Builder {
         if let Some(&known) = self.shared.get(&key) {
             return known;
         }
-        let value = if matches!(key.0, Inst::Const(_) | Inst::Ramp(_)) {
+        let value = if matches!(key.0, Inst::Const(_) | Inst::Ramp(_) | Inst::LaneBit) {
             self.define(key.0.clone(), ty, 0)
         } else {
             let needed = key.0.operands().iter().map(|&operand| self.depth(operand)).max().unwrap_or(0) as usize;
@@ -138,11 +140,11 @@ impl Builder {
     }
 
     pub fn load(&mut self, from: Address, ty: Ty) -> Value {
-        self.effect(Inst::Load { from, lanes: None }, ty)
+        self.effect(Inst::Load { from, mask: None }, ty)
     }
 
     pub fn store(&mut self, to: Address, value: Value) {
-        self.effect(Inst::Store { to, value, lanes: None }, Ty::WORD);
+        self.effect(Inst::Store { to, value, mask: None }, Ty::WORD);
     }
 
     /// `bits`, cut to the element's width, in every lane.
@@ -195,10 +197,14 @@ impl Builder {
     }
 
     fn close(&mut self, next: BlockId) -> Values {
+        self.forget_scope();
+        self.enter(next)
+    }
+
+    fn forget_scope(&mut self) {
         for value in self.scopes.pop().map(|scope| scope.shared).unwrap_or_default() {
             self.shared.remove(&self.function.values[value.0 as usize]);
         }
-        self.enter(next)
     }
 
     /// Starts code that runs if `condition` is true. If not, `end_if` gives `otherwise`.
@@ -227,13 +233,14 @@ impl Builder {
     }
 
     /// Ends the first of two branches and starts the second.
-    pub fn begin_otherwise(&mut self, (otherwise, open): (BlockId, OpenIf), results: &[Value]) -> OpenIf {
+    pub fn begin_otherwise(&mut self, (otherwise, open): (BlockId, OpenIf), kind: Scope, results: &[Value]) -> OpenIf {
         let before = self.scopes[self.scopes.len() - 1].before;
         if let Some(join) = open.join {
             self.leave(Exit::Jump(self.edge(join, results)));
         }
-        self.close(otherwise);
-        self.scopes.push(OpenScope { kind: Scope::Branch, before, shared: Vec::new() });
+        self.forget_scope();
+        self.scopes.push(OpenScope { kind, before, shared: Vec::new() });
+        self.enter(otherwise);
         open
     }
 

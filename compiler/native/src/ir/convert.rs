@@ -51,6 +51,9 @@ impl Builder {
                 let [one, zero] = [1, 0].map(|number| self.constant(ty, Scalar::from_i64(to, number).bits()));
                 self.select(value, one, zero)
             }
+            (Type::F16, _) | (Type::F32, Type::F16) if self.features.half_conversions && ty.lanes > 1 => {
+                self.prim(Prim::Isa(Op::Cvt), ty.of(if from == Type::F16 { Type::F32 } else { to }), &[value])
+            }
             (Type::F16, _) => self.widen_f16(value),
             (Type::BF16, _) => {
                 let bits = self.half_bits(value);
@@ -71,6 +74,8 @@ impl Builder {
                 let raised = self.with(Op::Max, whole, least as i64);
                 self.with(Op::Min, raised, greatest as i64)
             }
+            _ if from.is_integer() && to.is_float() => self.integer_to_float(value, to),
+            _ if from.is_float() && to.is_integer() => self.float_to_integer(value, to),
             _ => self.prim(Prim::Isa(Op::Cvt), ty, &[value]),
         };
         self.convert(step, to)
@@ -82,7 +87,7 @@ impl Builder {
     }
 
     /// Applies each `(op, literal)` in turn.
-    fn chain(&mut self, value: Value, steps: &[(Op, i64)]) -> Value {
+    pub(super) fn chain(&mut self, value: Value, steps: &[(Op, i64)]) -> Value {
         steps.iter().fold(value, |value, &(op, literal)| self.with(op, value, literal))
     }
 

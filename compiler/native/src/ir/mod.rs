@@ -6,9 +6,11 @@
 //! instructions, and none of them traps.
 
 mod arithmetic;
+mod bits;
 mod builder;
 mod convert;
 mod divide;
+mod float_integer;
 mod prune;
 
 pub use builder::{Builder, OpenLoop, Scope};
@@ -18,6 +20,24 @@ use smallvec::SmallVec;
 
 /// The most lanes in a value.
 pub const MAX_LANES: u8 = 32;
+
+/// What an emitter has. The builder and the vectoriser spell out whatever it lacks.
+#[derive(Clone, Copy, Debug)]
+pub struct Features {
+    /// Bytes in a vector register.
+    pub register_bytes: usize,
+    /// The number of vector registers.
+    pub registers: usize,
+    /// Whether it has `CVT` between floats and all integers of 32 and 64 bits. If not, it has `CVT` from `i32` and
+    /// `i64`, and [`Prim::Truncate`] to them.
+    pub full_conversions: bool,
+    /// Whether it has `CVT` between vectors of `f16` and `f32`.
+    pub half_conversions: bool,
+    /// Whether contiguous loads and stores of 4- and 8-byte lanes may have a mask.
+    pub masked_access: bool,
+    /// Whether it has [`Inst::Column`].
+    pub columns: bool,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Value(pub u32);
@@ -77,10 +97,10 @@ impl Ty {
 /// A lane-wise operation. Unless it says otherwise, its sources have one type.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Prim {
-    /// As in the ISA. The builder leaves only: `ADD SUB MUL NEG ABS AND OR XOR NOT POPCNT CLZ MULHI SEL BITCAST`;
-    /// `SET.EQ .NE .LT .LE`; `MIN MAX` on integers; `DIV FMA SQRT FLOOR CEIL ROUND TRUNC` on floats; and `CVT` between
-    /// integers, between masks, and between a float and any number of 32 or 64 bits.
-    /// The mask of a `SEL` is as wide as its other sources.
+    /// As in the ISA. The builder leaves only: `ADD SUB MUL NEG ABS AND OR XOR NOT SEL BITCAST`; `SET.EQ .NE .LT .LE`;
+    /// `MIN MAX` on integers; `MULHI` on 64 bits and on vectors of 16; `POPCNT CLZ` on scalars;
+    /// `DIV FMA SQRT FLOOR CEIL ROUND TRUNC` on floats; and `CVT` between integers, between masks, between `f32` and
+    /// `f64`, and as the [`Features`] allow. The mask of a `SEL` is as wide as its other sources.
     Isa(Op),
     /// Floats: `if a < b { a } else { b }`.
     Lesser,
@@ -90,7 +110,9 @@ pub enum Prim {
     Below,
     /// Integers, rounding toward zero. It never divides by zero or overflows.
     Quotient,
-    /// The count is below the width. It may be one value for all lanes.
+    /// A float to `i32` or `i64`, rounding toward zero. NaN and all that does not fit give the least integer.
+    Truncate,
+    /// The count is below the width. It is one scalar for all lanes, unless they have 4 or 8 bytes.
     ShiftLeft,
     /// As `ShiftLeft`, filled with the sign if the type is signed.
     ShiftRight,
@@ -143,6 +165,8 @@ pub enum Inst {
     Const(u64),
     /// The lane's number times this.
     Ramp(i64),
+    /// 1 shifted left by the lane's number.
+    LaneBit,
     /// A scalar in every lane.
     Splat(Value),
     Apply(Prim, SmallVec<[Value; 3]>),
@@ -155,16 +179,23 @@ pub enum Inst {
     Bits(Value),
     /// Whether a mask has any true lane.
     Any(Value),
-    /// Reads the `lanes` in a set, or all. The others give 0, and their memory is not touched. Never of `bool`.
+    /// Reads every lane, or those in a mask of their width: the others give 0, and their memory is not touched.
+    /// Never of `bool`.
     Load {
         from: Address,
-        lanes: Option<Value>,
+        mask: Option<Value>,
     },
-    /// Writes the `lanes` in a set, or all. It defines no value.
+    /// Each lane of the strided `rows` starts 16 readable bytes. This is element `column` of each: one row of the tile's
+    /// transpose. Loading all columns costs little more than loading one.
+    Column {
+        rows: Address,
+        column: u8,
+    },
+    /// Writes every lane, or those in a mask of their width. It defines no value.
     Store {
         to: Address,
         value: Value,
-        lanes: Option<Value>,
+        mask: Option<Value>,
     },
     /// Reads a byte that another thread may write.
     Flag(Value),
@@ -175,14 +206,15 @@ pub enum Inst {
 impl Inst {
     pub fn operands(&self) -> Values {
         match self {
-            Inst::Param | Inst::Const(_) | Inst::Ramp(_) => Values::new(),
+            Inst::Param | Inst::Const(_) | Inst::Ramp(_) | Inst::LaneBit => Values::new(),
             Inst::Splat(one) | Inst::Half { of: one, .. } | Inst::Bits(one) | Inst::Any(one) | Inst::Flag(one) => {
                 Values::from_slice(&[*one])
             }
             Inst::Apply(_, sources) => Values::from_slice(sources),
             Inst::Call(sources) => sources.clone(),
-            Inst::Load { from, lanes } => from.operands().chain(*lanes).collect(),
-            Inst::Store { to, value, lanes } => to.operands().chain([*value]).chain(*lanes).collect(),
+            Inst::Load { from, mask } => from.operands().chain(*mask).collect(),
+            Inst::Column { rows, .. } => rows.operands().collect(),
+            Inst::Store { to, value, mask } => to.operands().chain([*value]).chain(*mask).collect(),
         }
     }
 }
@@ -240,6 +272,17 @@ impl Function {
 
     pub fn ty(&self, value: Value) -> Ty {
         self.values[value.0 as usize].1
+    }
+
+    /// The bits of each lane, if `value` is a constant. A true lane of a mask is all ones.
+    pub fn constant(&self, value: Value) -> Option<impl Fn(usize) -> u64 + use<>> {
+        let (inst, ty) = self.values[value.0 as usize].clone();
+        matches!(inst, Inst::Const(_) | Inst::Ramp(_) | Inst::LaneBit).then_some(move |lane: usize| match inst {
+            Inst::Const(bits) if ty.elem == Type::Bool && ty.lanes > 1 => bits.wrapping_neg(),
+            Inst::Const(bits) => bits,
+            Inst::Ramp(step) => (step as u64).wrapping_mul(lane as u64),
+            _ => 1 << lane,
+        })
     }
 
     pub fn block(&self, id: BlockId) -> &Block {

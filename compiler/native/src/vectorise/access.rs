@@ -6,7 +6,8 @@ use super::check::Bounded;
 use super::value::Val;
 use crate::Port;
 use crate::ir::{Address, Inst, Scope, Spread, Ty, Value};
-use lanevm_isa::{Access, Buf, Op, Operand, RedOp, StmtId, Type};
+use lanevm_isa::analysis::Pattern;
+use lanevm_isa::{Access, Buf, Op, Operand, RedOp, Stmt, StmtId, StmtKind, Type};
 
 /// Locals are padded to whole cache lines, and cleared a line at a time.
 const LINE: Ty = Ty::new(Type::I64, 8);
@@ -20,7 +21,7 @@ impl Vectoriser<'_> {
     /// Checks an access, and gives its place. Also gives the set of lanes that may touch memory, unless all may.
     fn reach(&mut self, stmt: StmtId, access: &Access) -> (Place, Option<Value>) {
         let subscripts: Vec<Val> = access.subscripts.iter().map(|subscript| self.index(subscript)).collect();
-        let (checked, shape) = (self.plan.of_access(stmt).checked, &self.plan.layout(access.buf).shape);
+        let (checked, shape) = (self.checked(stmt), &self.plan.layout(access.buf).shape);
         let bounded = (0..subscripts.len()).filter(|axis| checked >> axis & 1 == 1).map(|axis| Bounded {
             axis: axis as u8,
             subscript: subscripts[axis],
@@ -34,12 +35,33 @@ impl Vectoriser<'_> {
         (place, passed.or_else(|| overhangs.then(|| self.running())))
     }
 
-    pub(super) fn load(&mut self, stmt: StmtId, access: &Access) -> Val {
-        let (Place { address, uniform }, lanes) = self.reach(stmt, access);
+    /// Whether an access is in range, and reads memory that the function never writes.
+    fn is_steady(&self, stmt: StmtId, access: &Access) -> bool {
+        self.checked(stmt) == 0 && !self.written.contains(&self.plan.layout(access.buf).root)
+    }
+
+    /// Whether `stmt` is a load in which each lane reads along a row of its own, so that a few iterations read a tile.
+    pub(super) fn loads_tile(&self, stmt: &Stmt) -> bool {
+        let StmtKind::Load { from, .. } = &stmt.kind else { return false };
+        let (plan, bytes) = (self.plan.of_access(stmt.id), self.code[from.buf].ty.bytes());
+        let whole_vectors = self.vector.is_some_and(|vector| !vector.overhang && vector.mask.lanes >= 4);
+        let across = plan.sequential && plan.pattern == Pattern::Strided;
+        self.b.features.columns && whole_vectors && across && bytes >= 4 && self.is_steady(stmt.id, from)
+    }
+
+    pub(super) fn load(&mut self, stmt: &Stmt, access: &Access) -> Val {
+        let (place @ Place { address, uniform }, lanes) = self.reach(stmt.id, access);
         let elem = self.code[access.buf].ty;
         let ty = Ty::new(stored_type(elem), if uniform { 1 } else { self.lanes() });
-        let steady =
-            self.plan.of_access(stmt).checked == 0 && !self.written.contains(&self.plan.layout(access.buf).root);
+        let steady = self.is_steady(stmt.id, access);
+        let in_tile = self.in_tile.filter(|(body, _)| body.as_ptr_range().contains(&std::ptr::from_ref(stmt)));
+        if let Some((_, position)) =
+            in_tile.filter(|_| matches!(address.spread, Spread::Strided(_)) && self.loads_tile(stmt))
+        {
+            let column = position % (16 / ty.width);
+            let rows = Address { displacement: address.displacement - i32::from(column * ty.width), ..address };
+            return Val::Varying(self.b.effect(Inst::Column { rows, column }, ty));
+        }
         let stored = match lanes {
             None if steady => self.b.steady_load(address, ty),
             Some(lanes) if uniform => {
@@ -48,7 +70,7 @@ impl Vectoriser<'_> {
                 let loaded = self.b.load(address, ty);
                 self.b.end_if(open, &[loaded])[0]
             }
-            lanes => self.b.effect(Inst::Load { from: address, lanes }, ty),
+            lanes => self.load_lanes(place, lanes, ty),
         };
         let value = self.b.convert(stored, elem);
         self.classify(value)
@@ -60,9 +82,9 @@ impl Vectoriser<'_> {
         let (value, elem) = (self.operand(value), self.code[access.buf].ty);
         let value = self.spread(value);
         let value = self.b.convert(value, stored_type(elem));
-        let combine = |this: &mut Self, to: Address, lanes: Option<Value>, value: Value| {
+        let combine = |this: &mut Self, place: Place, lanes: Option<Value>, value: Value| {
             let Some(op) = reduction else { return value };
-            let before = this.b.effect(Inst::Load { from: to, lanes }, this.b.ty(value));
+            let before = this.load_lanes(place, lanes, this.b.ty(value));
             let before = this.b.convert(before, elem);
             let before = this.b.convert(before, stored_type(elem));
             this.b.compute(op.op(), &[before, value])
@@ -70,19 +92,20 @@ impl Vectoriser<'_> {
         let to = place.address;
         if self.lanes() > 1 && (place.uniform || self.plan.of_access(stmt).shared) {
             let lanes = lanes.unwrap_or_else(|| self.running());
-            self.for_each_element(place, lanes, value, |this, to, value| {
-                let value = combine(this, to, None, value);
-                this.b.store(to, value);
+            self.for_each_element(place, lanes, value, |this, element, staged| {
+                let value = this.b.load(staged, Ty::scalar(stored_type(elem)));
+                let value = combine(this, Place { address: element, uniform: true }, None, value);
+                this.b.store(element, value);
             });
         } else if let (Some(mask), None, Spread::Contiguous) = (self.mask, lanes, to.spread) {
             // Lanes are independent whatever their conditions, so a lane that is off may write back what is there.
-            let (value, before) = (combine(self, to, None, value), self.b.load(to, self.b.ty(value)));
+            let (value, before) = (combine(self, place, None, value), self.b.load(to, self.b.ty(value)));
             let blended = self.b.select(mask, value, before);
             self.b.store(to, blended);
         } else {
             let lanes = lanes.or_else(|| self.mask.map(|mask| self.b.bits(mask)));
-            let value = combine(self, to, lanes, value);
-            self.b.effect(Inst::Store { to, value, lanes }, Ty::WORD);
+            let value = combine(self, place, lanes, value);
+            self.store_lanes(place, lanes, value);
         }
     }
 

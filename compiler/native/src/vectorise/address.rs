@@ -4,7 +4,7 @@ use super::Vectoriser;
 use super::value::Val;
 use crate::Port;
 use crate::ir::{Address, Inst, Prim, Spread, Ty, Value};
-use lanevm_isa::{Buf, Op, Type};
+use lanevm_isa::{Buf, Op};
 
 /// How far a subscript is taken apart into terms. Each level may double their number.
 const MAX_EXPANSION: u32 = 4;
@@ -116,37 +116,5 @@ impl Vectoriser<'_> {
             }
         };
         Place { address, uniform: offsets.is_none() && step == Some(0) }
-    }
-
-    /// Runs `body` on the address of each lane in the set `lanes`, from the lowest, and on that lane of `vector`.
-    pub(super) fn for_each_element(
-        &mut self,
-        place: Place,
-        lanes: Value,
-        vector: Value,
-        body: impl FnOnce(&mut Self, Address, Value),
-    ) {
-        let ty = self.b.ty(vector);
-        self.with_scratch(&[ty.bytes(), ty.of(Type::I64).bytes()], |this, spilled| {
-            let Address { base, index, spread, .. } = place.address;
-            this.b.store(spilled[0], vector);
-            if let Spread::Indexed { offsets, .. } = spread {
-                this.b.store(spilled[1], offsets);
-            }
-            let scaled = index.map(|(index, shift)| this.b.with(Op::Shl, index, shift.into()));
-            let base = scaled.map_or(base, |scaled| this.b.add(base, scaled));
-            this.for_each_lane(lanes, |this, lane| {
-                let index = match spread {
-                    Spread::Contiguous => (!place.uniform).then_some((lane, ty.width.ilog2() as u8)),
-                    Spread::Strided(stride) => Some((this.b.mul(lane, stride), 0)),
-                    Spread::Indexed { offsets, scale } => {
-                        let offset = this.load_lane(spilled[1], this.b.ty(offsets), lane);
-                        Some((this.b.convert(offset, Type::I64), scale.ilog2() as u8))
-                    }
-                };
-                let value = this.load_lane(spilled[0], ty, lane);
-                body(this, Address { base, index, spread: Spread::Contiguous, ..place.address }, value);
-            });
-        });
     }
 }

@@ -5,7 +5,7 @@
 
 use super::value::{Val, Var};
 use super::{Vectoriser, prepend};
-use crate::ir::{Value, Values};
+use crate::ir::{Scope, Value, Values};
 use lanevm_isa::analysis::{breaks, outer_writes};
 use lanevm_isa::{Operand, Stmt};
 
@@ -40,7 +40,7 @@ impl<'a> Vectoriser<'a> {
             let first = self.b.begin_either(condition, &initial);
             self.block(then);
             let results = self.gather(&vars);
-            let second = self.b.begin_otherwise(first, &results);
+            let second = self.b.begin_otherwise(first, Scope::Branch, &results);
             self.scatter(&vars, &initial);
             restore(self);
             self.mask = outer;

@@ -64,7 +64,8 @@ impl<'a> Vectoriser<'a> {
             let identity = self.identity(fold.op, fold.slot.with_lanes(1));
             self.set(fold.reg, Val::Uniform(identity));
         }
-        self.iteration(run, iteration);
+        self.set_index(run, iteration);
+        self.block(&run.looped.body);
         for fold in folds {
             let value = self.read(Var::Reg(fold.reg));
             sink(self, fold, value);

@@ -12,6 +12,9 @@ use lanevm_isa::{Loop, Op, Reg, Stmt, StmtKind, Type};
 const MAX_UNROLLED_TRIPS: u64 = 8;
 const MAX_UNROLLED_COST: f32 = 128.0;
 
+/// The iterations that run together in a loop that loads tiles: 16 bytes of 4-byte elements.
+const TILE_ITERATIONS: u8 = 4;
+
 /// A loop with no other inside it polls the stop flags once in this many iterations. A power of two.
 const POLL_PERIOD: u64 = 4096;
 
@@ -91,7 +94,7 @@ impl<'a> Vectoriser<'a> {
         if self.plan.of_loop(stmt.id).threading.is_some() && !self.threaded {
             self.nested_threaded(run, end);
         } else {
-            self.whole_loop(run, zero, end);
+            self.with_range_tested(run, zero, end, |this| this.whole_loop(run, zero, end));
         }
     }
 
@@ -107,7 +110,7 @@ impl<'a> Vectoriser<'a> {
         self.whole_loop(run, zero, trips);
         self.threaded = false;
         let results = self.gather(&vars);
-        let second = self.b.begin_otherwise(first, &results);
+        let second = self.b.begin_otherwise(first, Scope::Branch, &results);
 
         self.scatter(&vars, &before);
         let mut used = reduced.clone();
@@ -129,17 +132,29 @@ impl<'a> Vectoriser<'a> {
         self.scatter(&vars, &merged);
     }
 
-    /// Gives the loop's index its value in `iteration`, and emits the body.
-    pub(super) fn iteration(&mut self, run: Run<'a>, iteration: Val) {
+    /// Gives the loop's index its value in `iteration`.
+    pub(super) fn set_index(&mut self, run: Run<'a>, iteration: Val) {
         let step = self.literal(run.looped.step);
         let offset = self.on_words(Op::Mul, iteration, step);
         let index = self.on_words(Op::Add, run.lo, offset);
         self.set(run.looped.index, index);
-        self.block(&run.looped.body);
     }
 
     /// Runs iterations `from..to` one at a time, with the lanes of the enclosing code.
-    pub(super) fn one_by_one(&mut self, run: Run<'a>, from: Value, to: Value, folds: &[Fold]) {
+    pub(super) fn one_by_one(&mut self, run: Run<'a>, mut from: Value, to: Value, folds: &[Fold]) {
+        let plain = run.ragged.is_none() && !breaks(&run.looped.body) && self.cost(&run.looped.body).is_some();
+        if plain && run.looped.body.iter().any(|stmt| self.loads_tile(stmt)) {
+            let count = self.b.sub(to, from);
+            let grouped = self.b.with(Op::And, count, -i64::from(TILE_ITERATIONS));
+            let end = self.b.add(from, grouped);
+            self.counted(run, [from, end], folds, TILE_ITERATIONS);
+            from = end;
+        }
+        self.counted(run, [from, to], folds, 1);
+    }
+
+    /// A loop whose body holds `group` iterations, of which there are a whole number.
+    fn counted(&mut self, run: Run<'a>, [from, to]: [Value; 2], folds: &[Fold], group: u8) {
         let mut regs: Vec<Reg> = outer_writes(run.stmt);
         regs.retain(|&reg| folds.iter().all(|fold| fold.reg != reg));
         let changed: Vec<Var> = regs.iter().map(|&reg| Var::Reg(reg)).collect();
@@ -171,11 +186,16 @@ impl<'a> Vectoriser<'a> {
                 let finished = this.b.not(within);
                 this.leave_if(Val::Varying(finished));
             }
-            this.folded_iteration(run, Val::Uniform(number), folds, |this, fold, value| {
-                this.fold_into_slot(fold, number, value)
-            });
-            let next = this.b.with(Op::Add, number, 1);
-            this.poll(run, next, 1);
+            for position in 0..group {
+                let number = this.b.with(Op::Add, number, position.into());
+                this.in_tile = (group > 1).then_some((&run.looped.body, position));
+                this.folded_iteration(run, Val::Uniform(number), folds, |this, fold, value| {
+                    this.fold_into_slot(fold, number, value)
+                });
+                this.in_tile = None;
+            }
+            let next = this.b.with(Op::Add, number, group.into());
+            this.poll(run, next, group.into());
             this.enclosing.pop();
             let (again, values) = (this.b.below(next, to), this.gather(&carried));
             let last = this.b.end_loop(open, again, &prepend(next, &values));

@@ -76,6 +76,6 @@ impl Vectoriser<'_> {
     }
 }
 
-fn lane_of(place: Address, ty: Ty, lane: Value) -> Address {
+pub(super) fn lane_of(place: Address, ty: Ty, lane: Value) -> Address {
     Address { index: Some((lane, ty.width.ilog2() as u8)), ..place }
 }

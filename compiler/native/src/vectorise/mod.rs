@@ -10,28 +10,21 @@ mod check;
 mod fold;
 mod lane_loop;
 mod loops;
+mod masked;
 mod math;
 mod outline;
 mod shape;
 mod value;
+mod versions;
 
 pub use outline::{Outline, outline};
 
-use crate::ir::{Address, Builder, Function, Inst, OpenLoop, Scope, Ty, Value, Values};
+use crate::ir::{Address, Builder, Features, Function, Inst, OpenLoop, Scope, Ty, Value, Values};
 use crate::{FaultRecord, Port, Status};
 use lanevm_isa::analysis::{Lanes, Plan};
 use lanevm_isa::{Buf, Draft, Reg, Stmt, StmtId, StmtKind, Target, walk};
 use rustc_hash::{FxHashMap, FxHashSet};
 use value::{Val, Var};
-
-/// What the vectoriser needs to know of an emitter.
-#[derive(Clone, Copy, Debug)]
-pub struct Registers {
-    /// Bytes in a vector register.
-    pub bytes: usize,
-    /// The number of vector registers.
-    pub count: usize,
-}
 
 /// An IR function, and what ties it to one place in a program.
 pub struct Piece {
@@ -67,7 +60,6 @@ struct Enclosing {
 struct Vectoriser<'a> {
     plan: &'a Plan,
     code: &'a Draft,
-    registers: Registers,
     b: Builder,
     ports: Vec<Port>,
     port_numbers: FxHashMap<Port, usize>,
@@ -86,10 +78,14 @@ struct Vectoriser<'a> {
     /// The lanes that are running; `None` for all. It may be empty.
     mask: Option<Value>,
     enclosing: Vec<Enclosing>,
+    /// The accesses and axes whose whole range has been tested before the loop being emitted.
+    tested: Vec<(&'a Stmt, usize)>,
+    /// In a loop body whose iterations run in groups: that body, and this iteration's position in its group.
+    in_tile: Option<(&'a [Stmt], u8)>,
 }
 
 impl<'a> Vectoriser<'a> {
-    fn new(plan: &'a Plan, registers: Registers, body: &[Stmt]) -> Vectoriser<'a> {
+    fn new(plan: &'a Plan, features: Features, body: &[Stmt]) -> Vectoriser<'a> {
         let mut written = FxHashSet::default();
         walk(body, &mut |stmt| match (&stmt.kind, stmt.access()) {
             (StmtKind::Declare(buf), _) => drop(written.insert(*buf)),
@@ -99,8 +95,7 @@ impl<'a> Vectoriser<'a> {
         Vectoriser {
             plan,
             code: &plan.code,
-            registers,
-            b: Builder::new(),
+            b: Builder::new(features),
             ports: Vec::new(),
             port_numbers: FxHashMap::default(),
             sites: Vec::new(),
@@ -112,6 +107,8 @@ impl<'a> Vectoriser<'a> {
             vector: None,
             mask: None,
             enclosing: Vec::new(),
+            tested: Vec::new(),
+            in_tile: None,
         }
     }
 
@@ -127,7 +124,7 @@ impl<'a> Vectoriser<'a> {
             self.ports.len() - 1
         });
         let from = Address::at(self.b.context(), -8 * (number as i32 + 1));
-        self.b.pure(Inst::Load { from, lanes: None }, ty)
+        self.b.pure(Inst::Load { from, mask: None }, ty)
     }
 
     /// Runs `emit` with scratch memory of these sizes, which is free again afterwards.
@@ -206,7 +203,7 @@ impl<'a> Vectoriser<'a> {
                 self.set(*reg, result);
             }
             StmtKind::Load { dst, from } => {
-                let value = self.load(stmt.id, from);
+                let value = self.load(stmt, from);
                 self.set(*dst, value);
             }
             StmtKind::Store { to, value } => self.store(stmt.id, to, None, *value),

@@ -89,7 +89,7 @@ impl Vectoriser<'_> {
             private |= matches!(stmt.kind, StmtKind::Declare(_));
             let Some(access) = stmt.access() else { return };
             let (root, how) = (self.plan.layout(access.buf).root, self.plan.of_access(stmt.id));
-            can_fail |= how.checked != 0;
+            can_fail |= self.checked(stmt.id) != 0;
             if how.pattern != lanevm_isa::analysis::Pattern::Uniform {
                 (width, accesses) = (width.max(code[root].ty.bytes()), accesses + 1.0);
             }
@@ -104,16 +104,16 @@ impl Vectoriser<'_> {
         let mut lives = Lives::default();
         lives.block(std::slice::from_ref(run.stmt), &is_data);
         // Two chains hide each other's latency even if that spills a little. One register is kept for constants.
-        let fitting = (self.registers.count - 1) / (lives.peak() + 1);
+        let fitting = (self.b.features.registers - 1) / (lives.peak() + 1);
         let interleave = match fitting {
-            _ if cost > MAX_INTERLEAVED_COST || lives.peak() >= self.registers.count - 2 => 1,
+            _ if cost > MAX_INTERLEAVED_COST || lives.peak() >= self.b.features.registers - 2 => 1,
             4.. if cost <= MAX_FOURFOLD_COST => 4,
             _ => 2,
         };
         let mut most = usize::from(MAX_LANES);
         most = most.min(if private { PRIVATE_LANES } else { most }).min(if folds > 0 { FOLD_SLOTS } else { most });
         most = most.min(plan.trips.map_or(most, |trips| 1 << trips.clamp(2, MAX_LANES.into()).ilog2()));
-        let one_register = (self.registers.bytes / width).min(most);
+        let one_register = (self.b.features.register_bytes / width).min(most);
         let masked_tail = cost >= MASKED_TAIL_COST_PER_ACCESS * accesses && self.cost(&run.looped.body).is_some();
         Shape {
             lanes: (one_register * interleave).min(most) as u8,

@@ -2,7 +2,7 @@
 
 use super::Vectoriser;
 use crate::Port;
-use crate::ir::{Address, Inst, Ty, Value, Values};
+use crate::ir::{Address, Inst, Prim, Scope, Ty, Value, Values};
 use lanevm_isa::analysis::Extent;
 use lanevm_isa::{Index, Op, Operand, Reg, RegisterKind, Type};
 
@@ -102,6 +102,19 @@ impl Vectoriser<'_> {
         self.b.add(first, offsets)
     }
 
+    /// Converts a linear value with a small stride to floats: through `i32`, which has a vector form, wherever it fits.
+    fn linear_floats(&mut self, base: Value, stride: Value, to: Type) -> Option<Value> {
+        self.b.as_word(stride).filter(|stride| stride.unsigned_abs() < 1 << 24)?;
+        let narrow = self.linear_vector(base, stride, Type::I32);
+        let usual = self.b.convert(narrow, to);
+        let (shifted, limit) = (self.b.with(Op::Add, base, 1 << 30), self.b.word((1 << 31) - 1));
+        let too_large = self.b.below(limit, shifted);
+        let open = self.b.begin_if(too_large, Scope::Cold, &[usual]);
+        let wide = self.linear_vector(base, stride, Type::I64);
+        let exact = self.b.prim(Prim::Isa(Op::Cvt), self.vector_type(to), &[wide]);
+        Some(self.b.end_if(open, &[exact])[0])
+    }
+
     /// Wraps an IR value as uniform or varying, by its type.
     pub fn classify(&self, value: Value) -> Val {
         if self.b.ty(value).lanes == 1 { Val::Uniform(value) } else { Val::Varying(value) }
@@ -179,6 +192,9 @@ impl Vectoriser<'_> {
             (Op::Mov | Op::Cvt | Op::Bitcast, &[a]) if to == Type::I64 => parts(a),
             (Op::Cvt, &[Val::Linear { base, stride }]) if to.is_integer() => {
                 return Some(Val::Varying(self.linear_vector(base, stride, to)));
+            }
+            (Op::Cvt, &[Val::Linear { base, stride }]) if to.is_float() => {
+                return self.linear_floats(base, stride, to).map(Val::Varying);
             }
             (Op::Neg, &[a]) => parts(a).map(|part| self.b.compute(op, &[part])),
             (Op::Add | Op::Sub, &[a, b]) => [0, 1].map(|part| self.b.compute(op, &[parts(a)[part], parts(b)[part]])),

@@ -1,0 +1,59 @@
+//! The two ways from IR to machine code, behind one face.
+
+use crate::ir::{Features, Function};
+use crate::{CompileError, Target, wide};
+use cranelift_module::{FuncId, ModuleReloc};
+
+pub(crate) enum Emitter {
+    Cranelift(Target),
+    /// The target is the host's, which loads the code.
+    Wide(Target),
+}
+
+/// Machine code that is ready to load at any aligned address.
+pub(crate) struct Object {
+    pub bytes: Vec<u8>,
+    /// Where the function starts.
+    pub entry: usize,
+    /// Where it needs the addresses of library functions.
+    pub libcalls: Vec<ModuleReloc>,
+}
+
+impl Emitter {
+    pub fn target(&self) -> &Target {
+        let (Emitter::Cranelift(target) | Emitter::Wide(target)) = self;
+        target
+    }
+
+    pub fn features(&self) -> Features {
+        match self {
+            Emitter::Cranelift(target) => target.features(),
+            Emitter::Wide(_) => wide::FEATURES,
+        }
+    }
+
+    pub fn compile(&self, function: &Function) -> Result<Object, CompileError> {
+        let Emitter::Cranelift(target) = self else { return wide::compile(function, None) };
+        let mut context = target.translate(function);
+        target.compile(&mut context)?;
+        let buffer = &context.compiled_code().expect("it has just been compiled").buffer;
+        let libcall = |relocation| ModuleReloc::from_mach_reloc(relocation, &context.func, FuncId::from_u32(0));
+        Ok(Object { bytes: buffer.data().to_vec(), entry: 0, libcalls: buffer.relocs().iter().map(libcall).collect() })
+    }
+
+    /// `function` as `machine_code`, or else in Cranelift's form, for which it must have been made.
+    pub fn listing(&self, function: &Function, machine_code: bool) -> Result<String, CompileError> {
+        if machine_code && matches!(self, Emitter::Wide(_)) {
+            let mut text = String::new();
+            wide::compile(function, Some(&mut text))?;
+            return Ok(text);
+        }
+        let mut context = self.target().translate(function);
+        if !machine_code {
+            return Ok(context.func.display().to_string());
+        }
+        context.set_disasm(true);
+        self.target().compile(&mut context)?;
+        Ok(context.compiled_code().and_then(|code| code.vcode.clone()).unwrap_or_default())
+    }
+}

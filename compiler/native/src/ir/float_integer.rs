@@ -1,0 +1,94 @@
+//! `CVT` between floats and integers of 32 or 64 bits.
+//!
+//! x86 has no vector form for 64 bits, and such values are nearly always small. So a vector goes through `i32`, and
+//! lane by lane only if some lane does not fit.
+
+use super::{Builder, Prim, Scope, Value};
+use lanevm_isa::{Op, Scalar, Type};
+
+impl Builder {
+    fn with_float(&mut self, op: Op, a: Value, literal: f64) -> Value {
+        self.with(op, a, Scalar::from_f64(self.ty(a).elem, literal).bits() as i64)
+    }
+
+    /// `usual`, unless any lane of the mask `unfit` is true; then what `general` gives.
+    fn unless_any(&mut self, unfit: Value, usual: Value, general: impl FnOnce(&mut Builder) -> Value) -> Value {
+        let any = self.any(unfit);
+        let open = self.begin_if(any, Scope::Cold, &[usual]);
+        let result = general(self);
+        self.end_if(open, &[result])[0]
+    }
+
+    pub(super) fn integer_to_float(&mut self, value: Value, to: Type) -> Value {
+        let ty = self.ty(value);
+        if ty.lanes == 1 || ty.width < 8 {
+            return self.any_integer_to_float(value, to);
+        }
+        let narrow = self.convert(value, Type::I32);
+        let usual = self.convert(narrow, to);
+        let shifted = self.with(Op::Add, value, if ty.elem.is_signed() { 1 << 31 } else { 0 });
+        let unfit = self
+            .chain(shifted, &[(Op::And, if ty.elem.is_signed() { !0xffff_ffff } else { !0x7fff_ffff }), (Op::Ne, 0)]);
+        self.unless_any(unfit, usual, |this| this.any_integer_to_float(value, to))
+    }
+
+    fn any_integer_to_float(&mut self, value: Value, to: Type) -> Value {
+        let (ty, result) = (self.ty(value), self.ty(value).of(to));
+        if self.features.full_conversions || ty.elem.is_signed() {
+            self.prim(Prim::Isa(Op::Cvt), result, &[value])
+        } else if ty.elem == Type::U32 {
+            // Each half is exact, and `FMA` rounds their sum once.
+            let [high, low] = [(Op::Shr, 16), (Op::And, 0xffff)].map(|(op, literal)| {
+                let half = self.with(op, value, literal);
+                let half = self.bitcast(half, Type::I32);
+                self.convert(half, to)
+            });
+            let scale = self.constant(result, Scalar::from_i64(to, 1 << 16).bits());
+            self.compute(Op::Fma, &[high, scale, low])
+        } else {
+            // Halving with the lost bit kept does not change how it rounds.
+            let (half, lost) = (self.with(Op::Shr, value, 1), self.with(Op::And, value, 1));
+            let (half, signed) = (self.or(half, lost), self.bitcast(value, Type::I64));
+            let (half, huge) = (self.bitcast(half, Type::I64), self.with(Op::Lt, signed, 0));
+            let chosen = self.select(huge, half, signed);
+            let converted = self.any_integer_to_float(chosen, to);
+            let doubled = self.add(converted, converted);
+            self.select(huge, doubled, converted)
+        }
+    }
+
+    pub(super) fn float_to_integer(&mut self, value: Value, to: Type) -> Value {
+        let ty = self.ty(value);
+        if ty.lanes == 1 || to.bits() < 64 {
+            return self.float_to_any_integer(value, to);
+        }
+        let narrow = self.float_to_any_integer(value, Type::I32);
+        let narrow = if to.is_signed() { narrow } else { self.with(Op::Max, narrow, 0) };
+        let (usual, magnitude) = (self.convert(narrow, to), self.compute(Op::Abs, &[value]));
+        let unfit = self.with_float(Op::Ge, magnitude, 2_f64.powi(31));
+        self.unless_any(unfit, usual, |this| this.float_to_any_integer(value, to))
+    }
+
+    fn float_to_any_integer(&mut self, value: Value, to: Type) -> Value {
+        let result = self.ty(value).of(to);
+        if self.features.full_conversions {
+            return self.prim(Prim::Isa(Op::Cvt), result, &[value]);
+        }
+        let half_range = 2_f64.powi(to.bits() as i32 - 1);
+        let large = self.with_float(Op::Ge, value, half_range);
+        if to.is_signed() {
+            let (truncated, is_number) =
+                (self.prim(Prim::Truncate, result, &[value]), self.compute(Op::Eq, &[value, value]));
+            let [greatest, zero] = [to.mask() >> 1, 0].map(|bits| self.constant(result, bits));
+            let saturated = self.select(large, greatest, truncated);
+            return self.select(is_number, saturated, zero);
+        }
+        let lowered = self.with_float(Op::Sub, value, half_range);
+        let chosen = self.select(large, lowered, value);
+        let signed = self.float_to_any_integer(chosen, to.signed());
+        let low = self.with(Op::Max, signed, 0);
+        let high = self.with(Op::Or, low, 1 << (to.bits() - 1));
+        let joined = self.select(large, high, low);
+        self.bitcast(joined, to)
+    }
+}

@@ -1,0 +1,104 @@
+//! Accesses by some of the lanes. Where all lanes turn out to take part, as they mostly do, the access is a plain one.
+
+use super::Vectoriser;
+use super::address::Place;
+use super::math::lane_of;
+use crate::ir::{Address, Inst, Scope, Spread, Ty, Value};
+use lanevm_isa::{Op, Type};
+
+impl Vectoriser<'_> {
+    fn has_masked_form(&self, place: Place, ty: Ty) -> bool {
+        self.b.features.masked_access && place.address.spread == Spread::Contiguous && ty.width >= 4
+    }
+
+    /// The set `lanes` as a mask for values of `ty`, whose lanes have 4 bytes or more.
+    fn mask_of(&mut self, lanes: Value, ty: Ty) -> Value {
+        if let Inst::Bits(mask) = *self.b.inst(lanes) {
+            return self.b.resize(mask, ty.mask());
+        }
+        let words = ty.of(ty.elem.signed());
+        let (narrow, own) = (self.b.convert(lanes, words.elem), self.b.pure(Inst::LaneBit, words));
+        let all = self.b.splat(narrow, words);
+        let found = self.b.and(all, own);
+        self.b.compute(Op::Eq, &[found, own])
+    }
+
+    /// Loads the lanes in a set, or all. The others give 0.
+    pub(super) fn load_lanes(&mut self, place: Place, lanes: Option<Value>, ty: Ty) -> Value {
+        let Some(lanes) = lanes else { return self.b.load(place.address, ty) };
+        let partial = |this: &mut Self| {
+            if this.has_masked_form(place, ty) {
+                let mask = Some(this.mask_of(lanes, ty));
+                return this.b.effect(Inst::Load { from: place.address, mask }, ty);
+            }
+            let zeros = this.b.constant(ty, 0);
+            this.for_each_element(place, lanes, zeros, |this, element, staged| {
+                let value = this.b.load(element, ty.with_lanes(1));
+                this.b.store(staged, value);
+            })
+        };
+        if self.has_masked_form(place, ty) && matches!(self.b.inst(lanes), Inst::Bits(_)) {
+            return partial(self);
+        }
+        let (all, like) = (self.b.with(Op::Eq, lanes, ty.all_lanes()), self.b.constant(ty, 0));
+        let first = self.b.begin_either(all, &[like]);
+        let whole = self.b.load(place.address, ty);
+        let second = self.b.begin_otherwise(first, Scope::Cold, &[whole]);
+        let some = partial(self);
+        self.b.end_if(second, &[some])[0]
+    }
+
+    /// Stores the lanes in a set, or all. A masked store takes a dozen times as long as a plain one on some CPUs.
+    pub(super) fn store_lanes(&mut self, place: Place, lanes: Option<Value>, value: Value) {
+        let (to, ty) = (place.address, self.b.ty(value));
+        let Some(lanes) = lanes else { return self.b.store(to, value) };
+        let all = self.b.with(Op::Eq, lanes, ty.all_lanes());
+        let first = self.b.begin_either(all, &[]);
+        self.b.store(to, value);
+        let second = self.b.begin_otherwise(first, Scope::Cold, &[]);
+        if self.has_masked_form(place, ty) {
+            let mask = Some(self.mask_of(lanes, ty));
+            self.b.effect(Inst::Store { to, value, mask }, Ty::WORD);
+        } else {
+            self.for_each_element(place, lanes, value, |this, element, staged| {
+                let value = this.b.load(staged, ty.with_lanes(1));
+                this.b.store(element, value);
+            });
+        }
+        self.b.end_if(second, &[]);
+    }
+
+    /// Stages `vector` in scratch. Runs `body` for each lane in the set `lanes`, from the lowest, on the addresses of its
+    /// element and of its staged copy. Gives the staged vector as it is afterwards.
+    pub(super) fn for_each_element(
+        &mut self,
+        place: Place,
+        lanes: Value,
+        vector: Value,
+        body: impl FnOnce(&mut Self, Address, Address),
+    ) -> Value {
+        let ty = self.b.ty(vector);
+        self.with_scratch(&[ty.bytes(), ty.of(Type::I64).bytes()], |this, staged| {
+            let Address { base, index, spread, .. } = place.address;
+            this.b.store(staged[0], vector);
+            if let Spread::Indexed { offsets, .. } = spread {
+                this.b.store(staged[1], offsets);
+            }
+            let scaled = index.map(|(index, shift)| this.b.with(Op::Shl, index, shift.into()));
+            let base = scaled.map_or(base, |scaled| this.b.add(base, scaled));
+            this.for_each_lane(lanes, |this, lane| {
+                let index = match spread {
+                    Spread::Contiguous => (!place.uniform).then_some((lane, ty.width.ilog2() as u8)),
+                    Spread::Strided(stride) => Some((this.b.mul(lane, stride), 0)),
+                    Spread::Indexed { offsets, scale } => {
+                        let offset = this.load_lane(staged[1], this.b.ty(offsets), lane);
+                        Some((this.b.convert(offset, Type::I64), scale.ilog2() as u8))
+                    }
+                };
+                let element = Address { base, index, spread: Spread::Contiguous, ..place.address };
+                body(this, element, lane_of(staged[0], ty, lane));
+            });
+            this.b.load(staged[0], ty)
+        })
+    }
+}

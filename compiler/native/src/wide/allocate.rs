@@ -1,0 +1,160 @@
+//! Presents a function to `regalloc2`. A block's instructions are numbered in order, with one more for its end.
+
+use super::machine::{Arg, Body, CALLEE_SAVED, Effect, End, RSP, VECTOR, general, vector};
+use crate::CompileError;
+use regalloc2::{Block, Inst, InstRange, MachineEnv, Operand, Output, PRegSet, RegClass, RegallocOptions, VReg};
+use smallvec::SmallVec;
+
+/// The unit of spill slots.
+pub const SLOT_BYTES: usize = 8;
+
+/// `regalloc2` numbers registers in 21 bits.
+const MAX_REGISTERS: usize = VReg::MAX;
+
+pub struct Allocation {
+    pub output: Output,
+    /// By block: the number of its first instruction. One more entry closes the last block.
+    pub starts: Vec<usize>,
+}
+
+struct View<'a> {
+    body: &'a Body,
+    starts: Vec<usize>,
+    successors: Vec<SmallVec<[Block; 2]>>,
+    predecessors: Vec<SmallVec<[Block; 2]>>,
+    operands: Vec<Operand>,
+    /// By instruction: where its operands end, its clobbers, and how it ends its block if it does.
+    instructions: Vec<(usize, PRegSet, Option<&'a End>)>,
+}
+
+fn caller_saved() -> PRegSet {
+    let free = (0..16).map(general).filter(|reg| *reg != RSP && !CALLEE_SAVED.contains(reg));
+    free.chain((0..16).map(vector)).collect()
+}
+
+impl<'a> View<'a> {
+    fn new(body: &'a Body) -> View<'a> {
+        let mut view = View {
+            body,
+            starts: vec![0],
+            successors: Vec::new(),
+            predecessors: vec![SmallVec::new(); body.blocks.len()],
+            operands: Vec::new(),
+            instructions: Vec::new(),
+        };
+        for (position, block) in body.blocks.iter().enumerate() {
+            for instruction in &block.instructions {
+                let first = view.operands.len();
+                let mut clobbers = if instruction.effect == Effect::Call { caller_saved() } else { PRegSet::empty() };
+                for arg in &instruction.args {
+                    let own = view.operands.len() - first;
+                    match *arg {
+                        Arg::Def(reg) => view.operands.push(Operand::reg_def(reg)),
+                        Arg::UseOrSpill(reg) => view.operands.push(Operand::any_use(reg)),
+                        Arg::Update(from, to) => {
+                            view.operands.extend([Operand::reg_use(from), Operand::reg_reuse_def(to, own)])
+                        }
+                        Arg::In(reg, fixed) => view.operands.push(Operand::reg_fixed_use(reg, fixed)),
+                        Arg::Out(reg, fixed) => {
+                            clobbers.remove(fixed);
+                            view.operands.push(Operand::reg_fixed_def(reg, fixed));
+                        }
+                        _ => view.operands.extend(arg.uses().map(Operand::reg_use)),
+                    }
+                }
+                view.instructions.push((view.operands.len(), clobbers, None));
+            }
+            view.instructions.push((view.operands.len(), PRegSet::empty(), Some(&block.end)));
+            view.starts.push(view.instructions.len());
+            let successors = match &block.end {
+                End::Jump(to, _) => std::slice::from_ref(to),
+                End::Branch(_, targets) => targets,
+                End::Return(_) => &[],
+            };
+            successors.iter().for_each(|&to| view.predecessors[to].push(Block::new(position)));
+            view.successors.push(successors.iter().map(|&to| Block::new(to)).collect());
+        }
+        view
+    }
+}
+
+impl regalloc2::Function for View<'_> {
+    fn num_insts(&self) -> usize {
+        self.instructions.len()
+    }
+
+    fn num_blocks(&self) -> usize {
+        self.body.blocks.len()
+    }
+
+    fn entry_block(&self) -> Block {
+        Block::new(0)
+    }
+
+    fn block_insns(&self, block: Block) -> InstRange {
+        InstRange::new(Inst::new(self.starts[block.index()]), Inst::new(self.starts[block.index() + 1]))
+    }
+
+    fn block_succs(&self, block: Block) -> &[Block] {
+        &self.successors[block.index()]
+    }
+
+    fn block_preds(&self, block: Block) -> &[Block] {
+        &self.predecessors[block.index()]
+    }
+
+    fn block_params(&self, block: Block) -> &[VReg] {
+        &self.body.blocks[block.index()].params
+    }
+
+    fn is_ret(&self, inst: Inst) -> bool {
+        matches!(self.instructions[inst.index()].2, Some(End::Return(_)))
+    }
+
+    fn is_branch(&self, inst: Inst) -> bool {
+        matches!(self.instructions[inst.index()].2, Some(End::Jump(..) | End::Branch(..)))
+    }
+
+    fn branch_blockparams(&self, block: Block, _: Inst, _: usize) -> &[VReg] {
+        if let End::Jump(_, args) = &self.body.blocks[block.index()].end { args } else { &[] }
+    }
+
+    fn inst_operands(&self, inst: Inst) -> &[Operand] {
+        let start = inst.index().checked_sub(1).map_or(0, |before| self.instructions[before].0);
+        &self.operands[start..self.instructions[inst.index()].0]
+    }
+
+    fn inst_clobbers(&self, inst: Inst) -> PRegSet {
+        self.instructions[inst.index()].1
+    }
+
+    fn num_vregs(&self) -> usize {
+        self.body.registers
+    }
+
+    fn spillslot_size(&self, class: RegClass) -> usize {
+        if class == VECTOR { super::REGISTER / SLOT_BYTES } else { 1 }
+    }
+
+    fn is_block_cold(&self, block: Block) -> bool {
+        self.body.blocks[block.index()].cold
+    }
+}
+
+pub fn allocate(body: &Body) -> Result<Allocation, CompileError> {
+    if body.registers >= MAX_REGISTERS {
+        return Err(CompileError::TooLarge);
+    }
+    let of_class = |class| caller_saved().into_iter().filter(|reg| reg.class() == class).collect();
+    let registers = MachineEnv {
+        preferred_regs_by_class: [of_class(RegClass::Int), of_class(VECTOR), PRegSet::empty()],
+        non_preferred_regs_by_class: [CALLEE_SAVED.into_iter().collect(), PRegSet::empty(), PRegSet::empty()],
+        scratch_by_class: [None; 3],
+        fixed_stack_slots: Vec::new(),
+    };
+    let view = View::new(body);
+    let options = RegallocOptions { validate_ssa: cfg!(debug_assertions), ..RegallocOptions::default() };
+    let output =
+        regalloc2::run(&view, &registers, &options).map_err(|cause| CompileError::Codegen(cause.to_string()))?;
+    Ok(Allocation { output, starts: view.starts })
+}

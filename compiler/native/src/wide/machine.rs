@@ -1,0 +1,166 @@
+//! x86 instructions over virtual registers.
+
+use super::REGISTER;
+use iced_x86::Code;
+use regalloc2::{PReg, RegClass, VReg};
+use smallvec::SmallVec;
+
+/// Holds integers and addresses.
+pub const GENERAL: RegClass = RegClass::Int;
+/// Holds vectors, and scalar floats in the first lane.
+pub const VECTOR: RegClass = RegClass::Float;
+
+pub const fn general(number: usize) -> PReg {
+    PReg::new(number, GENERAL)
+}
+
+pub const fn vector(number: usize) -> PReg {
+    PReg::new(number, VECTOR)
+}
+
+pub const RAX: PReg = general(0);
+pub const RDX: PReg = general(2);
+pub const RSP: PReg = general(4);
+/// Where integer arguments go: `rdi`, `rsi`, `rdx`.
+pub const ARGUMENTS: [PReg; 3] = [general(7), general(6), general(2)];
+/// `rbx`, `rbp` and `r12` to `r15`.
+pub const CALLEE_SAVED: [PReg; 6] = [general(3), general(5), general(12), general(13), general(14), general(15)];
+
+/// `base + (index << shift) + displacement`. Without a base, it is in the frame's staging area.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Memory {
+    pub base: Option<VReg>,
+    pub index: Option<(VReg, u8)>,
+    pub displacement: i32,
+}
+
+impl Memory {
+    pub fn plus(self, bytes: i32) -> Memory {
+        Memory { displacement: self.displacement + bytes, ..self }
+    }
+}
+
+/// An operand. A register gets the width that the instruction has in its place.
+#[derive(Clone, Copy, Debug)]
+pub enum Arg {
+    Def(VReg),
+    Use(VReg),
+    /// A use that may be read from where the register is spilled.
+    UseOrSpill(VReg),
+    /// Reads the first and defines the second, in one register.
+    Update(VReg, VReg),
+    Memory(Memory),
+    /// This entry of the constant pool.
+    Constant(usize),
+    Immediate(i64),
+    /// A use in a fixed register that the instruction does not spell.
+    In(VReg, PReg),
+    /// A definition in a fixed register that the instruction does not spell.
+    Out(VReg, PReg),
+}
+
+impl From<VReg> for Arg {
+    fn from(reg: VReg) -> Arg {
+        Arg::Use(reg)
+    }
+}
+
+impl From<Memory> for Arg {
+    fn from(memory: Memory) -> Arg {
+        Arg::Memory(memory)
+    }
+}
+
+impl From<i32> for Arg {
+    fn from(value: i32) -> Arg {
+        Arg::Immediate(value.into())
+    }
+}
+
+impl Arg {
+    /// The registers that it reads.
+    pub fn uses(&self) -> impl Iterator<Item = VReg> {
+        let regs = match *self {
+            Arg::Use(reg) | Arg::UseOrSpill(reg) | Arg::Update(reg, _) | Arg::In(reg, _) => [Some(reg), None],
+            Arg::Memory(memory) => [memory.base, memory.index.map(|index| index.0)],
+            _ => [None, None],
+        };
+        regs.into_iter().flatten()
+    }
+
+    pub fn def(&self) -> Option<VReg> {
+        let (Arg::Def(reg) | Arg::Update(_, reg) | Arg::Out(reg, _)) = *self else { return None };
+        Some(reg)
+    }
+}
+
+/// What an instruction does beyond defining registers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Effect {
+    None,
+    /// It sets the flags for a later instruction. Only moves, which keep the flags, come between the two.
+    SetsFlags,
+    ReadsFlags,
+    /// It writes memory, or must stay for another reason.
+    Kept,
+    Call,
+}
+
+#[derive(Clone, Debug)]
+pub struct Instruction {
+    /// `INVALID` encodes nothing.
+    pub code: Code,
+    pub args: SmallVec<[Arg; 4]>,
+    pub effect: Effect,
+}
+
+/// How a block ends. Blocks are named by position.
+#[derive(Clone, Debug)]
+pub enum End {
+    Jump(usize, Vec<VReg>),
+    /// To the first block if this conditional jump is taken. Each has no other predecessor, and no parameters.
+    Branch(Code, [usize; 2]),
+    Return(u32),
+}
+
+#[derive(Clone, Debug)]
+pub struct Block {
+    pub params: Vec<VReg>,
+    pub instructions: Vec<Instruction>,
+    pub end: End,
+    pub cold: bool,
+}
+
+/// A function. Each block comes after those that dominate it.
+#[derive(Debug, Default)]
+pub struct Body {
+    pub blocks: Vec<Block>,
+    pub registers: usize,
+    pub constants: Vec<[u8; REGISTER]>,
+    pub staging_bytes: usize,
+}
+
+impl Body {
+    /// Removes what is left unused once loads have become memory operands and comparisons have joined their branches.
+    pub fn remove_dead_code(&mut self) {
+        let mut used = vec![false; self.registers];
+        for block in self.blocks.iter_mut().rev() {
+            let mut flags_wanted = matches!(block.end, End::Branch(..));
+            if let End::Jump(_, args) = &block.end {
+                args.iter().for_each(|reg| used[reg.vreg()] = true);
+            }
+            block.instructions.reverse();
+            block.instructions.retain(|Instruction { args, effect, .. }| {
+                let live = match effect {
+                    Effect::Kept | Effect::Call => true,
+                    Effect::SetsFlags => std::mem::take(&mut flags_wanted),
+                    Effect::None | Effect::ReadsFlags => args.iter().filter_map(Arg::def).any(|reg| used[reg.vreg()]),
+                };
+                flags_wanted |= live && *effect == Effect::ReadsFlags;
+                args.iter().filter(|_| live).flat_map(Arg::uses).for_each(|reg| used[reg.vreg()] = true);
+                live
+            });
+            block.instructions.reverse();
+        }
+    }
+}

@@ -1,0 +1,317 @@
+//! Instruction selection: each IR value becomes virtual registers, and each IR instruction a few of x86's.
+//!
+//! A scalar integer is kept extended to 64 bits, as its type's signedness says. Every vector operation is 256 bits
+//! wide, whatever the value fills. Constants, and loads with one use, become memory operands.
+
+mod convert;
+mod float;
+mod integer;
+mod memory;
+mod scalar;
+mod shuffle;
+
+use super::REGISTER;
+use super::machine::{ARGUMENTS, Arg, Block, Body, Effect, End, GENERAL, Instruction, Memory, RAX, VECTOR, vector};
+use crate::ir::{self, Address, Exit, Function, Inst, Prim, Ty, Value};
+use iced_x86::Code;
+use lanevm_isa::{Op, Scalar};
+use regalloc2::{RegClass, VReg};
+use rustc_hash::FxHashMap;
+use smallvec::{SmallVec, smallvec};
+
+/// The registers that hold one IR value, lowest lanes first. Lanes that a register has to spare hold anything.
+type Parts = SmallVec<[VReg; 4]>;
+
+/// Builds an array of operands from anything that converts to one.
+macro_rules! args {
+    ($($arg:expr),* $(,)?) => { &[$($crate::wide::machine::Arg::from($arg)),*] };
+}
+
+use args;
+
+fn class_of(ty: Ty) -> RegClass {
+    if ty.lanes > 1 || ty.elem.is_float() { VECTOR } else { GENERAL }
+}
+
+fn part_count(ty: Ty) -> usize {
+    ty.bytes().div_ceil(REGISTER)
+}
+
+/// The entry for lanes of this width, in a table for 1, 2, 4 and 8 bytes.
+fn by_width<T: Copy>(ty: Ty, table: [T; 4]) -> T {
+    table[ty.width.ilog2() as usize]
+}
+
+#[derive(Clone, Default)]
+struct Known {
+    parts: Parts,
+    /// Uses that are still to be selected.
+    uses_left: u32,
+    /// The IR block that defines it.
+    block: u32,
+    /// For a load with one use: where it reads, and how many writes to memory came before.
+    source: Option<(Memory, u32)>,
+}
+
+struct Selector<'a> {
+    function: &'a Function,
+    body: Body,
+    /// By IR value.
+    known: Vec<Known>,
+    pool: FxHashMap<[u8; REGISTER], usize>,
+    /// The transposed tiles that this block has loaded.
+    tiles: FxHashMap<Address, Vec<Parts>>,
+    current: ir::BlockId,
+    instructions: Vec<Instruction>,
+    /// Counts stores, calls and block boundaries: a load cannot move past any.
+    epoch: u32,
+}
+
+pub fn select(function: &Function) -> Body {
+    let mut selector = Selector {
+        function,
+        body: Body::default(),
+        known: vec![Known::default(); function.values.len()],
+        pool: FxHashMap::default(),
+        tiles: FxHashMap::default(),
+        current: function.order[0],
+        instructions: Vec::new(),
+        epoch: 0,
+    };
+    // A branch's two edges each get a block, which gives the allocator a place for moves.
+    let (mut positions, mut count) = (vec![0; function.blocks.len()], 0);
+    for &id in &function.order {
+        let block = function.block(id);
+        positions[id.0 as usize] = count;
+        count += if matches!(block.exit, Exit::Branch(..)) { 3 } else { 1 };
+        let operands = block.body.iter().flat_map(|&value| function.inst(value).operands());
+        let passed = block.exit.edges().iter().flat_map(|edge| edge.args.iter().copied());
+        operands.chain(passed).for_each(|used| selector.known[used.0 as usize].uses_left += 1);
+        for &param in &block.params {
+            let ty = function.ty(param);
+            selector.known[param.0 as usize].parts =
+                (0..part_count(ty)).map(|_| selector.fresh(class_of(ty))).collect();
+        }
+        block.params.iter().chain(&block.body).for_each(|value| selector.known[value.0 as usize].block = id.0);
+    }
+    function.order.iter().for_each(|&id| selector.block(id, &positions));
+    selector.body
+}
+
+impl Selector<'_> {
+    fn fresh(&mut self, class: RegClass) -> VReg {
+        self.body.registers += 1;
+        // Past the limit the function is refused, so the numbers need only be legal.
+        VReg::new((self.body.registers - 1).min(VReg::MAX - 1), class)
+    }
+
+    fn emit(&mut self, code: Code, effect: Effect, args: &[Arg]) {
+        self.epoch += u32::from(matches!(effect, Effect::Kept | Effect::Call));
+        self.instructions.push(Instruction { code, args: args.into(), effect });
+    }
+
+    /// An instruction whose first operand is a new register.
+    fn define(&mut self, class: RegClass, code: Code, sources: &[Arg]) -> VReg {
+        let result = self.fresh(class);
+        let args: SmallVec<[Arg; 4]> = [Arg::Def(result)].into_iter().chain(sources.iter().copied()).collect();
+        self.emit(code, Effect::None, &args);
+        result
+    }
+
+    fn vector(&mut self, code: Code, sources: &[Arg]) -> VReg {
+        self.define(VECTOR, code, sources)
+    }
+
+    fn general(&mut self, code: Code, sources: &[Arg]) -> VReg {
+        self.define(GENERAL, code, sources)
+    }
+
+    /// An instruction that overwrites its first operand.
+    fn update(&mut self, code: Code, first: VReg, rest: &[Arg]) -> VReg {
+        let result = self.fresh(first.class());
+        let args: SmallVec<[Arg; 4]> = [Arg::Update(first, result)].into_iter().chain(rest.iter().copied()).collect();
+        self.emit(code, Effect::None, &args);
+        result
+    }
+
+    fn pooled(&mut self, bytes: [u8; REGISTER]) -> Arg {
+        Arg::Constant(*self.pool.entry(bytes).or_insert_with(|| {
+            self.body.constants.push(bytes);
+            self.body.constants.len() - 1
+        }))
+    }
+
+    /// A register's worth of lanes of `width` bytes, with the bits that `lane` gives for each.
+    fn lanes(&mut self, width: u8, lane: impl Fn(usize) -> u64) -> Arg {
+        let width = usize::from(width);
+        self.pooled(std::array::from_fn(|at| lane(at / width).to_le_bytes()[at % width]))
+    }
+
+    fn integer(&mut self, value: i64) -> VReg {
+        let code = match value {
+            0..=0xffff_ffff => Code::Mov_r32_imm32,
+            -0x8000_0000..0 => Code::Mov_rm64_imm32,
+            _ => Code::Mov_r64_imm64,
+        };
+        self.general(code, &[Arg::Immediate(value)])
+    }
+
+    /// The value of a scalar integer constant, extended as its register would be.
+    fn as_integer(&self, value: Value) -> Option<i64> {
+        let (&Inst::Const(bits), ty) = (self.function.inst(value), self.function.ty(value)) else { return None };
+        (class_of(ty) == GENERAL).then(|| Scalar::from_bits(ty.elem, bits).to_i128() as i64)
+    }
+
+    fn as_immediate(&self, value: Value) -> Option<i32> {
+        self.as_integer(value)?.try_into().ok()
+    }
+
+    /// Where `value` can still be loaded from, if it is a load that has no other use.
+    fn source(&self, value: Value) -> Option<Memory> {
+        self.known[value.0 as usize].source.filter(|source| source.1 == self.epoch).map(|source| source.0)
+    }
+
+    /// A part of `value` in a register.
+    fn reg(&mut self, value: Value, part: usize) -> VReg {
+        if let Some(integer) = self.as_integer(value) {
+            return self.integer(integer);
+        } else if self.function.constant(value).is_none() {
+            return self.known[value.0 as usize].parts[part];
+        }
+        let constant = self.operand(value, part);
+        self.loaded(constant)
+    }
+
+    /// A vector operand in a register.
+    fn loaded(&mut self, operand: Arg) -> VReg {
+        match operand {
+            Arg::Use(reg) | Arg::UseOrSpill(reg) => reg,
+            _ => self.vector(Code::VEX_Vmovups_ymm_ymmm256, &[operand]),
+        }
+    }
+
+    /// A part of a vector or scalar float, for the operand that may be in memory.
+    fn operand(&mut self, value: Value, part: usize) -> Arg {
+        let (ty, known) = (self.function.ty(value), &self.known[value.0 as usize]);
+        if let Some(bits) = self.function.constant(value) {
+            self.lanes(ty.width, |lane| bits(part * REGISTER / usize::from(ty.width) + lane))
+        } else if let Some(source) = self.source(value).filter(|_| ty.bytes() >= REGISTER) {
+            source.plus((part * REGISTER) as i32).into()
+        } else if known.block == self.current.0 {
+            Arg::Use(known.parts[part])
+        } else {
+            Arg::UseOrSpill(known.parts[part])
+        }
+    }
+
+    /// Whether `value` is best taken from memory.
+    fn is_in_memory(&self, value: Value) -> bool {
+        self.function.constant(value).is_some() || (self.source(value).is_some() && self.function.ty(value).lanes > 1)
+    }
+
+    /// The operands of a commutative instruction: a register, then one that may be in memory.
+    fn commuted(&mut self, a: Value, b: Value, part: usize) -> [Arg; 2] {
+        let outside = |value: Value| self.known[value.0 as usize].block != self.current.0;
+        let swap = !self.is_in_memory(b) && (self.is_in_memory(a) || (outside(a) && !outside(b)));
+        let (a, b) = if swap { (b, a) } else { (a, b) };
+        [self.reg(a, part).into(), self.operand(b, part)]
+    }
+
+    fn parts(&mut self, value: Value) -> Parts {
+        (0..part_count(self.function.ty(value))).map(|part| self.reg(value, part)).collect()
+    }
+
+    fn close_block(&mut self, params: Vec<VReg>, end: End, cold: bool) {
+        self.body.blocks.push(Block { params, instructions: std::mem::take(&mut self.instructions), end, cold });
+        self.epoch += 1;
+    }
+
+    fn block(&mut self, id: ir::BlockId, positions: &[usize]) {
+        let block = self.function.block(id);
+        let mut params: Vec<VReg> =
+            block.params.iter().flat_map(|param| self.known[param.0 as usize].parts.clone()).collect();
+        self.current = id;
+        self.tiles.clear();
+        if self.body.blocks.is_empty() {
+            let context: Vec<Arg> = params.drain(..).map(|reg| Arg::Out(reg, ARGUMENTS[0])).collect();
+            self.emit(Code::INVALID, Effect::Kept, &context);
+        }
+        for &value in &block.body {
+            self.function.inst(value).operands().iter().for_each(|used| self.known[used.0 as usize].uses_left -= 1);
+            self.known[value.0 as usize].parts = self.instruction(value);
+        }
+        let jump = |this: &mut Self, edge: &ir::Edge| {
+            End::Jump(positions[edge.to.0 as usize], edge.args.iter().flat_map(|&arg| this.parts(arg)).collect())
+        };
+        match &block.exit {
+            Exit::Return(status) => self.close_block(params, End::Return(*status), block.cold),
+            Exit::Jump(edge) => {
+                let end = jump(self, edge);
+                self.close_block(params, end, block.cold);
+            }
+            Exit::Branch(condition, edges) => {
+                let (code, first) = (self.test(*condition).jump(), self.body.blocks.len() + 1);
+                self.close_block(params, End::Branch(code, [first, first + 1]), block.cold);
+                for edge in edges {
+                    let end = jump(self, edge);
+                    self.close_block(Vec::new(), end, block.cold || self.function.block(edge.to).cold);
+                }
+            }
+        }
+    }
+
+    fn instruction(&mut self, value: Value) -> Parts {
+        let (inst, ty) = (self.function.inst(value), self.function.ty(value));
+        match inst {
+            Inst::Param | Inst::Const(_) | Inst::Ramp(_) | Inst::LaneBit => unreachable!("{inst:?} stands in no block"),
+            Inst::Splat(scalar) => smallvec![self.splat(*scalar, ty); part_count(ty)],
+            Inst::Apply(prim, sources) => self.apply(value, *prim, sources),
+            Inst::Half { of, upper } => self.half(*of, *upper),
+            Inst::Bits(mask) => smallvec![self.bits(*mask)],
+            Inst::Any(_) => smallvec![self.truth(value)],
+            Inst::Load { from, mask } => self.load(value, from, *mask),
+            Inst::Column { rows, column } => self.column(rows, *column, ty),
+            Inst::Store { to, value, mask } => {
+                self.store(to, *value, *mask);
+                Parts::new()
+            }
+            Inst::Flag(address) => {
+                let base = Some(self.reg(*address, 0));
+                smallvec![self.load_scalar(Memory { base, index: None, displacement: 0 }, ty)]
+            }
+            Inst::Call(sources) => {
+                let (target, result) = (self.reg(sources[0], 0), self.fresh(class_of(ty)));
+                // A call's arguments are all integers, or all floats.
+                let place = |reg: VReg, number| if reg.class() == VECTOR { vector(number) } else { ARGUMENTS[number] };
+                let mut args =
+                    vec![Arg::Use(target), Arg::Out(result, if result.class() == VECTOR { vector(0) } else { RAX })];
+                for (number, &source) in sources[1..].iter().enumerate() {
+                    let reg = self.reg(source, 0);
+                    args.push(Arg::In(reg, place(reg, number)));
+                }
+                self.emit(Code::Call_rm64, Effect::Call, &args);
+                smallvec![result]
+            }
+        }
+    }
+
+    fn apply(&mut self, value: Value, prim: Prim, sources: &[Value]) -> Parts {
+        let to = self.function.ty(value);
+        let from = if prim == Prim::Isa(Op::Sel) { to } else { self.function.ty(sources[0]) };
+        match prim {
+            Prim::Isa(Op::Cvt | Op::Bitcast) | Prim::Truncate => self.convert(prim, sources[0], to),
+            _ if to.lanes == 1 && scalar::is_comparison(prim) => smallvec![self.truth(value)],
+            _ if class_of(from) == GENERAL => smallvec![self.scalar(prim, from, sources)],
+            Prim::Quotient | Prim::Isa(Op::Mulhi) if from.width != 2 || prim == Prim::Quotient => {
+                self.by_lane(to, sources, |this, lanes| {
+                    this.divide_or_multiply(prim, from.with_lanes(1), lanes[0], lanes[1])
+                })
+            }
+            Prim::Isa(Op::Sel) => (0..part_count(to)).map(|part| self.blend(sources, part)).collect(),
+            _ if from.elem.is_float() => {
+                (0..part_count(from)).map(|part| self.float(prim, from, sources, part)).collect()
+            }
+            _ => (0..part_count(from)).map(|part| self.integers(prim, from, sources, part)).collect(),
+        }
+    }
+}

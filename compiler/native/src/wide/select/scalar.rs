@@ -1,0 +1,235 @@
+//! Scalar integers and truths, in general registers and the flags.
+
+use super::{Selector, args, by_width};
+use crate::ir::{Inst, Prim, Ty, Value};
+use crate::wide::REGISTER;
+use crate::wide::machine::{Arg, Effect, GENERAL, Memory, RAX, RDX};
+use iced_x86::Code::{self, *};
+use lanevm_isa::{Op, Type};
+use regalloc2::VReg;
+
+/// A test of the flags. Flipping the lowest bit of its position negates it.
+#[derive(Clone, Copy)]
+pub(super) struct Condition(usize);
+
+const EQUAL: Condition = Condition(0);
+const NOT_EQUAL: Condition = Condition(1);
+const BELOW: Condition = Condition(2);
+const NOT_BELOW: Condition = Condition(3);
+const NOT_ABOVE: Condition = Condition(4);
+const ABOVE: Condition = Condition(5);
+const LESS: Condition = Condition(6);
+const NOT_LESS: Condition = Condition(7);
+const NOT_GREATER: Condition = Condition(8);
+const GREATER: Condition = Condition(9);
+
+/// By condition: its jump, its conditional move, and its byte setter.
+const CONDITIONAL: [[Code; 3]; 10] = [
+    [Je_rel32_64, Cmove_r64_rm64, Sete_rm8],
+    [Jne_rel32_64, Cmovne_r64_rm64, Setne_rm8],
+    [Jb_rel32_64, Cmovb_r64_rm64, Setb_rm8],
+    [Jae_rel32_64, Cmovae_r64_rm64, Setae_rm8],
+    [Jbe_rel32_64, Cmovbe_r64_rm64, Setbe_rm8],
+    [Ja_rel32_64, Cmova_r64_rm64, Seta_rm8],
+    [Jl_rel32_64, Cmovl_r64_rm64, Setl_rm8],
+    [Jge_rel32_64, Cmovge_r64_rm64, Setge_rm8],
+    [Jle_rel32_64, Cmovle_r64_rm64, Setle_rm8],
+    [Jg_rel32_64, Cmovg_r64_rm64, Setg_rm8],
+];
+
+impl Condition {
+    pub fn jump(self) -> Code {
+        CONDITIONAL[self.0][0]
+    }
+}
+
+/// Whether the truth that `prim` gives for scalars comes out of the flags.
+pub(super) fn is_comparison(prim: Prim) -> bool {
+    matches!(prim, Prim::Below | Prim::Isa(Op::Eq | Op::Ne | Op::Lt | Op::Le))
+}
+
+impl Selector<'_> {
+    /// Extends the low bytes of `source`, a register or memory, to the whole register.
+    pub(super) fn extend(&mut self, source: Arg, ty: Ty) -> VReg {
+        let code = match (source, ty.elem.is_signed()) {
+            (Arg::Use(reg), _) if ty.width == 8 => return reg,
+            (_, true) => by_width(ty, [Movsx_r64_rm8, Movsx_r64_rm16, Movsxd_r64_rm32, Mov_r64_rm64]),
+            (_, false) => by_width(ty, [Movzx_r32_rm8, Movzx_r32_rm16, Mov_r32_rm32, Mov_r64_rm64]),
+        };
+        self.general(code, &[source])
+    }
+
+    /// Sets the flags for the scalar `bool` in `truth`. A comparison in this block is done here, and not kept in a byte.
+    pub(super) fn test(&mut self, truth: Value) -> Condition {
+        let here = self.known[truth.0 as usize].block == self.current.0;
+        match self.function.inst(truth) {
+            Inst::Apply(Prim::Isa(Op::Not), sources) if here => Condition(self.test(sources[0]).0 ^ 1),
+            Inst::Apply(prim, sources) if here && is_comparison(*prim) => self.compare(*prim, sources[0], sources[1]),
+            Inst::Any(mask) if here => {
+                let (ty, parts) = (self.function.ty(*mask), self.parts(*mask));
+                let merged = parts[1..]
+                    .iter()
+                    .fold(parts[0], |merged, &part| self.vector(VEX_Vpor_ymm_ymm_ymmm256, args![merged, part]));
+                let bytes = self.general(VEX_Vpmovmskb_r32_ymm, args![merged]);
+                match ty.bytes() {
+                    REGISTER.. => self.emit(Test_rm64_r64, Effect::SetsFlags, args![bytes, bytes]),
+                    filled => self.emit(Test_rm64_imm32, Effect::SetsFlags, args![bytes, (1 << filled) - 1]),
+                }
+                NOT_EQUAL
+            }
+            _ => {
+                let byte = self.reg(truth, 0);
+                self.emit(Test_rm64_r64, Effect::SetsFlags, args![byte, byte]);
+                NOT_EQUAL
+            }
+        }
+    }
+
+    fn compare(&mut self, prim: Prim, a: Value, b: Value) -> Condition {
+        let ty = self.function.ty(a);
+        if ty.elem.is_float() {
+            return self.compare_floats(prim, ty, a, b);
+        }
+        let swap = self.as_immediate(a).is_some();
+        let (a, b) = if swap { (b, a) } else { (a, b) };
+        let masked = match self.function.inst(a) {
+            Inst::Apply(Prim::Isa(Op::And), sources) if self.known[a.0 as usize].block == self.current.0 => {
+                let equality = matches!(prim, Prim::Isa(Op::Eq | Op::Ne)) && self.as_immediate(b) == Some(0);
+                self.as_immediate(sources[1]).filter(|_| equality).map(|mask| (sources[0], mask))
+            }
+            _ => None,
+        };
+        let (code, first, second) = match (masked, self.as_immediate(b)) {
+            (Some((value, mask)), _) => (Test_rm64_imm32, self.reg(value, 0), Arg::from(mask)),
+            (None, Some(literal)) => (Cmp_rm64_imm32, self.reg(a, 0), literal.into()),
+            (None, None) => (Cmp_r64_rm64, self.reg(a, 0), self.reg(b, 0).into()),
+        };
+        self.emit(code, Effect::SetsFlags, args![first, second]);
+        let [straight, swapped] = match (prim, ty.elem.is_signed()) {
+            (Prim::Isa(Op::Eq), _) => [EQUAL; 2],
+            (Prim::Isa(Op::Ne), _) => [NOT_EQUAL; 2],
+            (Prim::Isa(Op::Lt), true) => [LESS, GREATER],
+            (Prim::Isa(Op::Le), true) => [NOT_GREATER, NOT_LESS],
+            (Prim::Isa(Op::Le), false) => [NOT_ABOVE, NOT_BELOW],
+            _ => [BELOW, ABOVE],
+        };
+        if swap { swapped } else { straight }
+    }
+
+    fn compare_floats(&mut self, prim: Prim, ty: Ty, a: Value, b: Value) -> Condition {
+        if let Prim::Isa(op @ (Op::Lt | Op::Le)) = prim {
+            // NaN sets the flags as "below" does, so the sides are swapped.
+            let (b, a) = (self.reg(b, 0), self.operand(a, 0));
+            let code = if ty.elem == Type::F32 { VEX_Vucomiss_xmm_xmmm32 } else { VEX_Vucomisd_xmm_xmmm64 };
+            self.emit(code, Effect::SetsFlags, args![b, a]);
+            return if op == Op::Lt { ABOVE } else { NOT_BELOW };
+        }
+        let mask = self.float(prim, ty, &[a, b], 0);
+        let bits = self.general(VEX_Vmovd_rm32_xmm, args![mask]);
+        self.emit(Test_rm64_r64, Effect::SetsFlags, args![bits, bits]);
+        NOT_EQUAL
+    }
+
+    /// The comparison or [`Inst::Any`] in `value`, as 0 or 1.
+    pub(super) fn truth(&mut self, value: Value) -> VReg {
+        let (zero, condition, result) = (self.integer(0), self.test(value), self.fresh(GENERAL));
+        self.emit(CONDITIONAL[condition.0][2], Effect::ReadsFlags, &[Arg::Update(zero, result)]);
+        result
+    }
+
+    fn choose(&mut self, condition: Condition, if_true: VReg, if_false: VReg) -> VReg {
+        let result = self.fresh(GENERAL);
+        self.emit(CONDITIONAL[condition.0][1], Effect::ReadsFlags, args![Arg::Update(if_false, result), if_true]);
+        result
+    }
+
+    /// [`Prim::Quotient`], or `MULHI` on 64 bits.
+    pub(super) fn divide_or_multiply(&mut self, prim: Prim, ty: Ty, a: VReg, b: VReg) -> VReg {
+        let (signed, [low, high]) = (ty.elem.is_signed(), [(); 2].map(|()| self.fresh(GENERAL)));
+        let mut args = vec![Arg::Use(b), Arg::In(a, RAX), Arg::Out(low, RAX), Arg::Out(high, RDX)];
+        if prim != Prim::Quotient {
+            self.emit(if signed { Imul_rm64 } else { Mul_rm64 }, Effect::None, &args);
+            return high;
+        }
+        let upper = if signed { self.update(Sar_rm64_imm8, a, args![63]) } else { self.integer(0) };
+        args.push(Arg::In(upper, RDX));
+        self.emit(if signed { Idiv_rm64 } else { Div_rm64 }, Effect::None, &args);
+        low
+    }
+
+    /// An instruction with one form for a register and one for a literal.
+    fn binary(&mut self, [with_register, with_literal]: [Code; 2], a: VReg, b: Value) -> VReg {
+        let (code, b) =
+            self.as_immediate(b).map_or_else(|| (with_register, self.reg(b, 0).into()), |b| (with_literal, b.into()));
+        self.update(code, a, &[b])
+    }
+
+    pub(super) fn scalar(&mut self, prim: Prim, ty: Ty, sources: &[Value]) -> VReg {
+        let signed = ty.elem.is_signed();
+        if prim == Prim::Isa(Op::Sel) {
+            let [if_true, if_false] = [1, 2].map(|side| self.reg(sources[side], 0));
+            let condition = self.test(sources[0]);
+            return self.choose(condition, if_true, if_false);
+        }
+        let (a, b) = (self.reg(sources[0], 0), sources[sources.len() - 1]);
+        let literal = self.as_immediate(b);
+        let wrapped = match prim {
+            Prim::Isa(Op::And) => return self.binary([And_r64_rm64, And_rm64_imm32], a, b),
+            Prim::Isa(Op::Or) => return self.binary([Or_r64_rm64, Or_rm64_imm32], a, b),
+            Prim::Isa(Op::Xor) => return self.binary([Xor_r64_rm64, Xor_rm64_imm32], a, b),
+            Prim::Isa(Op::Not) if ty.elem == Type::Bool => return self.update(Xor_rm64_imm32, a, args![1]),
+            Prim::Isa(op @ (Op::Min | Op::Max)) => {
+                let b = self.reg(b, 0);
+                self.emit(Cmp_r64_rm64, Effect::SetsFlags, args![a, b]);
+                let less = if signed { LESS } else { BELOW };
+                return self.choose(Condition(less.0 ^ usize::from(op == Op::Max)), a, b);
+            }
+            Prim::ShiftRight => {
+                let [by_register, by_literal] = if signed {
+                    [VEX_Sarx_r64_rm64_r64, Sar_rm64_imm8]
+                } else {
+                    [VEX_Shrx_r64_rm64_r64, Shr_rm64_imm8]
+                };
+                return self.shift([by_register, by_literal], a, b);
+            }
+            Prim::Quotient | Prim::Isa(Op::Mulhi) => {
+                let b = self.reg(b, 0);
+                return self.divide_or_multiply(prim, ty, a, b);
+            }
+            Prim::TrailingZeros => return self.general(Tzcnt_r64_rm64, args![a]),
+            Prim::Isa(op @ (Op::Popcnt | Op::Clz)) => {
+                let bits = self.extend(a.into(), ty.of(ty.elem.unsigned()));
+                if op == Op::Popcnt {
+                    return self.general(Popcnt_r64_rm64, args![bits]);
+                }
+                let zeros = self.general(Lzcnt_r64_rm64, args![bits]);
+                return self.update(Sub_rm64_imm32, zeros, args![64 - ty.elem.bits() as i32]);
+            }
+            Prim::Isa(Op::Add) => {
+                let index = literal.is_none().then(|| (self.reg(b, 0), 0));
+                self.general(Lea_r64_m, args![Memory { base: Some(a), index, displacement: literal.unwrap_or(0) }])
+            }
+            Prim::Isa(Op::Sub) => self.binary([Sub_r64_rm64, Sub_rm64_imm32], a, b),
+            Prim::Isa(Op::Mul) if let Some(literal) = literal => self.general(Imul_r64_rm64_imm32, args![a, literal]),
+            Prim::Isa(Op::Mul) => self.binary([Imul_r64_rm64; 2], a, b),
+            Prim::Isa(Op::Neg) => self.update(Neg_rm64, a, &[]),
+            Prim::Isa(Op::Not) => self.update(Not_rm64, a, &[]),
+            Prim::Isa(Op::Abs) => {
+                let negated = self.update(Neg_rm64, a, &[]);
+                self.emit(Test_rm64_r64, Effect::SetsFlags, args![a, a]);
+                self.choose(LESS, negated, a)
+            }
+            Prim::ShiftLeft => self.shift([VEX_Shlx_r64_rm64_r64, Shl_rm64_imm8], a, b),
+            _ => unreachable!("the IR builder leaves no {prim:?} on {}", ty.elem),
+        };
+        self.extend(wrapped.into(), ty)
+    }
+
+    fn shift(&mut self, [by_register, by_literal]: [Code; 2], a: VReg, count: Value) -> VReg {
+        if let Some(literal) = self.as_immediate(count) {
+            return self.update(by_literal, a, args![literal]);
+        }
+        let count = self.reg(count, 0);
+        self.general(by_register, args![a, count])
+    }
+}

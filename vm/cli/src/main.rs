@@ -32,7 +32,7 @@ fn execute(command: Command) -> Result<()> {
         Command::Run { file, inputs, options } => run::run(&file, &inputs, &options),
         Command::Check { file, json, engine } => {
             let program = source::read(&file)?;
-            let report = lanevm::Vm::builder().engine(engine.in_this_build()?).build()?.load(&program)?.report();
+            let report = lanevm::Vm::builder().engine(engine.engine()).build()?.load(&program)?.report();
             if json { output::print(serde_json::to_string_pretty(&report)?) } else { output::print(report) }
         }
         Command::Asm { file, output } => {

@@ -1,6 +1,6 @@
 //! The commands and their options.
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum, value_parser};
 use lanevm::{Engine, Stage, Vm};
 use std::ffi::OsString;
@@ -103,7 +103,7 @@ pub struct RunOptions {
 
 impl RunOptions {
     pub fn vm(&self) -> Result<Vm> {
-        let mut builder = Vm::builder().engine(self.engine.in_this_build()?);
+        let mut builder = Vm::builder().engine(self.engine.engine());
         if let Some(threads) = self.threads {
             builder = builder.threads(threads as usize);
         }
@@ -127,13 +127,13 @@ pub enum EngineName {
 }
 
 impl EngineName {
-    pub fn in_this_build(self) -> Result<Engine> {
-        Ok(match self {
+    pub fn engine(self) -> Engine {
+        match self {
             EngineName::Auto => Engine::Auto,
             EngineName::Interpreter => Engine::Interpreter,
             EngineName::Cranelift => Engine::Cranelift,
             EngineName::Wide => Engine::Wide,
-        })
+        }
     }
 }
 

@@ -38,6 +38,7 @@ impl Type {
     }
 
     /// Bytes per element.
+    #[inline]
     pub const fn bytes(self) -> usize {
         match self {
             Bool | I8 | U8 => 1,
@@ -48,16 +49,19 @@ impl Type {
     }
 
     /// Bits per element.
+    #[inline]
     pub const fn bits(self) -> u32 {
         self.bytes() as u32 * 8
     }
 
     /// A word with the low [`bits`](Self::bits) set.
+    #[inline]
     pub const fn mask(self) -> u64 {
         u64::MAX >> (64 - self.bits())
     }
 
     /// Whether this is one of `i8` to `i64`.
+    #[inline]
     pub const fn is_signed(self) -> bool {
         matches!(self, I8 | I16 | I32 | I64)
     }
@@ -68,11 +72,13 @@ impl Type {
     }
 
     /// Whether this is a signed or unsigned integer; `bool` is not.
+    #[inline]
     pub const fn is_integer(self) -> bool {
         self.is_signed() || self.is_unsigned()
     }
 
     /// Whether this is a float with arithmetic: `f32` or `f64`.
+    #[inline]
     pub const fn is_float(self) -> bool {
         matches!(self, F32 | F64)
     }

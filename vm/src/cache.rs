@@ -1,19 +1,21 @@
 //! The bounded cache of compiled programs.
 
 use crate::compiled::Compiled;
-use crate::tensor::{ExpressionKey, OneOffKey};
+use crate::tensor::ExpressionKey;
 use crate::{Program, Result};
 use lru::LruCache;
 use parking_lot::Mutex;
 use rustc_hash::FxBuildHasher;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 /// What a compiled program is found by.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(crate) enum Key {
     Program(Program),
     Expression(Arc<ExpressionKey>),
-    OneOff(OneOffKey),
+    /// An operation with its types and layout, packed.
+    OneOff(u64),
 }
 
 /// Counts from a VM's cache.
@@ -36,12 +38,24 @@ struct State {
 pub(crate) struct Cache {
     state: Mutex<State>,
     capacity: usize,
+    generation: AtomicU64,
 }
 
 impl Cache {
     pub fn new(capacity: usize) -> Cache {
         let entries = LruCache::unbounded_with_hasher(FxBuildHasher);
-        Cache { state: Mutex::new(State { entries, stats: CacheStats::default() }), capacity }
+        Cache {
+            state: Mutex::new(State { entries, stats: CacheStats::default() }),
+            capacity,
+            generation: AtomicU64::new(0),
+        }
+    }
+
+    /// It changes with each insertion. Until then nothing is evicted, so a look-up need not be repeated, either for its
+    /// result or to mark an entry as used.
+    #[inline]
+    pub fn generation(&self) -> u64 {
+        self.generation.load(Ordering::Relaxed)
     }
 
     /// A hit takes the lock once. A miss compiles without holding it, so it never delays another thread's hit.
@@ -61,6 +75,7 @@ impl Cache {
     fn insert(&self, key: Key, compiled: Compiled) -> Arc<Compiled> {
         let compiled = Arc::new(compiled);
         let mut state = self.state.lock();
+        self.generation.fetch_add(1, Ordering::Relaxed);
         let replaced = state.entries.put(key, compiled.clone());
         let evicted = (state.entries.len() > self.capacity).then(|| state.entries.pop_lru());
         // Dropping the last user of some code unmaps it, which is too slow to do under the lock.

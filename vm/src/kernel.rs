@@ -2,7 +2,7 @@
 
 use crate::compiled::Compiled;
 use crate::runtime::{self, Limits};
-use crate::{Args, CancelToken, Engine, Outputs, Program, Result, Stage, Vm};
+use crate::{Arg, Args, CancelToken, Engine, Outputs, Program, Result, Stage, Vm};
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
@@ -55,10 +55,14 @@ impl Kernel {
     /// fails or is stopped, the buffers that it may write hold unspecified values.
     #[inline]
     pub fn run<'a>(&self, args: impl Args<'a>) -> Result<Outputs> {
-        let mut outputs = Outputs::new(self.compiled.program.clone());
+        args.lend(|args| self.launch(args))
+    }
+
+    fn launch(&self, args: &[Arg]) -> Result<Outputs> {
+        let (mut lease, mut arrays) = (self.vm.0.workspaces.take(), Vec::new());
         let limits = Limits { timeout: self.timeout, cancel: self.cancel.as_ref() };
-        args.lend(|args| runtime::launch(&self.vm.0, &self.compiled, args, limits, Some(&mut outputs)))?;
-        Ok(outputs)
+        let finished = runtime::launch(&self.vm.0, &mut lease, &self.compiled, args, limits, &mut arrays)?;
+        Ok(finished.outputs(self.compiled.program.clone(), arrays))
     }
 
     /// The same kernel, with each launch stopped once it has run for `timeout`. This replaces the VM's timeout.

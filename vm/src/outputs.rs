@@ -5,23 +5,23 @@ use crate::{Array, Parameter, Program, Result, Role};
 use smallvec::SmallVec;
 use std::ops::Index;
 
+/// The outputs that a launch has allocated, in the order of the signature and each with its position there.
+pub(crate) type Arrays = Vec<(usize, Array)>;
+
+/// The extents of all outputs, up to this many, need no allocation.
+pub(crate) const INLINE_EXTENTS: usize = 16;
+
 /// The `.out` buffers of a launch: the shape of each, and the arrays for those that the caller did not supply.
 #[derive(Debug)]
 pub struct Outputs {
-    program: Program,
+    pub(crate) program: Program,
     /// The shapes of all outputs, end to end.
-    pub(crate) shapes: SmallVec<[usize; 16]>,
-    /// Each with its position in the signature.
-    pub(crate) arrays: Vec<(usize, Array)>,
+    pub(crate) shapes: SmallVec<[usize; INLINE_EXTENTS]>,
+    pub(crate) arrays: Arrays,
     pub(crate) workspace_bytes: usize,
 }
 
 impl Outputs {
-    #[inline]
-    pub(crate) fn new(program: Program) -> Outputs {
-        Outputs { program, shapes: SmallVec::new(), arrays: Vec::new(), workspace_bytes: 0 }
-    }
-
     fn find(&self, name: &str) -> Option<usize> {
         self.arrays.iter().position(|(slot, _)| self.program.signature()[*slot].label == name)
     }

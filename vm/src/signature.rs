@@ -71,25 +71,32 @@ impl fmt::Display for Parameter {
     }
 }
 
+/// The declarations that take arguments, in order.
+pub(crate) fn declarations(code: &Draft) -> impl Iterator<Item = Decl> {
+    code.decls.iter().copied().filter(|&decl| match decl {
+        Decl::Reg(reg) => matches!(code[reg].kind, RegisterKind::Param(_)),
+        Decl::Buf(buf) => matches!(code[buf].kind, BufferKind::In | BufferKind::InOut | BufferKind::Out),
+    })
+}
+
 pub(crate) fn of(code: &Draft) -> Vec<Parameter> {
-    let parameter = |&decl: &Decl| {
+    let parameter = |decl: Decl| {
         let (name, role, ty, shape, default) = match decl {
             Decl::Reg(reg) => {
-                let RegisterKind::Param(default) = code[reg].kind else { return None };
+                let default = if let RegisterKind::Param(default) = code[reg].kind { default } else { None };
                 (&code[reg].name, Role::Param, code[reg].ty, &[][..], default)
             }
             Decl::Buf(buf) => {
                 let role = match code[buf].kind {
                     BufferKind::In => Role::In,
                     BufferKind::InOut => Role::InOut,
-                    BufferKind::Out => Role::Out,
-                    _ => return None,
+                    _ => Role::Out,
                 };
                 (&code[buf].name, role, code[buf].ty, &code[buf].shape[..], None)
             }
         };
         let shape = shape.iter().map(|size| text::print_size(code, size)).collect();
-        Some(Parameter { name: name.clone(), role, dtype: ty.into(), shape, default, decl, label: name.clone() })
+        Parameter { name: name.clone(), role, dtype: ty.into(), shape, default, decl, label: name.clone() }
     };
-    code.decls.iter().filter_map(parameter).collect()
+    declarations(code).map(parameter).collect()
 }

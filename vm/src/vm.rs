@@ -43,7 +43,9 @@ pub struct VmBuilder {
     engine: Engine,
     max_vector_bits: u32,
     cache_capacity: usize,
-    pub(crate) threads: usize,
+    threads: usize,
+    /// The cores that the process's affinity and quota allow.
+    cores: usize,
     pub(crate) memory_limit: usize,
     pub(crate) timeout: Option<Duration>,
 }
@@ -55,7 +57,8 @@ impl VmBuilder {
     }
 
     /// The most threads that a launch uses, its caller included. The default is the number of cores that the process's
-    /// affinity and quota allow. No thread is started until a launch is large enough to gain from it.
+    /// affinity and quota allow, and a launch never uses more than that, since they would only wait for each other. No
+    /// thread is started until a launch is large enough to gain from it.
     pub fn threads(self, threads: usize) -> VmBuilder {
         VmBuilder { threads, ..self }
     }
@@ -94,9 +97,14 @@ impl VmBuilder {
         Ok(self.finish(backend))
     }
 
+    /// The most threads that work on one launch.
+    pub(crate) fn workers(&self) -> usize {
+        self.threads.min(self.cores)
+    }
+
     fn finish(self, backend: Backend) -> Vm {
-        let (cache, pool) = (Cache::new(self.cache_capacity), Pool::new(self.threads - 1));
-        Vm(Arc::new(Shared { backend, cache, pool, workspaces: Workspaces::new(self.threads), settings: self }))
+        let (cache, pool) = (Cache::new(self.cache_capacity), Pool::new(self.workers() - 1));
+        Vm(Arc::new(Shared { backend, cache, pool, workspaces: Workspaces::new(self.workers()), settings: self }))
     }
 }
 
@@ -110,11 +118,13 @@ impl Vm {
 
     /// The default settings, to change.
     pub fn builder() -> VmBuilder {
+        let cores = std::thread::available_parallelism().ok().map(|cores| cores.get().min(MAX_THREADS));
         VmBuilder {
             engine: Engine::Auto,
             max_vector_bits: u32::MAX,
             cache_capacity: 256,
-            threads: std::thread::available_parallelism().map_or(1, |cores| cores.get().min(MAX_THREADS)),
+            threads: cores.unwrap_or(1),
+            cores: cores.unwrap_or(MAX_THREADS),
             memory_limit: default_memory_limit(),
             timeout: None,
         }
@@ -144,7 +154,8 @@ impl Vm {
 
     /// How the cache has fared so far.
     pub fn cache_stats(&self) -> CacheStats {
-        self.0.cache.stats()
+        let stats = self.0.cache.stats();
+        CacheStats { hits: stats.hits + self.0.workspaces.hits(), ..stats }
     }
 }
 

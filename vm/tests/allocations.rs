@@ -90,10 +90,12 @@ fn a_warm_launch_allocates_nothing() {
     assert_eq!(allocations(|| drop(std::hint::black_box(Box::new(0)))), 10, "the allocator counts");
     let [saxpy, softmax] =
         [include_str!("../examples/programs/saxpy.lasm"), include_str!("../examples/programs/softmax.lasm")];
-    let programs = [saxpy, softmax, BUSY, &twelve_arguments()].map(|text| Program::parse(text).unwrap());
+    let histogram = include_str!("../examples/programs/histogram.lasm");
+    let programs = [saxpy, softmax, histogram, BUSY, &twelve_arguments()].map(|text| Program::parse(text).unwrap());
     let (with_timeout, without) = (configs::configs(), configs::configs_with(|builder| builder));
     for (config, n) in with_timeout.iter().chain(&without).flat_map(|config| [(config, 96), (config, 96_000)]) {
-        let [saxpy, softmax, busy, twelve]: [Kernel; 4] = programs.each_ref().map(|p| config.vm.load(p).unwrap());
+        let [saxpy, softmax, histogram, busy, twelve]: [Kernel; 5] =
+            programs.each_ref().map(|p| config.vm.load(p).unwrap());
         let cancellable = saxpy.with_cancel(&CancelToken::new());
         let (mut x, mut y, mut total) = (vec![0.5_f32; n], vec![0.0_f32; n], [0.0_f32]);
         x[7] = 1e30;
@@ -103,6 +105,8 @@ fn a_warm_launch_allocates_nothing() {
             ("named", allocations(|| drop(saxpy.run((("y", &mut y), ("a", 2.0_f32), ("x", x))).unwrap()))),
             ("cancellable", allocations(|| drop(cancellable.run((2.0_f32, x, &mut y)).unwrap()))),
             ("shaped", allocations(|| drop(softmax.run((Arg::shaped(x, shape), &mut y)).unwrap()))),
+            ("one row", allocations(|| drop(softmax.run((Arg::shaped(x, [1, n]), &mut y)).unwrap()))),
+            ("copies", allocations(|| drop(histogram.run((("x", x), ("counts", &mut [0_i64; 16]))).unwrap()))),
             ("busy", allocations(|| drop(busy.run((0, x, &mut y, &mut total)).unwrap()))),
             ("careful", allocations(|| drop(busy.run((1, x, &mut y, &mut total)).unwrap()))),
             ("twelve", allocations(|| drop(twelve.run((x, x, x, x, x, x, x, x, x, x, x, &mut y)).unwrap()))),

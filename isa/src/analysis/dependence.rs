@@ -19,8 +19,8 @@ pub struct Conflict {
 
 /// What lets a loop's iterations run in any order.
 pub(super) struct Independence {
-    /// Buffers that iterations share through integer `RED`s alone.
-    pub shared: Vec<Buf>,
+    /// Buffers that iterations share through integer `RED`s alone, each with its operator.
+    pub shared: Vec<(Buf, RedOp)>,
     /// Whether it rests on a test at launch.
     pub assumed: bool,
 }
@@ -53,11 +53,10 @@ pub(super) fn analyse(code: &Draft, stmt: &Stmt, symbols: &mut Symbols) -> Resul
     let (mut shared, mut conditions) = (Vec::new(), Vec::new());
     for (root, touches) in touches {
         let first = touches[0].reduction;
-        let commutes = first.is_some() && !code[root].ty.is_float() && touches.iter().all(|t| t.reduction == first);
+        let commuting = first.filter(|_| !code[root].ty.is_float() && touches.iter().all(|t| t.reduction == first));
         match pairs.all_apart(touches) {
             Ok(found) => conditions.extend(found),
-            Err(_) if commutes => shared.push(root),
-            Err(conflict) => return Err(conflict),
+            Err(conflict) => shared.push((root, commuting.ok_or(conflict)?)),
         }
     }
     let assumed = !conditions.is_empty();

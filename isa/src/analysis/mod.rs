@@ -69,6 +69,8 @@ pub struct Threading {
     pub inner: Vec<(StmtId, Trips)>,
     /// The work of one iteration.
     pub work: Work,
+    /// Its own iterations, if an [inward](Plan::inward) plan threads the loops inside it instead.
+    pub yields: Option<Trips>,
 }
 
 /// How a loop runs.
@@ -84,8 +86,9 @@ pub struct LoopPlan {
     pub conflict: Option<Conflict>,
     /// Whether the absence of a conflict rests on a test at launch.
     pub assumed: bool,
-    /// The root buffers that iterations share through integer `RED`s alone. Such a loop is not threaded.
-    pub shared: Vec<Buf>,
+    /// The root buffers that iterations share through integer `RED`s alone, each with its operator. If the loop is
+    /// threaded, each worker but the first needs a copy of them.
+    pub shared: Vec<(Buf, RedOp)>,
     /// Set if this loop gets the vector lanes. No loop inside it does.
     pub lanes: Option<Lanes>,
     /// Set if this loop is spread over threads. It is not inside a lane loop or another threaded loop.
@@ -123,15 +126,21 @@ pub struct Plan {
 impl Plan {
     /// The plan that may rest on tests at launch.
     pub fn hopeful(program: &Program, machine: &Machine) -> Plan {
-        Plan::new(program, machine, true)
+        Plan::new(program, machine, true, false)
     }
 
     /// The plan that is right for every launch. Its code, registers and buffers are those of the hopeful plan.
     pub fn careful(program: &Program, machine: &Machine) -> Plan {
-        Plan::new(program, machine, false)
+        Plan::new(program, machine, false, false)
     }
 
-    fn new(program: &Program, machine: &Machine, may_assume: bool) -> Plan {
+    /// The hopeful plan, for a launch at which the loops that [yield](Threading::yields) have too few iterations to
+    /// occupy the threads. Its code, registers, buffers and tests are the same.
+    pub fn inward(program: &Program, machine: &Machine) -> Plan {
+        Plan::new(program, machine, true, true)
+    }
+
+    fn new(program: &Program, machine: &Machine, may_assume: bool, inward: bool) -> Plan {
         let mut code = Draft::clone(program);
         let mut body = std::mem::take(&mut code.body);
         storage::sink_declarations(&code, &mut body);
@@ -143,7 +152,7 @@ impl Plan {
         let mut loops = FxHashMap::default();
         walk(&code.body, &mut |stmt| loops.extend(plan_loop(&code, stmt, &mut symbols).map(|plan| (stmt.id, plan))));
         schedule::Scheduler { code: &code, symbols: &symbols, machine, loops: &mut loops, accesses: &mut accesses }
-            .run();
+            .run(inward);
         let (layouts, slots) = storage::plan(&mut code, &symbols, &loops);
 
         let mut assumptions = symbols.assumptions.take().unwrap_or_default();
@@ -151,7 +160,10 @@ impl Plan {
         assumptions.retain(|condition| seen.insert(condition.clone()));
         let mut wanted = Vec::new();
         assumptions.iter().for_each(|condition| condition.collect_atoms(&mut wanted));
-        loops.values().filter_map(|plan| plan.threading.as_ref()).for_each(|t| t.work.collect_atoms(&mut wanted));
+        for threading in loops.values().filter_map(|plan| plan.threading.as_ref()) {
+            threading.work.collect_atoms(&mut wanted);
+            threading.yields.iter().for_each(|trips| trips.collect_atoms(&mut wanted));
+        }
         let tape = Tape::new(&symbols.atoms, wanted);
         Plan { code, layouts, slots, collapsed, interchanged, loops, accesses, assumptions, tape }
     }

@@ -36,10 +36,10 @@ pub(super) struct Scheduler<'a> {
 }
 
 impl Scheduler<'_> {
-    pub fn run(&mut self) {
+    pub fn run(&mut self, inward: bool) {
         self.choose_lanes(&self.code.body);
         self.keep_outermost_lanes(&self.code.body);
-        self.choose_threads(&self.code.body);
+        self.choose_threads(&self.code.body, inward);
     }
 
     fn typical_trips(&self, id: StmtId) -> f32 {
@@ -100,7 +100,7 @@ impl Scheduler<'_> {
             stmt.walk(&mut |inner| {
                 if let (Some(access), Some(plan)) = (inner.access(), self.accesses.get_mut(&inner.id)) {
                     plan.pattern = lanes.pattern(self.code, self.symbols, inner.id, access);
-                    plan.shared = shared.contains(&self.code.root(access.buf));
+                    plan.shared = shared.iter().any(|&(root, _)| root == self.code.root(access.buf));
                 } else if inner.id != stmt.id {
                     self.loops.entry(inner.id).and_modify(|plan| plan.lanes = None);
                 }
@@ -109,24 +109,32 @@ impl Scheduler<'_> {
     }
 
     fn can_thread(&self, id: StmtId) -> bool {
-        self.loops.get(&id).is_some_and(|plan| plan.is_independent() && plan.shared.is_empty())
+        self.loops.get(&id).is_some_and(LoopPlan::is_independent)
     }
 
-    fn choose_threads(&mut self, block: &[Stmt]) {
+    /// With `inward`, the outermost loops that can yield their threads to loops inside them do.
+    fn choose_threads(&mut self, block: &[Stmt], inward: bool) {
         for stmt in block {
             let has_lanes = self.loops.get(&stmt.id).is_some_and(|plan| plan.lanes.is_some());
+            let mut inward_inside = inward;
             if let Some(looped) = stmt.as_loop().filter(|_| self.can_thread(stmt.id)) {
                 let inner = self.split_levels(stmt.id, looped);
                 let mut long_inside = false;
                 walk(&looped.body, &mut |s| long_inside |= self.can_thread(s.id) && !self.is_short(s.id));
-                if has_lanes || !inner.is_empty() || !self.is_short(stmt.id) || !long_inside {
-                    let threading = Threading { inner, work: self.work(stmt.id, looped, 1.0) };
-                    self.loops.entry(stmt.id).and_modify(|plan| plan.threading = Some(threading));
-                    continue;
+                let has_rival = long_inside && !has_lanes && inner.is_empty();
+                let yields = Some(self.trips(stmt.id, looped)).filter(|trips| has_rival && trips.span.is_some());
+                match (has_rival && self.is_short(stmt.id), inward && yields.is_some()) {
+                    (true, _) => {}
+                    (false, true) => inward_inside = false,
+                    (false, false) => {
+                        let threading = Threading { inner, work: self.work(stmt.id, looped, 1.0), yields };
+                        self.loops.entry(stmt.id).and_modify(|plan| plan.threading = Some(threading));
+                        continue;
+                    }
                 }
             }
             if !has_lanes {
-                stmt.blocks().for_each(|inner| self.choose_threads(inner));
+                stmt.blocks().for_each(|inner| self.choose_threads(inner, inward_inside));
             }
         }
     }
@@ -146,6 +154,8 @@ impl Scheduler<'_> {
             StmtKind::Load { from, .. } => !written.contains(&self.code.root(from.buf)),
             kind => matches!(kind, StmtKind::Compute { .. }),
         };
+        // Workers have copies of only those buffers that the outermost loop shares.
+        let copied = &self.loops[&id].shared;
         let mut levels = Vec::new();
         while let Some((last, before)) = looped.body.split_last()
             && let Some(inner) = last.as_loop()
@@ -153,6 +163,7 @@ impl Scheduler<'_> {
             && self.loops[&id].lanes.is_none()
             && [id, last.id].iter().all(|id| self.loops[id].reductions.is_empty())
             && self.can_thread(last.id)
+            && self.loops[&last.id].shared.iter().all(|buffer| copied.contains(buffer))
             && !self.is_short(last.id)
             && before.iter().all(repeatable)
             && let trips @ Trips { span: Some(_), .. } = self.trips(last.id, inner)

@@ -22,7 +22,7 @@ fn find(program: &Program, id: StmtId) -> &Stmt {
 /// The conclusions about each line.
 fn conclusions(source: &str) -> BTreeMap<usize, Vec<String>> {
     let program = text::assemble(source).unwrap_or_else(|error| panic!("{}", error.render("kernel")));
-    let plan = Plan::hopeful(&program, &MACHINE);
+    let (plan, inward) = (Plan::hopeful(&program, &MACHINE), Plan::inward(&program, &MACHINE));
     let mut notes = BTreeMap::<usize, Vec<String>>::new();
     let mut note =
         |line: u32, when: bool, words: &str| notes.entry(line as usize).or_default().extend(when.then(|| words.into()));
@@ -30,6 +30,8 @@ fn conclusions(source: &str) -> BTreeMap<usize, Vec<String>> {
         if let Some(looped) = plan.find_loop(stmt.id) {
             note(stmt.line, looped.lanes.is_some(), "lanes");
             note(stmt.line, looped.threading.is_some(), "threads");
+            let threaded_inward = inward.of_loop(stmt.id).threading.is_some();
+            note(stmt.line, threaded_inward && looped.threading.is_none(), "threads if inward");
             note(stmt.line, looped.assumed, "independence tested at launch");
             for (inner, _) in looped.threading.iter().flat_map(|threading| &threading.inner) {
                 note(find(&program, *inner).line, true, "shared out too");

@@ -1,7 +1,7 @@
 //! Arguments: scalars, and borrows of the host's memory.
 
 use crate::{Array, DType, Element};
-use lanevm_isa::{MAX_RANK, Type};
+use lanevm_isa::{MAX_RANK, Scalar, Type};
 use smallvec::SmallVec;
 use std::fmt;
 use std::marker::PhantomData;
@@ -67,6 +67,18 @@ impl<'a> Arg<'a> {
         }
     }
 
+    /// The shape, if it is not just that of a plain slice or a scalar.
+    #[inline]
+    pub(crate) fn given_shape(&self) -> Option<&[usize]> {
+        self.shape.as_deref()
+    }
+
+    /// Whether it was given neither a name nor a shape.
+    #[inline]
+    pub(crate) fn is_bare(&self) -> bool {
+        self.name.is_none() && self.shape.is_none()
+    }
+
     /// The same argument again. Whoever holds `self` exclusively may launch with one such copy in its place.
     pub(crate) fn reborrow(&self) -> Arg<'_> {
         Arg { shape: self.shape.clone(), staging: None, ..*self }
@@ -75,6 +87,12 @@ impl<'a> Arg<'a> {
     #[inline]
     pub(crate) fn reshape(&mut self, shape: SmallVec<[usize; MAX_RANK]>) {
         self.shape = Some(shape);
+    }
+
+    /// Gives the elements rank 1.
+    #[inline]
+    pub(crate) fn flatten(&mut self) {
+        self.shape = matches!(self.source, Source::Scalar(_)).then(|| SmallVec::from_slice(&[1]));
     }
 
     /// Whether this is a Rust scalar, which tensor operations treat as Python's numbers are treated.
@@ -87,6 +105,18 @@ impl<'a> Arg<'a> {
     #[inline]
     pub(crate) fn is_flat(&self) -> bool {
         self.shape.is_none() && !matches!(self.source, Source::Scalar(_))
+    }
+
+    /// The value of an argument that has one element.
+    #[inline]
+    pub(crate) fn scalar(&self) -> Scalar {
+        if let Source::Scalar(bits) = self.source {
+            return Scalar::from_bits(self.ty, bits);
+        }
+        let mut bits = [0; 8];
+        // SAFETY: this reads at most one element, which has at most 8 bytes.
+        unsafe { self.as_ptr().copy_to_nonoverlapping(bits.as_mut_ptr(), self.len.min(1) * self.ty.bytes()) };
+        Scalar::from_bits(self.ty, u64::from_ne_bytes(bits))
     }
 
     /// The first element. For a scalar it lies inside `self`.

@@ -1,9 +1,9 @@
 //! The native engines: they fill the ports of compiled functions from the frame, and call them.
 
 use crate::runtime::{self, Chunk, Fault, Frame, Needs, Stop, ThreadedLoop};
-use lanevm_isa::analysis::Plan;
-use lanevm_isa::{Buf, StmtId};
-use lanevm_native::{Executable, FaultRecord, Launcher, Port, Status, Step, Unit};
+use lanevm_isa::analysis::{Extent, MAX_SPLIT_LEVELS, Plan};
+use lanevm_isa::{Buf, Reg, StmtId, Type};
+use lanevm_native::{Executable, FaultRecord, Launcher, Port, Status, Unit};
 use std::cell::Cell;
 
 const _: () = assert!(runtime::PARTIAL_BYTES == lanevm_native::PARTIAL_BYTES);
@@ -14,17 +14,70 @@ const INSTRUCTION_NS: f32 = 0.16;
 /// Chunks of this many iterations start on a cache line, for any element type, and hold whole vectors.
 const LANE_GRANULE: u64 = 64;
 
+/// A unit, with its ports sorted by what fills them. Each is given as its distance in words from the context.
+struct Function {
+    unit: Unit,
+    values: Vec<(isize, Reg)>,
+    bases: Vec<(isize, Buf)>,
+    /// These three are always filled. Any that the unit lacks is a spare word below its ports.
+    stop_flags: [isize; 2],
+    ranges: [[isize; 2]; MAX_SPLIT_LEVELS],
+    partials: isize,
+    /// Those that only a serial function has.
+    serial: Vec<(isize, Port)>,
+}
+
+impl Function {
+    fn new(unit: Unit) -> Function {
+        let (ports, spare) = (unit.ports.clone(), -1 - unit.ports.len() as isize);
+        let mut function = Function {
+            unit,
+            values: Vec::new(),
+            bases: Vec::new(),
+            stop_flags: [spare; 2],
+            ranges: [[spare; 2]; MAX_SPLIT_LEVELS],
+            partials: spare,
+            serial: Vec::new(),
+        };
+        for (at, &port) in (1..).map(isize::wrapping_neg).zip(&ports) {
+            match port {
+                Port::Value(reg) => function.values.push((at, reg)),
+                Port::Base(root) => function.bases.push((at, root)),
+                Port::StopFlag(flag) => function.stop_flags[usize::from(flag)] = at,
+                Port::Start(level) => function.ranges[usize::from(level)][0] = at,
+                Port::End(level) => function.ranges[usize::from(level)][1] = at,
+                Port::Partials => function.partials = at,
+                _ => function.serial.push((at, port)),
+            }
+        }
+        function
+    }
+}
+
 struct Threaded {
     id: StmtId,
-    unit: Unit,
+    function: Function,
     runner: ThreadedLoop,
+}
+
+enum Step {
+    Serial(Box<Function>),
+    Threaded {
+        /// In [`Code::loops`].
+        position: usize,
+        /// In the program's body.
+        top: usize,
+        /// The upper bound, if the loop counts by 1 from 0 to a number or an `i64` register.
+        count: Option<Extent>,
+    },
+    Clear(Buf),
 }
 
 pub(crate) struct Code {
     steps: Vec<Step>,
     /// Sorted by statement.
     loops: Vec<Threaded>,
-    /// The room for any function's ports, below its context.
+    /// The room for any function's ports and a spare word, below its context.
     port_bytes: usize,
     scratch_bytes: usize,
 }
@@ -33,14 +86,8 @@ pub(crate) struct Code {
 struct Caller<'a> {
     code: &'a Code,
     frame: &'a Frame<'a>,
-    failure: Cell<Stop>,
-}
-
-/// Who is calling a function.
-#[derive(Clone, Copy)]
-enum Role<'a> {
-    Serial(&'a Caller<'a>),
-    Worker { worker: usize, chunk: &'a Chunk, partials: *mut u8 },
+    /// Why a threaded loop inside the function failed.
+    failure: Cell<Option<Stop>>,
 }
 
 unsafe extern "C" fn launch_nested(caller: u64, position: u64, trips: u64) -> u64 {
@@ -48,18 +95,37 @@ unsafe extern "C" fn launch_nested(caller: u64, position: u64, trips: u64) -> u6
     let caller = unsafe { &*(caller as *const Caller) };
     // SAFETY: the frame is the one that `run` was promised, and the function has published the loop's registers.
     let outcome = unsafe { caller.code.run_threaded(caller.frame, position as usize, trips) };
-    outcome.map_err(|stop| caller.failure.set(stop)).is_err().into()
+    outcome.map_err(|stop| caller.failure.set(Some(stop))).is_err().into()
 }
 
 impl Code {
     pub fn new(plan: &Plan, Executable { steps, loops }: Executable) -> Code {
-        let serial = steps.iter().filter_map(|step| if let Step::Serial(unit) = step { Some(unit) } else { None });
+        use lanevm_native::Step as Given;
+        let serial = steps.iter().filter_map(|step| if let Given::Serial(unit) = step { Some(unit) } else { None });
         let units = || serial.clone().chain(loops.iter().map(|entry| &entry.1));
         let port_bytes =
-            units().map(|unit| size_of::<u64>() * unit.ports.len()).max().unwrap_or(0).next_multiple_of(64);
+            units().map(|unit| size_of::<u64>() * (unit.ports.len() + 1)).max().unwrap_or(0).next_multiple_of(64);
         let scratch_bytes = port_bytes + units().map(|unit| unit.scratch_bytes).max().unwrap_or(0);
-        let threaded = |(id, unit)| Some(Threaded { id, unit, runner: ThreadedLoop::new(plan, id)? });
-        Code { steps, loops: loops.into_iter().filter_map(threaded).collect(), port_bytes, scratch_bytes }
+        let threaded =
+            |(id, unit)| Some(Threaded { id, function: Function::new(unit), runner: ThreadedLoop::new(plan, id)? });
+        let loops: Vec<Threaded> = loops.into_iter().filter_map(threaded).collect();
+        assert!(loops.iter().all(|looped| looped.function.serial.is_empty()), "a threaded loop has no serial ports");
+        let mut code = Code { steps: Vec::new(), loops, port_bytes, scratch_bytes };
+        let steps = steps.into_iter().map(|step| match step {
+            Given::Serial(unit) => Step::Serial(Box::new(Function::new(unit))),
+            Given::Threaded(top) => {
+                let stmt = &plan.code.body[top];
+                let plain = stmt.as_loop().filter(|looped| looped.step == 1 && looped.lo.as_constant() == Some(0));
+                let count = plain.and_then(|looped| {
+                    let reg = looped.hi.as_reg().filter(|&reg| plan.code[reg].ty == Type::I64);
+                    reg.map(Extent::Reg).or(looped.hi.as_constant().map(Extent::Constant))
+                });
+                Step::Threaded { position: code.position(stmt.id), top, count }
+            }
+            Given::Clear(buf) => Step::Clear(buf),
+        });
+        code.steps = steps.collect();
+        code
     }
 
     #[inline]
@@ -83,17 +149,13 @@ impl Code {
         for step in &self.steps {
             frame.poll(0)?;
             match *step {
-                Step::Threaded(top) => {
-                    let stmt = &frame.plan.code.body[top];
-                    let trips = stmt.as_loop().map_or(0, |l| l.trips(frame.index(&l.lo), frame.index(&l.hi)));
+                Step::Threaded { position, top, count } => {
+                    let trips = count.map_or_else(|| trips(frame, top), |hi| (frame.extent(hi) as i64).max(0) as u64);
                     // SAFETY: the caller's promise, and earlier steps have published the loop's registers.
-                    unsafe { self.run_threaded(frame, self.position(stmt.id), trips) }?;
+                    unsafe { self.run_threaded(frame, position, trips) }?;
                 }
-                Step::Serial(ref unit) => {
-                    let caller = Caller { code: self, frame, failure: Cell::new(Stop::Interrupted) };
-                    // SAFETY: as above.
-                    unsafe { self.call(frame, unit, Role::Serial(&caller)) }?;
-                }
+                // SAFETY: as above.
+                Step::Serial(ref function) => unsafe { self.run_serial(frame, function) }?,
                 // SAFETY: the frame gives the local this many elements.
                 Step::Clear(buf) => unsafe { frame.base(buf, 0).write_bytes(0, local_bytes(frame, buf)) },
             }
@@ -102,51 +164,84 @@ impl Code {
     }
 
     /// As for [`run`](Self::run), and `trips` is the loop's number of iterations.
-    #[inline]
+    #[inline(always)]
     unsafe fn run_threaded(&self, frame: &Frame, position: usize, trips: u64) -> Result<(), Stop> {
-        let Threaded { unit, runner, .. } = &self.loops[position];
-        // SAFETY: the caller's promise; the runtime hands out each chunk of the loop once.
-        runner.run(frame, trips, |worker, chunk: &Chunk, partials| unsafe {
-            self.call(frame, unit, Role::Worker { worker, chunk, partials })
-        })
+        let Threaded { function, runner, .. } = &self.loops[position];
+        runner.run(
+            frame,
+            trips,
+            #[inline(always)]
+            |frame: &Frame, worker, chunk: &Chunk, partials| {
+                let context = self.context(frame, Some(worker));
+                // SAFETY: the caller's promise; the ports lie in this worker's scratch, and it alone has this chunk.
+                unsafe {
+                    for (&at, &word) in function.ranges.as_flattened().iter().zip(chunk.ranges.as_flattened()) {
+                        context.offset(at).write(word);
+                    }
+                    context.offset(function.partials).write(partials as u64);
+                    function.call(frame, worker, context)
+                }
+            },
+        )
     }
 
-    /// As for [`run`](Self::run), and `unit` is this code's, in the role that it was compiled for.
-    #[inline]
-    unsafe fn call(&self, frame: &Frame, unit: &Unit, role: Role) -> Result<(), Stop> {
-        let inside = if let Role::Worker { worker, .. } = role { Some(worker) } else { None };
-        let (worker, context) = (inside.unwrap_or(0), frame.scratch(inside).wrapping_add(self.port_bytes));
-        for (number, &port) in unit.ports.iter().enumerate() {
-            let word = match (port, role) {
-                (Port::Value(reg), _) => frame.word(reg),
-                (Port::Word(reg), _) => frame.word_address(reg) as u64,
-                (Port::Base(root), _) => frame.base(root, worker) as u64,
-                (Port::StopFlag(flag), _) => frame.stop_flags(worker)[usize::from(flag)].as_ptr() as u64,
-                (Port::Start(level), Role::Worker { chunk, .. }) => chunk.ranges[usize::from(level)][0],
-                (Port::End(level), Role::Worker { chunk, .. }) => chunk.ranges[usize::from(level)][1],
-                (Port::Partials, Role::Worker { partials, .. }) => partials as u64,
-                (Port::LeastSplit(id), _) => self.loops[self.position(id)].runner.least_split_trips(frame),
-                (Port::Nested(id), _) => self.position(id) as u64,
-                (Port::Launcher, _) => launch_nested as Launcher as usize as u64,
-                (Port::LauncherData, Role::Serial(caller)) => std::ptr::from_ref(caller) as u64,
-                _ => unreachable!("{port:?} belongs to the other role"),
+    /// As for [`run`](Self::run), and `function` is one of this code's steps.
+    #[inline(never)]
+    unsafe fn run_serial(&self, frame: &Frame, function: &Function) -> Result<(), Stop> {
+        let (caller, context) = (Caller { code: self, frame, failure: Cell::new(None) }, self.context(frame, None));
+        for &(at, port) in &function.serial {
+            let word = match port {
+                Port::Word(reg) => frame.word_address(reg) as u64,
+                Port::LeastSplit(id) => self.loops[self.position(id)].runner.least_split_trips(frame),
+                Port::Nested(id) => self.position(id) as u64,
+                Port::Launcher => launch_nested as Launcher as usize as u64,
+                Port::LauncherData => (&raw const caller) as u64,
+                _ => unreachable!("{port:?} has a table of its own"),
             };
-            // SAFETY: `port_bytes` of the scratch lie below the context, which is aligned.
-            unsafe { context.cast::<u64>().sub(number + 1).write(word) };
+            // SAFETY: the ports lie in the scratch.
+            unsafe { context.offset(at).write(word) };
         }
-        // SAFETY: the ports are filled from a frame that suits the plan, and the scratch is this thread's alone.
-        match (unsafe { unit.code.call(context) }, role) {
-            (Status::Done, _) => Ok(()),
-            (Status::Fault, _) => {
+        // SAFETY: the caller's promise.
+        unsafe { function.call(frame, 0, context) }.map_err(|stop| caller.failure.get().unwrap_or(stop))
+    }
+
+    /// It is aligned, and has `port_bytes` of the scratch below it.
+    #[inline]
+    fn context(&self, frame: &Frame, worker: Option<usize>) -> *mut u64 {
+        frame.scratch(worker).wrapping_add(self.port_bytes).cast()
+    }
+}
+
+impl Function {
+    /// Fills the ports that any function may have, and calls it. The others must be filled, the frame must suit the
+    /// function's plan, and the scratch around `context` must be this thread's alone.
+    #[inline(always)]
+    unsafe fn call(&self, frame: &Frame, worker: usize, context: *mut u64) -> Result<(), Stop> {
+        // SAFETY: the ports lie in the scratch.
+        let fill = |at: isize, word: u64| unsafe { context.offset(at).write(word) };
+        self.values.iter().for_each(|&(at, reg)| fill(at, frame.word(reg)));
+        self.bases.iter().for_each(|&(at, root)| fill(at, frame.base(root, worker) as u64));
+        self.stop_flags.iter().zip(frame.stop_flags(worker)).for_each(|(&at, flag)| fill(at, flag.as_ptr() as u64));
+        // SAFETY: the caller's promise, and now every port is filled.
+        match unsafe { self.unit.code.call(context.cast()) } {
+            Status::Done => Ok(()),
+            Status::Fault => {
                 // SAFETY: the scratch starts with the record, which the function has filled.
                 let FaultRecord { site, value, .. } = unsafe { context.cast::<FaultRecord>().read() };
-                let (stmt, axis) = unit.sites[site as usize];
+                let (stmt, axis) = self.unit.sites[site as usize];
                 Err(Stop::Fault(Fault { stmt, axis, value }))
             }
-            (Status::NestedFailed, Role::Serial(caller)) => Err(caller.failure.get()),
-            _ => Err(Stop::Interrupted),
+            Status::Interrupted | Status::NestedFailed => Err(Stop::Interrupted),
         }
     }
+}
+
+/// The iterations of the loop at position `top` of the program's body.
+#[inline(never)]
+fn trips(frame: &Frame, top: usize) -> u64 {
+    frame.plan.code.body[top]
+        .as_loop()
+        .map_or(0, |looped| looped.trips(frame.index(&looped.lo), frame.index(&looped.hi)))
 }
 
 fn local_bytes(frame: &Frame, buf: Buf) -> usize {

@@ -157,7 +157,7 @@ impl<'a> Gatherer<'a> {
             collapsed_into: owner.map(|owner| self.line(owner)),
             conflict,
             launch_test: plan.assumed,
-            shared: plan.shared.iter().map(|&buf| self.code[buf].name.clone()).collect(),
+            shared: plan.shared.iter().map(|&(buf, _)| self.code[buf].name.clone()).collect(),
         };
         (facts, notes)
     }
@@ -186,12 +186,12 @@ impl<'a> Gatherer<'a> {
                 _ if plan.threading.is_some() => "threaded".into(),
                 (Some(outer), _) => format!("threaded together with line {}", self.line(outer)),
                 (None, Some(outer)) => format!("on one thread: line {} is threaded", self.line(outer)),
-                _ if plan.shared.is_empty() => "not threaded: it is short, so loops inside it are".into(),
-                _ => {
-                    let names: Vec<_> = plan.shared.iter().map(|&buf| format!("`{}`", self.code[buf].name)).collect();
-                    format!("not threaded: iterations share {} through integer RED", names.join(", "))
-                }
+                _ => "not threaded: it is short, so loops inside it are".into(),
             });
+            if plan.threading.is_some() && !plan.shared.is_empty() {
+                let names: Vec<_> = plan.shared.iter().map(|&(buf, _)| format!("`{}`", self.code[buf].name)).collect();
+                notes.push(format!("each thread folds into its own copy of {}", names.join(", ")));
+            }
             let mut lanes_inside = false;
             stmt.walk(&mut |inner| lanes_inside |= self.plan.find_loop(inner.id).is_some_and(|p| p.lanes.is_some()));
             if plan.lanes.is_some() {

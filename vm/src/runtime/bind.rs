@@ -1,21 +1,21 @@
 //! Checks a launch's arguments against the signature, and computes every size. Nothing here writes to a buffer.
 
-use super::workspace::{Place, Words, Workspace};
+use super::binding::{Binding, Place, Words};
 use crate::data::{Source, element_count};
 use crate::error::fail;
 use crate::{Arg, Parameter, Program, Result, Role};
 use lanevm_isa::analysis::{MAX_EXTENT, Plan};
-use lanevm_isa::{Buf, BufferKind, Decl, Draft, MAX_RANK, Reg, RegisterKind, Scalar, Size, text};
+use lanevm_isa::{Buf, BufferKind, Decl, Draft, MAX_RANK, Reg, RegisterKind, Size, text};
 use std::ptr::null_mut;
 
-/// Fills the workspace's registers, and the place of each buffer that has memory already. The others get a null base.
+/// Fills the binding's registers, and the place of each buffer that has memory already. The others get a null base.
 #[inline]
-pub(super) fn bind(program: &Program, plan: &Plan, args: &[Arg], workspace: &mut Workspace) -> Result<()> {
-    workspace.fit(&plan.code);
-    assign_slots(program, args, workspace)?;
+pub(super) fn bind(program: &Program, plan: &Plan, args: &[Arg], binding: &mut Binding) -> Result<()> {
+    binding.fit(&plan.code);
+    assign_slots(program, args, binding)?;
     let (source, code) = (program.code(), &plan.code);
-    let mut binder = Binder { code, words: &workspace.words, places: &mut workspace.places, bound: 0 };
-    let mut given = program.signature().iter().zip(&workspace.slots).peekable();
+    let mut binder = Binder { code, words: &binding.words, places: &mut binding.places, bound: 0 };
+    let mut given = program.signature().iter().zip(&binding.slots).peekable();
     let mut buffers = 0;
     for &decl in &source.decls {
         let entry = given.next_if(|(parameter, _)| parameter.decl == decl);
@@ -34,10 +34,10 @@ pub(super) fn bind(program: &Program, plan: &Plan, args: &[Arg], workspace: &mut
 }
 
 #[inline]
-fn assign_slots(program: &Program, args: &[Arg], workspace: &mut Workspace) -> Result<()> {
+fn assign_slots(program: &Program, args: &[Arg], binding: &mut Binding) -> Result<()> {
     let (signature, name) = (program.signature(), program.name());
-    workspace.slots.clear();
-    workspace.slots.resize(signature.len(), None);
+    binding.slots.clear();
+    binding.slots.resize(signature.len(), None);
     for (position, arg) in args.iter().enumerate() {
         let slot = match arg.name {
             None if position > 0 && args[position - 1].name.is_some() => {
@@ -56,7 +56,7 @@ fn assign_slots(program: &Program, args: &[Arg], workspace: &mut Workspace) -> R
                 None => fail!(Argument, "`{name}` has no argument named `{wanted}`; it has {}", names(program)),
             },
         };
-        if workspace.slots[slot].replace(position as u32).is_some() {
+        if binding.slots[slot].replace(position as u32).is_some() {
             fail!(Argument, "the argument `{}` is given twice", signature[slot].name());
         }
     }
@@ -135,13 +135,7 @@ impl Binder<'_> {
             (Some(arg), _) if !arg.shape().is_empty() || arg.len != 1 => {
                 fail!(Shape, "`{name}` is a scalar, but the argument has the shape {:?}", arg.shape())
             }
-            (Some(Arg { source: Source::Scalar(bits), ty, .. }), _) => Scalar::from_bits(*ty, *bits),
-            (Some(arg), _) => {
-                let mut bits = [0; 8];
-                // SAFETY: the argument has one element, of at most 8 bytes.
-                unsafe { arg.as_ptr().copy_to_nonoverlapping(bits.as_mut_ptr(), arg.ty.bytes()) };
-                Scalar::from_bits(arg.ty, u64::from_ne_bytes(bits))
-            }
+            (Some(arg), _) => arg.scalar(),
         };
         if value.ty() == ty {
             self.set(reg, value.bits());

@@ -34,13 +34,6 @@ pub(super) struct Split {
     pub count: u64,
 }
 
-impl Chunk {
-    #[inline]
-    pub(super) fn whole(levels: &[Level]) -> Chunk {
-        Chunk { ranges: std::array::from_fn(|level| [0, levels.get(level).map_or(0, |level| level.trips)]) }
-    }
-}
-
 impl Split {
     /// About `wanted` chunks, which is at most [`MAX_CHUNKS`]. `ordered` says that the first level folds floats.
     pub fn new(levels: &[Level], wanted: u64, ordered: bool) -> Split {
@@ -63,7 +56,8 @@ impl Split {
         };
         let piece = piece.unwrap_or(u64::MAX);
         let pieces = trips.div_ceil(piece);
-        Split { whole: Chunk::whole(levels), level, piece, pieces, count: outer * pieces }
+        let ranges = std::array::from_fn(|level| [0, levels.get(level).map_or(0, |level| level.trips)]);
+        Split { whole: Chunk { ranges }, level, piece, pieces, count: outer * pieces }
     }
 
     pub fn chunk(&self, number: u64) -> Chunk {

@@ -20,7 +20,9 @@ impl Standard {
 impl Drop for Standard {
     #[inline]
     fn drop(&mut self) {
-        self.0.into_iter().for_each(control::write);
+        if let Some(own) = self.0 {
+            control::write(own);
+        }
     }
 }
 
@@ -42,6 +44,7 @@ mod control {
         word
     }
 
+    #[cold]
     pub fn write(word: Word) {
         // SAFETY: the word is either the mode that Rust assumes, or the one that the host had set.
         unsafe { asm!("ldmxcsr [{}]", in(reg) &raw const word, options(nostack)) };
@@ -65,6 +68,7 @@ mod control {
         word
     }
 
+    #[cold]
     pub fn write(word: Word) {
         // SAFETY: the word is either the mode that Rust assumes, or the one that the host had set.
         unsafe { asm!("msr fpcr, {}", in(reg) word, options(nostack, preserves_flags)) };

@@ -1,5 +1,7 @@
 //! What an engine sees of a launch.
 
+use super::binding::Binding;
+use super::copies::Copies;
 use super::workspace::Workspace;
 use super::{Pool, Stop};
 use crate::compiled::Variant;
@@ -24,7 +26,7 @@ pub(crate) struct Needs {
 
 impl Needs {
     #[inline]
-    pub(super) fn scratch_stride(self) -> usize {
+    pub(super) fn scratch_stride(&self) -> usize {
         self.scratch_bytes.next_multiple_of(Block::ALIGN)
     }
 }
@@ -33,12 +35,15 @@ impl Needs {
 ///
 /// Every size has been checked, every buffer is aligned and as long as its layout says, no two root buffers overlap
 /// unless both are read-only, and the outputs that need it are zero. Workers are numbered from 0, which is the caller.
+#[derive(Clone, Copy)]
 pub(crate) struct Frame<'a> {
     pub plan: &'a Plan,
-    pub(super) needs: Needs,
+    pub(super) needs: &'a Needs,
     pub(super) workspace: &'a Workspace,
     pub(super) pool: &'a Pool,
-    pub(super) workers: usize,
+    pub(super) binding: &'a Binding,
+    /// Set inside a threaded loop whose helpers have copies of some buffers.
+    pub(super) copies: Option<&'a Copies<'a>>,
     cancel: &'a AtomicBool,
 }
 
@@ -51,55 +56,61 @@ impl<'a> Frame<'a> {
     pub(super) fn new(
         variant: &'a Variant,
         workspace: &'a Workspace,
+        binding: &'a Binding,
         pool: &'a Pool,
-        workers: usize,
         cancel: &'a AtomicBool,
     ) -> Frame<'a> {
-        Frame { plan: &variant.plan, needs: variant.code.needs(), workspace, pool, workers, cancel }
+        Frame { plan: &variant.plan, needs: &variant.needs, workspace, pool, binding, copies: None, cancel }
     }
 
     /// The [bits](lanevm_isa::Scalar::bits) of a register. Those fixed at launch are set. The engine keeps any other here
     /// that a threaded loop reads or reduces into, and the length of each trimmed buffer.
     #[inline]
     pub fn word(&self, reg: Reg) -> u64 {
-        self.workspace.words.get(reg)
+        self.binding.words.get(reg)
     }
 
     /// Sets a register. Not for use inside a threaded loop, where workers would share it.
     #[inline]
     pub fn set_word(&self, reg: Reg, bits: u64) {
-        self.workspace.words.set(reg, bits);
+        self.binding.words.set(reg, bits);
     }
 
     /// Where [`word`](Self::word) is, for native code.
     #[cfg(feature = "jit")]
     #[inline]
     pub fn word_address(&self, reg: Reg) -> *mut u64 {
-        self.workspace.words.0[reg.0 as usize].as_ptr()
+        self.binding.words.0[reg.0 as usize].as_ptr()
     }
 
     /// The value of a subscript or bound whose registers are in the frame.
     #[inline]
     pub fn index(&self, index: &Index) -> i64 {
-        index.evaluate(|reg| self.workspace.words.integer(&self.plan.code, reg) as i64)
+        index.evaluate(|reg| self.binding.words.integer(&self.plan.code, reg) as i64)
     }
 
     #[inline]
     pub fn extent(&self, extent: Extent) -> usize {
-        self.workspace.words.extent(extent)
+        self.binding.words.extent(extent)
     }
 
     /// The start of a root buffer as `worker` sees it. A `.local` is aligned to 64 bytes, and padded to a multiple.
     #[inline]
     pub fn base(&self, root: Buf, worker: usize) -> *mut u8 {
-        let place = &self.workspace.places[root.0 as usize];
+        if let Some(copies) = self.copies
+            && worker > 0
+            && let Some(copy) = copies.find(self, root, worker)
+        {
+            return copy;
+        }
+        let place = &self.binding.places[root.0 as usize];
         place.base.wrapping_add(worker * place.worker_stride)
     }
 
     /// The number of elements in a root buffer, or in one lane's copy of it.
     #[inline]
     pub fn len(&self, root: Buf) -> usize {
-        self.workspace.places[root.0 as usize].len
+        self.binding.places[root.0 as usize].len
     }
 
     /// The engine's own memory, aligned to 64 bytes and of unspecified content: for a worker inside a threaded loop, or

@@ -1,67 +1,84 @@
 //! Gives a launch its memory, within the limit: outputs, locals and the engine's scratch.
 
+use super::binding::{Binding, Grant};
 use super::chunks::MAX_CHUNKS;
 use super::fold::PARTIAL_BYTES;
 use super::workspace::Workspace;
 use crate::compiled::Variant;
 use crate::data::Block;
 use crate::error::fail;
-use crate::{Array, Outputs, Program, Result, VmBuilder};
+use crate::outputs::Arrays;
+use crate::{Array, Program, Result, VmBuilder};
 use lanevm_isa::{Buf, Decl};
 use std::sync::OnceLock;
 
-/// Completes the places of a bound workspace, zeroes the outputs that need it, and returns how many workers may run.
-#[inline]
+/// Completes the binding at `seat`, but for the outputs that are to be allocated.
 pub(super) fn provide(
     settings: &VmBuilder,
     program: &Program,
     variant: &Variant,
     workspace: &mut Workspace,
-    outputs: Option<&mut Outputs>,
-) -> Result<usize> {
-    let plan = &variant.plan;
-    let bytes = |workspace: &Workspace, buf: Buf| workspace.places[buf.0 as usize].len * plan.code[buf].ty.bytes();
+    seat: usize,
+) -> Result<()> {
+    let (code, binding) = (&variant.plan.code, &workspace.bindings[seat]);
     let mut budget = Budget { left: settings.memory_limit, limit: settings.memory_limit };
-    let mut any_absent = false;
-    for (_, buf) in absent_outputs(program, &workspace.slots) {
-        if outputs.is_none() {
-            fail!(Argument, "missing argument `{}`", plan.code[buf].name);
-        }
-        budget.spend(&plan.code[buf].name, bytes(workspace, buf))?;
-        any_absent = true;
+    let mut grant = Grant { workers: if variant.threaded { settings.workers() } else { 1 }, ..Grant::default() };
+    for (_, buf) in absent_outputs(program, &binding.slots) {
+        budget.spend(&code[buf].name, binding.bytes(code, buf))?;
+        grant.allocates = true;
     }
-    let mut workers = if variant.threaded { settings.threads } else { 1 };
-    let local_bytes =
-        if variant.locals.is_empty() { 0 } else { place_locals(variant, workspace, budget, &mut workers)? };
-    workspace.scratch.reserve(variant.code.needs().scratch_stride() * (workers + 1))?;
-    workspace.partials.reserve(variant.reductions * PARTIAL_BYTES * MAX_CHUNKS)?;
+    if !variant.locals.is_empty() {
+        grant.local_bytes = place_locals(variant, workspace, seat, budget, &mut grant.workers)?;
+    }
+    grant.spare_bytes = budget.left - grant.local_bytes;
+    let Workspace { bindings, scratch, partials, .. } = workspace;
+    reserve(scratch, variant.needs.scratch_stride() * (grant.workers + 1), bindings)?;
+    reserve(partials, variant.reductions * PARTIAL_BYTES * MAX_CHUNKS, bindings)?;
+    bindings[seat].grant = grant;
+    Ok(())
+}
 
-    // Fresh outputs are zero already. Until they are placed below, their bases are null.
-    let mut fresh = Vec::new();
-    for (slot, buf) in absent_outputs(program, if any_absent { &workspace.slots } else { &[] }) {
-        let shape: Vec<usize> = plan.layout(buf).shape.iter().map(|&extent| workspace.words.extent(extent)).collect();
-        fresh.push((slot, Array::zeros(plan.code[buf].ty.into(), shape)?));
+/// Bindings count on a block's address and size, so none outlasts a change to it.
+fn reserve(block: &mut Block, len: usize, bindings: &mut [Binding]) -> Result<()> {
+    if len > block.bytes().len() {
+        bindings.iter_mut().for_each(Binding::forget);
     }
-    for &buf in &variant.cleared {
-        let base = workspace.places[buf.0 as usize].base;
-        if !base.is_null() {
-            // SAFETY: `bind` checked that the argument is an exclusive borrow of this many elements.
-            unsafe { base.write_bytes(0, bytes(workspace, buf)) };
+    block.reserve(len)
+}
+
+/// Allocates the outputs that have no argument, and zeroes those of the others that need it.
+#[inline]
+pub(super) fn start_outputs(
+    program: &Program,
+    variant: &Variant,
+    binding: &mut Binding,
+    arrays: &mut Arrays,
+) -> Result<()> {
+    if binding.grant.allocates {
+        allocate(program, variant, binding, arrays)?;
+    }
+    for &(slot, buf) in &variant.cleared {
+        // Fresh outputs are zero already.
+        if binding.slots[slot].is_some() {
+            // SAFETY: the argument is an exclusive borrow of this many elements.
+            unsafe { binding.places[buf.0 as usize].base.write_bytes(0, binding.bytes(&variant.plan.code, buf)) };
         }
     }
-    for (slot, array) in &fresh {
-        if let Decl::Buf(buf) = program.signature()[*slot].decl {
-            workspace.places[buf.0 as usize].base = array.as_ptr();
-        }
+    Ok(())
+}
+
+#[inline(never)]
+fn allocate(program: &Program, variant: &Variant, binding: &mut Binding, arrays: &mut Arrays) -> Result<()> {
+    let plan = &variant.plan;
+    for (slot, buf) in absent_outputs(program, &binding.slots) {
+        let shape: Vec<usize> = plan.layout(buf).shape.iter().map(|&extent| binding.words.extent(extent)).collect();
+        arrays.push((slot, Array::zeros(plan.code[buf].ty.into(), shape)?));
+        binding.places[buf.0 as usize].base = arrays[arrays.len() - 1].1.as_ptr();
     }
-    if let Some(outputs) = outputs {
-        (outputs.arrays, outputs.workspace_bytes) = (fresh, local_bytes);
-    }
-    Ok(workers)
+    Ok(())
 }
 
 /// The buffers without an argument, each with its position in the signature. After `bind`, they are all outputs.
-#[inline]
 fn absent_outputs<'a>(program: &'a Program, slots: &'a [Option<u32>]) -> impl Iterator<Item = (usize, Buf)> + 'a {
     slots.iter().zip(program.signature()).enumerate().filter_map(|(slot, entry)| match (entry.0, entry.1.decl) {
         (None, Decl::Buf(buf)) => Some((slot, buf)),
@@ -95,18 +112,19 @@ impl Budget {
 fn place_locals(
     variant: &Variant,
     workspace: &mut Workspace,
+    seat: usize,
     mut budget: Budget,
     workers: &mut usize,
 ) -> Result<usize> {
-    let Workspace { homes, places, locals, .. } = workspace;
+    let Workspace { homes, bindings, locals, .. } = workspace;
     let housed = || variant.locals.iter().filter_map(|&buf| Some((buf, variant.plan.layout(buf).home?)));
     homes.clear();
     homes.resize(variant.plan.slots, [0, usize::MAX]);
     for (buf, home) in housed() {
         let buffer = &variant.plan.code[buf];
-        let lanes = if home.per_lane { variant.code.needs().private_lanes } else { 1 };
+        let lanes = if home.per_lane { variant.needs.private_lanes } else { 1 };
         // Engines clear a local in whole vectors, up to the end of its last cache line.
-        let bytes = (places[buf.0 as usize].len * buffer.ty.bytes() * lanes).next_multiple_of(Block::ALIGN);
+        let bytes = (bindings[seat].bytes(&variant.plan.code, buf) * lanes).next_multiple_of(Block::ALIGN);
         budget.spend(&buffer.name, bytes.saturating_sub(homes[home.slot][0]))?;
         homes[home.slot][0] = homes[home.slot][0].max(bytes);
     }
@@ -121,10 +139,10 @@ fn place_locals(
     let [shared, each] = totals;
     *workers = budget.left.checked_div(each).map_or(*workers, |more| more.saturating_add(1).min(*workers));
     let total = shared + each * *workers;
-    locals.reserve(total)?;
+    reserve(locals, total, bindings)?;
     for (buf, home) in housed() {
         let (start, stride) = if home.per_worker { (shared, each) } else { (0, 0) };
-        let place = &mut places[buf.0 as usize];
+        let place = &mut bindings[seat].places[buf.0 as usize];
         (place.base, place.worker_stride) = (locals.as_ptr().wrapping_add(start + homes[home.slot][1]), stride);
     }
     Ok(total)

@@ -1,7 +1,10 @@
 //! A launch, from the host's arguments to the engine and back. Every engine shares all of it.
 
 mod bind;
+mod binding;
 mod chunks;
+mod claims;
+mod copies;
 mod fault;
 pub(crate) mod float_mode;
 mod fold;
@@ -20,14 +23,18 @@ pub(crate) use frame::{Frame, Needs};
 pub(crate) use memory::default_memory_limit;
 pub(crate) use pool::Pool;
 pub(crate) use threaded::ThreadedLoop;
-pub(crate) use workspace::Workspaces;
+pub(crate) use workspace::{Shortcut, Workspaces};
 
-use crate::compiled::Compiled;
+use crate::compiled::{Choice, Compiled, Variant};
+use crate::outputs::{Arrays, INLINE_EXTENTS};
 use crate::vm::Shared;
-use crate::{Arg, CancelToken, Outputs, Result, Role};
-use lanevm_isa::Decl;
-use std::sync::atomic::AtomicBool;
+use crate::{Arg, CancelToken, Outputs, Program, Result};
+use binding::Binding;
+use smallvec::SmallVec;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
+use tracing::Level;
+use workspace::Workspace;
 
 /// What may stop a launch early.
 #[derive(Clone, Copy)]
@@ -38,51 +45,94 @@ pub(crate) struct Limits<'a> {
 
 static NEVER_CANCELLED: AtomicBool = AtomicBool::new(false);
 
-/// Runs `compiled`. Nothing else may be using `args`. Without `outputs`, every output must be among them.
-pub(crate) fn launch(
+/// Runs `compiled`, and adds to `arrays` the outputs that are not among `args`. Nothing else may be using `args`.
+#[inline(always)]
+pub(crate) fn launch<'a>(
     vm: &Shared,
-    compiled: &Compiled,
+    workspace: &'a mut Workspace,
+    compiled: &'a Compiled,
     args: &[Arg],
     limits: Limits,
-    mut outputs: Option<&mut Outputs>,
-) -> Result<()> {
+    arrays: &mut Arrays,
+) -> Result<Finished<'a>> {
     let program = &compiled.program;
-    let _span = tracing::trace_span!("launch", program = program.name()).entered();
+    let _span = (Level::TRACE <= tracing::level_filters::LevelFilter::current()).then(|| span(program));
     let _mode = float_mode::Standard::enter();
-    let mut lease = vm.workspaces.take();
-    let workspace = &mut *lease;
 
-    let mut variant = &compiled.hopeful;
-    bind::bind(program, &variant.plan, args, workspace)?;
-    if !workspace.test(&variant.plan) {
-        variant = compiled.careful(&vm.backend)?;
-        workspace.test(&variant.plan);
+    let seat = Workspace::seat(compiled.id);
+    if !workspace.bindings[seat].recall(compiled.id, program, args) {
+        prepare(vm, compiled, args, workspace)?;
     }
-    let workers = memory::provide(&vm.settings, program, variant, workspace, outputs.as_deref_mut())?;
+    let binding = &mut workspace.bindings[seat];
+    let variant = compiled.variant(&vm.backend, binding.choice)?;
+    memory::start_outputs(program, variant, binding, arrays)?;
+    for trim in &variant.trims {
+        binding.words.set(trim.length, binding.words.extent(variant.extents[trim.extent]) as u64);
+    }
 
     let cancel = limits.cancel.map_or(&NEVER_CANCELLED, |token| &token.0);
     let armed = limits.timeout.map(|timeout| watchdog::arm(&workspace.signals, timeout)).transpose()?;
-    let frame = Frame::new(variant, workspace, &vm.pool, workers, cancel);
-    // SAFETY: `bind` and `provide` have made the frame for this variant.
-    let ran = frame.poll(0).and_then(|()| unsafe { variant.code.run(&frame) });
+    let frame = Frame::new(variant, workspace, &workspace.bindings[seat], &vm.pool, cancel);
+    // SAFETY: the binding was made for this variant, from these arguments or ones that pass the same checks.
+    let ran = if cancel.load(Ordering::Relaxed) { Err(Stop::Interrupted) } else { unsafe { variant.code.run(&frame) } };
     drop(armed);
     if let Err(stop) = ran {
         workspace.signals.reset();
         return Err(stop.into_error(program, &frame, limits));
     }
+    Ok(Finished { variant, binding: &workspace.bindings[seat] })
+}
 
-    let Some(outputs) = outputs else { return Ok(()) };
-    let mut arrays = outputs.arrays.iter_mut().peekable();
-    for (slot, parameter) in program.signature().iter().enumerate() {
-        if let (Role::Out, Decl::Buf(buf)) = (parameter.role(), parameter.decl) {
-            let (layout, first) = (frame.plan.layout(buf), outputs.shapes.len());
-            outputs.shapes.extend(layout.shape.iter().map(|&extent| frame.extent(extent)));
-            let array = arrays.next_if(|entry| entry.0 == slot);
-            if let Some(reg) = layout.trimmed {
-                outputs.shapes[first] = frame.word(reg) as usize;
-                array.into_iter().for_each(|entry| entry.1.trim(outputs.shapes[first]));
+#[cold]
+fn span(program: &Program) -> tracing::span::EnteredSpan {
+    tracing::trace_span!("launch", program = program.name()).entered()
+}
+
+/// A launch that has succeeded.
+pub(crate) struct Finished<'a> {
+    variant: &'a Variant,
+    binding: &'a Binding,
+}
+
+impl Finished<'_> {
+    #[inline(always)]
+    pub fn outputs(self, program: Program, mut arrays: Arrays) -> Outputs {
+        let Finished { variant, binding } = self;
+        let (count, workspace_bytes) = (variant.extents.len(), binding.grant.local_bytes);
+        if variant.trims.is_empty() && count <= INLINE_EXTENTS {
+            let shapes = SmallVec::from_buf_and_len(binding.extents, count);
+            return Outputs { program, shapes, arrays, workspace_bytes };
+        }
+        let mut shapes: SmallVec<_> = variant.extents.iter().map(|&extent| binding.words.extent(extent)).collect();
+        for trim in &variant.trims {
+            shapes[trim.extent] = binding.words.get(trim.length) as usize;
+            if let Ok(position) = arrays.binary_search_by_key(&trim.slot, |entry| entry.0) {
+                arrays[position].1.trim(shapes[trim.extent]);
             }
         }
+        Outputs { program, shapes, arrays, workspace_bytes }
     }
+}
+
+/// Checks `args`, chooses the variant, and finds the memory: all that a launch with like arguments can skip.
+#[inline(never)]
+fn prepare(vm: &Shared, compiled: &Compiled, args: &[Arg], workspace: &mut Workspace) -> Result<()> {
+    let (program, seat) = (&compiled.program, Workspace::seat(compiled.id));
+    let (hopeful, binding) = (&compiled.hopeful, &mut workspace.bindings[seat]);
+    binding.forget();
+    bind::bind(program, &hopeful.plan, args, binding)?;
+    let holds = binding.test(&hopeful.plan);
+    binding.choice = if holds && !threaded::gains_inward(hopeful, &binding.values, vm.settings.workers()) {
+        Choice::Hopeful
+    } else if holds && binding.test(&compiled.variant(&vm.backend, Choice::Inward)?.plan) {
+        Choice::Inward
+    } else {
+        binding.test(&compiled.variant(&vm.backend, Choice::Careful)?.plan);
+        Choice::Careful
+    };
+    let variant = compiled.variant(&vm.backend, binding.choice)?;
+    binding.extents.iter_mut().zip(&variant.extents).for_each(|(kept, &extent)| *kept = binding.words.extent(extent));
+    memory::provide(&vm.settings, program, variant, workspace, seat)?;
+    workspace.bindings[seat].remember(compiled.id, program, args);
     Ok(())
 }

@@ -5,8 +5,8 @@
 
 use super::float_mode;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64};
-use std::sync::{Arc, OnceLock, mpsc};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize};
+use std::sync::{Arc, OnceLock};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
@@ -14,7 +14,11 @@ use std::time::{Duration, Instant};
 /// that launches in a loop, should not pay each time.
 const STAY_AWAKE: Duration = Duration::from_micros(250);
 
-/// Spins between offers to give up the core, which matter when there are more threads than cores.
+/// The work that repays waking one helper, which costs the caller up to 10 us. It may be one loop's, or that of a run
+/// of loops with less than [`STAY_AWAKE`] between them.
+const WAKE_NS: f32 = 100_000.0;
+
+/// Spins between offers to give up the core, which matter when other threads want it.
 const SPINS_PER_YIELD: u32 = 256;
 
 /// The low bits of the board's state count the helpers inside the job.
@@ -35,12 +39,32 @@ struct Board {
     state: AtomicU64,
     /// Points to a [`Job`] while the board is open or any helper is inside.
     job: AtomicPtr<()>,
+    /// The job is for the helpers up to this number.
+    wanted: AtomicUsize,
     closing: AtomicBool,
+}
+
+#[derive(Default)]
+struct Bed {
+    /// Set by the helper, and cleared by whoever wakes it.
+    asleep: AtomicBool,
+    /// Set before `asleep` ever is.
+    thread: OnceLock<Thread>,
+}
+
+/// The current run of loops that lacked helpers. Concurrent launches may lose an update, which only delays a wake-up.
+struct Streak {
+    epoch: Instant,
+    /// When the last of them ended, in nanoseconds from the epoch.
+    ended: AtomicU64,
+    /// The nanoseconds that they took.
+    took: AtomicU64,
 }
 
 struct Helpers {
     board: Arc<Board>,
-    threads: Vec<Thread>,
+    beds: Arc<[Bed]>,
+    streak: Streak,
     _pool: rayon::ThreadPool,
 }
 
@@ -50,24 +74,83 @@ pub(crate) struct Pool {
     helpers: OnceLock<Option<Helpers>>,
 }
 
+/// The helpers that one loop can count on.
+pub(super) struct Crew<'a> {
+    /// They are numbered from 1 to this.
+    pub helpers: usize,
+    all: Option<&'a Helpers>,
+    /// If more were wanted: when the loop started, and what the streak took before it.
+    streak: Option<(u64, u64)>,
+}
+
 impl Pool {
     pub fn new(size: usize) -> Pool {
         Pool { size, helpers: OnceLock::new() }
     }
 
-    /// Runs `job(0)` here, and `job(n)` on each helper `n` that is free before that returns. At least `wanted` helpers
-    /// are woken. If another launch has the helpers, there are none.
-    pub(super) fn run(&self, wanted: usize, job: Job) {
-        let helpers = self.helpers.get_or_init(|| Helpers::start(self.size)).as_ref();
-        let Some(helpers) = helpers.filter(|helpers| helpers.board.state.fetch_or(TAKEN, Acquire) & TAKEN == 0) else {
-            return job(0);
-        };
-        let board = &*helpers.board;
-        board.job.store((&raw const job).cast_mut().cast(), Relaxed);
-        board.state.fetch_add(NEXT_JOB + OPEN, SeqCst);
-        let _posted = Posted(board);
-        helpers.threads.iter().take(wanted).for_each(Thread::unpark);
-        job(0);
+    /// Up to `wanted` helpers for about `work_ns` of work: those who are awake, and those whom it pays to wake.
+    pub(super) fn muster(&self, wanted: usize, work_ns: f32) -> Crew<'_> {
+        let all = if wanted == 0 { None } else { self.helpers.get_or_init(|| Helpers::start(self.size)).as_ref() };
+        let Some(Helpers { beds, streak, .. }) = all else { return Crew { helpers: 0, all, streak: None } };
+        let awake = beds[..wanted].iter().take_while(|bed| !bed.asleep.load(Relaxed)).count();
+        if awake == wanted {
+            return Crew { helpers: wanted, all, streak: None };
+        }
+        let now = streak.now();
+        let unbroken = now.saturating_sub(streak.ended.load(Relaxed)) < STAY_AWAKE.as_nanos() as u64;
+        let took = if unbroken { streak.took.load(Relaxed) } else { 0 };
+        let woken = (((took as f32 + work_ns) / WAKE_NS) as usize).min(wanted - awake);
+        Crew { helpers: awake + woken, all, streak: Some((now, if woken > 0 { 0 } else { took })) }
+    }
+}
+
+impl Crew<'_> {
+    /// Runs `job(0)` here, and `job(n)` on each helper `n` that is free before that returns. If another launch has the
+    /// helpers, none is.
+    pub fn run(&self, job: Job) {
+        let Some(all) = self.all else { return job(0) };
+        let board = &*all.board;
+        if self.helpers > 0 && board.state.fetch_or(TAKEN, Acquire) & TAKEN == 0 {
+            board.job.store((&raw const job).cast_mut().cast(), Relaxed);
+            board.wanted.store(self.helpers, Relaxed);
+            board.state.fetch_add(NEXT_JOB + OPEN, SeqCst);
+            let _posted = Posted(board);
+            all.beds[..self.helpers].iter().for_each(Bed::wake);
+            job(0);
+        } else {
+            job(0);
+        }
+        if let Some((started, took)) = self.streak {
+            let now = all.streak.now();
+            all.streak.ended.store(now, Relaxed);
+            all.streak.took.store(took + now.saturating_sub(started), Relaxed);
+        }
+    }
+}
+
+impl Streak {
+    fn now(&self) -> u64 {
+        self.epoch.elapsed().as_nanos() as u64
+    }
+}
+
+impl Bed {
+    fn wake(&self) {
+        if self.asleep.load(SeqCst) && self.asleep.swap(false, SeqCst) {
+            self.thread.get().into_iter().for_each(Thread::unpark);
+        }
+    }
+
+    /// Sleeps until woken, unless `needed`. That is asked once the flag is up, so that no news is missed.
+    fn sleep(&self, needed: impl FnOnce() -> bool) {
+        self.thread.get_or_init(thread::current);
+        self.asleep.store(true, SeqCst);
+        if needed() {
+            self.asleep.store(false, Relaxed);
+        }
+        while self.asleep.load(Acquire) {
+            thread::park();
+        }
     }
 }
 
@@ -101,33 +184,31 @@ impl Helpers {
     fn start(size: usize) -> Option<Helpers> {
         let builder = rayon::ThreadPoolBuilder::new().num_threads(size);
         let pool = builder.thread_name(|index| format!("lanevm-{}", index + 1)).build().ok()?;
-        let (board, (sender, started)) = (Arc::new(Board::default()), mpsc::channel());
-        let shared = board.clone();
+        let (board, beds) = (Arc::new(Board::default()), (0..size).map(|_| Bed::default()).collect::<Arc<[Bed]>>());
+        let shared = (board.clone(), beds.clone());
         pool.spawn_broadcast(move |context| {
             let _mode = float_mode::Standard::enter();
-            // The receiver outlives every send.
-            let _ = sender.send((context.index(), thread::current()));
-            shared.serve(context.index() + 1);
+            shared.0.serve(context.index() + 1, &shared.1[context.index()]);
         });
-        let mut threads: Vec<(usize, Thread)> = started.iter().take(pool.current_num_threads()).collect();
-        threads.sort_by_key(|entry| entry.0);
-        Some(Helpers { board, threads: threads.into_iter().map(|entry| entry.1).collect(), _pool: pool })
+        let streak = Streak { epoch: Instant::now(), ended: AtomicU64::new(0), took: AtomicU64::new(0) };
+        Some(Helpers { board, beds, streak, _pool: pool })
     }
 }
 
 impl Drop for Helpers {
     fn drop(&mut self) {
         self.board.closing.store(true, SeqCst);
-        self.threads.iter().for_each(Thread::unpark);
+        self.beds.iter().for_each(Bed::wake);
     }
 }
 
 impl Board {
-    fn serve(&self, worker: usize) {
+    fn serve(&self, worker: usize, bed: &Bed) {
         let (mut done, mut idle_since, mut spins) = (0, Instant::now(), 0);
         while !self.closing.load(Relaxed) {
-            let state = self.state.load(Relaxed);
-            if state & OPEN != 0 && state / NEXT_JOB != done {
+            let offers = |state| state & OPEN != 0 && state / NEXT_JOB != done && worker <= self.wanted.load(Relaxed);
+            let state = self.state.load(Acquire);
+            if offers(state) {
                 if self.state.compare_exchange_weak(state, state + 1, Acquire, Relaxed).is_ok() {
                     // SAFETY: the board was open, so the caller keeps the job alive until this helper leaves.
                     unsafe { (*self.job.load(Relaxed).cast::<Job>())(worker) };
@@ -135,9 +216,47 @@ impl Board {
                     (done, idle_since) = (state / NEXT_JOB, Instant::now());
                 }
             } else if pause(&mut spins) && idle_since.elapsed() > STAY_AWAKE {
-                thread::park();
+                bed.sleep(|| offers(self.state.load(SeqCst)) || self.closing.load(SeqCst));
                 idle_since = Instant::now();
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::sync::Barrier;
+
+    fn wait_until_asleep(pool: &Pool) {
+        while !pool.helpers.get().unwrap().as_ref().unwrap().beds.iter().all(|bed| bed.asleep.load(SeqCst)) {
+            thread::sleep(STAY_AWAKE);
+        }
+    }
+
+    #[test]
+    fn idle_helpers_sleep_and_only_work_that_repays_it_wakes_them() {
+        let pool = Pool::new(3);
+        pool.muster(3, 0.0);
+        for (wakes, helpers) in [(0.5, 0), (1.5, 1), (9.0, 3), (2.5, 2)] {
+            wait_until_asleep(&pool);
+            thread::sleep(2 * STAY_AWAKE);
+            let (crew, everyone) = (pool.muster(3, wakes * WAKE_NS), Barrier::new(helpers + 1));
+            assert_eq!(crew.helpers, helpers);
+            crew.run(&|_| _ = everyone.wait());
+        }
+    }
+
+    #[test]
+    fn a_run_of_small_loops_wakes_a_helper() {
+        let pool = Pool::new(1);
+        pool.muster(1, 0.0);
+        wait_until_asleep(&pool);
+        let woken = (0..10_000).any(|_| {
+            let crew = pool.muster(1, 0.0);
+            crew.run(&|_| thread::sleep(Duration::from_micros(10)));
+            crew.helpers == 1
+        });
+        assert!(woken);
     }
 }

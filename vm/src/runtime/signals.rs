@@ -9,6 +9,10 @@ pub(super) struct WorkerSignals {
     pub stop: AtomicBool,
     /// The chunk that it is running, or 0.
     pub chunk: AtomicU64,
+    /// The first chunk of its share that nobody has claimed.
+    pub next: AtomicU64,
+    /// Whether it has filled its [copies](super::copies) in this loop.
+    pub copied: AtomicBool,
 }
 
 /// One workspace's flags. Between launches no worker's `stop` is set.

@@ -1,19 +1,20 @@
-//! Runs a threaded loop: inline if it is small, otherwise as chunks that the caller and the helpers claim in order.
+//! Runs a threaded loop: inline if it is small, otherwise as chunks that the caller and the helpers claim.
 
 use super::chunks::{Level, MAX_CHUNKS, Split};
+use super::claims::Claims;
+use super::copies::{Copies, Shared};
 use super::fold::{PARTIAL_BYTES, Partials};
 use super::{Chunk, Frame, Stop};
+use crate::compiled::Variant;
 use lanevm_isa::analysis::{MAX_SPLIT_LEVELS, Plan, Threading};
 use lanevm_isa::{RedOp, Reg, Scalar, StmtId};
-use parking_lot::Mutex;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::Ordering::Relaxed;
 
-/// Less work than this runs inline: sharing it costs 1 to 2 us, and moves its data between caches.
-const MIN_SHARED_NS: f32 = 16_000.0;
+/// Less work than this runs inline: sharing it with a helper that is awake costs about 1 us.
+const MIN_SHARED_NS: f32 = 4_000.0;
 
-/// The least work in a chunk, against which claiming one (about 50 ns) is small.
-const MIN_CHUNK_NS: f32 = 4_000.0;
+/// The least work in a chunk, against which claiming and starting one (about 50 ns) is small.
+const MIN_CHUNK_NS: f32 = 2_000.0;
 
 /// The most work in a chunk, if the count allows: short innermost loops poll only between chunks.
 const MAX_CHUNK_NS: f32 = 2_000_000.0;
@@ -21,17 +22,32 @@ const MAX_CHUNK_NS: f32 = 2_000_000.0;
 /// Enough that uneven iterations, as in an escape-time fractal, still even out to a few percent.
 const CHUNKS_PER_WORKER: f32 = 32.0;
 
-/// Runs a chunk as the given worker. It writes one partial result for each of the loop's reductions, in their order and
-/// [`PARTIAL_BYTES`] apart, to the pointer. It leaves the reduced registers in the frame alone.
-pub(crate) trait Body: Fn(usize, &Chunk, *mut u8) -> Result<(), Stop> + Sync {}
+/// The time to fill one byte of a helper's copy of a buffer, and then to merge it from another core's cache.
+const COPY_BYTE_NS: f32 = 0.2;
 
-impl<F: Fn(usize, &Chunk, *mut u8) -> Result<(), Stop> + Sync> Body for F {}
+/// The least work in one iteration of an outer loop for which the loops inside it, each of which ends with a wait for
+/// the helpers, are worth sharing instead.
+const MIN_INWARD_NS: f32 = 32_000.0;
+
+/// Whether the loops that can yield their threads would each leave half of the workers idle, and one is long.
+pub(super) fn gains_inward(hopeful: &Variant, values: &[i64], workers: usize) -> bool {
+    let (loops, instruction_ns) = (&hopeful.yielding, hopeful.needs.instruction_ns);
+    loops.iter().all(|(trips, _)| trips.evaluate(values).is_some_and(|trips| (1..=workers as u64 / 2).contains(&trips)))
+        && loops.iter().any(|(_, work)| work.evaluate(values) * instruction_ns >= MIN_INWARD_NS)
+}
+
+/// Runs a chunk as the given worker, in the given frame. It writes one partial result for each of the loop's reductions,
+/// in their order and [`PARTIAL_BYTES`] apart, to the pointer. It leaves the reduced registers in the frame alone.
+pub(crate) trait Body: Fn(&Frame, usize, &Chunk, *mut u8) -> Result<(), Stop> + Sync {}
+
+impl<F: Fn(&Frame, usize, &Chunk, *mut u8) -> Result<(), Stop> + Sync> Body for F {}
 
 /// What the runtime needs to know of a loop that the plan threads.
 pub(crate) struct ThreadedLoop {
     threading: Threading,
     reductions: Vec<(Reg, RedOp)>,
     ordered: bool,
+    shared: Vec<Shared>,
     /// Which level has the lanes, if any.
     lane_level: Option<usize>,
 }
@@ -46,93 +62,117 @@ impl ThreadedLoop {
             lane_level: levels.position(|id| plan.of_loop(id).lanes.is_some()),
             ordered: looped.reductions.iter().any(|&(reg, op)| op.is_ordered(plan.code[reg].ty)),
             reductions: looped.reductions.clone(),
+            shared: looped.shared.iter().map(|&(root, op)| Shared::new(plan, root, op)).collect(),
             threading,
         })
     }
 
     #[inline]
     fn iteration_ns(&self, frame: &Frame) -> f32 {
-        self.threading.work.evaluate(&frame.workspace.values) * frame.needs.instruction_ns
+        self.threading.work.evaluate(&frame.binding.values) * frame.needs.instruction_ns
+    }
+
+    #[inline]
+    fn least_split_ns(frame: &Frame) -> f32 {
+        if frame.binding.grant.workers > 1 { MIN_SHARED_NS } else { MAX_CHUNK_NS }
     }
 
     /// With fewer iterations than this, [`run`](Self::run) makes one chunk, so an engine may run the loop in place.
     pub fn least_split_trips(&self, frame: &Frame) -> u64 {
-        (if frame.workers > 1 { MIN_SHARED_NS } else { MAX_CHUNK_NS } / self.iteration_ns(frame)) as u64
+        (Self::least_split_ns(frame) / self.iteration_ns(frame)) as u64
     }
 
     /// Runs all `trips` iterations, and folds their reductions into the frame's registers.
-    #[inline]
+    #[inline(always)]
     pub fn run(&self, frame: &Frame, trips: u64, body: impl Body) -> Result<(), Stop> {
         if trips == 0 {
             return Ok(());
         }
-        let mut levels = [Level { trips, granule: 1 }; MAX_SPLIT_LEVELS];
-        for (level, (_, inner)) in levels[1..].iter_mut().zip(&self.threading.inner) {
-            level.trips = inner.evaluate(&frame.workspace.values).expect("the distance between two i64 bounds fits");
+        let mut whole = Chunk { ranges: [[0; 2]; MAX_SPLIT_LEVELS] };
+        whole.ranges[0][1] = trips;
+        for ([_, end], (_, inner)) in whole.ranges[1..].iter_mut().zip(&self.threading.inner) {
+            *end = inner.evaluate(&frame.binding.values).expect("the distance between two i64 bounds fits");
         }
-        let levels = &mut levels[..=self.threading.inner.len()];
-        let (count, piece) = if trips < self.least_split_trips(frame) {
-            body(0, &Chunk::whole(levels), frame.workspace.partials.as_ptr())?;
-            (1, u64::MAX)
-        } else {
-            let split = self.split(frame, levels);
-            self.share(frame, &split, &body)?;
-            (split.count as usize, split.piece)
-        };
+        let total_ns = trips as f32 * self.iteration_ns(frame);
+        if total_ns >= Self::least_split_ns(frame) {
+            return self.run_in_chunks(frame, &whole, total_ns, &body);
+        }
+        body(frame, 0, &whole, frame.workspace.partials.as_ptr())?;
+        if !self.reductions.is_empty() {
+            self.fold(frame, 1, u64::MAX);
+        }
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn run_in_chunks(&self, frame: &Frame, whole: &Chunk, total_ns: f32, body: &dyn Body) -> Result<(), Stop> {
+        let mut workers = frame.binding.grant.workers.min((total_ns / MIN_CHUNK_NS) as usize).max(1);
+        let copies = self.make_copies(frame, total_ns, &mut workers);
+        let mut inside = *frame;
+        inside.copies = copies.as_ref();
+        let split = self.split(frame, whole, total_ns, workers);
+        let stride = self.reductions.len() * PARTIAL_BYTES;
+        assert!(stride == 0 || split.count <= MAX_CHUNKS as u64, "every chunk has room for its partial results");
+
+        let crew = frame.pool.muster(workers.min(split.count as usize) - 1, total_ns);
+        let signals = &frame.workspace.signals.workers[..=crew.helpers];
+        let claims = Claims::new(signals, split.count);
+        crew.run(&|worker| {
+            claims.work(worker, |number| {
+                if let Some(copies) =
+                    inside.copies.filter(|_| worker > 0 && !signals[worker].copied.swap(true, Relaxed))
+                {
+                    // SAFETY: this is that helper, and there are copies for all of the crew.
+                    unsafe { copies.fill(&inside, worker) };
+                }
+                let partials = inside.workspace.partials.as_ptr().wrapping_add(number as usize * stride);
+                inside.poll(worker).and_then(|()| body(&inside, worker, &split.chunk(number), partials))
+            })
+        });
+        if let Some(copies) = copies {
+            for helper in (1..signals.len()).filter(|&helper| signals[helper].copied.swap(false, Relaxed)) {
+                // SAFETY: the flag says that it filled them, and the crew has finished.
+                unsafe { copies.merge(frame, helper) };
+            }
+        }
+        claims.outcome()?;
+        self.fold(frame, split.count as usize, split.piece);
+        Ok(())
+    }
+
+    /// Finds room for the helpers' copies of shared buffers, and keeps only as many `workers` as repay theirs and fit.
+    fn make_copies(&self, frame: &Frame, total_ns: f32, workers: &mut usize) -> Option<Copies<'_>> {
+        let stride = self.shared.iter().map(|buffer| buffer.bytes(frame)).sum::<usize>();
+        let fitting = frame.binding.grant.spare_bytes.checked_div(stride)?;
+        // The caller merges each copy, so with `w` workers the loop takes `total / w + w * copy`: least at this root.
+        let repaid = (total_ns / (stride as f32 * COPY_BYTE_NS)).sqrt() as usize;
+        let helpers = (*workers).min(repaid).saturating_sub(1).min(fitting);
+        let mut block = frame.workspace.copies.take();
+        *workers = block.reserve(helpers * stride).map_or(1, |()| helpers + 1);
+        let start = block.as_ptr();
+        frame.workspace.copies.set(block);
+        Some(Copies { buffers: &self.shared, start, stride })
+    }
+
+    fn split(&self, frame: &Frame, whole: &Chunk, total_ns: f32, workers: usize) -> Split {
+        let mut levels = whole.ranges.map(|[_, trips]| Level { trips, granule: 1 });
+        if let Some(level) = self.lane_level {
+            levels[level].granule = frame.needs.lane_granule;
+        }
+        let each = if workers > 1 { (total_ns / MIN_CHUNK_NS / workers as f32).min(CHUNKS_PER_WORKER) } else { 1.0 };
+        let wanted = (each as u64 * workers as u64).max((total_ns / MAX_CHUNK_NS) as u64);
+        Split::new(&levels[..=self.threading.inner.len()], wanted.clamp(1, MAX_CHUNKS as u64), self.ordered)
+    }
+
+    /// Folds the partial results of `count` chunks, of `piece` iterations each, into the frame's registers.
+    fn fold(&self, frame: &Frame, count: usize, piece: u64) {
         let stride = self.reductions.len() * PARTIAL_BYTES;
         for (position, &(reg, op)) in self.reductions.iter().enumerate() {
             // SAFETY: the workspace has room for `MAX_CHUNKS` of these, and every worker has finished with it.
             let all = unsafe { std::slice::from_raw_parts_mut(frame.workspace.partials.as_ptr(), count * stride) };
             let partials = Partials { bytes: &mut all[position * PARTIAL_BYTES..], stride, count, piece };
-            frame.set_word(
-                reg,
-                partials.fold_into(op, Scalar::from_bits(frame.plan.code[reg].ty, frame.word(reg))).bits(),
-            );
+            let target = Scalar::from_bits(frame.plan.code[reg].ty, frame.word(reg));
+            frame.set_word(reg, partials.fold_into(op, target).bits());
         }
-        Ok(())
-    }
-
-    fn split(&self, frame: &Frame, levels: &mut [Level]) -> Split {
-        if let Some(level) = self.lane_level {
-            levels[level].granule = frame.needs.lane_granule;
-        }
-        let total = levels[0].trips as f32 * self.iteration_ns(frame);
-        let shared = if frame.workers > 1 { frame.workers as f32 * CHUNKS_PER_WORKER } else { 1.0 };
-        let wanted = shared.min(total / MIN_CHUNK_NS).max(total / MAX_CHUNK_NS);
-        Split::new(levels, (wanted as u64).clamp(1, MAX_CHUNKS as u64), self.ordered)
-    }
-
-    /// Fails as the lowest chunk that fails does. Chunks after a failed one are skipped or stopped, since the in-order
-    /// run would never have reached them.
-    fn share(&self, frame: &Frame, split: &Split, body: &dyn Body) -> Result<(), Stop> {
-        let stride = self.reductions.len() * PARTIAL_BYTES;
-        assert!(stride == 0 || split.count <= MAX_CHUNKS as u64, "every chunk has room for its partial results");
-        let (next, end, failure) = (AtomicU64::new(0), AtomicU64::new(split.count), Mutex::new(None));
-        let signals = &frame.workspace.signals.workers[..frame.workers];
-        let work = |worker: usize| {
-            let Some(own) = signals.get(worker) else { return };
-            loop {
-                let number = next.fetch_add(1, Relaxed);
-                own.chunk.store(number, SeqCst);
-                if number >= end.load(SeqCst) {
-                    break;
-                }
-                let partials = frame.workspace.partials.as_ptr().wrapping_add(number as usize * stride);
-                if let Err(stop) = frame.poll(worker).and_then(|()| body(worker, &split.chunk(number), partials)) {
-                    let mut first = failure.lock();
-                    if end.fetch_min(number, SeqCst) > number {
-                        *first = Some(stop);
-                    }
-                    let later = signals.iter().filter(|other| other.chunk.load(SeqCst) > number);
-                    later.for_each(|other| other.stop.store(true, Relaxed));
-                }
-            }
-            own.chunk.store(0, Relaxed);
-        };
-        match frame.workers.min(split.count as usize) {
-            1 => work(0),
-            workers => frame.pool.run(workers - 1, &work),
-        }
-        failure.into_inner().map_or(Ok(()), Err)
     }
 }

@@ -1,172 +1,168 @@
 //! The memory that a launch works in, kept for the next one.
 
+use super::binding::Binding;
 use super::signals::Signals;
+use crate::compiled::Compiled;
 use crate::data::Block;
-use lanevm_isa::analysis::{Extent, Plan};
-use lanevm_isa::{Draft, Reg, Scalar};
-use smallvec::SmallVec;
-use std::mem::ManuallyDrop;
+use std::cell::Cell;
 use std::ops::{Deref, DerefMut};
-use std::ptr::null_mut;
+use std::ptr::{NonNull, dangling_mut};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicPtr, AtomicU64, Ordering};
 
 /// Workspaces kept for concurrent launches. Any beyond this are freed after use.
 const KEPT: usize = 64;
 
-/// Where a root buffer is.
-#[derive(Clone, Copy)]
-pub(super) struct Place {
-    pub base: *mut u8,
-    /// Bytes from one worker's copy to the next; 0 if workers share the buffer.
-    pub worker_stride: usize,
-    /// The number of elements, which views have too.
-    pub len: usize,
-}
+/// The bindings in a workspace, so that kernels which take turns each find their own.
+const BINDINGS: usize = 16;
 
-/// The registers outside threaded loops, as [bits](Scalar::bits). They are atomic so that workers can read them.
-#[derive(Default)]
-pub(super) struct Words(pub Vec<AtomicU64>);
+/// Stands in a slot whose workspace is in use. No allocation has this address.
+const LENT: *mut Workspace = dangling_mut();
 
-impl Words {
-    #[inline]
-    pub fn get(&self, reg: Reg) -> u64 {
-        self.0[reg.0 as usize].load(Ordering::Relaxed)
-    }
+/// The shortcuts in a workspace, as a power of two.
+const SHORTCUT_BITS: u32 = 4;
 
-    #[inline]
-    pub fn set(&self, reg: Reg, bits: u64) {
-        self.0[reg.0 as usize].store(bits, Ordering::Relaxed);
-    }
-
-    /// The exact value of an integer register.
-    #[inline]
-    pub fn integer(&self, code: &Draft, reg: Reg) -> i128 {
-        Scalar::from_bits(code[reg].ty, self.get(reg)).to_i128()
-    }
-
-    #[inline]
-    pub fn extent(&self, extent: Extent) -> usize {
-        match extent {
-            Extent::Constant(value) => value as usize,
-            Extent::Reg(reg) => self.get(reg) as usize,
-        }
-    }
+/// What the cache gave for a one-off operation. It spares the next call the cache's lock and the reference count.
+pub(crate) struct Shortcut {
+    pub key: u64,
+    /// It holds while the cache's [generation](crate::cache::Cache::generation) is this.
+    pub generation: u64,
+    pub compiled: Arc<Compiled>,
 }
 
 pub(crate) struct Workspace {
-    /// For each entry of the signature, its position among the arguments.
-    pub(super) slots: SmallVec<[Option<u32>; 16]>,
-    pub(super) words: Words,
-    /// What the plan computes at launch.
-    pub(super) values: Vec<i64>,
-    /// By buffer.
-    pub(super) places: Vec<Place>,
+    shortcuts: [Option<Shortcut>; 1 << SHORTCUT_BITS],
+    pub(super) bindings: [Binding; BINDINGS],
     /// By slot of the plan: its size, then its offset in `locals`.
     pub(super) homes: Vec<[usize; 2]>,
     pub(super) locals: Block,
     /// The engine's own memory: one share for each worker, and one for code outside threaded loops.
     pub(super) scratch: Block,
     pub(super) partials: Block,
+    /// The helpers' [copies](super::copies) of shared buffers. Only a launch's caller touches the cell.
+    pub(super) copies: Cell<Block>,
     pub(super) signals: Arc<Signals>,
 }
 
 impl Workspace {
-    /// Makes room for the registers and buffers of `code`.
+    /// The position in `bindings` that a kernel uses.
     #[inline]
-    pub(super) fn fit(&mut self, code: &Draft) {
-        if self.words.0.len() < code.registers.len() {
-            self.words.0.resize_with(code.registers.len(), AtomicU64::default);
-        }
-        if self.places.len() < code.buffers.len() {
-            self.places.resize(code.buffers.len(), Place { base: null_mut(), worker_stride: 0, len: 0 });
-        }
+    pub(super) fn seat(kernel: u64) -> usize {
+        kernel as usize % BINDINGS
     }
 
-    /// Whether `plan` is right for the bound arguments.
+    /// Where the shortcut for `key` goes. Another key's may be there.
     #[inline]
-    pub(super) fn test(&mut self, plan: &Plan) -> bool {
-        if self.values.len() < plan.launch_values() {
-            self.values.resize(plan.launch_values(), 0);
-        }
-        plan.holds(|reg| self.words.integer(&plan.code, reg) as i64, &mut self.values)
+    pub fn shortcut(&mut self, key: u64) -> &mut Option<Shortcut> {
+        // Fibonacci hashing: the multiplier is 2^64 over the golden ratio.
+        &mut self.shortcuts[(key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - SHORTCUT_BITS)) as usize]
+    }
+
+    #[cold]
+    fn new(workers: usize) -> Box<Workspace> {
+        Box::new(Workspace {
+            shortcuts: Default::default(),
+            bindings: Default::default(),
+            homes: Vec::new(),
+            locals: Block::default(),
+            scratch: Block::default(),
+            partials: Block::default(),
+            copies: Cell::default(),
+            signals: Arc::new(Signals::new(workers)),
+        })
     }
 }
 
-/// A VM's idle workspaces. Taking and returning one needs no lock.
+#[derive(Default)]
+struct Slot {
+    /// Null, [`LENT`], or from a box.
+    workspace: AtomicPtr<Workspace>,
+    /// The uses of its shortcuts. Only the holder of the workspace writes to this.
+    hits: AtomicU64,
+}
+
+/// A VM's workspaces. Taking one is an atomic swap, and returning it a plain store.
 pub(crate) struct Workspaces {
-    idle: [AtomicPtr<Workspace>; KEPT],
-    threads: usize,
+    slots: [Slot; KEPT],
+    workers: usize,
 }
 
 impl Workspaces {
-    pub fn new(threads: usize) -> Workspaces {
-        Workspaces { idle: [const { AtomicPtr::new(null_mut()) }; KEPT], threads }
-    }
-
-    fn take_idle(&self) -> Option<Box<Workspace>> {
-        let filled = self.idle.iter().filter(|slot| !slot.load(Ordering::Relaxed).is_null());
-        let taken = filled.map(|slot| slot.swap(null_mut(), Ordering::Acquire)).find(|taken| !taken.is_null())?;
-        // SAFETY: a slot holds a pointer from `Box::into_raw`, and the swap made this its only owner. The pointers that
-        // an idle workspace still holds are never used again, so it may change threads.
-        Some(unsafe { Box::from_raw(taken) })
+    pub fn new(workers: usize) -> Workspaces {
+        Workspaces { slots: std::array::from_fn(|_| Slot::default()), workers }
     }
 
     #[inline]
-    pub(super) fn take(&self) -> Lease<'_> {
-        let workspace = self.take_idle().unwrap_or_else(|| {
-            Box::new(Workspace {
-                slots: SmallVec::new(),
-                words: Words::default(),
-                values: Vec::new(),
-                places: Vec::new(),
-                homes: Vec::new(),
-                locals: Block::default(),
-                scratch: Block::default(),
-                partials: Block::default(),
-                signals: Arc::new(Signals::new(self.threads)),
-            })
-        });
-        Lease { home: self, workspace: ManuallyDrop::new(workspace) }
+    pub fn take(&self) -> Lease<'_> {
+        let fresh = || Box::leak(Workspace::new(self.workers)).into();
+        for slot in &self.slots {
+            if slot.workspace.load(Ordering::Relaxed) != LENT
+                && let held = slot.workspace.swap(LENT, Ordering::Acquire)
+                && held != LENT
+            {
+                return Lease { slot: Some(slot), workspace: NonNull::new(held).unwrap_or_else(fresh) };
+            }
+        }
+        Lease { slot: None, workspace: fresh() }
+    }
+
+    /// How many look-ups the shortcuts have answered for the cache.
+    pub fn hits(&self) -> u64 {
+        self.slots.iter().map(|slot| slot.hits.load(Ordering::Relaxed)).sum()
     }
 }
 
-impl Drop for Workspaces {
+impl Drop for Slot {
     fn drop(&mut self) {
-        while self.take_idle().is_some() {}
+        let held = *self.workspace.get_mut();
+        if !held.is_null() && held != LENT {
+            // SAFETY: the slot owns the box.
+            drop(unsafe { Box::from_raw(held) });
+        }
     }
 }
 
-/// A workspace that one launch has to itself.
-pub(super) struct Lease<'a> {
-    home: &'a Workspaces,
-    workspace: ManuallyDrop<Box<Workspace>>,
+/// A workspace that one launch has to itself. The addresses of arguments that it is left with are replaced before they
+/// are used again, so it may change threads.
+pub(crate) struct Lease<'a> {
+    slot: Option<&'a Slot>,
+    workspace: NonNull<Workspace>,
+}
+
+impl Lease<'_> {
+    #[inline]
+    pub fn count_hit(&self) {
+        if let Some(Slot { hits, .. }) = self.slot {
+            hits.store(hits.load(Ordering::Relaxed) + 1, Ordering::Relaxed);
+        }
+    }
 }
 
 impl Deref for Lease<'_> {
     type Target = Workspace;
 
+    #[inline]
     fn deref(&self) -> &Workspace {
-        &self.workspace
+        // SAFETY: the lease owns the workspace.
+        unsafe { self.workspace.as_ref() }
     }
 }
 
 impl DerefMut for Lease<'_> {
+    #[inline]
     fn deref_mut(&mut self) -> &mut Workspace {
-        &mut self.workspace
+        // SAFETY: the lease owns the workspace.
+        unsafe { self.workspace.as_mut() }
     }
 }
 
 impl Drop for Lease<'_> {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
-        // SAFETY: the field is not used again.
-        let workspace = Box::into_raw(unsafe { ManuallyDrop::take(&mut self.workspace) });
-        let fill =
-            |slot: &AtomicPtr<_>| slot.compare_exchange(null_mut(), workspace, Ordering::Release, Ordering::Relaxed);
-        if !self.home.idle.iter().any(|slot| fill(slot).is_ok()) {
-            // SAFETY: no slot took the pointer, so it is still ours.
-            drop(unsafe { Box::from_raw(workspace) });
+        match self.slot {
+            Some(slot) => slot.workspace.store(self.workspace.as_ptr(), Ordering::Release),
+            // SAFETY: the workspace was boxed for this lease, and no slot takes it.
+            None => drop(unsafe { Box::from_raw(self.workspace.as_ptr()) }),
         }
     }
 }

@@ -4,7 +4,6 @@ mod expression;
 mod one_off;
 
 pub(crate) use expression::ExpressionKey;
-pub(crate) use one_off::OneOffKey;
 
 use crate::runtime::float_mode;
 use crate::{Error, ErrorKind, Kernel, Program, Result, Tensor, Vm};

@@ -2,19 +2,21 @@
 
 use super::{SHORT_AXIS, lower};
 use crate::cache::Key;
+use crate::compiled::Compiled;
 use crate::data::element_count;
 use crate::error::fail;
-use crate::runtime::{self, Limits};
+use crate::runtime::{self, Limits, Shortcut};
 use crate::{Arg, Dim, Error, Program, Result, Tensor, Vm};
 use lanevm_isa::{MAX_RANK, Type};
 use smallvec::SmallVec;
-use std::hash::{Hash, Hasher};
+use std::sync::Arc;
 
 type Sizes = SmallVec<[usize; MAX_RANK]>;
 
 /// How the operands lie over the result, once axes of length 1 are dropped and neighbours that broadcast alike are
 /// joined. Every pair of shapes has one of a few layouts.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
 struct Layout {
     rank: u8,
     /// For each operand, a bit for each axis that it has in full.
@@ -23,9 +25,10 @@ struct Layout {
     short: u8,
 }
 
-/// All that a one-off operation's program depends on.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) struct OneOffKey {
+/// All that a one-off operation's program depends on. Its fields lie as they are packed, so that is free.
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct OneOffKey {
     operation: Operation,
     types: [Type; 2],
     /// A bit for each operand that is a weak number.
@@ -33,15 +36,13 @@ pub(crate) struct OneOffKey {
     layout: Layout,
 }
 
-impl Hash for OneOffKey {
-    #[inline]
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        let OneOffKey { operation, types: [a, b], weak, layout: Layout { rank, present: [p, q], short } } = *self;
-        state.write_u64(u64::from_ne_bytes([operation as u8, a as u8, b as u8, weak, rank, p, q, short]));
-    }
-}
-
 impl OneOffKey {
+    #[inline]
+    fn packed(self) -> u64 {
+        let OneOffKey { operation, types: [a, b], weak, layout: Layout { rank, present: [p, q], short } } = self;
+        u64::from_ne_bytes([operation as u8, a as u8, b as u8, weak, rank, p, q, short])
+    }
+
     #[cold]
     fn program(self) -> Result<Program> {
         let Layout { rank, present, short } = self.layout;
@@ -60,7 +61,28 @@ impl OneOffKey {
     }
 }
 
+/// Whether all but the weak numbers are plain slices of one length.
+#[inline(always)]
+fn are_flat(operands: &[Arg], out: &Arg) -> bool {
+    let suits = |operand: &Arg| operand.is_weak() || operand.is_flat() && operand.len == out.len;
+    out.is_flat() && operands.iter().all(suits) && !operands.iter().all(Arg::is_weak)
+}
+
+/// Gives rank 1 to `out` and the arrays among `operands`, if there are some and all have one shape.
+#[inline(never)]
+fn flatten<'a>(operands: &mut [Arg<'a>], out: &mut Arg<'a>) -> bool {
+    let arrays = || operands.iter().filter(|operand| !operand.is_weak());
+    let Some((shape, len)) = arrays().next().map(|first| (first.shape(), first.len)) else { return false };
+    let alike = |arg: &Arg| arg.len == len && arg.shape().iter().eq(shape);
+    if element_count(shape) != Some(len) || !arrays().all(alike) || !(out.is_flat() && out.len == len || alike(out)) {
+        return false;
+    }
+    operands.iter_mut().filter(|operand| !operand.is_weak()).chain([out]).for_each(Arg::flatten);
+    true
+}
+
 /// Finds the layout of `operands`, and gives them and `out` its shapes.
+#[inline(never)]
 fn arrange(name: &str, operands: &mut [Arg], out: &mut Arg) -> Result<Layout> {
     if let Some(wrong) = operands.iter().chain([&*out]).find(|arg| element_count(arg.shape()) != Some(arg.len)) {
         fail!(Shape, "{name}: {} elements do not fill the shape {:?}", wrong.len, wrong.shape());
@@ -115,21 +137,41 @@ fn bits(flags: impl Iterator<Item = bool>) -> u8 {
 }
 
 impl Vm {
-    /// `args` has the operands, then the output.
+    /// `args` has the operands, then the output. In the caller's own code, most of this folds to a constant.
+    #[inline(always)]
     fn one_off(&self, operation: Operation, args: &mut [Arg]) -> Result<()> {
         args.iter_mut().for_each(|arg| arg.name = None);
         let [operands @ .., out] = args else { unreachable!("every operation has an output") };
-        let layout = if out.is_flat() && operands.iter().all(|operand| operand.is_flat() && operand.len == out.len) {
-            Layout { rank: 1, present: [1, u8::from(operands.len() == 2)], short: 0 }
+        let (types, weak) =
+            ([operands[0].ty, operands[operands.len() - 1].ty], bits(operands.iter().map(Arg::is_weak)));
+        let layout = if are_flat(operands, out) || flatten(operands, out) {
+            Layout { rank: 1, present: [!weak & 1, u8::from(operands.len() == 2 && weak & 2 == 0)], short: 0 }
         } else {
             arrange(operation.name(), operands, out)?
         };
-        let types = [operands[0].ty, operands[operands.len() - 1].ty];
-        let key = OneOffKey { operation, types, weak: bits(operands.iter().map(Arg::is_weak)), layout };
-        let compiled = self.cached(&Key::OneOff(key), || key.program())?;
+        self.launch_one_off(OneOffKey { operation, types, weak, layout }, args)
+    }
+
+    #[inline(never)]
+    fn launch_one_off(&self, key: OneOffKey, args: &[Arg]) -> Result<()> {
+        let (mut lease, packed, generation) = (self.0.workspaces.take(), key.packed(), self.0.cache.generation());
+        let shortcut = match lease.shortcut(packed).take_if(|kept| kept.key == packed && kept.generation == generation)
+        {
+            Some(shortcut) => {
+                lease.count_hit();
+                shortcut
+            }
+            None => Shortcut { key: packed, generation, compiled: self.find_one_off(key)? },
+        };
         let limits = Limits { timeout: self.0.settings.timeout, cancel: None };
-        let named = |error: Error| Error::new(error.kind(), format!("{}: {error}", operation.name()));
-        runtime::launch(&self.0, &compiled, args, limits, None).map_err(named)
+        let ran = runtime::launch(&self.0, &mut lease, &shortcut.compiled, args, limits, &mut Vec::new()).map(drop);
+        *lease.shortcut(packed) = Some(shortcut);
+        ran.map_err(|error| Error::new(error.kind(), format!("{}: {error}", key.operation.name())))
+    }
+
+    #[cold]
+    fn find_one_off(&self, key: OneOffKey) -> Result<Arc<Compiled>> {
+        self.cached(&Key::OneOff(key.packed()), || key.program())
     }
 }
 
@@ -138,7 +180,7 @@ macro_rules! operations {
         binary { $($binary:ident($a:ident, $b:ident) => $of_two:expr;)* }
         unary { $($unary:ident($x:ident) => $of_one:expr;)* }
     ) => {
-        #[derive(Clone, Copy, PartialEq, Eq)]
+        #[derive(Clone, Copy)]
         #[allow(non_camel_case_types, reason = "each is named as its method is")]
         enum Operation {
             $($binary,)*
@@ -160,7 +202,7 @@ macro_rules! operations {
 
         /// One-off operations. Each computes what the same operation on a [`Tensor`] does, with its broadcasting and
         /// its result type, which `out` must have. A Rust scalar is weak. Once an operation has run on some types,
-        /// it allocates nothing for new lengths, and takes one lock.
+        /// it allocates nothing for new lengths, and takes at most one lock.
         ///
         /// ```
         /// use lanevm::{Arg, Vm};

@@ -6,7 +6,9 @@ mod cache;
 mod fences;
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 mod float_mode;
+mod repeats;
 mod scale;
+mod sharing;
 mod stopping;
 mod workspace;
 

@@ -3,7 +3,7 @@
 use super::lanes_where;
 use crate::engine::interpreter::mask::{GROUP, Mask};
 use crate::engine::interpreter::worker::{Block, Exit, Flow, Input, Routine, Share, Step, Word, Worker};
-use crate::runtime::{Chunk, Fault, Stop, ThreadedLoop};
+use crate::runtime::{Chunk, Fault, Frame, Stop, ThreadedLoop};
 use lanevm_isa::{Reg, StmtId};
 use std::ops::Range;
 
@@ -205,7 +205,7 @@ impl Threaded {
         Step::new(move |worker| {
             let frame = worker.frame;
             self.given.iter().for_each(|&(reg, word)| frame.set_word(reg, worker.get(word)));
-            let body = |worker, chunk: &Chunk, partials| {
+            let body = |frame: &Frame, worker, chunk: &Chunk, partials| {
                 // SAFETY: the frame was made for the whole program, this loop included.
                 unsafe { self.routine.run(frame, Some(Share { worker, chunk, partials })) }
             };

@@ -1,0 +1,194 @@
+//! What a launch works out from its arguments' types and sizes, kept so that a launch with like ones need not.
+
+use crate::compiled::Choice;
+use crate::data::Source;
+use crate::outputs::INLINE_EXTENTS;
+use crate::{Arg, Program};
+use lanevm_isa::analysis::{Extent, Plan};
+use lanevm_isa::{Buf, Decl, Draft, MAX_RANK, Reg, Scalar, Type};
+use smallvec::SmallVec;
+use std::mem::{Discriminant, discriminant};
+use std::ptr::null_mut;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+/// Where a root buffer is.
+#[derive(Clone, Copy)]
+pub(super) struct Place {
+    pub base: *mut u8,
+    /// Bytes from one worker's copy to the next; 0 if workers share the buffer.
+    pub worker_stride: usize,
+    /// The number of elements, which views have too.
+    pub len: usize,
+}
+
+/// The registers outside threaded loops, as [bits](Scalar::bits). They are atomic so that workers can read them.
+#[derive(Default)]
+pub(super) struct Words(pub Vec<AtomicU64>);
+
+impl Words {
+    #[inline]
+    pub fn get(&self, reg: Reg) -> u64 {
+        self.0[reg.0 as usize].load(Ordering::Relaxed)
+    }
+
+    #[inline]
+    pub fn set(&self, reg: Reg, bits: u64) {
+        self.0[reg.0 as usize].store(bits, Ordering::Relaxed);
+    }
+
+    /// The exact value of an integer register.
+    #[inline]
+    pub fn integer(&self, code: &Draft, reg: Reg) -> i128 {
+        Scalar::from_bits(code[reg].ty, self.get(reg)).to_i128()
+    }
+
+    #[inline]
+    pub fn extent(&self, extent: Extent) -> usize {
+        match extent {
+            Extent::Constant(value) => value as usize,
+            Extent::Reg(reg) => self.get(reg) as usize,
+        }
+    }
+}
+
+/// What an argument is for.
+#[derive(Clone, Copy)]
+enum Purpose {
+    Buffer(Buf),
+    /// A float parameter, on which no size or plan depends.
+    Float(Reg),
+    /// Any other parameter, with the bits that it had.
+    Fixed(u64),
+}
+
+/// All of an argument that the checks of a launch depend on.
+struct Seen {
+    ty: Type,
+    source: Discriminant<Source>,
+    len: usize,
+    /// Whether it was given neither a name nor a shape.
+    bare: bool,
+    /// The rank of the shape that it was given.
+    rank: Option<u8>,
+    shape: [usize; MAX_RANK],
+    /// Its position in the signature, if it came by name.
+    named: Option<u32>,
+    purpose: Purpose,
+}
+
+impl Seen {
+    #[inline]
+    fn describes(&self, program: &Program, arg: &Arg) -> bool {
+        (self.ty == arg.ty && self.len == arg.len && self.source == discriminant(&arg.source))
+            && if arg.is_bare() { self.bare } else { self.has_name_and_shape_of(program, arg) }
+    }
+
+    #[inline(never)]
+    fn has_name_and_shape_of(&self, program: &Program, arg: &Arg) -> bool {
+        let same_shape = match (self.rank, arg.given_shape()) {
+            (Some(rank), Some(given)) => self.shape[..usize::from(rank)].iter().eq(given),
+            (rank, given) => rank.is_none() && given.is_none(),
+        };
+        same_shape && arg.name == self.named.map(|slot| program.signature()[slot as usize].name())
+    }
+}
+
+/// One kernel's registers and buffers, as its last launch in this workspace had them.
+#[derive(Default)]
+pub(super) struct Binding {
+    /// The [kernel](crate::compiled::Compiled::id) for which all of this holds, given arguments like those `seen`.
+    kernel: Option<u64>,
+    seen: Vec<Seen>,
+    /// For each entry of the signature, its position among the arguments.
+    pub slots: SmallVec<[Option<u32>; 16]>,
+    pub words: Words,
+    /// What the plan computes at launch.
+    pub values: Vec<i64>,
+    /// By buffer.
+    pub places: Vec<Place>,
+    /// The first of the [outputs' extents](crate::compiled::Variant::extents).
+    pub extents: [usize; INLINE_EXTENTS],
+    pub choice: Choice,
+    pub grant: Grant,
+}
+
+/// What the memory limit allows a launch.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Grant {
+    pub workers: usize,
+    /// Whether any output is to be allocated.
+    pub allocates: bool,
+    pub local_bytes: usize,
+    /// What is left of the limit.
+    pub spare_bytes: usize,
+}
+
+impl Binding {
+    /// Makes room for the registers and buffers of `code`.
+    pub fn fit(&mut self, code: &Draft) {
+        if self.words.0.len() < code.registers.len() {
+            self.words.0.resize_with(code.registers.len(), AtomicU64::default);
+        }
+        if self.places.len() < code.buffers.len() {
+            self.places.resize(code.buffers.len(), Place { base: null_mut(), worker_stride: 0, len: 0 });
+        }
+    }
+
+    /// Whether `plan` is right for the bound arguments.
+    pub fn test(&mut self, plan: &Plan) -> bool {
+        if self.values.len() < plan.launch_values() {
+            self.values.resize(plan.launch_values(), 0);
+        }
+        plan.holds(|reg| self.words.integer(&plan.code, reg) as i64, &mut self.values)
+    }
+
+    /// The size of a root buffer.
+    #[inline]
+    pub fn bytes(&self, code: &Draft, buf: Buf) -> usize {
+        self.places[buf.0 as usize].len * code[buf].ty.bytes()
+    }
+
+    pub fn forget(&mut self) {
+        self.kernel = None;
+    }
+
+    /// Records that `args` have passed every check of `kernel`, and that this binding was made from them.
+    pub fn remember(&mut self, kernel: u64, program: &Program, args: &[Arg]) {
+        self.seen.clear();
+        self.seen.reserve(program.signature().len());
+        for (position, arg) in args.iter().enumerate() {
+            let given_at = |slot: &usize| self.slots[*slot] == Some(position as u32);
+            let slot = (position..self.slots.len()).chain(0..position).find(given_at).expect("each has a slot");
+            let purpose = match program.signature()[slot].decl {
+                Decl::Buf(buf) => Purpose::Buffer(buf),
+                Decl::Reg(reg) if arg.ty.is_float() => Purpose::Float(reg),
+                Decl::Reg(_) => Purpose::Fixed(arg.scalar().bits()),
+            };
+            let (mut shape, rank) = ([0; MAX_RANK], arg.given_shape().map(|shape| shape.len() as u8));
+            shape.iter_mut().zip(arg.shape()).for_each(|(kept, &extent)| *kept = extent);
+            let (source, named) = (discriminant(&arg.source), arg.name.map(|_| slot as u32));
+            self.seen.push(Seen { ty: arg.ty, source, len: arg.len, bare: arg.is_bare(), rank, shape, named, purpose });
+        }
+        self.kernel = Some(kernel);
+    }
+
+    /// Binds `args`, if they differ from the remembered ones only in their addresses and float values.
+    #[inline]
+    pub fn recall(&mut self, kernel: u64, program: &Program, args: &[Arg]) -> bool {
+        if self.kernel != Some(kernel) || self.seen.len() != args.len() {
+            return false;
+        }
+        for (seen, arg) in self.seen.iter().zip(args) {
+            if !seen.describes(program, arg) {
+                return false;
+            }
+            match seen.purpose {
+                Purpose::Buffer(buf) => self.places[buf.0 as usize].base = arg.as_ptr().cast_mut(),
+                Purpose::Float(reg) => self.words.set(reg, arg.scalar().bits()),
+                Purpose::Fixed(bits) if bits == arg.scalar().bits() => {}
+                Purpose::Fixed(_) => return false,
+            }
+        }
+        true
+    }
+}

@@ -5,7 +5,7 @@ from functools import partial
 import numexpr
 import numpy as np
 from numexpr.necompiler import getType
-from variants import GELU_CUBIC, GELU_SCALE, THREADS, Array, Kernel, Variant
+from variants import EPSILON, GELU_CUBIC, GELU_SCALE, THREADS, Array, Kernel, Variant, writing
 
 VERSION = numexpr.__version__
 numexpr.set_num_threads(THREADS)
@@ -27,6 +27,17 @@ def stencil(u: Array, out: Array) -> list[Variant]:
     return compiled("k * (c + n + s + w + e)", parts | {"k": np.array(0.2, np.float32)}, out)
 
 
+def softmax(x: Array, out: Array) -> None:
+    numexpr.evaluate("exp(x - peak)", {"x": x, "peak": numexpr.evaluate("max(x, axis=1)")[:, None]}, out=out)
+    numexpr.evaluate("out * scale", {"out": out, "scale": 1 / numexpr.evaluate("sum(out, axis=1)")[:, None]}, out=out)
+
+
+def layer_norm(x: Array, g: Array, b: Array, out: Array) -> None:
+    names = {"x": x, "g": g, "b": b, "mean": numexpr.evaluate("sum(x, axis=1)")[:, None] / x.shape[1]}
+    variance = numexpr.evaluate("sum((x - mean)**2, axis=1)", names)[:, None] / x.shape[1]
+    numexpr.evaluate("(x - mean) * scale * g + b", names | {"scale": (variance + EPSILON) ** -0.5}, out=out)
+
+
 CHAIN = expression("2*a + 3*b*c - sqrt(abs(a))", "a b c")
 
 KERNELS: dict[str, Kernel] = {
@@ -46,12 +57,17 @@ KERNELS: dict[str, Kernel] = {
     "scale_rows": expression("x * s", "x s"),
     "outer": expression("a * b", "a b"),
     "channels": expression("x * s + b", "x s b"),
+    "sum": expression("sum(x)", "x"),
+    "dot": expression("sum(a * b)", "a b"),
     "amax": expression("max(x)", "x"),
     "row_sum": expression("sum(x, axis=1)", "x"),
     "column_sum": expression("sum(x, axis=0)", "x"),
     "chain": CHAIN,
     "interpreted_chain": CHAIN,
     "polynomial": expression("(((p*x - q)*x + 2)*x - r)*x + 1", "x", p=0.5, q=1.5, r=0.25),
+    "softmax": writing(softmax),
+    "layer_norm": writing(layer_norm),
+    "transpose": lambda x, out: compiled("x", {"x": x.T}, out),
     "saxpy": expression("a*x + y", "a x y"),
     "stencil": stencil,
 }

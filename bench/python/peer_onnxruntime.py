@@ -55,6 +55,12 @@ def convolution(x: Array, weights: Array, out: Array) -> list[Variant]:
     return session("out = Conv(x, w)", {"x": x[None, None]}, {"w": weights[None, None]}, out[None, None])
 
 
+def mandelbrot(size: Array, limit: Array, out: Array) -> list[Variant]:
+    axis = np.arange(int(size), dtype=np.float32) * np.float32(3 / size)
+    constants = {"limit": limit, "four": np.array(4, np.float32), "zeros": np.zeros(out.shape, np.float32)}
+    return session(MANDELBROT, {"cr": axis - 2, "ci": axis[:, None] - 1.5}, constants, out)
+
+
 CHAIN = """p = Mul(a, two)  q = Mul(b, three)  r = Mul(q, c)  s = Add(p, r)  t = Abs(a)  u = Sqrt(t)  out = Sub(s, u)"""
 POLYNOMIAL = """
     a = Mul(x, c4)  b = Add(a, c3)  c = Mul(b, x)  d = Add(c, c2)  e = Mul(d, x)  f = Add(e, c1)  g = Mul(f, x)
@@ -67,6 +73,17 @@ BLACK_SCHOLES = """
     a1 = Mul(d1, k)  e1 = Erf(a1)  p1 = Add(e1, one)  a2 = Mul(d2, k)  e2 = Erf(a2)  p2 = Add(e2, one)
     power = Mul(years, decay)  discount = Exp(power)  present = Mul(strike, discount)
     gain = Mul(spot, p1)  cost = Mul(present, p2)  twice = Sub(gain, cost)  out = Mul(twice, half)
+"""
+# A point that has escaped only moves further out, to infinity or NaN, and so is never counted again.
+MANDELBROT = """
+    last_r, last_i, counts = Loop(limit, , zeros, zeros, zeros) <body = step (
+        int64 k, bool on, float[h, w] zr, float[h, w] zi, float[h, w] n
+    ) => (bool still, float[h, w] next_r, float[h, w] next_i, float[h, w] next_n) {
+        still = Identity(on)  rr = Mul(zr, zr)  ii = Mul(zi, zi)  norm = Add(rr, ii)
+        stays = LessOrEqual(norm, four)  one = Cast<to = 1>(stays)  next_n = Add(n, one)
+        twice = Add(zr, zr)  cross = Mul(twice, zi)  next_i = Add(cross, ci)  real = Sub(rr, ii)  next_r = Add(real, cr)
+    }>
+    out = Cast<to = 6>(counts)
 """
 CROSS = np.array([[0, 0.2, 0], [0.2, 0.2, 0.2], [0, 0.2, 0]], np.float32)
 
@@ -99,6 +116,7 @@ KERNELS: dict[str, Kernel] = {
     "layer_norm": graph(f"out = LayerNormalization<epsilon = {EPSILON:f}>(x, g, b)", "x g b", "g b"),
     "saxpy": graph("t = Mul(x, a)  out = Add(t, y)", "a x y"),
     "black_scholes": graph(BLACK_SCHOLES, "rate vol spot strike years", half=0.5, one=1, k=SQRT_HALF),
+    "mandelbrot": mandelbrot,
     "matmul": graph("out = MatMul(a, b)", "a b"),
     "transpose": graph("out = Transpose(x)", "x"),
     "stencil": lambda u, out: convolution(u, CROSS, out),

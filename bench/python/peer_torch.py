@@ -48,6 +48,18 @@ def blur(image: Tensor, out: Tensor) -> None:
     out.copy_((rows[:, :-2] + rows[:, 1:-1]).add_(rows[:, 2:]).add_(4).div_(9, rounding_mode="trunc"))
 
 
+def mandelbrot(size: int, limit: int, out: Tensor) -> None:
+    axis = torch.arange(size, dtype=torch.float32) * (3 / size)
+    cr, ci, zr, zi, rr, ii = axis - 2, axis[:, None] - 1.5, *torch.zeros(4, size, size)
+    counts, stays = torch.zeros(2, size, size)
+    for _ in range(limit):
+        # A point that has escaped only moves further out, to infinity or NaN, and so is never counted again.
+        counts.add_(torch.add(torch.mul(zr, zr, out=rr), torch.mul(zi, zi, out=ii), out=stays).le_(4))
+        torch.addcmul(ci, zr, zi, value=2, out=zi)
+        torch.sub(rr, ii, out=zr).add_(cr)
+    out.copy_(counts)
+
+
 def stencil(u: Tensor, out: Tensor) -> None:
     torch.add(u[1:-1, 1:-1], u[:-2, 1:-1], out=out).add_(u[2:, 1:-1]).add_(u[1:-1, :-2]).add_(u[1:-1, 2:]).mul_(0.2)
 
@@ -94,6 +106,7 @@ ON_TENSORS: dict[str, Kernel] = {
     "black_scholes": writing(black_scholes),
     "blur": writing(blur),
     "histogram": returning(lambda bins, low, high, x: torch.histc(x, bins, low, high)),
+    "mandelbrot": writing(mandelbrot),
     "matmul": into(torch.mm),
     "transpose": writing(lambda x, out: out.copy_(x.T)),
     "stencil": writing(stencil),

@@ -213,6 +213,7 @@ fn measure(
     };
     let records = sweep(cases(suites).collect(), session, console, run);
     session.peers.clear();
+    session.limits.confirm()?;
     for suite in suites {
         let measured =
             suite.cases.iter().filter_map(|case| Some(session.summarise(case, records.get(&suite.id(case))?)));

@@ -66,14 +66,15 @@ pub fn git(args: &[&str]) -> Result<String> {
     output(Command::new("git").args(args))
 }
 
-/// A temporary git worktree.
-struct Worktree(String);
-
-impl Drop for Worktree {
-    fn drop(&mut self) {
-        // What is left over is replaced by the next run.
-        let _ = git(&["worktree", "remove", "--force", &self.0]);
-    }
+/// Makes `folder/tree` hold the files of `commit`, touching only those that differ. With an index of its own, it is a
+/// work tree of which the repository keeps no record.
+fn check_out(commit: &str, folder: &Path) -> Result<PathBuf> {
+    let tree = folder.join("tree");
+    std::fs::create_dir_all(&tree)?;
+    let mut command = Command::new("git");
+    command.args(["--git-dir", &git(&["rev-parse", "--absolute-git-dir"])?, "--work-tree", "."]).current_dir(&tree);
+    output(command.args(["read-tree", "--reset", "-u", commit]).env("GIT_INDEX_FILE", folder.join("index")))?;
+    Ok(tree)
 }
 
 /// Builds the same Cargo target as the running executable from `commit`, and gives the new executable.
@@ -90,14 +91,11 @@ fn build(commit: &str) -> Result<PathBuf> {
     std::fs::create_dir_all(&folder)?;
     let lock = std::fs::File::create(folder.join("lock"))?;
     lock.lock()?;
-    let path = folder.join("worktree").to_string_lossy().into_owned();
-    drop(Worktree(path.clone()));
-    git(&["worktree", "add", "--force", "--detach", &path, commit])?;
-    let worktree = Worktree(path);
+    let tree = check_out(commit, &folder)?;
 
     eprintln!("Building the baseline, {commit}.");
     let mut command = cargo();
-    command.current_dir(Path::new(&worktree.0).join(git(&["rev-parse", "--show-prefix"])?));
+    command.current_dir(tree.join(git(&["rev-parse", "--show-prefix"])?));
     command.args(["build", "--message-format=json-render-diagnostics", "--package", &target.package]);
     command.args([&format!("--{}", target.kind), &target.name, "--profile", target.profile()]);
     let messages = output(command.arg("--target-dir").arg(folder.join("target")).stderr(Stdio::inherit()))?;

@@ -96,6 +96,8 @@ impl<'a> Session<'a> {
 
     /// Sets a benchmark up, and measures one of its `passes`.
     pub fn pass(&mut self, id: &str, case: &Case, passes: usize, record: &mut Record) -> Result<()> {
+        // Each limit is first measured here, long before it is confirmed.
+        self.limits.floor(case.work, case.threads.unwrap_or(self.options.threads()))?;
         // The peers are confined to these cores, and one core may be busier than another.
         let beside_peers = !self.peers.is_empty() && case.threads.is_none();
         let _confined = beside_peers.then(|| Confinement::to(self.options.threads()));

@@ -118,6 +118,13 @@ fn bandwidth(working_set: usize, threads: usize) -> Result<f64> {
     Ok(rates[0].max(rates[1]))
 }
 
+fn measure(threads: usize, working_set_bytes: Option<u64>) -> Result<f64> {
+    match working_set_bytes {
+        None => Ok(best_rate(vec![(); threads], |()| Arch::new().dispatch(Fma(FMA_STEPS)))),
+        Some(bytes) => bandwidth(bytes as usize, threads),
+    }
+}
+
 /// The limits that have been needed so far.
 #[derive(Default)]
 pub struct Limits(pub Vec<Limit>);
@@ -128,25 +135,30 @@ impl Limits {
         if let Some(known) = self.0.iter().find(|limit| (limit.threads, limit.working_set_bytes) == key) {
             return Ok(known.per_sec);
         }
-        let per_sec = match working_set_bytes {
-            None => best_rate(vec![(); threads], |()| Arch::new().dispatch(Fma(FMA_STEPS))),
-            Some(bytes) => bandwidth(bytes as usize, threads)?,
-        };
+        let per_sec = measure(threads, working_set_bytes)?;
         self.0.push(Limit { threads, working_set_bytes, per_sec });
         self.0.sort_by_key(|limit| (limit.threads, limit.working_set_bytes));
         Ok(per_sec)
     }
 
+    /// Measures each limit once more and keeps the higher figure, since the machine may have been busy before.
+    pub fn confirm(&mut self) -> Result<()> {
+        for limit in &mut self.0 {
+            limit.per_sec = limit.per_sec.max(measure(limit.threads, limit.working_set_bytes)?);
+        }
+        Ok(())
+    }
+
     /// The least nanoseconds in which `work` could be done, and the limit that decides it.
     pub fn floor(&mut self, work: Work, threads: usize) -> Result<Option<(f64, &'static str)>> {
         let threads = threads.min(super::cores());
-        let mut floors = Vec::new();
+        let (mut floors, peak) = (Vec::new(), self.rate(threads, None)?);
         if let Some(flops) = work.flops.filter(|&flops| flops > 0) {
-            floors.push((flops as f64 * 1e9 / self.rate(threads, None)?, "compute"));
+            floors.push((flops as f64 * 1e9 / peak, "compute"));
         }
         if let Some(bytes) = work.bytes.filter(|&bytes| bytes > 0) {
-            // Rounding down errs towards the faster level of memory, and so keeps this a floor.
-            let working_set = 1 << bytes.ilog2().clamp(14, 28);
+            // Rounding well down takes the faster level of memory at the edge of a cache, which keeps this a floor.
+            let working_set = 1 << (bytes - bytes / 4).ilog2().clamp(14, 28);
             floors.push((bytes as f64 * 1e9 / self.rate(threads, Some(working_set))?, "bandwidth"));
         }
         Ok(floors.into_iter().max_by(|a, b| a.0.total_cmp(&b.0)))

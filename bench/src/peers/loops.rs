@@ -188,18 +188,21 @@ fn reduce<const N: usize>(
     term: impl Fn([f32; N]) -> f32,
     merge: impl Fn(f32, f32) -> f32,
 ) -> f32 {
-    let (mut lanes, split) = ([identity; LANES], inputs.map(|input| input.as_chunks::<LANES>()));
-    for (a, b) in split[0].0.iter().zip(split[N - 1].0) {
+    let ((a, rest_a), (b, rest_b)) = (inputs[0].as_chunks::<LANES>(), inputs[N - 1].as_chunks::<LANES>());
+    let mut lanes = [identity; LANES];
+    for (a, b) in a.iter().zip(b) {
         for lane in 0..LANES {
             lanes[lane] = merge(lanes[lane], term(from_fn(|slot| [a, b][slot][lane])));
         }
     }
-    let mut narrow = [identity; 8];
-    for group in lanes.as_chunks::<8>().0 {
-        narrow = from_fn(|lane| merge(narrow[lane], group[lane]));
+    // If it sees the final fold, the compiler arranges the loop above around it, with shuffles.
+    let mut lanes = black_box(lanes);
+    for half in [2, 4, 8, 16, 32, 64].map(|parts| LANES / parts) {
+        for lane in 0..half {
+            lanes[lane] = merge(lanes[lane], lanes[lane + half]);
+        }
     }
-    let rest = (0..split[0].1.len()).map(|i| term(from_fn(|slot| split[slot].1[i])));
-    narrow.into_iter().chain(rest).fold(identity, merge)
+    rest_a.iter().zip(rest_b).fold(lanes[0], |total, (&a, &b)| merge(total, term(from_fn(|slot| [a, b][slot]))))
 }
 
 #[inline(always)]
@@ -436,8 +439,10 @@ fn fir(v: Views, crew: Crew) -> Runner {
         let (blocks, rest) = piece.as_chunks_mut::<LANES>();
         for (at, block) in (start..).step_by(LANES).zip(blocks.iter_mut()) {
             let mut sums = [0.0; LANES];
-            for (&tap, window) in taps.iter().zip(signal[at..].windows(LANES)) {
-                sums.iter_mut().zip(window).for_each(|(sum, x)| *sum = tap.mul_add(*x, *sum));
+            for (tap, window) in taps.iter().zip(signal[at..].array_windows::<LANES>()) {
+                for lane in 0..LANES {
+                    sums[lane] = tap.mul_add(window[lane], sums[lane]);
+                }
             }
             *block = sums;
         }

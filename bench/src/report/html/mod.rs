@@ -106,7 +106,7 @@ fn section(run: &Run, runs: &[&Run], index: usize, suite: &SuiteResult) -> Strin
     tables += &table("LaneVM in detail", &Table::new(run, &all, &columns), &trends);
     format!(
         r#"<section id="suite-{index}"><h2>{}</h2><div class="tiles small">{figures}</div>
-<div class="charts">{by_row}</div><div class="charts">{curves}</div>
+<div class="charts">{by_row}{curves}</div>
 {tables}</section>
 "#,
         title(suite)

@@ -9,7 +9,7 @@ use crate::Suite;
 use lanevm::Engine;
 
 /// Every engine but `auto`, slowest first.
-pub(crate) const ENGINES: &[Engine] = &[Engine::Interpreter, Engine::Cranelift];
+pub(crate) const ENGINES: &[Engine] = &[Engine::Interpreter, Engine::Cranelift, Engine::Wide];
 
 /// The built-in suites, which `lanevm-bench` runs.
 pub fn suites() -> Vec<Suite> {

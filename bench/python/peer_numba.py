@@ -29,7 +29,8 @@ def build(function: Loops, parallel: bool, fastmath: frozenset[str]) -> Loops:
     # Numba's disk cache goes by the function's name and not by its options, so each build gets a name of its own.
     copy = FunctionType(function.__code__, function.__globals__)
     copy.__qualname__ = f"{function.__name__}_{parallel}_{len(fastmath)}"
-    return njit(copy, parallel=parallel, fastmath=set(fastmath), error_model="numpy", cache=True)
+    loops: Loops = njit(copy, parallel=parallel, fastmath=set(fastmath), error_model="numpy", cache=True)
+    return loops
 
 
 def kernel(name: str, reorder: frozenset[str] = frozenset()) -> Callable[[Loops], Loops]:

@@ -50,8 +50,8 @@ def blur(image: Tensor, out: Tensor) -> None:
 
 def mandelbrot(size: int, limit: int, out: Tensor) -> None:
     axis = torch.arange(size, dtype=torch.float32) * (3 / size)
-    cr, ci, zr, zi, rr, ii = axis - 2, axis[:, None] - 1.5, *torch.zeros(4, size, size)
-    counts, stays = torch.zeros(2, size, size)
+    cr, ci = axis - 2, axis[:, None] - 1.5
+    zr, zi, rr, ii, counts, stays = torch.zeros(6, size, size)
     for _ in range(limit):
         # A point that has escaped only moves further out, to infinity or NaN, and so is never counted again.
         counts.add_(torch.add(torch.mul(zr, zr, out=rr), torch.mul(zi, zi, out=ii), out=stays).le_(4))

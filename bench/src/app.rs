@@ -1,12 +1,12 @@
 //! One run of the harness, from the command line to the exit status.
 
-use crate::baseline::{self, Baseline, against_saved};
+use crate::baseline::{self, Baseline};
 use crate::case::Case;
 use crate::options::Options;
 use crate::report::{self, console::Console};
 use crate::results::{FORMAT_VERSION, Figure, Measurement, Run, Settings, SuiteResult};
 use crate::session::{Record, Session};
-use crate::verdict::{self, Trial};
+use crate::verdict::{self, Side, Trial};
 use crate::{Suite, machine, peers, profile, worker};
 use anyhow::{Context, Result, bail, ensure};
 use clap::Parser;
@@ -77,7 +77,7 @@ fn execute(mut suites: Vec<Suite>, options: &Options) -> Result<bool> {
 
     let trials = if options.load.is_some() {
         let trial = |(id, now): (String, &Measurement)| {
-            let trial = against_saved(saved.as_ref()?.find(&id)?, now.rounds().into(), now.calibration_ns);
+            let trial = Trial { baseline: Side::saved(saved.as_ref()?.find(&id)?), current: Side::saved(now) };
             Some((id, vec![trial]))
         };
         run.benchmarks().filter_map(trial).collect()
@@ -206,10 +206,12 @@ fn measure(
     console: &Console,
     run: &mut Run,
 ) -> Result<BTreeMap<String, Vec<Trial>>> {
-    let trial = |id: &str, record: &Record| match saved {
-        Some(saved) => Some(against_saved(saved.find(id)?, record.fastest_of_rounds(), Some(record.calibration()))),
-        None if record.baseline.is_empty() => None,
-        None => Some(Trial { baseline: record.baseline.clone(), current: record.fastest_of_rounds(), drift: 1.0 }),
+    let trial = |id: &str, record: &Record| {
+        let baseline = match saved {
+            Some(saved) => Side::saved(saved.find(id)?),
+            None => record.baseline.first().map(|_| Side::quiet(&record.baseline))?,
+        };
+        Some(Trial { baseline, current: Side::quiet(&record.ours) })
     };
     let records = sweep(cases(suites).collect(), session, console, run);
     session.peers.clear();
@@ -232,12 +234,12 @@ fn measure(
     (run.limits, run.peak_resident_bytes) = (session.limits.0.clone(), machine::peak_resident_bytes());
 
     let (mut trials, mut records) = (BTreeMap::<String, Vec<Trial>>::new(), records);
-    for attempt in 1..=verdict::ATTEMPTS {
+    while !records.is_empty() {
         for (id, record) in &records {
             trial(id, record).into_iter().for_each(|trial| trials.entry(id.clone()).or_default().push(trial));
         }
-        let suspect = |id: &String| trials.get(id).is_some_and(|trials| verdict::is_suspect(trials, options.threshold));
-        let again = cases(suites).filter(|(id, _)| attempt < verdict::ATTEMPTS && suspect(id));
+        let unsettled = verdict::unsettled(&trials, options.threshold);
+        let again = cases(suites).filter(|(id, _)| unsettled.contains(&id));
         records = sweep(again.collect(), session, console, run);
     }
     Ok(trials)

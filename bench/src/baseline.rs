@@ -2,8 +2,7 @@
 
 use crate::machine::output;
 use crate::options::Options;
-use crate::results::{Measurement, Run};
-use crate::verdict::Trial;
+use crate::results::Run;
 use crate::worker::Worker;
 use anyhow::{Context, Result, bail, ensure};
 use std::env;
@@ -54,12 +53,6 @@ pub fn comparable(earlier: &Run, current: &Run) -> Result<()> {
         build(current)
     );
     Ok(())
-}
-
-/// A trial of new rounds, and the calibration that went with them, against saved results.
-pub fn against_saved(saved: &Measurement, current: Vec<f64>, calibration_ns: Option<f64>) -> Trial {
-    let drift = calibration_ns.zip(saved.calibration_ns).map_or(1.0, |(now, then)| now / then);
-    Trial { baseline: saved.rounds().into(), current, drift }
 }
 
 pub fn git(args: &[&str]) -> Result<String> {

@@ -33,3 +33,7 @@ mod workload;
 pub use app::run;
 pub use benchmark::{Benchmark, Result, Suite};
 pub use suites::suites;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/benchmarks.md")]
+struct Manual;

@@ -118,9 +118,9 @@ pub struct Measurement {
     pub peers: BTreeMap<String, f64>,
     pub peer_errors: BTreeMap<String, String>,
     pub comparison: Option<Comparison>,
-    /// The time of a fixed loop, run between the rounds.
+    /// The median time of a fixed loop around the rounds below.
     pub calibration_ns: Option<f64>,
-    /// The fastest sample of each round.
+    /// The fastest sample of each round in which the machine was quiet.
     pub rounds_ns: Vec<f64>,
     pub samples_ns: Vec<f64>,
 }
@@ -155,11 +155,6 @@ impl Verdict {
 impl Measurement {
     pub fn fastest_peer(&self) -> Option<(&str, f64)> {
         self.peers.iter().map(|(name, &time)| (name.as_str(), time)).min_by(|a, b| a.1.total_cmp(&b.1))
-    }
-
-    /// What the regression test compares.
-    pub fn rounds(&self) -> &[f64] {
-        if self.rounds_ns.is_empty() { &self.samples_ns } else { &self.rounds_ns }
     }
 }
 

@@ -7,6 +7,7 @@ use crate::measure::{Pace, estimate};
 use crate::options::Options;
 use crate::results::Measurement;
 use crate::stats::{self, median, minimum};
+use crate::verdict::{FEWEST_ROUNDS, Round, Side};
 use crate::worker::{Turn, Worker};
 use anyhow::{Context, Result};
 use lanevm::{Vm, VmBuilder};
@@ -15,9 +16,6 @@ use std::time::Duration;
 
 /// The rounds of a benchmark, over all its passes.
 const ROUNDS: usize = 15;
-
-/// However slow an operation is. Six rounds against six are the fewest that the regression test can make much of.
-const FEWEST_ROUNDS: usize = 6;
 
 /// Each peer's share of the time that LaneVM gets.
 const PEER_SHARE: f64 = 0.5;
@@ -32,9 +30,9 @@ const COUNTED_OPERATIONS: u64 = 1000;
 #[derive(Default)]
 pub struct Record {
     rounds: Vec<Vec<f64>>,
-    /// The fastest sample of each of the baseline build's rounds.
-    pub baseline: Vec<f64>,
-    calibrations: Vec<f64>,
+    pub ours: Vec<Round>,
+    /// Those of the baseline's build.
+    pub baseline: Vec<Round>,
     peers: BTreeMap<String, Vec<f64>>,
     pub peer_errors: BTreeMap<String, String>,
     compile_times: Vec<f64>,
@@ -45,14 +43,11 @@ pub struct Record {
     energy: Option<(f64, u64)>,
 }
 
-impl Record {
-    pub fn fastest_of_rounds(&self) -> Vec<f64> {
-        self.rounds.iter().map(|round| minimum(round)).collect()
-    }
-
-    pub fn calibration(&self) -> f64 {
-        median(&self.calibrations)
-    }
+/// The samples of a turn, and what the regression test makes of them.
+fn calibrated(turn: impl FnOnce() -> Result<Vec<f64>>) -> Result<(Vec<f64>, Round)> {
+    let (before, samples, after) = (machine::calibrate(), turn()?, machine::calibrate());
+    let round = Round { fastest_ns: minimum(&samples), calibration_ns: before.midpoint(after) };
+    Ok((samples, round))
 }
 
 /// A peer that has computed the right answer.
@@ -147,16 +142,17 @@ impl<'a> Session<'a> {
 
         for round in 0..rounds {
             if pace.plays(round, rounds) {
-                record.calibrations.push(machine::calibrate());
-                let (samples, joules) = self.meter.joules(|| pace.turn(&mut ours));
-                record.rounds.push(samples?);
-                if let Some(joules) = joules {
+                let (samples, summary) = calibrated(|| {
+                    let (samples, joules) = self.meter.joules(|| pace.turn(&mut ours));
                     let (total, operations) = record.energy.unwrap_or_default();
-                    record.energy = Some((total + joules, operations + pace.turn_operations()));
-                }
+                    record.energy = joules.map(|joules| (total + joules, operations + pace.turn_operations()));
+                    samples
+                })?;
+                record.rounds.push(samples);
+                record.ours.push(summary);
             }
             if let Some((pace, turn)) = baseline.as_mut().filter(|(pace, _)| pace.plays(round, rounds)) {
-                record.baseline.push(minimum(&pace.turn(turn).context("in the baseline")?));
+                record.baseline.push(calibrated(|| pace.turn(turn)).context("in the baseline")?.1);
             }
             for (pace, rival) in rivals.iter_mut().filter(|(pace, _)| pace.plays(round, rounds)) {
                 match pace.turn(&mut rival.turn) {
@@ -182,6 +178,7 @@ impl<'a> Session<'a> {
         let per_op =
             |count: fn(&HeapUse) -> u64| record.heap.map(|(heap, operations)| count(&heap) as f64 / operations as f64);
         let sound_peers = record.peers.iter().filter(|(name, _)| !record.peer_errors.contains_key(*name));
+        let quiet = Side::quiet(&record.ours);
         Ok(Measurement {
             name: case.name.clone(),
             median_ns,
@@ -208,8 +205,8 @@ impl<'a> Session<'a> {
             peers: sound_peers.map(|(name, samples)| (name.clone(), median(samples))).collect(),
             peer_errors: record.peer_errors.clone(),
             comparison: None,
-            calibration_ns: Some(record.calibration()),
-            rounds_ns: record.fastest_of_rounds(),
+            calibration_ns: quiet.calibration_ns,
+            rounds_ns: quiet.times,
             samples_ns: samples,
         })
     }

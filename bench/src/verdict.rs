@@ -1,45 +1,112 @@
 //! Decides whether a benchmark has become slower than its baseline.
 
-use crate::results::{Comparison, Verdict};
+use crate::results::{Comparison, Measurement, Verdict};
 use crate::stats::{holm, median, rank_test};
+use std::collections::BTreeMap;
 
 /// The chance of any false alarm in one comparison of all benchmarks.
 const SIGNIFICANCE: f64 = 0.05;
 
-/// A suspect is measured this many times in all, and is cleared as soon as once it is not slow.
-pub const ATTEMPTS: usize = 3;
+/// A suspect must be slow in this many trials.
+const CONFIRMATIONS: usize = 3;
 
-/// One measurement of a benchmark against its baseline. Each time is the fastest sample of a round, since whatever
-/// else the machine does can only add time.
-#[derive(Clone, Debug)]
-pub struct Trial {
-    pub baseline: Vec<f64>,
-    pub current: Vec<f64>,
-    /// The calibration loop's time now over its time in the baseline; 1 if the two ran in turns.
-    pub drift: f64,
+/// A trial that the machine's drift spoils is repeated too, up to this many trials in all.
+const MOST_TRIALS: usize = 6;
+
+/// The most benchmarks that are repeated for drift alone, which on a slower machine would be all of them.
+const MOST_EXCUSED: usize = 16;
+
+/// A round is quiet if its calibration is within this factor of the best.
+const QUIET: f64 = 1.15;
+
+/// The fewest rounds that the test can make much of.
+pub const FEWEST_ROUNDS: usize = 6;
+
+/// What a round gives the test: its fastest sample, since whatever else the machine does can only add time, and the
+/// time of the calibration loop around it.
+#[derive(Clone, Copy, Debug)]
+pub struct Round {
+    pub fastest_ns: f64,
+    pub calibration_ns: f64,
 }
 
-impl Trial {
-    /// Current time over baseline time, less as much of the change as the machine's drift can explain.
-    pub fn ratio(&self) -> f64 {
-        let raw = median(&self.current) / median(&self.baseline);
-        raw / self.drift.clamp(raw.min(1.0), raw.max(1.0))
+/// One side of a comparison.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Side {
+    pub times: Vec<f64>,
+    pub calibration_ns: Option<f64>,
+}
+
+impl Side {
+    /// Those of `rounds`, which is not empty, in which the machine was quietest.
+    pub fn quiet(rounds: &[Round]) -> Side {
+        let mut rounds = rounds.to_vec();
+        rounds.sort_by(|a, b| a.calibration_ns.total_cmp(&b.calibration_ns));
+        let quiet = rounds.partition_point(|round| round.calibration_ns <= QUIET * rounds[0].calibration_ns);
+        rounds.truncate(quiet.max(FEWEST_ROUNDS));
+        let (times, calibrations): (_, Vec<f64>) =
+            rounds.iter().map(|one| (one.fastest_ns, one.calibration_ns)).unzip();
+        Side { times, calibration_ns: Some(median(&calibrations)) }
+    }
+
+    pub fn saved(benchmark: &Measurement) -> Side {
+        let times = if benchmark.rounds_ns.is_empty() { &benchmark.samples_ns } else { &benchmark.rounds_ns };
+        Side { times: times.clone(), calibration_ns: benchmark.calibration_ns }
     }
 }
 
-/// Whether every trial so far is slower by more than `threshold`.
-pub fn is_suspect(trials: &[Trial], threshold: f64) -> bool {
-    trials.iter().all(|trial| trial.ratio() > 1.0 + threshold)
+/// One measurement of a benchmark against its baseline.
+#[derive(Clone, Debug)]
+pub struct Trial {
+    pub baseline: Side,
+    pub current: Side,
+}
+
+impl Trial {
+    /// How much slower the machine itself was than for the baseline.
+    fn drift(&self) -> f64 {
+        self.current.calibration_ns.zip(self.baseline.calibration_ns).map_or(1.0, |(now, then)| now / then)
+    }
+
+    fn raw_ratio(&self) -> f64 {
+        median(&self.current.times) / median(&self.baseline.times)
+    }
+
+    /// Current time over baseline time, less as much of the change as drift can explain.
+    fn ratio(&self) -> f64 {
+        let raw = self.raw_ratio();
+        raw / self.drift().clamp(raw.min(1.0), raw.max(1.0))
+    }
+}
+
+/// The trials in which the benchmark is slow beyond what drift explains. There are none if it was even once not slow.
+fn slow_trials(trials: &[Trial], threshold: f64) -> Option<Vec<&Trial>> {
+    let always_slow = trials.iter().all(|trial| trial.raw_ratio() > 1.0 + threshold);
+    always_slow.then(|| trials.iter().filter(|trial| trial.ratio() > 1.0 + threshold).collect())
+}
+
+/// The benchmarks to measure once more.
+pub fn unsettled<K>(benchmarks: &BTreeMap<K, Vec<Trial>>, threshold: f64) -> Vec<&K> {
+    let mut open: Vec<(&K, usize, f64)> = (benchmarks.iter())
+        .filter(|(_, trials)| trials.len() < MOST_TRIALS)
+        .filter_map(|(key, trials)| {
+            let slow = slow_trials(trials, threshold)?.len();
+            (slow < CONFIRMATIONS).then(|| (key, slow, trials[0].raw_ratio() / trials[0].drift()))
+        })
+        .collect();
+    open.sort_by(|a, b| b.1.cmp(&a.1).then(b.2.total_cmp(&a.2)));
+    open.truncate(open.partition_point(|entry| entry.1 > 0) + MOST_EXCUSED);
+    open.into_iter().map(|entry| entry.0).collect()
 }
 
 /// The p-values of being slower, and of being faster, by more than `threshold`.
-fn evidence(trials: &[Trial], threshold: f64) -> [f64; 2] {
-    let mut baselines: Vec<&[f64]> = trials.iter().map(|trial| &trial.baseline[..]).collect();
+fn evidence(trials: &[&Trial], threshold: f64) -> [f64; 2] {
+    let mut baselines: Vec<&[f64]> = trials.iter().map(|trial| &trial.baseline.times[..]).collect();
     // A baseline from a file is the same in each trial, and must count only once.
     baselines.dedup();
     let baseline = baselines.concat();
     let current = |divisor: &dyn Fn(f64) -> f64| -> Vec<f64> {
-        trials.iter().flat_map(|trial| trial.current.iter().map(|time| time / divisor(trial.drift))).collect()
+        trials.iter().flat_map(|trial| trial.current.times.iter().map(|time| time / divisor(trial.drift()))).collect()
     };
     [
         rank_test(&baseline, &current(&|drift| drift.max(1.0) * (1.0 + threshold))),
@@ -49,17 +116,20 @@ fn evidence(trials: &[Trial], threshold: f64) -> [f64; 2] {
 
 /// Judges each benchmark by its trials, of which it has at least one.
 pub fn judge(benchmarks: &[&[Trial]], threshold: f64) -> Vec<Comparison> {
-    let evidence: Vec<[f64; 2]> = benchmarks.iter().map(|trials| evidence(trials, threshold)).collect();
+    let suspects: Vec<Option<Vec<&Trial>>> =
+        benchmarks.iter().map(|trials| slow_trials(trials, threshold).filter(|slow| !slow.is_empty())).collect();
+    let telling = |index: usize| suspects[index].clone().unwrap_or_else(|| benchmarks[index].iter().collect());
+    let evidence: Vec<[f64; 2]> = (0..benchmarks.len()).map(|index| evidence(&telling(index), threshold)).collect();
     let [slower, faster] = [0, 1].map(|side| holm(&evidence.iter().map(|p| p[side]).collect::<Vec<_>>()));
     let conclude = |(index, trials): (usize, &&[Trial])| {
-        let ratios = || trials.iter().map(Trial::ratio);
-        let ratio = ratios().min_by(|a, b| a.ln().abs().total_cmp(&b.ln().abs())).unwrap_or(1.0);
+        let ratios: Vec<f64> = telling(index).iter().map(|trial| trial.ratio()).collect();
+        let ratio = ratios.iter().copied().min_by(|a, b| a.ln().abs().total_cmp(&b.ln().abs())).unwrap_or(1.0);
         let p_value = if ratio > 1.0 { slower[index] } else { faster[index] };
-        let verdict = match (is_suspect(trials, threshold), p_value < SIGNIFICANCE) {
-            (true, true) => Verdict::Regressed,
-            (true, false) => Verdict::Unclear,
-            (false, true) if ratios().all(|ratio| ratio < 1.0 / (1.0 + threshold)) => Verdict::Improved,
-            _ => Verdict::Unchanged,
+        let verdict = match (&suspects[index], p_value < SIGNIFICANCE) {
+            (Some(slow), true) if slow.len() >= CONFIRMATIONS.min(trials.len()) => Verdict::Regressed,
+            (Some(_), _) => Verdict::Unclear,
+            (None, true) if ratios.iter().all(|ratio| *ratio < 1.0 / (1.0 + threshold)) => Verdict::Improved,
+            (None, _) => Verdict::Unchanged,
         };
         Comparison { verdict, ratio, p_value, attempts: trials.len() }
     };
@@ -71,52 +141,76 @@ mod tests {
     use super::*;
 
     /// Fifteen rounds of 100 ns times `factor`, which scatter by up to `noise` and of which two were disturbed.
-    fn rounds(seed: u64, factor: f64, noise: f64) -> Vec<f64> {
+    fn side(seed: u64, factor: f64, noise: f64, calibration_ns: f64) -> Side {
         let mut random = fastrand::Rng::with_seed(seed);
         let disturbance = |round| if round % 7 == 6 { 2.0 } else { 1.0 };
-        (0..15).map(|round| 100.0 * factor * (1.0 + noise * random.f64()) * disturbance(round)).collect()
+        let times = (0..15).map(|round| 100.0 * factor * (1.0 + noise * random.f64()) * disturbance(round)).collect();
+        Side { times, calibration_ns: Some(calibration_ns) }
     }
 
-    fn trials(factors: &[f64], noise: f64, drift: f64) -> Vec<Trial> {
-        let trial =
-            |(seed, &factor)| Trial { baseline: rounds(0, 1.0, noise), current: rounds(seed, factor, noise), drift };
-        (1..).zip(factors).map(trial).collect()
+    /// A trial for each pair of the benchmark's slowdown and the machine's.
+    fn trials(slowdowns: &[(f64, f64)]) -> Vec<Trial> {
+        let trial = |(seed, &(factor, drift))| Trial {
+            baseline: side(0, 1.0, 0.04, 1.0),
+            current: side(seed, factor, 0.04, drift),
+        };
+        (1..).zip(slowdowns).map(trial).collect()
     }
 
-    fn verdict(factors: &[f64], noise: f64, drift: f64) -> Verdict {
-        judge(&[&trials(factors, noise, drift)], 0.05)[0].verdict
+    fn verdict(slowdowns: &[(f64, f64)]) -> Verdict {
+        judge(&[&trials(slowdowns)], 0.05)[0].verdict
     }
 
     #[test]
-    fn a_regression_is_large_significant_and_repeated() {
-        assert_eq!(verdict(&[1.2, 1.2, 1.2], 0.04, 1.0), Verdict::Regressed);
-        assert_eq!(verdict(&[1.03], 0.001, 1.0), Verdict::Unchanged);
-        assert_eq!(verdict(&[1.0], 0.04, 1.0), Verdict::Unchanged);
-        assert_eq!(verdict(&[1.5, 1.0], 0.04, 1.0), Verdict::Unchanged);
-        assert_eq!(verdict(&[0.8], 0.04, 1.0), Verdict::Improved);
+    fn a_regression_is_large_and_repeated() {
+        assert_eq!(verdict(&[(1.2, 1.0); 3]), Verdict::Regressed);
+        assert_eq!(verdict(&[(1.03, 1.0)]), Verdict::Unchanged);
+        assert_eq!(verdict(&[(1.5, 1.0), (1.5, 1.0), (1.0, 1.0)]), Verdict::Unchanged);
+        assert_eq!(verdict(&[(0.8, 1.0)]), Verdict::Improved);
     }
 
     #[test]
     fn too_few_rounds_prove_nothing() {
-        let trial = Trial { baseline: vec![100.0, 101.0], current: vec![150.0, 151.0], drift: 1.0 };
-        assert_eq!(judge(&[&[trial]], 0.05)[0].verdict, Verdict::Unclear);
+        let [baseline, current] =
+            [100.0, 150.0].map(|time| Side { times: vec![time, time + 1.0], calibration_ns: None });
+        assert_eq!(judge(&[&[Trial { baseline, current }]], 0.05)[0].verdict, Verdict::Unclear);
     }
 
     #[test]
     fn drift_excuses_a_change_but_never_makes_one() {
-        assert_eq!(verdict(&[1.2, 1.2, 1.2], 0.04, 1.2), Verdict::Unchanged);
-        assert_eq!(verdict(&[1.5, 1.5, 1.5], 0.04, 1.2), Verdict::Regressed);
-        assert_eq!(verdict(&[1.0], 0.04, 0.8), Verdict::Unchanged);
-        assert_eq!(verdict(&[1.0], 0.04, 1.3), Verdict::Unchanged);
-        assert_eq!(verdict(&[0.8], 0.04, 0.8), Verdict::Unchanged);
+        assert_eq!(verdict(&[(1.2, 1.2); 6]), Verdict::Unchanged);
+        assert_eq!(verdict(&[(1.5, 1.2); 3]), Verdict::Regressed);
+        assert_eq!(verdict(&[(1.0, 0.8)]), Verdict::Unchanged);
+        assert_eq!(verdict(&[(1.0, 1.3)]), Verdict::Unchanged);
+        assert_eq!(verdict(&[(0.8, 0.8)]), Verdict::Unchanged);
+    }
+
+    #[test]
+    fn a_busy_moment_neither_clears_a_suspect_nor_confirms_it() {
+        let (slow, busy) = ((1.2, 1.0), (1.6, 2.0));
+        assert_eq!(verdict(&[busy, slow, busy, slow, slow]), Verdict::Regressed);
+        assert_eq!(verdict(&[busy, slow, busy, slow, busy, busy]), Verdict::Unclear);
+        let histories: [&[(f64, f64)]; 6] =
+            [&[slow], &[busy], &[slow; 3], &[busy; 6], &[slow, (1.0, 1.0)], &[slow, busy, slow]];
+        assert_eq!(unsettled(&(0..).zip(histories.map(trials)).collect(), 0.05), [&5, &0, &1]);
+        assert_eq!(unsettled(&(0..100).map(|key| (key, trials(&[busy]))).collect(), 0.05).len(), MOST_EXCUSED);
+    }
+
+    #[test]
+    fn only_quiet_rounds_count_while_there_are_enough() {
+        let rounds = |quiet: usize| -> Vec<Round> {
+            let round = |slowdown: f64| Round { fastest_ns: 100.0 * slowdown, calibration_ns: 10.0 * slowdown };
+            (0..15).rev().map(|index| round(if index < quiet { 1.0 } else { 2.0 })).collect()
+        };
+        assert_eq!(Side::quiet(&rounds(7)), Side { times: vec![100.0; 7], calibration_ns: Some(10.0) });
+        assert_eq!(Side::quiet(&rounds(4)).times, [100.0, 100.0, 100.0, 100.0, 200.0, 200.0]);
     }
 
     #[test]
     fn one_slowdown_stands_out_among_hundreds_of_noisy_benchmarks() {
-        let same =
-            |seed| vec![Trial { baseline: rounds(seed, 1.0, 0.5), current: rounds(!seed, 1.0, 0.5), drift: 1.0 }];
+        let same = |seed| vec![Trial { baseline: side(seed, 1.0, 0.5, 1.0), current: side(!seed, 1.0, 0.5, 1.0) }];
         let mut all: Vec<Vec<Trial>> = (0..200).map(same).collect();
-        all.push(trials(&[1.2, 1.2, 1.2], 0.04, 1.0));
+        all.push(trials(&[(1.2, 1.0); 3]));
         let comparisons = judge(&all.iter().map(Vec::as_slice).collect::<Vec<_>>(), 0.05);
         let regressed: Vec<usize> = (0..all.len()).filter(|&i| comparisons[i].verdict == Verdict::Regressed).collect();
         assert_eq!(regressed, [200]);

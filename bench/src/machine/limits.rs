@@ -73,18 +73,6 @@ impl WithSimd for Sweep<'_> {
     }
 }
 
-/// The nanoseconds of a fixed loop, which grow when the core is slower or is shared.
-pub fn calibrate() -> f64 {
-    let (arch, mut memory) = (Arch::new(), [1; 3 << 10]);
-    let mut once = || {
-        let start = Instant::now();
-        arch.dispatch(Fma(5_000));
-        arch.dispatch(Sweep { memory: &mut memory, passes: 200, writes: true });
-        start.elapsed().as_nanos().max(1) as f64
-    };
-    (0..5).map(|_| once()).fold(f64::INFINITY, f64::min)
-}
-
 /// The best rate at which threads, one for each state, together do the units that `work` counts.
 fn best_rate<T: Send>(states: Vec<T>, work: impl Fn(&mut T) -> usize + Sync) -> f64 {
     let barrier = Barrier::new(states.len());

@@ -4,14 +4,35 @@ mod energy;
 mod limits;
 
 pub use energy::Meter;
-pub use limits::{Limits, calibrate};
+pub use limits::Limits;
 
 use crate::results::Platform;
+use std::hint::black_box;
 use std::process::Command;
+use std::time::Instant;
 
 /// The cores that affinity and quota allow.
 pub fn cores() -> usize {
     std::thread::available_parallelism().map_or(1, usize::from)
+}
+
+/// The nanoseconds of a fixed loop, which saved results are compared by: it must never change.
+///
+/// It keeps every integer unit busy, so it slows as much as any kernel when the clock drops or another hyperthread
+/// shares the core. On a virtual Zen 3 that is by up to a factor of 2, which a loop of FMAs hardly notices.
+pub fn calibrate() -> f64 {
+    let once = || {
+        let start = Instant::now();
+        let [mut a, mut b, mut c, mut d, mut e, mut f, mut g, mut h] = black_box([1_u64; 8]);
+        for i in 0..black_box(10_000) {
+            (a, b, c) = (a.rotate_left(5) ^ i, b.rotate_left(7).wrapping_add(i), c.swap_bytes() ^ i);
+            (d, e) = (d.rotate_left(11).wrapping_sub(i), e.rotate_left(13) ^ i);
+            (f, g, h) = (f.wrapping_mul(3) ^ i, g.wrapping_mul(5) ^ i, (h >> 1) ^ i);
+        }
+        black_box(a ^ b ^ c ^ d ^ e ^ f ^ g ^ h);
+        start.elapsed().as_nanos().max(1) as f64
+    };
+    (0..5).map(|_| once()).fold(f64::INFINITY, f64::min)
 }
 
 pub fn platform() -> Platform {

@@ -100,9 +100,10 @@ mod tests {
 
     #[test]
     fn the_interval_follows_rounds_and_not_their_samples() {
-        let rounds = |samples| (1..=9).map(|level| vec![f64::from(level); samples]).collect::<Vec<_>>();
-        assert_eq!(median_interval(&rounds(1)), [2.0, 8.0]);
-        assert_eq!(median_interval(&rounds(20)), [2.0, 8.0]);
+        // The median of 11 draws from 1 to 11 is at most 2 with a chance of 0.7%, and at most 3 with one of 5.1%.
+        let rounds = |samples| (1..=11).map(|level| vec![f64::from(level); samples]).collect::<Vec<_>>();
+        assert_eq!(median_interval(&rounds(1)), [3.0, 9.0]);
+        assert_eq!(median_interval(&rounds(20)), [3.0, 9.0]);
         assert_eq!(median_interval(&[vec![5.0, 6.0, 7.0]]), [6.0, 6.0]);
     }
 

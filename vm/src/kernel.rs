@@ -61,7 +61,7 @@ impl Kernel {
     fn launch(&self, args: &[Arg]) -> Result<Outputs> {
         let (mut lease, mut arrays) = (self.vm.0.workspaces.take(), Vec::new());
         let limits = Limits { timeout: self.timeout, cancel: self.cancel.as_ref() };
-        let finished = runtime::launch(&self.vm.0, &mut lease, &self.compiled, args, limits, &mut arrays)?;
+        let finished = runtime::launch(&self.vm.0, lease.workspace(), &self.compiled, args, limits, &mut arrays)?;
         Ok(finished.outputs(self.compiled.program.clone(), arrays))
     }
 

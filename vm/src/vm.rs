@@ -75,7 +75,7 @@ impl VmBuilder {
     }
 
     /// How many compiled programs the cache keeps; the default is 256. The least recently used goes first, and its code
-    /// is freed once no [`Kernel`] holds it.
+    /// is freed once no [`Kernel`] holds it. That of a few one-off operations may be kept for longer.
     pub fn cache_capacity(self, programs: usize) -> VmBuilder {
         VmBuilder { cache_capacity: programs, ..self }
     }

@@ -70,7 +70,7 @@ impl Code {
     }
 
     /// The frame must have been made for this code's plan and [needs](Self::needs).
-    #[inline]
+    #[inline(always)]
     pub unsafe fn run(&self, frame: &Frame) -> Result<(), Stop> {
         match self {
             // SAFETY: the caller's promise is passed on.

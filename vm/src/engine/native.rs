@@ -144,7 +144,7 @@ impl Code {
     }
 
     /// The frame must have been made for this code's plan and [needs](Self::needs).
-    #[inline]
+    #[inline(always)]
     pub unsafe fn run(&self, frame: &Frame) -> Result<(), Stop> {
         for step in &self.steps {
             frame.poll(0)?;
@@ -164,7 +164,7 @@ impl Code {
     }
 
     /// As for [`run`](Self::run), and `trips` is the loop's number of iterations.
-    #[inline(always)]
+    #[inline(never)]
     unsafe fn run_threaded(&self, frame: &Frame, position: usize, trips: u64) -> Result<(), Stop> {
         let Threaded { function, runner, .. } = &self.loops[position];
         runner.run(

@@ -173,7 +173,7 @@ impl Binding {
     }
 
     /// Binds `args`, if they differ from the remembered ones only in their addresses and float values.
-    #[inline]
+    #[inline(always)]
     pub fn recall(&mut self, kernel: u64, program: &Program, args: &[Arg]) -> bool {
         if self.kernel != Some(kernel) || self.seen.len() != args.len() {
             return false;

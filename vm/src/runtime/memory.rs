@@ -47,7 +47,7 @@ fn reserve(block: &mut Block, len: usize, bindings: &mut [Binding]) -> Result<()
 }
 
 /// Allocates the outputs that have no argument, and zeroes those of the others that need it.
-#[inline]
+#[inline(always)]
 pub(super) fn start_outputs(
     program: &Program,
     variant: &Variant,

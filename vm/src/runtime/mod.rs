@@ -23,7 +23,7 @@ pub(crate) use frame::{Frame, Needs};
 pub(crate) use memory::default_memory_limit;
 pub(crate) use pool::Pool;
 pub(crate) use threaded::ThreadedLoop;
-pub(crate) use workspace::{Shortcut, Workspaces};
+pub(crate) use workspace::Workspaces;
 
 use crate::compiled::{Choice, Compiled, Variant};
 use crate::outputs::{Arrays, INLINE_EXTENTS};
@@ -56,7 +56,10 @@ pub(crate) fn launch<'a>(
     arrays: &mut Arrays,
 ) -> Result<Finished<'a>> {
     let program = &compiled.program;
-    let _span = (Level::TRACE <= tracing::level_filters::LevelFilter::current()).then(|| span(program));
+    let _span;
+    if Level::TRACE <= tracing::level_filters::LevelFilter::current() {
+        _span = span(program);
+    }
     let _mode = float_mode::Standard::enter();
 
     let seat = Workspace::seat(compiled.id);

@@ -14,21 +14,23 @@ use std::time::{Duration, Instant};
 /// that launches in a loop, should not pay each time.
 const STAY_AWAKE: Duration = Duration::from_micros(250);
 
-/// The work that repays waking one helper, which costs the caller up to 10 us. It may be one loop's, or that of a run
-/// of loops with less than [`STAY_AWAKE`] between them.
-const WAKE_NS: f32 = 100_000.0;
+/// The least work that repays waking a helper, which can cost a caller with cold caches 40 us in a virtual machine. It
+/// may be one loop's, or that of a run of loops with less than [`STAY_AWAKE`] between them.
+const WAKE_NS: f32 = 250_000.0;
 
-/// Spins between offers to give up the core, which matter when other threads want it.
-const SPINS_PER_YIELD: u32 = 256;
+/// Beyond that, the work for each helper that is woken. The caller wakes them one after another.
+const WAKE_EACH_NS: f32 = 50_000.0;
+
+/// Spins (about 20 us of them) between offers to give up the core. If another process takes the offer, the core is lost
+/// for milliseconds, so the short waits within a run of launches must not make one.
+const SPINS_PER_YIELD: u32 = 1024;
 
 /// The low bits of the board's state count the helpers inside the job.
 const JOINED: u64 = 0xffff;
 /// Helpers may join.
 const OPEN: u64 = 1 << 16;
-/// A caller holds the board.
-const TAKEN: u64 = 1 << 17;
 /// The high bits count jobs, so that a helper joins each once.
-const NEXT_JOB: u64 = 1 << 18;
+const NEXT_JOB: u64 = 1 << 17;
 
 /// What each worker runs, given its number.
 type Job<'a> = &'a (dyn Fn(usize) + Sync);
@@ -63,6 +65,8 @@ struct Streak {
 
 struct Helpers {
     board: Arc<Board>,
+    /// A caller holds the board. It is not on the board's cache line, which helpers keep pulling away.
+    taken: AtomicBool,
     beds: Arc<[Bed]>,
     streak: Streak,
     _pool: rayon::ThreadPool,
@@ -99,7 +103,8 @@ impl Pool {
         let now = streak.now();
         let unbroken = now.saturating_sub(streak.ended.load(Relaxed)) < STAY_AWAKE.as_nanos() as u64;
         let took = if unbroken { streak.took.load(Relaxed) } else { 0 };
-        let woken = (((took as f32 + work_ns) / WAKE_NS) as usize).min(wanted - awake);
+        let earned = took as f32 + work_ns;
+        let woken = if earned < WAKE_NS { 0 } else { ((earned / WAKE_EACH_NS) as usize).min(wanted - awake) };
         Crew { helpers: awake + woken, all, streak: Some((now, if woken > 0 { 0 } else { took })) }
     }
 }
@@ -110,11 +115,11 @@ impl Crew<'_> {
     pub fn run(&self, job: Job) {
         let Some(all) = self.all else { return job(0) };
         let board = &*all.board;
-        if self.helpers > 0 && board.state.fetch_or(TAKEN, Acquire) & TAKEN == 0 {
+        if self.helpers > 0 && !all.taken.swap(true, Acquire) {
             board.job.store((&raw const job).cast_mut().cast(), Relaxed);
             board.wanted.store(self.helpers, Relaxed);
             board.state.fetch_add(NEXT_JOB + OPEN, SeqCst);
-            let _posted = Posted(board);
+            let _posted = Posted(all);
             all.beds[..self.helpers].iter().for_each(Bed::wake);
             job(0);
         } else {
@@ -155,16 +160,17 @@ impl Bed {
 }
 
 /// Closes the job when dropped, and waits for those who joined it, since they borrow the caller's stack.
-struct Posted<'a>(&'a Board);
+struct Posted<'a>(&'a Helpers);
 
 impl Drop for Posted<'_> {
     fn drop(&mut self) {
-        self.0.state.fetch_sub(OPEN, Relaxed);
-        let mut spins = 0;
-        while self.0.state.load(Acquire) & JOINED != 0 {
+        let Helpers { board, taken, .. } = self.0;
+        let (mut state, mut spins) = (board.state.fetch_sub(OPEN, Acquire), 0);
+        while state & JOINED != 0 {
             pause(&mut spins);
+            state = board.state.load(Acquire);
         }
-        self.0.state.fetch_sub(TAKEN, Release);
+        taken.store(false, Release);
     }
 }
 
@@ -191,7 +197,7 @@ impl Helpers {
             shared.0.serve(context.index() + 1, &shared.1[context.index()]);
         });
         let streak = Streak { epoch: Instant::now(), ended: AtomicU64::new(0), took: AtomicU64::new(0) };
-        Some(Helpers { board, beds, streak, _pool: pool })
+        Some(Helpers { board, taken: AtomicBool::new(false), beds, streak, _pool: pool })
     }
 }
 
@@ -213,7 +219,7 @@ impl Board {
                     // SAFETY: the board was open, so the caller keeps the job alive until this helper leaves.
                     unsafe { (*self.job.load(Relaxed).cast::<Job>())(worker) };
                     self.state.fetch_sub(1, Release);
-                    (done, idle_since) = (state / NEXT_JOB, Instant::now());
+                    (done, idle_since, spins) = (state / NEXT_JOB, Instant::now(), 0);
                 }
             } else if pause(&mut spins) && idle_since.elapsed() > STAY_AWAKE {
                 bed.sleep(|| offers(self.state.load(SeqCst)) || self.closing.load(SeqCst));
@@ -236,12 +242,12 @@ mod tests {
 
     #[test]
     fn idle_helpers_sleep_and_only_work_that_repays_it_wakes_them() {
-        let pool = Pool::new(3);
-        pool.muster(3, 0.0);
-        for (wakes, helpers) in [(0.5, 0), (1.5, 1), (9.0, 3), (2.5, 2)] {
+        let pool = Pool::new(7);
+        pool.muster(7, 0.0);
+        for (work_ns, helpers) in [(0.9 * WAKE_NS, 0), (5.5 * WAKE_EACH_NS, 5), (1e9, 7), (6.5 * WAKE_EACH_NS, 6)] {
             wait_until_asleep(&pool);
             thread::sleep(2 * STAY_AWAKE);
-            let (crew, everyone) = (pool.muster(3, wakes * WAKE_NS), Barrier::new(helpers + 1));
+            let (crew, everyone) = (pool.muster(7, work_ns), Barrier::new(helpers + 1));
             assert_eq!(crew.helpers, helpers);
             crew.run(&|_| _ = everyone.wait());
         }

@@ -10,11 +10,12 @@ use lanevm_isa::analysis::{MAX_SPLIT_LEVELS, Plan, Threading};
 use lanevm_isa::{RedOp, Reg, Scalar, StmtId};
 use std::sync::atomic::Ordering::Relaxed;
 
-/// Less work than this runs inline: sharing it with a helper that is awake costs about 1 us.
-const MIN_SHARED_NS: f32 = 4_000.0;
+/// Less work than this runs inline: sharing it with a helper that is awake costs 1 to 2 us, and an estimate may
+/// be twice the truth.
+const MIN_SHARED_NS: f32 = 8_000.0;
 
-/// The least work in a chunk, against which claiming and starting one (about 50 ns) is small.
-const MIN_CHUNK_NS: f32 = 2_000.0;
+/// The least work in a chunk, against which claiming and starting one (about 100 ns) is small.
+const MIN_CHUNK_NS: f32 = 4_000.0;
 
 /// The most work in a chunk, if the count allows: short innermost loops poll only between chunks.
 const MAX_CHUNK_NS: f32 = 2_000_000.0;

@@ -2,10 +2,10 @@
 
 use super::binding::Binding;
 use super::signals::Signals;
+use crate::Result;
 use crate::compiled::Compiled;
 use crate::data::Block;
 use std::cell::Cell;
-use std::ops::{Deref, DerefMut};
 use std::ptr::{NonNull, dangling_mut};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicPtr, AtomicU64, Ordering};
@@ -17,21 +17,26 @@ const KEPT: usize = 64;
 const BINDINGS: usize = 16;
 
 /// Stands in a slot whose workspace is in use. No allocation has this address.
-const LENT: *mut Workspace = dangling_mut();
+const LENT: *mut Kept = dangling_mut();
 
 /// The shortcuts in a workspace, as a power of two.
 const SHORTCUT_BITS: u32 = 4;
 
 /// What the cache gave for a one-off operation. It spares the next call the cache's lock and the reference count.
-pub(crate) struct Shortcut {
-    pub key: u64,
+struct Shortcut {
+    key: u64,
     /// It holds while the cache's [generation](crate::cache::Cache::generation) is this.
-    pub generation: u64,
-    pub compiled: Arc<Compiled>,
+    generation: u64,
+    compiled: Arc<Compiled>,
+}
+
+/// What a [`Lease`] gives.
+struct Kept {
+    shortcuts: [Option<Shortcut>; 1 << SHORTCUT_BITS],
+    workspace: Workspace,
 }
 
 pub(crate) struct Workspace {
-    shortcuts: [Option<Shortcut>; 1 << SHORTCUT_BITS],
     pub(super) bindings: [Binding; BINDINGS],
     /// By slot of the plan: its size, then its offset in `locals`.
     pub(super) homes: Vec<[usize; 2]>,
@@ -50,18 +55,12 @@ impl Workspace {
     pub(super) fn seat(kernel: u64) -> usize {
         kernel as usize % BINDINGS
     }
+}
 
-    /// Where the shortcut for `key` goes. Another key's may be there.
-    #[inline]
-    pub fn shortcut(&mut self, key: u64) -> &mut Option<Shortcut> {
-        // Fibonacci hashing: the multiplier is 2^64 over the golden ratio.
-        &mut self.shortcuts[(key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - SHORTCUT_BITS)) as usize]
-    }
-
+impl Kept {
     #[cold]
-    fn new(workers: usize) -> Box<Workspace> {
-        Box::new(Workspace {
-            shortcuts: Default::default(),
+    fn new(workers: usize) -> Box<Kept> {
+        let workspace = Workspace {
             bindings: Default::default(),
             homes: Vec::new(),
             locals: Block::default(),
@@ -69,14 +68,15 @@ impl Workspace {
             partials: Block::default(),
             copies: Cell::default(),
             signals: Arc::new(Signals::new(workers)),
-        })
+        };
+        Box::new(Kept { shortcuts: Default::default(), workspace })
     }
 }
 
 #[derive(Default)]
 struct Slot {
     /// Null, [`LENT`], or from a box.
-    workspace: AtomicPtr<Workspace>,
+    kept: AtomicPtr<Kept>,
     /// The uses of its shortcuts. Only the holder of the workspace writes to this.
     hits: AtomicU64,
 }
@@ -94,16 +94,16 @@ impl Workspaces {
 
     #[inline]
     pub fn take(&self) -> Lease<'_> {
-        let fresh = || Box::leak(Workspace::new(self.workers)).into();
+        let fresh = || Box::leak(Kept::new(self.workers)).into();
         for slot in &self.slots {
-            if slot.workspace.load(Ordering::Relaxed) != LENT
-                && let held = slot.workspace.swap(LENT, Ordering::Acquire)
+            if slot.kept.load(Ordering::Relaxed) != LENT
+                && let held = slot.kept.swap(LENT, Ordering::Acquire)
                 && held != LENT
             {
-                return Lease { slot: Some(slot), workspace: NonNull::new(held).unwrap_or_else(fresh) };
+                return Lease { slot: Some(slot), kept: NonNull::new(held).unwrap_or_else(fresh) };
             }
         }
-        Lease { slot: None, workspace: fresh() }
+        Lease { slot: None, kept: fresh() }
     }
 
     /// How many look-ups the shortcuts have answered for the cache.
@@ -114,7 +114,7 @@ impl Workspaces {
 
 impl Drop for Slot {
     fn drop(&mut self) {
-        let held = *self.workspace.get_mut();
+        let held = *self.kept.get_mut();
         if !held.is_null() && held != LENT {
             // SAFETY: the slot owns the box.
             drop(unsafe { Box::from_raw(held) });
@@ -126,33 +126,39 @@ impl Drop for Slot {
 /// are used again, so it may change threads.
 pub(crate) struct Lease<'a> {
     slot: Option<&'a Slot>,
-    workspace: NonNull<Workspace>,
+    kept: NonNull<Kept>,
 }
 
 impl Lease<'_> {
     #[inline]
-    pub fn count_hit(&self) {
-        if let Some(Slot { hits, .. }) = self.slot {
-            hits.store(hits.load(Ordering::Relaxed) + 1, Ordering::Relaxed);
+    fn kept(&mut self) -> &mut Kept {
+        // SAFETY: the lease owns it.
+        unsafe { self.kept.as_mut() }
+    }
+
+    #[inline]
+    pub fn workspace(&mut self) -> &mut Workspace {
+        &mut self.kept().workspace
+    }
+
+    /// The workspace, and what `look_up` gives or last gave for `key` in this `generation` of the cache.
+    #[inline(always)]
+    pub fn with_shortcut(
+        &mut self,
+        key: u64,
+        generation: u64,
+        look_up: impl FnOnce() -> Result<Arc<Compiled>>,
+    ) -> Result<(&mut Workspace, &Compiled)> {
+        let (slot, Kept { shortcuts, workspace }) = (self.slot, self.kept());
+        // Fibonacci hashing: the multiplier is 2^64 over the golden ratio.
+        let place = &mut shortcuts[(key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - SHORTCUT_BITS)) as usize];
+        match (&*place, slot) {
+            (Some(known), Some(Slot { hits, .. })) if known.key == key && known.generation == generation => {
+                hits.store(hits.load(Ordering::Relaxed) + 1, Ordering::Relaxed);
+            }
+            _ => *place = Some(Shortcut { key, generation, compiled: look_up()? }),
         }
-    }
-}
-
-impl Deref for Lease<'_> {
-    type Target = Workspace;
-
-    #[inline]
-    fn deref(&self) -> &Workspace {
-        // SAFETY: the lease owns the workspace.
-        unsafe { self.workspace.as_ref() }
-    }
-}
-
-impl DerefMut for Lease<'_> {
-    #[inline]
-    fn deref_mut(&mut self) -> &mut Workspace {
-        // SAFETY: the lease owns the workspace.
-        unsafe { self.workspace.as_mut() }
+        Ok((workspace, &place.as_ref().expect("it was found or filled").compiled))
     }
 }
 
@@ -160,9 +166,9 @@ impl Drop for Lease<'_> {
     #[inline(always)]
     fn drop(&mut self) {
         match self.slot {
-            Some(slot) => slot.workspace.store(self.workspace.as_ptr(), Ordering::Release),
+            Some(slot) => slot.kept.store(self.kept.as_ptr(), Ordering::Release),
             // SAFETY: the workspace was boxed for this lease, and no slot takes it.
-            None => drop(unsafe { Box::from_raw(self.workspace.as_ptr()) }),
+            None => drop(unsafe { Box::from_raw(self.kept.as_ptr()) }),
         }
     }
 }

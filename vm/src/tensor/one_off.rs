@@ -5,7 +5,7 @@ use crate::cache::Key;
 use crate::compiled::Compiled;
 use crate::data::element_count;
 use crate::error::fail;
-use crate::runtime::{self, Limits, Shortcut};
+use crate::runtime::{self, Limits};
 use crate::{Arg, Dim, Error, Program, Result, Tensor, Vm};
 use lanevm_isa::{MAX_RANK, Type};
 use smallvec::SmallVec;
@@ -154,18 +154,10 @@ impl Vm {
 
     #[inline(never)]
     fn launch_one_off(&self, key: OneOffKey, args: &[Arg]) -> Result<()> {
-        let (mut lease, packed, generation) = (self.0.workspaces.take(), key.packed(), self.0.cache.generation());
-        let shortcut = match lease.shortcut(packed).take_if(|kept| kept.key == packed && kept.generation == generation)
-        {
-            Some(shortcut) => {
-                lease.count_hit();
-                shortcut
-            }
-            None => Shortcut { key: packed, generation, compiled: self.find_one_off(key)? },
-        };
+        let (mut lease, generation) = (self.0.workspaces.take(), self.0.cache.generation());
+        let (workspace, compiled) = lease.with_shortcut(key.packed(), generation, || self.find_one_off(key))?;
         let limits = Limits { timeout: self.0.settings.timeout, cancel: None };
-        let ran = runtime::launch(&self.0, &mut lease, &shortcut.compiled, args, limits, &mut Vec::new()).map(drop);
-        *lease.shortcut(packed) = Some(shortcut);
+        let ran = runtime::launch(&self.0, workspace, compiled, args, limits, &mut Vec::new()).map(drop);
         ran.map_err(|error| Error::new(error.kind(), format!("{}: {error}", key.operation.name())))
     }
 

@@ -80,11 +80,16 @@ impl Builder {
         scalar.unwrap_or_else(|| self.pure(Inst::Any(mask), Ty::scalar(Type::Bool)))
     }
 
+    /// The lower and the upper half of the lanes.
+    pub fn halves(&mut self, value: Value) -> [Value; 2] {
+        let half = self.ty(value).with_lanes(self.ty(value).lanes / 2);
+        [false, true].map(|upper| self.pure(Inst::Half { of: value, upper }, half))
+    }
+
     /// Folds all lanes into one by halves: each with the one half the lanes on, and so on down.
     pub fn fold_lanes(&mut self, op: Op, mut value: Value) -> Value {
         while self.ty(value).lanes > 1 {
-            let half = self.ty(value).with_lanes(self.ty(value).lanes / 2);
-            let halves = [false, true].map(|upper| self.pure(Inst::Half { of: value, upper }, half));
+            let halves = self.halves(value);
             value = self.compute(op, &halves);
         }
         value

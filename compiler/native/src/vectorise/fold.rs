@@ -195,6 +195,9 @@ impl<'a> Vectoriser<'a> {
         }
 
         let next = self.b.with(Op::Add, number, 1);
+        if self.plan.of_loop(run.stmt.id).lanes.is_some() {
+            self.poll(run, end, FOLD_BLOCK);
+        }
         let carries = self.b.prim(Prim::TrailingZeros, Ty::WORD, &[next]);
         let kept = self.b.sub(height, carries);
         let bottom = self.b.select(more, kept, zero);

@@ -25,7 +25,7 @@ impl<'a> Vectoriser<'a> {
             done = this.main_loop(run, &shape, [from, to], folds, carried);
         });
         let whole = self.b.as_word(from).zip(self.b.as_word(to)).map(|(from, to)| to.wrapping_sub(from) as u64);
-        let stride = if folds.is_empty() { shape.lanes.into() } else { FOLD_SLOTS as u64 };
+        let stride = u64::from(shape.lanes * shape.copies);
         if whole.is_some_and(|trips| trips % stride == 0 || (shape.repeatable && trips > stride)) {
             return;
         } else if shape.tail_lanes == 1 {
@@ -79,13 +79,14 @@ impl<'a> Vectoriser<'a> {
         folds: &[Fold],
         mut carried: Vec<Var>,
     ) -> Value {
-        // The slots of a fold stay in registers, so one pass covers them all.
-        let copies = if folds.is_empty() { 1 } else { FOLD_SLOTS as u8 / shape.lanes };
-        let stride = i64::from(copies * shape.lanes);
-        for (fold, copy) in folds.iter().flat_map(|fold| (0..copies).map(move |copy| (fold, copy))) {
-            let identity = self.identity(fold.op, fold.slot.with_lanes(shape.lanes));
-            self.write(Var::Slots(fold.reg, copy), identity);
-            carried.push(Var::Slots(fold.reg, copy));
+        let stride = i64::from(shape.copies * shape.lanes);
+        // The slots of a fold stay in registers, as groups of as many as a value has lanes.
+        let group = shape.lanes.min(FOLD_SLOTS as u8);
+        let groups = || folds.iter().flat_map(|fold| (0..FOLD_SLOTS as u8 / group).map(move |number| (fold, number)));
+        for (fold, number) in groups() {
+            let identity = self.identity(fold.op, fold.slot.with_lanes(group));
+            self.write(Var::Slots(fold.reg, number), identity);
+            carried.push(Var::Slots(fold.reg, number));
         }
         let (count, fewer) = (self.b.sub(to, from), self.b.word(stride - 1));
         let (enough, initial) = (self.b.below(fewer, count), prepend(from, &self.gather(&carried)));
@@ -93,18 +94,23 @@ impl<'a> Vectoriser<'a> {
         let (limit, last) = (self.b.sub(to, fewer), self.b.with(Op::Sub, to, stride));
         let open = self.b.begin_loop(&initial);
         self.scatter(&carried, &open.carried[1..]);
-        for copy in 0..copies {
-            let first = self.b.with(Op::Add, open.carried[0], (copy * shape.lanes).into());
+        for offset in (0..shape.copies).map(|copy| copy * shape.lanes) {
+            let first = self.b.with(Op::Add, open.carried[0], offset.into());
             let numbers = self.lane_numbers(first);
             self.folded_iteration(run, numbers, folds, |this, fold, value| {
-                let slots = this.read(Var::Slots(fold.reg, copy));
-                let slots = this.b.compute(fold.op.op(), &[slots, value]);
-                this.write(Var::Slots(fold.reg, copy), slots);
+                let var = Var::Slots(fold.reg, offset % FOLD_SLOTS as u8 / group);
+                let pieces = if shape.lanes > group { this.b.halves(value).to_vec() } else { vec![value] };
+                let before = this.read(var);
+                let slots = pieces.into_iter().fold(before, |slots, piece| this.b.compute(fold.op.op(), &[slots, piece]));
+                this.write(var, slots);
             });
             self.stop_if_a_lane_failed();
         }
         let next = self.b.with(Op::Add, open.carried[0], stride);
-        self.poll(run, next, stride as u64);
+        // A loop that folds is polled between its blocks.
+        if folds.is_empty() || self.cost(&run.looped.body).is_none() {
+            self.poll(run, next, stride as u64);
+        }
         let (again, values) = (self.b.below(next, limit), prepend(next, &self.gather(&carried)));
         let results = if shape.repeatable {
             self.b.continue_if(&open, again, &values);
@@ -116,9 +122,9 @@ impl<'a> Vectoriser<'a> {
         };
         let results = self.b.end_if(guard, &results);
         self.scatter(&carried, &results[1..]);
-        for (fold, copy) in folds.iter().flat_map(|fold| (0..copies).map(move |copy| (fold, copy))) {
-            let slots = self.read(Var::Slots(fold.reg, copy));
-            self.b.store(fold.at(usize::from(copy) * self.b.ty(slots).bytes()), slots);
+        for (fold, number) in groups() {
+            let slots = self.read(Var::Slots(fold.reg, number));
+            self.b.store(fold.at(usize::from(number) * self.b.ty(slots).bytes()), slots);
         }
         results[0]
     }

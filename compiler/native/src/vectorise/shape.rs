@@ -4,7 +4,7 @@ use super::Vectoriser;
 use super::loops::Run;
 use crate::PRIVATE_LANES;
 use crate::ir::MAX_LANES;
-use lanevm_isa::analysis::{FOLD_SLOTS, Lanes, statement_cost};
+use lanevm_isa::analysis::{FOLD_SLOTS, Lanes, Pattern, statement_cost};
 use lanevm_isa::{Reg, Stmt, StmtKind, Target, Type};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -17,12 +17,17 @@ const MAX_INTERLEAVED_COST: f32 = 400.0;
 /// Past this cost two vectors are interleaved rather than four.
 const MAX_FOURFOLD_COST: f32 = 48.0;
 
+/// Up to this cost, the main loop of a float sum holds its body twice.
+const MAX_DOUBLED_COST: f32 = 8.0;
+
 /// From this cost for each access, a masked vector is quicker than the scalar iterations that it replaces.
 const MASKED_TAIL_COST_PER_ACCESS: f32 = 6.0;
 
 pub(super) struct Shape {
     /// Lanes in the main loop: as many registers' worth as are interleaved.
     pub lanes: u8,
+    /// Vectors in one pass of the main loop. A pass of a loop that folds covers every slot.
+    pub copies: u8,
     /// Lanes in the loop that finishes: one register's worth under a mask, or 1.
     pub tail_lanes: u8,
     /// Bytes in a lane of the widest data, which masks get too.
@@ -82,6 +87,7 @@ impl Vectoriser<'_> {
         let is_data = |reg: Reg| analysis.is_varying(reg) && !matches!(code[reg].ty, Type::Bool | Type::I64);
         let (mut width, mut cost, mut accesses, mut can_fail, mut private) = (0, 0.0, 0.0, false, false);
         let (mut read, mut written) = (FxHashSet::default(), FxHashSet::default());
+        let mut maskable = self.b.features.masked_access;
         run.stmt.walk(&mut |stmt| {
             cost += statement_cost(code, stmt);
             width = width.max(stmt.written().filter(|&reg| is_data(reg)).map_or(0, |reg| code[reg].ty.bytes()));
@@ -90,7 +96,8 @@ impl Vectoriser<'_> {
             let Some(access) = stmt.access() else { return };
             let (root, how) = (self.plan.layout(access.buf).root, self.plan.of_access(stmt.id));
             can_fail |= self.checked(stmt.id) != 0;
-            if how.pattern != lanevm_isa::analysis::Pattern::Uniform {
+            if how.pattern != Pattern::Uniform {
+                maskable &= how.pattern == Pattern::Contiguous && code[root].ty.bytes() >= 4 && !how.shared;
                 (width, accesses) = (width.max(code[root].ty.bytes()), accesses + 1.0);
             }
             if !analysis.is_private(root) {
@@ -110,13 +117,18 @@ impl Vectoriser<'_> {
             4.. if cost <= MAX_FOURFOLD_COST => 4,
             _ => 2,
         };
-        let mut most = usize::from(MAX_LANES);
-        most = most.min(if private { PRIVATE_LANES } else { most }).min(if folds > 0 { FOLD_SLOTS } else { most });
-        most = most.min(plan.trips.map_or(most, |trips| 1 << trips.clamp(2, MAX_LANES.into()).ilog2()));
-        let one_register = (self.b.features.register_bytes / width).min(most);
-        let masked_tail = cost >= MASKED_TAIL_COST_PER_ACCESS * accesses && self.cost(&run.looped.body).is_some();
+        let interleave = std::env::var("XI").map_or(interleave, |v| v.parse().unwrap());
+        let most = if private { PRIVATE_LANES } else { MAX_LANES.into() };
+        let most = most.min(plan.trips.map_or(most, |trips| 1 << trips.clamp(2, MAX_LANES.into()).ilog2()));
+        let one_register = (self.b.features.register_bytes / width).min(most).min(if folds > 0 { FOLD_SLOTS } else { most });
+        let lanes = (one_register * interleave).min(most);
+        let heavy = cost >= MASKED_TAIL_COST_PER_ACCESS * accesses && self.cost(&run.looped.body).is_some();
+        let masked_tail = maskable || heavy;
+        // A sum is a chain of additions for each slot, and a short pass lets the next block's chains start early.
+        let light_sum = folds > 0 && masked_tail && cost <= MAX_DOUBLED_COST && plan.trips.is_none();
         Shape {
-            lanes: (one_register * interleave).min(most) as u8,
+            lanes: lanes as u8,
+            copies: if folds > 0 { FOLD_SLOTS.div_ceil(lanes) as u8 } else { 1 } << u8::from(light_sum),
             tail_lanes: if masked_tail { one_register as u8 } else { 1 },
             width: width as u8,
             repeatable: plan.reductions.is_empty() && read.is_disjoint(&written),

@@ -164,6 +164,10 @@ impl Assembler<'_> {
         if self.listing.is_some() {
             let mut text = String::new();
             IntelFormatter::new().format(&instruction, &mut text);
+            let constant = operands.iter().find_map(|operand| if let Operand::Constant(at) = operand { Some(at) } else { None });
+            if let Some(first) = constant.and_then(|at| self.body.constants[at / REGISTER].first_chunk()) {
+                text += &format!(" ; {:#018x}", u64::from_le_bytes(*first));
+            }
             self.note(format_args!("    {text}"));
         }
         Ok(())
@@ -287,7 +291,8 @@ impl Assembler<'_> {
         if instruction.effect == Effect::Call {
             self.emit(Code::VEX_Vzeroupper, &[])?;
         }
-        if instruction.code == Code::INVALID { Ok(()) } else { self.emit(instruction.code, &operands) }
+        let copies = matches!(instruction.code, Code::Mov_r64_rm64 | Code::VEX_Vmovups_ymm_ymmm256);
+        if instruction.code == Code::INVALID || (copies && matches!(operands[..], [Reg(to), Reg(from)] if to == from)) { Ok(()) } else { self.emit(instruction.code, &operands) }
     }
 
     fn block(&mut self, position: usize, next: Option<usize>) -> Encoded {

@@ -88,6 +88,15 @@ impl Arg {
         regs.into_iter().flatten()
     }
 
+    pub fn uses_mut(&mut self) -> impl Iterator<Item = &mut VReg> {
+        let regs = match self {
+            Arg::Use(reg) | Arg::UseOrSpill(reg) | Arg::Update(reg, _) | Arg::In(reg, _) => [Some(reg), None],
+            Arg::Memory(memory) => [memory.base.as_mut(), memory.index.as_mut().map(|index| &mut index.0)],
+            _ => [None, None],
+        };
+        regs.into_iter().flatten()
+    }
+
     pub fn def(&self) -> Option<VReg> {
         let (Arg::Def(reg) | Arg::Update(_, reg) | Arg::Out(reg, _)) = *self else { return None };
         Some(reg)

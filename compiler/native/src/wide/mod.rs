@@ -2,6 +2,7 @@
 
 mod allocate;
 mod encode;
+mod invariants;
 mod machine;
 mod select;
 
@@ -44,6 +45,7 @@ pub(crate) fn detect() -> Result<(), CompileError> {
 pub(crate) fn compile(function: &Function, listing: Option<&mut String>) -> Result<Object, CompileError> {
     let mut body = select::select(function);
     body.remove_dead_code();
+    body.copy_loop_invariants();
     let allocation = allocate::allocate(&body)?;
     encode::encode(&body, &allocation, listing)
 }

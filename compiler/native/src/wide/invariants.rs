@@ -1,0 +1,52 @@
+//! Gives each innermost loop its own copies of the registers that it only reads.
+//!
+//! The allocator weighs a value by its uses over its whole life. An address that is made early and used in the hottest
+//! loop would lose to shorter lives outside it, and be reloaded in every iteration. A copy that lives only as long as
+//! the loop does not.
+
+use super::machine::{Arg, Body, Effect, End, Instruction, VECTOR};
+use iced_x86::Code;
+use regalloc2::VReg;
+use rustc_hash::FxHashMap;
+use std::ops::RangeInclusive;
+
+impl Body {
+    /// The blocks of each hot loop that holds no other. The block before the first jumps into the loop.
+    fn innermost_loops(&self) -> Vec<RangeInclusive<usize>> {
+        let mut ends = vec![None; self.blocks.len()];
+        for (position, block) in self.blocks.iter().enumerate().filter(|(_, block)| !block.cold) {
+            if let End::Jump(head, _) = block.end
+                && head <= position
+            {
+                ends[head] = Some(position);
+            }
+        }
+        let loops: Vec<_> = ends.iter().enumerate().filter_map(|(head, end)| Some(head..=(*end)?)).collect();
+        let holds_next = |position: usize| loops.get(position + 1).is_some_and(|next| next.start() < loops[position].end());
+        (0..loops.len()).filter(|&position| !holds_next(position)).map(|position| loops[position].clone()).collect()
+    }
+
+    pub fn copy_loop_invariants(&mut self) {
+        let mut homes = vec![0; self.registers];
+        for (position, block) in self.blocks.iter().enumerate() {
+            let defined = block.instructions.iter().flat_map(|instruction| &instruction.args).filter_map(Arg::def);
+            defined.chain(block.params.iter().copied()).for_each(|reg| homes[reg.vreg()] = position);
+        }
+        for blocks in self.innermost_loops() {
+            let (head, mut copies, mut made) = (*blocks.start(), FxHashMap::default(), Vec::new());
+            let hot = self.blocks[blocks].iter_mut().filter(|block| !block.cold);
+            for reg in hot.flat_map(|block| &mut block.instructions).flat_map(|each| &mut each.args).flat_map(Arg::uses_mut) {
+                if homes[reg.vreg()] < head {
+                    *reg = *copies.entry(*reg).or_insert_with(|| {
+                        let copy = VReg::new((self.registers + made.len()).min(VReg::MAX - 1), reg.class());
+                        let code = if reg.class() == VECTOR { Code::VEX_Vmovups_ymm_ymmm256 } else { Code::Mov_r64_rm64 };
+                        made.push(Instruction { code, args: [Arg::Def(copy), Arg::UseOrSpill(*reg)][..].into(), effect: Effect::None });
+                        copy
+                    });
+                }
+            }
+            self.registers += made.len();
+            self.blocks[head - 1].instructions.append(&mut made);
+        }
+    }
+}

@@ -5,3 +5,6 @@ struct Tutorial;
 
 #[doc = include_str!("../../docs/tensors.md")]
 struct Tensors;
+
+#[doc = include_str!("../../README.md")]
+struct Readme;

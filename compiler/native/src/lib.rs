@@ -54,6 +54,23 @@ pub enum Step<Function = Unit> {
     Clear(Buf),
 }
 
+impl<Function> Step<Function> {
+    fn function(&self) -> Option<&Function> {
+        if let Step::Serial(function) = self { Some(function) } else { None }
+    }
+}
+
+/// How the main part of a lane loop runs.
+#[derive(Clone, Copy, Debug)]
+pub struct Width {
+    /// The bits of a register that its widest data fills.
+    pub bits: u32,
+    /// The iterations that run at once, in one or more registers.
+    pub lanes: u32,
+    /// Whether the registers could hold more. The loop then has too few iterations, or locals that limit its lanes.
+    pub narrow: bool,
+}
+
 /// A function, and what ties it to one place in a program.
 pub struct Unit {
     /// The machine code, which other units may share.
@@ -72,6 +89,8 @@ pub struct Executable {
     pub steps: Vec<Step>,
     /// The function of every threaded loop, in the order of their statements. It runs one chunk.
     pub loops: Vec<(StmtId, Unit)>,
+    /// The width of every lane loop.
+    pub widths: Vec<(StmtId, Width)>,
 }
 
 /// Compiles plans for one target. Functions of equal structure are compiled once, for as long as any plan uses them.
@@ -113,7 +132,9 @@ impl Compiler {
     /// If a function is too large, or the system refuses the memory.
     pub fn compile(&self, plan: &Plan) -> Result<Executable, CompileError> {
         let Outline { steps, loops } = vectorise::outline(plan, self.emitter.features());
-        let unit = |Piece { function, ports, sites, scratch_bytes, line }| {
+        let serial = steps.iter().filter_map(Step::function);
+        let widths = serial.chain(loops.iter().map(|entry| &entry.1)).flat_map(|piece| piece.widths.clone()).collect();
+        let unit = |Piece { function, ports, sites, scratch_bytes, line, .. }| {
             if scratch_bytes > MAX_SCRATCH_BYTES {
                 return Err(CompileError::TooLarge);
             }
@@ -126,6 +147,7 @@ impl Compiler {
             Step::Clear(buf) => Ok(Step::Clear(buf)),
         });
         Ok(Executable {
+            widths,
             steps: steps.collect::<Result<_, _>>()?,
             loops: loops.into_iter().map(|(id, piece)| Ok((id, unit(piece)?))).collect::<Result<_, _>>()?,
         })
@@ -138,7 +160,7 @@ impl Compiler {
     pub fn listing(&self, plan: &Plan, machine_code: bool) -> Result<String, CompileError> {
         let features = if machine_code { self.emitter.features() } else { self.emitter.target().features() };
         let Outline { steps, loops } = vectorise::outline(plan, features);
-        let serial = steps.iter().filter_map(|step| if let Step::Serial(piece) = step { Some(piece) } else { None });
+        let serial = steps.iter().filter_map(Step::function);
         let serial = serial.map(|piece| ("the statements from", piece));
         let threaded = loops.iter().map(|(_, piece)| ("the threaded loop at", piece));
         let mut text = String::new();

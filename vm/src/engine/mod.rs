@@ -8,6 +8,7 @@ mod native;
 pub(crate) use backend::Backend;
 
 use crate::runtime::{Frame, Needs, Stop};
+use lanevm_isa::StmtId;
 use std::fmt;
 
 /// What runs a program. Every engine gives the same bits and the same errors.
@@ -51,7 +52,32 @@ pub(crate) enum Code {
     Native(Engine, native::Code),
 }
 
+/// How native code runs a lane loop.
+#[derive(Clone, Copy)]
+pub(crate) struct Width {
+    /// The bits of a vector register that it fills.
+    pub bits: u32,
+    /// The iterations that run at once.
+    pub lanes: u32,
+    /// Whether the registers could hold more.
+    pub narrow: bool,
+}
+
 impl Code {
+    /// The width of each lane loop. The interpreter has none, since it does not choose registers.
+    pub fn widths(&self) -> Vec<(StmtId, Width)> {
+        match self {
+            Code::Interpreted(_) => Vec::new(),
+            #[cfg(feature = "jit")]
+            Code::Native(_, code) => {
+                let widths = code.widths.iter();
+                widths
+                    .map(|&(id, lanevm_native::Width { bits, lanes, narrow })| (id, Width { bits, lanes, narrow }))
+                    .collect()
+            }
+        }
+    }
+
     pub fn engine(&self) -> Engine {
         match self {
             Code::Interpreted(_) => Engine::Interpreter,

@@ -80,6 +80,7 @@ pub(crate) struct Code {
     /// The room for any function's ports and a spare word, below its context.
     port_bytes: usize,
     scratch_bytes: usize,
+    pub widths: Vec<(StmtId, lanevm_native::Width)>,
 }
 
 /// What a serial function's launcher works with.
@@ -99,7 +100,7 @@ unsafe extern "C" fn launch_nested(caller: u64, position: u64, trips: u64) -> u6
 }
 
 impl Code {
-    pub fn new(plan: &Plan, Executable { steps, loops }: Executable) -> Code {
+    pub fn new(plan: &Plan, Executable { steps, loops, widths }: Executable) -> Code {
         use lanevm_native::Step as Given;
         let serial = steps.iter().filter_map(|step| if let Given::Serial(unit) = step { Some(unit) } else { None });
         let units = || serial.clone().chain(loops.iter().map(|entry| &entry.1));
@@ -110,7 +111,7 @@ impl Code {
             |(id, unit)| Some(Threaded { id, function: Function::new(unit), runner: ThreadedLoop::new(plan, id)? });
         let loops: Vec<Threaded> = loops.into_iter().filter_map(threaded).collect();
         assert!(loops.iter().all(|looped| looped.function.serial.is_empty()), "a threaded loop has no serial ports");
-        let mut code = Code { steps: Vec::new(), loops, port_bytes, scratch_bytes };
+        let mut code = Code { steps: Vec::new(), loops, port_bytes, scratch_bytes, widths };
         let steps = steps.into_iter().map(|step| match step {
             Given::Serial(unit) => Step::Serial(Box::new(Function::new(unit))),
             Given::Threaded(top) => {

@@ -1,6 +1,7 @@
 //! Reads a plan back onto the statements of the source program.
 
 use super::{Argument, Conflict, Facts, Place, Row};
+use crate::engine::Width;
 use crate::{Program, Role};
 use lanevm_isa::analysis::{Lanes, LoopPlan, Pattern, Plan};
 use lanevm_isa::{Access, Buf, BufferKind, Decl, Draft, RegisterKind, Stmt, StmtId, StmtKind, text, walk};
@@ -28,14 +29,14 @@ pub(super) fn signature(program: &Program, plan: &Plan) -> Vec<Argument> {
     arguments.collect()
 }
 
-pub(super) fn statements(code: &Draft, plan: &Plan) -> Vec<Row> {
+pub(super) fn statements(code: &Draft, plan: &Plan, widths: Vec<(StmtId, Width)>) -> Vec<Row> {
     let mut source = FxHashMap::default();
     walk(&code.body, &mut |stmt| _ = source.insert(stmt.id, stmt));
     let mut owners = FxHashMap::default();
     for &(outer, inner) in plan.collapsed.iter().rev() {
         owners.insert(inner, owners.get(&outer).copied().unwrap_or(outer));
     }
-    let mut gatherer = Gatherer { code, plan, source, owners, rows: Vec::new() };
+    let mut gatherer = Gatherer { code, plan, source, owners, widths: widths.into_iter().collect(), rows: Vec::new() };
     gatherer.block(&code.body, Around::default());
     gatherer.rows
 }
@@ -64,6 +65,7 @@ struct Gatherer<'a> {
     source: FxHashMap<StmtId, &'a Stmt>,
     /// For each collapsed loop, the loop of the plan that it has become part of.
     owners: FxHashMap<StmtId, StmtId>,
+    widths: FxHashMap<StmtId, Width>,
     rows: Vec<Row>,
 }
 
@@ -141,8 +143,12 @@ impl<'a> Gatherer<'a> {
         });
         let conflict =
             plan.conflict.map(|found| Conflict { write: self.place(found.write), other: self.place(found.other) });
+        let interchanged = self.plan.interchanged.iter().find(|pair| pair.0 == id || pair.1 == id);
         let mut notes = match (owner, plan.conflict) {
             (Some(owner), _) => vec![format!("collapsed into the loop at line {}", self.line(owner))],
+            (None, None) if let Some(&(_, inner)) = interchanged.filter(|pair| pair.0 == id) => {
+                vec![format!("interchanged: it runs inside the loop at line {}", self.line(inner))]
+            }
             (None, Some(found)) => self.in_order(found.write, found.other),
             (None, None) if plan.parallel => self.independent(stmt, plan, around, split),
             (None, None) if around.lanes.is_some() => vec!["in order within each lane".into()],
@@ -153,6 +159,7 @@ impl<'a> Gatherer<'a> {
             parallel: plan.parallel,
             threaded: plan.threading.is_some() || split.is_some(),
             lanes: plan.lanes.is_some(),
+            vector_bits: self.widths.get(&id).map(|width| width.bits),
             masked,
             collapsed_into: owner.map(|owner| self.line(owner)),
             conflict,
@@ -196,13 +203,28 @@ impl<'a> Gatherer<'a> {
             stmt.walk(&mut |inner| lanes_inside |= self.plan.find_loop(inner.id).is_some_and(|p| p.lanes.is_some()));
             if plan.lanes.is_some() {
                 notes[0].insert_str(0, "vector lanes, ");
+                notes.extend(self.widths.get(&stmt.id).map(|&width| describe_width(width, plan)));
             } else if !lanes_inside {
-                notes.push("no vector lanes: too short or too scattered to gain".into());
+                notes.push(match plan.trips {
+                    Some(trips @ ..4) => format!("no vector lanes: it has only {trips} iteration(s)"),
+                    _ => {
+                        "no vector lanes: its accesses are too scattered, or its inner loops too uneven, to gain".into()
+                    }
+                });
             }
         }
         notes.extend(plan.assumed.then(|| "independent if a test at launch passes, else in order".into()));
         notes
     }
+}
+
+fn describe_width(Width { bits, lanes, narrow }: Width, plan: &LoopPlan) -> String {
+    let reason = match plan.trips {
+        _ if !narrow => String::new(),
+        Some(trips) if trips < 2 * u64::from(lanes) => format!(": the loop has only {trips}"),
+        _ => ": the most for a loop with a local or a float sum".into(),
+    };
+    format!("{bits}-bit vectors, {lanes} iterations at a time{reason}")
 }
 
 fn branch(id: StmtId, around: Around) -> (Facts, Vec<String>) {

@@ -48,7 +48,7 @@ impl Kernel {
             program: program.name().into(),
             engine: self.engine().to_string(),
             signature: gather::signature(program, plan),
-            statements: gather::statements(program.code(), plan),
+            statements: gather::statements(program.code(), plan, self.compiled.hopeful.code.widths()),
         }
     }
 }
@@ -94,6 +94,8 @@ enum Facts {
         parallel: bool,
         threaded: bool,
         lanes: bool,
+        /// For a loop that has the lanes, on a native engine.
+        vector_bits: Option<u32>,
         masked: bool,
         /// The line of the loop that this one has become part of. The other facts are then that loop's.
         collapsed_into: Option<u32>,

@@ -74,6 +74,7 @@ impl Target {
             half_conversions: false,
             masked_access: false,
             columns: false,
+            cache_hints: false,
         }
     }
 

@@ -37,6 +37,8 @@ pub struct Features {
     pub masked_access: bool,
     /// Whether it has [`Inst::Column`].
     pub columns: bool,
+    /// Whether it has [`Inst::Prefetch`] and [`Inst::Stream`].
+    pub cache_hints: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -197,6 +199,13 @@ pub enum Inst {
         value: Value,
         mask: Option<Value>,
     },
+    /// Stores whole cache lines, contiguous and aligned to 16 bytes, without bringing them into the caches.
+    Stream {
+        to: Address,
+        value: Value,
+    },
+    /// Starts to fetch a cache line. Any address will do.
+    Prefetch(Address),
     /// Reads a byte that another thread may write.
     Flag(Value),
     /// Calls a C function of scalars, the first of these values, on the rest.
@@ -204,6 +213,11 @@ pub enum Inst {
 }
 
 impl Inst {
+    /// Whether it must run even if nothing uses its value.
+    pub fn has_effect(&self) -> bool {
+        matches!(self, Inst::Store { .. } | Inst::Stream { .. } | Inst::Prefetch(_) | Inst::Call(_))
+    }
+
     pub fn operands(&self) -> Values {
         match self {
             Inst::Param | Inst::Const(_) | Inst::Ramp(_) | Inst::LaneBit => Values::new(),
@@ -213,7 +227,8 @@ impl Inst {
             Inst::Apply(_, sources) => Values::from_slice(sources),
             Inst::Call(sources) => sources.clone(),
             Inst::Load { from, mask } => from.operands().chain(*mask).collect(),
-            Inst::Column { rows, .. } => rows.operands().collect(),
+            Inst::Column { rows: address, .. } | Inst::Prefetch(address) => address.operands().collect(),
+            Inst::Stream { to, value } => to.operands().chain([*value]).collect(),
             Inst::Store { to, value, mask } => to.operands().chain([*value]).chain(*mask).collect(),
         }
     }

@@ -1,6 +1,6 @@
 //! Removes the instructions and block parameters that nothing needs.
 
-use super::{Exit, Function, Inst, Value};
+use super::{Exit, Function, Value};
 use smallvec::SmallVec;
 
 impl Function {
@@ -8,8 +8,7 @@ impl Function {
         let mut incoming = vec![SmallVec::<[Value; 2]>::new(); self.values.len()];
         let mut pending = self.block(self.order[0]).params.to_vec();
         for block in &self.blocks {
-            let effects =
-                block.body.iter().filter(|&&value| matches!(self.inst(value), Inst::Store { .. } | Inst::Call(_)));
+            let effects = block.body.iter().filter(|&&value| self.inst(value).has_effect());
             pending.extend(effects);
             if let Exit::Branch(condition, _) = block.exit {
                 pending.push(condition);

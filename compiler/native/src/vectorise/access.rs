@@ -30,6 +30,9 @@ impl Vectoriser<'_> {
         let bounded: Vec<Bounded> = bounded.collect();
         let passed = self.check(stmt, &bounded);
         let place = self.place(access.buf, &subscripts);
+        if !place.uniform {
+            self.prefetch_next_row(access.buf, place.address);
+        }
         // A proof holds for lanes that a mask has turned off, but not for lanes beyond a loop's bounds.
         let overhangs = self.vector.is_some_and(|vector| vector.overhang) && !place.uniform;
         (place, passed.or_else(|| overhangs.then(|| self.running())))
@@ -105,20 +108,19 @@ impl Vectoriser<'_> {
         } else {
             let lanes = lanes.or_else(|| self.mask.map(|mask| self.b.bits(mask)));
             let value = combine(self, place, lanes, value);
-            self.store_lanes(place, lanes, value);
+            match lanes {
+                Some(lanes) => self.store_lanes(place, lanes, value),
+                None => self.store_all(access.buf, to, value),
+            }
         }
     }
 
     pub(super) fn declare(&mut self, buf: Buf) {
-        let layout = self.plan.layout(buf);
-        if !layout.clear {
+        if !self.plan.layout(buf).clear {
             return;
         }
-        let mut bytes = self.b.word(self.code[buf].ty.bytes() as i64 * i64::from(self.lanes()));
-        for &extent in &layout.shape {
-            let size = self.extent(extent);
-            bytes = self.b.mul(bytes, size);
-        }
+        let each = self.buffer_bytes(buf);
+        let bytes = self.b.with(Op::Mul, each, self.lanes().into());
         let (base, any) = (self.port(Port::Base(buf), Ty::WORD), self.b.with(Op::Ne, bytes, 0));
         self.only_if(any, &[], |this| {
             let (start, zeros) = (this.b.word(0), this.b.constant(LINE, 0));

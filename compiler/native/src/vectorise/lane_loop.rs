@@ -5,14 +5,18 @@ use super::loops::Run;
 use super::shape::Shape;
 use super::value::{Val, Var};
 use super::{Vector, Vectoriser, prepend};
+use crate::Width;
 use crate::ir::{Inst, Scope, Ty, Value};
 use lanevm_isa::analysis::{FOLD_SLOTS, Lanes};
-use lanevm_isa::{Op, Type};
+use lanevm_isa::{Op, RedOp, Type};
 
 impl<'a> Vectoriser<'a> {
     /// Runs iterations `from..to`. With `folds`, they lie in one block, whose slots this leaves in the top entries.
     pub(super) fn lane_loop(&mut self, run: Run<'a>, analysis: &'a Lanes, from: Value, to: Value, folds: &[Fold]) {
         let shape = self.shape(run, analysis, folds.len());
+        let bytes = (usize::from(shape.lanes) * usize::from(shape.width)).min(self.b.features.register_bytes);
+        let narrow = bytes < self.b.features.register_bytes;
+        self.widths.push((run.stmt.id, Width { bits: 8 * bytes as u32, lanes: shape.lanes.into(), narrow }));
         let vector = |lanes, overhang| {
             let mask = Ty { elem: Type::Bool, lanes, width: shape.width }.mask();
             Some(Vector { analysis, mask, overhang, can_fail: shape.can_fail && lanes > 1 })
@@ -51,17 +55,22 @@ impl<'a> Vectoriser<'a> {
         unordered.retain(|(reg, _)| folds.iter().all(|fold| fold.reg != *reg));
         let before: Vec<Value> = unordered.iter().map(|&(reg, _)| self.read(Var::Reg(reg))).collect();
         self.vector = vector;
+        let maxima = unordered.iter().filter(|&&(reg, op)| op == RedOp::Max && self.code[reg].ty.is_float());
+        self.negated = maxima.map(|reduction| reduction.0).collect();
+        let lane_op = |this: &Self, reg, op| if this.negated.contains(&reg) { RedOp::Min } else { op };
         for &(reg, op) in &unordered {
-            let identity = self.identity(op, self.carried_type(reg));
+            let identity = self.identity(lane_op(self, reg, op), self.carried_type(reg));
             self.write(Var::Reg(reg), identity);
         }
         emit(self, unordered.iter().map(|&(reg, _)| Var::Reg(reg)).collect());
         for (&(reg, op), before) in unordered.iter().zip(before) {
             let lanes = self.read(Var::Reg(reg));
-            let total = self.b.fold_lanes(op.op(), lanes);
+            let total = self.b.fold_lanes(lane_op(self, reg, op).op(), lanes);
+            let total = if self.negated.contains(&reg) { self.b.compute(Op::Neg, &[total]) } else { total };
             let result = self.b.compute(op.op(), &[before, total]);
             self.write(Var::Reg(reg), result);
         }
+        self.negated.clear();
         self.vector = None;
     }
 
@@ -101,7 +110,8 @@ impl<'a> Vectoriser<'a> {
                 let var = Var::Slots(fold.reg, offset % FOLD_SLOTS as u8 / group);
                 let pieces = if shape.lanes > group { this.b.halves(value).to_vec() } else { vec![value] };
                 let before = this.read(var);
-                let slots = pieces.into_iter().fold(before, |slots, piece| this.b.compute(fold.op.op(), &[slots, piece]));
+                let slots =
+                    pieces.into_iter().fold(before, |slots, piece| this.b.compute(fold.op.op(), &[slots, piece]));
                 this.write(var, slots);
             });
             self.stop_if_a_lane_failed();

@@ -18,6 +18,9 @@ const TILE_ITERATIONS: u8 = 4;
 /// A loop with no other inside it polls the stop flags once in this many iterations. A power of two.
 const POLL_PERIOD: u64 = 4096;
 
+/// A loop this light that only sweeps a buffer, as over a sparse row, ends soon enough without polling.
+const MAX_UNPOLLED_COST: f32 = 8.0;
+
 /// One run of a loop.
 #[derive(Clone, Copy)]
 pub(super) struct Run<'a> {
@@ -212,7 +215,11 @@ impl<'a> Vectoriser<'a> {
 
     /// Ends an iteration of `stride` lanes that leads to iteration `next`: stops if the launch has been told to.
     pub(super) fn poll(&mut self, run: Run<'a>, next: Value, stride: u64) {
-        let innermost = self.cost(&run.looped.body).is_some();
+        let cost = self.cost(&run.looped.body);
+        let innermost = cost.is_some();
+        if cost.is_some_and(|cost| cost <= MAX_UNPOLLED_COST) && self.is_bounded_by_memory(run) {
+            return;
+        }
         if innermost && self.plan.of_loop(run.stmt.id).trips.is_some_and(|trips| trips <= POLL_PERIOD) {
             return;
         }

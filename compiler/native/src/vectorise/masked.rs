@@ -48,10 +48,9 @@ impl Vectoriser<'_> {
         self.b.end_if(second, &[some])[0]
     }
 
-    /// Stores the lanes in a set, or all. A masked store takes a dozen times as long as a plain one on some CPUs.
-    pub(super) fn store_lanes(&mut self, place: Place, lanes: Option<Value>, value: Value) {
+    /// Stores the lanes in a set. A masked store takes a dozen times as long as a plain one on some CPUs.
+    pub(super) fn store_lanes(&mut self, place: Place, lanes: Value, value: Value) {
         let (to, ty) = (place.address, self.b.ty(value));
-        let Some(lanes) = lanes else { return self.b.store(to, value) };
         let all = self.b.with(Op::Eq, lanes, ty.all_lanes());
         let first = self.b.begin_either(all, &[]);
         self.b.store(to, value);

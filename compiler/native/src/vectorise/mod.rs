@@ -6,6 +6,7 @@
 mod access;
 mod address;
 mod branch;
+mod caches;
 mod check;
 mod fold;
 mod lane_loop;
@@ -19,10 +20,10 @@ mod versions;
 
 pub use outline::{Outline, outline};
 
-use crate::ir::{Address, Builder, Features, Function, Inst, OpenLoop, Scope, Ty, Value, Values};
-use crate::{FaultRecord, Port, Status};
+use crate::ir::{Address, Builder, Features, Function, Inst, OpenLoop, Prim, Scope, Ty, Value, Values};
+use crate::{FaultRecord, Port, Status, Width};
 use lanevm_isa::analysis::{Lanes, Plan};
-use lanevm_isa::{Buf, Draft, Reg, Stmt, StmtId, StmtKind, Target, walk};
+use lanevm_isa::{Buf, Draft, Op, Reg, Stmt, StmtId, StmtKind, Target, walk};
 use rustc_hash::{FxHashMap, FxHashSet};
 use value::{Val, Var};
 
@@ -34,6 +35,7 @@ pub struct Piece {
     pub scratch_bytes: usize,
     /// The source line of its first statement.
     pub line: u32,
+    pub widths: Vec<(StmtId, Width)>,
 }
 
 /// The lanes that the code being emitted runs.
@@ -64,8 +66,17 @@ struct Vectoriser<'a> {
     ports: Vec<Port>,
     port_numbers: FxHashMap<Port, usize>,
     sites: Vec<(StmtId, u8)>,
+    widths: Vec<(StmtId, Width)>,
     /// The bytes of scratch in use, and the most that ever were.
     scratch: [usize; 2],
+    /// The root buffers that the function reads.
+    read: FxHashSet<Buf>,
+    /// The number of statements in it that write to a buffer.
+    stores: usize,
+    /// Whether the loop being emitted is to fetch the next row.
+    prefetching: bool,
+    /// The registers that hold the negative of their maximum so far, since a float minimum takes half the instructions.
+    negated: Vec<Reg>,
     /// The root buffers that the function writes.
     written: FxHashSet<Buf>,
     /// In a threaded loop's function: that loop, and the inner ones whose ranges come through ports.
@@ -86,11 +97,14 @@ struct Vectoriser<'a> {
 
 impl<'a> Vectoriser<'a> {
     fn new(plan: &'a Plan, features: Features, body: &[Stmt]) -> Vectoriser<'a> {
-        let mut written = FxHashSet::default();
-        walk(body, &mut |stmt| match (&stmt.kind, stmt.access()) {
-            (StmtKind::Declare(buf), _) => drop(written.insert(*buf)),
-            (StmtKind::Load { .. }, _) | (_, None) => {}
-            (_, Some(access)) => drop(written.insert(plan.layout(access.buf).root)),
+        let (mut read, mut written, mut stores) = (FxHashSet::default(), FxHashSet::default(), 0);
+        walk(body, &mut |stmt| {
+            let root = stmt.access().map(|access| plan.layout(access.buf).root);
+            written.extend(if let StmtKind::Declare(buf) = stmt.kind { Some(buf) } else { None });
+            let stored = root.filter(|_| !matches!(stmt.kind, StmtKind::Load { .. }));
+            read.extend(root.filter(|_| !matches!(stmt.kind, StmtKind::Store { .. })));
+            written.extend(stored);
+            stores += usize::from(stored.is_some());
         });
         Vectoriser {
             plan,
@@ -99,7 +113,12 @@ impl<'a> Vectoriser<'a> {
             ports: Vec::new(),
             port_numbers: FxHashMap::default(),
             sites: Vec::new(),
+            widths: Vec::new(),
             scratch: [size_of::<FaultRecord>(); 2],
+            read,
+            stores,
+            prefetching: false,
+            negated: Vec::new(),
             written,
             levels: Vec::new(),
             threaded: false,
@@ -114,7 +133,14 @@ impl<'a> Vectoriser<'a> {
 
     fn finish(self, first: &Stmt) -> Piece {
         let function = self.b.finish(Status::Done as u32);
-        Piece { function, ports: self.ports, sites: self.sites, scratch_bytes: self.scratch[1], line: first.line }
+        Piece {
+            function,
+            ports: self.ports,
+            sites: self.sites,
+            scratch_bytes: self.scratch[1],
+            line: first.line,
+            widths: self.widths,
+        }
     }
 
     /// The low bytes of a port.
@@ -173,21 +199,26 @@ impl<'a> Vectoriser<'a> {
 
     /// Emits `body` once, to run for each lane number in the set `lanes`, from the lowest.
     fn for_each_lane(&mut self, lanes: Value, body: impl FnOnce(&mut Self, Value)) {
-        let any = self.b.with(lanevm_isa::Op::Ne, lanes, 0);
+        let any = self.b.with(Op::Ne, lanes, 0);
         self.only_if(any, &[], |this| {
             let open = this.b.begin_loop(&[lanes]);
             let left = open.carried[0];
-            let lane = this.b.prim(crate::ir::Prim::TrailingZeros, Ty::WORD, &[left]);
+            let lane = this.b.prim(Prim::TrailingZeros, Ty::WORD, &[left]);
             body(this, lane);
-            let less = this.b.with(lanevm_isa::Op::Sub, left, 1);
+            let less = this.b.with(Op::Sub, left, 1);
             let rest = this.b.and(left, less);
-            let again = this.b.with(lanevm_isa::Op::Ne, rest, 0);
+            let again = this.b.with(Op::Ne, rest, 0);
             this.b.end_loop(open, again, &[rest]);
         });
     }
 
     fn block(&mut self, block: &'a [Stmt]) {
-        block.iter().for_each(|stmt| self.statement(stmt));
+        let (outer, pass) = (self.prefetching, self.prefetching_pass(block));
+        for stmt in block {
+            self.prefetching = outer || pass == Some(stmt.id);
+            self.statement(stmt);
+        }
+        self.prefetching = outer;
     }
 
     fn statement(&mut self, stmt: &'a Stmt) {
@@ -198,8 +229,11 @@ impl<'a> Vectoriser<'a> {
                 self.set(*dst, result);
             }
             StmtKind::Reduce { op, target: Target::Reg(reg), value } => {
-                let sources = [self.get(*reg), self.operand(*value)];
-                let result = self.apply(op.op(), self.code[*reg].ty, &sources);
+                let (mut op, ty, mut sources) = (op.op(), self.code[*reg].ty, [self.get(*reg), self.operand(*value)]);
+                if self.negated.contains(reg) {
+                    (op, sources[1]) = (Op::Min, self.apply(Op::Neg, ty, &sources[1..]));
+                }
+                let result = self.apply(op, ty, &sources);
                 self.set(*reg, result);
             }
             StmtKind::Load { dst, from } => {

@@ -15,7 +15,7 @@ const MATH_TEMPORARIES: usize = 4;
 const MAX_INTERLEAVED_COST: f32 = 400.0;
 
 /// Past this cost two vectors are interleaved rather than four.
-const MAX_FOURFOLD_COST: f32 = 48.0;
+const MAX_FOURFOLD_COST: f32 = 160.0;
 
 /// Up to this cost, the main loop of a float sum holds its body twice.
 const MAX_DOUBLED_COST: f32 = 8.0;
@@ -110,19 +110,22 @@ impl Vectoriser<'_> {
         let width = if width == 0 { 8 } else { width };
         let mut lives = Lives::default();
         lives.block(std::slice::from_ref(run.stmt), &is_data);
-        // Two chains hide each other's latency even if that spills a little. One register is kept for constants.
-        let fitting = (self.b.features.registers - 1) / (lives.peak() + 1);
-        let interleave = match fitting {
-            _ if cost > MAX_INTERLEAVED_COST || lives.peak() >= self.b.features.registers - 2 => 1,
-            4.. if cost <= MAX_FOURFOLD_COST => 4,
+        // Two chains hide each other's latency even if that spills a little. In straight code a spill is off the critical
+        // path, so four do; in an inner loop it is not.
+        let (live, registers) = (lives.peak(), self.b.features.registers);
+        let straight = self.cost(&run.looped.body).is_some();
+        let interleave = match straight {
+            _ if cost > MAX_INTERLEAVED_COST || live >= registers - 2 => 1,
+            true if cost <= MAX_FOURFOLD_COST && 4 * live <= 3 * registers => 4,
+            false if 4 * (live + 1) < registers => 4,
             _ => 2,
         };
-        let interleave = std::env::var("XI").map_or(interleave, |v| v.parse().unwrap());
         let most = if private { PRIVATE_LANES } else { MAX_LANES.into() };
         let most = most.min(plan.trips.map_or(most, |trips| 1 << trips.clamp(2, MAX_LANES.into()).ilog2()));
-        let one_register = (self.b.features.register_bytes / width).min(most).min(if folds > 0 { FOLD_SLOTS } else { most });
+        let one_register =
+            (self.b.features.register_bytes / width).min(most).min(if folds > 0 { FOLD_SLOTS } else { most });
         let lanes = (one_register * interleave).min(most);
-        let heavy = cost >= MASKED_TAIL_COST_PER_ACCESS * accesses && self.cost(&run.looped.body).is_some();
+        let heavy = cost >= MASKED_TAIL_COST_PER_ACCESS * accesses && straight;
         let masked_tail = maskable || heavy;
         // A sum is a chain of additions for each slot, and a short pass lets the next block's chains start early.
         let light_sum = folds > 0 && masked_tail && cost <= MAX_DOUBLED_COST && plan.trips.is_none();

@@ -29,6 +29,14 @@ impl<'a> Vectoriser<'a> {
         tested.fold(self.plan.of_access(stmt).checked, |checked, tested| checked & !(1 << tested.1))
     }
 
+    /// Whether a tested subscript moves with the loop's index, so that the loop is no longer than a buffer.
+    pub(super) fn is_bounded_by_memory(&self, run: Run) -> bool {
+        let mut subscripts = self.tested.iter().filter_map(|&(stmt, axis)| Some(&stmt.access()?.subscripts[axis]));
+        subscripts.any(|subscript| {
+            subscript.terms.iter().filter(|term| term.reg == run.looped.index).map(|term| term.scale).sum::<i64>() != 0
+        })
+    }
+
     /// The checked subscripts that every iteration of an innermost loop uses, and that move evenly with it.
     fn testable(&self, run: Run<'a>, changed: &[Reg]) -> Vec<(&'a Stmt, usize)> {
         if self.lanes() > 1 || breaks(&run.looped.body) || self.cost(&run.looped.body).is_none() {

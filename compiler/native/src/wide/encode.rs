@@ -164,7 +164,8 @@ impl Assembler<'_> {
         if self.listing.is_some() {
             let mut text = String::new();
             IntelFormatter::new().format(&instruction, &mut text);
-            let constant = operands.iter().find_map(|operand| if let Operand::Constant(at) = operand { Some(at) } else { None });
+            let constant =
+                operands.iter().find_map(|operand| if let Operand::Constant(at) = operand { Some(at) } else { None });
             if let Some(first) = constant.and_then(|at| self.body.constants[at / REGISTER].first_chunk()) {
                 text += &format!(" ; {:#018x}", u64::from_le_bytes(*first));
             }
@@ -242,6 +243,9 @@ impl Assembler<'_> {
     }
 
     fn epilogue(&mut self, status: u32) -> Encoded {
+        if self.body.streams {
+            self.emit(Code::Sfence, &[])?;
+        }
         self.emit(Code::Mov_r32_imm32, &[Reg(RAX), Immediate(status.into())])?;
         if self.frame_end > 0 {
             self.emit(Code::Mov_r64_rm64, &[Reg(RSP), on_stack(self.frame_end - size_of::<u64>())])?;
@@ -292,7 +296,11 @@ impl Assembler<'_> {
             self.emit(Code::VEX_Vzeroupper, &[])?;
         }
         let copies = matches!(instruction.code, Code::Mov_r64_rm64 | Code::VEX_Vmovups_ymm_ymmm256);
-        if instruction.code == Code::INVALID || (copies && matches!(operands[..], [Reg(to), Reg(from)] if to == from)) { Ok(()) } else { self.emit(instruction.code, &operands) }
+        if instruction.code == Code::INVALID || (copies && matches!(operands[..], [Reg(to), Reg(from)] if to == from)) {
+            Ok(())
+        } else {
+            self.emit(instruction.code, &operands)
+        }
     }
 
     fn block(&mut self, position: usize, next: Option<usize>) -> Encoded {

@@ -147,6 +147,8 @@ pub struct Body {
     pub registers: usize,
     pub constants: Vec<[u8; REGISTER]>,
     pub staging_bytes: usize,
+    /// Whether it has stores that other cores may see late, unless a fence follows.
+    pub streams: bool,
 }
 
 impl Body {

@@ -2,7 +2,7 @@
 
 mod allocate;
 mod encode;
-mod invariants;
+mod isolate;
 mod machine;
 mod select;
 
@@ -20,6 +20,7 @@ pub(crate) const FEATURES: Features = Features {
     half_conversions: true,
     masked_access: true,
     columns: true,
+    cache_hints: true,
 };
 
 /// Whether this machine can run the code, which follows the System V calling convention.
@@ -45,7 +46,7 @@ pub(crate) fn detect() -> Result<(), CompileError> {
 pub(crate) fn compile(function: &Function, listing: Option<&mut String>) -> Result<Object, CompileError> {
     let mut body = select::select(function);
     body.remove_dead_code();
-    body.copy_loop_invariants();
+    body.isolate_loops();
     let allocation = allocate::allocate(&body)?;
     encode::encode(&body, &allocation, listing)
 }

@@ -11,7 +11,10 @@ use std::process::{Command, Output};
 use tempfile::TempDir;
 
 /// What `--engine auto` takes.
-const DEFAULT_ENGINE: &str = if cfg!(feature = "jit") { "cranelift" } else { "interpreter" };
+fn default_engine() -> String {
+    let empty = lanevm::Program::parse(".program empty").unwrap();
+    lanevm::Vm::new().load(&empty).unwrap().engine().to_string()
+}
 
 fn repository() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../..")

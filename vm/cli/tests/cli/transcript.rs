@@ -4,7 +4,7 @@
 //! the end of a line continues it. In the output, `...` on a line of its own stands for any lines. With
 //! `LANEVM_BLESS=1`, output that differs is written into the page.
 
-use crate::{DEFAULT_ENGINE, Scratch};
+use crate::{Scratch, default_engine};
 use std::fs;
 use std::path::Path;
 
@@ -43,7 +43,11 @@ pub fn replay(path: &Path) -> usize {
         let shown: Vec<&str> = std::iter::from_fn(|| lines.next_if(|l| !l.starts_with("$ ") && *l != "```")).collect();
         let output = execute(&scratch, &arguments);
         let mut found: Vec<&str> = output.lines().collect();
-        if matches(&shown, &found) {
+        // Pages show the wide engine. Where another one runs, the widths differ.
+        let compared = |line: &&str| !line.contains("-bit vectors, ") || default_engine() == "wide";
+        let [expected, actual] =
+            [&shown, &found].map(|lines| lines.iter().copied().filter(compared).collect::<Vec<_>>());
+        if matches(&expected, &actual) {
             found = shown;
         } else {
             differences += &format!("\n$ lanevm{arguments}\n--- shown\n{}\n--- found\n{output}", shown.join("\n"));
@@ -72,8 +76,7 @@ fn execute(scratch: &Scratch, arguments: &str) -> String {
     match redirected {
         Some((_, file)) => scratch.write(file, stdout),
         None if arguments.contains("--engine") => return stdout,
-        // Pages show the default build.
-        None => return stdout.replace(&format!("on the {DEFAULT_ENGINE} engine"), "on the cranelift engine"),
+        None => return stdout.replace(&format!("on the {} engine", default_engine()), "on the wide engine"),
     }
     String::new()
 }

@@ -208,6 +208,16 @@ impl Selector<'_> {
         self.emit(code, Effect::Kept, &args![to, reg, position][..2 + usize::from(positioned)]);
     }
 
+    /// Half-registers need only the alignment that allocators give, and the CPU joins them into lines.
+    pub(super) fn stream(&mut self, to: &Address, value: Value) {
+        let (start, parts) = (self.address(to), self.parts(value));
+        for offset in (0..parts.len() * REGISTER).step_by(HALF) {
+            let half = self.bytes_from(&parts, offset);
+            self.emit(VEX_Vmovntps_m128_xmm, Effect::Kept, args![start.plus(offset as i32), half]);
+        }
+        self.body.streams = true;
+    }
+
     pub(super) fn store(&mut self, to: &Address, value: Value, mask: Option<Value>) {
         let (ty, parts) = (self.function.ty(value), self.parts(value));
         if to.spread != Spread::Contiguous {

@@ -61,6 +61,8 @@ struct Selector<'a> {
     pool: FxHashMap<[u8; REGISTER], usize>,
     /// The transposed tiles that this block has loaded.
     tiles: FxHashMap<Address, Vec<Parts>>,
+    /// The pairs of 16-byte windows that strided loads have read, with the epoch of each.
+    windows: FxHashMap<(SmallVec<[Memory; 2]>, u32), VReg>,
     current: ir::BlockId,
     instructions: Vec<Instruction>,
     /// Counts stores, calls and block boundaries: a load cannot move past any.
@@ -74,6 +76,7 @@ pub fn select(function: &Function) -> Body {
         known: vec![Known::default(); function.values.len()],
         pool: FxHashMap::default(),
         tiles: FxHashMap::default(),
+        windows: FxHashMap::default(),
         current: function.order[0],
         instructions: Vec::new(),
         epoch: 0,
@@ -273,6 +276,20 @@ impl Selector<'_> {
             Inst::Column { rows, column } => self.column(rows, *column, ty),
             Inst::Store { to, value, mask } => {
                 self.store(to, *value, *mask);
+                Parts::new()
+            }
+            Inst::Stream { to, value } => {
+                self.stream(to, *value);
+                Parts::new()
+            }
+            Inst::Prefetch(address) => {
+                let line = self.address(address);
+                // It writes nothing, so loads may move past it.
+                self.instructions.push(Instruction {
+                    code: Code::Prefetcht0_m8,
+                    args: smallvec![line.into()],
+                    effect: Effect::Kept,
+                });
                 Parts::new()
             }
             Inst::Flag(address) => {

@@ -95,12 +95,15 @@ impl Selector<'_> {
         let masked = match self.function.inst(a) {
             Inst::Apply(Prim::Isa(Op::And), sources) if self.known[a.0 as usize].block == self.current.0 => {
                 let equality = matches!(prim, Prim::Isa(Op::Eq | Op::Ne)) && self.as_immediate(b) == Some(0);
-                self.as_immediate(sources[1]).filter(|_| equality).map(|mask| (sources[0], mask))
+                equality.then_some((sources[0], sources[1]))
             }
             _ => None,
         };
         let (code, first, second) = match (masked, self.as_immediate(b)) {
-            (Some((value, mask)), _) => (Test_rm64_imm32, self.reg(value, 0), Arg::from(mask)),
+            (Some((value, mask)), _) if let Some(mask) = self.as_immediate(mask) => {
+                (Test_rm64_imm32, self.reg(value, 0), Arg::from(mask))
+            }
+            (Some((value, mask)), _) => (Test_rm64_r64, self.reg(value, 0), self.reg(mask, 0).into()),
             (None, Some(literal)) => (Cmp_rm64_imm32, self.reg(a, 0), literal.into()),
             (None, None) => (Cmp_r64_rm64, self.reg(a, 0), self.reg(b, 0).into()),
         };

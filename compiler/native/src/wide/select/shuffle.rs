@@ -33,6 +33,7 @@ impl Selector<'_> {
         if stride.abs() > width * MAX_SHUFFLED_STRIDE.min(per_half - 1).max(1) || latest < least {
             return None;
         }
+        let grid = if stride.abs() > width { HALF as i32 } else { 1 };
         let parts = (0..part_count(ty) as i32).map(|part| {
             // For each half of the register, the offsets of the lanes that no load has brought yet.
             let mut wanted: SmallVec<[Vec<(i32, i32)>; 2]> = (2 * part * per_half..lanes)
@@ -42,17 +43,25 @@ impl Selector<'_> {
                 .collect();
             let mut merged: Option<VReg> = None;
             while wanted.iter().any(|lanes| !lanes.is_empty()) {
+                // Windows on a grid are the same for the channels of a pixel, which then share their loads.
+                let lowest = wanted.iter().map(|lanes| lanes.iter().map(|lane| lane.1).min().unwrap_or(least));
+                let mut windows: SmallVec<[i32; 2]> =
+                    lowest.map(|at| at - (start.displacement + at).rem_euclid(grid)).collect();
+                let key = |windows: &[i32]| (windows.iter().map(|&window| start.plus(window)).collect(), self.epoch);
+                if !self.windows.contains_key(&key(&windows)) {
+                    windows.iter_mut().for_each(|window| *window = (*window).clamp(least, latest));
+                }
+                let key = key(&windows);
+                let loaded = self.windows.get(&key).copied().unwrap_or_else(|| self.load_halves(&key.0));
+                self.windows.insert(key, loaded);
                 let mut control = [CLEAR; REGISTER];
-                let windows = wanted.iter_mut().zip(control.chunks_mut(HALF)).map(|(lanes, control)| {
-                    let window = lanes.iter().map(|lane| lane.1).min().unwrap_or(least).min(latest);
+                for ((lanes, control), window) in wanted.iter_mut().zip(control.chunks_mut(HALF)).zip(windows) {
                     for (lane, offset) in lanes.extract_if(.., |lane| lane.1 + width <= window + HALF as i32) {
                         (0..width)
                             .for_each(|byte| control[(lane * width + byte) as usize] = (offset - window + byte) as u8);
                     }
-                    start.plus(window)
-                });
-                let windows: SmallVec<[Memory; 2]> = windows.collect();
-                let (loaded, control) = (self.load_halves(&windows), self.pooled(control));
+                }
+                let control = self.pooled(control);
                 let picked = self.vector(VEX_Vpshufb_ymm_ymm_ymmm256, args![loaded, control]);
                 merged = Some(merged.map_or(picked, |merged| self.vector(OR, args![merged, picked])));
             }

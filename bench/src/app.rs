@@ -12,11 +12,15 @@ use anyhow::{Context, Result, bail, ensure};
 use clap::Parser;
 use std::collections::{BTreeMap, BTreeSet};
 use std::process::ExitCode;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 /// Each benchmark is set up and timed this many times, spread over the run, so that neither one placement in memory
 /// nor one busy moment decides its result. Beside peers, whose set-up is slow and who share those moments, it is once.
 const PASSES: usize = 3;
+
+/// A busy spell lasts seconds, so suspects are measured again only after this many times `--time`.
+const PAUSE_FACTOR: u64 = 20;
+const LONGEST_PAUSE: Duration = Duration::from_secs(4);
 
 /// Does what the process's command line asks with `suites`, and gives the status for `main` to return: 0, or 1 after a
 /// regression, a wrong result or any other error. Bad usage ends the process with status 2.
@@ -239,6 +243,9 @@ fn measure(
             trial(id, record).into_iter().for_each(|trial| trials.entry(id.clone()).or_default().push(trial));
         }
         let unsettled = verdict::unsettled(&trials, options.threshold);
+        if !unsettled.is_empty() {
+            std::thread::sleep(Duration::from_millis(PAUSE_FACTOR * options.time).min(LONGEST_PAUSE));
+        }
         let again = cases(suites).filter(|(id, _)| unsettled.contains(&id));
         records = sweep(again.collect(), session, console, run);
     }

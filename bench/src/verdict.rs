@@ -1,7 +1,7 @@
 //! Decides whether a benchmark has become slower than its baseline.
 
 use crate::results::{Comparison, Measurement, Verdict};
-use crate::stats::{holm, median, rank_test};
+use crate::stats::{holm, median, minimum, rank_test};
 use std::collections::BTreeMap;
 
 /// The chance of any false alarm in one comparison of all benchmarks.
@@ -11,10 +11,14 @@ const SIGNIFICANCE: f64 = 0.05;
 const CONFIRMATIONS: usize = 3;
 
 /// A trial that the machine's drift spoils is repeated too, up to this many trials in all.
-const MOST_TRIALS: usize = 6;
+const MOST_TRIALS: usize = 8;
 
 /// The most benchmarks that are repeated for drift alone, which on a slower machine would be all of them.
 const MOST_EXCUSED: usize = 16;
+
+/// On a shared core, kernels have slowed by this power of the calibration loop's slowdown, though never by much more
+/// than twice as much.
+const SENSITIVITY: i32 = 3;
 
 /// A round is quiet if its calibration is within this factor of the best.
 const QUIET: f64 = 1.15;
@@ -77,12 +81,23 @@ impl Trial {
         let raw = self.raw_ratio();
         raw / self.drift().clamp(raw.min(1.0), raw.max(1.0))
     }
+
+    /// Whether it was as fast as the baseline, within `threshold`, either as a rule or at its best.
+    fn clears(&self, threshold: f64) -> bool {
+        self.raw_ratio().min(minimum(&self.current.times) / minimum(&self.baseline.times)) <= 1.0 + threshold
+    }
+
+    /// Whether it is slower than drift could have made even the most sensitive kernel.
+    fn confirms(&self, threshold: f64) -> bool {
+        let drift = self.drift().max(1.0);
+        self.raw_ratio() / drift.powi(SENSITIVITY).min(2.0 * drift) > 1.0 + threshold
+    }
 }
 
-/// The trials in which the benchmark is slow beyond what drift explains. There are none if it was even once not slow.
+/// The trials that confirm a slowdown, or `None` if any clears the benchmark.
 fn slow_trials(trials: &[Trial], threshold: f64) -> Option<Vec<&Trial>> {
-    let always_slow = trials.iter().all(|trial| trial.raw_ratio() > 1.0 + threshold);
-    always_slow.then(|| trials.iter().filter(|trial| trial.ratio() > 1.0 + threshold).collect())
+    let cleared = trials.iter().any(|trial| trial.clears(threshold));
+    (!cleared).then(|| trials.iter().filter(|trial| trial.confirms(threshold)).collect())
 }
 
 /// The benchmarks to measure once more.
@@ -121,6 +136,7 @@ pub fn judge(benchmarks: &[&[Trial]], threshold: f64) -> Vec<Comparison> {
     let telling = |index: usize| suspects[index].clone().unwrap_or_else(|| benchmarks[index].iter().collect());
     let evidence: Vec<[f64; 2]> = (0..benchmarks.len()).map(|index| evidence(&telling(index), threshold)).collect();
     let [slower, faster] = [0, 1].map(|side| holm(&evidence.iter().map(|p| p[side]).collect::<Vec<_>>()));
+    let excused = |trials: &[Trial]| trials.iter().all(|one| !one.clears(threshold) && one.ratio() > 1.0 + threshold);
     let conclude = |(index, trials): (usize, &&[Trial])| {
         let ratios: Vec<f64> = telling(index).iter().map(|trial| trial.ratio()).collect();
         let ratio = ratios.iter().copied().min_by(|a, b| a.ln().abs().total_cmp(&b.ln().abs())).unwrap_or(1.0);
@@ -128,6 +144,7 @@ pub fn judge(benchmarks: &[&[Trial]], threshold: f64) -> Vec<Comparison> {
         let verdict = match (&suspects[index], p_value < SIGNIFICANCE) {
             (Some(slow), true) if slow.len() >= CONFIRMATIONS.min(trials.len()) => Verdict::Regressed,
             (Some(_), _) => Verdict::Unclear,
+            (None, _) if excused(trials) => Verdict::Unclear,
             (None, true) if ratios.iter().all(|ratio| *ratio < 1.0 / (1.0 + threshold)) => Verdict::Improved,
             (None, _) => Verdict::Unchanged,
         };
@@ -170,6 +187,13 @@ mod tests {
     }
 
     #[test]
+    fn one_round_at_the_old_speed_clears_a_suspect() {
+        let mut trials = trials(&[(1.2, 1.0); 3]);
+        trials[2].current.times[0] = 101.0;
+        assert_eq!(judge(&[&trials], 0.05)[0].verdict, Verdict::Unchanged);
+    }
+
+    #[test]
     fn too_few_rounds_prove_nothing() {
         let [baseline, current] =
             [100.0, 150.0].map(|time| Side { times: vec![time, time + 1.0], calibration_ns: None });
@@ -179,7 +203,8 @@ mod tests {
     #[test]
     fn drift_excuses_a_change_but_never_makes_one() {
         assert_eq!(verdict(&[(1.2, 1.2); 6]), Verdict::Unchanged);
-        assert_eq!(verdict(&[(1.5, 1.2); 3]), Verdict::Regressed);
+        assert_eq!(verdict(&[(1.5, 1.2); 3]), Verdict::Unclear);
+        assert_eq!(verdict(&[(2.0, 1.2); 3]), Verdict::Regressed);
         assert_eq!(verdict(&[(1.0, 0.8)]), Verdict::Unchanged);
         assert_eq!(verdict(&[(1.0, 1.3)]), Verdict::Unchanged);
         assert_eq!(verdict(&[(0.8, 0.8)]), Verdict::Unchanged);
@@ -191,7 +216,7 @@ mod tests {
         assert_eq!(verdict(&[busy, slow, busy, slow, slow]), Verdict::Regressed);
         assert_eq!(verdict(&[busy, slow, busy, slow, busy, busy]), Verdict::Unclear);
         let histories: [&[(f64, f64)]; 6] =
-            [&[slow], &[busy], &[slow; 3], &[busy; 6], &[slow, (1.0, 1.0)], &[slow, busy, slow]];
+            [&[slow], &[busy], &[slow; 3], &[busy; MOST_TRIALS], &[slow, (1.0, 1.0)], &[slow, busy, slow]];
         assert_eq!(unsettled(&(0..).zip(histories.map(trials)).collect(), 0.05), [&5, &0, &1]);
         assert_eq!(unsettled(&(0..100).map(|key| (key, trials(&[busy]))).collect(), 0.05).len(), MOST_EXCUSED);
     }

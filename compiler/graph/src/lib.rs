@@ -8,6 +8,7 @@
 #![forbid(unsafe_code)]
 
 mod axes;
+mod dim;
 mod error;
 mod expr;
 mod graph;
@@ -19,9 +20,10 @@ mod shape;
 mod tensor;
 
 pub use axes::Axes;
+pub use dim::{Atom, Count, Dim, Examples, Formula, Guard, Name, Term};
 pub use error::{Cause, GraphError};
 pub use graph::{Graph, NodeId};
-pub use node::{AxisSet, Node, Primitive};
+pub use node::{Affine, AxisSet, Node, Primitive, Sorting};
 pub use parse::parse;
-pub use shape::{Dim, Shape};
+pub use shape::Shape;
 pub use tensor::{Tensor, weak_input};

@@ -1,7 +1,7 @@
 //! The primitives that every tensor operation is made of.
 
 use crate::{Dim, Shape};
-use lanevm_isa::{MAX_RANK, Op, RedOp, Scalar, Type};
+use lanevm_isa::{Data, MAX_RANK, Op, RedOp, Scalar, Type};
 use smallvec::SmallVec;
 use std::sync::Arc;
 
@@ -19,19 +19,73 @@ pub enum Primitive {
     },
     /// A number, of rank 0.
     Constant(Scalar),
-    /// The length of a named dimension, as an `i64` of rank 0.
+    /// Elements that are stored in the program, in row-major order.
+    Array(Data),
+    /// The value of a formula over lengths, as an `i64` of rank 0.
     Length(Dim),
+    /// 0, 1, 2 and so on, as an `i64` of rank 1.
+    Iota,
     /// An instruction applied to each element. Each source has the node's shape, or rank 0.
     Map(Op),
     /// The first source to the power of the second, which is not negative, in wrapping integers. Shapes as for `Map`.
     IntegerPower,
-    /// The source's elements under other subscripts: for each axis of the source, the axis of this node that indexes
-    /// it, or `None` where it has length 1. The source repeats along the axes that are not listed.
-    View(SmallVec<[Option<u8>; MAX_RANK]>),
+    /// The first source. Computing an element fails with this message unless the second, a `bool`, is true there. An
+    /// element that no result needs may go untested. Shapes as for `Map`.
+    Require(Arc<str>),
+    /// The source's elements under other subscripts: one for each axis of the source, and always in range. The source
+    /// repeats along the axes that no subscript follows.
+    View(Arc<[Affine]>),
+    /// The source's elements in row-major order, of which it has as many as this node.
+    Reshape,
+    /// The sources, end to end along this axis. Along the others they have the node's lengths.
+    Concatenate(u8),
+    /// `source[index0[p], index1[p], ...]` at each place `p`. The sources are the array, then an `i64` index for each
+    /// of its axes, which is in range and has the node's shape or rank 0.
+    Gather,
+    /// A copy of the first source, in which `copy[index0[p], index1[p], ...]` is set to `update[p]`, or folded with it,
+    /// for each place `p` of the second source in row-major order. The indices follow, as for `Gather`.
+    Scatter(Option<RedOp>),
     /// The source folded along these axes, which leave the shape. None of them has the fixed length 1.
     Reduce(RedOp, AxisSet),
+    /// The running fold of the source along this axis, in order. The first element is the source's own.
+    Scan(RedOp, u8),
+    /// The source in order along an axis. If the node is shorter there, it has the first elements of that order.
+    Sort(Sorting),
+    /// The first source's elements where the second, a `bool`, is true. All three have rank 1.
+    Compress,
+    /// Gives the length [`Atom::Count`](crate::Atom::Count) of this serial number the value of the source, an `i64`
+    /// of rank 0. The node is the `bool` true, and the condition of a `Check`, which keeps it in the graph.
+    Count(u64),
     /// The first source. The launch fails with this message unless the second, a `bool` of rank 0, is true.
     Check(Arc<str>),
+}
+
+impl Primitive {
+    /// Whether each element depends only on the sources' elements at its own place.
+    pub fn is_elementwise(&self) -> bool {
+        matches!(self, Primitive::Map(_) | Primitive::IntegerPower | Primitive::Require(_))
+    }
+}
+
+/// A subscript of a view: `start`, plus a multiple of the index along some of the view's axes.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Affine {
+    /// The subscript at the view's first element.
+    pub start: Dim,
+    /// Axes of the view, in rising order, each with its step. No step is 0, and no axis has the fixed length 1.
+    pub steps: SmallVec<[(u8, i64); 1]>,
+}
+
+/// The order of a [`Primitive::Sort`]. NaN is above all numbers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Sorting {
+    /// The axis along which elements move.
+    pub axis: u8,
+    /// Whether the greatest comes first.
+    pub descending: bool,
+    /// Whether the node has the elements' `i64` positions, and not their values. Equal elements, such as -0 and +0,
+    /// then keep their order, in either direction. Among values, -0 is below +0.
+    pub positions: bool,
 }
 
 /// A primitive applied to sources, which are pointers while a tensor is built and positions in a [`crate::Graph`].

@@ -1,99 +1,46 @@
-//! Dimensions, shapes and the rule of broadcasting.
+//! Shapes and the rule of broadcasting.
 
+use crate::Dim;
 use std::fmt;
 use std::ops::Deref;
 use std::sync::Arc;
-
-/// The length of one axis: a number, or a name whose value is bound each time the kernel runs.
-///
-/// Axes with the same name have the same length. A named axis is never broadcast, even when it turns out to be 1.
-#[derive(Clone, PartialEq, Eq, Hash)]
-pub struct Dim(Extent);
-
-#[derive(Clone, PartialEq, Eq, Hash)]
-enum Extent {
-    Fixed(usize),
-    Named(Arc<str>),
-}
-
-impl Dim {
-    /// The length, if it is a number.
-    pub fn size(&self) -> Option<usize> {
-        if let Extent::Fixed(size) = self.0 { Some(size) } else { None }
-    }
-
-    /// The name, if it has one.
-    pub fn name(&self) -> Option<&str> {
-        if let Extent::Named(name) = &self.0 { Some(name) } else { None }
-    }
-
-    pub(crate) fn is_one(&self) -> bool {
-        self.size() == Some(1)
-    }
-}
-
-impl From<usize> for Dim {
-    fn from(size: usize) -> Dim {
-        Dim(Extent::Fixed(size))
-    }
-}
-
-impl From<&str> for Dim {
-    fn from(name: &str) -> Dim {
-        Dim(Extent::Named(name.into()))
-    }
-}
-
-impl From<String> for Dim {
-    fn from(name: String) -> Dim {
-        Dim(Extent::Named(name.into()))
-    }
-}
-
-impl From<&usize> for Dim {
-    fn from(size: &usize) -> Dim {
-        Dim::from(*size)
-    }
-}
-
-impl From<&Dim> for Dim {
-    fn from(dim: &Dim) -> Dim {
-        dim.clone()
-    }
-}
-
-impl fmt::Display for Dim {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.0 {
-            Extent::Fixed(size) => size.fmt(f),
-            Extent::Named(name) => name.fmt(f),
-        }
-    }
-}
-
-impl fmt::Debug for Dim {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(self, f)
-    }
-}
 
 /// The dimensions of a tensor, shared between the nodes that have them.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Shape(Arc<[Dim]>);
 
+impl Dim {
+    /// The one length that two axes must have, unless they differ. If only a launch can tell, formulas are given the
+    /// benefit of the doubt, and plain names and numbers are not: whoever declared them could have made them equal.
+    pub(crate) fn join(&self, other: &Dim) -> Option<Dim> {
+        let plain = |dim: &Dim| dim.size().is_some() || dim.name().is_some();
+        let simpler = if other.size().is_some() || (plain(other) && !plain(self)) { other } else { self };
+        (self == other || self.equals(other).unwrap_or(!plain(self) || !plain(other))).then(|| simpler.clone())
+    }
+
+    fn broadcast(&self, other: &Dim) -> Option<Dim> {
+        let stretched = |is_one: fn(&Dim) -> bool| {
+            if is_one(self) { Some(other.clone()) } else { is_one(other).then(|| self.clone()) }
+        };
+        stretched(Dim::is_one).or_else(|| self.join(other)).or_else(|| stretched(|dim| dim.equals(1) == Some(true)))
+    }
+}
+
 impl Shape {
-    /// The shape that both broadcast to, if there is one.
+    /// The shape that both broadcast to, if there may be one. `Expr::broadcast` checks what is left to a launch.
     pub(crate) fn broadcast(&self, other: &Shape) -> Option<Shape> {
         let (long, short) = if self.len() >= other.len() { (self, other) } else { (other, self) };
         if short.is_empty() || long == short {
             return Some(long.clone());
         }
         let (own, shared) = long.split_at(long.len() - short.len());
-        let shared = shared.iter().zip(short.iter()).map(|(a, b)| match (a.is_one(), b.is_one()) {
-            (true, _) => Some(b.clone()),
-            (_, one) => (one || a == b).then(|| a.clone()),
-        });
+        let shared = shared.iter().zip(short.iter()).map(|(a, b)| a.broadcast(b));
         own.iter().cloned().map(Some).chain(shared).collect()
+    }
+
+    /// This shape with another length along `axis`.
+    pub(crate) fn with(&self, axis: usize, length: &Dim) -> Shape {
+        self.iter().enumerate().map(|(own, dim)| if own == axis { length } else { dim }.clone()).collect()
     }
 }
 

@@ -148,7 +148,7 @@ impl Emitter<'_> {
             }
             (None, Primitive::Map(op)) => return b.compute("t", *op, sources).into(),
             (None, Primitive::IntegerPower) => return integer_power(b, node.ty, sources[0], sources[1]).into(),
-            (None, Primitive::View(_) | Primitive::Reduce(..) | Primitive::Check(_)) => {
+            (None, _) => {
                 unreachable!("views are resolved, reductions are stages, and a graph holds no check")
             }
         };

@@ -196,8 +196,8 @@ impl Stager<'_> {
     fn resolve(&self, mut node: NodeId, mut place: Place) -> (NodeId, Place) {
         while let Primitive::View(axes) = &self.graph[node].primitive {
             let outer = std::mem::replace(&mut place, ORIGIN);
-            for (subscript, axis) in place.iter_mut().zip(axes) {
-                *subscript = axis.map_or(Subscript::At(0), |axis| outer[usize::from(axis)]);
+            for (subscript, axis) in place.iter_mut().zip(axes.iter()) {
+                *subscript = axis.steps.first().map_or(Subscript::At(0), |&(axis, _)| outer[usize::from(axis)]);
             }
             node = self.graph[node].sources[0];
         }

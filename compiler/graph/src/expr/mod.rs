@@ -1,14 +1,21 @@
 //! Builds primitive nodes, folding constants. Types and shapes are the caller's to get right.
 
+mod index;
+mod order;
+mod view;
+
 use crate::{AxisSet, Dim, GraphError, Node, Primitive, Shape};
-use lanevm_isa::{Form, Op, RedOp, Scalar, Type, meaning};
+use lanevm_isa::{Data, Form, Op, RedOp, Scalar, Type, meaning};
 use smallvec::SmallVec;
 use std::ops::Deref;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 /// A shared, immutable node.
 #[derive(Clone)]
 pub(crate) struct Expr(Arc<Node<Expr>>);
+
+/// A pointer that does not keep its node alive.
+pub(crate) type WeakExpr = Weak<Node<Expr>>;
 
 /// A source of a primitive: a node, or a number that takes the type of its neighbour.
 pub(crate) trait Source {
@@ -47,10 +54,20 @@ impl Expr {
         Expr::constant(Scalar::from_f64(self.ty, value))
     }
 
+    /// An array of `values`, in row-major order. They have the type `ty`, and fill `shape`.
+    pub fn array(ty: Type, shape: Shape, values: &[Scalar]) -> Expr {
+        if let [only] = values {
+            return Expr::constant(*only).broadcast_to(&shape);
+        }
+        let bytes = values.iter().flat_map(|value| value.bits().to_le_bytes().into_iter().take(ty.bytes()));
+        Expr::new(Primitive::Array(Data::from_bytes(&bytes.collect::<Vec<u8>>())), &[], ty, shape)
+    }
+
+    /// The value of `dim`, as an `i64`.
     pub fn length(dim: &Dim) -> Expr {
-        match dim.size() {
-            Some(size) => Expr::constant(Scalar::from_bits(Type::I64, size as u64)),
-            None => Expr::new(Primitive::Length(dim.clone()), &[], Type::I64, Shape::default()),
+        match dim.as_ref().as_constant().and_then(|value| i64::try_from(value).ok()) {
+            Some(value) => Expr::constant(Scalar::from_i64(Type::I64, value)),
+            None => Expr::new(Primitive::Length(dim.clone()), &[], Type::I64, Shape::default()).counting([dim]),
         }
     }
 
@@ -109,34 +126,6 @@ impl Expr {
         self.cast(if self.ty.is_half() { Type::F32 } else { self.ty })
     }
 
-    /// A view of shape `shape`, in which `target` gives the axis that indexes each of this node's.
-    fn view(&self, shape: Shape, target: impl Fn(usize) -> usize) -> Expr {
-        if shape == self.shape {
-            return self.clone();
-        }
-        let follow = |axis: usize| (!self.shape[axis].is_one()).then(|| target(axis) as u8);
-        let (source, axes) = match &self.primitive {
-            Primitive::View(inner) => (&self.sources[0], inner.iter().map(|&axis| follow(axis?.into())).collect()),
-            _ => (self, (0..self.shape.len()).map(follow).collect()),
-        };
-        Expr::new(Primitive::View(axes), &[source], self.ty, shape)
-    }
-
-    /// This node as a source of an element-wise node of shape `shape`.
-    pub fn broadcast(&self, shape: &Shape) -> Expr {
-        let added = shape.len() - self.shape.len();
-        if self.shape.is_empty() { self.clone() } else { self.view(shape.clone(), |axis| axis + added) }
-    }
-
-    /// Inserts axes of length 1 at the positions `axes` of the result.
-    pub fn insert_axes(&self, axes: AxisSet) -> Expr {
-        let rank = self.shape.len() + axes.iter().count();
-        let old: Vec<usize> = (0..rank).filter(|&axis| !axes.contains(axis)).collect();
-        let mut dims = vec![Dim::from(1); rank];
-        old.iter().zip(self.shape.iter()).for_each(|(&axis, dim)| dims[axis] = dim.clone());
-        self.view(dims.into_iter().collect(), |axis| old[axis])
-    }
-
     /// Folds `axes` away. A sum starts from +0.
     pub fn reduce(&self, op: RedOp, axes: AxisSet) -> Expr {
         let without = |shape: &Shape, gone: AxisSet| {
@@ -144,7 +133,7 @@ impl Expr {
         };
         let units: AxisSet = axes.iter().filter(|&axis| self.shape[axis].is_one()).collect();
         let squeezed = |axis: usize| axis - units.iter().filter(|&unit| unit < axis).count();
-        let source = self.view(without(&self.shape, units), squeezed);
+        let source = self.rearrange(without(&self.shape, units), squeezed);
         let axes: AxisSet = axes.iter().filter(|&axis| !units.contains(axis)).map(squeezed).collect();
         if axes != AxisSet::default() {
             Expr::new(Primitive::Reduce(op, axes), &[&source], self.ty, without(&source.shape, axes))
@@ -162,9 +151,31 @@ impl Expr {
             Some(_) => Ok(self.clone()),
             None => {
                 let everywhere = condition.reduce(RedOp::And, (0..condition.shape.len()).collect());
-                Ok(Expr::new(Primitive::Check(error.message.into()), &[self, &everywhere], self.ty, self.shape.clone()))
+                Ok(self.check(&everywhere, &error.message))
             }
         }
+    }
+
+    /// This node, provided that the lengths are equal. Otherwise it is `error`, now or at launch.
+    pub fn provided_equal(&self, a: &Dim, b: &Dim, error: GraphError) -> Result<Expr, GraphError> {
+        self.provided(a.equals(b), Op::Eq, [a, b], error)
+    }
+
+    /// This node, provided that `a` is at most `b`. Otherwise it is `error`, now or at launch.
+    pub fn provided_at_most(&self, a: &Dim, b: &Dim, error: GraphError) -> Result<Expr, GraphError> {
+        self.provided(a.at_most(b), Op::Le, [a, b], error)
+    }
+
+    fn provided(&self, known: Option<bool>, op: Op, [a, b]: [&Dim; 2], error: GraphError) -> Result<Expr, GraphError> {
+        match known {
+            Some(true) => Ok(self.clone()),
+            Some(false) => Err(error),
+            None => self.checked(&Expr::length(a).binary(op, Expr::length(b)), error),
+        }
+    }
+
+    fn check(&self, condition: &Expr, message: &str) -> Expr {
+        Expr::new(Primitive::Check(message.into()), &[self, condition], self.ty, self.shape.clone())
     }
 
     fn take_sources(&mut self) -> SmallVec<[Expr; 3]> {

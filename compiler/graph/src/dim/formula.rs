@@ -1,0 +1,406 @@
+//! Integer formulas in a canonical form: polynomials over names, quotients and maxima.
+
+use super::decide::Example;
+use crate::expr::WeakExpr;
+use std::cmp::Ordering;
+use std::fmt;
+use std::hash::{Hash, Hasher};
+use std::ops::{Add, Mul, Neg, Sub};
+use std::sync::Arc;
+
+/// The most atoms in a formula, inner ones included, and their deepest nesting. They bound every walk over one.
+const MAX_WEIGHT: usize = 2048;
+const MAX_DEPTH: usize = 24;
+
+/// An integer that depends on lengths. Equal formulas have equal values; the converse holds for polynomials.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Formula {
+    /// By degree, then by factors. `None` in place of an empty list.
+    terms: Option<Arc<[Term]>>,
+    constant: i128,
+}
+
+/// A nonzero multiple of a product.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[allow(missing_docs)]
+pub struct Term {
+    /// Sorted.
+    pub factors: Vec<Atom>,
+    pub scale: i128,
+}
+
+/// What polynomial arithmetic cannot take apart.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Atom {
+    /// A dimension of an input, or an integer that is passed by value.
+    Name(Name),
+    /// A length that depends on data.
+    Count(Count),
+    /// Rounds down. The divisor is positive.
+    Quotient(Formula, Formula),
+    /// The greatest of two or more, which are sorted. A minimum is the negative of one.
+    Max(Vec<Formula>),
+    /// A formula that overflowed or grew too large. It absorbs all arithmetic, and cannot be lowered.
+    Excessive,
+}
+
+/// A dimension's name.
+#[derive(Clone, Debug)]
+pub struct Name {
+    pub(super) text: Arc<str>,
+    /// Whether it may be negative, as an integer argument may.
+    pub(super) signed: bool,
+    pub(super) example: Option<Example>,
+}
+
+impl Name {
+    /// The name as it was given.
+    pub fn as_str(&self) -> &str {
+        &self.text
+    }
+}
+
+/// The length that the node [`Primitive::Count`](crate::Primitive::Count) of the same serial number gives.
+#[derive(Clone, Debug)]
+pub struct Count {
+    /// Tells counts apart.
+    pub serial: u64,
+    /// It is at most this, which depends on no data.
+    pub bound: Formula,
+    /// That node. A strong pointer would make a chain of masks drop by recursion.
+    pub(crate) node: WeakExpr,
+}
+
+macro_rules! compared_by {
+    ($($ty:ident.$key:ident),*) => {$(
+        impl PartialEq for $ty {
+            fn eq(&self, other: &$ty) -> bool {
+                self.$key == other.$key
+            }
+        }
+
+        impl Eq for $ty {}
+
+        impl PartialOrd for $ty {
+            fn partial_cmp(&self, other: &$ty) -> Option<Ordering> {
+                Some(self.cmp(other))
+            }
+        }
+
+        impl Ord for $ty {
+            fn cmp(&self, other: &$ty) -> Ordering {
+                self.$key.cmp(&other.$key)
+            }
+        }
+
+        impl Hash for $ty {
+            fn hash<H: Hasher>(&self, state: &mut H) {
+                self.$key.hash(state);
+            }
+        }
+    )*};
+}
+
+compared_by!(Name.text, Count.serial);
+
+impl Term {
+    /// If this is a positive multiple of the least of some formulas: the multiple and those.
+    pub fn as_minimum(&self) -> Option<(i128, Vec<Formula>)> {
+        match &self.factors[..] {
+            [Atom::Max(choices)] if self.scale < 0 && choices.iter().all(|choice| choice.as_constant() != Some(0)) => {
+                Some((self.scale.checked_neg()?, choices.iter().map(Neg::neg).collect()))
+            }
+            _ => None,
+        }
+    }
+}
+
+impl Atom {
+    /// The formulas directly inside.
+    pub fn operands(&self) -> impl Iterator<Item = &Formula> {
+        let (pair, list) = match self {
+            Atom::Quotient(dividend, divisor) => (Some([dividend, divisor]), &[][..]),
+            Atom::Max(choices) => (None, &choices[..]),
+            _ => (None, &[][..]),
+        };
+        pair.into_iter().flatten().chain(list)
+    }
+}
+
+impl From<Atom> for Formula {
+    fn from(atom: Atom) -> Formula {
+        Formula::collect([Some(Term { factors: vec![atom], scale: 1 })])
+    }
+}
+
+impl From<i64> for Formula {
+    fn from(value: i64) -> Formula {
+        Formula::constant(value.into())
+    }
+}
+
+impl Formula {
+    /// A number.
+    pub fn constant(value: i128) -> Formula {
+        Formula { terms: None, constant: value }
+    }
+
+    /// The value, if it is a number.
+    pub fn as_constant(&self) -> Option<i128> {
+        self.terms.is_none().then_some(self.constant)
+    }
+
+    /// The atom, if it is one and nothing more.
+    pub fn as_atom(&self) -> Option<&Atom> {
+        match self.terms() {
+            [Term { factors, scale: 1 }] if self.constant == 0 && factors.len() == 1 => factors.first(),
+            _ => None,
+        }
+    }
+
+    /// The terms that have factors.
+    pub fn terms(&self) -> &[Term] {
+        self.terms.as_deref().unwrap_or_default()
+    }
+
+    /// The term that has no factor.
+    pub fn offset(&self) -> i128 {
+        self.constant
+    }
+
+    /// The factors of all terms.
+    pub fn atoms(&self) -> impl Iterator<Item = &Atom> {
+        self.terms().iter().flat_map(|term| &term.factors)
+    }
+
+    /// Calls `visit` on each atom, inner ones included.
+    pub fn walk<'a>(&'a self, visit: &mut impl FnMut(&'a Atom)) {
+        for atom in self.atoms() {
+            visit(atom);
+            atom.operands().for_each(|inner| inner.walk(visit));
+        }
+    }
+
+    /// The lengths in it that depend on data.
+    pub fn counts(&self) -> Vec<&Count> {
+        let mut counts = Vec::new();
+        self.walk(&mut |atom| counts.extend(if let Atom::Count(count) = atom { Some(count) } else { None }));
+        counts
+    }
+
+    /// The product of `factors`.
+    pub fn product<'a>(factors: impl IntoIterator<Item = &'a Formula>) -> Formula {
+        factors.into_iter().fold(Formula::constant(1), |product, factor| &product * factor)
+    }
+
+    /// The value, given that of each name. `None` if one has none, or it depends on data, or overflows.
+    pub fn evaluate(&self, value_of: &impl Fn(&Name) -> Option<i128>) -> Option<i128> {
+        let value = |atom: &Atom| match atom {
+            Atom::Name(name) => value_of(name),
+            Atom::Quotient(dividend, divisor) => {
+                dividend.evaluate(value_of)?.checked_div_euclid(divisor.evaluate(value_of)?)
+            }
+            Atom::Max(choices) => {
+                choices.iter().try_fold(i128::MIN, |most, one| Some(most.max(one.evaluate(value_of)?)))
+            }
+            Atom::Count(_) | Atom::Excessive => None,
+        };
+        self.terms().iter().try_fold(self.constant, |sum, term| {
+            sum.checked_add(
+                term.factors.iter().try_fold(term.scale, |product, atom| product.checked_mul(value(atom)?))?,
+            )
+        })
+    }
+
+    /// The quotient, if `divisor` divides this as a polynomial.
+    pub fn exact_div(&self, divisor: &Formula) -> Option<Formula> {
+        let leading = divisor.all_terms().last()?;
+        let (mut rest, mut quotient) = (self.clone(), Formula::default());
+        while let Some(Term { mut factors, scale }) = rest.all_terms().last() {
+            for factor in &leading.factors {
+                factors.remove(factors.iter().position(|own| own == factor)?);
+            }
+            if scale.checked_rem(leading.scale)? != 0 || rest.is_excessive() || quotient.is_excessive() {
+                return None;
+            }
+            let part = Formula::collect([Some(Term { factors, scale: scale / leading.scale })]);
+            (rest, quotient) = (&rest - &(&part * divisor), &quotient + &part);
+        }
+        Some(quotient)
+    }
+
+    /// The quotient, rounded down. The divisor is positive.
+    pub fn floor_div(&self, divisor: &Formula) -> Formula {
+        let Some(by) = divisor.as_constant().filter(|&by| by > 0) else {
+            return self.exact_div(divisor).unwrap_or_else(|| Atom::Quotient(self.clone(), divisor.clone()).into());
+        };
+        let map = |part: fn(i128, i128) -> i128| {
+            Formula::collect(self.all_terms().map(|term| Some(Term { scale: part(term.scale, by), ..term })))
+        };
+        let (whole, rest) = (map(i128::div_euclid), map(i128::rem_euclid));
+        if rest.terms.is_none() {
+            return whole;
+        }
+        let offset = Formula::constant(rest.constant);
+        let fraction = match (&rest - &offset).as_atom() {
+            Some(Atom::Quotient(inner, first)) => (inner + &(&offset * first)).floor_div(&(first * divisor)),
+            _ => Atom::Quotient(rest, divisor.clone()).into(),
+        };
+        &whole + &fraction
+    }
+
+    /// The greater of the two.
+    pub fn greatest(&self, other: &Formula) -> Formula {
+        let mut kept: Vec<Formula> = Vec::new();
+        for choice in [self, other].into_iter().flat_map(Formula::choices) {
+            if !kept.iter().any(|known| (known - &choice).is_never_negative()) {
+                kept.retain(|known| !(&choice - known).is_never_negative());
+                kept.push(choice);
+            }
+        }
+        kept.sort();
+        if let [only] = &kept[..] { only.clone() } else { Atom::Max(kept).into() }
+    }
+
+    /// The lesser of the two.
+    pub fn least(&self, other: &Formula) -> Formula {
+        -&(-self).greatest(&-other)
+    }
+
+    /// Formulas of which this is the greatest.
+    fn choices(&self) -> Vec<Formula> {
+        let mut maxima = self.terms().iter().filter_map(|term| match &term.factors[..] {
+            [atom @ Atom::Max(choices)] if term.scale == 1 => Some((atom, choices)),
+            _ => None,
+        });
+        let (Some((atom, choices)), None) = (maxima.next(), maxima.next()) else { return vec![self.clone()] };
+        let rest = self - &atom.clone().into();
+        choices.iter().map(|choice| choice + &rest).collect()
+    }
+
+    /// Whether it overflowed or grew too large.
+    pub fn is_excessive(&self) -> bool {
+        self.as_atom() == Some(&Atom::Excessive)
+    }
+
+    fn all_terms(&self) -> impl Iterator<Item = Term> {
+        let constant = (self.constant != 0).then(|| Term { factors: Vec::new(), scale: self.constant });
+        constant.into_iter().chain(self.terms().iter().cloned())
+    }
+
+    /// The number of atoms and the depth of their nesting.
+    fn measure(&self) -> (usize, usize) {
+        let inner = self.atoms().flat_map(Atom::operands).map(Formula::measure);
+        inner.fold((self.atoms().count(), 0), |(weight, depth), inner| (weight + inner.0, depth.max(inner.1 + 1)))
+    }
+
+    /// The sum of `terms`, of which `None` is one that overflowed.
+    pub(super) fn collect(terms: impl IntoIterator<Item = Option<Term>>) -> Formula {
+        let sum = || {
+            let mut terms: Vec<Term> = terms.into_iter().collect::<Option<_>>()?;
+            terms.sort_by(|a, b| (a.factors.len(), &a.factors).cmp(&(b.factors.len(), &b.factors)));
+            let (mut merged, mut constant) = (Vec::<Term>::with_capacity(terms.len()), 0_i128);
+            for term in terms {
+                let spoilt = |atom: &Atom| *atom == Atom::Excessive || atom.operands().any(Formula::is_excessive);
+                match merged.last_mut() {
+                    _ if term.factors.iter().any(spoilt) => return None,
+                    _ if term.factors.is_empty() => constant = constant.checked_add(term.scale)?,
+                    Some(last) if last.factors == term.factors => last.scale = last.scale.checked_add(term.scale)?,
+                    _ => merged.push(term),
+                }
+            }
+            merged.retain(|term| term.scale != 0);
+            let sum = Formula { terms: (!merged.is_empty()).then(|| merged.into()), constant };
+            let (weight, depth) = sum.measure();
+            (weight <= MAX_WEIGHT && depth <= MAX_DEPTH).then_some(sum)
+        };
+        let excessive =
+            || Formula { terms: Some([Term { factors: vec![Atom::Excessive], scale: 1 }].into()), constant: 0 };
+        sum().unwrap_or_else(excessive)
+    }
+}
+
+impl Add for &Formula {
+    type Output = Formula;
+
+    fn add(self, other: &Formula) -> Formula {
+        match self.constant.checked_add(other.constant) {
+            Some(constant) if other.terms.is_none() && !self.is_excessive() => Formula { constant, ..self.clone() },
+            Some(constant) if self.terms.is_none() && !other.is_excessive() => Formula { constant, ..other.clone() },
+            _ => Formula::collect(self.all_terms().chain(other.all_terms()).map(Some)),
+        }
+    }
+}
+
+impl Mul for &Formula {
+    type Output = Formula;
+
+    fn mul(self, other: &Formula) -> Formula {
+        match (self.as_constant(), other.as_constant()) {
+            (Some(1), _) => other.clone(),
+            (_, Some(1)) => self.clone(),
+            (Some(a), Some(b)) => a.checked_mul(b).map_or_else(|| Atom::Excessive.into(), Formula::constant),
+            _ if self.terms().len() * other.terms().len() > MAX_WEIGHT => Atom::Excessive.into(),
+            _ => Formula::collect(self.all_terms().flat_map(|a| {
+                other.all_terms().map(move |b| {
+                    let mut factors = [&a.factors[..], &b.factors[..]].concat();
+                    factors.sort();
+                    Some(Term { factors, scale: a.scale.checked_mul(b.scale)? })
+                })
+            })),
+        }
+    }
+}
+
+impl Neg for &Formula {
+    type Output = Formula;
+
+    fn neg(self) -> Formula {
+        self * &Formula::constant(-1)
+    }
+}
+
+impl Sub for &Formula {
+    type Output = Formula;
+
+    fn sub(self, other: &Formula) -> Formula {
+        self.add(&-other)
+    }
+}
+
+fn list<'a>(formulas: impl Iterator<Item = &'a Formula>) -> String {
+    formulas.map(Formula::to_string).collect::<Vec<String>>().join(", ")
+}
+
+impl fmt::Display for Atom {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Atom::Name(name) => f.write_str(name.as_str()),
+            Atom::Count(_) => f.write_str("count"),
+            Atom::Quotient(..) => write!(f, "div({})", list(self.operands())),
+            Atom::Max(_) => write!(f, "max({})", list(self.operands())),
+            Atom::Excessive => f.write_str("overflow"),
+        }
+    }
+}
+
+impl fmt::Display for Formula {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut terms: Vec<Term> = self.all_terms().collect();
+        terms.sort_by_key(|term| (term.scale < 0, term.factors.is_empty()));
+        if terms.is_empty() {
+            return f.write_str("0");
+        }
+        for (position, term) in terms.iter().enumerate() {
+            let (scale, factors): (i128, Vec<String>) = match term.as_minimum() {
+                Some((scale, choices)) => (scale, vec![format!("min({})", list(choices.iter()))]),
+                None => (term.scale, term.factors.iter().map(Atom::to_string).collect()),
+            };
+            let number = (scale.unsigned_abs() != 1 || factors.is_empty()).then(|| scale.unsigned_abs().to_string());
+            let parts: Vec<String> = number.into_iter().chain(factors).collect();
+            let sign = if scale < 0 { "-" } else { ["+", ""][usize::from(position == 0)] };
+            write!(f, "{sign}{}", parts.join("*"))?;
+        }
+        Ok(())
+    }
+}

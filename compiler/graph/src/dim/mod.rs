@@ -1,0 +1,145 @@
+//! Lengths as canonical formulas over named dimensions.
+
+mod decide;
+mod formula;
+
+pub use decide::{Examples, Guard};
+pub use formula::{Atom, Count, Formula, Name, Term};
+
+use std::fmt;
+
+/// The length of one axis: a number, a name whose value is bound each time the kernel runs, or a formula over those.
+///
+/// Axes with the same name have the same length. A named axis is never broadcast, even when it turns out to be 1.
+/// Lengths add, subtract and multiply: `Dim::from("rows") * 2`.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Dim(Formula);
+
+impl Dim {
+    /// The length, if it is a number.
+    pub fn size(&self) -> Option<usize> {
+        usize::try_from(self.0.as_constant()?).ok()
+    }
+
+    /// The name, if it is one name and nothing more.
+    pub fn name(&self) -> Option<&str> {
+        if let Some(Atom::Name(name)) = self.0.as_atom() { Some(name.as_str()) } else { None }
+    }
+
+    /// A number that may be negative, as an offset is.
+    pub(crate) fn signed(value: impl Into<i128>) -> Dim {
+        Dim(Formula::constant(value.into()))
+    }
+
+    /// The value of the integer argument `name`, which may be negative.
+    pub(crate) fn parameter(name: &str) -> Dim {
+        Dim::from_atom(Atom::Name(Name { text: name.into(), signed: true, example: None }))
+    }
+
+    pub(crate) fn from_atom(atom: Atom) -> Dim {
+        Dim(atom.into())
+    }
+
+    pub(crate) fn is_one(&self) -> bool {
+        self.size() == Some(1)
+    }
+
+    pub(crate) fn product<'a>(dims: impl IntoIterator<Item = &'a Dim>) -> Dim {
+        Dim(Formula::product(dims.into_iter().map(|dim| &dim.0)))
+    }
+
+    /// The quotient, rounded down. The divisor is positive.
+    pub(crate) fn floor_div(&self, divisor: impl Into<Dim>) -> Dim {
+        Dim(self.0.floor_div(&divisor.into().0))
+    }
+
+    pub(crate) fn min(&self, other: impl Into<Dim>) -> Dim {
+        let other = other.into();
+        self.at_most(&other)
+            .map_or_else(|| Dim(self.0.least(&other.0)), |own| if own { self.clone() } else { other.clone() })
+    }
+
+    pub(crate) fn max(&self, other: impl Into<Dim>) -> Dim {
+        let other = other.into();
+        other
+            .at_most(self)
+            .map_or_else(|| Dim(self.0.greatest(&other.0)), |own| if own { self.clone() } else { other.clone() })
+    }
+}
+
+impl AsRef<Formula> for Dim {
+    fn as_ref(&self) -> &Formula {
+        &self.0
+    }
+}
+
+impl From<usize> for Dim {
+    fn from(size: usize) -> Dim {
+        Dim::signed(size as i128)
+    }
+}
+
+impl From<&str> for Dim {
+    fn from(name: &str) -> Dim {
+        Dim(Atom::Name(Name { text: name.into(), signed: false, example: None }).into())
+    }
+}
+
+impl From<String> for Dim {
+    fn from(name: String) -> Dim {
+        Dim::from(name.as_str())
+    }
+}
+
+impl From<&usize> for Dim {
+    fn from(size: &usize) -> Dim {
+        Dim::from(*size)
+    }
+}
+
+impl From<&Dim> for Dim {
+    fn from(dim: &Dim) -> Dim {
+        dim.clone()
+    }
+}
+
+impl fmt::Display for Dim {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.0.example() {
+            Some(value) => value.fmt(f),
+            None => self.0.fmt(f),
+        }
+    }
+}
+
+impl fmt::Debug for Dim {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+macro_rules! operators {
+    ($($trait:ident $method:ident,)*) => {$(
+        impl<D: Into<Dim>> std::ops::$trait<D> for &Dim {
+            type Output = Dim;
+
+            fn $method(self, other: D) -> Dim {
+                Dim(std::ops::$trait::$method(&self.0, &other.into().0))
+            }
+        }
+
+        impl<D: Into<Dim>> std::ops::$trait<D> for Dim {
+            type Output = Dim;
+
+            fn $method(self, other: D) -> Dim {
+                std::ops::$trait::$method(&self, other)
+            }
+        }
+    )*};
+}
+
+operators! {
+    Add add,
+    Sub sub,
+    Mul mul,
+}

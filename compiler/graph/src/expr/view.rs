@@ -1,0 +1,174 @@
+//! Builds the nodes that move elements to places known from the shapes: views, reshapes and concatenations.
+
+use super::Expr;
+use crate::{Affine, AxisSet, Dim, Primitive, Shape};
+use lanevm_isa::{MAX_RANK, Op};
+use smallvec::smallvec;
+
+impl Affine {
+    /// The subscript `position`, everywhere.
+    pub(crate) fn at(position: impl Into<Dim>) -> Affine {
+        Affine { start: position.into(), steps: smallvec![] }
+    }
+
+    /// The index along `axis` of the view.
+    pub(crate) fn along(axis: usize) -> Affine {
+        Affine::at(0).plus(axis, 1)
+    }
+
+    /// This subscript, plus `step` times the index along `axis` of the view.
+    pub(crate) fn plus(mut self, axis: usize, step: i64) -> Affine {
+        self.steps.push((axis as u8, step));
+        self
+    }
+
+    /// This subscript of a view, for a view of that view under `outer`, in the canonical form for `shape`.
+    ///
+    /// Steps wrap, as subscripts do: one that overflows belongs to an axis that has no second element.
+    fn compose(&self, outer: &[Affine], shape: &Shape) -> Affine {
+        let (mut start, mut steps) = (self.start.clone(), [0_i64; MAX_RANK]);
+        for &(axis, step) in &self.steps {
+            let inner = &outer[usize::from(axis)];
+            start = start + &inner.start * Dim::signed(step);
+            for &(axis, factor) in &inner.steps {
+                steps[usize::from(axis)] = steps[usize::from(axis)].wrapping_add(step.wrapping_mul(factor));
+            }
+        }
+        let moving = (0..shape.len()).filter(|&axis| steps[axis] != 0 && !shape[axis].is_one());
+        Affine { start, steps: moving.map(|axis| (axis as u8, steps[axis])).collect() }
+    }
+}
+
+impl Expr {
+    /// A view of shape `shape`, with a subscript for each of this node's axes. They stay in range.
+    pub fn view(&self, shape: Shape, subscripts: impl IntoIterator<Item = Affine>) -> Expr {
+        let outer: Vec<Affine> = subscripts.into_iter().collect();
+        debug_assert_eq!(outer.len(), self.shape.len());
+        let identity = |shape: &Shape| -> Vec<Affine> {
+            (0..shape.len())
+                .map(|axis| if shape[axis].is_one() { Affine::at(0) } else { Affine::along(axis) })
+                .collect()
+        };
+        let (source, inner) = match &self.primitive {
+            Primitive::View(inner) => (&self.sources[0], inner.to_vec()),
+            _ => (self, identity(&self.shape)),
+        };
+        let subscripts: Vec<Affine> = inner.iter().map(|inner| inner.compose(&outer, &shape)).collect();
+        if shape == source.shape && subscripts == identity(&shape) {
+            return source.clone();
+        }
+        let view = Expr::new(Primitive::View(subscripts.into()), &[source], self.ty, shape.clone());
+        view.counting(shape.iter().filter(|dim| !source.shape.contains(dim)).chain(outer.iter().map(|own| &own.start)))
+    }
+
+    /// A view of shape `shape`, in which `target` gives the axis that indexes each of this node's long ones.
+    pub fn rearrange(&self, shape: Shape, target: impl Fn(usize) -> usize) -> Expr {
+        let follow = |axis: usize| if self.shape[axis].is_one() { Affine::at(0) } else { Affine::along(target(axis)) };
+        self.view(shape, (0..self.shape.len()).map(follow))
+    }
+
+    /// This node as a source of an element-wise node of shape `shape`, which [`Shape::broadcast`] gave.
+    pub fn broadcast(&self, shape: &Shape) -> Expr {
+        if self.shape.is_empty() { self.clone() } else { self.broadcast_to(shape) }
+    }
+
+    /// This node with the shape `shape`, even if it has rank 0. Lengths that may differ are compared at launch.
+    pub fn broadcast_to(&self, shape: &Shape) -> Expr {
+        if self.shape == *shape {
+            return self.clone();
+        }
+        let added = shape.len() - self.shape.len();
+        let (mut source, mut subscripts) = (self.clone(), Vec::new());
+        for (axis, (own, wanted)) in self.shape.iter().zip(&shape[added..]).enumerate() {
+            let equal = if own.is_one() { Some(false) } else { own.equals(wanted) };
+            let stretched = equal != Some(true) && own.equals(1) == Some(true);
+            if equal != Some(true) && !stretched {
+                let message = format!("the shapes {} and {shape} differ in length along axis {axis}", self.shape);
+                source = source.check(&Expr::length(own).binary(Op::Eq, Expr::length(wanted)), &message);
+            }
+            subscripts.push(if stretched { Affine::at(0) } else { Affine::along(axis + added) });
+        }
+        source.view(shape.clone(), subscripts)
+    }
+
+    /// Inserts axes of length 1 at the positions `axes` of the result.
+    pub fn insert_axes(&self, axes: AxisSet) -> Expr {
+        let rank = self.shape.len() + axes.iter().count();
+        let old: Vec<usize> = (0..rank).filter(|&axis| !axes.contains(axis)).collect();
+        let mut dims = vec![Dim::from(1); rank];
+        old.iter().zip(self.shape.iter()).for_each(|(&axis, dim)| dims[axis] = dim.clone());
+        self.rearrange(dims.into_iter().collect(), |axis| old[axis])
+    }
+
+    /// The view whose axis `i` is this node's axis `order[i]`.
+    pub fn permute(&self, order: &[usize]) -> Expr {
+        let shape = order.iter().map(|&axis| self.shape[axis].clone()).collect();
+        self.rearrange(shape, |axis| order.iter().position(|&own| own == axis).unwrap_or(axis))
+    }
+
+    /// The `length` elements `start`, `start + step` and so on along `axis`. They are in range.
+    pub fn narrow(&self, axis: usize, start: &Dim, step: i64, length: &Dim) -> Expr {
+        let subscript = |own: usize| if own == axis { Affine::at(start).plus(axis, step) } else { Affine::along(own) };
+        self.view(self.shape.with(axis, length), (0..self.shape.len()).map(subscript))
+    }
+
+    /// Python's `start:stop:step` along `axis`. The step is not 0.
+    pub fn slice(&self, axis: usize, start: Option<Dim>, stop: Option<Dim>, step: i64) -> Expr {
+        let length = &self.shape[axis];
+        let position = |bound: Dim| length * (Dim::from(0) - &bound).max(0).min(1) + bound;
+        // Each bound is clamped only at the end that lengthens the slice. Beyond the other, the slice is empty.
+        let (first, span) = if step > 0 {
+            let first = start.map_or(Dim::from(0), |start| position(start).max(0));
+            let span = stop.map_or(length.clone(), |stop| position(stop).min(length)) - &first;
+            (first, span)
+        } else {
+            let first = start.map_or(length - 1, |start| position(start).min(length - 1));
+            let span = &first - stop.map_or(Dim::signed(-1), |stop| position(stop).max(Dim::signed(-1)));
+            (first, span)
+        };
+        let stride = Dim::signed(step.unsigned_abs());
+        let count = (span + &stride - 1).floor_div(stride).max(0);
+        self.narrow(axis, &if count.size() == Some(0) { Dim::from(0) } else { first }, step, &count)
+    }
+
+    /// The same elements, in row-major order, under a shape that has as many.
+    pub fn reshape(&self, shape: Shape) -> Expr {
+        let source = if self.primitive == Primitive::Reshape { &self.sources[0] } else { self };
+        let long = |shape: &Shape| -> Vec<usize> { (0..shape.len()).filter(|&axis| !shape[axis].is_one()).collect() };
+        let (old, new) = (long(&source.shape), long(&shape));
+        if old.iter().map(|&axis| &source.shape[axis]).eq(new.iter().map(|&axis| &shape[axis])) {
+            return source.rearrange(shape, |axis| new[old.partition_point(|&own| own < axis)]);
+        }
+        Expr::new(Primitive::Reshape, &[source], self.ty, shape.clone()).counting(shape.iter())
+    }
+
+    /// `parts` end to end along `axis`. There is at least one, and they have one type and rank. `None` if their other
+    /// lengths differ; those that may differ are compared at launch.
+    pub fn concatenate(parts: &[Expr], axis: usize) -> Option<Expr> {
+        let common: Shape = parts[1..].iter().try_fold(parts[0].shape.clone(), |common, part| {
+            let lengths = common.iter().zip(part.shape.iter()).enumerate();
+            lengths
+                .map(|(own, (a, b))| if own == axis { Some(a.clone()) } else { a.join(b) })
+                .collect::<Option<Shape>>()
+        })?;
+        let fitted: Vec<Expr> = parts.iter().map(|part| part.fit(&common.with(axis, &part.shape[axis]))).collect();
+        let total = parts.iter().fold(Dim::from(0), |total, part| total + &part.shape[axis]);
+        Some(match &fitted[..] {
+            [only] => only.clone(),
+            _ => {
+                let sources: Vec<&Expr> = fitted.iter().collect();
+                Expr::new(Primitive::Concatenate(axis as u8), &sources, parts[0].ty, common.with(axis, &total))
+            }
+        })
+    }
+
+    /// This node under `shape`, whose lengths [`Dim::join`] gave. Those that may differ are compared at launch.
+    pub fn fit(&self, shape: &Shape) -> Expr {
+        let unknown = self.shape.iter().zip(shape.iter()).filter(|(own, wanted)| own.equals(*wanted) != Some(true));
+        let checked = unknown.fold(self.clone(), |checked, (own, wanted)| {
+            let message = format!("the shapes {} and {shape} differ", self.shape);
+            checked.check(&Expr::length(own).binary(Op::Eq, Expr::length(wanted)), &message)
+        });
+        checked.rearrange(shape.clone(), |axis| axis)
+    }
+}

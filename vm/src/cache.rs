@@ -9,7 +9,8 @@ use rustc_hash::FxBuildHasher;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-/// What a compiled program is found by.
+/// What a compiled program is found by. The settings, such as `fast_math`, are no part of it: they are fixed for the
+/// life of a VM, and each VM has its own cache.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(crate) enum Key {
     Program(Program),

@@ -27,7 +27,7 @@ pub(crate) struct Shared {
     pub workspaces: Workspaces,
 }
 
-/// The settings of a [`Vm`]. None of them changes a bit of any result.
+/// The settings of a [`Vm`]. Only [`fast_math`](Self::fast_math) can change a bit of a result.
 ///
 /// ```
 /// use lanevm::{Engine, Vm};
@@ -48,6 +48,7 @@ pub struct VmBuilder {
     cores: usize,
     pub(crate) memory_limit: usize,
     pub(crate) timeout: Option<Duration>,
+    pub(crate) fast_math: bool,
 }
 
 impl VmBuilder {
@@ -83,6 +84,15 @@ impl VmBuilder {
     /// The widest vectors that native code may use. Below 128 it is scalar, which is of use for comparisons only.
     pub fn max_vector_bits(self, bits: u32) -> VmBuilder {
         VmBuilder { max_vector_bits: bits, ..self }
+    }
+
+    /// Lets tensors and expressions be rewritten by rules that hold for real numbers but not for floats: `x * 0` becomes
+    /// 0 even for a NaN, `(x * y) / y` becomes `x`, and `a * b + c` rounds once. It is off by default.
+    ///
+    /// Results are still the same on every engine and thread count, but may change from one release to the next.
+    /// Integers, programs given to [`Vm::load`], and one-off operations such as [`Vm::add`] are not affected.
+    pub fn fast_math(self, allowed: bool) -> VmBuilder {
+        VmBuilder { fast_math: allowed, ..self }
     }
 
     /// Makes the VM.
@@ -127,6 +137,7 @@ impl Vm {
             cores: cores.unwrap_or(MAX_THREADS),
             memory_limit: default_memory_limit(),
             timeout: None,
+            fast_math: false,
         }
     }
 

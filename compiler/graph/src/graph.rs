@@ -1,6 +1,7 @@
 //! The flat form of a set of results: each distinct node once, after its sources.
 
 use crate::expr::Expr;
+use crate::rewrite::{Terms, rules};
 use crate::{GraphError, Node, Primitive, Tensor};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::ops::Index;
@@ -17,7 +18,7 @@ impl NodeId {
     }
 }
 
-/// Everything that some results depend on, with common subexpressions merged.
+/// The inputs and everything that some results depend on, simplified, with common subexpressions merged.
 #[derive(Clone, Debug, Default)]
 pub struct Graph {
     /// Sources come before their users. None is a [`Primitive::Check`].
@@ -31,32 +32,62 @@ pub struct Graph {
 }
 
 impl Graph {
-    /// Flattens `results`, in time linear in the number of nodes.
+    /// Flattens `results` and simplifies them by the exact rules, in time linear in the number of nodes.
     ///
     /// # Errors
     /// The first error that a result carries, or a name with two meanings.
     pub fn new(results: &[Tensor]) -> Result<Graph, GraphError> {
+        Graph::through(Terms::new(&rules::EXACT), results)
+    }
+
+    /// Flattens `results` by adding their nodes to `terms`, whose rules simplify them.
+    ///
+    /// # Errors
+    /// As for [`new`](Self::new).
+    pub fn through(terms: Terms, results: &[Tensor]) -> Result<Graph, GraphError> {
         if results.is_empty() {
             return Err(GraphError::spelling("there is no result to compute"));
         }
         // The roots stay alive to the end, so no address is used twice.
         let roots = results.iter().map(root).collect::<Result<Vec<Expr>, GraphError>>()?;
-        let mut flattener = Flattener::default();
-        let mut names = FxHashSet::default();
+        let mut flattener = Flattener { terms, ..Flattener::default() };
+        let (mut names, mut named) = (FxHashSet::default(), Vec::with_capacity(results.len()));
         for (position, (result, root)) in results.iter().zip(&roots).enumerate() {
             let unnamed = || if results.len() == 1 { "out".into() } else { format!("out{position}").into() };
             let name: Arc<str> = result.name.clone().unwrap_or_else(unnamed);
             if !names.insert(name.clone()) {
                 return Err(GraphError::spelling(format!("two results are named `{name}`")));
             }
-            let id = flattener.flatten(root)?;
-            flattener.graph.results.push((name, id));
+            named.push((name, flattener.flatten(root)?));
         }
-        let Flattener { mut graph, inputs, .. } = flattener;
+        let Flattener { terms, inputs, checks, .. } = flattener;
         let mut inputs: Vec<_> = inputs.into_iter().collect();
         inputs.sort_unstable_by_key(|&(_, (serial, _))| serial);
-        graph.inputs = inputs.into_iter().map(|(name, (_, id))| (name, id)).collect();
-        Ok(graph)
+        let inputs = inputs.into_iter().map(|(name, (_, id))| (name, id)).collect();
+        Ok(Graph { nodes: terms.into_nodes(), inputs, results: named, checks }.without_dead_nodes())
+    }
+
+    /// Inputs stay even if nothing reads them, since they are arguments and bind lengths.
+    fn without_dead_nodes(mut self) -> Graph {
+        let mut live = vec![false; self.nodes.len()];
+        self.inputs.iter().chain(&self.results).chain(&self.checks).for_each(|(_, id)| live[id.index()] = true);
+        for (position, node) in self.nodes.iter().enumerate().rev() {
+            if live[position] {
+                node.sources.iter().for_each(|source| live[source.index()] = true);
+            }
+        }
+        let positions =
+            live.iter().scan(0, |kept, &live| Some(NodeId(std::mem::replace(kept, *kept + u32::from(live)))));
+        let positions: Vec<NodeId> = positions.collect();
+        let mut live = live.into_iter();
+        self.nodes.retain(|_| live.next() == Some(true));
+        let named = self.inputs.iter_mut().chain(&mut self.results).chain(&mut self.checks).map(|(_, id)| id);
+        self.nodes
+            .iter_mut()
+            .flat_map(|node| &mut node.sources)
+            .chain(named)
+            .for_each(|id| *id = positions[id.index()]);
+        self
     }
 }
 
@@ -74,57 +105,67 @@ fn root(result: &Tensor) -> Result<Expr, GraphError> {
 
 #[derive(Default)]
 struct Flattener {
-    graph: Graph,
+    terms: Terms,
     by_address: FxHashMap<usize, NodeId>,
-    by_value: FxHashMap<Node<NodeId>, NodeId>,
     /// The earliest serial number under each name, and the node.
     inputs: FxHashMap<Arc<str>, (u64, NodeId)>,
+    checks: Vec<(Arc<str>, NodeId)>,
     checked: FxHashSet<NodeId>,
 }
 
 impl Flattener {
     fn flatten(&mut self, root: &Expr) -> Result<NodeId, GraphError> {
-        let mut path = vec![root];
-        while let Some(&expr) = path.last() {
-            if let Some(source) = expr.sources.iter().find(|source| !self.by_address.contains_key(&source.address())) {
-                path.push(source);
-                continue;
+        // Each open node, with the position in `done` at which its sources start.
+        let (mut path, mut done) = (Vec::<(&Expr, usize)>::new(), Vec::new());
+        let mut next = Some(root);
+        loop {
+            if let Some(expr) = next {
+                match self.by_address.get(&expr.address()) {
+                    Some(&known) => done.push(known),
+                    None => path.push((expr, done.len())),
+                }
             }
-            let sources = expr.sources.iter().map(|source| self.by_address[&source.address()]).collect();
-            let node = Node { primitive: expr.primitive.clone(), sources, ty: expr.ty, shape: expr.shape.clone() };
-            let id = self.add(node)?;
-            self.by_address.insert(expr.address(), id);
-            path.pop();
+            let Some(&(expr, start)) = path.last() else { return Ok(done[0]) };
+            next = expr.sources.get(done.len() - start);
+            if next.is_none() {
+                let sources = done.drain(start..).collect();
+                let id = self.add(Node {
+                    primitive: expr.primitive.clone(),
+                    sources,
+                    ty: expr.ty,
+                    shape: expr.shape.clone(),
+                })?;
+                self.by_address.insert(expr.address(), id);
+                done.push(id);
+                path.pop();
+            }
         }
-        Ok(self.by_address[&root.address()])
     }
 
     fn add(&mut self, node: Node<NodeId>) -> Result<NodeId, GraphError> {
-        let next = NodeId(self.graph.nodes.len() as u32);
-        let id = match &node.primitive {
+        match &node.primitive {
             Primitive::Check(message) => {
-                if self.checked.insert(node.sources[1]) {
-                    self.graph.checks.push((message.clone(), node.sources[1]));
+                let condition = node.sources[1];
+                let holds = matches!(self.terms[condition].primitive, Primitive::Constant(truth) if truth.bits() != 0);
+                if !holds && self.checked.insert(condition) {
+                    self.checks.push((message.clone(), condition));
                 }
-                node.sources[0]
+                Ok(node.sources[0])
             }
             Primitive::Input { name, serial, .. } => {
-                let (earliest, id) = self.inputs.entry(name.clone()).or_insert((*serial, next));
+                let (earliest, id) =
+                    self.inputs.entry(name.clone()).or_insert_with(|| (*serial, self.terms.add(node.clone())));
                 *earliest = *serial.min(earliest);
-                let first = self.graph.nodes.get(id.index()).unwrap_or(&node);
+                let first = &self.terms[*id];
                 if (first.ty, &first.shape) != (node.ty, &node.shape) {
                     let (a, b) = (format!("{}{}", first.ty, first.shape), format!("{}{}", node.ty, node.shape));
                     return Err(GraphError::spelling(format!(
                         "two inputs are named `{name}`: one is {a}, the other {b}"
                     )));
                 }
-                *id
+                Ok(*id)
             }
-            _ => *self.by_value.entry(node.clone()).or_insert(next),
-        };
-        if id == next {
-            self.graph.nodes.push(node);
+            _ => Ok(self.terms.add(node)),
         }
-        Ok(id)
     }
 }

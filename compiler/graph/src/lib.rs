@@ -1,7 +1,8 @@
 //! Symbolic tensors. This crate is internal and its API may change in any release: depend on `lanevm`.
 //!
 //! A [`Tensor`] follows NumPy's rules for types and shapes, and spells each operation in a few [`Primitive`]s that
-//! have no such rules. [`parse`] makes tensors from text. A [`Graph`] is the flat form that later stages read.
+//! have no such rules. [`parse`] makes tensors from text. A [`Graph`] is the flat form that later stages read,
+//! simplified by the rules of [`rewrite`].
 //!
 //! `lanevm` re-exports [`Tensor`], [`Dim`] and [`Axes`], so every public method of those three is kept for good.
 
@@ -16,6 +17,7 @@ mod node;
 mod ops;
 mod parse;
 mod promote;
+pub mod rewrite;
 mod shape;
 mod tensor;
 

@@ -31,8 +31,8 @@ impl Operand {
     }
 }
 
-pub fn eval(expression: &str, arguments: &[OsString], options: &RunOptions) -> Result<()> {
-    let vm = options.vm()?;
+pub fn eval(expression: &str, arguments: &[OsString], fast_math: bool, options: &RunOptions) -> Result<()> {
+    let vm = options.settings().fast_math(fast_math).build()?;
     let operands = read(expression, Inputs::parse(arguments)?)?;
     let args = operands.iter().map(Operand::arg).collect::<Result<Vec<_>>>()?;
     let start = Instant::now();

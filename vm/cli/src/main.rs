@@ -28,7 +28,9 @@ fn main() -> ExitCode {
 
 fn execute(command: Command) -> Result<()> {
     match command {
-        Command::Eval { expression, inputs, options } => eval::eval(&expression, &inputs, &options),
+        Command::Eval { expression, inputs, fast_math, options } => {
+            eval::eval(&expression, &inputs, fast_math, &options)
+        }
         Command::Run { file, inputs, options } => run::run(&file, &inputs, &options),
         Command::Check { file, json, engine } => {
             let program = source::read(&file)?;

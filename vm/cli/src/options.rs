@@ -1,8 +1,7 @@
 //! The commands and their options.
 
-use anyhow::Result;
 use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum, value_parser};
-use lanevm::{Engine, Stage, Vm};
+use lanevm::{Engine, Stage, Vm, VmBuilder};
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -30,6 +29,9 @@ pub enum Command {
         /// The values of its names
         #[arg(value_name = "NAME=VALUE")]
         inputs: Vec<OsString>,
+        /// Allow rewrites that hold for real numbers but not for floats, such as x*0 = 0
+        #[arg(long)]
+        fast_math: bool,
         #[command(flatten)]
         options: RunOptions,
     },
@@ -102,7 +104,7 @@ pub struct RunOptions {
 }
 
 impl RunOptions {
-    pub fn vm(&self) -> Result<Vm> {
+    pub fn settings(&self) -> VmBuilder {
         let mut builder = Vm::builder().engine(self.engine.engine());
         if let Some(threads) = self.threads {
             builder = builder.threads(threads as usize);
@@ -113,7 +115,7 @@ impl RunOptions {
         if let Some(bytes) = self.memory_limit {
             builder = builder.memory_limit(bytes);
         }
-        Ok(builder.build()?)
+        builder
     }
 }
 

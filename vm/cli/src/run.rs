@@ -10,7 +10,7 @@ use std::path::Path;
 use std::time::Instant;
 
 pub fn run(file: &Path, arguments: &[OsString], options: &RunOptions) -> Result<()> {
-    let vm = options.vm()?;
+    let vm = options.settings().build()?;
     let program = source::read(file)?;
     let start = Instant::now();
     let kernel = vm.load(&program)?;

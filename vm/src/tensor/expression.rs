@@ -114,7 +114,7 @@ impl Vm {
                 let actual: Vec<Input> = named.iter().map(|(name, arg)| Input::new(name, arg, |n| n.into())).collect();
                 parse(source, &actual).err().unwrap_or(error)
             })?;
-            lower("expression", &results)
+            lower("expression", &results, self.0.settings.fast_math)
         };
         Ok(Kernel::new(self, self.cached(&Key::Expression(key.clone()), make)?))
     }

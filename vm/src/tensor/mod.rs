@@ -7,6 +7,7 @@ pub(crate) use expression::ExpressionKey;
 
 use crate::runtime::float_mode;
 use crate::{Error, ErrorKind, Kernel, Program, Result, Tensor, Vm};
+use lanevm_graph::rewrite::{Terms, rules};
 use lanevm_graph::{Cause, Graph, GraphError};
 use std::ops::RangeInclusive;
 
@@ -34,14 +35,15 @@ impl Vm {
     /// # Errors
     /// The first type or shape error that a result carries, or a name with two meanings.
     pub fn compile(&self, results: &[Tensor]) -> Result<Kernel> {
-        self.load(&lower("graph", results)?)
+        self.load(&lower("graph", results, self.0.settings.fast_math)?)
     }
 }
 
-fn lower(name: &str, results: &[Tensor]) -> Result<Program> {
+fn lower(name: &str, results: &[Tensor], fast_math: bool) -> Result<Program> {
     let _span = tracing::debug_span!("lower", program = name).entered();
     let _mode = float_mode::Standard::enter();
-    let graph = Graph::new(results).map_err(from_graph)?;
+    let rules = if fast_math { &rules::FAST_MATH } else { &rules::EXACT };
+    let graph = Graph::through(Terms::new(rules), results).map_err(from_graph)?;
     let code = lanevm_lower::lower(&graph, name).map_err(|error| Error::new(ErrorKind::Program, error.message))?;
     Ok(Program::labelled(code, graph.results.iter().map(|(name, _)| &**name)))
 }

@@ -161,3 +161,14 @@ fn two_hundred_inputs() {
         assert_eq!(vm.eval(&names.join("+"), args).unwrap()["out"].as_slice::<i32>().unwrap(), [19_900; 40]);
     }
 }
+
+#[test]
+fn fast_math_is_an_option_of_one_vm() {
+    let results = [false, true, false].map(|allowed| {
+        let (vm, data) = (Vm::builder().fast_math(allowed).build().unwrap(), [f32::INFINITY]);
+        let kernel = vm.compile(&[Tensor::input("x", DType::F32, ["n"]) * 0.0]).unwrap();
+        let outputs = [vm.eval("x * 0", (("x", &data),)).unwrap(), kernel.run((&data,)).unwrap()];
+        outputs.map(|outputs| outputs["out"].as_slice::<f32>().unwrap()[0].to_string())
+    });
+    assert_eq!(results, [["NaN"; 2], ["0"; 2], ["NaN"; 2]]);
+}

@@ -14,9 +14,19 @@ const BROADCAST_LIMIT: u32 = 4;
 const EXPANDED_LIMIT: u32 = 1024;
 
 const LOAD_COST: u32 = 1;
+const GATHER_COST: u32 = 2;
+const SEAM_COST: u32 = 1;
 const INTEGER_POWER_COST: u32 = 40;
 
-/// Which stages would compute a node, were it not one itself.
+/// What is decided for each node.
+pub(crate) struct Cuts {
+    pub is_stage: Vec<bool>,
+    /// The work for one element, from the inputs and the stages before it.
+    pub costs: Vec<u32>,
+}
+
+/// Which stages would compute a node, were it not one itself. A node that moves elements counts as a stage here, since
+/// what is behind two of those is computed at two places.
 #[derive(Clone, Copy, PartialEq)]
 enum Users {
     None,
@@ -34,28 +44,52 @@ fn long_axes(node: &Node<NodeId>) -> usize {
     node.shape.iter().filter(|dim| dim.size() != Some(1)).count()
 }
 
-/// Whether `user` reads each element of `source` for more than one of its own.
-fn repeats(user: &Node<NodeId>, source: &Node<NodeId>) -> bool {
-    long_axes(user) > long_axes(source)
+/// Whether `user` reads each element of its source at `position` for more than one of its own.
+fn repeats(graph: &Graph, user: &Node<NodeId>, position: usize) -> bool {
+    let source = &graph[user.sources[position]];
+    match &user.primitive {
+        Primitive::View(view) => long_axes(user) > view.iter().filter(|subscript| !subscript.steps.is_empty()).count(),
+        Primitive::Reshape | Primitive::Concatenate(_) => false,
+        Primitive::Scatter(_) => position > 0 && long_axes(&graph[user.sources[1]]) > long_axes(source),
+        _ => long_axes(user) > long_axes(source),
+    }
 }
 
-fn is_elementwise(node: &Node<NodeId>) -> bool {
-    matches!(node.primitive, Primitive::Map(_) | Primitive::IntegerPower)
+/// Whether the node only adds or drops axes, so that its users find each element where its source's users do.
+fn keeps_places(node: &Node<NodeId>) -> bool {
+    let Primitive::View(view) = &node.primitive else { return false };
+    let axes = view.iter().flat_map(|subscript| &subscript.steps);
+    view.iter().all(|subscript| subscript.start.size() == Some(0) && subscript.steps.len() <= 1)
+        && axes.clone().all(|step| step.1 == 1)
+        && axes.is_sorted_by(|a, b| a.0 < b.0)
+}
+
+/// Whether a user can compute the node's elements one by one, as it needs them.
+fn is_fusible(node: &Node<NodeId>) -> bool {
+    node.primitive.is_elementwise() || moves_elements(node)
+}
+
+fn moves_elements(node: &Node<NodeId>) -> bool {
+    matches!(node.primitive, Primitive::View(_) | Primitive::Reshape | Primitive::Concatenate(_) | Primitive::Gather)
+}
+
+/// Whether the node is a stage whatever it costs.
+fn needs_stage(node: &Node<NodeId>) -> bool {
+    !node.sources.is_empty() && !is_fusible(node)
 }
 
 /// For each node, whether it has more axes than any array that it is computed from.
 pub(crate) fn expanded(graph: &Graph) -> Vec<bool> {
     let mut expanded: Vec<bool> = Vec::with_capacity(graph.nodes.len());
     for node in &graph.nodes {
-        let derived = is_elementwise(node) || matches!(node.primitive, Primitive::View(_));
-        let grown = |&source: &NodeId| expanded[source.index()] || repeats(node, &graph[source]);
-        expanded.push(derived && node.sources.iter().all(grown));
+        let grown = |at: usize| expanded[node.sources[at].index()] || repeats(graph, node, at);
+        expanded.push(is_fusible(node) && (0..node.sources.len()).all(grown));
     }
     expanded
 }
 
-/// For each node, whether it is a stage. The nodes `recomputed` are not, if that can be afforded.
-pub(crate) fn cuts(graph: &Graph, recomputed: &[NodeId]) -> Vec<bool> {
+/// Chooses the stages. The nodes `recomputed` are not among them, if that can be afforded.
+pub(crate) fn cuts(graph: &Graph, recomputed: &[NodeId]) -> Cuts {
     let count = graph.nodes.len();
     let (mut users, mut broadcast) = (vec![Users::None; count], vec![false; count]);
     let (mut required, mut lenient) = (vec![false; count], vec![false; count]);
@@ -67,27 +101,35 @@ pub(crate) fn cuts(graph: &Graph, recomputed: &[NodeId]) -> Vec<bool> {
     // From the results back, take every node that would be computed more than once for a stage.
     for (position, node) in graph.nodes.iter().enumerate().rev() {
         let is_view = matches!(node.primitive, Primitive::View(_));
-        required[position] |= matches!(node.primitive, Primitive::Reduce(..));
+        required[position] |= needs_stage(node);
         let candidate = !is_view && (required[position] || broadcast[position] || users[position] == Users::Many);
-        let user = if candidate { Users::One(position) } else { users[position] };
-        for &source in &node.sources {
+        let moved = moves_elements(node) && !keeps_places(node) && users[position] != Users::Many;
+        let user = if candidate || moved { Users::One(position) } else { users[position] };
+        for (at, &source) in node.sources.iter().enumerate() {
             users[source.index()].add(user);
-            broadcast[source.index()] |= repeats(node, &graph[source]) || (is_view && broadcast[position]);
+            broadcast[source.index()] |= repeats(graph, node, at) || (is_view && broadcast[position]);
             lenient[source.index()] |= lenient[position] && expanded[source.index()];
         }
     }
 
     // From the inputs on, keep those that cost too much to repeat.
-    let (mut costs, mut cuts) = (vec![0_u32; count], vec![false; count]);
+    let mut cuts = Cuts { is_stage: vec![false; count], costs: vec![0; count] };
     for (position, node) in graph.nodes.iter().enumerate() {
+        let of = |source: &NodeId| if cuts.is_stage[source.index()] { LOAD_COST } else { cuts.costs[source.index()] };
         let own = match node.primitive {
             Primitive::Map(op) => op.info().cost,
             Primitive::IntegerPower => INTEGER_POWER_COST,
-            Primitive::Input { .. } => LOAD_COST,
+            Primitive::Input { .. } | Primitive::Array(_) => LOAD_COST,
+            Primitive::Gather => GATHER_COST,
+            Primitive::Reshape | Primitive::Concatenate(_) | Primitive::Require(_) => SEAM_COST,
             _ => 0,
         };
-        let distinct = node.sources.iter().enumerate().filter(|&(at, source)| !node.sources[..at].contains(source));
-        let cost = distinct.fold(own, |cost, (_, source)| cost.saturating_add(costs[source.index()]));
+        let cost = if let Primitive::Concatenate(_) = node.primitive {
+            node.sources.iter().map(of).max().unwrap_or(0).saturating_add(own)
+        } else {
+            let distinct = node.sources.iter().enumerate().filter(|&(at, source)| !node.sources[..at].contains(source));
+            distinct.fold(own, |cost, (_, source)| cost.saturating_add(of(source)))
+        };
         let limit = match (broadcast[position], users[position]) {
             _ if lenient[position] => EXPANDED_LIMIT,
             (true, _) if long_axes(node) == 0 => 0,
@@ -95,11 +137,9 @@ pub(crate) fn cuts(graph: &Graph, recomputed: &[NodeId]) -> Vec<bool> {
             (_, Users::Many) => SHARED_LIMIT,
             _ => u32::MAX,
         };
-        cuts[position] = match node.primitive {
-            Primitive::Reduce(..) => true,
-            _ => is_elementwise(node) && (required[position] || cost > limit),
-        };
-        costs[position] = if cuts[position] { LOAD_COST } else { cost };
+        let optional = is_fusible(node) && !matches!(node.primitive, Primitive::View(_));
+        cuts.is_stage[position] = needs_stage(node) || (optional && (required[position] || cost > limit));
+        cuts.costs[position] = cost;
     }
     cuts
 }

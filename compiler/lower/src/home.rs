@@ -2,7 +2,8 @@
 
 use crate::Plan;
 use crate::nest::Schedule;
-use crate::stage::{Place, Purpose, Stage, StageId};
+use crate::place::Place;
+use crate::stage::{Kind, Purpose, Stage, StageId};
 use lanevm_graph::{AxisSet, Graph};
 
 #[derive(Clone, Copy)]
@@ -18,7 +19,7 @@ pub(crate) enum Home {
 pub(crate) fn homes(graph: &Graph, stages: &[Stage], schedule: &Schedule) -> Vec<Home> {
     let mut readers: Vec<Vec<(StageId, &Place)>> = vec![Vec::new(); stages.len()];
     for (reader, stage) in stages.iter().enumerate() {
-        stage.reads().for_each(|(source, place)| readers[source].push((reader, place)));
+        stage.reads.iter().for_each(|(source, place)| readers[*source].push((reader, place)));
     }
     let mut lent = vec![false; stages.len()];
     let home = |(id, stage): (StageId, &Stage)| {
@@ -26,8 +27,11 @@ pub(crate) fn homes(graph: &Graph, stages: &[Stage], schedule: &Schedule) -> Vec
             return Home::Output { result, owner: id };
         }
         let readers = &readers[id];
-        let depth = readers.iter().map(|&(reader, _)| schedule.shared_loops(id, reader)).fold(stage.kept, usize::min);
-        if depth == stage.kept && stage.elements.len() == 1 {
+        let depth = readers
+            .iter()
+            .map(|&(reader, _)| schedule.shared_loops(id, reader))
+            .fold(stage.kept.min(stage.loops.len()), usize::min);
+        if depth == stage.kept && stage.is_scalar() {
             return Home::Register;
         }
         let last = readers.iter().map(|&(reader, _)| reader).reduce(|a, b| if schedule.precedes(a, b) { b } else { a });
@@ -35,12 +39,14 @@ pub(crate) fn homes(graph: &Graph, stages: &[Stage], schedule: &Schedule) -> Vec
             && let Purpose::Result(result) = stages[owner].purpose
             && let (own, other) = (&graph[stage.node], &graph[stages[owner].node])
             && (own.ty, &own.shape) == (other.ty, &other.shape)
-            && stages[owner].fold.is_none()
+            && !lent[owner]
             && readers.iter().all(|&(reader, place)| {
                 (0..schedule.shared_loops(owner, reader)).all(|depth| stages[owner].follows(depth, place))
             })
-            && !std::mem::replace(&mut lent[owner], true)
+            && matches!(stages[owner].kind, Kind::Plain | Kind::Scan(_))
+            && readers.iter().all(|&(reader, place)| reader != owner || *place == stages[owner].places[0])
         {
+            lent[owner] = true;
             return Home::Output { result, owner };
         }
         Home::Local { depth }
@@ -52,7 +58,7 @@ impl Plan<'_> {
     /// Whether `reader` finds the values of `source` still in their register.
     pub(crate) fn in_register(&self, source: StageId, reader: StageId) -> bool {
         let stage = &self.stages[source];
-        stage.elements.len() == 1 && self.schedule.shared_loops(source, reader) >= stage.kept
+        stage.is_scalar() && self.schedule.shared_loops(source, reader) >= stage.kept
     }
 
     /// The axes of the stage's node that its buffer has.
@@ -62,7 +68,9 @@ impl Plan<'_> {
             Home::Register => AxisSet::default(),
             Home::Output { .. } => (0..self.graph[stage.node].shape.len()).collect(),
             Home::Local { depth } => {
-                stage.loops[depth..].iter().filter_map(|inner| inner.axis).chain(stage.unrolled.iter()).collect()
+                let shape = &self.graph[stage.node].shape;
+                let shared = |axis: usize| stage.loops[..depth].iter().any(|outer| outer.axis == Some(axis));
+                (0..shape.len()).filter(|&axis| shape[axis].size() != Some(1) && !shared(axis)).collect()
             }
         }
     }

@@ -4,17 +4,17 @@
 //! Stages are placed from the last to the first, each as late as its readers allow, so values live briefly.
 
 use crate::stage::{Stage, StageId, Walk};
-use lanevm_graph::Dim;
+use lanevm_graph::Formula;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use std::collections::BTreeSet;
 
-/// A loop, or the straight-line work of the stages that have no loop left to enter.
+/// A loop, or the work of the stages that have no loop left to share.
 pub(crate) struct Group {
     /// Every stage inside, at any depth, in order.
     pub stages: Vec<StageId>,
     /// The trip count, if this is a loop.
-    pub length: Option<Dim>,
+    pub length: Option<Formula>,
     /// The loop's body.
     pub body: Vec<Group>,
 }
@@ -31,7 +31,7 @@ impl Schedule {
         // What needs no loop, even indirectly, goes first: checks on sizes fail before any work is done.
         let mut early = vec![false; stages.len()];
         for (id, stage) in stages.iter().enumerate() {
-            early[id] = stage.loops.is_empty() && stage.reads().all(|(source, _)| early[source]);
+            early[id] = !stage.has_loops() && stage.reads.iter().all(|&(source, _)| early[source]);
         }
         let (prologue, rest): (Vec<StageId>, Vec<StageId>) = (0..stages.len()).partition(|&id| early[id]);
         prologue.iter().for_each(|&id| schedule.paths[id].push(u32::MAX));
@@ -55,7 +55,7 @@ impl Schedule {
     fn arrange(&mut self, stages: &[Stage], members: &[StageId], depth: usize) -> Vec<Group> {
         // The groups run from the end of the block to its start until they are turned round below.
         let mut groups: Vec<Group> = Vec::new();
-        let mut by_walk: FxHashMap<Option<&Dim>, [BTreeSet<usize>; 3]> = FxHashMap::default();
+        let mut by_walk: FxHashMap<Option<&Formula>, [BTreeSet<usize>; 3]> = FxHashMap::default();
         let mut latest: FxHashMap<StageId, usize> = FxHashMap::default();
         for &id in members.iter().rev() {
             let own = stages[id].loops.get(depth);
@@ -76,7 +76,7 @@ impl Schedule {
             groups[position].stages.push(id);
             self.paths[id].push(position as u32);
 
-            for (source, place) in stages[id].reads() {
+            for &(source, ref place) in &stages[id].reads {
                 let straight = own.is_none() && stages[source].loops.len() == depth;
                 let apart = !straight && !stages[source].follows(depth, place);
                 let bound = latest.entry(source).or_default();

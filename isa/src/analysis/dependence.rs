@@ -107,12 +107,14 @@ impl Pairs<'_> {
     fn apart(&mut self, early: &Touch, late: &Touch) -> Condition {
         let subscripts = |touch: &Touch| self.symbols.subscripts[&touch.id].clone();
         let (first, second) = (subscripts(early), subscripts(late));
-        if early.access.buf == late.access.buf {
-            return Condition::any(first.iter().zip(&second).map(|(a, b)| {
-                let b = self.in_later_iteration(b);
-                let differ = self.differ(&(b.clone() - a));
-                self.unless_wrapped(differ, &[a.clone(), b])
-            }));
+        let alike = self.symbols.alike_axes(early.access.buf, late.access.buf);
+        let by_subscript = Condition::any(first.iter().zip(&second).take(alike).map(|(a, b)| {
+            let b = self.in_later_iteration(b);
+            let differ = self.differ(&(b.clone() - a));
+            self.unless_wrapped(differ, &[a.clone(), b])
+        }));
+        if early.access.buf == late.access.buf || by_subscript == Condition::True {
+            return by_subscript;
         }
         let late_position = self.in_later_iteration(&self.symbols.position(late.id, late.access));
         let differ = self.differ(&(late_position - &self.symbols.position(early.id, early.access)));

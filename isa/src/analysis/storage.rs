@@ -111,7 +111,7 @@ pub(super) fn plan(code: &mut Draft, symbols: &Symbols, loops: &FxHashMap<StmtId
     }
     for (root, (first, _)) in uses(code, &code.body) {
         let layout = &mut layouts[root.0 as usize];
-        layout.clear = layout.clear && !coverage::is_covered(code, symbols, root, &code.body[first]);
+        layout.clear = layout.clear && !coverage::is_covered(code, symbols, root, &code.body[first..]);
     }
     let mut homes = Homes { code, symbols, loops, layouts, free: Default::default(), slots: 0 };
     homes.block(&code.body, false, false);
@@ -141,7 +141,7 @@ impl Homes<'_> {
                 ending.entry(last).or_default().push(slot);
                 let layout = &mut self.layouts[buf.0 as usize];
                 layout.home = Some(Home { slot, per_worker, per_lane });
-                layout.clear = !coverage::is_covered(self.code, self.symbols, buf, &block[first]);
+                layout.clear = !coverage::is_covered(self.code, self.symbols, buf, &block[first..]);
             }
             let plan = self.loops.get(&stmt.id);
             let threaded = per_worker || plan.is_some_and(|plan| plan.threading.is_some());

@@ -58,6 +58,11 @@ impl Name {
     pub fn as_str(&self) -> &str {
         &self.text
     }
+
+    /// Whether it names an integer argument, and not a dimension.
+    pub fn is_parameter(&self) -> bool {
+        self.signed
+    }
 }
 
 /// The length that the node [`Primitive::Count`](crate::Primitive::Count) of the same serial number gives.
@@ -72,10 +77,10 @@ pub struct Count {
 }
 
 macro_rules! compared_by {
-    ($($ty:ident.$key:ident),*) => {$(
+    ($ty:ident: $($key:ident),*) => {
         impl PartialEq for $ty {
             fn eq(&self, other: &$ty) -> bool {
-                self.$key == other.$key
+                self.cmp(other).is_eq()
             }
         }
 
@@ -89,19 +94,20 @@ macro_rules! compared_by {
 
         impl Ord for $ty {
             fn cmp(&self, other: &$ty) -> Ordering {
-                self.$key.cmp(&other.$key)
+                ($(&self.$key,)*).cmp(&($(&other.$key,)*))
             }
         }
 
         impl Hash for $ty {
             fn hash<H: Hasher>(&self, state: &mut H) {
-                self.$key.hash(state);
+                ($(&self.$key,)*).hash(state);
             }
         }
-    )*};
+    };
 }
 
-compared_by!(Name.text, Count.serial);
+compared_by!(Name: text, signed);
+compared_by!(Count: serial);
 
 impl Term {
     /// If this is a positive multiple of the least of some formulas: the multiple and those.

@@ -83,8 +83,7 @@ impl Expr {
             let equal = if own.is_one() { Some(false) } else { own.equals(wanted) };
             let stretched = equal != Some(true) && own.equals(1) == Some(true);
             if equal != Some(true) && !stretched {
-                let message = format!("the shapes {} and {shape} differ in length along axis {axis}", self.shape);
-                source = source.check(&Expr::length(own).binary(Op::Eq, Expr::length(wanted)), &message);
+                source = source.provided_alike(own, wanted);
             }
             subscripts.push(if stretched { Affine::at(0) } else { Affine::along(axis + added) });
         }
@@ -165,10 +164,13 @@ impl Expr {
     /// This node under `shape`, whose lengths [`Dim::join`] gave. Those that may differ are compared at launch.
     pub fn fit(&self, shape: &Shape) -> Expr {
         let unknown = self.shape.iter().zip(shape.iter()).filter(|(own, wanted)| own.equals(*wanted) != Some(true));
-        let checked = unknown.fold(self.clone(), |checked, (own, wanted)| {
-            let message = format!("the shapes {} and {shape} differ", self.shape);
-            checked.check(&Expr::length(own).binary(Op::Eq, Expr::length(wanted)), &message)
-        });
+        let checked = unknown.fold(self.clone(), |checked, (own, wanted)| checked.provided_alike(own, wanted));
         checked.rearrange(shape.clone(), |axis| axis)
+    }
+
+    /// The message has the formulas, and not their example values, since it serves every launch.
+    fn provided_alike(&self, own: &Dim, wanted: &Dim) -> Expr {
+        let message = format!("two axes must have one length, but {} and {} differ", own.as_ref(), wanted.as_ref());
+        self.check(&Expr::length(own).binary(Op::Eq, Expr::length(wanted)), &message)
     }
 }

@@ -98,6 +98,16 @@ impl Symbols {
         self.shapes[buf.0 as usize].iter().fold(Poly::from(1), |len, size| len * size)
     }
 
+    /// The number of leading axes along which two names of one root select the same memory.
+    pub fn alike_axes(&self, a: Buf, b: Buf) -> usize {
+        let [first, second] = [a, b].map(|buf| &self.shapes[buf.0 as usize]);
+        if a == b {
+            return first.len();
+        }
+        let coincide = self.offsets[a.0 as usize].same(&self.offsets[b.0 as usize]) && self.len(a).same(&self.len(b));
+        first.iter().zip(second).take_while(|(a, b)| coincide && a.same(b)).count()
+    }
+
     /// Whether the loop's index runs over exactly `0..size`.
     pub fn spans(&self, id: StmtId, looped: &Loop, size: &Poly) -> bool {
         let facts = &self.loops[&id];

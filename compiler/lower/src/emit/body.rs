@@ -1,0 +1,157 @@
+//! Writes what a stage does inside the loops that it shares: its own loops, and the fate of each element.
+
+use super::Emitter;
+use super::sizes::{evaluate, in_register};
+use crate::place::{Place, Subscript};
+use crate::stage::{Body, Element, Kind, Purpose, StageId};
+use lanevm_graph::{Formula, Sorting};
+use lanevm_isa::{Access, Builder, Op, Operand, RedOp, Scalar, StmtKind, Target};
+use lanevm_kernels::{Compressor, Order, Scanner, Sorter};
+
+/// What takes each element.
+#[derive(Clone, Copy)]
+enum Sink {
+    Store,
+    Fold(RedOp),
+    Scan(Scanner),
+    /// With the axis that is sorted.
+    Sort(Sorter, usize),
+    Compress(Compressor),
+    /// A fold into the element's place.
+    Update(RedOp),
+}
+
+impl Emitter<'_> {
+    pub(super) fn stage(&mut self, b: &mut Builder, id: StageId) {
+        let stage = &self.plan.stages[id];
+        match stage.fold().filter(|_| stage.kept < self.open.len()) {
+            Some(op) => self.body(b, id, &stage.body, Sink::Fold(op)),
+            None => self.kept_loops(b, id, &stage.body),
+        }
+        if let Kind::Scatter(op, updates) = &stage.kind {
+            self.body(b, id, updates, op.map_or(Sink::Store, Sink::Update));
+        }
+    }
+
+    /// The kept loops that are left, and inside them the stage's own kind of work.
+    fn kept_loops(&mut self, b: &mut Builder, id: StageId, body: &Body) {
+        let stage = &self.plan.stages[id];
+        if let (Body::Loop(segments), true) = (body, self.open.len() < stage.kept) {
+            for segment in segments {
+                self.looped(b, true, [&segment.start, &segment.end], |this, b| this.kept_loops(b, id, &segment.body));
+            }
+            return;
+        }
+        match stage.kind {
+            Kind::Plain | Kind::Scatter(..) => self.body(b, id, body, Sink::Store),
+            Kind::Fold(op) => {
+                self.begin_fold(b, id);
+                self.body(b, id, body, Sink::Fold(op));
+                self.end_fold(b, id);
+            }
+            Kind::Scan(op) => {
+                let scanner = Scanner::begin(b, op, self.plan.graph[stage.node].ty);
+                self.body(b, id, body, Sink::Scan(scanner));
+            }
+            Kind::Sort(sorting) => self.sort(b, id, body, sorting),
+            Kind::Compress => {
+                let Some(storage) = self.storage(id) else { return };
+                let compressor = Compressor::begin(b, storage.buf);
+                self.body(b, id, body, Sink::Compress(compressor));
+            }
+        }
+    }
+
+    fn sort(&mut self, b: &mut Builder, id: StageId, body: &Body, Sorting { axis, descending, positions }: Sorting) {
+        let (graph, stage, axis) = (self.plan.graph, &self.plan.stages[id], usize::from(axis));
+        let (node, source) = (&graph[stage.node], &graph[graph[stage.node].sources[0]]);
+        let (wanted, length) = (node.shape[axis].as_ref(), source.shape[axis].as_ref());
+        let (capacity, count) = (self.sizes.capacity(b, length), self.sizes.operand(b, length));
+        let sorter = Sorter::begin(b, Order { ty: source.ty, descending, positions }, capacity, count);
+        self.body(b, id, body, Sink::Sort(sorter, axis));
+        let fewer = (wanted != length).then(|| self.sizes.operand(b, wanted));
+        sorter.run(b, fewer);
+        let mut place = stage.places[0];
+        place[axis] = Subscript::index(stage.kept);
+        self.looped(b, true, [&Formula::default(), wanted], |this, b| {
+            let at = this.position(b, place[axis]);
+            let found = sorter.get(b, at);
+            this.store(b, id, &place, found.into());
+        });
+    }
+
+    fn position(&mut self, b: &mut Builder, subscript: Subscript) -> lanevm_isa::Reg {
+        let index = self.index(b, subscript);
+        let value = evaluate(b, &index);
+        in_register(b, value)
+    }
+
+    fn body(&mut self, b: &mut Builder, id: StageId, body: &Body, sink: Sink) {
+        match body {
+            Body::Loop(segments) => {
+                let parallel = !matches!(sink, Sink::Scan(_) | Sink::Compress(_));
+                for segment in segments {
+                    self.looped(b, parallel, [&segment.start, &segment.end], |this, b| {
+                        this.body(b, id, &segment.body, sink)
+                    });
+                }
+            }
+            Body::Elements(elements) => {
+                elements.iter().enumerate().for_each(|(number, element)| self.element(b, id, number, element, sink));
+            }
+        }
+    }
+
+    fn element(&mut self, b: &mut Builder, id: StageId, number: usize, element: &Element, sink: Sink) {
+        let values = self.steps(b, id, &element.steps);
+        let value = values[element.results[0]];
+        match sink {
+            Sink::Store => {
+                self.values[id] = [value].into();
+                self.store(b, id, &element.place, value);
+            }
+            Sink::Fold(op) => {
+                let accumulator = in_register(b, self.values[id][number]);
+                b.reduce(op, accumulator, value);
+            }
+            Sink::Scan(scanner) => {
+                let total = scanner.step(b, value);
+                self.store(b, id, &element.place, total.into());
+            }
+            Sink::Sort(sorter, axis) => {
+                let at = self.position(b, element.place[axis]);
+                sorter.put(b, at, value);
+            }
+            Sink::Compress(compressor) => compressor.step(b, value, values[element.results[1]]),
+            Sink::Update(op) => {
+                let Some(storage) = self.storage(id) else { return };
+                let (buf, subscripts) = self.access(b, &storage, &element.place);
+                b.push(StmtKind::Reduce { op, target: Target::Element(Access { buf, subscripts }), value });
+            }
+        }
+    }
+
+    pub(super) fn begin_fold(&mut self, b: &mut Builder, id: StageId) {
+        let stage = &self.plan.stages[id];
+        let ty = self.plan.graph[stage.node].ty;
+        let start = stage.fold().filter(|&op| op != RedOp::Add).map_or(Scalar::from_bits(ty, 0), |op| op.identity(ty));
+        self.values[id] = stage.places.iter().map(|_| b.compute("acc", Op::Mov, &[start.into()]).into()).collect();
+    }
+
+    pub(super) fn end_fold(&mut self, b: &mut Builder, id: StageId) {
+        for (number, place) in self.plan.stages[id].places.iter().enumerate() {
+            self.store(b, id, place, self.values[id][number]);
+        }
+    }
+
+    /// Stores or checks a finished element.
+    fn store(&mut self, b: &mut Builder, id: StageId, place: &Place, value: Operand) {
+        if let Purpose::Check(check) = self.plan.stages[id].purpose {
+            super::value::assert(b, value, &self.plan.graph.checks[check].0);
+        }
+        if let Some(storage) = self.storage(id) {
+            let (buf, subscripts) = self.access(b, &storage, place);
+            b.store(buf, subscripts, value);
+        }
+    }
+}

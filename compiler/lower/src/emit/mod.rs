@@ -1,0 +1,137 @@
+//! Writes a plan as statements.
+
+mod access;
+mod body;
+mod signature;
+mod sizes;
+mod value;
+
+use crate::Plan;
+use crate::home::Home;
+use crate::nest::Group;
+use crate::place::Value;
+use crate::stage::StageId;
+use lanevm_graph::{Formula, NodeId};
+use lanevm_isa::{Buf, BufferKind, Builder, MAX_RANK, Operand, Program, Reg, StmtKind, VerifyError};
+use rustc_hash::FxHashMap;
+use signature::Signature;
+use sizes::Sizes;
+use smallvec::SmallVec;
+
+const INDEX_NAMES: [&str; MAX_RANK] = ["i", "j", "k", "l", "p", "q", "r", "s"];
+
+pub(crate) fn emit(plan: &Plan<'_>, name: &str) -> Result<Program, VerifyError> {
+    let refusal = |message: String| VerifyError { line: 0, message };
+    let (mut b, mut sizes) = (Builder::new(name), Sizes::default());
+    let mut emitter = Emitter {
+        plan,
+        signature: Signature::declare(&mut b, plan.graph, &mut sizes).map_err(refusal)?,
+        sizes,
+        values: vec![SmallVec::new(); plan.stages.len()],
+        known: FxHashMap::default(),
+        locals: FxHashMap::default(),
+        tables: FxHashMap::default(),
+        open: Vec::new(),
+        views: Default::default(),
+    };
+    emitter.block(&mut b, &plan.schedule.body);
+    emitter.trim(&mut b);
+    emitter.sizes.fault.map_or_else(|| b.finish(), |fault| Err(refusal(fault.into())))
+}
+
+/// A loop that is being written.
+struct OpenLoop {
+    /// `None` if it has been merged into the loop before it.
+    index: Option<Reg>,
+    /// Above every index.
+    end: Formula,
+}
+
+struct Emitter<'a> {
+    plan: &'a Plan<'a>,
+    signature: Signature,
+    sizes: Sizes,
+    /// For each stage, the value or the accumulator of each element.
+    values: Vec<SmallVec<[Operand; 1]>>,
+    /// What the present run of straight-line code has computed.
+    known: FxHashMap<Value, Operand>,
+    locals: FxHashMap<StageId, Buf>,
+    /// The buffer of each constant array.
+    tables: FxHashMap<NodeId, Buf>,
+    open: Vec<OpenLoop>,
+    /// By depth.
+    views: [access::Views; MAX_RANK + 1],
+}
+
+impl Emitter<'_> {
+    fn block(&mut self, b: &mut Builder, groups: &[Group]) {
+        let (plan, depth) = (self.plan, self.open.len());
+        for group in groups {
+            for &id in &group.stages {
+                if matches!(plan.homes[id], Home::Local { depth: own } if own == depth) {
+                    let node = &plan.graph[plan.stages[id].node];
+                    let shape = plan
+                        .stored_axes(id)
+                        .iter()
+                        .map(|axis| self.sizes.capacity(b, node.shape[axis].as_ref()))
+                        .collect();
+                    self.locals.insert(id, b.buffer("temp", node.ty, shape, BufferKind::Local));
+                }
+            }
+            if group.length.is_none() {
+                // These stages share the loads and the arithmetic that they have in common.
+                self.known = FxHashMap::default();
+                group.stages.iter().for_each(|&id| self.stage(b, id));
+                continue;
+            }
+            let folds = || {
+                group
+                    .stages
+                    .iter()
+                    .copied()
+                    .filter(|&id| plan.stages[id].fold().is_some() && plan.stages[id].kept == depth)
+            };
+            folds().for_each(|id| self.begin_fold(b, id));
+            let chain = plan.merged_loops(group, depth);
+            let trips = Formula::product(chain.iter().filter_map(|group| group.length.as_ref()));
+            self.looped(b, true, [&Formula::default(), &trips], |this, b| {
+                this.open.extend(chain[1..].iter().map(|_| OpenLoop { index: None, end: Formula::default() }));
+                this.block(b, &chain[chain.len() - 1].body);
+            });
+            folds().for_each(|id| self.end_fold(b, id));
+        }
+        self.views[depth].by_shape.clear();
+    }
+
+    /// A loop around what `fill` writes.
+    fn looped(
+        &mut self,
+        b: &mut Builder,
+        parallel: bool,
+        [start, end]: [&Formula; 2],
+        fill: impl FnOnce(&mut Self, &mut Builder),
+    ) {
+        let (depth, [lo, hi]) = (self.open.len(), [start, end].map(|bound| self.sizes.index(b, bound)));
+        let name = INDEX_NAMES[self.open.iter().filter(|open| open.index.is_some()).count()];
+        let outside = std::mem::take(&mut self.known);
+        let (statements, ()) = b.block(|b| {
+            b.for_each(name, parallel, lo, hi, 1, |b, index| {
+                self.open.push(OpenLoop { index: Some(index), end: end.clone() });
+                fill(self, b);
+                self.open.truncate(depth);
+            });
+        });
+        self.known = outside;
+        self.views[depth].pending.drain(..).chain(statements).for_each(|statement| b.push(statement.kind));
+    }
+
+    /// Shortens the results whose length depends on data.
+    fn trim(&mut self, b: &mut Builder) {
+        for (&(_, node), &buf) in self.plan.graph.results.iter().zip(&self.signature.outputs) {
+            if let Some(length) = self.plan.graph[node].shape.first().filter(|dim| !dim.as_ref().counts().is_empty()) {
+                let len = self.sizes.index(b, length.as_ref());
+                b.push(StmtKind::Trim { buf, len });
+            }
+        }
+    }
+}

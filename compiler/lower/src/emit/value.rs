@@ -1,0 +1,109 @@
+//! Writes the steps that compute an element.
+
+use super::Emitter;
+use super::access::Storage;
+use super::signature::Input;
+use super::sizes::{evaluate, in_register};
+use crate::place::Value;
+use crate::stage::{StageId, Step};
+use lanevm_graph::Primitive;
+use lanevm_isa::{BufferKind, Builder, Op, Operand, Reg, Scalar, StmtKind, Type};
+use smallvec::SmallVec;
+
+pub(super) fn assert(b: &mut Builder, condition: Operand, message: &str) {
+    if !matches!(condition, Operand::Literal(holds) if holds.bits() != 0) {
+        b.push(StmtKind::Assert { condition, message: message.into() });
+    }
+}
+
+impl Emitter<'_> {
+    /// The value of each of the steps of `reader`. Those that are known are not computed again.
+    pub(super) fn steps(&mut self, b: &mut Builder, reader: StageId, steps: &[Step]) -> Vec<Operand> {
+        let mut values: Vec<Operand> = Vec::with_capacity(steps.len());
+        for step in steps {
+            let sources: SmallVec<[Operand; 3]> = step.sources.iter().map(|&source| values[source]).collect();
+            let value = self.known.get(&step.value).copied().unwrap_or_else(|| self.step(b, reader, step, &sources));
+            self.known.insert(step.value, value);
+            values.push(value);
+        }
+        values
+    }
+
+    fn step(&mut self, b: &mut Builder, reader: StageId, step: &Step, sources: &[Operand]) -> Operand {
+        let (id, place) = match step.value {
+            Value::Element(id, place) => (id, place),
+            Value::Divided(op, dividend, divisor) => {
+                let sides = [dividend, divisor].map(|side| {
+                    let index = self.index(b, side);
+                    evaluate(b, &index)
+                });
+                return b.compute("t", op, &sides).into();
+            }
+        };
+        let node = &self.plan.graph[id];
+        let whole = |buf| Storage { buf, depth: 0, node: id, axes: (0..node.shape.len()).collect() };
+        let storage = match &node.primitive {
+            _ if step.read => {
+                let source = self.plan.stage_of[&id];
+                match self.storage(source).filter(|_| !self.plan.in_register(source, reader)) {
+                    Some(storage) => storage,
+                    None => return self.values[source][0],
+                }
+            }
+            Primitive::Input { .. } => match self.signature.inputs[&id] {
+                Input::Buffer(buf) => whole(buf),
+                Input::Value(reg) => return reg.into(),
+            },
+            Primitive::Array(data) => whole(*self.tables.entry(id).or_insert_with(|| {
+                let shape = node.shape.iter().map(|dim| self.sizes.capacity(b, dim.as_ref())).collect();
+                b.buffer("table", node.ty, shape, BufferKind::Const(data.clone()))
+            })),
+            Primitive::Constant(value) => return (*value).into(),
+            Primitive::Length(dim) => return self.sizes.operand(b, dim.as_ref()),
+            Primitive::Iota => {
+                let index = self.index(b, place[0]);
+                return evaluate(b, &index);
+            }
+            Primitive::Map(op @ (Op::Cvt | Op::Bitcast)) => return b.convert("t", *op, node.ty, sources[0]).into(),
+            Primitive::Map(op) => return b.compute("t", *op, sources).into(),
+            Primitive::IntegerPower => return integer_power(b, node.ty, sources[0], sources[1]).into(),
+            Primitive::Require(message) => {
+                assert(b, sources[1], message);
+                return sources[0];
+            }
+            Primitive::Count(serial) => {
+                self.sizes.counts.insert(*serial, in_register(b, sources[0]));
+                return Scalar::from_bits(Type::Bool, 1).into();
+            }
+            Primitive::View(_) | Primitive::Reshape | Primitive::Concatenate(_) | Primitive::Gather => {
+                return sources[sources.len() - 1];
+            }
+            Primitive::Reduce(..)
+            | Primitive::Scan(..)
+            | Primitive::Sort(_)
+            | Primitive::Scatter(_)
+            | Primitive::Compress
+            | Primitive::Check(_) => unreachable!("these are stages, and a graph holds no check"),
+        };
+        let (buf, subscripts) = self.access(b, &storage, &place);
+        b.load("v", buf, subscripts).into()
+    }
+}
+
+/// Squares and multiplies, for as long as bits of the exponent are left.
+fn integer_power(b: &mut Builder, ty: Type, base: Operand, exponent: Operand) -> Reg {
+    let [zero, one] = [0, 1].map(|value| Operand::from(Scalar::from_i64(ty, value)));
+    let [power, square, rest] =
+        [("power", one), ("square", base), ("rest", exponent)].map(|(name, start)| b.compute(name, Op::Mov, &[start]));
+    b.for_each("bit", false, 0, i64::from(ty.bits()), 1, |b, _| {
+        let done = b.compute("done", Op::Eq, &[rest.into(), zero]);
+        b.push(StmtKind::Break { condition: done.into() });
+        let low = b.compute("low", Op::And, &[rest.into(), one]);
+        let odd = b.compute("odd", Op::Ne, &[low.into(), zero]);
+        let factor = b.compute("factor", Op::Sel, &[odd.into(), square.into(), one]);
+        b.assign(power, Op::Mul, &[power.into(), factor.into()]);
+        b.assign(square, Op::Mul, &[square.into(), square.into()]);
+        b.assign(rest, Op::Shr, &[rest.into(), one]);
+    });
+    power
+}

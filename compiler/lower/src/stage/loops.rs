@@ -1,0 +1,151 @@
+//! Chooses a stage's loops.
+
+use super::segments::Region;
+use super::{Body, Element, Kind, Purpose, Revision, Stage, StageLoop, Stager, Walk};
+use crate::place::{Linear, ORIGIN, Place, Subscript, Value, Variable};
+use lanevm_graph::{AxisSet, Dim, Formula, NodeId, Primitive};
+use std::ops::Range;
+
+/// The most accumulators that one reduction keeps, in place of a loop over its last axes.
+const MAX_ACCUMULATORS: usize = 8;
+
+/// The number of elements along `axes`, if it is fixed and small.
+fn few_elements(shape: &[Dim], mut axes: impl Iterator<Item = usize>) -> Option<usize> {
+    let count = axes.try_fold(1_usize, |count, axis| count.checked_mul(shape[axis].size()?));
+    count.filter(|count| (1..=MAX_ACCUMULATORS).contains(count))
+}
+
+fn long_axes(shape: &[Dim]) -> impl DoubleEndedIterator<Item = usize> + Clone {
+    (0..shape.len()).filter(|&axis| shape[axis].size() != Some(1))
+}
+
+/// The loops over the elements of one node, and what is inside them.
+struct Nest {
+    /// Each loop's axis and length. An axis may have several in a row.
+    loops: Vec<(usize, Formula)>,
+    /// One for each element of an iteration.
+    places: Vec<Place>,
+    body: Body,
+}
+
+impl Stager<'_> {
+    /// The stage that computes `node` if it is its `own`, and otherwise may just copy it. `read_at` is the place at
+    /// which every reader reads the node, if they agree.
+    pub(super) fn stage(&mut self, node: NodeId, purpose: Purpose, own: bool, read_at: Option<&Place>) -> Stage {
+        let graph = self.graph;
+        self.own = own.then_some(node);
+        let (sources, one) = (&graph[node].sources[..], |axis: u8| AxisSet::from_iter([usize::from(axis)]));
+        // The loops run over the axes of the first of `terms`, with those that are `inner` last.
+        let (kind, inner, terms) = match graph[node].primitive {
+            Primitive::Reduce(op, axes) if own => (Kind::Fold(op), axes, sources),
+            Primitive::Scan(op, axis) if own => (Kind::Scan(op), one(axis), sources),
+            Primitive::Sort(sorting) if own => (Kind::Sort(sorting), one(sorting.axis), sources),
+            Primitive::Compress if own => (Kind::Compress, one(0), sources),
+            Primitive::Scatter(op) if own => (Kind::Scatter(op, self.updates(node)), AxisSet::default(), &sources[..1]),
+            _ => (Kind::Plain, AxisSet::default(), std::slice::from_ref(&node)),
+        };
+        let reduced = if matches!(kind, Kind::Fold(_)) { inner } else { AxisSet::default() };
+        let shape = &graph[terms[0]].shape;
+        let own_axis = |axis: usize| axis - reduced.iter().filter(|&other| other < axis).count();
+        let own_place = |place: &Place| {
+            let mut own = ORIGIN;
+            (0..shape.len()).filter(|&axis| !reduced.contains(axis)).for_each(|axis| own[own_axis(axis)] = place[axis]);
+            own
+        };
+
+        // A short loop outside a long reduction would make a strided pass for each of its trips, on few threads.
+        let tail = reduced.iter().next_back().map_or(shape.len(), |last| last + 1)..shape.len();
+        let unrolls = few_elements(shape, tail.clone()).is_some() && few_elements(shape, reduced.iter()).is_none();
+        let unrolled = if unrolls { tail } else { 0..0 };
+        // A concatenation needs a loop to cut, even if only a launch can tell which part has its one element.
+        let seam =
+            if let Primitive::Concatenate(axis) = graph[node].primitive { Some(usize::from(axis)) } else { None };
+        let looped = |&axis: &usize| shape[axis].size() != Some(1) || seam == Some(axis);
+        let mut order: Vec<usize> =
+            (0..shape.len()).filter(looped).filter(|axis| !inner.contains(*axis) && !unrolled.contains(axis)).collect();
+        if let Some(place) = read_at {
+            let along = |depth| order.iter().copied().find(|&axis| place[own_axis(axis)] == Subscript::index(depth));
+            order = (0..order.len()).map(along).collect::<Option<_>>().unwrap_or(order);
+        }
+        let reordered = !order.is_sorted();
+        order.extend(inner.iter());
+
+        let Nest { loops, places, mut body } =
+            self.nest(terms, &order, unrolled, seam, &|_, place, _| own_place(place));
+        let kept = loops.iter().filter(|(axis, _)| !inner.contains(*axis)).count();
+        let shareable = match kind {
+            Kind::Plain | Kind::Fold(_) => loops.len(),
+            Kind::Scan(_) | Kind::Sort(_) => kept,
+            Kind::Compress | Kind::Scatter(..) => 0,
+        };
+        let contiguous = long_axes(shape).next_back();
+        let mut shared = Vec::new();
+        for (depth, (axis, length)) in loops.iter().enumerate().take(shareable) {
+            let Body::Loop(segments) = &mut body else { break };
+            let Some(only) = (segments.len() == 1).then(|| segments.remove(0)) else { break };
+            body = only.body;
+            let outer = if Some(*axis) == contiguous { Walk::Columns } else { Walk::Rows };
+            let walk = if depth + 1 == loops.len() || (reordered && depth < kept) { Walk::Any } else { outer };
+            let whole = depth < kept && places[0][*axis] == Subscript::index(depth);
+            shared.push(StageLoop { length: length.clone(), axis: whole.then(|| own_axis(*axis)), walk });
+        }
+        let places = places.iter().map(own_place).collect();
+        Stage { node, purpose, kind, loops: shared, kept, body, places, reads: Vec::new() }
+    }
+
+    /// The nest that applies the updates of the scatter `node`, in row-major order.
+    fn updates(&mut self, node: NodeId) -> Body {
+        let graph = self.graph;
+        let terms = &graph[node].sources[1..];
+        let order: Vec<usize> = long_axes(&graph[terms[0]].shape).collect();
+        self.nest(terms, &order, 0..0, None, &|stager, _, results| stager.indexed(node, &results[1..])).body
+    }
+
+    /// Loops along the axes `order`, and inside them the steps for an element of each of `terms`. The axis `seam` keeps
+    /// one loop. `destination` gives an element's place, from that of the terms and their values.
+    fn nest(
+        &mut self,
+        terms: &[NodeId],
+        order: &[usize],
+        unrolled: Range<usize>,
+        seam: Option<usize>,
+        destination: &dyn Fn(&mut Stager, &Place, &[Value]) -> Place,
+    ) -> Nest {
+        let shape = &self.graph[terms[0]].shape;
+        let mut loops: Vec<(usize, Formula)> = order.iter().map(|&axis| (axis, shape[axis].as_ref().clone())).collect();
+        loop {
+            let mut place = ORIGIN;
+            for (depth, (axis, length)) in loops.iter().enumerate() {
+                let subscript = Linear::from(Variable::Index(depth)).plus(&self.subscripts[place[*axis]], length);
+                place[*axis] = self.subscripts.intern(subscript);
+            }
+            let mut places = vec![place];
+            for axis in unrolled.clone() {
+                let positions = 0..shape[axis].size().unwrap_or(1) as i64;
+                let positions: Vec<Subscript> = positions.map(|at| self.subscripts.intern(Formula::from(at))).collect();
+                let at = |place: Place| {
+                    positions
+                        .iter()
+                        .map(move |&at| std::array::from_fn(|own| if own == axis { at } else { place[own] }))
+                };
+                places = places.into_iter().flat_map(at).collect();
+            }
+            let cost = terms.iter().fold(0_u32, |cost, term| cost.saturating_add(self.cuts.costs[term.index()]));
+            let lengths = loops.iter().map(|(axis, length)| (length.clone(), Some(*axis) != seam));
+            self.region = Region::new(lengths, cost.saturating_mul(places.len() as u32));
+            let element = |stager: &mut Stager, place: &Place| {
+                let values: Vec<_> = terms.iter().map(|&term| stager.element(term, *place)).collect();
+                let (steps, results) = stager.steps(&values)?;
+                Ok(Element { place: destination(stager, place, &values), steps, results })
+            };
+            match self.segments(0, &|stager| places.iter().map(|place| element(stager, place)).collect()) {
+                Ok(body) => return Nest { loops, places, body },
+                Err(Revision::Factor { depth, inner }) => {
+                    let (axis, length) = loops[depth].clone();
+                    loops.splice(depth..=depth, [(axis, length.floor_div(&inner)), (axis, inner)]);
+                }
+                Err(Revision::Cut { .. }) => unreachable!("each loop takes the cuts at its own depth"),
+            }
+        }
+    }
+}

@@ -1,0 +1,61 @@
+//! Tells each stage which others it needs, and puts it after them.
+
+use super::{Stage, StageId};
+use crate::place::{ORIGIN, Value};
+use lanevm_graph::{Dim, Graph, NodeId, Primitive};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+/// The lengths that the node's own work may depend on.
+pub(crate) fn lengths(graph: &Graph, id: NodeId) -> impl Iterator<Item = &Dim> {
+    let node = &graph[id];
+    let (length, subscripts) = match &node.primitive {
+        Primitive::Length(dim) => (Some(dim), &[][..]),
+        Primitive::View(subscripts) => (None, &subscripts[..]),
+        _ => (None, &[][..]),
+    };
+    let sources = if node.primitive.is_elementwise() { &[][..] } else { &node.sources };
+    let shapes = node.shape.iter().chain(sources.iter().flat_map(|&source| graph[source].shape.iter()));
+    shapes.chain(length).chain(subscripts.iter().map(|subscript| &subscript.start))
+}
+
+/// Fills in the `reads` of `list`, whose first `owners` stages are those that nodes are read from.
+///
+/// The list is in order already, except that the graph has no edge from a length to the node that counts it.
+pub(super) fn link(graph: &Graph, mut list: Vec<Stage>, owners: usize) -> (Vec<Stage>, FxHashMap<NodeId, StageId>) {
+    let mut of_node: FxHashMap<NodeId, StageId> = list[..owners].iter().map(|stage| stage.node).zip(0..).collect();
+    let counter = |(&node, &stage): (&NodeId, &StageId)| match graph[node].primitive {
+        Primitive::Count(serial) => Some((serial, stage)),
+        _ => None,
+    };
+    let counters: FxHashMap<u64, StageId> = of_node.iter().filter_map(counter).collect();
+    for stage in &mut list {
+        let mut reads: Vec<_> = stage.read_elements().map(|(node, place)| (of_node[&node], place)).collect();
+        if !counters.is_empty() {
+            let used = stage
+                .steps()
+                .filter_map(|step| if let Value::Element(node, _) = step.value { Some(node) } else { None });
+            let counts =
+                used.chain([stage.node]).flat_map(|node| lengths(graph, node)).flat_map(|dim| dim.as_ref().counts());
+            let needed: FxHashSet<StageId> = counts.filter_map(|count| counters.get(&count.serial).copied()).collect();
+            reads.extend(needed.into_iter().map(|counter| (counter, ORIGIN)));
+            reads.sort_unstable();
+        }
+        stage.reads = reads;
+    }
+
+    let (mut new_id, mut placed) = (vec![None; list.len()], 0);
+    let mut path: Vec<(StageId, usize)> = (0..list.len()).rev().map(|id| (id, 0)).collect();
+    while let Some((id, next)) = path.pop() {
+        match list[id].reads.get(next) {
+            _ if new_id[id].is_some() => {}
+            Some(&(source, _)) => path.extend([(id, next + 1), (source, 0)]),
+            None => (new_id[id], placed) = (Some(placed), placed + 1),
+        }
+    }
+    let new_id: Vec<StageId> = new_id.into_iter().flatten().collect();
+    let ids = list.iter_mut().flat_map(|stage| &mut stage.reads).map(|read| &mut read.0);
+    ids.chain(of_node.values_mut()).for_each(|id| *id = new_id[*id]);
+    let mut numbered: Vec<(StageId, Stage)> = new_id.into_iter().zip(list).collect();
+    numbered.sort_by_key(|entry| entry.0);
+    (numbered.into_iter().map(|entry| entry.1).collect(), of_node)
+}

@@ -1,0 +1,155 @@
+//! Cuts loops into segments, in each of which a concatenation is just one of its parts.
+
+use super::{Body, Element, Revision, Segment, Stager};
+use crate::place::{Linear, Subscript, Variable};
+use lanevm_graph::{Formula, NodeId};
+use rustc_hash::FxHashMap;
+use std::rc::Rc;
+
+/// The most copies of a stage's body, and their most work in all, in additions. Past either, a concatenation gets a
+/// stage of its own. They admit a 3x3 stencil on a padded or rolled image.
+const MAX_COPIES: u32 = 64;
+const MAX_COPIED_COST: u32 = 2048;
+
+/// A stretch of a loop.
+#[derive(Clone)]
+pub(super) struct Span {
+    /// At most `end`.
+    start: Formula,
+    end: Formula,
+    /// The index is at least each of these, and below each of those. They are simpler than the ends.
+    floors: Vec<Formula>,
+    ceilings: Vec<Formula>,
+    /// The part that a concatenation has at a subscript.
+    parts: FxHashMap<(NodeId, Subscript), usize>,
+}
+
+/// The iterations for which steps are being chosen.
+#[derive(Default)]
+pub(super) struct Region {
+    /// Each loop's length, and whether it may become two loops.
+    pub loops: Vec<(Formula, bool)>,
+    /// Each loop's present segment.
+    spans: Vec<Span>,
+    /// How many more copies of the body there may be.
+    spare_copies: usize,
+}
+
+impl Region {
+    pub fn new(loops: impl Iterator<Item = (Formula, bool)>, cost: u32) -> Region {
+        let spare_copies = (MAX_COPIED_COST / cost.max(1)).min(MAX_COPIES) as usize;
+        Region { loops: loops.collect(), spans: Vec::new(), spare_copies }
+    }
+}
+
+fn at_most(a: &Formula, b: &Formula) -> bool {
+    (b - a).is_never_negative()
+}
+
+impl Stager<'_> {
+    /// The loops from `depth` in, around what `elements` gives. Outer loops are cut first, so that rows stay whole.
+    pub(super) fn segments(
+        &mut self,
+        depth: usize,
+        elements: &dyn Fn(&mut Stager) -> Result<Vec<Element>, Revision>,
+    ) -> Result<Body, Revision> {
+        let Some((length, _)) = self.region.loops.get(depth) else { return elements(self).map(Body::Elements) };
+        let (start, end) = (Formula::default(), length.clone());
+        let (floors, ceilings) = (vec![start.clone()], vec![end.clone()]);
+        let (mut pending, mut done) =
+            (vec![Span { start, end, floors, ceilings, parts: FxHashMap::default() }], Vec::new());
+        while let Some(span) = pending.pop() {
+            let (start, end, spare_copies) = (span.start.clone(), span.end.clone(), self.region.spare_copies);
+            self.region.spans.truncate(depth);
+            self.region.spans.push(span);
+            match self.segments(depth + 1, elements) {
+                Ok(body) => done.push(Segment { start, end, body }),
+                Err(Revision::Cut { depth: own, spans }) if own == depth => {
+                    self.region.spare_copies = spare_copies.saturating_sub(spans.len().saturating_sub(1));
+                    pending.extend(spans.into_iter().rev());
+                }
+                Err(outer) => return Err(outer),
+            }
+        }
+        Ok(Body::Loop(done))
+    }
+
+    /// The source that the concatenation `node` has at `subscript` along `axis`, and the subscript into that. `None` if
+    /// it had better be a stage.
+    pub(super) fn part(
+        &mut self,
+        node: NodeId,
+        axis: usize,
+        subscript: Subscript,
+    ) -> Result<Option<(NodeId, Subscript)>, Revision> {
+        let (starts, linear) = (self.starts(node, axis), self.subscripts[subscript].clone());
+        let part = match &linear.terms[..] {
+            [] => {
+                let part = starts[1..].partition_point(|end| at_most(end, &linear.offset));
+                let below = |end| at_most(&(&linear.offset + &1.into()), end);
+                let inside = starts.get(part + 1).is_some_and(|end| part + 2 == starts.len() || below(end));
+                (inside && (part == 0 || at_most(&starts[part], &linear.offset))).then_some(part)
+            }
+            &[(Variable::Index(depth), ref step)] if let Some(step) = step.as_constant() => {
+                let known = self.region.spans[depth].parts.get(&(node, subscript)).copied();
+                if known.is_none() {
+                    let spans = self.region.spans[depth].cut((node, subscript), &starts, &linear.offset, step);
+                    let affordable = spans.len() <= self.region.spare_copies + 1
+                        && !spans.iter().any(|span| span.end.is_excessive());
+                    if let [only] = &spans[..] {
+                        self.region.spans[depth].parts.clone_from(&only.parts);
+                    } else if affordable || self.own == Some(node) {
+                        return Err(Revision::Cut { depth, spans });
+                    }
+                }
+                self.region.spans[depth].parts.get(&(node, subscript)).copied()
+            }
+            _ => None,
+        };
+        Ok(part.map(|part| {
+            let inside = Linear { offset: &linear.offset - &starts[part], ..linear };
+            (self.graph[node].sources[part], self.subscripts.intern(inside))
+        }))
+    }
+
+    fn starts(&mut self, node: NodeId, axis: usize) -> Rc<[Formula]> {
+        let graph = self.graph;
+        let ends = graph[node].sources.iter().scan(Formula::default(), |end, &part| {
+            *end = &*end + graph[part].shape[axis].as_ref();
+            Some(end.clone())
+        });
+        self.starts.entry(node).or_insert_with(|| [Formula::default()].into_iter().chain(ends).collect()).clone()
+    }
+}
+
+impl Span {
+    /// The stretches in which `offset + step * index` lies between neighbouring `starts`, but for those that are empty.
+    fn cut(&self, key: (NodeId, Subscript), starts: &[Formula], offset: &Formula, step: i128) -> Vec<Span> {
+        let (stride, parts) = (Formula::constant(step.saturating_abs()), starts.len() - 1);
+        // The first index whose subscript has crossed `start`.
+        let crossing = |start: &Formula| {
+            let distance = if step > 0 { &(start - offset) - &1.into() } else { offset - start };
+            &distance.floor_div(&stride) + &1.into()
+        };
+        let mut spans: Vec<Span> = Vec::new();
+        for position in 0..parts {
+            let part = if step > 0 { position } else { parts - 1 - position };
+            let [floor, ceiling] =
+                if step > 0 { [part, part + 1] } else { [part + 1, part] }.map(|at| crossing(&starts[at]));
+            let before = self.floors.iter().chain([&floor]).any(|known| at_most(&ceiling, known));
+            if before || self.ceilings.iter().any(|known| at_most(known, &floor)) {
+                continue;
+            }
+            let mut span = self.clone();
+            if let Some(earlier) = spans.last_mut() {
+                span.start = floor.least(&self.end).greatest(&self.start);
+                earlier.end = span.start.clone();
+            }
+            span.floors.push(floor);
+            span.ceilings.push(ceiling);
+            span.parts.insert(key, part);
+            spans.push(span);
+        }
+        spans
+    }
+}

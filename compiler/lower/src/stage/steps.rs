@@ -1,0 +1,120 @@
+//! Finds the steps that compute one element, through every node that is not a stage.
+
+use super::{Revision, Stager, Step};
+use crate::place::{Linear, ORIGIN, Place, Subscript, Value, Variable};
+use lanevm_graph::{Formula, NodeId, Primitive};
+use rustc_hash::FxHashMap;
+use smallvec::{SmallVec, smallvec};
+
+type Sources = SmallVec<[Value; 3]>;
+
+impl Stager<'_> {
+    /// The element of `node` that an element-wise user needs at `place`.
+    pub(super) fn element(&self, node: NodeId, place: Place) -> Value {
+        Value::Element(node, if self.graph[node].shape.is_empty() { ORIGIN } else { place })
+    }
+
+    /// The steps that give `wanted`, each after its sources, and which of them those are.
+    pub(super) fn steps(&mut self, wanted: &[Value]) -> Result<(Vec<Step>, SmallVec<[usize; 1]>), Revision> {
+        let (mut steps, mut done) = (Vec::new(), FxHashMap::<Value, usize>::default());
+        // A value comes up twice: to find its sources, and when they are done.
+        let mut pending: Vec<(Value, Option<(bool, Sources)>)> =
+            wanted.iter().rev().map(|&value| (value, None)).collect();
+        while let Some((value, found)) = pending.pop() {
+            match found {
+                Some((read, sources)) => {
+                    steps.push(Step { value, read, sources: sources.iter().map(|source| done[source]).collect() });
+                    done.insert(value, steps.len() - 1);
+                }
+                None if done.contains_key(&value) => {}
+                None => {
+                    let computed = self.sources(value)?;
+                    let (read, sources) = (computed.is_none(), computed.unwrap_or_else(|| self.in_subscripts(value)));
+                    pending.push((value, Some((read, sources.clone()))));
+                    pending.extend(sources.into_iter().rev().map(|source| (source, None)));
+                }
+            }
+        }
+        Ok((steps, wanted.iter().map(|value| done[value]).collect()))
+    }
+
+    /// The values that the subscripts of `value` name.
+    fn in_subscripts(&self, value: Value) -> Sources {
+        let subscripts = match &value {
+            Value::Element(_, place) => &place[..],
+            Value::Divided(_, dividend, _) => std::slice::from_ref(dividend),
+        };
+        let variables = subscripts.iter().flat_map(|&subscript| self.subscripts.variables(subscript));
+        variables
+            .filter_map(|variable| if let Variable::Value(value) = variable { Some(value) } else { None })
+            .collect()
+    }
+
+    /// What `value` is computed from, or `None` if it is read from a stage. A node that only moves elements is its last
+    /// source.
+    fn sources(&mut self, value: Value) -> Result<Option<Sources>, Revision> {
+        let Value::Element(id, mut place) = value else { return Ok(Some(self.in_subscripts(value))) };
+        if self.cuts.is_stage[id.index()] && self.own != Some(id) {
+            return Ok(None);
+        }
+        let graph = self.graph;
+        let node = &graph[id];
+        let Some(&first) = node.sources.first() else { return Ok(Some(self.in_subscripts(value))) };
+        let moved = match &node.primitive {
+            Primitive::View(view) => Value::Element(first, self.viewed(&node.shape, &graph[first].shape, view, place)?),
+            Primitive::Reshape => Value::Element(first, self.reshaped(&node.shape, &graph[first].shape, &place)?),
+            Primitive::Concatenate(axis) => {
+                let axis = usize::from(*axis);
+                self.isolate(&node.shape, axis, &mut place)?;
+                let Some((part, subscript)) = self.part(id, axis, place[axis])? else { return Ok(None) };
+                place[axis] = if graph[part].shape[axis].size() == Some(1) { Subscript::ZERO } else { subscript };
+                Value::Element(part, place)
+            }
+            Primitive::Gather => {
+                // An index that is an iota follows one axis, which it cannot do among joined ones.
+                for &index in &node.sources[1..] {
+                    if let Some(axis) = self.iota_axis(index) {
+                        self.isolate(&node.shape, axis, &mut place)?;
+                    }
+                }
+                let mut sources: Sources = node.sources[1..].iter().map(|&index| self.element(index, place)).collect();
+                sources.push(Value::Element(first, self.indexed(first, &sources)));
+                return Ok(Some(sources));
+            }
+            _ => return Ok(Some(node.sources.iter().map(|&source| self.element(source, place)).collect())),
+        };
+        Ok(Some(smallvec![moved]))
+    }
+
+    /// The axis along which `node` counts from 0, if that is all it does.
+    fn iota_axis(&self, node: NodeId) -> Option<usize> {
+        let node = &self.graph[node];
+        match &node.primitive {
+            Primitive::Iota => Some(0),
+            Primitive::View(view) if self.graph[node.sources[0]].primitive == Primitive::Iota => {
+                match view[0].steps[..] {
+                    [(axis, 1)] if view[0].start.size() == Some(0) => Some(axis.into()),
+                    _ => None,
+                }
+            }
+            _ => None,
+        }
+    }
+
+    /// The place in `array` whose subscripts are `indices`.
+    pub(super) fn indexed(&mut self, array: NodeId, indices: &[Value]) -> Place {
+        let mut place = ORIGIN;
+        for (axis, &index) in
+            indices.iter().enumerate().filter(|&(axis, _)| self.graph[array].shape[axis].size() != Some(1))
+        {
+            let Value::Element(node, at) = index else { continue };
+            let linear = match (self.iota_axis(node), &self.graph[node].primitive) {
+                (Some(along), _) => self.subscripts[at[along]].clone(),
+                (_, Primitive::Constant(value)) => Formula::constant(value.to_i128()).into(),
+                _ => Linear::from(Variable::Value(index)),
+            };
+            place[axis] = self.subscripts.intern(linear);
+        }
+        place
+    }
+}

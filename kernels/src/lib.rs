@@ -1,0 +1,13 @@
+//! Builders of loop nests that fusion cannot derive. This crate is internal and its API may change in any release:
+//! depend on `lanevm`.
+//!
+//! Each takes and gives elements through registers, so the caller fuses its own work before and after.
+
+#![forbid(unsafe_code)]
+
+mod code;
+mod scan;
+mod sort;
+
+pub use scan::{Compressor, Scanner};
+pub use sort::{Order, Sorter};

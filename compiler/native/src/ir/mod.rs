@@ -199,7 +199,7 @@ pub enum Inst {
         value: Value,
         mask: Option<Value>,
     },
-    /// Stores whole cache lines, contiguous and aligned to 16 bytes, without bringing them into the caches.
+    /// Stores whole cache lines, from the start of one, without bringing them into the caches.
     Stream {
         to: Address,
         value: Value,

@@ -30,9 +30,6 @@ impl Vectoriser<'_> {
         let bounded: Vec<Bounded> = bounded.collect();
         let passed = self.check(stmt, &bounded);
         let place = self.place(access.buf, &subscripts);
-        if !place.uniform {
-            self.prefetch_next_row(access.buf, place.address);
-        }
         // A proof holds for lanes that a mask has turned off, but not for lanes beyond a loop's bounds.
         let overhangs = self.vector.is_some_and(|vector| vector.overhang) && !place.uniform;
         (place, passed.or_else(|| overhangs.then(|| self.running())))
@@ -54,6 +51,9 @@ impl Vectoriser<'_> {
 
     pub(super) fn load(&mut self, stmt: &Stmt, access: &Access) -> Val {
         let (place @ Place { address, uniform }, lanes) = self.reach(stmt.id, access);
+        if !uniform {
+            self.prefetch(access.buf, address);
+        }
         let elem = self.code[access.buf].ty;
         let ty = Ty::new(stored_type(elem), if uniform { 1 } else { self.lanes() });
         let steady = self.is_steady(stmt.id, access);
@@ -110,7 +110,10 @@ impl Vectoriser<'_> {
             let value = combine(self, place, lanes, value);
             match lanes {
                 Some(lanes) => self.store_lanes(place, lanes, value),
-                None => self.store_all(access.buf, to, value),
+                None if self.streaming == Some(stmt) && to.spread == Spread::Contiguous => {
+                    self.b.effect(Inst::Stream { to, value }, Ty::WORD);
+                }
+                None => self.b.store(to, value),
             }
         }
     }

@@ -6,12 +6,15 @@
 use super::Vectoriser;
 use super::loops::Run;
 use super::value::{Val, Var};
-use crate::ir::{Address, Prim, Ty, Value, Values};
+use crate::ir::{Address, Prim, Scope, Ty, Value, Values};
 use crate::{PARTIAL_BYTES, Port};
 use lanevm_isa::analysis::{FOLD_BLOCK, FOLD_SLOTS};
 use lanevm_isa::{Op, RedOp, Reg, Type};
 
 const SLOTS: i64 = FOLD_SLOTS as i64;
+
+/// More data than this comes from memory, which delivers one stream a fifth faster than two.
+const MAX_PAIRED_BYTES: i64 = 12 << 20;
 
 /// A float sum or product that a loop is folding.
 #[derive(Clone, Copy)]
@@ -173,6 +176,15 @@ impl<'a> Vectoriser<'a> {
         raised.collect()
     }
 
+    /// Whether to run two blocks side by side, with `left` iterations to go.
+    fn has_pair(&mut self, left: Value) -> Value {
+        let touched = self.touched_bytes();
+        let cached = self.b.with(Op::Le, touched, MAX_PAIRED_BYTES);
+        let [least, never] = [2 * FOLD_BLOCK as i64 - 1, -1].map(|bound| self.b.word(bound));
+        let least = self.b.select(cached, least, never);
+        self.b.below(least, left)
+    }
+
     /// Runs any number of blocks, and leaves their tree's slots in the bottom entries.
     fn block_by_block(&mut self, run: Run<'a>, from: Value, to: Value, folds: &[Fold]) {
         let others = lanevm_isa::analysis::outer_writes(run.stmt).into_iter();
@@ -183,22 +195,38 @@ impl<'a> Vectoriser<'a> {
         let [start, number, height] = [0, 1, 2].map(|position| open.carried[position]);
         self.scatter(&vars, &open.carried[3..]);
 
-        let (left, whole) = (self.b.sub(to, start), self.b.word(FOLD_BLOCK as i64));
+        let lanes = self.plan.of_loop(run.stmt.id).lanes.as_ref();
+        let pairing = lanes.filter(|analysis| self.shape(run, analysis, folds.len()).pairs_blocks);
+        let left = self.b.sub(to, start);
+        let paired = if pairing.is_some() { self.has_pair(left) } else { self.b.constant(Ty::scalar(Type::Bool), 0) };
+        let (one, doublings) = (self.b.word(1), self.b.convert(paired, Type::I64));
+        let count = self.b.add(one, doublings);
+        let whole = self.b.with(Op::Mul, count, FOLD_BLOCK as i64);
         let (mut more, full_end) = (self.b.below(whole, left), self.b.add(start, whole));
         let end = self.b.select(more, full_end, to);
         let raised = self.at_height(folds, height);
-        self.one_block(run, start, end, &raised);
+        match pairing {
+            Some(analysis) => self.either(
+                paired,
+                Scope::Branch,
+                &vars,
+                |this| this.two_blocks(run, analysis, start, &raised),
+                |this| this.one_block(run, start, end, &raised),
+            ),
+            None => self.one_block(run, start, end, &raised),
+        }
         if self.mask.is_some() && self.vector.is_some_and(|vector| vector.can_fail) {
             let abandoned = self.only_failed_lanes_left(run, end);
             let wanted = self.b.not(abandoned);
             more = self.b.and(more, wanted);
         }
 
-        let next = self.b.with(Op::Add, number, 1);
-        if self.plan.of_loop(run.stmt.id).lanes.is_some() {
-            self.poll(run, end, FOLD_BLOCK);
+        let next = self.b.add(number, count);
+        if lanes.is_some() {
+            self.poll(run, end, 2 * FOLD_BLOCK);
         }
         let carries = self.b.prim(Prim::TrailingZeros, Ty::WORD, &[next]);
+        let carries = self.b.sub(carries, doublings);
         let kept = self.b.sub(height, carries);
         let bottom = self.b.select(more, kept, zero);
         let any = self.b.ne(height, bottom);

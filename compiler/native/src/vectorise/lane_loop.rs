@@ -1,14 +1,23 @@
 //! The loop that gets the lanes: a main loop of whole, unmasked vectors, then a tail.
 
+use super::caches::Ahead;
 use super::fold::Fold;
+use super::lines::Start;
 use super::loops::Run;
 use super::shape::Shape;
 use super::value::{Val, Var};
 use super::{Vector, Vectoriser, prepend};
 use crate::Width;
-use crate::ir::{Inst, Scope, Ty, Value};
-use lanevm_isa::analysis::{FOLD_SLOTS, Lanes};
+use crate::ir::{Inst, Scope, Ty, Value, Values};
+use lanevm_isa::analysis::{FOLD_BLOCK, FOLD_SLOTS, Lanes};
 use lanevm_isa::{Op, RedOp, Type};
+
+impl Shape {
+    fn vector<'a>(&self, analysis: &'a Lanes, lanes: u8, overhang: bool) -> Option<Vector<'a>> {
+        let mask = Ty { elem: Type::Bool, lanes, width: self.width }.mask();
+        Some(Vector { analysis, mask, overhang, can_fail: self.can_fail && lanes > 1 })
+    }
+}
 
 impl<'a> Vectoriser<'a> {
     /// Runs iterations `from..to`. With `folds`, they lie in one block, whose slots this leaves in the top entries.
@@ -17,16 +26,13 @@ impl<'a> Vectoriser<'a> {
         let bytes = (usize::from(shape.lanes) * usize::from(shape.width)).min(self.b.features.register_bytes);
         let narrow = bytes < self.b.features.register_bytes;
         self.widths.push((run.stmt.id, Width { bits: 8 * bytes as u32, lanes: shape.lanes.into(), narrow }));
-        let vector = |lanes, overhang| {
-            let mask = Ty { elem: Type::Bool, lanes, width: shape.width }.mask();
-            Some(Vector { analysis, mask, overhang, can_fail: shape.can_fail && lanes > 1 })
-        };
+        let vector = |lanes, overhang| shape.vector(analysis, lanes, overhang);
         if shape.can_fail {
             self.revive_lanes();
         }
         let mut done = from;
         self.stage(run, folds, vector(shape.lanes, false), |this, carried| {
-            done = this.main_loop(run, &shape, [from, to], folds, carried);
+            done = this.main_loop(run, &shape, [from, to], folds, 1, carried);
         });
         let whole = self.b.as_word(from).zip(self.b.as_word(to)).map(|(from, to)| to.wrapping_sub(from) as u64);
         let stride = u64::from(shape.lanes * shape.copies);
@@ -41,6 +47,14 @@ impl<'a> Vectoriser<'a> {
                 this.masked_tail(run, [done, to], folds, carried);
             });
         }
+    }
+
+    /// Runs the two whole blocks from `from` side by side, and leaves their merged slots in the top entries.
+    pub(super) fn two_blocks(&mut self, run: Run<'a>, analysis: &'a Lanes, from: Value, folds: &[Fold]) {
+        let (shape, to) = (self.shape(run, analysis, folds.len()), self.b.with(Op::Add, from, FOLD_BLOCK as i64));
+        self.stage(run, folds, shape.vector(analysis, shape.lanes, false), |this, carried| {
+            this.main_loop(run, &shape, [from, to], folds, 2, carried);
+        });
     }
 
     /// Emits a loop with these lanes. Each lane folds the reductions that need no order into a value of its own.
@@ -75,65 +89,84 @@ impl<'a> Vectoriser<'a> {
     }
 
     /// The iteration numbers of the lanes, from `first`.
-    fn lane_numbers(&mut self, first: Value) -> Val {
+    pub(super) fn lane_numbers(&mut self, first: Value) -> Val {
         Val::Linear { base: first, stride: self.b.word(1) }
     }
 
-    /// Returns the first iteration that is left for the tail.
+    /// Returns the first iteration that is left for the tail. The iterations are those of the first of `blocks`.
     fn main_loop(
         &mut self,
         run: Run<'a>,
         shape: &Shape,
         [from, to]: [Value; 2],
         folds: &[Fold],
+        blocks: u8,
         mut carried: Vec<Var>,
     ) -> Value {
         let stride = i64::from(shape.copies * shape.lanes);
         // The slots of a fold stay in registers, as groups of as many as a value has lanes.
         let group = shape.lanes.min(FOLD_SLOTS as u8);
-        let groups = || folds.iter().flat_map(|fold| (0..FOLD_SLOTS as u8 / group).map(move |number| (fold, number)));
-        for (fold, number) in groups() {
+        let per_block = FOLD_SLOTS as u8 / group;
+        let groups = |count| folds.iter().flat_map(move |fold| (0..count).map(move |number| (fold, number)));
+        for (fold, number) in groups(blocks * per_block) {
             let identity = self.identity(fold.op, fold.slot.with_lanes(group));
             self.write(Var::Slots(fold.reg, number), identity);
             carried.push(Var::Slots(fold.reg, number));
         }
         let (count, fewer) = (self.b.sub(to, from), self.b.word(stride - 1));
-        let (enough, initial) = (self.b.below(fewer, count), prepend(from, &self.gather(&carried)));
-        let guard = self.b.begin_if(enough, Scope::Branch, &initial);
+        let enough = self.b.below(fewer, count);
+        // A loop that may repeat iterations carries no variable, but it may carry where its next pass starts.
+        let plain = Start { needed: enough, second: None };
+        let Start { needed, second } = self.aligned_start(run, shape, plain, [from, to]).unwrap_or(plain);
+        let (initial, skipped) = (prepend(from, &self.gather(&carried)), self.b.select(enough, to, from));
+        let skipped = prepend(if second.is_some() { skipped } else { from }, &initial[1..]);
+        let guard = self.b.begin_if(needed, Scope::Branch, &skipped);
         let (limit, last) = (self.b.sub(to, fewer), self.b.with(Op::Sub, to, stride));
-        let open = self.b.begin_loop(&initial);
-        self.scatter(&carried, &open.carried[1..]);
-        for offset in (0..shape.copies).map(|copy| copy * shape.lanes) {
-            let first = self.b.with(Op::Add, open.carried[0], offset.into());
-            let numbers = self.lane_numbers(first);
+        let open = self.b.begin_loop(&initial.iter().copied().chain(second).collect::<Values>());
+        self.scatter(&carried, &open.carried[1..initial.len()]);
+        let offsets = (0..shape.copies).map(|copy| copy * shape.lanes);
+        for (block, offset) in (0..blocks).flat_map(|block| offsets.clone().map(move |offset| (block, offset))) {
+            let first = self.b.with(Op::Add, open.carried[0], i64::from(block) * FOLD_BLOCK as i64 + i64::from(offset));
+            let (numbers, outer) = (self.lane_numbers(first), self.prefetching);
+            if blocks > 1 && outer.is_none() {
+                self.prefetching = Some(self.next_pair([from, open.carried[0]], block, stride));
+            } else if self.cost(&run.looped.body).is_none() {
+                self.prefetching = Some(Ahead::Vector { depth: self.enclosing.len() });
+            }
             self.folded_iteration(run, numbers, folds, |this, fold, value| {
-                let var = Var::Slots(fold.reg, offset % FOLD_SLOTS as u8 / group);
+                let var = Var::Slots(fold.reg, block * per_block + offset % FOLD_SLOTS as u8 / group);
                 let pieces = if shape.lanes > group { this.b.halves(value).to_vec() } else { vec![value] };
                 let before = this.read(var);
                 let slots =
                     pieces.into_iter().fold(before, |slots, piece| this.b.compute(fold.op.op(), &[slots, piece]));
                 this.write(var, slots);
             });
+            self.prefetching = outer;
             self.stop_if_a_lane_failed();
         }
-        let next = self.b.with(Op::Add, open.carried[0], stride);
+        let next = if second.is_some() { open.carried[1] } else { self.b.with(Op::Add, open.carried[0], stride) };
         // A loop that folds is polled between its blocks.
         if folds.is_empty() || self.cost(&run.looped.body).is_none() {
             self.poll(run, next, stride as u64);
         }
-        let (again, values) = (self.b.below(next, limit), prepend(next, &self.gather(&carried)));
+        let mut values = prepend(next, &self.gather(&carried));
+        values.extend(second.map(|_| self.b.with(Op::Add, next, stride)));
+        let again = self.b.below(next, limit);
         let results = if shape.repeatable {
             self.b.continue_if(&open, again, &values);
             let some_left = self.b.ne(next, to);
-            self.b.end_loop(open, some_left, &[last]);
+            self.b.end_loop(open, some_left, &[last, to][..values.len()]);
             prepend(to, &[])
         } else {
             self.b.end_loop(open, again, &values)
         };
+        self.poll_after(run, [from, to]);
         let results = self.b.end_if(guard, &results);
         self.scatter(&carried, &results[1..]);
-        for (fold, number) in groups() {
-            let slots = self.read(Var::Slots(fold.reg, number));
+        for (fold, number) in groups(per_block) {
+            let each: Values =
+                (0..blocks).map(|block| self.read(Var::Slots(fold.reg, block * per_block + number))).collect();
+            let slots = each[1..].iter().fold(each[0], |left, &right| self.b.compute(fold.op.op(), &[left, right]));
             self.b.store(fold.at(usize::from(number) * self.b.ty(slots).bytes()), slots);
         }
         results[0]

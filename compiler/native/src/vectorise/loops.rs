@@ -12,14 +12,11 @@ use lanevm_isa::{Loop, Op, Reg, Stmt, StmtKind, Type};
 const MAX_UNROLLED_TRIPS: u64 = 8;
 const MAX_UNROLLED_COST: f32 = 128.0;
 
-/// The iterations that run together in a loop that loads tiles: 16 bytes of 4-byte elements.
-const TILE_ITERATIONS: u8 = 4;
+/// Up to this cost, counting and branching are a good part of an iteration under whole vectors, as in a matmul tile.
+const MAX_GROUPED_COST: f32 = 24.0;
 
-/// A loop with no other inside it polls the stop flags once in this many iterations. A power of two.
-const POLL_PERIOD: u64 = 4096;
-
-/// A loop this light that only sweeps a buffer, as over a sparse row, ends soon enough without polling.
-const MAX_UNPOLLED_COST: f32 = 8.0;
+/// The iterations that run together in such a loop, or in one that loads tiles: 16 bytes of 4-byte elements.
+const GROUP: u8 = 4;
 
 /// One run of a loop.
 #[derive(Clone, Copy)]
@@ -146,11 +143,13 @@ impl<'a> Vectoriser<'a> {
     /// Runs iterations `from..to` one at a time, with the lanes of the enclosing code.
     pub(super) fn one_by_one(&mut self, run: Run<'a>, mut from: Value, to: Value, folds: &[Fold]) {
         let plain = run.ragged.is_none() && !breaks(&run.looped.body) && self.cost(&run.looped.body).is_some();
-        if plain && run.looped.body.iter().any(|stmt| self.loads_tile(stmt)) {
+        let whole_vectors = self.lanes() > 1 && self.mask.is_none() && folds.is_empty();
+        let light = whole_vectors && self.cost(&run.looped.body).is_some_and(|cost| cost <= MAX_GROUPED_COST);
+        if plain && (light || run.looped.body.iter().any(|stmt| self.loads_tile(stmt))) {
             let count = self.b.sub(to, from);
-            let grouped = self.b.with(Op::And, count, -i64::from(TILE_ITERATIONS));
+            let grouped = self.b.with(Op::And, count, -i64::from(GROUP));
             let end = self.b.add(from, grouped);
-            self.counted(run, [from, end], folds, TILE_ITERATIONS);
+            self.counted(run, [from, end], folds, GROUP);
             from = end;
         }
         self.counted(run, [from, to], folds, 1);
@@ -203,6 +202,7 @@ impl<'a> Vectoriser<'a> {
             let (again, values) = (this.b.below(next, to), this.gather(&carried));
             let last = this.b.end_loop(open, again, &prepend(next, &values));
             this.scatter(&carried, &last[1..]);
+            this.poll_after(run, [from, to]);
             for &reg in regs.iter().filter(|_| divergent) {
                 let [inside, now, taken] =
                     [Var::Inside(depth), Var::Reg(reg), Var::Taken(depth, reg)].map(|var| this.read(var));
@@ -211,33 +211,5 @@ impl<'a> Vectoriser<'a> {
             }
         });
         (self.mask, self.vector) = outer;
-    }
-
-    /// Ends an iteration of `stride` lanes that leads to iteration `next`: stops if the launch has been told to.
-    pub(super) fn poll(&mut self, run: Run<'a>, next: Value, stride: u64) {
-        let cost = self.cost(&run.looped.body);
-        let innermost = cost.is_some();
-        if cost.is_some_and(|cost| cost <= MAX_UNPOLLED_COST) && self.is_bounded_by_memory(run) {
-            return;
-        }
-        if innermost && self.plan.of_loop(run.stmt.id).trips.is_some_and(|trips| trips <= POLL_PERIOD) {
-            return;
-        }
-        let phase = self.b.with(Op::And, next, if innermost { (POLL_PERIOD - stride) as i64 } else { 0 });
-        let due = self.b.with(Op::Eq, phase, 0);
-        let open = self.b.begin_if(due, Scope::Cold, &[]);
-        let [first, second] = [0, 1].map(|flag| {
-            let address = self.port(Port::StopFlag(flag), Ty::WORD);
-            self.b.effect(Inst::Flag(address), Ty::scalar(Type::U8))
-        });
-        let either = self.b.or(first, second);
-        let stop = self.b.with(Op::Ne, either, 0);
-        self.b.return_if(stop, Status::Interrupted as u32, |_| {});
-        let inner = self.plan.of_loop(run.stmt.id).lanes.is_none();
-        if inner && self.mask.is_some() && self.vector.is_some_and(|vector| vector.can_fail) {
-            let abandoned = self.only_failed_lanes_run();
-            self.exit_if(abandoned);
-        }
-        self.b.end_if(open, &[]);
     }
 }

@@ -10,10 +10,12 @@ mod caches;
 mod check;
 mod fold;
 mod lane_loop;
+mod lines;
 mod loops;
 mod masked;
 mod math;
 mod outline;
+mod poll;
 mod shape;
 mod value;
 mod versions;
@@ -22,6 +24,7 @@ pub use outline::{Outline, outline};
 
 use crate::ir::{Address, Builder, Features, Function, Inst, OpenLoop, Prim, Scope, Ty, Value, Values};
 use crate::{FaultRecord, Port, Status, Width};
+use caches::Ahead;
 use lanevm_isa::analysis::{Lanes, Plan};
 use lanevm_isa::{Buf, Draft, Op, Reg, Stmt, StmtId, StmtKind, Target, walk};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -71,10 +74,10 @@ struct Vectoriser<'a> {
     scratch: [usize; 2],
     /// The root buffers that the function reads.
     read: FxHashSet<Buf>,
-    /// The number of statements in it that write to a buffer.
-    stores: usize,
-    /// Whether the loop being emitted is to fetch the next row.
-    prefetching: bool,
+    /// The store that goes past the caches in the loop being emitted.
+    streaming: Option<StmtId>,
+    /// What the loop being emitted is to fetch early.
+    prefetching: Option<Ahead>,
     /// The registers that hold the negative of their maximum so far, since a float minimum takes half the instructions.
     negated: Vec<Reg>,
     /// The root buffers that the function writes.
@@ -97,14 +100,13 @@ struct Vectoriser<'a> {
 
 impl<'a> Vectoriser<'a> {
     fn new(plan: &'a Plan, features: Features, body: &[Stmt]) -> Vectoriser<'a> {
-        let (mut read, mut written, mut stores) = (FxHashSet::default(), FxHashSet::default(), 0);
+        let (mut read, mut written) = (FxHashSet::default(), FxHashSet::default());
         walk(body, &mut |stmt| {
             let root = stmt.access().map(|access| plan.layout(access.buf).root);
             written.extend(if let StmtKind::Declare(buf) = stmt.kind { Some(buf) } else { None });
             let stored = root.filter(|_| !matches!(stmt.kind, StmtKind::Load { .. }));
             read.extend(root.filter(|_| !matches!(stmt.kind, StmtKind::Store { .. })));
             written.extend(stored);
-            stores += usize::from(stored.is_some());
         });
         Vectoriser {
             plan,
@@ -116,8 +118,8 @@ impl<'a> Vectoriser<'a> {
             widths: Vec::new(),
             scratch: [size_of::<FaultRecord>(); 2],
             read,
-            stores,
-            prefetching: false,
+            streaming: None,
+            prefetching: None,
             negated: Vec::new(),
             written,
             levels: Vec::new(),
@@ -197,6 +199,27 @@ impl<'a> Vectoriser<'a> {
         }
     }
 
+    /// Emits `then` to run if the scalar `condition` is true, else `otherwise`. Both may change `changed`.
+    fn either(
+        &mut self,
+        condition: Value,
+        second: Scope,
+        changed: &[Var],
+        then: impl FnOnce(&mut Self),
+        otherwise: impl FnOnce(&mut Self),
+    ) {
+        let before = self.gather(changed);
+        let first = self.b.begin_either(condition, &before);
+        then(self);
+        let results = self.gather(changed);
+        let open = self.b.begin_otherwise(first, second, &results);
+        self.scatter(changed, &before);
+        otherwise(self);
+        let results = self.gather(changed);
+        let merged = self.b.end_if(open, &results);
+        self.scatter(changed, &merged);
+    }
+
     /// Emits `body` once, to run for each lane number in the set `lanes`, from the lowest.
     fn for_each_lane(&mut self, lanes: Value, body: impl FnOnce(&mut Self, Value)) {
         let any = self.b.with(Op::Ne, lanes, 0);
@@ -215,7 +238,7 @@ impl<'a> Vectoriser<'a> {
     fn block(&mut self, block: &'a [Stmt]) {
         let (outer, pass) = (self.prefetching, self.prefetching_pass(block));
         for stmt in block {
-            self.prefetching = outer || pass == Some(stmt.id);
+            self.prefetching = outer.or(pass.map(|pass| if pass == stmt.id { Ahead::Row } else { Ahead::Nothing }));
             self.statement(stmt);
         }
         self.prefetching = outer;

@@ -17,8 +17,9 @@ const MAX_INTERLEAVED_COST: f32 = 400.0;
 /// Past this cost two vectors are interleaved rather than four.
 const MAX_FOURFOLD_COST: f32 = 160.0;
 
-/// Up to this cost, the main loop of a float sum holds its body twice.
-const MAX_DOUBLED_COST: f32 = 8.0;
+/// Up to this cost a float sum waits on its own additions, unless it has this many registers of slots to add to.
+const MAX_PAIRED_COST: f32 = 10.0;
+const MIN_CHAINS: usize = 4;
 
 /// From this cost for each access, a masked vector is quicker than the scalar iterations that it replaces.
 const MASKED_TAIL_COST_PER_ACCESS: f32 = 6.0;
@@ -28,6 +29,8 @@ pub(super) struct Shape {
     pub lanes: u8,
     /// Vectors in one pass of the main loop. A pass of a loop that folds covers every slot.
     pub copies: u8,
+    /// Whether two blocks of a fold run side by side.
+    pub pairs_blocks: bool,
     /// Lanes in the loop that finishes: one register's worth under a mask, or 1.
     pub tail_lanes: u8,
     /// Bytes in a lane of the widest data, which masks get too.
@@ -127,11 +130,11 @@ impl Vectoriser<'_> {
         let lanes = (one_register * interleave).min(most);
         let heavy = cost >= MASKED_TAIL_COST_PER_ACCESS * accesses && straight;
         let masked_tail = maskable || heavy;
-        // A sum is a chain of additions for each slot, and a short pass lets the next block's chains start early.
-        let light_sum = folds > 0 && masked_tail && cost <= MAX_DOUBLED_COST && plan.trips.is_none();
+        let chains = folds * FOLD_SLOTS * width / self.b.features.register_bytes;
         Shape {
             lanes: lanes as u8,
-            copies: if folds > 0 { FOLD_SLOTS.div_ceil(lanes) as u8 } else { 1 } << u8::from(light_sum),
+            copies: if folds > 0 { FOLD_SLOTS.div_ceil(lanes) as u8 } else { 1 },
+            pairs_blocks: chains < MIN_CHAINS && cost <= MAX_PAIRED_COST && straight && !can_fail,
             tail_lanes: if masked_tail { one_register as u8 } else { 1 },
             width: width as u8,
             repeatable: plan.reductions.is_empty() && read.is_disjoint(&written),

@@ -22,6 +22,12 @@ fn moves_evenly(subscript: &Index, run: Run, changed: &[Reg]) -> bool {
         && others.iter().all(|term| fixed(term.reg) && term.factor.is_none_or(fixed))
 }
 
+/// What one iteration adds to a subscript that moves evenly.
+fn slope(subscript: &Index, run: Run) -> i64 {
+    let moving = subscript.terms.iter().filter(|term| term.reg == run.looped.index);
+    moving.map(|term| term.scale).sum::<i64>() * run.looped.step
+}
+
 impl<'a> Vectoriser<'a> {
     /// The subscripts of an access that are still to be checked where they are used, a bit for each.
     pub(super) fn checked(&self, stmt: StmtId) -> u8 {
@@ -32,9 +38,7 @@ impl<'a> Vectoriser<'a> {
     /// Whether a tested subscript moves with the loop's index, so that the loop is no longer than a buffer.
     pub(super) fn is_bounded_by_memory(&self, run: Run) -> bool {
         let mut subscripts = self.tested.iter().filter_map(|&(stmt, axis)| Some(&stmt.access()?.subscripts[axis]));
-        subscripts.any(|subscript| {
-            subscript.terms.iter().filter(|term| term.reg == run.looped.index).map(|term| term.scale).sum::<i64>() != 0
-        })
+        subscripts.any(|subscript| slope(subscript, run) != 0)
     }
 
     /// The checked subscripts that every iteration of an innermost loop uses, and that move evenly with it.
@@ -59,29 +63,33 @@ impl<'a> Vectoriser<'a> {
             return emit(self);
         }
         let (count, most, last) = (self.b.sub(to, from), self.b.word(MAX_TRIPS), self.b.with(Op::Sub, to, 1));
-        let mut tests = vec![self.b.below(count, most)];
-        for end in [from, last] {
-            self.set_index(run, Val::Uniform(end));
-            for (access, axis) in testable.iter().filter_map(|&(stmt, axis)| Some((stmt.access()?, axis))) {
-                let (subscript, size) =
-                    (self.index(&access.subscripts[axis]), self.plan.layout(access.buf).shape[axis]);
-                let (subscript, size) = (self.scalar(subscript), self.extent(size));
-                tests.push(self.b.below(subscript, size));
+        let mut tests = Vec::new();
+        for (access, axis) in testable.iter().filter_map(|&(stmt, axis)| Some((stmt.access()?, axis))) {
+            let [start, end] = [from, last].map(|iteration| {
+                self.set_index(run, Val::Uniform(iteration));
+                let subscript = self.index(&access.subscripts[axis]);
+                self.scalar(subscript)
+            });
+            let size = self.extent(self.plan.layout(access.buf).shape[axis]);
+            if slope(&access.subscripts[axis], run) == 1 {
+                let starts_inside = self.b.below(start, size);
+                let start = self.b.select(starts_inside, start, size);
+                let room = self.b.sub(size, start);
+                let too_many = self.b.below(room, count);
+                tests.push(self.b.not(too_many));
+            } else {
+                tests.extend([(count, most), (start, size), (end, size)].map(|(a, b)| self.b.below(a, b)));
             }
         }
+        tests.sort_unstable();
+        tests.dedup();
         let inside = tests[1..].iter().fold(tests[0], |all, &test| self.b.and(all, test));
         let vars: Vec<Var> = changed.into_iter().map(Var::Reg).collect();
-        let before = self.gather(&vars);
-        let first = self.b.begin_either(inside, &before);
-        self.tested = testable;
-        emit(self);
-        self.tested.clear();
-        let results = self.gather(&vars);
-        let second = self.b.begin_otherwise(first, Scope::Cold, &results);
-        self.scatter(&vars, &before);
-        emit(self);
-        let results = self.gather(&vars);
-        let merged = self.b.end_if(second, &results);
-        self.scatter(&vars, &merged);
+        let unchecked = |this: &mut Self| {
+            this.tested = testable;
+            emit(this);
+            this.tested.clear();
+        };
+        self.either(inside, Scope::Cold, &vars, unchecked, &emit);
     }
 }

@@ -187,6 +187,7 @@ impl Selector<'_> {
             _ if from.elem.is_float() || to.elem.is_float() => self.by_lane(to, &[value], |this, lane| {
                 this.convert_scalar(lane[0], from.with_lanes(1), to.with_lanes(1), false)
             }),
+            _ if let Some(parts) = self.load_extended(value, to) => parts,
             _ if to.width > from.width => self.widen(extension(from, to.width), value, to),
             _ => {
                 let parts = self.parts(value);

@@ -112,10 +112,10 @@ impl Selector<'_> {
     /// Whether nothing needs `value` after the instruction being selected, as far as is easy to tell.
     fn dies(&self, value: Value) -> bool {
         let (known, inst) = (&self.known[value.0 as usize], self.function.inst(value));
-        // The parts of a splat are one register.
+        // The parts of a splat or a constant are one register.
         known.uses_left == 0
             && (known.block == self.current.0 || *inst == Inst::Param)
-            && !matches!(inst, Inst::Splat(_))
+            && !matches!(inst, Inst::Splat(_) | Inst::Const(_))
     }
 
     /// The instruction overwrites a source, so it is given one that is needed no more, or else one that must be loaded.
@@ -126,7 +126,8 @@ impl Selector<'_> {
             (false, false) => 2,
         };
         let (a, b) = if rank(b) < rank(a) { (b, a) } else { (a, b) };
-        let accumulates = rank(c) == 0 && (rank(a) > 0 || *self.function.inst(c) == Inst::Param);
+        let running = matches!(self.function.inst(c), Inst::Param | Inst::Apply(Prim::Isa(Op::Fma), _));
+        let accumulates = rank(c) == 0 && (rank(a) > 0 || running);
         let (forms, first, [second, third]) = if accumulates || (rank(c) == 1 && rank(a) == 2) {
             (FMA_231, c, self.commuted(a, b, part))
         } else if self.is_in_memory(b) && !self.is_in_memory(c) {

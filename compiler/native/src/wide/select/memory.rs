@@ -173,8 +173,10 @@ impl Selector<'_> {
         let ty = self.function.ty(value);
         if from.spread != Spread::Contiguous {
             let mut walk = self.walk(from);
-            let shuffled =
-                if let Walk::Fixed(start, stride) = walk { self.load_shuffled(start, stride, ty) } else { None };
+            let shuffled = match walk {
+                Walk::Fixed(start, stride) => self.load_strided(value, from, start, stride),
+                _ => None,
+            };
             return shuffled.unwrap_or_else(|| self.assemble(ty, |this, lane| this.step(&mut walk, lane).into()));
         }
         let start = self.address(from);
@@ -208,12 +210,10 @@ impl Selector<'_> {
         self.emit(code, Effect::Kept, &args![to, reg, position][..2 + usize::from(positioned)]);
     }
 
-    /// Half-registers need only the alignment that allocators give, and the CPU joins them into lines.
     pub(super) fn stream(&mut self, to: &Address, value: Value) {
-        let (start, parts) = (self.address(to), self.parts(value));
-        for offset in (0..parts.len() * REGISTER).step_by(HALF) {
-            let half = self.bytes_from(&parts, offset);
-            self.emit(VEX_Vmovntps_m128_xmm, Effect::Kept, args![start.plus(offset as i32), half]);
+        let start = self.address(to);
+        for (position, part) in self.parts(value).into_iter().enumerate() {
+            self.emit(VEX_Vmovntps_m256_ymm, Effect::Kept, args![start.plus((position * REGISTER) as i32), part]);
         }
         self.body.streams = true;
     }

@@ -51,6 +51,8 @@ struct Known {
     block: u32,
     /// For a load with one use: where it reads, and how many writes to memory came before.
     source: Option<(Memory, u32)>,
+    /// The same for a load that shuffles serve.
+    shuffled: Option<(shuffle::Strided, u32)>,
 }
 
 struct Selector<'a> {
@@ -63,6 +65,10 @@ struct Selector<'a> {
     tiles: FxHashMap<Address, Vec<Parts>>,
     /// The pairs of 16-byte windows that strided loads have read, with the epoch of each.
     windows: FxHashMap<(SmallVec<[Memory; 2]>, u32), VReg>,
+    /// The constants of the instruction being selected that are loaded once for all of its parts.
+    held: SmallVec<[(Value, VReg); 2]>,
+    /// For the strided loads of this block that differ only in displacement: the least, and the end of the greatest.
+    reaches: FxHashMap<(Address, u8), [i32; 2]>,
     current: ir::BlockId,
     instructions: Vec<Instruction>,
     /// Counts stores, calls and block boundaries: a load cannot move past any.
@@ -77,6 +83,8 @@ pub fn select(function: &Function) -> Body {
         pool: FxHashMap::default(),
         tiles: FxHashMap::default(),
         windows: FxHashMap::default(),
+        held: SmallVec::new(),
+        reaches: FxHashMap::default(),
         current: function.order[0],
         instructions: Vec::new(),
         epoch: 0,
@@ -196,7 +204,9 @@ impl Selector<'_> {
     /// A part of a vector or scalar float, for the operand that may be in memory.
     fn operand(&mut self, value: Value, part: usize) -> Arg {
         let (ty, known) = (self.function.ty(value), &self.known[value.0 as usize]);
-        if let Some(bits) = self.function.constant(value) {
+        if let Some(reg) = self.holder(value) {
+            Arg::Use(reg)
+        } else if let Some(bits) = self.function.constant(value) {
             self.lanes(ty.width, |lane| bits(part * REGISTER / usize::from(ty.width) + lane))
         } else if let Some(source) = self.source(value).filter(|_| ty.bytes() >= REGISTER) {
             source.plus((part * REGISTER) as i32).into()
@@ -209,7 +219,22 @@ impl Selector<'_> {
 
     /// Whether `value` is best taken from memory.
     fn is_in_memory(&self, value: Value) -> bool {
-        self.function.constant(value).is_some() || (self.source(value).is_some() && self.function.ty(value).lanes > 1)
+        let loaded = self.source(value).is_some() && self.function.ty(value).lanes > 1;
+        loaded || (self.function.constant(value).is_some() && self.holder(value).is_none())
+    }
+
+    fn holder(&self, constant: Value) -> Option<VReg> {
+        self.held.iter().find(|held| held.0 == constant).map(|held| held.1)
+    }
+
+    /// Loads the constants among `sources` that several parts would each read. Polynomials are otherwise bound by loads.
+    fn hold_constants(&mut self, sources: &[Value]) {
+        for &source in sources {
+            if matches!(self.function.inst(source), Inst::Const(_)) && part_count(self.function.ty(source)) > 1 {
+                let reg = self.reg(source, 0);
+                self.held.push((source, reg));
+            }
+        }
     }
 
     /// The operands of a commutative instruction: a register, then one that may be in memory.
@@ -235,6 +260,7 @@ impl Selector<'_> {
             block.params.iter().flat_map(|param| self.known[param.0 as usize].parts.clone()).collect();
         self.current = id;
         self.tiles.clear();
+        self.survey_strided_loads(block);
         if self.body.blocks.is_empty() {
             let context: Vec<Arg> = params.drain(..).map(|reg| Arg::Out(reg, ARGUMENTS[0])).collect();
             self.emit(Code::INVALID, Effect::Kept, &context);
@@ -268,7 +294,12 @@ impl Selector<'_> {
         match inst {
             Inst::Param | Inst::Const(_) | Inst::Ramp(_) | Inst::LaneBit => unreachable!("{inst:?} stands in no block"),
             Inst::Splat(scalar) => smallvec![self.splat(*scalar, ty); part_count(ty)],
-            Inst::Apply(prim, sources) => self.apply(value, *prim, sources),
+            Inst::Apply(prim, sources) => {
+                self.hold_constants(sources);
+                let parts = self.apply(value, *prim, sources);
+                self.held.clear();
+                parts
+            }
             Inst::Half { of, upper } => self.half(*of, *upper),
             Inst::Bits(mask) => smallvec![self.bits(*mask)],
             Inst::Any(_) => smallvec![self.truth(value)],

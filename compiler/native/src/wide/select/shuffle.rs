@@ -2,7 +2,7 @@
 
 use super::integer::OR;
 use super::{Parts, Selector, args, part_count};
-use crate::ir::{Address, Ty};
+use crate::ir::{Address, Block, Inst, Spread, Ty, Value};
 use crate::wide::REGISTER;
 use crate::wide::machine::Memory;
 use iced_x86::Code::*;
@@ -17,55 +17,98 @@ const MAX_SHUFFLED_STRIDE: i32 = 4;
 /// In a byte shuffle's control: make this byte zero.
 const CLEAR: u8 = 0x80;
 
+/// Lanes that lie a few elements apart. Its other figures are bytes from `start`.
+#[derive(Clone, Copy)]
+pub(super) struct Strided {
+    start: Memory,
+    stride: i32,
+    /// The bytes in a lane.
+    width: i32,
+    /// Where the group of channels that holds the first lane begins.
+    origin: i32,
+    /// The first and the last place from which 16 bytes may be read.
+    readable: [i32; 2],
+}
+
+/// The key under which loads of neighbouring channels meet.
+fn channels(address: &Address, ty: Ty) -> (Address, u8) {
+    (Address { displacement: 0, ..*address }, ty.lanes)
+}
+
 impl Selector<'_> {
+    pub(super) fn survey_strided_loads(&mut self, block: &Block) {
+        self.reaches.clear();
+        for &value in &block.body {
+            if let Inst::Load { from: from @ Address { spread: Spread::Strided(_), .. }, .. } =
+                self.function.inst(value)
+            {
+                let ty = self.function.ty(value);
+                let own = [from.displacement, from.displacement + i32::from(ty.width)];
+                let reach = self.reaches.entry(channels(from, ty)).or_insert(own);
+                *reach = [reach[0].min(own[0]), reach[1].max(own[1])];
+            }
+        }
+    }
+
+    /// Lanes `stride` bytes apart, if shuffles serve them. It reads what lies between them too, but nothing outside
+    /// the stretch of the buffer that this block's loads of the same pixels span.
+    pub(super) fn load_strided(&mut self, value: Value, from: &Address, start: Memory, stride: i32) -> Option<Parts> {
+        let ty = self.function.ty(value);
+        let (width, span) = (i32::from(ty.width), (i32::from(ty.lanes) - 1) * stride);
+        let [least, end] = self.reaches.get(&channels(from, ty))?.map(|at| at - from.displacement);
+        let readable = [least + span.min(0), end + span.max(0) - HALF as i32];
+        let per_half = (HALF as i32 / width).min(ty.lanes.into());
+        if stride.abs() > width * MAX_SHUFFLED_STRIDE.min(per_half - 1).max(1) || readable[1] < readable[0] {
+            return None;
+        }
+        let strided = Strided { start, stride, width, origin: least % stride.abs().max(1), readable };
+        self.known[value.0 as usize].shuffled = Some((strided, self.epoch));
+        Some(self.load_shuffled(strided, ty))
+    }
+
+    /// A strided load of unsigned lanes, shuffled straight into the wider lanes of `to`.
+    pub(super) fn load_extended(&mut self, value: Value, to: Ty) -> Option<Parts> {
+        let (from, (strided, epoch)) = (self.function.ty(value), self.known[value.0 as usize].shuffled?);
+        (epoch == self.epoch && from.elem.is_unsigned() && to.width > from.width)
+            .then(|| self.load_shuffled(strided, to))
+    }
+
     /// Sixteen bytes from each of one or two places, as one register.
     fn load_halves(&mut self, places: &[Memory]) -> VReg {
         let low = self.load_bytes(places[0], HALF);
         places.get(1).map_or(low, |&high| self.vector(VEX_Vinsertf128_ymm_ymm_xmmm128_imm8, args![low, high, 1]))
     }
 
-    /// Lanes `stride` bytes apart. It reads what lies between them too, but nothing before the first or past the last.
-    pub(super) fn load_shuffled(&mut self, start: Memory, stride: i32, ty: Ty) -> Option<Parts> {
-        let (width, lanes) = (i32::from(ty.width), i32::from(ty.lanes));
-        let ends = [0, (lanes - 1) * stride];
-        let (least, latest) = (ends[0].min(ends[1]), ends[0].max(ends[1]) + width - HALF as i32);
-        let per_half = (HALF as i32 / width).min(lanes);
-        if stride.abs() > width * MAX_SHUFFLED_STRIDE.min(per_half - 1).max(1) || latest < least {
-            return None;
-        }
-        let grid = if stride.abs() > width { HALF as i32 } else { 1 };
+    fn load_shuffled(&mut self, Strided { start, stride, width, origin, readable }: Strided, ty: Ty) -> Parts {
+        let (lane_bytes, lanes) = (i32::from(ty.width), i32::from(ty.lanes));
+        let per_half = (HALF as i32 / lane_bytes).min(lanes);
         let parts = (0..part_count(ty) as i32).map(|part| {
-            // For each half of the register, the offsets of the lanes that no load has brought yet.
-            let mut wanted: SmallVec<[Vec<(i32, i32)>; 2]> = (2 * part * per_half..lanes)
-                .step_by(per_half as usize)
-                .take(2)
-                .map(|first| (0..per_half).map(|lane| (lane, (first + lane) * stride)).collect())
-                .collect();
-            let mut merged: Option<VReg> = None;
-            while wanted.iter().any(|lanes| !lanes.is_empty()) {
-                // Windows on a grid are the same for the channels of a pixel, which then share their loads.
-                let lowest = wanted.iter().map(|lanes| lanes.iter().map(|lane| lane.1).min().unwrap_or(least));
-                let mut windows: SmallVec<[i32; 2]> =
-                    lowest.map(|at| at - (start.displacement + at).rem_euclid(grid)).collect();
-                let key = |windows: &[i32]| (windows.iter().map(|&window| start.plus(window)).collect(), self.epoch);
-                if !self.windows.contains_key(&key(&windows)) {
-                    windows.iter_mut().for_each(|window| *window = (*window).clamp(least, latest));
-                }
-                let key = key(&windows);
-                let loaded = self.windows.get(&key).copied().unwrap_or_else(|| self.load_halves(&key.0));
-                self.windows.insert(key, loaded);
-                let mut control = [CLEAR; REGISTER];
-                for ((lanes, control), window) in wanted.iter_mut().zip(control.chunks_mut(HALF)).zip(windows) {
-                    for (lane, offset) in lanes.extract_if(.., |lane| lane.1 + width <= window + HALF as i32) {
-                        (0..width)
-                            .for_each(|byte| control[(lane * width + byte) as usize] = (offset - window + byte) as u8);
+            // For each half of the register, its first window, and the offsets of the lanes that no load has brought yet.
+            let halves = (2 * part * per_half..lanes).step_by(per_half as usize).take(2).map(|first| {
+                let wanted: Vec<(i32, i32)> = (0..per_half).map(|lane| (lane, (first + lane) * stride)).collect();
+                (origin + wanted[0].1.min(wanted[wanted.len() - 1].1), wanted)
+            });
+            let mut halves: SmallVec<[_; 2]> = halves.collect();
+            let mut picks = Parts::new();
+            while halves.iter().any(|half| !half.1.is_empty()) {
+                let (mut places, mut control) = (SmallVec::new(), [CLEAR; REGISTER]);
+                for ((anchor, wanted), control) in halves.iter_mut().zip(control.chunks_mut(HALF)) {
+                    // Windows on a grid are the same for the channels of a pixel, which then share their loads.
+                    let lowest = wanted.iter().map(|lane| lane.1).min().unwrap_or(*anchor);
+                    let window = (lowest - (lowest - *anchor) % HALF as i32).clamp(readable[0], readable[1]);
+                    places.push(start.plus(window));
+                    for (lane, offset) in wanted.extract_if(.., |lane| lane.1 + width <= window + HALF as i32) {
+                        let bytes = &mut control[(lane * lane_bytes) as usize..][..width as usize];
+                        (offset - window..).zip(bytes).for_each(|(source, byte)| *byte = source as u8);
                     }
                 }
+                let key = (places, self.epoch);
+                let loaded = self.windows.get(&key).copied().unwrap_or_else(|| self.load_halves(&key.0));
+                self.windows.insert(key, loaded);
                 let control = self.pooled(control);
-                let picked = self.vector(VEX_Vpshufb_ymm_ymm_ymmm256, args![loaded, control]);
-                merged = Some(merged.map_or(picked, |merged| self.vector(OR, args![merged, picked])));
+                picks.push(self.vector(VEX_Vpshufb_ymm_ymm_ymmm256, args![loaded, control]));
             }
-            merged
+            picks[1..].iter().fold(picks[0], |merged, &picked| self.vector(OR, args![merged, picked]))
         });
         parts.collect()
     }

@@ -1,0 +1,73 @@
+//! Looks at the flags that stop a launch: often enough that it stops soon, and seldom enough to cost nothing.
+
+use super::Vectoriser;
+use super::loops::Run;
+use crate::ir::{Inst, Scope, Ty, Value};
+use crate::{Port, Status};
+use lanevm_isa::{Op, Stmt, StmtKind, Type};
+
+/// A loop with no other inside it polls once in this many iterations. A power of two.
+const PERIOD: u64 = 4096;
+
+/// A loop around such loops polls once in this many passes, if its statements cost no more than this number too.
+const OUTER_PERIOD: u64 = 64;
+
+/// A loop this light that only sweeps a buffer, as over a sparse row, ends soon enough to poll at its end.
+const MAX_SWEEP_COST: f32 = 8.0;
+
+impl<'a> Vectoriser<'a> {
+    fn only_sweeps(&self, run: Run<'a>) -> bool {
+        self.cost(&run.looped.body).is_some_and(|cost| cost <= MAX_SWEEP_COST) && self.is_bounded_by_memory(run)
+    }
+
+    /// Whether `block` is light, and any loop in it is an innermost one.
+    fn is_shallow(&self, block: &[Stmt]) -> bool {
+        let costs = block.iter().map(|stmt| match &stmt.kind {
+            StmtKind::Loop(inner) => self.cost(&inner.body),
+            _ => self.cost(std::slice::from_ref(stmt)),
+        });
+        costs.sum::<Option<f32>>().is_some_and(|cost| cost <= OUTER_PERIOD as f32)
+    }
+
+    /// Ends an iteration of `stride` lanes that leads to iteration `next`: stops if the launch has been told to.
+    pub(super) fn poll(&mut self, run: Run<'a>, next: Value, stride: u64) {
+        let trips = self.plan.of_loop(run.stmt.id).trips;
+        let period = match self.cost(&run.looped.body) {
+            Some(_) if self.only_sweeps(run) || trips.is_some_and(|trips| trips <= PERIOD) => return,
+            Some(_) => PERIOD,
+            None if self.is_shallow(&run.looped.body) => (OUTER_PERIOD * stride).min(PERIOD),
+            None => stride,
+        };
+        let phase = self.b.with(Op::And, next, (period - stride) as i64);
+        let due = self.b.with(Op::Eq, phase, 0);
+        let open = self.b.begin_if(due, Scope::Cold, &[]);
+        self.stop_if_told();
+        let inner = self.plan.of_loop(run.stmt.id).lanes.is_none();
+        if inner && self.mask.is_some() && self.vector.is_some_and(|vector| vector.can_fail) {
+            let abandoned = self.only_failed_lanes_run();
+            self.exit_if(abandoned);
+        }
+        self.b.end_if(open, &[]);
+    }
+
+    /// Polls after the iterations `from..to`, if they were many and did not.
+    pub(super) fn poll_after(&mut self, run: Run<'a>, [from, to]: [Value; 2]) {
+        if self.only_sweeps(run) {
+            let (count, period) = (self.b.sub(to, from), self.b.word(PERIOD as i64));
+            let due = self.b.below(period, count);
+            let open = self.b.begin_if(due, Scope::Cold, &[]);
+            self.stop_if_told();
+            self.b.end_if(open, &[]);
+        }
+    }
+
+    fn stop_if_told(&mut self) {
+        let [first, second] = [0, 1].map(|flag| {
+            let address = self.port(Port::StopFlag(flag), Ty::WORD);
+            self.b.effect(Inst::Flag(address), Ty::scalar(Type::U8))
+        });
+        let either = self.b.or(first, second);
+        let stop = self.b.with(Op::Ne, either, 0);
+        self.b.return_if(stop, Status::Interrupted as u32, |_| {});
+    }
+}

@@ -99,6 +99,7 @@ fn samples() -> Vec<Workload> {
         mandelbrot(K),
         matmul(256),
         matmul(K),
+        matmul(K).source(Source::Assembly(sample!("matmul_packed").into())).named("matmul_packed/1024x1024"),
     ]
 }
 

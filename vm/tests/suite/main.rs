@@ -7,6 +7,7 @@ mod corpus;
 mod files;
 mod generator;
 mod instructions;
+mod layouts;
 mod oracle;
 mod random;
 mod samples;

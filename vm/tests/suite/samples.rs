@@ -90,12 +90,12 @@ fn mandelbrot(size: usize) -> Sample {
     sample("mandelbrot", &inputs, "count", values(&wanted, &[size, size]), 0.0)
 }
 
-fn matmul([m, k, n]: [usize; 3]) -> Sample {
+fn matmul(name: &str, [m, k, n]: [usize; 3]) -> Sample {
     let (a, b) = (uniform(1, m * k, -1.0, 1.0), uniform(2, k * n, -1.0, 1.0));
     let dot = |at: usize| (0..k).fold(0.0, |sum, p| a[at / n * k + p].mul_add(b[p * n + at % n], sum));
     let wanted: Vec<f32> = (0..m * n).map(dot).collect();
     let inputs = [("a", values(&a, &[m, k])), ("b", values(&b, &[k, n]))];
-    sample("matmul", &inputs, "c", values(&wanted, &[m, n]), 0.0)
+    sample(name, &inputs, "c", values(&wanted, &[m, n]), 0.0)
 }
 
 pub fn samples() -> Vec<Sample> {
@@ -106,7 +106,10 @@ pub fn samples() -> Vec<Sample> {
     all.extend([[2, 2], [2, 9], [3, 3], [5, 70], [70, 5], [161, 203]].map(blur));
     all.extend([[0, 4], [4, 0], [1, 1], [3, 1100], [500, 3], [101, 333]].map(softmax));
     all.extend([0, 1, 5, 33, 101].map(mandelbrot));
-    all.extend([[0, 3, 3], [7, 0, 5], [6, 3, 0], [1, 1, 1], [5, 4, 3], [13, 9, 35], [75, 64, 83]].map(matmul));
+    all.extend(
+        [[0, 3, 3], [7, 0, 5], [6, 3, 0], [1, 1, 1], [5, 4, 3], [13, 9, 35], [75, 64, 83]].map(|s| matmul("matmul", s)),
+    );
+    all.extend([[0, 3, 3], [7, 0, 5], [1, 1, 1], [13, 9, 35], [7, 259, 275]].map(|s| matmul("matmul_packed", s)));
     all
 }
 

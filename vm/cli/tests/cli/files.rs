@@ -1,6 +1,6 @@
 //! The files that commands read and write.
 
-use crate::{DEFAULT_ENGINE, Scratch, files_in};
+use crate::{Scratch, default_engine, files_in};
 use lanevm::files::Reader;
 use serde_json::{Value, json};
 
@@ -66,7 +66,7 @@ fn stats_describe_the_runs() {
     let mut time = |key| stats.as_object_mut().unwrap().remove(key).unwrap().as_u64().unwrap();
     assert!(time("compile_ns") > 0 && time("min_ns") <= time("median_ns"));
     let wanted = json!({
-        "version": 1, "engine": DEFAULT_ENGINE, "threads": 3, "runs": 4,
+        "version": 1, "engine": default_engine(), "threads": 3, "runs": 4,
         "instructions": 5, "loop_nests": 1, "workspace_bytes": 0,
     });
     assert_eq!(stats, wanted);

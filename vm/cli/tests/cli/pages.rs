@@ -20,7 +20,8 @@ fn the_manual_shows_what_its_commands_print() {
 
 #[test]
 fn the_manuals_rust_examples_are_doctests() {
-    let included = fs::read_to_string(repository().join("vm/src/manual.rs")).unwrap();
+    let hosts = ["vm/src/manual.rs", "bench/src/lib.rs"];
+    let included = hosts.map(|host| fs::read_to_string(repository().join(host)).unwrap()).concat();
     for (path, name) in manual() {
         let has_rust = fs::read_to_string(path).unwrap().contains("```rust");
         assert!(!has_rust || included.contains(&format!("\"../../{name}\"")), "add {name} to vm/src/manual.rs");

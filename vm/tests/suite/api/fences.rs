@@ -3,7 +3,7 @@
 use crate::case::Case;
 use crate::configs::one_for_each_engine;
 use crate::values::{Values, words};
-use crate::{files, generator, instructions};
+use crate::{files, generator, instructions, layouts};
 use lanevm::{Arg, Program, Role, bf16, f16};
 use lanevm_isa::Type;
 
@@ -93,7 +93,7 @@ fn check_fenced(cases: impl Iterator<Item = Case>) {
 
 #[test]
 fn tails_and_masked_accesses_stay_inside_their_buffers() {
-    check_fenced(Type::ALL.into_iter().flat_map(instructions::tail_cases));
+    check_fenced(Type::ALL.into_iter().flat_map(instructions::tail_cases).chain(layouts::cases()));
 }
 
 #[test]

@@ -10,6 +10,7 @@ mod repeats;
 mod scale;
 mod sharing;
 mod stopping;
+mod streaming;
 mod workspace;
 
 use crate::configs::Config;

@@ -1,7 +1,6 @@
 //! The bounded cache of compiled programs.
 
 use crate::compiled::Compiled;
-use crate::tensor::ExpressionKey;
 use crate::{Program, Result};
 use lru::LruCache;
 use parking_lot::Mutex;
@@ -14,7 +13,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(crate) enum Key {
     Program(Program),
-    Expression(Arc<ExpressionKey>),
+    /// One reading of an expression, by its serial number.
+    Expression(u64),
     /// An operation with its types and layout, packed.
     OneOff(u64),
 }

@@ -52,7 +52,7 @@ pub use engine::{Engine, Stage};
 pub use error::{Error, ErrorKind, Result};
 pub use half::{bf16, f16};
 pub use kernel::Kernel;
-pub use lanevm_graph::{Axes, Dim, Tensor};
+pub use lanevm_graph::{Axes, Dim, Pad, Subscript, Tensor, dims, ix};
 pub use lanevm_isa::DType;
 pub use outputs::Outputs;
 pub use program::Program;

@@ -5,6 +5,7 @@ use crate::compiled::Compiled;
 use crate::engine::Backend;
 use crate::error::fail;
 use crate::runtime::{Pool, Workspaces, default_memory_limit, float_mode};
+use crate::tensor::Readings;
 use crate::{CacheStats, Engine, Kernel, Program, Result};
 use std::fmt;
 use std::sync::Arc;
@@ -23,6 +24,7 @@ pub(crate) struct Shared {
     pub settings: VmBuilder,
     pub backend: Backend,
     pub cache: Cache,
+    pub readings: Readings,
     pub pool: Pool,
     pub workspaces: Workspaces,
 }
@@ -114,7 +116,8 @@ impl VmBuilder {
 
     fn finish(self, backend: Backend) -> Vm {
         let (cache, pool) = (Cache::new(self.cache_capacity), Pool::new(self.workers() - 1));
-        Vm(Arc::new(Shared { backend, cache, pool, workspaces: Workspaces::new(self.workers()), settings: self }))
+        let (readings, workspaces) = (Readings::new(self.cache_capacity), Workspaces::new(self.workers()));
+        Vm(Arc::new(Shared { backend, cache, readings, pool, workspaces, settings: self }))
     }
 }
 

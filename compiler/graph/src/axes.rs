@@ -1,16 +1,16 @@
-//! The axes that a reduction folds.
+//! The axes that an operation works along.
 
 use crate::{AxisSet, GraphError, Shape};
 use smallvec::SmallVec;
 use std::ops::RangeFull;
 
-/// Which axes to reduce: one (`-1`), several (`[0, 1]`) or all (`..`). Negative axes count from the end.
+/// Which axes to work along: one (`-1`), several (`[0, 1]`) or all (`..`). Negative axes count from the end.
 ///
-/// The axes leave the result, unless they are wrapped in [`Axes::keep`].
+/// A reduction's axes leave the result, unless they are wrapped in [`Axes::keep`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Axes {
     /// `None` for all.
-    listed: Option<SmallVec<[isize; 4]>>,
+    pub(crate) listed: Option<SmallVec<[isize; 4]>>,
     pub(crate) keep: bool,
 }
 
@@ -21,19 +21,39 @@ impl Axes {
     }
 
     pub(crate) fn resolve(&self, shape: &Shape) -> Result<AxisSet, GraphError> {
+        Ok(self.positions(shape, 0)?.into_iter().collect())
+    }
+
+    /// The axes in the order given, once `added` axes have joined `shape`.
+    pub(crate) fn positions(&self, shape: &Shape, added: usize) -> Result<Vec<usize>, GraphError> {
+        let rank = shape.len() + added;
         let Some(listed) = &self.listed else {
-            return Ok((0..shape.len()).collect());
+            return Ok((0..rank).collect());
         };
-        listed.iter().try_fold(AxisSet::default(), |set, &axis| {
-            let position = if axis < 0 { shape.len().checked_add_signed(axis) } else { Some(axis.unsigned_abs()) };
-            match position.filter(|&position| position < shape.len()) {
-                None => Err(GraphError::shapes(format!("axis {axis} is out of range for shape {shape}"))),
-                Some(position) if set.contains(position) => {
-                    Err(GraphError::shapes(format!("axis {position} is given twice")))
+        let mut positions = Vec::new();
+        for &axis in listed {
+            let position = if axis < 0 { rank.checked_add_signed(axis) } else { Some(axis.unsigned_abs()) };
+            match position.filter(|&position| position < rank) {
+                None => return Err(GraphError::shapes(format!("axis {axis} is out of range for shape {shape}"))),
+                Some(position) if positions.contains(&position) => {
+                    return Err(GraphError::shapes(format!("axis {position} is given twice")));
                 }
-                Some(position) => Ok(set.iter().chain([position]).collect()),
+                Some(position) => positions.push(position),
             }
-        })
+        }
+        Ok(positions)
+    }
+
+    /// The axes as they were given, or `None` for all.
+    pub(crate) fn listed(&self) -> Option<&[isize]> {
+        self.listed.as_deref()
+    }
+}
+
+impl Shape {
+    /// The position of `axis`, which counts from the end if it is negative.
+    pub(crate) fn axis(&self, axis: isize) -> Result<usize, GraphError> {
+        Ok(Axes::from(axis).positions(self, 0)?[0])
     }
 }
 

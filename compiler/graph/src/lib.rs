@@ -4,7 +4,8 @@
 //! have no such rules. [`parse`] makes tensors from text. A [`Graph`] is the flat form that later stages read,
 //! simplified by the rules of [`rewrite`].
 //!
-//! `lanevm` re-exports [`Tensor`], [`Dim`] and [`Axes`], so every public method of those three is kept for good.
+//! `lanevm` re-exports [`Tensor`], [`Dim`], [`Axes`], [`Subscript`], [`Pad`] and the macros, so all that is public in
+//! those is kept for good.
 
 #![forbid(unsafe_code)]
 
@@ -19,6 +20,7 @@ mod parse;
 mod promote;
 pub mod rewrite;
 mod shape;
+mod subscript;
 mod tensor;
 
 pub use axes::Axes;
@@ -26,6 +28,8 @@ pub use dim::{Atom, Count, Dim, Examples, Formula, Guard, Name, Term};
 pub use error::{Cause, GraphError};
 pub use graph::{Graph, NodeId};
 pub use node::{Affine, AxisSet, Node, Primitive, Sorting};
-pub use parse::parse;
+pub use ops::Pad;
+pub use parse::{Assumptions, Form, Given, SHORT_AXIS, parse, specialise};
 pub use shape::Shape;
+pub use subscript::Subscript;
 pub use tensor::{Tensor, weak_input};

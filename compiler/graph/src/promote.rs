@@ -43,6 +43,12 @@ pub(crate) fn common_type(values: &[&Value]) -> Type {
     }
 }
 
+/// Whether NumPy stores `from` in an array of `to` without being told to: within a kind, or into a higher one.
+pub(crate) fn keeps_kind(from: Type, to: Type) -> bool {
+    let kind = |ty: Type| (is_real(ty), ty.is_signed(), ty != Type::Bool);
+    kind(from) <= kind(to)
+}
+
 /// How an element-wise operation chooses the type that it computes in.
 #[derive(Clone, Copy)]
 pub(crate) enum Rule {

@@ -154,8 +154,8 @@ fn input(name: &str, ty: Type, shape: Shape, by_value: bool) -> Result<Expr, Gra
     if shape.len() > MAX_RANK {
         return Err(GraphError::shapes(format!("`{name}` has rank {}; the most is {MAX_RANK}", shape.len())));
     }
-    if shape.iter().filter_map(Dim::size).any(|size| i64::try_from(size).is_err()) {
-        return Err(GraphError::shapes(format!("the shape {shape} of `{name}` is too large")));
+    if shape.iter().filter_map(|dim| dim.as_ref().as_constant()).any(|size| !(0..=i64::MAX.into()).contains(&size)) {
+        return Err(GraphError::shapes(format!("the shape {shape} of `{name}` is negative or too large")));
     }
     let serial = CREATED.fetch_add(1, Ordering::Relaxed);
     Ok(Expr::new(Primitive::Input { name: name.into(), serial, by_value }, &[], ty, shape))
@@ -173,6 +173,20 @@ impl fmt::Debug for Tensor {
 impl From<&Tensor> for Tensor {
     fn from(tensor: &Tensor) -> Tensor {
         tensor.clone()
+    }
+}
+
+/// A weak integer, as a length is in Python.
+impl From<&Dim> for Tensor {
+    fn from(dim: &Dim) -> Tensor {
+        let value = dim.as_ref().as_constant().map_or_else(|| Value::Weak(Expr::length(dim)), Value::Integer);
+        Tensor { value: Ok(value), name: None }
+    }
+}
+
+impl From<Dim> for Tensor {
+    fn from(dim: Dim) -> Tensor {
+        Tensor::from(&dim)
     }
 }
 

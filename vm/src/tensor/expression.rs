@@ -1,67 +1,92 @@
 //! Compiles an expression for the types and shapes of actual arguments.
 
-use super::{SHORT_AXIS, from_graph, lower};
+use super::{from_graph, lower};
 use crate::cache::Key;
 use crate::data::Source;
 use crate::error::fail;
-use crate::{Arg, Args, DType, Dim, Kernel, Outputs, Program, Result, Role, Tensor, Vm};
-use rustc_hash::{FxHashMap, FxHashSet};
-use std::sync::Arc;
+use crate::runtime::float_mode;
+use crate::{Arg, Args, DType, Kernel, Outputs, Result, Role, Tensor, Vm};
+use lanevm_graph::{Assumptions, Form, Given};
+use lru::LruCache;
+use parking_lot::Mutex;
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
+use std::collections::VecDeque;
 
-/// All that an expression's program depends on.
+/// The most readings of one expression that are remembered. A look-up tries each.
+const MAX_READINGS: usize = 64;
+
+/// An expression, and the name, type and rank of each argument that it mentions. A weak number has no rank.
 #[derive(PartialEq, Eq, Hash)]
-pub(crate) struct ExpressionKey {
+struct Use {
     source: String,
-    inputs: Vec<Input>,
+    arguments: Vec<(String, DType, Option<usize>)>,
 }
 
-#[derive(PartialEq, Eq, Hash)]
-struct Input {
-    name: String,
-    dtype: DType,
-    /// `None` for a weak number.
-    shape: Option<Vec<Dim>>,
+/// The ways in which expressions have been read for different sizes. Each has a kernel in the cache, or had one.
+pub(crate) struct Readings {
+    state: Mutex<State>,
+    capacity: usize,
 }
 
-impl Input {
-    fn new(name: &str, arg: &Arg, dim: impl FnMut(&usize) -> Dim) -> Input {
-        let shape = (!arg.is_weak()).then(|| arg.shape().iter().map(dim).collect());
-        Input { name: name.into(), dtype: arg.ty.into(), shape }
-    }
+struct State {
+    /// What each reading assumes and its serial number, the latest first.
+    known: LruCache<Use, VecDeque<(Assumptions, u64)>, FxBuildHasher>,
+    serial: u64,
+}
 
-    fn tensor(&self) -> Tensor {
-        match &self.shape {
-            Some(shape) => Tensor::input(&self.name, self.dtype, shape),
-            None => lanevm_graph::weak_input(&self.name, self.dtype),
+impl Readings {
+    pub fn new(capacity: usize) -> Readings {
+        Readings {
+            state: Mutex::new(State { known: LruCache::unbounded_with_hasher(FxBuildHasher), serial: 0 }),
+            capacity,
         }
     }
+
+    fn find(&self, key: &Use, given: &[Given]) -> Option<u64> {
+        let mut state = self.state.lock();
+        state.known.get(key)?.iter().find(|(assumptions, _)| assumptions.hold(given)).map(|&(_, serial)| serial)
+    }
+
+    fn insert(&self, key: Use, assumptions: Assumptions) -> u64 {
+        let State { known, serial } = &mut *self.state.lock();
+        *serial += 1;
+        let readings = known.get_or_insert_mut(key, VecDeque::new);
+        readings.truncate(MAX_READINGS - 1);
+        readings.push_front((assumptions, *serial));
+        if known.len() > self.capacity {
+            known.pop_lru();
+        }
+        *serial
+    }
 }
 
-fn parse(source: &str, inputs: &[Input]) -> Result<Vec<Tensor>> {
-    lanevm_graph::parse(source, inputs.iter().map(|input| (input.name.as_str(), input.tensor()))).map_err(from_graph)
+fn given<'a>(&(name, arg): &(&'a str, &'a Arg)) -> Given<'a> {
+    Given {
+        name,
+        dtype: arg.ty.into(),
+        form: if arg.is_weak() { Form::Number(arg.scalar()) } else { Form::Array(arg.shape()) },
+    }
 }
 
-/// The arguments that `source` mentions, with one named dimension for each length that is not compiled in.
-fn symbolic_inputs(source: &str, args: &[(&str, &Arg)]) -> Vec<Input> {
-    let words: FxHashSet<&str> = source.split(|c: char| !c.is_alphanumeric() && c != '_').collect();
-    let mentioned = || args.iter().filter(|(name, _)| words.contains(name));
-    let last_axes = mentioned().filter_map(|(_, arg)| arg.shape().get(1..)?.last().copied());
-    let mut dims: FxHashMap<usize, Dim> =
-        last_axes.filter(|size| SHORT_AXIS.contains(size)).chain([1]).map(|size| (size, size.into())).collect();
-    let fixed = dims.len();
-    let mut dim = |&size: &usize| {
-        let number = dims.len() - fixed;
-        dims.entry(size).or_insert_with(|| format!("n{number}").into()).clone()
-    };
-    mentioned().map(|(name, arg)| Input::new(name, arg, &mut dim)).collect()
+/// Reads `source` for the arguments that it mentions.
+fn specialise(source: &str, mentioned: &[Given], all: &[(&str, &Arg)]) -> Result<(Vec<Tensor>, Assumptions)> {
+    let _mode = float_mode::Standard::enter();
+    lanevm_graph::specialise(source, mentioned).map_err(|error| {
+        // With every argument at hand, the message can propose one for a misspelt name.
+        let all: Vec<Given> = all.iter().map(given).collect();
+        from_graph(lanevm_graph::specialise(source, &all).err().unwrap_or(error))
+    })
 }
 
 impl Vm {
     /// Compiles an expression for arguments like `args`, or finds it in the cache. Each argument needs a name.
     ///
-    /// The kernel also runs on other lengths, as long as axes that are equal here stay equal. Lengths of 1 are compiled
-    /// in, and so are those up to 4 that end an array of rank 2 or more. A Rust scalar is weak, as a Python number is,
-    /// and its value is not compiled in. The kernel's signature has only the arguments that the results depend on.
+    /// The kernel also runs on other lengths, as long as the expression means the same for them: a slice that was cut
+    /// short at an array's end still is, say. A launch for which it does not is an error. Lengths of 1 are compiled in,
+    /// and so are those up to 4 that end an array of rank 2 or more.
+    ///
+    /// A Rust scalar is weak, as a Python number is. Its value is compiled in only where it has to be, as for an axis,
+    /// and then the kernel does not take it. Nor does it take an argument that the expression does not use.
     ///
     /// # Errors
     /// The first syntax, name, type or shape error, with a caret under its place in `source`.
@@ -107,15 +132,22 @@ impl Vm {
                 Some(name) => named.push((name, arg)),
             }
         }
-        let key = Arc::new(ExpressionKey { source: source.into(), inputs: symbolic_inputs(source, &named) });
-        let make = || -> Result<Program> {
-            // An error is found again with every argument and its real sizes, which make the better message.
-            let results = parse(source, &key.inputs).map_err(|error| {
-                let actual: Vec<Input> = named.iter().map(|(name, arg)| Input::new(name, arg, |n| n.into())).collect();
-                parse(source, &actual).err().unwrap_or(error)
-            })?;
+        let words: FxHashSet<&str> = source.split(|c: char| !c.is_alphanumeric() && c != '_').collect();
+        let mentioned: Vec<Given> = named.iter().filter(|(name, _)| words.contains(name)).map(given).collect();
+        let rank = |form: &Form| if let Form::Array(shape) = form { Some(shape.len()) } else { None };
+        let arguments = mentioned.iter().map(|given| (given.name.into(), given.dtype, rank(&given.form))).collect();
+        let key = Use { source: source.into(), arguments };
+
+        let read = || specialise(source, &mentioned, &named);
+        let (serial, results) = match self.0.readings.find(&key, &mentioned) {
+            Some(serial) => (serial, None),
+            None => read().map(|(results, assumptions)| (self.0.readings.insert(key, assumptions), Some(results)))?,
+        };
+        let make = || {
+            // A reading may be remembered for longer than its kernel.
+            let results = results.map_or_else(|| read().map(|(results, _)| results), Ok)?;
             lower("expression", &results, self.0.settings.fast_math)
         };
-        Ok(Kernel::new(self, self.cached(&Key::Expression(key.clone()), make)?))
+        Ok(Kernel::new(self, self.cached(&Key::Expression(serial), make)?))
     }
 }

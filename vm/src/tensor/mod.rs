@@ -3,16 +3,12 @@
 mod expression;
 mod one_off;
 
-pub(crate) use expression::ExpressionKey;
+pub(crate) use expression::Readings;
 
 use crate::runtime::float_mode;
 use crate::{Error, ErrorKind, Kernel, Program, Result, Tensor, Vm};
 use lanevm_graph::rewrite::{Terms, rules};
-use lanevm_graph::{Cause, Graph, GraphError};
-use std::ops::RangeInclusive;
-
-/// Lengths of a last axis that are compiled in, so that points and pixels get the vector lanes instead of their parts.
-const SHORT_AXIS: RangeInclusive<usize> = 2..=4;
+use lanevm_graph::{Cause, Graph, GraphError, SHORT_AXIS};
 
 impl Vm {
     /// Compiles `results` into one fused kernel, or finds it in the cache.

@@ -94,10 +94,10 @@ fn new_lengths_and_scalars_compile_nothing() {
 fn signatures_keep_short_last_axes_and_drop_unused_arguments() {
     let [x, w, b] = [&[7, 9, 3][..], &[3], &[9, 1]].map(|shape| Array::zeros(DType::F32, shape).unwrap());
     let args = (("w", &w), ("unused", &b), ("x", &x), ("b", &b), ("k", 2));
-    let kernel = Vm::new().compile_expression("_t = unused; y = x * w + b * k", args).unwrap();
+    let kernel = Vm::new().compile_expression("y = x * w + b * k", args).unwrap();
     let signature: Vec<String> = kernel.program().signature().iter().map(ToString::to_string).collect();
     let expected =
-        [".in w f32[3]", ".in x f32[n1, n0, 3]", ".in b f32[n0, 1]", ".param k i32", ".out y f32[n1, n0, 3]"];
+        [".in w f32[3]", ".in x f32[n0, n1, 3]", ".in b f32[n1, 1]", ".param k i32", ".out y f32[n0, n1, 3]"];
     assert_eq!(signature, expected);
     assert_eq!(Program::parse(&kernel.program().to_string()).unwrap().to_bytes(), kernel.program().to_bytes());
 }
@@ -129,7 +129,9 @@ fn errors_have_a_kind_and_real_sizes() {
         ("x + y", ErrorKind::Shape, "add: the shapes [2, 5] and [6] do not broadcast together\n  x + y\n    ^"),
         ("emty + 1", ErrorKind::Program, "did you mean `empty`?"),
         ("~(x / 2)", ErrorKind::Type, "invert: needs integers or bool"),
-        ("max(empty)", ErrorKind::Assertion, "axis 0 is empty, so it has no maximum"),
+        ("max(empty)", ErrorKind::Shape, "axis 0 is empty, so it has no maximum"),
+        ("x[:, 1:] @ y", ErrorKind::Shape, "matmul: the shapes [2, 4] and [6] do not fit"),
+        ("x[y + 1]", ErrorKind::Assertion, "an index is out of range for axis 0"),
         ("y ** -y", ErrorKind::Assertion, "an integer cannot be raised to a negative integer power"),
     ];
     for vm in vms() {

@@ -9,7 +9,7 @@ const REPEATS: usize = 37;
 
 /// Expressions that call these are held to equality. The rest may be a few units in the last place from NumPy.
 const EXACT_FUNCTIONS: &str = "abs sign sqrt square reciprocal floor ceil rint trunc round fmin fmax fmod copysign \
-    minimum relu clip where float16 float32 sum mean min max";
+    minimum relu clip where float16 float32 sum mean min max matmul";
 
 fn dtype(name: &str) -> DType {
     Type::from_name(&name.replace("float", "f").replace("uint", "u").replace("int", "i")).unwrap().into()
@@ -19,7 +19,7 @@ fn shape(spec: &Value) -> Vec<usize> {
     spec["shape"].as_array().unwrap().iter().map(|size| size.as_u64().unwrap() as usize).collect()
 }
 
-/// The array, with each row repeated if rows have the length `tiled`.
+/// The array, with each row repeated if rows have the length `tiled`, unless the case says that would change its answer.
 fn array(spec: &Value, tiled: Option<usize>) -> Array {
     let (dtype, mut shape) = (dtype(spec["dtype"].as_str().unwrap()), shape(spec));
     let element = |value: &Value| {
@@ -31,7 +31,7 @@ fn array(spec: &Value, tiled: Option<usize>) -> Array {
         bits.to_le_bytes()[..dtype.size()].to_vec()
     };
     let mut bytes: Vec<u8> = spec["data"].as_array().unwrap().iter().flat_map(element).collect();
-    if let Some(row) = shape.last_mut().filter(|row| Some(**row) == tiled) {
+    if let Some(row) = shape.last_mut().filter(|row| Some(**row) == tiled && spec["tiled"] != false) {
         bytes = bytes.chunks(*row * dtype.size()).flat_map(|row| row.repeat(REPEATS)).collect();
         *row *= REPEATS;
     }

@@ -3,7 +3,9 @@
 mod api;
 mod cases;
 mod one_off;
+mod operations;
 mod random;
+mod sizes;
 
 use lanevm::{Engine, Vm};
 

@@ -3,6 +3,7 @@
 use super::{Atom, Dim, Formula, Name, Term};
 use crate::expr::Expr;
 use lanevm_isa::Op;
+use std::fmt;
 use std::sync::{Arc, Mutex, PoisonError};
 
 /// The most formulas that one proof looks at. Each maximum in a formula multiplies its cases.
@@ -63,6 +64,24 @@ impl Guard {
         })
     }
 
+    /// The dimension that it sets equal to another, or else to a number, if that is all it says.
+    pub(crate) fn equated(&self) -> Option<(&str, Option<&str>)> {
+        fn dimension(term: &Term) -> Option<&str> {
+            if let [Atom::Name(name @ Name { signed: false, .. })] = &term.factors[..] {
+                Some(name.as_str())
+            } else {
+                None
+            }
+        }
+        match (self.relation, self.formula.terms()) {
+            (Op::Eq, [one]) => Some((dimension(one)?, None)),
+            (Op::Eq, [one, other]) if self.formula.offset() == 0 && one.scale == -other.scale => {
+                Some((dimension(one)?, Some(dimension(other)?)))
+            }
+            _ => None,
+        }
+    }
+
     /// Whether it holds at a launch, as a `bool` of rank 0.
     pub(crate) fn condition(&self) -> Expr {
         Expr::length(&Dim(self.formula.clone())).binary(self.relation, 0.0)
@@ -85,6 +104,18 @@ impl Guard {
                 guards.push(self);
             }
         }
+    }
+}
+
+impl fmt::Display for Guard {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let symbol = match self.relation {
+            Op::Eq => "==",
+            Op::Ne => "!=",
+            _ => ">=",
+        };
+        let offset = self.formula.offset();
+        write!(f, "{} {symbol} {}", &self.formula - &Formula::constant(offset), offset.saturating_neg())
     }
 }
 

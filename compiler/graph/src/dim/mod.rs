@@ -31,11 +31,6 @@ impl Dim {
         Dim(Formula::constant(value.into()))
     }
 
-    /// The value of the integer argument `name`, which may be negative.
-    pub(crate) fn parameter(name: &str) -> Dim {
-        Dim::from_atom(Atom::Name(Name { text: name.into(), signed: true, example: None }))
-    }
-
     pub(crate) fn from_atom(atom: Atom) -> Dim {
         Dim(atom.into())
     }
@@ -73,11 +68,18 @@ impl AsRef<Formula> for Dim {
     }
 }
 
-impl From<usize> for Dim {
-    fn from(size: usize) -> Dim {
-        Dim::signed(size as i128)
-    }
+macro_rules! numbers {
+    ($($integer:ty),*) => {$(
+        impl From<$integer> for Dim {
+            fn from(number: $integer) -> Dim {
+                Dim::signed(number as i128)
+            }
+        }
+    )*};
 }
+
+// The signed ones are for `reshape`'s -1, and for positions that count from the end.
+numbers!(usize, isize, i32, i64);
 
 impl From<&str> for Dim {
     fn from(name: &str) -> Dim {

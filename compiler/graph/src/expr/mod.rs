@@ -174,6 +174,12 @@ impl Expr {
         }
     }
 
+    /// This node, in a graph that has the inputs and the checks of `other`, whose elements are not computed for it.
+    pub fn keeping(&self, other: &Expr) -> Expr {
+        let always = Expr::constant(Scalar::from_bits(Type::Bool, 1));
+        Expr::new(Primitive::Check("".into()), &[self, &always, other], self.ty, self.shape.clone())
+    }
+
     fn check(&self, condition: &Expr, message: &str) -> Expr {
         Expr::new(Primitive::Check(message.into()), &[self, condition], self.ty, self.shape.clone())
     }

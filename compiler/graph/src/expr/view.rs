@@ -111,25 +111,6 @@ impl Expr {
         self.view(self.shape.with(axis, length), (0..self.shape.len()).map(subscript))
     }
 
-    /// Python's `start:stop:step` along `axis`. The step is not 0.
-    pub fn slice(&self, axis: usize, start: Option<Dim>, stop: Option<Dim>, step: i64) -> Expr {
-        let length = &self.shape[axis];
-        let position = |bound: Dim| length * (Dim::from(0) - &bound).max(0).min(1) + bound;
-        // Each bound is clamped only at the end that lengthens the slice. Beyond the other, the slice is empty.
-        let (first, span) = if step > 0 {
-            let first = start.map_or(Dim::from(0), |start| position(start).max(0));
-            let span = stop.map_or(length.clone(), |stop| position(stop).min(length)) - &first;
-            (first, span)
-        } else {
-            let first = start.map_or(length - 1, |start| position(start).min(length - 1));
-            let span = &first - stop.map_or(Dim::signed(-1), |stop| position(stop).max(Dim::signed(-1)));
-            (first, span)
-        };
-        let stride = Dim::signed(step.unsigned_abs());
-        let count = (span + &stride - 1).floor_div(stride).max(0);
-        self.narrow(axis, &if count.size() == Some(0) { Dim::from(0) } else { first }, step, &count)
-    }
-
     /// The same elements, in row-major order, under a shape that has as many.
     pub fn reshape(&self, shape: Shape) -> Expr {
         let source = if self.primitive == Primitive::Reshape { &self.sources[0] } else { self };

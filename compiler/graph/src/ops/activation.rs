@@ -20,6 +20,12 @@ fn gelu_tanh(x: &Expr) -> Expr {
 functions! {
     /// `maximum(x, 0)`, in the type of `x`.
     relu(x): Rule::Common => if x.ty == Type::Bool { x } else { x.binary(Op::Max, 0.0) };
+    /// `x`, or `slope * x` where `x` is negative.
+    leaky_relu(x, slope): Rule::Float => x.binary(Op::Lt, 0.0).select(&(&x * slope), &x);
+    /// `x`, or `alpha * (exp(x) - 1)` where `x` is not positive.
+    elu(x, alpha): Rule::Float => x.binary(Op::Gt, 0.0).select(&x, x.unary(Op::Expm1) * alpha);
+    /// `log(1 + exp(x))`, without overflow.
+    softplus(x): Rule::Float => x.binary(Op::Max, 0.0) + x.unary(Op::Abs).unary(Op::Neg).unary(Op::Exp).unary(Op::Log1p);
     /// `1 / (1 + exp(-x))`.
     sigmoid(x): Rule::Float => x.unary(Op::Sigmoid);
     /// `x * sigmoid(x)`.

@@ -1,6 +1,6 @@
 //! Division, powers, signs, rounding, bounds and casts.
 
-use super::{Binary, compute, elementwise, functions};
+use super::{Binary, broadcast, compute, elementwise, functions};
 use crate::expr::Expr;
 use crate::promote::Rule;
 use crate::tensor::Value;
@@ -70,14 +70,17 @@ fn constant_float_power(base: &Expr, exponent: f64) -> Option<Expr> {
     })
 }
 
+pub(super) fn float_power(base: &Expr, exponent: &Expr) -> Expr {
+    let cheap = exponent.as_constant().and_then(|exponent| constant_float_power(base, exponent.to_f64()));
+    cheap.unwrap_or_else(|| base.binary(Op::Pow, exponent))
+}
+
 pub(super) fn power(values: [&Value; 2]) -> Result<Value, GraphError> {
     compute(values, Rule::Number.apply(&values)?, |[base, exponent]| {
-        let known = exponent.as_constant();
         if base.ty.is_float() {
-            let cheap = known.and_then(|exponent| constant_float_power(&base, exponent.to_f64()));
-            return Ok(cheap.unwrap_or_else(|| base.binary(Op::Pow, &exponent)));
+            return Ok(float_power(&base, &exponent));
         }
-        if let Some(exponent @ 1..) = known.map(Scalar::to_i128) {
+        if let Some(exponent @ 1..) = exponent.as_constant().map(Scalar::to_i128) {
             return Ok(product(&base, exponent as u64));
         }
         let power = Expr::elementwise(Primitive::IntegerPower, base.ty, &[&base, &exponent]);
@@ -113,6 +116,18 @@ fn ignoring_nan(op: Op, a: &Expr, b: &Expr) -> Expr {
         return apply(op, a, b);
     }
     a.binary(Op::Eq, a).select(a, b).binary(op, b.binary(Op::Eq, b).select(b, a))
+}
+
+/// Floats of one sign are in the order of their bits.
+fn next_after(from: &Expr, toward: &Expr) -> Expr {
+    let (x, y) = (from.widen(), toward.widen());
+    let bits = from.bitcast(from.ty.signed());
+    let outward = x.binary(Op::Lt, &y).binary(Op::Xor, x.binary(Op::Lt, 0.0));
+    let least =
+        y.binary(Op::Lt, 0.0).select(&Expr::constant(Scalar::from_bits(bits.ty, 1 << (bits.ty.bits() - 1) | 1)), 1.0);
+    let next = x.binary(Op::Eq, 0.0).select(&least, outward.select(&(&bits + 1.0), &bits - 1.0));
+    let unmoved = x.binary(Op::Eq, &x).select(toward, from);
+    (x.binary(Op::Lt, &y) | x.binary(Op::Gt, &y)).select(&next.bitcast(from.ty), unmoved)
 }
 
 functions! {
@@ -155,6 +170,21 @@ impl Tensor {
     /// Python's `//`. The operator `/` is true division, which makes floats of integers.
     pub fn floor_divide(&self, divisor: impl Into<Tensor>) -> Tensor {
         Binary::FloorDivide.operator(self, &divisor.into())
+    }
+
+    /// The next float after each element, in the direction of `toward`.
+    pub fn nextafter(&self, toward: impl Into<Tensor>) -> Tensor {
+        Tensor::derive("nextafter", [self, &toward.into()], |values @ [from, toward]| {
+            let ty = Rule::Float.apply(&values)?;
+            let [from, toward] = broadcast([from.convert(ty)?, toward.convert(ty)?])?;
+            Ok(Value::Array(next_after(&from, &toward)))
+        })
+    }
+
+    /// 0 below zero, 1 above it, and `at_zero` there.
+    pub(crate) fn heaviside(&self, at_zero: &Tensor) -> Tensor {
+        let step = |[x, at_zero]: [Expr; 2]| x.binary(Op::Eq, 0.0).select(&at_zero, sign(&x).binary(Op::Max, 0.0));
+        elementwise("heaviside", Rule::Float, [self, at_zero], step)
     }
 
     /// Rounded to `decimals` places, which may be negative; ties go to even.

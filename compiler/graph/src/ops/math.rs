@@ -70,6 +70,14 @@ fn hypot(x: &Expr, y: &Expr) -> Expr {
     (a.binary(Op::Eq, f64::INFINITY) | b.binary(Op::Eq, f64::INFINITY)).select(&a.literal(f64::INFINITY), finite)
 }
 
+/// A step of Newton's method takes out what rounding the exponent put in.
+fn cbrt(x: &Expr) -> Expr {
+    let a = x.unary(Op::Abs);
+    let rough = a.binary(Op::Pow, 1.0 / 3.0);
+    let better = (&a / (&rough * &rough) - &rough).fma(1.0 / 3.0, &rough);
+    better.binary(Op::Eq, &better).select(&better, rough).binary(Op::Copysign, x)
+}
+
 fn logaddexp(x: &Expr, y: &Expr) -> Expr {
     // Equal infinities have no difference.
     let gap = x.binary(Op::Eq, y).select(&x.literal(0.0), (x - y).unary(Op::Abs));
@@ -79,6 +87,8 @@ fn logaddexp(x: &Expr, y: &Expr) -> Expr {
 functions! {
     /// The square root.
     sqrt(x): Rule::Float => x.unary(Op::Sqrt);
+    /// The cube root.
+    cbrt(x): Rule::Float => cbrt(&x);
     /// `1 / sqrt(x)`.
     rsqrt(x): Rule::Float => x.unary(Op::Rsqrt);
     /// `sqrt(x * x + y * y)`, without overflow or underflow on the way.

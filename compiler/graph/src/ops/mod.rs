@@ -3,18 +3,74 @@
 mod activation;
 mod arithmetic;
 mod compare;
+mod contract;
+mod create;
+mod index;
+mod join;
+mod lengths;
 mod math;
+mod matrix;
+mod norm;
 mod operators;
+mod order;
+mod product;
+mod random;
 mod reduce;
+mod repeat;
+mod reshape;
+mod scatter;
 
 pub(crate) use compare::equal_integers;
+pub(crate) use contract::Network;
+pub(crate) use index::integers;
+pub(crate) use lengths::{formula, stretch};
 pub(crate) use operators::{Binary, Unary, known};
+pub use repeat::Pad;
 
 use crate::expr::Expr;
-use crate::promote::Rule;
+use crate::promote::{Rule, common_type};
 use crate::tensor::Value;
 use crate::{GraphError, Shape, Tensor};
 use lanevm_isa::Type;
+
+impl Tensor {
+    /// The result of the operation `name`, which `body` makes from this tensor as an array.
+    pub(crate) fn transform(&self, name: &str, body: impl FnOnce(Expr) -> Result<Expr, GraphError>) -> Tensor {
+        Tensor::combine(name, [self], |[x]| body(x))
+    }
+
+    /// The result of the operation `name`, which `body` makes from `operands` as arrays of their own types.
+    pub(crate) fn combine<const N: usize>(
+        name: &str,
+        operands: [&Tensor; N],
+        body: impl FnOnce([Expr; N]) -> Result<Expr, GraphError>,
+    ) -> Tensor {
+        Tensor::derive(name, operands, |values| {
+            let arrays = values.iter().map(|value| value.array()).collect::<Result<Vec<Expr>, GraphError>>()?;
+            lengths::bounded(body(std::array::from_fn(|position| arrays[position].clone()))?)
+        })
+    }
+
+    /// As [`combine`](Self::combine), for one operand or more, which all take their common type.
+    fn combine_all(
+        name: &str,
+        operands: impl IntoIterator<Item: Into<Tensor>>,
+        body: impl FnOnce(Vec<Expr>) -> Result<Expr, GraphError>,
+    ) -> Tensor {
+        let values = operands.into_iter().map(|operand| operand.into().strong().value);
+        let values = match values.collect::<Result<Vec<Value>, _>>() {
+            Ok(values) => values,
+            Err(error) => return Tensor { value: Err(error), name: None },
+        };
+        Tensor::combine(name, [], |[]| {
+            if values.is_empty() {
+                return Err(GraphError::shapes("needs at least one array"));
+            }
+            let ty = common_type(&values.iter().collect::<Vec<&Value>>());
+            body(values.iter().map(|value| value.convert(ty)).collect::<Result<_, _>>()?)
+        })
+    }
+}
 
 /// Gives `operands` one shape, as sources of an element-wise node.
 fn broadcast<const N: usize>(operands: [Expr; N]) -> Result<[Expr; N], GraphError> {

@@ -12,6 +12,7 @@ pub(crate) enum Binary {
     Add,
     Subtract,
     Multiply,
+    Matmul,
     Divide,
     FloorDivide,
     Remainder,
@@ -30,6 +31,7 @@ impl Binary {
             Binary::Add => "add",
             Binary::Subtract => "subtract",
             Binary::Multiply => "multiply",
+            Binary::Matmul => "matmul",
             Binary::Divide => "divide",
             Binary::FloorDivide => "floor_divide",
             Binary::Remainder => "remainder",
@@ -62,6 +64,7 @@ impl Binary {
             Binary::Or => (Rule::Bits, Op::Or),
             Binary::Xor => (Rule::Bits, Op::Xor),
             Binary::FloorDivide => return elementwise(self.name(), Rule::Number, [a, b], arithmetic::floor_divide),
+            Binary::Matmul => return a.matmul(b),
             Binary::Power => return Tensor::derive(self.name(), [a, b], arithmetic::power),
             Binary::Compare(op) => return Tensor::derive(self.name(), [a, b], |values| compare::compare(op, values)),
         };
@@ -104,7 +107,7 @@ impl Binary {
         let result = match self {
             Binary::Divide | Binary::FloorDivide | Binary::Remainder if b == 0 => return Some(Err("division by zero")),
             Binary::LeftShift | Binary::RightShift if b < 0 => return Some(Err("the shift count is negative")),
-            Binary::Divide => return None,
+            Binary::Divide | Binary::Matmul => return None,
             Binary::Compare(op) => return Some(Ok(compare::holds(op, a.cmp(&b)).into())),
             Binary::Add => a.checked_add(b),
             Binary::Subtract => a.checked_sub(b),

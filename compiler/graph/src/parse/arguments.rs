@@ -1,165 +1,216 @@
-//! The values that an expression can spell, and how a call's arguments meet its parameters.
+//! How a call's arguments meet its parameters, and become Rust values.
 
+use super::context::Context;
+use super::fault::{Fault, suggestion};
+use super::functions;
+use super::object::{Item, Object};
 use crate::ops::known;
 use crate::tensor::Value;
-use crate::{Axes, GraphError, Tensor};
+use crate::{Axes, Dim, Tensor};
 use lanevm_isa::DType;
 use std::ops::Range;
-
-/// An error at some bytes of the source.
-pub(super) struct Fault {
-    pub span: Range<usize>,
-    pub error: GraphError,
-}
-
-impl Fault {
-    pub fn new(span: Range<usize>, message: impl Into<String>) -> Fault {
-        Fault { span, error: GraphError::spelling(message) }
-    }
-
-    /// `tensor`, unless it carries an error, which is then placed at `span`.
-    pub fn check(tensor: Tensor, span: Range<usize>) -> Result<Tensor, Fault> {
-        match &tensor.value {
-            Ok(_) => Ok(tensor),
-            Err(error) => Err(Fault { span, error: GraphError::clone(error) }),
-        }
-    }
-}
-
-/// "; did you mean ...?" with the candidate nearest to `name`, or nothing if none is near.
-pub(super) fn suggestion<'a>(name: &str, candidates: impl Iterator<Item = &'a str>) -> String {
-    let (length, lower) = (name.chars().count(), name.to_lowercase());
-    let similar = candidates.filter(|candidate| candidate.len().abs_diff(name.len()) <= 3 && length <= 64);
-    let nearest = similar.map(|candidate| (strsim::osa_distance(&lower, &candidate.to_lowercase()), candidate)).min();
-    let near = nearest.filter(|&(distance, _)| distance <= length.div_ceil(3) && distance < length);
-    near.map(|(_, candidate)| format!("; did you mean `{candidate}`?")).unwrap_or_default()
-}
-
-pub(super) enum Object<'a> {
-    Tensor(Tensor),
-    Tuple(Vec<Item<'a>>),
-    Text(&'a str),
-    Type(DType),
-    None,
-}
-
-/// An object and where it was written.
-pub(super) struct Item<'a> {
-    pub object: Object<'a>,
-    pub span: Range<usize>,
-}
-
-impl Item<'_> {
-    pub fn expected(&self, what: &str) -> Fault {
-        Fault::new(self.span.clone(), format!("expected {what}"))
-    }
-
-    pub fn tensor(&self) -> Result<Tensor, Fault> {
-        let found = match &self.object {
-            Object::Tensor(tensor) => return Ok(tensor.clone()),
-            Object::Tuple(_) => "a tuple",
-            Object::Text(_) => "a string",
-            Object::Type(_) => "a type",
-            Object::None => "None",
-        };
-        Err(self.expected(&format!("an array or a number, not {found}")))
-    }
-
-    pub fn integer<T: TryFrom<i128>>(&self, what: &str) -> Result<T, Fault> {
-        match self.object {
-            Object::Tensor(Tensor { value: Ok(Value::Integer(value)), .. }) => T::try_from(value).ok(),
-            _ => None,
-        }
-        .ok_or_else(|| self.expected(what))
-    }
-
-    pub fn number(&self, what: &str) -> Result<f64, Fault> {
-        self.tensor().ok().and_then(|tensor| known(&tensor)).ok_or_else(|| self.expected(what))
-    }
-
-    pub fn axes(&self) -> Result<Axes, Fault> {
-        let what = "an axis: a whole number written out, a tuple of them, or None";
-        match &self.object {
-            Object::None => Ok(Axes::from(..)),
-            Object::Tuple(items) => {
-                Ok(items.iter().map(|item| item.integer(what)).collect::<Result<Vec<isize>, _>>()?[..].into())
-            }
-            _ => self.integer::<isize>(what).map(Axes::from),
-        }
-    }
-}
+use std::rc::Rc;
 
 pub(super) struct Argument<'a> {
     pub keyword: Option<(&'a str, Range<usize>)>,
-    pub item: Item<'a>,
+    pub item: Item,
 }
 
-/// A call's arguments, by the position of their parameter.
-pub(super) struct Arguments<'a> {
-    slots: Vec<Option<Item<'a>>>,
+pub(super) struct Parameter {
+    /// Its keywords.
+    pub names: &'static [&'static str],
+    /// Whether it takes all further positional arguments, as a tuple.
+    pub gathers: bool,
 }
 
-impl<'a> Arguments<'a> {
-    /// Binds a call of `function`, written at `span`.
-    ///
-    /// `signature` lists the parameters between spaces. `|` parts the spellings of one, `?` ends an optional one,
-    /// and those after `*` are optional and taken by keyword only.
+/// A call, with its arguments in the order of its parameters.
+pub(super) struct Call<'a> {
+    pub name: &'a str,
+    pub span: Range<usize>,
+    pub context: &'a Context,
+    parameters: &'static [Parameter],
+    slots: Vec<Option<Item>>,
+    next: usize,
+}
+
+impl<'a> Call<'a> {
+    /// Binds a call of `name`, written at `span`. The parameters after the first `positional` need their keywords.
     pub fn bind(
-        function: &str,
-        span: Range<usize>,
-        signature: &str,
-        arguments: Vec<Argument<'a>>,
-    ) -> Result<Arguments<'a>, Fault> {
-        let positional = signature.split(' ').take_while(|&word| word != "*").count();
-        let parameters: Vec<&str> = signature.split(' ').filter(|&word| word != "*").collect();
-        let spellings = |slot: usize| parameters[slot].trim_end_matches('?').split('|');
-        let mut slots: Vec<Option<Item<'a>>> = parameters.iter().map(|_| None).collect();
-        let mut by_keyword = false;
+        (name, span): (&'a str, Range<usize>),
+        (parameters, positional): (&'static [Parameter], usize),
+        arguments: Vec<Argument<'_>>,
+        context: &'a Context,
+    ) -> Result<Call<'a>, Fault> {
+        let gatherer = parameters.iter().position(|parameter| parameter.gathers);
+        let (mut slots, mut gathered, mut by_keyword) = (vec![None; parameters.len()], Vec::new(), false);
         for (position, Argument { keyword, item }) in arguments.into_iter().enumerate() {
             let slot = match keyword {
                 Some((keyword, span)) => {
                     by_keyword = true;
-                    match (0..slots.len()).find(|&slot| spellings(slot).any(|spelling| spelling == keyword)) {
-                        Some(slot) if slots[slot].is_none() => slot,
+                    match parameters.iter().position(|parameter| parameter.names.contains(&keyword)) {
+                        Some(slot) if slots[slot].is_none() && (Some(slot) != gatherer || gathered.is_empty()) => slot,
                         Some(_) => return Err(Fault::new(span, format!("`{keyword}` is given twice"))),
                         None => {
-                            let near = suggestion(keyword, (0..slots.len()).flat_map(spellings));
-                            return Err(Fault::new(span, format!("{function} has no argument `{keyword}`{near}")));
+                            let near = suggestion(keyword, parameters.iter().flat_map(|own| own.names).copied());
+                            return Err(Fault::new(span, format!("{name} has no argument `{keyword}`{near}")));
                         }
                     }
                 }
                 None if by_keyword => return Err(Fault::new(item.span, "a positional argument follows a keyword")),
+                None if gatherer.is_some_and(|slot| position >= slot) => {
+                    gathered.push(item);
+                    continue;
+                }
                 None if position < positional => position,
                 None => {
-                    let message = format!("{function} takes at most {positional} positional argument(s)");
+                    let message = format!("{name} takes at most {positional} positional argument(s)");
                     return Err(Fault::new(item.span, message));
                 }
             };
             slots[slot] = Some(item);
         }
-        if let Some(slot) = (0..positional).find(|&slot| slots[slot].is_none() && !parameters[slot].ends_with('?')) {
-            let name = spellings(slot).next().unwrap_or_default();
-            return Err(Fault::new(span, format!("{function} needs the argument `{name}`")));
+        if let Some(slot) = gatherer.filter(|&slot| slots[slot].is_none()) {
+            slots[slot] = Some(Item::sequence(gathered, true, span.clone())?);
         }
-        Ok(Arguments { slots })
+        Ok(Call { name, span, context, parameters, slots, next: 0 })
     }
 
-    /// The argument, if it was written.
-    pub fn written(&self, slot: usize) -> Option<&Item<'a>> {
-        self.slots[slot].as_ref()
+    /// The next parameter's argument, or else `default`.
+    pub fn take<T: Read>(&mut self, default: Option<T>) -> Result<T, Fault> {
+        let (name, item) = (self.parameters[self.next].names[0], self.slots[self.next].as_ref());
+        self.next += 1;
+        match item {
+            Some(item) => T::read(item, self.context),
+            None => default
+                .ok_or_else(|| Fault::new(self.span.clone(), format!("{} needs the argument `{name}`", self.name))),
+        }
     }
 
-    /// The argument, if it was written and is not `None`.
-    pub fn given(&self, slot: usize) -> Option<&Item<'a>> {
-        self.written(slot).filter(|item| !matches!(item.object, Object::None))
+    /// An error at the function's name.
+    pub fn fail<T>(&self, message: &str) -> Result<T, Fault> {
+        Err(Fault::new(self.span.clone(), format!("{}: {message}", self.name)))
     }
 
-    /// The argument of a parameter that is not optional.
-    pub fn required(&self, slot: usize) -> &Item<'a> {
-        self.written(slot).expect("`bind` has checked the required arguments")
+    /// `value`, which a function has worked out, read as an argument would be.
+    pub fn read<T: Read>(&self, value: impl Into<Tensor>) -> Result<T, Fault> {
+        T::read(&Item::checked(value.into(), self.span.clone())?, self.context)
     }
 
-    pub fn tensor(&self, slot: usize) -> Result<Tensor, Fault> {
-        self.required(slot).tensor()
+    /// What `word` stands for among `choices`.
+    pub fn choose<T>(&self, word: &str, choices: impl IntoIterator<Item = (&'static str, T)>) -> Result<T, Fault> {
+        let mut words = Vec::new();
+        for (known, choice) in choices {
+            if known == word {
+                return Ok(choice);
+            }
+            words.push(format!("{known:?}"));
+        }
+        self.fail(&format!("expected {}, not {word:?}", words.join(" or ")))
+    }
+}
+
+/// The type of a parameter.
+pub(super) trait Read: Sized {
+    const GATHERS: bool = false;
+
+    fn read(item: &Item, context: &Context) -> Result<Self, Fault>;
+}
+
+/// All further positional arguments.
+pub(super) struct Rest(pub Item);
+
+impl Rest {
+    /// The arguments, or the only one if that is a sequence or `None`: `x.reshape(2, 3)` or `x.reshape((2, 3))`.
+    pub fn packed(&self) -> &Item {
+        match self.0.items() {
+            Some([only]) if matches!(only.object, Object::Sequence(_) | Object::None) => only,
+            _ => &self.0,
+        }
+    }
+}
+
+impl Read for Rest {
+    const GATHERS: bool = true;
+
+    fn read(item: &Item, _: &Context) -> Result<Rest, Fault> {
+        Ok(Rest(item.clone()))
+    }
+}
+
+/// The members of a sequence, or the rows of an array.
+pub(super) struct Arrays(pub Vec<Tensor>);
+
+/// A number whose value is compiled in. One that is an argument or a length is asked for, and the expression read again.
+fn compiled_in<T>(item: &Item, context: &Context, what: &str, value: fn(&Tensor) -> Option<T>) -> Result<T, Fault> {
+    let Object::Tensor(number) = &item.object else { return Err(item.expected(what)) };
+    value(number).ok_or_else(|| {
+        context.want(number);
+        let from_data = number.shape().is_some_and(<[Dim]>::is_empty) && known(number).is_none();
+        item.expected(&format!(
+            "{what}{}",
+            if from_data { ", which may not come from an array's elements" } else { "" }
+        ))
+    })
+}
+
+fn integer<T: TryFrom<i128>>(item: &Item, context: &Context, what: &str) -> Result<T, Fault> {
+    compiled_in(item, context, what, |number| match number.value {
+        Ok(Value::Integer(value)) => T::try_from(value).ok(),
+        _ => None,
+    })
+}
+
+macro_rules! readers {
+    ($item:ident, $context:ident; $($ty:ty => $body:expr;)*) => {$(
+        impl Read for $ty {
+            #[allow(unused_variables)]
+            fn read($item: &Item, $context: &Context) -> Result<$ty, Fault> {
+                $body
+            }
+        }
+    )*};
+}
+
+readers! {
+    item, context;
+    Item => Ok(item.clone());
+    Tensor => item.tensor();
+    Arrays => item.members(context)?.iter().map(Item::tensor).collect::<Result<_, _>>().map(Arrays);
+    i32 => integer(item, context, "a whole number");
+    i64 => integer(item, context, "a whole number");
+    isize => integer(item, context, "a whole number");
+    usize => integer(item, context, "a whole number that is not negative");
+    f64 => compiled_in(item, context, "a number", known);
+    bool => compiled_in(item, context, "True or False", |number| Some(known(number)? != 0.0));
+    Dim => match &item.object {
+        Object::Tensor(number) if let Some(dim) = context.formula(number) => Ok(dim),
+        _ => integer::<i128>(item, context, "a whole number").map(Dim::signed),
+    };
+    Axes => {
+        let axis = |item| integer(item, context, "an axis: a whole number, a tuple of them, or None");
+        match item.items() {
+            Some(items) => Ok(items.iter().map(axis).collect::<Result<Vec<isize>, Fault>>()?[..].into()),
+            None if matches!(item.object, Object::None) => Ok(Axes::from(..)),
+            None => axis(item).map(Axes::from),
+        }
+    };
+    Rc<str> => if let Object::Text(text) = &item.object { Ok(text.clone()) } else { Err(item.expected("a string")) };
+    DType => match &item.object {
+        Object::Type(dtype) => Ok(*dtype),
+        Object::Text(name) if let Some(dtype) = functions::dtype(name) => Ok(dtype),
+        _ => Err(item.expected("a type, such as float32")),
+    };
+}
+
+impl<T: Read> Read for Option<T> {
+    fn read(item: &Item, context: &Context) -> Result<Option<T>, Fault> {
+        if matches!(item.object, Object::None) { Ok(None) } else { T::read(item, context).map(Some) }
+    }
+}
+
+/// A sequence, or one value that stands for a sequence of itself.
+impl<T: Read> Read for Vec<T> {
+    fn read(item: &Item, context: &Context) -> Result<Vec<T>, Fault> {
+        item.items().unwrap_or(std::slice::from_ref(item)).iter().map(|item| T::read(item, context)).collect()
     }
 }

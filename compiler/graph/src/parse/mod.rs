@@ -1,15 +1,26 @@
 //! Parses expressions in Python's syntax, building each tensor as it is read.
 
 mod arguments;
+mod context;
+mod fault;
 mod functions;
 mod lexer;
+mod object;
+mod specialise;
+mod statement;
+
+pub use specialise::{Assumptions, Form, Given, SHORT_AXIS, specialise};
 
 use crate::ops::{Binary, Unary};
 use crate::{GraphError, Tensor};
-use arguments::{Argument, Fault, Item, Object};
+use arguments::Argument;
+use context::Context;
+use fault::Fault;
 use lanevm_isa::Op;
 use lexer::{Kind, Token};
-use rustc_hash::{FxHashMap, FxHashSet};
+use object::{Item, Object};
+use rustc_hash::FxHashMap;
+use std::borrow::Cow;
 use std::ops::Range;
 
 /// The deepest nesting of brackets, calls, signs and powers. It bounds the parser's stack.
@@ -19,7 +30,7 @@ const COMPARISON: u8 = 1;
 const SIGN: u8 = 8;
 
 /// Each binary operator and its precedence.
-const OPERATORS: [(&str, u8, Binary); 18] = [
+const OPERATORS: [(&str, u8, Binary); 19] = [
     ("==", COMPARISON, Binary::Compare(Op::Eq)),
     ("!=", COMPARISON, Binary::Compare(Op::Ne)),
     ("<", COMPARISON, Binary::Compare(Op::Lt)),
@@ -34,6 +45,7 @@ const OPERATORS: [(&str, u8, Binary); 18] = [
     ("+", 6, Binary::Add),
     ("-", 6, Binary::Subtract),
     ("*", 7, Binary::Multiply),
+    ("@", 7, Binary::Matmul),
     ("/", 7, Binary::Divide),
     ("//", 7, Binary::FloorDivide),
     ("%", 7, Binary::Remainder),
@@ -48,17 +60,35 @@ pub fn parse<'a>(
     source: &'a str,
     inputs: impl IntoIterator<Item = (&'a str, Tensor)>,
 ) -> Result<Vec<Tensor>, GraphError> {
-    let tokens = lexer::tokenise(source)?;
-    let mut parser = Parser { source, tokens, next: 0, depth: 0, variables: inputs.into_iter().collect() };
-    parser.statements().map_err(|fault| fault.error.at(source, fault.span))
+    Ok(read(source, &lexer::tokenise(source)?, inputs, &Context::default())?.0)
+}
+
+/// The results, and the inputs that were used.
+fn read<'a>(
+    source: &str,
+    tokens: &[Token<'_>],
+    inputs: impl IntoIterator<Item = (&'a str, Tensor)>,
+    context: &Context,
+) -> Result<(Vec<Tensor>, Vec<Tensor>), GraphError> {
+    let inputs = inputs.into_iter().map(|(name, input)| (name, (input, false))).collect();
+    let (variables, results) = Default::default();
+    let mut parser = Parser { source, tokens, next: 0, depth: 0, context, inputs, variables, results };
+    let results = parser.statements().map_err(|fault| fault.error.at(source, fault.span))?;
+    Ok((results, parser.inputs.into_values().filter_map(|(input, used)| used.then_some(input)).collect()))
 }
 
 struct Parser<'a> {
     source: &'a str,
-    tokens: Vec<Token<'a>>,
+    tokens: &'a [Token<'a>],
     next: usize,
     depth: usize,
-    variables: FxHashMap<&'a str, Tensor>,
+    context: &'a Context,
+    /// Each with whether it has been used.
+    inputs: FxHashMap<&'a str, (Tensor, bool)>,
+    /// The names that have been assigned, which hide inputs.
+    variables: FxHashMap<&'a str, Item>,
+    /// Those of them that are results, in order.
+    results: Vec<&'a str>,
 }
 
 impl<'a> Parser<'a> {
@@ -91,8 +121,7 @@ impl<'a> Parser<'a> {
 
     fn unexpected(&self, wanted: &str) -> Fault {
         let message = match self.peek(0) {
-            Kind::Symbol("@") => "matrix multiplication (`@`) is not supported".into(),
-            Kind::Symbol("[") => "indexing, slices and lists are not supported".into(),
+            Kind::Name("for") => "there are no loops; broadcast, or reduce along an axis".into(),
             Kind::Name("and") | Kind::Symbol("&&") => "write `(a) & (b)` or logical_and(a, b)".into(),
             Kind::Name("or") | Kind::Symbol("||") => "write `(a) | (b)` or logical_or(a, b)".into(),
             Kind::Name("not") | Kind::Symbol("!") => "write `~(a)` or logical_not(a)".into(),
@@ -104,48 +133,20 @@ impl<'a> Parser<'a> {
         Fault::new(self.span(), message)
     }
 
-    fn statements(&mut self) -> Result<Vec<Tensor>, Fault> {
-        let (mut results, mut assigned) = (Vec::new(), FxHashSet::default());
-        let mut lone: Option<Range<usize>> = None;
-        loop {
-            while self.take(Kind::Separator) {}
-            if self.peek(0) == Kind::End {
-                break;
-            }
-            if let Some(span) = lone {
-                return Err(Fault::new(span, "only the last statement may go without a name; write `NAME = ...`"));
-            }
-            let binding = self.take_binding();
-            let item = self.expression(COMPARISON)?;
-            if !matches!(self.peek(0), Kind::Separator | Kind::End) {
-                return Err(self.unexpected("an operator"));
-            }
-            let name = match binding {
-                Some((name @ ("True" | "False" | "None"), span)) => {
-                    return Err(Fault::new(span, format!("`{name}` cannot be assigned")));
-                }
-                Some((name, _)) => name,
-                None if assigned.contains("out") => {
-                    return Err(Fault::new(item.span, "this result needs a name, since `out` is taken"));
-                }
-                None => {
-                    lone = Some(item.span.clone());
-                    "out"
-                }
-            };
-            self.variables.insert(name, item.tensor()?);
-            if !name.starts_with('_') && assigned.insert(name) {
-                results.push(name);
-            }
+    /// One expression, or the tuple of several that commas part.
+    fn expressions(&mut self) -> Result<Item, Fault> {
+        let (start, mut items) = (self.span().start, vec![self.expression(COMPARISON)?]);
+        if self.peek(0) != Kind::Symbol(",") {
+            return Ok(items.remove(0));
         }
-        if results.is_empty() {
-            return Err(Fault::new(self.span(), "there is no result: write an expression, or a name without `_`"));
+        while self.take(Kind::Symbol(",")) && !matches!(self.peek(0), Kind::Separator | Kind::End) {
+            items.push(self.expression(COMPARISON)?);
         }
-        Ok(results.into_iter().map(|name| self.variables[name].named(name)).collect())
+        Item::sequence(items, true, self.since(start))
     }
 
     /// An expression whose operators have at least the precedence `least`.
-    fn expression(&mut self, least: u8) -> Result<Item<'a>, Fault> {
+    fn expression(&mut self, least: u8) -> Result<Item, Fault> {
         if self.depth > MAX_DEPTH {
             return Err(Fault::new(self.span(), format!("the expression nests more than {MAX_DEPTH} deep")));
         }
@@ -163,30 +164,37 @@ impl<'a> Parser<'a> {
             }
             self.next += 1;
             let right = self.expression(if op == Binary::Power { SIGN } else { precedence + 1 })?;
-            let result = Fault::check(op.operator(&left.tensor()?, &right.tensor()?), symbol)?;
-            left = Item { object: Object::Tensor(result), span: self.since(start) };
+            left = Item { span: self.since(start), ..left.operate(op, &right, symbol, self.context)? };
         }
         self.depth -= 1;
         Ok(left)
     }
 
-    /// A signed operand, or an atom and the methods called on it.
-    fn operand(&mut self) -> Result<Item<'a>, Fault> {
+    /// A signed operand, or an atom and its attributes, methods and subscripts.
+    fn operand(&mut self) -> Result<Item, Fault> {
         let first = self.span();
         let signs = [("-", Unary::Negative), ("+", Unary::Positive), ("~", Unary::Invert)];
         if let Some((_, op)) = signs.into_iter().find(|&(symbol, _)| self.take(Kind::Symbol(symbol))) {
-            let result = Fault::check(op.operator(&self.expression(SIGN)?.tensor()?), first.clone())?;
-            return Ok(Item { object: Object::Tensor(result), span: self.since(first.start) });
+            let result = Item::checked(op.operator(&self.expression(SIGN)?.tensor()?), first.clone())?;
+            return Ok(Item { span: self.since(first.start), ..result });
         }
-        let mut item = Item { object: self.atom()?, span: self.since(first.start) };
-        while self.take(Kind::Symbol(".")) {
-            let (name, span) = self.name()?;
-            if self.peek(0) != Kind::Symbol("(") {
-                return Err(Fault::new(span, format!("the attribute `.{name}` is not supported")));
-            }
-            item = Item { object: self.call(name, span, Some(item))?, span: self.since(first.start) };
+        let mut item = self.atom()?;
+        loop {
+            item.span = self.since(first.start);
+            let start = self.span().start;
+            item = if self.peek(0) == Kind::Symbol("[") {
+                item.subscript(&self.key()?, self.since(start), self.context)?
+            } else if self.take(Kind::Symbol(".")) {
+                let (name, span) = self.name()?;
+                if self.peek(0) == Kind::Symbol("(") {
+                    self.call(name, span, Some(item))?
+                } else {
+                    item.attribute(name, span)?
+                }
+            } else {
+                return Ok(item);
+            };
         }
-        Ok(item)
     }
 
     fn name(&mut self) -> Result<(&'a str, Range<usize>), Fault> {
@@ -195,65 +203,160 @@ impl<'a> Parser<'a> {
         Ok((name, span))
     }
 
-    fn atom(&mut self) -> Result<Object<'a>, Fault> {
+    fn atom(&mut self) -> Result<Item, Fault> {
         let object = match self.peek(0) {
             Kind::Integer(value) => Object::Tensor(value.into()),
             Kind::Float(value) => Object::Tensor(value.into()),
-            Kind::Text(text) => Object::Text(text),
+            Kind::Text(text) => Object::Text(text.into()),
             Kind::Name("True") => Object::Tensor(true.into()),
             Kind::Name("False") => Object::Tensor(false.into()),
             Kind::Name("None") => Object::None,
+            Kind::Symbol("...") => Object::Ellipsis,
             Kind::Name(name) if name != "not" => return self.named(),
-            Kind::Symbol("(") => return self.parenthesised(),
+            Kind::Symbol("(") => return self.bracketed(")", true, |parser| parser.expression(COMPARISON)),
+            Kind::Symbol("[") => return self.bracketed("]", false, |parser| parser.expression(COMPARISON)),
             _ => return Err(self.unexpected("a value")),
         };
         self.next += 1;
-        Ok(object)
+        Ok(Item { object, span: self.tokens[self.next - 1].span.clone() })
+    }
+
+    fn is_variable(&self, name: &str) -> bool {
+        self.variables.contains_key(name) || self.inputs.contains_key(name)
+    }
+
+    /// Takes a name such as `x`, `np.pi` or `np.linalg.norm`. Gives it without `np.`, and says whether it had that.
+    fn path(&mut self) -> Result<(Cow<'a, str>, Range<usize>, bool), Fault> {
+        let prefixed = matches!((self.peek(0), self.peek(1)), (Kind::Name(module @ ("np" | "numpy")), Kind::Symbol("."))
+            if !self.is_variable(module));
+        self.next += if prefixed { 2 } else { 0 };
+        let (name, span) = self.name()?;
+        if functions::PREFIXES.contains(&name) && (prefixed || !self.is_variable(name)) && self.take(Kind::Symbol("."))
+        {
+            return Ok((format!("{name}.{}", self.name()?.0).into(), self.since(span.start), true));
+        }
+        Ok((name.into(), span, prefixed))
     }
 
     /// A variable, a constant, a type or a call. Functions have a namespace of their own.
-    fn named(&mut self) -> Result<Object<'a>, Fault> {
-        let prefixed = matches!((self.peek(0), self.peek(1)), (Kind::Name(module @ ("np" | "numpy")), Kind::Symbol("."))
-            if !self.variables.contains_key(module));
-        self.next += if prefixed { 2 } else { 0 };
-        let (name, span) = self.name()?;
-        if self.peek(0) == Kind::Symbol("(") {
-            return self.call(name, span, None);
-        }
-        match self.variables.get(name).filter(|_| !prefixed) {
-            Some(tensor) => Fault::check(tensor.clone(), span).map(Object::Tensor),
-            None => functions::constant(name, self.variables.keys().copied()).map_err(|why| Fault::new(span, why)),
+    fn named(&mut self) -> Result<Item, Fault> {
+        let (name, span, prefixed) = self.path()?;
+        match self.peek(0) {
+            Kind::Symbol("(") => self.call(&name, span, None),
+            Kind::Symbol("[") if name == "s_" && (prefixed || !self.is_variable(&name)) => self.key(),
+            _ if prefixed => self.constant(&name, span),
+            _ => self.variable(&name, span),
         }
     }
 
-    /// Reads what follows `(`, to the `)`. Says whether it held a comma.
-    fn list(&mut self, mut element: impl FnMut(&mut Self) -> Result<(), Fault>) -> Result<bool, Fault> {
+    fn variable(&mut self, name: &str, span: Range<usize>) -> Result<Item, Fault> {
+        if let Some(item) = self.variables.get(name) {
+            return Ok(Item { span, ..item.clone() });
+        }
+        let Some((input, used)) = self.inputs.get_mut(name) else { return self.constant(name, span) };
+        *used = true;
+        Item::checked(input.clone(), span)
+    }
+
+    fn constant(&self, name: &str, span: Range<usize>) -> Result<Item, Fault> {
+        match functions::constant(name, self.variables.keys().chain(self.inputs.keys()).copied()) {
+            Ok(object) => Ok(Item { object, span }),
+            Err(message) => Err(Fault::new(span, message)),
+        }
+    }
+
+    /// Reads what follows an opening bracket, up to `close`. Says whether it held a comma.
+    fn list(
+        &mut self,
+        close: &'static str,
+        mut element: impl FnMut(&mut Self) -> Result<(), Fault>,
+    ) -> Result<bool, Fault> {
         self.next += 1;
         let mut comma = false;
-        while !self.take(Kind::Symbol(")")) {
+        while !self.take(Kind::Symbol(close)) {
             element(self)?;
             if self.take(Kind::Symbol(",")) {
                 comma = true;
-            } else if self.peek(0) != Kind::Symbol(")") {
-                return Err(self.unexpected("`)`"));
+            } else if self.peek(0) != Kind::Symbol(close) {
+                return Err(self.unexpected(&format!("`{close}`")));
             }
         }
         Ok(comma)
     }
 
-    fn parenthesised(&mut self) -> Result<Object<'a>, Fault> {
-        let mut items = Vec::new();
-        let comma = self.list(|parser| parser.expression(COMPARISON).map(|item| items.push(item)))?;
-        Ok(if items.len() == 1 && !comma { items.remove(0).object } else { Object::Tuple(items) })
+    /// The members of `*SEQUENCE`, if that follows.
+    fn starred(&mut self) -> Result<Option<Vec<Item>>, Fault> {
+        self.take(Kind::Symbol("*")).then(|| self.expression(COMPARISON)?.members(self.context)).transpose()
     }
 
-    fn call(&mut self, name: &str, span: Range<usize>, receiver: Option<Item<'a>>) -> Result<Object<'a>, Fault> {
-        let function = functions::find(name).map_err(|message| Fault::new(span.clone(), message))?;
-        let mut arguments: Vec<_> = receiver.into_iter().map(|item| Argument { keyword: None, item }).collect();
-        self.list(|parser| {
-            let keyword = parser.take_binding();
-            parser.expression(COMPARISON).map(|item| arguments.push(Argument { keyword, item }))
+    /// A list or a tuple of what `member` reads. One member without a comma is no tuple, but itself.
+    fn bracketed(
+        &mut self,
+        close: &'static str,
+        is_tuple: bool,
+        member: fn(&mut Self) -> Result<Item, Fault>,
+    ) -> Result<Item, Fault> {
+        let (start, mut items, mut starred) = (self.span().start, Vec::new(), false);
+        let comma = self.list(close, |parser| {
+            let members = parser.starred()?;
+            starred |= members.is_some();
+            match members {
+                Some(members) => items.extend(members),
+                None => items.push(member(parser)?),
+            }
+            Ok(())
         })?;
-        function.call(name, span, arguments).map(Object::Tensor)
+        if is_tuple && items.len() == 1 && !comma && !starred {
+            return Ok(items.remove(0));
+        }
+        Item::sequence(items, is_tuple, self.since(start))
+    }
+
+    /// What stands between the square brackets of a subscript.
+    fn key(&mut self) -> Result<Item, Fault> {
+        if self.peek(1) == Kind::Symbol("]") {
+            self.next += 1;
+            return Err(self.unexpected("a subscript"));
+        }
+        self.bracketed("]", true, |parser| {
+            let start = parser.span().start;
+            let part = |parser: &mut Self| match parser.peek(0) {
+                Kind::Symbol(":" | "," | "]") => Ok(Item { object: Object::None, span: parser.span() }),
+                _ => parser.expression(COMPARISON),
+            };
+            let first =
+                if parser.peek(0) == Kind::Symbol(":") { part(parser)? } else { parser.expression(COMPARISON)? };
+            if !parser.take(Kind::Symbol(":")) {
+                return Ok(first);
+            }
+            let stop = part(parser)?;
+            let step = if parser.take(Kind::Symbol(":")) {
+                part(parser)?
+            } else {
+                Item { object: Object::None, ..stop.clone() }
+            };
+            let parts = [first, stop, step];
+            // Only numbers, so that slices never nest.
+            if let Some(wrong) = parts.iter().find(|part| !matches!(part.object, Object::Tensor(_) | Object::None)) {
+                return Err(wrong.expected("a whole number"));
+            }
+            Ok(Item { object: Object::Slice(parts.into()), span: parser.since(start) })
+        })
+    }
+
+    fn call(&mut self, name: &str, span: Range<usize>, receiver: Option<Item>) -> Result<Item, Fault> {
+        let function = functions::find(name).map_err(|message| Fault::new(span.clone(), message))?;
+        let positional = |item| Argument { keyword: None, item };
+        let mut arguments: Vec<_> = receiver.into_iter().map(positional).collect();
+        self.list(")", |parser| {
+            match parser.starred()? {
+                Some(members) => arguments.extend(members.into_iter().map(positional)),
+                None => {
+                    arguments.push(Argument { keyword: parser.take_binding(), item: parser.expression(COMPARISON)? })
+                }
+            }
+            Ok(())
+        })?;
+        function.call(name, span, arguments, self.context)
     }
 }

@@ -1,0 +1,132 @@
+//! Operations that lay an array out again around or beside itself: pad, tile, repeat and roll.
+
+use super::index::take;
+use super::join::concatenate;
+use super::lengths::{check_rank, natural, stretch, with_shape};
+use crate::expr::Expr;
+use crate::tensor::Value;
+use crate::{Dim, GraphError, Shape, Tensor};
+use lanevm_isa::{MAX_RANK, Op};
+
+/// What [`Tensor::pad`] puts beyond an array's ends. The examples pad `1 2 3` by two on each side.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Pad {
+    /// One value: `0 0 1 2 3 0 0` for `Pad::Constant(0.into())`.
+    Constant(Tensor),
+    /// `1 1 1 2 3 3 3`
+    Edge,
+    /// `3 2 1 2 3 2 1`
+    Reflect,
+    /// `2 1 1 2 3 3 2`
+    Symmetric,
+    /// `2 3 1 2 3 1 2`
+    Wrap,
+}
+
+/// The `width` elements from `start` on along `axis`, which lie beyond an end of `x`.
+fn border(x: &Expr, axis: usize, start: &Dim, width: &Dim, mode: &Pad) -> Result<Expr, GraphError> {
+    let length = Expr::length(&x.shape[axis]);
+    let index = Expr::iota(&[width.clone()].into_iter().collect(), 0) + Expr::length(start);
+    let folded = |period: Expr, turn: f64| {
+        let phase = index.binary(Op::Rem, &period);
+        phase.binary(Op::Min, period - turn - &phase)
+    };
+    let inside = match mode {
+        Pad::Constant(value) => {
+            let value = value.value.as_ref().map_err(|error| GraphError::clone(error))?.convert(x.ty)?;
+            return Ok(stretch(&value, &Shape::default())?.broadcast_to(&x.shape.with(axis, width)));
+        }
+        Pad::Edge => index.binary(Op::Max, 0.0).binary(Op::Min, &length - 1.0),
+        Pad::Reflect => folded((&length - 1.0) * 2.0, 0.0),
+        Pad::Symmetric => folded(&length * 2.0, 1.0),
+        Pad::Wrap => index.binary(Op::Rem, length),
+    };
+    let empty = GraphError::shapes(format!("axis {axis} is empty, so only a constant can pad it"));
+    take(&x.provided_at_most(&width.min(1), &x.shape[axis], empty)?, axis, &inside)
+}
+
+/// `x` with `axis` `count` times as long: each element repeated in place, or else the whole axis.
+fn multiply(x: Expr, axis: usize, count: &Dim, in_place: bool) -> Result<Expr, GraphError> {
+    let x = natural(x, count, "the number of repeats")?;
+    with_shape(x.shape.with(axis, &(&x.shape[axis] * count)).iter(), |shape| {
+        if count.is_one() {
+            return Ok(x.clone());
+        } else if x.shape.len() == MAX_RANK {
+            let index = Expr::iota(&[shape[axis].clone()].into_iter().collect(), 0);
+            let (op, by) = if in_place { (Op::Div, count) } else { (Op::Rem, &x.shape[axis]) };
+            return take(&x, axis, &index.binary(op, Expr::length(by)));
+        }
+        let new = axis + usize::from(in_place);
+        let once = x.insert_axes([new].into_iter().collect());
+        Ok(once.broadcast_to(&once.shape.with(new, count)).reshape(shape.clone()))
+    })
+}
+
+impl Tensor {
+    /// With `[before, after]` more elements at the ends of each axis. A single pair of widths serves every axis.
+    pub fn pad<D: Into<Dim>>(&self, widths: impl IntoIterator<Item = [D; 2]>, mode: Pad) -> Tensor {
+        let widths: Vec<[Dim; 2]> = widths.into_iter().map(|pair| pair.map(Into::into)).collect();
+        self.pad_each(&widths, &[[mode.clone(), mode]])
+    }
+
+    /// Each axis has a pair of widths and a pair of modes, or all share one.
+    pub(crate) fn pad_each(&self, widths: &[[Dim; 2]], modes: &[[Pad; 2]]) -> Tensor {
+        self.transform("pad", |x| {
+            if let Some(pairs) = [widths.len(), modes.len()].into_iter().find(|&n| n != 1 && n != x.shape.len()) {
+                return Err(GraphError::shapes(format!("{pairs} pairs do not suit the shape {}", x.shape)));
+            }
+            (0..x.shape.len()).try_fold(x, |x, axis| {
+                let ([before, after], [first, last]) = (&widths[axis % widths.len()], &modes[axis % modes.len()]);
+                let x = natural(natural(x, before, "a width")?, after, "a width")?;
+                with_shape(x.shape.with(axis, &(before + &x.shape[axis] + after)).iter(), |_| {
+                    let side = |start: &Dim, width: &Dim, mode| {
+                        (width.size() != Some(0)).then(|| border(&x, axis, start, width, mode))
+                    };
+                    let parts = [
+                        side(&(Dim::from(0) - before), before, first),
+                        Some(Ok(x.clone())),
+                        side(&x.shape[axis], after, last),
+                    ];
+                    concatenate(&parts.into_iter().flatten().collect::<Result<Vec<Expr>, _>>()?, axis)
+                })
+            })
+        })
+    }
+
+    /// The whole array, `counts[i]` times along each of its last axes. Further counts add axes in front.
+    pub fn tile(&self, counts: impl IntoIterator<Item: Into<Dim>>) -> Tensor {
+        let counts: Vec<Dim> = counts.into_iter().map(Into::into).collect();
+        self.transform("tile", |x| {
+            check_rank(counts.len())?;
+            let x = x.insert_axes((0..counts.len().saturating_sub(x.shape.len())).collect());
+            (0..x.shape.len())
+                .rev()
+                .zip(counts.iter().rev())
+                .try_fold(x, |x, (axis, count)| multiply(x, axis, count, false))
+        })
+    }
+
+    /// Each element `count` times in a row along `axis`.
+    pub fn repeat(&self, count: impl Into<Dim>, axis: isize) -> Tensor {
+        self.transform("repeat", |x| multiply(x.clone(), x.shape.axis(axis)?, &count.into(), true))
+    }
+
+    /// With each element `shift` places further along `axis`. Those that leave at one end come back at the other.
+    pub fn roll(&self, shift: impl Into<Dim>, axis: isize) -> Tensor {
+        Tensor::derive("roll", [self], |[value]| {
+            let (x, shift) = (value.array()?, shift.into());
+            let axis = x.shape.axis(axis)?;
+            let length = &x.shape[axis];
+            let within = |shift: &Dim| Dim::from(0).at_most(shift) == Some(true) && shift.at_most(length) == Some(true);
+            let shift = [shift.clone(), &shift + length].into_iter().find(within).unwrap_or_else(|| {
+                let period = length.max(1);
+                (&shift - shift.floor_div(&period) * &period).min(length)
+            });
+            with_shape([length - &shift], |stay| {
+                concatenate(&[x.narrow(axis, &stay[0], 1, &shift), x.narrow(axis, &0.into(), 1, &stay[0])], axis)
+            })
+            .map(Value::Array)
+        })
+    }
+}

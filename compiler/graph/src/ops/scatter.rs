@@ -1,0 +1,79 @@
+//! Copies of an array in which some elements are replaced or updated.
+
+use super::index::{Key, Selection, along_axis, fit_mask};
+use super::lengths::stretch;
+use super::reshape::pick;
+use crate::expr::Expr;
+use crate::promote::is_real;
+use crate::tensor::Value;
+use crate::{GraphError, Shape, Subscript, Tensor};
+use lanevm_isa::{RedOp, Type};
+
+/// `values` in the shape of a selection. As in NumPy, they may have further axes of length 1 in front.
+fn updates(mut values: Expr, shape: &Shape) -> Result<Expr, GraphError> {
+    while values.shape.len() > shape.len() && values.shape[0].equals(1) == Some(true) {
+        values = pick(&values, 0, &0.into());
+    }
+    stretch(&values, shape)
+}
+
+fn scatter(x: Expr, op: Option<RedOp>, keys: &[Key], values: &Value) -> Result<Expr, GraphError> {
+    if op.is_some() && is_real(values.ty()) && !is_real(x.ty) {
+        return Err(GraphError::types(format!("{} values cannot be folded into {}", values.ty(), x.ty)));
+    }
+    let values = values.convert(x.ty)?;
+    // The same values for all that a mask selects need no count of it.
+    if let (None, [Key::Mask(mask)]) = (op, keys)
+        && values.shape.len() + mask.shape.len() <= x.shape.len()
+    {
+        let values = stretch(&values, &x.shape[mask.shape.len()..].iter().cloned().collect())?;
+        let mask = fit_mask(&x, 0, mask)?.rearrange(x.shape.clone(), |axis| axis);
+        return Ok(mask.select(&values.broadcast(&x.shape), &x));
+    }
+    let selection = Selection::new(x, keys)?;
+    let (x, indices, values) = (&selection.array, selection.indices(), updates(values, &selection.shape)?);
+    Ok(match (op, x.ty) {
+        (None, _) => x.scatter(None, &indices, &values),
+        (Some(RedOp::Add | RedOp::Max), Type::Bool) => x.scatter(Some(RedOp::Or), &indices, &values),
+        (Some(_), Type::Bool) => x.scatter(Some(RedOp::And), &indices, &values),
+        _ => x.widen().scatter(op, &indices, &values.widen()).cast(x.ty),
+    })
+}
+
+impl Tensor {
+    /// A copy after NumPy's `copy[subscripts] = values`. Where an index repeats, the last value stays.
+    pub fn scatter(&self, subscripts: impl IntoIterator<Item: Into<Subscript>>, values: impl Into<Tensor>) -> Tensor {
+        self.scatter_by("scatter", None, subscripts, &values.into())
+    }
+
+    /// A copy after NumPy's `add.at(copy, subscripts, values)`. Where an index repeats, each value is added, in order.
+    pub fn scatter_add(
+        &self,
+        subscripts: impl IntoIterator<Item: Into<Subscript>>,
+        values: impl Into<Tensor>,
+    ) -> Tensor {
+        self.scatter_by("scatter_add", Some(RedOp::Add), subscripts, &values.into())
+    }
+
+    pub(crate) fn scatter_by(
+        &self,
+        name: &str,
+        op: Option<RedOp>,
+        subscripts: impl IntoIterator<Item: Into<Subscript>>,
+        values: &Tensor,
+    ) -> Tensor {
+        let write = |keys: Vec<Key>| {
+            Tensor::derive(name, [self, values], |[x, values]| scatter(x.array()?, op, &keys, values).map(Value::Array))
+        };
+        Key::all(subscripts).map_or_else(|failed| failed, write)
+    }
+
+    /// A copy in which the elements that [`take_along_axis`](Self::take_along_axis) would read are `values`.
+    pub fn put_along_axis(&self, indices: impl Into<Tensor>, values: impl Into<Tensor>, axis: isize) -> Tensor {
+        Tensor::derive("put_along_axis", [self, &indices.into(), &values.into()], |[x, indices, values]| {
+            let x = x.array()?;
+            let (shape, subscripts) = along_axis(&x, indices.array()?, axis)?;
+            Ok(Value::Array(x.scatter(None, &subscripts, &updates(values.convert(x.ty)?, &shape)?)))
+        })
+    }
+}

@@ -1,0 +1,218 @@
+//! The values that an expression can spell, and what Python does with those that are not arrays.
+
+use super::arguments::Read;
+use super::context::Context;
+use super::fault::{Fault, suggestion};
+use crate::ops::Binary;
+use crate::tensor::Value;
+use crate::{Dim, Subscript, Tensor};
+use lanevm_isa::DType;
+use std::ops::Range;
+use std::rc::Rc;
+
+/// The most members of a sequence, inner ones included, and their deepest nesting. They bound every walk over one.
+const MAX_MEMBERS: usize = 1 << 20;
+const MAX_NESTING: usize = 32;
+
+const ATTRIBUTES: [&str; 7] = ["T", "mT", "shape", "ndim", "size", "dtype", "real"];
+
+#[derive(Clone)]
+pub(super) enum Object {
+    Tensor(Tensor),
+    Sequence(Rc<Sequence>),
+    /// `start:stop:step`, with `None` for what is left out.
+    Slice(Rc<[Item; 3]>),
+    Text(Rc<str>),
+    Type(DType),
+    Ellipsis,
+    None,
+}
+
+pub(super) struct Sequence {
+    pub items: Vec<Item>,
+    /// Otherwise it is a list.
+    pub is_tuple: bool,
+    members: usize,
+    nesting: usize,
+}
+
+/// An object and where it was written.
+#[derive(Clone)]
+pub(super) struct Item {
+    pub object: Object,
+    pub span: Range<usize>,
+}
+
+impl Item {
+    /// `tensor`, unless it carries an error, which is then placed at `span`.
+    pub fn checked(tensor: Tensor, span: Range<usize>) -> Result<Item, Fault> {
+        match &tensor.value {
+            Ok(_) => Ok(Item { object: Object::Tensor(tensor), span }),
+            Err(error) => Err(Fault { span, error: crate::GraphError::clone(error) }),
+        }
+    }
+
+    pub fn sequence(items: Vec<Item>, is_tuple: bool, span: Range<usize>) -> Result<Item, Fault> {
+        let measure = |item: &Item| match &item.object {
+            Object::Sequence(inner) => (inner.members, inner.nesting),
+            _ => (0, 0),
+        };
+        let (members, nesting) =
+            items.iter().map(measure).fold((0, 1), |all, own| (all.0 + own.0 + 1, all.1.max(own.1 + 1)));
+        if members > MAX_MEMBERS || nesting > MAX_NESTING {
+            let message = format!("a list or tuple may have {MAX_MEMBERS} members in all, and nest {MAX_NESTING} deep");
+            return Err(Fault::new(span, message));
+        }
+        Ok(Item { object: Object::Sequence(Rc::new(Sequence { items, is_tuple, members, nesting })), span })
+    }
+
+    pub fn tuple(tensors: impl IntoIterator<Item = Tensor>, span: Range<usize>) -> Result<Item, Fault> {
+        let items = tensors.into_iter().map(|tensor| Item::checked(tensor, span.clone()));
+        Item::sequence(items.collect::<Result<_, _>>()?, true, span)
+    }
+
+    pub fn expected(&self, what: &str) -> Fault {
+        Fault::new(self.span.clone(), format!("expected {what}"))
+    }
+
+    /// As a tensor. A list or a tuple is the array of its members.
+    pub fn tensor(&self) -> Result<Tensor, Fault> {
+        let found = match &self.object {
+            Object::Tensor(tensor) => return Ok(tensor.clone()),
+            Object::Sequence(rows) => {
+                let rows = rows.items.iter().map(Item::tensor).collect::<Result<Vec<Tensor>, Fault>>()?;
+                return Item::checked(Tensor::array(rows), self.span.clone())?.tensor();
+            }
+            Object::Slice(_) => "a slice",
+            Object::Text(_) => "a string",
+            Object::Type(_) => "a type",
+            Object::Ellipsis => "`...`",
+            Object::None => "None",
+        };
+        Err(self.expected(&format!("an array or a number, not {found}")))
+    }
+
+    /// The tensor, if this is one and is not a Python number.
+    pub fn array(&self) -> Option<&Tensor> {
+        if let Object::Tensor(x @ Tensor { value: Ok(Value::Array(_)), .. }) = &self.object { Some(x) } else { None }
+    }
+
+    /// The members of a sequence.
+    pub fn items(&self) -> Option<&[Item]> {
+        if let Object::Sequence(sequence) = &self.object { Some(&sequence.items) } else { None }
+    }
+
+    /// The members of a tuple.
+    pub fn tuple_items(&self) -> Option<&[Item]> {
+        self.items().filter(|_| matches!(&self.object, Object::Sequence(sequence) if sequence.is_tuple))
+    }
+
+    /// What Python would iterate over: a sequence's members, or an array's rows.
+    pub fn members(&self, context: &Context) -> Result<Vec<Item>, Fault> {
+        if let Some(items) = self.items() {
+            return Ok(items.to_vec());
+        }
+        let (array, span) = (self.tensor()?, &self.span);
+        let rows = array.shape().and_then(<[Dim]>::first).ok_or_else(|| self.expected("a sequence or an array"))?;
+        let rows = usize::read(&Item::checked(rows.into(), span.clone())?, context)?;
+        if rows == 0 {
+            return Ok(Vec::new());
+        }
+        array.sections("unstack", 0, rows).into_iter().map(|row| Item::checked(row.squeeze(0), span.clone())).collect()
+    }
+
+    /// Whether it is a Python `int`.
+    fn is_whole_number(&self) -> bool {
+        matches!(&self.object, Object::Tensor(Tensor { value: Ok(value), .. }) if value.is_weak() && value.ty().is_integer())
+    }
+
+    /// `self op other`, written at `symbol`. `+` and `*` join and repeat sequences, as in Python.
+    pub fn operate(&self, op: Binary, other: &Item, symbol: Range<usize>, context: &Context) -> Result<Item, Fault> {
+        match (op, &self.object, &other.object) {
+            (Binary::Add, Object::Sequence(a), Object::Sequence(b)) => {
+                Item::sequence([&a.items[..], &b.items[..]].concat(), a.is_tuple, symbol)
+            }
+            (Binary::Multiply, Object::Sequence(sequence), _) if other.is_whole_number() => {
+                let count =
+                    usize::try_from(isize::read(other, context)?).unwrap_or(0).saturating_mul(sequence.items.len());
+                let items = sequence.items.iter().cycle().take(count.min(MAX_MEMBERS + 1));
+                Item::sequence(items.cloned().collect(), sequence.is_tuple, symbol)
+            }
+            (Binary::Multiply, _, Object::Sequence(_)) if self.is_whole_number() => {
+                other.operate(op, self, symbol, context)
+            }
+            _ => Item::checked(op.operator(&self.tensor()?, &other.tensor()?), symbol),
+        }
+    }
+
+    /// `self.name`, written at `span`.
+    pub fn attribute(&self, name: &str, span: Range<usize>) -> Result<Item, Fault> {
+        let x = self.tensor()?.strong();
+        let shape = x.shape().unwrap_or_default();
+        let value = match (name, x.dtype()) {
+            ("T", _) => x.transpose(..),
+            ("mT", _) => x.swapaxes(-2, -1),
+            ("shape", _) => return Item::tuple(shape.iter().map(Tensor::from), span),
+            ("ndim", _) => shape.len().into(),
+            ("size", _) => Dim::product(shape).into(),
+            ("dtype", Some(dtype)) => return Ok(Item { object: Object::Type(dtype), span }),
+            ("real" | "dtype", _) => x.clone(),
+            _ => {
+                let near = suggestion(name, ATTRIBUTES.into_iter());
+                return Err(Fault::new(span, format!("an array has no attribute `{name}`{near}")));
+            }
+        };
+        Item::checked(value, span)
+    }
+
+    /// `self[key]`, written at `span`.
+    pub fn subscript(&self, key: &Item, span: Range<usize>, context: &Context) -> Result<Item, Fault> {
+        let Object::Sequence(sequence) = &self.object else {
+            return Item::checked(self.tensor()?.index(key.subscripts(context)?), span);
+        };
+        let length = sequence.items.len() as isize;
+        let from_start = |position: isize| if position < 0 { position + length } else { position };
+        let Object::Slice(parts) = &key.object else {
+            let position = isize::read(key, context)?;
+            let found = usize::try_from(from_start(position)).ok().and_then(|position| sequence.items.get(position));
+            return found
+                .cloned()
+                .ok_or_else(|| Fault::new(span, format!("{position} is out of range for {length} members")));
+        };
+        let part = |part: usize| Option::<isize>::read(&parts[part], context);
+        let (start, stop, step) = (part(0)?.map(from_start), part(1)?.map(from_start), part(2)?.unwrap_or(1));
+        let positions: Vec<isize> = match step {
+            0 => return Err(parts[2].expected("a step that is not 0")),
+            1.. => (start.unwrap_or(0).max(0)..stop.unwrap_or(length).min(length)).collect(),
+            _ => (stop.unwrap_or(-1).clamp(-1, length) + 1..=start.unwrap_or(length).min(length - 1)).rev().collect(),
+        };
+        let items = positions.into_iter().step_by(step.unsigned_abs()).map(|at| sequence.items[at as usize].clone());
+        Item::sequence(items.collect(), sequence.is_tuple, span)
+    }
+
+    /// What this means between square brackets.
+    pub fn subscripts(&self, context: &Context) -> Result<Vec<Subscript>, Fault> {
+        let subscript = |item: &Item| {
+            Ok(match &item.object {
+                Object::None => Subscript::NEW_AXIS,
+                Object::Ellipsis => Subscript::ELLIPSIS,
+                Object::Slice(parts) => {
+                    let bound = |part: usize| Option::<Dim>::read(&parts[part], context);
+                    Subscript::slice(bound(0)?, bound(1)?, Option::read(&parts[2], context)?.unwrap_or(1))
+                }
+                _ => context.with_lengths(item.tensor()?).into(),
+            })
+        };
+        self.tuple_items().unwrap_or(std::slice::from_ref(self)).iter().map(subscript).collect()
+    }
+
+    /// The results that this stands for under `name`: one array, or a numbered one for each of a tuple of arrays.
+    pub fn results(&self, name: &str) -> Result<Vec<Tensor>, Fault> {
+        match self.tuple_items().filter(|items| items.iter().any(|item| item.array().is_some())) {
+            Some(items) => {
+                items.iter().zip(0..).map(|(item, k)| Ok(item.tensor()?.named(&format!("{name}{k}")))).collect()
+            }
+            None => Ok(vec![self.tensor()?.named(name)]),
+        }
+    }
+}

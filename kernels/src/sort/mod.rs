@@ -23,9 +23,9 @@ pub struct Order {
 }
 
 /// The scratch of one sort. [`put`](Self::put) each element, [`run`](Self::run), then [`get`](Self::get) the results.
-#[derive(Clone, Copy)]
 pub struct Sorter {
     order: Order,
+    capacity: Size,
     /// Two halves, each of `length` keys, between which the row moves.
     keys: Buf,
     /// Where each key came from, laid out alike.
@@ -49,33 +49,33 @@ impl Sorter {
         let countable = b.binary("countable", Op::Le, length, i64::from(u32::MAX));
         let message = format!("an axis of more than {} elements cannot be sorted", u32::MAX);
         b.push(StmtKind::Assert { condition: countable.into(), message });
-        let halves = vec![Size::binary(SizeOp::Mul, 2.into(), capacity)];
-        let keys = b.buffer("keys", order.key_type(), halves.clone(), BufferKind::Local);
-        let origins = order.positions.then(|| b.buffer("origins", Type::U32, halves, BufferKind::Local));
-        Sorter { order, keys, origins, length, from: b.variable("from", Type::I64, 0) }
+        let halves = Size::binary(SizeOp::Mul, 2.into(), capacity.clone());
+        let keys = scratch(b, "keys", order.key_type(), halves.clone());
+        let origins = order.positions.then(|| scratch(b, "origins", Type::U32, halves));
+        Sorter { order, capacity, keys, origins, length, from: b.variable("from", Type::I64, 0) }
     }
 
     /// Gives the element at the `i64` position `at`. Elements may come in any order, or side by side.
-    pub fn put(self, b: &mut Builder, at: Reg, value: Operand) {
+    pub fn put(&self, b: &mut Builder, at: Reg, value: Operand) {
         let key = self.order.encode(b, value);
         let origin = self.origins.map(|_| b.cast(Type::U32, at));
         self.store(b, at, Entry { key, origin });
     }
 
     /// Sorts the row, or at least its `wanted` first elements.
-    pub fn run(self, b: &mut Builder, wanted: Option<Operand>) {
+    pub fn run(&self, b: &mut Builder, wanted: Option<Operand>) {
         let count = wanted.map_or(self.length, |wanted| self.select(b, wanted));
         let short = b.binary("short", Op::Le, count, self.longest_ranked());
         b.branch(short, |b| self.rank(b, count), |b| self.radix(b, count));
     }
 
     /// The value or the position that belongs at `at`.
-    pub fn get(self, b: &mut Builder, at: Reg) -> Reg {
+    pub fn get(&self, b: &mut Builder, at: Reg) -> Reg {
         let found = b.load("found", self.origins.unwrap_or(self.keys), [plus(self.from, at)]);
         if self.order.positions { b.cast(Type::I64, found) } else { self.order.decode(b, found) }
     }
 
-    fn load(self, b: &mut Builder, at: impl Into<Index>) -> Entry {
+    fn load(&self, b: &mut Builder, at: impl Into<Index>) -> Entry {
         let at = at.into();
         Entry {
             key: b.load("key", self.keys, [at.clone()]),
@@ -83,17 +83,24 @@ impl Sorter {
         }
     }
 
-    fn store(self, b: &mut Builder, at: impl Into<Index>, entry: Entry) {
+    fn store(&self, b: &mut Builder, at: impl Into<Index>, entry: Entry) {
         let at = at.into();
         b.store(self.keys, [at.clone()], entry.key);
         if let Some((origins, origin)) = self.origins.zip(entry.origin) {
             b.store(origins, [at], origin);
         }
     }
+}
 
-    /// A table of at most `most` counters, and no more than the scratch has keys.
-    fn counters(self, b: &mut Builder, name: &str, most: i64) -> Buf {
-        let size = Size::binary(SizeOp::Min, most.into(), b.draft()[self.keys].shape[0].clone());
-        b.buffer(name, Type::U32, vec![size], BufferKind::Local)
-    }
+/// A local of rank 1, which starts as zeros.
+fn scratch(b: &mut Builder, name: &str, ty: Type, size: Size) -> Buf {
+    b.buffer(name, ty, vec![size], BufferKind::Local)
+}
+
+/// Counts one more at `at`, and gives the count before.
+fn take(b: &mut Builder, counts: Buf, at: Reg) -> Reg {
+    let before = b.load("before", counts, [at]);
+    let after = b.binary("after", Op::Add, before, 1);
+    b.store(counts, [at], after);
+    before
 }

@@ -3,9 +3,9 @@
 //! The first attempt sorts by the leading bits alone, which tell nearly all keys apart, and inserts the few that are
 //! left out of order. If there prove to be many, a second attempt sorts by every bit.
 
-use super::Sorter;
+use super::{Sorter, scratch, take};
 use crate::code::{Code, plus};
-use lanevm_isa::{Builder, Index, Op, RedOp, Reg, Type};
+use lanevm_isa::{Buf, Builder, Index, Op, RedOp, Reg, Scalar, Type};
 
 /// The widest digit. Its counters fit the first-level cache, and a line for each bucket fits the second.
 const DIGIT_BITS: i64 = 11;
@@ -13,12 +13,16 @@ const DIGIT_BITS: i64 = 11;
 /// The moves for each element after which insertion gives up.
 const MOVES_PER_ELEMENT: i64 = 4;
 
-/// The keys' least value, and the digit of a pass.
+/// The digit of a pass: `(key - least) >> shift`, modulo `buckets`.
 #[derive(Clone, Copy)]
 struct Digit {
     least: Reg,
     shift: Reg,
-    mask: Reg,
+    buckets: Reg,
+    /// Each key's digit, found in a loop that fills vectors.
+    digits: Buf,
+    /// For each bucket, its size and then its next free place.
+    counts: Buf,
 }
 
 /// The number of bits up to the highest that is set, as an `i64`.
@@ -38,7 +42,7 @@ fn divide_up(b: &mut Builder, name: &str, dividend: Reg, divisor: Reg) -> Reg {
 
 impl Sorter {
     /// The bits, beyond those that count the keys, that the first attempt sorts by. Most of an exponent is wasted.
-    fn spare_bits(self) -> i64 {
+    fn spare_bits(&self) -> i64 {
         match self.order.ty {
             Type::F64 => 12,
             Type::F32 => 9,
@@ -47,7 +51,7 @@ impl Sorter {
     }
 
     /// Sorts the first `count` entries, of which there are several.
-    pub(super) fn radix(self, b: &mut Builder, count: Reg) {
+    pub(super) fn radix(&self, b: &mut Builder, count: Reg) {
         let ty = self.order.key_type();
         let least = b.variable("least", ty, self.order.greatest_key());
         let greatest = b.variable("greatest", ty, !self.order.greatest_key());
@@ -58,11 +62,13 @@ impl Sorter {
         });
         let span = b.binary("span", Op::Sub, greatest, least);
         let (bits, count_bits) = (bit_length(b, "bits", span), bit_length(b, "count_bits", count));
-        // There are never more buckets than keys.
+        // More buckets than keys would cost more to add up than they save.
         let widest = b.binary("widest", Op::Sub, count_bits, 1);
         b.update(widest, Op::Min, DIGIT_BITS);
         let used = b.binary("used", Op::Add, count_bits, self.spare_bits());
         b.update(used, Op::Min, bits);
+        let digits = scratch(b, "digits", Type::U16, self.capacity.clone());
+        let counts = scratch(b, "counts", Type::U32, (1 << DIGIT_BITS).into());
         b.for_each("attempt", false, 0, 2, 1, |b, _| {
             let passes = divide_up(b, "passes", used, widest);
             let width = divide_up(b, "width", used, passes);
@@ -71,11 +77,11 @@ impl Sorter {
             b.update(skipped, Op::Max, 0);
             let buckets = b.variable("buckets", Type::I64, 1);
             b.update(buckets, Op::Shl, width);
-            let (next, last) = (b.variable("next", Type::I64, skipped), b.binary("last", Op::Sub, buckets, 1));
+            b.update(buckets, Op::Min, 1 << DIGIT_BITS);
+            let shift = b.variable("shift", Type::I64, skipped);
             b.for_each("pass", false, 0, passes, 1, |b, _| {
-                let [shift, mask] = [next, last].map(|part| b.cast(ty.unsigned(), part));
-                self.pass(b, count, buckets, Digit { least, shift, mask });
-                b.update(next, Op::Add, width);
+                self.pass(b, count, Digit { least, shift, buckets, digits, counts });
+                b.update(shift, Op::Add, width);
             });
             b.break_if(Op::Eq, skipped, 0);
             let moves_left = self.insert(b, count);
@@ -84,28 +90,30 @@ impl Sorter {
         });
     }
 
-    fn digit(self, b: &mut Builder, key: Reg, digit: Digit) -> Reg {
-        let above = b.binary("above", Op::Sub, key, digit.least);
-        let above = b.cast(self.order.key_type().unsigned(), above);
-        let shifted = b.binary("t", Op::Shr, above, digit.shift);
-        let bucket = b.binary("bucket", Op::And, shifted, digit.mask);
-        // This changes nothing, but shows the range.
-        b.binary("bucket", Op::And, bucket, (1 << DIGIT_BITS) - 1)
-    }
-
     /// Moves the row to the other half, in the order of one digit.
-    fn pass(self, b: &mut Builder, count: Reg, buckets: Reg, digit: Digit) {
-        let counts = self.counters(b, "counts", 1 << DIGIT_BITS);
-        let take = |b: &mut Builder, key: Reg| {
-            let bucket = self.digit(b, key, digit);
-            let before = b.load("before", counts, [bucket]);
-            let after = b.binary("after", Op::Add, before, 1);
-            b.store(counts, [bucket], after);
-            before
-        };
-        b.for_each("at", false, 0, count, 1, |b, at| {
+    fn pass(&self, b: &mut Builder, count: Reg, digit: Digit) {
+        let Digit { least, shift, buckets, digits, counts } = digit;
+        let unsigned = self.order.key_type().unsigned();
+        let last = b.binary("last", Op::Sub, buckets, 1);
+        let [shift, mask] = [shift, last].map(|part| b.cast(unsigned, part));
+        b.for_each("at", true, 0, count, 1, |b, at| {
             let key = b.load("key", self.keys, [plus(self.from, at)]);
-            take(b, key);
+            let above = b.binary("above", Op::Sub, key, least);
+            let digit = b.convert("digit", Op::Cvt, unsigned, above);
+            b.update(digit, Op::Shr, shift);
+            b.update(digit, Op::And, mask);
+            let digit = b.cast(Type::U16, digit);
+            b.store(digits, [at], digit);
+        });
+        let bucket = |b: &mut Builder, at: Reg| {
+            let digit = b.load("digit", digits, [at]);
+            // This changes nothing, but shows the range.
+            b.binary("bucket", Op::And, digit, (1 << DIGIT_BITS) - 1)
+        };
+        b.for_each("bucket", true, 0, buckets, 1, |b, bucket| b.store(counts, [bucket], Scalar::from_i64(Type::U32, 0)));
+        b.for_each("at", false, 0, count, 1, |b, at| {
+            let bucket = bucket(b, at);
+            take(b, counts, bucket);
         });
         let total = b.variable("total", Type::U32, 0);
         b.for_each("bucket", false, 0, buckets, 1, |b, bucket| {
@@ -115,15 +123,15 @@ impl Sorter {
         });
         let to = b.binary("to", Op::Sub, self.length, self.from);
         b.for_each("at", false, 0, count, 1, |b, at| {
-            let entry = self.load(b, plus(self.from, at));
-            let slot = take(b, entry.key);
+            let (entry, bucket) = (self.load(b, plus(self.from, at)), bucket(b, at));
+            let slot = take(b, counts, bucket);
             self.store(b, plus(to, slot), entry);
         });
         b.set(self.from, to);
     }
 
     /// An insertion sort with a budget. Gives what is left of it, which is negative if it gave up.
-    fn insert(self, b: &mut Builder, count: Reg) -> Reg {
+    fn insert(&self, b: &mut Builder, count: Reg) -> Reg {
         let moves_left = b.binary("moves_left", Op::Mul, count, MOVES_PER_ELEMENT);
         let highest = b.load("highest", self.keys, [self.from]);
         b.for_each("at", false, 1, count, 1, |b, at| {

@@ -15,7 +15,7 @@ const BLOCK: i64 = 64;
 
 impl Sorter {
     /// Moves the entries that stay to the front, in their order, and gives their number.
-    pub(super) fn select(self, b: &mut Builder, wanted: Operand) -> Reg {
+    pub(super) fn select(&self, b: &mut Builder, wanted: Operand) -> Reg {
         let (count, wanted) = (b.variable("count", Type::I64, self.length), b.compute("wanted", Op::Mov, &[wanted]));
         let stretch = b.binary("stretch", Op::Div, self.length, wanted);
         let worthwhile = b.binary("worthwhile", Op::Ge, stretch, MIN_STRETCH);
@@ -46,7 +46,7 @@ impl Sorter {
         count
     }
 
-    fn least(self, b: &mut Builder, start: Reg, end: Index) -> Reg {
+    fn least(&self, b: &mut Builder, start: Reg, end: Index) -> Reg {
         let least = b.variable("least", self.order.key_type(), self.order.greatest_key());
         b.for_each("at", true, start, end, 1, |b, at| {
             let key = b.load("key", self.keys, [at]);

@@ -2,6 +2,7 @@
 
 mod api;
 mod cases;
+mod fusion;
 mod one_off;
 mod operations;
 mod random;

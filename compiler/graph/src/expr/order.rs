@@ -34,6 +34,10 @@ impl Expr {
         let x = if self.ty == Type::Bool { self.cast(Type::U8) } else { self.widen() };
         let hit = x.binary(Op::Eq, x.reduce(op, axes).insert_axes(axes).broadcast(&x.shape));
         let hit = if x.ty.is_float() { hit | x.binary(Op::Ne, &x) } else { hit };
-        hit.select(&Expr::iota(&x.shape, axis), Expr::length(&x.shape[axis])).reduce(RedOp::Min, axes)
+        // Positions that are no wider than the elements fill as many lanes.
+        let narrow = x.ty.bits() <= 32 && x.shape[axis].at_most(Dim::signed(i32::MAX)) == Some(true);
+        let ty = if narrow { Type::I32 } else { Type::I64 };
+        let none = Expr::constant(RedOp::Min.identity(ty));
+        hit.select(&Expr::iota(&x.shape, axis).cast(ty), none).reduce(RedOp::Min, axes).cast(Type::I64)
     }
 }

@@ -2,20 +2,21 @@
 
 use super::Emitter;
 use super::sizes::{evaluate, in_register};
+use super::value::assert;
 use crate::place::{Place, Subscript};
 use crate::stage::{Body, Element, Kind, Purpose, StageId};
 use lanevm_graph::{Formula, Sorting};
-use lanevm_isa::{Access, Builder, Op, Operand, RedOp, Scalar, StmtKind, Target};
+use lanevm_isa::{Access, Builder, Op, Operand, RedOp, Reg, Scalar, StmtKind, Target};
 use lanevm_kernels::{Compressor, Order, Scanner, Sorter};
 
 /// What takes each element.
 #[derive(Clone, Copy)]
-enum Sink {
+enum Sink<'a> {
     Store,
     Fold(RedOp),
     Scan(Scanner),
     /// With the axis that is sorted.
-    Sort(Sorter, usize),
+    Sort(&'a Sorter, usize),
     Compress(Compressor),
     /// A fold into the element's place.
     Update(RedOp),
@@ -68,7 +69,7 @@ impl Emitter<'_> {
         let (wanted, length) = (node.shape[axis].as_ref(), source.shape[axis].as_ref());
         let (capacity, count) = (self.sizes.capacity(b, length), self.sizes.operand(b, length));
         let sorter = Sorter::begin(b, Order { ty: source.ty, descending, positions }, capacity, count);
-        self.body(b, id, body, Sink::Sort(sorter, axis));
+        self.body(b, id, body, Sink::Sort(&sorter, axis));
         let fewer = (wanted != length).then(|| self.sizes.operand(b, wanted));
         sorter.run(b, fewer);
         let mut place = stage.places[0];
@@ -80,7 +81,7 @@ impl Emitter<'_> {
         });
     }
 
-    fn position(&mut self, b: &mut Builder, subscript: Subscript) -> lanevm_isa::Reg {
+    fn position(&mut self, b: &mut Builder, subscript: Subscript) -> Reg {
         let index = self.index(b, subscript);
         let value = evaluate(b, &index);
         in_register(b, value)
@@ -147,7 +148,7 @@ impl Emitter<'_> {
     /// Stores or checks a finished element.
     fn store(&mut self, b: &mut Builder, id: StageId, place: &Place, value: Operand) {
         if let Purpose::Check(check) = self.plan.stages[id].purpose {
-            super::value::assert(b, value, &self.plan.graph.checks[check].0);
+            assert(b, value, &self.plan.graph.checks[check].0);
         }
         if let Some(storage) = self.storage(id) {
             let (buf, subscripts) = self.access(b, &storage, place);

@@ -67,11 +67,21 @@ impl Stager<'_> {
             let along = |depth| order.iter().copied().find(|&axis| place[own_axis(axis)] == Subscript::index(depth));
             order = (0..order.len()).map(along).collect::<Option<_>>().unwrap_or(order);
         }
-        let reordered = !order.is_sorted();
+        let (outer_count, follows_readers) = (order.len(), !order.is_sorted());
         order.extend(inner.iter());
 
-        let Nest { loops, places, mut body } =
-            self.nest(terms, &order, unrolled, seam, &|_, place, _| own_place(place));
+        let mut nest = self.nest(terms, &order, unrolled.clone(), seam, &|_, place, _| own_place(place));
+        // Loads that go against the grain: a fold can follow it, and a copy can move in tiles if it comes next to last.
+        let destination = match (&kind, self.grain(&nest)) {
+            (Kind::Fold(_), Some(depth)) if depth >= outer_count => Some((depth, order.len() - 1)),
+            (Kind::Plain, Some(depth)) if !follows_readers => Some((depth, order.len().saturating_sub(2))),
+            _ => None,
+        };
+        if let Some((from, to)) = destination.filter(|(from, to)| from < to && nest.loops.len() == order.len()) {
+            order[from..=to].rotate_left(1);
+            nest = self.nest(terms, &order, unrolled, seam, &|_, place, _| own_place(place));
+        }
+        let (Nest { loops, places, mut body }, reordered) = (nest, !order[..outer_count].is_sorted());
         let kept = loops.iter().filter(|(axis, _)| !inner.contains(*axis)).count();
         let shareable = match kind {
             Kind::Plain | Kind::Fold(_) => loops.len(),
@@ -91,6 +101,27 @@ impl Stager<'_> {
         }
         let places = places.iter().map(own_place).collect();
         Stage { node, purpose, kind, loops: shared, kept, body, places, reads: Vec::new() }
+    }
+
+    /// The loop along which the innermost loop's loads are contiguous, if they agree.
+    fn grain(&self, nest: &Nest) -> Option<usize> {
+        let (innermost, mut elements) = (Variable::Index(nest.loops.len().checked_sub(1)?), Vec::new());
+        nest.body.collect(&mut elements);
+        let mut grains = elements.iter().flat_map(|element| &element.steps).filter_map(|step| {
+            let Value::Element(node, place) = step.value else { return None };
+            let node = &self.graph[node];
+            let loaded = step.read || matches!(node.primitive, Primitive::Input { .. });
+            if !loaded || !place.iter().any(|&at| self.subscripts.variables(at).any(|used| used == innermost)) {
+                return None;
+            }
+            let last = long_axes(&node.shape).rfind(|&axis| place[axis] != Subscript::JOINED)?;
+            Some(match self.subscripts[place[last]].terms[..] {
+                [(Variable::Index(depth), _)] => Some(depth),
+                _ => None,
+            })
+        });
+        let first = grains.next()?;
+        first.filter(|_| grains.all(|other| other == first))
     }
 
     /// The nest that applies the updates of the scatter `node`, in row-major order.

@@ -31,3 +31,33 @@ fn row_wise_layers_share_one_nest() {
     let program = lower(&[(0..50).fold(matrix(), |x, _| (x * 2.0).softmax(-1))]);
     assert!(matches!(&program.body[..], [only] if matches!(only.kind, StmtKind::Loop(_))));
 }
+
+fn moved(source: &str, layers: usize) -> usize {
+    let line = format!("chain | x:f32[n,n] i:i64[n] | _x = x; {}_x", format!("_x = {source}; ").repeat(layers));
+    lower(&super::cases::Case::new(&line).results().unwrap()).instruction_count()
+}
+
+#[test]
+fn chains_of_moves_grow_linearly() {
+    let layers = [
+        "_x[1:] + _x[:-1]",
+        "_x[::2] + _x[::-2]",
+        "_x + _x.T",
+        "roll(_x, 1, 0) + roll(_x, -1, 1)",
+        "concatenate([_x, x])",
+        "_x.T.reshape(-1)[::-1].reshape(x.shape)",
+        "_x[i] + _x[:, i]",
+        "cumsum(_x, 0).T",
+        "sum(_x[_x > 0]) + x",
+    ];
+    for layer in layers {
+        let (short, long) = (moved(layer, 20), moved(layer, 120));
+        assert!(long <= short * 12, "`{layer}`: {short} instructions grow to {long}");
+    }
+}
+
+#[test]
+fn each_of_many_parts_has_one_loop() {
+    let parts = (0..200).map(|part| Tensor::input(&format!("x{part}"), DType::F32, [format!("n{}", part % 20)]));
+    assert_eq!(lower(&[Tensor::concatenate(parts, 0)]).instruction_count(), 200 * 3);
+}

@@ -1,0 +1,177 @@
+//! Lowered programs: their listings, their memory, and that fusing changes no result.
+
+#[path = "../../../compiler/lower/tests/lower/cases.rs"]
+mod typical;
+
+use super::vms;
+use fastrand::Rng;
+use lanevm::{Arg, Array, DType, Engine, Kernel, Outputs, Program, Result, Vm};
+use lanevm_isa::{Scalar, Type};
+use typical::Case;
+
+/// Whole numbers from 0 to 4, which are also subscripts.
+fn small_numbers(rng: &mut Rng, dtype: DType, shape: &[usize]) -> Array {
+    let ty = Type::from(dtype);
+    let element = |_| Scalar::from_i64(ty, rng.i64(0..5)).bits().to_le_bytes().into_iter().take(ty.bytes());
+    Array::from_bytes(dtype, shape, &(0..shape.iter().product()).flat_map(element).collect::<Vec<u8>>()).unwrap()
+}
+
+fn named(arrays: &[(String, Array)]) -> Vec<Arg<'_>> {
+    arrays.iter().map(|(name, array)| Arg::named(name, array)).collect()
+}
+
+/// Runs `kernel` on those of `arrays` that it takes.
+fn run(kernel: &Kernel, arrays: &[(String, Array)]) -> Result<Outputs> {
+    let taken = |name: &str| kernel.program().signature().iter().any(|parameter| parameter.name() == name);
+    let args = arrays.iter().filter(|(name, _)| taken(name)).map(|(name, array)| Arg::named(name, array));
+    kernel.run(args.collect::<Vec<Arg>>())
+}
+
+fn contents(array: &Array) -> (&[usize], &[u8]) {
+    (array.shape(), array.as_bytes())
+}
+
+#[test]
+fn the_listing_of_each_typical_expression_runs_to_the_same_bits() {
+    let (vms, mut rng) = (vms(), Rng::with_seed(1));
+    for case in typical::cases() {
+        let length = |dim: &lanevm::Dim| dim.size().unwrap_or_else(|| 5 + usize::from(dim.to_string().as_bytes()[0]) % 37);
+        let arrays = case.inputs.iter().map(|input| {
+            let shape: Vec<usize> = input.shape.iter().flatten().map(length).collect();
+            (input.name.to_string(), small_numbers(&mut rng, input.dtype, &shape))
+        });
+        let arrays: Vec<(String, Array)> = arrays.collect();
+        let kernel = vms[vms.len() - 1].compile(&case.results().unwrap()).unwrap();
+        let listed = vms[0].load(&Program::parse(&kernel.program().to_string()).unwrap()).unwrap();
+        let [first, second] = [kernel, listed].map(|kernel| run(&kernel, &arrays).unwrap());
+        let same = first.iter().map(|(_, array)| contents(array)).eq(second.iter().map(|(_, array)| contents(array)));
+        assert!(same && first.iter().count() > 0, "{}", case.name);
+    }
+}
+
+#[test]
+fn broadcasts_and_views_take_no_workspace() {
+    let mut rng = Rng::with_seed(2);
+    let arrays = [("a", [300, 40]), ("b", [200, 40])];
+    let arrays = arrays.map(|(name, shape)| (name.to_string(), small_numbers(&mut rng, DType::F32, &shape)));
+    let sources = [
+        "sqrt(sum((a[:, None] - b[None]) ** 2, axis=-1))",
+        "sum((a[:, None] - b) ** 2, axis=-1).min(axis=0)",
+        "relu(a @ b.T) + 1",
+        "a.T.reshape(-1)[::-1] * 2",
+        "sum(concatenate([a, b]) ** 2, axis=1)",
+        "pad(a, 1)[2:] + pad(a, 1)[:-2]",
+        "cumsum(exp(a), axis=1) * 2",
+    ];
+    for (vm, source) in vms().iter().flat_map(|vm| sources.map(|source| (vm, source))) {
+        assert_eq!(vm.eval(source, named(&arrays)).unwrap().workspace_bytes(), 0, "{source}");
+    }
+    // Each worker keeps one row of distances, for the two passes of `argmin`.
+    let outputs = Vm::new().eval("argmin(sum((a[:, None] - b) ** 2, axis=-1), axis=1)", named(&arrays)).unwrap();
+    assert!(outputs.workspace_bytes() < 300 * 200 * 4);
+}
+
+/// Operations that move elements. `$` and `#` are arrays, `@` is an axis, and `?` a small number.
+const MOVES: &[&str] = &[
+    "$ + #", "$ * 3 - $", "$.T", "swapaxes($, @, @)", "flip($, @)", "$[?:]", "$[..., :?]", "$[..., ?::2]", "$[?::-2]",
+    "$[?]", "$[..., None]", "$.reshape(-1)", "$.reshape(-1, 2)", "$.reshape(3, -1)", "$.reshape($.shape[::-1])",
+    "$.reshape(len($), -1)", "concatenate([$, #], @)", "concatenate([$, -$, $], @)", "concatenate([$.ravel(), #.ravel()])",
+    "stack([$, $ + 1], @)", "pad($, (1, 2))", "pad($, 1, 'edge')", "roll($, ?, @) - $", "roll($, ?)", "tile($, 2)",
+    "repeat($, 2, @)", "tril($)", "diagonal($)", "diff($, axis=@)", "sum($, @)", "sum($)", "$ - max($, @, keepdims=True)",
+    "argmax($, @)", "cumsum($, @)", "sort($, @)", "argsort($, @)", "topk($, 2, @)[1]", "take($, # % $.shape[-1], -1)",
+    "scatter_add($, #.ravel() % len($), 7)", "$[$ % 3 == 0]", "$[$.reshape(len($), -1)[:, 0] % 2 == 0]",
+];
+
+/// A random chain of operations, and the result of running each as a kernel of its own.
+fn chain(rng: &mut Rng, vm: &Vm, inputs: &[(String, Array)]) -> (String, Array) {
+    let (mut arrays, mut source, steps) = (inputs.to_vec(), String::new(), rng.usize(2..8));
+    for _ in 0..100 {
+        let (last, other) = (&arrays[arrays.len() - 1], &arrays[rng.usize(..arrays.len())]);
+        let template = MOVES[rng.usize(..MOVES.len())];
+        let fill = |symbol: char| match symbol {
+            '$' => last.0.clone(),
+            '#' => other.0.clone(),
+            '@' => rng.usize(..last.1.shape().len().max(1)).to_string(),
+            '?' => rng.i32(-3..4).to_string(),
+            _ => symbol.to_string(),
+        };
+        let step: String = template.chars().map(fill).collect();
+        let Ok(value) = vm.eval(&step, named(&arrays)).and_then(Outputs::into_single) else { continue };
+        if value.len() < 5000 && value.shape().len() <= 5 {
+            source += &format!("_{} = {step}; ", arrays.len());
+            arrays.push((format!("_{}", arrays.len()), value));
+        }
+        if arrays.len() == inputs.len() + steps {
+            break;
+        }
+    }
+    let (name, value) = arrays.pop().unwrap();
+    (source + &name, value)
+}
+
+/// `LANEVM_CHAINS=20000` tries more.
+#[test]
+fn fused_moves_give_what_each_gives_alone() {
+    let (vms, alone) = (vms(), Vm::builder().engine(Engine::Interpreter).build().unwrap());
+    let (count, mut general) = (std::env::var("LANEVM_CHAINS").map_or(400, |count| count.parse().unwrap()), 0);
+    for seed in 0..count {
+        let mut rng = Rng::with_seed(seed);
+        let lengths = [0, 1, 2].map(|_| *rng.choice(&[0, 1, 2, 2, 3, 3, 4, 5, 6, 6, 9, 18]).unwrap());
+        let (mut inputs, mut declared) = (Vec::new(), Vec::new());
+        for name in ["x", "y"] {
+            let axes: Vec<usize> = (0..rng.usize(1..4)).map(|_| rng.usize(..lengths.len())).collect();
+            let shape: Vec<usize> = axes.iter().map(|&axis| lengths[axis]).collect();
+            let values = (0..shape.iter().product()).map(|_| rng.i64(-99..100)).collect();
+            inputs.push((name.to_string(), Array::from_vec(values, shape).unwrap()));
+            let dims: Vec<String> = axes.iter().map(|axis| format!("n{axis}")).collect();
+            declared.push(format!("{name}:i64[{}]", dims.join(",")));
+        }
+        let (source, expected) = chain(&mut rng, &alone, &inputs);
+        let line = format!("seed {seed}, lengths {lengths:?} | {} | {source}", declared.join(" "));
+        let vm = &vms[if seed % 4 == 0 { vms.len() - 1 } else { 0 }];
+        // What depends on data is not known while compiling: it does not broadcast, and is only first in a result.
+        let masked = source.contains("== 0]");
+        match vm.eval(&source, named(&inputs)) {
+            Ok(found) => assert_eq!(contents(&found["out"]), contents(&expected), "{line}"),
+            Err(error) => assert!(masked, "{line}: {error}"),
+        }
+        // Compiled for all lengths, it is refused where it relies on these.
+        let Ok(results) = Case::new(&line).results() else { continue };
+        if let Ok(found) = vm.compile(&results).and_then(|kernel| run(&kernel, &inputs)) {
+            assert_eq!(contents(&found["out"]), contents(&expected), "for all lengths: {line}");
+            general += 1;
+        }
+    }
+    assert!(general > count * 2 / 3, "only {general} chains ran for all lengths");
+}
+
+#[test]
+fn sorts_agree_with_the_standard_library_at_each_change_of_method() {
+    type Draw = fn(&mut Rng, usize) -> f64;
+    let draws: [Draw; 5] = [
+        |rng, _| rng.f64() - 0.5,
+        |rng, _| f64::from_bits(rng.u64(..)),
+        |rng, _| *rng.choice(&[f64::NAN, -f64::NAN, f64::INFINITY, -0.0, 0.0, -1.0]).unwrap(),
+        // Keys that differ only in their last bits, beside one that does not, defeat a sort by leading bits.
+        |rng, at| if at == 0 { -1e30 } else { 1.0 + f64::from(rng.u16(..)) * f64::from(f32::EPSILON) },
+        |_, at| at as f64,
+    ];
+    let mut rng = Rng::with_seed(3);
+    for vm in vms() {
+        for (length, draw) in [5, 96, 97, 192, 193, 3000].into_iter().flat_map(|length| draws.map(|draw| (length, draw))) {
+            let drawn: Vec<f64> = (0..length).map(|at| draw(&mut rng, at)).collect();
+            for (cast, round) in [("float64", (|x| x) as fn(f64) -> f64), ("float32", |x| f64::from(x as f32))] {
+                let key = |&at: &i64| Some(round(drawn[at as usize]) + 0.0).filter(|x| !x.is_nan()).unwrap_or(f64::NAN);
+                let [mut rising, mut falling] = [0, 1].map(|_| (0..length as i64).collect::<Vec<i64>>());
+                rising.sort_by(|a, b| key(a).total_cmp(&key(b)));
+                falling.sort_by(|a, b| key(b).total_cmp(&key(a)));
+                let source = format!("_x = {cast}(x); v = float64(sort(_x)); i = argsort(_x); top = topk(_x, 5)[1]");
+                let found = vm.eval(&source, (("x", &drawn[..]),)).unwrap();
+                assert_eq!(found["i"].as_slice::<i64>().unwrap(), rising, "{cast}[{length}]");
+                assert_eq!(found["top"].as_slice::<i64>().unwrap(), &falling[..5], "{cast}[{length}]");
+                let mut values = found["v"].as_slice::<f64>().unwrap().iter().zip(rising.iter().map(key));
+                assert!(values.all(|(&a, b)| a == b || (a.is_nan() && b.is_nan())), "{cast}[{length}]");
+            }
+        }
+    }
+}

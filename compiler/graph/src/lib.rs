@@ -29,7 +29,7 @@ pub use error::{Cause, GraphError};
 pub use graph::{Graph, NodeId};
 pub use node::{Affine, AxisSet, Node, Primitive, Sorting};
 pub use ops::Pad;
-pub use parse::{Assumptions, Form, Given, SHORT_AXIS, parse, specialise};
+pub use parse::{Assumptions, Form, Given, Measure, SHORT_AXIS, parse, specialise};
 pub use shape::Shape;
 pub use subscript::Subscript;
 pub use tensor::{Tensor, weak_input};

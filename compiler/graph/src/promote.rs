@@ -36,7 +36,9 @@ fn promote(a: Type, b: Type) -> Type {
 /// The type that operands share. A weak one counts only if it is of a higher kind than every array.
 pub(crate) fn common_type(values: &[&Value]) -> Type {
     let kind = |ty: Type| u8::from(ty != Type::Bool) + u8::from(is_real(ty));
-    let arrays = values.iter().filter(|value| !value.is_weak()).map(|value| value.ty()).fold(Type::Bool, promote);
+    let types = values.iter().filter(|value| !value.is_weak()).map(|value| value.ty());
+    // Floats first: `f32` holds both `i16` and `u16`, but not the `i32` that those two would make.
+    let arrays = types.clone().filter(|&ty| is_real(ty)).chain(types).fold(Type::Bool, promote);
     match values.iter().filter(|value| value.is_weak()).map(|value| kind(value.ty())).max() {
         Some(weak) if weak > kind(arrays) => [Type::Bool, Type::I64, Type::F64][usize::from(weak)],
         _ => arrays,

@@ -5,11 +5,12 @@ use crate::cache::Key;
 use crate::data::Source;
 use crate::error::fail;
 use crate::runtime::float_mode;
-use crate::{Arg, Args, DType, Kernel, Outputs, Result, Role, Tensor, Vm};
+use crate::{Arg, Args, DType, Error, Kernel, Outputs, Result, Role, Tensor, Vm};
 use lanevm_graph::{Assumptions, Form, Given};
 use lru::LruCache;
 use parking_lot::Mutex;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
+use std::cell::OnceCell;
 use std::collections::VecDeque;
 
 /// The most readings of one expression that are remembered. A look-up tries each.
@@ -60,22 +61,23 @@ impl Readings {
     }
 }
 
-fn given<'a>(&(name, arg): &(&'a str, &'a Arg)) -> Given<'a> {
+fn given<'a>(arg: &'a Arg) -> Given<'a> {
     Given {
-        name,
+        name: arg.name.unwrap_or_default(),
         dtype: arg.ty.into(),
         form: if arg.is_weak() { Form::Number(arg.scalar()) } else { Form::Array(arg.shape()) },
     }
 }
 
-/// Reads `source` for the arguments that it mentions.
-fn specialise(source: &str, mentioned: &[Given], all: &[(&str, &Arg)]) -> Result<(Vec<Tensor>, Assumptions)> {
-    let _mode = float_mode::Standard::enter();
-    lanevm_graph::specialise(source, mentioned).map_err(|error| {
-        // With every argument at hand, the message can propose one for a misspelt name.
-        let all: Vec<Given> = all.iter().map(given).collect();
-        from_graph(lanevm_graph::specialise(source, &all).err().unwrap_or(error))
-    })
+/// Runs `kernel` on those of `args` that it takes.
+fn run_on(kernel: &Kernel, args: &[Arg]) -> Result<Outputs> {
+    let roles: FxHashMap<&str, Role> =
+        kernel.program().signature().iter().map(|parameter| (parameter.name(), parameter.role())).collect();
+    let used = |arg: &&Arg| match arg.name.and_then(|name| roles.get(name)) {
+        Some(Role::Out) => matches!(arg.source, Source::Exclusive(_)),
+        role => role.is_some(),
+    };
+    kernel.run(args.iter().filter(used).map(Arg::reborrow).collect::<Vec<_>>())
 }
 
 impl Vm {
@@ -87,6 +89,8 @@ impl Vm {
     ///
     /// A Rust scalar is weak, as a Python number is. Its value is compiled in only where it has to be, as for an axis,
     /// and then the kernel does not take it. Nor does it take an argument that the expression does not use.
+    ///
+    /// Where a size that depends on data has to be known, as in `x[:, mask]`, it is computed now and compiled in.
     ///
     /// # Errors
     /// The first syntax, name, type or shape error, with a caret under its place in `source`.
@@ -111,43 +115,57 @@ impl Vm {
     /// # Errors
     /// Those of compiling and of [running](Kernel::run).
     pub fn eval<'a>(&self, source: &str, args: impl Args<'a>) -> Result<Outputs> {
-        args.lend(|args| {
-            let kernel = self.expression_kernel(source, args)?;
-            let roles: FxHashMap<&str, Role> =
-                kernel.program().signature().iter().map(|parameter| (parameter.name(), parameter.role())).collect();
-            let used = |arg: &&Arg| match arg.name.and_then(|name| roles.get(name)) {
-                Some(Role::Out) => matches!(arg.source, Source::Exclusive(_)),
-                role => role.is_some(),
-            };
-            kernel.run(args.iter().filter(used).map(Arg::reborrow).collect::<Vec<_>>())
+        args.lend(|args| run_on(&self.expression_kernel(source, args)?, args))
+    }
+
+    /// Reads `source` for the arguments that it mentions. Sizes that depend on data are computed if they have to be.
+    fn read(&self, source: &str, mentioned: &[Given], args: &[Arg]) -> Result<(Vec<Tensor>, Option<Assumptions>)> {
+        let _mode = float_mode::Standard::enter();
+        let failure = OnceCell::new();
+        let measure = |number: &Tensor| {
+            // No expression can mention this name, so no argument is taken for the result.
+            let kernel = self.compile(&[number.named("a size")]);
+            let value = kernel.and_then(|kernel| run_on(&kernel, args)?.into_single());
+            value.map(|value| Arg::from(&value).scalar()).map_err(|error| failure.set(error)).ok()
+        };
+        let outcome = lanevm_graph::specialise(source, mentioned, &measure);
+        if let Some(error) = failure.get() {
+            return Err(Error::clone(error));
+        }
+        outcome.map_err(|error| {
+            // With every argument at hand, the message can propose one for a misspelt name.
+            let all: Vec<Given> = args.iter().map(given).collect();
+            let again = lanevm_graph::specialise(source, &all, &measure).err();
+            from_graph(again.unwrap_or(error))
         })
     }
 
     fn expression_kernel(&self, source: &str, args: &[Arg]) -> Result<Kernel> {
-        let (mut named, mut names) = (Vec::with_capacity(args.len()), FxHashSet::default());
+        let mut names = FxHashSet::default();
         for (position, arg) in args.iter().enumerate() {
             match arg.name {
                 None => fail!(Argument, "argument {} of the expression has no name", position + 1),
                 Some(name) if !names.insert(name) => fail!(Argument, "the argument `{name}` is given twice"),
-                Some(name) => named.push((name, arg)),
+                Some(_) => {}
             }
         }
         let words: FxHashSet<&str> = source.split(|c: char| !c.is_alphanumeric() && c != '_').collect();
-        let mentioned: Vec<Given> = named.iter().filter(|(name, _)| words.contains(name)).map(given).collect();
+        let mentioned: Vec<Given> = args.iter().map(given).filter(|given| words.contains(given.name)).collect();
         let rank = |form: &Form| if let Form::Array(shape) = form { Some(shape.len()) } else { None };
         let arguments = mentioned.iter().map(|given| (given.name.into(), given.dtype, rank(&given.form))).collect();
         let key = Use { source: source.into(), arguments };
 
-        let read = || specialise(source, &mentioned, &named);
+        let read = || self.read(source, &mentioned, args);
+        let program = |results: &[Tensor]| lower("expression", results, self.0.settings.fast_math);
         let (serial, results) = match self.0.readings.find(&key, &mentioned) {
             Some(serial) => (serial, None),
-            None => read().map(|(results, assumptions)| (self.0.readings.insert(key, assumptions), Some(results)))?,
+            None => match read()? {
+                (results, Some(assumptions)) => (self.0.readings.insert(key, assumptions), Some(results)),
+                (results, None) => return self.load(&program(&results)?),
+            },
         };
-        let make = || {
-            // A reading may be remembered for longer than its kernel.
-            let results = results.map_or_else(|| read().map(|(results, _)| results), Ok)?;
-            lower("expression", &results, self.0.settings.fast_math)
-        };
+        // A reading may be remembered for longer than its kernel.
+        let make = || program(&results.map_or_else(|| read().map(|(results, _)| results), Ok)?);
         Ok(Kernel::new(self, self.cached(&Key::Expression(serial), make)?))
     }
 }

@@ -254,7 +254,9 @@ def takes(c: Case, x: Step) -> Step | None:
         return Step(f"take_along_axis({{0}}, {{1}}, {axis})", [x, along(c, x, axis)])
     axis, length = c.pick((None, x.value.size), (axis, x.value.shape[axis]))
     template = f"take({{0}}, {{1}}, {axis}, mode='{c.word('raise raise wrap clip')}')"
-    return Step(template, [x, c.indices(c.shape(c.between(0, 2)), length)])
+    # NumPy never ends wrapping an index around an empty axis.
+    indices = c.indices(c.shape(c.between(0, 2)), length)
+    return Step(template, [x, indices], defined=lambda x, _: x.size or "wrap" not in template)
 
 
 @family(2)
@@ -400,6 +402,7 @@ def creation(c: Case, x: Step) -> Step:
         "({0} / {0}.size + {0}.ndim)",
         f"arange({c.between(-5, 5)}, {{1}}, {c.pick(1, 2, -1, -3)})",
         f"arange({c.pick(0, 0.1, -2.5)}, {{1}}, {c.pick(0.3, 1.0, -0.7)}, dtype={c.pick(None, *FLOATS)})",
+        "arange(count_nonzero({0}) % 7)",
         "array([[1, 2.5, {1}], [-0.0, True, 7]])",
         f"meshgrid(ravel({{0}}), arange({{1}}), indexing='{c.word('xy ij')}')[{c.between(0, 1)}]",
     )

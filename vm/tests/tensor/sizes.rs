@@ -66,6 +66,23 @@ fn a_number_that_is_an_axis_is_compiled_in() {
 }
 
 #[test]
+fn a_size_from_data_is_compiled_in_only_where_it_has_to_be() {
+    let (vm, x) = (Vm::new(), [1, 2, 3, 4, 5, 6]);
+    let args = |limit: i32| (("x", Arg::shaped(&x, [2, 3])), ("k", limit));
+    for limit in 0..7 {
+        assert_eq!(vm.eval("x[x > k]", args(limit)).unwrap()["out"].as_slice::<i32>().unwrap(), &x[limit as usize..]);
+    }
+    assert_eq!(vm.cache_stats().misses, 1);
+
+    for (limit, expected) in [(1, &[2, 3, 5, 6][..]), (2, &[3, 6]), (3, &[])] {
+        assert_eq!(vm.eval("x[:, x[0] > k]", args(limit)).unwrap()["out"].as_slice::<i32>().unwrap(), expected);
+    }
+    let kernel = vm.compile_expression("ones(max(x) - k)", args(2)).unwrap();
+    assert_eq!(kernel.run(args(2)).unwrap()["out"].shape(), [4]);
+    assert!(kernel.run(args(3)).unwrap_err().to_string().contains("compile it again"));
+}
+
+#[test]
 fn the_order_of_an_einsum_follows_the_sizes() {
     let vm = Vm::new();
     for [first, last] in [[5, 300], [300, 5], [6, 290], [280, 7]] {

@@ -27,7 +27,7 @@ pub(super) struct Parameter {
 pub(super) struct Call<'a> {
     pub name: &'a str,
     pub span: Range<usize>,
-    pub context: &'a Context,
+    pub context: &'a Context<'a>,
     parameters: &'static [Parameter],
     slots: Vec<Option<Item>>,
     next: usize,
@@ -39,7 +39,7 @@ impl<'a> Call<'a> {
         (name, span): (&'a str, Range<usize>),
         (parameters, positional): (&'static [Parameter], usize),
         arguments: Vec<Argument<'_>>,
-        context: &'a Context,
+        context: &'a Context<'a>,
     ) -> Result<Call<'a>, Fault> {
         let gatherer = parameters.iter().position(|parameter| parameter.gathers);
         let (mut slots, mut gathered, mut by_keyword) = (vec![None; parameters.len()], Vec::new(), false);
@@ -143,14 +143,11 @@ pub(super) struct Arrays(pub Vec<Tensor>);
 /// A number whose value is compiled in. One that is an argument or a length is asked for, and the expression read again.
 fn compiled_in<T>(item: &Item, context: &Context, what: &str, value: fn(&Tensor) -> Option<T>) -> Result<T, Fault> {
     let Object::Tensor(number) = &item.object else { return Err(item.expected(what)) };
-    value(number).ok_or_else(|| {
-        context.want(number);
-        let from_data = number.shape().is_some_and(<[Dim]>::is_empty) && known(number).is_none();
-        item.expected(&format!(
-            "{what}{}",
-            if from_data { ", which may not come from an array's elements" } else { "" }
-        ))
-    })
+    if let Some(value) = value(number) {
+        return Ok(value);
+    }
+    context.want(number);
+    context.measured(number).as_ref().and_then(value).ok_or_else(|| item.expected(what))
 }
 
 fn integer<T: TryFrom<i128>>(item: &Item, context: &Context, what: &str) -> Result<T, Fault> {

@@ -3,13 +3,16 @@
 use crate::expr::Expr;
 use crate::ops::{Network, formula};
 use crate::tensor::Value;
-use crate::{Atom, Dim, Examples, Primitive, Tensor};
-use lanevm_isa::Type;
+use crate::{Atom, Dim, Examples, Primitive, Shape, Tensor};
+use lanevm_isa::{Op, Scalar, Type};
 use rustc_hash::{FxHashMap, FxHashSet};
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
+
+/// Computes a tensor of rank 0 from the actual arguments, if it can.
+pub type Measure<'a> = dyn Fn(&Tensor) -> Option<Scalar> + 'a;
 
 #[derive(Default)]
-pub(super) struct Context {
+pub(super) struct Context<'a> {
     pub examples: Examples,
     /// The present value of each integer that is passed by value.
     pub integers: FxHashMap<String, i128>,
@@ -17,9 +20,28 @@ pub(super) struct Context {
     pub wanted: RefCell<FxHashSet<String>>,
     /// The contractions whose order depends on lengths.
     pub networks: RefCell<Vec<Network>>,
+    /// Whether a length or a needed number came from an array's elements.
+    pub met_data: Cell<bool>,
+    /// If it is given, such lengths and numbers are computed at once, and compiled in.
+    pub measure: Option<&'a Measure<'a>>,
+    /// For each of those, the condition that it still has its value.
+    pub measured: RefCell<Vec<Expr>>,
 }
 
-impl Context {
+pub(super) fn depends_on_data(dim: &Dim) -> bool {
+    !dim.as_ref().counts().is_empty()
+}
+
+/// `number` as if it were written out.
+pub(super) fn value_of(number: Scalar) -> Tensor {
+    match number.ty() {
+        Type::Bool => (number.bits() != 0).into(),
+        ty if ty.is_integer() => number.to_i128().into(),
+        _ => number.to_f64().into(),
+    }
+}
+
+impl Context<'_> {
     /// The integer `number` as a formula over lengths and integer arguments, if it is one.
     pub fn formula(&self, number: &Tensor) -> Option<Dim> {
         formula(number.value.as_ref().ok()?, &mut |input| match &input.primitive {
@@ -33,6 +55,30 @@ impl Context {
     /// `number` in a form that operations can take a length from, if it has one.
     pub fn with_lengths(&self, number: Tensor) -> Tensor {
         self.formula(&number).map_or(number, Tensor::from)
+    }
+
+    /// The present value of `number`, which has rank 0, as a weak number.
+    pub fn measured(&self, number: &Tensor) -> Option<Tensor> {
+        let x = number.value.as_ref().ok()?.array().ok().filter(|x| x.shape.is_empty())?.widen();
+        self.met_data.set(true);
+        let value = match x.as_constant() {
+            Some(value) => value,
+            None => self.measure?(&Tensor::combine("size", [], |[]| Ok(x.clone())))?,
+        };
+        self.measured.borrow_mut().push(x.binary(Op::Eq, Expr::constant(value)));
+        Some(value_of(value))
+    }
+
+    /// `x` with a number for each length that depends on data, if those are measured.
+    pub fn settled(&self, x: Tensor) -> Tensor {
+        let shape = x.shape().unwrap_or_default();
+        let settle = |dim: &Dim| {
+            if depends_on_data(dim) { self.formula(&self.measured(&dim.into())?) } else { Some(dim.clone()) }
+        };
+        match shape.iter().any(depends_on_data).then(|| shape.iter().map(settle).collect::<Option<Shape>>()).flatten() {
+            Some(shape) => x.transform("index", |x| Ok(x.rearrange(shape, |axis| axis))),
+            None => x,
+        }
     }
 
     /// Asks for all that the weak `number` depends on to be written out when the expression is read again.

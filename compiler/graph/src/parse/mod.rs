@@ -9,6 +9,7 @@ mod object;
 mod specialise;
 mod statement;
 
+pub use context::Measure;
 pub use specialise::{Assumptions, Form, Given, SHORT_AXIS, specialise};
 
 use crate::ops::{Binary, Unary};
@@ -82,7 +83,7 @@ struct Parser<'a> {
     tokens: &'a [Token<'a>],
     next: usize,
     depth: usize,
-    context: &'a Context,
+    context: &'a Context<'a>,
     /// Each with whether it has been used.
     inputs: FxHashMap<&'a str, (Tensor, bool)>,
     /// The names that have been assigned, which hide inputs.
@@ -180,7 +181,7 @@ impl<'a> Parser<'a> {
         }
         let mut item = self.atom()?;
         loop {
-            item.span = self.since(first.start);
+            item = Item { span: self.since(first.start), ..item.settled(self.context)? };
             let start = self.span().start;
             item = if self.peek(0) == Kind::Symbol("[") {
                 item.subscript(&self.key()?, self.since(start), self.context)?

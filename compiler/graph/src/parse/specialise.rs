@@ -3,12 +3,13 @@
 //! Each axis starts with a name of its own. Where the expression shows that two axes must be equal, or needs the value of
 //! a length or of a number, it is read again with that written in. Any other decision on sizes leaves a [`Guard`].
 
-use super::context::Context;
+use super::context::{Context, Measure, depends_on_data, value_of};
 use super::{lexer, read};
+use crate::expr::Expr;
 use crate::ops::Network;
 use crate::tensor::Value;
 use crate::{Dim, GraphError, Guard, Tensor, weak_input};
-use lanevm_isa::{DType, Scalar, Type};
+use lanevm_isa::{DType, Scalar};
 use rustc_hash::FxHashMap;
 use std::ops::RangeInclusive;
 
@@ -109,16 +110,12 @@ fn inputs(arguments: &[Given<'_>], slots: &[Slot], context: &mut Context) -> (Ve
         }
         Form::Number(number) => {
             dims.push(0.into());
-            match (slots[dims.len() - 1], number.ty()) {
-                (Slot::Free, ty) => {
-                    names.insert(name.into(), dims.len() - 1);
-                    context.integers.extend(ty.is_integer().then(|| (name.into(), number.to_i128())));
-                    weak_input(name, dtype)
-                }
-                (_, Type::Bool) => (number.bits() != 0).into(),
-                (_, ty) if ty.is_integer() => number.to_i128().into(),
-                _ => number.to_f64().into(),
+            if slots[dims.len() - 1] != Slot::Free {
+                return value_of(number);
             }
+            names.insert(name.into(), dims.len() - 1);
+            context.integers.extend(number.ty().is_integer().then(|| (name.into(), number.to_i128())));
+            weak_input(name, dtype)
         }
     };
     (arguments.iter().map(input).collect(), names)
@@ -145,17 +142,27 @@ fn equate(slots: &mut [Slot], values: &[i128], one: usize, other: Option<usize>)
 /// The results check those assumptions at launch. They depend on each argument that the expression uses, but for a
 /// number whose value is compiled in.
 ///
+/// An expression that has no program unless sizes that depend on data are known is read again with `measure`. Whether
+/// its results serve other arguments cannot be told from their sizes, so they come without assumptions.
+///
 /// # Errors
 /// The first syntax, name, type or shape error, with its place in `source`.
-pub fn specialise(source: &str, arguments: &[Given<'_>]) -> Result<(Vec<Tensor>, Assumptions), GraphError> {
+pub fn specialise(
+    source: &str,
+    arguments: &[Given<'_>],
+    measure: &Measure<'_>,
+) -> Result<(Vec<Tensor>, Option<Assumptions>), GraphError> {
     let tokens = lexer::tokenise(source)?;
     let values: Vec<i128> = quantities(arguments).map(|(value, _)| value).collect();
     let start = |(value, compiled_in)| if compiled_in { Slot::Fixed(value) } else { Slot::Free };
-    let mut slots: Vec<Slot> = quantities(arguments).map(start).collect();
+    let (mut slots, mut measuring): (Vec<Slot>, bool) = (quantities(arguments).map(start).collect(), false);
     loop {
         let (mut context, before) = (Context::default(), slots.clone());
         let (inputs, names) = inputs(arguments, &slots, &mut context);
-        let outcome = read(source, &tokens, arguments.iter().map(|argument| argument.name).zip(inputs), &context);
+        let measure = |number: &Tensor| measure(&guarded(number, &inputs, []));
+        let context = Context { measure: measuring.then_some(&measure), ..context };
+        let named = arguments.iter().map(|argument| argument.name).zip(inputs.iter().cloned());
+        let outcome = read(source, &tokens, named, &context);
 
         let guards = context.examples.guards();
         for (one, other) in guards.iter().filter_map(Guard::equated) {
@@ -170,24 +177,37 @@ pub fn specialise(source: &str, arguments: &[Given<'_>]) -> Result<(Vec<Tensor>,
                 _ => {}
             }
         }
-        if slots == before {
-            let (mut results, used) = outcome?;
-            results[0] = guarded(&results[0], &guards, &used);
-            let order = |network: Network| (network.clone(), network.present_order());
-            let orders = context.networks.take().into_iter().map(order).collect();
-            return Ok((results, Assumptions { slots, names, guards, orders }));
+        if slots != before {
+            continue;
         }
+        // A program can shorten only the first axis of a result.
+        let ragged = |result: &Tensor| result.shape().unwrap_or_default().iter().skip(1).any(depends_on_data);
+        if !measuring
+            && context.met_data.get()
+            && !outcome.as_ref().is_ok_and(|(results, _)| !results.iter().any(ragged))
+        {
+            measuring = true;
+            continue;
+        }
+
+        let (mut results, used) = outcome?;
+        let sizes = guards.iter().map(|guard| (guard.condition(), format!("arguments with {guard}")));
+        let data = context.measured.take().into_iter().map(|same| (same, "data that gave other sizes".into()));
+        results[0] = guarded(&results[0], &used, sizes.chain(data));
+        let order = |network: Network| (network.clone(), network.present_order());
+        let orders = context.networks.take().into_iter().map(order).collect();
+        return Ok((results, (!measuring).then_some(Assumptions { slots, names, guards, orders })));
     }
 }
 
-/// `result`, provided that `guards` hold at launch. It keeps `inputs` among the arguments, if only for their lengths.
-fn guarded(result: &Tensor, guards: &[Guard], inputs: &[Tensor]) -> Tensor {
+/// `result`, provided that `conditions` hold at launch. It keeps `inputs` among the arguments, if only for their lengths.
+fn guarded(result: &Tensor, inputs: &[Tensor], conditions: impl IntoIterator<Item = (Expr, String)>) -> Tensor {
     let guarded = Tensor::derive("result", [result], |[value]| {
         let inputs = inputs.iter().filter_map(|input| input.value.as_ref().ok()?.array().ok());
         let kept = inputs.fold(value.array()?, |result, input| result.keeping(&input));
-        let checked = guards.iter().try_fold(kept, |result, guard| {
-            let message = format!("the expression was compiled for arguments with {guard}; compile it again for these");
-            result.checked(&guard.condition(), GraphError::shapes(message))
+        let checked = conditions.into_iter().try_fold(kept, |result, (condition, assumed)| {
+            let message = format!("the expression was compiled for {assumed}; compile it again for these");
+            result.checked(&condition, GraphError::shapes(message))
         });
         checked.map(Value::Array)
     });

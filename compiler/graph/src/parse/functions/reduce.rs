@@ -85,7 +85,7 @@ table! {
     ) => {
         // Every sort is stable, which suits whatever was asked for.
         _ = (kind, stable);
-        let (x, axis) = along(a, axis);
+        let (x, axis) = axis.filter(|_| call.name == "sort").map_or_else(|| along(a.clone(), axis), |own| (a.clone(), own));
         x.ordered(call.name, axis, None, descending, call.name == "argsort")
     };
     "topk top_k"(a|x: Tensor, k: Dim, axis: isize = -1, largest: bool = true) => a.extremes(&k, axis, largest).to_vec();

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy.sparse import csr_array
-from scipy.special import expit, ndtr
+from scipy.special import expit, logsumexp, ndtr
 from variants import (
     EPSILON,
     GELU_CUBIC,
@@ -152,6 +152,43 @@ def murmur(keys: Array, h: Array) -> None:
     h ^= h >> 16
 
 
+def eye(_: Scalar, out: Array) -> None:
+    out.fill(0)
+    np.fill_diagonal(out, 1)
+
+
+def uniform(_: Scalar, seed: Scalar, out: Array) -> list[Variant]:
+    generators = (np.random.Generator(kind(int(seed))) for kind in (np.random.PCG64, np.random.SFC64))
+    return [Variant(partial(generator.random, dtype=np.float32, out=out)) for generator in generators]
+
+
+def pad(x: Array, out: Array) -> None:
+    out[1:-1, 1:-1] = x
+    out[0] = out[-1] = out[:, 0] = out[:, -1] = 0
+
+
+def shifted_logsumexp(x: Array) -> Array:
+    peak = x.max(1)
+    shifted = x - peak[:, None]
+    return peak + np.log(np.exp(shifted, shifted).sum(1))
+
+
+def column_cumsum(x: Array, out: Array) -> None:
+    out[0] = x[0]
+    for above, row, result in zip(out, x[1:], out[1:], strict=False):
+        np.add(above, row, result)
+
+
+def sort(x: Array, out: Array) -> None:
+    out[...] = x
+    out.sort()
+
+
+def row_top(x: Array, out: Array) -> None:
+    count = out.shape[1]
+    out[:, ::-1] = np.sort(np.partition(x, -count)[:, -count:])
+
+
 KERNELS: dict[str, Kernel] = {
     "add": writing(np.add),
     "sub": writing(np.subtract),
@@ -192,4 +229,21 @@ KERNELS: dict[str, Kernel] = {
     "nbody": writing(nbody),
     "csr": csr,
     "murmur": writing(murmur),
+    "linspace": returning(lambda n: np.linspace(-1, 1, n, dtype=np.float32)),
+    "eye": writing(eye),
+    "uniform": uniform,
+    "add_transposed": writing(lambda x, out: np.add(x, x.T, out)),
+    "subsample": writing(lambda x, out: np.copyto(out, x[::-2, ::2])),
+    "pad": writing(pad),
+    "concatenate": writing(lambda a, b, out: np.concatenate((a, b), 1, out)),
+    "take_rows": either(returning(lambda x, rows: x[rows]), writing(lambda x, rows, out: x.take(rows, 0, out, "wrap"))),
+    "batch_product": writing(np.matmul),
+    "product_chain": writing(lambda a, b, x, out: np.matmul(a, b @ x, out)),
+    "row_norm": writing(lambda x, out: np.sqrt(np.vecdot(x, x), out)),
+    "logsumexp": returning(shifted_logsumexp, partial(logsumexp, axis=1)),
+    "cumsum": by_keyword(np.cumsum),
+    "column_cumsum": either(by_keyword(partial(np.cumsum, axis=0)), writing(column_cumsum)),
+    "sort": writing(sort),
+    "row_argsort": returning(np.argsort),
+    "row_top": writing(row_top),
 }

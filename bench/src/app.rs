@@ -125,6 +125,9 @@ fn begin(options: &Options) -> Run {
 
 /// Drops the benchmarks that the command line does not ask for, and gives the full names of the rest.
 fn select(suites: &mut Vec<Suite>, options: &Options) -> Result<Vec<String>> {
+    if options.patterns.is_empty() && options.filter.is_empty() {
+        suites.iter_mut().for_each(|suite| suite.cases.retain(|case| !case.on_request));
+    }
     let all = suites.iter().flat_map(|suite| suite.cases.iter().map(|case| (suite.category.clone(), suite.id(case))));
     let ids = choose(all.collect(), options)?;
     for suite in suites.iter_mut() {

@@ -134,7 +134,7 @@ impl Suite {
             let state = (steps.setup)(&settings.build()?).map_err(|error| anyhow!(error))?;
             Ok(Box::new(Instance { state, steps: steps.clone() }))
         };
-        self.cases([Case { name: benchmark.name, work: benchmark.work, threads: None, setup: Box::new(setup) }])
+        self.cases([Case { work: benchmark.work, ..Case::new(benchmark.name, setup) }])
     }
 
     pub(crate) fn cases(mut self, cases: impl IntoIterator<Item = impl Into<Case>>) -> Suite {

@@ -86,6 +86,10 @@ pub struct Case {
     pub work: Work,
     /// Overrides `--threads`.
     pub threads: Option<usize>,
+    /// The part of `--time` that it gets.
+    pub time_share: f64,
+    /// Whether it takes so long that it runs only when a filter names it.
+    pub on_request: bool,
     pub setup: Setup,
 }
 
@@ -96,6 +100,10 @@ pub struct Ready {
 }
 
 impl Case {
+    pub fn new(name: impl Into<String>, setup: impl Fn(VmBuilder) -> Result<Box<dyn Subject>> + 'static) -> Case {
+        Case { name: name.into(), work: Work::default(), threads: None, time_share: 1.0, on_request: false, setup: Box::new(setup) }
+    }
+
     pub fn prepare(&self, settings: &VmBuilder) -> Result<Ready> {
         let settings = self.threads.map_or_else(|| settings.clone(), |threads| settings.clone().threads(threads));
         let mut subject = (self.setup)(settings)?;

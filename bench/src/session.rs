@@ -103,7 +103,7 @@ impl<'a> Session<'a> {
             record.compile_times.push(nanoseconds(took));
             record.engine = Some(engine);
         }
-        let measured = self.take_turns(id, &mut *subject, passes, record);
+        let measured = self.take_turns(id, &mut *subject, case.time_share, passes, record);
         self.close_peers();
         let closed = self.baseline.as_mut().map_or(Ok(()), Worker::close);
         measured.and(subject.teardown()).and(closed)
@@ -114,8 +114,15 @@ impl<'a> Session<'a> {
         self.peers.iter_mut().for_each(|(_, worker)| drop(worker.close()));
     }
 
-    fn take_turns(&mut self, id: &str, subject: &mut dyn Subject, passes: usize, record: &mut Record) -> Result<()> {
-        let (budget, warm) = (self.options.time as f64 * 1e6 / passes as f64, !self.options.no_warmup);
+    fn take_turns(
+        &mut self,
+        id: &str,
+        subject: &mut dyn Subject,
+        share: f64,
+        passes: usize,
+        record: &mut Record,
+    ) -> Result<()> {
+        let (budget, warm) = (share * self.options.time as f64 * 1e6 / passes as f64, !self.options.no_warmup);
         let (rounds, fewest) = (ROUNDS / passes, FEWEST_ROUNDS.div_ceil(passes));
         let pace_of = |timed: &mut dyn Timed| -> Result<Pace> {
             Ok(Pace::new(estimate(timed, budget, warm)?, budget, rounds, fewest, warm))

@@ -185,7 +185,7 @@ impl Workload {
 impl From<Workload> for Case {
     fn from(workload: Workload) -> Case {
         let (name, work, threads) = (workload.name.clone(), workload.work(), workload.threads);
-        Case { name, work, threads, setup: Box::new(move |settings| workload.instantiate(settings)) }
+        Case { work, threads, ..Case::new(name, move |settings| workload.instantiate(settings)) }
     }
 }
 

@@ -27,7 +27,7 @@ pub struct Peer {
 }
 
 /// In the order of the reports' columns.
-pub const PEERS: [Peer; 8] = [
+pub const PEERS: [Peer; 9] = [
     Peer { name: "rust", home: Home::Rust { version: "loop", kernels: loops::KERNELS } },
     Peer { name: "gemm", home: Home::Rust { version: "crate", kernels: gemm::KERNELS } },
     Peer { name: "numpy", home: Home::Environment },
@@ -36,6 +36,7 @@ pub const PEERS: [Peer; 8] = [
     Peer { name: "jax", home: Home::Environment },
     Peer { name: "onnxruntime", home: Home::Environment },
     Peer { name: "torch", home: Home::Torch },
+    Peer { name: "tinygrad", home: Home::Environment },
 ];
 
 /// Starts the peers that the command line asks for. An error is the reason why that one is absent.

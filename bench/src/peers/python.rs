@@ -14,7 +14,7 @@ macro_rules! embedded {
 }
 
 /// Embedded, so that an installed harness needs no source tree.
-const SOURCES: [(&str, &str); 8] = embedded!(
+const SOURCES: [(&str, &str); 9] = embedded!(
     "worker.py",
     "variants.py",
     "peer_numpy.py",
@@ -22,7 +22,8 @@ const SOURCES: [(&str, &str); 8] = embedded!(
     "peer_numba.py",
     "peer_jax.py",
     "peer_onnxruntime.py",
-    "peer_torch.py"
+    "peer_torch.py",
+    "peer_tinygrad.py"
 );
 const REQUIREMENTS: &str = include_str!("../../python/requirements.txt");
 

@@ -38,11 +38,6 @@ fn activations() -> Vec<Workload> {
     plain.into_iter().chain([gelu_tanh(64 * K)]).collect()
 }
 
-/// An expression of the 1024x1024 matrix `x`.
-fn of_matrix(kernel: &'static str, text: &str) -> Workload {
-    Workload::expression(kernel, &square(K), text).floats("x", &[K, K], -4.0, 4.0)
-}
-
 fn broadcasting() -> Vec<Workload> {
     vec![
         of_matrix("add_row", "x + b").floats("b", &[K], -1.0, 1.0).output(&[K, K]),

@@ -2,6 +2,9 @@
 
 mod core;
 mod hardware;
+mod operations;
+mod rewrite;
+mod scaling;
 mod vm;
 mod workloads;
 
@@ -13,5 +16,8 @@ pub(crate) const ENGINES: &[Engine] = &[Engine::Interpreter, Engine::Cranelift, 
 
 /// The built-in suites, which `lanevm-bench` runs.
 pub fn suites() -> Vec<Suite> {
-    [core::suites(), vm::suites(), hardware::suites()].into_iter().flatten().collect()
+    [core::suites(), operations::suites(), vm::suites(), scaling::suites(), rewrite::suites(), hardware::suites()]
+        .into_iter()
+        .flatten()
+        .collect()
 }

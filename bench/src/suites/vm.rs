@@ -2,7 +2,7 @@
 
 use super::ENGINES;
 use super::workloads::*;
-use crate::case::{Case, Runner, Subject, Work, repeat};
+use crate::case::{Case, Runner, Subject, repeat};
 use crate::workload::{Source, Workload};
 use crate::{Benchmark, Suite};
 use anyhow::{Result, ensure};
@@ -54,7 +54,7 @@ impl Loads {
             programs.iter().try_for_each(|program| vm.load(program).map(drop))?;
             Ok(Box::new(Loads { vm, programs, next: 0, hits }))
         };
-        Case { name: name.into(), work: Work::default(), threads: None, setup: Box::new(setup) }
+        Case::new(name, setup)
     }
 }
 

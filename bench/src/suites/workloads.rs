@@ -52,6 +52,11 @@ pub fn total(kernel: &'static str, text: &str, inputs: &str, n: usize) -> Worklo
     Workload::expression(kernel, &size(n), text).floats(inputs, &[n], 0.0, 1.0).output(&[])
 }
 
+/// An expression of the 1024x1024 matrix `x`.
+pub fn of_matrix(kernel: &'static str, text: &str) -> Workload {
+    Workload::expression(kernel, &square(K), text).floats("x", &[K, K], -4.0, 4.0)
+}
+
 pub fn add(n: usize) -> Workload {
     elementwise("add", "a + b", "a b", n)
 }

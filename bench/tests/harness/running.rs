@@ -62,7 +62,7 @@ fn a_measurement_has_consistent_figures_and_shows_absent_peers() {
     assert_eq!(number("gb_per_sec"), 3.0 * 4096.0 / number("median_ns"));
     assert_eq!(number("allocated_bytes_per_op"), 0.0);
     assert_eq!(Vec::from_iter(one["peers"].as_object().unwrap().keys()), ["rust"]);
-    assert_eq!(run["absent_peers"].as_object().unwrap().len(), 6);
+    assert_eq!(run["absent_peers"].as_object().unwrap().len(), 7);
 }
 
 #[test]

@@ -9,6 +9,10 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use std::collections::BTreeSet;
 
+/// The most stages that share a loop. Each keeps a pointer or an accumulator alive throughout, and register allocation
+/// takes time in proportion to those times the loop's length.
+const MAX_SHARERS: usize = 64;
+
 /// A loop, or the work of the stages that have no loop left to share.
 pub(crate) struct Group {
     /// Every stage inside, at any depth, in order.
@@ -74,6 +78,9 @@ impl Schedule {
                 candidates[walk as usize].insert(position);
             }
             groups[position].stages.push(id);
+            if own.is_some() && groups[position].stages.len() == MAX_SHARERS {
+                candidates.iter_mut().for_each(|open| _ = open.remove(&position));
+            }
             self.paths[id].push(position as u32);
 
             for &(source, ref place) in &stages[id].reads {

@@ -2,51 +2,90 @@
 
 use super::breaks;
 use super::symbolic::{Poly, Symbols};
-use crate::{Buf, Draft, Stmt, StmtKind};
+use crate::{Buf, Draft, Stmt, StmtId, StmtKind};
+use rustc_hash::{FxHashMap, FxHashSet};
+use std::ops::Range;
 
-/// Whether `block`, whose first statement is the first to use `root`, stores all of it and reads only what it stored.
-pub(super) fn is_covered(code: &Draft, symbols: &Symbols, root: Buf, block: &[Stmt]) -> bool {
-    let mut name = None;
-    block[0]
-        .walk(&mut |stmt| name = name.or(stmt.access().map(|access| access.buf).filter(|&buf| code.root(buf) == root)));
-    let Some(buf) = name else { return false };
-    // A view lies inside its root, so one of the same length is all of it.
-    if buf != root && !symbols.len(buf).same(&symbols.len(root)) {
-        return false;
+/// Where each buffer is used, so that judging one takes no walk over the statements that use others.
+#[derive(Default)]
+pub(super) struct Uses<'a> {
+    /// For each root, its accesses in order. Each has its number among all accesses, and the name that it goes by.
+    by_root: FxHashMap<Buf, Vec<(usize, Buf, &'a Stmt)>>,
+    /// The numbers of the accesses in each statement.
+    numbers: FxHashMap<StmtId, Range<usize>>,
+    count: usize,
+    /// The loops that have a `BREAK`.
+    breaking: FxHashSet<StmtId>,
+}
+
+impl<'a> Uses<'a> {
+    pub fn new(code: &'a Draft) -> Uses<'a> {
+        let mut uses = Uses::default();
+        uses.add(code, &code.body);
+        uses
     }
-    let sizes = &symbols.shapes[buf.0 as usize];
-    let open = (0..sizes.len()).filter(|&axis| sizes[axis].as_constant() != Some(1)).collect::<Vec<_>>();
-    Coverage { code, symbols, buf }.block(block, &open)
+
+    fn add(&mut self, code: &Draft, block: &'a [Stmt]) {
+        for stmt in block {
+            let start = self.count;
+            if let Some(access) = stmt.access() {
+                self.by_root.entry(code.root(access.buf)).or_default().push((start, access.buf, stmt));
+                self.count += 1;
+            }
+            self.breaking.extend(stmt.as_loop().filter(|looped| breaks(&looped.body)).map(|_| stmt.id));
+            stmt.blocks().for_each(|inner| self.add(code, inner));
+            self.numbers.insert(stmt.id, start..self.count);
+        }
+    }
+
+    /// The accesses to `root` in `block`.
+    fn within(&self, root: Buf, block: &[Stmt]) -> &[(usize, Buf, &'a Stmt)] {
+        let (Some(all), Some(first), Some(last)) = (self.by_root.get(&root), block.first(), block.last()) else {
+            return &[];
+        };
+        let position = |number: usize| all.partition_point(|access| access.0 < number);
+        &all[position(self.numbers[&first.id].start)..position(self.numbers[&last.id].end)]
+    }
+
+    /// Whether `block` stores all of `root`, and reads only what it stored.
+    pub fn is_covered(&self, symbols: &Symbols, root: Buf, block: &[Stmt]) -> bool {
+        let Some(&(_, buf, _)) = self.within(root, block).first() else { return false };
+        // A view lies inside its root, so one of the same length is all of it.
+        if buf != root && !symbols.len(buf).same(&symbols.len(root)) {
+            return false;
+        }
+        let sizes = &symbols.shapes[buf.0 as usize];
+        let open = (0..sizes.len()).filter(|&axis| sizes[axis].as_constant() != Some(1)).collect::<Vec<_>>();
+        Coverage { uses: self, symbols, root, buf }.block(block, &open)
+    }
 }
 
 struct Coverage<'a> {
-    code: &'a Draft,
+    uses: &'a Uses<'a>,
     symbols: &'a Symbols,
+    root: Buf,
     buf: Buf,
 }
 
 impl Coverage<'_> {
-    /// Whether every access to the memory in `stmt` is by the one name and passes `test`, and whether there is any.
-    fn accesses(&self, stmt: &Stmt, test: impl Fn(&Stmt) -> bool) -> (bool, bool) {
-        let (mut all, mut any) = (true, false);
-        stmt.walk(&mut |inner| {
-            if let Some(access) = inner.access().filter(|access| self.code.root(access.buf) == self.code.root(self.buf))
-            {
-                (all, any) = (all && access.buf == self.buf && test(inner), true);
-            }
-        });
-        (all, any)
+    /// Whether every access to the memory in `stmt` is by the one name and passes `test`.
+    fn all_accesses(&self, stmt: &Stmt, test: impl Fn(&Stmt) -> bool) -> bool {
+        self.uses
+            .within(self.root, std::slice::from_ref(stmt))
+            .iter()
+            .all(|&(_, buf, access)| buf == self.buf && test(access))
     }
 
     /// Whether `block` covers the slice that the enclosing loops select. Its axes are `open`.
     fn block(&self, block: &[Stmt], open: &[usize]) -> bool {
-        let Some(first) = block.iter().position(|stmt| self.accesses(stmt, |_| true).1) else { return false };
+        let Some(&(number, ..)) = self.uses.within(self.root, block).first() else { return false };
+        let first = block.partition_point(|stmt| self.uses.numbers[&stmt.id].end <= number);
         let stmt = &block[first];
         match &stmt.kind {
             // A subscript on an axis of size 1 is 0, or the launch fails.
             StmtKind::Store { to, .. } => open.is_empty() && to.buf == self.buf,
             StmtKind::If { then, otherwise, .. } => self.block(then, open) && self.block(otherwise, open),
-            StmtKind::Loop(looped) if !breaks(&looped.body) => {
+            StmtKind::Loop(looped) if !self.uses.breaking.contains(&stmt.id) => {
                 let runs = self.symbols.loops[&stmt.id].span.as_constant().is_some_and(|span| span > 0);
                 match open.iter().find_map(|&axis| Some((axis, self.sweep(&block[first..], axis)?))) {
                     Some((axis, bodies)) => {
@@ -64,11 +103,11 @@ impl Coverage<'_> {
     fn sweep<'b>(&self, block: &'b [Stmt], axis: usize) -> Option<Vec<&'b [Stmt]>> {
         let (mut bodies, mut reached) = (Vec::new(), Poly::default());
         for stmt in block.iter().filter(|stmt| !matches!(stmt.kind, StmtKind::Compute { .. } | StmtKind::Declare(_))) {
-            let looped = stmt.as_loop().filter(|looped| looped.step == 1 && !breaks(&looped.body))?;
+            let looped = stmt.as_loop().filter(|looped| looped.step == 1 && !self.uses.breaking.contains(&stmt.id))?;
             let facts = &self.symbols.loops[&stmt.id];
             let index = Poly::from(facts.iteration) + &facts.lo;
             if !facts.lo.same(&reached)
-                || !self.accesses(stmt, |inner| self.symbols.subscripts[&inner.id][axis].same(&index)).0
+                || !self.all_accesses(stmt, |inner| self.symbols.subscripts[&inner.id][axis].same(&index))
             {
                 return None;
             }

@@ -1,7 +1,8 @@
 //! Plans memory: the shape of each buffer as registers, what must be cleared, and which locals share space.
 
+use super::LoopPlan;
+use super::coverage::Uses;
 use super::symbolic::Symbols;
-use super::{LoopPlan, coverage};
 use crate::{Buf, BufferKind, Draft, Reg, RegisterKind, Size, SizeOp, Stmt, StmtId, StmtKind, Type, walk};
 use rustc_hash::FxHashMap;
 
@@ -109,17 +110,18 @@ pub(super) fn plan(code: &mut Draft, symbols: &Symbols, loops: &FxHashMap<StmtId
         let whole = RegisterKind::Size(code[buf].shape[0].clone());
         layouts[buf.0 as usize].trimmed.get_or_insert_with(|| code.add_register("trimmed", Type::I64, whole));
     }
-    for (root, (first, _)) in uses(code, &code.body) {
-        let layout = &mut layouts[root.0 as usize];
-        layout.clear = layout.clear && !coverage::is_covered(code, symbols, root, &code.body[first..]);
+    let uses = Uses::new(code);
+    for (buf, layout) in (0..).map(Buf).zip(&mut layouts) {
+        layout.clear = layout.clear && !uses.is_covered(symbols, buf, &code.body);
     }
-    let mut homes = Homes { code, symbols, loops, layouts, free: Default::default(), slots: 0 };
+    let mut homes = Homes { code, uses, symbols, loops, layouts, free: Default::default(), slots: 0 };
     homes.block(&code.body, false, false);
     (homes.layouts, homes.slots)
 }
 
 struct Homes<'a> {
     code: &'a Draft,
+    uses: Uses<'a>,
     symbols: &'a Symbols,
     loops: &'a FxHashMap<StmtId, LoopPlan>,
     layouts: Vec<Layout>,
@@ -141,7 +143,7 @@ impl Homes<'_> {
                 ending.entry(last).or_default().push(slot);
                 let layout = &mut self.layouts[buf.0 as usize];
                 layout.home = Some(Home { slot, per_worker, per_lane });
-                layout.clear = !coverage::is_covered(self.code, self.symbols, buf, &block[first..]);
+                layout.clear = !self.uses.is_covered(self.symbols, buf, &block[first..]);
             }
             let plan = self.loops.get(&stmt.id);
             let threaded = per_worker || plan.is_some_and(|plan| plan.threading.is_some());

@@ -68,7 +68,8 @@ impl Matcher for Compiled {
 }
 
 impl Group {
-    #[inline(always)]
+    /// Out of line, so that a node with no group costs its caller only a look-up.
+    #[inline(never)]
     fn rewrite(&self, rules: &[Rule], terms: &mut Terms, root: NodeId) -> Option<Firing> {
         // The remainder tells the compiler that a place is in range.
         let at = |place: u8| usize::from(place) % PLACES;

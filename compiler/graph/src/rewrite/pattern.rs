@@ -152,6 +152,7 @@ impl From<i32> for Pattern {
 macro_rules! functions {
     ($($name:ident($($source:ident),*) = $kind:expr;)*) => {$(
         #[doc = concat!("A node of the kind `", stringify!($kind), "`.")]
+        #[inline(never)]
         pub fn $name($($source: impl Into<Pattern>),*) -> Pattern {
             use Kind::*;
             Pattern::Node($kind, vec![$($source.into()),*])
@@ -183,11 +184,13 @@ functions! {
 }
 
 /// Any instruction, over all its sources.
+#[inline(never)]
 pub fn map<const N: usize>(op: Op, sources: [impl Into<Pattern>; N]) -> Pattern {
     Pattern::Node(Kind::Map(op), sources.map(Into::into).into())
 }
 
 /// A reduction along any axes.
+#[inline(never)]
 pub fn reduce(op: RedOp, source: impl Into<Pattern>) -> Pattern {
     Pattern::Node(Kind::Reduce(op), vec![source.into()])
 }

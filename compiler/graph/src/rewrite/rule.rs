@@ -74,19 +74,27 @@ macro_rules! rules {
     (@guard) => { None };
     (@guard $guard:expr) => { Some($guard) };
     ($($left:expr => $right:expr, $types:expr $(, if $guard:expr)?;)*) => {{
+        let mut rules = Vec::new();
+        // A function for each rule: one that built them all would take the optimiser many seconds.
         #[allow(clippy::eq_op, clippy::erasing_op, clippy::identity_op, clippy::modulo_one, double_negations)]
-        let rules = vec![$($crate::rewrite::Rule {
+        {$($crate::rewrite::Rule::declare(&mut rules, &mut || $crate::rewrite::Rule {
             text: stringify!($left => $right),
             left: $left.into(),
             right: $right.into(),
             types: $types,
             guard: $crate::rules!(@guard $($guard)?),
-        }),*];
+        });)*}
         rules
     }};
 }
 
 impl Rule {
+    /// Adds the rule that `make` gives. [`rules!`](crate::rules) calls it.
+    #[inline(never)]
+    pub fn declare(rules: &mut Vec<Rule>, make: &mut dyn FnMut() -> Rule) {
+        rules.push(make());
+    }
+
     /// The replacement for a node that the left side matches, if the rule accepts it.
     #[inline(always)]
     pub(super) fn apply(&self, found: &mut Match) -> Option<NodeId> {
@@ -96,7 +104,7 @@ impl Rule {
         let root = *found.terms.cell(found.root);
         let result = match &self.right {
             Right::Pattern(Pattern::Variable(variable)) => found[*variable],
-            Right::Pattern(pattern) => found.build(pattern, root.ty)?,
+            Right::Pattern(pattern) => found.build(pattern, |_| root.ty)?,
             Right::Closure(closure) => closure(found)?,
         };
         (!root.fallible || found.keeps_failures(&self.left, result)).then_some(result)
@@ -164,49 +172,46 @@ impl Match<'_> {
         from == wanted || (steps > 0 && sources.any(|&source| self.reaches(source, wanted, steps - 1)))
     }
 
-    /// `pattern` as a node. `ty` is its type, unless a variable in it says otherwise.
+    /// `pattern` as a node. `ty` gives its type, unless a variable in it says otherwise.
     #[inline(always)]
-    fn build(&mut self, pattern: &Pattern, ty: Type) -> Option<NodeId> {
+    fn build(&mut self, pattern: &Pattern, ty: impl FnOnce(&Self) -> Type) -> Option<NodeId> {
         match pattern {
             Pattern::Variable(variable) => Some(self[*variable]),
-            Pattern::Literal(value) => Some(self.terms.constant(literal(*value, ty)?)),
-            Pattern::Node(Kind::Map(op), sources) => self.instruction(*op, sources, ty),
+            Pattern::Literal(value) => Some(self.terms.constant(literal(*value, ty(self))?)),
+            Pattern::Node(Kind::Map(op), sources) => match &sources[..] {
+                [first, second] => self.binary(*op, first, second, ty(self)),
+                _ => self.instruction(*op, sources, ty(self)),
+            },
             Pattern::Named(variable, source) => self.rebuild(self[*variable], source),
             Pattern::Node(kind, _) => unreachable!("a {kind:?} on the right of a rule is spelled with `over`"),
         }
     }
 
+    /// Two sources that have one type: that of a variable among them, or else `ty`.
+    #[inline(always)]
+    fn pair(&mut self, first: &Pattern, second: &Pattern, ty: Type) -> Option<[NodeId; 2]> {
+        let first = self.build(first, |m| if let Pattern::Variable(name) = second { m.ty(*name) } else { ty })?;
+        Some([first, self.build(second, |m| m.terms.cell(first).ty)?])
+    }
+
+    fn binary(&mut self, op: Op, first: &Pattern, second: &Pattern, ty: Type) -> Option<NodeId> {
+        let sources = self.pair(first, second, ty)?;
+        Some(self.terms.map(op, &sources))
+    }
+
     fn instruction(&mut self, op: Op, sources: &[Pattern], ty: Type) -> Option<NodeId> {
-        let beside = |pattern: &Pattern| if let Pattern::Variable(name) = *pattern { Some(name) } else { None };
-        let like = |this: &Self, other| beside(other).map_or(ty, |name| this.ty(name));
-        Some(match sources {
-            [only] => {
-                let only = self.build(only, ty)?;
-                if matches!(op, Op::Cvt | Op::Bitcast) {
-                    self.terms.convert(op, ty, only)
-                } else {
-                    self.terms.map(op, &[only])
-                }
-            }
-            [first, second] => {
-                let first = self.build(first, like(self, second))?;
-                let second = self.build(second, self.terms.cell(first).ty)?;
-                self.terms.map(op, &[first, second])
-            }
-            [first, second, third] => {
-                let second = self.build(second, like(self, third))?;
-                let ty = self.terms.cell(second).ty;
-                let sources =
-                    [self.build(first, if op == Op::Sel { Type::Bool } else { ty })?, second, self.build(third, ty)?];
-                self.terms.map(op, &sources)
-            }
-            _ => unreachable!("an instruction has one to three sources"),
-        })
+        if let [first, second, third] = sources {
+            let [second, third] = self.pair(second, third, ty)?;
+            let first = self.build(first, |m| if op == Op::Sel { Type::Bool } else { m.terms.cell(second).ty })?;
+            return Some(self.terms.map(op, &[first, second, third]));
+        }
+        let only = self.build(&sources[0], |_| ty)?;
+        Some(if matches!(op, Op::Cvt | Op::Bitcast) { self.terms.convert(op, ty, only) } else { self.terms.map(op, &[only]) })
     }
 
     fn rebuild(&mut self, model: NodeId, source: &Pattern) -> Option<NodeId> {
         let mut node = self.terms[model].clone();
-        let (source, shape) = (self.build(source, node.ty)?, self.terms[node.sources[0]].shape.clone());
+        let (source, shape) = (self.build(source, |_| node.ty)?, self.terms[node.sources[0]].shape.clone());
         node.sources[0] = self.terms.spread(source, &shape);
         node.ty = self.terms.cell(source).ty;
         Some(self.terms.add(node))

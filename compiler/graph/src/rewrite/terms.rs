@@ -3,7 +3,7 @@
 use super::pattern::Kind;
 use super::{Compiled, Matcher, Range};
 use crate::{Node, NodeId, Primitive, Shape};
-use lanevm_isa::{Form, Op, Scalar, Type, meaning};
+use lanevm_isa::{Op, Scalar, Type, meaning};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use std::collections::hash_map::Entry;
@@ -96,9 +96,13 @@ impl Terms {
     }
 
     /// An instruction that is no conversion. It has rank 0 if all its elements are known to be equal.
-    #[inline]
+    #[inline(always)]
     pub fn map(&mut self, op: Op, sources: &[NodeId]) -> NodeId {
-        let ty = if op.info().form == Form::Compare { Type::Bool } else { self.cell(sources[sources.len() - 1]).ty };
+        let ty = if matches!(op, Op::Eq | Op::Ne | Op::Lt | Op::Le | Op::Gt | Op::Ge) {
+            Type::Bool
+        } else {
+            self.cell(sources[sources.len() - 1]).ty
+        };
         self.instruction(op, ty, sources)
     }
 
@@ -129,6 +133,7 @@ impl Terms {
         if cell.kind == Kind::View.code() && self[cell.sources[0]].shape.is_empty() { cell.sources[0] } else { id }
     }
 
+    #[inline(always)]
     fn instruction(&mut self, op: Op, ty: Type, given: &[NodeId]) -> NodeId {
         let sources: [NodeId; 3] = std::array::from_fn(|at| given.get(at).map_or(NodeId(0), |&id| self.unspread(id)));
         let key = key(op, ty, sources);

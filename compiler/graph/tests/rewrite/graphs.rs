@@ -83,7 +83,7 @@ fn a_rule_finds_a_spelled_out_layer_norm() {
     let deviation = view(sqrt(mean(q, u * u, z) + a));
     let same_axes = |m: &Match| m.terms[m[r]].primitive == m.terms[m[q]].primitive;
     let found = Compiled::new(
-        rules! { u.is(x - mean(r, x.into(), y)) / deviation => Right::Closure(|m| Some(m[x])), FLOATS, if same_axes; },
+        rules! { u.is(x - mean(r, x.into(), y)) / deviation.clone() => Right::Closure(|m| Some(m[x])), FLOATS, if same_axes; },
     );
     for (axis, fires) in [(1, true), (0, false)] {
         let source =

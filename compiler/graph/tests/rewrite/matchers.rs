@@ -56,7 +56,7 @@ fn the_matchers_agree_on_random_rules() {
             let types = random.choice([ANY, INTEGERS, FLOATS]).unwrap();
             let picky = Right::Closure(|m| (m[x].0 % 3 != 0).then_some(m[x]));
             let right = if random.bool() { picky } else { x.into() };
-            rules! { term + x => right, types, if |m| m[x].0 % 4 != 1; }
+            rules! { term.clone() + x => right.clone(), types, if |m| m[x].0 % 4 != 1; }
         };
         assert!(compare((0..60).flat_map(rule).collect(), 0..10) > 50);
     }

@@ -136,6 +136,23 @@ pub const KERNELS: &[(&str, Bind)] = &[
     ("nbody", nbody),
     ("csr", csr),
     ("murmur", murmur),
+    ("linspace", operations::linspace),
+    ("eye", operations::eye),
+    ("uniform", operations::uniform),
+    ("add_transposed", operations::add_transposed),
+    ("subsample", operations::subsample),
+    ("pad", operations::pad),
+    ("concatenate", operations::concatenate),
+    ("take_rows", operations::take_rows),
+    ("batch_product", operations::batch_product),
+    ("product_chain", operations::product_chain),
+    ("row_norm", operations::row_norm),
+    ("logsumexp", operations::logsumexp),
+    ("cumsum", operations::cumsum),
+    ("column_cumsum", operations::column_cumsum),
+    ("sort", operations::sort),
+    ("row_argsort", operations::row_argsort),
+    ("row_top", operations::row_top),
 ];
 
 pub fn find(kernel: &str) -> Option<Bind> {
@@ -255,6 +272,9 @@ macro_rules! each_row {
         )
     };
 }
+
+// After the macros that it uses.
+mod operations;
 
 fn add_row(v: Views, crew: Crew) -> Runner {
     let (x, bias) = (v.input::<f32>(0), v.input::<f32>(1));

@@ -79,6 +79,11 @@ impl<'a> Arg<'a> {
         self.name.is_none() && self.shape.is_none()
     }
 
+    #[inline]
+    pub(crate) fn owns_nothing(&self) -> bool {
+        self.shape.is_none() && self.staging.is_none()
+    }
+
     /// The same argument again. Whoever holds `self` exclusively may launch with one such copy in its place.
     pub(crate) fn reborrow(&self) -> Arg<'_> {
         Arg { shape: self.shape.clone(), staging: None, ..*self }

@@ -95,6 +95,15 @@ impl Code {
         }
     }
 
+    /// What [`Frame::single_call`] is to give for launches like this one.
+    pub fn single_call(&self, #[cfg_attr(not(feature = "jit"), allow(unused))] frame: &Frame) -> Option<u64> {
+        match self {
+            Code::Interpreted(_) => None,
+            #[cfg(feature = "jit")]
+            Code::Native(_, code) => code.single_call(frame),
+        }
+    }
+
     /// The frame must have been made for this code's plan and [needs](Self::needs).
     #[inline(always)]
     pub unsafe fn run(&self, frame: &Frame) -> Result<(), Stop> {

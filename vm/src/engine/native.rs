@@ -144,9 +144,30 @@ impl Code {
         self.loops.partition_point(|threaded| threaded.id < id)
     }
 
+    /// The iterations of the program's only loop, if one call of its function is all that this launch takes.
+    pub fn single_call(&self, frame: &Frame) -> Option<u64> {
+        let ([Step::Threaded { top, .. }], [only]) = (&self.steps[..], &self.loops[..]) else { return None };
+        Some(trips(frame, *top)).filter(|&trips| only.runner.is_single_call(frame, trips))
+    }
+
     /// The frame must have been made for this code's plan and [needs](Self::needs).
     #[inline(always)]
     pub unsafe fn run(&self, frame: &Frame) -> Result<(), Stop> {
+        let (Some(trips), [Threaded { function, .. }]) = (frame.single_call(), &self.loops[..]) else {
+            // SAFETY: the caller's promise.
+            return unsafe { self.run_steps(frame) };
+        };
+        let context = self.context(frame, Some(0));
+        // SAFETY: the caller's promise; the ports lie in the scratch, and this function has no partial results.
+        unsafe {
+            function.ranges[0].into_iter().zip([0, trips]).for_each(|(at, word)| context.offset(at).write(word));
+            function.call(frame, 0, context)
+        }
+    }
+
+    /// As for [`run`](Self::run).
+    #[inline(never)]
+    unsafe fn run_steps(&self, frame: &Frame) -> Result<(), Stop> {
         for step in &self.steps {
             frame.poll(0)?;
             match *step {

@@ -110,6 +110,8 @@ pub(super) struct Binding {
     pub extents: [usize; INLINE_EXTENTS],
     pub choice: Choice,
     pub grant: Grant,
+    /// See [`Frame::single_call`](super::Frame).
+    pub single_call: Option<u64>,
 }
 
 /// What the memory limit allows a launch.

@@ -83,7 +83,15 @@ impl<'a> Frame<'a> {
         self.binding.words.0[reg.0 as usize].as_ptr()
     }
 
+    /// If the launch is one short loop and nothing else, its iterations.
+    #[cfg(feature = "jit")]
+    #[inline]
+    pub fn single_call(&self) -> Option<u64> {
+        self.binding.single_call
+    }
+
     /// The value of a subscript or bound whose registers are in the frame.
+    #[cfg(feature = "jit")]
     #[inline]
     pub fn index(&self, index: &Index) -> i64 {
         index.evaluate(|reg| self.binding.words.integer(&self.plan.code, reg) as i64)

@@ -136,6 +136,8 @@ fn prepare(vm: &Shared, compiled: &Compiled, args: &[Arg], workspace: &mut Works
     let variant = compiled.variant(&vm.backend, binding.choice)?;
     binding.extents.iter_mut().zip(&variant.extents).for_each(|(kept, &extent)| *kept = binding.words.extent(extent));
     memory::provide(&vm.settings, program, variant, workspace, seat)?;
+    let frame = Frame::new(variant, workspace, &workspace.bindings[seat], &vm.pool, &NEVER_CANCELLED);
+    workspace.bindings[seat].single_call = variant.code.single_call(&frame);
     workspace.bindings[seat].remember(compiled.id, program, args);
     Ok(())
 }

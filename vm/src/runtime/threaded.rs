@@ -83,6 +83,14 @@ impl ThreadedLoop {
         (Self::least_split_ns(frame) / self.iteration_ns(frame)) as u64
     }
 
+    /// Whether [`run`](Self::run) would do no more than call the body on `0..trips`.
+    #[cfg(feature = "jit")]
+    pub fn is_single_call(&self, frame: &Frame, trips: u64) -> bool {
+        self.reductions.is_empty()
+            && self.threading.inner.is_empty()
+            && (1..self.least_split_trips(frame)).contains(&trips)
+    }
+
     /// Runs all `trips` iterations, and folds their reductions into the frame's registers.
     #[inline(always)]
     pub fn run(&self, frame: &Frame, trips: u64, body: impl Body) -> Result<(), Stop> {

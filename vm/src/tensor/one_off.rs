@@ -139,9 +139,9 @@ fn bits(flags: impl Iterator<Item = bool>) -> u8 {
 impl Vm {
     /// `args` has the operands, then the output. In the caller's own code, most of this folds to a constant.
     #[inline(always)]
-    fn one_off(&self, operation: Operation, args: &mut [Arg]) -> Result<()> {
+    fn one_off<const N: usize>(&self, operation: Operation, mut args: [Arg; N]) -> Result<()> {
         args.iter_mut().for_each(|arg| arg.name = None);
-        let [operands @ .., out] = args else { unreachable!("every operation has an output") };
+        let [operands @ .., out] = &mut args[..] else { unreachable!("every operation has an output") };
         let (types, weak) =
             ([operands[0].ty, operands[operands.len() - 1].ty], bits(operands.iter().map(Arg::is_weak)));
         let layout = if are_flat(operands, out) || flatten(operands, out) {
@@ -149,7 +149,12 @@ impl Vm {
         } else {
             arrange(operation.name(), operands, out)?
         };
-        self.launch_one_off(OneOffKey { operation, types, weak, layout }, args)
+        let ran = self.launch_one_off(OneOffKey { operation, types, weak, layout }, &args);
+        // Calling each one's destructor would be a tenth of a short launch.
+        if args.iter().all(Arg::owns_nothing) {
+            std::mem::forget(args);
+        }
+        ran
     }
 
     #[inline(never)]
@@ -214,14 +219,14 @@ macro_rules! operations {
                     $b: impl Into<Arg<'a>>,
                     out: impl Into<Arg<'a>>,
                 ) -> Result<()> {
-                    self.one_off(Operation::$binary, &mut [$a.into(), $b.into(), out.into()])
+                    self.one_off(Operation::$binary, [$a.into(), $b.into(), out.into()])
                 }
             )*
             $(
                 #[doc = concat!("Writes `", stringify!($of_one), "` to `out`.")]
                 #[inline]
                 pub fn $unary<'a>(&self, $x: impl Into<Arg<'a>>, out: impl Into<Arg<'a>>) -> Result<()> {
-                    self.one_off(Operation::$unary, &mut [$x.into(), out.into()])
+                    self.one_off(Operation::$unary, [$x.into(), out.into()])
                 }
             )*
         }

@@ -20,7 +20,8 @@ pub(super) enum Ahead {
     Vector {
         depth: usize,
     },
-    Elements(Value),
+    /// The sum of these two counts.
+    Elements(Value, i64),
 }
 
 impl Vectoriser<'_> {
@@ -38,7 +39,7 @@ impl Vectoriser<'_> {
     /// CPU loses track of two streams in one page, so the next pair is fetched in order.
     pub(super) fn next_pair(&mut self, [from, first]: [Value; 2], block: u8, stride: i64) -> Ahead {
         let (done, length) = (self.b.sub(first, from), FOLD_BLOCK as i64);
-        Ahead::Elements(self.b.with(Op::Add, done, 2 * length + i64::from(block) * (stride - length)))
+        Ahead::Elements(done, 2 * length + i64::from(block) * (stride - length))
     }
 
     /// The bytes in all the buffers that the function touches.
@@ -71,8 +72,12 @@ impl Vectoriser<'_> {
         let lines = usize::from(self.lanes()) * bytes / LINE_BYTES;
         let argument = self.plan.layout(self.plan.layout(buf).root).home.is_none();
         let plain = argument && lines > 0 && address.spread == Spread::Contiguous && self.b.features.cache_hints;
+        let mut start = address.displacement;
         let distance = match self.prefetching.filter(|_| plain && self.vector.is_some_and(|vector| !vector.overhang)) {
-            Some(Ahead::Elements(count)) => self.b.with(Op::Mul, count, bytes as i64),
+            Some(Ahead::Elements(count, more)) => {
+                start += more as i32 * bytes as i32;
+                self.b.with(Op::Mul, count, bytes as i64)
+            }
             Some(Ahead::Vector { depth }) if depth == self.enclosing.len() => self.b.word((lines * LINE_BYTES) as i64),
             Some(Ahead::Row) if self.code[buf].shape.len() > 1 && !self.written.contains(&buf) => {
                 let row = self.extent_bytes(buf, 1);
@@ -83,7 +88,7 @@ impl Vectoriser<'_> {
         };
         let base = self.b.add(address.base, distance);
         for line in 0..lines {
-            let displacement = address.displacement + (line * LINE_BYTES) as i32;
+            let displacement = start + (line * LINE_BYTES) as i32;
             self.b.effect(Inst::Prefetch(Address { base, displacement, ..address }), Ty::WORD);
         }
     }

@@ -10,7 +10,7 @@ use super::{Vector, Vectoriser, prepend};
 use crate::Width;
 use crate::ir::{Inst, Scope, Ty, Value, Values};
 use lanevm_isa::analysis::{FOLD_BLOCK, FOLD_SLOTS, Lanes};
-use lanevm_isa::{Op, RedOp, Type};
+use lanevm_isa::{Op, RedOp, Reg, Type};
 
 impl Shape {
     fn vector<'a>(&self, analysis: &'a Lanes, lanes: u8, overhang: bool) -> Option<Vector<'a>> {
@@ -43,8 +43,12 @@ impl<'a> Vectoriser<'a> {
             self.one_by_one(run, done, to, folds);
             self.vector = None;
         } else {
-            self.stage(run, folds, vector(shape.tail_lanes, true), |this, carried| {
-                this.masked_tail(run, [done, to], folds, carried);
+            let (any, reduced) = (self.b.below(done, to), self.unordered(run, folds));
+            let changed: Vec<Var> = reduced.iter().map(|&(reg, _)| Var::Reg(reg)).collect();
+            self.only_if(any, &changed, |this| {
+                this.stage(run, folds, vector(shape.tail_lanes, true), |this, carried| {
+                    this.masked_tail(run, [done, to], folds, carried);
+                });
             });
         }
     }
@@ -57,6 +61,12 @@ impl<'a> Vectoriser<'a> {
         });
     }
 
+    /// The loop's reductions that need no order.
+    fn unordered(&self, run: Run, folds: &[Fold]) -> Vec<(Reg, RedOp)> {
+        let all = self.plan.of_loop(run.stmt.id).reductions.iter().copied();
+        all.filter(|(reg, _)| folds.iter().all(|fold| fold.reg != *reg)).collect()
+    }
+
     /// Emits a loop with these lanes. Each lane folds the reductions that need no order into a value of its own.
     fn stage(
         &mut self,
@@ -65,8 +75,7 @@ impl<'a> Vectoriser<'a> {
         vector: Option<Vector<'a>>,
         emit: impl FnOnce(&mut Self, Vec<Var>),
     ) {
-        let mut unordered = self.plan.of_loop(run.stmt.id).reductions.clone();
-        unordered.retain(|(reg, _)| folds.iter().all(|fold| fold.reg != *reg));
+        let unordered = self.unordered(run, folds);
         let before: Vec<Value> = unordered.iter().map(|&(reg, _)| self.read(Var::Reg(reg))).collect();
         self.vector = vector;
         let maxima = unordered.iter().filter(|&&(reg, op)| op == RedOp::Max && self.code[reg].ty.is_float());
@@ -172,30 +181,29 @@ impl<'a> Vectoriser<'a> {
         results[0]
     }
 
+    /// Runs iterations `from..to`, of which there is one at least.
     fn masked_tail(&mut self, run: Run<'a>, [from, to]: [Value; 2], folds: &[Fold], carried: Vec<Var>) {
-        let (any, mask) = (self.b.below(from, to), self.vector_type(Type::Bool));
-        self.only_if(any, &carried, |this| {
-            let initial = prepend(from, &this.gather(&carried));
-            let open = this.b.begin_loop(&initial);
-            let first = open.carried[0];
-            this.scatter(&carried, &open.carried[1..]);
-            // Fewer iterations are left than the main loop takes at once, so the count fits any lane.
-            let (left, counts) = (this.b.sub(to, first), Ty::new(width_type(mask), mask.lanes));
-            let narrow = this.b.convert(left, counts.elem);
-            let (numbers, limits) = (this.b.pure(Inst::Ramp(1), counts), this.b.splat(narrow, counts));
-            let running = this.b.lt(numbers, limits);
-            this.mask = Some(running);
-            let numbers = this.lane_numbers(first);
-            this.folded_iteration(run, numbers, folds, |this, fold, value| this.fold_into_slot(fold, first, value));
-            this.stop_if_a_lane_failed();
-            this.mask = None;
-            let changed = this.gather(&carried).into_iter().zip(&open.carried[1..]);
-            let kept: Vec<Value> = changed.map(|(now, &before)| this.b.select(running, now, before)).collect();
-            let (next, again) =
-                (this.b.with(Op::Add, first, mask.lanes.into()), this.b.with(Op::Gt, left, mask.lanes.into()));
-            let last = this.b.end_loop(open, again, &prepend(next, &kept));
-            this.scatter(&carried, &last[1..]);
-        });
+        let mask = self.vector_type(Type::Bool);
+        let initial = prepend(from, &self.gather(&carried));
+        let open = self.b.begin_loop(&initial);
+        let first = open.carried[0];
+        self.scatter(&carried, &open.carried[1..]);
+        // Fewer iterations are left than the main loop takes at once, so the count fits any lane.
+        let (left, counts) = (self.b.sub(to, first), Ty::new(width_type(mask), mask.lanes));
+        let narrow = self.b.convert(left, counts.elem);
+        let (numbers, limits) = (self.b.pure(Inst::Ramp(1), counts), self.b.splat(narrow, counts));
+        let running = self.b.lt(numbers, limits);
+        self.mask = Some(running);
+        let numbers = self.lane_numbers(first);
+        self.folded_iteration(run, numbers, folds, |this, fold, value| this.fold_into_slot(fold, first, value));
+        self.stop_if_a_lane_failed();
+        self.mask = None;
+        let changed = self.gather(&carried).into_iter().zip(&open.carried[1..]);
+        let kept: Vec<Value> = changed.map(|(now, &before)| self.b.select(running, now, before)).collect();
+        let (next, again) =
+            (self.b.with(Op::Add, first, mask.lanes.into()), self.b.with(Op::Gt, left, mask.lanes.into()));
+        let last = self.b.end_loop(open, again, &prepend(next, &kept));
+        self.scatter(&carried, &last[1..]);
     }
 }
 

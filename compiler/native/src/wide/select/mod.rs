@@ -16,7 +16,7 @@ use crate::ir::{self, Address, Exit, Function, Inst, Prim, Ty, Value};
 use iced_x86::Code;
 use lanevm_isa::{Op, Scalar};
 use regalloc2::{RegClass, VReg};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::{SmallVec, smallvec};
 
 /// The registers that hold one IR value, lowest lanes first. Lanes that a register has to spare hold anything.
@@ -69,6 +69,10 @@ struct Selector<'a> {
     held: SmallVec<[(Value, VReg); 2]>,
     /// For the strided loads of this block that differ only in displacement: the least, and the end of the greatest.
     reaches: FxHashMap<(Address, u8), [i32; 2]>,
+    /// Whether the instruction being selected reads only one float from a memory operand.
+    scalar_operands: bool,
+    /// The blocks that start a loop.
+    heads: FxHashSet<ir::BlockId>,
     current: ir::BlockId,
     instructions: Vec<Instruction>,
     /// Counts stores, calls and block boundaries: a load cannot move past any.
@@ -85,6 +89,8 @@ pub fn select(function: &Function) -> Body {
         windows: FxHashMap::default(),
         held: SmallVec::new(),
         reaches: FxHashMap::default(),
+        scalar_operands: false,
+        heads: FxHashSet::default(),
         current: function.order[0],
         instructions: Vec::new(),
         epoch: 0,
@@ -95,6 +101,8 @@ pub fn select(function: &Function) -> Body {
         let block = function.block(id);
         positions[id.0 as usize] = count;
         count += if matches!(block.exit, Exit::Branch(..)) { 3 } else { 1 };
+        // Only the entry, to which nothing jumps, and blocks that come later are still at position 0.
+        selector.heads.extend(block.exit.edges().iter().map(|edge| edge.to).filter(|to| positions[to.0 as usize] > 0));
         let operands = block.body.iter().flat_map(|&value| function.inst(value).operands());
         let passed = block.exit.edges().iter().flat_map(|edge| edge.args.iter().copied());
         operands.chain(passed).for_each(|used| selector.known[used.0 as usize].uses_left += 1);
@@ -208,7 +216,7 @@ impl Selector<'_> {
             Arg::Use(reg)
         } else if let Some(bits) = self.function.constant(value) {
             self.lanes(ty.width, |lane| bits(part * REGISTER / usize::from(ty.width) + lane))
-        } else if let Some(source) = self.source(value).filter(|_| ty.bytes() >= REGISTER) {
+        } else if let Some(source) = self.source(value).filter(|_| ty.bytes() >= REGISTER || self.scalar_operands) {
             source.plus((part * REGISTER) as i32).into()
         } else if known.block == self.current.0 {
             Arg::Use(known.parts[part])
@@ -219,7 +227,7 @@ impl Selector<'_> {
 
     /// Whether `value` is best taken from memory.
     fn is_in_memory(&self, value: Value) -> bool {
-        let loaded = self.source(value).is_some() && self.function.ty(value).lanes > 1;
+        let loaded = self.source(value).is_some() && (self.function.ty(value).lanes > 1 || self.scalar_operands);
         loaded || (self.function.constant(value).is_some() && self.holder(value).is_none())
     }
 
@@ -281,9 +289,12 @@ impl Selector<'_> {
             Exit::Branch(condition, edges) => {
                 let (code, first) = (self.test(*condition).jump(), self.body.blocks.len() + 1);
                 self.close_block(params, End::Branch(code, [first, first + 1]), block.cold);
-                for edge in edges {
+                // Moving the way round a loop out of line saves a jump on the way into it.
+                let guards =
+                    matches!(&self.function.block(edges[0].to).exit, Exit::Jump(edge) if self.heads.contains(&edge.to));
+                for (edge, skips) in edges.iter().zip([false, guards && !edges[1].args.is_empty()]) {
                     let end = jump(self, edge);
-                    self.close_block(Vec::new(), end, block.cold || self.function.block(edge.to).cold);
+                    self.close_block(Vec::new(), end, block.cold || skips || self.function.block(edge.to).cold);
                 }
             }
         }
@@ -357,7 +368,10 @@ impl Selector<'_> {
             }
             Prim::Isa(Op::Sel) => (0..part_count(to)).map(|part| self.blend(sources, part)).collect(),
             _ if from.elem.is_float() => {
-                (0..part_count(from)).map(|part| self.float(prim, from, sources, part)).collect()
+                self.scalar_operands = from.lanes == 1;
+                let parts = (0..part_count(from)).map(|part| self.float(prim, from, sources, part)).collect();
+                self.scalar_operands = false;
+                parts
             }
             _ => (0..part_count(from)).map(|part| self.integers(prim, from, sources, part)).collect(),
         }

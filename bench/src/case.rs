@@ -101,7 +101,14 @@ pub struct Ready {
 
 impl Case {
     pub fn new(name: impl Into<String>, setup: impl Fn(VmBuilder) -> Result<Box<dyn Subject>> + 'static) -> Case {
-        Case { name: name.into(), work: Work::default(), threads: None, time_share: 1.0, on_request: false, setup: Box::new(setup) }
+        Case {
+            name: name.into(),
+            work: Work::default(),
+            threads: None,
+            time_share: 1.0,
+            on_request: false,
+            setup: Box::new(setup),
+        }
     }
 
     pub fn prepare(&self, settings: &VmBuilder) -> Result<Ready> {

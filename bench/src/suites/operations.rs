@@ -6,12 +6,21 @@ use crate::data::{Fill, Kind};
 use crate::workload::Workload;
 
 pub fn suites() -> Vec<Suite> {
-    let all = [("creation", creation()), ("views", views()), ("einsum", einsum()), ("norms", norms()), ("scan", scans()), ("sort", sorts())];
+    let all = [
+        ("creation", creation()),
+        ("views", views()),
+        ("einsum", einsum()),
+        ("norms", norms()),
+        ("scan", scans()),
+        ("sort", sorts()),
+    ];
     all.map(|(name, workloads)| Suite::new("core", name).cases(workloads)).into()
 }
 
 fn creation() -> Vec<Workload> {
-    let of_length = |kernel, label: &str, n: usize, text| Workload::expression(kernel, label, text).scalar("n", Kind::Int64, n as f64);
+    let of_length = |kernel, label: &str, n: usize, text| {
+        Workload::expression(kernel, label, text).scalar("n", Kind::Int64, n as f64)
+    };
     vec![
         of_length("linspace", "256K", 256 * K, "linspace(-1, 1, n, dtype=float32)").output(&[256 * K]),
         of_length("eye", &square(K), K, "eye(n, dtype=float32)").output(&[K, K]),
@@ -29,7 +38,9 @@ fn views() -> Vec<Workload> {
         of_matrix("add_transposed", "x + x.T").output(&[K, K]),
         of_matrix("subsample", "x[::-2, ::2]").output(&[K / 2, K / 2]),
         of_matrix("pad", "pad(x, 1)").output(&[K + 2, K + 2]),
-        Workload::expression("concatenate", "1024x512", "concatenate((a, b), axis=1)").floats("a b", &[K, K / 2], -1.0, 1.0).output(&[K, K]),
+        Workload::expression("concatenate", "1024x512", "concatenate((a, b), axis=1)")
+            .floats("a b", &[K, K / 2], -1.0, 1.0)
+            .output(&[K, K]),
         Workload::expression("take_rows", "4096x256", "table[rows]")
             .floats("table", &[words, width], -1.0, 1.0)
             .array("rows", Kind::Int64, &[tokens], Fill::Uniform(0.0, words as f64))
@@ -53,11 +64,17 @@ fn einsum() -> Vec<Workload> {
 }
 
 fn norms() -> Vec<Workload> {
-    vec![of_matrix("row_norm", "linalg.norm(x, axis=1)").output(&[K]), of_matrix("logsumexp", "logsumexp(x, axis=1)").output(&[K])]
+    vec![
+        of_matrix("row_norm", "linalg.norm(x, axis=1)").output(&[K]),
+        of_matrix("logsumexp", "logsumexp(x, axis=1)").output(&[K]),
+    ]
 }
 
 fn scans() -> Vec<Workload> {
-    vec![elementwise("cumsum", "cumsum(x)", "x", 64 * K), of_matrix("column_cumsum", "cumsum(x, axis=0)").output(&[K, K])]
+    vec![
+        elementwise("cumsum", "cumsum(x)", "x", 64 * K),
+        of_matrix("column_cumsum", "cumsum(x, axis=0)").output(&[K, K]),
+    ]
 }
 
 fn sorts() -> Vec<Workload> {

@@ -94,8 +94,14 @@ pub fn suites() -> Vec<Suite> {
             ..Case::new(name(nodes), move |settings| Ok(Box::new(family.subject(nodes, settings))))
         }));
         for nodes in SIZES.into_iter().skip(1) {
-            let growth = move |time: Medians| Some(time(&name(nodes))? / time(&name(SIZES[0]))? * SIZES[0] as f64 / nodes as f64);
-            suite = suite.derive(format!("{} against {}", name(nodes), name(SIZES[0])), "times the time for each node", growth);
+            let growth = move |time: Medians| {
+                Some(time(&name(nodes))? / time(&name(SIZES[0]))? * SIZES[0] as f64 / nodes as f64)
+            };
+            suite = suite.derive(
+                format!("{} against {}", name(nodes), name(SIZES[0])),
+                "times the time for each node",
+                growth,
+            );
         }
     }
     vec![suite]
@@ -111,7 +117,9 @@ mod tests {
 
     #[test]
     fn large_graphs_compile_and_run_on_a_small_stack() {
-        let each = FAMILIES.into_iter().flat_map(|family| [(family, Engine::Interpreter, 25_000), (family, Engine::Auto, 2500)]);
+        let each = FAMILIES
+            .into_iter()
+            .flat_map(|family| [(family, Engine::Interpreter, 25_000), (family, Engine::Auto, 2500)]);
         let all = move || {
             for (family, engine, nodes) in each.chain([(FAMILIES[0], Engine::Auto, 100_000)]) {
                 let mut subject = family.subject(nodes, Vm::builder().engine(engine));

@@ -110,7 +110,9 @@ impl Sorter {
             // This changes nothing, but shows the range.
             b.binary("bucket", Op::And, digit, (1 << DIGIT_BITS) - 1)
         };
-        b.for_each("bucket", true, 0, buckets, 1, |b, bucket| b.store(counts, [bucket], Scalar::from_i64(Type::U32, 0)));
+        b.for_each("bucket", true, 0, buckets, 1, |b, bucket| {
+            b.store(counts, [bucket], Scalar::from_i64(Type::U32, 0))
+        });
         b.for_each("at", false, 0, count, 1, |b, at| {
             let bucket = bucket(b, at);
             take(b, counts, bucket);

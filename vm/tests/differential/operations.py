@@ -379,7 +379,9 @@ def einsums(c: Case, x: Step) -> Step:
         terms[0] = "..." + terms[0][c.between(0, 2) :]
     used = sorted(set("".join(terms)) - {"."})
     result = "->" + "..." * ("..." in terms[0]) + "".join(c.random.sample(used, c.between(0, len(used))))
-    template = f"einsum('{','.join(terms)}{result * c.chance(0.8)}', {', '.join(f'{{{k}}}' for k in range(len(terms)))})"
+    template = (
+        f"einsum('{','.join(terms)}{result * c.chance(0.8)}', {', '.join(f'{{{k}}}' for k in range(len(terms)))})"
+    )
     # The order of contraction decides whether an infinity meets a zero.
     return summed(template, *operands, signed_zeros=False, defined=finite)
 

@@ -137,11 +137,15 @@ class Checker:
             elif (found.dtype, found.shape) != (expected.dtype, expected.shape):
                 raise Mismatch(f"NumPy gives {expected.dtype}{expected.shape}, but LaneVM {found.dtype}{found.shape}")
             elif (wrong := ~agrees(step, found)).any():
-                raise Mismatch(f"at {np.argwhere(wrong)[0]} NumPy gives {expected[wrong]!r}\nbut LaneVM {found[wrong]!r}")
+                raise Mismatch(
+                    f"at {np.argwhere(wrong)[0]} NumPy gives {expected[wrong]!r}\nbut LaneVM {found[wrong]!r}"
+                )
             else:
                 step.value = found
         except Mismatch as mismatch:
-            types = [f"{k}={f'{short(v.dtype)}{list(v.shape)}' if hasattr(v, 'shape') else v}" for k, v in inputs.items()]
+            types = [
+                f"{k}={f'{short(v.dtype)}{list(v.shape)}' if hasattr(v, 'shape') else v}" for k, v in inputs.items()
+            ]
             raise Mismatch(f"{source}\n{' '.join(types)}\n{mismatch}") from None
 
     def advance(self, case: Case, step: Step) -> bool:

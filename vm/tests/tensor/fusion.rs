@@ -35,7 +35,8 @@ fn contents(array: &Array) -> (&[usize], &[u8]) {
 fn the_listing_of_each_typical_expression_runs_to_the_same_bits() {
     let (vms, mut rng) = (vms(), Rng::with_seed(1));
     for case in typical::cases() {
-        let length = |dim: &lanevm::Dim| dim.size().unwrap_or_else(|| 5 + usize::from(dim.to_string().as_bytes()[0]) % 37);
+        let length =
+            |dim: &lanevm::Dim| dim.size().unwrap_or_else(|| 5 + usize::from(dim.to_string().as_bytes()[0]) % 37);
         let arrays = case.inputs.iter().map(|input| {
             let shape: Vec<usize> = input.shape.iter().flatten().map(length).collect();
             (input.name.to_string(), small_numbers(&mut rng, input.dtype, &shape))
@@ -73,13 +74,47 @@ fn broadcasts_and_views_take_no_workspace() {
 
 /// Operations that move elements. `$` and `#` are arrays, `@` is an axis, and `?` a small number.
 const MOVES: &[&str] = &[
-    "$ + #", "$ * 3 - $", "$.T", "swapaxes($, @, @)", "flip($, @)", "$[?:]", "$[..., :?]", "$[..., ?::2]", "$[?::-2]",
-    "$[?]", "$[..., None]", "$.reshape(-1)", "$.reshape(-1, 2)", "$.reshape(3, -1)", "$.reshape($.shape[::-1])",
-    "$.reshape(len($), -1)", "concatenate([$, #], @)", "concatenate([$, -$, $], @)", "concatenate([$.ravel(), #.ravel()])",
-    "stack([$, $ + 1], @)", "pad($, (1, 2))", "pad($, 1, 'edge')", "roll($, ?, @) - $", "roll($, ?)", "tile($, 2)",
-    "repeat($, 2, @)", "tril($)", "diagonal($)", "diff($, axis=@)", "sum($, @)", "sum($)", "$ - max($, @, keepdims=True)",
-    "argmax($, @)", "cumsum($, @)", "sort($, @)", "argsort($, @)", "topk($, 2, @)[1]", "take($, # % $.shape[-1], -1)",
-    "scatter_add($, #.ravel() % len($), 7)", "$[$ % 3 == 0]", "$[$.reshape(len($), -1)[:, 0] % 2 == 0]",
+    "$ + #",
+    "$ * 3 - $",
+    "$.T",
+    "swapaxes($, @, @)",
+    "flip($, @)",
+    "$[?:]",
+    "$[..., :?]",
+    "$[..., ?::2]",
+    "$[?::-2]",
+    "$[?]",
+    "$[..., None]",
+    "$.reshape(-1)",
+    "$.reshape(-1, 2)",
+    "$.reshape(3, -1)",
+    "$.reshape($.shape[::-1])",
+    "$.reshape(len($), -1)",
+    "concatenate([$, #], @)",
+    "concatenate([$, -$, $], @)",
+    "concatenate([$.ravel(), #.ravel()])",
+    "stack([$, $ + 1], @)",
+    "pad($, (1, 2))",
+    "pad($, 1, 'edge')",
+    "roll($, ?, @) - $",
+    "roll($, ?)",
+    "tile($, 2)",
+    "repeat($, 2, @)",
+    "tril($)",
+    "diagonal($)",
+    "diff($, axis=@)",
+    "sum($, @)",
+    "sum($)",
+    "$ - max($, @, keepdims=True)",
+    "argmax($, @)",
+    "cumsum($, @)",
+    "sort($, @)",
+    "argsort($, @)",
+    "topk($, 2, @)[1]",
+    "take($, # % $.shape[-1], -1)",
+    "scatter_add($, #.ravel() % len($), 7)",
+    "$[$ % 3 == 0]",
+    "$[$.reshape(len($), -1)[:, 0] % 2 == 0]",
 ];
 
 /// A random chain of operations, and the result of running each as a kernel of its own.
@@ -158,7 +193,9 @@ fn sorts_agree_with_the_standard_library_at_each_change_of_method() {
     ];
     let mut rng = Rng::with_seed(3);
     for vm in vms() {
-        for (length, draw) in [5, 96, 97, 192, 193, 3000].into_iter().flat_map(|length| draws.map(|draw| (length, draw))) {
+        for (length, draw) in
+            [5, 96, 97, 192, 193, 3000].into_iter().flat_map(|length| draws.map(|draw| (length, draw)))
+        {
             let drawn: Vec<f64> = (0..length).map(|at| draw(&mut rng, at)).collect();
             for (cast, round) in [("float64", (|x| x) as fn(f64) -> f64), ("float32", |x| f64::from(x as f32))] {
                 let key = |&at: &i64| Some(round(drawn[at as usize]) + 0.0).filter(|x| !x.is_nan()).unwrap_or(f64::NAN);

@@ -7,7 +7,7 @@ const DATA: [i64; 12] = [5, -1, 7, 0, 2, 2, -3, 9, 4, 8, 1, 6];
 
 /// Runs `result` on `DATA` under `shape`, as the input `x`.
 fn run(vm: &Vm, result: &Tensor, shape: [usize; 2]) -> lanevm::Result<Array> {
-    let kernel = vm.compile(&[result.clone()])?;
+    let kernel = vm.compile(std::slice::from_ref(result))?;
     let takes_x = kernel.program().signature().iter().any(|parameter| parameter.name() == "x");
     let x = takes_x.then(|| Arg::shaped(&DATA[..shape[0] * shape[1]], shape));
     kernel.run(Vec::from_iter(x))?.into_single()

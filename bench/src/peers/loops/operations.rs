@@ -46,7 +46,8 @@ pub fn uniform(v: Views, crew: Crew) -> Runner {
                     a = a.wrapping_add(b);
                     b = b.rotate_left(rotation) ^ a;
                 }
-                (a, b) = (a.wrapping_add(keys[group % 3]), b.wrapping_add(keys[(group + 1) % 3]).wrapping_add(group as u32));
+                (a, b) =
+                    (a.wrapping_add(keys[group % 3]), b.wrapping_add(keys[(group + 1) % 3]).wrapping_add(group as u32));
             }
             f32::from_bits((a ^ b) >> 9 | 1_f32.to_bits()) - 1.0
         },

@@ -206,7 +206,11 @@ impl Match<'_> {
             return Some(self.terms.map(op, &[first, second, third]));
         }
         let only = self.build(&sources[0], |_| ty)?;
-        Some(if matches!(op, Op::Cvt | Op::Bitcast) { self.terms.convert(op, ty, only) } else { self.terms.map(op, &[only]) })
+        Some(if matches!(op, Op::Cvt | Op::Bitcast) {
+            self.terms.convert(op, ty, only)
+        } else {
+            self.terms.map(op, &[only])
+        })
     }
 
     fn rebuild(&mut self, model: NodeId, source: &Pattern) -> Option<NodeId> {

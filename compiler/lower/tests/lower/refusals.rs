@@ -1,6 +1,6 @@
 //! Lengths that a program cannot have are errors that say why.
 
-use lanevm_graph::{Dim, Graph, Tensor};
+use lanevm_graph::{Dim, Graph, Tensor, ix};
 use lanevm_isa::DType;
 
 fn refusal(result: Tensor) -> String {
@@ -10,7 +10,7 @@ fn refusal(result: Tensor) -> String {
 #[test]
 fn only_the_first_axis_of_a_result_depends_on_data() {
     let x = Tensor::input("x", DType::F32, ["rows", "cols"]);
-    let message = refusal(x.take(Tensor::input("keep", DType::Bool, ["cols"]).nonzero().remove(0), 1));
+    let message = refusal(x.index(ix![.., Tensor::input("keep", DType::Bool, ["cols"])]));
     assert!(message.contains("`out` along axis 1 depends on data"), "{message}");
 }
 

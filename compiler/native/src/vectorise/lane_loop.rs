@@ -38,7 +38,8 @@ impl<'a> Vectoriser<'a> {
         let stride = u64::from(shape.lanes * shape.copies);
         if whole.is_some_and(|trips| trips % stride == 0 || (shape.repeatable && trips > stride)) {
             return;
-        } else if shape.tail_lanes == 1 {
+        }
+        if shape.tail_lanes == 1 {
             self.vector = vector(1, false);
             self.one_by_one(run, done, to, folds);
             self.vector = None;

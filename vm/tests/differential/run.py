@@ -30,17 +30,6 @@ class Mismatch(Exception):
     pass
 
 
-class Documented(Exception):
-    """A difference from NumPy that the manual lists."""
-
-
-def stretches_a_mask(case: Case, error: str) -> bool:
-    """Whether `error` is that a mask's count differs from another length, and a mask may have selected one element."""
-    arrays = [step.value for step in [*case.inputs.values(), *case.steps] if isinstance(step.value, np.ndarray)]
-    lone = any(array.shape[:1] == (1,) or array.dtype == bool and array.sum() == 1 for array in arrays)
-    return lone and bool(re.search(r"shapes .*count.* (differ in length|do not broadcast)", error))
-
-
 def short(dtype: np.dtype) -> str:
     return "bool" if dtype.kind == "b" else f"{dtype.kind}{dtype.itemsize * 8}"
 
@@ -129,8 +118,6 @@ class Checker:
         expected = step.value
         try:
             found = self.ask(source, inputs)
-            if isinstance(found, str) and not isinstance(expected, Exception) and stretches_a_mask(case, found):
-                raise Documented
             if isinstance(found, str) or isinstance(expected, Exception):
                 if not (isinstance(found, str) and isinstance(expected, Exception)):
                     raise Mismatch(f"NumPy gives {expected!r}\nbut LaneVM {found!r}")
@@ -215,8 +202,6 @@ def main() -> None:
         try:
             checker.grow(case)
             checker.resize(case)
-        except Documented:
-            checker.counts["masks that NumPy would stretch"] += 1
         except Mismatch as mismatch:
             failed += 1
             print(f"--seed {options.seed} --only {number}: {mismatch}\n", flush=True)

@@ -164,12 +164,8 @@ fn fused_moves_give_what_each_gives_alone() {
         let (source, expected) = chain(&mut rng, &alone, &inputs);
         let line = format!("seed {seed}, lengths {lengths:?} | {} | {source}", declared.join(" "));
         let vm = &vms[if seed % 4 == 0 { vms.len() - 1 } else { 0 }];
-        // What depends on data is not known while compiling: it does not broadcast, and is only first in a result.
-        let masked = source.contains("== 0]");
-        match vm.eval(&source, named(&inputs)) {
-            Ok(found) => assert_eq!(contents(&found["out"]), contents(&expected), "{line}"),
-            Err(error) => assert!(masked, "{line}: {error}"),
-        }
+        let found = vm.eval(&source, named(&inputs)).unwrap_or_else(|error| panic!("{line}: {error}"));
+        assert_eq!(contents(&found["out"]), contents(&expected), "{line}");
         // Compiled for all lengths, it is refused where it relies on these.
         let Ok(results) = Case::new(&line).results() else { continue };
         if let Ok(found) = vm.compile(&results).and_then(|kernel| run(&kernel, &inputs)) {

@@ -73,7 +73,7 @@ fn what_names_leave_open_is_checked_at_launch() {
         (x.take(&x, 1), "an index is out of range for axis 1"),
         (x.reshape([5, -1]), "reshape: the shapes differ in their number of elements"),
         (x.split::<2>(0)[0].clone(), "split: axis 0 does not divide into 2 equal parts"),
-        (x.index(ix![1..]) + x.index(ix![..;2, ..]).index(ix![1..]).tile([3, 1]), "differ in length"),
+        (x.index(ix![1..]) + x.index(ix![..;2, ..]).index(ix![1..]).tile([3, 1]), "must have one length"),
         (x.squeeze(0), "squeeze: axis 0 does not have length 1"),
         (x.topk(5, 1)[0].clone(), "topk: axis 1 has fewer than k elements"),
         (x.index([x.greater(100)]).argmax(0), "axis 0 is empty"),

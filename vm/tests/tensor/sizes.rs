@@ -83,6 +83,21 @@ fn a_size_from_data_is_compiled_in_only_where_it_has_to_be() {
 }
 
 #[test]
+fn a_mask_that_selects_one_element_broadcasts() {
+    let vm = Vm::new();
+    let sum = |limit: i32| vm.eval("x[x > k] + y", (("x", &[1, 2, 3]), ("y", &[10, 20]), ("k", limit)));
+    assert_eq!(sum(1).unwrap()["out"].as_slice::<i32>().unwrap(), [12, 23]);
+    assert_eq!(sum(2).unwrap()["out"].as_slice::<i32>().unwrap(), [13, 23]);
+    let error = sum(0).unwrap_err();
+    assert!(error.kind() == ErrorKind::Shape && error.to_string().contains("[3] and [2]"), "{error}");
+
+    // One mask gives one length, which needs no kernel to find it.
+    let vm = Vm::new();
+    let outputs = vm.eval("x[x > 1] * y[x > 1]", (("x", &[1, 2, 3]), ("y", &[4, 5, 6]))).unwrap();
+    assert_eq!((outputs["out"].as_slice::<i32>().unwrap(), vm.cache_stats().misses), (&[10, 18][..], 1));
+}
+
+#[test]
 fn the_order_of_an_einsum_follows_the_sizes() {
     let vm = Vm::new();
     for [first, last] in [[5, 300], [300, 5], [6, 290], [280, 7]] {

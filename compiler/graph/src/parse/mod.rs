@@ -2,6 +2,7 @@
 
 mod arguments;
 mod context;
+mod doubts;
 mod fault;
 mod functions;
 mod lexer;

@@ -4,6 +4,7 @@
 //! a length or of a number, it is read again with that written in. Any other decision on sizes leaves a [`Guard`].
 
 use super::context::{Context, Measure, depends_on_data, value_of};
+use super::doubts::doubts;
 use super::{lexer, read};
 use crate::expr::Expr;
 use crate::ops::Network;
@@ -143,7 +144,7 @@ fn equate(slots: &mut [Slot], values: &[i128], one: usize, other: Option<usize>)
 /// number whose value is compiled in.
 ///
 /// An expression that has no program unless sizes that depend on data are known is read again with `measure`. Whether
-/// its results serve other arguments cannot be told from their sizes, so they come without assumptions.
+/// results that needed it serve other arguments cannot be told from their sizes, so they come without assumptions.
 ///
 /// # Errors
 /// The first syntax, name, type or shape error, with its place in `source`.
@@ -182,12 +183,18 @@ pub fn specialise(
         }
         // A program can shorten only the first axis of a result.
         let ragged = |result: &Tensor| result.shape().unwrap_or_default().iter().skip(1).any(depends_on_data);
-        if !measuring
-            && context.met_data.get()
-            && !outcome.as_ref().is_ok_and(|(results, _)| !results.iter().any(ragged))
-        {
-            measuring = true;
-            continue;
+        let mut asked_data = measuring;
+        if !measuring && context.met_data.get() {
+            // A mask's count that differs from the length beside it is either 1, and stretches, or an error.
+            let mut holds = |doubt: &Tensor| {
+                asked_data = true;
+                measure(doubt).is_some_and(|truth| truth.bits() != 0)
+            };
+            let mut serves = |results: &[Tensor]| !results.iter().any(ragged) && doubts(results).iter().all(&mut holds);
+            measuring = !outcome.as_ref().is_ok_and(|(results, _)| serves(results));
+            if measuring {
+                continue;
+            }
         }
 
         let (mut results, used) = outcome?;
@@ -196,7 +203,7 @@ pub fn specialise(
         results[0] = guarded(&results[0], &used, sizes.chain(data));
         let order = |network: Network| (network.clone(), network.present_order());
         let orders = context.networks.take().into_iter().map(order).collect();
-        return Ok((results, (!measuring).then_some(Assumptions { slots, names, guards, orders })));
+        return Ok((results, (!asked_data).then_some(Assumptions { slots, names, guards, orders })));
     }
 }
 

@@ -25,5 +25,5 @@ fn a_name_is_bound_before_an_input_computes_with_it() {
 fn a_formula_cannot_grow_without_limit() {
     let x = Tensor::input("x", DType::F32, ["n"]);
     let squared = (0..40).fold(x, |x, _| (x.expand_dims(1) + &x).ravel().pad([[1, 0]], lanevm_graph::Pad::Edge));
-    assert!(refusal(squared).contains("too large"));
+    assert!(Graph::new(&[squared]).unwrap_err().to_string().contains("too large"));
 }

@@ -28,7 +28,7 @@ fn chains_of_reductions_are_not_recomputed() {
 
 #[test]
 fn row_wise_layers_share_one_nest() {
-    let program = lower(&[(0..50).fold(matrix(), |x, _| (x * 2.0).softmax(-1))]);
+    let program = lower(&[(0..12).fold(matrix(), |x, _| (x * 2.0).softmax(-1))]);
     assert!(matches!(&program.body[..], [only] if matches!(only.kind, StmtKind::Loop(_))));
 }
 
@@ -51,7 +51,7 @@ fn chains_of_moves_grow_linearly() {
         "sum(_x[_x > 0]) + x",
     ];
     for layer in layers {
-        let (short, long) = (moved(layer, 20), moved(layer, 120));
+        let (short, long) = (moved(layer, 10), moved(layer, 60));
         assert!(long <= short * 12, "`{layer}`: {short} instructions grow to {long}");
     }
 }

@@ -13,8 +13,14 @@ pub struct Subscript(pub(crate) Kind);
 #[derive(Clone, Debug)]
 pub(crate) enum Kind {
     At(Dim),
-    Slice { start: Option<Dim>, stop: Option<Dim>, step: i64 },
+    Slice {
+        start: Option<Dim>,
+        stop: Option<Dim>,
+        step: i64,
+    },
     Array(Tensor),
+    /// A mask, with the number of its elements that are true.
+    Counted(Tensor, Dim),
     NewAxis,
     Ellipsis,
 }

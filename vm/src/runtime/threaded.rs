@@ -20,8 +20,12 @@ const MIN_CHUNK_NS: f32 = 4_000.0;
 /// The most work in a chunk, if the count allows: short innermost loops poll only between chunks.
 const MAX_CHUNK_NS: f32 = 2_000_000.0;
 
-/// Enough that uneven iterations, as in an escape-time fractal, still even out to a few percent.
+/// Enough that uneven iterations even out to a few percent.
 const CHUNKS_PER_WORKER: f32 = 32.0;
+
+/// A long loop is cut finer, down to chunks of this much work: in an escape-time fractal, one of 64 is a tenth of a
+/// worker's whole share.
+const FINE_CHUNK_NS: f32 = 50_000.0;
 
 /// The time to fill one byte of a helper's copy of a buffer, and then to merge it from another core's cache.
 const COPY_BYTE_NS: f32 = 0.2;
@@ -169,7 +173,8 @@ impl ThreadedLoop {
             levels[level].granule = frame.needs.lane_granule;
         }
         let each = if workers > 1 { (total_ns / MIN_CHUNK_NS / workers as f32).min(CHUNKS_PER_WORKER) } else { 1.0 };
-        let wanted = (each as u64 * workers as u64).max((total_ns / MAX_CHUNK_NS) as u64);
+        let longest_ns = if workers > 1 { FINE_CHUNK_NS } else { MAX_CHUNK_NS };
+        let wanted = (each as u64 * workers as u64).max((total_ns / longest_ns) as u64);
         Split::new(&levels[..=self.threading.inner.len()], wanted.clamp(1, MAX_CHUNKS as u64), self.ordered)
     }
 

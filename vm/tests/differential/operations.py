@@ -109,6 +109,8 @@ def activations(c: Case, x: Step) -> Step:
 def choices(c: Case, x: Step) -> Step:
     if c.chance(0.5):
         return Step("where({0}, {1}, {2})", c.random.sample([x, c.like(x.value.shape), c.beside(x)], 3), defined=fits)
+    if c.chance(0.3):
+        return Step("select([{0} > 1, {0} < 0], [{0}, {1}], 3)", [x, c.like(x.value.shape)])
     template = c.pick("clip({0}, {1}, {2})", "{0}.clip({1}, None)", "clip({0}, max={2})")
     return Step(template, [x, c.beside(x), c.beside(x)], signed_zeros=False)
 
@@ -142,6 +144,37 @@ def reductions(c: Case, x: Step) -> Step:
     if name.endswith(("sum", "mean")):
         return summed(template, x)
     return Step(template, [x], signed_zeros=False)
+
+
+@family()
+def methods(c: Case, x: Step) -> Step:
+    axis = c.axis(x.value.ndim)
+    if c.chance(0.3):
+        name = c.word("add subtract multiply minimum maximum")
+        return Step(f"np.{name}.outer({{0}}, {{1}})", [x, c.array(c.shape(c.between(0, 1)))], signed_zeros=False)
+    if c.chance(0.3):
+        return summed(f"add.{c.word('reduce accumulate')}({{0}}, {axis})", x, ulps=64)
+    return Step(f"{c.word('minimum maximum')}.{c.word('reduce accumulate')}({{0}}, {axis})", [x], signed_zeros=False)
+
+
+@family()
+def counts(c: Case, x: Step) -> Step | None:
+    if c.chance(0.5):
+        bins = c.bind(c.numbers.integers(-c.chance(0.05), 9, x.value.size, "int16"))
+        template = c.pick("bincount({1})", "bincount({1}, minlength=6)", "bincount({1}, ravel({0}))")
+        return Step(template, [x, bins], defined=lambda x, _: x.size)
+    if not x.value.size or not x.value.ndim or x.value.dtype == np.float16:
+        return None
+    axis = c.between(-x.value.ndim, x.value.ndim - 1)
+    weights = c.numbers.integers(1, 9, c.pick(x.value.shape, x.value.shape[axis]), "uint8")
+    weights = c.bind(weights.astype(c.pick("uint8", "float32", "float64")))
+    # Where NumPy refuses weights that broadcast, or that sum to 0, LaneVM goes on.
+    return summed(
+        f"average({{0}}, {axis}, {{1}}{keep(c)})",
+        x,
+        weights,
+        defined=lambda x, w: moderate(x) and x.size and w.shape in [x.shape, x.shape[axis:][:1]],
+    )
 
 
 @family()
@@ -193,7 +226,7 @@ def axes(c: Case, x: Step) -> Step:
         f"broadcast_to({{0}}, {larger})",
         f"flip({{0}}, {c.axes(rank)})",
         f"diagonal({{0}}, {c.between(-3, 3)}, {a}, {b})",
-        *[f"{name}({{0}}, {c.between(-3, 3)})" for name in ["tril", "triu", "diag"]],
+        *[f"{name}({{0}}, {c.between(-3, 3)})" for name in ["tril", "triu", "diag", "rot90"]],
     )
     return Step(template, [x])
 
@@ -283,7 +316,7 @@ def scatters(c: Case, x: Step) -> Step | None:
 @family(2)
 def joins(c: Case, x: Step) -> Step:
     rank, count = x.value.ndim, c.between(0, 3)
-    name, axis = c.word("concatenate concatenate stack hstack vstack column_stack array"), c.axis(rank)
+    name, axis = c.word("concatenate concatenate stack hstack vstack dstack column_stack array"), c.axis(rank)
     shapes = [list(x.value.shape) for _ in range(count)]
     if name == "concatenate" and -rank <= axis < rank:
         for shape in shapes:

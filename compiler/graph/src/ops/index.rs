@@ -73,18 +73,23 @@ pub(super) struct Selection {
 pub(super) enum Key {
     Basic(Kind),
     Positions(Expr),
-    Mask(Expr),
+    /// With the number of elements that it selects, if that is known.
+    Mask(Expr, Option<Dim>),
 }
 
 impl Key {
     /// The keys of `subscripts`, or the first tensor among them that carries an error.
     pub fn all(subscripts: impl IntoIterator<Item: Into<Subscript>>) -> Result<Vec<Key>, Tensor> {
         let key = |Subscript(kind)| {
-            let Kind::Array(tensor) = kind else { return Ok(Key::Basic(kind)) };
+            let (tensor, count) = match kind {
+                Kind::Array(tensor) => (tensor, None),
+                Kind::Counted(mask, count) => (mask, Some(count)),
+                _ => return Ok(Key::Basic(kind)),
+            };
             match tensor.value.as_ref().ok().and_then(|value| formula(value, &mut |_| None)) {
                 Some(position) => Ok(Key::Basic(Kind::At(position))),
                 None => match tensor.transform("index", integers) {
-                    Tensor { value: Ok(Value::Array(x)), .. } if x.ty == Type::Bool => Ok(Key::Mask(x)),
+                    Tensor { value: Ok(Value::Array(x)), .. } if x.ty == Type::Bool => Ok(Key::Mask(x, count)),
                     Tensor { value: Ok(Value::Array(x)), .. } => Ok(Key::Positions(x)),
                     failed => Err(failed),
                 },
@@ -97,7 +102,7 @@ impl Key {
     fn rank(&self) -> usize {
         match self {
             Key::Basic(Kind::NewAxis | Kind::Ellipsis) => 0,
-            Key::Mask(mask) => mask.shape.len(),
+            Key::Mask(mask, _) => mask.shape.len(),
             _ => 1,
         }
     }
@@ -181,7 +186,7 @@ impl Selection {
         let (mut runs, mut in_run) = (Vec::new(), false);
         for key in keys.iter().chain(rest) {
             let axis = places.len();
-            let picks = matches!(key, Key::Basic(Kind::At(_)) | Key::Positions(_) | Key::Mask(_));
+            let picks = matches!(key, Key::Basic(Kind::At(_)) | Key::Positions(_) | Key::Mask(..));
             runs.extend((picks && !in_run).then_some(dims.len()));
             in_run = picks;
             match key {
@@ -205,8 +210,12 @@ impl Selection {
                     lists.push(indices.shape.clone());
                     places.push(Place::Listed(positions(&x, axis, indices)?));
                 }
-                Key::Mask(mask) => {
-                    let indices = nonzero(&fit_mask(&x, axis, mask)?);
+                Key::Mask(mask, count) => {
+                    let mut indices = nonzero(&fit_mask(&x, axis, mask)?);
+                    if let Some(count) = count {
+                        let shape: Shape = [count.clone()].into_iter().collect();
+                        indices.iter_mut().for_each(|list| *list = list.rearrange(shape.clone(), |axis| axis));
+                    }
                     lists.push(indices[0].shape.clone());
                     if mask.shape.is_empty() {
                         // It indexes no axis, so nothing else holds on to its count.
@@ -302,7 +311,7 @@ impl Tensor {
     pub fn index(&self, subscripts: impl IntoIterator<Item: Into<Subscript>>) -> Tensor {
         let read = |keys: Vec<Key>| {
             self.transform("index", |x| match &keys[..] {
-                [Key::Mask(mask)] if mask.shape.len() == x.shape.len() && elements(mask).is_none() => {
+                [Key::Mask(mask, _)] if mask.shape.len() == x.shape.len() && elements(mask).is_none() => {
                     Ok(ravel(&fit_mask(&x, 0, mask)?).compress([&ravel(&x)])[0].clone())
                 }
                 _ => Ok(Selection::new(x, &keys)?.read()),

@@ -1,7 +1,7 @@
 //! Operations that depend on the order along an axis: running totals, differences, sorts and ranks.
 
 use super::lengths::natural;
-use super::reduce::{accumulate, in_floats, unless_empty};
+use super::reduce::{accumulate, in_floats, ordering, unless_empty};
 use super::reshape::{merge_last, pick};
 use crate::expr::Expr;
 use crate::{Axes, AxisSet, Dim, GraphError, Sorting, Tensor};
@@ -41,6 +41,11 @@ impl Tensor {
     /// The running product along `axis`. Integers and `bool` give 64-bit integers.
     pub fn cumprod(&self, axis: isize) -> Tensor {
         self.transform("cumprod", |x| x.shape.axis(axis).map(|axis| accumulate(&x, |x| x.scan(RedOp::Mul, axis))))
+    }
+
+    /// The least or greatest element so far along `axis`; NaN from the first NaN on.
+    pub(crate) fn running_extreme(&self, name: &str, op: RedOp, axis: isize) -> Tensor {
+        self.transform(name, |x| Ok(x.widen().scan(ordering(op, x.ty), x.shape.axis(axis)?).cast(x.ty)))
     }
 
     /// Each element along `axis` less the one before it. For `bool`, whether the two differ.

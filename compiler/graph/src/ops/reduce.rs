@@ -30,10 +30,18 @@ pub(super) fn unless_empty(result: Expr, op: RedOp, x: &Expr, axes: AxisSet) -> 
     })
 }
 
+/// `MIN` or `MAX`, as the type `ty` spells it.
+pub(super) fn ordering(op: RedOp, ty: Type) -> RedOp {
+    match (op, ty) {
+        (RedOp::Min, Type::Bool) => RedOp::And,
+        (RedOp::Max, Type::Bool) => RedOp::Or,
+        _ => op,
+    }
+}
+
 /// For an empty axis, the identity of `op`.
 fn extreme(op: RedOp, x: &Expr, axes: AxisSet) -> Expr {
-    let on_bool = if op == RedOp::Min { RedOp::And } else { RedOp::Or };
-    x.widen().reduce(if x.ty == Type::Bool { on_bool } else { op }, axes).cast(x.ty)
+    x.widen().reduce(ordering(op, x.ty), axes).cast(x.ty)
 }
 
 /// Computes `statistic` in `f32` or `f64`. Its result has the type of `x` if that is a float, else `f64`.

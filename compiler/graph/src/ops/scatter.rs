@@ -23,7 +23,7 @@ fn scatter(x: Expr, op: Option<RedOp>, keys: &[Key], values: &Value) -> Result<E
     }
     let values = values.convert(x.ty)?;
     // The same values for all that a mask selects need no count of it.
-    if let (None, [Key::Mask(mask)]) = (op, keys)
+    if let (None, [Key::Mask(mask, _)]) = (op, keys)
         && values.shape.len() + mask.shape.len() <= x.shape.len()
     {
         let values = stretch(&values, &x.shape[mask.shape.len()..].iter().cloned().collect())?;

@@ -2,9 +2,10 @@
 
 use crate::expr::Expr;
 use crate::ops::{Network, formula};
+use crate::subscript::Kind;
 use crate::tensor::Value;
-use crate::{Atom, Dim, Examples, Primitive, Shape, Tensor};
-use lanevm_isa::{Op, Scalar, Type};
+use crate::{Atom, Dim, Examples, Primitive, Shape, Subscript, Tensor};
+use lanevm_isa::{DType, Op, Scalar, Type};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::cell::{Cell, RefCell};
 
@@ -78,6 +79,15 @@ impl Context<'_> {
         match shape.iter().any(depends_on_data).then(|| shape.iter().map(settle).collect::<Option<Shape>>()).flatten() {
             Some(shape) => x.transform("index", |x| Ok(x.rearrange(shape, |axis| axis))),
             None => x,
+        }
+    }
+
+    /// The array or number `key` between square brackets. A mask comes with its count, if those are measured.
+    pub fn subscript(&self, key: Tensor) -> Subscript {
+        let is_mask = key.dtype() == Some(DType::Bool);
+        match is_mask.then(|| self.formula(&self.measured(&key.sum(..))?)).flatten() {
+            Some(count) => Subscript(Kind::Counted(key, count)),
+            None => self.with_lengths(key).into(),
         }
     }
 

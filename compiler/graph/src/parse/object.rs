@@ -212,7 +212,7 @@ impl Item {
                     let bound = |part: usize| Option::<Dim>::read(&parts[part], context);
                     Subscript::slice(bound(0)?, bound(1)?, Option::read(&parts[2], context)?.unwrap_or(1))
                 }
-                _ => context.with_lengths(item.tensor()?).into(),
+                _ => context.subscript(item.tensor()?),
             })
         };
         self.tuple_items().unwrap_or(std::slice::from_ref(self)).iter().map(subscript).collect()

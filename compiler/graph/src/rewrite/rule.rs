@@ -179,6 +179,10 @@ impl Match<'_> {
             Pattern::Variable(variable) => Some(self[*variable]),
             Pattern::Literal(value) => Some(self.terms.constant(literal(*value, ty(self))?)),
             Pattern::Node(Kind::Map(op), sources) => match &sources[..] {
+                // The commonest node of a right side needs no call, and no search for a type.
+                [Pattern::Variable(first), Pattern::Variable(second)] => {
+                    Some(self.terms.map(*op, &[self[*first], self[*second]]))
+                }
                 [first, second] => self.binary(*op, first, second, ty(self)),
                 _ => self.instruction(*op, sources, ty(self)),
             },

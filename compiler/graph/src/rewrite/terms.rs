@@ -135,7 +135,10 @@ impl Terms {
 
     #[inline(always)]
     fn instruction(&mut self, op: Op, ty: Type, given: &[NodeId]) -> NodeId {
-        let sources: [NodeId; 3] = std::array::from_fn(|at| given.get(at).map_or(NodeId(0), |&id| self.unspread(id)));
+        let mut sources = [NodeId(0); 3];
+        for (source, &id) in sources.iter_mut().zip(given) {
+            *source = self.unspread(id);
+        }
         let key = key(op, ty, sources);
         match self.instructions.get(&key) {
             Some(&known) => known,

@@ -1,6 +1,7 @@
 //! Functions that read and write by indices and conditions.
 
 use super::{Outcome, along, rank, table};
+use crate::parse::arguments::Arrays;
 use crate::parse::object::Item;
 use crate::{Dim, Subscript, Tensor};
 use lanevm_isa::{DType, RedOp};
@@ -39,9 +40,26 @@ table! {
         let op = (call.name == "scatter_add").then_some(RedOp::Add);
         a.scatter_by(call.name, op, subscripts.into_iter().chain([indices.into()]), &values)
     };
-    "add.at multiply.at minimum.at maximum.at"(a: Tensor, indices: Item, b: Tensor) => {
-        let ops = [("add.at", RedOp::Add), ("multiply.at", RedOp::Mul), ("minimum.at", RedOp::Min), ("maximum.at", RedOp::Max)];
-        a.scatter_by(call.name, Some(call.choose(call.name, ops)?), indices.subscripts(call.context)?, &b)
+    "select"(condlist: Arrays, choicelist: Arrays, default: Tensor = 0.into()) => {
+        if condlist.0.len() != choicelist.0.len() || condlist.0.iter().any(|x| x.dtype() != Some(DType::Bool)) {
+            call.fail("needs a bool condition for each choice")?;
+        }
+        let cases = condlist.0.iter().zip(&choicelist.0).rev();
+        cases.fold(default, |otherwise, (condition, choice)| condition.select(choice, otherwise))
+    };
+    "bincount"(x: Tensor, weights: Option<Tensor> = None, minlength: Tensor = 0.into()) => {
+        let x = x.transform("bincount", crate::ops::integers).astype(DType::I64);
+        if rank(&x) != 1 || weights.as_ref().is_some_and(|weights| rank(weights) != 1) {
+            Item::checked(x.clone(), call.span.clone())?;
+            call.fail("needs vectors")?;
+        } else if call.read(x.less(0).any(..))? {
+            call.fail("an element is negative")?;
+        }
+        let length: Dim = call.read((x.extreme_from(true, (..).into(), Some(&(-1).into())) + 1).maximum(minlength))?;
+        match weights {
+            Some(weights) => Tensor::zeros(DType::F64, [length]).scatter_add([x], weights),
+            None => Tensor::zeros(DType::I64, [length]).scatter_add([x], 1),
+        }
     };
 }
 

@@ -6,6 +6,7 @@ mod index;
 mod product;
 mod reduce;
 mod shape;
+mod ufunc;
 
 use super::arguments::{Argument, Call, Parameter};
 use super::context::Context;
@@ -86,20 +87,28 @@ impl Outcome for Item {
 }
 
 static FUNCTIONS: LazyLock<FxHashMap<&str, Function>> = LazyLock::new(|| {
-    let tables =
-        [elementwise::PLAIN, elementwise::OTHERS, create::ALL, index::ALL, product::ALL, reduce::ALL, shape::ALL];
+    let tables = [
+        elementwise::PLAIN,
+        elementwise::OTHERS,
+        create::ALL,
+        index::ALL,
+        product::ALL,
+        reduce::ALL,
+        shape::ALL,
+        ufunc::ALL,
+    ];
     let rows = tables.into_iter().flatten();
     rows.flat_map(|&(names, function)| names.split(' ').map(move |name| (name, function))).collect()
 });
 
 /// The names that stand before a dot in a function's name.
-pub(super) const PREFIXES: [&str; 6] = ["linalg", "random", "add", "multiply", "minimum", "maximum"];
+pub(super) const PREFIXES: [&str; 7] = ["linalg", "random", "add", "subtract", "multiply", "minimum", "maximum"];
 
 const CONSTANTS: [(&str, f64); 4] = [("pi", consts::PI), ("e", consts::E), ("inf", f64::INFINITY), ("nan", f64::NAN)];
 
 /// Well-known functions that must not be taken for misspellings.
-const UNSUPPORTED: &str = "grad unique bincount histogram searchsorted percentile quantile partition argpartition \
-    interp convolve correlate cov corrcoef gradient cross kron insert delete linalg.inv linalg.solve linalg.det \
+const UNSUPPORTED: &str = "grad unique isin histogram digitize searchsorted percentile quantile partition argpartition \
+    interp convolve correlate cov corrcoef gradient trapezoid sinc cross kron insert delete linalg.inv linalg.solve linalg.det \
     linalg.svd linalg.eig random.rand random.randn random.randint";
 
 pub(super) fn find(name: &str) -> Result<Function, String> {

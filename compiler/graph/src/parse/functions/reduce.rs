@@ -61,6 +61,18 @@ table! {
         let (axes, x) = (folded(&a, axis, keepdims), typed(a, dtype));
         typed(if call.name == "var" { x.var(axes, ddof) } else { x.std(axes, ddof) }, dtype)
     };
+    "average"(a: Tensor, axis: Option<isize> = None, weights: Option<Tensor> = None; keepdims: bool = false) => {
+        let axes = folded(&a, axis.map_or(Axes::from(..), Axes::from), keepdims);
+        match (weights, axis) {
+            (None, _) => a.mean(axes),
+            (Some(weights), _) if rank(&weights) == rank(&a) => weighted(&a, &weights, axes),
+            (Some(weights), Some(axis)) if rank(&weights) == 1 => {
+                let line = (1..rank(&a)).fold(weights, |weights, _| weights.expand_dims(-1));
+                weighted(&a, &line.moveaxis(0, axis), axes)
+            }
+            _ => call.fail("the weights must have the array's shape, or be a vector along `axis`")?,
+        }
+    };
     "linalg.norm norm"(x: Tensor, ord: Option<Item> = None, axis: Axes = Axes::from(..), keepdims: bool = false) =>
         norm(call, &x, ord, axis, keepdims)?;
     "linalg.matrix_norm matrix_norm"(x: Tensor; keepdims: bool = false, ord: Option<Item> = None) =>
@@ -92,8 +104,16 @@ table! {
 }
 
 /// The axes of a reduction. As in NumPy, an array of rank 0 may be reduced along axis 0 or -1.
-fn folded(x: &Tensor, axes: Axes, keep: bool) -> Axes {
+pub(super) fn folded(x: &Tensor, axes: Axes, keep: bool) -> Axes {
     Axes { keep, ..if rank(x) == 0 && matches!(axes.listed(), Some([0 | -1])) { Axes::from(..) } else { axes } }
+}
+
+/// The mean of `x` under `weights`, in floats.
+fn weighted(x: &Tensor, weights: &Tensor, axes: Axes) -> Tensor {
+    let whole = x.dtype().is_some_and(|dtype| Type::from(dtype).limits().is_some());
+    let x = typed(x.clone(), whole.then_some(DType::F64));
+    let weights = typed(weights.clone(), (&x * weights).dtype()).broadcast_to(x.shape().unwrap_or_default());
+    (x * &weights).sum(axes.clone()) / weights.sum(axes)
 }
 
 /// `fold` with `neutral` in place of each NaN; NaN where there is nothing else.

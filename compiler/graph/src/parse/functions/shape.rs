@@ -36,6 +36,12 @@ table! {
     "flip"(m|x: Tensor, axis: Axes = Axes::from(..)) => m.flip(axis);
     "flipud"(m: Tensor) => m.flip(0);
     "fliplr"(m: Tensor) => m.flip(1);
+    "rot90"(m: Tensor, k: isize = 1) => match k.rem_euclid(4) {
+        0 => m.swapaxes(0, 1).swapaxes(0, 1),
+        1 => m.flip(1).swapaxes(0, 1),
+        2 => m.flip([0, 1]),
+        _ => m.swapaxes(0, 1).flip(1),
+    };
     "tril"(m|x: Tensor, k: isize = 0) => m.tril(k);
     "triu"(m|x: Tensor, k: isize = 0) => m.triu(k);
     "diagonal"(a: Tensor, offset: isize = 0, axis1: isize = 0, axis2: isize = 1) => a.diagonal(offset, axis1, axis2);
@@ -53,6 +59,8 @@ table! {
     "vstack"(tup: Arrays) => Tensor::concatenate(tup.0.iter().map(|x| at_least(2, x)), 0);
     "hstack"(tup: Arrays) =>
         Tensor::concatenate(tup.0.iter().map(|x| at_least(1, x)), tup.0.first().is_some_and(|x| rank(x) > 1).into());
+    "dstack"(tup: Arrays) =>
+        Tensor::concatenate(tup.0.iter().map(|x| if rank(x) < 3 { at_least(2, x).expand_dims(2) } else { x.clone() }), 2);
     "column_stack"(tup: Arrays) =>
         Tensor::concatenate(tup.0.iter().map(|x| if rank(x) < 2 { at_least(2, x).transpose(..) } else { x.clone() }), 1);
     "split array_split"(ary|x: Tensor, indices_or_sections: Item, axis: isize = 0) => match indices_or_sections.items() {

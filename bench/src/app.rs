@@ -81,7 +81,7 @@ fn execute(mut suites: Vec<Suite>, options: &Options) -> Result<bool> {
 
     let trials = if options.load.is_some() {
         let trial = |(id, now): (String, &Measurement)| {
-            let trial = Trial { baseline: Side::saved(saved.as_ref()?.find(&id)?), current: Side::saved(now) };
+            let trial = Trial::Apart { baseline: Side::saved(saved.as_ref()?.find(&id)?), current: Side::saved(now) };
             Some((id, vec![trial]))
         };
         run.benchmarks().filter_map(trial).collect()
@@ -213,12 +213,11 @@ fn measure(
     console: &Console,
     run: &mut Run,
 ) -> Result<BTreeMap<String, Vec<Trial>>> {
-    let trial = |id: &str, record: &Record| {
-        let baseline = match saved {
-            Some(saved) => Side::saved(saved.find(id)?),
-            None => record.baseline.first().map(|_| Side::quiet(&record.baseline))?,
-        };
-        Some(Trial { baseline, current: Side::quiet(&record.ours) })
+    let trial = |id: &str, record: &Record| match saved {
+        Some(saved) => {
+            Some(Trial::Apart { baseline: Side::saved(saved.find(id)?), current: Side::quiet(&record.ours) })
+        }
+        None => (!record.pairs.is_empty()).then(|| Trial::InTurns(record.pairs.clone())),
     };
     let records = sweep(cases(suites).collect(), session, console, run);
     session.peers.clear();

@@ -31,8 +31,8 @@ const COUNTED_OPERATIONS: u64 = 1000;
 pub struct Record {
     rounds: Vec<Vec<f64>>,
     pub ours: Vec<Round>,
-    /// Those of the baseline's build.
-    pub baseline: Vec<Round>,
+    /// For each round, our fastest sample over that of the baseline's build, which follows at once.
+    pub pairs: Vec<f64>,
     peers: BTreeMap<String, Vec<f64>>,
     pub peer_errors: BTreeMap<String, String>,
     compile_times: Vec<f64>,
@@ -93,9 +93,9 @@ impl<'a> Session<'a> {
     pub fn pass(&mut self, id: &str, case: &Case, passes: usize, record: &mut Record) -> Result<()> {
         // Each limit is first measured here, long before it is confirmed.
         self.limits.floor(case.work, case.threads.unwrap_or(self.options.threads()))?;
-        // The peers are confined to these cores, and one core may be busier than another.
-        let beside_peers = !self.peers.is_empty() && case.threads.is_none();
-        let _confined = beside_peers.then(|| Confinement::to(self.options.threads()));
+        // The peers and the baseline are confined to these cores, and one core may be busier than another.
+        let in_company = (!self.peers.is_empty() || self.baseline.is_some()) && case.threads.is_none();
+        let _confined = in_company.then(|| Confinement::to(self.options.threads()));
         let Ready { mut subject, first } = case.prepare(&self.settings)?;
         let nanoseconds = |time: Duration| time.as_nanos() as f64;
         record.first_times.push(nanoseconds(first));
@@ -157,9 +157,9 @@ impl<'a> Session<'a> {
                 })?;
                 record.rounds.push(samples);
                 record.ours.push(summary);
-            }
-            if let Some((pace, turn)) = baseline.as_mut().filter(|(pace, _)| pace.plays(round, rounds)) {
-                record.baseline.push(calibrated(|| pace.turn(turn)).context("in the baseline")?.1);
+                if let Some((pace, turn)) = &mut baseline {
+                    record.pairs.push(summary.fastest_ns / minimum(&pace.turn(turn).context("in the baseline")?));
+                }
             }
             for (pace, rival) in rivals.iter_mut().filter(|(pace, _)| pace.plays(round, rounds)) {
                 match pace.turn(&mut rival.turn) {

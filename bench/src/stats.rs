@@ -68,6 +68,13 @@ pub fn rank_test(low: &[f64], high: &[f64]) -> f64 {
     within[n][inversions]
 }
 
+/// The chance that at least `heads` of `tosses` of a fair coin come up heads.
+pub fn sign_test(heads: usize, tosses: usize) -> f64 {
+    let ln_factorial = |n: usize| libm::lgamma(n as f64 + 1.0);
+    let ln_ways = |k: usize| ln_factorial(tosses) - ln_factorial(k) - ln_factorial(tosses - k);
+    (heads..=tosses).map(|k| (ln_ways(k) - tosses as f64 * std::f64::consts::LN_2).exp()).sum()
+}
+
 /// Holm's correction: p-values that can each be held against the error rate of the whole family.
 pub fn holm(p_values: &[f64]) -> Vec<f64> {
     let mut order: Vec<usize> = (0..p_values.len()).collect();
@@ -87,6 +94,13 @@ mod tests {
     #[track_caller]
     fn assert_close(actual: f64, expected: f64) {
         assert!((actual - expected).abs() <= 1e-6 * expected.abs(), "{actual} is not {expected}");
+    }
+
+    #[test]
+    fn the_sign_test_sums_the_binomial_tail() {
+        assert_close(sign_test(10, 10), 1.0 / 1024.0);
+        assert_close(sign_test(8, 10), 56.0 / 1024.0);
+        assert_close(sign_test(0, 45), 1.0);
     }
 
     #[test]

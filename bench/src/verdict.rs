@@ -1,7 +1,7 @@
 //! Decides whether a benchmark has become slower than its baseline.
 
 use crate::results::{Comparison, Measurement, Verdict};
-use crate::stats::{holm, median, minimum, rank_test};
+use crate::stats::{holm, median, minimum, rank_test, sign_test};
 use std::collections::BTreeMap;
 
 /// The chance of any false alarm in one comparison of all benchmarks.
@@ -61,19 +61,25 @@ impl Side {
 
 /// One measurement of a benchmark against its baseline.
 #[derive(Clone, Debug)]
-pub struct Trial {
-    pub baseline: Side,
-    pub current: Side,
+pub enum Trial {
+    /// The two were measured at different times, and so met different noise.
+    Apart { baseline: Side, current: Side },
+    /// For each round, the current time over the baseline's. Most noise cancels in such a pair.
+    InTurns(Vec<f64>),
 }
 
 impl Trial {
     /// How much slower the machine itself was than for the baseline.
     fn drift(&self) -> f64 {
-        self.current.calibration_ns.zip(self.baseline.calibration_ns).map_or(1.0, |(now, then)| now / then)
+        let Trial::Apart { baseline, current } = self else { return 1.0 };
+        current.calibration_ns.zip(baseline.calibration_ns).map_or(1.0, |(now, then)| now / then)
     }
 
     fn raw_ratio(&self) -> f64 {
-        median(&self.current.times) / median(&self.baseline.times)
+        match self {
+            Trial::Apart { baseline, current } => median(&current.times) / median(&baseline.times),
+            Trial::InTurns(ratios) => median(ratios),
+        }
     }
 
     /// Current time over baseline time, less as much of the change as drift can explain.
@@ -82,9 +88,13 @@ impl Trial {
         raw / self.drift().clamp(raw.min(1.0), raw.max(1.0))
     }
 
-    /// Whether it was as fast as the baseline, within `threshold`, either as a rule or at its best.
+    /// Whether it was as fast as the baseline, within `threshold`, either as a rule or, if measured apart, at its best.
     fn clears(&self, threshold: f64) -> bool {
-        self.raw_ratio().min(minimum(&self.current.times) / minimum(&self.baseline.times)) <= 1.0 + threshold
+        let best = match self {
+            Trial::Apart { baseline, current } => minimum(&current.times) / minimum(&baseline.times),
+            Trial::InTurns(_) => f64::INFINITY,
+        };
+        self.raw_ratio().min(best) <= 1.0 + threshold
     }
 
     /// Whether it is slower than drift could have made even the most sensitive kernel.
@@ -116,17 +126,24 @@ pub fn unsettled<K>(benchmarks: &BTreeMap<K, Vec<Trial>>, threshold: f64) -> Vec
 
 /// The p-values of being slower, and of being faster, by more than `threshold`.
 fn evidence(trials: &[&Trial], threshold: f64) -> [f64; 2] {
-    let mut baselines: Vec<&[f64]> = trials.iter().map(|trial| &trial.baseline.times[..]).collect();
+    let (mut ratios, mut baselines, mut high, mut low) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+    for trial in trials {
+        match trial {
+            Trial::InTurns(own) => ratios.extend(own),
+            Trial::Apart { baseline, current } => {
+                baselines.push(&baseline.times[..]);
+                high.extend(current.times.iter().map(|time| time / trial.drift().max(1.0) / (1.0 + threshold)));
+                low.extend(current.times.iter().map(|time| time / trial.drift().min(1.0) * (1.0 + threshold)));
+            }
+        }
+    }
+    if baselines.is_empty() {
+        let beyond = |sign: i32| ratios.iter().filter(|ratio: &&f64| ratio.powi(sign) > 1.0 + threshold).count();
+        return [1, -1].map(|sign| sign_test(beyond(sign), ratios.len()));
+    }
     // A baseline from a file is the same in each trial, and must count only once.
     baselines.dedup();
-    let baseline = baselines.concat();
-    let current = |divisor: &dyn Fn(f64) -> f64| -> Vec<f64> {
-        trials.iter().flat_map(|trial| trial.current.times.iter().map(|time| time / divisor(trial.drift()))).collect()
-    };
-    [
-        rank_test(&baseline, &current(&|drift| drift.max(1.0) * (1.0 + threshold))),
-        rank_test(&current(&|drift| drift.min(1.0) / (1.0 + threshold)), &baseline),
-    ]
+    [rank_test(&baselines.concat(), &high), rank_test(&low, &baselines.concat())]
 }
 
 /// Judges each benchmark by its trials, of which it has at least one.
@@ -167,7 +184,7 @@ mod tests {
 
     /// A trial for each pair of the benchmark's slowdown and the machine's.
     fn trials(slowdowns: &[(f64, f64)]) -> Vec<Trial> {
-        let trial = |(seed, &(factor, drift))| Trial {
+        let trial = |(seed, &(factor, drift))| Trial::Apart {
             baseline: side(0, 1.0, 0.04, 1.0),
             current: side(seed, factor, 0.04, drift),
         };
@@ -189,15 +206,29 @@ mod tests {
     #[test]
     fn one_round_at_the_old_speed_clears_a_suspect() {
         let mut trials = trials(&[(1.2, 1.0); 3]);
-        trials[2].current.times[0] = 101.0;
+        let Trial::Apart { current, .. } = &mut trials[2] else { unreachable!() };
+        current.times[0] = 101.0;
         assert_eq!(judge(&[&trials], 0.05)[0].verdict, Verdict::Unchanged);
+    }
+
+    #[test]
+    fn rounds_in_turns_outvote_a_few_that_were_disturbed() {
+        let noise = [1.0, 0.7, 1.02, 0.99, 1.5, 1.01, 0.98, 1.0, 0.8, 1.03, 0.97, 1.3, 1.0, 1.01, 0.99];
+        let verdict = |factors: &[f64]| {
+            let trial = |factor| Trial::InTurns(noise.map(|noise| noise * factor).to_vec());
+            judge(&[&factors.iter().map(trial).collect::<Vec<Trial>>()], 0.05)[0].verdict
+        };
+        assert_eq!(verdict(&[1.2; 3]), Verdict::Regressed);
+        assert_eq!(verdict(&[1.2, 1.2, 1.0]), Verdict::Unchanged);
+        assert_eq!(verdict(&[1.0]), Verdict::Unchanged);
+        assert_eq!(verdict(&[0.8]), Verdict::Improved);
     }
 
     #[test]
     fn too_few_rounds_prove_nothing() {
         let [baseline, current] =
             [100.0, 150.0].map(|time| Side { times: vec![time, time + 1.0], calibration_ns: None });
-        assert_eq!(judge(&[&[Trial { baseline, current }]], 0.05)[0].verdict, Verdict::Unclear);
+        assert_eq!(judge(&[&[Trial::Apart { baseline, current }]], 0.05)[0].verdict, Verdict::Unclear);
     }
 
     #[test]
@@ -233,7 +264,8 @@ mod tests {
 
     #[test]
     fn one_slowdown_stands_out_among_hundreds_of_noisy_benchmarks() {
-        let same = |seed| vec![Trial { baseline: side(seed, 1.0, 0.5, 1.0), current: side(!seed, 1.0, 0.5, 1.0) }];
+        let same =
+            |seed| vec![Trial::Apart { baseline: side(seed, 1.0, 0.5, 1.0), current: side(!seed, 1.0, 0.5, 1.0) }];
         let mut all: Vec<Vec<Trial>> = (0..200).map(same).collect();
         all.push(trials(&[(1.2, 1.0); 3]));
         let comparisons = judge(&all.iter().map(Vec::as_slice).collect::<Vec<_>>(), 0.05);

@@ -117,6 +117,19 @@ impl Drop for Confinement {
     }
 }
 
+/// Gives the main thread of `process` the cores that this thread has.
+pub fn share_cores(process: u32) {
+    #[cfg(target_os = "linux")]
+    // SAFETY: an all-zero set is valid, and each call gets its true size.
+    unsafe {
+        let mut cores = std::mem::zeroed::<libc::cpu_set_t>();
+        libc::sched_getaffinity(0, size_of_val(&cores), &mut cores);
+        libc::sched_setaffinity(process as libc::pid_t, size_of_val(&cores), &cores);
+    }
+    #[cfg(not(target_os = "linux"))]
+    let _ = process;
+}
+
 #[cfg(not(target_os = "linux"))]
 impl Confinement {
     pub fn to(_count: usize) -> Confinement {

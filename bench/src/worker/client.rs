@@ -62,6 +62,7 @@ impl Worker {
 
     /// Sets up one of LaneVM's benchmarks, as variant 0.
     pub fn open(&mut self, id: &str) -> Result<()> {
+        crate::machine::share_cores(self.child.id());
         self.ask(&Request::Open { id: id.into() }, &[], &mut []).map(drop)
     }
 

@@ -287,9 +287,9 @@ def takes(c: Case, x: Step) -> Step | None:
         return Step(f"take_along_axis({{0}}, {{1}}, {axis})", [x, along(c, x, axis)])
     axis, length = c.pick((None, x.value.size), (axis, x.value.shape[axis]))
     template = f"take({{0}}, {{1}}, {axis}, mode='{c.word('raise raise wrap clip')}')"
-    # NumPy never ends wrapping an index around an empty axis.
+    # NumPy never ends wrapping an index around an empty axis, and checks none if the other axes are empty.
     indices = c.indices(c.shape(c.between(0, 2)), length)
-    return Step(template, [x, indices], defined=lambda x, _: x.size or "wrap" not in template)
+    return Step(template, [x, indices], defined=lambda x, _: x.size or "clip" in template)
 
 
 @family(2)

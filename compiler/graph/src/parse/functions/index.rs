@@ -1,9 +1,10 @@
 //! Functions that read and write by indices and conditions.
 
-use super::{Outcome, along, rank, table};
+use super::{Outcome, along, rank, table, typed};
+use crate::expr::Expr;
 use crate::parse::arguments::Arrays;
 use crate::parse::object::Item;
-use crate::{Dim, Subscript, Tensor};
+use crate::{Dim, GraphError, Subscript, Tensor};
 use lanevm_isa::{DType, RedOp};
 use std::rc::Rc;
 
@@ -44,8 +45,10 @@ table! {
         if condlist.0.len() != choicelist.0.len() || condlist.0.iter().any(|x| x.dtype() != Some(DType::Bool)) {
             call.fail("needs a bool condition for each choice")?;
         }
-        let cases = condlist.0.iter().zip(&choicelist.0).rev();
-        cases.fold(default, |otherwise, (condition, choice)| condition.select(choice, otherwise))
+        // The default is weak beside all the choices, not just the last.
+        let common = choicelist.0.iter().cloned().reduce(|a, b| Tensor::from(true).select(a, b)).and_then(|x| x.dtype());
+        let cases = condlist.0.iter().zip(choicelist.0).rev();
+        cases.fold(default, |otherwise, (condition, choice)| condition.select(typed(choice, common), otherwise))
     };
     "bincount"(x: Tensor, weights: Option<Tensor> = None, minlength: Tensor = 0.into()) => {
         let x = x.transform("bincount", crate::ops::integers).astype(DType::I64);
@@ -57,10 +60,19 @@ table! {
         }
         let length: Dim = call.read((x.extreme_from(true, (..).into(), Some(&(-1).into())) + 1).maximum(minlength))?;
         match weights {
-            Some(weights) => Tensor::zeros(DType::F64, [length]).scatter_add([x], weights),
+            Some(weights) => {
+                let weights = Tensor::combine(call.name, [&x, &weights], |[x, weights]| one_for_each(&x, &weights));
+                Tensor::zeros(DType::F64, [length]).scatter_add([x], weights)
+            }
             None => Tensor::zeros(DType::I64, [length]).scatter_add([x], 1),
         }
     };
+}
+
+/// The vector `weights`, which may not broadcast to the vector `x`.
+fn one_for_each(x: &Expr, weights: &Expr) -> Result<Expr, GraphError> {
+    let fitting = x.shape[0].join(&weights.shape[0]).map(|_| weights.fit(&x.shape));
+    fitting.ok_or_else(|| GraphError::shapes(format!("the shapes {} and {} differ", x.shape, weights.shape)))
 }
 
 /// The length of `axis`, or 1 if `x` has no such axis.

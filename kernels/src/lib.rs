@@ -6,8 +6,10 @@
 #![forbid(unsafe_code)]
 
 mod code;
+mod matmul;
 mod scan;
 mod sort;
 
+pub use matmul::{Matrices, matmul};
 pub use scan::{Compressor, Scanner};
 pub use sort::{Order, Sorter};

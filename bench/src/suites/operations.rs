@@ -3,7 +3,7 @@
 use super::workloads::*;
 use crate::Suite;
 use crate::data::{Fill, Kind};
-use crate::workload::Workload;
+use crate::workload::{Source, Workload};
 
 pub fn suites() -> Vec<Suite> {
     let all = [
@@ -50,7 +50,10 @@ fn views() -> Vec<Workload> {
 
 fn einsum() -> Vec<Workload> {
     let (batch, side) = ([32, 64, 64], 512);
+    let product = |n| matmul(n).source(Source::Expression("a @ b".into()));
     vec![
+        product(128),
+        product(K),
         Workload::expression("batch_product", "32x64x64", "einsum('bij,bjk->bik', a, b)")
             .floats("a b", &batch, -1.0, 1.0)
             .output(&batch)

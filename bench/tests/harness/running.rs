@@ -20,7 +20,7 @@ fn the_rust_peers_agree_on_one_thread_and_on_several() {
 fn filters_and_categories_select() {
     let folder = Folder::new();
     let matmuls = "core/samples/matmul/256x256\ncore/samples/matmul/1024x1024\ncore/samples/matmul_packed/1024x1024\n";
-    assert_eq!(folder.succeed("--list --category core --filter matmul"), matmuls);
+    assert_eq!(folder.succeed("--list --category core --filter s/matmul"), matmuls);
     assert_eq!(folder.succeed("--list samples/matmul"), matmuls);
     assert_eq!(
         folder.succeed("--list --filter cache/hit --filter sub/256$"),

@@ -47,6 +47,10 @@ pub enum Primitive {
     Scatter(Option<RedOp>),
     /// The source folded along these axes, which leave the shape. None of them has the fixed length 1.
     Reduce(RedOp, AxisSet),
+    /// The products of two stacks of float matrices, which have one shape but for their last two axes. The node has the
+    /// stack's axes, and then any that hold each product's elements in row-major order. No length depends on data, and
+    /// no matrix has a side of the fixed length 1.
+    Product,
     /// The running fold of the source along this axis, in order. The first element is the source's own.
     Scan(RedOp, u8),
     /// The source in order along an axis. If the node is shorter there, it has the first elements of that order.

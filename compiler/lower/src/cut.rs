@@ -50,6 +50,7 @@ fn repeats(graph: &Graph, user: &Node<NodeId>, position: usize) -> bool {
     match &user.primitive {
         Primitive::View(view) => long_axes(user) > view.iter().filter(|subscript| !subscript.steps.is_empty()).count(),
         Primitive::Reshape | Primitive::Concatenate(_) => false,
+        Primitive::Product => true,
         Primitive::Scatter(_) => position > 0 && long_axes(&graph[user.sources[1]]) > long_axes(source),
         _ => long_axes(user) > long_axes(source),
     }

@@ -3,7 +3,7 @@
 use super::cost::{UNKNOWN_TRIPS, statement_cost};
 use super::symbolic::Symbols;
 use super::{AccessPlan, Lanes, LoopPlan, Machine, Pattern, Threading, Trips, Work};
-use crate::{Draft, Loop, Stmt, StmtId, StmtKind, walk};
+use crate::{Buf, Draft, Loop, Stmt, StmtId, StmtKind, walk};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// What a loop is taken to run for when its bounds are fixed at launch.
@@ -24,6 +24,11 @@ const TILED_SHARE: f32 = 0.5;
 /// A loop whose bounds differ between lanes runs for its longest lane, which is taken to be this many times the mean.
 const RAGGED_STRETCH: f32 = 2.0;
 
+/// Each lane has its own locals. Beyond this size they leave the cache that they were sized for, and the lanes cost
+/// this many times as much.
+const LANE_LOCAL_ELEMENTS: i128 = 512;
+const CROWDED_CACHE: f64 = 1.5;
+
 /// The most loops of a perfect nest that are split among threads together.
 pub const MAX_SPLIT_LEVELS: usize = 3;
 
@@ -43,9 +48,15 @@ impl Scheduler<'_> {
     }
 
     fn typical_trips(&self, id: StmtId) -> f32 {
-        let at_launch = self.symbols.atoms.at_launch(&self.symbols.loops[&id].span);
-        let unknown = if at_launch { LAUNCH_TRIPS } else { UNKNOWN_TRIPS };
-        self.loops[&id].trips.map_or(unknown, |trips| trips as f32)
+        let limit = self.symbols.atoms.launch_limit(&self.symbols.loops[&id].span);
+        let unknown = limit.map_or(UNKNOWN_TRIPS, |span| span.as_constant().map_or(LAUNCH_TRIPS, |most| most as f32));
+        self.loops[&id].trips.map_or(unknown.clamp(0.0, LAUNCH_TRIPS), |trips| trips as f32)
+    }
+
+    /// Whether `block` declares a local of more than [`LANE_LOCAL_ELEMENTS`], or of a size that only a launch knows.
+    fn has_large_local(&self, block: &[Stmt]) -> bool {
+        let elements = |buf: Buf| self.symbols.len(buf).as_constant().unwrap_or(i128::MAX);
+        block.iter().any(|stmt| matches!(stmt.kind, StmtKind::Declare(buf) if elements(buf) > LANE_LOCAL_ELEMENTS))
     }
 
     /// Gives the lanes to each loop that is cheaper with them than with the best choice inside it, and returns the
@@ -61,6 +72,7 @@ impl Scheduler<'_> {
                     let lanes = Lanes::analyse(self.code, self.symbols, stmt.id, looped);
                     let rounds = (trips / self.machine.lanes as f32).ceil();
                     let cost = f64::from(rounds) * (self.lane_cost(&looped.body, &lanes) + 1.0) + f64::from(LANE_SETUP);
+                    let cost = if self.has_large_local(&looped.body) { cost * CROWDED_CACHE } else { cost };
                     if cost < inside {
                         inside = cost;
                         self.loops.entry(stmt.id).and_modify(|plan| plan.lanes = Some(lanes));
@@ -193,7 +205,10 @@ impl Scheduler<'_> {
             work.own +=
                 statement_cost(self.code, stmt) * share * if scattered { self.machine.scatter_cost } else { 1.0 };
             match stmt.as_loop() {
-                Some(looped) => work.loops.push((self.trips(stmt.id, looped), self.work(stmt.id, looped, share))),
+                Some(looped) => {
+                    let span = self.symbols.atoms.launch_limit(&self.symbols.loops[&stmt.id].span).cloned();
+                    work.loops.push((Trips { span, step: looped.step as u64 }, self.work(stmt.id, looped, share)));
+                }
                 None => stmt.blocks().for_each(|inner| self.add_work(inner, share, work)),
             }
         }

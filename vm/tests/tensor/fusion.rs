@@ -58,7 +58,7 @@ fn broadcasts_and_views_take_no_workspace() {
     let sources = [
         "sqrt(sum((a[:, None] - b[None]) ** 2, axis=-1))",
         "sum((a[:, None] - b) ** 2, axis=-1).min(axis=0)",
-        "relu(a @ b.T) + 1",
+        "relu(a @ b[0]) + 1",
         "a.T.reshape(-1)[::-1] * 2",
         "sum(concatenate([a, b]) ** 2, axis=1)",
         "pad(a, 1)[2:] + pad(a, 1)[:-2]",

@@ -5,6 +5,7 @@ mod cases;
 mod fusion;
 mod one_off;
 mod operations;
+mod products;
 mod random;
 mod sizes;
 

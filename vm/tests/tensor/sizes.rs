@@ -101,7 +101,9 @@ fn a_mask_that_selects_one_element_broadcasts() {
 fn the_order_of_an_einsum_follows_the_sizes() {
     let vm = Vm::new();
     for [first, last] in [[5, 300], [300, 5], [6, 290], [280, 7]] {
-        let args = [("a", zeros(&[first, 200])), ("b", zeros(&[200, 200])), ("c", zeros(&[200, last]))];
+        // Integers are not tiled, so the workspace holds only the first product.
+        let shapes = [("a", [first, 200]), ("b", [200, 200]), ("c", [200, last])];
+        let args = shapes.map(|(name, shape)| (name, Array::zeros(DType::I32, shape).unwrap()));
         let outputs =
             vm.eval("einsum('ij,jk,kl', a, b, c)", args.each_ref().map(|(name, array)| Arg::named(name, array)));
         // The wrong order would hold a product of 200 by 280 or more.

@@ -3,7 +3,7 @@
 use super::arithmetic::apply;
 use super::lengths::check_rank;
 use crate::expr::Expr;
-use crate::{Atom, Dim, Formula, GraphError, Name, Shape};
+use crate::{Atom, Dim, Formula, GraphError, Name, Primitive, Shape};
 use lanevm_isa::{MAX_RANK, Op, RedOp, Type};
 
 /// Up to this many factors, every order is weighed, in 3^n steps.
@@ -11,6 +11,9 @@ const SEARCHED_FACTORS: usize = 8;
 
 /// What a length that is not known counts for: more than the short fixed axes, whose sums should come first.
 const UNKNOWN_LENGTH: i128 = 256;
+
+/// The fewest rows, terms and columns that repay the copies of a tiled product. Thinner ones fuse as any reduction does.
+const LEAST_TILED: [usize; 3] = [2, 5, 5];
 
 /// A set of labels, each below 64.
 type Labels = u64;
@@ -109,8 +112,12 @@ impl Network {
         check_rank(kept.len())?;
         let sets: Vec<Labels> = factors.iter().map(|factor| set_of(&factor.labels)).collect();
         let summed: Vec<usize> = members(sets.iter().fold(0, |all, set| all | set) & !set_of(kept)).collect();
-        if let ([a, b], true) = (factors, kept.len() + summed.len() > MAX_RANK) {
-            return Ok(self.multiply_merged([a, b], kept, &summed));
+        if let [a, b] = *factors {
+            if let Some(product) = self.multiply_in_tiles([a, b], kept, &summed) {
+                return Ok(product);
+            } else if kept.len() + summed.len() > MAX_RANK {
+                return Ok(self.multiply_merged([a, b], kept, &summed));
+            }
         }
         let labels = [kept, &summed].concat();
         let terms = factors.iter().map(|factor| self.spread(factor, &labels));
@@ -118,12 +125,30 @@ impl Network {
         Ok(Factor { array: sum(&terms, kept.len()), labels: kept.to_vec() })
     }
 
+    /// As a [`Primitive::Product`], unless the matrices are known to be too thin for its tiles.
+    fn multiply_in_tiles(&self, [a, b]: [&Factor; 2], kept: &[usize], summed: &[usize]) -> Option<Factor> {
+        // The result's last axis should be the columns.
+        let [a, b] = if kept.last().is_some_and(|last| !b.labels.contains(last)) { [b, a] } else { [a, b] };
+        let [stack, rows, columns] = roles([a, b], kept);
+        let [m, k, n] = [&rows, summed, &columns].map(|group| Dim::product(self.shape(group).iter()));
+        let thin = [&m, &k, &n].iter().zip(LEAST_TILED).any(|(dim, least)| dim.size().is_some_and(|size| size < least));
+        let from_data = kept.iter().chain(summed).any(|&label| !self.lengths[label].as_ref().counts().is_empty());
+        if !a.array.ty.is_float() || thin || from_data {
+            return None;
+        }
+        let matrices = |factor: &Factor, groups: [&[usize]; 2], sides: [&Dim; 2]| {
+            let shape = self.shape(&stack).iter().chain(sides).cloned().collect();
+            self.spread(factor, &[&stack, groups[0], groups[1]].concat()).reshape(shape)
+        };
+        let sources = [&matrices(a, [&rows, summed], [&m, &k]), &matrices(b, [summed, &columns], [&k, &n])];
+        let labels = [&stack[..], &rows, &columns].concat();
+        Some(Factor { array: Expr::new(Primitive::Product, &sources, a.array.ty, self.shape(&labels)), labels })
+    }
+
     /// For more labels than an array has axes: merges those that play one part, and multiplies stacks of matrices.
     fn multiply_merged(&self, [a, b]: [&Factor; 2], kept: &[usize], summed: &[usize]) -> Factor {
-        let role = |role| -> Vec<usize> {
-            kept.iter().copied().filter(|label| (a.labels.contains(label), b.labels.contains(label)) == role).collect()
-        };
-        let groups = [role((true, true)), role((true, false)), role((false, true)), summed.to_vec()];
+        let [stack, rows, columns] = roles([a, b], kept);
+        let groups = [stack, rows, columns, summed.to_vec()];
         let shape: Shape = groups.iter().map(|group| Dim::product(self.shape(group).iter())).collect();
         let merged = |factor: &Factor, own: [usize; 3]| {
             let array = self.spread(factor, &own.map(|group| &groups[group][..]).concat());
@@ -134,6 +159,13 @@ impl Network {
         let (terms, labels) = (apply(Op::Mul, &merged(a, [0, 1, 3]), &merged(b, [0, 2, 3])), groups[..3].concat());
         Factor { array: sum(&terms, 3).reshape(self.shape(&labels)), labels }
     }
+}
+
+/// Those of the labels `kept` that both factors have, that only the first has, and that only the second has.
+fn roles([a, b]: [&Factor; 2], kept: &[usize]) -> [Vec<usize>; 3] {
+    [(true, true), (true, false), (false, true)].map(|role| {
+        kept.iter().copied().filter(|label| (a.labels.contains(label), b.labels.contains(label)) == role).collect()
+    })
 }
 
 /// The sum over all axes but the first `kept`.

@@ -55,6 +55,7 @@ impl Emitter<'_> {
                 self.body(b, id, body, Sink::Scan(scanner));
             }
             Kind::Sort(sorting) => self.sort(b, id, body, sorting),
+            Kind::Product { transposed } => self.product(b, id, transposed),
             Kind::Compress => {
                 let Some(storage) = self.storage(id) else { return };
                 let compressor = Compressor::begin(b, storage.buf);
@@ -146,7 +147,7 @@ impl Emitter<'_> {
     }
 
     /// Stores or checks a finished element.
-    fn store(&mut self, b: &mut Builder, id: StageId, place: &Place, value: Operand) {
+    pub(super) fn store(&mut self, b: &mut Builder, id: StageId, place: &Place, value: Operand) {
         if let Purpose::Check(check) = self.plan.stages[id].purpose {
             assert(b, value, &self.plan.graph.checks[check].0);
         }

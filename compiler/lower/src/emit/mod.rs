@@ -2,6 +2,7 @@
 
 mod access;
 mod body;
+mod product;
 mod signature;
 mod sizes;
 mod value;
@@ -113,16 +114,21 @@ impl Emitter<'_> {
     ) {
         let (depth, [lo, hi]) = (self.open.len(), [start, end].map(|bound| self.sizes.index(b, bound)));
         let name = INDEX_NAMES[self.open.iter().filter(|open| open.index.is_some()).count()];
-        let outside = std::mem::take(&mut self.known);
-        let (statements, ()) = b.block(|b| {
+        self.apart(b, |this, b| {
             b.for_each(name, parallel, lo, hi, 1, |b, index| {
-                self.open.push(OpenLoop { index: Some(index), end: end.clone() });
-                fill(self, b);
-                self.open.truncate(depth);
+                this.open.push(OpenLoop { index: Some(index), end: end.clone() });
+                fill(this, b);
+                this.open.truncate(depth);
             });
         });
+    }
+
+    /// The loops that `fill` writes, which share no value with the code around them, after the views that they need.
+    fn apart(&mut self, b: &mut Builder, fill: impl FnOnce(&mut Self, &mut Builder)) {
+        let outside = std::mem::take(&mut self.known);
+        let (statements, ()) = b.block(|b| fill(self, b));
         self.known = outside;
-        self.views[depth].pending.drain(..).chain(statements).for_each(|statement| b.push(statement.kind));
+        self.views[self.open.len()].pending.drain(..).chain(statements).for_each(|statement| b.push(statement.kind));
     }
 
     /// Shortens the results whose length depends on data.

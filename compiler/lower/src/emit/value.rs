@@ -83,6 +83,7 @@ impl Emitter<'_> {
             | Primitive::Sort(_)
             | Primitive::Scatter(_)
             | Primitive::Compress
+            | Primitive::Product
             | Primitive::Check(_) => unreachable!("these are stages, and a graph holds no check"),
         };
         let (buf, subscripts) = self.access(b, &storage, &place);

@@ -34,6 +34,9 @@ impl Stager<'_> {
     pub(super) fn stage(&mut self, node: NodeId, purpose: Purpose, own: bool, read_at: Option<&Place>) -> Stage {
         let graph = self.graph;
         self.own = own.then_some(node);
+        if own && graph[node].primitive == Primitive::Product {
+            return self.product(node, purpose);
+        }
         let (sources, one) = (&graph[node].sources[..], |axis: u8| AxisSet::from_iter([usize::from(axis)]));
         // The loops run over the axes of the first of `terms`, with those that are `inner` last.
         let (kind, inner, terms) = match graph[node].primitive {
@@ -72,7 +75,9 @@ impl Stager<'_> {
 
         let mut nest = self.nest(terms, &order, unrolled.clone(), seam, &|_, place, _| own_place(place));
         // Loads that go against the grain: a fold can follow it, and a copy can move in tiles if it comes next to last.
-        let destination = match (&kind, self.grain(&nest)) {
+        let mut elements = Vec::new();
+        nest.body.collect(&mut elements);
+        let destination = match (&kind, self.grain(elements, nest.loops.len())) {
             (Kind::Fold(_), Some(depth)) if depth >= outer_count => Some((depth, order.len() - 1)),
             (Kind::Plain, Some(depth)) if !follows_readers => Some((depth, order.len().saturating_sub(2))),
             _ => None,
@@ -86,7 +91,7 @@ impl Stager<'_> {
         let shareable = match kind {
             Kind::Plain | Kind::Fold(_) => loops.len(),
             Kind::Scan(_) | Kind::Sort(_) => kept,
-            Kind::Compress | Kind::Scatter(..) => 0,
+            Kind::Compress | Kind::Scatter(..) | Kind::Product { .. } => 0,
         };
         let contiguous = long_axes(shape).next_back();
         let mut shared = Vec::new();
@@ -103,11 +108,10 @@ impl Stager<'_> {
         Stage { node, purpose, kind, loops: shared, kept, body, places, reads: Vec::new() }
     }
 
-    /// The loop along which the innermost loop's loads are contiguous, if they agree.
-    fn grain(&self, nest: &Nest) -> Option<usize> {
-        let (innermost, mut elements) = (Variable::Index(nest.loops.len().checked_sub(1)?), Vec::new());
-        nest.body.collect(&mut elements);
-        let mut grains = elements.iter().flat_map(|element| &element.steps).filter_map(|step| {
+    /// Among the `loops` around `elements`, the one along which the innermost's loads are contiguous, if they agree.
+    pub(super) fn grain<'e>(&self, elements: impl IntoIterator<Item = &'e Element>, loops: usize) -> Option<usize> {
+        let innermost = Variable::Index(loops.checked_sub(1)?);
+        let mut grains = elements.into_iter().flat_map(|element| &element.steps).filter_map(|step| {
             let Value::Element(node, place) = step.value else { return None };
             let node = &self.graph[node];
             let loaded = step.read || matches!(node.primitive, Primitive::Input { .. });

@@ -2,6 +2,7 @@
 
 mod loops;
 mod order;
+mod product;
 mod reshape;
 mod segments;
 mod steps;
@@ -94,6 +95,11 @@ pub(crate) enum Kind {
     Scan(RedOp),
     Sort(Sorting),
     Compress,
+    /// They are a kernel's own, and the body has an element of each operand.
+    Product {
+        /// For each operand, whether its columns are contiguous rather than its rows.
+        transposed: [bool; 2],
+    },
     /// There are none, but another nest then updates the node.
     Scatter(Option<RedOp>, Body),
 }

@@ -4,8 +4,8 @@ use super::cases::cases;
 use lanevm_isa::analysis::{Machine, Plan};
 use lanevm_isa::{Program, text};
 
-/// These fill a buffer in an order that only their data gives, so it has to start as zeros.
-const CLEARED: [&str; 4] = ["mask", "masked_rows", "sort", "top_k"];
+/// These fill a buffer in an order that only their data gives, or in blocks, so it has to start as zeros.
+const CLEARED: [&str; 5] = ["mask", "masked_rows", "sort", "top_k", "matmul"];
 
 fn programs() -> impl Iterator<Item = (&'static str, &'static str, Program)> {
     cases().map(|case| (case.name, case.source, super::lower(&case.results().unwrap())))

@@ -115,6 +115,16 @@ impl Atoms {
         !poly.is_unknown() && poly.atoms().all(|atom| self[atom].at_launch)
     }
 
+    /// `poly` if the launch fixes it, or else such an operand of the `MIN` that it is: the length of all blocks but the last.
+    pub fn launch_limit<'a>(&'a self, poly: &'a Poly) -> Option<&'a Poly> {
+        if self.at_launch(poly) {
+            return Some(poly);
+        }
+        let atom = poly.atoms().next().filter(|&atom| poly.same(&atom.into()))?;
+        let AtomKind::Apply(Op::Min, _, operands) = &self[atom].kind else { return None };
+        operands.iter().find_map(|operand| self.launch_limit(operand))
+    }
+
     pub fn level(&self, poly: &Poly) -> usize {
         poly.atoms().map(|atom| self[atom].level).max().unwrap_or(0)
     }

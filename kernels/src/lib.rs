@@ -5,11 +5,15 @@
 
 #![forbid(unsafe_code)]
 
+mod blocks;
 mod code;
+mod columns;
 mod matmul;
 mod scan;
 mod sort;
 
-pub use matmul::{Matrices, matmul};
+pub use blocks::Matrices;
+pub use columns::fold_columns;
+pub use matmul::matmul;
 pub use scan::{Compressor, Scanner};
 pub use sort::{Order, Sorter};

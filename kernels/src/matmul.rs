@@ -6,8 +6,9 @@
 //!
 //! Each stretch is summed in order by `FMA`, and the stretches are added in order. No size of block changes that.
 
+use crate::blocks::{Matrices, Span, ceiling, size};
 use crate::code::{Code, plus};
-use lanevm_isa::{Buf, BufferKind, Builder, Index, Op, Operand, Reg, Size, SizeOp, Type};
+use lanevm_isa::{Buf, BufferKind, Builder, Index, Op, Reg, Size, SizeOp, Type};
 
 /// Six rows of two 256-bit registers leave AVX2 four registers for the operands.
 const TILE_ROWS: i64 = 6;
@@ -25,15 +26,9 @@ const LEAST_COLUMNS: i64 = 64;
 const LEAST_ROWS: i64 = 96;
 const ENOUGH_TASKS: i64 = 8;
 
-/// Where a product's elements come from, and where they go. Each position is an `i64`.
-pub trait Matrices {
-    /// An element of the left matrix.
-    fn left(&mut self, b: &mut Builder, row: Reg, term: Reg) -> Operand;
-    /// An element of the right matrix.
-    fn right(&mut self, b: &mut Builder, term: Reg, column: Reg) -> Operand;
-    /// Takes an element of the product, once.
-    fn result(&mut self, b: &mut Builder, row: Reg, column: Reg, value: Reg);
-}
+/// The operands, as [`Matrices::element`] numbers them.
+const LEFT: usize = 0;
+const RIGHT: usize = 1;
 
 /// Writes the product of `rows` by `terms` and `terms` by `columns` elements of the float type `ty`.
 ///
@@ -58,12 +53,9 @@ pub fn matmul(
     let stretches = b.size("stretches", size(Max, 1, ceiling(terms, DEPTH)));
     let carried = b.size("carried", size(Min, 1, size(Sub, stretches, 1)));
     // One tile more also keeps the rows out of each other's cache sets.
-    let (padded, depth) = (size(Add, block_columns, width), size(Min, terms, DEPTH));
-    let strip = if transposed[0] {
-        [depth.clone(), size(Add, block_rows, TILE_ROWS)]
-    } else {
-        [TILE_ROWS.into(), DEPTH.into()]
-    };
+    let (padded, depth) = (size(Add, block_columns, width), b.size("depth", size(Min, terms, DEPTH)));
+    let strip =
+        if transposed[0] { [depth.into(), size(Add, block_rows, TILE_ROWS)] } else { [TILE_ROWS.into(), DEPTH.into()] };
 
     b.for_each("down", true, 0, down, 1, |b, down| {
         b.for_each("across", true, 0, across, 1, |b, across| {
@@ -73,7 +65,7 @@ pub fn matmul(
                 width,
                 carried,
                 transposed,
-                panel: local("panel", [depth, padded.clone()]),
+                panel: local("panel", [depth.into(), padded.clone()]),
                 strip: local("strip", strip),
                 sums: local("sums", [size(Add, size(Mul, carried, block_rows), TILE_ROWS), padded]),
                 rows: Span::block(b, down, block_rows, rows),
@@ -81,46 +73,12 @@ pub fn matmul(
                 matrices,
             };
             b.for_each("stretch", false, 0, stretches, 1, |b, stretch| {
-                let depth = b.variable("depth", Type::I64, DEPTH);
                 let (terms, next) = (Span::block(b, stretch, depth, terms), b.binary("next", Op::Add, stretch, 1));
                 let is_last = b.binary("is_last", Op::Eq, next, stretches);
                 task.stretch(b, terms, is_last);
             });
         });
     });
-}
-
-fn size(op: SizeOp, left: impl Into<Size>, right: impl Into<Size>) -> Size {
-    Size::binary(op, left.into(), right.into())
-}
-
-/// The quotient, rounded up.
-fn ceiling(dividend: impl Into<Size>, divisor: impl Into<Size> + Clone) -> Size {
-    size(SizeOp::Div, size(SizeOp::Sub, size(SizeOp::Add, dividend, divisor.clone()), 1), divisor)
-}
-
-/// Some positions along an axis.
-#[derive(Clone, Copy)]
-struct Span {
-    start: Reg,
-    count: Reg,
-}
-
-impl Span {
-    /// The block `number` of those of `length` that cover `total`.
-    fn block(b: &mut Builder, number: Reg, length: Reg, total: Reg) -> Span {
-        let start = b.binary("start", Op::Mul, number, length);
-        let left = b.binary("left", Op::Sub, total, start);
-        Span { start, count: b.binary("count", Op::Min, left, length) }
-    }
-
-    /// A loop over it. `fill` gets the position within it, and that along the whole axis.
-    fn each(self, b: &mut Builder, parallel: bool, fill: impl FnOnce(&mut Builder, Reg, Reg)) {
-        b.for_each("at", parallel, 0, self.count, 1, |b, at| {
-            let position = b.binary("position", Op::Add, self.start, at);
-            fill(b, at, position);
-        });
-    }
 }
 
 struct Task<'a> {
@@ -143,7 +101,7 @@ impl Task<'_> {
     fn stretch(&mut self, b: &mut Builder, terms: Span, is_last: Reg) {
         let (columns, panel, strip) = (self.columns, self.panel, self.strip);
         let mut copy_right = |b: &mut Builder, [p, term, j, column]: [Reg; 4]| {
-            let value = self.matrices.right(b, term, column);
+            let value = self.matrices.element(b, RIGHT, term, column);
             b.store(panel, [p, j], value);
         };
         if self.transposed[1] {
@@ -157,22 +115,18 @@ impl Task<'_> {
         if self.transposed[0] {
             terms.each(b, false, |b, p, term| {
                 self.rows.each(b, true, |b, r, row| {
-                    let value = self.matrices.left(b, row, term);
+                    let value = self.matrices.element(b, LEFT, row, term);
                     b.store(strip, [p, r], value);
                 });
             });
         }
         let is_first = b.binary("is_first", Op::Eq, terms.start, 0);
         b.for_each("top", false, 0, self.rows.count, TILE_ROWS, |b, top| {
-            let left = b.binary("left", Op::Sub, self.rows.count, top);
-            let rows = Span {
-                start: b.binary("start", Op::Add, self.rows.start, top),
-                count: b.binary("count", Op::Min, left, TILE_ROWS),
-            };
+            let rows = self.rows.part(b, top, TILE_ROWS);
             if !self.transposed[0] {
                 rows.each(b, false, |b, r, row| {
                     terms.each(b, true, |b, p, term| {
-                        let value = self.matrices.left(b, row, term);
+                        let value = self.matrices.element(b, LEFT, row, term);
                         b.store(strip, [r, p], value);
                     });
                 });

@@ -1,11 +1,11 @@
 //! Tensors, expressions and one-off operations, run on every engine.
 
 mod api;
+mod blocked;
 mod cases;
 mod fusion;
 mod one_off;
 mod operations;
-mod products;
 mod random;
 mod sizes;
 

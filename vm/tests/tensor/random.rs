@@ -96,7 +96,8 @@ fn assert_runs_freely(program: &Program) {
     let code = text::assemble(&program.to_string()).unwrap();
     let plan = Plan::hopeful(&code, &Machine { lanes: 4, scatter_cost: 4.0, lane_share: 0.25 });
     walk(&plan.code.body, &mut |stmt| {
-        assert!(plan.find_loop(stmt.id).is_none_or(|looped| looped.is_independent()), "line {}\n{program}", stmt.line);
+        let parallel = stmt.as_loop().is_some_and(|looped| looped.parallel);
+        assert!(!parallel || plan.of_loop(stmt.id).is_independent(), "line {}\n{program}", stmt.line);
         assert!(stmt.access().is_none() || plan.of_access(stmt.id).checked == 0, "line {}\n{program}", stmt.line);
     });
 }

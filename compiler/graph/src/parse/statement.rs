@@ -134,7 +134,11 @@ impl<'a> Parser<'a> {
         let mut value = self.expressions()?;
         if let Some(&(_, _, op)) = op {
             let part = key.as_ref().map_or(Ok(old.clone()), |key| old.subscript(key, target.clone(), self.context))?;
-            value = in_place(&part, part.operate(op, &value, symbol, self.context)?)?;
+            value = part.operate(op, &value, symbol, self.context)?;
+            // One element is a number, which is replaced and not updated.
+            if key.is_none() || part.array().and_then(Tensor::shape).is_some_and(|shape| !shape.is_empty()) {
+                value = in_place(&part, value)?;
+            }
         }
         if let Some(key) = key {
             let changed = old.tensor()?.scatter_by("assignment", None, key.subscripts(self.context)?, &value.tensor()?);

@@ -55,7 +55,7 @@ impl Emitter<'_> {
                 self.body(b, id, body, Sink::Scan(scanner));
             }
             Kind::Sort(sorting) => self.sort(b, id, body, sorting),
-            Kind::Product { transposed } => self.product(b, id, transposed),
+            Kind::Blocked(kernel, ref lengths) => self.blocked(b, id, kernel, lengths),
             Kind::Compress => {
                 let Some(storage) = self.storage(id) else { return };
                 let compressor = Compressor::begin(b, storage.buf);

@@ -1,8 +1,8 @@
 //! Writes a plan as statements.
 
 mod access;
+mod blocked;
 mod body;
-mod product;
 mod signature;
 mod sizes;
 mod value;

@@ -34,8 +34,8 @@ impl Stager<'_> {
     pub(super) fn stage(&mut self, node: NodeId, purpose: Purpose, own: bool, read_at: Option<&Place>) -> Stage {
         let graph = self.graph;
         self.own = own.then_some(node);
-        if own && graph[node].primitive == Primitive::Product {
-            return self.product(node, purpose);
+        if let Some(stage) = own.then(|| self.blocked(node, purpose)).flatten() {
+            return stage;
         }
         let (sources, one) = (&graph[node].sources[..], |axis: u8| AxisSet::from_iter([usize::from(axis)]));
         // The loops run over the axes of the first of `terms`, with those that are `inner` last.
@@ -91,7 +91,7 @@ impl Stager<'_> {
         let shareable = match kind {
             Kind::Plain | Kind::Fold(_) => loops.len(),
             Kind::Scan(_) | Kind::Sort(_) => kept,
-            Kind::Compress | Kind::Scatter(..) | Kind::Product { .. } => 0,
+            Kind::Compress | Kind::Scatter(..) | Kind::Blocked(..) => 0,
         };
         let contiguous = long_axes(shape).next_back();
         let mut shared = Vec::new();

@@ -1,8 +1,8 @@
 //! A stage: the loops over one node's elements, and the steps that compute each from inputs and earlier stages.
 
+mod blocked;
 mod loops;
 mod order;
-mod product;
 mod reshape;
 mod segments;
 mod steps;
@@ -95,13 +95,18 @@ pub(crate) enum Kind {
     Scan(RedOp),
     Sort(Sorting),
     Compress,
-    /// They are a kernel's own, and the body has an element of each operand.
-    Product {
-        /// For each operand, whether its columns are contiguous rather than its rows.
-        transposed: [bool; 2],
-    },
+    /// They are a kernel's own, over these rows, terms of each fold, and columns. The body has an element of each operand.
+    Blocked(Kernel, [Formula; 3]),
     /// There are none, but another nest then updates the node.
     Scatter(Option<RedOp>, Body),
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Kernel {
+    /// For each operand, whether its columns are contiguous rather than its rows.
+    Product([bool; 2]),
+    /// The terms are the rows of the one operand.
+    Columns(RedOp),
 }
 
 pub(crate) struct Stage {

@@ -24,7 +24,8 @@ fn no_buffer_that_grows_with_the_data_is_cleared() {
         let plan = Plan::hopeful(&program, &Machine { lanes: 4, scatter_cost: 4.0, lane_share: 0.25 });
         for (buffer, layout) in plan.code.buffers.iter().zip(&plan.layouts) {
             let fixed = buffer.shape.iter().all(|size| size.constant().is_some());
-            assert!(fixed || !layout.clear, "{name}: `{}` is cleared", buffer.name);
+            let accumulates = buffer.name.starts_with("partial");
+            assert!(fixed || accumulates || !layout.clear, "{name}: `{}` is cleared", buffer.name);
         }
     }
 }

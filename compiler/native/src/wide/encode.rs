@@ -7,9 +7,10 @@
 use super::REGISTER;
 use super::allocate::{Allocation, SLOT_BYTES};
 use super::machine::{self, Arg, Body, CALLEE_SAVED, Effect, End, RAX, RSP, VECTOR};
+use super::operands::{Kind, kinds};
 use crate::emitter::Object;
 use crate::{CompileError, MAX_FRAME_BYTES};
-use iced_x86::{Code, Encoder, Formatter, Instruction, IntelFormatter, OpCodeOperandKind as Kind, OpKind, Register};
+use iced_x86::{Code, Encoder, Formatter, Instruction, IntelFormatter, OpKind, Register};
 use regalloc2::{Edit, Inst, PReg, ProgPoint};
 
 const PAGE: usize = 4096;
@@ -43,22 +44,6 @@ use Operand::{Immediate, Register as Reg};
 
 fn on_stack(offset: usize) -> Operand {
     Operand::Memory(RSP, None, offset as i32)
-}
-
-/// The name of `reg` in an operand of this kind.
-fn register(reg: PReg, kind: Kind) -> Register {
-    let number = reg.hw_enc() as u32;
-    match kind {
-        // The four high-byte registers are numbered in between.
-        Kind::r8_or_mem | Kind::r8_reg => Register::AL + if number < 4 { number } else { number + 4 },
-        Kind::r16_or_mem | Kind::r16_reg => Register::AX + number,
-        Kind::r32_or_mem | Kind::r32_reg | Kind::r32_rm | Kind::r32_reg_mem | Kind::r32_opcode => {
-            Register::EAX + number
-        }
-        Kind::ymm_or_mem | Kind::ymm_reg | Kind::ymm_rm | Kind::ymm_vvvv | Kind::ymm_is4 => Register::YMM0 + number,
-        _ if reg.class() == VECTOR => Register::XMM0 + number,
-        _ => Register::RAX + number,
-    }
 }
 
 struct Assembler<'a> {
@@ -128,16 +113,16 @@ impl Assembler<'_> {
     fn emit(&mut self, code: Code, operands: &[Operand]) -> Encoded {
         let mut instruction = Instruction::new();
         instruction.set_code(code);
-        for (position, (&operand, &kind)) in (0..).zip(operands.iter().zip(code.op_code().op_kinds())) {
+        for (position, (&operand, kind)) in (0..).zip(operands.iter().zip(kinds(code))) {
             match operand {
                 Reg(reg) => {
                     instruction.set_op_kind(position, OpKind::Register);
-                    instruction.set_op_register(position, register(reg, kind));
+                    instruction.set_op_register(position, kind.register(reg));
                 }
                 Operand::Memory(base, index, displacement) => {
                     instruction.set_op_kind(position, OpKind::Memory);
-                    instruction.set_memory_base(register(base, Kind::mem));
-                    instruction.set_memory_index(index.map_or(Register::None, |index| register(index.0, Kind::mem)));
+                    instruction.set_memory_base(Kind::Plain.register(base));
+                    instruction.set_memory_index(index.map_or(Register::None, |index| Kind::Plain.register(index.0)));
                     instruction.set_memory_index_scale(index.map_or(1, |index| 1 << index.1));
                     instruction.set_memory_displacement64(i64::from(displacement) as u64);
                     instruction.set_memory_displ_size((displacement != 0).into());
@@ -149,12 +134,7 @@ impl Assembler<'_> {
                     instruction.set_memory_displ_size(8);
                 }
                 Immediate(value) => {
-                    let kind = match kind {
-                        Kind::imm32 => OpKind::Immediate32,
-                        Kind::imm32sex64 => OpKind::Immediate32to64,
-                        Kind::imm64 => OpKind::Immediate64,
-                        _ => OpKind::Immediate8,
-                    };
+                    let Kind::Immediate(kind) = kind else { unreachable!("{code:?} has no immediate there") };
                     instruction.set_op_kind(position, kind);
                     instruction.set_immediate_i64(position, value);
                 }
@@ -179,7 +159,9 @@ impl Assembler<'_> {
         let instruction = Instruction::with_branch(code, self.position as u64)?;
         self.position += self.encoder.encode(&instruction, self.position as u64)?;
         self.jumps.push((self.position, to));
-        self.note(format_args!("    {} block{to}", format!("{:?}", code.mnemonic()).to_lowercase()));
+        if self.listing.is_some() {
+            self.note(format_args!("    {} block{to}", format!("{:?}", code.mnemonic()).to_lowercase()));
+        }
         Ok(())
     }
 

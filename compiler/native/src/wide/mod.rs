@@ -4,6 +4,7 @@ mod allocate;
 mod encode;
 mod isolate;
 mod machine;
+mod operands;
 mod select;
 
 use crate::CompileError;

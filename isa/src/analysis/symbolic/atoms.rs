@@ -122,7 +122,8 @@ impl Atoms {
         }
         let atom = poly.atoms().next().filter(|&atom| poly.same(&atom.into()))?;
         let AtomKind::Apply(Op::Min, _, operands) = &self[atom].kind else { return None };
-        operands.iter().find_map(|operand| self.launch_limit(operand))
+        let direct = operands.iter().find(|operand| self.at_launch(operand));
+        direct.or_else(|| operands.iter().find_map(|operand| self.launch_limit(operand)))
     }
 
     pub fn level(&self, poly: &Poly) -> usize {

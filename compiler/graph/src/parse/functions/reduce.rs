@@ -39,7 +39,8 @@ table! {
             ("nanmin", |x, axes| without_nan(x, axes, f64::INFINITY, Tensor::min)),
             ("nanmax", |x, axes| without_nan(x, axes, f64::NEG_INFINITY, Tensor::max)),
         ];
-        call.choose(call.name, folds)?(&a, folded(&a, axis, keepdims))
+        let axes = if call.name == "median" { Axes { keep: keepdims, ..axis } } else { folded(&a, axis, keepdims) };
+        call.choose(call.name, folds)?(&a, axes)
     };
     "sum prod mean nansum nanmean"(
         a|x: Tensor, axis: Axes = Axes::from(..), dtype: Option<DType> = None; keepdims: bool = false

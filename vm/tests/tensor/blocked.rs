@@ -1,4 +1,4 @@
-//! Tiled products of matrices, at the edges of their tiles, stretches and blocks.
+//! Tiled products of matrices and folds down columns, at the edges of their tiles, stretches and blocks.
 
 use super::vms;
 use fastrand::Rng;
@@ -96,6 +96,30 @@ fn operands_and_results_fuse_as_those_of_any_reduction() {
             for found in [single, double] {
                 assert_eq!((found.shape(), found.as_bytes()), (whole.shape(), whole.as_bytes()), "{source}");
             }
+        }
+    }
+}
+
+#[test]
+fn folds_down_columns_meet_every_element_once() {
+    let x = Tensor::input("x", DType::F64, ["stack", "rows", "columns"]);
+    let mut rng = Rng::with_seed(2);
+    for vm in vms() {
+        let kernel = vm.compile(&[x.sum(1), (x.astype(DType::I32) - 2000).max(1), x.sum([0, 1])]).unwrap();
+        for shape @ [stack, rows, columns] in
+            [[1, 1, 1], [2, 7, 5], [0, 9, 9], [3, 255, 33], [1, 257, 9], [2, 530, 1030]]
+        {
+            let data = array(&shape, || f64::from(rng.i16(-999..1000)));
+            let (values, found) = (data.as_slice::<f64>().unwrap(), kernel.run((&data,)).unwrap());
+            let column =
+                |at: usize| (0..rows).map(move |row| values[(at / columns * rows + row) * columns + at % columns]);
+            let sums: Vec<f64> = (0..stack * columns).map(|at| column(at).sum()).collect();
+            let peaks: Vec<i32> =
+                (0..stack * columns).map(|at| column(at).map(|x| x as i32 - 2000).max().unwrap()).collect();
+            let totals: Vec<f64> = (0..columns).map(|at| sums.iter().skip(at).step_by(columns).sum()).collect();
+            assert_eq!(found["out0"].as_slice::<f64>().unwrap(), sums, "{shape:?}");
+            assert_eq!(found["out1"].as_slice::<i32>().unwrap(), peaks, "{shape:?}");
+            assert_eq!(found["out2"].as_slice::<f64>().unwrap(), totals, "{shape:?}");
         }
     }
 }

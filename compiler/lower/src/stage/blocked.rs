@@ -6,7 +6,7 @@ use super::segments::Region;
 use super::{Body, Element, Kernel, Kind, Purpose, Stage, StageLoop, Stager, Step, Walk};
 use crate::place::{ORIGIN, Place, Subscript, Value, Variable};
 use lanevm_graph::{AxisSet, Dim, Formula, NodeId, Primitive};
-use lanevm_isa::{MAX_RANK, RedOp};
+use lanevm_isa::RedOp;
 
 /// The fewest rows and columns, where they are fixed, for which a fold down columns is blocked. Shorter columns are
 /// read side by side anyway, and fewer get an accumulator each.
@@ -52,7 +52,7 @@ impl Stager<'_> {
         let sources = [0, 1].map(|side| graph[node].sources[side]);
         let operands = sources.map(|source| {
             loop {
-                match self.operand(source, &graph[source].shape) {
+                match self.operand(source, &graph[source].shape, false) {
                     Some(found) => break found,
                     None => self.cuts.is_stage[source.index()] = true,
                 }
@@ -65,7 +65,7 @@ impl Stager<'_> {
         (Kernel::Product(transposed), operands.into(), left[..stack].to_vec(), lengths)
     }
 
-    /// A fold of adjacent axes, if its loads are contiguous along the axes after those.
+    /// A fold of adjacent axes, if its loads are contiguous along the axes after those, or else along the one before.
     fn columns(
         &mut self,
         op: RedOp,
@@ -74,14 +74,18 @@ impl Stager<'_> {
     ) -> Option<(Kernel, Vec<Element>, Vec<Dim>, [Dim; 3])> {
         let shape = &self.graph[source].shape;
         let (first, end) = (axes.iter().next()?, axes.iter().next_back()? + 1);
-        let sides = [volume(&shape[first..end]), volume(&shape[end..])];
+        let transposed = end == shape.len();
+        let across =
+            if transposed { (0..first).rfind(|&axis| shape[axis].size() != Some(1))?..first } else { end..shape.len() };
+        let stack = &shape[..first.min(across.start)];
+        let sides = [volume(&shape[first..end]), volume(&shape[across])];
         let thin = sides.iter().zip(LEAST_FOLDED).any(|(side, least)| side.size().is_some_and(|size| size < least));
         let from_data = shape.iter().any(|dim| !dim.as_ref().counts().is_empty());
-        if thin || from_data || end - first != axes.iter().count() || first + 2 > MAX_RANK {
+        if thin || from_data || end - first != axes.iter().count() {
             return None;
         }
-        let matrices = [&shape[..first], &sides].concat();
-        let (operand, depths) = (self.operand(source, &matrices)?, indexed(&matrices).0.len());
+        let matrices = [stack, &sides].concat();
+        let (operand, depths) = (self.operand(source, &matrices, transposed)?, indexed(&matrices).0.len());
         let per_term = |step: &&Step| {
             let Value::Element(_, place) = step.value else { return false };
             let uses =
@@ -94,16 +98,20 @@ impl Stager<'_> {
         let streams = terms().any(is_input) && !terms().any(|step| step.read);
         let suits = streams && self.grain([&operand], depths) == Some(depths - 1);
         let [rows, columns] = sides;
-        suits.then(|| (Kernel::Columns(op), vec![operand], shape[..first].to_vec(), [1.into(), rows, columns]))
+        suits.then(|| (Kernel::Columns(op), vec![operand], stack.to_vec(), [1.into(), rows, columns]))
     }
 
-    /// An element of `source` under the shape `matrices`. `None` if that takes a division, since a kernel's loops can be
-    /// neither split nor cut.
-    fn operand(&mut self, source: NodeId, matrices: &[Dim]) -> Option<Element> {
-        let (axes, place) = indexed(matrices);
+    /// An element of `source` under the shape `matrices`, or under that of their transposes. `None` if that takes a
+    /// division, since a kernel's loops can be neither split nor cut.
+    fn operand(&mut self, source: NodeId, matrices: &[Dim], transposed: bool) -> Option<Element> {
+        let (axes, mut place) = indexed(matrices);
         self.region = Region::new(axes.iter().map(|&axis| (matrices[axis].as_ref().clone(), false)), u32::MAX);
-        let shape = &self.graph[source].shape;
-        let place = if matrices == &shape[..] { place } else { self.reshaped(matrices, shape, &place).ok()? };
+        let (shape, mut matrices, last) = (&self.graph[source].shape, matrices.to_vec(), matrices.len() - 1);
+        if transposed {
+            matrices.swap(last - 1, last);
+            place.swap(last - 1, last);
+        }
+        let place = if matrices == shape[..] { place } else { self.reshaped(&matrices, shape, &place).ok()? };
         let element = |stager: &mut Stager| {
             let (steps, results) = stager.steps(&[Value::Element(source, place)])?;
             Ok(vec![Element { place, steps, results }])

@@ -32,8 +32,10 @@ impl Prover<'_> {
         let range = self.atoms.range(poly);
         if range.lo >= 0 {
             return Condition::True;
-        } else if range.hi < 0 || poly.is_unknown() || self.fuel == 0 {
+        } else if range.hi < 0 || poly.is_unknown() {
             return Condition::False;
+        } else if self.fuel == 0 {
+            return if self.atoms.at_launch(poly) { Condition::NotNegative(poly.clone()) } else { Condition::False };
         }
         self.fuel -= 1;
         if let Some(atom) = poly.atoms().filter(|&atom| !self.atoms[atom].at_launch).max() {

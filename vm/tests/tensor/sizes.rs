@@ -91,6 +91,9 @@ fn a_mask_that_selects_one_element_broadcasts() {
     let error = sum(0).unwrap_err();
     assert!(error.kind() == ErrorKind::Shape && error.to_string().contains("[3] and [2]"), "{error}");
 
+    let squeezed = |limit: i32| vm.eval("x[x > k].squeeze()", (("x", &[1, 2, 3]), ("k", limit))).unwrap();
+    assert_eq!([squeezed(1)["out"].shape(), squeezed(2)["out"].shape()], [&[2][..], &[]]);
+
     // One mask gives one length, which needs no kernel to find it.
     let vm = Vm::new();
     let outputs = vm.eval("x[x > 1] * y[x > 1]", (("x", &[1, 2, 3]), ("y", &[4, 5, 6]))).unwrap();

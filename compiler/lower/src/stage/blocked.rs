@@ -12,6 +12,14 @@ use lanevm_isa::RedOp;
 /// read side by side anyway, and fewer get an accumulator each.
 const LEAST_FOLDED: [usize; 2] = [17, 9];
 
+struct Choice {
+    kernel: Kernel,
+    operands: Vec<Element>,
+    stack: Vec<Dim>,
+    /// The rows of the result, the terms of each fold, and the columns.
+    lengths: [Dim; 3],
+}
+
 fn volume(dims: &[Dim]) -> Dim {
     dims.iter().fold(Dim::from(1), |product, dim| product * dim)
 }
@@ -26,7 +34,7 @@ fn indexed(matrices: &[Dim]) -> (Vec<usize>, Place) {
 
 impl Stager<'_> {
     pub(super) fn blocked(&mut self, node: NodeId, purpose: Purpose) -> Option<Stage> {
-        let (kernel, operands, stack, lengths) = match self.graph[node].primitive {
+        let Choice { kernel, operands, stack, lengths } = match self.graph[node].primitive {
             Primitive::Product => self.product(node),
             Primitive::Reduce(op, axes) => self.columns(op, self.graph[node].sources[0], axes)?,
             _ => return None,
@@ -47,7 +55,7 @@ impl Stager<'_> {
         Some(Stage { node, purpose, kind, kept: loops.len(), loops, body, places: vec![result], reads: Vec::new() })
     }
 
-    fn product(&mut self, node: NodeId) -> (Kernel, Vec<Element>, Vec<Dim>, [Dim; 3]) {
+    fn product(&mut self, node: NodeId) -> Choice {
         let graph = self.graph;
         let sources = [0, 1].map(|side| graph[node].sources[side]);
         let operands = sources.map(|source| {
@@ -62,16 +70,16 @@ impl Stager<'_> {
         let (stack, depths) = (left.len() - 2, indexed(left).0.len());
         let transposed = operands.each_ref().map(|operand| self.grain([operand], depths) == Some(depths - 2));
         let lengths = [&left[stack], &left[stack + 1], &right[stack + 1]].map(Dim::clone);
-        (Kernel::Product(transposed), operands.into(), left[..stack].to_vec(), lengths)
+        Choice {
+            kernel: Kernel::Product(transposed),
+            operands: operands.into(),
+            stack: left[..stack].to_vec(),
+            lengths,
+        }
     }
 
     /// A fold of adjacent axes, if its loads are contiguous along the axes after those, or else along the one before.
-    fn columns(
-        &mut self,
-        op: RedOp,
-        source: NodeId,
-        axes: AxisSet,
-    ) -> Option<(Kernel, Vec<Element>, Vec<Dim>, [Dim; 3])> {
+    fn columns(&mut self, op: RedOp, source: NodeId, axes: AxisSet) -> Option<Choice> {
         let shape = &self.graph[source].shape;
         let (first, end) = (axes.iter().next()?, axes.iter().next_back()? + 1);
         let transposed = end == shape.len();
@@ -98,7 +106,12 @@ impl Stager<'_> {
         let streams = terms().any(is_input) && !terms().any(|step| step.read);
         let suits = streams && self.grain([&operand], depths) == Some(depths - 1);
         let [rows, columns] = sides;
-        suits.then(|| (Kernel::Columns(op), vec![operand], stack.to_vec(), [1.into(), rows, columns]))
+        suits.then(|| Choice {
+            kernel: Kernel::Columns(op),
+            operands: vec![operand],
+            stack: stack.to_vec(),
+            lengths: [1.into(), rows, columns],
+        })
     }
 
     /// An element of `source` under the shape `matrices`, or under that of their transposes. `None` if that takes a

@@ -42,7 +42,7 @@ table! {
         a.scatter_by(call.name, op, subscripts.into_iter().chain([indices.into()]), &values)
     };
     "select"(condlist: Arrays, choicelist: Arrays, default: Tensor = 0.into()) => {
-        if condlist.0.len() != choicelist.0.len() || condlist.0.iter().any(|x| x.dtype() != Some(DType::Bool)) {
+        if condlist.0.len() != choicelist.0.len() || choicelist.0.is_empty() || condlist.0.iter().any(|x| x.dtype() != Some(DType::Bool)) {
             call.fail("needs a bool condition for each choice")?;
         }
         // The default is weak beside all the choices, not just the last.
@@ -50,7 +50,7 @@ table! {
         let cases = condlist.0.iter().zip(choicelist.0).rev();
         cases.fold(default, |otherwise, (condition, choice)| condition.select(typed(choice, common), otherwise))
     };
-    "bincount"(x: Tensor, weights: Option<Tensor> = None, minlength: Tensor = 0.into()) => {
+    "bincount"(x: Tensor, weights: Option<Tensor> = None, minlength: usize = 0) => {
         let x = x.transform("bincount", crate::ops::integers).astype(DType::I64);
         if rank(&x) != 1 || weights.as_ref().is_some_and(|weights| rank(weights) != 1) {
             Item::checked(x.clone(), call.span.clone())?;

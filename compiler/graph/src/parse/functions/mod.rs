@@ -135,6 +135,9 @@ pub(super) fn constant<'a>(name: &str, variables: impl Iterator<Item = &'a str>)
     match (CONSTANTS.iter().find(|&&(known, _)| known == name), FUNCTIONS.get(name)) {
         (Some(&(_, value)), _) => Ok(Object::Tensor(value.into())),
         (_, Some(&Function::Cast(dtype))) => Ok(Object::Type(dtype)),
+        (_, Some(Function::Two(_) | Function::Operator(_))) => Err(format!(
+            "`{name}` is a function; write {name}(...). Only add, multiply, minimum and maximum have `.reduce` and its like"
+        )),
         (_, Some(_)) => Err(format!("`{name}` is a function; write {name}(...)")),
         _ if name == "newaxis" => Ok(Object::None),
         _ => {

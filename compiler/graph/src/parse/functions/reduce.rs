@@ -62,16 +62,17 @@ table! {
         let (axes, x) = (folded(&a, axis, keepdims), typed(a, dtype));
         typed(if call.name == "var" { x.var(axes, ddof) } else { x.std(axes, ddof) }, dtype)
     };
-    "average"(a: Tensor, axis: Option<isize> = None, weights: Option<Tensor> = None; keepdims: bool = false) => {
-        let axes = folded(&a, axis.map_or(Axes::from(..), Axes::from), keepdims);
-        match (weights, axis) {
+    "average"(a: Tensor, axis: Axes = Axes::from(..), weights: Option<Tensor> = None; keepdims: bool = false) => {
+        let axes = folded(&a, axis.clone(), keepdims);
+        match (weights, axis.listed()) {
             (None, _) => a.mean(axes),
             (Some(weights), _) if rank(&weights) == rank(&a) => weighted(&a, &weights, axes),
-            (Some(weights), Some(axis)) if rank(&weights) == 1 => {
-                let line = (1..rank(&a)).fold(weights, |weights, _| weights.expand_dims(-1));
-                weighted(&a, &line.moveaxis(0, axis), axes)
+            (Some(weights), Some(listed)) if rank(&weights) == listed.len() => {
+                let own: Vec<isize> = (0..listed.len() as isize).collect();
+                let spread = (listed.len()..rank(&a)).fold(weights, |weights, _| weights.expand_dims(-1));
+                weighted(&a, &spread.moveaxis(&own[..], axis), axes)
             }
-            _ => call.fail("the weights must have the array's shape, or be a vector along `axis`")?,
+            _ => call.fail("the weights must have the array's shape, or its lengths along `axis`")?,
         }
     };
     "linalg.norm norm"(x: Tensor, ord: Option<Item> = None, axis: Axes = Axes::from(..), keepdims: bool = false) =>

@@ -2,6 +2,7 @@
 
 use super::{along, rank, table};
 use crate::parse::arguments::{Arrays, Call, Read, Rest};
+use crate::parse::context::depends_on_data;
 use crate::parse::fault::Fault;
 use crate::parse::object::Item;
 use crate::{Axes, Dim, Pad, Tensor};
@@ -27,8 +28,13 @@ table! {
     "matrix_transpose"(x: Tensor) => x.swapaxes(-2, -1);
     "swapaxes"(a: Tensor, axis1: isize, axis2: isize) => a.swapaxes(axis1, axis2);
     "moveaxis"(a|x: Tensor, source: Axes, destination: Axes) => a.moveaxis(source, destination);
-    "squeeze"(a|x: Tensor, axis: Axes = Axes::from(..)) =>
-        if rank(&a) == 0 && matches!(axis.listed(), Some([0 | -1])) { a.strong() } else { a.squeeze(axis) };
+    "squeeze"(a|x: Tensor, axis: Axes = Axes::from(..)) => {
+        // Whether a mask's count is 1 decides the rank.
+        for length in a.shape().unwrap_or_default().iter().filter(|dim| axis.listed().is_none() && depends_on_data(dim)) {
+            call.read::<usize>(length)?;
+        }
+        if rank(&a) == 0 && matches!(axis.listed(), Some([0 | -1])) { a.strong() } else { a.squeeze(axis) }
+    };
     "expand_dims"(a|x: Tensor, axis: Axes = Axes::from(0)) => a.expand_dims(axis);
     "atleast_1d"(a: Tensor) => at_least(1, &a);
     "atleast_2d"(a: Tensor) => at_least(2, &a);

@@ -1,23 +1,24 @@
 //! The methods of NumPy's binary functions, such as `maximum.accumulate`.
 
-use super::{rank, table};
+use super::{rank, table, typed};
 use crate::parse::arguments::Call;
 use crate::parse::fault::Fault;
 use crate::parse::object::Item;
 use crate::{Axes, Tensor};
-use lanevm_isa::RedOp;
+use lanevm_isa::{DType, RedOp};
 
 table! {
     ALL, call;
     "add.reduce multiply.reduce minimum.reduce maximum.reduce"(
-        array: Tensor, axis: Axes = Axes::from(0); keepdims: bool = false
+        array: Tensor, axis: Axes = Axes::from(0), dtype: Option<DType> = None; keepdims: bool = false
     ) => {
-        let axes = super::reduce::folded(&array, axis, keepdims);
-        match fold(call)? {
-            RedOp::Add => array.sum(axes),
-            RedOp::Mul => array.prod(axes),
-            op => array.extreme_from(op == RedOp::Max, axes, None),
-        }
+        let (axes, x) = (super::reduce::folded(&array, axis, keepdims), typed(array, dtype));
+        let folded = match fold(call)? {
+            RedOp::Add => x.sum(axes),
+            RedOp::Mul => x.prod(axes),
+            op => x.extreme_from(op == RedOp::Max, axes, None),
+        };
+        typed(folded, dtype)
     };
     "add.accumulate multiply.accumulate minimum.accumulate maximum.accumulate"(array: Tensor, axis: isize = 0) =>
         match fold(call)? {

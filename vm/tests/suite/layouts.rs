@@ -55,11 +55,30 @@ fn rows(ty: Type) -> impl Iterator<Item = Case> {
     shapes.into_iter().map(move |shape| case("rows", text.clone(), ty, &shape))
 }
 
+/// Stores whole pixels out of order, then all but one channel, then whole ones that it reads back in between.
+fn painted(ty: Type, count: usize) -> impl Iterator<Item = Case> {
+    let mut text = format!(".in x {ty}[{count}, n]\n.out y {ty}[3, n, {count}]\n");
+    for (row, channels) in [(0, count), (1, count - 1), (2, count)] {
+        text += "LOOP.PAR i, n\n";
+        for channel in 0..channels {
+            let to = (channel + 1) % count;
+            writeln!(text, "LDG v, x[{channel}, i]").unwrap();
+            if row == 2 {
+                writeln!(text, "LDG w, y[2, i, {channel}]\nADD v, v, w").unwrap();
+            }
+            writeln!(text, "STG y[{row}, i, {to}], v").unwrap();
+        }
+        text += "END\n";
+    }
+    [3, 32, 199].into_iter().map(move |n| case("painted", text.clone(), ty, &[count, n]))
+}
+
 pub fn cases() -> impl Iterator<Item = Case> {
     use Type::*;
     let widenings = [(U8, U16), (U8, F32), (U8, I64), (I8, I32), (U16, U32), (U32, U64), (F32, F32)];
     let pixels = widenings.into_iter().flat_map(|(from, to)| (2..=4).flat_map(move |count| channels(from, to, count)));
-    pixels.chain([U8, F32, F64].into_iter().flat_map(|ty| transposes(ty).chain(rows(ty))))
+    let paintings = [U8, I16, F32, F64].into_iter().flat_map(|ty| (2..=4).flat_map(move |count| painted(ty, count)));
+    pixels.chain(paintings).chain([U8, F32, F64].into_iter().flat_map(|ty| transposes(ty).chain(rows(ty))))
 }
 
 #[test]

@@ -111,7 +111,11 @@ impl Builder {
 
     /// A load of memory that the function never writes, valid wherever the branches around it are taken.
     pub fn steady_load(&mut self, from: Address, ty: Ty) -> Value {
-        self.share(Inst::Load { from, mask: None }, ty, |kind| kind == Scope::Loop)
+        let load = self.share(Inst::Load { from, mask: None }, ty, |kind| kind == Scope::Loop);
+        if self.function.steady.last() < Some(&load) {
+            self.function.steady.push(load);
+        }
+        load
     }
 
     /// Reuses an equal value in scope, or places the instruction before the outermost loop that it can leave.

@@ -278,6 +278,8 @@ pub struct Function {
     pub blocks: Vec<Block>,
     /// Each block after those that dominate it, with a loop's blocks together. The first is the entry.
     pub order: Vec<BlockId>,
+    /// The loads of memory that the function never writes, in order.
+    pub steady: Vec<Value>,
 }
 
 impl Function {

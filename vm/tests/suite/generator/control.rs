@@ -76,7 +76,7 @@ impl Generator {
         let bound = self.bound(parallel);
         let (hi, step) = (bound.name.clone(), self.pick(&[1, 1, 2, 3, 4, 17]));
         let range = match self.rng.u32(0..if self.counters.is_empty() { 200 } else { 100 }) {
-            0..14 | 42..66 => self.ragged(&bound),
+            0..14 | 42..56 => self.ragged(&bound),
             14..21 => format!("{}, {hi}, {step}", self.ragged(&bound)),
             21..27 => format!("{}, {}, {step}", self.ragged(&bound), self.ragged(&bound)),
             27..32 => {

@@ -6,6 +6,7 @@
 mod convert;
 mod float;
 mod integer;
+mod interleave;
 mod memory;
 mod scalar;
 mod shuffle;
@@ -69,6 +70,8 @@ struct Selector<'a> {
     held: SmallVec<[(Value, VReg); 2]>,
     /// For the strided loads of this block that differ only in displacement: the least, and the end of the greatest.
     reaches: FxHashMap<(Address, u8), [i32; 2]>,
+    /// The strided stores of this block that are written together. All but the last of each group have no channels.
+    interleaved: FxHashMap<Value, interleave::Channels>,
     /// Whether the instruction being selected reads only one float from a memory operand.
     scalar_operands: bool,
     /// The blocks that start a loop.
@@ -89,6 +92,7 @@ pub fn select(function: &Function) -> Body {
         windows: FxHashMap::default(),
         held: SmallVec::new(),
         reaches: FxHashMap::default(),
+        interleaved: FxHashMap::default(),
         scalar_operands: false,
         heads: FxHashSet::default(),
         current: function.order[0],
@@ -269,6 +273,7 @@ impl Selector<'_> {
         self.current = id;
         self.tiles.clear();
         self.survey_strided_loads(block);
+        self.survey_strided_stores(block);
         if self.body.blocks.is_empty() {
             let context: Vec<Arg> = params.drain(..).map(|reg| Arg::Out(reg, ARGUMENTS[0])).collect();
             self.emit(Code::INVALID, Effect::Kept, &context);
@@ -316,6 +321,10 @@ impl Selector<'_> {
             Inst::Any(_) => smallvec![self.truth(value)],
             Inst::Load { from, mask } => self.load(value, from, *mask),
             Inst::Column { rows, column } => self.column(rows, *column, ty),
+            Inst::Store { .. } if let Some(channels) = self.interleaved.remove(&value) => {
+                self.store_interleaved(&channels);
+                Parts::new()
+            }
             Inst::Store { to, value, mask } => {
                 self.store(to, *value, *mask);
                 Parts::new()

@@ -9,13 +9,13 @@ use iced_x86::Code::*;
 use regalloc2::VReg;
 use smallvec::SmallVec;
 
-const HALF: usize = REGISTER / 2;
+pub(super) const HALF: usize = REGISTER / 2;
 
 /// Beyond this many elements apart, a 16-byte load holds too few of the lanes to pay.
 const MAX_SHUFFLED_STRIDE: i32 = 4;
 
 /// In a byte shuffle's control: make this byte zero.
-const CLEAR: u8 = 0x80;
+pub(super) const CLEAR: u8 = 0x80;
 
 /// Lanes that lie a few elements apart. Its other figures are bytes from `start`.
 #[derive(Clone, Copy)]

@@ -48,15 +48,20 @@ impl Scheduler<'_> {
     }
 
     fn typical_trips(&self, id: StmtId) -> f32 {
-        let limit = self.symbols.atoms.launch_limit(&self.symbols.loops[&id].span);
-        let unknown = limit.map_or(UNKNOWN_TRIPS, |span| span.as_constant().map_or(LAUNCH_TRIPS, |most| most as f32));
-        self.loops[&id].trips.map_or(unknown.clamp(0.0, LAUNCH_TRIPS), |trips| trips as f32)
+        let at_launch = self.symbols.atoms.at_launch(&self.symbols.loops[&id].span);
+        let unknown = if at_launch { LAUNCH_TRIPS } else { UNKNOWN_TRIPS };
+        self.loops[&id].trips.map_or(unknown, |trips| trips as f32)
     }
 
-    /// Whether `block` declares a local of more than [`LANE_LOCAL_ELEMENTS`], or of a size that only a launch knows.
-    fn has_large_local(&self, block: &[Stmt]) -> bool {
+    /// Whether `block` declares a local of more than [`LANE_LOCAL_ELEMENTS`], or of a size that only a launch knows, and
+    /// works on it in lanes of its own.
+    fn is_blocked(&self, block: &[Stmt]) -> bool {
         let elements = |buf: Buf| self.symbols.len(buf).as_constant().unwrap_or(i128::MAX);
-        block.iter().any(|stmt| matches!(stmt.kind, StmtKind::Declare(buf) if elements(buf) > LANE_LOCAL_ELEMENTS))
+        let mut has_lanes = false;
+        if block.iter().any(|stmt| matches!(stmt.kind, StmtKind::Declare(buf) if elements(buf) > LANE_LOCAL_ELEMENTS)) {
+            walk(block, &mut |stmt| has_lanes |= self.loops.get(&stmt.id).is_some_and(|plan| plan.lanes.is_some()));
+        }
+        has_lanes
     }
 
     /// Gives the lanes to each loop that is cheaper with them than with the best choice inside it, and returns the
@@ -72,7 +77,7 @@ impl Scheduler<'_> {
                     let lanes = Lanes::analyse(self.code, self.symbols, stmt.id, looped);
                     let rounds = (trips / self.machine.lanes as f32).ceil();
                     let cost = f64::from(rounds) * (self.lane_cost(&looped.body, &lanes) + 1.0) + f64::from(LANE_SETUP);
-                    let cost = if self.has_large_local(&looped.body) { cost * CROWDED_CACHE } else { cost };
+                    let cost = if self.is_blocked(&looped.body) { cost * CROWDED_CACHE } else { cost };
                     if cost < inside {
                         inside = cost;
                         self.loops.entry(stmt.id).and_modify(|plan| plan.lanes = Some(lanes));

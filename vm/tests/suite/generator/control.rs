@@ -77,6 +77,7 @@ impl Generator {
         let (hi, step) = (bound.name.clone(), self.pick(&[1, 1, 2, 3, 4, 17]));
         let range = match self.rng.u32(0..if self.counters.is_empty() { 200 } else { 100 }) {
             0..14 | 42..56 => self.ragged(&bound),
+            56..80 if !parallel && !self.counters.is_empty() => self.ragged(&bound),
             14..21 => format!("{}, {hi}, {step}", self.ragged(&bound)),
             21..27 => format!("{}, {}, {step}", self.ragged(&bound), self.ragged(&bound)),
             27..32 => {

@@ -75,7 +75,7 @@ impl Generator {
         });
     }
 
-    fn histogram(&mut self) {
+    pub(super) fn histogram(&mut self) {
         let ty = if self.chance(80) { self.type_where(|ty| ty.limits().is_some()) } else { Type::F32 };
         let (n, bins, op) = (self.bound(true), self.pick(&[1, 2, 5, 16, 300]), self.operator(ty));
         let shape = if self.chance(15) { Vec::new() } else { vec![self.param_extent(bins)] };

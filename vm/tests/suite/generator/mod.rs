@@ -144,10 +144,11 @@ impl Generator {
                 self.simple_statement();
             }
             match self.rng.u32(0..100) {
-                0..58 => self.looped(true),
-                58..68 => self.looped(false),
-                68..72 => self.branch(),
+                0..62 => self.looped(true),
+                62..69 => self.looped(false),
+                69..72 => self.branch(),
                 72..82 => self.collapsible_nest(),
+                82..85 => self.histogram(),
                 _ => self.idiom(),
             }
         }

@@ -139,13 +139,15 @@ impl Worker {
     }
 }
 
-/// A suspended worker would never notice that the harness has been killed.
+/// A suspended worker would never notice that the harness has been killed. It must outlive the shell, though:
+/// when that exits, the system hangs up on the suspended processes of its background jobs.
 fn end_with_parent(_command: &mut Command) {
     #[cfg(target_os = "linux")]
-    // SAFETY: `prctl` is one system call, which is safe between `fork` and `exec`.
+    // SAFETY: each is one system call, which is safe between `fork` and `exec`.
     unsafe {
         std::os::unix::process::CommandExt::pre_exec(_command, || {
             libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL);
+            libc::signal(libc::SIGHUP, libc::SIG_IGN);
             Ok(())
         })
     };

@@ -12,6 +12,7 @@
 
 mod allocator;
 mod app;
+mod ballast;
 mod baseline;
 mod benchmark;
 mod case;

@@ -1,6 +1,7 @@
 //! Measures one benchmark, in turns with its peers and its baseline.
 
 use crate::allocator::{self, HeapUse};
+use crate::ballast::Ballast;
 use crate::case::{Case, Ready, Subject, Timed};
 use crate::machine::{self, Confinement, Limits, Meter};
 use crate::measure::{Pace, estimate};
@@ -65,6 +66,7 @@ pub struct Session<'a> {
     pub baseline: Option<Worker>,
     pub limits: Limits,
     meter: Meter,
+    ballast: Ballast,
 }
 
 impl<'a> Session<'a> {
@@ -78,6 +80,7 @@ impl<'a> Session<'a> {
             baseline: None,
             limits: Limits::default(),
             meter: Meter::new(),
+            ballast: Ballast::default(),
         })
     }
 
@@ -96,6 +99,9 @@ impl<'a> Session<'a> {
         // The peers and the baseline are confined to these cores, and one core may be busier than another.
         let in_company = (!self.peers.is_empty() || self.baseline.is_some()) && case.threads.is_none();
         let _confined = in_company.then(|| Confinement::to(self.options.threads()));
+        if self.baseline.is_some() {
+            self.ballast.shift();
+        }
         let Ready { mut subject, first } = case.prepare(&self.settings)?;
         let nanoseconds = |time: Duration| time.as_nanos() as f64;
         record.first_times.push(nanoseconds(first));
@@ -158,7 +164,9 @@ impl<'a> Session<'a> {
                 record.rounds.push(samples);
                 record.ours.push(summary);
                 if let Some((pace, turn)) = &mut baseline {
-                    record.pairs.push(summary.fastest_ns / minimum(&pace.turn(turn).context("in the baseline")?));
+                    // The calibration loop leaves its mark on the core, so both sides follow one.
+                    let (_, theirs) = calibrated(|| pace.turn(turn)).context("in the baseline")?;
+                    record.pairs.push(summary.fastest_ns / theirs.fastest_ns);
                 }
             }
             for (pace, rival) in rivals.iter_mut().filter(|(pace, _)| pace.plays(round, rounds)) {

@@ -2,6 +2,7 @@
 
 use super::protocol::{self, MARKER, Reply, Request};
 use crate::Suite;
+use crate::ballast::Ballast;
 use crate::case::{Subject, Timed};
 use crate::data::Data;
 use crate::options::Options;
@@ -50,10 +51,12 @@ fn serve_benchmarks(suites: &[Suite], options: &Options) -> Result<()> {
     let cases = || suites.iter().flat_map(|suite| suite.cases.iter().map(|case| (suite.id(case), case)));
     let settings = Vm::builder().threads(options.threads()).engine(options.engine);
     let mut open: Option<Box<dyn Subject>> = None;
+    let mut ballast = Ballast::default();
     converse(env!("CARGO_PKG_VERSION"), cases().map(|(id, _)| id).collect(), |request, _| {
         match (request, &mut open) {
             (Request::Open { id }, _) => {
                 let (_, case) = cases().find(|(known, _)| *known == id).context("there is no such benchmark")?;
+                ballast.shift();
                 open = Some(case.prepare(&settings)?.subject);
             }
             (Request::Time { operations, batches, .. }, Some(subject)) => {

@@ -7,7 +7,7 @@ use super::{Pool, Stop};
 use crate::compiled::Variant;
 use crate::data::Block;
 use lanevm_isa::analysis::{Extent, Plan};
-use lanevm_isa::{Buf, Index, Reg};
+use lanevm_isa::{Buf, Reg};
 use std::sync::atomic::{AtomicBool, Ordering};
 
 /// What an engine's code asks of the runtime.
@@ -93,7 +93,7 @@ impl<'a> Frame<'a> {
     /// The value of a subscript or bound whose registers are in the frame.
     #[cfg(feature = "jit")]
     #[inline]
-    pub fn index(&self, index: &Index) -> i64 {
+    pub fn index(&self, index: &lanevm_isa::Index) -> i64 {
         index.evaluate(|reg| self.binding.words.integer(&self.plan.code, reg) as i64)
     }
 

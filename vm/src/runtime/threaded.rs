@@ -83,6 +83,7 @@ impl ThreadedLoop {
     }
 
     /// With fewer iterations than this, [`run`](Self::run) makes one chunk, so an engine may run the loop in place.
+    #[cfg(feature = "jit")]
     pub fn least_split_trips(&self, frame: &Frame) -> u64 {
         (Self::least_split_ns(frame) / self.iteration_ns(frame)) as u64
     }

@@ -1,8 +1,7 @@
 //! A program's declarations, and the proof that it has been verified.
 
-use crate::{Operand, Scalar, Size, Stmt, StmtKind, Type, VerifyError, canonical, verify, walk};
+use crate::{Data, Operand, Scalar, Size, Stmt, StmtKind, Type, VerifyError, canonical, verify, walk};
 use std::ops::{Deref, Index};
-use std::sync::Arc;
 
 /// A register: its position in [`Draft::registers`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -40,30 +39,6 @@ impl Register {
     /// Whether the value is fixed at launch.
     pub fn is_launch_value(&self) -> bool {
         !matches!(self.kind, RegisterKind::Index | RegisterKind::Variable)
-    }
-}
-
-/// The elements of a `.const` buffer: little-endian bytes, packed into shared words so that any type is aligned.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Data {
-    words: Arc<[u64]>,
-    len: usize,
-}
-
-impl Data {
-    /// A copy of `bytes`.
-    pub fn from_bytes(bytes: &[u8]) -> Data {
-        let word = |chunk: &[u8]| {
-            let mut word = [0; 8];
-            word[..chunk.len()].copy_from_slice(chunk);
-            u64::from_ne_bytes(word)
-        };
-        Data { words: bytes.chunks(8).map(word).collect(), len: bytes.len() }
-    }
-
-    /// The bytes, aligned to 8.
-    pub fn bytes(&self) -> &[u8] {
-        &bytemuck::cast_slice(&self.words)[..self.len]
     }
 }
 

@@ -21,12 +21,14 @@ impl NodeId {
 /// The inputs and everything that some results depend on, simplified, with common subexpressions merged.
 #[derive(Clone, Debug, Default)]
 pub struct Graph {
-    /// Sources come before their users. None is a [`Primitive::Check`].
+    /// Sources come before their users. None is a [`Primitive::Check`] or a [`Primitive::Update`].
     pub nodes: Vec<Node<NodeId>>,
     /// The inputs' names and nodes, in order of creation.
     pub inputs: Vec<(Arc<str>, NodeId)>,
     /// The results' names and nodes, in the order given.
     pub results: Vec<(Arc<str>, NodeId)>,
+    /// The inputs that are updated in place, each with its new value.
+    pub updates: Vec<(NodeId, NodeId)>,
     /// Conditions of rank 0 that must hold, each with the message for when it does not.
     pub checks: Vec<(Arc<str>, NodeId)>,
 }
@@ -52,25 +54,35 @@ impl Graph {
         let roots = results.iter().map(root).collect::<Result<Vec<Expr>, GraphError>>()?;
         let mut flattener = Flattener { terms, ..Flattener::default() };
         let (mut names, mut named) = (FxHashSet::default(), Vec::with_capacity(results.len()));
-        for (position, (result, root)) in results.iter().zip(&roots).enumerate() {
-            let unnamed = || if results.len() == 1 { "out".into() } else { format!("out{position}").into() };
+        let (updating, plain): (Vec<_>, Vec<_>) =
+            results.iter().zip(&roots).partition(|(_, root)| root.primitive == Primitive::Update);
+        for (position, (result, root)) in plain.iter().enumerate() {
+            let unnamed = || if plain.len() == 1 { "out".into() } else { format!("out{position}").into() };
             let name: Arc<str> = result.name.clone().unwrap_or_else(unnamed);
             if !names.insert(name.clone()) {
                 return Err(GraphError::spelling(format!("two results are named `{name}`")));
             }
             named.push((name, flattener.flatten(root)?));
         }
+        let (mut updated, mut updates) = (FxHashSet::default(), Vec::new());
+        for (_, root) in updating {
+            let (value, input) = (flattener.flatten(root)?, flattener.flatten(&root.sources[1])?);
+            if let (false, Primitive::Input { name, .. }) = (updated.insert(input), &root.sources[1].primitive) {
+                return Err(GraphError::spelling(format!("two results update `{name}`")));
+            }
+            updates.push((input, value));
+        }
         let Flattener { terms, inputs, checks, .. } = flattener;
         let mut inputs: Vec<_> = inputs.into_iter().collect();
         inputs.sort_unstable_by_key(|&(_, (serial, _))| serial);
         let inputs = inputs.into_iter().map(|(name, (_, id))| (name, id)).collect();
-        Ok(Graph { nodes: terms.into_nodes(), inputs, results: named, checks }.without_dead_nodes())
+        Ok(Graph { nodes: terms.into_nodes(), inputs, results: named, updates, checks }.without_dead_nodes())
     }
 
-    /// Inputs stay even if nothing reads them, since they are arguments and bind lengths.
-    fn without_dead_nodes(mut self) -> Graph {
+    /// Without what no result, update or check needs. Inputs stay even if nothing reads them, since they are arguments and bind lengths.
+    pub fn without_dead_nodes(mut self) -> Graph {
         let mut live = vec![false; self.nodes.len()];
-        self.inputs.iter().chain(&self.results).chain(&self.checks).for_each(|(_, id)| live[id.index()] = true);
+        self.roots_mut().for_each(|id| live[id.index()] = true);
         for (position, node) in self.nodes.iter().enumerate().rev() {
             if live[position] {
                 node.sources.iter().for_each(|source| live[source.index()] = true);
@@ -81,13 +93,15 @@ impl Graph {
         let positions: Vec<NodeId> = positions.collect();
         let mut live = live.into_iter();
         self.nodes.retain(|_| live.next() == Some(true));
-        let named = self.inputs.iter_mut().chain(&mut self.results).chain(&mut self.checks).map(|(_, id)| id);
-        self.nodes
-            .iter_mut()
-            .flat_map(|node| &mut node.sources)
-            .chain(named)
-            .for_each(|id| *id = positions[id.index()]);
+        self.nodes.iter_mut().flat_map(|node| &mut node.sources).for_each(|id| *id = positions[id.index()]);
+        self.roots_mut().for_each(|id| *id = positions[id.index()]);
         self
+    }
+
+    /// Every mention of a node outside [`nodes`](Self::nodes).
+    pub fn roots_mut(&mut self) -> impl Iterator<Item = &mut NodeId> {
+        let named = self.inputs.iter_mut().chain(&mut self.results).chain(&mut self.checks).map(|(_, id)| id);
+        named.chain(self.updates.iter_mut().flat_map(|(input, value)| [input, value]))
     }
 }
 
@@ -152,6 +166,7 @@ impl Flattener {
                 }
                 Ok(node.sources[0])
             }
+            Primitive::Update => Ok(node.sources[0]),
             Primitive::Input { name, serial, .. } => {
                 let (earliest, id) =
                     self.inputs.entry(name.clone()).or_insert_with(|| (*serial, self.terms.add(node.clone())));

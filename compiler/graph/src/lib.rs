@@ -14,6 +14,7 @@ mod dim;
 mod error;
 mod expr;
 mod graph;
+pub mod nn;
 mod node;
 mod ops;
 mod parse;

@@ -49,8 +49,32 @@ pub enum Primitive {
     Reduce(RedOp, AxisSet),
     /// The products of two stacks of float matrices, which have one shape but for their last two axes. The node has the
     /// stack's axes, and then any that hold each product's elements in row-major order. No length depends on data, and
-    /// no matrix has a side of the fixed length 1.
+    /// only the left matrices may have a side of the fixed length 1: their rows.
     Product,
+    /// The source, which is best stored in this order of its axes, as is what is computed from it. If it is a view, it
+    /// is copied.
+    Dense,
+    /// What changes from one step of the [`Primitive::Recurrence`] of this serial number to the next.
+    Carried {
+        /// An inner loop has a higher one.
+        serial: u64,
+        /// The state whose present value it is, or `None` for the step's `i64` number.
+        state: Option<u32>,
+    },
+    /// A loop, with no value of its own. The sources are each state's first value, then each one's next value, then the
+    /// outputs of a step.
+    Recurrence {
+        /// Tells loops apart.
+        serial: u64,
+        /// The number of steps.
+        count: Dim,
+        /// The number of states.
+        states: u32,
+    },
+    /// Of the source, a [`Primitive::Recurrence`]: a state's last value, or after those an output of all steps, stacked.
+    Outcome(u32),
+    /// The first source. As a result, it is stored in the second, which is an input.
+    Update,
     /// The running fold of the source along this axis, in order. The first element is the source's own.
     Scan(RedOp, u8),
     /// The source in order along an axis. If the node is shorter there, it has the first elements of that order.

@@ -31,6 +31,10 @@ impl Dim {
         Dim(Formula::constant(value.into()))
     }
 
+    pub(crate) fn from_formula(formula: Formula) -> Dim {
+        Dim(formula)
+    }
+
     pub(crate) fn from_atom(atom: Atom) -> Dim {
         Dim(atom.into())
     }

@@ -7,12 +7,12 @@ use smallvec::smallvec;
 
 impl Affine {
     /// The subscript `position`, everywhere.
-    pub(crate) fn at(position: impl Into<Dim>) -> Affine {
+    pub fn at(position: impl Into<Dim>) -> Affine {
         Affine { start: position.into(), steps: smallvec![] }
     }
 
     /// The index along `axis` of the view.
-    pub(crate) fn along(axis: usize) -> Affine {
+    pub fn along(axis: usize) -> Affine {
         Affine::at(0).plus(axis, 1)
     }
 
@@ -25,7 +25,7 @@ impl Affine {
     /// This subscript of a view, for a view of that view under `outer`, in the canonical form for `shape`.
     ///
     /// Steps wrap, as subscripts do: one that overflows belongs to an axis that has no second element.
-    fn compose(&self, outer: &[Affine], shape: &Shape) -> Affine {
+    pub fn compose(&self, outer: &[Affine], shape: &Shape) -> Affine {
         let (mut start, mut steps) = (self.start.clone(), [0_i64; MAX_RANK]);
         for &(axis, step) in &self.steps {
             let inner = &outer[usize::from(axis)];
@@ -88,6 +88,23 @@ impl Expr {
             subscripts.push(if stretched { Affine::at(0) } else { Affine::along(axis + added) });
         }
         source.view(shape.clone(), subscripts)
+    }
+
+    /// This node, marked as best stored in the order of its axes.
+    pub fn dense(&self) -> Expr {
+        Expr::new(Primitive::Dense, &[self], self.ty, self.shape.clone())
+    }
+
+    /// Whether this is a table of the program, but for moves and conversions.
+    pub fn is_table(&self) -> bool {
+        let mut node = self;
+        while matches!(
+            node.primitive,
+            Primitive::View(_) | Primitive::Reshape | Primitive::Map(Op::Cvt) | Primitive::Check(_)
+        ) {
+            node = &node.sources[0];
+        }
+        matches!(node.primitive, Primitive::Array(_))
     }
 
     /// Inserts axes of length 1 at the positions `axes` of the result.

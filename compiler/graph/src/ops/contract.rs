@@ -13,7 +13,7 @@ const SEARCHED_FACTORS: usize = 8;
 const UNKNOWN_LENGTH: i128 = 256;
 
 /// The fewest rows, terms and columns that repay the copies of a tiled product. Thinner ones fuse as any reduction does.
-const LEAST_TILED: [usize; 3] = [2, 5, 5];
+pub(crate) const LEAST_TILED: [usize; 3] = [2, 5, 5];
 
 /// A set of labels, each below 64.
 type Labels = u64;
@@ -28,7 +28,7 @@ fn set_of(labels: &[usize]) -> Labels {
 
 /// An array with a label for each axis.
 #[derive(Clone)]
-pub(super) struct Factor {
+pub(crate) struct Factor {
     pub array: Expr,
     pub labels: Vec<usize>,
 }
@@ -177,7 +177,7 @@ fn sum(terms: &Expr, kept: usize) -> Expr {
 }
 
 /// The product of `factors`, which have one type, summed over all labels but `result`. Axes of one label broadcast.
-pub(super) fn contract(mut factors: Vec<Factor>, result: &[usize]) -> Result<(Expr, Network), GraphError> {
+pub(crate) fn contract(mut factors: Vec<Factor>, result: &[usize]) -> Result<(Expr, Network), GraphError> {
     let ty = factors[0].array.ty;
     let mut lengths: Vec<Option<(Shape, &Shape)>> = vec![None; 64];
     for Factor { array, labels } in &factors {

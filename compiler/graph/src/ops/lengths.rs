@@ -8,7 +8,7 @@ use lanevm_isa::{MAX_RANK, Op, Scalar, Type};
 /// The most nodes of integer arithmetic that are read as one formula.
 const FORMULA_NODES: u32 = 200;
 
-pub(super) fn check_rank(rank: usize) -> Result<(), GraphError> {
+pub(crate) fn check_rank(rank: usize) -> Result<(), GraphError> {
     if rank > MAX_RANK {
         return Err(GraphError::shapes(format!("the result would have rank {rank}; the most is {MAX_RANK}")));
     }
@@ -65,11 +65,10 @@ pub(crate) fn stretch(x: &Expr, shape: &Shape) -> Result<Expr, GraphError> {
 
 /// The elements of `x` in row-major order, if it is a table or one constant.
 pub(super) fn elements(x: &Expr) -> Option<Vec<Scalar>> {
-    let word = |bytes: &[u8]| bytes.iter().rev().fold(0, |word, &byte| (word << 8) | u64::from(byte));
     match &x.primitive {
         Primitive::Constant(value) => Some(vec![*value]),
         Primitive::Array(data) => {
-            Some(data.bytes().chunks(x.ty.bytes()).map(|bytes| Scalar::from_bits(x.ty, word(bytes))).collect())
+            Some((0..data.bytes().len() / x.ty.bytes()).map(|position| data.element(x.ty, position)).collect())
         }
         Primitive::Map(Op::Cvt) if matches!(x.sources[0].primitive, Primitive::Array(_)) => {
             Some(elements(&x.sources[0])?.into_iter().map(|value| value.convert(x.ty)).collect())

@@ -21,10 +21,11 @@ mod reshape;
 mod scatter;
 
 pub(crate) use compare::equal_integers;
-pub(crate) use contract::Network;
+pub(crate) use contract::{Factor, LEAST_TILED, Network, contract};
 pub(crate) use index::integers;
-pub(crate) use lengths::{formula, stretch};
+pub(crate) use lengths::{check_rank, formula, stretch};
 pub(crate) use operators::{Binary, Unary, known};
+pub(crate) use product::matmul;
 pub use repeat::Pad;
 
 use crate::expr::Expr;
@@ -52,7 +53,7 @@ impl Tensor {
     }
 
     /// As [`combine`](Self::combine), for one operand or more, which all take their common type.
-    fn combine_all(
+    pub(crate) fn combine_all(
         name: &str,
         operands: impl IntoIterator<Item: Into<Tensor>>,
         body: impl FnOnce(Vec<Expr>) -> Result<Expr, GraphError>,

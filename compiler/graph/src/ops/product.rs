@@ -47,6 +47,12 @@ fn stacked(pair: &[Expr], cores: [&[usize]; 3]) -> Result<Expr, GraphError> {
     Ok(contract(factors, &labels(first.max(second), cores[2]))?.0)
 }
 
+/// NumPy's `@`, on two arrays of one type.
+pub(crate) fn matmul(pair: &[Expr]) -> Result<Expr, GraphError> {
+    let [rows, columns] = [&pair[0], &pair[1]].map(|operand| usize::from(operand.shape.len() > 1));
+    stacked(pair, [&[1, 0][1 - rows..], &[0, 2][..=columns], &[1, 2][1 - rows..=columns]])
+}
+
 /// The labels of `count` axes that broadcast from the right.
 fn unnamed(count: usize) -> impl Iterator<Item = usize> {
     UNNAMED + MAX_RANK - count..UNNAMED + MAX_RANK
@@ -127,10 +133,7 @@ impl Tensor {
     /// NumPy's `@`: the product of matrices, or of stacks of them that broadcast. A vector is a row on the left and a
     /// column on the right, and its axis of length 1 leaves the result.
     pub fn matmul(&self, other: impl Into<Tensor>) -> Tensor {
-        Tensor::combine_all("matmul", [self, &other.into()], |pair| {
-            let [rows, columns] = [&pair[0], &pair[1]].map(|operand| usize::from(operand.shape.len() > 1));
-            stacked(&pair, [&[1, 0][1 - rows..], &[0, 2][..=columns], &[1, 2][1 - rows..=columns]])
-        })
+        Tensor::combine_all("matmul", [self, &other.into()], |pair| matmul(&pair))
     }
 
     /// The sum of products along the last axes. The others broadcast.

@@ -75,7 +75,11 @@ impl Emitter<'_> {
                 self.sizes.counts.insert(*serial, in_register(b, sources[0]));
                 return Scalar::from_bits(Type::Bool, 1).into();
             }
-            Primitive::View(_) | Primitive::Reshape | Primitive::Concatenate(_) | Primitive::Gather => {
+            Primitive::View(_)
+            | Primitive::Reshape
+            | Primitive::Concatenate(_)
+            | Primitive::Gather
+            | Primitive::Dense => {
                 return sources[sources.len() - 1];
             }
             Primitive::Reduce(..)
@@ -84,6 +88,10 @@ impl Emitter<'_> {
             | Primitive::Scatter(_)
             | Primitive::Compress
             | Primitive::Product
+            | Primitive::Carried { .. }
+            | Primitive::Recurrence { .. }
+            | Primitive::Outcome(_)
+            | Primitive::Update
             | Primitive::Check(_) => unreachable!("these are stages, and a graph holds no check"),
         };
         let (buf, subscripts) = self.access(b, &storage, &place);

@@ -1,0 +1,127 @@
+//! Scaled dot-product attention, a block of queries at a time.
+//!
+//! The blocks are one more axis of the stack of products. Fusion shares the stack's loops between both products and the
+//! softmax, so the scores of only one block exist at a time, and memory is linear in the sequences' lengths.
+
+use super::{apply, require_floats};
+use crate::expr::Expr;
+use crate::ops::{check_rank, matmul, stretch};
+use crate::promote::is_real;
+use crate::{AxisSet, Dim, GraphError, Shape, Tensor};
+use lanevm_isa::{Op, RedOp, Type};
+
+/// The most queries in a block. Each block copies the keys and values into tiles, which this many repay, and their
+/// scores for a thousand keys still fit the second-level cache.
+const BLOCK_QUERIES: usize = 132;
+
+/// Which keys each query sees, and how its scores are scaled.
+#[derive(Clone, Debug, Default)]
+pub struct Attending<'a> {
+    /// Broadcasts to `[..., queries, keys]`. A `bool` is true where a key is seen; a float is added to the score.
+    pub mask: Option<&'a Tensor>,
+    /// Query `i` sees only the keys up to `i` plus this.
+    pub causal: Option<Dim>,
+    /// By default, one over the square root of the queries' width.
+    pub scale: Option<f64>,
+}
+
+struct Blocks {
+    queries: Dim,
+    /// The number of blocks, and the queries in each. The last block repeats the last query to fill up.
+    lengths: [Dim; 2],
+}
+
+impl Blocks {
+    fn new(queries: &Dim) -> Blocks {
+        let count =
+            Dim::from_formula((queries + (BLOCK_QUERIES - 1)).floor_div(BLOCK_QUERIES).as_ref().greatest(&1.into()));
+        Blocks { queries: queries.clone(), lengths: [count.clone(), (queries + &count - 1).floor_div(count)] }
+    }
+
+    /// The number of the query at each place of `shape`, whose last three axes are blocks, queries and one more.
+    fn query(&self, shape: &Shape) -> Expr {
+        let block = shape.len() - 3;
+        Expr::iota(shape, block) * Expr::length(&self.lengths[1]) + Expr::iota(shape, block + 1)
+    }
+
+    /// `x` with its last axis but one, which is along the queries, in blocks.
+    fn split(&self, x: &Expr) -> Expr {
+        let axis = x.shape.len() - 2;
+        let shape: Shape = x.shape[..axis].iter().chain(&self.lengths).chain(&x.shape[axis + 1..]).cloned().collect();
+        if Dim::product(&self.lengths) == self.queries {
+            return x.reshape(shape);
+        }
+        let query = self.query(&shape).binary(Op::Min, Expr::length(&(&self.queries - 1)));
+        let index =
+            |own: usize| if own == axis { query.clone() } else { Expr::iota(&shape, own + usize::from(own > axis)) };
+        x.gather(&shape, &(0..x.shape.len()).map(index).collect::<Vec<Expr>>())
+    }
+
+    fn join(&self, x: &Expr) -> Expr {
+        let axis = x.shape.len() - 3;
+        let shape = x.shape[..axis].iter().cloned().chain([Dim::product(&self.lengths), x.shape[axis + 2].clone()]);
+        x.reshape(shape.collect()).narrow(axis, &0.into(), 1, &self.queries)
+    }
+}
+
+fn attend(
+    [q, k, v]: [Expr; 3],
+    mask: Option<Expr>,
+    Attending { causal, scale, .. }: Attending,
+) -> Result<Expr, GraphError> {
+    require_floats(&q)?;
+    let from_end = |x: &Expr, axis: usize| x.shape.len().checked_sub(axis).map(|axis| x.shape[axis].clone());
+    let agree = |a: Option<Dim>, b: Option<Dim>| a.zip(b).is_some_and(|(a, b)| a.join(&b).is_some());
+    if q.shape.len() < 2 || !agree(from_end(&q, 1), from_end(&k, 1)) || !agree(from_end(&k, 2), from_end(&v, 2)) {
+        let (q, k, v) = (&q.shape, &k.shape, &v.shape);
+        return Err(GraphError::shapes(format!("queries {q}, keys {k} and values {v} do not fit together")));
+    }
+    check_rank(1 + q.shape.len().max(k.shape.len()).max(v.shape.len()))?;
+    let (blocks, width) = (Blocks::new(&q.shape[q.shape.len() - 2]), &q.shape[q.shape.len() - 1]);
+    let [k, v] = [k, v].map(|x| x.insert_axes([x.shape.len() - 2].into_iter().collect()));
+    let rank = k.shape.len();
+    let k = k.permute(&(0..rank - 2).chain([rank - 1, rank - 2]).collect::<Vec<usize>>());
+
+    let usual = || (Expr::length(width).cast(Type::F64).binary(Op::Max, 1.0).binary(Op::Pow, -0.5)).cast(q.ty);
+    let mut scores = matmul(&[blocks.split(&q), k])? * scale.map_or_else(usual, |scale| q.literal(scale));
+    let (shape, last) = (scores.shape.clone(), scores.shape.len() - 1);
+    if let Some(mask) = mask {
+        let whole: Shape = shape[..last - 2].iter().chain([&blocks.queries, &shape[last]]).cloned().collect();
+        let stretched = stretch(&mask, &whole)?;
+        let mask = match from_end(&mask, 2) {
+            Some(queries) if !queries.is_one() => blocks.split(&stretched),
+            Some(_) => mask.insert_axes([mask.shape.len() - 2].into_iter().collect()).broadcast(&shape),
+            None => mask.broadcast(&shape),
+        };
+        scores = match mask.ty {
+            Type::Bool => mask.select(&scores, f64::NEG_INFINITY),
+            ty if is_real(ty) => scores + mask.cast(q.ty),
+            ty => return Err(GraphError::types(format!("a mask must be of bool or floats, not {ty}"))),
+        };
+    }
+    if let Some(offset) = causal {
+        let seen = Expr::iota(&shape, last).binary(Op::Le, blocks.query(&shape) + Expr::length(&offset));
+        scores = seen.select(&scores, f64::NEG_INFINITY);
+    }
+
+    // A query that sees no key gets zeros, as in PyTorch.
+    let keys: AxisSet = [last].into_iter().collect();
+    let peak = scores.reduce(RedOp::Max, keys);
+    let shift = peak.binary(Op::Ne, f64::NEG_INFINITY).select(&peak, 0.0);
+    let weights = (&scores - shift.insert_axes(keys).broadcast(&shape)).unary(Op::Exp);
+    let total = weights.reduce(RedOp::Add, keys);
+    let share = total.binary(Op::Ne, 0.0).select(&(total.literal(1.0) / &total), 0.0);
+    let mixed = matmul(&[weights, v])?;
+    Ok(blocks.join(&(&mixed * share.insert_axes(keys).broadcast(&mixed.shape))))
+}
+
+/// `softmax(q @ k.mT * scale + mask) @ v`, for stacks that broadcast.
+pub fn attention(q: &Tensor, k: &Tensor, v: &Tensor, attending: Attending) -> Tensor {
+    if let Some(failed) = attending.mask.filter(|mask| mask.value.is_err()) {
+        return failed.clone();
+    }
+    apply("attention", [q, k, v], [], |operands, []| {
+        let mask = attending.mask.and_then(|mask| mask.value.as_ref().ok()).map(|mask| mask.array()).transpose()?;
+        attend(operands, mask, attending)
+    })
+}

@@ -1,0 +1,127 @@
+//! Convolution, as a contraction of the weights with a view that has an axis for each direction of the window.
+//!
+//! It works with the channels last, where a window's rows are contiguous and a tile's lanes are output channels. The
+//! result is a view in PyTorch's order, which lowering carries on to the next convolution.
+
+use super::window::{Sliding, check, padded};
+use super::{apply, shaped};
+use crate::expr::Expr;
+use crate::ops::{Factor, LEAST_TILED, check_rank, contract};
+use crate::{Affine, Dim, GraphError, Shape, Tensor};
+use lanevm_isa::{Op, Type};
+
+/// The labels of the contraction. Those of the window come in the order in which its terms are summed.
+const GROUP: usize = 0;
+const BATCH: usize = 1;
+const OUTPUT: usize = 2;
+const POSITIONS: usize = 8;
+const TAPS: usize = 16;
+const INPUT: usize = 24;
+
+pub(super) fn channels_last(x: &Expr) -> Expr {
+    x.permute(&[0].into_iter().chain(2..x.shape.len()).chain([1]).collect::<Vec<usize>>())
+}
+
+/// `x`, which has its channels last and is best stored so, plus `bias`, in PyTorch's order.
+pub(super) fn finished(x: &Expr, bias: Option<Expr>) -> Result<Expr, GraphError> {
+    let (last, x) = (x.shape.len() - 1, x.dense());
+    let bias = bias.map(|bias| shaped(&bias, "bias", &x.shape[last..])).transpose()?;
+    let x = bias.map_or(x.clone(), |bias| x.binary(Op::Add, bias.broadcast(&x.shape)));
+    Ok(x.permute(&[0, last].into_iter().chain(1..last).collect::<Vec<usize>>()))
+}
+
+/// `weight` with the sizes of `axes`, provided that its first axis divides into `groups`; and the length of each part.
+pub(super) fn grouped(weight: &Expr, axes: &[Sliding], groups: usize) -> Result<(Expr, Dim), GraphError> {
+    let shape = &weight.shape;
+    if weight.ty == Type::Bool {
+        return Err(GraphError::types("needs numbers, not bool"));
+    } else if shape.len() != 2 + axes.len() {
+        return Err(GraphError::shapes(format!("the weight must have rank {}, not the shape {shape}", 2 + axes.len())));
+    }
+    let (each, sizes) = (shape[0].floor_div(groups.max(1)), axes.iter().map(|axis| Dim::from(axis.size)));
+    let error = GraphError::shapes(format!("the weight's first axis does not divide into {groups} groups"));
+    let weight = if groups == 0 { Err(error) } else { weight.provided_equal(&shape[0], &(&each * groups), error) }?;
+    let wanted: Vec<Dim> = [&each * groups, shape[1].clone()].into_iter().chain(sizes).collect();
+    Ok((shaped(&weight, "weight", &wanted)?, each))
+}
+
+/// `x` with its channels last, provided that it has `channels` of them.
+pub(super) fn with_channels(x: &Expr, channels: &Dim, weight: &Shape) -> Result<Expr, GraphError> {
+    if x.shape[1].join(channels).is_none() {
+        let message = format!("a weight of shape {weight} takes {channels} channels, but the input is {}", x.shape);
+        return Err(GraphError::shapes(message));
+    }
+    Ok(channels_last(&x.fit(&x.shape.with(1, channels))))
+}
+
+/// The same without the axes of length 1 among `labels`, so that three spatial axes fit the rank.
+fn squeezed(array: &Expr, labels: Vec<usize>) -> Factor {
+    let long = |&(_, dim): &(usize, &Dim)| !dim.is_one();
+    let (labels, shape): (Vec<usize>, Vec<&Dim>) = labels.into_iter().zip(array.shape.iter()).filter(long).unzip();
+    Factor { array: array.reshape(shape.into_iter().cloned().collect()), labels }
+}
+
+/// The convolution of `x`, which has its channels last, as the result does. `weight` is in PyTorch's order.
+pub(super) fn convolve(x: &Expr, weight: &Expr, axes: &[Sliding], groups: usize) -> Result<Expr, GraphError> {
+    let (spatial, inputs, outputs) = (axes.len(), &weight.shape[1], weight.shape[0].floor_div(groups));
+    let (x, counts) = padded(x, 1, axes, &x.literal(0.0))?;
+    let (x, last) = (x.dense(), &axes[spatial - 1]);
+
+    // Each axis of the windows: its label and length, and the axis of `x` along which it moves, with the step.
+    let mut moves = vec![(BATCH, x.shape[0].clone(), 0, 1)];
+    moves.extend((0..spatial).map(|at| (POSITIONS + at, counts[at].clone(), 1 + at, axes[at].stride)));
+    moves.extend((0..spatial).map(|at| (TAPS + at, axes[at].size.into(), 1 + at, axes[at].dilation)));
+    let x = match (groups, inputs.size()) {
+        // The taps along the last axis and the channels are one run in memory.
+        (1, Some(channels)) if last.dilation == 1 && last.size > 1 => {
+            moves[spatial].3 *= channels;
+            moves[2 * spatial].1 = inputs * last.size;
+            x.reshape(x.shape[..spatial].iter().cloned().chain([&x.shape[spatial] * inputs]).collect())
+        }
+        _ => {
+            moves.extend([(GROUP, groups.into(), 1 + spatial, 1), (INPUT, inputs.clone(), 2 + spatial, 1)]);
+            x.reshape(x.shape[..=spatial].iter().cloned().chain([groups.into(), inputs.clone()]).collect())
+        }
+    };
+    moves.retain(|(_, length, ..)| !length.is_one());
+    check_rank(moves.len())?;
+    let subscript = |axis: usize| {
+        let along = moves.iter().enumerate().filter(|(_, moved)| moved.2 == axis);
+        along.fold(Affine::at(0), |sum, (own, moved)| sum.plus(own, moved.3 as i64))
+    };
+    let array = x.view(moves.iter().map(|moved| moved.1.clone()).collect(), (0..x.shape.len()).map(subscript));
+    let windows = Factor { array, labels: moves.iter().map(|moved| moved.0).collect() };
+
+    let terms: Vec<(usize, Dim)> = moves.iter().filter(|own| own.0 >= TAPS).map(|own| (own.0, own.1.clone())).collect();
+    let filters = filters(weight, terms, groups, &outputs);
+    let kept = [BATCH].into_iter().chain(POSITIONS..POSITIONS + spatial).chain([GROUP, OUTPUT]);
+    let kept: Vec<usize> = kept.filter(|own| windows.labels.contains(own) || filters.labels.contains(own)).collect();
+    let shape = [x.shape[0].clone()].into_iter().chain(counts).chain([weight.shape[0].clone()]).collect();
+    Ok(contract(vec![windows, filters], &kept)?.0.reshape(shape))
+}
+
+/// `weight` with the axes `terms` and those of the outputs, stored so that lanes read it contiguously.
+fn filters(weight: &Expr, terms: Vec<(usize, Dim)>, groups: usize, outputs: &Dim) -> Factor {
+    let reaches = |dim: &Dim, least: usize| dim.size().is_none_or(|size| size >= least);
+    let many_outputs = reaches(outputs, LEAST_TILED[2]);
+    let tiled = many_outputs && reaches(&Dim::product(terms.iter().map(|term| &term.1)), LEAST_TILED[1]);
+    let (results, rank) = (vec![(GROUP, groups.into()), (OUTPUT, outputs.clone())], weight.shape.len());
+    let (array, axes) = match many_outputs || groups > 1 {
+        true => (weight.permute(&(2..rank).chain([1, 0]).collect::<Vec<usize>>()), [terms, results].concat()),
+        false => (channels_last(weight), [results, terms].concat()),
+    };
+    // A tiled product packs constants itself.
+    let array = if tiled && weight.is_table() { array } else { array.dense() };
+    let (labels, shape): (Vec<usize>, Vec<Dim>) = axes.into_iter().unzip();
+    squeezed(&array.reshape(shape.into_iter().collect()), labels)
+}
+
+/// The cross-correlation of `x` with `weight`, which is `[outputs, channels / groups, sizes...]`, padded with zeros.
+pub fn conv(x: &Tensor, weight: &Tensor, bias: Option<&Tensor>, axes: &[Sliding], groups: usize) -> Tensor {
+    apply("conv", [x, weight], [bias], |[x, weight], [bias]| {
+        check(&x, axes)?;
+        let (weight, _) = grouped(&weight, axes, groups)?;
+        let x = with_channels(&x, &(&weight.shape[1] * groups), &weight.shape)?;
+        finished(&convolve(&x, &weight, axes, groups)?, bias)
+    })
+}

@@ -1,0 +1,134 @@
+//! Pooling: reductions over windows.
+
+use super::window::{Sliding, check, padded};
+use super::{apply, require_floats};
+use crate::expr::Expr;
+use crate::ops::check_rank;
+use crate::{Affine, AxisSet, Dim, GraphError, Shape, Tensor};
+use lanevm_isa::{Op, RedOp, Type};
+
+fn slide(x: &Expr, axes: &[Sliding], fill: &Expr) -> Result<Expr, GraphError> {
+    check(x, axes)?;
+    let (x, counts) = padded(x, 2, axes, fill)?;
+    let shape = x.shape[..2].iter().cloned().chain(counts).chain(axes.iter().map(|axis| axis.size.into())).collect();
+    let spatial = (2..)
+        .zip(axes)
+        .map(|(own, axis)| Affine::at(0).plus(own, axis.stride as i64).plus(own + axes.len(), axis.dilation as i64));
+    Ok(x.view(shape, [0, 1].map(Affine::along).into_iter().chain(spatial)))
+}
+
+fn fold_windows(x: &Expr, axes: &[Sliding], op: RedOp) -> Result<Expr, GraphError> {
+    if x.ty == Type::Bool {
+        return Err(GraphError::types("needs numbers, not bool"));
+    }
+    let taps = x.shape.len()..x.shape.len() + axes.len();
+    Ok(slide(x, axes, &Expr::constant(op.identity(x.ty)))?.reduce(op, taps.collect()))
+}
+
+/// Every window of `x`, padded with the number `fill`, as `[batch, channels, positions..., sizes...]`.
+pub fn windows(x: &Tensor, axes: &[Sliding], fill: impl Into<Tensor>) -> Tensor {
+    Tensor::derive("windows", [x, &fill.into()], |[x, fill]| {
+        let x = x.array()?;
+        let fill = crate::ops::stretch(&fill.convert(x.ty)?, &Shape::default())?;
+        slide(&x, axes, &fill).map(crate::tensor::Value::Array)
+    })
+}
+
+/// The greatest element of each window; NaN if any is.
+pub fn max_pool(x: &Tensor, axes: &[Sliding]) -> Tensor {
+    apply("max_pool", [x], [], |[x], []| fold_windows(&x, axes, RedOp::Max))
+}
+
+/// For each position along an axis, how many of the window's elements lie in `from..to`.
+fn inside(axis: &Sliding, count: &Dim, [from, to]: [Dim; 2]) -> Expr {
+    let start =
+        Expr::iota(&[count.clone()].into_iter().collect(), 0) * axis.stride as f64 - Expr::length(&axis.padding[0]);
+    let below = |bound: &Dim| {
+        let reached = (Expr::length(bound) - &start + (axis.dilation - 1) as f64) / axis.dilation as f64;
+        reached.binary(Op::Max, 0.0).binary(Op::Min, axis.size as f64)
+    };
+    below(&to) - below(&from)
+}
+
+/// The mean of each window. With `count_padding`, the padding counts as zeros; else it does not count.
+pub fn average_pool(x: &Tensor, axes: &[Sliding], count_padding: bool) -> Tensor {
+    apply("average_pool", [x], [], |[x], []| {
+        require_floats(&x)?;
+        let sums = fold_windows(&x, axes, RedOp::Add)?;
+        let count = |(own, axis): (usize, &Sliding)| {
+            let [before, after] = &axis.padding;
+            let whole = !axis.ceil && (count_padding || [before, after].iter().all(|width| width.size() == Some(0)));
+            let counted = match count_padding {
+                _ if whole => return x.literal(axis.size as f64),
+                true => [Dim::from(0) - before, &x.shape[own] + after],
+                false => [0.into(), x.shape[own].clone()],
+            };
+            inside(axis, &sums.shape[own], counted).cast(x.ty).rearrange(sums.shape.clone(), |_| own)
+        };
+        Ok(&sums / (2..).zip(axes).map(count).fold(x.literal(1.0), |all, count| all * count))
+    })
+}
+
+/// Folds `axis` into `size` stretches, which overlap where they do not divide it. Also gives the length of each.
+fn fold_stretches(x: &Expr, axis: usize, size: usize, op: RedOp) -> (Expr, Expr) {
+    let (length, rank) = (&x.shape[axis], x.shape.len());
+    let each = length.floor_div(size);
+    let even = size == 1 || length.size().is_some_and(|length| length.is_multiple_of(size));
+    let longest = if even { each.clone() } else { &each + 2 };
+    let shape: Shape = x.shape.with(axis, &size.into()).iter().cloned().chain([longest]).collect();
+    let last: AxisSet = [rank].into_iter().collect();
+    if even {
+        let step = each.size().unwrap_or(0) as i64;
+        let subscript =
+            |own| if own == axis { Affine::at(0).plus(own, step).plus(rank, 1) } else { Affine::along(own) };
+        return (x.view(shape, (0..rank).map(subscript)).reduce(op, last), Expr::length(&each));
+    }
+    let ends = |shape: &Shape| {
+        let scaled = Expr::iota(shape, axis) * Expr::length(length);
+        [&scaled / size as f64, (&scaled + Expr::length(&(length + (size - 1)))) / size as f64]
+    };
+    let [start, end] = ends(&shape);
+    let at = start + Expr::iota(&shape, rank);
+    let clamped = at.binary(Op::Min, Expr::length(&(length - 1))).binary(Op::Max, 0.0);
+    let indices: Vec<Expr> =
+        (0..rank).map(|own| if own == axis { clamped.clone() } else { Expr::iota(&shape, own) }).collect();
+    let terms = at.binary(Op::Lt, end).select(&x.gather(&shape, &indices), Expr::constant(op.identity(x.ty)));
+    let folded = terms.reduce(op, last);
+    let [start, end] = ends(&folded.shape);
+    (folded, end - start)
+}
+
+fn adaptive(name: &str, x: &Tensor, sizes: &[usize], op: RedOp) -> Tensor {
+    apply(name, [x], [], |[mut x], []| {
+        require_floats(&x)?;
+        check_rank(x.shape.len() + 1)?;
+        if x.shape.len() != 2 + sizes.len() || sizes.contains(&0) {
+            return Err(GraphError::shapes(format!("the shape {} cannot be pooled to the sizes {sizes:?}", x.shape)));
+        }
+        for length in &x.shape.clone()[2..] {
+            x = x.provided_at_most(&1.into(), length, GraphError::shapes("a spatial axis to pool is empty"))?;
+        }
+        let mean = |sums: Expr, counts: Expr| if op == RedOp::Add { &sums / counts.cast(sums.ty) } else { sums };
+        if sizes.iter().all(|&size| size == 1) {
+            let spatial: AxisSet = (2..x.shape.len()).collect();
+            return Ok(mean(x.reduce(op, spatial), Expr::length(&Dim::product(&x.shape[2..]))).insert_axes(spatial));
+        }
+        Ok((2..).zip(sizes).fold(x, |x, (axis, &size)| {
+            if x.shape[axis].size() == Some(size) {
+                return x;
+            }
+            let (sums, counts) = fold_stretches(&x, axis, size, op);
+            mean(sums, counts)
+        }))
+    })
+}
+
+/// The means of windows that are chosen so that the spatial axes get these `sizes`.
+pub fn adaptive_average_pool(x: &Tensor, sizes: &[usize]) -> Tensor {
+    adaptive("adaptive_average_pool", x, sizes, RedOp::Add)
+}
+
+/// The maxima of the windows of [`adaptive_average_pool`].
+pub fn adaptive_max_pool(x: &Tensor, sizes: &[usize]) -> Tensor {
+    adaptive("adaptive_max_pool", x, sizes, RedOp::Max)
+}

@@ -1,0 +1,69 @@
+//! A loop that carries states from one step to the next.
+
+use super::shaped;
+use crate::expr::Expr;
+use crate::ops::check_rank;
+use crate::tensor::Value;
+use crate::{Dim, GraphError, Primitive, Shape, Tensor};
+use lanevm_isa::Type;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+/// The arrays of `tensors`, or the first error among them.
+fn arrays(tensors: &[Tensor]) -> Result<Vec<Expr>, GraphError> {
+    tensors.iter().map(|tensor| tensor.value.as_ref().map_err(|error| GraphError::clone(error))?.array()).collect()
+}
+
+fn outcomes(serial: u64, count: &Dim, [states, next, outputs]: [&[Tensor]; 3]) -> Result<Vec<Expr>, GraphError> {
+    let (states, mut next, outputs) = (arrays(states)?, arrays(next)?, arrays(outputs)?);
+    if next.len() != states.len() {
+        return Err(GraphError::shapes(format!("a step makes {} states from {}", next.len(), states.len())));
+    }
+    for (state, next) in states.iter().zip(&mut next) {
+        if state.ty != next.ty {
+            return Err(GraphError::types(format!("a step turns a state of {} into {}", state.ty, next.ty)));
+        }
+        *next = shaped(next, "next state", &state.shape)?;
+    }
+    let sources: Vec<&Expr> = states.iter().chain(&next).chain(&outputs).collect();
+    let lengths = sources.iter().flat_map(|source| source.shape.iter());
+    if lengths.chain([count]).any(|dim| !dim.as_ref().counts().is_empty()) {
+        return Err(GraphError::shapes("no length of a loop, or of what it carries, may depend on data"));
+    }
+    let primitive = Primitive::Recurrence { serial, count: count.clone(), states: states.len() as u32 };
+    let whole = Expr::new(primitive, &sources, Type::Bool, Shape::default());
+    let whole = whole.provided_at_most(&0.into(), count, GraphError::shapes("the number of steps is negative"))?;
+    let outcome = |(position, like): (usize, &Expr)| {
+        let steps = (position >= states.len()).then_some(count);
+        let shape: Shape = steps.into_iter().chain(like.shape.iter()).cloned().collect();
+        check_rank(shape.len())?;
+        Ok(Expr::new(Primitive::Outcome(position as u32), &[&whole], like.ty, shape))
+    };
+    states.iter().chain(&outputs).enumerate().map(outcome).collect()
+}
+
+/// Runs `body` `count` times, as a `LOOP`. It takes the step's `i64` number and the states, and gives the next states
+/// and some outputs. It may use any other tensor; what does not change from step to step is computed once.
+///
+/// Gives the last states, and each output stacked along a new first axis.
+pub fn recur(
+    count: &Dim,
+    states: &[Tensor],
+    body: impl FnOnce(&Tensor, &[Tensor]) -> (Vec<Tensor>, Vec<Tensor>),
+) -> (Vec<Tensor>, Vec<Tensor>) {
+    static OPENED: AtomicU64 = AtomicU64::new(0);
+    let serial = OPENED.fetch_add(1, Ordering::Relaxed);
+    let carried = |state, ty, shape| Expr::new(Primitive::Carried { serial, state }, &[], ty, shape);
+    let step = Tensor::combine("recur", [], |[]| Ok(carried(None, Type::I64, Shape::default())));
+    let present =
+        |(at, state): (u32, &Tensor)| state.transform("recur", |x| Ok(carried(Some(at), x.ty, x.shape.clone())));
+    let (next, outputs) = body(&step, &(0..).zip(states).map(present).collect::<Vec<Tensor>>());
+
+    let failed = states.iter().chain(&next).chain(&outputs).find(|tensor| tensor.value.is_err());
+    let all = outcomes(serial, count, [states, &next, &outputs]);
+    let outcome = |at: usize| {
+        let own =
+            || Tensor::derive("recur", [], |[]| Ok(Value::Array(all.as_ref().map_err(Clone::clone)?[at].clone())));
+        failed.cloned().unwrap_or_else(own)
+    };
+    ((0..states.len()).map(outcome).collect(), (states.len()..states.len() + outputs.len()).map(outcome).collect())
+}

@@ -37,6 +37,7 @@ pub mod files;
 mod kernel;
 #[cfg(doctest)]
 mod manual;
+pub mod nn;
 mod outputs;
 mod program;
 mod report;

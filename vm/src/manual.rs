@@ -6,5 +6,8 @@ struct Tutorial;
 #[doc = include_str!("../../docs/tensors.md")]
 struct Tensors;
 
+#[doc = include_str!("../../docs/nn.md")]
+struct Nn;
+
 #[doc = include_str!("../../README.md")]
 struct Readme;

@@ -4,7 +4,8 @@
 #[path = "suite/configs.rs"]
 mod configs;
 
-use lanevm::{Arg, CancelToken, Kernel, Program};
+use lanevm::nn::{Conv2d, Dropout, Gru, KvCache, Mask, TransformerBlock, Weights};
+use lanevm::{Arg, CancelToken, DType, Kernel, Program, Tensor, dims};
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
@@ -85,6 +86,27 @@ fn twelve_arguments() -> String {
     format!(".program twelve\n{inputs}.out y f32[n]\nLOOP.PAR i, n\nMOV.f32 sum, 0\n{terms}STG y[i], sum\nEND")
 }
 
+/// A convolution, a transformer block with a cache, dropout and a recurrent layer, in a row.
+fn forward_passes_allocate_nothing() -> lanevm::Result<()> {
+    let (weights, mut cache) = (Weights::seeded(0), KvCache::new("past", 64));
+    let image = Tensor::input("x", DType::F32, dims![3, "rows", 8]);
+    let x = Conv2d::builder(3, 32, 3).padding(1).build(&weights)?.forward(&image).reshape([32, -1]).transpose(..);
+    let x = TransformerBlock::builder(32, 4).build(&weights)?.forward_cached(&x, &Mask::causal(), &mut cache);
+    let (_, y) = Gru::builder(32, 16).build(&weights)?.forward(&Dropout::new(&weights, 0.1)?.forward(&x), None);
+    for config in configs::one_for_each_engine() {
+        let kernel = config.vm.compile(&[&[y.named("y")], cache.updates()].concat())?;
+        let (x, mut y, mut buffers) = ([0.5_f32; 3 * 6 * 8], [0.0_f32; 16], cache.buffers(1)?);
+        let [(keys, key_array), (values, value_array)] = &mut buffers[..] else { panic!("one layer has two buffers") };
+        let count = allocations(|| {
+            let (keys, values) = (Arg::named(keys, &mut *key_array), Arg::named(values, &mut *value_array));
+            kernel.run((("x", Arg::shaped(&x, [3, 6, 8])), ("past", 5_i64), keys, values, ("y", &mut y))).unwrap();
+        });
+        assert_eq!(count, 0, "{}", config.name);
+        assert!(y.iter().all(|value| value.abs() > 0.0));
+    }
+    Ok(())
+}
+
 #[test]
 fn a_warm_launch_allocates_nothing() {
     assert_eq!(allocations(|| drop(std::hint::black_box(Box::new(0)))), 10, "the allocator counts");
@@ -115,4 +137,5 @@ fn a_warm_launch_allocates_nothing() {
         assert_eq!(counts, counts.map(|(name, _)| (name, 0)), "{}, {n} elements", config.name);
         assert_eq!(y[0], 5.5);
     }
+    forward_passes_allocate_nothing().unwrap();
 }

@@ -33,4 +33,4 @@ pub use ops::Pad;
 pub use parse::{Assumptions, Form, Given, Measure, SHORT_AXIS, parse, specialise};
 pub use shape::Shape;
 pub use subscript::Subscript;
-pub use tensor::{Tensor, weak_input};
+pub use tensor::{Tensor, refusal, weak_input};

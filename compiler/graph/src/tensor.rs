@@ -1,7 +1,7 @@
 //! The symbolic tensor: its states, its leaves, and how an error travels through it.
 
 use crate::expr::Expr;
-use crate::{Dim, GraphError, Primitive, Shape};
+use crate::{Cause, Dim, GraphError, Primitive, Shape};
 use lanevm_isa::{DType, MAX_RANK, Op, Scalar, Type};
 use std::fmt;
 use std::sync::Arc;
@@ -147,6 +147,11 @@ pub fn weak_input(name: &str, dtype: DType) -> Tensor {
     };
     let input = input(name, dtype.into(), Shape::default(), true);
     Tensor::from_result("input", input.map(|input| Value::Weak(input.cast(widest))))
+}
+
+/// A tensor that carries an error of `operation`, for layers and importers that have rules of their own.
+pub fn refusal(operation: &str, cause: Cause, message: String) -> Tensor {
+    Tensor::from_result(operation, Err(GraphError { cause, message }))
 }
 
 fn input(name: &str, ty: Type, shape: Shape, by_value: bool) -> Result<Expr, GraphError> {

@@ -7,7 +7,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 const VALUES: &str = "\
-A VALUE is a number, a list such as [[1,2],[3,4]], an .npy file, or FILE:KEY for one array of an .npz file.
+A VALUE is a number, a list such as [[1,2],[3,4]], an .npy file, or FILE:KEY for one array of an .npz or
+.safetensors file.
 A file without NAME= binds its arrays by their own names; that of an .npy file is the file's stem.";
 
 /// Runs tensor expressions and numeric kernels as vectorised, threaded native code.
@@ -74,7 +75,7 @@ pub enum Command {
 
 #[derive(Args)]
 pub struct RunOptions {
-    /// Write the results to a file instead of printing them: .npy for one, .npz for all
+    /// Write the results to a file instead of printing them: .npy for one, .npz or .safetensors for all
     #[arg(short, long, value_name = "FILE")]
     pub output: Option<PathBuf>,
     /// Convert a file's elements to the type that the program declares

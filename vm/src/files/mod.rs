@@ -1,4 +1,4 @@
-//! Arrays in files: NumPy's `.npy` and `.npz`. It needs the `npy` feature.
+//! Arrays in files: NumPy's `.npy` and `.npz` with the `npy` feature, and `.safetensors` with the feature of that name.
 //!
 //! A file is a set of named arrays. The one array of an `.npy` file has the file's stem as its name.
 //!
@@ -21,6 +21,8 @@ mod format;
 mod npy;
 mod npz;
 mod reader;
+#[cfg(feature = "safetensors")]
+mod safetensors;
 
 pub use reader::Reader;
 
@@ -80,10 +82,21 @@ pub fn load(path: impl AsRef<Path>) -> Result<Array> {
 /// # Errors
 /// If [`check_save`] fails, or the system refuses.
 pub fn save(path: impl AsRef<Path>, arrays: &[(&str, &Array)]) -> Result<()> {
+    save_with_metadata(path, arrays, &[])
+}
+
+/// As [`save`], with pairs of a key and a text for [`Reader::metadata`]. Only a `.safetensors` file can hold any.
+///
+/// # Errors
+/// As [`save`], or if the format has no place for metadata.
+pub fn save_with_metadata(path: impl AsRef<Path>, arrays: &[(&str, &Array)], metadata: &[(&str, &str)]) -> Result<()> {
     let path = path.as_ref();
     let types: Vec<_> = arrays.iter().map(|(name, array)| (*name, array.dtype())).collect();
     let saved = Format::to_hold(path, &types).and_then(|format| {
         atomic::replace(path, |file| match format {
+            #[cfg(feature = "safetensors")]
+            Format::Safetensors => safetensors::write(file, arrays, metadata),
+            _ if !metadata.is_empty() => Err(Fault::unsupported("only a .safetensors file holds metadata")),
             Format::Npy => npy::write(file, arrays[0].1),
             Format::Npz => npz::write(file, arrays),
         })

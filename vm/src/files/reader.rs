@@ -3,6 +3,7 @@
 use super::format::Format;
 use super::{Fault, listed, npy, npz};
 use crate::{Array, Result};
+use std::collections::BTreeMap;
 use std::fmt;
 use std::fs::File;
 use std::io::{BufReader, Cursor, Read, Seek, SeekFrom};
@@ -23,6 +24,8 @@ pub struct Reader {
 enum Content {
     Npy { input: Box<dyn Input>, len: u64 },
     Npz(npz::Archive),
+    #[cfg(feature = "safetensors")]
+    Safetensors(super::safetensors::Archive),
 }
 
 impl Reader {
@@ -36,6 +39,8 @@ impl Reader {
         let names = match &content {
             Content::Npy { .. } => vec![path.file_stem().unwrap_or_default().to_string_lossy().into_owned()],
             Content::Npz(archive) => archive.names(),
+            #[cfg(feature = "safetensors")]
+            Content::Safetensors(archive) => archive.names(),
         };
         Ok(Reader { path: path.to_owned(), names, content })
     }
@@ -45,20 +50,30 @@ impl Reader {
         &self.names
     }
 
+    /// The texts that a `.safetensors` file holds beside its arrays, by key. Other formats have none.
+    pub fn metadata(&self) -> BTreeMap<String, String> {
+        match &self.content {
+            #[cfg(feature = "safetensors")]
+            Content::Safetensors(archive) => archive.metadata(),
+            _ => BTreeMap::new(),
+        }
+    }
+
     /// Reads one array, into row-major order and this machine's byte order.
     ///
     /// # Errors
     /// If there is none of this name, it is damaged or too large for memory, or its elements are not of a
     /// [`DType`](crate::DType).
     pub fn read(&mut self, name: &str) -> Result<Array> {
+        let in_array = |Fault(kind, cause)| Fault(kind, format!("array `{name}`: {cause}"));
         let array = match (self.names.iter().position(|own| own == name), &mut self.content) {
             (None, _) => Err(Fault::new(format!("it has no array named `{name}`; it holds {}", listed(&self.names)))),
             (Some(_), Content::Npy { input, len }) => {
                 input.rewind().map_err(Fault::from).and_then(|()| npy::read(input, *len))
             }
-            (Some(position), Content::Npz(archive)) => {
-                archive.read(position).map_err(|Fault(kind, cause)| Fault(kind, format!("array `{name}`: {cause}")))
-            }
+            (Some(position), Content::Npz(archive)) => archive.read(position).map_err(in_array),
+            #[cfg(feature = "safetensors")]
+            (Some(position), Content::Safetensors(archive)) => archive.read(position).map_err(in_array),
         };
         array.map_err(|fault| fault.during("read", &self.path))
     }
@@ -82,6 +97,8 @@ fn open(path: &Path) -> Result<Content, Fault> {
     Ok(match format {
         Format::Npy => Content::Npy { input, len },
         Format::Npz => Content::Npz(npz::Archive::open(input, len)?),
+        #[cfg(feature = "safetensors")]
+        Format::Safetensors => Content::Safetensors(super::safetensors::Archive::open(input, len)?),
     })
 }
 

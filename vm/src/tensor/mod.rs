@@ -6,9 +6,10 @@ mod one_off;
 pub(crate) use expression::Readings;
 
 use crate::runtime::float_mode;
-use crate::{Error, ErrorKind, Kernel, Program, Result, Tensor, Vm};
+use crate::{Array, Error, ErrorKind, Kernel, Program, Result, Tensor, Vm};
 use lanevm_graph::rewrite::{Terms, rules};
 use lanevm_graph::{Cause, Graph, GraphError, SHORT_AXIS};
+use lanevm_isa::Data;
 
 impl Vm {
     /// Compiles `results` into one fused kernel, or finds it in the cache.
@@ -32,6 +33,13 @@ impl Vm {
     /// The first type or shape error that a result carries, or a name with two meanings.
     pub fn compile(&self, results: &[Tensor]) -> Result<Kernel> {
         self.load(&lower("graph", results, self.0.settings.fast_math)?)
+    }
+}
+
+/// A constant: a copy of the array becomes part of each kernel that uses it.
+impl From<&Array> for Tensor {
+    fn from(array: &Array) -> Tensor {
+        lanevm_graph::nn::constant(array.dtype(), array.shape(), Data::from_bytes(array.as_bytes()))
     }
 }
 

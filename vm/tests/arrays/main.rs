@@ -2,6 +2,7 @@
 
 mod damage;
 mod reading;
+mod safetensors;
 mod text;
 mod writing;
 

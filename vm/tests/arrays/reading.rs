@@ -55,6 +55,6 @@ fn an_npy_file_is_named_by_its_stem_and_can_be_read_twice() {
 fn what_is_not_one_array_is_refused() {
     assert_fails(load(fixture("mixed.npz")), "it holds `plain`, `object`,");
     assert_fails(load(fixture("")), "it is a directory");
-    assert_fails(load(fixture("make.py")), "neither an .npy nor an .npz file");
+    assert_fails(load(fixture("make.py")), "not an .npy, .npz or .safetensors file");
     assert_fails(load(fixture("absent.npy")), "absent.npy");
 }

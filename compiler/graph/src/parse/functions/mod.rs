@@ -3,6 +3,7 @@
 mod create;
 mod elementwise;
 mod index;
+mod nn;
 mod product;
 mod reduce;
 mod shape;
@@ -92,6 +93,7 @@ static FUNCTIONS: LazyLock<FxHashMap<&str, Function>> = LazyLock::new(|| {
         elementwise::OTHERS,
         create::ALL,
         index::ALL,
+        nn::ALL,
         product::ALL,
         reduce::ALL,
         shape::ALL,

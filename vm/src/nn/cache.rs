@@ -74,10 +74,10 @@ impl KvCache {
         let count = std::mem::replace(&mut shape[axis], self.capacity.into());
         let buffer = Tensor::input(&name, dtype, &shape);
         let message = format!("`{}` and the new positions do not fit in a cache of {}", self.name, self.capacity);
-        let updated = overwrite(&buffer, axis, &self.past(), new, &message);
+        let updated = overwrite(&buffer, -2, &self.past(), new, &message);
         self.updates.push(updated.updates(&buffer));
         self.buffers.push((name, dtype, shape));
-        leading(&updated, axis, &(self.past() + count))
+        leading(&updated, -2, &(self.past() + count))
     }
 
     /// The results that write the buffers. Compile them together with the model's own.

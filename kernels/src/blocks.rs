@@ -1,23 +1,119 @@
 //! What the kernels that work on matrices block by block have in common.
 
 use crate::code::{Code, Source};
-use lanevm_isa::{Builder, Op, Operand, Reg, Size, SizeOp};
+use lanevm_isa::{Builder, Index, Op, Operand, Reg, Size, SizeOp, Type};
 
 /// Where a kernel's elements come from, and where they go. Each position is an `i64`.
 pub trait Matrices {
-    /// An element of the operand that has this number.
-    fn element(&mut self, b: &mut Builder, operand: usize, row: Reg, column: Reg) -> Operand;
+    /// An element of a product's left operand. The row and the term are given as their [`digits`].
+    fn left(&mut self, b: &mut Builder, row: &[Reg], term: &[Reg]) -> Operand;
+    /// An element of a product's right operand, or of the matrix that is folded.
+    fn right(&mut self, b: &mut Builder, term: Reg, column: Reg) -> Operand;
+    /// An element of a right operand that is [packed](crate::Right::Packed).
+    fn packed(&mut self, b: &mut Builder, panel: Reg, term: Reg, lane: Reg) -> Operand;
     /// Takes an element of the result, once.
     fn result(&mut self, b: &mut Builder, row: Reg, column: Reg, value: Reg);
 }
 
+/// A size that is ready to use. Code that a fixed one rules out is not written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Length {
+    Fixed(i64),
+    Launch(Reg),
+}
+
+impl Length {
+    /// The value of `size`, which is declared under `name` if only a launch knows it.
+    pub fn of(b: &mut Builder, name: &str, size: Size) -> Length {
+        match (size.constant(), size) {
+            (Some(value), _) => Length::Fixed(value),
+            (None, Size::Reg(reg)) => Length::Launch(reg),
+            (None, size) => Length::Launch(b.size(name, size)),
+        }
+    }
+
+    pub(crate) fn product(b: &mut Builder, name: &str, factors: &[Length]) -> Length {
+        let product = factors.iter().copied().map(Size::from).reduce(|all, next| size(SizeOp::Mul, all, next));
+        Length::of(b, name, product.unwrap_or(1.into()))
+    }
+
+    /// Whether it passes `test` at some launch.
+    pub(crate) fn may(self, test: impl FnOnce(i64) -> bool) -> bool {
+        if let Length::Fixed(value) = self { test(value) } else { true }
+    }
+
+    pub(crate) fn register(self, b: &mut Builder) -> Reg {
+        if let Length::Launch(reg) = self { reg } else { b.variable("length", Type::I64, self) }
+    }
+
+    /// One less.
+    pub(crate) fn last(self, b: &mut Builder) -> Reg {
+        let length = self.register(b);
+        b.binary("last", Op::Sub, length, 1)
+    }
+
+    /// A loop with this many iterations, or just its body if that is one.
+    pub(crate) fn repeat(self, b: &mut Builder, name: &str, fill: impl FnOnce(&mut Builder, Reg)) {
+        if self == Length::Fixed(1) {
+            let only = b.variable(name, Type::I64, 0);
+            return fill(b, only);
+        }
+        b.for_each(name, false, 0, self, 1, fill);
+    }
+}
+
+impl From<Length> for Size {
+    fn from(length: Length) -> Size {
+        match length {
+            Length::Fixed(value) => value.into(),
+            Length::Launch(reg) => reg.into(),
+        }
+    }
+}
+
+impl From<Length> for Index {
+    fn from(length: Length) -> Index {
+        match length {
+            Length::Fixed(value) => value.into(),
+            Length::Launch(reg) => reg.into(),
+        }
+    }
+}
+
+impl Source for Length {
+    fn operand(self, ty: Type) -> Operand {
+        match self {
+            Length::Fixed(value) => value.operand(ty),
+            Length::Launch(reg) => reg.into(),
+        }
+    }
+}
+
+/// The subscripts along axes of these `lengths` of the element at the row-major `position`.
+pub fn digits(b: &mut Builder, mut position: Reg, lengths: &[Length]) -> Vec<Reg> {
+    let mut digits = vec![position; lengths.len()];
+    for (axis, &length) in lengths.iter().enumerate().skip(1).rev() {
+        digits[axis] = b.binary("digit", Op::Rem, position, length);
+        position = b.binary("rest", Op::Div, position, length);
+    }
+    if let [first, _, ..] = *lengths {
+        // These change nothing, but show the range.
+        let last = first.last(b);
+        digits[0] = b.binary("digit", Op::Min, position, last);
+        b.update(digits[0], Op::Max, 0);
+    }
+    digits
+}
+
 pub(crate) fn size(op: SizeOp, left: impl Into<Size>, right: impl Into<Size>) -> Size {
-    Size::binary(op, left.into(), right.into())
+    let size = Size::binary(op, left.into(), right.into());
+    size.constant().map_or(size, Size::Literal)
 }
 
 /// The quotient, rounded up.
 pub(crate) fn ceiling(dividend: impl Into<Size>, divisor: impl Into<Size> + Clone) -> Size {
-    size(SizeOp::Div, size(SizeOp::Sub, size(SizeOp::Add, dividend, divisor.clone()), 1), divisor)
+    size(SizeOp::Div, size(SizeOp::Add, dividend, size(SizeOp::Sub, divisor.clone(), 1)), divisor)
 }
 
 /// Some positions along an axis.
@@ -29,16 +125,19 @@ pub(crate) struct Span {
 
 impl Span {
     /// The block `number` of those of `length` that cover `total`.
-    pub fn block(b: &mut Builder, number: Reg, length: impl Source + Copy, total: Reg) -> Span {
-        let start = b.binary("start", Op::Mul, number, length);
-        let left = b.binary("left", Op::Sub, total, start);
-        Span { start, count: b.binary("count", Op::Min, left, length) }
+    pub fn block(b: &mut Builder, number: Reg, length: Length, total: Length) -> Span {
+        if matches!((length, total), (Length::Fixed(length), Length::Fixed(total)) if length > 0 && total > 0 && total % length == 0)
+        {
+            return Span { start: b.binary("start", Op::Mul, number, length), count: length.register(b) };
+        }
+        Span::within(b, number, length, total)
     }
 
-    /// Up to `length` of its positions, from `offset` on.
-    pub fn part(self, b: &mut Builder, offset: Reg, length: i64) -> Span {
-        let left = b.binary("left", Op::Sub, self.count, offset);
-        Span { start: b.binary("start", Op::Add, self.start, offset), count: b.binary("count", Op::Min, left, length) }
+    /// What lies below `total` of the block `number` of those of `length`. Its count may be negative.
+    pub fn within(b: &mut Builder, number: Reg, length: Length, total: Length) -> Span {
+        let (start, total) = (b.binary("start", Op::Mul, number, length), total.register(b));
+        let left = b.binary("left", Op::Sub, total, start);
+        Span { start, count: b.binary("count", Op::Min, left, length) }
     }
 
     /// A loop over it. `fill` gets the position within it, and that along the whole axis.

@@ -4,9 +4,9 @@
 //! long once the matrix has left the caches. Here each block of rows folds into a row of partial results: its groups in
 //! order, and each group's rows in order. The blocks then combine by `RED`, so a sum is as accurate as that one's.
 
-use crate::blocks::{Matrices, Span, ceiling, size};
-use crate::code::Code;
-use lanevm_isa::{BufferKind, Builder, Index, Op, RedOp, Reg, Scalar, SizeOp, Type};
+use crate::blocks::{Length, Matrices, Span, ceiling, size};
+use crate::code::{Code, Source};
+use lanevm_isa::{BufferKind, Builder, Index, Op, RedOp, Scalar, SizeOp, Type};
 
 /// The rows that are read side by side. Prefetchers follow about this many streams.
 const GROUP_ROWS: i64 = 8;
@@ -18,17 +18,17 @@ const BLOCK_ROWS: i64 = 256;
 const BLOCK_BYTES: i64 = 8192;
 
 /// Writes the fold of `rows` by `columns` elements of type `ty`. The result has the one row 0. A sum starts from +0.
-pub fn fold_columns(b: &mut Builder, op: RedOp, ty: Type, [rows, columns]: [Reg; 2], matrices: &mut dyn Matrices) {
+pub fn fold_columns(b: &mut Builder, op: RedOp, ty: Type, [rows, columns]: [Length; 2], matrices: &mut dyn Matrices) {
     let (widest, identity) = (BLOCK_BYTES / ty.bytes() as i64, op.identity(ty));
     let start = if op == RedOp::Add { Scalar::from_bits(ty, 0) } else { identity };
-    let down = b.size("blocks_down", size(SizeOp::Max, 1, ceiling(rows, BLOCK_ROWS)));
-    let across = b.size("blocks_across", ceiling(columns, widest));
+    let down = Length::of(b, "blocks_down", size(SizeOp::Max, 1, ceiling(rows, BLOCK_ROWS)));
+    let across = Length::of(b, "blocks_across", ceiling(columns, widest));
     // The estimate of a task's work takes each block to be whole, so none is larger than the matrix.
-    let height = b.size("block_rows", size(SizeOp::Min, rows, BLOCK_ROWS));
-    let width = b.size("block_columns", size(SizeOp::Min, columns, widest));
+    let height = Length::of(b, "block_rows", size(SizeOp::Min, rows, BLOCK_ROWS));
+    let width = Length::of(b, "block_columns", size(SizeOp::Min, columns, widest));
     // A group's rows lie far apart, so that each goes on where one of the group before ended.
-    let apart = b.size("apart", ceiling(height, GROUP_ROWS));
-    let last_row = b.size("last_row", size(SizeOp::Sub, rows, 1));
+    let apart = Length::of(b, "apart", ceiling(height, GROUP_ROWS));
+    let last_row = Length::of(b, "last_row", size(SizeOp::Sub, rows, 1));
     let partial = b.buffer("partial", ty, vec![down.into(), columns.into()], BufferKind::Local);
     b.for_each("down", true, 0, down, 1, |b, down| {
         b.for_each("across", true, 0, across, 1, |b, across| {
@@ -37,7 +37,7 @@ pub fn fold_columns(b: &mut Builder, op: RedOp, ty: Type, [rows, columns]: [Reg;
                 columns.each(b, true, |b, _, column| b.store(partial, [down, column], start));
             }
             let (groups, last) =
-                (b.binary("groups", Op::Min, apart, rows.count), b.binary("last", Op::Sub, rows.count, 1));
+                (b.binary("groups", Op::Min, rows.count, apart), b.binary("last", Op::Sub, rows.count, 1));
             b.for_each("group", false, 0, groups, 1, |b, group| {
                 let top = b.binary("top", Op::Add, rows.start, group);
                 let members = b.binary("members", Op::Sub, last, group);
@@ -47,11 +47,11 @@ pub fn fold_columns(b: &mut Builder, op: RedOp, ty: Type, [rows, columns]: [Reg;
                 columns.each(b, true, |b, _, column| {
                     let total = b.compute("total", Op::Mov, &[identity.into()]);
                     b.for_each("member", false, 0, members, 1, |b, member| {
-                        let row = b.compute("row", Op::Fma, &[member.into(), apart.into(), top.into()]);
+                        let row = b.compute("row", Op::Fma, &[member.into(), apart.operand(Type::I64), top.into()]);
                         // These change nothing, but show the range.
                         b.update(row, Op::Min, last_row);
                         b.update(row, Op::Max, 0);
-                        let value = matrices.element(b, 0, row, column);
+                        let value = matrices.right(b, row, column);
                         b.assign(total, op.op(), &[total.into(), value]);
                     });
                     let before = b.load("before", partial, [down, column]);

@@ -12,8 +12,8 @@ mod matmul;
 mod scan;
 mod sort;
 
-pub use blocks::Matrices;
+pub use blocks::{Length, Matrices, digits};
 pub use columns::fold_columns;
-pub use matmul::matmul;
+pub use matmul::{Product, Right, matmul, panel_width};
 pub use scan::{Compressor, Scanner};
 pub use sort::{Order, Sorter};

@@ -98,6 +98,11 @@ impl Graph {
         self
     }
 
+    /// The results, and then the new values of the updated inputs.
+    pub fn stored(&self) -> impl Iterator<Item = NodeId> {
+        self.results.iter().map(|result| result.1).chain(self.updates.iter().map(|update| update.1))
+    }
+
     /// Every mention of a node outside [`nodes`](Self::nodes).
     pub fn roots_mut(&mut self) -> impl Iterator<Item = &mut NodeId> {
         let named = self.inputs.iter_mut().chain(&mut self.results).chain(&mut self.checks).map(|(_, id)| id);

@@ -1,6 +1,9 @@
 //! Chooses the nodes that become stages, and so are computed once.
 
+use crate::epilogue::epilogues;
 use lanevm_graph::{Graph, Node, NodeId, Primitive};
+use lanevm_isa::Op;
+use rustc_hash::FxHashMap;
 
 /// The most work, in additions, that several stages each repeat. Sharing may cost a store and a load for each
 /// element, out of cache; this admits `(x - mean) / deviation` and no math instruction.
@@ -19,10 +22,13 @@ const SEAM_COST: u32 = 1;
 const INTEGER_POWER_COST: u32 = 40;
 
 /// What is decided for each node.
+#[derive(Clone)]
 pub(crate) struct Cuts {
     pub is_stage: Vec<bool>,
     /// The work for one element, from the inputs and the stages before it.
     pub costs: Vec<u32>,
+    /// The stages that are best computed with a product, each with that.
+    pub epilogues: FxHashMap<NodeId, NodeId>,
 }
 
 /// Which stages would compute a node, were it not one itself. A node that moves elements counts as a stage here, since
@@ -49,7 +55,7 @@ fn repeats(graph: &Graph, user: &Node<NodeId>, position: usize) -> bool {
     let source = &graph[user.sources[position]];
     match &user.primitive {
         Primitive::View(view) => long_axes(user) > view.iter().filter(|subscript| !subscript.steps.is_empty()).count(),
-        Primitive::Reshape | Primitive::Concatenate(_) => false,
+        Primitive::Reshape | Primitive::Concatenate(_) | Primitive::Outcome(_) => false,
         Primitive::Product => true,
         Primitive::Scatter(_) => position > 0 && long_axes(&graph[user.sources[1]]) > long_axes(source),
         _ => long_axes(user) > long_axes(source),
@@ -57,7 +63,7 @@ fn repeats(graph: &Graph, user: &Node<NodeId>, position: usize) -> bool {
 }
 
 /// Whether the node only adds or drops axes, so that its users find each element where its source's users do.
-fn keeps_places(node: &Node<NodeId>) -> bool {
+pub(crate) fn keeps_places(node: &Node<NodeId>) -> bool {
     let Primitive::View(view) = &node.primitive else { return false };
     let axes = view.iter().flat_map(|subscript| &subscript.steps);
     view.iter().all(|subscript| subscript.start.size() == Some(0) && subscript.steps.len() <= 1)
@@ -67,7 +73,7 @@ fn keeps_places(node: &Node<NodeId>) -> bool {
 
 /// Whether a user can compute the node's elements one by one, as it needs them.
 fn is_fusible(node: &Node<NodeId>) -> bool {
-    node.primitive.is_elementwise() || moves_elements(node)
+    node.primitive.is_elementwise() || moves_elements(node) || matches!(node.primitive, Primitive::Outcome(_))
 }
 
 fn moves_elements(node: &Node<NodeId>) -> bool {
@@ -76,7 +82,7 @@ fn moves_elements(node: &Node<NodeId>) -> bool {
 
 /// Whether the node is a stage whatever it costs.
 fn needs_stage(node: &Node<NodeId>) -> bool {
-    !node.sources.is_empty() && !is_fusible(node)
+    (!node.sources.is_empty() && !is_fusible(node)) || matches!(node.primitive, Primitive::Recurrence { .. })
 }
 
 /// For each node, whether it has more axes than any array that it is computed from.
@@ -94,8 +100,15 @@ pub(crate) fn cuts(graph: &Graph, recomputed: &[NodeId]) -> Cuts {
     let count = graph.nodes.len();
     let (mut users, mut broadcast) = (vec![Users::None; count], vec![false; count]);
     let (mut required, mut lenient) = (vec![false; count], vec![false; count]);
-    graph.results.iter().for_each(|(_, id)| required[id.index()] = true);
-    graph.results.iter().chain(&graph.checks).for_each(|(_, id)| users[id.index()] = Users::One(id.index()));
+    let taken_by_loops = graph.nodes.iter().filter(|node| matches!(node.primitive, Primitive::Recurrence { .. }));
+    let taken_by_loops = taken_by_loops.flat_map(|node| node.sources.iter().copied());
+    graph.stored().chain(taken_by_loops).for_each(|id| required[id.index()] = true);
+    graph
+        .stored()
+        .chain(graph.checks.iter().map(|check| check.1))
+        .for_each(|id| users[id.index()] = Users::One(id.index()));
+    let epilogues = epilogues(graph, &required);
+    epilogues.keys().for_each(|id| required[id.index()] = true);
     recomputed.iter().for_each(|id| lenient[id.index()] = true);
     let expanded = expanded(graph);
 
@@ -113,8 +126,9 @@ pub(crate) fn cuts(graph: &Graph, recomputed: &[NodeId]) -> Cuts {
         }
     }
 
+    let mut is_table = vec![false; count];
     // From the inputs on, keep those that cost too much to repeat.
-    let mut cuts = Cuts { is_stage: vec![false; count], costs: vec![0; count] };
+    let mut cuts = Cuts { is_stage: vec![false; count], costs: vec![0; count], epilogues };
     for (position, node) in graph.nodes.iter().enumerate() {
         let of = |source: &NodeId| if cuts.is_stage[source.index()] { LOAD_COST } else { cuts.costs[source.index()] };
         let own = match node.primitive {
@@ -131,14 +145,21 @@ pub(crate) fn cuts(graph: &Graph, recomputed: &[NodeId]) -> Cuts {
             let distinct = node.sources.iter().enumerate().filter(|&(at, source)| !node.sources[..at].contains(source));
             distinct.fold(own, |cost, (_, source)| cost.saturating_add(of(source)))
         };
+        let widens = node.primitive == Primitive::Map(Op::Cvt) && graph[node.sources[0]].ty.is_half();
+        is_table[position] = match node.primitive {
+            Primitive::View(_) | Primitive::Reshape => is_table[node.sources[0].index()],
+            _ => matches!(node.primitive, Primitive::Array(_)) || (widens && is_table[node.sources[0].index()]),
+        };
         let limit = match (broadcast[position], users[position]) {
-            _ if lenient[position] => EXPANDED_LIMIT,
+            // A product packs it at compile time.
+            _ if lenient[position] || is_table[position] => EXPANDED_LIMIT,
             (true, _) if long_axes(node) == 0 => 0,
             (true, _) => BROADCAST_LIMIT,
             (_, Users::Many) => SHARED_LIMIT,
             _ => u32::MAX,
         };
-        let optional = is_fusible(node) && !matches!(node.primitive, Primitive::View(_));
+        let is_view = matches!(node.primitive, Primitive::View(_));
+        let optional = is_fusible(node) && (!is_view || cuts.epilogues.contains_key(&NodeId(position as u32)));
         cuts.is_stage[position] = needs_stage(node) || (optional && (required[position] || cost > limit));
         cuts.costs[position] = cost;
     }

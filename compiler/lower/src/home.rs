@@ -31,7 +31,7 @@ pub(crate) fn homes(graph: &Graph, stages: &[Stage], schedule: &Schedule) -> Vec
             .iter()
             .map(|&(reader, _)| schedule.shared_loops(id, reader))
             .fold(stage.kept.min(stage.loops.len()), usize::min);
-        if depth == stage.kept && stage.is_scalar() {
+        if (depth == stage.kept && stage.is_scalar()) || matches!(stage.kind, Kind::Recurrence) {
             return Home::Register;
         }
         let last = readers.iter().map(|&(reader, _)| reader).reduce(|a, b| if schedule.precedes(a, b) { b } else { a });
@@ -40,6 +40,7 @@ pub(crate) fn homes(graph: &Graph, stages: &[Stage], schedule: &Schedule) -> Vec
             && let (own, other) = (&graph[stage.node], &graph[stages[owner].node])
             && (own.ty, &own.shape) == (other.ty, &other.shape)
             && !lent[owner]
+            && result < graph.results.len()
             && readers.iter().all(|&(reader, place)| {
                 (0..schedule.shared_loops(owner, reader)).all(|depth| stages[owner].follows(depth, place))
             })

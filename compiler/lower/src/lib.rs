@@ -1,45 +1,49 @@
 //! Lowers a tensor graph to a program. This crate is internal and its API may change in any release: depend on
 //! `lanevm`.
 //!
-//! 1. `cut` chooses the nodes that are computed once, in loops of their own. The rest are computed where they are used.
-//! 2. `stage` gives each chosen node its loops, and the steps that compute one element. Views become
+//! 1. `prepare` chooses layouts, computes small constants, and takes the bodies of loops out into graphs of their own.
+//! 2. `cut` chooses the nodes that are computed once, in loops of their own. The rest are computed where they are used.
+//! 3. `stage` gives each chosen node its loops, and the steps that compute one element. Views become
 //!    subscripts, a reshape may split a loop in two, and a concatenation cuts one into segments.
-//! 3. `nest` lets stages share loops, from the outside in.
-//! 4. `home` keeps each stage's values in a register, an output, or the smallest local that its readers allow.
-//! 5. `emit` writes the program, folding adjacent loops into one where `merge` allows it.
+//! 4. `nest` lets stages share loops, from the outside in.
+//! 5. `home` keeps each stage's values in a register, an output, or the smallest local that its readers allow.
+//! 6. `emit` writes the program, folding adjacent loops into one where `merge` allows it.
 
 #![forbid(unsafe_code)]
 
 mod cut;
 mod emit;
+mod epilogue;
 mod home;
 mod merge;
 mod nest;
 mod place;
+mod prepare;
 mod stage;
+mod table;
 
 use home::Home;
 use lanevm_graph::{Graph, NodeId};
 use lanevm_isa::{Program, VerifyError};
 use nest::Schedule;
 use place::Subscripts;
+use prepare::Loop;
 use rustc_hash::FxHashMap;
-use stage::{Stage, StageId, Stages};
+use stage::{Panels, Stage, StageId, Stages};
 
 /// The program that computes `graph`'s results.
 ///
 /// Its arguments are the graph's inputs, then an `i64` for each named length that no input binds, then its results,
-/// each in order and under its own name. A result that has the name of an input gets the suffix `_out`.
+/// each in order and under its own name. A result that has the name of an input gets the suffix `_out`. An
+/// input that is updated is `.inout`.
 ///
 /// # Errors
 /// If a name is empty or holds a control character, or a length cannot be had where the program needs it.
 pub fn lower(graph: &Graph, name: &str) -> Result<Program, VerifyError> {
-    let mut plan = Plan::new(graph, &[]);
-    let oversized = plan.oversized_temporaries();
-    if !oversized.is_empty() {
-        plan = Plan::new(graph, &oversized);
-    }
-    emit::emit(&plan, name)
+    let (prepared, no_loops) = (prepare::prepare(graph), FxHashMap::default());
+    let unnested = prepare::unnest(&prepared);
+    let (graph, loops) = unnested.as_ref().map_or((&*prepared, &no_loops), |own| (&own.graph, &own.loops));
+    emit::emit(&Plan::new(graph, loops), name)
 }
 
 /// Everything that is decided before a statement is written.
@@ -53,14 +57,31 @@ struct Plan<'g> {
     schedule: Schedule,
     /// For each stage.
     homes: Vec<Home>,
+    /// By serial number: each loop, with the plans of its start and of its step.
+    loops: FxHashMap<u64, (&'g Loop, [Plan<'g>; 2])>,
 }
 
 impl<'g> Plan<'g> {
-    fn new(graph: &'g Graph, recomputed: &[NodeId]) -> Plan<'g> {
-        let Stages { list: stages, of_node: stage_of, subscripts } = stage::stages(graph, cut::cuts(graph, recomputed));
+    fn new(graph: &'g Graph, loops: &'g FxHashMap<u64, Loop>) -> Plan<'g> {
+        let mut panels = Panels::default();
+        let mut plan = Plan::recomputing(graph, &[], &mut panels);
+        let oversized = plan.oversized_temporaries();
+        if !oversized.is_empty() {
+            plan = Plan::recomputing(graph, &oversized, &mut panels);
+        }
+        for (&serial, own) in loops {
+            let parts = [&own.start, &own.step].map(|part| Plan::new(&part.inner.graph, &part.inner.loops));
+            plan.loops.insert(serial, (own, parts));
+        }
+        plan
+    }
+
+    fn recomputing(graph: &'g Graph, recomputed: &[NodeId], panels: &mut Panels) -> Plan<'g> {
+        let Stages { list: stages, of_node: stage_of, subscripts } =
+            stage::stages(graph, &cut::cuts(graph, recomputed), panels);
         let schedule = Schedule::new(&stages);
         let homes = home::homes(graph, &stages, &schedule);
-        Plan { graph, stages, stage_of, subscripts, schedule, homes }
+        Plan { graph, stages, stage_of, subscripts, schedule, homes, loops: FxHashMap::default() }
     }
 
     /// The nodes that owe their size to broadcasting, and would fill a local of more than a row.

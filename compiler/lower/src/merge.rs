@@ -63,7 +63,7 @@ impl Plan<'_> {
                     self.in_register(self.stage_of[node], id) || stored(self.stage_of[node], place)
                 }
                 Value::Element(node, place) => match self.graph[*node].primitive {
-                    Primitive::Input { .. } | Primitive::Array(_) | Primitive::Iota => {
+                    Primitive::Input { .. } | Primitive::Array(_) | Primitive::Iota | Primitive::Outcome(_) => {
                         contiguous(*node, (0..self.graph[*node].shape.len()).collect(), place)
                     }
                     _ => true,

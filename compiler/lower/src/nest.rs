@@ -35,7 +35,7 @@ impl Schedule {
         // What needs no loop, even indirectly, goes first: checks on sizes fail before any work is done.
         let mut early = vec![false; stages.len()];
         for (id, stage) in stages.iter().enumerate() {
-            early[id] = !stage.has_loops() && stage.reads.iter().all(|&(source, _)| early[source]);
+            early[id] = !stage.has_loops() && stage.earlier().all(|&(source, _)| early[source]);
         }
         let (prologue, rest): (Vec<StageId>, Vec<StageId>) = (0..stages.len()).partition(|&id| early[id]);
         prologue.iter().for_each(|&id| schedule.paths[id].push(u32::MAX));
@@ -83,7 +83,7 @@ impl Schedule {
             }
             self.paths[id].push(position as u32);
 
-            for &(source, ref place) in &stages[id].reads {
+            for &(source, ref place) in stages[id].earlier() {
                 let straight = own.is_none() && stages[source].loops.len() == depth;
                 let apart = !straight && !stages[source].follows(depth, place);
                 let bound = latest.entry(source).or_default();

@@ -1,7 +1,7 @@
 //! Finds the buffers whose every element is written before any is read, which need no clearing.
 
-use super::breaks;
 use super::symbolic::{Poly, Symbols};
+use super::{breaks, regions};
 use crate::{Buf, Draft, Stmt, StmtId, StmtKind};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::ops::Range;
@@ -56,7 +56,14 @@ impl<'a> Uses<'a> {
         }
         let sizes = &symbols.shapes[buf.0 as usize];
         let open = (0..sizes.len()).filter(|&axis| sizes[axis].as_constant() != Some(1)).collect::<Vec<_>>();
-        Coverage { uses: self, symbols, root, buf }.block(block, &open)
+        if (Coverage { uses: self, symbols, root, buf }).block(block, &open) {
+            return true;
+        }
+        let accesses = self.within(root, block);
+        let read = accesses.iter().find(|access| !matches!(access.2.kind, StmtKind::Store { .. }));
+        let position = |number: usize| block.partition_point(|stmt| self.numbers[&stmt.id].end <= number);
+        let end = read.map_or(position(accesses[accesses.len() - 1].0) + 1, |read| position(read.0));
+        regions::fills(symbols, buf, &block[position(accesses[0].0)..end])
     }
 }
 

@@ -10,6 +10,7 @@ mod dependence;
 mod lanes;
 mod nests;
 mod range;
+mod regions;
 mod schedule;
 mod storage;
 mod symbolic;
@@ -21,6 +22,7 @@ pub use schedule::MAX_SPLIT_LEVELS;
 pub use storage::{Extent, Home, Layout};
 
 use crate::{Buf, Draft, Program, RedOp, Reg, Stmt, StmtId, StmtKind, Target, walk};
+use dependence::Independence;
 use rustc_hash::{FxHashMap, FxHashSet};
 use symbolic::{Condition, Symbols, Tape};
 
@@ -80,6 +82,8 @@ pub struct LoopPlan {
     pub parallel: bool,
     /// The number of iterations, if that is constant.
     pub trips: Option<u64>,
+    /// A number that it never exceeds.
+    pub most_trips: u64,
     /// For a `LOOP.PAR`, the registers from outside that it reduces into.
     pub reductions: Vec<(Reg, RedOp)>,
     /// Why a `LOOP.PAR` runs in order, if it must.
@@ -209,10 +213,12 @@ impl Plan {
 
 fn plan_loop(code: &Draft, stmt: &Stmt, symbols: &mut Symbols) -> Option<LoopPlan> {
     let looped = stmt.as_loop()?;
-    let span = symbols.loops[&stmt.id].span.as_constant();
+    let span = &symbols.loops[&stmt.id].span;
+    let trips = |span: i128| (span.clamp(0, u64::MAX.into()) as u64).div_ceil(looped.step as u64);
     let mut plan = LoopPlan {
         parallel: looped.parallel,
-        trips: span.map(|span| (span.max(0) as u64).div_ceil(looped.step as u64)),
+        trips: span.as_constant().map(trips),
+        most_trips: trips(symbols.atoms.range(span).hi),
         reductions: Vec::new(),
         conflict: None,
         assumed: false,
@@ -221,7 +227,9 @@ fn plan_loop(code: &Draft, stmt: &Stmt, symbols: &mut Symbols) -> Option<LoopPla
         threading: None,
     };
     if looped.parallel {
+        let mut trims = false;
         stmt.walk(&mut |inner| match inner.kind {
+            StmtKind::Trim { .. } => trims = true,
             StmtKind::Reduce { op, target: Target::Reg(reg), .. } if reg < looped.index => {
                 plan.reductions.push((reg, op))
             }
@@ -229,7 +237,8 @@ fn plan_loop(code: &Draft, stmt: &Stmt, symbols: &mut Symbols) -> Option<LoopPla
         });
         plan.reductions.sort_by_key(|reduction| reduction.0);
         plan.reductions.dedup();
-        match dependence::analyse(code, stmt, symbols) {
+        let lone = || Ok(Independence { shared: Vec::new(), assumed: false });
+        match if plan.most_trips <= 1 && !trims { lone() } else { dependence::analyse(code, stmt, symbols) } {
             Ok(independence) => (plan.shared, plan.assumed) = (independence.shared, independence.assumed),
             Err(conflict) => plan.conflict = Some(conflict),
         }

@@ -15,6 +15,9 @@ const MIN_LANE_TRIPS: u64 = 4;
 /// A constant loop shorter than this shares out badly, so an inner loop is threaded if there is one.
 const MIN_THREAD_TRIPS: u64 = 8;
 
+/// Threads share a lane loop in pieces of no fewer iterations.
+const MIN_SHARED_LANES: u64 = 16;
+
 /// The cost of starting and finishing one run of a lane loop, in instructions.
 const LANE_SETUP: f32 = 4.0;
 
@@ -24,10 +27,8 @@ const TILED_SHARE: f32 = 0.5;
 /// A loop whose bounds differ between lanes runs for its longest lane, which is taken to be this many times the mean.
 const RAGGED_STRETCH: f32 = 2.0;
 
-/// Each lane has its own locals. Beyond this size they leave the cache that they were sized for, and the lanes cost
-/// this many times as much.
+/// Each lane has its own locals. Beyond this size they would leave the cache that they were sized for.
 const LANE_LOCAL_ELEMENTS: i128 = 512;
-const CROWDED_CACHE: f64 = 1.5;
 
 /// The most loops of a perfect nest that are split among threads together.
 pub const MAX_SPLIT_LEVELS: usize = 3;
@@ -50,18 +51,20 @@ impl Scheduler<'_> {
     fn typical_trips(&self, id: StmtId) -> f32 {
         let at_launch = self.symbols.atoms.at_launch(&self.symbols.loops[&id].span);
         let unknown = if at_launch { LAUNCH_TRIPS } else { UNKNOWN_TRIPS };
-        self.loops[&id].trips.map_or(unknown, |trips| trips as f32)
+        let plan = &self.loops[&id];
+        plan.trips.map_or(unknown.min(plan.most_trips as f32), |trips| trips as f32)
     }
 
     /// Whether `block` declares a local of more than [`LANE_LOCAL_ELEMENTS`], or of a size that only a launch knows, and
     /// works on it in lanes of its own.
     fn is_blocked(&self, block: &[Stmt]) -> bool {
         let elements = |buf: Buf| self.symbols.len(buf).as_constant().unwrap_or(i128::MAX);
-        let mut has_lanes = false;
-        if block.iter().any(|stmt| matches!(stmt.kind, StmtKind::Declare(buf) if elements(buf) > LANE_LOCAL_ELEMENTS)) {
-            walk(block, &mut |stmt| has_lanes |= self.loops.get(&stmt.id).is_some_and(|plan| plan.lanes.is_some()));
-        }
-        has_lanes
+        let (mut has_large_local, mut has_lanes) = (false, false);
+        walk(block, &mut |stmt| {
+            has_large_local |= matches!(stmt.kind, StmtKind::Declare(buf) if elements(buf) > LANE_LOCAL_ELEMENTS);
+            has_lanes |= self.loops.get(&stmt.id).is_some_and(|plan| plan.lanes.is_some());
+        });
+        has_large_local && has_lanes
     }
 
     /// Gives the lanes to each loop that is cheaper with them than with the best choice inside it, and returns the
@@ -73,11 +76,14 @@ impl Scheduler<'_> {
             if let Some(looped) = stmt.as_loop() {
                 let (trips, plan) = (self.typical_trips(stmt.id), &self.loops[&stmt.id]);
                 inside = f64::from(trips) * (inside + 1.0);
-                if plan.is_independent() && self.machine.lanes > 1 && plan.trips.is_none_or(|n| n >= MIN_LANE_TRIPS) {
+                if plan.is_independent()
+                    && self.machine.lanes > 1
+                    && plan.most_trips >= MIN_LANE_TRIPS
+                    && !self.is_blocked(&looped.body)
+                {
                     let lanes = Lanes::analyse(self.code, self.symbols, stmt.id, looped);
                     let rounds = (trips / self.machine.lanes as f32).ceil();
                     let cost = f64::from(rounds) * (self.lane_cost(&looped.body, &lanes) + 1.0) + f64::from(LANE_SETUP);
-                    let cost = if self.is_blocked(&looped.body) { cost * CROWDED_CACHE } else { cost };
                     if cost < inside {
                         inside = cost;
                         self.loops.entry(stmt.id).and_modify(|plan| plan.lanes = Some(lanes));
@@ -136,11 +142,9 @@ impl Scheduler<'_> {
             let mut inward_inside = inward;
             if let Some(looped) = stmt.as_loop().filter(|_| self.can_thread(stmt.id)) {
                 let inner = self.split_levels(stmt.id, looped);
-                let mut long_inside = false;
-                walk(&looped.body, &mut |s| long_inside |= self.can_thread(s.id) && !self.is_short(s.id));
-                let has_rival = long_inside && !has_lanes && inner.is_empty();
+                let has_rival = self.has_long_loop(looped) && !has_lanes && inner.is_empty();
                 let yields = Some(self.trips(stmt.id, looped)).filter(|trips| has_rival && trips.span.is_some());
-                match (has_rival && self.is_short(stmt.id), inward && yields.is_some()) {
+                match (has_rival && self.is_short(stmt.id) && !self.is_task(looped), inward && yields.is_some()) {
                     (true, _) => {}
                     (false, true) => inward_inside = false,
                     (false, false) => {
@@ -158,6 +162,24 @@ impl Scheduler<'_> {
 
     fn is_short(&self, id: StmtId) -> bool {
         self.loops[&id].trips.is_some_and(|trips| trips < MIN_THREAD_TRIPS)
+    }
+
+    /// Whether a loop inside this one could be shared out well.
+    fn has_long_loop(&self, looped: &Loop) -> bool {
+        let mut found = false;
+        walk(&looped.body, &mut |stmt| {
+            let is_one_vector = |plan: &LoopPlan| plan.lanes.is_some() && plan.most_trips <= MIN_SHARED_LANES;
+            found |= self.can_thread(stmt.id) && !self.is_short(stmt.id) && !is_one_vector(&self.loops[&stmt.id]);
+        });
+        found
+    }
+
+    /// Whether each iteration works in locals of its own. However few they are, that is how the work was meant to be cut.
+    fn is_task(&self, looped: &Loop) -> bool {
+        match looped.body.last().and_then(Stmt::as_loop) {
+            _ if looped.body.iter().any(|stmt| matches!(stmt.kind, StmtKind::Declare(_))) => true,
+            inner => inner.is_some_and(|inner| inner.parallel && self.is_task(inner)),
+        }
     }
 
     /// The loops perfectly nested in this one, such that any box of iterations can run alone.
@@ -181,7 +203,7 @@ impl Scheduler<'_> {
             && [id, last.id].iter().all(|id| self.loops[id].reductions.is_empty())
             && self.can_thread(last.id)
             && self.loops[&last.id].shared.iter().all(|buffer| copied.contains(buffer))
-            && !self.is_short(last.id)
+            && (!self.is_short(last.id) || self.is_task(inner))
             && before.iter().all(repeatable)
             && let trips @ Trips { span: Some(_), .. } = self.trips(last.id, inner)
         {
@@ -211,7 +233,7 @@ impl Scheduler<'_> {
                 statement_cost(self.code, stmt) * share * if scattered { self.machine.scatter_cost } else { 1.0 };
             match stmt.as_loop() {
                 Some(looped) => {
-                    let span = self.symbols.atoms.launch_limit(&self.symbols.loops[&stmt.id].span).cloned();
+                    let span = self.symbols.atoms.launch_limit(&self.symbols.loops[&stmt.id].span);
                     work.loops.push((Trips { span, step: looped.step as u64 }, self.work(stmt.id, looped, share)));
                 }
                 None => stmt.blocks().for_each(|inner| self.add_work(inner, share, work)),

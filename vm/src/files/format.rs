@@ -55,7 +55,8 @@ impl Format {
 
     /// The format that `path` names, if it can hold these arrays.
     pub fn to_hold(path: &Path, arrays: &[(&str, DType)]) -> Result<Format, Fault> {
-        let format = Format::of_name(path)?.ok_or_else(|| Fault::unsupported(format!("its name must end in {SUPPORTED}")))?;
+        let format =
+            Format::of_name(path)?.ok_or_else(|| Fault::unsupported(format!("its name must end in {SUPPORTED}")))?;
         if format == Format::Npy && arrays.len() != 1 {
             let names = listed(&arrays.iter().map(|array| array.0).collect::<Vec<_>>());
             return Err(Fault::new(format!("an .npy file holds one array; use .npz for {names}")));

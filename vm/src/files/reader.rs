@@ -22,7 +22,10 @@ pub struct Reader {
 }
 
 enum Content {
-    Npy { input: Box<dyn Input>, len: u64 },
+    Npy {
+        input: Box<dyn Input>,
+        len: u64,
+    },
     Npz(npz::Archive),
     #[cfg(feature = "safetensors")]
     Safetensors(super::safetensors::Archive),

@@ -60,7 +60,8 @@ impl KvCache {
         scale: Option<f64>,
     ) -> Tensor {
         let layer = self.buffers.len() / 2;
-        let (keys, values) = (self.append(&format!("keys{layer}"), keys), self.append(&format!("values{layer}"), values));
+        let (keys, values) =
+            (self.append(&format!("keys{layer}"), keys), self.append(&format!("values{layer}"), values));
         mask.attend([queries, &keys, &values], self.past(), scale)
     }
 

@@ -104,7 +104,8 @@ impl MultiheadAttentionBuilder {
     /// # Errors
     /// As [`Weights::get`], or if the heads do not divide the width.
     pub fn build(&self, weights: &Weights) -> Result<MultiheadAttention> {
-        let (label, &MultiheadAttentionBuilder { width, heads, bias, .. }) = (weights.label("MultiheadAttention"), self);
+        let (label, &MultiheadAttentionBuilder { width, heads, bias, .. }) =
+            (weights.label("MultiheadAttention"), self);
         if width == 0 || heads == 0 || width % heads != 0 {
             fail!(Argument, "{label}: {heads} heads do not divide the width {width}");
         }

@@ -81,7 +81,10 @@ impl<const N: usize> MaxPoolBuilder<N> {
     pub fn build(&self, weights: &Weights) -> Result<MaxPool<N>> {
         let MaxPoolBuilder { kernel, stride, padding, dilation, ceil_mode } = *self;
         let label = weights.label(&format!("MaxPool{N}d"));
-        Ok(MaxPool { window: check(Window { size: kernel, stride, padding, dilation, ceil: ceil_mode }, &label)?, label })
+        Ok(MaxPool {
+            window: check(Window { size: kernel, stride, padding, dilation, ceil: ceil_mode }, &label)?,
+            label,
+        })
     }
 }
 

@@ -61,7 +61,8 @@ impl Gru {
     /// The last layer's output at each step, and the last state. The first is zeros unless given.
     pub fn forward(&self, x: &Tensor, state: Option<&Tensor>) -> (Tensor, Tensor) {
         let (output, [state]) = self.0.run(x, state.map(|state| [state]), |from_input, from_hidden, [hidden]| {
-            let ([reset, update, new], [own_reset, own_update, own_new]) = (from_input.split(-1), from_hidden.split(-1));
+            let ([reset, update, new], [own_reset, own_update, own_new]) =
+                (from_input.split(-1), from_hidden.split(-1));
             let candidate = (new + (reset + own_reset).sigmoid() * own_new).tanh();
             [(hidden - &candidate) * (update + own_update).sigmoid() + candidate]
         });
@@ -112,7 +113,10 @@ impl<Layer> RecurrentBuilder<Layer> {
         let layer = |layer: usize| {
             let columns = if layer == 0 { inputs } else { hidden * suffixes.len() };
             let direction = |suffix| {
-                Ok([projection(format!("ih_l{layer}{suffix}"), columns)?, projection(format!("hh_l{layer}{suffix}"), hidden)?])
+                Ok([
+                    projection(format!("ih_l{layer}{suffix}"), columns)?,
+                    projection(format!("hh_l{layer}{suffix}"), hidden)?,
+                ])
             };
             suffixes.iter().map(direction).collect()
         };
@@ -173,7 +177,8 @@ impl Stack {
             Err(error) => return (error.clone(), std::array::from_fn(|_| error.clone())),
         };
         let count = self.layers.iter().map(Vec::len).sum::<usize>();
-        let shape: Vec<Dim> = [Some(count.into()), batch.cloned(), Some(self.hidden.into())].into_iter().flatten().collect();
+        let shape: Vec<Dim> =
+            [Some(count.into()), batch.cloned(), Some(self.hidden.into())].into_iter().flatten().collect();
         let dtype = x.dtype().unwrap_or(DType::F32);
         let first: [Tensor; N] = std::array::from_fn(|which| match first.map(|states| states[which]) {
             None => Tensor::zeros(dtype, &shape),
@@ -192,7 +197,8 @@ impl Stack {
                 let states = first.each_ref().map(|state| state.index(ix![last.len()]));
                 let (states, steps) = recur(length, &states, |step, states| {
                     let time = if backwards { Tensor::from(length - 1) - step } else { step.clone() };
-                    let next = cell(&inputs.index([&time]), &of_hidden.of(&states[0]), std::array::from_fn(|i| &states[i]));
+                    let next =
+                        cell(&inputs.index([&time]), &of_hidden.of(&states[0]), std::array::from_fn(|i| &states[i]));
                     (next.to_vec(), vec![next[0].clone()])
                 });
                 outputs.push(if backwards { steps[0].flip(0) } else { steps[0].clone() });

@@ -101,7 +101,8 @@ impl TransformerBlockBuilder {
     /// # Errors
     /// As [`Weights::get`], or if the heads do not divide the width.
     pub fn build(&self, weights: &Weights) -> Result<TransformerBlock> {
-        let TransformerBlockBuilder { width, heads, feedforward, activation, eps, norm_first, batch_first, bias } = *self;
+        let TransformerBlockBuilder { width, heads, feedforward, activation, eps, norm_first, batch_first, bias } =
+            *self;
         let attention = MultiheadAttention::builder(width, heads).bias(bias).batch_first(batch_first);
         let norm = LayerNorm::builder([width]).eps(eps).bias(bias);
         Ok(TransformerBlock {

@@ -31,7 +31,9 @@ pub(super) struct Window<const N: usize> {
 
 impl<const N: usize> Window<N> {
     pub fn check(self, layer: &str) -> Result<Window<N>> {
-        for (what, PerAxis(numbers)) in [("kernel size", self.size), ("stride", self.stride), ("dilation", self.dilation)] {
+        for (what, PerAxis(numbers)) in
+            [("kernel size", self.size), ("stride", self.stride), ("dilation", self.dilation)]
+        {
             if numbers.contains(&0) {
                 fail!(Argument, "{layer}: the {what} {numbers:?} must be positive");
             }

@@ -53,11 +53,14 @@ fn unaligned_arrays_are_read_beside_ones_of_unknown_types() {
 
 #[test]
 fn damage_is_an_error() {
-    let header = |shape: &str, offsets: &str| format!(r#"{{"x":{{"dtype":"U8","shape":{shape},"data_offsets":{offsets}}}}}"#);
+    let header =
+        |shape: &str, offsets: &str| format!(r#"{{"x":{{"dtype":"U8","shape":{shape},"data_offsets":{offsets}}}}}"#);
     assert_fails(open(&header("[4]", "[0,4]"), &[0; 3]), "cut short: its arrays take 4 bytes, but it has 3");
     assert_fails(open(&header("[4]", "[0,4]"), &[0; 5]), "longer than its header says");
     assert_fails(open(&header("[1000000000000]", "[0,1000000000000]"), &[]), "cut short");
-    for (shape, offsets) in [("[5]", "[0,4]"), ("[3]", "[1,4]"), ("[-4]", "[0,4]"), ("[4294967296,4294967296]", "[0,4]")] {
+    for (shape, offsets) in
+        [("[5]", "[0,4]"), ("[3]", "[1,4]"), ("[-4]", "[0,4]"), ("[4294967296,4294967296]", "[0,4]")]
+    {
         assert_fails(open(&header(shape, offsets), &[0; 4]), "its header is damaged");
     }
     assert_fails(open_bytes(b"version 1 of a text that stands in for a large file"), "not in the safetensors format");

@@ -14,7 +14,8 @@ fn attention_matches_naive_loops() {
         let [queries, keys] = [(); 2].map(|()| 300_f64.powf(rng.f64()) as usize);
         let [depth, width] = [(); 2].map(|()| rng.usize(1..40));
         let scale = rng.bool().then_some(0.7);
-        let [q, k, v] = [[queries, depth], [keys, depth], [keys, width]].map(|[t, d]| random(rng, dtype, &[heads, t, d]));
+        let [q, k, v] =
+            [[queries, depth], [keys, depth], [keys, width]].map(|[t, d]| random(rng, dtype, &[heads, t, d]));
         // Every query sees the first key.
         let seen = places([queries, keys]).map(|[_, key]| key == 0 || rng.bool()).collect();
         let array = [None, Array::from_vec(seen, [queries, keys]).ok(), Some(random(rng, dtype, &[queries, keys]))];
@@ -34,7 +35,10 @@ fn attention_matches_naive_loops() {
 
         let ([q, k, v], mut wanted) = ([&q, &k, &v].map(numbers), Vec::new());
         let added = array.as_ref().map_or(vec![0.0; queries * keys], |array| {
-            numbers(array).into_iter().map(|value| if array.dtype() == DType::Bool { value.ln() } else { value }).collect()
+            numbers(array)
+                .into_iter()
+                .map(|value| if array.dtype() == DType::Bool { value.ln() } else { value })
+                .collect()
         });
         for [head, query] in places([heads, queries]) {
             let weight = |key: usize| {

@@ -21,7 +21,8 @@ use std::sync::LazyLock;
 static CONFIGS: LazyLock<Vec<Config>> = LazyLock::new(|| {
     let all = configs::configs();
     let last = all.len() / 3 - 1;
-    let kept = |(place, config): (usize, Config)| (place / 3 == last || place % 3 == (place / 3 + 1) % 3).then_some(config);
+    let kept =
+        |(place, config): (usize, Config)| (place / 3 == last || place % 3 == (place / 3 + 1) % 3).then_some(config);
     all.into_iter().enumerate().filter_map(kept).collect()
 });
 
@@ -37,7 +38,9 @@ fn numbers(array: &Array) -> Vec<f64> {
 
 /// An input for `array`, whose `open` axes have named lengths.
 fn input(name: &str, array: &Array, open: &[usize]) -> Tensor {
-    let dim = |(axis, size): (usize, &usize)| if open.contains(&axis) { format!("{name}_{axis}").into() } else { Dim::from(size) };
+    let dim = |(axis, size): (usize, &usize)| {
+        if open.contains(&axis) { format!("{name}_{axis}").into() } else { Dim::from(size) }
+    };
     Tensor::input(name, array.dtype(), array.shape().iter().enumerate().map(dim))
 }
 

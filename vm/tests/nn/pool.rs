@@ -56,12 +56,15 @@ fn pools_match_naive_loops() -> lanevm::Result<()> {
         let x = random(rng, DType::F32, &shape);
         let image = input("x", &x, &rng.choice([vec![], vec![0], vec![0, 2, 3]]).unwrap());
 
-        let case = &format!("seed {seed}, {image:?} {shape:?}, {kernel:?} {stride:?} {padding:?} {dilation:?} {ceil} {count:?}");
+        let case = &format!(
+            "seed {seed}, {image:?} {shape:?}, {kernel:?} {stride:?} {padding:?} {dilation:?} {ceil} {count:?}"
+        );
         let slid = [0, 1].map(|k| sliding(size[k], [kernel[k], stride[k], padding[k], dilation[k]], ceil));
         let adapted = [0, 1].map(|axis| adaptive(size[axis], count[axis]));
         match seed % 4 {
             0 => {
-                let pool = MaxPool2d::builder(kernel).stride(stride).padding(padding).dilation(dilation).ceil_mode(ceil);
+                let pool =
+                    MaxPool2d::builder(kernel).stride(stride).padding(padding).dilation(dilation).ceil_mode(ceil);
                 check(case, &x, pool.build(scope)?.forward(&image), slid, greatest);
             }
             1 => {

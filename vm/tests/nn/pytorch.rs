@@ -5,8 +5,9 @@ use lanevm::nn::*;
 use lanevm::{Arg, Array, Result, Tensor};
 use std::sync::LazyLock;
 
-static FIXTURE: LazyLock<Weights> =
-    LazyLock::new(|| Weights::load(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/nn/fixtures/layers.safetensors")).unwrap());
+static FIXTURE: LazyLock<Weights> = LazyLock::new(|| {
+    Weights::load(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/nn/fixtures/layers.safetensors")).unwrap()
+});
 
 /// Compares what `model` makes of a case's weights and inputs with the case's results.
 #[track_caller]
@@ -110,7 +111,9 @@ fn recurrent_layers() {
     });
     let both = |(output, hidden)| Ok(vec![output, hidden]);
     check("gru", |w, x| both(Gru::builder(3, 4).bias(false).build(w)?.forward(&x[0], None)));
-    check("gru_deep", |w, x| both(Gru::builder(3, 2).layers(2).bidirectional(true).build(w)?.forward(&x[0], Some(&x[1]))));
+    check("gru_deep", |w, x| {
+        both(Gru::builder(3, 2).layers(2).bidirectional(true).build(w)?.forward(&x[0], Some(&x[1])))
+    });
 }
 
 #[test]

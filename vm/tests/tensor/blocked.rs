@@ -2,7 +2,7 @@
 
 use super::vms;
 use fastrand::Rng;
-use lanevm::{Arg, Array, DType, Engine, Outputs, Tensor, Vm};
+use lanevm::{Arg, Array, DType, Dim, Engine, Outputs, Tensor, Vm};
 
 fn array(shape: &[usize], mut draw: impl FnMut() -> f64) -> Array {
     Array::from_vec((0..shape.iter().product()).map(|_| draw()).collect(), shape).unwrap()
@@ -14,13 +14,14 @@ fn transposed(x: &Array) -> Array {
     array(&[columns, rows], || values[positions.next().unwrap()])
 }
 
-/// Stretches of 256 terms by `FMA` in order, added in order.
+/// Equal stretches of up to 576 terms by `FMA` in order, added in order.
 fn reference(a: &Array, b: &Array) -> Vec<f32> {
     let ([m, k, n], [a, b]) =
         ([a.shape()[0], a.shape()[1], b.shape()[1]], [a, b].map(|x| x.as_slice::<f64>().unwrap()));
     let sum = |i: usize, j: usize| {
         let term = |sum: f32, p: usize| (a[i * k + p] as f32).mul_add(b[p * n + j] as f32, sum);
-        (0..k).step_by(256).map(|from| (from..k.min(from + 256)).fold(0.0, term)).fold(0.0, |all, part| all + part)
+        let each = k.div_ceil(k.div_ceil(576).max(1)).max(1);
+        (0..k).step_by(each).map(|from| (from..k.min(from + each)).fold(0.0, term)).fold(0.0, |all, part| all + part)
     };
     (0..m * n).map(|at| sum(at / n, at % n)).collect()
 }
@@ -35,7 +36,10 @@ fn every_size_and_layout_gives_the_bits_of_one_order_from_one_kernel() {
         [9, 9, 0],
         [5, 7, 15],
         [6, 256, 16],
-        [7, 257, 17],
+        [7, 577, 17],
+        [1, 1300, 150],
+        [1, 9, 2100],
+        [2, 30, 24],
         [13, 600, 129],
         [265, 20, 70],
         [200, 300, 33],
@@ -58,6 +62,48 @@ fn every_size_and_layout_gives_the_bits_of_one_order_from_one_kernel() {
         for (expected, [a, b]) in &cases {
             let found = kernel.run((&a[flips[0]], &b[flips[1]])).unwrap().into_single().unwrap();
             assert!(found.as_slice::<f32>().unwrap() == expected, "{kernel:?}, {flips:?}, {:?}", found.shape());
+        }
+    }
+}
+
+/// With fixed sizes a kernel leaves out the code that they do not need, and a constant is packed beforehand.
+#[test]
+fn fixed_sizes_and_constants_give_those_bits_too() {
+    let mut rng = Rng::with_seed(3);
+    let vms = vms();
+    for case in 0..40 {
+        let [m, k, n] = [[1, 40], [5, 700], [5, 150]].map(|[least, most]| {
+            let most = rng.usize(least..=most);
+            rng.usize(least..=most.max(least))
+        });
+        let [m, k, n] =
+            [[m, k, n], [m + 240, k % 20 + 5, n % 40 + 5], [m, k + 577, n % 40 + 5], [m, k, 16 * (n % 5 + 1)]]
+                [case % 4];
+        let half = |x: f64| lanevm::bf16::from_f64(x).to_f64();
+        let [a, b] = [[m, k], [k, n]].map(|shape| array(&shape, || half(rng.f64() - 0.5)));
+        let (stored, flipped, constant) =
+            ([DType::F32, DType::BF16][case / 4 % 2], rng.bool(), m == 1 || rng.u8(..3) > 0);
+        let given = if flipped { transposed(&b) } else { b.clone() }.cast(stored).unwrap();
+        let right = match constant {
+            true => lanevm_graph::nn::constant(stored, given.shape(), lanevm_isa::Data::from_bytes(given.as_bytes())),
+            false => Tensor::input("b", stored, given.shape()),
+        };
+        let rows = if rng.bool() { Dim::from(m) } else { "m".into() };
+        let left = Tensor::input("a", DType::F32, [rows, k.into()]);
+        let product = left.matmul(if flipped { right.transpose(..) } else { right }.astype(DType::F32));
+        let (expected, a) = (reference(&a, &b), a.cast(DType::F32).unwrap());
+        for vm in &vms {
+            let kernel = vm.compile(&[(&product * 2.0).relu()]).unwrap();
+            let args: Vec<Arg> =
+                [("a", &a), ("b", &given)].into_iter().take(2 - usize::from(constant)).map(Arg::from).collect();
+            let found = kernel.run(args).unwrap().into_single().unwrap();
+            let expected: Vec<f32> = expected.iter().map(|sum| (sum * 2.0).max(0.0)).collect();
+            assert!(found.as_slice::<f32>().unwrap() == expected, "case {case}: {:?}", [m, k, n]);
+            let text = kernel.report().to_string();
+            assert!(
+                !text.contains("checked") && !text.contains(".local temp") && text.contains("not cleared"),
+                "{text}"
+            );
         }
     }
 }

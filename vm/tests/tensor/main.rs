@@ -4,6 +4,7 @@ mod api;
 mod blocked;
 mod cases;
 mod fusion;
+mod loops;
 mod one_off;
 mod operations;
 mod random;

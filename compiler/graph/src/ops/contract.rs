@@ -13,7 +13,7 @@ const SEARCHED_FACTORS: usize = 8;
 const UNKNOWN_LENGTH: i128 = 256;
 
 /// The fewest rows, terms and columns that repay the copies of a tiled product. Thinner ones fuse as any reduction does.
-pub(crate) const LEAST_TILED: [usize; 3] = [2, 5, 5];
+pub(crate) const LEAST_TILED: [usize; 3] = [2, 5, 3];
 
 /// A set of labels, each below 64.
 type Labels = u64;
@@ -131,7 +131,10 @@ impl Network {
         let [a, b] = if kept.last().is_some_and(|last| !b.labels.contains(last)) { [b, a] } else { [a, b] };
         let [stack, rows, columns] = roles([a, b], kept);
         let [m, k, n] = [&rows, summed, &columns].map(|group| Dim::product(self.shape(group).iter()));
-        let thin = [&m, &k, &n].iter().zip(LEAST_TILED).any(|(dim, least)| dim.size().is_some_and(|size| size < least));
+        let thin =
+            [&m, &k, &n].into_iter().zip(LEAST_TILED).map(|(dim, least)| dim.size().is_some_and(|size| size < least));
+        // A constant is packed, which costs nothing at launch, so one row will do.
+        let thin = thin.skip(usize::from(m.is_one() && b.array.is_table())).any(|thin| thin);
         let from_data = kept.iter().chain(summed).any(|&label| !self.lengths[label].as_ref().counts().is_empty());
         if !a.array.ty.is_float() || thin || from_data {
             return None;

@@ -1,31 +1,44 @@
 //! Writes a blocked kernel's loops, around the steps of its operands.
 
 use super::{Emitter, OpenLoop};
-use crate::stage::{Kernel, StageId};
+use crate::stage::{Blocked, Kernel, Role, StageId};
 use lanevm_graph::Formula;
-use lanevm_isa::{Builder, Operand, Reg};
-use lanevm_kernels::{Matrices, fold_columns, matmul};
+use lanevm_isa::{BufferKind, Builder, Op, Operand, Reg, Size};
+use lanevm_kernels::{Length, Matrices, Product, digits, fold_columns, matmul};
 
 struct Operands<'a, 'p> {
     emitter: &'a mut Emitter<'p>,
     id: StageId,
-    /// The rows, the terms of each fold, and the columns.
-    lengths: &'a [Formula; 3],
+    blocked: &'a Blocked,
 }
 
 impl Emitter<'_> {
-    pub(super) fn blocked(&mut self, b: &mut Builder, id: StageId, kernel: Kernel, lengths: &[Formula; 3]) {
-        let ty = self.plan.graph[self.plan.stages[id].node].ty;
+    fn length(&mut self, b: &mut Builder, formula: &Formula) -> Length {
+        match self.sizes.operand(b, formula) {
+            Operand::Reg(reg) => Length::Launch(reg),
+            Operand::Literal(value) => Length::Fixed(value.bits() as i64),
+        }
+    }
+
+    fn lengths(&mut self, b: &mut Builder, formulas: &[Formula]) -> Vec<Length> {
+        formulas.iter().map(|formula| self.length(b, formula)).collect()
+    }
+
+    pub(super) fn blocked(&mut self, b: &mut Builder, id: StageId, blocked: &Blocked) {
         self.apart(b, |emitter, b| {
-            let mut size = |axis: usize| emitter.sizes.register(b, &lengths[axis]);
-            match kernel {
-                Kernel::Product(transposed) => {
-                    let sizes = [size(0), size(1), size(2)];
-                    matmul(b, ty, sizes, transposed, &mut Operands { emitter, id, lengths });
+            let (ty, columns) = (blocked.ty, emitter.length(b, blocked.lengths[2].as_ref()));
+            match blocked.kernel {
+                Kernel::Product { ref left, transposed, read: right, .. } => {
+                    let [rows, terms] = left.digits.each_ref().map(|side| emitter.lengths(b, side));
+                    matmul(
+                        b,
+                        &Product { ty, rows, terms, columns, transposed, right },
+                        &mut Operands { emitter, id, blocked },
+                    );
                 }
                 Kernel::Columns(op) => {
-                    let sizes = [size(1), size(2)];
-                    fold_columns(b, op, ty, sizes, &mut Operands { emitter, id, lengths });
+                    let rows = emitter.length(b, blocked.lengths[1].as_ref());
+                    fold_columns(b, op, ty, [rows, columns], &mut Operands { emitter, id, blocked });
                 }
             }
         });
@@ -33,28 +46,68 @@ impl Emitter<'_> {
 }
 
 impl Operands<'_, '_> {
-    /// What `write` gives at a row and a column, each of which comes with the number of its length.
-    fn at<R>(&mut self, indices: [(Reg, usize); 2], write: impl FnOnce(&mut Emitter) -> R) -> R {
-        let (emitter, lengths) = (&mut *self.emitter, self.lengths);
-        let depth = emitter.open.len();
-        emitter.open.extend(indices.map(|(index, axis)| OpenLoop { index: Some(index), end: lengths[axis].clone() }));
+    /// What `write` gives, inside loops that have these indices and lengths.
+    fn at<'f, R>(
+        &mut self,
+        indices: impl Iterator<Item = (Reg, &'f Formula)>,
+        write: impl FnOnce(&mut Emitter) -> R,
+    ) -> R {
+        let (depth, emitter) = (self.emitter.open.len(), &mut *self.emitter);
+        emitter.open.extend(indices.map(|(index, end)| OpenLoop { index: Some(index), end: end.clone() }));
         emitter.known.clear();
         let result = write(emitter);
         emitter.open.truncate(depth);
         result
     }
+
+    /// The element of `role` that has the digits `indices`.
+    fn element(&mut self, b: &mut Builder, role: &Role, indices: &[Reg]) -> Operand {
+        let (id, element) = (self.id, self.emitter.plan.stages[self.id].elements()[role.element]);
+        let indices = indices.iter().copied().zip(role.digits.iter().flatten());
+        self.at(indices, |emitter| emitter.steps(b, id, &element.steps)[element.results[0]])
+    }
+
+    /// The element of `role` at a row and a column.
+    fn element_at(&mut self, b: &mut Builder, role: &Role, place: [Reg; 2]) -> Operand {
+        let mut indices = Vec::new();
+        for (position, side) in place.into_iter().zip(&role.digits) {
+            let lengths = self.emitter.lengths(b, side);
+            indices.extend(digits(b, position, &lengths));
+        }
+        self.element(b, role, &indices)
+    }
 }
 
 impl Matrices for Operands<'_, '_> {
-    fn element(&mut self, b: &mut Builder, operand: usize, row: Reg, column: Reg) -> Operand {
-        let (id, elements) = (self.id, self.emitter.plan.stages[self.id].elements());
-        // The last operand has the terms down it, and the columns across.
-        let (element, first) = (elements[operand], usize::from(operand + 1 == elements.len()));
-        self.at([(row, first), (column, first + 1)], |emitter| emitter.steps(b, id, &element.steps)[element.results[0]])
+    fn left(&mut self, b: &mut Builder, row: &[Reg], term: &[Reg]) -> Operand {
+        let Kernel::Product { left, .. } = &self.blocked.kernel else {
+            unreachable!("only a product has two operands")
+        };
+        self.element(b, left, &[row, term].concat())
     }
 
-    fn result(&mut self, b: &mut Builder, row: Reg, column: Reg, value: Reg) {
-        let (id, stage) = (self.id, &self.emitter.plan.stages[self.id]);
-        self.at([(row, 0), (column, 2)], |emitter| emitter.store(b, id, &stage.places[0], value.into()));
+    fn right(&mut self, b: &mut Builder, term: Reg, column: Reg) -> Operand {
+        self.element_at(b, self.blocked.right.as_ref().expect("it is not packed"), [term, column])
+    }
+
+    fn packed(&mut self, b: &mut Builder, panel: Reg, term: Reg, lane: Reg) -> Operand {
+        let Kernel::Product { packed: Some(packed), .. } = &self.blocked.kernel else { unreachable!("it is packed") };
+        let table = *self.emitter.panels.entry(packed.data.bytes().as_ptr().addr()).or_insert_with(|| {
+            let shape = packed.shape.iter().map(|&length| Size::from(length as i64)).collect();
+            b.buffer("packed", packed.ty, shape, BufferKind::Const(packed.data.clone()))
+        });
+        let stack = packed.depths.iter().filter_map(|&depth| self.emitter.open[depth].index);
+        let value = b.load("right", table, stack.chain([panel, term, lane]));
+        if packed.ty == self.blocked.ty { value } else { b.convert("wide", Op::Cvt, self.blocked.ty, value) }.into()
+    }
+
+    fn result(&mut self, b: &mut Builder, row: Reg, column: Reg, sum: Reg) {
+        let (id, blocked, place) = (self.id, self.blocked, &self.emitter.plan.stages[self.id].places[0]);
+        self.emitter.sum = Some(sum);
+        let value =
+            blocked.epilogue.as_ref().map_or(sum.into(), |epilogue| self.element_at(b, epilogue, [row, column]));
+        let sides = [(row, &blocked.lengths[0]), (column, &blocked.lengths[2])].into_iter();
+        let long = sides.filter(|side| side.1.size() != Some(1)).map(|(index, length)| (index, length.as_ref()));
+        self.at(long, |emitter| emitter.store(b, id, place, value));
     }
 }

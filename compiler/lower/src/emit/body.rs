@@ -55,7 +55,8 @@ impl Emitter<'_> {
                 self.body(b, id, body, Sink::Scan(scanner));
             }
             Kind::Sort(sorting) => self.sort(b, id, body, sorting),
-            Kind::Blocked(kernel, ref lengths) => self.blocked(b, id, kernel, lengths),
+            Kind::Blocked(ref blocked) => self.blocked(b, id, blocked),
+            Kind::Recurrence => self.recurrence(b, id),
             Kind::Compress => {
                 let Some(storage) = self.storage(id) else { return };
                 let compressor = Compressor::begin(b, storage.buf);

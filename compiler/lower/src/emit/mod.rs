@@ -3,6 +3,7 @@
 mod access;
 mod blocked;
 mod body;
+mod recurrence;
 mod signature;
 mod sizes;
 mod value;
@@ -24,17 +25,8 @@ const INDEX_NAMES: [&str; MAX_RANK] = ["i", "j", "k", "l", "p", "q", "r", "s"];
 pub(crate) fn emit(plan: &Plan<'_>, name: &str) -> Result<Program, VerifyError> {
     let refusal = |message: String| VerifyError { line: 0, message };
     let (mut b, mut sizes) = (Builder::new(name), Sizes::default());
-    let mut emitter = Emitter {
-        plan,
-        signature: Signature::declare(&mut b, plan.graph, &mut sizes).map_err(refusal)?,
-        sizes,
-        values: vec![SmallVec::new(); plan.stages.len()],
-        known: FxHashMap::default(),
-        locals: FxHashMap::default(),
-        tables: FxHashMap::default(),
-        open: Vec::new(),
-        views: Default::default(),
-    };
+    let signature = Signature::declare(&mut b, plan, &mut sizes).map_err(refusal)?;
+    let mut emitter = Emitter::new(plan, signature, sizes);
     emitter.block(&mut b, &plan.schedule.body);
     emitter.trim(&mut b);
     emitter.sizes.fault.map_or_else(|| b.finish(), |fault| Err(refusal(fault.into())))
@@ -59,12 +51,24 @@ struct Emitter<'a> {
     locals: FxHashMap<StageId, Buf>,
     /// The buffer of each constant array.
     tables: FxHashMap<NodeId, Buf>,
+    /// That of each packed one, by the address of its bytes.
+    panels: FxHashMap<usize, Buf>,
+    /// The buffers of each recurrence's outcomes.
+    outcomes: FxHashMap<NodeId, Vec<Buf>>,
+    /// The element of a product whose epilogue is being written.
+    sum: Option<Reg>,
     open: Vec<OpenLoop>,
     /// By depth.
     views: [access::Views; MAX_RANK + 1],
 }
 
 impl Emitter<'_> {
+    fn new<'a>(plan: &'a Plan<'a>, signature: Signature, sizes: Sizes) -> Emitter<'a> {
+        let (known, locals, tables, panels, outcomes, open, views) = Default::default();
+        let values = vec![SmallVec::new(); plan.stages.len()];
+        Emitter { plan, signature, sizes, values, known, locals, tables, panels, outcomes, sum: None, open, views }
+    }
+
     fn block(&mut self, b: &mut Builder, groups: &[Group]) {
         let (plan, depth) = (self.plan, self.open.len());
         for group in groups {

@@ -1,21 +1,30 @@
 //! The head of a lowered program: its arguments and dimensions.
 
-use super::sizes::Sizes;
+use super::sizes::{Sizes, number};
+use super::value::assert;
+use crate::Plan;
 use crate::stage::lengths;
-use lanevm_graph::{Atom, Dim, Graph, Name, NodeId, Primitive};
-use lanevm_isa::{Buf, BufferKind, Builder, Reg, Type};
+use lanevm_graph::{Atom, AxisSet, Dim, Name, NodeId, Primitive};
+use lanevm_isa::{Buf, BufferKind, Builder, Op, Reg, Type};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 #[derive(Clone, Copy)]
 pub(super) enum Input {
-    Buffer(Buf),
+    /// With the node's axes that it has.
+    Buffer(Buf, AxisSet),
     Value(Reg),
+}
+
+impl Input {
+    pub fn whole(b: &Builder, buf: Buf) -> Input {
+        Input::Buffer(buf, (0..b.draft()[buf].shape.len()).collect())
+    }
 }
 
 #[derive(Default)]
 pub(super) struct Signature {
     pub inputs: FxHashMap<NodeId, Input>,
-    /// For each result.
+    /// For each result, and then for each update.
     pub outputs: Vec<Buf>,
 }
 
@@ -33,10 +42,23 @@ fn names<'a>(dims: impl Iterator<Item = &'a Dim>) -> Vec<&'a Name> {
     names
 }
 
+/// The names in the lengths of a plan's nodes, and in those of its loops.
+fn used_names<'a>(plan: &Plan<'a>) -> Vec<&'a Name> {
+    let (graph, mut used) = (plan.graph, Vec::new());
+    for id in (0..graph.nodes.len() as u32).map(NodeId).filter(|&id| !graph[id].primitive.is_elementwise()) {
+        used.extend(names(lengths(graph, id)));
+        if let Primitive::Recurrence { serial, .. } = graph[id].primitive {
+            used.extend(plan.loops[&serial].1.iter().flat_map(used_names));
+        }
+    }
+    used
+}
+
 impl Signature {
     /// Declares the inputs, then a parameter for each name that none of them binds, then the results.
-    pub fn declare(b: &mut Builder, graph: &Graph, sizes: &mut Sizes) -> Result<Signature, String> {
-        let mut signature = Signature::default();
+    pub fn declare(b: &mut Builder, plan: &Plan, sizes: &mut Sizes) -> Result<Signature, String> {
+        let (graph, mut signature) = (plan.graph, Signature::default());
+        let mut updated: FxHashMap<NodeId, Option<Buf>> = graph.updates.iter().map(|update| (update.0, None)).collect();
         let alone = |id: NodeId| graph[id].shape.iter().filter_map(|dim| as_name(dim.as_ref().as_atom()?));
         let bound: FxHashSet<&Name> = graph.inputs.iter().flat_map(|&(_, id)| alone(id)).collect();
         let mut values: FxHashMap<&str, Reg> = FxHashMap::default();
@@ -44,6 +66,10 @@ impl Signature {
             let given = values.get(name.as_str()).copied().filter(|_| name.is_parameter());
             let reg = given.unwrap_or_else(|| b.param(name.as_str(), Type::I64, None));
             let wide = if b.draft()[reg].ty == Type::I64 { reg } else { b.size("size", reg.into()) };
+            if !name.is_parameter() {
+                let natural = b.compute("natural", Op::Ge, &[wide.into(), number(0)]);
+                assert(b, natural.into(), &format!("the length `{}` is negative", name.as_str()));
+            }
             sizes.names.insert(name.clone(), wide);
         };
         for (name, id) in &graph.inputs {
@@ -74,13 +100,14 @@ impl Signature {
                 }
                 shape.push(sizes.size(b, dim.as_ref()));
             }
-            signature.inputs.insert(*id, Input::Buffer(b.buffer(name, node.ty, shape, BufferKind::In)));
+            let kind = if updated.contains_key(id) { BufferKind::InOut } else { BufferKind::In };
+            let buf = b.buffer(name, node.ty, shape, kind);
+            updated.entry(*id).and_modify(|own| *own = Some(buf));
+            signature.inputs.insert(*id, Input::whole(b, buf));
         }
-        for id in (0..graph.nodes.len() as u32).map(NodeId).filter(|&id| !graph[id].primitive.is_elementwise()) {
-            for name in names(lengths(graph, id)) {
-                if !sizes.names.contains_key(name) {
-                    unbound(b, sizes, &values, name);
-                }
+        for name in used_names(plan) {
+            if !sizes.names.contains_key(name) {
+                unbound(b, sizes, &values, name);
             }
         }
 
@@ -101,6 +128,7 @@ impl Signature {
             let shape = node.shape.iter().map(|dim| sizes.capacity(b, dim.as_ref())).collect();
             signature.outputs.push(b.buffer(&unique, node.ty, shape, BufferKind::Out));
         }
+        signature.outputs.extend(graph.updates.iter().filter_map(|update| updated[&update.0]));
         Ok(signature)
     }
 }

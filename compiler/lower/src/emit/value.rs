@@ -43,6 +43,8 @@ impl Emitter<'_> {
         let node = &self.plan.graph[id];
         let whole = |buf| Storage { buf, depth: 0, node: id, axes: (0..node.shape.len()).collect() };
         let storage = match &node.primitive {
+            // Its outcomes only wait for it.
+            Primitive::Recurrence { .. } => return Scalar::from_bits(Type::Bool, 1).into(),
             _ if step.read => {
                 let source = self.plan.stage_of[&id];
                 match self.storage(source).filter(|_| !self.plan.in_register(source, reader)) {
@@ -51,13 +53,15 @@ impl Emitter<'_> {
                 }
             }
             Primitive::Input { .. } => match self.signature.inputs[&id] {
-                Input::Buffer(buf) => whole(buf),
+                Input::Buffer(buf, axes) => Storage { axes, ..whole(buf) },
                 Input::Value(reg) => return reg.into(),
             },
             Primitive::Array(data) => whole(*self.tables.entry(id).or_insert_with(|| {
                 let shape = node.shape.iter().map(|dim| self.sizes.capacity(b, dim.as_ref())).collect();
                 b.buffer("table", node.ty, shape, BufferKind::Const(data.clone()))
             })),
+            Primitive::Outcome(position) => whole(self.outcomes[&node.sources[0]][*position as usize]),
+            Primitive::Product => return self.sum.expect("only its epilogue computes with a product").into(),
             Primitive::Constant(value) => return (*value).into(),
             Primitive::Length(dim) => return self.sizes.operand(b, dim.as_ref()),
             Primitive::Iota => {
@@ -87,12 +91,9 @@ impl Emitter<'_> {
             | Primitive::Sort(_)
             | Primitive::Scatter(_)
             | Primitive::Compress
-            | Primitive::Product
             | Primitive::Carried { .. }
-            | Primitive::Recurrence { .. }
-            | Primitive::Outcome(_)
             | Primitive::Update
-            | Primitive::Check(_) => unreachable!("these are stages, and a graph holds no check"),
+            | Primitive::Check(_) => unreachable!("these are stages, or no plan's graph holds them"),
         };
         let (buf, subscripts) = self.access(b, &storage, &place);
         b.load("v", buf, subscripts).into()

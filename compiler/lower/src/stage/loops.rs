@@ -1,7 +1,7 @@
 //! Chooses a stage's loops.
 
 use super::segments::Region;
-use super::{Body, Element, Kind, Purpose, Revision, Stage, StageLoop, Stager, Walk};
+use super::{Body, Element, Kind, Purpose, Revision, Stage, StageLoop, Stager, Step, Walk};
 use crate::place::{Linear, ORIGIN, Place, Subscript, Value, Variable};
 use lanevm_graph::{AxisSet, Dim, Formula, NodeId, Primitive};
 use std::ops::Range;
@@ -36,6 +36,8 @@ impl Stager<'_> {
         self.own = own.then_some(node);
         if let Some(stage) = own.then(|| self.blocked(node, purpose)).flatten() {
             return stage;
+        } else if matches!(graph[node].primitive, Primitive::Recurrence { .. }) {
+            return self.recurrence(node);
         }
         let (sources, one) = (&graph[node].sources[..], |axis: u8| AxisSet::from_iter([usize::from(axis)]));
         // The loops run over the axes of the first of `terms`, with those that are `inner` last.
@@ -91,7 +93,7 @@ impl Stager<'_> {
         let shareable = match kind {
             Kind::Plain | Kind::Fold(_) => loops.len(),
             Kind::Scan(_) | Kind::Sort(_) => kept,
-            Kind::Compress | Kind::Scatter(..) | Kind::Blocked(..) => 0,
+            Kind::Compress | Kind::Scatter(..) | Kind::Blocked(_) | Kind::Recurrence => 0,
         };
         let contiguous = long_axes(shape).next_back();
         let mut shared = Vec::new();
@@ -105,7 +107,22 @@ impl Stager<'_> {
             shared.push(StageLoop { length: length.clone(), axis: whole.then(|| own_axis(*axis)), walk });
         }
         let places = places.iter().map(own_place).collect();
-        Stage { node, purpose, kind, loops: shared, kept, body, places, reads: Vec::new() }
+        Stage::new(node, purpose, kind, kept, shared, body, places)
+    }
+
+    /// A loop takes each of its sources whole, from an input or a stage.
+    fn recurrence(&mut self, node: NodeId) -> Stage {
+        let step = |&source: &NodeId| {
+            self.cuts.is_stage[source.index()] |= !self.graph[source].sources.is_empty();
+            Step {
+                value: Value::Element(source, ORIGIN),
+                read: self.cuts.is_stage[source.index()],
+                sources: Default::default(),
+            }
+        };
+        let steps = self.graph[node].sources.iter().map(step).collect();
+        let body = Body::Elements(vec![Element { place: ORIGIN, steps, results: Default::default() }]);
+        Stage::new(node, Purpose::Temporary, Kind::Recurrence, 0, Vec::new(), body, Vec::new())
     }
 
     /// Among the `loops` around `elements`, the one along which the innermost's loads are contiguous, if they agree.

@@ -2,11 +2,15 @@
 
 mod blocked;
 mod loops;
+mod operand;
 mod order;
+mod product;
 mod reshape;
 mod segments;
 mod steps;
+mod updates;
 
+pub(crate) use blocked::{Blocked, Kernel, Role};
 pub(crate) use order::lengths;
 
 use crate::cut::Cuts;
@@ -81,7 +85,7 @@ pub(crate) struct StageLoop {
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Purpose {
     Temporary,
-    /// A position in the graph's results.
+    /// A position among the graph's results, or after those among its updates.
     Result(usize),
     /// A position in the graph's checks.
     Check(usize),
@@ -95,18 +99,12 @@ pub(crate) enum Kind {
     Scan(RedOp),
     Sort(Sorting),
     Compress,
-    /// They are a kernel's own, over these rows, terms of each fold, and columns. The body has an element of each operand.
-    Blocked(Kernel, [Formula; 3]),
+    /// They are a kernel's own. The body has an element for each of its roles.
+    Blocked(Box<Blocked>),
+    /// They are those of a loop's plan. The body only names what that reads.
+    Recurrence,
     /// There are none, but another nest then updates the node.
     Scatter(Option<RedOp>, Body),
-}
-
-#[derive(Clone, Copy)]
-pub(crate) enum Kernel {
-    /// For each operand, whether its columns are contiguous rather than its rows.
-    Product([bool; 2]),
-    /// The terms are the rows of the one operand.
-    Columns(RedOp),
 }
 
 pub(crate) struct Stage {
@@ -124,9 +122,28 @@ pub(crate) struct Stage {
     pub places: Vec<Place>,
     /// The elements of other stages that this one needs.
     pub reads: Vec<(StageId, Place)>,
+    /// The elements of other stages that need what this one overwrites.
+    pub after: Vec<(StageId, Place)>,
 }
 
 impl Stage {
+    fn new(
+        node: NodeId,
+        purpose: Purpose,
+        kind: Kind,
+        kept: usize,
+        loops: Vec<StageLoop>,
+        body: Body,
+        places: Vec<Place>,
+    ) -> Stage {
+        Stage { node, purpose, kind, loops, kept, body, places, reads: Vec::new(), after: Vec::new() }
+    }
+
+    /// The elements of other stages that have to be made first.
+    pub fn earlier(&self) -> impl Iterator<Item = &(StageId, Place)> {
+        self.reads.iter().chain(&self.after)
+    }
+
     pub fn elements(&self) -> Vec<&Element> {
         let mut all = Vec::new();
         self.body.collect(&mut all);
@@ -176,20 +193,36 @@ pub(crate) struct Stages {
     pub subscripts: Subscripts,
 }
 
-/// A stage for each result, for each check, and for each node that one of them reads and does not compute.
-pub(crate) fn stages(graph: &Graph, cuts: Cuts) -> Stages {
-    let mut stager = Stager {
-        graph,
-        cuts,
-        subscripts: Subscripts::new(),
-        own: None,
-        region: Region::default(),
-        starts: FxHashMap::default(),
-    };
+/// The constants that have been packed, by the node that a product reads.
+pub(crate) type Panels = FxHashMap<NodeId, std::rc::Rc<product::Packed>>;
+
+/// A stage for each result, update and check, and for each node that one of them reads and does not compute.
+pub(crate) fn stages(graph: &Graph, cuts: &Cuts, packed: &mut Panels) -> Stages {
+    let mut deferred = vec![false; graph.results.len() + graph.updates.len()];
+    loop {
+        let (region, starts) = Default::default();
+        let mut stager =
+            Stager { graph, cuts: cuts.clone(), subscripts: Subscripts::new(), own: None, region, starts, packed };
+        let (mut list, owners) = make_stages(&mut stager, &deferred);
+        let of_node = order::link(graph, &mut list, owners);
+        let refused = updates::order(graph, &mut list);
+        if refused.is_empty() {
+            let (list, of_node) = order::sort(list, of_node);
+            return Stages { list, of_node, subscripts: stager.subscripts };
+        }
+        refused.into_iter().for_each(|update| deferred[graph.results.len() + update] = true);
+    }
+}
+
+/// The stages, and the number of the first of them, from which nodes are read. A `deferred` update is a mere copy.
+fn make_stages(stager: &mut Stager, deferred: &[bool]) -> (Vec<Stage>, usize) {
+    let graph = stager.graph;
     let mut own_result: FxHashMap<NodeId, usize> = FxHashMap::default();
     let mut copies: Vec<(NodeId, Purpose)> = Vec::new();
-    for (result, &(_, node)) in graph.results.iter().enumerate() {
-        if !stager.cuts.is_stage[node.index()] || *own_result.entry(node).or_insert(result) != result {
+    for (result, node) in graph.stored().enumerate() {
+        let is_own = stager.cuts.is_stage[node.index()] && !graph[node].sources.is_empty() && !deferred[result];
+        stager.cuts.is_stage[node.index()] |= deferred[result];
+        if !is_own || *own_result.entry(node).or_insert(result) != result {
             copies.push((node, Purpose::Result(result)));
         }
     }
@@ -201,7 +234,9 @@ pub(crate) fn stages(graph: &Graph, cuts: Cuts) -> Stages {
     let mut list = Vec::new();
     let note_reads = |stage: Stage, read_at: &mut FxHashMap<NodeId, Option<Place>>| {
         for (node, place) in stage.read_elements() {
-            read_at.entry(node).or_insert(Some(place)).take_if(|agreed| *agreed != place);
+            // A kernel's indices are no loops that another stage could share.
+            let is_blocked = matches!(stage.kind, Kind::Blocked(_));
+            read_at.entry(node).or_insert(Some(place)).take_if(|agreed| *agreed != place || is_blocked);
         }
         stage
     };
@@ -218,8 +253,7 @@ pub(crate) fn stages(graph: &Graph, cuts: Cuts) -> Stages {
     }
     list.reverse();
     let owners = list.len() - copies.len();
-    let (list, of_node) = order::link(graph, list, owners);
-    Stages { list, of_node, subscripts: stager.subscripts }
+    (list, owners)
 }
 
 struct Stager<'a> {
@@ -231,6 +265,7 @@ struct Stager<'a> {
     region: Region,
     /// For a concatenation, where each part starts, and where the last ends.
     starts: FxHashMap<NodeId, std::rc::Rc<[Formula]>>,
+    packed: &'a mut Panels,
 }
 
 /// A change to the loops, without which an element would need a division or a branch.

@@ -9,7 +9,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 pub(crate) fn lengths(graph: &Graph, id: NodeId) -> impl Iterator<Item = &Dim> {
     let node = &graph[id];
     let (length, subscripts) = match &node.primitive {
-        Primitive::Length(dim) => (Some(dim), &[][..]),
+        Primitive::Length(dim) | Primitive::Recurrence { count: dim, .. } => (Some(dim), &[][..]),
         Primitive::View(subscripts) => (None, &subscripts[..]),
         _ => (None, &[][..]),
     };
@@ -19,16 +19,14 @@ pub(crate) fn lengths(graph: &Graph, id: NodeId) -> impl Iterator<Item = &Dim> {
 }
 
 /// Fills in the `reads` of `list`, whose first `owners` stages are those that nodes are read from.
-///
-/// The list is in order already, except that the graph has no edge from a length to the node that counts it.
-pub(super) fn link(graph: &Graph, mut list: Vec<Stage>, owners: usize) -> (Vec<Stage>, FxHashMap<NodeId, StageId>) {
-    let mut of_node: FxHashMap<NodeId, StageId> = list[..owners].iter().map(|stage| stage.node).zip(0..).collect();
+pub(super) fn link(graph: &Graph, list: &mut [Stage], owners: usize) -> FxHashMap<NodeId, StageId> {
+    let of_node: FxHashMap<NodeId, StageId> = list[..owners].iter().map(|stage| stage.node).zip(0..).collect();
     let counter = |(&node, &stage): (&NodeId, &StageId)| match graph[node].primitive {
         Primitive::Count(serial) => Some((serial, stage)),
         _ => None,
     };
     let counters: FxHashMap<u64, StageId> = of_node.iter().filter_map(counter).collect();
-    for stage in &mut list {
+    for stage in list {
         let mut reads: Vec<_> = stage.read_elements().map(|(node, place)| (of_node[&node], place)).collect();
         if !counters.is_empty() {
             let used = stage
@@ -42,18 +40,27 @@ pub(super) fn link(graph: &Graph, mut list: Vec<Stage>, owners: usize) -> (Vec<S
         }
         stage.reads = reads;
     }
+    of_node
+}
 
+/// Puts each stage after those that it needs.
+///
+/// The list is in order already, but for updates, and for lengths, which have no edge to the node that counts them.
+pub(super) fn sort(
+    mut list: Vec<Stage>,
+    mut of_node: FxHashMap<NodeId, StageId>,
+) -> (Vec<Stage>, FxHashMap<NodeId, StageId>) {
     let (mut new_id, mut placed) = (vec![None; list.len()], 0);
     let mut path: Vec<(StageId, usize)> = (0..list.len()).rev().map(|id| (id, 0)).collect();
     while let Some((id, next)) = path.pop() {
-        match list[id].reads.get(next) {
+        match list[id].earlier().nth(next) {
             _ if new_id[id].is_some() => {}
             Some(&(source, _)) => path.extend([(id, next + 1), (source, 0)]),
             None => (new_id[id], placed) = (Some(placed), placed + 1),
         }
     }
     let new_id: Vec<StageId> = new_id.into_iter().flatten().collect();
-    let ids = list.iter_mut().flat_map(|stage| &mut stage.reads).map(|read| &mut read.0);
+    let ids = list.iter_mut().flat_map(|stage| stage.reads.iter_mut().chain(&mut stage.after)).map(|read| &mut read.0);
     ids.chain(of_node.values_mut()).for_each(|id| *id = new_id[*id]);
     let mut numbered: Vec<(StageId, Stage)> = new_id.into_iter().zip(list).collect();
     numbered.sort_by_key(|entry| entry.0);

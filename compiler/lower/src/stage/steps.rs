@@ -70,6 +70,11 @@ impl Stager<'_> {
                 place[axis] = if graph[part].shape[axis].size() == Some(1) { Subscript::ZERO } else { subscript };
                 Value::Element(part, place)
             }
+            Primitive::Outcome(_) => {
+                return Ok(Some(
+                    [Value::Element(first, ORIGIN)].into_iter().chain(self.in_subscripts(value)).collect(),
+                ));
+            }
             Primitive::Gather => {
                 // An index that is an iota follows one axis, which it cannot do among joined ones.
                 for &index in &node.sources[1..] {

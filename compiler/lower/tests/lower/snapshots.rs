@@ -4,8 +4,8 @@ use super::cases::cases;
 use lanevm_isa::analysis::{Machine, Plan};
 use lanevm_isa::{Program, text};
 
-/// These fill a buffer in an order that only their data gives, or in blocks, so it has to start as zeros.
-const CLEARED: [&str; 5] = ["mask", "masked_rows", "sort", "top_k", "matmul"];
+/// These fill a buffer in an order that only their data gives, so it has to start as zeros.
+const CLEARED: [&str; 4] = ["mask", "masked_rows", "sort", "top_k"];
 
 fn programs() -> impl Iterator<Item = (&'static str, &'static str, Program)> {
     cases().map(|case| (case.name, case.source, super::lower(&case.results().unwrap())))
@@ -24,7 +24,7 @@ fn no_buffer_that_grows_with_the_data_is_cleared() {
         let plan = Plan::hopeful(&program, &Machine { lanes: 4, scatter_cost: 4.0, lane_share: 0.25 });
         for (buffer, layout) in plan.code.buffers.iter().zip(&plan.layouts) {
             let fixed = buffer.shape.iter().all(|size| size.constant().is_some());
-            let accumulates = buffer.name.starts_with("partial");
+            let accumulates = ["partial", "sums", "totals"].iter().any(|name| buffer.name.starts_with(name));
             assert!(fixed || accumulates || !layout.clear, "{name}: `{}` is cleared", buffer.name);
         }
     }

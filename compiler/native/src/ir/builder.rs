@@ -32,8 +32,8 @@ pub struct OpenIf {
 #[derive(Clone)]
 #[must_use]
 pub struct OpenLoop {
-    head: BlockId,
-    exit: BlockId,
+    /// Its head and its exit, or `None` if it is just a body that runs once.
+    blocks: Option<[BlockId; 2]>,
     /// The carried values, in this iteration.
     pub carried: Values,
 }
@@ -263,7 +263,12 @@ impl Builder {
     pub fn begin_loop(&mut self, initial: &[Value]) -> OpenLoop {
         let (head, exit) = (self.new_block(initial), self.new_block(initial));
         self.leave(Exit::Jump(self.edge(head, initial)));
-        OpenLoop { head, exit, carried: self.open(Scope::Loop, head) }
+        OpenLoop { blocks: Some([head, exit]), carried: self.open(Scope::Loop, head) }
+    }
+
+    /// A loop, or with `once` only its body, which nothing may leave early. That has no values that stay live throughout.
+    pub fn begin_passes(&mut self, once: bool, initial: &[Value]) -> OpenLoop {
+        if once { OpenLoop { blocks: None, carried: Values::from_slice(initial) } } else { self.begin_loop(initial) }
     }
 
     fn jump_if(&mut self, condition: Value, to: BlockId, args: &[Value]) {
@@ -273,16 +278,17 @@ impl Builder {
     }
 
     pub fn break_if(&mut self, open: &OpenLoop, condition: Value, carried: &[Value]) {
-        self.jump_if(condition, open.exit, carried);
+        self.jump_if(condition, open.blocks.expect("a single pass is not left early")[1], carried);
     }
 
     pub fn continue_if(&mut self, open: &OpenLoop, condition: Value, carried: &[Value]) {
-        self.jump_if(condition, open.head, carried);
+        open.blocks.into_iter().for_each(|[head, _]| self.jump_if(condition, head, carried));
     }
 
     /// Repeats with `carried` if `again` is true. Gives the carried values that the loop was left with.
     pub fn end_loop(&mut self, open: OpenLoop, again: Value, carried: &[Value]) -> Values {
-        self.leave(Exit::Branch(again, [self.edge(open.head, carried), self.edge(open.exit, carried)]));
-        self.close(open.exit)
+        let Some([head, exit]) = open.blocks else { return Values::from_slice(carried) };
+        self.leave(Exit::Branch(again, [self.edge(head, carried), self.edge(exit, carried)]));
+        self.close(exit)
     }
 }

@@ -132,7 +132,8 @@ impl<'a> Vectoriser<'a> {
         let skipped = prepend(if second.is_some() { skipped } else { from }, &initial[1..]);
         let guard = self.b.begin_if(needed, Scope::Branch, &skipped);
         let (limit, last) = (self.b.sub(to, fewer), self.b.with(Op::Sub, to, stride));
-        let open = self.b.begin_loop(&initial.iter().copied().chain(second).collect::<Values>());
+        let once = self.plan.of_loop(run.stmt.id).most_trips <= stride as u64 && second.is_none();
+        let open = self.b.begin_passes(once, &initial.iter().copied().chain(second).collect::<Values>());
         self.scatter(&carried, &open.carried[1..initial.len()]);
         let offsets = (0..shape.copies).map(|copy| copy * shape.lanes);
         for (block, offset) in (0..blocks).flat_map(|block| offsets.clone().map(move |offset| (block, offset))) {
@@ -186,7 +187,7 @@ impl<'a> Vectoriser<'a> {
     fn masked_tail(&mut self, run: Run<'a>, [from, to]: [Value; 2], folds: &[Fold], carried: Vec<Var>) {
         let mask = self.vector_type(Type::Bool);
         let initial = prepend(from, &self.gather(&carried));
-        let open = self.b.begin_loop(&initial);
+        let open = self.b.begin_passes(self.plan.of_loop(run.stmt.id).most_trips <= mask.lanes.into(), &initial);
         let first = open.carried[0];
         self.scatter(&carried, &open.carried[1..]);
         // Fewer iterations are left than the main loop takes at once, so the count fits any lane.
@@ -194,11 +195,11 @@ impl<'a> Vectoriser<'a> {
         let narrow = self.b.convert(left, counts.elem);
         let (numbers, limits) = (self.b.pure(Inst::Ramp(1), counts), self.b.splat(narrow, counts));
         let running = self.b.lt(numbers, limits);
-        self.mask = Some(running);
+        (self.mask, self.tail) = (Some(running), Some([running, left]));
         let numbers = self.lane_numbers(first);
         self.folded_iteration(run, numbers, folds, |this, fold, value| this.fold_into_slot(fold, first, value));
         self.stop_if_a_lane_failed();
-        self.mask = None;
+        (self.mask, self.tail) = (None, None);
         let changed = self.gather(&carried).into_iter().zip(&open.carried[1..]);
         let kept: Vec<Value> = changed.map(|(now, &before)| self.b.select(running, now, before)).collect();
         let (next, again) =

@@ -73,7 +73,7 @@ impl<'a> Vectoriser<'a> {
         let alignment = (stride * width).min(LINE_BYTES as i64);
         let count = self.b.sub(to, from);
         let long = self.b.with(Op::Ge, count, MIN_PASSES * stride);
-        if self.b.as_word(long) == Some(0) {
+        if self.b.as_word(long) == Some(0) || self.plan.of_loop(run.stmt.id).most_trips < (MIN_PASSES * stride) as u64 {
             return None;
         }
         let (start, row_bytes) = self.first_address(run, access, from);

@@ -145,7 +145,8 @@ impl<'a> Vectoriser<'a> {
         let plain = run.ragged.is_none() && !breaks(&run.looped.body) && self.cost(&run.looped.body).is_some();
         let whole_vectors = self.lanes() > 1 && self.mask.is_none() && folds.is_empty();
         let light = whole_vectors && self.cost(&run.looped.body).is_some_and(|cost| cost <= MAX_GROUPED_COST);
-        if plain && (light || run.looped.body.iter().any(|stmt| self.loads_tile(stmt))) {
+        let long = self.plan.of_loop(run.stmt.id).most_trips > GROUP.into();
+        if plain && long && (light || run.looped.body.iter().any(|stmt| self.loads_tile(stmt))) {
             let count = self.b.sub(to, from);
             let grouped = self.b.with(Op::And, count, -i64::from(GROUP));
             let end = self.b.add(from, grouped);
@@ -173,7 +174,8 @@ impl<'a> Vectoriser<'a> {
                 carried.extend(taken.into_iter().chain([Var::Inside(depth)]));
             }
             let initial = prepend(from, &this.gather(&carried));
-            let open = this.b.begin_loop(&initial);
+            let once = this.plan.of_loop(run.stmt.id).most_trips <= 1 && !divergent && !breaks(&run.looped.body);
+            let open = this.b.begin_passes(once, &initial);
             let number = open.carried[0];
             this.scatter(&carried, &open.carried[1..]);
             let leaving = divergent.then(|| regs.clone());

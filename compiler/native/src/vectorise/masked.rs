@@ -55,7 +55,10 @@ impl Vectoriser<'_> {
         let first = self.b.begin_either(all, &[]);
         self.b.store(to, value);
         let second = self.b.begin_otherwise(first, Scope::Cold, &[]);
-        if self.has_masked_form(place, ty) {
+        let tail = self.tail.filter(|&[running, _]| *self.b.inst(lanes) == Inst::Bits(running));
+        if let Some([_, count]) = tail.filter(|_| self.has_masked_form(place, ty) && self.enclosing.len() > 1) {
+            self.store_first(to, count, value);
+        } else if self.has_masked_form(place, ty) {
             let mask = Some(self.mask_of(lanes, ty));
             self.b.effect(Inst::Store { to, value, mask }, Ty::WORD);
         } else {
@@ -65,6 +68,26 @@ impl Vectoriser<'_> {
             });
         }
         self.b.end_if(second, &[]);
+    }
+
+    /// Stores the first `count` lanes, which are not all, in a piece for each bit of that number. It takes a third of
+    /// the time of a masked store, and more code, so it is for the ends of rows that come deep in a nest.
+    fn store_first(&mut self, to: Address, count: Value, value: Value) {
+        let ty = self.b.ty(value);
+        self.with_scratch(&[ty.bytes()], |this, staged| {
+            this.b.store(staged[0], value);
+            let scaled = to.index.map(|(index, shift)| this.b.with(Op::Shl, index, shift.into()));
+            let to = Address { base: scaled.map_or(to.base, |scaled| this.b.add(to.base, scaled)), ..to };
+            for lanes in (0..ty.lanes.ilog2()).rev().map(|bit| 1_u8 << bit) {
+                let bit = this.b.with(Op::And, count, lanes.into());
+                let wanted = this.b.with(Op::Ne, bit, 0);
+                this.only_if(wanted, &[], |this| {
+                    let done = this.b.with(Op::And, count, -2 * i64::from(lanes));
+                    let piece = this.b.load(lane_of(staged[0], ty, done), ty.with_lanes(lanes));
+                    this.b.store(lane_of(to, ty, done), piece);
+                });
+            }
+        });
     }
 
     /// Stages `vector` in scratch. Runs `body` for each lane in the set `lanes`, from the lowest, on the addresses of its

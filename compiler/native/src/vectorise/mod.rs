@@ -91,6 +91,8 @@ struct Vectoriser<'a> {
     vector: Option<Vector<'a>>,
     /// The lanes that are running; `None` for all. It may be empty.
     mask: Option<Value>,
+    /// In a lane loop's tail: the mask of its iterations, and how many are left.
+    tail: Option<[Value; 2]>,
     enclosing: Vec<Enclosing>,
     /// The accesses and axes whose whole range has been tested before the loop being emitted.
     tested: Vec<(&'a Stmt, usize)>,
@@ -127,6 +129,7 @@ impl<'a> Vectoriser<'a> {
             vars: FxHashMap::default(),
             vector: None,
             mask: None,
+            tail: None,
             enclosing: Vec::new(),
             tested: Vec::new(),
             in_tile: None,

@@ -31,9 +31,10 @@ impl<'a> Vectoriser<'a> {
 
     /// Ends an iteration of `stride` lanes that leads to iteration `next`: stops if the launch has been told to.
     pub(super) fn poll(&mut self, run: Run<'a>, next: Value, stride: u64) {
-        let trips = self.plan.of_loop(run.stmt.id).trips;
+        let trips = self.plan.of_loop(run.stmt.id).most_trips;
         let period = match self.cost(&run.looped.body) {
-            Some(_) if self.only_sweeps(run) || trips.is_some_and(|trips| trips <= PERIOD) => return,
+            Some(_) if self.only_sweeps(run) || trips <= PERIOD => return,
+            None if trips <= stride => return,
             Some(_) => PERIOD,
             None if self.is_shallow(&run.looped.body) => (OUTER_PERIOD * stride).min(PERIOD),
             None => stride,

@@ -124,7 +124,7 @@ impl Vectoriser<'_> {
             _ => 2,
         };
         let most = if private { PRIVATE_LANES } else { MAX_LANES.into() };
-        let most = most.min(plan.trips.map_or(most, |trips| 1 << trips.clamp(2, MAX_LANES.into()).ilog2()));
+        let most = most.min(1 << plan.most_trips.clamp(2, MAX_LANES.into()).ilog2());
         let one_register =
             (self.b.features.register_bytes / width).min(most).min(if folds > 0 { FOLD_SLOTS } else { most });
         let lanes = (one_register * interleave).min(most);

@@ -115,15 +115,17 @@ impl Atoms {
         !poly.is_unknown() && poly.atoms().all(|atom| self[atom].at_launch)
     }
 
-    /// `poly` if the launch fixes it, or else such an operand of the `MIN` that it is: the length of all blocks but the last.
-    pub fn launch_limit<'a>(&'a self, poly: &'a Poly) -> Option<&'a Poly> {
-        if self.at_launch(poly) {
-            return Some(poly);
-        }
-        let atom = poly.atoms().next().filter(|&atom| poly.same(&atom.into()))?;
-        let AtomKind::Apply(Op::Min, _, operands) = &self[atom].kind else { return None };
-        let direct = operands.iter().find(|operand| self.at_launch(operand));
-        direct.or_else(|| operands.iter().find_map(|operand| self.launch_limit(operand)))
+    /// `poly` if the launch fixes it, or else a limit that it fixes, from the operands of the `MIN`s that `poly` adds and
+    /// of the `MAX`es that it subtracts: the length of all blocks but the last.
+    pub fn launch_limit(&self, poly: &Poly) -> Option<Poly> {
+        let Some(atom) = poly.atoms().find(|&atom| !self[atom].at_launch) else {
+            return (!poly.is_unknown()).then(|| poly.clone());
+        };
+        let (slope, rest) = poly.split(atom);
+        let limiting = if slope.as_constant()? > 0 { Op::Min } else { Op::Max };
+        let AtomKind::Apply(op, _, operands) = &self[atom].kind else { return None };
+        let fixed = operands.iter().find(|operand| self.at_launch(operand)).filter(|_| *op == limiting)?;
+        self.launch_limit(&(slope * fixed + &rest))
     }
 
     pub fn level(&self, poly: &Poly) -> usize {

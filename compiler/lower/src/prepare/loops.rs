@@ -1,0 +1,185 @@
+//! Takes the body of each [`Primitive::Recurrence`] out of a graph, into graphs of its own.
+//!
+//! A step updates its states in place, and scatters each output into one more state that has room for all steps.
+
+use super::nodes::Nodes;
+use lanevm_graph::{Affine, Graph, Node, NodeId, Primitive, Shape};
+use lanevm_isa::{Op, Type};
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+/// A graph in which each recurrence has only the sources that its loop takes from outside.
+pub(crate) struct Unnested {
+    pub graph: Graph,
+    /// By serial number.
+    pub loops: FxHashMap<u64, Loop>,
+}
+
+/// A graph whose inputs are a recurrence's, or are carried by it.
+pub(crate) struct Part {
+    pub inner: Unnested,
+    /// For each of the first inputs, the recurrence's source that it is.
+    pub captured: Vec<usize>,
+}
+
+pub(crate) struct Loop {
+    /// Its results are the states' first values.
+    pub start: Part,
+    /// Its last inputs are the step's number and then the outcomes, which it updates.
+    pub step: Part,
+}
+
+/// For each node, the serial numbers of the loops whose steps it changes with, in rising order.
+fn open_loops(graph: &Graph) -> Vec<SmallVec<[u64; 2]>> {
+    let mut all: Vec<SmallVec<[u64; 2]>> = Vec::with_capacity(graph.nodes.len());
+    for node in &graph.nodes {
+        let mut open: SmallVec<[u64; 2]> = node.sources.iter().flat_map(|source| all[source.index()].clone()).collect();
+        match node.primitive {
+            Primitive::Carried { serial, .. } => open.push(serial),
+            Primitive::Recurrence { serial, .. } => open.retain(|own| *own != serial),
+            _ => {}
+        }
+        open.sort_unstable();
+        open.dedup();
+        all.push(open);
+    }
+    all
+}
+
+/// `None` if `graph` has no loop.
+pub(crate) fn unnest(graph: &Graph) -> Option<Unnested> {
+    graph.nodes.iter().any(|node| matches!(node.primitive, Primitive::Recurrence { .. })).then(|| split(graph.clone()))
+}
+
+fn split(mut graph: Graph) -> Unnested {
+    let (open, mut loops) = (open_loops(&graph), FxHashMap::default());
+    for position in 0..graph.nodes.len() {
+        let node = &graph.nodes[position];
+        let Primitive::Recurrence { serial, ref count, states } = node.primitive else { continue };
+        if !open[position].is_empty() {
+            continue;
+        }
+        let (first, rest) = node.sources.split_at(states as usize);
+        let (next, outputs) = rest.split_at(first.len());
+        let mut captured = Vec::new();
+
+        let mut start = Extractor::new(&graph, &open, &mut captured, first.iter().copied());
+        let results = first.iter().map(|&id| ("first".into(), start.copy(id, &[]))).collect();
+        start.nodes.graph.results = results;
+        let start = start.finish();
+
+        let checks = graph.checks.iter().filter(|(_, id)| open[id.index()].first() == Some(&serial));
+        let roots = rest.iter().copied().chain(checks.clone().map(|check| check.1));
+        let mut step = Extractor::new(&graph, &open, &mut captured, roots);
+        let mut carried = vec![step.input(Type::I64, Shape::default())];
+        carried.extend(first.iter().map(|&id| step.input(graph[id].ty, graph[id].shape.clone())));
+        step.serial = Some(serial);
+        let mut updates: Vec<_> =
+            carried[1..].iter().zip(next).map(|(&state, &id)| (state, step.copy(id, &carried))).collect();
+        for &id in outputs {
+            let all = step.input(graph[id].ty, [count].into_iter().chain(&*graph[id].shape).cloned().collect());
+            let output = step.copy(id, &carried);
+            updates.push((all, step.placed(all, carried[0], output)));
+        }
+        step.nodes.graph.checks = checks.map(|(message, id)| (message.clone(), step.copy(*id, &carried))).collect();
+        step.nodes.graph.updates = updates;
+        loops.insert(serial, Loop { start, step: step.finish() });
+        graph.nodes[position].sources = captured.into();
+    }
+    graph.checks.retain(|(_, id)| open[id.index()].is_empty());
+    Unnested { graph: graph.without_dead_nodes(), loops }
+}
+
+/// Copies some nodes of a graph into a new one.
+struct Extractor<'a> {
+    graph: &'a Graph,
+    /// The loop whose carried nodes become inputs.
+    serial: Option<u64>,
+    /// The nodes that are to be copied and have not been, last first.
+    wanted: Vec<NodeId>,
+    copies: FxHashMap<NodeId, NodeId>,
+    nodes: Nodes,
+    captured: Vec<usize>,
+}
+
+impl<'a> Extractor<'a> {
+    /// Finds what `roots` need, and makes an input of each part that is computed outside. Those are added to `captured`.
+    fn new(
+        graph: &'a Graph,
+        open: &[SmallVec<[u64; 2]>],
+        captured: &mut Vec<NodeId>,
+        roots: impl Iterator<Item = NodeId>,
+    ) -> Extractor<'a> {
+        // Whatever only moves or widens elements stays inside, where a product can pack a constant that is behind it.
+        let is_inside = |id: NodeId| match graph[id].primitive {
+            Primitive::View(_) | Primitive::Reshape => true,
+            Primitive::Map(Op::Cvt) if graph[graph[id].sources[0]].ty.is_half() => true,
+            Primitive::Input { .. } => false,
+            _ => graph[id].sources.is_empty() || !open[id.index()].is_empty(),
+        };
+        let (copies, nodes) = Default::default();
+        let mut this = Extractor { graph, serial: None, wanted: Vec::new(), copies, nodes, captured: Vec::new() };
+        let mut pending: std::collections::BTreeSet<NodeId> = roots.collect();
+        while let Some(id) = pending.pop_last() {
+            if is_inside(id) {
+                this.wanted.push(id);
+                pending.extend(&graph[id].sources);
+                continue;
+            }
+            let input = this.input(graph[id].ty, graph[id].shape.clone());
+            this.copies.insert(id, input);
+            this.captured.push(captured.len());
+            captured.push(id);
+        }
+        this
+    }
+
+    fn input(&mut self, ty: Type, shape: Shape) -> NodeId {
+        let serial = self.nodes.graph.inputs.len() as u64;
+        let primitive = Primitive::Input { name: "carried".into(), serial, by_value: false };
+        let id = self.nodes.push(Node { primitive, sources: SmallVec::new(), ty, shape });
+        self.nodes.graph.inputs.push(("carried".into(), id));
+        id
+    }
+
+    /// The copy of `id`. `carried` has the inputs for the step's number and for the states.
+    fn copy(&mut self, id: NodeId, carried: &[NodeId]) -> NodeId {
+        while let Some(old) = self.wanted.pop() {
+            let node = &self.graph[old];
+            let new = match node.primitive {
+                Primitive::Carried { serial, state } if Some(serial) == self.serial => {
+                    carried[state.map_or(0, |state| state as usize + 1)]
+                }
+                _ => self
+                    .nodes
+                    .push(Node { sources: node.sources.iter().map(|id| self.copies[id]).collect(), ..node.clone() }),
+            };
+            self.copies.insert(old, new);
+        }
+        self.copies[&id]
+    }
+
+    /// `all` with `output` at `step` along its first axis.
+    fn placed(&mut self, all: NodeId, step: NodeId, output: NodeId) -> NodeId {
+        let (shape, mut sources) = (self.nodes.graph[output].shape.clone(), vec![all, output, step]);
+        for axis in 0..shape.len() {
+            let line = [shape[axis].clone()].into_iter().collect();
+            let iota = self.nodes.add(Node {
+                primitive: Primitive::Iota,
+                sources: SmallVec::new(),
+                ty: Type::I64,
+                shape: line,
+            });
+            sources.push(self.nodes.view(iota, shape.clone(), &[Affine::along(axis)]));
+        }
+        self.nodes.push(Node {
+            primitive: Primitive::Scatter(None),
+            sources: sources.into(),
+            ..self.nodes.graph[all].clone()
+        })
+    }
+
+    fn finish(self) -> Part {
+        Part { inner: split(self.nodes.graph), captured: self.captured }
+    }
+}

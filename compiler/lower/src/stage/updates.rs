@@ -1,0 +1,74 @@
+//! Orders the stages so that an input is overwritten only when its old value is needed no more.
+
+use super::{Body, Kind, Purpose, Stage, StageId};
+use crate::place::{ORIGIN, Place, Value};
+use lanevm_graph::{Graph, NodeId};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+/// Whether `stage` needs `needed`, however indirectly.
+fn needs(list: &[Stage], stage: StageId, needed: StageId) -> bool {
+    let (mut pending, mut seen) = (vec![stage], FxHashSet::default());
+    while let Some(id) = pending.pop().filter(|_| !seen.contains(&needed)) {
+        pending.extend(list[id].earlier().map(|edge| edge.0).filter(|&source| seen.insert(source)));
+    }
+    seen.contains(&needed)
+}
+
+/// The places at which `stage` loads `input`, each with whether its own element goes to that place.
+fn loads(stage: &Stage, input: NodeId) -> Vec<(Place, bool)> {
+    let mut found = Vec::new();
+    for (position, element) in stage.elements().into_iter().enumerate() {
+        let makes_elements = match &stage.kind {
+            Kind::Plain => true,
+            Kind::Blocked(blocked) => blocked.epilogue.as_ref().is_some_and(|own| own.element == position),
+            _ => false,
+        };
+        found.extend(element.steps.iter().filter_map(|step| match step.value {
+            Value::Element(node, place) if node == input && !step.read => {
+                Some((place, makes_elements && place == element.place))
+            }
+            _ => None,
+        }));
+    }
+    found
+}
+
+/// Puts each stage that updates an input after all that read it. Gives the updates for which that cannot be done,
+/// whose new values have to wait in temporaries.
+pub(super) fn order(graph: &Graph, list: &mut [Stage]) -> Vec<usize> {
+    let mut readers: FxHashMap<NodeId, Vec<StageId>> =
+        graph.updates.iter().map(|update| (update.0, Vec::new())).collect();
+    let mut writers = Vec::new();
+    for (id, stage) in list.iter_mut().enumerate().filter(|_| !graph.updates.is_empty()) {
+        if let Purpose::Result(result) = stage.purpose
+            && let Some(update) = result.checked_sub(graph.results.len())
+        {
+            writers.push((update, id));
+            // The rest of a scatter's array is in its place already.
+            if matches!(stage.kind, Kind::Scatter(..)) && graph[stage.node].sources[0] == graph.updates[update].0 {
+                stage.body = Body::Elements(Vec::new());
+            }
+        }
+        for step in stage.steps().filter(|step| !step.read) {
+            if let Value::Element(node, _) = step.value {
+                readers.entry(node).and_modify(|readers| readers.extend((readers.last() != Some(&id)).then_some(id)));
+            }
+        }
+    }
+    let mut refused = Vec::new();
+    for (update, writer) in writers {
+        let input = graph.updates[update].0;
+        let others = || readers[&input].iter().copied().filter(|&reader| reader != writer);
+        if loads(&list[writer], input).iter().any(|load| !load.1) || others().any(|reader| needs(list, reader, writer))
+        {
+            refused.push(update);
+            continue;
+        }
+        // A reader may share the writer's loops if each iteration loads only what that iteration overwrites.
+        let (own, plain) = (list[writer].places[0], |id: StageId| matches!(list[id].kind, Kind::Plain));
+        let alike =
+            |id: StageId| plain(writer) && plain(id) && loads(&list[id], input).iter().all(|load| *load == (own, true));
+        list[writer].after = others().map(|reader| (reader, if alike(reader) { own } else { ORIGIN })).collect();
+    }
+    refused
+}

@@ -1,0 +1,81 @@
+//! Shares a product's result out among tasks, and a task's rows among tiles. No choice here changes a bit.
+
+use super::terms::{Cut, Terms};
+use super::{Product, Right, TILE_BYTES, panel_width};
+use crate::blocks::{Length, ceiling, size};
+use crate::code::Code;
+use lanevm_isa::SizeOp::{Add, Div, Max, Min, Mul, Sub};
+use lanevm_isa::{Builder, Op, Reg, Size};
+
+/// Six rows of two 256-bit registers leave AVX2 four registers for the operands.
+pub(super) const TALL: i64 = 6;
+
+/// The fewest rows that keep both `FMA` units busy. With up to three such strips, at most one row is wasted.
+pub(super) const SHORT: i64 = 4;
+
+/// A task's panels take about half of the second-level cache.
+const MOST_PANEL_BYTES: i64 = 256 << 10;
+
+/// Enough strips that copying the panels takes about 1% of the time; fewer where the strips are copied too.
+const MOST_STRIPS: i64 = 88;
+const MOST_COPIED_STRIPS: i64 = 22;
+
+/// Blocks are made smaller, down to these sizes, until there are [`ENOUGH_TASKS`] for the threads. More blocks down
+/// the result repeat the copy of the panels, if there is one.
+const LEAST_PANELS: i64 = 4;
+const LEAST_STRIPS: i64 = 20;
+const LEAST_PACKED_STRIPS: i64 = 4;
+const ENOUGH_TASKS: i64 = 8;
+
+#[derive(Clone, Copy)]
+pub(super) struct Split {
+    /// In panels.
+    pub across: Cut,
+    /// The panels that have all their columns.
+    pub full: Length,
+    /// In strips of [`TALL`] rows.
+    pub down: Cut,
+    /// The rows that are tiled.
+    pub rows: Length,
+    /// The strips that are tall. Short ones take the rows after them.
+    pub tall: Length,
+}
+
+/// `total` in about `wanted` blocks: one, or an even number, which shares out evenly.
+pub(super) fn evenly(b: &mut Builder, total: Length, wanted: Size) -> Cut {
+    let pairs = Length::of(b, "pairs", ceiling(wanted.clone(), 2));
+    let even = size(Max, 1, size(Mul, 2, size(Min, pairs, size(Sub, wanted, 1))));
+    let each = Length::of(b, "each", size(Max, 1, ceiling(total, even)));
+    Cut { total, each, count: Length::of(b, "blocks", ceiling(total, each)) }
+}
+
+impl Split {
+    pub fn new(b: &mut Builder, product: &Product, rows: Length, terms: &Terms) -> Split {
+        let panels = Length::of(b, "panels", ceiling(product.columns, panel_width(product.ty) as i64));
+        let depth = size(Max, 1, size(Mul, terms.runs.each, terms.run.each));
+        let fitting = Length::of(b, "fitting", size(Div, MOST_PANEL_BYTES / TILE_BYTES, depth));
+        let for_threads = size(Min, size(Div, panels, LEAST_PANELS), ENOUGH_TASKS);
+        let across = evenly(b, panels, size(Max, for_threads, ceiling(panels, fitting)));
+
+        let strips = Length::of(b, "strips", ceiling(rows, TALL));
+        let least = if product.right == Right::Packed { LEAST_PACKED_STRIPS } else { LEAST_STRIPS };
+        let most = if product.transposed { MOST_COPIED_STRIPS } else { MOST_STRIPS };
+        let for_threads = size(Min, size(Div, strips, least), size(Div, ENOUGH_TASKS, size(Max, 1, across.count)));
+        let down = evenly(b, strips, size(Max, for_threads, ceiling(strips, most)));
+
+        // Each short strip in place of a tall one covers two rows fewer. A tall one may not reach past the last row, so
+        // where it would by one, two of them become three short ones.
+        let spare = Length::of(b, "spare_rows", size(Sub, size(Mul, TALL, strips), rows));
+        let is_one = size(Min, spare, size(Max, 0, size(Sub, 2, spare)));
+        let short = size(Add, size(Div, spare, TALL - SHORT), size(Mul, 2, is_one));
+        let full = Length::of(b, "full_panels", size(Div, product.columns, panel_width(product.ty) as i64));
+        Split { across, full, down, rows, tall: Length::of(b, "tall", size(Max, 0, size(Sub, strips, short))) }
+    }
+}
+
+/// The part of `from..to` that lies in the block of `length` from `start`, both of which count in `unit`s.
+pub(super) fn rest(b: &mut Builder, start: Reg, length: Length, unit: i64, [from, to]: [Length; 2]) -> [Reg; 2] {
+    let end = b.binary("end", Op::Add, start, length);
+    let [start, end] = [start, end].map(|bound| b.binary("bound", Op::Mul, bound, unit));
+    [b.binary("from", Op::Max, start, from), b.binary("to", Op::Min, end, to)]
+}

@@ -1,0 +1,226 @@
+//! The tasks of a product, their strips, and the register tiles.
+
+use super::copy::Copier;
+use super::split::{SHORT, Split, TALL, rest};
+use super::terms::{Stretch, Term, Terms};
+use super::{Product, Right, panel_width};
+use crate::blocks::{Length, Matrices, Span, digits, size};
+use crate::code::Code;
+use lanevm_isa::{Buf, BufferKind, Builder, Index, Op, Operand, Reg, SizeOp};
+
+/// The sums of a task's block, from one stretch to the next.
+#[derive(Clone, Copy)]
+struct Carried {
+    sums: Buf,
+    /// 1 if there are several stretches, else 0.
+    needed: Length,
+}
+
+/// The rows of some tiles.
+struct Strip {
+    rows: Span,
+    /// The first row's position in the task's block.
+    within: Reg,
+    /// The digits of each row of the tiles. Those past the last row repeat it.
+    digits: Vec<Vec<Reg>>,
+}
+
+/// The lanes of a tile.
+struct Lanes {
+    /// The panel's position among the task's, and among all.
+    panel: [Reg; 2],
+    /// Within the panel.
+    offset: Reg,
+    count: i64,
+    columns: Span,
+}
+
+struct Task<'a> {
+    product: &'a Product,
+    split: &'a Split,
+    terms: &'a Terms<'a>,
+    stretch: &'a Stretch,
+    matrices: &'a mut dyn Matrices,
+    /// The first of its rows.
+    top: Reg,
+    /// Its number across the result.
+    across: Reg,
+    panels: Span,
+    /// The copies of the left operand and of the right, where they are made.
+    copies: [Option<Buf>; 2],
+    carried: Option<Carried>,
+    /// The sums of one tile, between its registers and the epilogue, which is so written only once.
+    tile: Buf,
+}
+
+pub(super) fn write(b: &mut Builder, product: &Product, rows: Length, terms: &Terms, matrices: &mut dyn Matrices) {
+    use SizeOp::{Add, Min, Mul, Sub};
+    let (split, width) = (&Split::new(b, product, rows, terms), panel_width(product.ty) as i64);
+    let needed = Length::of(b, "carried", size(Min, 1, size(Sub, terms.stretches, 1)));
+    let height = Length::of(b, "height", size(Mul, TALL, split.down.each));
+    b.for_each("down", true, 0, split.down.count, 1, |b, down| {
+        b.for_each("across", true, 0, split.across.count, 1, |b, across| {
+            let carried = needed.may(|needed| needed > 0).then(|| {
+                let shape = vec![size(Mul, needed, size(Add, height, SHORT)), split.across.each.into(), width.into()];
+                Carried { sums: b.buffer("sums", product.ty, shape, BufferKind::Local), needed }
+            });
+            let tile = b.buffer("tile", product.ty, vec![TALL.into(), width.into()], BufferKind::Local);
+            let block = Span::block(b, down, height, rows);
+            let panels = Span::block(b, across, split.across.each, split.across.total);
+            terms.each_stretch(b, |b, stretch| {
+                let copier = Copier { product, split, terms, stretch };
+                let copies = [
+                    product.transposed.then(|| copier.strips(b, block, matrices)),
+                    (product.right != Right::Packed).then(|| copier.panels(b, panels.start, matrices)),
+                ];
+                let mut task = Task {
+                    product,
+                    split,
+                    terms,
+                    stretch,
+                    matrices,
+                    top: block.start,
+                    across,
+                    panels,
+                    copies,
+                    carried,
+                    tile,
+                };
+                task.strips(b, down, height);
+            });
+        });
+    });
+}
+
+impl Task<'_> {
+    fn strips(&mut self, b: &mut Builder, down: Reg, height: Length) {
+        let Split { rows, tall, .. } = *self.split;
+        if tall.may(|tall| tall > 0) {
+            Span::within(b, down, self.split.down.each, tall).each(b, false, |b, _, strip| {
+                let top = b.binary("top", Op::Mul, strip, TALL);
+                let count = Length::Fixed(TALL).register(b);
+                self.strip(b, Span { start: top, count }, TALL);
+            });
+        }
+        let covered = Length::of(b, "tall_rows", size(SizeOp::Mul, TALL, tall));
+        if matches!((covered, rows), (Length::Fixed(covered), Length::Fixed(rows)) if covered >= rows) {
+            return;
+        }
+        let [from, end] = rest(b, self.top, height, 1, [covered, rows]);
+        b.for_each("top", false, from, end, SHORT, |b, top| {
+            let count = b.binary("count", Op::Sub, end, top);
+            b.update(count, Op::Min, SHORT);
+            self.strip(b, Span { start: top, count }, SHORT);
+        });
+    }
+
+    /// The tiles of `height` rows that hold `rows`: one for each full panel, and then narrow ones for what is left.
+    fn strip(&mut self, b: &mut Builder, rows: Span, height: i64) {
+        let (width, Split { across, full, .. }) = (panel_width(self.product.ty) as i64, *self.split);
+        let last = self.split.rows.last(b);
+        let row = |offset: i64| {
+            let row = b.binary("row", Op::Add, rows.start, offset);
+            if height != TALL {
+                b.update(row, Op::Min, last);
+            }
+            digits(b, row, &self.product.rows)
+        };
+        let digits = (0..height).map(row).collect();
+        let strip = Strip { rows, digits, within: b.binary("within", Op::Sub, rows.start, self.top) };
+        let is_ragged = self.product.columns.may(|columns| columns % width != 0);
+        if full.may(|full| full > 0) {
+            let panels = if is_ragged { Span::within(b, self.across, across.each, full) } else { self.panels };
+            panels.each(b, false, |b, own, panel| {
+                let (start, offset) = (b.binary("edge", Op::Mul, panel, width), Length::Fixed(0).register(b));
+                let columns = Span { start, count: Length::Fixed(width).register(b) };
+                self.tile(b, &strip, &Lanes { panel: [own, panel], offset, count: width, columns });
+            });
+        }
+        if !is_ragged {
+            return;
+        }
+        let (covered, half) = (Length::of(b, "full_columns", size(SizeOp::Mul, full, width)), width / 2);
+        let [from, end] = rest(b, self.panels.start, across.each, width, [covered, self.product.columns]);
+        b.for_each("edge", false, from, end, half, |b, start| {
+            let (count, offset) = (b.binary("count", Op::Sub, end, start), b.binary("offset", Op::Sub, start, covered));
+            [count, offset].into_iter().for_each(|lanes| b.update(lanes, Op::Min, half));
+            let own = b.binary("own", Op::Sub, self.panels.count, 1);
+            b.update(own, Op::Max, 0);
+            let panel = [own, across.total.last(b)];
+            self.tile(b, &strip, &Lanes { panel, offset, count: half, columns: Span { start, count } });
+        });
+    }
+
+    fn tile(&mut self, b: &mut Builder, strip: &Strip, lanes: &Lanes) {
+        b.for_each("lane", true, 0, lanes.count, 1, |b, own| {
+            let lane = b.binary("in_panel", Op::Add, lanes.offset, own);
+            let totals = self.multiply(b, strip, lanes.panel, lane);
+            self.carry(b, &totals, strip.within, [lanes.panel[0], lane]);
+            (0..).zip(totals).for_each(|(row, total)| b.store(self.tile, [Index::from(row), own.into()], total));
+        });
+        self.after_last_stretch(b, |task, b| {
+            lanes.columns.each(b, true, |b, lane, column| {
+                strip.rows.each(b, false, |b, own, row| {
+                    let sum = b.load("sum", task.tile, [own, lane]);
+                    task.matrices.result(b, row, column, sum);
+                });
+            });
+        });
+    }
+
+    /// One column of a tile, summed over the stretch.
+    fn multiply(&mut self, b: &mut Builder, strip: &Strip, [own, panel]: [Reg; 2], lane: Reg) -> Vec<Reg> {
+        let (terms, stretch) = (self.terms, self.stretch);
+        let totals: Vec<Reg> = strip.digits.iter().map(|_| b.variable("total", self.product.ty, 0)).collect();
+        terms.each_run(b, stretch, |b, run| {
+            terms.each_term(b, run, stretch.run.span, |b, Term { place: [run, at], digits, flat }| {
+                let [run, at] = [less(run, stretch.runs.window), less(at, stretch.run.window)];
+                let right: Operand = match self.copies[1] {
+                    Some(panels) => b.load("right", panels, [own.into(), run, at.clone(), lane.into()]).into(),
+                    None => self.matrices.packed(b, panel, flat, lane),
+                };
+                for ((constant, row), &total) in (0..).zip(&strip.digits).zip(&totals) {
+                    let left = match self.copies[0] {
+                        Some(strips) => {
+                            b.load("left", strips, [at.clone(), Index { constant, ..strip.within.into() }]).into()
+                        }
+                        None => self.matrices.left(b, row, digits),
+                    };
+                    b.assign(total, Op::Fma, &[left, right, total.into()]);
+                }
+            });
+        });
+        totals
+    }
+
+    /// Adds the earlier stretches to `totals`, and keeps them for the next.
+    fn carry(&self, b: &mut Builder, totals: &[Reg], within: Reg, [panel, lane]: [Reg; 2]) {
+        let Some(Carried { sums, needed }) = self.carried else { return };
+        needed.repeat(b, "once", |b, _| {
+            for (constant, &total) in (0..).zip(totals) {
+                let place = [Index { constant, ..within.into() }, panel.into(), lane.into()];
+                let before = b.load("before", sums, place.clone());
+                b.update(total, Op::Add, before);
+                b.store(sums, place, total);
+            }
+        });
+    }
+
+    /// As a loop of one iteration or none: under an `IF`, a launch could not test a subscript's range beforehand.
+    fn after_last_stretch(&mut self, b: &mut Builder, fill: impl FnOnce(&mut Self, &mut Builder)) {
+        if self.carried.is_none() {
+            return fill(self, b);
+        }
+        let trips = b.binary("is_last", Op::Sub, self.stretch.number, self.terms.stretches);
+        b.update(trips, Op::Add, 2);
+        b.update(trips, Op::Min, 1);
+        b.for_each("once", false, 0, trips, 1, |b, _| fill(self, b));
+    }
+}
+
+/// The subscript `position - start`.
+fn less(position: Reg, start: Reg) -> Index {
+    let mut index = Index::from(position);
+    index.terms.push(lanevm_isa::Term { scale: -1, factor: None, reg: start });
+    index
+}

@@ -56,7 +56,7 @@ fn repeats(graph: &Graph, user: &Node<NodeId>, position: usize) -> bool {
     match &user.primitive {
         Primitive::View(view) => long_axes(user) > view.iter().filter(|subscript| !subscript.steps.is_empty()).count(),
         Primitive::Reshape | Primitive::Concatenate(_) | Primitive::Outcome(_) => false,
-        Primitive::Product => true,
+        Primitive::Product => position == 0 || graph[user.sources[0]].shape[source.shape.len() - 2].size() != Some(1),
         Primitive::Scatter(_) => position > 0 && long_axes(&graph[user.sources[1]]) > long_axes(source),
         _ => long_axes(user) > long_axes(source),
     }

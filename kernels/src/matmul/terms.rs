@@ -97,6 +97,12 @@ impl Terms<'_> {
         });
     }
 
+    /// The stretch `number`, of those that [`each_stretch`](Self::each_stretch) gives in order.
+    pub fn stretch(&self, b: &mut Builder, number: Reg) -> Stretch {
+        let blocks = digits(b, number, &[self.runs.count, self.run.count]);
+        Stretch { number, runs: self.runs.block(b, blocks[0]), run: self.run.block(b, blocks[1]) }
+    }
+
     /// A loop over the runs of `stretch`.
     pub fn each_run(&self, b: &mut Builder, stretch: &Stretch, fill: impl FnOnce(&mut Builder, Reg)) {
         match self.runs.each {

@@ -1,11 +1,12 @@
 //! The product of one row and a matrix, which is bound by memory: the matrix is read once, where it lies.
 
 use super::split::evenly;
-use super::terms::{Cut, Stretch, Term, Terms};
+use super::terms::{Term, Terms};
 use super::{Product, Right, panel_width};
-use crate::blocks::{Length, Matrices, Span, ceiling, digits, size};
+use crate::blocks::{Length, Matrices, Span, ceiling, size};
 use crate::code::Code;
-use lanevm_isa::{Buf, BufferKind, Builder, Index, Op, Reg, SizeOp};
+use lanevm_isa::SizeOp::{Div, Max, Min, Mul, Sub};
+use lanevm_isa::{Buf, BufferKind, Builder, Index, Op, Reg};
 
 /// Panels that are read side by side: their eight registers keep both `FMA` units busy.
 const PANELS: i64 = 4;
@@ -13,109 +14,128 @@ const PANELS: i64 = 4;
 /// Rows of a matrix that are read side by side. Prefetchers follow about this many streams.
 const ROWS: i64 = 8;
 
-/// The widest block of such a matrix, in panels, whose sums stay in the first-level cache; and the narrowest that is
-/// cut in two for the threads.
-const WIDEST: i64 = 128;
+/// The widest block of such a matrix, in panels, whose sums stay in the first-level cache; and the narrowest that
+/// threads get, if they cannot take a stretch each.
+const WIDEST: i64 = 256;
 const NARROWEST: i64 = 16;
 
-struct Block<'a> {
+struct Vector<'a> {
     product: &'a Product,
     terms: &'a Terms<'a>,
     matrices: &'a mut dyn Matrices,
-    row: Vec<Reg>,
-    sums: Buf,
+    /// From 0 to 1, or else empty.
+    rows: [Length; 2],
+    panels: Length,
 }
 
-/// Writes the rows `from..to` of the product, which are one or none.
-pub(super) fn write(
-    b: &mut Builder,
-    product: &Product,
-    [from, to]: [Length; 2],
-    terms: &Terms,
-    matrices: &mut dyn Matrices,
-) {
-    use SizeOp::{Div, Max, Min, Mul};
-    let (width, packed) = (panel_width(product.ty) as i64, product.right == Right::Packed);
-    let panels = Length::of(b, "panels", ceiling(product.columns, width));
-    let across = match packed {
-        true => {
-            Cut { total: panels, each: Length::Fixed(PANELS), count: Length::of(b, "blocks", ceiling(panels, PANELS)) }
-        }
-        false => evenly(b, panels, size(Max, ceiling(panels, WIDEST), size(Min, 2, size(Div, panels, NARROWEST / 2)))),
-    };
-    let breadth = Length::of(b, "breadth", size(Mul, across.each, width));
-    b.for_each("row", true, from, to, 1, |b, row| {
-        b.for_each("across", true, 0, across.count, 1, |b, number| {
-            let sums = b.buffer("sums", product.ty, vec![breadth.into()], BufferKind::Local);
-            let columns = Span::block(b, number, breadth, product.columns);
-            let mut block = Block { product, terms, matrices, row: digits(b, row, &product.rows), sums };
-            terms.each_stretch(b, |b, stretch| match packed {
-                true => block.add_panels(b, stretch, number, panels),
-                false => block.add_rows(b, stretch, columns, breadth),
-            });
-            columns.each(b, true, |b, own, column| {
-                let sum = b.load("sum", sums, [own]);
-                matrices.result(b, row, column, sum);
-            });
-        });
-    });
+/// Writes the `rows` of the product, which are the first or none.
+pub(super) fn write(b: &mut Builder, product: &Product, rows: [Length; 2], terms: &Terms, matrices: &mut dyn Matrices) {
+    let panels = Length::of(b, "panels", ceiling(product.columns, panel_width(product.ty) as i64));
+    let mut vector = Vector { product, terms, matrices, rows, panels };
+    if product.right == Right::Packed { vector.by_panels(b) } else { vector.by_rows(b) }
 }
 
-impl Block<'_> {
-    fn add(&self, b: &mut Builder, place: Index, total: Reg) {
-        let sum = b.load("sum", self.sums, [place.clone()]);
-        b.update(sum, Op::Add, total);
-        b.store(self.sums, [place], sum);
+impl Vector<'_> {
+    fn origin(&self, b: &mut Builder) -> Vec<Reg> {
+        vec![Length::Fixed(0).register(b); self.product.rows.len()]
     }
 
-    /// The block `number` repeats the last of `all` panels, if it reaches past it.
-    fn add_panels(&mut self, b: &mut Builder, stretch: &Stretch, number: Reg, all: Length) {
-        let (terms, width) = (self.terms, panel_width(self.product.ty) as i64);
-        let (first, last) = (b.binary("first", Op::Mul, number, PANELS), all.last(b));
-        let panel = |offset: i64| {
-            let panel = b.binary("panel", Op::Add, first, offset);
-            b.update(panel, Op::Min, last);
-            panel
-        };
-        let panels: Vec<Reg> = (0..PANELS).map(panel).collect();
-        b.for_each("lane", true, 0, width, 1, |b, lane| {
-            let totals: Vec<Reg> = panels.iter().map(|_| b.variable("total", self.product.ty, 0)).collect();
-            terms.each_run(b, stretch, |b, run| {
-                terms.each_term(b, run, stretch.run.span, |b, Term { digits, flat, .. }| {
-                    let left = self.matrices.left(b, &self.row, digits);
-                    for (&panel, &total) in panels.iter().zip(&totals) {
-                        let right = self.matrices.packed(b, panel, flat, lane);
-                        b.assign(total, Op::Fma, &[left, right, total.into()]);
-                    }
-                });
-            });
-            (0..)
-                .zip(totals)
-                .for_each(|(own, total)| self.add(b, Index { constant: own * width, ..lane.into() }, total));
-        });
-    }
-
-    fn add_rows(&mut self, b: &mut Builder, stretch: &Stretch, columns: Span, breadth: Length) {
-        let (terms, piece) = (self.terms, stretch.run.span);
-        let totals = b.buffer("totals", self.product.ty, vec![breadth.into()], BufferKind::Local);
-        terms.each_run(b, stretch, |b, run| {
-            b.for_each("done", false, 0, piece.count, ROWS, |b, done| {
-                let count = b.binary("count", Op::Sub, piece.count, done);
-                b.update(count, Op::Min, ROWS);
-                let rows = Span { start: b.binary("start", Op::Add, piece.start, done), count };
-                columns.each(b, true, |b, own, column| {
-                    let total = b.load("total", totals, [own]);
-                    terms.each_term(b, run, rows, |b, Term { digits, flat, .. }| {
-                        let factors = [self.matrices.left(b, &self.row, digits), self.matrices.right(b, flat, column)];
-                        b.assign(total, Op::Fma, &[factors[0], factors[1], total.into()]);
+    /// A block repeats the last panel, if it reaches past it.
+    fn by_panels(&mut self, b: &mut Builder) {
+        let (&Product { ty, columns, .. }, terms) = (self.product, self.terms);
+        let (width, blocks) = (panel_width(ty) as i64, Length::of(b, "blocks", ceiling(self.panels, PANELS)));
+        b.for_each("row", true, self.rows[0], self.rows[1], 1, |b, row| {
+            b.for_each("across", true, 0, blocks, 1, |b, block| {
+                let sums = b.buffer("sums", ty, vec![(PANELS * width).into()], BufferKind::Local);
+                let (first, last, origin) =
+                    (b.binary("first", Op::Mul, block, PANELS), self.panels.last(b), self.origin(b));
+                let panel = |offset: i64| {
+                    let panel = b.binary("panel", Op::Add, first, offset);
+                    b.binary("panel", Op::Min, panel, last)
+                };
+                let panels: Vec<Reg> = (0..PANELS).map(panel).collect();
+                terms.each_stretch(b, |b, stretch| {
+                    b.for_each("lane", true, 0, width, 1, |b, lane| {
+                        let totals: Vec<Reg> = panels.iter().map(|_| b.variable("total", ty, 0)).collect();
+                        terms.each_run(b, stretch, |b, run| {
+                            terms.each_term(b, run, stretch.run.span, |b, Term { digits, flat, .. }| {
+                                let left = self.matrices.left(b, &origin, digits);
+                                for (&panel, &total) in panels.iter().zip(&totals) {
+                                    let right = self.matrices.packed(b, panel, flat, lane);
+                                    b.assign(total, Op::Fma, &[left, right, total.into()]);
+                                }
+                            });
+                        });
+                        for (panel, total) in (0..).zip(totals) {
+                            let place = [Index { constant: panel * width, ..lane.into() }];
+                            let before = b.load("before", sums, place.clone());
+                            b.update(total, Op::Add, before);
+                            b.store(sums, place, total);
+                        }
                     });
-                    b.store(totals, [own], total);
+                });
+                Span::block(b, block, Length::Fixed(PANELS * width), columns).each(b, true, |b, own, column| {
+                    let sum = b.load("sum", sums, [own]);
+                    self.matrices.result(b, row, column, sum);
                 });
             });
         });
-        columns.each(b, true, |b, own, _| {
-            let total = b.load("total", totals, [own]);
-            self.add(b, own.into(), total);
+    }
+
+    /// Each stretch goes into a row of totals, so that threads can take one each.
+    fn by_rows(&mut self, b: &mut Builder) {
+        let (&Product { ty, columns, .. }, terms, panels) = (self.product, self.terms, self.panels);
+        let stretches = Length::of(b, "stretches", size(Mul, size(Sub, self.rows[1], self.rows[0]), terms.stretches));
+        let for_threads = size(Min, size(Sub, 3, terms.stretches), size(Div, panels, NARROWEST));
+        let across = evenly(b, panels, size(Max, ceiling(panels, WIDEST), for_threads));
+        let breadth = Length::of(b, "breadth", size(Mul, across.each, panel_width(ty) as i64));
+        let padded = Length::of(b, "padded", size(Mul, panels, panel_width(ty) as i64));
+        let totals = b.buffer("totals", ty, vec![stretches.into(), padded.into()], BufferKind::Local);
+        b.for_each("stretch", true, 0, stretches, 1, |b, number| {
+            b.for_each("across", true, 0, across.count, 1, |b, block| {
+                let (stretch, columns) = (terms.stretch(b, number), Span::block(b, block, breadth, columns));
+                let Span { start, count } = stretch.run.span;
+                terms.each_run(b, &stretch, |b, run| {
+                    let (groups, rest) =
+                        (b.binary("groups", Op::Div, count, ROWS), b.binary("rest", Op::Rem, count, ROWS));
+                    b.for_each("group", false, 0, groups, 1, |b, group| {
+                        let done = b.binary("done", Op::Mul, group, ROWS);
+                        let rows = Span {
+                            start: b.binary("start", Op::Add, start, done),
+                            count: Length::Fixed(ROWS).register(b),
+                        };
+                        self.add_rows(b, totals, [number, run], [rows, columns]);
+                    });
+                    let done = b.binary("done", Op::Sub, count, rest);
+                    b.update(done, Op::Max, 0);
+                    let (start, count) =
+                        (b.binary("start", Op::Add, start, done), b.binary("count", Op::Sub, count, done));
+                    b.update(count, Op::Min, ROWS - 1);
+                    self.add_rows(b, totals, [number, run], [Span { start, count }, columns]);
+                });
+            });
+        });
+        b.for_each("row", true, self.rows[0], self.rows[1], 1, |b, row| {
+            b.for_each("column", true, 0, columns, 1, |b, column| {
+                let sum = b.variable("sum", ty, 0);
+                b.for_each("stretch", false, 0, stretches, 1, |b, stretch| {
+                    let total = b.load("total", totals, [stretch, column]);
+                    b.update(sum, Op::Add, total);
+                });
+                self.matrices.result(b, row, column, sum);
+            });
+        });
+    }
+
+    fn add_rows(&mut self, b: &mut Builder, totals: Buf, [stretch, run]: [Reg; 2], [rows, columns]: [Span; 2]) {
+        let (terms, origin) = (self.terms, self.origin(b));
+        columns.each(b, true, |b, _, column| {
+            let total = b.load("total", totals, [stretch, column]);
+            terms.each_term(b, run, rows, |b, Term { digits, flat, .. }| {
+                let factors = [self.matrices.left(b, &origin, digits), self.matrices.right(b, flat, column)];
+                b.assign(total, Op::Fma, &[factors[0], factors[1], total.into()]);
+            });
+            b.store(totals, [stretch, column], total);
         });
     }
 }

@@ -103,8 +103,8 @@ pub(super) fn convolve(x: &Expr, weight: &Expr, axes: &[Sliding], groups: usize)
 /// `weight` with the axes `terms` and those of the outputs, stored so that lanes read it contiguously.
 fn filters(weight: &Expr, terms: Vec<(usize, Dim)>, groups: usize, outputs: &Dim) -> Factor {
     let reaches = |dim: &Dim, least: usize| dim.size().is_none_or(|size| size >= least);
-    let many_outputs = reaches(outputs, LEAST_TILED[2]);
-    let tiled = many_outputs && reaches(&Dim::product(terms.iter().map(|term| &term.1)), LEAST_TILED[1]);
+    let many_outputs = reaches(outputs, LEAST_TILED[1]);
+    let tiled = many_outputs && reaches(&Dim::product(terms.iter().map(|term| &term.1)), LEAST_TILED[0]);
     let (results, rank) = (vec![(GROUP, groups.into()), (OUTPUT, outputs.clone())], weight.shape.len());
     let (array, axes) = match many_outputs || groups > 1 {
         true => (weight.permute(&(2..rank).chain([1, 0]).collect::<Vec<usize>>()), [terms, results].concat()),

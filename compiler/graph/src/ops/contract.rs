@@ -12,8 +12,11 @@ const SEARCHED_FACTORS: usize = 8;
 /// What a length that is not known counts for: more than the short fixed axes, whose sums should come first.
 const UNKNOWN_LENGTH: i128 = 256;
 
-/// The fewest rows, terms and columns that repay the copies of a tiled product. Thinner ones fuse as any reduction does.
-pub(crate) const LEAST_TILED: [usize; 3] = [2, 5, 3];
+/// The fewest terms and columns that repay a tiled product. Thinner ones fuse as any reduction does.
+pub(crate) const LEAST_TILED: [usize; 2] = [5, 3];
+
+/// The fewest columns that fill the lanes, in the product of one row.
+const LEAST_STREAMED: usize = 9;
 
 /// A set of labels, each below 64.
 type Labels = u64;
@@ -131,10 +134,8 @@ impl Network {
         let [a, b] = if kept.last().is_some_and(|last| !b.labels.contains(last)) { [b, a] } else { [a, b] };
         let [stack, rows, columns] = roles([a, b], kept);
         let [m, k, n] = [&rows, summed, &columns].map(|group| Dim::product(self.shape(group).iter()));
-        let thin =
-            [&m, &k, &n].into_iter().zip(LEAST_TILED).map(|(dim, least)| dim.size().is_some_and(|size| size < least));
-        // A constant is packed, which costs nothing at launch, so one row will do.
-        let thin = thin.skip(usize::from(m.is_one() && b.array.is_table())).any(|thin| thin);
+        let short = |dim: &Dim, least: usize| dim.size().is_some_and(|size| size < least);
+        let thin = m.size() == Some(0) || short(&k, LEAST_TILED[0]) || short(&n, LEAST_TILED[1]);
         let from_data = kept.iter().chain(summed).any(|&label| !self.lengths[label].as_ref().counts().is_empty());
         if !a.array.ty.is_float() || thin || from_data {
             return None;
@@ -144,6 +145,10 @@ impl Network {
             self.spread(factor, &[&stack, groups[0], groups[1]].concat()).reshape(shape)
         };
         let sources = [&matrices(a, [&rows, summed], [&m, &k]), &matrices(b, [summed, &columns], [&k, &n])];
+        // One row's products with the columns of a transposed matrix are plain sums, unless it is packed beforehand.
+        if m.is_one() && !sources[1].is_table() && (short(&n, LEAST_STREAMED) || !has_contiguous_rows(sources[1])) {
+            return None;
+        }
         let labels = [&stack[..], &rows, &columns].concat();
         Some(Factor { array: Expr::new(Primitive::Product, &sources, a.array.ty, self.shape(&labels)), labels })
     }
@@ -161,6 +166,23 @@ impl Network {
         };
         let (terms, labels) = (apply(Op::Mul, &merged(a, [0, 1, 3]), &merged(b, [0, 2, 3])), groups[..3].concat());
         Factor { array: sum(&terms, 3).reshape(self.shape(&labels)), labels }
+    }
+}
+
+/// Whether no view keeps the last axis of `x` from being that of the array behind it.
+fn has_contiguous_rows(mut x: &Expr) -> bool {
+    loop {
+        match &x.primitive {
+            Primitive::View(view)
+                if view.last().is_none_or(|last| last.steps[..] != [(x.shape.len() as u8 - 1, 1)]) =>
+            {
+                return false;
+            }
+            Primitive::View(_) | Primitive::Reshape | Primitive::Check(_) | Primitive::Map(Op::Cvt) => {
+                x = &x.sources[0]
+            }
+            _ => return true,
+        }
     }
 }
 

@@ -56,7 +56,7 @@ fn repeats(graph: &Graph, user: &Node<NodeId>, position: usize) -> bool {
     match &user.primitive {
         Primitive::View(view) => long_axes(user) > view.iter().filter(|subscript| !subscript.steps.is_empty()).count(),
         Primitive::Reshape | Primitive::Concatenate(_) | Primitive::Outcome(_) => false,
-        Primitive::Product => position == 0 || graph[user.sources[0]].shape[source.shape.len() - 2].size() != Some(1),
+        Primitive::Product => position == 1 && graph[user.sources[0]].shape[source.shape.len() - 2].size() != Some(1),
         Primitive::Scatter(_) => position > 0 && long_axes(&graph[user.sources[1]]) > long_axes(source),
         _ => long_axes(user) > long_axes(source),
     }
@@ -69,6 +69,14 @@ pub(crate) fn keeps_places(node: &Node<NodeId>) -> bool {
     view.iter().all(|subscript| subscript.start.size() == Some(0) && subscript.steps.len() <= 1)
         && axes.clone().all(|step| step.1 == 1)
         && axes.is_sorted_by(|a, b| a.0 < b.0)
+}
+
+/// The node whose elements `id` has, through views and reshapes.
+pub(crate) fn behind_moves(graph: &Graph, mut id: NodeId) -> NodeId {
+    while matches!(graph[id].primitive, Primitive::View(_) | Primitive::Reshape) {
+        id = graph[id].sources[0];
+    }
+    id
 }
 
 /// Whether a user can compute the node's elements one by one, as it needs them.
@@ -107,6 +115,11 @@ pub(crate) fn cuts(graph: &Graph, recomputed: &[NodeId]) -> Cuts {
         .stored()
         .chain(graph.checks.iter().map(|check| check.1))
         .for_each(|id| users[id.index()] = Users::One(id.index()));
+    // A tile loads each element of a left operand many times over, so that is in memory, where it was computed.
+    for product in graph.nodes.iter().filter(|node| node.primitive == Primitive::Product) {
+        let source = behind_moves(graph, product.sources[0]);
+        required[source.index()] |= !graph[source].sources.is_empty();
+    }
     let epilogues = epilogues(graph, &required);
     epilogues.keys().for_each(|id| required[id.index()] = true);
     recomputed.iter().for_each(|id| lenient[id.index()] = true);

@@ -27,6 +27,9 @@ const LEAST_STRIPS: i64 = 20;
 const LEAST_PACKED_STRIPS: i64 = 4;
 const ENOUGH_TASKS: i64 = 8;
 
+/// With up to this many columns for each row, a packed product is cut down its rows first.
+const TALL_ENOUGH: i64 = 4;
+
 #[derive(Clone, Copy)]
 pub(super) struct Split {
     /// In panels.
@@ -43,8 +46,8 @@ pub(super) struct Split {
 
 /// `total` in about `wanted` blocks: one, or an even number, which shares out evenly.
 pub(super) fn evenly(b: &mut Builder, total: Length, wanted: Size) -> Cut {
-    let pairs = Length::of(b, "pairs", ceiling(wanted.clone(), 2));
-    let even = size(Max, 1, size(Mul, 2, size(Min, pairs, size(Sub, wanted, 1))));
+    let wanted = Length::of(b, "wanted", wanted);
+    let even = Length::of(b, "even", size(Max, 1, size(Mul, 2, size(Min, ceiling(wanted, 2), size(Sub, wanted, 1)))));
     let each = Length::of(b, "each", size(Max, 1, ceiling(total, even)));
     Cut { total, each, count: Length::of(b, "blocks", ceiling(total, each)) }
 }
@@ -54,12 +57,20 @@ impl Split {
         let panels = Length::of(b, "panels", ceiling(product.columns, panel_width(product.ty) as i64));
         let depth = size(Max, 1, size(Mul, terms.runs.each, terms.run.each));
         let fitting = Length::of(b, "fitting", size(Div, MOST_PANEL_BYTES / TILE_BYTES, depth));
-        let for_threads = size(Min, size(Div, panels, LEAST_PANELS), ENOUGH_TASKS);
-        let across = evenly(b, panels, size(Max, for_threads, ceiling(panels, fitting)));
-
         let strips = Length::of(b, "strips", ceiling(rows, TALL));
         let least = if product.right == Right::Packed { LEAST_PACKED_STRIPS } else { LEAST_STRIPS };
         let most = if product.transposed { MOST_COPIED_STRIPS } else { MOST_STRIPS };
+
+        // A thread that takes whole rows finds those of the layer before in its own cache, but reads all the weights.
+        let tasks = match product.right {
+            Right::Packed => {
+                let is_tall = size(Min, 1, size(Div, size(Mul, TALL_ENOUGH, rows), size(Max, 1, product.columns)));
+                size(Div, ENOUGH_TASKS, size(Max, 1, size(Mul, is_tall, size(Div, strips, least))))
+            }
+            _ => ENOUGH_TASKS.into(),
+        };
+        let for_threads = size(Min, size(Div, panels, LEAST_PANELS), tasks);
+        let across = evenly(b, panels, size(Max, for_threads, ceiling(panels, fitting)));
         let for_threads = size(Min, size(Div, strips, least), size(Div, ENOUGH_TASKS, size(Max, 1, across.count)));
         let down = evenly(b, strips, size(Max, for_threads, ceiling(strips, most)));
 

@@ -101,7 +101,8 @@ fn fixed_sizes_and_constants_give_those_bits_too() {
             assert!(found.as_slice::<f32>().unwrap() == expected, "case {case}: {:?}", [m, k, n]);
             let text = kernel.report().to_string();
             assert!(
-                !text.contains("checked") && !text.contains(".local temp") && text.contains("not cleared"),
+                !["checked", ".local temp", "two iterations"].iter().any(|fault| text.contains(fault))
+                    && text.lines().any(|line| line.starts_with(".out") && line.contains("not cleared")),
                 "{text}"
             );
         }

@@ -70,17 +70,9 @@ impl Stager<'_> {
         })
     }
 
-    /// A tile loads each element of the left operand many times over, so that must be in memory. Also says whether its
-    /// columns are contiguous.
+    /// Also says whether the operand's columns are contiguous.
     fn left(&mut self, source: NodeId, matrices: Matrices) -> (Operand, bool) {
-        let (graph, mut behind) = (self.graph, source);
-        while matches!(graph[behind].primitive, Primitive::View(_) | Primitive::Reshape)
-            && !self.cuts.is_stage[behind.index()]
-        {
-            behind = graph[behind].sources[0];
-        }
-        self.cuts.is_stage[behind.index()] |=
-            !graph[behind].sources.is_empty() || graph[behind].primitive == Primitive::Iota;
+        let graph = self.graph;
         let attempt = |this: &mut Self| this.operand(source, matrices, false, [true, true]);
         let operand = self.staged_until(source, attempt);
         let Some((node, place, _)) = self.loaded(&operand.element) else { return (operand, false) };

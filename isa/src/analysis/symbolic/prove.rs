@@ -1,6 +1,7 @@
 //! Proves that a polynomial is not negative, by replacing its latest atom with a bound until none is left.
 
 use super::{AtomId, AtomKind, Atoms, Bound, Bounds, Condition, Poly};
+use crate::Op;
 
 /// Steps for one proof. Real subscripts take about two for each enclosing loop.
 const FUEL: u32 = 96;
@@ -30,9 +31,13 @@ struct Prover<'a> {
 impl Prover<'_> {
     fn prove(&mut self, poly: &Poly) -> Condition {
         let range = self.atoms.range(poly);
+        // A claim that no values satisfy still holds where a clamped loop has no iteration.
+        let is_clamped = |atom| {
+            matches!(self.atoms[atom].kind, AtomKind::Apply(Op::Min | Op::Max, ..)) && !self.atoms[atom].at_launch
+        };
         if range.lo >= 0 {
             return Condition::True;
-        } else if range.hi < 0 || poly.is_unknown() {
+        } else if (range.hi < 0 && !poly.atoms().any(is_clamped)) || poly.is_unknown() {
             return Condition::False;
         } else if self.fuel == 0 {
             return if self.atoms.at_launch(poly) { Condition::NotNegative(poly.clone()) } else { Condition::False };

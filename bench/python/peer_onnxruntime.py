@@ -5,8 +5,10 @@ from functools import partial
 import numpy as np
 import onnx
 import onnxruntime
+from networks import NETWORKS, Network
 from onnx import helper, numpy_helper
-from variants import EPSILON, SQRT_HALF, THREADS, Array, Kernel, Variant
+from onnx_layers import Layers
+from variants import EPSILON, SQRT_HALF, THREADS, Array, ByName, Kernel, Variant
 
 VERSION = onnxruntime.__version__
 OPSET = 20
@@ -15,18 +17,22 @@ IR_VERSION = 9
 
 def session(body: str, fed: dict[str, Array], constants: dict[str, Array], out: Array) -> list[Variant]:
     """`body` is in ONNX's text syntax, with the result named `out`."""
+    return bound(list(onnx.parser.parse_graph(f"kernel () => () {{ {body} }}").node), fed, constants, out)
 
+
+def bound(nodes: list[onnx.NodeProto], fed: dict[str, Array], constants: dict[str, Array], out: Array) -> list[Variant]:
     def declare(name: str, array: Array) -> onnx.ValueInfoProto:
         return helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(array.dtype), array.shape)
 
     graph = helper.make_graph(
-        list(onnx.parser.parse_graph(f"kernel () => () {{ {body} }}").node),
+        nodes,
         "kernel",
         [declare(name, array) for name, array in fed.items()],
         [declare("out", out)],
         [numpy_helper.from_array(np.asarray(array), name) for name, array in constants.items()],
     )
-    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", OPSET)], ir_version=IR_VERSION)
+    opsets = [helper.make_opsetid("", OPSET), helper.make_opsetid("com.microsoft", 1)]
+    model = helper.make_model(graph, opset_imports=opsets, ir_version=IR_VERSION)
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.inter_op_num_threads, options.log_severity_level = THREADS, 1, 3
     runtime = onnxruntime.InferenceSession(model.SerializeToString(), options, providers=["CPUExecutionProvider"])
@@ -48,6 +54,19 @@ def graph(body: str, names: str, weights: str = "", **literals: float | list[int
         fed = {name: array for name, array in given.items() if name not in constants}
         return session(body, fed, constants | fixed, arrays[-1])
 
+    return variants
+
+
+def layered(network: Network, arrays: dict[str, Array], out: Array) -> list[Variant]:
+    """A network with attention runs both spelt out and fused."""
+    variants = []
+    for fuse in (False, True):
+        layers = Layers(arrays, fuse)
+        network(layers, layers.input("x"))
+        layers.nodes[-1].output[0] = "out"
+        variants += bound(layers.nodes, layers.fed, layers.constants, out)
+        if not layers.attends:
+            break
     return variants
 
 
@@ -87,7 +106,8 @@ MANDELBROT = """
 """
 CROSS = np.array([[0, 0.2, 0], [0.2, 0.2, 0.2], [0, 0.2, 0]], np.float32)
 
-KERNELS: dict[str, Kernel] = {
+KERNELS: dict[str, Kernel | ByName] = {
+    **{name: ByName(partial(layered, network)) for name, network in NETWORKS.items()},
     "add": graph("out = Add(a, b)", "a b"),
     "sub": graph("out = Sub(a, b)", "a b"),
     "mul": graph("out = Mul(a, b)", "a b"),

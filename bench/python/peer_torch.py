@@ -5,9 +5,11 @@ from functools import partial
 
 import numpy as np
 import torch
+import torch_layers
+from networks import NETWORKS
 from torch import Tensor
 from torch.nn import functional
-from variants import EPSILON, SQRT_HALF, THREADS, Kernel, Variant, either, returning, writing
+from variants import EPSILON, SQRT_HALF, THREADS, ByName, Kernel, Variant, either, returning, writing
 
 VERSION = str(torch.__version__)
 torch.set_num_threads(THREADS)
@@ -131,4 +133,7 @@ ON_TENSORS: dict[str, Kernel] = {
     "row_argsort": returning(torch.argsort),
     "row_top": lambda x, out: returning(lambda x: x.topk(out.shape[1]).values)(x, out),
 }
-KERNELS = {name: on_tensors(kernel) for name, kernel in ON_TENSORS.items()}
+KERNELS: dict[str, Kernel | ByName] = {
+    **{name: on_tensors(kernel) for name, kernel in ON_TENSORS.items()},
+    **{name: ByName(partial(torch_layers.variants, network)) for name, network in NETWORKS.items()},
+}

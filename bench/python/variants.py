@@ -43,6 +43,13 @@ class Variant:
 Kernel = Callable[..., list[Variant]]
 
 
+@dataclass(frozen=True)
+class ByName:
+    """A kernel that takes a dictionary of its inputs and weights, and then the output array."""
+
+    variants: Callable[[dict[str, Array], Array], list[Variant]]
+
+
 def writing(*functions: Callable[..., object]) -> Kernel:
     """A kernel from functions that take the inputs and write into the output."""
     return lambda *arrays: [Variant(partial(function, *arrays)) for function in functions]

@@ -12,7 +12,7 @@ from time import perf_counter_ns
 from typing import Any, BinaryIO
 
 import numpy as np
-from variants import Array, Variant
+from variants import Array, ByName, Variant
 
 PROTOCOL = 1
 HUGE_PAGE = 2 << 20
@@ -65,7 +65,11 @@ class Server:
             self.requests.readinto(raw(array))
         self.out, self.initial = arrays[-1], arrays[-1].copy()
         inputs = [array[()] if array.ndim == 0 else array for array in arrays[:-1]]
-        self.variants = self.peer.KERNELS[kernel](*inputs, self.out)
+        bind = self.peer.KERNELS[kernel]
+        if isinstance(bind, ByName):
+            self.variants = bind.variants({slot["name"]: x for slot, x in zip(slots, inputs, strict=False)}, self.out)
+        else:
+            self.variants = bind(*inputs, self.out)
         return {"variants": len(self.variants)}
 
     def result(self, variant: int) -> dict[str, Any]:

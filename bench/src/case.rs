@@ -51,8 +51,8 @@ pub trait Subject {
     }
 
     /// The same work for a peer, with the arrays as they were at the start.
-    fn task(&mut self) -> Option<Task<'_>> {
-        None
+    fn task(&mut self) -> Result<Option<Task<'_>>> {
+        Ok(None)
     }
 
     fn teardown(self: Box<Self>) -> Result<()> {

@@ -19,6 +19,7 @@ mod case;
 mod data;
 mod machine;
 mod measure;
+mod network;
 mod options;
 mod peers;
 mod profile;

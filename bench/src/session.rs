@@ -87,7 +87,7 @@ impl<'a> Session<'a> {
     /// Runs a benchmark once, and each peer's version of it. What peers get wrong goes into `record`.
     pub fn check(&mut self, case: &Case, record: &mut Record) -> Result<()> {
         let mut subject = case.prepare(&self.settings)?.subject;
-        load_peers(&mut self.peers, &mut *subject, record, None);
+        load_peers(&mut self.peers, &mut *subject, record, None)?;
         self.close_peers();
         subject.teardown()
     }
@@ -134,7 +134,7 @@ impl<'a> Session<'a> {
             Ok(Pace::new(estimate(timed, budget, warm)?, budget, rounds, fewest, warm))
         };
 
-        let rivals = load_peers(&mut self.peers, subject, record, Some((PEER_SHARE * budget, warm)));
+        let rivals = load_peers(&mut self.peers, subject, record, Some((PEER_SHARE * budget, warm)))?;
         let fastest = minimum(&rivals.iter().map(|rival| rival.estimate_ns).collect::<Vec<_>>());
         let pace_of_rival = |rival: &Rival| {
             let part = if rival.estimate_ns > FAR_BEHIND * fastest { 3 } else { 1 };
@@ -234,8 +234,10 @@ fn load_peers<'a>(
     subject: &mut dyn Subject,
     record: &mut Record,
     timing: Option<(f64, bool)>,
-) -> Vec<Rival<'a>> {
-    let Some(mut task) = (!peers.is_empty()).then(|| subject.task()).flatten() else { return Vec::new() };
+) -> Result<Vec<Rival<'a>>> {
+    let Some(mut task) = (!peers.is_empty()).then(|| subject.task()).transpose()?.flatten() else {
+        return Ok(Vec::new());
+    };
     let (kernel, mut rivals) = (task.kernel, Vec::new());
     for (name, worker) in peers.iter_mut().filter(|(_, worker)| worker.has(kernel)) {
         let chosen = worker.load(&mut task).and_then(|variants| {
@@ -250,7 +252,7 @@ fn load_peers<'a>(
             Err(error) => drop(record.peer_errors.insert(name.to_string(), format!("{error:#}"))),
         }
     }
-    rivals
+    Ok(rivals)
 }
 
 /// Variants get two chances each, in turns, so that one disturbance does not hide the best.

@@ -223,10 +223,10 @@ impl Subject for Instance {
         self.kernel.as_ref().map(|(kernel, took)| (*took, kernel.engine().to_string()))
     }
 
-    fn task(&mut self) -> Option<Task<'_>> {
-        let kernel = self.workload.peer_kernel?;
+    fn task(&mut self) -> Result<Option<Task<'_>>> {
+        let Some(kernel) = self.workload.peer_kernel else { return Ok(None) };
         self.data.reset_output();
         let tolerance = Tolerance { relative: RELATIVE_ERROR, outliers: self.workload.peer_outliers };
-        Some(Task { kernel, data: &mut self.data, expected: &self.expected, tolerance })
+        Ok(Some(Task { kernel, data: &mut self.data, expected: &self.expected, tolerance }))
     }
 }

@@ -14,9 +14,12 @@ macro_rules! embedded {
 }
 
 /// Embedded, so that an installed harness needs no source tree.
-const SOURCES: [(&str, &str); 9] = embedded!(
+const SOURCES: [(&str, &str); 12] = embedded!(
     "worker.py",
     "variants.py",
+    "networks.py",
+    "onnx_layers.py",
+    "torch_layers.py",
     "peer_numpy.py",
     "peer_numexpr.py",
     "peer_numba.py",

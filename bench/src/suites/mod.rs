@@ -2,6 +2,8 @@
 
 mod core;
 mod hardware;
+mod models;
+mod nn;
 mod operations;
 mod rewrite;
 mod scaling;
@@ -16,8 +18,17 @@ pub(crate) const ENGINES: &[Engine] = &[Engine::Interpreter, Engine::Cranelift, 
 
 /// The built-in suites, which `lanevm-bench` runs.
 pub fn suites() -> Vec<Suite> {
-    [core::suites(), operations::suites(), vm::suites(), scaling::suites(), rewrite::suites(), hardware::suites()]
-        .into_iter()
-        .flatten()
-        .collect()
+    [
+        core::suites(),
+        operations::suites(),
+        vm::suites(),
+        scaling::suites(),
+        rewrite::suites(),
+        nn::suites(),
+        models::suites(),
+        hardware::suites(),
+    ]
+    .into_iter()
+    .flatten()
+    .collect()
 }

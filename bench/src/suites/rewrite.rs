@@ -121,9 +121,9 @@ impl<M: Matcher> Subject for Rewriting<M> {
         Ok(())
     }
 
-    fn task(&mut self) -> Option<Task<'_>> {
+    fn task(&mut self) -> Result<Option<Task<'_>>> {
         let tolerance = Tolerance { relative: 0.0, outliers: 0.0 };
-        Some(Task { kernel: self.peer_kernel.as_ref()?, data: &mut self.verdict, expected: &[1], tolerance })
+        Ok(self.peer_kernel.as_ref().map(|kernel| Task { kernel, data: &mut self.verdict, expected: &[1], tolerance }))
     }
 }
 

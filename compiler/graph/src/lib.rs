@@ -15,6 +15,7 @@ mod error;
 mod expr;
 mod graph;
 pub mod nn;
+pub mod import;
 mod node;
 mod ops;
 mod parse;

@@ -65,7 +65,7 @@ impl Guard {
     }
 
     /// The dimension that it sets equal to another, or else to a number, if that is all it says.
-    pub(crate) fn equated(&self) -> Option<(&str, Option<&str>)> {
+    pub fn equated(&self) -> Option<(&str, Option<&str>)> {
         fn dimension(term: &Term) -> Option<&str> {
             if let [Atom::Name(name @ Name { signed: false, .. })] = &term.factors[..] {
                 Some(name.as_str())

@@ -1,0 +1,132 @@
+//! What an importer of models needs beyond the public methods of [`Tensor`] and [`Dim`].
+
+mod evaluate;
+
+pub use evaluate::{Known, Leave, evaluate, pin};
+
+use crate::expr::Expr;
+use crate::subscript::Kind;
+use crate::{AxisSet, Dim, GraphError, Guard, Primitive, Shape, Subscript, Tensor};
+use lanevm_isa::{DType, Data, RedOp, Scalar, Type};
+
+/// The largest array that [`stored`] writes out. A few bytes of a file can ask for any size.
+const MAX_STORED_BYTES: usize = 1 << 30;
+
+/// The error that `x` carries.
+pub fn error(x: &Tensor) -> Option<&GraphError> {
+    x.value.as_ref().err().map(|error| &**error)
+}
+
+/// Whether the lengths are equal, or `None` if only a launch can tell.
+pub fn equal(a: &Dim, b: impl Into<Dim>) -> Option<bool> {
+    a.equals(b)
+}
+
+/// Whether `a` is at most `b`, or `None` if only a launch can tell.
+pub fn at_most(a: impl Into<Dim>, b: impl Into<Dim>) -> Option<bool> {
+    a.into().at_most(b)
+}
+
+/// The quotient, rounded down. The divisor is positive.
+pub fn quotient(dividend: &Dim, divisor: impl Into<Dim>) -> Dim {
+    dividend.floor_div(divisor)
+}
+
+/// The greater length.
+pub fn greater(a: &Dim, b: impl Into<Dim>) -> Dim {
+    a.max(b)
+}
+
+/// The lesser length.
+pub fn lesser(a: &Dim, b: impl Into<Dim>) -> Dim {
+    a.min(b)
+}
+
+/// The product of the lengths.
+pub fn product(dims: &[Dim]) -> Dim {
+    Dim::product(dims)
+}
+
+/// The shape that both broadcast to.
+pub fn common_shape(a: &[Dim], b: &[Dim]) -> Option<Vec<Dim>> {
+    let [a, b] = [a, b].map(|dims| dims.iter().cloned().collect::<Shape>());
+    a.broadcast(&b).map(|shape| shape.to_vec())
+}
+
+/// The array of `values` in row-major order. They have the type `dtype`, and fill `shape`.
+pub fn table(dtype: DType, shape: &[Dim], values: &[Scalar]) -> Tensor {
+    Tensor::combine("constant", [], |[]| Ok(Expr::array(dtype.into(), shape.iter().cloned().collect(), values)))
+}
+
+/// `x`, with all its elements written out in the program if it is one number repeated.
+pub fn stored(x: &Tensor) -> Tensor {
+    x.transform("constant", |x| {
+        let mut source = &x;
+        while matches!(source.primitive, Primitive::View(_) | Primitive::Reshape) {
+            source = &source.sources[0];
+        }
+        let width = x.ty.bytes();
+        let bytes = x.shape.iter().try_fold(width, |bytes, dim| bytes.checked_mul(dim.size()?));
+        let (Some(value), Some(bytes @ 16..=MAX_STORED_BYTES)) = (source.as_constant(), bytes) else { return Ok(x) };
+        let data = Data::build(bytes, |bytes| {
+            bytes[..width].copy_from_slice(&value.bits().to_le_bytes()[..width]);
+            let mut filled = width;
+            while filled < bytes.len() {
+                bytes.copy_within(..filled.min(bytes.len() - filled), filled);
+                filled *= 2;
+            }
+        });
+        Ok(Expr::new(Primitive::Array(data), &[], x.ty, x.shape.clone()))
+    })
+}
+
+/// `x`, provided that `condition` holds everywhere. Otherwise it is the error `message`, now or at launch.
+pub fn provided(x: &Tensor, condition: &Tensor, message: &str) -> Tensor {
+    Tensor::combine("check", [x, condition], |[x, holds]| {
+        x.checked(&holds.cast(Type::Bool), GraphError::shapes(message))
+    })
+}
+
+/// Whether `guard` holds at a launch.
+pub fn holds(guard: &Guard) -> Tensor {
+    Tensor::combine("check", [], |[]| Ok(guard.condition()))
+}
+
+/// `x`, in a graph that has the inputs and the checks of `other`.
+pub fn keeping(x: &Tensor, other: &Tensor) -> Tensor {
+    Tensor::combine("result", [x, other], |[x, other]| Ok(x.keeping(&other)))
+}
+
+/// The bits of `x` as another type of the same width.
+pub fn bitcast(x: &Tensor, dtype: DType) -> Tensor {
+    x.transform("bitcast", |x| match Type::from(dtype) {
+        ty if ty.bytes() != x.ty.bytes() => Err(GraphError::types(format!("{} and {ty} differ in width", x.ty))),
+        ty if ty == x.ty || ty == Type::Bool || x.ty == Type::Bool => Ok(x.cast(ty)),
+        ty => Ok(x.bitcast(ty)),
+    })
+}
+
+/// The least or greatest along `axes`, which are in range and stay with length 1. Of no elements, the identity of `op`.
+pub fn extreme(x: &Tensor, op: RedOp, axes: &[usize]) -> Tensor {
+    x.transform("reduce", |x| {
+        let axes: AxisSet = axes.iter().copied().collect();
+        let wide = if x.ty == Type::Bool { x.cast(Type::I8) } else { x.widen() };
+        let folded = wide.reduce(op, axes).insert_axes(axes);
+        Ok(if x.ty == Type::Bool { folded.binary(lanevm_isa::Op::Gt, 0.0) } else { folded.cast(x.ty) })
+    })
+}
+
+/// As [`Tensor::scatter`], but `op` folds each value into its element.
+pub fn scatter(x: &Tensor, op: Option<RedOp>, subscripts: Vec<Tensor>, values: &Tensor) -> Tensor {
+    x.scatter_by("scatter", op, subscripts, values)
+}
+
+/// As [`Tensor::topk`], or the `k` least elements in rising order.
+pub fn extremes(x: &Tensor, k: &Dim, axis: isize, greatest: bool) -> [Tensor; 2] {
+    x.extremes(k, axis, greatest)
+}
+
+/// The subscript `mask`, of which `count` elements are known to be true. A launch checks that.
+pub fn counted(mask: &Tensor, count: usize) -> Subscript {
+    Subscript(Kind::Counted(mask.clone(), count.into()))
+}

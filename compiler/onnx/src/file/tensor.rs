@@ -1,0 +1,151 @@
+//! The element types, and the several places in which a stored tensor may keep its elements.
+
+use super::proto::{Header, Stored};
+use crate::error::{Result, ensure, error, fail};
+use lanevm_graph::{Dim, Tensor, import, nn};
+use lanevm_isa::{DType, Data, Scalar};
+use std::fs::File;
+use std::io::{Read, Seek, SeekFrom};
+use std::path::{Component, Path};
+
+/// ONNX's element types from the code 1 on, with the names of those that have no counterpart.
+const ELEMENTS: [std::result::Result<DType, &str>; 26] = [
+    Ok(DType::F32),
+    Ok(DType::U8),
+    Ok(DType::I8),
+    Ok(DType::U16),
+    Ok(DType::I16),
+    Ok(DType::I32),
+    Ok(DType::I64),
+    Err("string"),
+    Ok(DType::Bool),
+    Ok(DType::F16),
+    Ok(DType::F64),
+    Ok(DType::U32),
+    Ok(DType::U64),
+    Err("complex64"),
+    Err("complex128"),
+    Ok(DType::BF16),
+    Err("float8e4m3fn"),
+    Err("float8e4m3fnuz"),
+    Err("float8e5m2"),
+    Err("float8e5m2fnuz"),
+    Err("uint4"),
+    Err("int4"),
+    Err("float4e2m1"),
+    Err("float8e8m0"),
+    Err("uint2"),
+    Err("int2"),
+];
+
+/// The element type that has this code.
+pub(crate) fn dtype(code: impl Into<i64>) -> Result<DType> {
+    let code = code.into();
+    match usize::try_from(code).ok().and_then(|code| ELEMENTS.get(code.checked_sub(1)?)) {
+        Some(Ok(dtype)) => Ok(*dtype),
+        Some(Err(name)) => fail!(Unsupported, "the element type {name} is not supported"),
+        None => fail!(Unsupported, "the element type {code} is not known"),
+    }
+}
+
+impl Stored {
+    /// The element type.
+    ///
+    /// # Errors
+    /// If it is not supported.
+    pub fn dtype(&self) -> Result<DType> {
+        dtype(self.header.element)
+    }
+
+    /// The lengths.
+    ///
+    /// # Errors
+    /// If one is negative.
+    pub fn shape(&self) -> Result<Vec<usize>> {
+        let sizes = self.header.dims.iter().map(|&size| usize::try_from(size).ok()).collect::<Option<_>>();
+        sizes.ok_or_else(|| error!(File, "its shape {:?} has a negative length", self.header.dims))
+    }
+
+    /// Moves the elements into `raw`, unless their type is not supported. External ones are looked for in `folder`.
+    ///
+    /// # Errors
+    /// If they cannot be read, or do not fill the shape.
+    pub fn complete(&mut self, folder: Option<&Path>) -> Result<()> {
+        let Ok(dtype) = self.dtype() else { return Ok(()) };
+        let data = self.elements(dtype, folder).map_err(|error| error.within(format!("tensor `{}`", self.header.name)))?;
+        let Header { dims, element, name, .. } = std::mem::take(&mut self.header);
+        *self = Stored { header: Header { dims, element, name, ..Header::default() }, raw: Some(data) };
+        Ok(())
+    }
+
+    fn elements(&self, dtype: DType, folder: Option<&Path>) -> Result<Data> {
+        let (header, shape, width) = (&self.header, self.shape()?, dtype.size());
+        let bytes = shape.iter().try_fold(width, |bytes, &size| bytes.checked_mul(size));
+        let bytes = bytes.ok_or_else(|| error!(File, "its shape {shape:?} is too large"))?;
+        let data = match (&self.raw, dtype) {
+            _ if header.is_external => external(header, bytes, folder)?,
+            (Some(raw), _) if !raw.bytes().is_empty() => raw.clone(),
+            (_, DType::F32) => pack(&header.floats, width, |value| value.to_bits().into()),
+            (_, DType::F64) => pack(&header.doubles, width, f64::to_bits),
+            (_, DType::I64) => pack(&header.longs, width, i64::cast_unsigned),
+            (_, DType::U32 | DType::U64) => pack(&header.unsigned, width, |value| value),
+            _ => pack(&header.ints, width, |value| value.cast_unsigned().into()),
+        };
+        let held = data.bytes().len();
+        ensure!(held == bytes, File, "it holds {held} bytes, but {dtype}{shape:?} takes {bytes}");
+        if dtype == DType::Bool {
+            return Ok(pack(data.bytes(), 1, |byte| (byte != 0).into()));
+        }
+        Ok(data)
+    }
+
+    /// The constant that a complete tensor stands for.
+    pub(crate) fn tensor(&self) -> Result<Tensor> {
+        let (dtype, shape) = (self.dtype()?, self.shape()?);
+        let data = self.raw.clone().ok_or_else(|| error!(File, "a tensor has no elements"))?;
+        if data.bytes().len() != dtype.size() || shape.len() > lanevm_isa::MAX_RANK {
+            return Ok(nn::constant(dtype, &shape, data));
+        }
+        let bits = data.bytes().iter().rev().fold(0, |word, &byte| (word << 8) | u64::from(byte));
+        Ok(import::table(dtype, &vec![Dim::from(1); shape.len()], &[Scalar::from_bits(dtype.into(), bits)]))
+    }
+}
+
+fn pack<T: Copy>(values: &[T], width: usize, bits: impl Fn(T) -> u64) -> Data {
+    Data::build(values.len() * width, |bytes| {
+        for (element, &value) in bytes.chunks_exact_mut(width).zip(values) {
+            element.copy_from_slice(&bits(value).to_le_bytes()[..width]);
+        }
+    })
+}
+
+/// The `bytes` bytes that `header` places in a file of their own.
+fn external(header: &Header, bytes: usize, folder: Option<&Path>) -> Result<Data> {
+    let entry = |key: &str| header.external.iter().find(|entry| entry.key == key).map(|entry| entry.value.as_str());
+    let number = |key: &str, default: u64| {
+        entry(key).map_or(Ok(default), |text| text.parse().map_err(|_| error!(File, "its {key} `{text}` is no number")))
+    };
+    let location = entry("location").ok_or_else(|| error!(File, "its data is external, but has no location"))?;
+    let Some(folder) = folder else { fail!(File, "its data is in `{location}`, so the model must be opened by its path") };
+    let failed = |error: std::io::Error| error!(File, "cannot read its data from `{location}`: {error}");
+
+    let descends = Path::new(location).components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir));
+    ensure!(descends, File, "its data is in `{location}`, which is outside the model's folder");
+    let path = folder.join(location).canonicalize().map_err(failed)?;
+    ensure!(
+        path.starts_with(folder.canonicalize().map_err(failed)?),
+        File,
+        "its data is in `{location}`, a link that leads outside the model's folder; copy the file there"
+    );
+    ensure!(path.is_file(), File, "its data is in `{location}`, which is not a plain file");
+
+    let (offset, length) = (number("offset", 0)?, number("length", bytes as u64)?);
+    ensure!(length == bytes as u64, File, "its data has the length {length}, but its shape takes {bytes} bytes");
+    let mut file = File::open(path).map_err(failed)?;
+    let size = file.metadata().map_err(failed)?.len();
+    ensure!(offset.saturating_add(length) <= size, File, "`{location}` is cut short: it has {size} bytes");
+    file.seek(SeekFrom::Start(offset)).map_err(failed)?;
+    let mut outcome = Ok(());
+    let data = Data::build(bytes, |bytes| outcome = file.read_exact(bytes));
+    outcome.map(|()| data).map_err(failed)
+}

@@ -1,0 +1,238 @@
+//! Reads a model as tensors, assuming as little about the sizes and values of its arguments as it can.
+//!
+//! Each open axis starts with a name. Where the model shows that two axes must be equal, or needs the value of a length,
+//! it is read again with that written in. Any other decision leaves a condition, which the results check at launch.
+
+mod facts;
+mod idioms;
+mod scope;
+
+pub(crate) use facts::Facts;
+pub(crate) use scope::{Scope, Value};
+
+use crate::error::{Result, ensure, error, fail};
+use crate::{Cause, Extent, Model, Port};
+use lanevm_graph::{Dim, Examples, Guard, Tensor, import};
+use lanevm_isa::{DType, Scalar};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+/// The length that open axes are tried with, to learn which must be equal, if there are no arguments.
+const TRIAL_LENGTH: usize = 64;
+
+/// An argument of the model.
+#[allow(missing_docs)]
+pub struct Given<'a> {
+    pub dtype: DType,
+    pub shape: &'a [usize],
+    /// The elements, little-endian.
+    pub bytes: &'a [u8],
+}
+
+/// Computes a tensor from the actual arguments, if it can.
+pub type Measure<'a> = dyn Fn(&Tensor) -> Option<Vec<Scalar>> + 'a;
+
+/// A model's outputs as tensors.
+pub struct Reading {
+    /// They have the outputs' names, depend on all inputs, and check at launch what was assumed.
+    pub results: Vec<Tensor>,
+    /// What was assumed of the arguments' shapes, and of the elements of small ones.
+    pub assumptions: Assumptions,
+    /// Whether the values that were [measured](Measure) are the same for other arguments, if any were.
+    pub probe: Option<Tensor>,
+}
+
+/// What is assumed of one axis.
+#[derive(Clone, Copy, PartialEq)]
+enum Slot {
+    Free,
+    /// It is as long as this earlier one.
+    Like(usize),
+    Fixed(usize),
+}
+
+/// When a [`Reading`] serves other arguments.
+pub struct Assumptions {
+    types: Vec<(DType, usize)>,
+    /// For each axis of each input.
+    slots: Vec<Slot>,
+    /// The axis behind each dimension.
+    names: FxHashMap<String, usize>,
+    guards: Vec<Guard>,
+    /// The inputs whose elements are compiled in, by position.
+    values: Vec<(usize, Vec<u8>)>,
+}
+
+impl Assumptions {
+    /// Whether the model would be read in the same way for `arguments`, but for its [probe](Reading::probe).
+    pub fn hold(&self, arguments: &[Given<'_>]) -> bool {
+        let lengths = || arguments.iter().flat_map(|argument| argument.shape).copied();
+        let suits = |(slot, length): (&Slot, usize)| match *slot {
+            Slot::Free => true,
+            Slot::Like(other) => lengths().nth(other) == Some(length),
+            Slot::Fixed(fixed) => length == fixed,
+        };
+        let value_of = |name: &str| Some(lengths().nth(*self.names.get(name)?)? as i128);
+        arguments.iter().map(|argument| (argument.dtype, argument.shape.len())).eq(self.types.iter().copied())
+            && self.slots.iter().zip(lengths()).all(suits)
+            && self.guards.iter().all(|guard| guard.holds(value_of))
+            && self.values.iter().all(|(input, bytes)| arguments[*input].bytes == bytes)
+    }
+}
+
+/// One axis of an input.
+struct Axis {
+    input: usize,
+    declared: Extent,
+    /// The length at present, if there is one.
+    example: Option<usize>,
+}
+
+impl Model {
+    /// The outputs for all the sizes that the inputs are declared with.
+    ///
+    /// # Errors
+    /// The first node that has no meaning, or that needs to know a size or an input's value.
+    pub fn read(&self) -> Result<Vec<Tensor>> {
+        let axes = |example: Option<usize>| -> Result<Vec<Axis>> {
+            let mut axes = Vec::new();
+            for (input, port) in self.inputs.iter().enumerate() {
+                let shape = port.shape.as_ref().ok_or_else(|| error!(Unknown, "`{}` has no declared rank", port.name))?;
+                axes.extend(shape.iter().map(|declared| Axis { input, declared: declared.clone(), example }));
+            }
+            Ok(axes)
+        };
+        let reading = self.settle(&axes(None)?, None).or_else(|error| {
+            let axes = axes(Some(TRIAL_LENGTH))?;
+            let open = |(axis, slot): (&Axis, &Slot)| matches!((&axis.declared, slot), (Extent::Open(_), Slot::Fixed(_)));
+            let general = |reading: &Reading| !axes.iter().zip(&reading.assumptions.slots).any(open);
+            (error.cause == Cause::Shape).then(|| self.settle(&axes, None).ok().filter(general)).flatten().ok_or(error)
+        });
+        Ok(reading?.results)
+    }
+
+    /// The outputs for arguments like these, one for each input. `measure` is asked for what only a launch can tell.
+    ///
+    /// # Errors
+    /// If an argument is not as declared, or else the first node that has no meaning for them.
+    pub fn read_for(&self, arguments: &[Given<'_>], measure: &Measure<'_>) -> Result<Reading> {
+        let mut axes = Vec::new();
+        for (input, (port, argument)) in self.inputs.iter().zip(arguments).enumerate() {
+            let declared = fit(port, argument)?.into_iter().zip(argument.shape);
+            axes.extend(declared.map(|(declared, &length)| Axis { input, declared, example: Some(length) }));
+        }
+        self.settle(&axes, Some((arguments, measure)))
+    }
+
+    fn settle(&self, axes: &[Axis], actual: Option<(&[Given<'_>], &Measure<'_>)>) -> Result<Reading> {
+        // Exporters reuse a name for lengths that differ, and other runtimes let them.
+        let twin = |axis: &Axis| axes.iter().position(|own| (&own.declared, own.example) == (&axis.declared, axis.example));
+        let start = |(position, axis): (usize, &Axis)| match (&axis.declared, twin(axis)) {
+            (Extent::Fixed(size), _) => Slot::Fixed(*size),
+            (Extent::Open(name), Some(first)) if !name.is_empty() && first < position => Slot::Like(first),
+            _ => Slot::Free,
+        };
+        let mut slots: Vec<Slot> = axes.iter().enumerate().map(start).collect();
+        loop {
+            let (examples, before) = (Examples::default(), slots.clone());
+            let (inputs, names) = self.declare(axes, &slots, &examples);
+            let facts = Facts::new(&self.inputs, &inputs, actual);
+            let outcome = self.outputs_from(&inputs, &facts);
+            let guards = examples.guards();
+            for (one, other) in guards.iter().filter_map(Guard::equated) {
+                equate(&mut slots, axes, names[one], other.map(|other| names[other]));
+            }
+            if slots != before {
+                continue;
+            }
+            let mut results = outcome?;
+            let (values, probe) = (facts.values(), facts.probe());
+            let sizes = guards.iter().map(|guard| (import::holds(guard), format!("sizes with {guard}")));
+            let check = |result: Tensor, (condition, assumed): (Tensor, String)| {
+                let message = format!("the model was compiled for {assumed}; compile it again for these arguments");
+                import::provided(&result, &condition, &message)
+            };
+            results[0] = sizes.chain(facts.conditions()).fold(facts.with_inputs(&results[0]), check);
+            let results = results.iter().zip(&self.outputs).map(|(result, port)| result.named(&port.name)).collect();
+            let types = inputs.iter().filter_map(|input| Some((input.dtype()?, input.shape()?.len()))).collect();
+            return Ok(Reading { results, assumptions: Assumptions { types, slots, names, guards, values }, probe });
+        }
+    }
+
+    /// The inputs under `slots`, and the axis behind each name that they have.
+    fn declare(&self, axes: &[Axis], slots: &[Slot], examples: &Examples) -> (Vec<Tensor>, FxHashMap<String, usize>) {
+        let ports: FxHashSet<&str> = self.inputs.iter().chain(&self.outputs).map(|port| &*port.name).collect();
+        let (mut names, mut dims) = (FxHashMap::default(), Vec::<Dim>::new());
+        for (position, (axis, slot)) in axes.iter().zip(slots).enumerate() {
+            dims.push(match *slot {
+                Slot::Fixed(size) => size.into(),
+                Slot::Like(other) => dims[other].clone(),
+                Slot::Free => {
+                    let mut name = axis.declared.to_string();
+                    if !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
+                        name = format!("n{position}");
+                    }
+                    while ports.contains(&*name) || names.contains_key(&name) {
+                        name.push('_');
+                    }
+                    names.insert(name.clone(), position);
+                    axis.example.map_or_else(|| name.as_str().into(), |length| examples.dim(&name, length))
+                }
+            });
+        }
+        let input = |(input, port): (usize, &Port)| {
+            let shape = dims.iter().zip(axes).filter(|(_, axis)| axis.input == input).map(|(dim, _)| dim);
+            Some(Tensor::input(&port.name, port.dtype?, shape))
+        };
+        (self.inputs.iter().enumerate().filter_map(input).collect(), names)
+    }
+
+    fn outputs_from(&self, inputs: &[Tensor], facts: &Facts<'_>) -> Result<Vec<Tensor>> {
+        let mut scope = Scope::new(self, facts);
+        for (port, input) in self.inputs.iter().zip(inputs) {
+            scope.define(&port.name, input.clone().into())?;
+        }
+        scope.run(&self.graph)?;
+        let output = |port: &Port| -> Result<Tensor> {
+            let result = scope.get(&port.name)?.tensor()?.clone();
+            if let (Some(declared), Some(computed)) = (port.dtype, result.dtype()) {
+                ensure!(declared == computed, Type, "it is declared as {declared}, but its node gives {computed}");
+            }
+            Ok(result)
+        };
+        self.outputs.iter().map(|port| output(port).map_err(|error| error.within(format!("output `{}`", port.name)))).collect()
+    }
+}
+
+/// The declared length of each axis of `argument`, provided that it suits `port`.
+fn fit(port: &Port, argument: &Given<'_>) -> Result<Vec<Extent>> {
+    let (name, shape) = (&port.name, argument.shape);
+    if let Some(dtype) = port.dtype {
+        ensure!(dtype == argument.dtype, Type, "`{name}` must be {dtype}, not {}", argument.dtype);
+    }
+    let declared = port.shape.clone().unwrap_or_else(|| vec![Extent::Open(String::new()); shape.len()]);
+    let differs = |(extent, length): (&Extent, &usize)| matches!(extent, Extent::Fixed(size) if size != length);
+    if declared.len() != shape.len() || declared.iter().zip(shape).any(differs) {
+        let declared: Vec<String> = declared.iter().map(Extent::to_string).collect();
+        fail!(Shape, "`{name}` must have the shape [{}], not {shape:?}", declared.join(", "));
+    }
+    Ok(declared)
+}
+
+/// Writes into `slots` that an axis is as long as another, or else keeps its length.
+fn equate(slots: &mut [Slot], axes: &[Axis], one: usize, other: Option<usize>) {
+    let root = |mut slot: usize| loop {
+        let Slot::Like(earlier) = slots[slot] else { break slot };
+        slot = earlier;
+    };
+    match (root(one), other.map(root)) {
+        (one, Some(other)) if one == other => {}
+        (one, Some(other)) if [slots[one], slots[other]] == [Slot::Free; 2] => {
+            slots[one.max(other)] = Slot::Like(one.min(other));
+        }
+        (one, other) => {
+            for slot in [one].into_iter().chain(other) {
+                slots[slot] = axes[slot].example.map_or(slots[slot], Slot::Fixed);
+            }
+        }
+    }
+}

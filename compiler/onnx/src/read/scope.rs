@@ -1,0 +1,167 @@
+//! Walks the nodes of a graph or a function, giving each name its value.
+
+use super::{Facts, facts, idioms};
+use crate::Model;
+use crate::error::{Result, ensure, error, fail};
+use crate::file::proto::{Attribute, Function, Graph, Node};
+use crate::model::{label, standard_version};
+use crate::ops::{self, Call, shape_of};
+use lanevm_graph::Tensor;
+use rustc_hash::FxHashMap;
+
+/// How deep subgraphs and calls of functions may nest. Each level takes stack frames.
+const MAX_DEPTH: usize = 32;
+
+/// What a name stands for.
+#[derive(Clone)]
+pub(crate) enum Value {
+    Tensor(Tensor),
+    Sequence(Vec<Tensor>),
+    /// An input that is left out, or an optional that is empty.
+    Absent,
+}
+
+impl Value {
+    pub fn tensor(&self) -> Result<&Tensor> {
+        match self {
+            Value::Tensor(tensor) => Ok(tensor),
+            Value::Sequence(_) => fail!(Type, "a tensor is needed, not a sequence"),
+            Value::Absent => fail!(Invalid, "a tensor is missing"),
+        }
+    }
+
+    pub fn sequence(&self) -> Result<&[Tensor]> {
+        if let Value::Sequence(items) = self { Ok(items) } else { fail!(Type, "a sequence is needed") }
+    }
+}
+
+impl From<Tensor> for Value {
+    fn from(tensor: Tensor) -> Value {
+        Value::Tensor(tensor)
+    }
+}
+
+pub(crate) struct Scope<'a> {
+    model: &'a Model,
+    pub facts: &'a Facts<'a>,
+    pub opset: i64,
+    /// The graph around this one, whose names it sees.
+    outer: Option<&'a Scope<'a>>,
+    /// In a function, the attributes of its call and then its defaults.
+    arguments: &'a [(&'a str, &'a Attribute)],
+    depth: usize,
+    /// Each value, with the node that made it.
+    values: FxHashMap<&'a str, (Value, Option<&'a Node>)>,
+}
+
+impl<'a> Scope<'a> {
+    pub fn new(model: &'a Model, facts: &'a Facts<'a>) -> Scope<'a> {
+        Scope { model, facts, opset: model.opset, outer: None, arguments: &[], depth: 0, values: FxHashMap::default() }
+    }
+
+    fn inner(&self) -> Result<Scope<'_>> {
+        ensure!(self.depth < MAX_DEPTH, Unsupported, "functions and subgraphs nest more than {MAX_DEPTH} deep");
+        Ok(Scope { outer: Some(self), depth: self.depth + 1, values: FxHashMap::default(), ..*self })
+    }
+
+    pub fn define(&mut self, name: &'a str, value: Value) -> Result<()> {
+        self.insert(name, value, None)
+    }
+
+    fn insert(&mut self, name: &'a str, value: Value, node: Option<&'a Node>) -> Result<()> {
+        match &value {
+            Value::Tensor(tensor) => shape_of(tensor).map(drop)?,
+            Value::Sequence(items) => items.iter().try_for_each(|item| shape_of(item).map(drop))?,
+            Value::Absent => {}
+        }
+        ensure!(self.values.insert(name, (value, node)).is_none(), Invalid, "`{name}` is defined twice");
+        Ok(())
+    }
+
+    pub fn get(&self, name: &str) -> Result<&Value> {
+        match (self.values.get(name), self.outer) {
+            _ if name.is_empty() => Ok(&Value::Absent),
+            (Some((value, _)), _) => Ok(value),
+            (None, Some(outer)) => outer.get(name),
+            (None, None) => fail!(Invalid, "`{name}` is no input, and no earlier node gives it"),
+        }
+    }
+
+    /// The node of this scope that gave `name` its value.
+    pub fn maker(&self, name: &str) -> Option<&'a Node> {
+        self.values.get(name)?.1
+    }
+
+    /// The attribute of `node` that has this name. In a function it may stand for one of the call's.
+    pub fn attribute(&self, node: &'a Node, name: &str) -> Option<&'a Attribute> {
+        let own = node.attributes.iter().find(|attribute| attribute.name == name)?;
+        if own.reference.is_empty() {
+            return Some(own);
+        }
+        self.arguments.iter().find(|(name, _)| *name == own.reference).map(|&(_, attribute)| attribute)
+    }
+
+    /// Defines the stored tensors of `graph` and the results of its nodes.
+    pub fn run(&mut self, graph: &'a Graph) -> Result<()> {
+        for stored in &graph.initializers {
+            let name = &stored.header.name;
+            if !self.values.contains_key(&**name) {
+                let defined = stored.tensor().and_then(|tensor| self.define(name, tensor.into()));
+                defined.map_err(|error| error.within(format!("tensor `{name}`")))?;
+            }
+        }
+        self.nodes(&graph.nodes)
+    }
+
+    /// The outputs of a subgraph for `inputs`.
+    pub fn apply(&self, graph: &Graph, inputs: Vec<Value>) -> Result<Vec<Value>> {
+        let (taken, given) = (graph.inputs.len(), inputs.len());
+        ensure!(taken == given, Invalid, "its subgraph takes {taken} inputs, but is given {given}");
+        self.facts.count_node()?;
+        let mut scope = self.inner()?;
+        graph.inputs.iter().zip(inputs).try_for_each(|(info, value)| scope.define(&info.name, value))?;
+        scope.run(graph)?;
+        graph.outputs.iter().map(|info| scope.get(&info.name).cloned()).collect()
+    }
+
+    fn nodes(&mut self, nodes: &'a [Node]) -> Result<()> {
+        nodes.iter().try_for_each(|node| {
+            self.node(node).map_err(|error| error.within(format!("node `{}` ({})", label(node), node.operator)))
+        })
+    }
+
+    fn node(&mut self, node: &'a Node) -> Result<()> {
+        self.facts.count_node()?;
+        let inputs = node.inputs.iter().map(|name| self.get(name).cloned()).collect::<Result<Vec<Value>>>()?;
+        let results = match (ops::find(node), self.model.function(node)) {
+            (Some(operator), _) => operator.apply(&Call::new(self, node, inputs))?,
+            (None, Some(function)) => self.expand(function, node, inputs)?,
+            (None, None) => fail!(Unsupported, "the operator is not supported"),
+        };
+        let mut results = results.into_iter();
+        for (position, name) in node.outputs.iter().enumerate() {
+            let result = results.next();
+            if name.is_empty() {
+                continue;
+            }
+            let result = match result.ok_or_else(|| error!(Unsupported, "output {} is not supported", position + 1))? {
+                Value::Tensor(x) => facts::folded(&x).or_else(|| idioms::recognise(self, node, &x)).unwrap_or(x).into(),
+                other => other,
+            };
+            self.insert(name, result, Some(node))?;
+        }
+        Ok(())
+    }
+
+    fn expand(&self, function: &Function, node: &'a Node, inputs: Vec<Value>) -> Result<Vec<Value>> {
+        ensure!(inputs.len() <= function.inputs.len(), Invalid, "the function takes {} inputs", function.inputs.len());
+        let given = node.attributes.iter().filter_map(|own| Some((&*own.name, self.attribute(node, &own.name)?)));
+        let arguments: Vec<_> = given.chain(function.defaults.iter().map(|own| (&*own.name, own))).collect();
+        let opset = standard_version(&function.opsets)?.unwrap_or(self.opset);
+        let mut scope = Scope { opset, outer: None, arguments: &arguments, ..self.inner()? };
+        let inputs = inputs.into_iter().chain(std::iter::repeat(Value::Absent));
+        function.inputs.iter().zip(inputs).try_for_each(|(name, value)| scope.define(name, value))?;
+        scope.nodes(&function.nodes)?;
+        function.outputs.iter().map(|name| scope.get(name).cloned()).collect()
+    }
+}

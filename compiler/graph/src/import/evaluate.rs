@@ -2,7 +2,7 @@
 
 use crate::expr::Expr;
 use crate::{Atom, Dim, Primitive, Tensor};
-use lanevm_isa::{MAX_RANK, Op, RedOp, Scalar, Type, meaning};
+use lanevm_isa::{MAX_RANK, Op, Scalar, Type, meaning};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
@@ -205,7 +205,7 @@ impl Evaluator<'_> {
                     axes.iter().zip(unflatten(position, &sizes)).for_each(|(axis, index)| inner.insert(axis, index));
                     let next = self.at(&sources[0], &inner)?;
                     total = Some(match total {
-                        Some(total) => self.apply(folding(*op)?, x.ty, x.ty, &[total, next])?,
+                        Some(total) => self.apply(op.op(), x.ty, x.ty, &[total, next])?,
                         None => next,
                     });
                 }
@@ -288,9 +288,3 @@ impl Evaluator<'_> {
     }
 }
 
-fn folding(op: RedOp) -> Option<Op> {
-    [(RedOp::Add, Op::Add), (RedOp::Mul, Op::Mul), (RedOp::Min, Op::Min), (RedOp::Max, Op::Max)]
-        .into_iter()
-        .chain([(RedOp::And, Op::And), (RedOp::Or, Op::Or)])
-        .find_map(|(own, binary)| (own == op).then_some(binary))
-}

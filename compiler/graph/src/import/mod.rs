@@ -7,7 +7,7 @@ pub use evaluate::{Known, Leave, evaluate, pin};
 use crate::expr::Expr;
 use crate::subscript::Kind;
 use crate::{AxisSet, Dim, GraphError, Guard, Primitive, Shape, Subscript, Tensor};
-use lanevm_isa::{DType, Data, RedOp, Scalar, Type};
+use lanevm_isa::{DType, Data, Op, RedOp, Scalar, Type};
 
 /// The largest array that [`stored`] writes out. A few bytes of a file can ask for any size.
 const MAX_STORED_BYTES: usize = 1 << 30;
@@ -112,7 +112,7 @@ pub fn extreme(x: &Tensor, op: RedOp, axes: &[usize]) -> Tensor {
         let axes: AxisSet = axes.iter().copied().collect();
         let wide = if x.ty == Type::Bool { x.cast(Type::I8) } else { x.widen() };
         let folded = wide.reduce(op, axes).insert_axes(axes);
-        Ok(if x.ty == Type::Bool { folded.binary(lanevm_isa::Op::Gt, 0.0) } else { folded.cast(x.ty) })
+        Ok(if x.ty == Type::Bool { folded.binary(Op::Gt, 0.0) } else { folded.cast(x.ty) })
     })
 }
 
@@ -126,7 +126,14 @@ pub fn extremes(x: &Tensor, k: &Dim, axis: isize, greatest: bool) -> [Tensor; 2]
     x.extremes(k, axis, greatest)
 }
 
-/// The subscript `mask`, of which `count` elements are known to be true. A launch checks that.
+/// The subscript `mask`, of which `count` elements are known to be true.
 pub fn counted(mask: &Tensor, count: usize) -> Subscript {
     Subscript(Kind::Counted(mask.clone(), count.into()))
+}
+
+/// The integers that `x` was converted from, if it has one element and that is all it is.
+pub fn uncast(x: &Tensor) -> Option<Tensor> {
+    let x = x.value.as_ref().ok()?.array().ok().filter(|x| x.shape.iter().all(Dim::is_one))?;
+    let source = x.sources.first().filter(|source| x.primitive == Primitive::Map(Op::Cvt) && source.ty.is_integer())?;
+    Some(Tensor::combine("cast", [], |[]| Ok(source.clone())))
 }

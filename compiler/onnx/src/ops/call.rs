@@ -1,0 +1,211 @@
+//! One node as an operator sees it: inputs, attributes, and values that must be known before a launch.
+
+use super::{dtype_of, position, shape_of};
+use crate::error::{Result, ensure, error, fail};
+use crate::file::dtype;
+use crate::file::proto::{Attribute, Graph, Kind, Node};
+use crate::read::{Scope, Value};
+use lanevm_graph::{Dim, Tensor};
+use lanevm_isa::{DType, Scalar};
+use std::ops::Index;
+
+/// Above any real count in an attribute, and small enough that a product of two does not overflow.
+const MAX_COUNT: i64 = 1 << 30;
+
+pub(crate) struct Call<'a> {
+    pub scope: &'a Scope<'a>,
+    node: &'a Node,
+    pub inputs: Vec<Value>,
+}
+
+/// An input that the operator's row requires.
+impl Index<usize> for Call<'_> {
+    type Output = Tensor;
+
+    fn index(&self, position: usize) -> &Tensor {
+        self.input(position).expect("the required inputs are checked before an operator is applied")
+    }
+}
+
+impl<'a> Call<'a> {
+    pub fn new(scope: &'a Scope<'a>, node: &'a Node, inputs: Vec<Value>) -> Call<'a> {
+        Call { scope, node, inputs }
+    }
+
+    /// Whether the operator set is this version or a later one.
+    pub fn since(&self, opset: i64) -> bool {
+        self.scope.opset >= opset
+    }
+
+    pub fn outputs(&self) -> usize {
+        self.node.outputs.len()
+    }
+
+    /// Whether the node uses this result.
+    pub fn wants(&self, output: usize) -> bool {
+        self.node.outputs.get(output).is_some_and(|name| !name.is_empty())
+    }
+
+    pub fn input(&self, position: usize) -> Option<&Tensor> {
+        if let Value::Tensor(tensor) = self.inputs.get(position)? { Some(tensor) } else { None }
+    }
+
+    pub fn needed(&self, position: usize) -> Result<&Tensor> {
+        self.input(position).ok_or_else(|| error!(Invalid, "input {} is missing", position + 1))
+    }
+
+    /// The inputs from this one on, which have one type: ONNX does not promote.
+    pub fn alike(&self, first: usize) -> Result<Vec<&Tensor>> {
+        let all = self.inputs[first..].iter().map(Value::tensor).collect::<Result<Vec<&Tensor>>>()?;
+        if let Some(pair) = all.windows(2).find(|pair| pair[0].dtype() != pair[1].dtype()) {
+            fail!(Type, "its inputs must have one type, not {} and {}", dtype_of(pair[0])?, dtype_of(pair[1])?);
+        }
+        Ok(all)
+    }
+
+    /// The shape of the first input.
+    pub fn shape(&self) -> &[Dim] {
+        self[0].shape().unwrap_or_default()
+    }
+
+    pub fn rank(&self) -> usize {
+        self.shape().len()
+    }
+
+    /// Old exporters do not say of which kind an attribute is.
+    pub fn attribute(&self, name: &str, kind: Kind) -> Result<Option<&'a Attribute>> {
+        let found = self.scope.attribute(self.node, name);
+        let suits = found.is_none_or(|found| [0, kind as i32].contains(&found.kind));
+        ensure!(suits, Invalid, "the attribute `{name}` must be of the kind {kind:?}");
+        Ok(found)
+    }
+
+    /// `found`, which is the attribute `name` and has no default.
+    pub fn required<T>(name: &str, found: Option<T>) -> Result<T> {
+        found.ok_or_else(|| error!(Invalid, "`{name}` is missing"))
+    }
+
+    pub fn maybe_int(&self, name: &str) -> Result<Option<i64>> {
+        Ok(self.attribute(name, Kind::Int)?.map(|found| found.int))
+    }
+
+    pub fn int(&self, name: &str, default: i64) -> Result<i64> {
+        Ok(self.maybe_int(name)?.unwrap_or(default))
+    }
+
+    pub fn flag(&self, name: &str, default: bool) -> Result<bool> {
+        Ok(self.int(name, default.into())? != 0)
+    }
+
+    /// An attribute that is at least 1. Without a default it is required.
+    pub fn count(&self, name: &str, default: Option<i64>) -> Result<usize> {
+        counted(name, Call::required(name, self.maybe_int(name)?.or(default))?, 1)
+    }
+
+    /// A list of `length` numbers that are at least `least`, which is also their default.
+    pub fn counts(&self, name: &str, length: usize, least: i64) -> Result<Vec<usize>> {
+        let given = self.ints(name)?.filter(|given| !given.is_empty()).unwrap_or_else(|| vec![least; length]);
+        ensure!(given.len() == length, Shape, "`{name}` must have {length} elements, not {}", given.len());
+        given.into_iter().map(|number| counted(name, number, least)).collect()
+    }
+
+    pub fn ints(&self, name: &str) -> Result<Option<Vec<i64>>> {
+        Ok(self.attribute(name, Kind::Ints)?.map(|found| found.ints.clone()))
+    }
+
+    pub fn maybe_float(&self, name: &str) -> Result<Option<f64>> {
+        Ok(self.attribute(name, Kind::Float)?.map(|found| found.float.into()))
+    }
+
+    pub fn float(&self, name: &str, default: f32) -> Result<f64> {
+        Ok(self.maybe_float(name)?.unwrap_or(default.into()))
+    }
+
+    pub fn floats(&self, name: &str) -> Result<Option<Vec<f64>>> {
+        Ok(self.attribute(name, Kind::Floats)?.map(|found| found.floats.iter().copied().map(f64::from).collect()))
+    }
+
+    /// An attribute that is one of `words`, of which the first is the default.
+    pub fn word(&self, name: &str, words: &[&'static str]) -> Result<&'static str> {
+        let Some(found) = self.attribute(name, Kind::String)? else { return Ok(words[0]) };
+        let given = String::from_utf8_lossy(&found.text);
+        let word = words.iter().copied().find(|word| *word == given);
+        word.ok_or_else(|| error!(Unsupported, "`{name}` may be {}, but not `{given}`", words.join(", ")))
+    }
+
+    pub fn graph(&self, name: &str) -> Result<&'a Graph> {
+        Call::required(name, self.attribute(name, Kind::Graph)?.and_then(|found| found.graph.as_deref()))
+    }
+
+    /// An attribute that names an element type.
+    pub fn dtype(&self, name: &str) -> Result<Option<DType>> {
+        self.maybe_int(name)?.filter(|&code| code != 0).map(dtype).transpose()
+    }
+
+    /// The attribute `axis`, as a position in the shape of the first input.
+    pub fn axis(&self, default: i64) -> Result<usize> {
+        position(self.int("axis", default)?, self.rank())
+    }
+
+    /// The elements of `x`, which stay formulas where they are lengths.
+    pub fn dims(&self, x: &Tensor) -> Result<Vec<Dim>> {
+        let dims = self.scope.facts.elements(x)?.iter().map(|known| known.length()).collect::<Option<_>>();
+        dims.ok_or_else(|| error!(Type, "integers are needed, not {x:?}"))
+    }
+
+    /// The one element of `x`, likewise.
+    pub fn dim(&self, x: &Tensor) -> Result<Dim> {
+        only(self.dims(x)?)
+    }
+
+    pub fn integers(&self, x: &Tensor) -> Result<Vec<i64>> {
+        self.dims(x)?.iter().map(|dim| self.scope.facts.pinned(dim)).collect()
+    }
+
+    pub fn integer(&self, x: &Tensor) -> Result<i64> {
+        only(self.integers(x)?)
+    }
+
+    pub fn reals(&self, x: &Tensor) -> Result<Vec<f64>> {
+        Ok(self.scope.facts.numbers(x)?.into_iter().map(Scalar::to_f64).collect())
+    }
+
+    pub fn real(&self, x: &Tensor) -> Result<f64> {
+        only(self.reals(x)?)
+    }
+
+    /// The value of a length, which is compiled in.
+    pub fn size(&self, dim: &Dim) -> Result<usize> {
+        counted("a length", self.scope.facts.pinned(dim)?, 0)
+    }
+
+    /// A list that is the attribute `name` in early versions of the operator, and an input in later ones.
+    pub fn list(&self, name: &str, position: usize) -> Result<Option<Vec<Dim>>> {
+        match self.input(position) {
+            Some(x) => self.dims(x).map(Some),
+            None => Ok(self.ints(name)?.map(|list| list.into_iter().map(Dim::from).collect())),
+        }
+    }
+
+    /// The same as numbers.
+    pub fn fixed_list(&self, name: &str, position: usize) -> Result<Option<Vec<i64>>> {
+        self.input(position).map_or_else(|| self.ints(name), |x| self.integers(x).map(Some))
+    }
+
+    /// An optional input that has one element, with rank 0.
+    pub fn scalar(&self, position: usize) -> Result<Option<Tensor>> {
+        let scalar = self.input(position).map(|x| x.reshape([0; 0]));
+        scalar.iter().try_for_each(|scalar| shape_of(scalar).map(drop))?;
+        Ok(scalar)
+    }
+}
+
+fn counted(name: &str, number: i64, least: i64) -> Result<usize> {
+    ensure!((least..=MAX_COUNT).contains(&number), Shape, "{name} must be from {least} to {MAX_COUNT}, not {number}");
+    Ok(number as usize)
+}
+
+fn only<T>(mut elements: Vec<T>) -> Result<T> {
+    let count = elements.len();
+    elements.pop().filter(|_| count == 1).ok_or_else(|| error!(Shape, "one number is needed, not {count}"))
+}

@@ -1,0 +1,170 @@
+//! Operators that treat each element by itself.
+
+use super::{ANY, Call, Operator, dtype_of, is_real, one, several, typed_as, widened};
+use crate::error::{Result, ensure};
+use lanevm_graph::{Tensor, import};
+use lanevm_isa::DType;
+
+pub(super) const ARITHMETIC: &[Operator] = &[
+    one("Add", 2..=2, "", |c| pair(c, |a, b| a + b)),
+    one("Sub", 2..=2, "", |c| pair(c, |a, b| a - b)),
+    one("Mul", 2..=2, "", |c| pair(c, |a, b| a * b)),
+    one("Div", 2..=2, "", |c| pair(c, divide)),
+    one("Mod", 2..=2, "fmod", |c| if c.flag("fmod", false)? { pair(c, |a, b| a.fmod(b)) } else { pair(c, |a, b| a % b) }),
+    one("Pow", 2..=2, "", power),
+    one("Neg", 1..=1, "", |c| Ok(-&c[0])),
+    one("Abs", 1..=1, "", |c| Ok(c[0].abs())),
+    one("Sign", 1..=1, "", |c| Ok(c[0].sign())),
+    one("Reciprocal", 1..=1, "", |c| Ok(c[0].reciprocal())),
+    one("Floor", 1..=1, "", |c| Ok(c[0].floor())),
+    one("Ceil", 1..=1, "", |c| Ok(c[0].ceil())),
+    one("Round", 1..=1, "", |c| Ok(c[0].rint())),
+    one("Min", 1..=ANY, "", |c| pair(c, |a, b| a.minimum(b))),
+    one("Max", 1..=ANY, "", |c| pair(c, |a, b| a.maximum(b))),
+    one("Sum", 1..=ANY, "", |c| pair(c, |a, b| a + b)),
+    one("Mean", 1..=ANY, "", |c| Ok(pair(c, |a, b| a + b)? / c.inputs.len())),
+    one("Clip", 1..=3, "min max", clip),
+];
+
+pub(super) const MATH: &[Operator] = &[
+    one("Sqrt", 1..=1, "", |c| real(c, Tensor::sqrt)),
+    one("Exp", 1..=1, "", |c| real(c, Tensor::exp)),
+    one("Log", 1..=1, "", |c| real(c, Tensor::log)),
+    one("Erf", 1..=1, "", |c| real(c, Tensor::erf)),
+    one("Sin", 1..=1, "", |c| real(c, Tensor::sin)),
+    one("Cos", 1..=1, "", |c| real(c, Tensor::cos)),
+    one("Tan", 1..=1, "", |c| real(c, Tensor::tan)),
+    one("Asin", 1..=1, "", |c| real(c, Tensor::asin)),
+    one("Acos", 1..=1, "", |c| real(c, Tensor::acos)),
+    one("Atan", 1..=1, "", |c| real(c, Tensor::atan)),
+    one("Sinh", 1..=1, "", |c| real(c, Tensor::sinh)),
+    one("Cosh", 1..=1, "", |c| real(c, Tensor::cosh)),
+    one("Tanh", 1..=1, "", |c| real(c, Tensor::tanh)),
+    one("Asinh", 1..=1, "", |c| real(c, Tensor::asinh)),
+    one("Acosh", 1..=1, "", |c| real(c, Tensor::acosh)),
+    one("Atanh", 1..=1, "", |c| real(c, Tensor::atanh)),
+];
+
+pub(super) const LOGIC: &[Operator] = &[
+    one("Equal", 2..=2, "", |c| pair(c, |a, b| a.equal(b))),
+    one("Less", 2..=2, "", |c| pair(c, |a, b| a.less(b))),
+    one("LessOrEqual", 2..=2, "", |c| pair(c, |a, b| a.less_equal(b))),
+    one("Greater", 2..=2, "", |c| pair(c, |a, b| a.greater(b))),
+    one("GreaterOrEqual", 2..=2, "", |c| pair(c, |a, b| a.greater_equal(b))),
+    one("IsNaN", 1..=1, "", |c| Ok(c[0].isnan())),
+    one("IsInf", 1..=1, "detect_negative detect_positive", |c| {
+        let sought = c[0].less(0).select(c.flag("detect_negative", true)?, c.flag("detect_positive", true)?);
+        Ok(c[0].isinf() & sought)
+    }),
+    one("Not", 1..=1, "", |c| Ok(c[0].logical_not())),
+    one("And", 2..=2, "", |c| pair(c, |a, b| a.logical_and(b))),
+    one("Or", 2..=2, "", |c| pair(c, |a, b| a.logical_or(b))),
+    one("Xor", 2..=2, "", |c| pair(c, |a, b| a.logical_xor(b))),
+    one("BitwiseNot", 1..=1, "", |c| Ok(!&c[0])),
+    one("BitwiseAnd", 2..=2, "", |c| pair(c, |a, b| a & b)),
+    one("BitwiseOr", 2..=2, "", |c| pair(c, |a, b| a | b)),
+    one("BitwiseXor", 2..=2, "", |c| pair(c, |a, b| a ^ b)),
+    one("BitShift", 2..=2, "direction", |c| match c.word("direction", &["LEFT", "RIGHT"])? {
+        "LEFT" => pair(c, |a, b| a << b),
+        _ => pair(c, |a, b| a >> b),
+    }),
+    one("Where", 3..=3, "", |c| c.alike(1).map(|choices| c[0].select(choices[0], choices[1]))),
+    // `saturate` and `round_mode` concern only the 8-bit floats.
+    one("Cast", 1..=1, "to saturate round_mode", |c| Ok(c[0].astype(Call::required("to", c.dtype("to")?)?))),
+    one("CastLike", 2..=2, "saturate round_mode", |c| Ok(typed_as(&c[0], &c[1]))),
+    one("BitCast", 1..=1, "to", |c| Ok(import::bitcast(&c[0], Call::required("to", c.dtype("to")?)?))),
+];
+
+pub(super) const ACTIVATIONS: &[Operator] = &[
+    one("Relu", 1..=1, "", |c| Ok(c[0].relu())),
+    one("Sigmoid", 1..=1, "", |c| real(c, Tensor::sigmoid)),
+    one("Softplus", 1..=1, "", |c| real(c, Tensor::softplus)),
+    one("Softsign", 1..=1, "", |c| real(c, |x| x / (x.abs() + 1.0))),
+    one("Mish", 1..=1, "", |c| real(c, |x| x * x.softplus().tanh())),
+    one("HardSwish", 1..=1, "", |c| real(c, |x| x * hard_sigmoid(x, 1.0 / 6.0, 0.5))),
+    one("PRelu", 2..=2, "", |c| pair(c, |x, slope| x.less(0).select(x * slope, x))),
+    one("LeakyRelu", 1..=1, "alpha", |c| tuned(c, [("alpha", 0.01)], |x, [alpha]| x.leaky_relu(alpha))),
+    one("Elu", 1..=1, "alpha", |c| tuned(c, [("alpha", 1.0)], |x, [alpha]| x.elu(alpha))),
+    one("Swish", 1..=1, "alpha", |c| tuned(c, [("alpha", 1.0)], |x, [alpha]| x * (x * alpha).sigmoid())),
+    one("ThresholdedRelu", 1..=1, "alpha", |c| tuned(c, [("alpha", 1.0)], |x, [alpha]| x.greater(alpha).select(x, 0))),
+    one("Celu", 1..=1, "alpha", |c| {
+        tuned(c, [("alpha", 1.0)], |x, [alpha]| x.relu() + ((x / alpha).expm1() * alpha).minimum(0.0))
+    }),
+    one("Selu", 1..=1, "alpha gamma", |c| {
+        tuned(c, [("alpha", 1.673_263_2), ("gamma", 1.050_701)], |x, [alpha, gamma]| x.elu(alpha) * gamma)
+    }),
+    one("HardSigmoid", 1..=1, "alpha beta", |c| {
+        tuned(c, [("alpha", 0.2), ("beta", 0.5)], |x, [alpha, beta]| hard_sigmoid(x, alpha, beta))
+    }),
+    one("Shrink", 1..=1, "bias lambd", |c| {
+        tuned(c, [("bias", 0.0), ("lambd", 0.5)], |x, [bias, limit]| {
+            x.less(-limit).select(x + bias, x.greater(limit).select(x - bias, 0))
+        })
+    }),
+    one("Gelu", 1..=1, "approximate", |c| match c.word("approximate", &["none", "tanh"])? {
+        "none" => real(c, Tensor::gelu),
+        _ => real(c, Tensor::gelu_tanh),
+    }),
+    several("Dropout", 1..=3, "ratio seed", dropout),
+];
+
+/// The inputs, folded from the left.
+fn pair(c: &Call, combine: fn(&Tensor, &Tensor) -> Tensor) -> Result<Tensor> {
+    Ok(c.alike(0)?[1..].iter().fold(c[0].clone(), |all, next| combine(&all, next)))
+}
+
+/// A function of real numbers, rounded once to the type of the input.
+fn real(c: &Call, function: impl FnOnce(&Tensor) -> Tensor) -> Result<Tensor> {
+    let x = if is_real(dtype_of(&c[0])?) { widened(&c[0]) } else { c[0].astype(DType::F64) };
+    Ok(typed_as(&function(&x), &c[0]))
+}
+
+/// The same, given these attributes or their defaults.
+fn tuned<const N: usize>(c: &Call, named: [(&str, f32); N], function: fn(&Tensor, [f64; N]) -> Tensor) -> Result<Tensor> {
+    let mut numbers = [0.0; N];
+    for (number, (name, default)) in numbers.iter_mut().zip(named) {
+        *number = c.float(name, default)?;
+    }
+    real(c, |x| function(x, numbers))
+}
+
+pub(super) fn hard_sigmoid(x: &Tensor, alpha: f64, beta: f64) -> Tensor {
+    (x * alpha + beta).clip(0.0, 1.0)
+}
+
+/// Integers round toward zero. The signs are tested first, since for lengths they are known.
+pub(super) fn divide(a: &Tensor, b: &Tensor) -> Tensor {
+    if a.dtype().is_none_or(is_real) {
+        return a / b;
+    }
+    let floored_below = (a.less(0) ^ b.less(0)) & (a % b).not_equal(0);
+    a.floor_divide(b) + typed_as(&floored_below, a)
+}
+
+fn power(c: &Call) -> Result<Tensor> {
+    let (base, exponent) = (&c[0], &c[1]);
+    let result = match (is_real(dtype_of(base)?), is_real(dtype_of(exponent)?)) {
+        (true, _) => widened(base).pow(typed_as(exponent, &widened(base))),
+        (false, true) => base.astype(DType::F64).pow(exponent),
+        // The inverse of an integer rounds toward zero.
+        (false, false) => exponent.less(0).select(base.reciprocal(), base).pow(typed_as(&exponent.abs(), base)),
+    };
+    Ok(typed_as(&result, base))
+}
+
+fn clip(c: &Call) -> Result<Tensor> {
+    let bound = |position: usize, name: &str, default: f32| -> Result<Option<Tensor>> {
+        let given = if c.since(11) { c.scalar(position)? } else { Some(c.float(name, default)?.into()) };
+        Ok(given.map(|given| typed_as(&given, &c[0])))
+    };
+    let x = bound(1, "min", f32::MIN)?.map_or(c[0].clone(), |least| c[0].maximum(least));
+    Ok(bound(2, "max", f32::MAX)?.map_or(x.clone(), |greatest| x.minimum(greatest)))
+}
+
+fn dropout(c: &Call) -> Result<Vec<Tensor>> {
+    if c.input(2).map(|training| c.scope.facts.truth(training)).transpose()? == Some(true) {
+        let ratio = c.input(1).map_or(Ok(0.5), |ratio| c.real(ratio))?;
+        ensure!(ratio == 0.0, Unsupported, "training mode, which drops elements at random, is not supported");
+    }
+    Ok(vec![c[0].clone(), Tensor::ones(if c.since(10) { DType::Bool } else { dtype_of(&c[0])? }, c.shape())])
+}

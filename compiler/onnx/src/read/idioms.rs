@@ -1,0 +1,176 @@
+//! Recognises layer norm, GELU and attention where an exporter has spelled them in small operators.
+//!
+//! An idiom is matched at its last node, which then gets the value of our own layer. The earlier nodes keep theirs, and
+//! are computed only if something else uses them.
+
+use super::Scope;
+use crate::file::proto::Node;
+use crate::model::is_standard;
+use lanevm_graph::import::{self, Known, Leave};
+use lanevm_graph::nn::{self, Attending};
+use lanevm_graph::{Dim, Tensor};
+use lanevm_isa::DType;
+use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, SQRT_2};
+
+/// How far a constant may be from the one in an idiom: a few roundings of an `f32`.
+const TOLERANCE: f64 = 3e-7;
+
+/// The most factors of a product that are looked at.
+const MAX_FACTORS: usize = 6;
+
+/// A value, with access to the node that made it.
+#[derive(Clone, Copy)]
+struct Trace<'a> {
+    scope: &'a Scope<'a>,
+    name: &'a str,
+    node: Option<&'a Node>,
+}
+
+/// What stands for `result`, the output of `node`, if that ends an idiom.
+pub(super) fn recognise(scope: &Scope<'_>, node: &Node, result: &Tensor) -> Option<Tensor> {
+    let last = Trace { scope, name: "", node: Some(node) };
+    // In other types the roundings between the steps show, or the constants are not exact enough.
+    (result.dtype() == Some(DType::F32)).then_some(())?;
+    let found = match &*node.operator {
+        "Div" => layer_norm(last),
+        "Mul" => gelu(last),
+        "MatMul" => attention(last),
+        _ => None,
+    };
+    found.filter(|found| (found.dtype(), found.shape()) == (result.dtype(), result.shape()))
+}
+
+impl<'a> Trace<'a> {
+    fn of(scope: &'a Scope<'a>, name: &'a str) -> Trace<'a> {
+        Trace { scope, name, node: scope.maker(name) }
+    }
+
+    fn tensor(self) -> Option<&'a Tensor> {
+        self.scope.get(self.name).ok()?.tensor().ok()
+    }
+
+    /// The first `N` inputs of its node, if that is this operator. Casts that change nothing are passed over.
+    fn made_by<const N: usize>(mut self, operator: &str) -> Option<[Trace<'a>; N]> {
+        loop {
+            let node = self.node.filter(|node| is_standard(&node.domain) && node.inputs.len() >= N.max(1))?;
+            let input = |position: usize| Trace::of(self.scope, &node.inputs[position]);
+            match &*node.operator {
+                own if own == operator => return Some(std::array::from_fn(input)),
+                "Cast" | "Identity" | "Dropout" if input(0).tensor()?.dtype() == self.tensor()?.dtype() => self = input(0),
+                _ => return None,
+            }
+        }
+    }
+
+    /// The first match among both orders of a commutative operator's inputs.
+    fn either<T>(self, operator: &str, matches: impl Fn(Trace<'a>, Trace<'a>) -> Option<T>) -> Option<T> {
+        let [a, b] = self.made_by(operator)?;
+        matches(a, b).or_else(|| matches(b, a))
+    }
+
+    fn number(self) -> Option<f64> {
+        let x = self.tensor().filter(|x| x.shape().is_some_and(|shape| import::product(shape).size() == Some(1)))?;
+        if let [Known::Number(number)] = import::evaluate(x, Leave::None)?[..] { Some(number.to_f64()) } else { None }
+    }
+
+    fn is(self, wanted: f64) -> bool {
+        self.number().is_some_and(|number| close(number, wanted))
+    }
+
+    /// It as a constant times other values, with whole powers multiplied out.
+    fn factors(self) -> Option<(f64, Vec<Trace<'a>>)> {
+        let (mut scale, mut found, mut pending) = (1.0, Vec::new(), vec![self]);
+        for _ in 0..4 * MAX_FACTORS {
+            let Some(next) = pending.pop() else { return Some((scale, found)) };
+            let by_number = |operator| next.made_by(operator).and_then(|[x, number]| Some((x, number.number()?)));
+            if let Some(number) = next.number() {
+                scale *= number;
+            } else if let Some(pair) = next.made_by::<2>("Mul") {
+                pending.extend(pair);
+            } else if let Some((x, divisor)) = by_number("Div") {
+                scale /= divisor;
+                pending.push(x);
+            } else if let Some((x, exponent @ (2.0 | 3.0))) = by_number("Pow") {
+                pending.extend(std::iter::repeat_n(x, exponent as usize));
+            } else {
+                found.push(next);
+            }
+        }
+        None
+    }
+
+    /// Whether it is `scale` times `x` to this power.
+    fn is_monomial(self, scale: f64, x: Trace<'a>, power: usize) -> bool {
+        self.factors().is_some_and(|(own, factors)| {
+            close(own, scale) && factors.len() == power && factors.iter().all(|factor| factor.name == x.name)
+        })
+    }
+
+    /// What it is the mean of, and over how many last axes, which it keeps.
+    fn mean(self) -> Option<(Trace<'a>, usize)> {
+        let [x] = self.made_by("ReduceMean")?;
+        let (whole, reduced) = (x.tensor()?.shape()?, self.tensor()?.shape()?);
+        let first = whole.iter().zip(reduced).position(|(a, b)| a != b)?;
+        let trailing = whole.len() == reduced.len() && reduced[first..].iter().all(|dim| *dim == Dim::from(1));
+        trailing.then_some((x, whole.len() - first))
+    }
+}
+
+fn close(a: f64, b: f64) -> bool {
+    (a - b).abs() <= TOLERANCE * b.abs()
+}
+
+/// `(x - mean(x)) / sqrt(mean((x - mean(x)) ** 2) + epsilon)`
+fn layer_norm(last: Trace<'_>) -> Option<Tensor> {
+    let [centred, spread] = last.made_by("Div")?;
+    let ([x, mean], [shifted]) = (centred.made_by("Sub")?, spread.made_by("Sqrt")?);
+    let (averaged, axes) = mean.mean()?;
+    let epsilon = shifted.either("Add", |variance, epsilon| {
+        let (squares, own_axes) = variance.mean()?;
+        (own_axes == axes && squares.is_monomial(1.0, centred, 2)).then(|| epsilon.number())?
+    })?;
+    (averaged.name == x.name).then_some(nn::layer_norm(x.tensor()?, axes, None, None, epsilon))
+}
+
+/// `x * (1 + erf(x / sqrt(2))) / 2` or its `tanh` form, with the factors in any order.
+fn gelu(last: Trace<'_>) -> Option<Tensor> {
+    let (scale, factors) = last.factors()?;
+    let &[a, b] = &factors[..] else { return None };
+    let form = |x: Trace<'_>, gate: Trace<'_>| {
+        let sigmoidal = gate.either("Add", |one, other| one.is(1.0).then_some(other))?;
+        if let Some([scaled]) = sigmoidal.made_by("Erf") {
+            return scaled.is_monomial(FRAC_1_SQRT_2, x, 1).then_some(x.tensor()?.gelu());
+        }
+        let (slope, inner) = sigmoidal.made_by::<1>("Tanh")?[0].factors()?;
+        let &[sum] = &inner[..] else { return None };
+        sum.either("Add", |linear, cubic| (linear.name == x.name && cubic.is_monomial(0.044715, x, 3)).then_some(()))?;
+        close(slope, FRAC_2_SQRT_PI / SQRT_2).then_some(x.tensor()?.gelu_tanh())
+    };
+    close(scale, 0.5).then(|| form(a, b).or_else(|| form(b, a)))?
+}
+
+/// `softmax(q @ k * scale + mask) @ v`. PyTorch follows the softmax with a step that turns NaN into 0, for a query that
+/// sees no key; our layer does that itself.
+fn attention(last: Trace<'_>) -> Option<Tensor> {
+    let [mut weights, v] = last.made_by("MatMul")?;
+    if let Some([test, zero, kept]) = weights.made_by("Where") {
+        weights = (test.made_by::<1>("IsNaN")?[0].name == kept.name && zero.number()? == 0.0).then_some(kept)?;
+    }
+    let [scores] = weights.made_by("Softmax")?;
+    let softmax = std::iter::successors(weights.node, |node| last.scope.maker(node.inputs.first()?));
+    let softmax = softmax.into_iter().find(|node| node.operator == "Softmax")?;
+    let rank = scores.tensor()?.shape()?.len() as i64;
+    let axis = last.scope.attribute(softmax, "axis").map_or(if last.scope.opset < 13 { 1 } else { -1 }, |axis| axis.int);
+    (axis == -1 || axis == rank - 1).then_some(())?;
+
+    let product = |scaled: Trace<'_>, mask: Option<&Tensor>| {
+        let (scale, factors) = scaled.factors()?;
+        let &[product] = &factors[..] else { return None };
+        let [q, k] = product.made_by("MatMul")?;
+        let [q, k, v] = [q.tensor()?, k.tensor()?, v.tensor()?];
+        // A matrix of weights that is a constant is better packed once than read as keys or values.
+        [q, k, v].iter().all(|x| x.shape().is_some_and(|shape| shape.len() >= 3)).then_some(())?;
+        Some(nn::attention(q, &k.swapaxes(-1, -2), v, Attending { mask, causal: None, scale: Some(scale) }))
+    };
+    product(scores, None).or_else(|| scores.either("Add", |scaled, mask| product(scaled, Some(mask.tensor()?))))
+}

@@ -38,6 +38,8 @@ mod kernel;
 #[cfg(doctest)]
 mod manual;
 pub mod nn;
+#[cfg(feature = "onnx")]
+pub mod onnx;
 mod outputs;
 mod program;
 mod report;

@@ -11,8 +11,12 @@ mod run;
 mod source;
 
 use anyhow::{Result, ensure};
+use lanevm::{Program, Vm};
 use options::Command;
+use source::Source;
+use std::ffi::OsString;
 use std::io::Write;
+use std::path::Path;
 use std::process::ExitCode;
 
 fn main() -> ExitCode {
@@ -32,16 +36,23 @@ fn execute(command: Command) -> Result<()> {
             eval::eval(&expression, &inputs, fast_math, &options)
         }
         Command::Run { file, inputs, options } => run::run(&file, &inputs, &options),
-        Command::Check { file, json, engine } => {
-            let program = source::read(&file)?;
-            let report = lanevm::Vm::builder().engine(engine.engine()).build()?.load(&program)?.report();
+        Command::Check { file, inputs, json, engine } => {
+            let vm = Vm::builder().engine(engine.engine()).build()?;
+            let report = run::compile(&vm, &source::read(&file)?, &inputs, false)?.report();
             if json { output::print(serde_json::to_string_pretty(&report)?) } else { output::print(report) }
         }
-        Command::Asm { file, output } => {
+        Command::Asm { file, inputs, output } => {
             let is_text = source::has_extension(&output, "lasm");
             ensure!(!is_text, "{} is a name for assembly text; name the bytecode .lbc", output.display());
-            Ok(lanevm::files::replace(output, &source::read(&file)?.to_bytes())?)
+            Ok(lanevm::files::replace(output, &program(&file, &inputs)?.to_bytes())?)
         }
-        Command::Disasm { file } => output::print(source::read(&file)?.to_string().trim_end()),
+        Command::Disasm { file } => output::print(program(&file, &[])?.to_string().trim_end()),
+    }
+}
+
+fn program(file: &Path, inputs: &[OsString]) -> Result<Program> {
+    match source::read(file)? {
+        Source::Program(program) if inputs.is_empty() => Ok(program),
+        source => Ok(run::compile(&Vm::new(), &source, inputs, false)?.program().clone()),
     }
 }

@@ -36,10 +36,10 @@ pub enum Command {
         #[command(flatten)]
         options: RunOptions,
     },
-    /// Run a program
+    /// Run a program or a model
     #[command(after_help = VALUES)]
     Run {
-        /// Assembly text (.lasm) or bytecode (.lbc)
+        /// Assembly text (.lasm), bytecode (.lbc) or a model (.onnx)
         file: PathBuf,
         /// The program's arguments
         #[arg(value_name = "NAME=VALUE")]
@@ -49,8 +49,11 @@ pub enum Command {
     },
     /// Verify a program; print its signature, and how each loop and access will run, and why
     Check {
-        /// Assembly text (.lasm) or bytecode (.lbc)
+        /// Assembly text (.lasm), bytecode (.lbc) or a model (.onnx)
         file: PathBuf,
+        /// Inputs to compile a model for [default: all the sizes that it declares]
+        #[arg(value_name = "NAME=VALUE")]
+        inputs: Vec<OsString>,
         /// Print JSON
         #[arg(long)]
         json: bool,
@@ -60,8 +63,11 @@ pub enum Command {
     },
     /// Assemble a program into self-contained bytecode
     Asm {
-        /// Assembly text (.lasm)
+        /// Assembly text (.lasm) or a model (.onnx)
         file: PathBuf,
+        /// Inputs to compile a model for [default: all the sizes that it declares]
+        #[arg(value_name = "NAME=VALUE")]
+        inputs: Vec<OsString>,
         /// Where the bytecode goes
         #[arg(short, long, value_name = "FILE.lbc")]
         output: PathBuf,

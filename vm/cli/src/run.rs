@@ -1,40 +1,94 @@
-//! `lanevm run`: gives each argument the type that the program declares.
+//! `lanevm run`: gives each argument the type that the program or the model declares.
 
 use crate::inputs::{Inputs, Value, listed, suggest};
 use crate::options::RunOptions;
-use crate::{launch, output, source};
-use anyhow::{Context, Result, bail};
-use lanevm::{Array, Parameter, Program, Role};
+use crate::source::{self, Source};
+use crate::{launch, output};
+use anyhow::{Context, Result, bail, ensure};
+use lanevm::{Arg, Array, DType, Kernel, Role, Vm};
 use std::ffi::OsString;
 use std::path::Path;
 use std::time::Instant;
 
+/// An argument that a program or a model takes.
+struct Taken<'a> {
+    name: &'a str,
+    dtype: DType,
+    declaration: String,
+    has_default: bool,
+}
+
 pub fn run(file: &Path, arguments: &[OsString], options: &RunOptions) -> Result<()> {
-    let vm = options.settings().build()?;
-    let program = source::read(file)?;
-    let start = Instant::now();
-    let kernel = vm.load(&program)?;
-    let compile_time = start.elapsed();
+    let (vm, source) = (options.settings().build()?, source::read(file)?);
     if let Some(stage) = options.emit {
-        return output::print(kernel.listing(stage.into())?.trim_end());
+        let arguments = if matches!(source, Source::Model(_)) { arguments } else { &[] };
+        return output::print(compile(&vm, &source, arguments, options.cast)?.listing(stage.into())?.trim_end());
     }
-    let arrays = bind(&program, Inputs::parse(arguments)?, options.cast)?;
+    let arrays = bind(&source, Inputs::parse(arguments)?, options.cast)?;
+    let start = Instant::now();
+    let kernel = compile_for(&vm, &source, &arrays)?;
+    let compile_time = start.elapsed();
+    // A model's own copy of the weights has served its purpose.
+    drop(source);
     launch::launch(&vm, &kernel, arrays, compile_time, options)
 }
 
-fn bind(program: &Program, mut inputs: Inputs, cast: bool) -> Result<Vec<(String, Array)>> {
-    let taken = || program.signature().iter().filter(|parameter| parameter.role() != Role::Out);
-    if let Some(name) = inputs.names().find(|&name| taken().all(|parameter| parameter.name() != name)) {
-        if program.signature().iter().any(|parameter| parameter.name() == name) {
-            bail!("`{name}` is a result of `{}`, so it takes no value; -o FILE saves it", program.name());
+/// A kernel that is not to be run, so that `arguments` may be left out.
+pub fn compile(vm: &Vm, source: &Source, arguments: &[OsString], cast: bool) -> Result<Kernel> {
+    match source {
+        Source::Model(model) if arguments.is_empty() => Ok(vm.compile_model(model)?),
+        Source::Model(_) => compile_for(vm, source, &bind(source, Inputs::parse(arguments)?, cast)?),
+        Source::Program(program) => {
+            ensure!(arguments.is_empty(), "`{}` is a program, and only a model is compiled for inputs", program.name());
+            Ok(vm.load(program)?)
         }
-        let names = || taken().map(Parameter::name);
+    }
+}
+
+fn compile_for(vm: &Vm, source: &Source, arrays: &[(String, Array)]) -> lanevm::Result<Kernel> {
+    match source {
+        Source::Program(program) => vm.load(program),
+        Source::Model(model) => {
+            vm.compile_model_for(model, arrays.iter().map(|(name, array)| Arg::named(name, array)).collect::<Vec<_>>())
+        }
+    }
+}
+
+/// How messages call `source`, what it takes, and the names of its results.
+fn signature(source: &Source) -> (String, Vec<Taken<'_>>, Vec<&str>) {
+    match source {
+        Source::Program(program) => {
+            let (results, taken): (Vec<_>, Vec<_>) = program.signature().iter().partition(|own| own.role() == Role::Out);
+            let taken = taken.into_iter().map(|own| Taken {
+                name: own.name(),
+                dtype: own.dtype(),
+                declaration: own.to_string(),
+                has_default: own.default().is_some(),
+            });
+            (format!("`{}`", program.name()), taken.collect(), results.into_iter().map(|own| own.name()).collect())
+        }
+        Source::Model(model) => {
+            let taken = model.inputs().iter().map(|own| Taken {
+                name: own.name(),
+                dtype: own.dtype(),
+                declaration: own.to_string(),
+                has_default: false,
+            });
+            ("the model".into(), taken.collect(), model.output_names().collect())
+        }
+    }
+}
+
+fn bind(source: &Source, mut inputs: Inputs, cast: bool) -> Result<Vec<(String, Array)>> {
+    let (title, taken, results) = signature(source);
+    let names = || taken.iter().map(|own| own.name);
+    if let Some(name) = inputs.names().find(|&name| names().all(|own| own != name)) {
+        ensure!(!results.contains(&name), "`{name}` is a result of {title}, so it takes no value; -o FILE saves it");
         let hint = suggest(name, names()).unwrap_or_else(|| format!("; it takes {}", listed(names())));
-        bail!("`{}` has no argument named `{name}`{hint}", program.name());
+        bail!("{title} has no argument named `{name}`{hint}");
     }
     let mut arrays = Vec::new();
-    for parameter in taken() {
-        let (name, dtype) = (parameter.name(), parameter.dtype());
+    for Taken { name, dtype, declaration, has_default } in taken {
         let array = match inputs.read(name)? {
             Some(Value::Text(text)) => Array::parse(&text, dtype).with_context(|| format!("`{name}`"))?,
             Some(Value::Stored { array, .. }) if array.dtype() == dtype => array,
@@ -42,10 +96,10 @@ fn bind(program: &Program, mut inputs: Inputs, cast: bool) -> Result<Vec<(String
             Some(Value::Stored { array, file }) => {
                 bail!("`{name}` must be {dtype}, but {} holds {}; --cast converts it", file.display(), array.dtype())
             }
-            None if parameter.default().is_some() => continue,
+            None if has_default => continue,
             None => {
                 let offered = inputs.offered().next().map(|_| format!("; the files hold {}", listed(inputs.offered())));
-                bail!("missing argument: give {name}=VALUE for `{parameter}`{}", offered.unwrap_or_default())
+                bail!("missing argument: give {name}=VALUE for `{declaration}`{}", offered.unwrap_or_default())
             }
         };
         arrays.push((name.to_owned(), array));

@@ -1,7 +1,8 @@
-//! Reads a program from a file of assembly text or bytecode.
+//! Reads a file of assembly text, bytecode or ONNX.
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use lanevm::Program;
+use lanevm::onnx::Model;
 use std::path::Path;
 
 /// How bytecode starts. No UTF-8 text starts so.
@@ -11,8 +12,18 @@ pub fn has_extension(path: &Path, extension: &str) -> bool {
     path.extension().is_some_and(|own| own.eq_ignore_ascii_case(extension))
 }
 
+pub enum Source {
+    Program(Program),
+    Model(Model),
+}
+
+/// A model is known by its file's name: the format has no mark of its own.
+pub fn read(path: &Path) -> Result<Source> {
+    Ok(if has_extension(path, "onnx") { Source::Model(Model::open(path)?) } else { Source::Program(program(path)?) })
+}
+
 /// The content tells bytecode from text, whatever the file is called.
-pub fn read(path: &Path) -> Result<Program> {
+fn program(path: &Path) -> Result<Program> {
     let context = || format!("cannot read {}", path.display());
     let bytes = content(path).with_context(context)?;
     if bytes.first() == Some(&BYTECODE_MARK) {
@@ -23,7 +34,6 @@ pub fn read(path: &Path) -> Result<Program> {
 
 fn content(path: &Path) -> Result<Vec<u8>> {
     ensure!(!path.is_dir(), "it is a directory");
-    ensure!(!has_extension(path, "onnx"), "ONNX models are not supported");
     let bytes = std::fs::read(path)?;
     ensure!(!bytes.is_empty(), "it is empty");
     Ok(bytes)
@@ -35,6 +45,7 @@ fn text(bytes: &[u8]) -> Result<&str> {
             bail!("it is UTF-16 text; save it as UTF-8")
         }
         [0x93, b'N', ..] | [b'P', b'K', 3, 4, ..] => bail!("it holds data, not a program"),
+        [0x08, 3..=20, 0x12 | 0x3a, ..] => bail!("it seems to be an ONNX model; give it a name that ends in .onnx"),
         _ if !bytes.contains(&0) && bytes.contains(&b'\r') && !bytes.contains(&b'\n') => {
             bail!("its lines end in a bare CR; save it with LF or CRLF line endings")
         }

@@ -43,7 +43,7 @@ impl From<&Array> for Tensor {
     }
 }
 
-fn lower(name: &str, results: &[Tensor], fast_math: bool) -> Result<Program> {
+pub(crate) fn lower(name: &str, results: &[Tensor], fast_math: bool) -> Result<Program> {
     let _span = tracing::debug_span!("lower", program = name).entered();
     let _mode = float_mode::Standard::enter();
     let rules = if fast_math { &rules::FAST_MATH } else { &rules::EXACT };

@@ -1,0 +1,128 @@
+//! Compiles a model, for all sizes or for actual arguments, and remembers which arguments each program serves.
+
+use super::{Model, from_onnx};
+use crate::data::element_count;
+use crate::error::fail;
+use crate::runtime::float_mode;
+use crate::tensor::lower;
+use crate::{Arg, Args, Error, Kernel, Outputs, Program, Result, Tensor, Vm};
+use lanevm_isa::Scalar;
+use lanevm_onnx::{Assumptions, Given, Reading};
+use parking_lot::Mutex;
+use std::cell::OnceCell;
+use std::sync::Arc;
+
+/// The most programs of one model that are remembered. A look-up tries each.
+const MAX_PROGRAMS: usize = 32;
+
+struct Specialised {
+    assumptions: Assumptions,
+    fast_math: bool,
+    /// Tells whether shapes and branches that depend on data are as they were.
+    probe: Option<Program>,
+    program: Program,
+}
+
+/// The latest first. The list is replaced and never changed, so that a look-up holds no lock while it probes.
+#[derive(Default)]
+pub(super) struct Programs(Mutex<Arc<[Arc<Specialised>]>>);
+
+impl Model {
+    /// The argument for each input. The rest are left to the kernel, which may take them for its outputs.
+    fn arguments<'a, 'b>(&self, args: &'b [Arg<'a>]) -> Result<Vec<&'b Arg<'a>>> {
+        let find = |(position, input): (usize, &super::Input)| {
+            let by_position = args.get(position).filter(|arg| arg.name.is_none());
+            let Some(arg) = by_position.or_else(|| args.iter().find(|arg| arg.name == Some(input.name()))) else {
+                fail!(Argument, "the model's input `{input}` is missing");
+            };
+            if element_count(arg.shape()) != Some(arg.len) {
+                fail!(Shape, "`{}` has {} elements, which do not fill the shape {:?}", input.name(), arg.len, arg.shape());
+            }
+            Ok(arg)
+        };
+        self.inputs().iter().enumerate().map(find).collect()
+    }
+
+    fn program(&self, results: &[Tensor], fast_math: bool) -> Result<Program> {
+        let name = self.0.source.name();
+        lower(if name.is_empty() || name.contains(char::is_control) { "model" } else { name }, results, fast_math)
+    }
+}
+
+fn given<'a>(arg: &'a Arg) -> Given<'a> {
+    // SAFETY: an argument borrows `len` initialised elements, and nothing writes to them before the model is launched.
+    let bytes = unsafe { std::slice::from_raw_parts(arg.as_ptr(), arg.len * arg.ty.bytes()) };
+    Given { dtype: arg.ty.into(), shape: arg.shape(), bytes }
+}
+
+impl Vm {
+    /// Compiles a model for all the sizes that its inputs are declared with.
+    ///
+    /// The kernel takes the model's inputs and then its outputs, which may be left out to be allocated. Its
+    /// [program](Kernel::program) holds the weights. Axes with one name must have one length, and none that is open
+    /// broadcasts.
+    ///
+    /// # Errors
+    /// The first node that has no meaning. [`ErrorKind::Argument`](crate::ErrorKind::Argument) if one needs to know a
+    /// size or the value of an input, which [`compile_model_for`](Self::compile_model_for) can tell it.
+    pub fn compile_model(&self, model: &Model) -> Result<Kernel> {
+        let _mode = float_mode::Standard::enter();
+        self.load(&model.program(&model.0.source.read().map_err(from_onnx)?, self.0.settings.fast_math)?)
+    }
+
+    /// Compiles a model for arguments like `args`, or finds it in the cache.
+    ///
+    /// The kernel also runs on other sizes and values, as long as the model means the same for them. A launch for which
+    /// it does not is an error. What is compiled in is only what has to be: a length of 1 that broadcasts, an input that
+    /// is a shape or a list of axes, a branch, or a size that depends on data.
+    ///
+    /// # Errors
+    /// If an input is missing or is not as declared, or else the first node that has no meaning for these arguments.
+    pub fn compile_model_for<'a>(&self, model: &Model, args: impl Args<'a>) -> Result<Kernel> {
+        args.lend(|args| self.model_kernel(model, args))
+    }
+
+    /// Compiles a model as [`compile_model_for`](Self::compile_model_for) does, and runs it.
+    ///
+    /// # Errors
+    /// Those of compiling and of [running](Kernel::run).
+    pub fn run_model<'a>(&self, model: &Model, args: impl Args<'a>) -> Result<Outputs> {
+        args.lend(|args| self.model_kernel(model, args)?.run(args.iter().map(Arg::reborrow).collect::<Vec<_>>()))
+    }
+
+    fn model_kernel(&self, model: &Model, args: &[Arg]) -> Result<Kernel> {
+        let (args, fast_math) = (model.arguments(args)?, self.0.settings.fast_math);
+        let given: Vec<Given> = args.iter().map(|arg| given(arg)).collect();
+        let compute = |program: &Program| {
+            self.load(program)?.run(args.iter().map(|arg| arg.reborrow()).collect::<Vec<_>>())?.into_single()
+        };
+        let serves = |known: &&Arc<Specialised>| {
+            // A probe may fail on other data, just as it may say no.
+            let agrees = |probe: &Program| compute(probe).is_ok_and(|same| same.as_bytes() == [1]);
+            known.fast_math == fast_math && known.assumptions.hold(&given) && known.probe.as_ref().is_none_or(agrees)
+        };
+        let known = model.0.programs.0.lock().clone();
+        if let Some(found) = known.iter().find(serves) {
+            return self.load(&found.program);
+        }
+
+        let _mode = float_mode::Standard::enter();
+        let asking = |value: &Tensor| model.program(&[value.named("a value to compile in")], fast_math);
+        let failure = OnceCell::<Error>::new();
+        let measure = |value: &Tensor| {
+            let array = asking(value).and_then(|program| compute(&program)).map_err(|error| failure.set(error)).ok()?;
+            let word = |bytes: &[u8]| bytes.iter().rev().fold(0, |word, &byte| (word << 8) | u64::from(byte));
+            let scalar = |bytes: &[u8]| Scalar::from_bits(array.dtype().into(), word(bytes));
+            Some(array.as_bytes().chunks(array.dtype().size()).map(scalar).collect())
+        };
+        let reading = model.0.source.read_for(&given, &measure);
+        let Reading { results, assumptions, probe } = reading.map_err(|error| failure.get().cloned().unwrap_or(from_onnx(error)))?;
+        let (program, probe) = (model.program(&results, fast_math)?, probe.as_ref().map(asking).transpose()?);
+        let kernel = self.load(&program)?;
+
+        let mut programs = model.0.programs.0.lock();
+        let latest = Arc::new(Specialised { assumptions, fast_math, probe, program });
+        *programs = [latest].into_iter().chain(programs.iter().cloned()).take(MAX_PROGRAMS).collect();
+        Ok(kernel)
+    }
+}

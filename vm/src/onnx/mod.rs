@@ -1,0 +1,121 @@
+//! Models in the ONNX format.
+//!
+//! ```no_run
+//! use lanevm::onnx::Model;
+//! use lanevm::{Arg, Vm};
+//!
+//! let (vm, model) = (Vm::new(), Model::open("classifier.onnx")?);
+//! let image = vec![0.5_f32; 3 * 224 * 224];
+//! let outputs = vm.run_model(&model, (("image", Arg::shaped(&image, [1, 3, 224, 224])),))?;
+//! println!("{}", outputs["scores"]);
+//! # Ok::<(), lanevm::Error>(())
+//! ```
+
+mod compile;
+
+use crate::{DType, Error, ErrorKind, Result};
+use lanevm_onnx::Cause;
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+
+/// A model whose operators are all supported. It belongs to no [`Vm`](crate::Vm), and is cheap to clone.
+///
+/// It holds its weights, and does not look at its files again. It also remembers the programs that were made from it.
+#[derive(Clone)]
+pub struct Model(Arc<Inner>);
+
+struct Inner {
+    source: lanevm_onnx::Model,
+    inputs: Vec<Input>,
+    programs: compile::Programs,
+}
+
+/// An input of a [`Model`], as it is declared. `Display` gives its name, type and shape.
+#[derive(Clone, Debug)]
+pub struct Input {
+    name: String,
+    dtype: DType,
+    shape: Option<Vec<String>>,
+}
+
+impl Model {
+    /// Reads an `.onnx` file. Weights that it keeps in other files must be in its folder, or below it.
+    ///
+    /// # Errors
+    /// [`ErrorKind::File`] if a file cannot be read, or is damaged. [`ErrorKind::Unsupported`] lists every operator and
+    /// type that is not supported, with the nodes that need it.
+    pub fn open(path: impl AsRef<Path>) -> Result<Model> {
+        let path = path.as_ref();
+        let named = |error: Error| Error::new(error.kind(), format!("cannot read {}: {error}", path.display()));
+        lanevm_onnx::Model::open(path).map(Model::new).map_err(from_onnx).map_err(named)
+    }
+
+    /// Decodes the content of an `.onnx` file that has no external data.
+    ///
+    /// # Errors
+    /// As for [`open`](Self::open).
+    pub fn from_bytes(bytes: &[u8]) -> Result<Model> {
+        lanevm_onnx::Model::from_bytes(bytes).map(Model::new).map_err(from_onnx)
+    }
+
+    fn new(source: lanevm_onnx::Model) -> Model {
+        let input = |port: &lanevm_onnx::Port| {
+            let shape = port.shape.as_ref().map(|shape| shape.iter().map(ToString::to_string).collect());
+            Some(Input { name: port.name.clone(), dtype: port.dtype?, shape })
+        };
+        let inputs = source.inputs.iter().filter_map(input).collect();
+        Model(Arc::new(Inner { source, inputs, programs: compile::Programs::default() }))
+    }
+
+    /// The inputs, in the order in which arguments are passed. One that the file has a value for is a constant instead.
+    pub fn inputs(&self) -> &[Input] {
+        &self.0.inputs
+    }
+
+    /// The names of the outputs, in order.
+    pub fn output_names(&self) -> impl Iterator<Item = &str> {
+        self.0.source.outputs.iter().map(|port| port.name.as_str())
+    }
+}
+
+impl fmt::Debug for Model {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Model").field("inputs", &self.inputs()).finish_non_exhaustive()
+    }
+}
+
+impl Input {
+    /// The name by which an argument is bound to it.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The element type.
+    pub fn dtype(&self) -> DType {
+        self.dtype
+    }
+
+    /// Each size: a number, a name such as `batch`, or `?` for an open size without one. `None` if the rank is open.
+    pub fn shape(&self) -> Option<&[String]> {
+        self.shape.as_deref()
+    }
+}
+
+impl fmt::Display for Input {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}[{}]", self.name, self.dtype, self.shape().map_or("...".into(), |shape| shape.join(", ")))
+    }
+}
+
+fn from_onnx(error: lanevm_onnx::Error) -> Error {
+    let kind = match error.cause {
+        Cause::File => ErrorKind::File,
+        Cause::Invalid => ErrorKind::Program,
+        Cause::Unsupported => ErrorKind::Unsupported,
+        Cause::Type => ErrorKind::Type,
+        Cause::Shape => ErrorKind::Shape,
+        Cause::Unknown => return Error::new(ErrorKind::Argument, format!("{error}, so it compiles only for given inputs")),
+    };
+    Error::new(kind, error.to_string())
+}

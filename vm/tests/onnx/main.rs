@@ -1,0 +1,3 @@
+//! ONNX models, through the public API.
+
+mod conformance;

@@ -1,3 +1,4 @@
 //! ONNX models, through the public API.
 
 mod conformance;
+mod published;

@@ -5,8 +5,7 @@ mod evaluate;
 pub use evaluate::{Known, Leave, evaluate, pin};
 
 use crate::expr::Expr;
-use crate::subscript::Kind;
-use crate::{AxisSet, Dim, GraphError, Guard, Primitive, Shape, Subscript, Tensor};
+use crate::{AxisSet, Dim, GraphError, Guard, Primitive, Shape, Tensor};
 use lanevm_isa::{DType, Data, Op, RedOp, Scalar, Type};
 
 /// The largest array that [`stored`] writes out. A few bytes of a file can ask for any size.
@@ -124,11 +123,6 @@ pub fn scatter(x: &Tensor, op: Option<RedOp>, subscripts: Vec<Tensor>, values: &
 /// As [`Tensor::topk`], or the `k` least elements in rising order.
 pub fn extremes(x: &Tensor, k: &Dim, axis: isize, greatest: bool) -> [Tensor; 2] {
     x.extremes(k, axis, greatest)
-}
-
-/// The subscript `mask`, of which `count` elements are known to be true.
-pub fn counted(mask: &Tensor, count: usize) -> Subscript {
-    Subscript(Kind::Counted(mask.clone(), count.into()))
 }
 
 /// The integers that `x` was converted from, if it has one element and that is all it is.

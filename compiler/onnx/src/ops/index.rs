@@ -33,7 +33,7 @@ pub(super) const OPERATORS: &[Operator] = &[
 /// The positions at which the vector `mask` is true. Their number is compiled in.
 pub(super) fn true_places(c: &Call, mask: &Tensor) -> Result<Tensor> {
     let ([length], mask) = (lengths(mask)?, mask.astype(DType::Bool));
-    Ok(iota(length).index([import::counted(&mask, c.scope.facts.count(&mask)?)]))
+    Ok(nn::leading(&iota(length).index([&mask]), 0, &c.scope.facts.count(&mask)?.into()))
 }
 
 /// `x` with the first `counts` elements along `axis` in reverse order. The counts broadcast against it.

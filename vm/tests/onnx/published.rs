@@ -1,0 +1,54 @@
+//! Real models against ONNX Runtime. `prepare.py` fills the folder that `LANEVM_ONNX_MODELS` names.
+
+use crate::conformance::{array, entries, name};
+use lanevm::onnx::Model;
+use lanevm::{Arg, Array, DType, Vm};
+use std::path::Path;
+use std::{env, fs};
+
+/// How far a model is from its expected outputs, over all its sets of inputs.
+#[derive(Debug)]
+struct Distance {
+    error: f64,
+    /// The least over the rows along the last axis.
+    cosine: f64,
+    compiles: u64,
+}
+
+fn distance(folder: &Path) -> lanevm::Result<Distance> {
+    let (vm, model) = (Vm::new(), Model::open(folder.join("model.onnx"))?);
+    let (mut error, mut cosine) = (0.0_f64, 1.0_f64);
+    for set in entries(folder, "test_data_set") {
+        let inputs: Vec<Array> = entries(&set, "input").iter().map(|path| array(path)).collect();
+        let outputs = vm.run_model(&model, inputs.iter().map(Arg::from).collect::<Vec<_>>())?;
+        for (output, path) in model.output_names().zip(entries(&set, "output")) {
+            let (actual, expected) = (outputs[output].cast(DType::F64)?, array(&path).cast(DType::F64)?);
+            assert_eq!(actual.shape(), expected.shape(), "{}", path.display());
+            let width = actual.shape().last().map_or(1, |&width| width.max(1));
+            for (a, b) in actual.as_slice::<f64>()?.chunks(width).zip(expected.as_slice::<f64>()?.chunks(width)) {
+                assert!(a.iter().all(|a| !a.is_nan()), "{}", path.display());
+                let dot = |a: &[f64], b: &[f64]| a.iter().zip(b).map(|(a, b)| a * b).sum::<f64>();
+                error = a.iter().zip(b).fold(error, |error, (a, b)| error.max((a - b).abs()));
+                cosine = cosine.min(dot(a, b) / (dot(a, a) * dot(b, b)).sqrt());
+            }
+        }
+    }
+    Ok(Distance { error, cosine, compiles: vm.cache_stats().misses })
+}
+
+#[test]
+#[ignore = "needs the models that prepare.py makes"]
+fn real_models_match_onnx_runtime() {
+    let root = env::var_os("LANEVM_ONNX_MODELS").expect("LANEVM_ONNX_MODELS is set");
+    let folders = entries(Path::new(&root), &env::var("LANEVM_ONNX_FILTER").unwrap_or_default());
+    let fails = |folder: &&std::path::PathBuf| {
+        let limits: serde_json::Value = serde_json::from_slice(&fs::read(folder.join("limits.json")).unwrap()).unwrap();
+        let (found, limit) = (distance(folder), |key: &str| limits[key].as_f64().unwrap());
+        println!("{}: {found:?}", name(folder));
+        !found.is_ok_and(|found| {
+            found.error <= limit("error") && found.cosine >= limit("cosine") && found.compiles as f64 <= limit("compiles")
+        })
+    };
+    let failed: Vec<_> = folders.iter().filter(fails).collect();
+    assert!(failed.is_empty() && !folders.is_empty(), "{failed:?}");
+}

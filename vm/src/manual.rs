@@ -9,5 +9,9 @@ struct Tensors;
 #[doc = include_str!("../../docs/nn.md")]
 struct Nn;
 
+#[cfg(feature = "onnx")]
+#[doc = include_str!("../../docs/onnx.md")]
+struct Onnx;
+
 #[doc = include_str!("../../README.md")]
 struct Readme;

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::{env, fs, thread};
 
-/// The cases that end in an error, one to a line. `UPDATE_EXPECT=1` writes it anew.
+/// The cases that end in an error, one to a line. `LANEVM_BLESS=1` writes it anew.
 const REFUSALS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/onnx/refusals.txt");
 
 /// The share of the counted cases that must pass.
@@ -73,21 +73,32 @@ fn judge(vm: &Vm, model: &Model, inputs: &[Array], expected: &[PathBuf]) -> Verd
     compared.find_map(|(name, outcome)| outcome.err().map(|how| Verdict::Wrong(format!("{name}: {how}")))).unwrap_or(Verdict::Passed)
 }
 
+fn decode(folder: &Path) -> proto::Model {
+    proto::Model::decode(&fs::read(folder.join("model.onnx")).unwrap()[..]).unwrap()
+}
+
+/// The same model, in which no input has a declared shape.
+fn with_open_sizes(mut file: proto::Model) -> Model {
+    let inputs = file.graph.iter_mut().flat_map(|graph| &mut graph.inputs);
+    inputs.filter_map(|info| info.ty.as_mut()?.tensor.as_mut()).for_each(|tensor| tensor.shape = None);
+    Model::from_bytes(&file.encode_to_vec()).unwrap()
+}
+
 fn case(vm: &Vm, folder: &Path) -> Verdict {
-    let model = match Model::open(folder.join("model.onnx")) {
-        Ok(model) => model,
+    let models = match Model::open(folder.join("model.onnx")) {
+        Ok(model) => [model, with_open_sizes(decode(folder))],
         Err(error) => return Verdict::Refused(error.to_string()),
     };
-    let sets = entries(folder, "test_data_set").into_iter().map(|set| {
+    let sets = entries(folder, "test_data_set").into_iter().flat_map(|set| {
         let inputs: Vec<Array> = entries(&set, "input").iter().map(|path| array(path)).collect();
-        judge(vm, &model, &inputs, &entries(&set, "output"))
+        models.each_ref().map(|model| judge(vm, model, &inputs, &entries(&set, "output")))
     });
     sets.reduce(|first, next| if matches!(first, Verdict::Passed) { next } else { first }).unwrap()
 }
 
 /// Whether a case is deterministic, and has only standard operators and tensors of ordinary numbers.
 fn is_counted(folder: &Path) -> bool {
-    let graph = proto::Model::decode(&fs::read(folder.join("model.onnx")).unwrap()[..]).unwrap().graph.unwrap();
+    let graph = decode(folder).graph.unwrap();
     let element = |info: &proto::ValueInfo| Some(info.ty.as_ref()?.tensor.as_ref()?.element);
     let random = ["bernoulli", "training_dropout"].iter().any(|word| name(folder).contains(word));
     graph.inputs.iter().chain(&graph.outputs).all(|info| matches!(element(info), Some(1..=7 | 9..=13 | 16)))
@@ -111,7 +122,7 @@ fn node_cases_pass_or_are_refused() {
     let verdicts = verdicts.into_inner().unwrap();
 
     let counted = || verdicts.iter().filter(|(_, (counted, _))| *counted).map(|(name, (_, verdict))| (name, verdict));
-    if env::var_os("UPDATE_EXPECT").is_some() {
+    if env::var_os("LANEVM_BLESS").is_some() {
         let refused = counted().filter(|(_, verdict)| matches!(verdict, Verdict::Refused(_)));
         fs::write(REFUSALS, refused.map(|(name, _)| format!("{name}\n")).collect::<String>()).unwrap();
     }

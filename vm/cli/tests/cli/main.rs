@@ -28,13 +28,14 @@ fn files_in(folder: &Path) -> Vec<PathBuf> {
     paths
 }
 
-/// A folder to run commands in. It has the example programs at their usual path, and NumPy's files under `numpy/`.
+/// A folder to run commands in. It has the examples at their usual paths, and NumPy's files under `numpy/`.
 struct Scratch(TempDir);
 
 impl Scratch {
     fn new() -> Scratch {
         let scratch = Scratch(tempfile::tempdir().unwrap());
-        for (from, to) in [("vm/examples/programs", "vm/examples/programs"), ("vm/tests/arrays/fixtures", "numpy")] {
+        let examples = ["vm/examples/programs", "vm/examples/models"].map(|folder| (folder, folder));
+        for (from, to) in examples.into_iter().chain([("vm/tests/arrays/fixtures", "numpy")]) {
             fs::create_dir_all(scratch.path(to)).unwrap();
             for file in files_in(&repository().join(from)) {
                 fs::copy(&file, scratch.path(to).join(file.file_name().unwrap())).unwrap();

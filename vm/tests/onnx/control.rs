@@ -1,0 +1,87 @@
+//! Branches, loops, functions and recurrent layers.
+
+use crate::notation::{file, graph, load, model, run};
+use lanevm::Vm;
+use lanevm::onnx::Model;
+use lanevm_onnx::proto::{Function, Graph};
+
+fn nested(text: &str, bodies: &[&str]) -> Model {
+    let bodies: Vec<Graph> = bodies.iter().map(|body| graph(body, &[])).collect();
+    load(&file(18, graph(text, &bodies))).unwrap()
+}
+
+#[test]
+fn only_the_branch_that_is_taken_runs() {
+    let text = "x f32[n]\ntop = ReduceMax x\nlarge = Greater top 5.0\ny = If large then_branch=@0 else_branch=@1\ny";
+    let (vm, model) = (Vm::new(), nested(text, &["\nthird = Gather x [2]\nthird", "\nminus = Neg x\nminus"]));
+    assert_eq!(run(&vm, &model, &["[1,2]"]), "[-1. -2.]");
+    assert_eq!(run(&vm, &model, &["[9,8,7]"]), "[7.]");
+    let compiled = vm.cache_stats().misses;
+    assert_eq!(run(&vm, &model, &["[3,4]"]), "[-3. -4.]");
+    assert_eq!(vm.cache_stats().misses, compiled);
+}
+
+#[test]
+fn branches_of_one_shape_compile_without_inputs() {
+    let text = "x f32[n]; negate bool[]\ny = If negate then_branch=@0 else_branch=@1\ny";
+    let kernel = Vm::new().compile_model(&nested(text, &["\na = Neg x\na", "\nb = Abs x\nb"])).unwrap();
+    for (negate, expected) in [(true, [-1.0, 2.0]), (false, [1.0, 2.0])] {
+        assert_eq!(kernel.run((&[1.0_f32, -2.0], negate)).unwrap()["y"].as_slice::<f32>().unwrap(), expected);
+    }
+}
+
+#[test]
+fn a_counted_loop_serves_every_length() {
+    let body = "i; go; total\nv = Gather x i\nnext = Add total v\ngo; next; next";
+    let (vm, model) = (Vm::new(), nested("x f32[n]\nn = Size x\nsum, sums = Loop n true 0.0 body=@0\nsum; sums", &[body]));
+    assert_eq!(run(&vm, &model, &["[1,2,3]"]), "6.0; [1. 3. 6.]");
+    assert_eq!(run(&vm, &model, &["[4,4]"]), "8.0; [4. 8.]");
+    assert_eq!(vm.cache_stats().misses, 1);
+}
+
+#[test]
+fn a_loop_that_grows_or_stops_early_is_unrolled() {
+    let doubling = "i; go; v\nlonger = Concat v v axis=0\ngo; longer";
+    assert_eq!(run(&Vm::new(), &nested("x i32[1]\ny = Loop 2 _ x body=@0\ny", &[doubling]), &["[7]"]), "[7 7 7 7]");
+    let halving = "i; go; v\nhalf = Div v 2.0\nmore = Greater half 1.0\nmore; half; half";
+    let model = nested("x f32[]\ny, all = Loop _ true x body=@0\nall", &[halving]);
+    assert_eq!(run(&Vm::new(), &model, &["8"]), "[4. 2. 1.]");
+    let endless = nested("x f32[]\ny = Loop _ true x body=@0\ny", &["i; go; v\ngo; v"]);
+    assert!(run(&Vm::new(), &endless, &["8"]).ends_with("is supported for up to 1024 steps"));
+}
+
+#[test]
+fn a_scan_follows_its_axes_and_directions() {
+    let text = "x f32[2,n]
+        last, all = Scan [0.0,0.0] x body=@0 num_scan_inputs=1 scan_input_axes=[1] scan_input_directions=[1] scan_output_axes=[-1]
+        all";
+    let model = nested(text, &["total; column\nnext = Add total column\nnext; next"]);
+    assert_eq!(run(&Vm::new(), &model, &["[[1,2,3],[0,0,1]]"]), "[[3. 5. 6.] [1. 1. 1.]]");
+}
+
+#[test]
+fn a_recurrent_layer_stops_at_each_length() {
+    let text = "x f32[n,2,1]; lengths i32[2]\ny, h = RNN x [[[9.0]],[[9.0]]] [[[0.0]],[[0.0]]] _ lengths direction=bidirectional\nr = Round y\nflat = Flatten r\nflat";
+    let expected = "[[1. 1. 1. 1.] [-1. 0. -1. 0.]]";
+    assert_eq!(run(&Vm::new(), &model(text), &["[[[1],[1]],[[-1],[-1]]]", "[2,1]"]), expected);
+    assert!(run(&Vm::new(), &model(text), &["[[[1],[1]]]", "[2,1]"]).contains("length is out of range"));
+}
+
+fn function(name: &str, text: &str) -> Function {
+    let Graph { inputs, outputs, nodes, .. } = graph(text, &[]);
+    let [inputs, outputs] = [inputs, outputs].map(|infos| infos.into_iter().map(|info| info.name).collect());
+    Function { domain: "own".into(), name: name.into(), inputs, outputs, nodes, ..Function::default() }
+}
+
+#[test]
+fn functions_expand_with_their_attributes() {
+    let mut file = file(18, graph("x i32[1,2]\na = own.Twice x along=0\nb = own.Twice x along=1\na; b", &[]));
+    file.functions = vec![
+        function("Twice", "v\nw = own.Join v v on=$along\nw"),
+        function("Join", "a; b\nc = Concat a b axis=$on\nc"),
+        function("Unused", "v\nw = Unheard v\nw"),
+    ];
+    assert_eq!(run(&Vm::new(), &load(&file).unwrap(), &["[[1,2]]"]), "[[1 2] [1 2]]; [[1 2 1 2]]");
+    file.functions[1] = function("Join", "a; b\nc = own.Join a b\nc");
+    assert!(run(&Vm::new(), &load(&file).unwrap(), &["[[1,2]]"]).ends_with("nest more than 32 deep"));
+}

@@ -1,0 +1,110 @@
+//! Open sizes, shape arithmetic, and what is compiled in.
+
+use crate::notation::{args, arrays, file, graph, load, model, run};
+use lanevm::{Arg, ErrorKind, Program, Vm};
+
+const HEADS: &str = "x f32[batch,length,4]
+    shape = Shape x
+    b = Gather shape 0
+    b1 = Unsqueeze b [0]
+    n = Slice shape [1] [2]
+    width = Slice shape [-1] [9223372036854775807]
+    half = Div width [2]
+    target = Concat b1 n [-1] half axis=0
+    heads = Reshape x target
+    last = Gather shape 1
+    places = Range 0 last 1
+    floats = Cast places to=1
+    sums = ReduceSum heads [2,3] keepdims=0
+    y = Add sums floats
+    y";
+
+#[test]
+fn new_sizes_compile_nothing() {
+    let (vm, model) = (Vm::new(), model(HEADS));
+    assert_eq!(run(&vm, &model, &["[[[1,2,3,4]]]"]), "[[10.]]");
+    assert_eq!(run(&vm, &model, &["[[[1,1,1,1],[2,2,2,2]],[[0,0,0,0],[1,0,0,0]]]"]), "[[4. 9.] [0. 2.]]");
+    assert_eq!(vm.cache_stats().misses, 1);
+}
+
+#[test]
+fn a_model_is_a_program_for_all_sizes() {
+    let vm = Vm::new();
+    let bytes = vm.compile_model(&model(HEADS)).unwrap().program().to_bytes();
+    let kernel = vm.load(&Program::from_bytes(&bytes).unwrap()).unwrap();
+    assert_eq!(kernel.program().signature()[0].to_string(), ".in x f32[batch, length, 4]");
+    let mut y = [0.0_f32; 3];
+    kernel.run((Arg::shaped(&[1.0_f32; 12], [1, 3, 4]), &mut y)).unwrap();
+    assert_eq!(y, [4.0, 5.0, 6.0]);
+}
+
+#[test]
+fn open_axes_meet_and_broadcast_whatever_their_names() {
+    for inputs in ["a f32[?]; b f32[?]", "a f32[n]; b f32[m]", "a f32[n]; b f32[n]", "a f32[a]; b f32[2*y]"] {
+        let (vm, model) = (Vm::new(), model(&format!("{inputs}\ny = Add a b\ny")));
+        assert_eq!(run(&vm, &model, &["[1,2]", "[3,4]"]), "[4. 6.]");
+        assert_eq!(run(&vm, &model, &["[1,2,3]", "[1,1,1]"]), "[2. 3. 4.]");
+        assert_eq!(vm.cache_stats().misses, 1);
+        assert_eq!(run(&vm, &model, &["[1,2,3]", "[5]"]), "[6. 7. 8.]");
+        assert_eq!(run(&vm, &model, &["[1,2,3]", "[1,2]"]), "node `y` (Add): add: the shapes [3] and [2] do not broadcast together");
+        let outputs = vm.compile_model(&model).unwrap().run((&[1.0_f32], &[2.0_f32])).unwrap();
+        assert_eq!(outputs["y"].as_slice::<f32>().unwrap(), [3.0]);
+    }
+}
+
+#[test]
+fn an_input_that_is_a_shape_is_compiled_in_and_checked() {
+    let (vm, model) = (Vm::new(), model("x i32[n]; shape i64[2]\ny = Reshape x shape\ny"));
+    for _ in 0..2 {
+        assert_eq!(run(&vm, &model, &["[1,2,3,4]", "[2,-1]"]), "[[1 2] [3 4]]");
+        assert_eq!(run(&vm, &model, &["[1,2,3,4]", "[1,0]"]), "node `y` (Reshape): the input has no axis 1 whose length a 0 could copy");
+        assert_eq!(run(&vm, &model, &["[1,2,3,4]", "[0,1]"]), "[[1] [2] [3] [4]]");
+    }
+    assert_eq!(vm.cache_stats().misses, 2);
+
+    let kernel = vm.compile_model_for(&model, args(&arrays(&model, &["[1,2,3,4]", "[2,-1]"]))).unwrap();
+    let error = kernel.run((&[1, 2, 3, 4], &[4_i64, 1])).unwrap_err();
+    assert!(error.to_string().contains("compiled for another value of `shape`"), "{error}");
+    assert_eq!(vm.compile_model(&model).unwrap_err().kind(), ErrorKind::Argument);
+}
+
+#[test]
+fn a_size_that_depends_on_data_is_measured() {
+    let (vm, model) = (Vm::new(), model("x i32[2,2]\ny = NonZero x\ny"));
+    assert_eq!(run(&vm, &model, &["[[0,5],[7,0]]"]), "[[0 1] [1 0]]");
+    assert_eq!(run(&vm, &model, &["[[0,0],[0,1]]"]), "[[1] [1]]");
+    assert_eq!(run(&vm, &model, &["[[0,0],[0,0]]"]), "[]");
+    let compiled = vm.cache_stats().misses;
+    assert_eq!(run(&vm, &model, &["[[1,1],[0,0]]"]), "[[0 0] [0 1]]");
+    assert_eq!(vm.cache_stats().misses, compiled);
+}
+
+#[test]
+fn a_slice_that_an_end_cuts_short_gets_its_own_kernel() {
+    let (vm, model) = (Vm::new(), model("x i32[n]\ny = Slice x [1] [3]\nz = Slice x [-9] [-99] [0] [-1]\ny; z"));
+    assert_eq!(run(&vm, &model, &["[1,2,3,4]"]), "[2 3]; [1]");
+    assert_eq!(run(&vm, &model, &["[1,2]"]), "[2]; [1]");
+}
+
+#[test]
+fn defaults_follow_the_opset() {
+    let softmax = |opset| load(&file(opset, graph("x f32[1,2,2]\ny = Softmax x\ny", &[]))).unwrap();
+    assert_eq!(run(&Vm::new(), &softmax(12), &["[[[1,1],[1,1]]]"]), "[[[0.25 0.25] [0.25 0.25]]]");
+    assert_eq!(run(&Vm::new(), &softmax(13), &["[[[1,1],[1,1]]]"]), "[[[0.5 0.5] [0.5 0.5]]]");
+    let early = "x f32[4]\na = Clip x max=2.5\nb = Slice a starts=[1] ends=[9]\ny = Pad b pads=[-1,1] value=7.0\ny";
+    assert_eq!(run(&Vm::new(), &load(&file(9, graph(early, &[]))).unwrap(), &["[1,2,3,4]"]), "[2.5 2.5 7. ]");
+}
+
+#[test]
+fn arguments_must_be_as_declared() {
+    let (vm, model) = (Vm::new(), model("x f32[n,2]; unused i64[]\ny = Relu x\ny"));
+    let error = |args: Vec<Arg>| vm.run_model(&model, args).unwrap_err().to_string();
+    let (x, ints) = ([0.0_f32; 4], [0; 4]);
+    assert_eq!(error(vec![Arg::shaped(&x, [2, 2])]), "the model's input `unused i64[]` is missing");
+    assert_eq!(error(vec![Arg::from(&x), 1_i64.into()]), "`x` must have the shape [n, 2], not [4]");
+    assert_eq!(error(vec![Arg::shaped(&ints, [2, 2]), 1_i64.into()]), "`x` must be f32, not i32");
+    assert_eq!(error(vec![Arg::shaped(&x, [3, 2]), 1_i64.into()]), "`x` has 4 elements, which do not fill the shape [3, 2]");
+    let mut y = [1.0_f32; 4];
+    vm.run_model(&model, (("unused", 1_i64), ("y", &mut y), ("x", Arg::shaped(&x, [2, 2])))).unwrap();
+    assert_eq!(y, x);
+}

@@ -43,13 +43,12 @@ def minilm(root):
     from tokenizers import Tokenizer
 
     tokenizer = Tokenizer.from_file(hf_hub_download(MINILM, "tokenizer.json"))
-    tokenizer.enable_padding()
-    tokenizer.enable_truncation(512)
-    fields = {"input_ids": "ids", "attention_mask": "attention_mask", "token_type_ids": "type_ids"}
-    feeds = [
-        {name: np.array([getattr(row, field) for row in rows], np.int64) for name, field in fields.items()}
-        for rows in map(tokenizer.encode_batch, BATCHES)
-    ]
+    feeds = []
+    for batch in BATCHES:
+        # The file pads each text to a fixed length, which the mask tells.
+        rows = [np.compress(row.attention_mask, row.ids) for row in map(tokenizer.encode, batch)]
+        ids = np.array([np.pad(row, (0, max(map(len, rows)) - len(row))) for row in rows], np.int64)
+        feeds.append({"input_ids": ids, "attention_mask": np.sign(ids), "token_type_ids": np.zeros_like(ids)})
     for name, limits in [("model", {}), ("model_quantized", {"error": 1e9, "cosine": 0.99})]:
         folder = root / name.replace("model", "minilm")
         folder.mkdir(parents=True, exist_ok=True)

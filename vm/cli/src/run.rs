@@ -37,7 +37,7 @@ pub fn run(file: &Path, arguments: &[OsString], options: &RunOptions) -> Result<
 pub fn compile(vm: &Vm, source: &Source, arguments: &[OsString], cast: bool) -> Result<Kernel> {
     match source {
         Source::Model(model) if arguments.is_empty() => Ok(vm.compile_model(model)?),
-        Source::Model(_) => compile_for(vm, source, &bind(source, Inputs::parse(arguments)?, cast)?),
+        Source::Model(_) => Ok(compile_for(vm, source, &bind(source, Inputs::parse(arguments)?, cast)?)?),
         Source::Program(program) => {
             ensure!(arguments.is_empty(), "`{}` is a program, and only a model is compiled for inputs", program.name());
             Ok(vm.load(program)?)

@@ -118,6 +118,7 @@ impl Vm {
         let reading = model.0.source.read_for(&given, &measure);
         let Reading { results, assumptions, probe } = reading.map_err(|error| failure.get().cloned().unwrap_or(from_onnx(error)))?;
         let (program, probe) = (model.program(&results, fast_math)?, probe.as_ref().map(asking).transpose()?);
+        probe.iter().try_for_each(|probe| self.load(probe).map(drop))?;
         let kernel = self.load(&program)?;
 
         let mut programs = model.0.programs.0.lock();

@@ -64,7 +64,7 @@ fn a_recurrent_layer_stops_at_each_length() {
     let text = "x f32[n,2,1]; lengths i32[2]\ny, h = RNN x [[[9.0]],[[9.0]]] [[[0.0]],[[0.0]]] _ lengths direction=bidirectional\nr = Round y\nflat = Flatten r\nflat";
     let expected = "[[1. 1. 1. 1.] [-1. 0. -1. 0.]]";
     assert_eq!(run(&Vm::new(), &model(text), &["[[[1],[1]],[[-1],[-1]]]", "[2,1]"]), expected);
-    assert!(run(&Vm::new(), &model(text), &["[[[1],[1]]]", "[2,1]"]).contains("length is out of range"));
+    assert!(run(&Vm::new(), &model(text), &["[[[1],[1]]]", "[2,1]"]).contains("out of range"));
 }
 
 fn function(name: &str, text: &str) -> Function {

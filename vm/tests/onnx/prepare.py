@@ -1,7 +1,7 @@
 """Fills a folder with real models, their inputs and ONNX Runtime's outputs, for `published.rs`.
 
-    python prepare.py FOLDER             MiniLM; needs onnx, onnxruntime, tokenizers and huggingface_hub
-    python prepare.py FOLDER NAME...     exports from PyTorch, with random weights; also needs torch, timm and transformers
+    python prepare.py FOLDER             MiniLM; needs onnx, onnxruntime and transformers
+    python prepare.py FOLDER NAME...     exports from PyTorch, with random weights; also needs torch and timm
 """
 
 import json
@@ -40,15 +40,10 @@ def record(folder, feeds, *, error=1e-4, cosine=0.9999, compiles=1):
 
 def minilm(root):
     from huggingface_hub import hf_hub_download
-    from tokenizers import Tokenizer
+    from transformers import AutoTokenizer
 
-    tokenizer = Tokenizer.from_file(hf_hub_download(MINILM, "tokenizer.json"))
-    feeds = []
-    for batch in BATCHES:
-        # The file pads each text to a fixed length, which the mask tells.
-        rows = [np.compress(row.attention_mask, row.ids) for row in map(tokenizer.encode, batch)]
-        ids = np.array([np.pad(row, (0, max(map(len, rows)) - len(row))) for row in rows], np.int64)
-        feeds.append({"input_ids": ids, "attention_mask": np.sign(ids), "token_type_ids": np.zeros_like(ids)})
+    tokenizer = AutoTokenizer.from_pretrained(MINILM)
+    feeds = [tokenizer(batch, padding=True, return_token_type_ids=True, return_tensors="np") for batch in BATCHES]
     for name, limits in [("model", {}), ("model_quantized", {"error": 1e9, "cosine": 0.99})]:
         folder = root / name.replace("model", "minilm")
         folder.mkdir(parents=True, exist_ok=True)

@@ -81,7 +81,8 @@ impl Model {
 
     fn new(mut file: proto::Model, folder: Option<&Path>) -> Result<Model> {
         file::complete(&mut file, folder)?;
-        let key = |function: &proto::Function| [&function.domain, &function.name, &function.overload].map(String::clone);
+        let key =
+            |function: &proto::Function| [&function.domain, &function.name, &function.overload].map(String::clone);
         let mut model = Model {
             graph: file.graph.unwrap_or_default(),
             opset: standard_version(&file.opsets)?.unwrap_or(*OPSETS.end()),
@@ -123,7 +124,10 @@ pub(crate) fn standard_version(opsets: &[proto::Opset]) -> Result<Option<i64>> {
     let version = opsets.iter().filter(|opset| is_standard(&opset.domain)).map(|opset| opset.version).max();
     if let Some(version) = version.filter(|version| !OPSETS.contains(version)) {
         let (first, last) = OPSETS.into_inner();
-        fail!(Unsupported, "opset {version} is not supported, only {first} to {last}; `onnx.version_converter` may help");
+        fail!(
+            Unsupported,
+            "opset {version} is not supported, only {first} to {last}; `onnx.version_converter` may help"
+        );
     }
     Ok(version)
 }

@@ -58,7 +58,8 @@ fn compile_for(vm: &Vm, source: &Source, arrays: &[(String, Array)]) -> lanevm::
 fn signature(source: &Source) -> (String, Vec<Taken<'_>>, Vec<&str>) {
     match source {
         Source::Program(program) => {
-            let (results, taken): (Vec<_>, Vec<_>) = program.signature().iter().partition(|own| own.role() == Role::Out);
+            let (results, taken): (Vec<_>, Vec<_>) =
+                program.signature().iter().partition(|own| own.role() == Role::Out);
             let taken = taken.into_iter().map(|own| Taken {
                 name: own.name(),
                 dtype: own.dtype(),

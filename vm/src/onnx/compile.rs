@@ -36,7 +36,13 @@ impl Model {
                 fail!(Argument, "the model's input `{input}` is missing");
             };
             if element_count(arg.shape()) != Some(arg.len) {
-                fail!(Shape, "`{}` has {} elements, which do not fill the shape {:?}", input.name(), arg.len, arg.shape());
+                fail!(
+                    Shape,
+                    "`{}` has {} elements, which do not fill the shape {:?}",
+                    input.name(),
+                    arg.len,
+                    arg.shape()
+                );
             }
             Ok(arg)
         };
@@ -116,7 +122,8 @@ impl Vm {
             Some(array.as_bytes().chunks(array.dtype().size()).map(scalar).collect())
         };
         let reading = model.0.source.read_for(&given, &measure);
-        let Reading { results, assumptions, probe } = reading.map_err(|error| failure.get().cloned().unwrap_or(from_onnx(error)))?;
+        let Reading { results, assumptions, probe } =
+            reading.map_err(|error| failure.get().cloned().unwrap_or(from_onnx(error)))?;
         let (program, probe) = (model.program(&results, fast_math)?, probe.as_ref().map(asking).transpose()?);
         probe.iter().try_for_each(|probe| self.load(probe).map(drop))?;
         let kernel = self.load(&program)?;

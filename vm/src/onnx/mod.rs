@@ -115,7 +115,9 @@ fn from_onnx(error: lanevm_onnx::Error) -> Error {
         Cause::Unsupported => ErrorKind::Unsupported,
         Cause::Type => ErrorKind::Type,
         Cause::Shape => ErrorKind::Shape,
-        Cause::Unknown => return Error::new(ErrorKind::Argument, format!("{error}, so it compiles only for given inputs")),
+        Cause::Unknown => {
+            return Error::new(ErrorKind::Argument, format!("{error}, so it compiles only for given inputs"));
+        }
     };
     Error::new(kind, error.to_string())
 }

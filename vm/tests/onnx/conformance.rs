@@ -46,7 +46,8 @@ pub fn array(path: &Path) -> Array {
 
 /// The tolerances are those of ONNX's own runner, but for DFT, whose expected zeros carry the rounding errors of an FFT.
 fn compare(actual: &Array, path: &Path) -> Result<(), String> {
-    let (expected, absolute) = (&array(path), if path.display().to_string().contains("test_dft") { 1e-6 } else { 1e-7 });
+    let (expected, absolute) =
+        (&array(path), if path.display().to_string().contains("test_dft") { 1e-6 } else { 1e-7 });
     let kind = |array: &Array| format!("{}{:?}", array.dtype(), array.shape());
     if kind(actual) != kind(expected) {
         return Err(format!("{} instead of {}", kind(actual), kind(expected)));
@@ -58,7 +59,9 @@ fn compare(actual: &Array, path: &Path) -> Result<(), String> {
         _ => return Err(format!("{actual} instead of {expected}")),
     };
     let [actual, expected] = [actual, expected].map(|array| array.cast(DType::F64).unwrap());
-    let close = |a: f64, b: f64| a == b || (a.is_nan() && b.is_nan()) || (a - b).abs() <= absolute + relative * b.abs().min(f64::MAX);
+    let close = |a: f64, b: f64| {
+        a == b || (a.is_nan() && b.is_nan()) || (a - b).abs() <= absolute + relative * b.abs().min(f64::MAX)
+    };
     let mut pairs = actual.as_slice::<f64>().unwrap().iter().zip(expected.as_slice::<f64>().unwrap()).enumerate();
     pairs.find(|(_, (a, b))| !close(**a, **b)).map_or(Ok(()), |(at, (a, b))| Err(format!("{a} instead of {b} at {at}")))
 }
@@ -70,7 +73,9 @@ fn judge(vm: &Vm, model: &Model, inputs: &[Array], expected: &[PathBuf]) -> Verd
     };
     assert_eq!(model.output_names().count(), expected.len());
     let mut compared = model.output_names().zip(expected).map(|(name, path)| (name, compare(&outputs[name], path)));
-    compared.find_map(|(name, outcome)| outcome.err().map(|how| Verdict::Wrong(format!("{name}: {how}")))).unwrap_or(Verdict::Passed)
+    compared
+        .find_map(|(name, outcome)| outcome.err().map(|how| Verdict::Wrong(format!("{name}: {how}"))))
+        .unwrap_or(Verdict::Passed)
 }
 
 fn decode(folder: &Path) -> proto::Model {
@@ -127,14 +132,18 @@ fn node_cases_pass_or_are_refused() {
         fs::write(REFUSALS, refused.map(|(name, _)| format!("{name}\n")).collect::<String>()).unwrap();
     }
     let refusals = fs::read_to_string(REFUSALS).unwrap();
-    let surprise = |(name, (counted, verdict)): (&String, &(bool, Verdict))| match (verdict, refusals.lines().any(|line| line == name)) {
+    let surprise = |(name, (counted, verdict)): (&String, &(bool, Verdict))| match (
+        verdict,
+        refusals.lines().any(|line| line == name),
+    ) {
         (Verdict::Wrong(how), _) => Some(format!("{name} is wrong: {how}")),
         (Verdict::Refused(why), false) if *counted => Some(format!("{name} is refused: {why}")),
         (Verdict::Passed, true) => Some(format!("{name} passes, but is listed as refused")),
         _ => None,
     };
     let surprises: Vec<String> = verdicts.iter().filter_map(surprise).collect();
-    let (passed, all) = (counted().filter(|(_, verdict)| matches!(verdict, Verdict::Passed)).count(), counted().count());
+    let (passed, all) =
+        (counted().filter(|(_, verdict)| matches!(verdict, Verdict::Passed)).count(), counted().count());
     println!("{passed} of {all} counted cases pass");
     assert!(surprises.is_empty(), "{}", surprises.join("\n"));
     assert!(passed as f64 >= LEAST_PASSING * all as f64 && all > 0);

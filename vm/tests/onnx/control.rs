@@ -33,7 +33,8 @@ fn branches_of_one_shape_compile_without_inputs() {
 #[test]
 fn a_counted_loop_serves_every_length() {
     let body = "i; go; total\nv = Gather x i\nnext = Add total v\ngo; next; next";
-    let (vm, model) = (Vm::new(), nested("x f32[n]\nn = Size x\nsum, sums = Loop n true 0.0 body=@0\nsum; sums", &[body]));
+    let (vm, model) =
+        (Vm::new(), nested("x f32[n]\nn = Size x\nsum, sums = Loop n true 0.0 body=@0\nsum; sums", &[body]));
     assert_eq!(run(&vm, &model, &["[1,2,3]"]), "6.0; [1. 3. 6.]");
     assert_eq!(run(&vm, &model, &["[4,4]"]), "8.0; [4. 8.]");
     assert_eq!(vm.cache_stats().misses, 1);

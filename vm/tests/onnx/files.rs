@@ -93,7 +93,10 @@ fn a_cut_file_is_an_error() {
 
 #[test]
 fn a_changed_byte_never_panics() {
-    let (vm, bytes) = (Vm::builder().engine(lanevm::Engine::Interpreter).build().unwrap(), file(18, graph(CLASSIFIER, &[])).encode_to_vec());
+    let (vm, bytes) = (
+        Vm::builder().engine(lanevm::Engine::Interpreter).build().unwrap(),
+        file(18, graph(CLASSIFIER, &[])).encode_to_vec(),
+    );
     let inputs = arrays(&Model::from_bytes(&bytes).unwrap(), &["[[1,2]]"]);
     let outcomes = (0..bytes.len()).flat_map(|at| [1, 4, 0x80].map(|flip| (at, flip))).map(|(at, flip)| {
         let mut changed = bytes.clone();
@@ -107,7 +110,8 @@ fn a_changed_byte_never_panics() {
 fn weights_larger_than_the_read_buffer_arrive_whole() {
     let weights: Vec<i64> = (0..9000).collect();
     let list = serde_json::to_string(&weights).unwrap();
-    let (folder, mut large) = (tempfile::tempdir().unwrap(), file(18, graph(&format!("x i64[]\ny = Add x {list}\ny"), &[])));
+    let (folder, mut large) =
+        (tempfile::tempdir().unwrap(), file(18, graph(&format!("x i64[]\ny = Add x {list}\ny"), &[])));
     large.graph.as_mut().unwrap().name = "after the weights".into();
     fs::write(folder.path().join("large.onnx"), large.encode_to_vec()).unwrap();
     let outputs = Vm::new().run_model(&Model::open(folder.path().join("large.onnx")).unwrap(), (0_i64,)).unwrap();
@@ -131,7 +135,8 @@ fn external_data_stays_inside_the_folder() {
     };
     let outcome = |location: &str, offset: &str| {
         fs::write(folder.join("m.onnx"), placed(location, offset).encode_to_vec()).unwrap();
-        Model::open(folder.join("m.onnx")).map_or_else(|error| error.to_string(), |model| run(&Vm::new(), &model, &["[1,1]"]))
+        Model::open(folder.join("m.onnx"))
+            .map_or_else(|error| error.to_string(), |model| run(&Vm::new(), &model, &["[1,1]"]))
     };
     assert_eq!(outcome("parts/weights", "4"), "[2. 3.]");
     assert!(outcome("parts/weights", "8").ends_with("`parts/weights` is cut short: it has 12 bytes"));

@@ -41,7 +41,9 @@ fn stored(text: &str) -> Option<Stored> {
 fn attribute(name: &str, value: &str, graphs: &[Graph]) -> Attribute {
     let of = |kind: Kind| Attribute { name: name.into(), kind: kind as i32, ..Default::default() };
     match (value.split_at(1), value.parse(), value.parse()) {
-        (("@", at), ..) => Attribute { graph: Some(graphs[at.parse::<usize>().unwrap()].clone().into()), ..of(Kind::Graph) },
+        (("@", at), ..) => {
+            Attribute { graph: Some(graphs[at.parse::<usize>().unwrap()].clone().into()), ..of(Kind::Graph) }
+        }
         (("$", reference), ..) => Attribute { reference: reference.into(), ..of(Kind::Int) },
         (("[", _), ..) => Attribute { ints: serde_json::from_str(value).unwrap(), ..of(Kind::Ints) },
         (_, Ok(int), _) => Attribute { int, ..of(Kind::Int) },

@@ -46,7 +46,9 @@ fn real_models_match_onnx_runtime() {
         let (found, limit) = (distance(folder), |key: &str| limits[key].as_f64().unwrap());
         println!("{}: {found:?}", name(folder));
         !found.is_ok_and(|found| {
-            found.error <= limit("error") && found.cosine >= limit("cosine") && found.compiles as f64 <= limit("compiles")
+            found.error <= limit("error")
+                && found.cosine >= limit("cosine")
+                && found.compiles as f64 <= limit("compiles")
         })
     };
     let failed: Vec<_> = folders.iter().filter(fails).collect();

@@ -46,7 +46,10 @@ fn open_axes_meet_and_broadcast_whatever_their_names() {
         assert_eq!(run(&vm, &model, &["[1,2,3]", "[1,1,1]"]), "[2. 3. 4.]");
         assert_eq!(vm.cache_stats().misses, 1);
         assert_eq!(run(&vm, &model, &["[1,2,3]", "[5]"]), "[6. 7. 8.]");
-        assert_eq!(run(&vm, &model, &["[1,2,3]", "[1,2]"]), "node `y` (Add): add: the shapes [3] and [2] do not broadcast together");
+        assert_eq!(
+            run(&vm, &model, &["[1,2,3]", "[1,2]"]),
+            "node `y` (Add): add: the shapes [3] and [2] do not broadcast together"
+        );
         let outputs = vm.compile_model(&model).unwrap().run((&[1.0_f32], &[2.0_f32])).unwrap();
         assert_eq!(outputs["y"].as_slice::<f32>().unwrap(), [3.0]);
     }
@@ -57,7 +60,10 @@ fn an_input_that_is_a_shape_is_compiled_in_and_checked() {
     let (vm, model) = (Vm::new(), model("x i32[n]; shape i64[2]\ny = Reshape x shape\ny"));
     for _ in 0..2 {
         assert_eq!(run(&vm, &model, &["[1,2,3,4]", "[2,-1]"]), "[[1 2] [3 4]]");
-        assert_eq!(run(&vm, &model, &["[1,2,3,4]", "[1,0]"]), "node `y` (Reshape): the input has no axis 1 whose length a 0 could copy");
+        assert_eq!(
+            run(&vm, &model, &["[1,2,3,4]", "[1,0]"]),
+            "node `y` (Reshape): the input has no axis 1 whose length a 0 could copy"
+        );
         assert_eq!(run(&vm, &model, &["[1,2,3,4]", "[0,1]"]), "[[1] [2] [3] [4]]");
     }
     assert_eq!(vm.cache_stats().misses, 2);
@@ -103,7 +109,10 @@ fn arguments_must_be_as_declared() {
     assert_eq!(error(vec![Arg::shaped(&x, [2, 2])]), "the model's input `unused i64[]` is missing");
     assert_eq!(error(vec![Arg::from(&x), 1_i64.into()]), "`x` must have the shape [n, 2], not [4]");
     assert_eq!(error(vec![Arg::shaped(&ints, [2, 2]), 1_i64.into()]), "`x` must be f32, not i32");
-    assert_eq!(error(vec![Arg::shaped(&x, [3, 2]), 1_i64.into()]), "`x` has 4 elements, which do not fill the shape [3, 2]");
+    assert_eq!(
+        error(vec![Arg::shaped(&x, [3, 2]), 1_i64.into()]),
+        "`x` has 4 elements, which do not fill the shape [3, 2]"
+    );
     let mut y = [1.0_f32; 4];
     vm.run_model(&model, (("unused", 1_i64), ("y", &mut y), ("x", Arg::shaped(&x, [2, 2])))).unwrap();
     assert_eq!(y, x);

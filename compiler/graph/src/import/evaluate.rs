@@ -39,7 +39,9 @@ impl Known {
     }
 
     fn of(dim: Dim, ty: Type) -> Known {
-        dim.as_ref().as_constant().map_or(Known::Length(dim), |value| Known::Number(Scalar::from_bits(ty, value as u64)))
+        dim.as_ref()
+            .as_constant()
+            .map_or(Known::Length(dim), |value| Known::Number(Scalar::from_bits(ty, value as u64)))
     }
 }
 
@@ -198,7 +200,8 @@ impl Evaluator<'_> {
             }
             // A launch folds floats in an order of its own.
             Primitive::Reduce(op, axes) if !x.ty.is_float() => {
-                let sizes: Place = axes.iter().map(|axis| self.value(&sources[0].shape[axis])).collect::<Option<_>>()?;
+                let sizes: Place =
+                    axes.iter().map(|axis| self.value(&sources[0].shape[axis])).collect::<Option<_>>()?;
                 let mut total = None;
                 for position in 0..count(&sizes)? {
                     let mut inner = Place::from(place);
@@ -287,4 +290,3 @@ impl Evaluator<'_> {
         (ty == Type::I64 || (ty == Type::I32 && fits_i32())).then(|| Known::of(result.clone(), ty))
     }
 }
-

@@ -35,7 +35,11 @@ pub(crate) fn open(path: &Path) -> Result<proto::Model> {
 
 pub(crate) fn decode(bytes: impl Buf) -> Result<proto::Model> {
     ensure!(bytes.has_remaining(), File, "it is empty");
-    ensure!(!bytes.chunk().starts_with(LFS_POINTER), File, "it is a Git LFS pointer, not the model; run `git lfs pull`");
+    ensure!(
+        !bytes.chunk().starts_with(LFS_POINTER),
+        File,
+        "it is a Git LFS pointer, not the model; run `git lfs pull`"
+    );
     let damaged = "it is cut short or damaged, or is not an ONNX model";
     let model = proto::Model::decode(bytes).map_err(|error| error!(File, "{damaged} ({error})"))?;
     ensure!(model.graph.is_some(), File, "{damaged} (it has no graph)");
@@ -48,7 +52,8 @@ pub(crate) fn complete(model: &mut proto::Model, folder: Option<&Path>) -> Resul
     let mut graphs: Vec<&mut proto::Graph> = model.graph.iter_mut().collect();
     let mut attributes: Vec<&mut proto::Attribute> = Vec::new();
     for function in &mut model.functions {
-        attributes.extend(function.nodes.iter_mut().flat_map(|node| &mut node.attributes).chain(&mut function.defaults));
+        attributes
+            .extend(function.nodes.iter_mut().flat_map(|node| &mut node.attributes).chain(&mut function.defaults));
     }
     loop {
         if let Some(graph) = graphs.pop() {

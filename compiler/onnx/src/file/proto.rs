@@ -218,7 +218,9 @@ impl Message for Stored {
         encoding::check_wire_type(WireType::LengthDelimited, wire_type)?;
         let length = usize::try_from(encoding::decode_varint(buf)?).ok().filter(|&length| length <= buf.remaining());
         // Only the library can make its error for data that ends too soon.
-        let Some(length) = length else { return encoding::skip_field(WireType::SixtyFourBit, tag, &mut &[][..], context) };
+        let Some(length) = length else {
+            return encoding::skip_field(WireType::SixtyFourBit, tag, &mut &[][..], context);
+        };
         self.raw = Some(Data::build(length, |bytes| buf.copy_to_slice(bytes)));
         Ok(())
     }

@@ -72,7 +72,8 @@ impl Stored {
     /// If they cannot be read, or do not fill the shape.
     pub fn complete(&mut self, folder: Option<&Path>) -> Result<()> {
         let Ok(dtype) = self.dtype() else { return Ok(()) };
-        let data = self.elements(dtype, folder).map_err(|error| error.within(format!("tensor `{}`", self.header.name)))?;
+        let data =
+            self.elements(dtype, folder).map_err(|error| error.within(format!("tensor `{}`", self.header.name)))?;
         let Header { dims, element, name, .. } = std::mem::take(&mut self.header);
         *self = Stored { header: Header { dims, element, name, ..Header::default() }, raw: Some(data) };
         Ok(())
@@ -126,10 +127,13 @@ fn external(header: &Header, bytes: usize, folder: Option<&Path>) -> Result<Data
         entry(key).map_or(Ok(default), |text| text.parse().map_err(|_| error!(File, "its {key} `{text}` is no number")))
     };
     let location = entry("location").ok_or_else(|| error!(File, "its data is external, but has no location"))?;
-    let Some(folder) = folder else { fail!(File, "its data is in `{location}`, so the model must be opened by its path") };
+    let Some(folder) = folder else {
+        fail!(File, "its data is in `{location}`, so the model must be opened by its path")
+    };
     let failed = |error: std::io::Error| error!(File, "cannot read its data from `{location}`: {error}");
 
-    let descends = Path::new(location).components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir));
+    let descends =
+        Path::new(location).components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir));
     ensure!(descends, File, "its data is in `{location}`, which is outside the model's folder");
     let path = folder.join(location).canonicalize().map_err(failed)?;
     ensure!(

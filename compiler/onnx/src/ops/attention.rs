@@ -28,7 +28,10 @@ fn by_head(c: &Call, x: &Tensor, heads: &str) -> Result<Tensor> {
 /// `y`, which is by head, with the rank and the type of the first input.
 fn as_given(c: &Call, y: &Tensor) -> Result<Tensor> {
     let [batch, heads, length, width] = lengths(y)?;
-    Ok(typed_as(&if c.rank() == 4 { y.clone() } else { y.swapaxes(1, 2).reshape(dims![batch, length, heads * width]) }, &c[0]))
+    Ok(typed_as(
+        &if c.rank() == 4 { y.clone() } else { y.swapaxes(1, 2).reshape(dims![batch, length, heads * width]) },
+        &c[0],
+    ))
 }
 
 /// What is added to the scores of `keys` keys, apart from causality.
@@ -36,9 +39,11 @@ fn bias(c: &Call, keys: &Dim, like: &Tensor) -> Result<Option<Tensor>> {
     let additive = |seen: &Tensor| typed_as(&seen.select(0.0, f64::NEG_INFINITY), like);
     let mut parts = Vec::new();
     if let Some(mask) = c.input(3) {
-        let (shape, mask) = (ranked(mask, 1)?, if dtype_of(mask)? == DType::Bool { additive(mask) } else { typed_as(mask, like) });
+        let (shape, mask) =
+            (ranked(mask, 1)?, if dtype_of(mask)? == DType::Bool { additive(mask) } else { typed_as(mask, like) });
         let missing = if c.since(24) { greater(&(keys - &shape[shape.len() - 1]), 0) } else { 0.into() };
-        let widths = (1..=shape.len()).map(|axis| dims![0, if axis == shape.len() { missing.clone() } else { 0.into() }]);
+        let widths =
+            (1..=shape.len()).map(|axis| dims![0, if axis == shape.len() { missing.clone() } else { 0.into() }]);
         parts.push(mask.pad(widths, Pad::Constant(f64::NEG_INFINITY.into())));
     }
     parts.extend(c.input(6).map(|counts| additive(&iota(keys).less(counts.expand_dims([1, 2, 3])))));

@@ -73,7 +73,9 @@ fn rolled(c: &Call, count: &Dim, states: &[Value], body: &Body<'_>) -> Result<Ve
         Ok((tensors(&step.states)?, tensors(&step.outputs)?))
     };
     let results = tensors(states).map(|states| {
-        nn::recur(count, &states, |number, states| step(number, states).map_err(|error| failure = Some(error)).unwrap_or_default())
+        nn::recur(count, &states, |number, states| {
+            step(number, states).map_err(|error| failure = Some(error)).unwrap_or_default()
+        })
     });
     c.scope.facts.in_loop.set(outside);
     let results = failure.map_or(results, Err).map(|(last, outputs)| [last, outputs].concat())?;
@@ -84,7 +86,8 @@ fn rolled(c: &Call, count: &Dim, states: &[Value], body: &Body<'_>) -> Result<Ve
 /// The stack of no outputs, whose type and lengths only a declaration can tell.
 fn no_steps(info: &ValueInfo) -> Result<Tensor> {
     let declared = info.ty.as_ref().and_then(|ty| ty.tensor.as_ref());
-    let declared = declared.ok_or_else(|| error!(Invalid, "there is no step, and `{}` has no declared type", info.name))?;
+    let declared =
+        declared.ok_or_else(|| error!(Invalid, "there is no step, and `{}` has no declared type", info.name))?;
     let lengths = declared.shape.iter().flat_map(|shape| &shape.dims).map(|dim| dim.size.unwrap_or(0));
     Ok(Tensor::zeros(dtype(declared.element)?, [0].into_iter().chain(lengths)))
 }
@@ -131,7 +134,8 @@ fn repeat(c: &Call) -> Result<Vec<Value>> {
     }
     iterate(c, graph, count, states.to_vec(), &|number, states| {
         let carried = states.len();
-        let mut outputs = c.scope.apply(graph, [number.clone().into(), always().into()].into_iter().chain(states).collect())?;
+        let mut outputs =
+            c.scope.apply(graph, [number.clone().into(), always().into()].into_iter().chain(states).collect())?;
         let condition = first(&mut outputs, 1)?[0].tensor()?.clone();
         let proceeds = if c.input(1).is_some() { condition } else { always() };
         Ok(Step { proceeds, states: first(&mut outputs, carried)?, outputs })
@@ -157,7 +161,8 @@ fn scan_once(c: &Call, mut inputs: Vec<Tensor>, directions: &str) -> Result<Vec<
     let (graph, scanned) = (c.graph("body")?, c.count("num_scan_inputs", None)?);
     let Some(carried) = inputs.len().checked_sub(scanned) else { fail!(Invalid, "it has too few inputs") };
     let setting = |name: &str, at: usize| c.ints(name).map(|all| all.and_then(|all| all.get(at).copied()).unwrap_or(0));
-    let turned = |x: Tensor, name: &str, at| -> Result<Tensor> { Ok(if setting(name, at)? == 0 { x } else { x.flip(0) }) };
+    let turned =
+        |x: Tensor, name: &str, at| -> Result<Tensor> { Ok(if setting(name, at)? == 0 { x } else { x.flip(0) }) };
     let axis = |x: &Tensor, name: &str, at| position(setting(name, at)?, shape_of(x)?.len()).map(usize::cast_signed);
     let sequence = |(at, x): (usize, Tensor)| turned(x.moveaxis(axis(&x, "scan_input_axes", at)?, 0), directions, at);
     let sequences = inputs.split_off(carried).into_iter().enumerate().map(sequence).collect::<Result<Vec<Tensor>>>()?;
@@ -165,11 +170,12 @@ fn scan_once(c: &Call, mut inputs: Vec<Tensor>, directions: &str) -> Result<Vec<
     for sequence in &sequences {
         ensure!(import::equal(&shape_of(sequence)?[0], &count) == Some(true), Shape, "its sequences differ in length");
     }
-    let mut results = iterate(c, graph, Some(count), inputs.into_iter().map(Value::from).collect(), &|number, states| {
-        let elements = sequences.iter().map(|sequence| sequence.index([number]).into());
-        let mut outputs = c.scope.apply(graph, states.into_iter().chain(elements).collect())?;
-        Ok(Step { proceeds: always(), states: first(&mut outputs, carried)?, outputs })
-    })?;
+    let mut results =
+        iterate(c, graph, Some(count), inputs.into_iter().map(Value::from).collect(), &|number, states| {
+            let elements = sequences.iter().map(|sequence| sequence.index([number]).into());
+            let mut outputs = c.scope.apply(graph, states.into_iter().chain(elements).collect())?;
+            Ok(Step { proceeds: always(), states: first(&mut outputs, carried)?, outputs })
+        })?;
     for (at, result) in results.iter_mut().skip(carried).enumerate() {
         let stacked = turned(result.tensor()?.clone(), "scan_output_directions", at)?;
         *result = stacked.moveaxis(0, axis(&stacked, "scan_output_axes", at)?).into();

@@ -26,7 +26,10 @@ pub(super) fn vector(values: &[Dim]) -> Tensor {
 }
 
 fn stored(c: &Call) -> Result<Option<Tensor>> {
-    c.attribute("value", Kind::Tensor)?.and_then(|found| found.tensor.as_ref()).map(|stored| stored.tensor()).transpose()
+    c.attribute("value", Kind::Tensor)?
+        .and_then(|found| found.tensor.as_ref())
+        .map(|stored| stored.tensor())
+        .transpose()
 }
 
 fn constant(c: &Call) -> Result<Tensor> {

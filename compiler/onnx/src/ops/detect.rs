@@ -65,7 +65,8 @@ fn align(c: &Call) -> Result<Tensor> {
                 (bin.ceil(), c.dim(&most.astype(DType::I64))?)
             }
         };
-        let [which, sample] = [(Dim::from(bins), 2), (most, 4)].map(|(count, at)| typed_as(&oriented(&iota(count), at + axis, 6), &x));
+        let [which, sample] =
+            [(Dim::from(bins), 2), (most, 4)].map(|(count, at)| typed_as(&oriented(&iota(count), at + axis, 6), &x));
         let place = start + which * &bin + (&sample + 0.5) * bin / &samples;
         counted = counted & sample.less(samples);
         inside = inside & place.greater_equal(-1) & place.less_equal(&sides[axis]);
@@ -73,7 +74,9 @@ fn align(c: &Call) -> Result<Tensor> {
     }
     let terms = weighted(&x, &[oriented(&c[2], 0, 6), oriented(&iota(channels), 1, 6)], &taps)?;
     let y = match c.word("mode", &["avg", "max"])? {
-        "avg" => (&counted & inside).select(total(terms), 0).sum([4, 5]) / typed_as(&counted.sum([4, 5]).maximum(1), &x),
+        "avg" => {
+            (&counted & inside).select(total(terms), 0).sum([4, 5]) / typed_as(&counted.sum([4, 5]).maximum(1), &x)
+        }
         _ => {
             let peak = inside.select(terms.into_iter().reduce(|a, b| a.maximum(b)).unwrap_or(0.into()), 0);
             counted.any([4, 5]).select(counted.select(peak, f64::NEG_INFINITY).max([4, 5]), 0)

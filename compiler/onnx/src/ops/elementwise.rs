@@ -5,26 +5,29 @@ use crate::error::{Result, ensure};
 use lanevm_graph::{Tensor, import};
 use lanevm_isa::DType;
 
-pub(super) const ARITHMETIC: &[Operator] = &[
-    one("Add", 2..=2, "", |c| pair(c, |a, b| a + b)),
-    one("Sub", 2..=2, "", |c| pair(c, |a, b| a - b)),
-    one("Mul", 2..=2, "", |c| pair(c, |a, b| a * b)),
-    one("Div", 2..=2, "", |c| pair(c, divide)),
-    one("Mod", 2..=2, "fmod", |c| if c.flag("fmod", false)? { pair(c, |a, b| a.fmod(b)) } else { pair(c, |a, b| a % b) }),
-    one("Pow", 2..=2, "", power),
-    one("Neg", 1..=1, "", |c| Ok(-&c[0])),
-    one("Abs", 1..=1, "", |c| Ok(c[0].abs())),
-    one("Sign", 1..=1, "", |c| Ok(c[0].sign())),
-    one("Reciprocal", 1..=1, "", |c| Ok(c[0].reciprocal())),
-    one("Floor", 1..=1, "", |c| Ok(c[0].floor())),
-    one("Ceil", 1..=1, "", |c| Ok(c[0].ceil())),
-    one("Round", 1..=1, "", |c| Ok(c[0].rint())),
-    one("Min", 1..=ANY, "", |c| pair(c, |a, b| a.minimum(b))),
-    one("Max", 1..=ANY, "", |c| pair(c, |a, b| a.maximum(b))),
-    one("Sum", 1..=ANY, "", |c| pair(c, |a, b| a + b)),
-    one("Mean", 1..=ANY, "", |c| Ok(pair(c, |a, b| a + b)? / c.inputs.len())),
-    one("Clip", 1..=3, "min max", clip),
-];
+pub(super) const ARITHMETIC: &[Operator] =
+    &[
+        one("Add", 2..=2, "", |c| pair(c, |a, b| a + b)),
+        one("Sub", 2..=2, "", |c| pair(c, |a, b| a - b)),
+        one("Mul", 2..=2, "", |c| pair(c, |a, b| a * b)),
+        one("Div", 2..=2, "", |c| pair(c, divide)),
+        one("Mod", 2..=2, "fmod", |c| {
+            if c.flag("fmod", false)? { pair(c, |a, b| a.fmod(b)) } else { pair(c, |a, b| a % b) }
+        }),
+        one("Pow", 2..=2, "", power),
+        one("Neg", 1..=1, "", |c| Ok(-&c[0])),
+        one("Abs", 1..=1, "", |c| Ok(c[0].abs())),
+        one("Sign", 1..=1, "", |c| Ok(c[0].sign())),
+        one("Reciprocal", 1..=1, "", |c| Ok(c[0].reciprocal())),
+        one("Floor", 1..=1, "", |c| Ok(c[0].floor())),
+        one("Ceil", 1..=1, "", |c| Ok(c[0].ceil())),
+        one("Round", 1..=1, "", |c| Ok(c[0].rint())),
+        one("Min", 1..=ANY, "", |c| pair(c, |a, b| a.minimum(b))),
+        one("Max", 1..=ANY, "", |c| pair(c, |a, b| a.maximum(b))),
+        one("Sum", 1..=ANY, "", |c| pair(c, |a, b| a + b)),
+        one("Mean", 1..=ANY, "", |c| Ok(pair(c, |a, b| a + b)? / c.inputs.len())),
+        one("Clip", 1..=3, "min max", clip),
+    ];
 
 pub(super) const MATH: &[Operator] = &[
     one("Sqrt", 1..=1, "", |c| real(c, Tensor::sqrt)),
@@ -120,7 +123,11 @@ fn real(c: &Call, function: impl FnOnce(&Tensor) -> Tensor) -> Result<Tensor> {
 }
 
 /// The same, given these attributes or their defaults.
-fn tuned<const N: usize>(c: &Call, named: [(&str, f32); N], function: fn(&Tensor, [f64; N]) -> Tensor) -> Result<Tensor> {
+fn tuned<const N: usize>(
+    c: &Call,
+    named: [(&str, f32); N],
+    function: fn(&Tensor, [f64; N]) -> Tensor,
+) -> Result<Tensor> {
     let mut numbers = [0.0; N];
     for (number, (name, default)) in numbers.iter_mut().zip(named) {
         *number = c.float(name, default)?;

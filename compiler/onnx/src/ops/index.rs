@@ -96,6 +96,7 @@ fn tensor_scatter(c: &Call) -> Result<Tensor> {
     };
     let place = |own: usize| oriented(&iota(&shape[own]), own, axis + 1);
     let written = oriented(starts, 0, axis + 1) + place(axis);
-    let written = if c.word("mode", &["linear", "circular"])? == "linear" { written } else { written % &c.shape()[axis] };
+    let written =
+        if c.word("mode", &["linear", "circular"])? == "linear" { written } else { written % &c.shape()[axis] };
     Ok(c[0].scatter((0..axis).map(place).chain([written]).map(Subscript::from), &c[1]))
 }

@@ -17,7 +17,8 @@ fn loss(c: &Call, logs: &Tensor) -> Result<Tensor> {
     let counts = c.maybe_int("ignore_index")?.map_or(c[1].equal(&c[1]), |ignored| c[1].not_equal(ignored));
     let classes = counts.select(&c[1], 0);
     let classes = import::provided(&classes, &classes.greater_equal(0), "a target class is negative");
-    let weights = typed_as(&c.input(2).map_or(counts.clone(), |weights| counts.select(weights.take(&classes, 0), 0)), logs);
+    let weights =
+        typed_as(&c.input(2).map_or(counts.clone(), |weights| counts.select(weights.take(&classes, 0), 0)), logs);
     let losses = counts.select(-logs.take_along_axis(classes.expand_dims(1), 1).squeeze(1) * &weights, 0);
     let reduced = match c.word("reduction", &["mean", "sum", "none"])? {
         "mean" => losses.sum(..) / weights.sum(..),

@@ -44,7 +44,11 @@ fn by_channel(c: &Call, x: &Tensor) -> Result<Tensor> {
 
 fn batch(c: &Call) -> Result<Vec<Tensor>> {
     // Without `spatial`, each element of a sample has statistics of its own.
-    let x = widened(&if c.flag("spatial", true)? && c.rank() != 1 { c[0].clone() } else { super::shape::flatten(&c[0], c.rank().min(1)) });
+    let x = widened(&if c.flag("spatial", true)? && c.rank() != 1 {
+        c[0].clone()
+    } else {
+        super::shape::flatten(&c[0], c.rank().min(1))
+    });
     let [weight, bias, mean, variance] = [1, 2, 3, 4].map(|input| typed_as(&import::stored(&c[input]).ravel(), &x));
     let normalised = |mean: &Tensor, variance: &Tensor| -> Result<Tensor> {
         let y = nn::batch_norm(&x, mean, variance, Some(&weight), Some(&bias), epsilon(c)?);

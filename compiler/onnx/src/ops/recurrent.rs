@@ -18,7 +18,9 @@ pub(super) const OPERATORS: &[Operator] = &[
     several("GRU", 3..=6, attributes!("linear_before_reset"), |c| {
         run(c, Cell::Gated { resets_last: c.flag("linear_before_reset", false)? })
     }),
-    several("LSTM", 3..=8, attributes!("input_forget"), |c| run(c, Cell::Long { coupled: c.flag("input_forget", false)? })),
+    several("LSTM", 3..=8, attributes!("input_forget"), |c| {
+        run(c, Cell::Long { coupled: c.flag("input_forget", false)? })
+    }),
 ];
 
 #[derive(Clone, Copy)]
@@ -95,15 +97,20 @@ impl Direction<'_> {
             Cell::Plain => vec![self.gate(0, x + self.recalled(h, 0..1))],
             Cell::Gated { resets_last } => {
                 let recalled = self.recalled(h, 0..2 + usize::from(resets_last));
-                let [update, reset] = [0, 1].map(|at| self.gate(0, self.of(x, at..at + 1) + self.of(&recalled, at..at + 1)));
-                let old = if resets_last { reset * self.of(&recalled, 2..3) } else { self.recalled(&(reset * h), 2..3) };
+                let [update, reset] =
+                    [0, 1].map(|at| self.gate(0, self.of(x, at..at + 1) + self.of(&recalled, at..at + 1)));
+                let old =
+                    if resets_last { reset * self.of(&recalled, 2..3) } else { self.recalled(&(reset * h), 2..3) };
                 vec![(1.0 - &update) * self.gate(1, self.of(x, 2..3) + old) + update * h]
             }
             Cell::Long { coupled } => {
                 let all = x + self.recalled(h, 0..4);
                 let peeping = |at: usize, memory: &Tensor| {
                     let own = self.of(&all, at..at + 1);
-                    self.gate(0, self.peepholes.as_ref().map_or(own.clone(), |by| own + self.of(by, at..at + 1) * memory))
+                    self.gate(
+                        0,
+                        self.peepholes.as_ref().map_or(own.clone(), |by| own + self.of(by, at..at + 1) * memory),
+                    )
                 };
                 let input = peeping(0, &states[1]);
                 let forget = if coupled { 1.0 - &input } else { peeping(2, &states[1]) };
@@ -131,10 +138,15 @@ fn run(c: &Call, cell: Cell) -> Result<Vec<Tensor>> {
     let ([steps, batch, width], [_, _, hidden]) = (lengths(&x)?, lengths(&c[2])?);
     let (rows, counts) = (hidden * gates, c.input(4).map(|counts| counts.expand_dims(1)));
     let part = |input: usize, direction: usize, shape: &[Dim]| {
-        c.input(input).map(|all| widened(&all.reshape([&Dim::from(backward.len())].into_iter().chain(shape)).index([direction])))
+        c.input(input)
+            .map(|all| widened(&all.reshape([&Dim::from(backward.len())].into_iter().chain(shape)).index([direction])))
     };
     let x = match &counts {
-        Some(counts) => import::provided(&x, &(counts.greater_equal(0) & counts.less_equal(steps)), "a sequence's length is out of range"),
+        Some(counts) => import::provided(
+            &x,
+            &(counts.greater_equal(0) & counts.less_equal(steps)),
+            "a sequence's length is out of range",
+        ),
         None => x.clone(),
     };
     let mut results = vec![Vec::new(); 1 + carried];
@@ -160,8 +172,13 @@ fn run(c: &Call, cell: Cell) -> Result<Vec<Tensor>> {
         let initial = |input| c.input(input).map_or(zeros.clone(), |all| widened(&along(&laid_out(all), 0, at)));
         let (last, outputs) = nn::recur(steps, &(5..5 + carried).map(initial).collect::<Vec<_>>(), |t, states| {
             let next = direction.step(&projected.index([t]), states);
-            let Some(running) = counts.as_ref().map(|counts| t.less(counts)) else { return (next.clone(), next[..1].into()) };
-            (next.iter().zip(states).map(|(next, old)| running.select(next, old)).collect(), vec![running.select(&next[0], 0)])
+            let Some(running) = counts.as_ref().map(|counts| t.less(counts)) else {
+                return (next.clone(), next[..1].into());
+            };
+            (
+                next.iter().zip(states).map(|(next, old)| running.select(next, old)).collect(),
+                vec![running.select(&next[0], 0)],
+            )
         });
         results.iter_mut().zip([turned(&outputs[0])].into_iter().chain(last)).for_each(|(all, own)| all.push(own));
     }

@@ -51,10 +51,13 @@ fn by_scale(c: &Call, axis: usize, scale: f64) -> Result<Stretch> {
 
 fn stretches(c: &Call, early: bool) -> Result<Vec<Stretch>> {
     let listed = positions(&c.ints("axes")?.unwrap_or_else(|| (0..c.rank() as i64).collect()), c.rank())?;
-    let scales = c.input(if early { 1 } else { 2 }).map_or_else(|| c.floats("scales"), |given| c.reals(given).map(Some))?;
+    let scales =
+        c.input(if early { 1 } else { 2 }).map_or_else(|| c.floats("scales"), |given| c.reals(given).map(Some))?;
     let (scales, sizes) = (scales.unwrap_or_default(), c.list("sizes", 3)?.unwrap_or_default());
     match (scales.len(), sizes.len()) {
-        (count, 0) if count == listed.len() => return listed.iter().zip(scales).map(|(&axis, by)| by_scale(c, axis, by)).collect(),
+        (count, 0) if count == listed.len() => {
+            return listed.iter().zip(scales).map(|(&axis, by)| by_scale(c, axis, by)).collect();
+        }
         (0, count) if count == listed.len() => {}
         _ => fail!(Shape, "it needs either a scale or a size for each of {} axes", listed.len()),
     }
@@ -121,7 +124,8 @@ impl Stretch {
         let sources = sources.expand_dims(1);
         let places = sources.floor() + typed_as(&Tensor::arange(1 - reach, reach + 1, 1), &sources);
         let distance = ((&places - sources) * shrink).abs();
-        let mut weights = if cubic { cubic_weight(&distance, c.float("cubic_coeff_a", -0.75)?) } else { (1.0 - distance).relu() };
+        let mut weights =
+            if cubic { cubic_weight(&distance, c.float("cubic_coeff_a", -0.75)?) } else { (1.0 - distance).relu() };
         if excludes {
             weights = (places.greater_equal(0) & places.less(&self.from)).select(weights, 0);
         }
@@ -165,7 +169,11 @@ fn resize(c: &Call, early: bool) -> Result<Tensor> {
             "nearest" => stretch.nearest(c, &x, &sources, early)?,
             _ => stretch.blend(c, &x, &sources, mode == "cubic")?,
         };
-        outside.push(oriented(&(sources.less(0) | sources.greater(&stretch.from - 1)), stretch.axis, shape_of(&x)?.len()));
+        outside.push(oriented(
+            &(sources.less(0) | sources.greater(&stretch.from - 1)),
+            stretch.axis,
+            shape_of(&x)?.len(),
+        ));
     }
     if let Some(outside) = outside.into_iter().reduce(|a, b| a | b).filter(|_| crops) {
         x = outside.select(typed_as(&c.float("extrapolation_value", 0.0)?.into(), &x), &x);

@@ -111,7 +111,8 @@ fn deformed(c: &Call) -> Result<Tensor> {
         let regular = oriented(&tap, 0, 3) * own.dilation + oriented(&iota(&counts[axis]), 1 + axis, 3) * own.stride;
         linear_taps(&(typed_as(&(regular - &own.padding[0]), &offsets) + along(&offsets, 4, axis)))
     };
-    let planes = [oriented(&iota(batch), 0, 6), iota(channels).reshape(dims![shifts, quotient(channels, shifts), 1, 1, 1])];
+    let planes =
+        [oriented(&iota(batch), 0, 6), iota(channels).reshape(dims![shifts, quotient(channels, shifts), 1, 1, 1])];
     let mut samples = total(weighted(&widened(&c[0]), &planes, &[place(0), place(1)])?);
     if let Some(mask) = c.input(4) {
         samples = samples * mask.reshape(dims![batch, shifts, 1, taps, &counts[0], &counts[1]]);

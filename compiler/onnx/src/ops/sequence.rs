@@ -22,7 +22,8 @@ pub(super) const OPERATORS: &[Operator] = &[
     }),
     values("SequenceInsert", 2..=3, "", |c| {
         let items = items(c)?;
-        let at_end = c.input(2).map(|place| c.integer(place)).transpose()?.is_none_or(|place| place == items.len() as i64);
+        let at_end =
+            c.input(2).map(|place| c.integer(place)).transpose()?.is_none_or(|place| place == items.len() as i64);
         let (before, after) = items.split_at(if at_end { items.len() } else { place(c, 2)? });
         sequence([before, &[c.needed(1)?.clone()], after].concat())
     }),
@@ -30,7 +31,9 @@ pub(super) const OPERATORS: &[Operator] = &[
     values("ConcatFromSequence", 1..=1, "axis new_axis", |c| {
         let (items, axis) = (items(c)?, Call::required("axis", c.maybe_int("axis")?)?);
         match items.first().filter(|_| c.int("new_axis", 0).is_ok_and(|new| new == 0)) {
-            Some(first) => tensor(concatenate(&items.iter().collect::<Vec<_>>(), position(axis, shape_of(first)?.len())?)?),
+            Some(first) => {
+                tensor(concatenate(&items.iter().collect::<Vec<_>>(), position(axis, shape_of(first)?.len())?)?)
+            }
             None => tensor(Tensor::stack(items, axis as isize)),
         }
     }),
@@ -72,5 +75,10 @@ fn split(c: &Call) -> Result<Vec<Value>> {
     ensure!(each > 0 && length / each <= MAX_ITEMS, Shape, "parts of {each} do not make 1 to {MAX_ITEMS} items");
     let sizes: Vec<Dim> = (0..length).step_by(each).map(|start| each.min(length - start).into()).collect();
     let keeps = c.input(1).is_some() || c.flag("keepdims", true)?;
-    sequence(parts(x, axis, &sizes)?.into_iter().map(|part| if keeps { part } else { part.squeeze(axis as isize) }).collect())
+    sequence(
+        parts(x, axis, &sizes)?
+            .into_iter()
+            .map(|part| if keeps { part } else { part.squeeze(axis as isize) })
+            .collect(),
+    )
 }

@@ -46,7 +46,9 @@ pub(super) const OPERATORS: &[Operator] = &[
         ensure!(counts.len() == c.rank(), Shape, "{counts:?} are not repeats for the shape {:?}", c.shape());
         Ok(c[0].tile(counts))
     }),
-    one("Concat", 1..=ANY, "axis", |c| concatenate(&c.alike(0)?, c.axis(Call::required("axis", c.maybe_int("axis")?)?)?)),
+    one("Concat", 1..=ANY, "axis", |c| {
+        concatenate(&c.alike(0)?, c.axis(Call::required("axis", c.maybe_int("axis")?)?)?)
+    }),
     several("Split", 1..=2, "axis split num_outputs", split),
     one("Slice", 1..=5, "starts ends axes", slice),
     one("Pad", 1..=4, "mode pads value", pad),
@@ -85,7 +87,8 @@ fn reshape(c: &Call) -> Result<Tensor> {
     for (axis, dim) in shape.iter_mut().enumerate() {
         let own = c.shape().get(axis);
         if copies && own != Some(dim) && equal(dim, 0) == Some(true) {
-            *dim = own.ok_or_else(|| error!(Shape, "the input has no axis {axis} whose length a 0 could copy"))?.clone();
+            *dim =
+                own.ok_or_else(|| error!(Shape, "the input has no axis {axis} whose length a 0 could copy"))?.clone();
         } else if equal(dim, -1) == Some(true) {
             *dim = (-1).into();
         }

@@ -57,7 +57,8 @@ fn fourier(c: &Call) -> Result<Tensor> {
     let (axis, inverse, onesided) = (position(axis, c.rank())?, c.flag("inverse", false)?, c.flag("onesided", false)?);
     ensure!(axis + 1 < c.rank(), Shape, "the last axis holds the parts of numbers, and cannot be transformed");
     let (given, to_real) = (&c.shape()[axis], inverse && onesided);
-    let period = c.input(1).map_or(Ok(if to_real { (given - 1) * 2 } else { given.clone() }), |length| c.dim(length))?;
+    let period =
+        c.input(1).map_or(Ok(if to_real { (given - 1) * 2 } else { given.clone() }), |length| c.dim(length))?;
     let half = quotient(&period, 2) + 1;
     let mut widths = vec![dims![0, 0]; c.rank()];
     widths[axis][1] = if to_real { &half } else { &period } - given;
@@ -66,7 +67,13 @@ fn fourier(c: &Call) -> Result<Tensor> {
         // Each bin also stands for its mirror image, unless it is its own.
         x = (iota(&half) * 2 % &period).equal(0).expand_dims(1).select(&x, &x * 2.0);
     }
-    let parts = transform(c, &x, &period, if onesided && !inverse { &half } else { &period }, if inverse { 1.0 } else { -1.0 })?;
+    let parts = transform(
+        c,
+        &x,
+        &period,
+        if onesided && !inverse { &half } else { &period },
+        if inverse { 1.0 } else { -1.0 },
+    )?;
     let y = Tensor::stack(&parts[..2 - usize::from(to_real)], -1).moveaxis(-2, axis as isize);
     Ok(typed_as(&if inverse { y / period } else { y }, &c[0]))
 }

@@ -13,7 +13,12 @@ const AUTO_PADS: &[&str] = &["NOTSET", "", "VALID", "SAME_UPPER", "SAME_LOWER"];
 
 pub(super) const OPERATORS: &[Operator] = &[
     one("Conv", 2..=3, CONVOLVING, |c| convolve(c, &c[0], &import::stored(&c[1]), c.input(2))),
-    one("ConvTranspose", 2..=3, "auto_pad dilations group kernel_shape output_padding output_shape pads strides", transposed),
+    one(
+        "ConvTranspose",
+        2..=3,
+        "auto_pad dilations group kernel_shape output_padding output_shape pads strides",
+        transposed,
+    ),
     several("CausalConvWithState", 2..=4, "activation", causal),
     several("MaxPool", 1..=1, "auto_pad ceil_mode dilations kernel_shape pads storage_order strides", max_pool),
     one("AveragePool", 1..=1, "auto_pad ceil_mode count_include_pad dilations kernel_shape pads strides", |c| {
@@ -142,9 +147,8 @@ fn max_pool(c: &Call) -> Result<Vec<Tensor>> {
 }
 
 fn max_unpool(c: &Call) -> Result<Tensor> {
-    let length = |(axis, length): (&Sliding, &Dim)| {
-        (length - 1) * axis.stride + axis.size - &axis.padding[0] - &axis.padding[1]
-    };
+    let length =
+        |(axis, length): (&Sliding, &Dim)| (length - 1) * axis.stride + axis.size - &axis.padding[0] - &axis.padding[1];
     let all = explicit(c, &declared_sizes(c)?)?;
     let shape: Vec<Dim> = c.shape()[..2].iter().cloned().chain(all.iter().zip(&c.shape()[2..]).map(length)).collect();
     if let Some(given) = c.input(2).map(|given| c.dims(given)).transpose()? {

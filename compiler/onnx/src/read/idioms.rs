@@ -56,7 +56,9 @@ impl<'a> Trace<'a> {
             let input = |position: usize| Trace::of(self.scope, &node.inputs[position]);
             match &*node.operator {
                 own if own == operator => return Some(std::array::from_fn(input)),
-                "Cast" | "Identity" | "Dropout" if input(0).tensor()?.dtype() == self.tensor()?.dtype() => self = input(0),
+                "Cast" | "Identity" | "Dropout" if input(0).tensor()?.dtype() == self.tensor()?.dtype() => {
+                    self = input(0)
+                }
                 _ => return None,
             }
         }
@@ -160,7 +162,8 @@ fn attention(last: Trace<'_>) -> Option<Tensor> {
     let softmax = std::iter::successors(weights.node, |node| last.scope.maker(node.inputs.first()?));
     let softmax = softmax.into_iter().find(|node| node.operator == "Softmax")?;
     let rank = scores.tensor()?.shape()?.len() as i64;
-    let axis = last.scope.attribute(softmax, "axis").map_or(if last.scope.opset < 13 { 1 } else { -1 }, |axis| axis.int);
+    let axis =
+        last.scope.attribute(softmax, "axis").map_or(if last.scope.opset < 13 { 1 } else { -1 }, |axis| axis.int);
     (axis == -1 || axis == rank - 1).then_some(())?;
 
     let product = |scaled: Trace<'_>, mask: Option<&Tensor>| {

@@ -96,14 +96,16 @@ impl Model {
         let axes = |example: Option<usize>| -> Result<Vec<Axis>> {
             let mut axes = Vec::new();
             for (input, port) in self.inputs.iter().enumerate() {
-                let shape = port.shape.as_ref().ok_or_else(|| error!(Unknown, "`{}` has no declared rank", port.name))?;
+                let shape =
+                    port.shape.as_ref().ok_or_else(|| error!(Unknown, "`{}` has no declared rank", port.name))?;
                 axes.extend(shape.iter().map(|declared| Axis { input, declared: declared.clone(), example }));
             }
             Ok(axes)
         };
         let reading = self.settle(&axes(None)?, None).or_else(|error| {
             let axes = axes(Some(TRIAL_LENGTH))?;
-            let open = |(axis, slot): (&Axis, &Slot)| matches!((&axis.declared, slot), (Extent::Open(_), Slot::Fixed(_)));
+            let open =
+                |(axis, slot): (&Axis, &Slot)| matches!((&axis.declared, slot), (Extent::Open(_), Slot::Fixed(_)));
             let general = |reading: &Reading| !axes.iter().zip(&reading.assumptions.slots).any(open);
             (error.cause == Cause::Shape).then(|| self.settle(&axes, None).ok().filter(general)).flatten().ok_or(error)
         });
@@ -125,7 +127,8 @@ impl Model {
 
     fn settle(&self, axes: &[Axis], actual: Option<(&[Given<'_>], &Measure<'_>)>) -> Result<Reading> {
         // Exporters reuse a name for lengths that differ, and other runtimes let them.
-        let twin = |axis: &Axis| axes.iter().position(|own| (&own.declared, own.example) == (&axis.declared, axis.example));
+        let twin =
+            |axis: &Axis| axes.iter().position(|own| (&own.declared, own.example) == (&axis.declared, axis.example));
         let start = |(position, axis): (usize, &Axis)| match (&axis.declared, twin(axis)) {
             (Extent::Fixed(size), _) => Slot::Fixed(*size),
             (Extent::Open(name), Some(first)) if !name.is_empty() && first < position => Slot::Like(first),
@@ -199,7 +202,10 @@ impl Model {
             }
             Ok(result)
         };
-        self.outputs.iter().map(|port| output(port).map_err(|error| error.within(format!("output `{}`", port.name)))).collect()
+        self.outputs
+            .iter()
+            .map(|port| output(port).map_err(|error| error.within(format!("output `{}`", port.name))))
+            .collect()
     }
 }
 

@@ -169,6 +169,18 @@ def scaled_erfc(pivot: float, reach: float, terms: int) -> Fit:
     return Fit(lambda q: (scaled(q) - 1) / (q + 0.5), lambda q: (q + 0.5) / scaled(q), mp.mpf(-0.5), high, terms)
 
 
+def normal_tail(pivot: float, reach: float, terms: int) -> Fit:
+    def scaled(t: Real) -> Real:
+        a = 1 / t - pivot
+        return mp.ncdf(-a) * mp.exp(a * a / 2) / t
+
+    # Far out, the rounding of `a^2` costs more than this damping gives up.
+    def weight(t: Real) -> Real:
+        return 1 / scaled(t) / (1 + (1 / t - pivot) ** 2 / 4)
+
+    return Fit(scaled, weight, 1 / mp.mpf(reach + pivot), 1 / mp.mpf(pivot), terms)
+
+
 def parts(value: Real, widths: list[int], mode: str = "n") -> list[Real]:
     """Numbers of these many bits whose sum is close to `value`."""
     found: list[Real] = []
@@ -221,6 +233,8 @@ TABLES: list[tuple[str, str, tuple[Entry, Entry]]] = [
      (stretched_erf(8, 4, SINGLE), stretched_erf(27, 6, DOUBLE))),
     ("ERFC", "`((1 + 2 a) exp(a^2) erfc(a) - 1) / t` in `t - 1 / 2`, where `t = a / (a + 3)`.",
      (scaled_erfc(3, 10.1, 9), scaled_erfc(3, 27.3, 22))),
+    ("NORMAL_TAIL", "`exp(a^2 / 2) erfc(a / sqrt(2)) / (2 t)` in `t = 1 / (a + 7 / 2)`.",
+     (normal_tail(3.5, 13.3, 8), [])),
 ]  # fmt: skip
 
 

@@ -36,3 +36,14 @@ fn upper_tail(a: Value) -> Value {
 
     reciprocal.fma(p.fma(expm1_r, expm1_r) + p, reciprocal) * exponent.as_exponent() * libm::scalbn(1.0, -SHIFT)
 }
+
+/// The chance that a standard normal number is below `x`, in `f32`: a third cheaper than `ERFC`, since it rounds `x^2`
+/// as the scaling of that one's source would anyway, and is 0 where that is subnormal.
+pub fn normal_cdf(x: Value) -> Value {
+    let a = x.abs().at_most(libm::sqrt(2.0 * x.bias() * LN_2));
+    let (t, square) = (1.0 / (a + 3.5), a * a);
+    let (n, exponent) = square.nearest_whole(-LOG2_E / 2.0, x.bias());
+    let power = square.fma(-LOG2_E / 2.0, -n).polynomial(&table::EXP2) * exponent.as_exponent();
+    let tail = t.polynomial(&table::NORMAL_TAIL) * t * power;
+    (1.0 - tail).unless(x.lt(0.0), tail)
+}

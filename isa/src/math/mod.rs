@@ -51,3 +51,9 @@ pub fn recipe(op: Op, ty: Type) -> &'static Recipe {
         _ => panic!("{op:?} on {ty} has no recipe"),
     }
 }
+
+/// The recipe of the normal distribution function on `f32`, which is no instruction: GELU is spelled with its steps.
+pub fn normal_cdf() -> &'static Recipe {
+    static RECIPE: OnceLock<Recipe> = OnceLock::new();
+    RECIPE.get_or_init(|| Unary(erf::normal_cdf).record(Type::F32))
+}

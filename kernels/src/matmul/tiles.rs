@@ -18,7 +18,6 @@ struct Carried {
 
 /// The rows of some tiles.
 struct Strip {
-    rows: Span,
     /// The first row's position in the task's block.
     within: Reg,
     /// The digits of each row of the tiles. Those past the last row repeat it.
@@ -32,7 +31,6 @@ struct Lanes {
     /// Within the panel.
     offset: Reg,
     count: i64,
-    columns: Span,
 }
 
 struct Task<'a> {
@@ -46,27 +44,30 @@ struct Task<'a> {
     /// Its number across the result.
     across: Reg,
     panels: Span,
+    columns: Span,
     /// The copies of the left operand and of the right, where they are made.
     copies: [Option<Buf>; 2],
     carried: Option<Carried>,
-    /// The sums of one tile, between its registers and the epilogue, which is so written only once.
-    tile: Buf,
+    /// The sums of one strip, between the registers and the epilogue, which so runs along whole rows.
+    finished: Buf,
 }
 
 pub(super) fn write(b: &mut Builder, product: &Product, rows: Length, terms: &Terms, matrices: &mut dyn Matrices) {
     use SizeOp::{Add, Min, Mul, Sub};
     let (split, width) = (&Split::new(b, product, rows, terms), panel_width(product.ty) as i64);
     let needed = Length::of(b, "carried", size(Min, 1, size(Sub, terms.stretches, 1)));
+    let breadth = Length::of(b, "breadth", size(Mul, width, split.across.each));
     let height = Length::of(b, "height", size(Mul, TALL, split.down.each));
     b.for_each("down", true, 0, split.down.count, 1, |b, down| {
         b.for_each("across", true, 0, split.across.count, 1, |b, across| {
             let carried = needed.may(|needed| needed > 0).then(|| {
-                let shape = vec![size(Mul, needed, size(Add, height, SHORT)), split.across.each.into(), width.into()];
+                let shape = vec![size(Mul, needed, size(Add, height, SHORT)), breadth.into()];
                 Carried { sums: b.buffer("sums", product.ty, shape, BufferKind::Local), needed }
             });
-            let tile = b.buffer("tile", product.ty, vec![TALL.into(), width.into()], BufferKind::Local);
+            let finished = b.buffer("strip", product.ty, vec![TALL.into(), breadth.into()], BufferKind::Local);
             let block = Span::block(b, down, height, rows);
             let panels = Span::block(b, across, split.across.each, split.across.total);
+            let columns = Span::block(b, across, breadth, product.columns);
             terms.each_stretch(b, |b, stretch| {
                 let copier = Copier { product, split, terms, stretch };
                 let copies = [
@@ -82,9 +83,10 @@ pub(super) fn write(b: &mut Builder, product: &Product, rows: Length, terms: &Te
                     top: block.start,
                     across,
                     panels,
+                    columns,
                     copies,
                     carried,
-                    tile,
+                    finished,
                 };
                 task.strips(b, down, height);
             });
@@ -114,9 +116,8 @@ impl Task<'_> {
         });
     }
 
-    /// The tiles of `height` rows that hold `rows`: one for each full panel, and then narrow ones for what is left.
+    /// The tiles of `height` rows that hold `rows`, and then their epilogue.
     fn strip(&mut self, b: &mut Builder, rows: Span, height: i64) {
-        let (width, Split { across, full, .. }) = (panel_width(self.product.ty) as i64, *self.split);
         let last = self.split.rows.last(b);
         let row = |offset: i64| {
             let row = b.binary("row", Op::Add, rows.start, offset);
@@ -126,45 +127,53 @@ impl Task<'_> {
             digits(b, row, &self.product.rows)
         };
         let digits = (0..height).map(row).collect();
-        let strip = Strip { rows, digits, within: b.binary("within", Op::Sub, rows.start, self.top) };
+        let within = b.binary("within", Op::Sub, rows.start, self.top);
+        self.tiles(b, &Strip { digits, within });
+        self.after_last_stretch(b, |task, b| {
+            rows.each(b, false, |b, own, row| {
+                task.columns.each(b, true, |b, lane, column| {
+                    let sum = b.load("sum", task.finished, [own, lane]);
+                    task.matrices.result(b, row, column, sum);
+                });
+            });
+        });
+    }
+
+    /// A tile for each full panel, and then narrow ones for what is left.
+    fn tiles(&mut self, b: &mut Builder, strip: &Strip) {
+        let (width, Split { across, full, .. }) = (panel_width(self.product.ty) as i64, *self.split);
         let is_ragged = self.product.columns.may(|columns| columns % width != 0);
         if full.may(|full| full > 0) {
             let panels = if is_ragged { Span::within(b, self.across, across.each, full) } else { self.panels };
             panels.each(b, false, |b, own, panel| {
-                let (start, offset) = (b.binary("edge", Op::Mul, panel, width), Length::Fixed(0).register(b));
-                let columns = Span { start, count: Length::Fixed(width).register(b) };
-                self.tile(b, &strip, &Lanes { panel: [own, panel], offset, count: width, columns });
+                let offset = Length::Fixed(0).register(b);
+                self.tile(b, strip, &Lanes { panel: [own, panel], offset, count: width });
             });
         }
         if !is_ragged {
             return;
         }
         let (covered, half) = (Length::of(b, "full_columns", size(SizeOp::Mul, full, width)), width / 2);
-        let [from, end] = rest(b, self.panels.start, across.each, width, [covered, self.product.columns]);
-        b.for_each("edge", false, from, end, half, |b, start| {
-            let (count, offset) = (b.binary("count", Op::Sub, end, start), b.binary("offset", Op::Sub, start, covered));
-            [count, offset].into_iter().for_each(|lanes| b.update(lanes, Op::Min, half));
-            let own = b.binary("own", Op::Sub, self.panels.count, 1);
+        let [from, to] = rest(b, self.panels.start, across.each, width, [covered, self.product.columns]);
+        b.for_each("edge", false, from, to, half, |b, edge| {
+            let (offset, own) =
+                (b.binary("offset", Op::Sub, edge, covered), b.binary("own", Op::Sub, self.panels.count, 1));
+            // These change nothing, but show the range.
+            b.update(offset, Op::Min, half);
             b.update(own, Op::Max, 0);
             let panel = [own, across.total.last(b)];
-            self.tile(b, &strip, &Lanes { panel, offset, count: half, columns: Span { start, count } });
+            self.tile(b, strip, &Lanes { panel, offset, count: half });
         });
     }
 
     fn tile(&mut self, b: &mut Builder, strip: &Strip, lanes: &Lanes) {
+        let first = b.binary("first", Op::Mul, lanes.panel[0], panel_width(self.product.ty) as i64);
         b.for_each("lane", true, 0, lanes.count, 1, |b, own| {
             let lane = b.binary("in_panel", Op::Add, lanes.offset, own);
-            let totals = self.multiply(b, strip, lanes.panel, lane);
-            self.carry(b, &totals, strip.within, [lanes.panel[0], lane]);
-            (0..).zip(totals).for_each(|(row, total)| b.store(self.tile, [Index::from(row), own.into()], total));
-        });
-        self.after_last_stretch(b, |task, b| {
-            lanes.columns.each(b, true, |b, lane, column| {
-                strip.rows.each(b, false, |b, own, row| {
-                    let sum = b.load("sum", task.tile, [own, lane]);
-                    task.matrices.result(b, row, column, sum);
-                });
-            });
+            let (totals, column) =
+                (self.multiply(b, strip, lanes.panel, lane), b.binary("column", Op::Add, first, lane));
+            self.carry(b, &totals, strip.within, column);
+            (0..).zip(totals).for_each(|(row, total)| b.store(self.finished, [Index::from(row), column.into()], total));
         });
     }
 
@@ -194,11 +203,11 @@ impl Task<'_> {
     }
 
     /// Adds the earlier stretches to `totals`, and keeps them for the next.
-    fn carry(&self, b: &mut Builder, totals: &[Reg], within: Reg, [panel, lane]: [Reg; 2]) {
+    fn carry(&self, b: &mut Builder, totals: &[Reg], within: Reg, column: Reg) {
         let Some(Carried { sums, needed }) = self.carried else { return };
         needed.repeat(b, "once", |b, _| {
             for (constant, &total) in (0..).zip(totals) {
-                let place = [Index { constant, ..within.into() }, panel.into(), lane.into()];
+                let place = [Index { constant, ..within.into() }, column.into()];
                 let before = b.load("before", sums, place.clone());
                 b.update(total, Op::Add, before);
                 b.store(sums, place, total);

@@ -106,6 +106,9 @@ impl Vector<'_> {
                         };
                         self.add_rows(b, totals, [number, run], [rows, columns]);
                     });
+                    if ![terms.run.each, terms.run.total].iter().any(|length| length.may(|length| length % ROWS != 0)) {
+                        return;
+                    }
                     let done = b.binary("done", Op::Sub, count, rest);
                     b.update(done, Op::Max, 0);
                     let (start, count) =

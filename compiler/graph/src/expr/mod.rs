@@ -86,7 +86,7 @@ impl Expr {
         Expr::new(primitive, sources, ty, shape.cloned().unwrap_or_default())
     }
 
-    fn map(op: Op, ty: Type, sources: &[&Expr]) -> Expr {
+    pub fn map(op: Op, ty: Type, sources: &[&Expr]) -> Expr {
         debug_assert_eq!(op.result_type(&sources.iter().map(|source| source.ty).collect::<Vec<_>>(), ty), Ok(ty));
         match sources.iter().map(|source| source.as_constant()).collect::<Option<SmallVec<[Scalar; 3]>>>() {
             Some(values) => Expr::constant(meaning::evaluate(op, ty, &values)),

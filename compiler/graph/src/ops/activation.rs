@@ -5,6 +5,7 @@ use crate::expr::Expr;
 use crate::promote::{Rule, least_float};
 use crate::tensor::Value;
 use crate::{Axes, AxisSet, Tensor};
+use lanevm_isa::math::{self, Step, StepKind};
 use lanevm_isa::{Op, RedOp, Type};
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, SQRT_2};
 
@@ -15,6 +16,24 @@ const GELU_CUBIC: f64 = 0.044715;
 fn gelu_tanh(x: &Expr) -> Expr {
     let scale = FRAC_2_SQRT_PI * SQRT_2;
     x * ((x * x).fma(scale * GELU_CUBIC, scale) * x).unary(Op::Sigmoid)
+}
+
+fn gelu(x: &Expr) -> Expr {
+    if x.ty != Type::F32 {
+        return x * 0.5 * (x * -FRAC_1_SQRT_2).unary(Op::Erfc);
+    }
+    let mut values: Vec<Expr> = Vec::new();
+    for Step { ty, kind } in math::normal_cdf().steps() {
+        values.push(match kind {
+            StepKind::Source(_) => x.clone(),
+            StepKind::Literal(value) => Expr::constant(*value),
+            StepKind::Compute(op, steps) => {
+                Expr::map(*op, *ty, &steps.iter().map(|&step| &values[step]).collect::<Vec<_>>())
+            }
+            StepKind::Rare { .. } => unreachable!("this recipe has no slow path"),
+        });
+    }
+    x * &values[values.len() - 1]
 }
 
 functions! {
@@ -31,7 +50,7 @@ functions! {
     /// `x * sigmoid(x)`.
     silu(x): Rule::Float => &x * x.unary(Op::Sigmoid);
     /// `x * (1 + erf(x / sqrt(2))) / 2`.
-    gelu(x): Rule::Float => &x * 0.5 * (&x * -FRAC_1_SQRT_2).unary(Op::Erfc);
+    gelu(x): Rule::Float => gelu(&x);
     /// The approximation of [`gelu`](Self::gelu) by `tanh`.
     gelu_tanh(x): Rule::Float => gelu_tanh(&x);
 }

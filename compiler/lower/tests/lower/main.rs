@@ -1,6 +1,7 @@
 //! The shape of lowered programs. Their results are tested in `lanevm`, which can run them.
 
 mod cases;
+mod ranges;
 mod refusals;
 mod scale;
 mod snapshots;

@@ -24,7 +24,7 @@ fn no_buffer_that_grows_with_the_data_is_cleared() {
         let plan = Plan::hopeful(&program, &Machine { lanes: 4, scatter_cost: 4.0, lane_share: 0.25 });
         for (buffer, layout) in plan.code.buffers.iter().zip(&plan.layouts) {
             let fixed = buffer.shape.iter().all(|size| size.constant().is_some());
-            let accumulates = ["partial", "sums", "totals"].iter().any(|name| buffer.name.starts_with(name));
+            let accumulates = ["partial", "sums", "strip", "totals"].iter().any(|name| buffer.name.starts_with(name));
             assert!(fixed || accumulates || !layout.clear, "{name}: `{}` is cleared", buffer.name);
         }
     }

@@ -6,6 +6,9 @@ use crate::{Op, Reg, Scalar, Type, meaning};
 use rustc_hash::FxHashMap;
 use std::ops::Index;
 
+/// Enough instructions for the digits of a clamped position.
+const DATA_DEPTH: u32 = 4;
+
 /// Where an atom's value comes from.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum AtomKind {
@@ -128,6 +131,16 @@ impl Atoms {
         self.launch_limit(&(slope * fixed + &rest))
     }
 
+    /// Whether `poly` may depend on data, as far as `depth` instructions back can tell.
+    fn is_from_data(&self, poly: &Poly, depth: u32) -> bool {
+        poly.atoms().filter(|&atom| !self[atom].at_launch).any(|atom| match &self[atom].kind {
+            AtomKind::Apply(_, _, sources) => {
+                depth == 0 || sources.iter().any(|source| self.is_from_data(source, depth - 1))
+            }
+            kind => *kind != AtomKind::Iteration,
+        })
+    }
+
     pub fn level(&self, poly: &Poly) -> usize {
         poly.atoms().map(|atom| self[atom].level).max().unwrap_or(0)
     }
@@ -143,10 +156,20 @@ impl Atoms {
         }
         let ranges: Vec<Interval> = sources.iter().map(|source| self.range(source).meet(Interval::of(ty))).collect();
         let ordered = ty != Type::U64 || ranges.iter().all(|range| range.lo >= 0);
-        let both = || sources.iter().cloned().map(Bound::from).collect();
+        // A proof tries bounds in order, and one that the launch fixes ends it soonest.
+        let both = || {
+            let mut bounds: Vec<Bound> = sources.iter().cloned().map(Bound::from).collect();
+            bounds.sort_by_key(|bound| !self.at_launch(&bound.value));
+            bounds
+        };
         let (lower, upper) = match (op, sources.last().and_then(Poly::as_constant)) {
             (Op::Rem, None) if ranges[1].lo >= 0 => {
                 (Bounds::NONE, Bounds::Either(vec![(sources[1].clone() + -1).into(), Poly::default().into()]))
+            }
+            // A counter reaches every remainder, or else stops below the divisor. Data need do neither.
+            (Op::Rem, Some(divisor @ 1..)) if ranges[0].lo >= 0 && !self.is_from_data(&sources[0], DATA_DEPTH) => {
+                let upper = [Poly::from(divisor - 1), sources[0].clone()];
+                (Bounds::Each(vec![Poly::default().into()]), Bounds::Each(upper.map(Bound::from).into()))
             }
             _ if !ordered => (Bounds::NONE, Bounds::NONE),
             (Op::Min, _) => (Bounds::Either(both()), Bounds::Each(both())),

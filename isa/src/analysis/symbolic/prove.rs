@@ -6,10 +6,14 @@ use crate::Op;
 /// Steps for one proof. Real subscripts take about two for each enclosing loop.
 const FUEL: u32 = 96;
 
+/// Further steps, in all and for one attempt, to show that a test at launch is needless. The sizes of a blocked kernel
+/// have long definitions, which must not use up the steps that find the test.
+const SPARE_FUEL: [u32; 2] = [64, 24];
+
 impl Atoms {
     /// A launch-time condition under which `poly >= 0` wherever all its atoms are defined.
     pub fn not_negative(&self, poly: &Poly) -> Condition {
-        Prover { atoms: self, fuel: FUEL }.prove(poly)
+        Prover { atoms: self, fuel: FUEL, spare: Some(SPARE_FUEL[0]) }.prove(poly)
     }
 
     /// A launch-time condition under which `lo <= poly <= hi`.
@@ -26,6 +30,8 @@ impl Atoms {
 struct Prover<'a> {
     atoms: &'a Atoms,
     fuel: u32,
+    /// `None` in an attempt that runs on it.
+    spare: Option<u32>,
 }
 
 impl Prover<'_> {
@@ -48,10 +54,15 @@ impl Prover<'_> {
         }
         // The launch can test this exactly, but a proof for every launch is better still.
         let derived = poly.atoms().filter(|&atom| matches!(self.atoms[atom].kind, AtomKind::Apply(..))).max();
-        match derived.map(|atom| self.eliminate(poly, atom)) {
-            Some(Condition::True) => Condition::True,
-            _ => Condition::NotNegative(poly.clone()),
-        }
+        let is_certain = derived.is_some_and(|atom| {
+            let Some(spare) = self.spare else { return self.eliminate(poly, atom) == Condition::True };
+            let lent = spare.min(SPARE_FUEL[1]);
+            let mut attempt = Prover { atoms: self.atoms, fuel: lent, spare: None };
+            let outcome = attempt.eliminate(poly, atom);
+            self.spare = Some(spare - (lent - attempt.fuel));
+            outcome == Condition::True
+        });
+        if is_certain { Condition::True } else { Condition::NotNegative(poly.clone()) }
     }
 
     fn eliminate(&mut self, poly: &Poly, atom: AtomId) -> Condition {

@@ -102,7 +102,7 @@ fn wrong_updates_are_errors() {
 #[test]
 fn a_loop_carries_its_states_and_stacks_its_outputs() {
     let (xs, scale) = (Tensor::input("xs", DType::I64, dims!["steps", 2]), Tensor::scalar_input("scale", DType::I64));
-    let (scaled, zeros) = (&xs * &scale + xs.sum(..) * 0, Tensor::zeros(DType::I64, [2]));
+    let (scaled, zeros) = (&xs * &scale + (xs.sum(..) - xs.sum(..)), Tensor::zeros(DType::I64, [2]));
     let (last, all) = recur(&"steps".into(), &[zeros.clone(), zeros + 1, scale.clone()], |step, states| {
         let [a, b, count] = states else { unreachable!() };
         (vec![b.clone(), a + b + scaled.index([step]), count + step], vec![a.flip(0), count * &scale])

@@ -53,6 +53,23 @@ fn activations_match_their_definitions() {
     }
 }
 
+/// The error grows with `x * x`, as that of any formula does which rounds a multiple of `x` first.
+#[test]
+fn gelu_keeps_its_relative_accuracy_in_the_tail() {
+    let x: Vec<f32> = (-130_000..=130_000).map(|step| step as f32 * 1e-4).chain([1e-30, 20.0, 3e38]).collect();
+    for vm in vms() {
+        let outputs = vm.eval("gelu(x)", (("x", &x),)).unwrap();
+        for (&x, &y) in x.iter().zip(outputs["out"].as_slice::<f32>().unwrap()) {
+            let x = f64::from(x);
+            let exact = x * libm::erfc(-x / 2_f64.sqrt()) / 2.0;
+            let bound = (5.0 + x.min(0.0).powi(2) / 2.0) * f64::from(f32::EPSILON);
+            assert!((f64::from(y) - exact).abs() <= bound * exact.abs(), "gelu({x}) is {exact}, not {y}");
+        }
+        let outputs = vm.eval("gelu(x)", (("x", &[-3e38, -0.0, f32::INFINITY, f32::NAN]),)).unwrap();
+        assert_eq!(format!("{:?}", outputs["out"].as_slice::<f32>().unwrap()), "[-0.0, -0.0, inf, NaN]");
+    }
+}
+
 #[test]
 fn long_reductions_are_accurate_along_any_axis() {
     for (shape, axes) in [([600, 500, 3], "(0, 1)"), ([100_000, 1, 9], "0"), ([1, 1_000_000, 1], "None")] {

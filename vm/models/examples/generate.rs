@@ -1,6 +1,6 @@
 //! Continues a text with GPT-2, taking the likeliest token each time.
 //!
-//! `cargo run --release -p lanevm-models --features pretrained --example generate -- "The harbour was"`
+//! `cargo run --release -p lanevm-models --features pretrained --example generate -- "Alan Turing was"`
 
 mod hub;
 

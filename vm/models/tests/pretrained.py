@@ -13,7 +13,7 @@ import torch
 from safetensors.torch import load_file
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-PROMPT = "The old lighthouse keeper opened the door and"
+PROMPT = "Alan Turing was a mathematician who"
 STEPS = 64
 TOLERANCE = 1e-3
 

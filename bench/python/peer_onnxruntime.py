@@ -33,15 +33,31 @@ def bound(nodes: list[onnx.NodeProto], fed: dict[str, Array], constants: dict[st
     )
     opsets = [helper.make_opsetid("", OPSET), helper.make_opsetid("com.microsoft", 1)]
     model = helper.make_model(graph, opset_imports=opsets, ir_version=IR_VERSION)
+    return [running(start(model.SerializeToString()), fed, out)]
+
+
+def start(model: bytes | str) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.inter_op_num_threads, options.log_severity_level = THREADS, 1, 3
-    runtime = onnxruntime.InferenceSession(model.SerializeToString(), options, providers=["CPUExecutionProvider"])
+    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+
+
+def running(runtime: onnxruntime.InferenceSession, fed: dict[str, Array], out: Array) -> Variant:
     binding = runtime.io_binding()
     for name, array in fed.items():
         binding.bind_input(name, "cpu", 0, array.dtype, array.shape, array.ctypes.data)
-    binding.bind_output("out", "cpu", 0, out.dtype, out.shape, out.ctypes.data)
+    binding.bind_output(runtime.get_outputs()[0].name, "cpu", 0, out.dtype, out.shape, out.ctypes.data)
     # The binding holds only addresses, so the variant keeps the arrays alive.
-    return [Variant(partial(runtime.run_with_iobinding, binding), wait=lambda: fed)]
+    return Variant(partial(runtime.run_with_iobinding, binding), wait=lambda: fed)
+
+
+def run_file(arrays: dict[str, Array], out: Array) -> list[Variant]:
+    return [running(start(arrays.pop("path").tobytes().decode()), arrays, out)]
+
+
+def load_file(arrays: dict[str, Array], _: Array) -> list[Variant]:
+    load = partial(start, arrays.pop("path").tobytes().decode())
+    return [Variant(load, lambda: load().run(None, arrays)[0])]
 
 
 def graph(body: str, names: str, weights: str = "", **literals: float | list[int]) -> Kernel:
@@ -108,6 +124,8 @@ CROSS = np.array([[0, 0.2, 0], [0.2, 0.2, 0.2], [0, 0.2, 0]], np.float32)
 
 KERNELS: dict[str, Kernel | ByName] = {
     **{name: ByName(partial(layered, network)) for name, network in NETWORKS.items()},
+    "run_file": ByName(run_file),
+    "load_file": ByName(load_file),
     "add": graph("out = Add(a, b)", "a b"),
     "sub": graph("out = Sub(a, b)", "a b"),
     "mul": graph("out = Mul(a, b)", "a b"),

@@ -4,6 +4,7 @@ mod core;
 mod hardware;
 mod models;
 mod nn;
+mod onnx;
 mod operations;
 mod rewrite;
 mod scaling;

@@ -1,6 +1,6 @@
 """Fills a folder with real models, their inputs and ONNX Runtime's outputs, for `published.rs`.
 
-    python prepare.py FOLDER             MiniLM; needs onnx, onnxruntime and transformers
+    python prepare.py FOLDER             MiniLM and the light models; needs onnx, onnxruntime and transformers
     python prepare.py FOLDER NAME...     exports from PyTorch, with random weights; also needs torch and timm
 """
 
@@ -22,6 +22,9 @@ BATCHES = [
 ]
 IMAGE_MODELS = ["resnet18", "resnet50", "mobilenetv3_small_100", "efficientnet_b0", "convnext_atto", "vit_tiny_patch16_224"]
 TEXT_MODELS = ["gpt2", "distilbert", "roberta", "llama", "t5"]
+
+
+onnxruntime.set_default_logger_severity(3)
 
 
 def record(folder, feeds, *, error=1e-4, cosine=0.9999, compiles=1):
@@ -49,6 +52,16 @@ def minilm(root):
         folder.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(hf_hub_download(MINILM, f"onnx/{name}.onnx"), folder / "model.onnx")
         record(folder, feeds, **limits)
+
+
+def light(root):
+    """Their weights are all alike, so they serve the benchmarks and tell little about values."""
+    for path in Path(onnx.__path__[0], "backend/test/data/light").glob("*.onnx"):
+        folder = root / path.stem
+        folder.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(path, folder / "model.onnx")
+        name = onnxruntime.InferenceSession(path).get_inputs()[0].name
+        record(folder, [{name: np.random.default_rng(0).random((1, 3, 224, 224), np.float32)}])
 
 
 def architecture(name):
@@ -115,3 +128,4 @@ if __name__ == "__main__":
         export(Path(sys.argv[1]), wanted)
     if len(sys.argv) == 2:
         minilm(Path(sys.argv[1]))
+        light(Path(sys.argv[1]))

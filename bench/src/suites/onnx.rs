@@ -1,0 +1,128 @@
+//! The `models` suites that run ONNX files. `vm/tests/onnx/prepare.py` fills the folder `LANEVM_ONNX_MODELS`.
+
+use crate::Suite;
+use crate::case::{Case, Runner, Subject, Task, repeat};
+use crate::data::{Data, Fill, Kind, Slot, Tolerance};
+use anyhow::{Context, Result, ensure};
+use lanevm::onnx::{Input, Model};
+use lanevm::{Arg, Array, DType, Kernel, VmBuilder};
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+/// As for the other models.
+const TOLERANCE: Tolerance = Tolerance { relative: 1e-3, outliers: 0.0 };
+
+/// Every vocabulary has at least this many tokens.
+const TOKENS: f64 = 1000.0;
+
+const IMAGE_MODELS: [&str; 11] = [
+    "resnet18",
+    "resnet50",
+    "light_bvlc_alexnet",
+    "light_densenet121",
+    "light_inception_v1",
+    "light_inception_v2",
+    "light_resnet50",
+    "light_shufflenet",
+    "light_squeezenet",
+    "light_vgg19",
+    "light_zfnet512",
+];
+
+#[derive(Clone, Copy, PartialEq)]
+enum Timing {
+    /// A warm launch.
+    Run,
+    /// From the file to a kernel, in a new VM.
+    Load,
+}
+
+pub fn suites() -> Vec<Suite> {
+    let images = |timing| IMAGE_MODELS.map(|model| case(model, model, 0, timing));
+    let text = |model, length| case(&format!("{model}/1x{length}"), model, length, Timing::Run);
+    let loads = [case("minilm", "minilm", 128, Timing::Load)];
+    vec![
+        Suite::new("models", "onnx").cases([text("minilm", 128), text("minilm", 12)]).cases(images(Timing::Run)),
+        Suite::new("models", "onnx_load").cases(loads).cases(images(Timing::Load)),
+    ]
+}
+
+/// An open first axis has the length 1, and any other `length`.
+fn case(name: &str, model: &'static str, length: usize, timing: Timing) -> Case {
+    let setup = move |settings| Ok(Box::new(Instance::new(model, length, timing, settings)?) as Box<dyn Subject>);
+    Case { on_request: true, ..Case::new(name, setup) }
+}
+
+fn slot(input: &Input, length: usize) -> Result<Slot> {
+    let sizes = input.shape().with_context(|| format!("`{input}` has no rank"))?.iter().enumerate();
+    let shape: Vec<usize> = sizes.map(|(axis, size)| size.parse().unwrap_or([length, 1][usize::from(axis == 0)])).collect();
+    let (kind, fill) = match (input.dtype(), input.name()) {
+        (DType::F32, _) => (Kind::Float32, Fill::Uniform(0.0, 1.0)),
+        (_, "attention_mask") => (Kind::Int64, Fill::Indexed(|_| 1.0)),
+        (_, "token_type_ids") => (Kind::Int64, Fill::Indexed(|_| 0.0)),
+        _ => (Kind::Int64, Fill::Uniform(0.0, TOKENS)),
+    };
+    Ok(Slot::new(input.name(), kind, &shape, fill))
+}
+
+struct Instance {
+    path: PathBuf,
+    timing: Timing,
+    settings: VmBuilder,
+    kernel: Kernel,
+    compile_time: Duration,
+    /// The path for the peer to open, the inputs, and the output.
+    data: Data,
+    expected: Array,
+}
+
+/// The arguments of the model, and then its output.
+fn arguments(data: &mut Data) -> Vec<Arg<'_>> {
+    data.views().into_args().into_iter().skip(1).collect()
+}
+
+impl Instance {
+    fn new(name: &str, length: usize, timing: Timing, settings: VmBuilder) -> Result<Instance> {
+        let folder = std::env::var_os("LANEVM_ONNX_MODELS").context("set LANEVM_ONNX_MODELS; see docs/benchmarks.md")?;
+        let path = std::path::absolute(folder)?.join(name).join("model.onnx");
+        let (vm, model, text) = (settings.clone().build()?, Model::open(&path)?, path.as_os_str().as_encoded_bytes());
+        let mut slots = vec![Slot::new("path", Kind::Uint8, &[text.len()], Fill::Unwritten)];
+        slots.extend(model.inputs().iter().map(|input| slot(input, length)).collect::<Result<Vec<Slot>>>()?);
+
+        let (mut inputs, start) = (Data::generate(&slots)?, Instant::now());
+        let kernel = vm.compile_model_for(&model, arguments(&mut inputs))?;
+        let compile_time = start.elapsed();
+        let expected = kernel.run(arguments(&mut inputs))?.into_single()?;
+        slots.push(Slot::new("out", Kind::Float32, expected.shape(), Fill::Unwritten));
+        let mut data = Data::generate(&slots)?;
+        data.arrays()[0].copy_from_slice(text);
+        Ok(Instance { path, timing, settings, kernel, compile_time, data, expected })
+    }
+}
+
+impl Subject for Instance {
+    fn runner(&mut self) -> Runner<'_> {
+        let Instance { path, timing, settings, kernel, data, .. } = self;
+        let mut args = arguments(data);
+        match timing {
+            Timing::Run => repeat(move || kernel.run(&mut args)),
+            Timing::Load => repeat(move || settings.clone().build()?.compile_model_for(&Model::open(&*path)?, &mut args)),
+        }
+    }
+
+    /// Peers judge the values.
+    fn check(&mut self) -> Result<()> {
+        ensure!(self.expected.as_slice::<f32>()?.iter().all(|value| value.is_finite()), "wrong result: it is not finite");
+        Ok(())
+    }
+
+    fn compiled(&self) -> Option<(Duration, String)> {
+        Some((self.compile_time, self.kernel.engine().to_string()))
+    }
+
+    fn task(&mut self) -> Result<Option<Task<'_>>> {
+        self.data.reset_output();
+        let kernel = if self.timing == Timing::Run { "run_file" } else { "load_file" };
+        Ok(Some(Task { kernel, data: &mut self.data, expected: self.expected.as_bytes(), tolerance: TOLERANCE }))
+    }
+}

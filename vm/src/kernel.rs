@@ -1,7 +1,7 @@
 //! A program that is ready to run.
 
 use crate::compiled::Compiled;
-use crate::runtime::{self, Limits};
+use crate::runtime::{self, Limits, Observer};
 use crate::{Arg, Args, CancelToken, Engine, Outputs, Program, Result, Stage, Vm};
 use std::fmt;
 use std::sync::Arc;
@@ -59,9 +59,15 @@ impl Kernel {
     }
 
     fn launch(&self, args: &[Arg]) -> Result<Outputs> {
+        self.observed(args, None)
+    }
+
+    #[inline(always)]
+    pub(crate) fn observed(&self, args: &[Arg], observer: Option<&mut Observer>) -> Result<Outputs> {
         let (mut lease, mut arrays) = (self.vm.0.workspaces.take(), Vec::new());
         let limits = Limits { timeout: self.timeout, cancel: self.cancel.as_ref() };
-        let finished = runtime::launch(&self.vm.0, lease.workspace(), &self.compiled, args, limits, &mut arrays)?;
+        let finished =
+            runtime::launch(&self.vm.0, lease.workspace(), &self.compiled, args, limits, &mut arrays, observer)?;
         Ok(finished.outputs(self.compiled.program.clone(), arrays))
     }
 

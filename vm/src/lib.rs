@@ -41,6 +41,7 @@ pub mod nn;
 #[cfg(feature = "onnx")]
 pub mod onnx;
 mod outputs;
+mod profile;
 mod program;
 mod report;
 mod runtime;
@@ -58,6 +59,7 @@ pub use kernel::Kernel;
 pub use lanevm_graph::{Axes, Dim, Pad, Subscript, Tensor, dims, ix};
 pub use lanevm_isa::DType;
 pub use outputs::Outputs;
+pub use profile::Timing;
 pub use program::Program;
 pub use report::Report;
 pub use signature::{Parameter, Role};

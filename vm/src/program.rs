@@ -3,6 +3,7 @@
 use crate::runtime::float_mode;
 use crate::{Error, ErrorKind, Parameter, Result, signature};
 use lanevm_isa::{self as isa, binary, text};
+use lanevm_lower::NestLabels;
 use std::fmt;
 use std::hash::{BuildHasher, Hash, Hasher};
 use std::sync::Arc;
@@ -18,18 +19,29 @@ struct Inner {
     /// Computed once, so that a look-up in the cache does not walk the program.
     hash: u64,
     signature: Vec<Parameter>,
+    /// For profiles. They are no part of what the program is.
+    nests: NestLabels,
 }
 
 impl Program {
     pub(crate) fn new(code: isa::Program) -> Program {
-        Program::labelled(code, std::iter::empty())
+        Program::labelled(code, std::iter::empty(), Vec::new())
     }
 
     /// A program whose last outputs go by `labels` in [`Outputs`](crate::Outputs).
-    pub(crate) fn labelled<'a>(code: isa::Program, labels: impl DoubleEndedIterator<Item = &'a str>) -> Program {
+    pub(crate) fn labelled<'a>(
+        code: isa::Program,
+        labels: impl DoubleEndedIterator<Item = &'a str>,
+        nests: NestLabels,
+    ) -> Program {
         let (hash, mut signature) = (rustc_hash::FxBuildHasher.hash_one(&code), signature::of(&code));
         signature.iter_mut().rev().zip(labels.rev()).for_each(|(output, label)| output.label = label.into());
-        Program(Arc::new(Inner { code, hash, signature }))
+        Program(Arc::new(Inner { code, hash, signature, nests }))
+    }
+
+    /// The names of the model's nodes that the top-level statement at `line` computes.
+    pub(crate) fn labels(&self, line: u32) -> &[Arc<str>] {
+        self.0.nests.binary_search_by_key(&line, |nest| nest.0).map_or(&[], |found| &self.0.nests[found].1)
     }
 
     #[inline]

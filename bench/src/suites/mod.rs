@@ -27,6 +27,7 @@ pub fn suites() -> Vec<Suite> {
         rewrite::suites(),
         nn::suites(),
         models::suites(),
+        onnx::suites(),
         hardware::suites(),
     ]
     .into_iter()

@@ -55,7 +55,8 @@ fn case(name: &str, model: &'static str, length: usize, timing: Timing) -> Case 
 
 fn slot(input: &Input, length: usize) -> Result<Slot> {
     let sizes = input.shape().with_context(|| format!("`{input}` has no rank"))?.iter().enumerate();
-    let shape: Vec<usize> = sizes.map(|(axis, size)| size.parse().unwrap_or([length, 1][usize::from(axis == 0)])).collect();
+    let shape: Vec<usize> =
+        sizes.map(|(axis, size)| size.parse().unwrap_or([length, 1][usize::from(axis == 0)])).collect();
     let (kind, fill) = match (input.dtype(), input.name()) {
         (DType::F32, _) => (Kind::Float32, Fill::Uniform(0.0, 1.0)),
         (_, "attention_mask") => (Kind::Int64, Fill::Indexed(|_| 1.0)),
@@ -83,7 +84,8 @@ fn arguments(data: &mut Data) -> Vec<Arg<'_>> {
 
 impl Instance {
     fn new(name: &str, length: usize, timing: Timing, settings: VmBuilder) -> Result<Instance> {
-        let folder = std::env::var_os("LANEVM_ONNX_MODELS").context("set LANEVM_ONNX_MODELS; see docs/benchmarks.md")?;
+        let folder =
+            std::env::var_os("LANEVM_ONNX_MODELS").context("set LANEVM_ONNX_MODELS; see docs/benchmarks.md")?;
         let path = std::path::absolute(folder)?.join(name).join("model.onnx");
         let (vm, model, text) = (settings.clone().build()?, Model::open(&path)?, path.as_os_str().as_encoded_bytes());
         let mut slots = vec![Slot::new("path", Kind::Uint8, &[text.len()], Fill::Unwritten)];
@@ -106,13 +108,18 @@ impl Subject for Instance {
         let mut args = arguments(data);
         match timing {
             Timing::Run => repeat(move || kernel.run(&mut args)),
-            Timing::Load => repeat(move || settings.clone().build()?.compile_model_for(&Model::open(&*path)?, &mut args)),
+            Timing::Load => {
+                repeat(move || settings.clone().build()?.compile_model_for(&Model::open(&*path)?, &mut args))
+            }
         }
     }
 
     /// Peers judge the values.
     fn check(&mut self) -> Result<()> {
-        ensure!(self.expected.as_slice::<f32>()?.iter().all(|value| value.is_finite()), "wrong result: it is not finite");
+        ensure!(
+            self.expected.as_slice::<f32>()?.iter().all(|value| value.is_finite()),
+            "wrong result: it is not finite"
+        );
         Ok(())
     }
 

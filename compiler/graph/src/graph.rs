@@ -2,7 +2,7 @@
 
 use crate::expr::Expr;
 use crate::rewrite::{Terms, rules};
-use crate::{GraphError, Node, Primitive, Tensor};
+use crate::{GraphError, Labels, Node, Primitive, Tensor};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::ops::Index;
 use std::sync::Arc;
@@ -31,6 +31,8 @@ pub struct Graph {
     pub updates: Vec<(NodeId, NodeId)>,
     /// Conditions of rank 0 that must hold, each with the message for when it does not.
     pub checks: Vec<(Arc<str>, NodeId)>,
+    /// For each node, the [label](Labels) of what it is part of. Empty if there are none.
+    pub labels: Vec<Option<Arc<str>>>,
 }
 
 impl Graph {
@@ -47,6 +49,14 @@ impl Graph {
     /// # Errors
     /// As for [`new`](Self::new).
     pub fn through(terms: Terms, results: &[Tensor]) -> Result<Graph, GraphError> {
+        Graph::labelled(terms, results, &Labels::default())
+    }
+
+    /// The same, with labels on the nodes.
+    ///
+    /// # Errors
+    /// As for [`new`](Self::new).
+    pub fn labelled(terms: Terms, results: &[Tensor], labels: &Labels) -> Result<Graph, GraphError> {
         if results.is_empty() {
             return Err(GraphError::spelling("there is no result to compute"));
         }
@@ -72,11 +82,13 @@ impl Graph {
             }
             updates.push((input, value));
         }
-        let Flattener { terms, inputs, checks, .. } = flattener;
+        let Flattener { terms, inputs, checks, by_address, .. } = flattener;
         let mut inputs: Vec<_> = inputs.into_iter().collect();
         inputs.sort_unstable_by_key(|&(_, (serial, _))| serial);
         let inputs = inputs.into_iter().map(|(name, (_, id))| (name, id)).collect();
-        Ok(Graph { nodes: terms.into_nodes(), inputs, results: named, updates, checks }.without_dead_nodes())
+        let nodes = terms.into_nodes();
+        let labels = labels.spread(&nodes, &by_address);
+        Ok(Graph { nodes, inputs, results: named, updates, checks, labels }.without_dead_nodes())
     }
 
     /// Without what no result, update or check needs. Inputs stay even if nothing reads them, since they are arguments and bind lengths.
@@ -91,6 +103,8 @@ impl Graph {
         let positions =
             live.iter().scan(0, |kept, &live| Some(NodeId(std::mem::replace(kept, *kept + u32::from(live)))));
         let positions: Vec<NodeId> = positions.collect();
+        let mut kept = live.iter();
+        self.labels.retain(|_| kept.next() == Some(&true));
         let mut live = live.into_iter();
         self.nodes.retain(|_| live.next() == Some(true));
         self.nodes.iter_mut().flat_map(|node| &mut node.sources).for_each(|id| *id = positions[id.index()]);

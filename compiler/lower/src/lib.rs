@@ -30,6 +30,7 @@ use place::Subscripts;
 use prepare::Loop;
 use rustc_hash::FxHashMap;
 use stage::{Panels, Stage, StageId, Stages};
+use std::sync::Arc;
 
 /// The program that computes `graph`'s results.
 ///
@@ -40,6 +41,17 @@ use stage::{Panels, Stage, StageId, Stages};
 /// # Errors
 /// If a name is empty or holds a control character, or a length cannot be had where the program needs it.
 pub fn lower(graph: &Graph, name: &str) -> Result<Program, VerifyError> {
+    lower_labelled(graph, name).map(|(program, _)| program)
+}
+
+/// The line of each top-level statement that computes labelled nodes, in rising order, with their labels.
+pub type NestLabels = Vec<(u32, Vec<Arc<str>>)>;
+
+/// As [`lower`], along with where the graph's labels went.
+///
+/// # Errors
+/// As for [`lower`].
+pub fn lower_labelled(graph: &Graph, name: &str) -> Result<(Program, NestLabels), VerifyError> {
     let (prepared, no_loops) = (prepare::prepare(graph), FxHashMap::default());
     let unnested = prepare::unnest(&prepared);
     let (graph, loops) = unnested.as_ref().map_or((&*prepared, &no_loops), |own| (&own.graph, &own.loops));

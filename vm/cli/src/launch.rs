@@ -2,9 +2,11 @@
 
 use crate::options::RunOptions;
 use crate::output;
+use crate::profile::Profile;
 use anyhow::Result;
 use lanevm::{Arg, Array, ErrorKind, Kernel, Outputs, Role, Vm, files};
 use serde::Serialize;
+use std::io::Write;
 use std::time::{Duration, Instant};
 
 /// The version of the `--stats` format. New fields do not change it.
@@ -43,6 +45,7 @@ pub fn launch(vm: &Vm, kernel: &Kernel, arrays: Named, compile_time: Duration, o
         labels: Vec::new(),
         times: Vec::new(),
         workspace_bytes: 0,
+        profile: options.profile.then(Profile::default),
     };
     runner.repeat(options.repeat)?;
 
@@ -52,6 +55,9 @@ pub fn launch(vm: &Vm, kernel: &Kernel, arrays: Named, compile_time: Duration, o
         results().filter_map(|result| if result.role() == Role::Out { outputs.next() } else { updated.next() });
     output::deliver(&results.collect::<Vec<_>>(), options.output.as_deref())?;
 
+    if let Some(profile) = &runner.profile {
+        _ = writeln!(std::io::stderr(), "{}", profile.table());
+    }
     if let Some(path) = &options.stats {
         let times = &mut runner.times;
         times.sort_unstable();
@@ -83,6 +89,7 @@ struct Runner<'a> {
     /// What each output is called as a result. In `x = 2 * x`, that is not its name as an argument.
     labels: Vec<String>,
     times: Vec<Duration>,
+    profile: Option<Profile>,
     workspace_bytes: usize,
 }
 
@@ -121,7 +128,14 @@ impl Runner<'_> {
         let written = self.updated.iter_mut().chain(&mut self.outputs).map(|(name, array)| Arg::named(name, array));
         let mut args: Vec<Arg> = read.chain(written).collect();
         let start = Instant::now();
-        let outputs = self.kernel.run(&mut args)?;
+        let outputs = match &mut self.profile {
+            None => self.kernel.run(&mut args)?,
+            Some(profile) => {
+                let (outputs, timings) = self.kernel.profile(&mut args)?;
+                profile.add(timings);
+                outputs
+            }
+        };
         self.times.push(start.elapsed());
         self.workspace_bytes = outputs.workspace_bytes();
         Ok(outputs)

@@ -7,6 +7,7 @@ mod inputs;
 mod launch;
 mod options;
 mod output;
+mod profile;
 mod run;
 mod source;
 

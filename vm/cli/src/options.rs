@@ -102,6 +102,9 @@ pub struct RunOptions {
     /// Write times and sizes to a JSON file
     #[arg(long, value_name = "FILE")]
     pub stats: Option<PathBuf>,
+    /// Print the time of each top-level loop nest to standard error, with a model's node names
+    #[arg(long)]
+    pub profile: bool,
     /// Stop a run that takes longer than this
     #[arg(long, value_name = "SECONDS", value_parser = seconds, allow_negative_numbers = true)]
     timeout: Option<Duration>,

@@ -7,9 +7,10 @@ mod native;
 
 pub(crate) use backend::Backend;
 
-use crate::runtime::{Frame, Needs, Stop};
+use crate::runtime::{Frame, Needs, Observer, Stop};
 use lanevm_isa::StmtId;
 use std::fmt;
+use std::time::Instant;
 
 /// What runs a program. Every engine gives the same bits and the same errors.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -101,6 +102,20 @@ impl Code {
             Code::Interpreted(_) => None,
             #[cfg(feature = "jit")]
             Code::Native(_, code) => code.single_call(frame),
+        }
+    }
+
+    /// As [`run`](Self::run), and `observer` hears of each part. The interpreter has only one.
+    pub unsafe fn run_timed(&self, frame: &Frame, observer: &mut Observer) -> Result<(), Stop> {
+        match self {
+            Code::Interpreted(code) => {
+                let start = Instant::now();
+                // SAFETY: the caller's promise is passed on.
+                unsafe { code.run(frame) }.map(|()| observer(&frame.plan.code.body, start.elapsed()))
+            }
+            #[cfg(feature = "jit")]
+            // SAFETY: as above.
+            Code::Native(_, code) => unsafe { code.run_timed(frame, observer) },
         }
     }
 

@@ -1,10 +1,11 @@
 //! The native engines: they fill the ports of compiled functions from the frame, and call them.
 
-use crate::runtime::{self, Chunk, Fault, Frame, Needs, Stop, ThreadedLoop};
+use crate::runtime::{self, Chunk, Fault, Frame, Needs, Observer, Stop, ThreadedLoop};
 use lanevm_isa::analysis::{Extent, MAX_SPLIT_LEVELS, Plan};
-use lanevm_isa::{Buf, Reg, StmtId, Type};
+use lanevm_isa::{Buf, Reg, Stmt, StmtId, StmtKind, Type};
 use lanevm_native::{Executable, FaultRecord, Launcher, Port, Status, Unit};
 use std::cell::Cell;
+use std::time::Instant;
 
 const _: () = assert!(runtime::PARTIAL_BYTES == lanevm_native::PARTIAL_BYTES);
 
@@ -155,7 +156,7 @@ impl Code {
     pub unsafe fn run(&self, frame: &Frame) -> Result<(), Stop> {
         let (Some(trips), [Threaded { function, .. }]) = (frame.single_call(), &self.loops[..]) else {
             // SAFETY: the caller's promise.
-            return unsafe { self.run_steps(frame) };
+            return unsafe { self.run_steps(frame, &self.steps) };
         };
         let context = self.context(frame, Some(0));
         // SAFETY: the caller's promise; the ports lie in the scratch, and this function has no partial results.
@@ -166,9 +167,25 @@ impl Code {
     }
 
     /// As for [`run`](Self::run).
+    pub unsafe fn run_timed(&self, frame: &Frame, observer: &mut Observer) -> Result<(), Stop> {
+        // A serial step has all the statements up to the next threaded loop or declaration.
+        let declares = |stmt: &Stmt| matches!(stmt.kind, StmtKind::Declare(_));
+        let alone =
+            |stmt: &Stmt| declares(stmt) || self.loops.get(self.position(stmt.id)).is_some_and(|own| own.id == stmt.id);
+        let mut parts = frame.plan.code.body.chunk_by(|a, b| !alone(a) && !alone(b)).filter(|part| !declares(&part[0]));
+        for steps in self.steps.split_inclusive(|step| !matches!(step, Step::Clear(_))) {
+            let start = Instant::now();
+            // SAFETY: the caller's promise, and the earlier steps have run.
+            unsafe { self.run_steps(frame, steps) }?;
+            observer(parts.next().unwrap_or_default(), start.elapsed());
+        }
+        Ok(())
+    }
+
+    /// As for [`run`](Self::run), and all steps before `steps` have run.
     #[inline(never)]
-    unsafe fn run_steps(&self, frame: &Frame) -> Result<(), Stop> {
-        for step in &self.steps {
+    unsafe fn run_steps(&self, frame: &Frame, steps: &[Step]) -> Result<(), Stop> {
+        for step in steps {
             frame.poll(0)?;
             match *step {
                 Step::Threaded { position, top, count } => {

@@ -4,8 +4,9 @@ use super::{Model, from_onnx};
 use crate::data::element_count;
 use crate::error::fail;
 use crate::runtime::float_mode;
-use crate::tensor::lower;
+use crate::tensor::lower_labelled;
 use crate::{Arg, Args, Error, Kernel, Outputs, Program, Result, Tensor, Vm};
+use lanevm_graph::Labels;
 use lanevm_isa::Scalar;
 use lanevm_onnx::{Assumptions, Given, Reading};
 use parking_lot::Mutex;
@@ -49,9 +50,14 @@ impl Model {
         self.inputs().iter().enumerate().map(find).collect()
     }
 
-    fn program(&self, results: &[Tensor], fast_math: bool) -> Result<Program> {
+    fn program(&self, results: &[Tensor], labels: &Labels, fast_math: bool) -> Result<Program> {
         let name = self.0.source.name();
-        lower(if name.is_empty() || name.contains(char::is_control) { "model" } else { name }, results, fast_math)
+        lower_labelled(
+            if name.is_empty() || name.contains(char::is_control) { "model" } else { name },
+            results,
+            labels,
+            fast_math,
+        )
     }
 }
 
@@ -73,7 +79,8 @@ impl Vm {
     /// size or the value of an input, which [`compile_model_for`](Self::compile_model_for) can tell it.
     pub fn compile_model(&self, model: &Model) -> Result<Kernel> {
         let _mode = float_mode::Standard::enter();
-        self.load(&model.program(&model.0.source.read().map_err(from_onnx)?, self.0.settings.fast_math)?)
+        let Reading { results, labels, .. } = model.0.source.read().map_err(from_onnx)?;
+        self.load(&model.program(&results, &labels, self.0.settings.fast_math)?)
     }
 
     /// Compiles a model for arguments like `args`, or finds it in the cache.
@@ -113,7 +120,8 @@ impl Vm {
         }
 
         let _mode = float_mode::Standard::enter();
-        let asking = |value: &Tensor| model.program(&[value.named("a value to compile in")], fast_math);
+        let asking =
+            |value: &Tensor| model.program(&[value.named("a value to compile in")], &Labels::default(), fast_math);
         let failure = OnceCell::<Error>::new();
         let measure = |value: &Tensor| {
             let array = asking(value).and_then(|program| compute(&program)).map_err(|error| failure.set(error)).ok()?;
@@ -122,9 +130,9 @@ impl Vm {
             Some(array.as_bytes().chunks(array.dtype().size()).map(scalar).collect())
         };
         let reading = model.0.source.read_for(&given, &measure);
-        let Reading { results, assumptions, probe } =
+        let Reading { results, labels, assumptions, probe } =
             reading.map_err(|error| failure.get().cloned().unwrap_or(from_onnx(error)))?;
-        let (program, probe) = (model.program(&results, fast_math)?, probe.as_ref().map(asking).transpose()?);
+        let (program, probe) = (model.program(&results, &labels, fast_math)?, probe.as_ref().map(asking).transpose()?);
         probe.iter().try_for_each(|probe| self.load(probe).map(drop))?;
         let kernel = self.load(&program)?;
 

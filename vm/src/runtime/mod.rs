@@ -43,6 +43,9 @@ pub(crate) struct Limits<'a> {
     pub cancel: Option<&'a CancelToken>,
 }
 
+/// Is told of some top-level statements that have run, and how long they took.
+pub(crate) type Observer<'a> = dyn FnMut(&[lanevm_isa::Stmt], Duration) + 'a;
+
 static NEVER_CANCELLED: AtomicBool = AtomicBool::new(false);
 
 /// Runs `compiled`, and adds to `arrays` the outputs that are not among `args`. Nothing else may be using `args`.
@@ -54,6 +57,7 @@ pub(crate) fn launch<'a>(
     args: &[Arg],
     limits: Limits,
     arrays: &mut Arrays,
+    observer: Option<&mut Observer>,
 ) -> Result<Finished<'a>> {
     let program = &compiled.program;
     let _span;
@@ -76,8 +80,13 @@ pub(crate) fn launch<'a>(
     let cancel = limits.cancel.map_or(&NEVER_CANCELLED, |token| &token.0);
     let armed = limits.timeout.map(|timeout| watchdog::arm(&workspace.signals, timeout)).transpose()?;
     let frame = Frame::new(variant, workspace, &workspace.bindings[seat], &vm.pool, cancel);
-    // SAFETY: the binding was made for this variant, from these arguments or ones that pass the same checks.
-    let ran = if cancel.load(Ordering::Relaxed) { Err(Stop::Interrupted) } else { unsafe { variant.code.run(&frame) } };
+    let ran = match observer {
+        _ if cancel.load(Ordering::Relaxed) => Err(Stop::Interrupted),
+        // SAFETY: the binding was made for this variant, from these arguments or ones that pass the same checks.
+        None => unsafe { variant.code.run(&frame) },
+        // SAFETY: as above.
+        Some(observer) => unsafe { variant.code.run_timed(&frame, observer) },
+    };
     drop(armed);
     if let Err(stop) = ran {
         workspace.signals.reset();

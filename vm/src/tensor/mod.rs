@@ -8,7 +8,7 @@ pub(crate) use expression::Readings;
 use crate::runtime::float_mode;
 use crate::{Array, Error, ErrorKind, Kernel, Program, Result, Tensor, Vm};
 use lanevm_graph::rewrite::{Terms, rules};
-use lanevm_graph::{Cause, Graph, GraphError, SHORT_AXIS};
+use lanevm_graph::{Cause, Graph, GraphError, Labels, SHORT_AXIS};
 use lanevm_isa::Data;
 
 impl Vm {
@@ -43,13 +43,18 @@ impl From<&Array> for Tensor {
     }
 }
 
-pub(crate) fn lower(name: &str, results: &[Tensor], fast_math: bool) -> Result<Program> {
+fn lower(name: &str, results: &[Tensor], fast_math: bool) -> Result<Program> {
+    lower_labelled(name, results, &Labels::default(), fast_math)
+}
+
+pub(crate) fn lower_labelled(name: &str, results: &[Tensor], labels: &Labels, fast_math: bool) -> Result<Program> {
     let _span = tracing::debug_span!("lower", program = name).entered();
     let _mode = float_mode::Standard::enter();
     let rules = if fast_math { &rules::FAST_MATH } else { &rules::EXACT };
-    let graph = Graph::through(Terms::new(rules), results).map_err(from_graph)?;
-    let code = lanevm_lower::lower(&graph, name).map_err(|error| Error::new(ErrorKind::Program, error.message))?;
-    Ok(Program::labelled(code, graph.results.iter().map(|(name, _)| &**name)))
+    let graph = Graph::labelled(Terms::new(rules), results, labels).map_err(from_graph)?;
+    let (code, nests) =
+        lanevm_lower::lower_labelled(&graph, name).map_err(|error| Error::new(ErrorKind::Program, error.message))?;
+    Ok(Program::labelled(code, graph.results.iter().map(|(name, _)| &**name), nests))
 }
 
 fn from_graph(error: GraphError) -> Error {

@@ -162,7 +162,7 @@ impl Vm {
         let (mut lease, generation) = (self.0.workspaces.take(), self.0.cache.generation());
         let (workspace, compiled) = lease.with_shortcut(key.packed(), generation, || self.find_one_off(key))?;
         let limits = Limits { timeout: self.0.settings.timeout, cancel: None };
-        let ran = runtime::launch(&self.0, workspace, compiled, args, limits, &mut Vec::new()).map(drop);
+        let ran = runtime::launch(&self.0, workspace, compiled, args, limits, &mut Vec::new(), None).map(drop);
         ran.map_err(|error| Error::new(error.kind(), format!("{}: {error}", key.operation.name())))
     }
 

@@ -56,5 +56,8 @@ fn attention() {
         m = Add s mask
         w = Softmax m
         y = MatMul w v";
+    let filled = spelled.replace("m = Add s mask", "seen = Greater mask 0.0\nm = Where seen s -3e38");
+    let added = "seen = Greater mask 0.0\nm = Where seen 0.0 -3e38\ny = Attention q k v m scale=0.25";
+    check(inputs, &filled, added, &[("-3e38", "-1e4")]);
     check(inputs, spelled, "y = Attention q k v mask scale=0.25", &[("Softmax m", "Softmax m axis=2"), ("Add", "Sub")]);
 }

@@ -3,16 +3,17 @@
 mod access;
 mod blocked;
 mod body;
+mod labels;
 mod recurrence;
 mod signature;
 mod sizes;
 mod value;
 
-use crate::Plan;
 use crate::home::Home;
 use crate::nest::Group;
 use crate::place::Value;
 use crate::stage::StageId;
+use crate::{NestLabels, Plan};
 use lanevm_graph::{Formula, NodeId};
 use lanevm_isa::{Buf, BufferKind, Builder, MAX_RANK, Operand, Program, Reg, StmtKind, VerifyError};
 use rustc_hash::FxHashMap;
@@ -22,14 +23,22 @@ use smallvec::SmallVec;
 
 const INDEX_NAMES: [&str; MAX_RANK] = ["i", "j", "k", "l", "p", "q", "r", "s"];
 
-pub(crate) fn emit(plan: &Plan<'_>, name: &str) -> Result<Program, VerifyError> {
+pub(crate) fn emit(plan: &Plan<'_>, name: &str) -> Result<(Program, NestLabels), VerifyError> {
     let refusal = |message: String| VerifyError { line: 0, message };
     let (mut b, mut sizes) = (Builder::new(name), Sizes::default());
     let signature = Signature::declare(&mut b, plan, &mut sizes).map_err(refusal)?;
     let mut emitter = Emitter::new(plan, signature, sizes);
-    emitter.block(&mut b, &plan.schedule.body);
+    let mut labelled = Vec::new();
+    for group in &plan.schedule.body {
+        let (start, labels) = (b.draft().body.len(), labels::of(plan, group));
+        emitter.group(&mut b, group);
+        let nests = (start..b.draft().body.len()).filter(|&at| b.draft().body[at].as_loop().is_some());
+        labelled.extend(nests.filter(|_| !labels.is_empty()).map(|at| (at, labels.clone())));
+    }
     emitter.trim(&mut b);
-    emitter.sizes.fault.map_or_else(|| b.finish(), |fault| Err(refusal(fault.into())))
+    let program = emitter.sizes.fault.map_or_else(|| b.finish(), |fault| Err(refusal(fault.into())))?;
+    let lines = labelled.into_iter().map(|(at, labels)| (program.body[at].line, labels)).collect();
+    Ok((program, lines))
 }
 
 /// A loop that is being written.
@@ -70,42 +79,37 @@ impl Emitter<'_> {
     }
 
     fn block(&mut self, b: &mut Builder, groups: &[Group]) {
+        groups.iter().for_each(|group| self.group(b, group));
+        self.views[self.open.len()].by_shape.clear();
+    }
+
+    fn group(&mut self, b: &mut Builder, group: &Group) {
         let (plan, depth) = (self.plan, self.open.len());
-        for group in groups {
-            for &id in &group.stages {
-                if matches!(plan.homes[id], Home::Local { depth: own } if own == depth) {
-                    let node = &plan.graph[plan.stages[id].node];
-                    let shape = plan
-                        .stored_axes(id)
-                        .iter()
-                        .map(|axis| self.sizes.capacity(b, node.shape[axis].as_ref()))
-                        .collect();
-                    self.locals.insert(id, b.buffer("temp", node.ty, shape, BufferKind::Local));
-                }
+        for &id in &group.stages {
+            if matches!(plan.homes[id], Home::Local { depth: own } if own == depth) {
+                let node = &plan.graph[plan.stages[id].node];
+                let shape =
+                    plan.stored_axes(id).iter().map(|axis| self.sizes.capacity(b, node.shape[axis].as_ref())).collect();
+                self.locals.insert(id, b.buffer("temp", node.ty, shape, BufferKind::Local));
             }
-            if group.length.is_none() {
-                // These stages share the loads and the arithmetic that they have in common.
-                self.known = FxHashMap::default();
-                group.stages.iter().for_each(|&id| self.stage(b, id));
-                continue;
-            }
-            let folds = || {
-                group
-                    .stages
-                    .iter()
-                    .copied()
-                    .filter(|&id| plan.stages[id].fold().is_some() && plan.stages[id].kept == depth)
-            };
-            folds().for_each(|id| self.begin_fold(b, id));
-            let chain = plan.merged_loops(group, depth);
-            let trips = Formula::product(chain.iter().filter_map(|group| group.length.as_ref()));
-            self.looped(b, true, [&Formula::default(), &trips], |this, b| {
-                this.open.extend(chain[1..].iter().map(|_| OpenLoop { index: None, end: Formula::default() }));
-                this.block(b, &chain[chain.len() - 1].body);
-            });
-            folds().for_each(|id| self.end_fold(b, id));
         }
-        self.views[depth].by_shape.clear();
+        if group.length.is_none() {
+            // These stages share the loads and the arithmetic that they have in common.
+            self.known = FxHashMap::default();
+            group.stages.iter().for_each(|&id| self.stage(b, id));
+            return;
+        }
+        let folds = || {
+            group.stages.iter().copied().filter(|&id| plan.stages[id].fold().is_some() && plan.stages[id].kept == depth)
+        };
+        folds().for_each(|id| self.begin_fold(b, id));
+        let chain = plan.merged_loops(group, depth);
+        let trips = Formula::product(chain.iter().filter_map(|group| group.length.as_ref()));
+        self.looped(b, true, [&Formula::default(), &trips], |this, b| {
+            this.open.extend(chain[1..].iter().map(|_| OpenLoop { index: None, end: Formula::default() }));
+            this.block(b, &chain[chain.len() - 1].body);
+        });
+        folds().for_each(|id| self.end_fold(b, id));
     }
 
     /// A loop around what `fill` writes.

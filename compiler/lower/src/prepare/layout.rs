@@ -34,13 +34,16 @@ struct Arranger<'a> {
 
 pub(super) fn arrange(graph: &Graph) -> Graph {
     let mut arranger = Arranger { graph, nodes: Nodes::default(), stored: Vec::new() };
-    for node in &graph.nodes {
+    let mut labels = Vec::new();
+    for (position, node) in graph.nodes.iter().enumerate() {
         let stored = arranger.node(node);
         arranger.stored.push(stored);
+        graph.labels.get(position).inspect(|&label| labels.resize(arranger.nodes.graph.nodes.len(), label.clone()));
     }
     let mut arranged = Graph { nodes: Vec::new(), ..graph.clone() };
     arranged.roots_mut().for_each(|id| *id = arranger.ordered(*id, None));
-    Graph { nodes: arranger.nodes.graph.nodes, ..arranged }
+    graph.labels.first().inspect(|_| labels.resize(arranger.nodes.graph.nodes.len(), None));
+    Graph { nodes: arranger.nodes.graph.nodes, labels, ..arranged }
 }
 
 impl Arranger<'_> {

@@ -5,7 +5,7 @@ use crate::Port;
 use crate::error::{Result, ensure, error, fail};
 use crate::ops::{dtype_of, shape_of};
 use lanevm_graph::import::{self, Known, Leave};
-use lanevm_graph::{Dim, Tensor};
+use lanevm_graph::{Dim, Labels, Tensor};
 use lanevm_isa::{DType, Scalar, Type};
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
@@ -33,12 +33,14 @@ pub(crate) struct Facts<'a> {
     /// Whether nodes are read as the body of a `LOOP`, where a tensor has no single value to measure.
     pub in_loop: Cell<bool>,
     nodes: Cell<usize>,
+    /// The name of the node behind each result.
+    pub labels: RefCell<Labels>,
 }
 
 impl<'a> Facts<'a> {
     pub fn new(ports: &'a [Port], inputs: &'a [Tensor], actual: Option<(&'a [Given<'a>], &'a Measure<'a>)>) -> Self {
-        let (used, measured, in_loop, nodes) = Default::default();
-        Facts { ports, inputs, actual, used, measured, in_loop, nodes }
+        let (used, measured, in_loop, nodes, labels) = Default::default();
+        Facts { ports, inputs, actual, used, measured, in_loop, nodes, labels }
     }
 
     pub fn count_node(&self) -> Result<()> {

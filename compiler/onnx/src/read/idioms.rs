@@ -18,6 +18,12 @@ const TOLERANCE: f64 = 3e-7;
 /// The most factors of a product that are looked at.
 const MAX_FACTORS: usize = 6;
 
+/// The most masks and biases on the scores of one attention.
+const MAX_MASKS: usize = 3;
+
+/// Adding a score to a number below this does not change it, so a mask that writes such a number may as well add it.
+const ABSORBING: f64 = -1e30;
+
 /// A value, with access to the node that made it.
 #[derive(Clone, Copy)]
 struct Trace<'a> {
@@ -166,14 +172,40 @@ fn attention(last: Trace<'_>) -> Option<Tensor> {
         last.scope.attribute(softmax, "axis").map_or(if last.scope.opset < 13 { 1 } else { -1 }, |axis| axis.int);
     (axis == -1 || axis == rank - 1).then_some(())?;
 
-    let product = |scaled: Trace<'_>, mask: Option<&Tensor>| {
-        let (scale, factors) = scaled.factors()?;
+    let Scores { q, k, scale, mask } = Scores::of(scores, MAX_MASKS)?;
+    let v = v.tensor()?;
+    // A matrix of weights that is a constant is better packed once than read as keys or values.
+    [q, k, v].iter().all(|x| x.shape().is_some_and(|shape| shape.len() >= 3)).then_some(())?;
+    Some(nn::attention(q, &k.swapaxes(-1, -2), v, Attending { mask: mask.as_ref(), causal: None, scale: Some(scale) }))
+}
+
+/// `q @ k * scale + mask`
+struct Scores<'a> {
+    q: &'a Tensor,
+    k: &'a Tensor,
+    scale: f64,
+    mask: Option<Tensor>,
+}
+
+impl<'a> Scores<'a> {
+    fn of(scores: Trace<'a>, masks: usize) -> Option<Scores<'a>> {
+        let masked = |inner: Trace<'a>, added: Tensor| {
+            let inner = Scores::of(inner, masks.checked_sub(1)?)?;
+            Some(Scores { mask: Some(inner.mask.as_ref().map_or(added.clone(), |mask| mask + added)), ..inner })
+        };
+        if let Some([test, then, otherwise]) = scores.made_by("Where") {
+            let (test, zero) = (test.tensor()?, Tensor::zeros(DType::F32, [0; 0]));
+            let absorbing = |fill: Trace<'a>| fill.number().filter(|&fill| fill <= ABSORBING);
+            return match absorbing(then) {
+                Some(fill) => masked(otherwise, test.select(fill, zero)),
+                None => masked(then, test.select(zero, absorbing(otherwise)?)),
+            };
+        }
+        let (scale, factors) = scores.factors()?;
         let &[product] = &factors[..] else { return None };
-        let [q, k] = product.made_by("MatMul")?;
-        let [q, k, v] = [q.tensor()?, k.tensor()?, v.tensor()?];
-        // A matrix of weights that is a constant is better packed once than read as keys or values.
-        [q, k, v].iter().all(|x| x.shape().is_some_and(|shape| shape.len() >= 3)).then_some(())?;
-        Some(nn::attention(q, &k.swapaxes(-1, -2), v, Attending { mask, causal: None, scale: Some(scale) }))
-    };
-    product(scores, None).or_else(|| scores.either("Add", |scaled, mask| product(scaled, Some(mask.tensor()?))))
+        match product.made_by("MatMul") {
+            Some([q, k]) => Some(Scores { q: q.tensor()?, k: k.tensor()?, scale, mask: None }),
+            None => scores.either("Add", |inner, mask| masked(inner, mask.tensor()?.clone())),
+        }
+    }
 }

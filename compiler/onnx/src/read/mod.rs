@@ -12,7 +12,7 @@ pub(crate) use scope::{Scope, Value};
 
 use crate::error::{Result, ensure, error, fail};
 use crate::{Cause, Extent, Model, Port};
-use lanevm_graph::{Dim, Examples, Guard, Tensor, import};
+use lanevm_graph::{Dim, Examples, Guard, Labels, Tensor, import};
 use lanevm_isa::{DType, Scalar};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -35,6 +35,8 @@ pub type Measure<'a> = dyn Fn(&Tensor) -> Option<Vec<Scalar>> + 'a;
 pub struct Reading {
     /// They have the outputs' names, depend on all inputs, and check at launch what was assumed.
     pub results: Vec<Tensor>,
+    /// The names of the nodes.
+    pub labels: Labels,
     /// What was assumed of the arguments' shapes, and of the elements of small ones.
     pub assumptions: Assumptions,
     /// Whether the values that were [measured](Measure) are the same for other arguments, if any were.
@@ -92,7 +94,7 @@ impl Model {
     ///
     /// # Errors
     /// The first node that has no meaning, or that needs to know a size or an input's value.
-    pub fn read(&self) -> Result<Vec<Tensor>> {
+    pub fn read(&self) -> Result<Reading> {
         let axes = |example: Option<usize>| -> Result<Vec<Axis>> {
             let mut axes = Vec::new();
             for (input, port) in self.inputs.iter().enumerate() {
@@ -102,14 +104,13 @@ impl Model {
             }
             Ok(axes)
         };
-        let reading = self.settle(&axes(None)?, None).or_else(|error| {
+        self.settle(&axes(None)?, None).or_else(|error| {
             let axes = axes(Some(TRIAL_LENGTH))?;
             let open =
                 |(axis, slot): (&Axis, &Slot)| matches!((&axis.declared, slot), (Extent::Open(_), Slot::Fixed(_)));
             let general = |reading: &Reading| !axes.iter().zip(&reading.assumptions.slots).any(open);
             (error.cause == Cause::Shape).then(|| self.settle(&axes, None).ok().filter(general)).flatten().ok_or(error)
-        });
-        Ok(reading?.results)
+        })
     }
 
     /// The outputs for arguments like these, one for each input. `measure` is asked for what only a launch can tell.
@@ -157,7 +158,12 @@ impl Model {
             results[0] = sizes.chain(facts.conditions()).fold(facts.with_inputs(&results[0]), check);
             let results = results.iter().zip(&self.outputs).map(|(result, port)| result.named(&port.name)).collect();
             let types = inputs.iter().filter_map(|input| Some((input.dtype()?, input.shape()?.len()))).collect();
-            return Ok(Reading { results, assumptions: Assumptions { types, slots, names, guards, values }, probe });
+            return Ok(Reading {
+                results,
+                labels: facts.labels.take(),
+                assumptions: Assumptions { types, slots, names, guards, values },
+                probe,
+            });
         }
     }
 

@@ -148,6 +148,9 @@ impl<'a> Scope<'a> {
                 Value::Tensor(x) => facts::folded(&x).or_else(|| idioms::recognise(self, node, &x)).unwrap_or(x).into(),
                 other => other,
             };
+            if let Value::Tensor(x) = &result {
+                self.facts.labels.borrow_mut().add(x, label(node));
+            }
             self.insert(name, result, Some(node))?;
         }
         Ok(())

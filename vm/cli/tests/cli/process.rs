@@ -92,3 +92,30 @@ fn a_redirected_standard_output_is_added_to_and_not_replaced() {
     assert!(scratch.command("eval 7 --stats /dev/stdout").stdout(log).status().unwrap().success());
     assert!(scratch.read("log").starts_with(b"7\n{\n  \"version\": 1"));
 }
+
+#[test]
+fn a_profile_names_the_nodes_of_each_nest() {
+    let (scratch, command) = (Scratch::new(), "run vm/examples/models/classifier.onnx x=[[3,1],[0,2]]");
+    let output = scratch.command(&format!("{command} --profile --repeat 2")).output().unwrap();
+    assert_eq!(String::from_utf8(output.stdout).unwrap(), scratch.run(command));
+
+    let (table, program) = (String::from_utf8(output.stderr).unwrap(), scratch.run(&format!("{command} --emit asm")));
+    if crate::default_engine() != "interpreter" {
+        assert!(["hidden", "active", "scores", "label"].iter().all(|node| table.contains(node)), "{table}");
+        let line = table.lines().find(|row| row.contains("scores")).unwrap().split_whitespace().next().unwrap();
+        assert!(program.lines().nth(line.parse::<usize>().unwrap() - 1).unwrap().starts_with("LOOP"), "{table}");
+    }
+    assert!(table.lines().last().unwrap().trim_start().starts_with("total"), "{table}");
+}
+
+#[test]
+fn only_a_model_is_compiled_for_inputs() {
+    let scratch = Scratch::new();
+    let report = scratch.run("check vm/examples/models/classifier.onnx x=[[3,1]]");
+    assert!(report.contains(".in x f32[batch, 2]"), "{report}");
+    scratch.fails("check vm/examples/models/classifier.onnx x=[3,1]", "`x` must have the shape [batch, 2], not [2]");
+    scratch.fails("run vm/examples/models/classifier.onnx", "give x=VALUE for `x f32[batch, 2]`");
+    scratch.fails("asm vm/examples/programs/saxpy.lasm a=2 -o saxpy.lbc", "only a model is compiled for inputs");
+    scratch.write("model.bin", scratch.read("vm/examples/models/classifier.onnx"));
+    scratch.fails("run model.bin", "give it a name that ends in .onnx");
+}

@@ -1,0 +1,49 @@
+//! Where the time of a launch goes.
+
+use crate::{Args, Kernel, Outputs, Result};
+use lanevm_isa::Stmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+/// The time that one part of a program took: a top-level loop nest, or the statements between two threaded ones.
+#[derive(Clone, Debug)]
+pub struct Timing {
+    line: u32,
+    time: Duration,
+    nodes: Vec<Arc<str>>,
+}
+
+impl Timing {
+    /// The line at which it starts. For a program that was not assembled from text, it is a line of the disassembly.
+    pub fn line(&self) -> u32 {
+        self.line
+    }
+
+    /// From its start to its end, however many threads worked on it.
+    pub fn time(&self) -> Duration {
+        self.time
+    }
+
+    /// The names of the nodes that it computes, if the program was compiled from a model. Bytecode does not keep them.
+    pub fn nodes(&self) -> impl Iterator<Item = &str> {
+        self.nodes.iter().map(|name| &**name)
+    }
+}
+
+impl Kernel {
+    /// [Runs](Self::run) the program, and times its parts in their order. In the interpreter, all of it is one part.
+    ///
+    /// # Errors
+    /// Those of running.
+    pub fn profile<'a>(&self, args: impl Args<'a>) -> Result<(Outputs, Vec<Timing>)> {
+        let mut timings = Vec::new();
+        let mut observer = |statements: &[Stmt], time: Duration| {
+            let mut nodes: Vec<Arc<str>> =
+                statements.iter().flat_map(|own| self.program().labels(own.line)).cloned().collect();
+            nodes.dedup();
+            timings.extend(statements.first().map(|first| Timing { line: first.line, time, nodes }));
+        };
+        let outputs = args.lend(|args| self.observed(args, Some(&mut observer)))?;
+        Ok((outputs, timings))
+    }
+}

@@ -32,10 +32,13 @@ impl Labels {
         // Equal tensors have become one node, whose name must not depend on their addresses.
         placed.sort_unstable();
         placed.into_iter().rev().for_each(|(id, name)| labels[id.index()] = Some(name.clone()));
+        // A node that serves several labels, as a shared index does, gets none.
+        let mut settled: Vec<bool> = labels.iter().map(Option::is_some).collect();
         for position in (0..labels.len()).rev() {
-            for source in &nodes[position].sources {
-                if labels[source.index()].is_none() {
-                    labels[source.index()] = labels[position].clone();
+            let Some(label) = labels[position].clone() else { continue };
+            for source in nodes[position].sources.iter().map(|source| source.index()) {
+                if !settled[source] && labels[source].replace(label.clone()).is_some_and(|other| other != label) {
+                    (labels[source], settled[source]) = (None, true);
                 }
             }
         }

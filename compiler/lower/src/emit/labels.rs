@@ -1,25 +1,29 @@
 //! Finds the labels of what each top-level nest computes.
 
-use crate::Plan;
-use crate::nest::Group;
+use super::Emitter;
+use crate::stage::StageId;
 use lanevm_graph::{NodeId, Primitive};
+use lanevm_isa::Builder;
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
-/// The labels of the nodes that `group` computes, fused ones included, each once and in the graph's order.
-pub(super) fn of(plan: &Plan<'_>, group: &Group) -> Vec<Arc<str>> {
-    let (graph, mut labels) = (plan.graph, Vec::new());
-    if graph.labels.is_empty() {
-        return labels;
+impl Emitter<'_> {
+    /// Gives the loops from the statement `start` on the labels of `stages`, and of all that is fused into those.
+    pub(super) fn label(&mut self, b: &Builder, start: usize, stages: &[StageId]) {
+        let (plan, body) = (self.plan, &b.draft().body);
+        if plan.graph.labels.is_empty() || !self.open.is_empty() {
+            return;
+        }
+        let mut pending: BTreeSet<NodeId> = stages.iter().map(|&id| plan.stages[id].node).collect();
+        let mut labels = Vec::new();
+        while let Some(id) = pending.pop_last() {
+            let node = &plan.graph[id];
+            let moves = node.sources.is_empty() || matches!(node.primitive, Primitive::View(_) | Primitive::Reshape);
+            let label = plan.graph.labels[id.index()].as_ref().filter(|label| !labels.contains(*label));
+            labels.extend(label.filter(|_| !moves || plan.stage_of.contains_key(&id)).cloned());
+            pending.extend(node.sources.iter().filter(|source| !plan.stage_of.contains_key(source)));
+        }
+        labels.reverse();
+        let loops = (start..body.len()).filter(|&position| body[position].as_loop().is_some());
+        self.nests.extend(loops.map(|position| (position, labels.clone())));
     }
-    let mut pending: BTreeSet<NodeId> = group.stages.iter().map(|&id| plan.stages[id].node).collect();
-    while let Some(id) = pending.pop_last() {
-        let node = &graph[id];
-        let computes = !node.sources.is_empty() && !matches!(node.primitive, Primitive::View(_) | Primitive::Reshape);
-        let label = graph.labels[id.index()].as_ref().filter(|label| !labels.contains(*label));
-        labels.extend(label.filter(|_| computes || plan.stage_of.contains_key(&id)).cloned());
-        pending.extend(node.sources.iter().filter(|source| !plan.stage_of.contains_key(source)));
-    }
-    labels.reverse();
-    labels
 }

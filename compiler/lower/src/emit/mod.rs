@@ -20,6 +20,7 @@ use rustc_hash::FxHashMap;
 use signature::Signature;
 use sizes::Sizes;
 use smallvec::SmallVec;
+use std::sync::Arc;
 
 const INDEX_NAMES: [&str; MAX_RANK] = ["i", "j", "k", "l", "p", "q", "r", "s"];
 
@@ -28,16 +29,10 @@ pub(crate) fn emit(plan: &Plan<'_>, name: &str) -> Result<(Program, NestLabels),
     let (mut b, mut sizes) = (Builder::new(name), Sizes::default());
     let signature = Signature::declare(&mut b, plan, &mut sizes).map_err(refusal)?;
     let mut emitter = Emitter::new(plan, signature, sizes);
-    let mut labelled = Vec::new();
-    for group in &plan.schedule.body {
-        let (start, labels) = (b.draft().body.len(), labels::of(plan, group));
-        emitter.group(&mut b, group);
-        let nests = (start..b.draft().body.len()).filter(|&at| b.draft().body[at].as_loop().is_some());
-        labelled.extend(nests.filter(|_| !labels.is_empty()).map(|at| (at, labels.clone())));
-    }
+    emitter.block(&mut b, &plan.schedule.body);
     emitter.trim(&mut b);
     let program = emitter.sizes.fault.map_or_else(|| b.finish(), |fault| Err(refusal(fault.into())))?;
-    let lines = labelled.into_iter().map(|(at, labels)| (program.body[at].line, labels)).collect();
+    let lines = emitter.nests.into_iter().map(|(position, labels)| (program.body[position].line, labels)).collect();
     Ok((program, lines))
 }
 
@@ -69,47 +64,74 @@ struct Emitter<'a> {
     open: Vec<OpenLoop>,
     /// By depth.
     views: [access::Views; MAX_RANK + 1],
+    /// The labels of the outermost loops, by position in their block.
+    nests: Vec<(usize, Vec<Arc<str>>)>,
 }
 
 impl Emitter<'_> {
     fn new<'a>(plan: &'a Plan<'a>, signature: Signature, sizes: Sizes) -> Emitter<'a> {
-        let (known, locals, tables, panels, outcomes, open, views) = Default::default();
+        let (known, locals, tables, panels, outcomes, open, views, nests) = Default::default();
         let values = vec![SmallVec::new(); plan.stages.len()];
-        Emitter { plan, signature, sizes, values, known, locals, tables, panels, outcomes, sum: None, open, views }
+        Emitter {
+            plan,
+            signature,
+            sizes,
+            values,
+            known,
+            locals,
+            tables,
+            panels,
+            outcomes,
+            sum: None,
+            open,
+            views,
+            nests,
+        }
     }
 
     fn block(&mut self, b: &mut Builder, groups: &[Group]) {
-        groups.iter().for_each(|group| self.group(b, group));
-        self.views[self.open.len()].by_shape.clear();
-    }
-
-    fn group(&mut self, b: &mut Builder, group: &Group) {
         let (plan, depth) = (self.plan, self.open.len());
-        for &id in &group.stages {
-            if matches!(plan.homes[id], Home::Local { depth: own } if own == depth) {
-                let node = &plan.graph[plan.stages[id].node];
-                let shape =
-                    plan.stored_axes(id).iter().map(|axis| self.sizes.capacity(b, node.shape[axis].as_ref())).collect();
-                self.locals.insert(id, b.buffer("temp", node.ty, shape, BufferKind::Local));
+        for group in groups {
+            for &id in &group.stages {
+                if matches!(plan.homes[id], Home::Local { depth: own } if own == depth) {
+                    let node = &plan.graph[plan.stages[id].node];
+                    let shape = plan
+                        .stored_axes(id)
+                        .iter()
+                        .map(|axis| self.sizes.capacity(b, node.shape[axis].as_ref()))
+                        .collect();
+                    self.locals.insert(id, b.buffer("temp", node.ty, shape, BufferKind::Local));
+                }
             }
+            if group.length.is_none() {
+                // These stages share the loads and the arithmetic that they have in common.
+                self.known = FxHashMap::default();
+                for &id in &group.stages {
+                    let start = b.draft().body.len();
+                    self.stage(b, id);
+                    self.label(b, start, &[id]);
+                }
+                continue;
+            }
+            let folds = || {
+                group
+                    .stages
+                    .iter()
+                    .copied()
+                    .filter(|&id| plan.stages[id].fold().is_some() && plan.stages[id].kept == depth)
+            };
+            folds().for_each(|id| self.begin_fold(b, id));
+            let chain = plan.merged_loops(group, depth);
+            let trips = Formula::product(chain.iter().filter_map(|group| group.length.as_ref()));
+            let start = b.draft().body.len();
+            self.looped(b, true, [&Formula::default(), &trips], |this, b| {
+                this.open.extend(chain[1..].iter().map(|_| OpenLoop { index: None, end: Formula::default() }));
+                this.block(b, &chain[chain.len() - 1].body);
+            });
+            self.label(b, start, &group.stages);
+            folds().for_each(|id| self.end_fold(b, id));
         }
-        if group.length.is_none() {
-            // These stages share the loads and the arithmetic that they have in common.
-            self.known = FxHashMap::default();
-            group.stages.iter().for_each(|&id| self.stage(b, id));
-            return;
-        }
-        let folds = || {
-            group.stages.iter().copied().filter(|&id| plan.stages[id].fold().is_some() && plan.stages[id].kept == depth)
-        };
-        folds().for_each(|id| self.begin_fold(b, id));
-        let chain = plan.merged_loops(group, depth);
-        let trips = Formula::product(chain.iter().filter_map(|group| group.length.as_ref()));
-        self.looped(b, true, [&Formula::default(), &trips], |this, b| {
-            this.open.extend(chain[1..].iter().map(|_| OpenLoop { index: None, end: Formula::default() }));
-            this.block(b, &chain[chain.len() - 1].body);
-        });
-        folds().for_each(|id| self.end_fold(b, id));
+        self.views[depth].by_shape.clear();
     }
 
     /// A loop around what `fill` writes.

@@ -79,15 +79,27 @@ impl Stretch {
         self.scale.map_or_else(|| Ok(c.size(&self.to)? as f64 / c.size(&self.from)? as f64), Ok)
     }
 
+    /// Whether the new length needed no rounding.
+    fn is_whole(&self, c: &Call) -> Result<bool> {
+        let Some(scale) = self.scale.filter(|scale| scale.fract() != 0.0) else { return Ok(true) };
+        let steps = scale * SCALE_STEPS;
+        match (steps.fract() == 0.0)
+            .then(|| equal(&(&self.from * steps as i64), &self.to * SCALE_STEPS as i64))
+            .flatten()
+        {
+            Some(whole) => Ok(whole),
+            None => Ok(c.size(&self.from)? as f32 * scale as f32 == c.size(&self.to)? as f32),
+        }
+    }
+
     /// For each position of the result, where it lies in the input.
     fn sources(&self, transform: &str, dtype: DType, region: [f64; 2]) -> Tensor {
         let [x, from, to] = [iota(&self.to), (&self.from).into(), (&self.to).into()].map(|own| own.astype(dtype));
         let scale = self.scale.map_or(&to / &from, |scale| Tensor::full(dtype, [0; 0], scale));
-        let width = self.scale.map_or(to.clone(), |_| &from * &scale);
-        let (centred, cornered) = ((&x + 0.5) / &scale - 0.5, &x * (&from - 1.0) / (&width - 1.0));
+        let (centred, cornered) = ((&x + 0.5) / &scale - 0.5, &x * (&from - 1.0) / (&to - 1.0));
         match transform {
             "half_pixel" => centred,
-            "half_pixel_symmetric" => &from / 2.0 * (1.0 - to / width) + centred,
+            "half_pixel_symmetric" => &from / 2.0 * (1.0 - to / (&from * scale)) + centred,
             "pytorch_half_pixel" => to.greater(1.0).select(centred, 0.0),
             "align_corners" => to.greater(1.0).select(cornered, 0.0),
             "asymmetric" => x / scale,
@@ -161,6 +173,10 @@ fn resize(c: &Call, early: bool) -> Result<Tensor> {
         let stays = stretch.scale.map_or_else(|| equal(&stretch.from, &stretch.to) == Some(true), |scale| scale == 1.0);
         if stays && !crops {
             continue;
+        }
+        if crops || transform == "align_corners" {
+            let advice = "runtimes disagree on it; give sizes instead";
+            ensure!(stretch.is_whole(c)?, Unsupported, "{transform} to a fractional length is not supported: {advice}");
         }
         // Which element is nearest must come out as it does in other runtimes, which compute it in `f32`.
         let precision = if mode == "nearest" { DType::F32 } else { DType::F64 };

@@ -90,13 +90,16 @@ fn with_open_sizes(mut file: proto::Model) -> Model {
 }
 
 fn case(vm: &Vm, folder: &Path) -> Verdict {
+    // These many near-copies of one long graph would take most of the time.
+    let is_costly = ["attention", "expanded"].iter().all(|word| name(folder).contains(word));
     let models = match Model::open(folder.join("model.onnx")) {
-        Ok(model) => [model, with_open_sizes(decode(folder))],
+        Ok(model) if is_costly => vec![model],
+        Ok(model) => vec![model, with_open_sizes(decode(folder))],
         Err(error) => return Verdict::Refused(error.to_string()),
     };
     let sets = entries(folder, "test_data_set").into_iter().flat_map(|set| {
         let inputs: Vec<Array> = entries(&set, "input").iter().map(|path| array(path)).collect();
-        models.each_ref().map(|model| judge(vm, model, &inputs, &entries(&set, "output")))
+        models.iter().map(move |model| judge(vm, model, &inputs, &entries(&set, "output")))
     });
     sets.reduce(|first, next| if matches!(first, Verdict::Passed) { next } else { first }).unwrap()
 }

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from functools import partialmethod
 from itertools import count, takewhile
+from typing import Any
 
 import numpy as np
 import onnx
@@ -25,7 +26,7 @@ class Layers:
     fed: dict[str, Array] = field(default_factory=dict)
     constants: dict[str, Array] = field(default_factory=dict)
 
-    def node(self, op: str, *inputs: str | Array, **attributes: object) -> str:
+    def node(self, op: str, *inputs: str | Array, **attributes: Any) -> str:
         """An array among `inputs` becomes a constant."""
         name = f"value{len(self.nodes)}"
         names = [x if isinstance(x, str) else f"{name}_{place}" for place, x in enumerate(inputs)]

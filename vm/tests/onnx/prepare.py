@@ -1,7 +1,7 @@
 """Fills a folder with real models, their inputs and ONNX Runtime's outputs, for `published.rs`.
 
-    python prepare.py FOLDER             MiniLM and the light models; needs onnx, onnxruntime and transformers
-    python prepare.py FOLDER NAME...     exports from PyTorch, with random weights; also needs torch and timm
+python prepare.py FOLDER             MiniLM and the light models; needs onnx, onnxruntime and transformers
+python prepare.py FOLDER NAME...     exports from PyTorch, with random weights; also needs torch and timm
 """
 
 import json
@@ -20,7 +20,14 @@ BATCHES = [
     ["Yes.", "The committee postponed its vote until the auditors had finished their report. " * 12],
     ["How do I renew a passport?", "Où est la gare ?", "42", "Bees dance to tell each other where flowers are."],
 ]
-IMAGE_MODELS = ["resnet18", "resnet50", "mobilenetv3_small_100", "efficientnet_b0", "convnext_atto", "vit_tiny_patch16_224"]
+IMAGE_MODELS = [
+    "resnet18",
+    "resnet50",
+    "mobilenetv3_small_100",
+    "efficientnet_b0",
+    "convnext_atto",
+    "vit_tiny_patch16_224",
+]
 TEXT_MODELS = ["gpt2", "distilbert", "roberta", "llama", "t5"]
 
 
@@ -82,7 +89,10 @@ def architecture(name):
         config = transformers.AutoConfig.for_model(name, **small, **more, use_cache=False)
         model = transformers.T5EncoderModel(config) if name == "t5" else transformers.AutoModel.from_config(config)
         sizes = [(2, 9), (3, 20), (1, 150)]
-        texts = [(torch.randint(3, 500, (b, n)), (torch.arange(n) < n - 2 * torch.arange(b)[:, None]).long()) for b, n in sizes]
+        texts = [
+            (torch.randint(3, 500, (b, n)), (torch.arange(n) < n - 2 * torch.arange(b)[:, None]).long())
+            for b, n in sizes
+        ]
         axes = {name: {0: "batch", 1: "length"} for name in ("ids", "mask")}
         return model, lambda model, ids, mask: model(input_ids=ids, attention_mask=mask)[0], axes, texts
     if name in ("lstm", "gru"):
@@ -92,7 +102,11 @@ def architecture(name):
     if name == "decoder":
         model = nn.Sequential(
             *(nn.Conv2d(3, 16, 3, 2, 1, padding_mode="reflect"), nn.GroupNorm(4, 16), nn.SiLU()),
-            *(nn.Upsample(scale_factor=2, mode="bilinear"), nn.ConvTranspose2d(16, 8, 3, 2, 1, 1), nn.InstanceNorm2d(8)),
+            *(
+                nn.Upsample(scale_factor=2, mode="bilinear"),
+                nn.ConvTranspose2d(16, 8, 3, 2, 1, 1),
+                nn.InstanceNorm2d(8),
+            ),
             *(nn.PReLU(8), nn.MaxPool2d(3, 2, ceil_mode=True), nn.PixelShuffle(2), nn.Upsample(scale_factor=1.5)),
         )
         images = [(torch.randn(batch, 3, *sides),) for batch, sides in [(1, (20, 24)), (2, (33, 17))]]

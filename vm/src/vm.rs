@@ -105,7 +105,7 @@ impl VmBuilder {
         if !(1..=MAX_THREADS).contains(&self.threads) {
             fail!(Argument, "the thread count must be from 1 to {MAX_THREADS}, not {}", self.threads);
         }
-        let backend = Backend::new(self.engine, self.max_vector_bits)?;
+        let backend = Backend::new(self.engine, self.max_vector_bits, self.workers())?;
         Ok(self.finish(backend))
     }
 
@@ -125,7 +125,7 @@ impl Vm {
     /// A VM with the default settings.
     pub fn new() -> Vm {
         let settings = Vm::builder();
-        let backend = Backend::auto(settings.max_vector_bits);
+        let backend = Backend::auto(settings.max_vector_bits, settings.workers());
         settings.finish(backend)
     }
 

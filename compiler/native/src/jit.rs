@@ -120,6 +120,12 @@ impl Functions {
         }
         let code = Arc::new(Code::new(emitter, function, name)?);
         let mut state = self.state.lock();
+        // Another thread may have compiled the same meanwhile.
+        if let Some(first) =
+            state.live.get(&hash).and_then(Weak::upgrade).filter(|first| first.function == code.function)
+        {
+            return Ok(first);
+        }
         if state.live.len() >= state.sweep_at {
             state.live.retain(|_, code| code.strong_count() > 0);
             state.sweep_at = 2 * state.live.len() + 16;

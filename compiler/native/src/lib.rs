@@ -8,6 +8,7 @@ mod emitter;
 mod ir;
 mod jit;
 mod perf_map;
+mod share;
 mod vectorise;
 mod wide;
 
@@ -19,7 +20,7 @@ use emitter::Emitter;
 use lanevm_isa::analysis::{Machine, Plan};
 use lanevm_isa::{Buf, StmtId};
 use std::sync::Arc;
-use vectorise::{Outline, Piece};
+use vectorise::{Outline, Part, Piece};
 
 /// Scratch is addressed by 32-bit displacements, and every worker has its own. Only thousands of reductions need more.
 const MAX_SCRATCH_BYTES: usize = 1 << 28;
@@ -52,12 +53,6 @@ pub enum Step<Function = Unit> {
     Threaded(usize),
     /// Zeroes a top-level `.local`.
     Clear(Buf),
-}
-
-impl<Function> Step<Function> {
-    fn function(&self) -> Option<&Function> {
-        if let Step::Serial(function) = self { Some(function) } else { None }
-    }
 }
 
 /// How the main part of a lane loop runs.
@@ -126,30 +121,32 @@ impl Compiler {
         Machine { lanes: lanes as u32, scatter_cost: 1.5 * lanes as f32, lane_share: 1.0 / lanes as f32 }
     }
 
-    /// Compiles `plan` into executable memory.
+    /// Compiles `plan` into executable memory, on up to `threads` threads.
     ///
     /// # Errors
     /// If a function is too large, or the system refuses the memory.
-    pub fn compile(&self, plan: &Plan) -> Result<Executable, CompileError> {
-        let Outline { steps, loops } = vectorise::outline(plan, self.emitter.features());
-        let serial = steps.iter().filter_map(Step::function);
-        let widths = serial.chain(loops.iter().map(|entry| &entry.1)).flat_map(|piece| piece.widths.clone()).collect();
-        let unit = |Piece { function, ports, sites, scratch_bytes, line, .. }| {
+    pub fn compile(&self, plan: &Plan, threads: usize) -> Result<Executable, CompileError> {
+        let Outline { steps, loops, parts } = vectorise::outline(plan);
+        let compiled = share::map(parts, threads, |part| {
+            let Piece { function, ports, sites, scratch_bytes, line, widths } =
+                part.vectorise(plan, self.emitter.features());
             if scratch_bytes > MAX_SCRATCH_BYTES {
                 return Err(CompileError::TooLarge);
             }
             let code = self.functions.get(&self.emitter, function, || format!("lanevm:{}:{line}", plan.code.name))?;
-            Ok(Unit { code, ports, sites, scratch_bytes })
-        };
-        let steps = steps.into_iter().map(|step| match step {
-            Step::Serial(piece) => unit(piece).map(Step::Serial),
-            Step::Threaded(position) => Ok(Step::Threaded(position)),
-            Step::Clear(buf) => Ok(Step::Clear(buf)),
+            Ok((Unit { code, ports, sites, scratch_bytes }, widths))
+        });
+        let (units, widths): (Vec<Unit>, Vec<_>) = compiled.into_iter().collect::<Result<_, _>>()?;
+        let mut units = units.into_iter();
+        let steps = steps.into_iter().filter_map(|step| match step {
+            Step::Serial(()) => units.next().map(Step::Serial),
+            Step::Threaded(position) => Some(Step::Threaded(position)),
+            Step::Clear(buf) => Some(Step::Clear(buf)),
         });
         Ok(Executable {
-            widths,
-            steps: steps.collect::<Result<_, _>>()?,
-            loops: loops.into_iter().map(|(id, piece)| Ok((id, unit(piece)?))).collect::<Result<_, _>>()?,
+            steps: steps.collect(),
+            loops: loops.into_iter().zip(units).collect(),
+            widths: widths.concat(),
         })
     }
 
@@ -159,12 +156,11 @@ impl Compiler {
     /// If a function cannot be compiled.
     pub fn listing(&self, plan: &Plan, machine_code: bool) -> Result<String, CompileError> {
         let features = if machine_code { self.emitter.features() } else { self.emitter.target().features() };
-        let Outline { steps, loops } = vectorise::outline(plan, features);
-        let serial = steps.iter().filter_map(Step::function);
-        let serial = serial.map(|piece| ("the statements from", piece));
-        let threaded = loops.iter().map(|(_, piece)| ("the threaded loop at", piece));
         let mut text = String::new();
-        for (title, piece) in serial.chain(threaded) {
+        for part in vectorise::outline(plan).parts {
+            let title =
+                if matches!(part, Part::Serial { .. }) { "the statements from" } else { "the threaded loop at" };
+            let piece = part.vectorise(plan, features);
             let body = self.emitter.listing(&piece.function, machine_code)?;
             text += &format!("; {title} line {}\n{body}\n", piece.line);
         }

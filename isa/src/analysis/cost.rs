@@ -55,6 +55,13 @@ impl Work {
         })
     }
 
+    /// The estimate, if it is the same at every launch.
+    pub(super) fn fixed(&self) -> Option<f32> {
+        self.loops.iter().try_fold(self.own, |sum, (Trips { span, step }, work)| {
+            Some(sum + span.as_ref()?.as_constant()?.max(0) as f32 / *step as f32 * work.fixed()?)
+        })
+    }
+
     pub(super) fn collect_atoms(&self, atoms: &mut Vec<AtomId>) {
         for (trips, work) in &self.loops {
             trips.collect_atoms(atoms);

@@ -49,7 +49,14 @@ pub(super) fn analyse(code: &Draft, stmt: &Stmt, symbols: &mut Symbols) -> Resul
         return Err(Conflict { write: id, other: id });
     }
     let iteration = symbols.loops[&stmt.id].iteration;
-    let mut pairs = Pairs { code, symbols, iteration, later: FxHashMap::default() };
+    let mut pairs = Pairs {
+        code,
+        symbols,
+        iteration,
+        later: FxHashMap::default(),
+        following: FxHashSet::default(),
+        known: FxHashMap::default(),
+    };
     let (mut shared, mut conditions) = (Vec::new(), Vec::new());
     for (root, touches) in touches {
         let first = touches[0].reduction;
@@ -72,6 +79,10 @@ struct Pairs<'a> {
     iteration: AtomId,
     /// For each atom that changes with the loop, its value in some later iteration.
     later: FxHashMap<AtomId, AtomId>,
+    /// Those of them whose bounds lead back to the loop's own counter.
+    following: FxHashSet<AtomId>,
+    /// When two subscripts differ. The stores of a register tile ask the same of one axis many times.
+    known: FxHashMap<[Poly; 2], Condition>,
 }
 
 impl Pairs<'_> {
@@ -108,10 +119,17 @@ impl Pairs<'_> {
         let subscripts = |touch: &Touch| self.symbols.subscripts[&touch.id].clone();
         let (first, second) = (subscripts(early), subscripts(late));
         let alike = self.symbols.alike_axes(early.access.buf, late.access.buf);
-        let by_subscript = Condition::any(first.iter().zip(&second).take(alike).map(|(a, b)| {
-            let b = self.in_later_iteration(b);
-            let differ = self.differ(&(b.clone() - a));
-            self.unless_wrapped(differ, &[a.clone(), b])
+        let mut axes: Vec<[Poly; 2]> =
+            first.iter().zip(&second).take(alike).map(|(a, b)| [a.clone(), self.in_later_iteration(b)]).collect();
+        // A proof that fails takes longest, so the likely axes come first.
+        axes.sort_by_key(|[a, _]| !a.atoms().any(|atom| self.following.contains(&atom)));
+        let by_subscript = Condition::any(axes.into_iter().map(|pair| {
+            if let Some(known) = self.known.get(&pair) {
+                return known.clone();
+            }
+            let differ = self.unless_wrapped(self.differ(&(pair[1].clone() - &pair[0])), &pair);
+            self.known.insert(pair, differ.clone());
+            differ
         }));
         if early.access.buf == late.access.buf || by_subscript == Condition::True {
             return by_subscript;
@@ -132,15 +150,16 @@ impl Pairs<'_> {
         let signs = [difference.clone(), difference.clone() * -1];
         let by_sign = signs.iter().map(|signed| atoms.not_negative(&(signed.clone() + -1)));
         // `stride * q + r` is not zero where `0 < r < stride`: the case of interleaved and of transposed layouts.
-        let by_remainder = strides(atoms, difference).into_iter().flat_map(|(stride, factor)| {
-            let last = stride.iter().fold(Poly::from(factor), |product, &atom| product * &atom.into()) + -1;
-            signs.iter().map(move |signed| {
-                let rest = signed.filter(|term, scale| scale % factor != 0 || !holds_all(term, &stride));
-                let rest =
-                    rest.as_constant().filter(|_| stride.is_empty()).map_or(rest, |r| r.rem_euclid(factor).into());
-                atoms.between(&rest, 1, &last)
-            })
-        });
+        let by_remainder =
+            std::iter::once_with(|| strides(atoms, difference)).flatten().flat_map(|(stride, factor)| {
+                let last = stride.iter().fold(Poly::from(factor), |product, &atom| product * &atom.into()) + -1;
+                signs.iter().map(move |signed| {
+                    let rest = signed.filter(|term, scale| scale % factor != 0 || !holds_all(term, &stride));
+                    let rest =
+                        rest.as_constant().filter(|_| stride.is_empty()).map_or(rest, |r| r.rem_euclid(factor).into());
+                    atoms.between(&rest, 1, &last)
+                })
+            });
         Condition::any(by_sign.chain(by_remainder))
     }
 
@@ -160,9 +179,13 @@ impl Pairs<'_> {
         }
         for (id, mut copy) in missing {
             for bound in copy.lower.list_mut().iter_mut().chain(copy.upper.list_mut()) {
+                if bound.value.atoms().any(|atom| self.following.contains(&atom)) {
+                    self.following.insert(id);
+                }
                 bound.value = bound.value.rename(|atom| self.later.get(&atom).copied().unwrap_or(atom));
             }
             if id == self.iteration {
+                self.following.insert(id);
                 *copy.lower.list_mut() = vec![(Poly::from(id) + 1).into()];
             }
             self.later.insert(id, atoms.push(copy));

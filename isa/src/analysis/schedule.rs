@@ -18,6 +18,9 @@ const MIN_THREAD_TRIPS: u64 = 8;
 /// Threads share a lane loop in pieces of no fewer iterations.
 const MIN_SHARED_LANES: u64 = 16;
 
+/// Less work than this is never shared, so the loops inside it need no functions of their own.
+const MIN_SHARED_WORK: f32 = 8192.0;
+
 /// The cost of starting and finishing one run of a lane loop, in instructions.
 const LANE_SETUP: f32 = 4.0;
 
@@ -142,13 +145,15 @@ impl Scheduler<'_> {
             let mut inward_inside = inward;
             if let Some(looped) = stmt.as_loop().filter(|_| self.can_thread(stmt.id)) {
                 let inner = self.split_levels(stmt.id, looped);
-                let has_rival = self.has_long_loop(looped) && !has_lanes && inner.is_empty();
+                let work = self.work(stmt.id, looped, 1.0);
+                let is_light = work.fixed().is_some_and(|work| work < MIN_SHARED_WORK);
+                let has_rival = self.has_long_loop(looped) && !has_lanes && inner.is_empty() && !is_light;
                 let yields = Some(self.trips(stmt.id, looped)).filter(|trips| has_rival && trips.span.is_some());
                 match (has_rival && self.is_short(stmt.id) && !self.is_task(looped), inward && yields.is_some()) {
                     (true, _) => {}
                     (false, true) => inward_inside = false,
                     (false, false) => {
-                        let threading = Threading { inner, work: self.work(stmt.id, looped, 1.0), yields };
+                        let threading = Threading { inner, work, yields };
                         self.loops.entry(stmt.id).and_modify(|plan| plan.threading = Some(threading));
                         continue;
                     }

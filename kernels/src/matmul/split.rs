@@ -27,6 +27,9 @@ const LEAST_STRIPS: i64 = 20;
 const LEAST_PACKED_STRIPS: i64 = 4;
 const ENOUGH_TASKS: i64 = 8;
 
+/// A second task is worth more than the later ones, and may be this small.
+const LEAST_HALF_STRIPS: i64 = 5;
+
 /// With up to this many columns for each row, a packed product is cut down its rows first.
 const TALL_ENOUGH: i64 = 4;
 
@@ -36,6 +39,8 @@ pub(super) struct Split {
     pub across: Cut,
     /// The panels that have all their columns.
     pub full: Length,
+    /// Those that have over half.
+    pub wide: Length,
     /// In strips of [`TALL`] rows.
     pub down: Cut,
     /// The rows that are tiled.
@@ -72,15 +77,22 @@ impl Split {
         let for_threads = size(Min, size(Div, panels, LEAST_PANELS), tasks);
         let across = evenly(b, panels, size(Max, for_threads, ceiling(panels, fitting)));
         let for_threads = size(Min, size(Div, strips, least), size(Div, ENOUGH_TASKS, size(Max, 1, across.count)));
-        let down = evenly(b, strips, size(Max, for_threads, ceiling(strips, most)));
+        let halves = size(Div, size(Min, 2, size(Div, strips, LEAST_HALF_STRIPS)), size(Max, 1, across.count));
+        let down = evenly(b, strips, size(Max, size(Max, for_threads, halves), ceiling(strips, most)));
 
         // Each short strip in place of a tall one covers two rows fewer. A tall one may not reach past the last row, so
         // where it would by one, two of them become three short ones.
         let spare = Length::of(b, "spare_rows", size(Sub, size(Mul, TALL, strips), rows));
         let is_one = size(Min, spare, size(Max, 0, size(Sub, 2, spare)));
         let short = size(Add, size(Div, spare, TALL - SHORT), size(Mul, 2, is_one));
-        let full = Length::of(b, "full_panels", size(Div, product.columns, panel_width(product.ty) as i64));
-        Split { across, full, down, rows, tall: Length::of(b, "tall", size(Max, 0, size(Sub, strips, short))) }
+        let width = panel_width(product.ty) as i64;
+        let full = Length::of(b, "full_panels", size(Div, product.columns, width));
+        let wide = Length::of(
+            b,
+            "wide_panels",
+            size(Min, panels, size(Div, size(Add, product.columns, width / 2 - 1), width)),
+        );
+        Split { across, full, wide, down, rows, tall: Length::of(b, "tall", size(Max, 0, size(Sub, strips, short))) }
     }
 }
 

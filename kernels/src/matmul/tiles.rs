@@ -24,15 +24,6 @@ struct Strip {
     digits: Vec<Vec<Reg>>,
 }
 
-/// The lanes of a tile.
-struct Lanes {
-    /// The panel's position among the task's, and among all.
-    panel: [Reg; 2],
-    /// Within the panel.
-    offset: Reg,
-    count: i64,
-}
-
 struct Task<'a> {
     product: &'a Product,
     split: &'a Split,
@@ -139,39 +130,28 @@ impl Task<'_> {
         });
     }
 
-    /// A tile for each full panel, and then narrow ones for what is left.
+    /// A tile for each panel that is over half full, and then a narrow one for what is left.
     fn tiles(&mut self, b: &mut Builder, strip: &Strip) {
-        let (width, Split { across, full, .. }) = (panel_width(self.product.ty) as i64, *self.split);
-        let is_ragged = self.product.columns.may(|columns| columns % width != 0);
-        if full.may(|full| full > 0) {
-            let panels = if is_ragged { Span::within(b, self.across, across.each, full) } else { self.panels };
-            panels.each(b, false, |b, own, panel| {
-                let offset = Length::Fixed(0).register(b);
-                self.tile(b, strip, &Lanes { panel: [own, panel], offset, count: width });
+        let (width, Split { across, wide, .. }) = (panel_width(self.product.ty) as i64, *self.split);
+        let has_narrow = self.product.columns.may(|columns| (1..=width / 2).contains(&(columns % width)));
+        if wide.may(|wide| wide > 0) {
+            let panels = if has_narrow { Span::within(b, self.across, across.each, wide) } else { self.panels };
+            panels.each(b, false, |b, own, panel| self.tile(b, strip, [own, panel], width));
+        }
+        if has_narrow {
+            let [from, to] = rest(b, self.panels.start, across.each, 1, [wide, across.total]);
+            b.for_each("panel", false, from, to, 1, |b, panel| {
+                let own = b.binary("own", Op::Sub, panel, self.panels.start);
+                self.tile(b, strip, [own, panel], width / 2);
             });
         }
-        if !is_ragged {
-            return;
-        }
-        let (covered, half) = (Length::of(b, "full_columns", size(SizeOp::Mul, full, width)), width / 2);
-        let [from, to] = rest(b, self.panels.start, across.each, width, [covered, self.product.columns]);
-        b.for_each("edge", false, from, to, half, |b, edge| {
-            let (offset, own) =
-                (b.binary("offset", Op::Sub, edge, covered), b.binary("own", Op::Sub, self.panels.count, 1));
-            // These change nothing, but show the range.
-            b.update(offset, Op::Min, half);
-            b.update(own, Op::Max, 0);
-            let panel = [own, across.total.last(b)];
-            self.tile(b, strip, &Lanes { panel, offset, count: half });
-        });
     }
 
-    fn tile(&mut self, b: &mut Builder, strip: &Strip, lanes: &Lanes) {
-        let first = b.binary("first", Op::Mul, lanes.panel[0], panel_width(self.product.ty) as i64);
-        b.for_each("lane", true, 0, lanes.count, 1, |b, own| {
-            let lane = b.binary("in_panel", Op::Add, lanes.offset, own);
-            let (totals, column) =
-                (self.multiply(b, strip, lanes.panel, lane), b.binary("column", Op::Add, first, lane));
+    /// The first `lanes` columns of the panel with these positions among the task's, and among all.
+    fn tile(&mut self, b: &mut Builder, strip: &Strip, panel: [Reg; 2], lanes: i64) {
+        let first = b.binary("first", Op::Mul, panel[0], panel_width(self.product.ty) as i64);
+        b.for_each("lane", true, 0, lanes, 1, |b, lane| {
+            let (totals, column) = (self.multiply(b, strip, panel, lane), b.binary("column", Op::Add, first, lane));
             self.carry(b, &totals, strip.within, column);
             (0..).zip(totals).for_each(|(row, total)| b.store(self.finished, [Index::from(row), column.into()], total));
         });

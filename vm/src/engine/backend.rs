@@ -15,17 +15,17 @@ pub(crate) struct Backend {
 
 impl Backend {
     /// The fastest that there is. This never fails.
-    pub fn auto(max_vector_bits: u32) -> Backend {
-        Backend::new(Engine::Auto, max_vector_bits).unwrap_or_default()
+    pub fn auto(max_vector_bits: u32, threads: usize) -> Backend {
+        Backend::new(Engine::Auto, max_vector_bits, threads).unwrap_or_default()
     }
 
-    pub fn new(engine: Engine, max_vector_bits: u32) -> Result<Backend> {
+    pub fn new(engine: Engine, max_vector_bits: u32, threads: usize) -> Result<Backend> {
         #[cfg(not(feature = "jit"))]
-        let _ = max_vector_bits;
+        let _ = (max_vector_bits, threads);
         match engine {
             Engine::Interpreter => Ok(Backend::default()),
             #[cfg(feature = "jit")]
-            _ => Ok(Backend { native: jit::Native::new(engine, max_vector_bits)? }),
+            _ => Ok(Backend { native: jit::Native::new(engine, max_vector_bits, threads)? }),
             #[cfg(not(feature = "jit"))]
             Engine::Auto => Ok(Backend::default()),
             #[cfg(not(feature = "jit"))]
@@ -63,6 +63,7 @@ mod jit {
     pub struct Native {
         compiler: Compiler,
         engine: Engine,
+        threads: usize,
         /// Whether the interpreter takes any program that cannot be compiled.
         optional: bool,
     }
@@ -83,7 +84,7 @@ mod jit {
     }
 
     impl Native {
-        pub fn new(engine: Engine, max_vector_bits: u32) -> Result<Option<Native>> {
+        pub fn new(engine: Engine, max_vector_bits: u32, threads: usize) -> Result<Option<Native>> {
             let optional = engine == Engine::Auto;
             let wide = || Compiler::wide(max_vector_bits).map(|compiler| (compiler, Engine::Wide));
             let cranelift = || Ok((Compiler::cranelift(Target::host()?, max_vector_bits), Engine::Cranelift));
@@ -92,12 +93,17 @@ mod jit {
                 Engine::Auto if max_vector_bits >= 256 => wide().or_else(|_| cranelift()),
                 _ => cranelift(),
             };
-            Ok(unless_optional(optional, chosen)?.map(|(compiler, engine)| Native { compiler, engine, optional }))
+            Ok(unless_optional(optional, chosen)?.map(|(compiler, engine)| Native {
+                compiler,
+                engine,
+                threads,
+                optional,
+            }))
         }
 
         pub fn compile(&self, plan: impl Fn(&Machine) -> Plan) -> Result<Option<Variant>> {
             let plan = plan(&self.compiler.machine());
-            let executable = unless_optional(self.optional, self.compiler.compile(&plan))?;
+            let executable = unless_optional(self.optional, self.compiler.compile(&plan, self.threads))?;
             let code = executable.map(|executable| Code::Native(self.engine, native::Code::new(&plan, executable)));
             Ok(code.map(|code| Variant::new(plan, code)))
         }

@@ -56,7 +56,7 @@ impl Vectoriser<'_> {
         self.b.store(to, value);
         let second = self.b.begin_otherwise(first, Scope::Cold, &[]);
         let tail = self.tail.filter(|&[running, _]| *self.b.inst(lanes) == Inst::Bits(running));
-        if let Some([_, count]) = tail.filter(|_| self.has_masked_form(place, ty) && self.enclosing.len() > 1) {
+        if let Some([_, count]) = tail.filter(|_| self.has_masked_form(place, ty) && !self.enclosing.is_empty()) {
             self.store_first(to, count, value);
         } else if self.has_masked_form(place, ty) {
             let mask = Some(self.mask_of(lanes, ty));
@@ -71,7 +71,7 @@ impl Vectoriser<'_> {
     }
 
     /// Stores the first `count` lanes, which are not all, in a piece for each bit of that number. It takes a third of
-    /// the time of a masked store, and more code, so it is for the ends of rows that come deep in a nest.
+    /// the time of a masked store, and more code, so it is for the ends of rows, and not of a lone loop.
     fn store_first(&mut self, to: Address, count: Value, value: Value) {
         let ty = self.b.ty(value);
         self.with_scratch(&[ty.bytes()], |this, staged| {

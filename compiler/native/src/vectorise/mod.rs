@@ -20,7 +20,7 @@ mod shape;
 mod value;
 mod versions;
 
-pub use outline::{Outline, outline};
+pub use outline::{Outline, Part, outline};
 
 use crate::ir::{Address, Builder, Features, Function, Inst, OpenLoop, Prim, Scope, Ty, Value, Values};
 use crate::{FaultRecord, Port, Status, Width};

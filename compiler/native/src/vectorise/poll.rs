@@ -4,7 +4,8 @@ use super::Vectoriser;
 use super::loops::Run;
 use crate::ir::{Inst, Scope, Ty, Value};
 use crate::{Port, Status};
-use lanevm_isa::{Op, Stmt, StmtKind, Type};
+use lanevm_isa::analysis::statement_cost;
+use lanevm_isa::{Op, Size, Stmt, StmtKind, Type};
 
 /// A loop with no other inside it polls once in this many iterations. A power of two.
 const PERIOD: u64 = 4096;
@@ -15,9 +16,29 @@ const OUTER_PERIOD: u64 = 64;
 /// A loop this light that only sweeps a buffer, as over a sparse row, ends soon enough to poll at its end.
 const MAX_SWEEP_COST: f32 = 8.0;
 
+/// A nest that cannot cost more than this, a millisecond or so, leaves polling to the loop around it.
+const MAX_BRIEF_COST: f32 = 4e6;
+
 impl<'a> Vectoriser<'a> {
     fn only_sweeps(&self, run: Run<'a>) -> bool {
         self.cost(&run.looped.body).is_some_and(|cost| cost <= MAX_SWEEP_COST) && self.is_bounded_by_memory(run)
+    }
+
+    /// The most that `stmt` can cost, one lane at a time; or some number above [`MAX_BRIEF_COST`].
+    fn most_cost(&self, stmt: &Stmt) -> f32 {
+        let trips = match &stmt.kind {
+            StmtKind::Loop(_) => self.plan.of_loop(stmt.id).most_trips as f32,
+            StmtKind::Declare(buf) if self.plan.layout(*buf).clear => {
+                let length = |size: &Size| if let Size::Literal(length) = size { *length as f32 } else { f32::MAX };
+                return self.code[*buf].shape.iter().fold(1.0, |all, size| (all * length(size)).min(f32::MAX));
+            }
+            _ => 1.0,
+        };
+        if trips > MAX_BRIEF_COST {
+            return trips;
+        }
+        let inside: f32 = stmt.blocks().flatten().map(|inner| self.most_cost(inner)).sum();
+        statement_cost(self.code, stmt) + trips * (inside + 1.0).min(2.0 * MAX_BRIEF_COST)
     }
 
     /// Whether `block` is light, and any loop in it is an innermost one.
@@ -34,7 +55,7 @@ impl<'a> Vectoriser<'a> {
         let trips = self.plan.of_loop(run.stmt.id).most_trips;
         let period = match self.cost(&run.looped.body) {
             Some(_) if self.only_sweeps(run) || trips <= PERIOD => return,
-            None if trips <= stride => return,
+            None if trips <= stride || self.most_cost(run.stmt) <= MAX_BRIEF_COST => return,
             Some(_) => PERIOD,
             None if self.is_shallow(&run.looped.body) => (OUTER_PERIOD * stride).min(PERIOD),
             None => stride,
@@ -53,7 +74,7 @@ impl<'a> Vectoriser<'a> {
 
     /// Polls after the iterations `from..to`, if they were many and did not.
     pub(super) fn poll_after(&mut self, run: Run<'a>, [from, to]: [Value; 2]) {
-        if self.only_sweeps(run) {
+        if self.plan.of_loop(run.stmt.id).most_trips > PERIOD && self.only_sweeps(run) {
             let (count, period) = (self.b.sub(to, from), self.b.word(PERIOD as i64));
             let due = self.b.below(period, count);
             let open = self.b.begin_if(due, Scope::Cold, &[]);

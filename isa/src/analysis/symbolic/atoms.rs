@@ -4,6 +4,7 @@ use super::interval::Interval;
 use super::{AtomId, Poly};
 use crate::{Op, Reg, Scalar, Type, meaning};
 use rustc_hash::FxHashMap;
+use std::cell::RefCell;
 use std::ops::Index;
 
 /// Enough instructions for the digits of a clamped position.
@@ -71,6 +72,8 @@ pub struct Atoms {
     applied: FxHashMap<AtomKind, AtomId>,
     /// Ranges that the launch has checked for whole polynomials: those of sizes.
     checked: FxHashMap<Poly, Interval>,
+    /// Whether a polynomial of launch-time atoms was proved never negative. A model's layers ask about the same sizes.
+    pub(super) certain: RefCell<FxHashMap<Poly, bool>>,
 }
 
 impl Index<AtomId> for Atoms {

@@ -40,6 +40,33 @@ impl Poly {
         if terms.len() > MAX_TERMS { Poly::UNKNOWN } else { Poly { terms, unknown: false } }
     }
 
+    /// `self + scale * other`, in place.
+    pub fn plus_times(mut self, other: &Poly, scale: i128) -> Poly {
+        if self.unknown || other.unknown {
+            return Poly::UNKNOWN;
+        }
+        let mut terms = other.terms();
+        let within = terms.all(|(atoms, factor)| self.add_term(atoms, factor.saturating_mul(scale)));
+        if within && self.terms.len() <= MAX_TERMS { self } else { Poly::UNKNOWN }
+    }
+
+    /// Gives whether the coefficients stay within the limit.
+    fn add_term(&mut self, atoms: &[AtomId], factor: i128) -> bool {
+        let sum = match self.terms.binary_search_by(|term| term.0[..].cmp(atoms)) {
+            Ok(at) if self.terms[at].1.saturating_add(factor) == 0 => self.terms.remove(at).1 + factor,
+            Ok(at) => {
+                self.terms[at].1 = self.terms[at].1.saturating_add(factor);
+                self.terms[at].1
+            }
+            Err(_) if factor == 0 => 0,
+            Err(at) => {
+                self.terms.insert(at, (Monomial::from_slice(atoms), factor));
+                factor
+            }
+        };
+        sum.unsigned_abs() <= MAX_COEFFICIENT
+    }
+
     pub fn is_unknown(&self) -> bool {
         self.unknown
     }
@@ -126,12 +153,8 @@ impl From<AtomId> for Poly {
 impl Add<&Poly> for Poly {
     type Output = Poly;
 
-    fn add(mut self, other: &Poly) -> Poly {
-        if self.unknown || other.unknown {
-            return Poly::UNKNOWN;
-        }
-        self.terms.extend_from_slice(&other.terms);
-        Poly::from_terms(self.terms)
+    fn add(self, other: &Poly) -> Poly {
+        self.plus_times(other, 1)
     }
 }
 
@@ -139,7 +162,7 @@ impl Sub<&Poly> for Poly {
     type Output = Poly;
 
     fn sub(self, other: &Poly) -> Poly {
-        other.clone() * -1 + &self
+        self.plus_times(other, -1)
     }
 }
 
@@ -149,6 +172,10 @@ impl Mul<&Poly> for Poly {
     fn mul(self, other: &Poly) -> Poly {
         if self.unknown || other.unknown {
             return Poly::UNKNOWN;
+        } else if let Some(value) = other.as_constant() {
+            return self * value;
+        } else if let Some(value) = self.as_constant() {
+            return other.clone() * value;
         }
         let mut terms = Vec::with_capacity(self.terms.len() * other.terms.len());
         for (left, a) in self.terms() {
@@ -165,8 +192,8 @@ impl Mul<&Poly> for Poly {
 impl Add<i128> for Poly {
     type Output = Poly;
 
-    fn add(self, value: i128) -> Poly {
-        if value == 0 { self } else { self + &Poly::from(value) }
+    fn add(mut self, value: i128) -> Poly {
+        if !self.unknown && self.add_term(&[], value) && self.terms.len() <= MAX_TERMS { self } else { Poly::UNKNOWN }
     }
 }
 
@@ -177,7 +204,10 @@ impl Mul<i128> for Poly {
         if value == 1 || self.unknown {
             return self;
         }
-        self.terms.iter_mut().for_each(|term| term.1 = term.1.saturating_mul(value));
-        Poly::from_terms(self.terms)
+        self.terms.retain_mut(|term| {
+            term.1 = term.1.saturating_mul(value);
+            term.1 != 0
+        });
+        if self.terms.iter().all(|term| term.1.unsigned_abs() <= MAX_COEFFICIENT) { self } else { Poly::UNKNOWN }
     }
 }

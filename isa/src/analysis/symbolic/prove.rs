@@ -18,6 +18,10 @@ impl Atoms {
 
     /// A launch-time condition under which `lo <= poly <= hi`.
     pub fn between(&self, poly: &Poly, lo: i128, hi: &Poly) -> Condition {
+        let range = self.range(poly);
+        if range.lo >= lo && hi.as_constant().is_some_and(|hi| range.hi <= hi) {
+            return Condition::True;
+        }
         Condition::all([poly.clone() + -lo, hi.clone() - poly].iter().map(|slack| self.not_negative(slack)))
     }
 
@@ -56,11 +60,17 @@ impl Prover<'_> {
         let derived = poly.atoms().filter(|&atom| matches!(self.atoms[atom].kind, AtomKind::Apply(..))).max();
         let is_certain = derived.is_some_and(|atom| {
             let Some(spare) = self.spare else { return self.eliminate(poly, atom) == Condition::True };
+            if let Some(&known) = self.atoms.certain.borrow().get(poly) {
+                return known;
+            }
             let lent = spare.min(SPARE_FUEL[1]);
             let mut attempt = Prover { atoms: self.atoms, fuel: lent, spare: None };
-            let outcome = attempt.eliminate(poly, atom);
+            let is_proved = attempt.eliminate(poly, atom) == Condition::True;
             self.spare = Some(spare - (lent - attempt.fuel));
-            outcome == Condition::True
+            if is_proved || attempt.fuel > 0 || lent == SPARE_FUEL[1] {
+                self.atoms.certain.borrow_mut().insert(poly.clone(), is_proved);
+            }
+            is_proved
         });
         if is_certain { Condition::True } else { Condition::NotNegative(poly.clone()) }
     }
@@ -76,7 +86,8 @@ impl Prover<'_> {
             if (rising && range.hi <= 0 && range.lo < 0) || (!rising && range.lo >= 0) {
                 return Condition::False;
             }
-            match self.prove(&(slope.clone() * if rising { 1 } else { -1 })) {
+            let is_known = if rising { range.lo >= 0 } else { range.hi <= 0 };
+            match if is_known { Condition::True } else { self.prove(&(slope.clone() * if rising { 1 } else { -1 })) } {
                 Condition::False => Condition::False,
                 sign => Condition::all([sign, self.at_extreme(&slope, &rest, atom, rising)]),
             }
@@ -89,7 +100,7 @@ impl Prover<'_> {
         let (bounds, constant) = if rising { (&atom.lower, atom.range.lo) } else { (&atom.upper, atom.range.hi) };
         // An integer is not negative if `scale` times it is above `-scale`.
         let mut at = |Bound { scale, value }: &Bound| {
-            self.prove(&(slope.clone() * value + &(rest.clone() * *scale) + (scale - 1)))
+            self.prove(&((slope.clone() * value).plus_times(rest, *scale) + (scale - 1)))
         };
         let symbolic = match bounds {
             Bounds::Each(list) => Condition::any(list.iter().map(&mut at)),

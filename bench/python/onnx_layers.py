@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from functools import partialmethod
 from itertools import count, takewhile
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import onnx
@@ -26,12 +26,12 @@ class Layers:
     fed: dict[str, Array] = field(default_factory=dict)
     constants: dict[str, Array] = field(default_factory=dict)
 
-    def node(self, op: str, *inputs: str | Array, **attributes: Any) -> str:
+    def node(self, op: str, *inputs: str | Array, **attributes: object) -> str:
         """An array among `inputs` becomes a constant."""
         name = f"value{len(self.nodes)}"
         names = [x if isinstance(x, str) else f"{name}_{place}" for place, x in enumerate(inputs)]
         self.constants |= {own: x for own, x in zip(names, inputs, strict=True) if not isinstance(x, str)}
-        self.nodes.append(helper.make_node(op, names, [name], **attributes))
+        self.nodes.append(helper.make_node(op, names, [name], **cast(dict[str, Any], attributes)))
         return name
 
     relu = partialmethod(node, "Relu")

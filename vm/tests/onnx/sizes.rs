@@ -117,3 +117,21 @@ fn arguments_must_be_as_declared() {
     vm.run_model(&model, (("unused", 1_i64), ("y", &mut y), ("x", Arg::shaped(&x, [2, 2])))).unwrap();
     assert_eq!(y, x);
 }
+
+#[test]
+fn a_grouped_convolution_of_volumes_takes_a_batch() {
+    // Each channel holds its number, times that of its volume. An output has 8 taps of its group's two channels.
+    let model = model(
+        "scales f32[batch,1,1,1,1]
+        channels = Reshape [1.0,2.0,3.0,4.0] [4,1,1,1]
+        filled = Expand channels [4,3,3,3]
+        x = Mul scales filled
+        filters = Reshape [1.0,2.0,3.0,4.0,5.0,6.0] [6,1,1,1,1]
+        w = Expand filters [6,2,2,2,2]
+        c = Conv x w group=2
+        y = ReduceMean c [2,3,4] keepdims=0
+        y",
+    );
+    let sums = run(&Vm::new(), &model, &["[[[[[1]]]],[[[[-1]]]]]"]);
+    assert_eq!(sums, "[[24. 48. 72. 224. 280. 336.] [-24. -48. -72. -224. -280. -336.]]");
+}

@@ -8,7 +8,7 @@ use super::{apply, shaped};
 use crate::expr::Expr;
 use crate::ops::{Factor, LEAST_TILED, check_rank, contract};
 use crate::{Affine, Dim, GraphError, Shape, Tensor};
-use lanevm_isa::{Op, Type};
+use lanevm_isa::{MAX_RANK, Op, Type};
 
 /// The labels of the contraction. Those of the window come in the order in which its terms are summed.
 const GROUP: usize = 0;
@@ -17,6 +17,9 @@ const OUTPUT: usize = 2;
 const POSITIONS: usize = 8;
 const TAPS: usize = 16;
 const INPUT: usize = 24;
+
+/// The most groups that are convolved one by one, where their axis does not fit the rank.
+const MAX_SEPARATE_GROUPS: usize = 256;
 
 pub(super) fn channels_last(x: &Expr) -> Expr {
     x.permute(&[0].into_iter().chain(2..x.shape.len()).chain([1]).collect::<Vec<usize>>())
@@ -64,7 +67,7 @@ fn squeezed(array: &Expr, labels: Vec<usize>) -> Factor {
 /// The convolution of `x`, which has its channels last, as the result does. `weight` is in PyTorch's order.
 pub(super) fn convolve(x: &Expr, weight: &Expr, axes: &[Sliding], groups: usize) -> Result<Expr, GraphError> {
     let (spatial, inputs, outputs) = (axes.len(), &weight.shape[1], weight.shape[0].floor_div(groups));
-    let (x, counts) = padded(x, 1, axes, &x.literal(0.0))?;
+    let (image, (x, counts)) = (x, padded(x, 1, axes, &x.literal(0.0))?);
     let (x, last) = (x.dense(), &axes[spatial - 1]);
 
     // Each axis of the windows: its label and length, and the axis of `x` along which it moves, with the step.
@@ -84,6 +87,13 @@ pub(super) fn convolve(x: &Expr, weight: &Expr, axes: &[Sliding], groups: usize)
         }
     };
     moves.retain(|(_, length, ..)| !length.is_one());
+    if moves.len() > MAX_RANK && (2..=MAX_SEPARATE_GROUPS).contains(&groups) {
+        let part = |of: &Expr, axis: usize, each: &Dim, group: usize| of.narrow(axis, &(each * group), 1, each);
+        let one =
+            |group| convolve(&part(image, 1 + spatial, inputs, group), &part(weight, 0, &outputs, group), axes, 1);
+        let parts = (0..groups).map(one).collect::<Result<Vec<_>, _>>()?;
+        return Ok(Expr::concatenate(&parts, 1 + spatial).expect("the groups' results have one shape"));
+    }
     check_rank(moves.len())?;
     let subscript = |axis: usize| {
         let along = moves.iter().enumerate().filter(|(_, moved)| moved.2 == axis);

@@ -1,6 +1,7 @@
 //! Lays a constant matrix out in the panels that a product's tiles read.
 
 use lanevm_isa::{Data, Type};
+use std::sync::Arc;
 
 /// Terms that are copied together, so that a transposed source is read in whole cache lines.
 const TERMS_AT_ONCE: usize = 16;
@@ -13,15 +14,44 @@ pub(crate) fn offsets(start: i64, axes: impl IntoIterator<Item = (usize, i64)>) 
     })
 }
 
-/// The matrices whose elements are at the wrapping sums of these offsets in `data`, as `[matrix, panel, term, lane]`.
-pub(crate) fn panels(data: &Data, ty: Type, width: usize, offsets: &[Vec<usize>; 3]) -> Data {
-    let [matrices, terms, columns] = offsets.each_ref().map(Vec::len);
-    Data::build(matrices * columns.next_multiple_of(width) * terms * ty.bytes(), |to| match ty.bytes() {
-        1 => copy::<1>(data.bytes(), to, width, offsets),
-        2 => copy::<2>(data.bytes(), to, width, offsets),
-        4 => copy::<4>(data.bytes(), to, width, offsets),
-        _ => copy::<8>(data.bytes(), to, width, offsets),
-    })
+/// The matrices of a view of `data`, as `[matrix, panel, term, lane]`. The view begins at `start`, and has these axes along
+/// its stack, its terms and its columns.
+pub(crate) fn panels(data: &Data, ty: Type, width: usize, start: i64, axes: [Vec<(usize, i64)>; 3]) -> Data {
+    let ([stack, terms, columns], bytes) = (axes.clone(), ty.bytes());
+    let offsets = Arc::new([offsets(start, stack), offsets(0, terms), offsets(0, columns)]);
+    let [matrices, terms, columns] = [0, 1, 2].map(|side| offsets[side].len());
+    let pack = |from: &[u8]| {
+        Data::build(matrices * columns.next_multiple_of(width) * terms * bytes, |to| match bytes {
+            1 => copy::<1>(from, to, width, &offsets),
+            2 => copy::<2>(from, to, width, &offsets),
+            4 => copy::<4>(from, to, width, &offsets),
+            _ => copy::<8>(from, to, width, &offsets),
+        })
+    };
+    if start != 0 || !meets_each_once(axes.concat(), data.size() / bytes) {
+        return data.read(pack);
+    }
+    let sides = axes.iter().flat_map(|side| side.iter().flat_map(|axis| [axis.0 as i64, axis.1]).chain([0, 0]));
+    let (order, kept) = (sides.chain([width as i64, bytes as i64]).collect(), offsets.clone());
+    data.rearranged(order, pack, move |from, to| unpack(from, to, bytes, width, &kept))
+}
+
+/// Whether `axes` reach all the positions below `count`, and no other.
+fn meets_each_once(mut axes: Vec<(usize, i64)>, count: usize) -> bool {
+    axes.retain(|axis| axis.0 != 1);
+    axes.sort_unstable_by_key(|axis| axis.1);
+    axes.iter().try_fold(1, |stride, &(length, step)| (step == stride as i64).then(|| stride * length)) == Some(count)
+}
+
+/// Undoes [`copy`].
+fn unpack(from: &[u8], to: &mut [u8], bytes: usize, width: usize, [matrices, terms, columns]: &[Vec<usize>; 3]) {
+    let panels = matrices.iter().flat_map(|matrix| columns.chunks(width).map(move |columns| (matrix, columns)));
+    let rows = panels.flat_map(|(matrix, columns)| terms.iter().map(move |term| (matrix + term, columns)));
+    for (row, (start, columns)) in from.chunks_exact(width * bytes).zip(rows) {
+        for (element, column) in row.chunks_exact(bytes).zip(columns) {
+            to[(start + column) * bytes..][..bytes].copy_from_slice(element);
+        }
+    }
 }
 
 fn copy<const BYTES: usize>(from: &[u8], to: &mut [u8], width: usize, [matrices, terms, columns]: &[Vec<usize>; 3]) {

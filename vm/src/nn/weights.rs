@@ -129,7 +129,7 @@ impl Weights {
     pub fn array(&self, name: &str) -> Result<Array> {
         let weights = self.store.weights.lock();
         let weight = find(&weights, &format!("{}{name}", self.prefix))?;
-        Array::from_bytes(weight.dtype, &weight.shape, weight.data.bytes())
+        weight.data.read(|bytes| Array::from_bytes(weight.dtype, &weight.shape, bytes))
     }
 
     /// As [`get`](Self::get), if the layer's options call for the weight.

@@ -109,6 +109,38 @@ fn fixed_sizes_and_constants_give_those_bits_too() {
     }
 }
 
+/// Packing may take the place of a constant's own bytes, which other uses then need again.
+#[test]
+fn a_packed_constant_still_serves_every_other_use() {
+    type Use = fn(&Tensor) -> Tensor;
+    fn left(terms: usize) -> Tensor {
+        Tensor::eye(DType::F32, 7, terms, 1) + 1
+    }
+    let uses: [Use; 7] = [
+        |w| left(20).matmul(w),
+        |w| left(19).matmul(w.transpose([0, 2, 1])),
+        |w| left(40).matmul(w.reshape([40, 19])),
+        |w| left(20).matmul(w.transpose([1, 0, 2]).reshape([20, 38])),
+        |w| left(20).matmul(w.index([1])),
+        |w| left(20).matmul(w.flip(1)),
+        |w| w + 0,
+    ];
+    let (vm, mut next) = (lanevm::Vm::new(), 0..);
+    let numbers = array(&[2, 20, 19], || f64::from(next.next().unwrap()));
+    for dtype in [DType::F32, DType::F16] {
+        let given = numbers.cast(dtype).unwrap();
+        let input = Tensor::input("w", dtype, given.shape());
+        let expected = uses.map(|used| vm.compile(&[used(&input)]).unwrap().run((&given,)).unwrap());
+        for (first, second) in (0..uses.len()).flat_map(|first| (0..uses.len()).map(move |second| (first, second))) {
+            let constant = Tensor::from(&given);
+            for own in [first, second] {
+                let found = vm.compile(&[uses[own](&constant)]).unwrap().run(Vec::<Arg>::new()).unwrap();
+                assert!(found["out"].as_bytes() == expected[own]["out"].as_bytes(), "{dtype}: {first}, then {second}");
+            }
+        }
+    }
+}
+
 /// Small whole numbers add up exactly in any order, so integers, which are never tiled, are the judge.
 #[test]
 fn operands_and_results_fuse_as_those_of_any_reduction() {

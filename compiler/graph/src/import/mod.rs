@@ -64,18 +64,9 @@ pub fn stored(x: &Tensor) -> Tensor {
         while matches!(source.primitive, Primitive::View(_) | Primitive::Reshape) {
             source = &source.sources[0];
         }
-        let width = x.ty.bytes();
-        let bytes = x.shape.iter().try_fold(width, |bytes, dim| bytes.checked_mul(dim.size()?));
+        let bytes = x.shape.iter().try_fold(x.ty.bytes(), |bytes, dim| bytes.checked_mul(dim.size()?));
         let (Some(value), Some(bytes @ 16..=MAX_STORED_BYTES)) = (source.as_constant(), bytes) else { return Ok(x) };
-        let data = Data::build(bytes, |bytes| {
-            bytes[..width].copy_from_slice(&value.bits().to_le_bytes()[..width]);
-            let mut filled = width;
-            while filled < bytes.len() {
-                bytes.copy_within(..filled.min(bytes.len() - filled), filled);
-                filled *= 2;
-            }
-        });
-        Ok(Expr::new(Primitive::Array(data), &[], x.ty, x.shape.clone()))
+        Ok(Expr::new(Primitive::Array(Data::repeated(value, bytes)), &[], x.ty, x.shape.clone()))
     })
 }
 

@@ -12,12 +12,12 @@ pub fn constant(dtype: DType, shape: &[usize], data: Data) -> Tensor {
     Tensor::combine("constant", [], |[]| {
         let (ty, dims): (Type, Shape) = (dtype.into(), shape.iter().map(Dim::from).collect());
         check_rank(shape.len())?;
-        if shape.iter().try_fold(ty.bytes(), |bytes, &size| bytes.checked_mul(size)) != Some(data.bytes().len()) {
-            return Err(GraphError::shapes(format!("{} bytes do not fill {ty}{dims}", data.bytes().len())));
+        if shape.iter().try_fold(ty.bytes(), |bytes, &size| bytes.checked_mul(size)) != Some(data.size()) {
+            return Err(GraphError::shapes(format!("{} bytes do not fill {ty}{dims}", data.size())));
         } else if ty == Type::Bool && data.bytes().iter().any(|&byte| byte > 1) {
             return Err(GraphError::types("a bool is neither 0 nor 1"));
         }
-        Ok(match data.bytes().len() == ty.bytes() {
+        Ok(match data.size() == ty.bytes() {
             true => Expr::constant(data.element(ty, 0)).broadcast_to(&dims),
             false => Expr::new(Primitive::Array(data), &[], ty, dims),
         })

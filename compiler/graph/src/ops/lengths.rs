@@ -68,7 +68,7 @@ pub(super) fn elements(x: &Expr) -> Option<Vec<Scalar>> {
     match &x.primitive {
         Primitive::Constant(value) => Some(vec![*value]),
         Primitive::Array(data) => {
-            Some((0..data.bytes().len() / x.ty.bytes()).map(|position| data.element(x.ty, position)).collect())
+            Some((0..data.size() / x.ty.bytes()).map(|position| data.element(x.ty, position)).collect())
         }
         Primitive::Map(Op::Cvt) if matches!(x.sources[0].primitive, Primitive::Array(_)) => {
             Some(elements(&x.sources[0])?.into_iter().map(|value| value.convert(x.ty)).collect())

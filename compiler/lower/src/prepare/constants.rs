@@ -27,7 +27,7 @@ pub(super) fn fold(graph: &Graph, node: &Node<NodeId>) -> Option<Node<NodeId>> {
     let count = node.shape.iter().try_fold(1_usize, |count, length| count.checked_mul(length.size()?))?;
     let bytes = node.ty.bytes();
     let data = match (&node.primitive, &node.sources[..]) {
-        (Primitive::Reshape, &[source]) => table(source).filter(|data| data.bytes().len() / bytes == count)?.clone(),
+        (Primitive::Reshape, &[source]) => table(source).filter(|data| data.size() / bytes == count)?.clone(),
         (Primitive::Dense, &[view]) if let Primitive::View(subscripts) = &graph[view].primitive => {
             let source = graph[view].sources[0];
             let elements = table(source)?.bytes();

@@ -123,16 +123,14 @@ impl Stager<'_> {
         // A broadcast stays one, since the program would grow with it. An empty view may start anywhere.
         let count =
             stack.iter().chain(&terms).chain(&columns).try_fold(1_usize, |count, axis| count.checked_mul(axis.0))?;
-        let suits = (1..=data.bytes().len() / ty.bytes()).contains(&count) && ty.bytes() <= graph[source].ty.bytes();
+        let suits = (1..=data.size() / ty.bytes()).contains(&count) && ty.bytes() <= graph[source].ty.bytes();
         let start = position.offset.as_constant().filter(|_| suits && stack.len() + 3 <= MAX_RANK)? as i64;
-        let offsets = [table::offsets(start, stack.clone()), table::offsets(0, terms), table::offsets(0, columns)];
-        let width = panel_width(graph[source].ty);
-        let shape = stack
-            .iter()
-            .map(|axis| axis.0)
-            .chain([offsets[2].len().div_ceil(width), offsets[1].len(), width])
-            .collect();
-        let packed = Rc::new(Packed { data: table::panels(data, ty, width, &offsets), ty, shape, depths });
+        let (width, length) =
+            (panel_width(graph[source].ty), |axes: &[(usize, i64)]| axes.iter().map(|axis| axis.0).product::<usize>());
+        let shape =
+            stack.iter().map(|axis| axis.0).chain([length(&columns).div_ceil(width), length(&terms), width]).collect();
+        let packed =
+            Rc::new(Packed { data: table::panels(data, ty, width, start, [stack, terms, columns]), ty, shape, depths });
         Some(self.packed.entry(source).or_insert(packed).clone())
     }
 }

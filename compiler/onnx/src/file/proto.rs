@@ -232,7 +232,7 @@ impl Message for Stored {
 
     fn encoded_len(&self) -> usize {
         let field = |length: usize| encoding::key_len(RAW_DATA) + encoding::encoded_len_varint(length as u64) + length;
-        self.header.encoded_len() + self.raw.as_ref().map_or(0, |raw| field(raw.bytes().len()))
+        self.header.encoded_len() + self.raw.as_ref().map_or(0, |raw| field(raw.size()))
     }
 
     fn clear(&mut self) {

@@ -85,14 +85,14 @@ impl Stored {
         let bytes = bytes.ok_or_else(|| error!(File, "its shape {shape:?} is too large"))?;
         let data = match (&self.raw, dtype) {
             _ if header.is_external => external(header, bytes, folder)?,
-            (Some(raw), _) if !raw.bytes().is_empty() => raw.clone(),
+            (Some(raw), _) if raw.size() > 0 => raw.clone(),
             (_, DType::F32) => pack(&header.floats, width, |value| value.to_bits().into()),
             (_, DType::F64) => pack(&header.doubles, width, f64::to_bits),
             (_, DType::I64) => pack(&header.longs, width, i64::cast_unsigned),
             (_, DType::U32 | DType::U64) => pack(&header.unsigned, width, |value| value),
             _ => pack(&header.ints, width, |value| value.cast_unsigned().into()),
         };
-        let held = data.bytes().len();
+        let held = data.size();
         ensure!(held == bytes, File, "it holds {held} bytes, but {dtype}{shape:?} takes {bytes}");
         if dtype == DType::Bool {
             return Ok(pack(data.bytes(), 1, |byte| (byte != 0).into()));
@@ -104,7 +104,7 @@ impl Stored {
     pub(crate) fn tensor(&self) -> Result<Tensor> {
         let (dtype, shape) = (self.dtype()?, self.shape()?);
         let data = self.raw.clone().ok_or_else(|| error!(File, "a tensor has no elements"))?;
-        if data.bytes().len() != dtype.size() || shape.len() > lanevm_isa::MAX_RANK {
+        if data.size() != dtype.size() || shape.len() > lanevm_isa::MAX_RANK {
             return Ok(nn::constant(dtype, &shape, data));
         }
         let bits = data.bytes().iter().rev().fold(0, |word, &byte| (word << 8) | u64::from(byte));

@@ -1,0 +1,53 @@
+//! Aligned memory for constants.
+
+use memmap2::MmapMut;
+use std::ops::Range;
+
+/// A cache line, so that no vector load straddles two.
+const LINE: usize = 64;
+
+/// Data of this size gets pages of its own, and asks for huge ones: streaming it would otherwise wait on the TLB.
+const HUGE_PAGE: usize = 2 << 20;
+
+enum Memory {
+    Heap(Vec<u8>),
+    Mapped(MmapMut),
+}
+
+impl Memory {
+    /// Zeros, and the alignment for which they have room to spare.
+    fn zeroed(len: usize) -> (Memory, usize) {
+        let Some(map) = (len >= HUGE_PAGE).then(|| MmapMut::map_anon(len + HUGE_PAGE).ok()).flatten() else {
+            return (Memory::Heap(vec![0; len + LINE]), LINE);
+        };
+        // Only whole pages, so that a last few bytes do not hold a huge one. A refusal costs nothing but speed.
+        #[cfg(target_os = "linux")]
+        let _ =
+            map.advise_range(memmap2::Advice::HugePage, map.as_ptr().align_offset(HUGE_PAGE), len & !(HUGE_PAGE - 1));
+        (Memory::Mapped(map), HUGE_PAGE)
+    }
+}
+
+/// Bytes that start on a cache line.
+pub(super) struct Block(Memory, Range<usize>);
+
+impl Block {
+    /// `len` bytes, which are zero until `fill` writes them.
+    pub fn build(len: usize, fill: impl FnOnce(&mut [u8])) -> Block {
+        let (mut memory, alignment) = Memory::zeroed(len);
+        let all = match &mut memory {
+            Memory::Heap(bytes) => &mut bytes[..],
+            Memory::Mapped(map) => &mut map[..],
+        };
+        let start = all.as_ptr().addr().wrapping_neg() % alignment;
+        fill(&mut all[start..start + len]);
+        Block(memory, start..start + len)
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        match &self.0 {
+            Memory::Heap(bytes) => &bytes[self.1.clone()],
+            Memory::Mapped(map) => &map[self.1.clone()],
+        }
+    }
+}

@@ -1,6 +1,7 @@
 //! The flat form of a set of results: each distinct node once, after its sources.
 
 use crate::expr::Expr;
+use crate::grad::flattened;
 use crate::rewrite::{Terms, rules};
 use crate::{GraphError, Labels, Node, Primitive, Tensor};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -21,7 +22,7 @@ impl NodeId {
 /// The inputs and everything that some results depend on, simplified, with common subexpressions merged.
 #[derive(Clone, Debug, Default)]
 pub struct Graph {
-    /// Sources come before their users. None is a [`Primitive::Check`] or a [`Primitive::Update`].
+    /// Sources come before their users. None is a check, an update, a mark or a history.
     pub nodes: Vec<Node<NodeId>>,
     /// The inputs' names and nodes, in order of creation.
     pub inputs: Vec<(Arc<str>, NodeId)>,
@@ -88,7 +89,27 @@ impl Graph {
         let inputs = inputs.into_iter().map(|(name, (_, id))| (name, id)).collect();
         let nodes = terms.into_nodes();
         let labels = labels.spread(&nodes, &by_address);
-        Ok(Graph { nodes, inputs, results: named, updates, checks, labels }.without_dead_nodes())
+        Ok(Graph { nodes, inputs, results: named, updates, checks, labels }.without_dead_nodes().without_histories())
+    }
+
+    /// With each history as one more output of its loop, so that the loop runs once for all.
+    fn without_histories(mut self) -> Graph {
+        for position in 0..self.nodes.len() {
+            let (Primitive::History, &[whole, kept]) =
+                (&self.nodes[position].primitive, &self.nodes[position].sources[..])
+            else {
+                continue;
+            };
+            let Node { primitive: Primitive::Recurrence { states, .. }, sources, .. } = &mut self.nodes[whole.index()]
+            else {
+                unreachable!("a history is a recurrence's")
+            };
+            let outcome = Primitive::Outcome(sources.len() as u32 - *states);
+            sources.push(kept);
+            self.nodes[position] =
+                Node { primitive: outcome, sources: [whole][..].into(), ..self.nodes[position].clone() };
+        }
+        self
     }
 
     /// Without what no result, update or check needs. Inputs stay even if nothing reads them, since they are arguments and bind lengths.
@@ -159,7 +180,7 @@ impl Flattener {
                 }
             }
             let Some(&(expr, start)) = path.last() else { return Ok(done[0]) };
-            next = expr.sources.get(done.len() - start);
+            next = flattened(expr, done.len() - start);
             if next.is_none() {
                 let sources = done.drain(start..).collect();
                 let id = self.add(Node {
@@ -186,6 +207,7 @@ impl Flattener {
                 Ok(node.sources[0])
             }
             Primitive::Update => Ok(node.sources[0]),
+            Primitive::Mark(_) => Ok(node.sources[node.sources.len() - 1]),
             Primitive::Input { name, serial, .. } => {
                 let (earliest, id) =
                     self.inputs.entry(name.clone()).or_insert_with(|| (*serial, self.terms.add(node.clone())));

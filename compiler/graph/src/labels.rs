@@ -16,7 +16,8 @@ impl Labels {
     /// Names what computes the elements of `x`, unless that has a name already.
     pub fn add(&mut self, x: &Tensor, name: &str) {
         let Some(mut x) = x.value.as_ref().ok().and_then(|value| value.array().ok()) else { return };
-        while matches!(x.primitive, Primitive::View(_) | Primitive::Reshape | Primitive::Check(_)) {
+        while matches!(x.primitive, Primitive::View(_) | Primitive::Reshape | Primitive::Check(_) | Primitive::Mark(_))
+        {
             x = x.sources[0].clone();
         }
         if !x.sources.is_empty() {

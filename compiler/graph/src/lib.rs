@@ -13,6 +13,7 @@ mod axes;
 mod dim;
 mod error;
 mod expr;
+pub mod grad;
 mod graph;
 pub mod import;
 mod labels;

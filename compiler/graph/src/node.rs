@@ -1,5 +1,6 @@
 //! The primitives that every tensor operation is made of.
 
+use crate::grad::Mark;
 use crate::{Dim, Shape};
 use lanevm_isa::{Data, MAX_RANK, Op, RedOp, Scalar, Type};
 use smallvec::SmallVec;
@@ -73,6 +74,10 @@ pub enum Primitive {
     },
     /// Of the source, a [`Primitive::Recurrence`]: a state's last value, or after those an output of all steps, stacked.
     Outcome(u32),
+    /// What the second source is in each step of the first, a [`Primitive::Recurrence`] that computes it, stacked.
+    History,
+    /// The first source, with something to say about gradients.
+    Mark(Mark),
     /// The first source. As a result, it is stored in the second, which is an input.
     Update,
     /// The running fold of the source along this axis, in order. The first element is the source's own.

@@ -1,9 +1,10 @@
 //! Loop fusion: arranges the stages in one tree of loops.
 //!
 //! Two stages may share a loop if each iteration of the reader needs only what the same iteration of the writer makes.
-//! Stages are placed from the last to the first, each as late as its readers allow, so values live briefly.
+//! Stages are placed from the last to the first, each as late as its readers allow, so values live briefly. But none
+//! passes a product, except to join a reader: the operands of a layer's gradient would else wait for the whole pass.
 
-use crate::stage::{Stage, StageId, Walk};
+use crate::stage::{Kind, Stage, StageId, Walk};
 use lanevm_graph::Formula;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -60,16 +61,25 @@ impl Schedule {
         // The groups run from the end of the block to its start until they are turned round below.
         let mut groups: Vec<Group> = Vec::new();
         let mut by_walk: FxHashMap<Option<&Formula>, [BTreeSet<usize>; 3]> = FxHashMap::default();
-        let mut latest: FxHashMap<StageId, usize> = FxHashMap::default();
+        // For each stage, the last group that it may join, and whether a reader is there.
+        let mut latest: FxHashMap<StageId, (usize, bool)> = FxHashMap::default();
+        let mut product = 0;
         for &id in members.iter().rev() {
             let own = stages[id].loops.get(depth);
             let (length, walk) = (own.map(|own| &own.length), own.map_or(Walk::Any, |own| own.walk));
-            let (candidates, from) = (by_walk.entry(length).or_default(), latest.get(&id).copied().unwrap_or(0));
+            let (candidates, (from, reader)) =
+                (by_walk.entry(length).or_default(), latest.remove(&id).unwrap_or_default());
             let suitable = [Walk::Any, Walk::Rows, Walk::Columns]
                 .into_iter()
                 .filter(|&other| other == walk || other == Walk::Any || walk == Walk::Any);
-            let found = suitable.filter_map(|other| candidates[other as usize].range(from..).next().copied()).min();
+            let first = |from| {
+                suitable.clone().filter_map(|other| candidates[other as usize].range(from..).next().copied()).min()
+            };
+            let found = first(from).filter(|&found| reader && found == from).or_else(|| first(from.max(product)));
             let position = found.unwrap_or(groups.len());
+            if depth == 0 && matches!(stages[id].kind, Kind::Blocked(_) | Kind::Recurrence) {
+                product = product.max(position);
+            }
             if found.is_none() {
                 groups.push(Group { stages: Vec::new(), length: length.cloned(), body: Vec::new() });
             }
@@ -87,7 +97,7 @@ impl Schedule {
                 let straight = own.is_none() && stages[source].loops.len() == depth;
                 let apart = !straight && !stages[source].follows(depth, place);
                 let bound = latest.entry(source).or_default();
-                *bound = (position + usize::from(apart)).max(*bound);
+                *bound = (position + usize::from(apart), !apart).max(*bound);
             }
         }
         groups.reverse();

@@ -75,6 +75,15 @@ impl Expr {
         if let Primitive::Constant(value) = self.primitive { Some(value) } else { None }
     }
 
+    /// The node whose value this is, behind checks and marks.
+    pub fn bare(&self) -> &Expr {
+        let mut node = self;
+        while matches!(node.primitive, Primitive::Check(_) | Primitive::Mark(_)) {
+            node = &node.sources[0];
+        }
+        node
+    }
+
     /// Tells nodes apart for as long as they live.
     pub fn address(&self) -> usize {
         Arc::as_ptr(&self.0).addr()

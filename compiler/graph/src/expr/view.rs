@@ -97,12 +97,9 @@ impl Expr {
 
     /// Whether this is a table of the program, but for moves and conversions.
     pub fn is_table(&self) -> bool {
-        let mut node = self;
-        while matches!(
-            node.primitive,
-            Primitive::View(_) | Primitive::Reshape | Primitive::Map(Op::Cvt) | Primitive::Check(_)
-        ) {
-            node = &node.sources[0];
+        let mut node = self.bare();
+        while matches!(node.primitive, Primitive::View(_) | Primitive::Reshape | Primitive::Map(Op::Cvt)) {
+            node = node.sources[0].bare();
         }
         matches!(node.primitive, Primitive::Array(_))
     }

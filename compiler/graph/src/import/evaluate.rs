@@ -162,6 +162,7 @@ impl Evaluator<'_> {
             },
             Primitive::Map(op) => self.map(*op, x, place),
             Primitive::Require(_) => self.truth(&sources[1], place)?.then(|| self.at(&sources[0], place))?,
+            Primitive::Mark(_) => self.at(&sources[0], place),
             Primitive::Check(_) if self.assumes() => self.at(&sources[0], place),
             Primitive::Check(_) => self.truth(&sources[1], &[])?.then(|| self.at(&sources[0], place))?,
             Primitive::View(subscripts) => {

@@ -3,7 +3,7 @@
 //! The blocks are one more axis of the stack of products. Fusion shares the stack's loops between both products and the
 //! softmax, so the scores of only one block exist at a time, and memory is linear in the sequences' lengths.
 
-use super::{apply, require_floats};
+use super::{Dropping, apply, require_floats};
 use crate::expr::Expr;
 use crate::ops::{check_rank, matmul, stretch};
 use crate::promote::is_real;
@@ -23,6 +23,8 @@ pub struct Attending<'a> {
     pub causal: Option<Dim>,
     /// By default, one over the square root of the queries' width.
     pub scale: Option<f64>,
+    /// Applies to the softmax.
+    pub dropout: Option<Dropping>,
 }
 
 struct Blocks {
@@ -67,7 +69,7 @@ impl Blocks {
 fn attend(
     [q, k, v]: [Expr; 3],
     mask: Option<Expr>,
-    Attending { causal, scale, .. }: Attending,
+    Attending { causal, scale, dropout, .. }: Attending,
 ) -> Result<Expr, GraphError> {
     require_floats(&q)?;
     let from_end = |x: &Expr, axis: usize| x.shape.len().checked_sub(axis).map(|axis| x.shape[axis].clone());
@@ -107,11 +109,12 @@ fn attend(
     // A query that sees no key gets zeros, as in PyTorch.
     let keys: AxisSet = [last].into_iter().collect();
     let peak = scores.reduce(RedOp::Max, keys);
-    let shift = peak.binary(Op::Ne, f64::NEG_INFINITY).select(&peak, 0.0);
+    let shift = peak.binary(Op::Ne, f64::NEG_INFINITY).select(&peak, 0.0).frozen();
     let weights = (&scores - shift.insert_axes(keys).broadcast(&shape)).unary(Op::Exp);
     let total = weights.reduce(RedOp::Add, keys);
     let share = total.binary(Op::Ne, 0.0).select(&(total.literal(1.0) / &total), 0.0);
-    let mixed = matmul(&[weights, v])?;
+    let share = share.with_slope(&total, |_, share| (share * share).unary(Op::Neg));
+    let mixed = matmul(&[dropout.map_or(Ok(weights.clone()), |dropout| dropout.apply(&weights))?, v])?;
     Ok(blocks.join(&(&mixed * share.insert_axes(keys).broadcast(&mixed.shape))))
 }
 

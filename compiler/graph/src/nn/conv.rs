@@ -3,9 +3,11 @@
 //! It works with the channels last, where a window's rows are contiguous and a tile's lanes are output channels. The
 //! result is a view in PyTorch's order, which lowering carries on to the next convolution.
 
+use super::transposed::spread_back;
 use super::window::{Sliding, check, padded};
 use super::{apply, shaped};
 use crate::expr::Expr;
+use crate::grad::Pull;
 use crate::ops::{Factor, LEAST_TILED, check_rank, contract};
 use crate::{Affine, Dim, GraphError, Shape, Tensor};
 use lanevm_isa::{MAX_RANK, Op, Type};
@@ -64,10 +66,10 @@ fn squeezed(array: &Expr, labels: Vec<usize>) -> Factor {
     Factor { array: array.reshape(shape.into_iter().cloned().collect()), labels }
 }
 
-/// The convolution of `x`, which has its channels last, as the result does. `weight` is in PyTorch's order.
-pub(super) fn convolve(x: &Expr, weight: &Expr, axes: &[Sliding], groups: usize) -> Result<Expr, GraphError> {
-    let (spatial, inputs, outputs) = (axes.len(), &weight.shape[1], weight.shape[0].floor_div(groups));
-    let (image, (x, counts)) = (x, padded(x, 1, axes, &x.literal(0.0))?);
+/// Every window of `x`, which has its channels last and `inputs` of them in each group, and the number of positions
+/// along each axis. Axes of length 1 are left out. `None` if the others do not fit the rank.
+fn windows(x: &Expr, axes: &[Sliding], groups: usize, inputs: &Dim) -> Result<Option<(Factor, Vec<Dim>)>, GraphError> {
+    let (spatial, (x, counts)) = (axes.len(), padded(x, 1, axes, &x.literal(0.0))?);
     let (x, last) = (x.dense(), &axes[spatial - 1]);
 
     // Each axis of the windows: its label and length, and the axis of `x` along which it moves, with the step.
@@ -88,11 +90,7 @@ pub(super) fn convolve(x: &Expr, weight: &Expr, axes: &[Sliding], groups: usize)
     };
     moves.retain(|(_, length, ..)| !length.is_one());
     if moves.len() > MAX_RANK && (2..=MAX_SEPARATE_GROUPS).contains(&groups) {
-        let part = |of: &Expr, axis: usize, each: &Dim, group: usize| of.narrow(axis, &(each * group), 1, each);
-        let one =
-            |group| convolve(&part(image, 1 + spatial, inputs, group), &part(weight, 0, &outputs, group), axes, 1);
-        let parts = (0..groups).map(one).collect::<Result<Vec<_>, _>>()?;
-        return Ok(Expr::concatenate(&parts, 1 + spatial).expect("the groups' results have one shape"));
+        return Ok(None);
     }
     check_rank(moves.len())?;
     let subscript = |axis: usize| {
@@ -100,14 +98,51 @@ pub(super) fn convolve(x: &Expr, weight: &Expr, axes: &[Sliding], groups: usize)
         along.fold(Affine::at(0), |sum, (own, moved)| sum.plus(own, moved.3 as i64))
     };
     let array = x.view(moves.iter().map(|moved| moved.1.clone()).collect(), (0..x.shape.len()).map(subscript));
-    let windows = Factor { array, labels: moves.iter().map(|moved| moved.0).collect() };
+    Ok(Some((Factor { array, labels: moves.iter().map(|moved| moved.0).collect() }, counts)))
+}
 
-    let terms: Vec<(usize, Dim)> = moves.iter().filter(|own| own.0 >= TAPS).map(|own| (own.0, own.1.clone())).collect();
-    let filters = filters(weight, terms, groups, &outputs);
-    let kept = [BATCH].into_iter().chain(POSITIONS..POSITIONS + spatial).chain([GROUP, OUTPUT]);
-    let kept: Vec<usize> = kept.filter(|own| windows.labels.contains(own) || filters.labels.contains(own)).collect();
+/// The labels of a result's axes, with its channels in groups.
+fn result_labels(spatial: usize) -> impl Iterator<Item = usize> {
+    [BATCH].into_iter().chain(POSITIONS..POSITIONS + spatial).chain([GROUP, OUTPUT])
+}
+
+/// The contraction of two factors, with those of the axes `kept` that they have.
+fn contracted(factors: [Factor; 2], kept: impl Iterator<Item = usize>) -> Result<Expr, GraphError> {
+    let kept: Vec<usize> = kept.filter(|own| factors.iter().any(|factor| factor.labels.contains(own))).collect();
+    Ok(contract(factors.into(), &kept)?.0)
+}
+
+/// The convolution of `x`, which has its channels last, as the result does. `weight` is in PyTorch's order.
+pub(super) fn convolve(x: &Expr, weight: &Expr, axes: &[Sliding], groups: usize) -> Result<Expr, GraphError> {
+    let (spatial, inputs, outputs) = (axes.len(), &weight.shape[1], weight.shape[0].floor_div(groups));
+    let Some((windows, counts)) = windows(x, axes, groups, inputs)? else {
+        let part = |of: &Expr, axis: usize, each: &Dim, group: usize| of.narrow(axis, &(each * group), 1, each);
+        let one = |group| convolve(&part(x, 1 + spatial, inputs, group), &part(weight, 0, &outputs, group), axes, 1);
+        let parts = (0..groups).map(one).collect::<Result<Vec<_>, _>>()?;
+        return Ok(Expr::concatenate(&parts, 1 + spatial).expect("the groups' results have one shape"));
+    };
+    let labelled = windows.labels.iter().copied().zip(windows.array.shape.iter().cloned());
+    let filters = filters(weight, labelled.filter(|own| own.0 >= TAPS).collect(), groups, &outputs);
     let shape = [x.shape[0].clone()].into_iter().chain(counts).chain([weight.shape[0].clone()]).collect();
-    Ok(contract(vec![windows, filters], &kept)?.0.reshape(shape))
+    let (result, axes) = (contracted([windows, filters], result_labels(spatial))?.reshape(shape), axes.to_vec());
+    Ok(result.with_rule(&[x, weight], move |Pull { cotangent, operands, by, .. }| {
+        let (x, weight) = (&operands[0], &operands[1]);
+        Ok(Some(match by {
+            0 => spread_back(cotangent, weight, &axes, &x.shape[1..=spatial], groups)?.dense(),
+            _ => correlate(x, cotangent, &weight.shape, &axes, groups)?,
+        }))
+    }))
+}
+
+/// The gradient of a convolution of `x` by its weight, which has the shape `weight`, from the result's cotangent `g`.
+fn correlate(x: &Expr, g: &Expr, weight: &Shape, axes: &[Sliding], groups: usize) -> Result<Expr, GraphError> {
+    let (spatial, outputs) = (axes.len(), weight[0].floor_div(groups));
+    let (windows, _) = windows(x, axes, groups, &weight[1])?.expect("the convolution had these windows");
+    let g = g.reshape(g.shape[..=spatial].iter().cloned().chain([groups.into(), outputs]).collect());
+    let kept = (TAPS..TAPS + spatial).chain([INPUT, GROUP, OUTPUT]);
+    let sums = contracted([windows, squeezed(&g, result_labels(spatial).collect())], kept)?;
+    let sums = sums.reshape(weight[2..].iter().chain([&weight[1], &weight[0]]).cloned().collect());
+    Ok(sums.permute(&[spatial + 1, spatial].into_iter().chain(0..spatial).collect::<Vec<usize>>()))
 }
 
 /// `weight` with the axes `terms` and those of the outputs, stored so that lanes read it contiguously.

@@ -4,6 +4,8 @@
 
 mod attention;
 mod conv;
+mod dropout;
+mod loss;
 mod norm;
 mod pool;
 mod recur;
@@ -13,8 +15,11 @@ mod window;
 
 pub use attention::{Attending, attention};
 pub use conv::conv;
-pub use norm::{batch_norm, layer_norm, rms_norm};
+pub use dropout::{Dropping, dropout};
+pub use loss::{Reduction, binary_cross_entropy, binary_cross_entropy_with_logits, cross_entropy, mse_loss};
+pub use norm::{batch_norm, batch_norm_training, layer_norm, rms_norm};
 pub use pool::{adaptive_average_pool, adaptive_max_pool, average_pool, max_pool, windows};
+pub(crate) use recur::Looping;
 pub use recur::recur;
 pub use state::{constant, leading, overwrite};
 pub use transposed::conv_transpose;

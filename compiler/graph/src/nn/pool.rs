@@ -3,6 +3,7 @@
 use super::window::{Sliding, check, padded};
 use super::{apply, require_floats};
 use crate::expr::Expr;
+use crate::grad::Pull;
 use crate::ops::check_rank;
 use crate::{Affine, AxisSet, Dim, GraphError, Shape, Tensor};
 use lanevm_isa::{Op, RedOp, Type};
@@ -21,8 +22,25 @@ fn fold_windows(x: &Expr, axes: &[Sliding], op: RedOp) -> Result<Expr, GraphErro
     if x.ty == Type::Bool {
         return Err(GraphError::types("needs numbers, not bool"));
     }
-    let taps = x.shape.len()..x.shape.len() + axes.len();
-    Ok(slide(x, axes, &Expr::constant(op.identity(x.ty)))?.reduce(op, taps.collect()))
+    let taps = (x.shape.len()..x.shape.len() + axes.len()).collect();
+    Ok(fold(&slide(x, axes, &Expr::constant(op.identity(x.ty)))?, op, taps))
+}
+
+/// Folds the axes `taps`. As in PyTorch, the first of a window's greatest elements gets all its gradient.
+fn fold(windows: &Expr, op: RedOp, taps: AxisSet) -> Expr {
+    let folded = windows.reduce(op, taps);
+    if op == RedOp::Add {
+        return folded;
+    }
+    folded.with_rule(&[windows], move |Pull { result, cotangent, operands, .. }| {
+        let (x, ty) = (&operands[0], result.ty.signed());
+        let spread = |each: &Expr| each.insert_axes(taps).broadcast_to(&x.shape);
+        let digit = |outer: Expr, axis| outer * Expr::length(&x.shape[axis]) + Expr::iota(&x.shape, axis);
+        let tap = taps.iter().fold(Expr::length(&0.into()), digit).cast(ty);
+        let greatest = x.binary(Op::Eq, spread(result)) | x.binary(Op::Ne, x);
+        let first = greatest.select(&tap, Expr::constant(RedOp::Min.identity(ty))).reduce(RedOp::Min, taps);
+        Ok(Some(spread(&first).binary(Op::Eq, tap).select(&spread(cotangent), 0.0)))
+    })
 }
 
 /// Every window of `x`, padded with the number `fill`, as `[batch, channels, positions..., sizes...]`.
@@ -81,7 +99,7 @@ fn fold_stretches(x: &Expr, axis: usize, size: usize, op: RedOp) -> (Expr, Expr)
         let step = each.size().unwrap_or(0) as i64;
         let subscript =
             |own| if own == axis { Affine::at(0).plus(own, step).plus(rank, 1) } else { Affine::along(own) };
-        return (x.view(shape, (0..rank).map(subscript)).reduce(op, last), Expr::length(&each));
+        return (fold(&x.view(shape, (0..rank).map(subscript)), op, last), Expr::length(&each));
     }
     let ends = |shape: &Shape| {
         let scaled = Expr::iota(shape, axis) * Expr::length(length);
@@ -93,7 +111,7 @@ fn fold_stretches(x: &Expr, axis: usize, size: usize, op: RedOp) -> (Expr, Expr)
     let indices: Vec<Expr> =
         (0..rank).map(|own| if own == axis { clamped.clone() } else { Expr::iota(&shape, own) }).collect();
     let terms = at.binary(Op::Lt, end).select(&x.gather(&shape, &indices), Expr::constant(op.identity(x.ty)));
-    let folded = terms.reduce(op, last);
+    let folded = fold(&terms, op, last);
     let [start, end] = ends(&folded.shape);
     (folded, end - start)
 }
@@ -111,7 +129,7 @@ fn adaptive(name: &str, x: &Tensor, sizes: &[usize], op: RedOp) -> Tensor {
         let mean = |sums: Expr, counts: Expr| if op == RedOp::Add { &sums / counts.cast(sums.ty) } else { sums };
         if sizes.iter().all(|&size| size == 1) {
             let spatial: AxisSet = (2..x.shape.len()).collect();
-            return Ok(mean(x.reduce(op, spatial), Expr::length(&Dim::product(&x.shape[2..]))).insert_axes(spatial));
+            return Ok(mean(fold(&x, op, spatial), Expr::length(&Dim::product(&x.shape[2..]))).insert_axes(spatial));
         }
         Ok((2..).zip(sizes).fold(x, |x, (axis, &size)| {
             if x.shape[axis].size() == Some(size) {

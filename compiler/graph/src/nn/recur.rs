@@ -13,32 +13,56 @@ fn arrays(tensors: &[Tensor]) -> Result<Vec<Expr>, GraphError> {
     tensors.iter().map(|tensor| tensor.value.as_ref().map_err(|error| GraphError::clone(error))?.array()).collect()
 }
 
-fn outcomes(serial: u64, count: &Dim, [states, next, outputs]: [&[Tensor]; 3]) -> Result<Vec<Expr>, GraphError> {
-    let (states, mut next, outputs) = (arrays(states)?, arrays(next)?, arrays(outputs)?);
-    if next.len() != states.len() {
-        return Err(GraphError::shapes(format!("a step makes {} states from {}", next.len(), states.len())));
+/// A loop whose body is being described.
+pub(crate) struct Looping {
+    pub serial: u64,
+}
+
+impl Looping {
+    pub fn new() -> Looping {
+        static OPENED: AtomicU64 = AtomicU64::new(0);
+        Looping { serial: OPENED.fetch_add(1, Ordering::Relaxed) }
     }
-    for (state, next) in states.iter().zip(&mut next) {
-        if state.ty != next.ty {
-            return Err(GraphError::types(format!("a step turns a state of {} into {}", state.ty, next.ty)));
+
+    /// The step's number.
+    pub fn step(&self) -> Expr {
+        Expr::new(Primitive::Carried { serial: self.serial, state: None }, &[], Type::I64, Shape::default())
+    }
+
+    /// The present value of the state at `position`, whose first value is `first`.
+    pub fn state(&self, position: u32, first: &Expr) -> Expr {
+        Expr::new(Primitive::Carried { serial: self.serial, state: Some(position) }, &[], first.ty, first.shape.clone())
+    }
+
+    /// The last states and the stacked outputs, from the first states, the next ones and a step's outputs.
+    pub fn close(&self, count: &Dim, [states, next, outputs]: [&[Expr]; 3]) -> Result<Vec<Expr>, GraphError> {
+        let mut next = next.to_vec();
+        if next.len() != states.len() {
+            return Err(GraphError::shapes(format!("a step makes {} states from {}", next.len(), states.len())));
         }
-        *next = shaped(next, "next state", &state.shape)?;
+        for (state, next) in states.iter().zip(&mut next) {
+            if state.ty != next.ty {
+                return Err(GraphError::types(format!("a step turns a state of {} into {}", state.ty, next.ty)));
+            }
+            *next = shaped(next, "next state", &state.shape)?;
+        }
+        let sources: Vec<&Expr> = states.iter().chain(&next).chain(outputs).collect();
+        let lengths = sources.iter().flat_map(|source| source.shape.iter());
+        if lengths.chain([count]).any(|dim| !dim.as_ref().counts().is_empty()) {
+            return Err(GraphError::shapes("no length of a loop, or of what it carries, may depend on data"));
+        }
+        let primitive =
+            Primitive::Recurrence { serial: self.serial, count: count.clone(), states: states.len() as u32 };
+        let whole = Expr::new(primitive, &sources, Type::Bool, Shape::default());
+        let whole = whole.provided_at_most(&0.into(), count, GraphError::shapes("the number of steps is negative"))?;
+        let outcome = |(position, like): (usize, &Expr)| {
+            let steps = (position >= states.len()).then_some(count);
+            let shape: Shape = steps.into_iter().chain(like.shape.iter()).cloned().collect();
+            check_rank(shape.len())?;
+            Ok(Expr::new(Primitive::Outcome(position as u32), &[&whole], like.ty, shape))
+        };
+        states.iter().chain(outputs).enumerate().map(outcome).collect()
     }
-    let sources: Vec<&Expr> = states.iter().chain(&next).chain(&outputs).collect();
-    let lengths = sources.iter().flat_map(|source| source.shape.iter());
-    if lengths.chain([count]).any(|dim| !dim.as_ref().counts().is_empty()) {
-        return Err(GraphError::shapes("no length of a loop, or of what it carries, may depend on data"));
-    }
-    let primitive = Primitive::Recurrence { serial, count: count.clone(), states: states.len() as u32 };
-    let whole = Expr::new(primitive, &sources, Type::Bool, Shape::default());
-    let whole = whole.provided_at_most(&0.into(), count, GraphError::shapes("the number of steps is negative"))?;
-    let outcome = |(position, like): (usize, &Expr)| {
-        let steps = (position >= states.len()).then_some(count);
-        let shape: Shape = steps.into_iter().chain(like.shape.iter()).cloned().collect();
-        check_rank(shape.len())?;
-        Ok(Expr::new(Primitive::Outcome(position as u32), &[&whole], like.ty, shape))
-    };
-    states.iter().chain(&outputs).enumerate().map(outcome).collect()
 }
 
 /// Runs `body` `count` times, as a `LOOP`. It takes the step's `i64` number and the states, and gives the next states
@@ -50,16 +74,13 @@ pub fn recur(
     states: &[Tensor],
     body: impl FnOnce(&Tensor, &[Tensor]) -> (Vec<Tensor>, Vec<Tensor>),
 ) -> (Vec<Tensor>, Vec<Tensor>) {
-    static OPENED: AtomicU64 = AtomicU64::new(0);
-    let serial = OPENED.fetch_add(1, Ordering::Relaxed);
-    let carried = |state, ty, shape| Expr::new(Primitive::Carried { serial, state }, &[], ty, shape);
-    let step = Tensor::combine("recur", [], |[]| Ok(carried(None, Type::I64, Shape::default())));
-    let present =
-        |(at, state): (u32, &Tensor)| state.transform("recur", |x| Ok(carried(Some(at), x.ty, x.shape.clone())));
+    let looping = Looping::new();
+    let step = Tensor::combine("recur", [], |[]| Ok(looping.step()));
+    let present = |(at, state): (u32, &Tensor)| state.transform("recur", |x| Ok(looping.state(at, &x)));
     let (next, outputs) = body(&step, &(0..).zip(states).map(present).collect::<Vec<Tensor>>());
 
     let failed = states.iter().chain(&next).chain(&outputs).find(|tensor| tensor.value.is_err());
-    let all = outcomes(serial, count, [states, &next, &outputs]);
+    let all = arrays(states).and_then(|states| looping.close(count, [&states, &arrays(&next)?, &arrays(&outputs)?]));
     let outcome = |at: usize| {
         let own =
             || Tensor::derive("recur", [], |[]| Ok(Value::Array(all.as_ref().map_err(Clone::clone)?[at].clone())));

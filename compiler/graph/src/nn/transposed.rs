@@ -104,6 +104,29 @@ impl Transposed<'_> {
     }
 }
 
+/// The transposed convolution of `x`, which has its channels last, as the result does. That has the spatial `lengths`.
+pub(super) fn spread_back(
+    x: &Expr,
+    weight: &Expr,
+    axes: &[Sliding],
+    lengths: &[Dim],
+    groups: usize,
+) -> Result<Expr, GraphError> {
+    let axis = |((sliding, length), given): ((&Sliding, &Dim), &Dim)| {
+        // One element never moves, and with this stride each phase has one tap.
+        let stride = if given.is_one() && sliding.dilation == 1 { sliding.size } else { sliding.stride };
+        Axis { sliding: Sliding { stride, ..sliding.clone() }, length: length.clone() }
+    };
+    let axes: Vec<Axis> = axes.iter().zip(lengths).zip(&x.shape[1..]).map(axis).collect();
+    let parts = axes.iter().filter(|axis| !axis.is_uniform()).map(|axis| axis.sliding.stride);
+    if parts.fold(1, usize::saturating_mul) > MAX_PARTS {
+        let message = format!("strides that do not divide the sizes may multiply to {MAX_PARTS} at most");
+        return Err(GraphError::shapes(message));
+    }
+    let grouped = spliced(&weight.shape, 0..1, &[groups.into(), weight.shape[0].floor_div(groups)]);
+    Transposed { x, axes }.rest(&moved(&weight.reshape(grouped), 2, 1), &[])
+}
+
 /// The gradient of [`conv`](super::conv) by its input. `weight` is `[channels, outputs / groups, sizes...]`. The
 /// padding is taken off the result, and `output_padding` lengthens it at the end.
 pub fn conv_transpose(
@@ -116,9 +139,9 @@ pub fn conv_transpose(
 ) -> Tensor {
     apply("conv_transpose", [x, weight], [bias], |[x, weight], [bias]| {
         check(&x, axes)?;
-        let (weight, inputs) = grouped(&weight, axes, groups)?;
+        let (weight, _) = grouped(&weight, axes, groups)?;
         let mut x = with_channels(&x, &weight.shape[0], &weight.shape)?;
-        let mut spread = Vec::new();
+        let mut lengths = Vec::new();
         for (at, sliding) in axes.iter().enumerate() {
             let (given, more) = (x.shape[1 + at].clone(), output_padding.get(at).copied().unwrap_or(0));
             let length =
@@ -127,16 +150,8 @@ pub fn conv_transpose(
                 let error = GraphError::shapes(format!("spatial axis {at} of the input or of the result is empty"));
                 x = x.provided_at_most(&1.into(), length, error)?;
             }
-            // One element never moves, and with this stride each phase has one tap.
-            let stride = if given.is_one() && sliding.dilation == 1 { sliding.size } else { sliding.stride };
-            spread.push(Axis { sliding: Sliding { stride, ..sliding.clone() }, length });
+            lengths.push(length);
         }
-        let parts = spread.iter().filter(|axis| !axis.is_uniform()).map(|axis| axis.sliding.stride);
-        if parts.fold(1, usize::saturating_mul) > MAX_PARTS {
-            let message = format!("strides that do not divide the sizes may multiply to {MAX_PARTS} at most");
-            return Err(GraphError::shapes(message));
-        }
-        let weight = moved(&weight.reshape(spliced(&weight.shape, 0..1, &[groups.into(), inputs])), 2, 1);
-        finished(&Transposed { x: &x, axes: spread }.rest(&weight, &[])?, bias)
+        finished(&spread_back(&x, &weight, axes, &lengths, groups)?, bias)
     })
 }

@@ -2,6 +2,7 @@
 
 use super::functions;
 use crate::expr::Expr;
+use crate::grad::Pull;
 use crate::promote::{Rule, least_float};
 use crate::tensor::Value;
 use crate::{Axes, AxisSet, Tensor};
@@ -18,9 +19,14 @@ fn gelu_tanh(x: &Expr) -> Expr {
     x * ((x * x).fma(scale * GELU_CUBIC, scale) * x).unary(Op::Sigmoid)
 }
 
-fn gelu(x: &Expr) -> Expr {
+fn normal_density(x: &Expr) -> Expr {
+    (x * x * -0.5).unary(Op::Exp) * (FRAC_2_SQRT_PI * FRAC_1_SQRT_2 / 2.0)
+}
+
+/// The probability that a standard normal number is below `x`.
+fn normal_cdf(x: &Expr) -> Expr {
     if x.ty != Type::F32 {
-        return x * 0.5 * (x * -FRAC_1_SQRT_2).unary(Op::Erfc);
+        return (x * -FRAC_1_SQRT_2).unary(Op::Erfc) * 0.5;
     }
     let mut values: Vec<Expr> = Vec::new();
     for Step { ty, kind } in math::normal_cdf().steps() {
@@ -33,18 +39,61 @@ fn gelu(x: &Expr) -> Expr {
             StepKind::Rare { .. } => unreachable!("this recipe has no slow path"),
         });
     }
-    x * &values[values.len() - 1]
+    values[values.len() - 1].with_slope(x, |x, _| normal_density(x))
+}
+
+fn gelu(x: &Expr) -> Expr {
+    (x * normal_cdf(x)).with_slope(x, |x, _| x.fma(normal_density(x), normal_cdf(x)))
+}
+
+/// Its gradient reads only its result, so a backward pass needs no more than the next layer does.
+fn relu(x: &Expr) -> Expr {
+    x.binary(Op::Max, 0.0).with_rule(&[x], |Pull { result, cotangent, .. }| {
+        Ok(Some(result.binary(Op::Le, 0.0).select(&result.literal(0.0), cotangent)))
+    })
+}
+
+/// At 0 its gradient is the slope, as in PyTorch.
+fn leaky_relu(x: &Expr, slope: &Expr) -> Expr {
+    let [value, twin] = [Op::Lt, Op::Le].map(|below| x.binary(below, 0.0).select(&(x * slope), x));
+    value.like(&twin)
+}
+
+pub(crate) fn softplus(x: &Expr) -> Expr {
+    let value = x.binary(Op::Max, 0.0) + x.unary(Op::Abs).unary(Op::Neg).unary(Op::Exp).unary(Op::Log1p);
+    value.with_slope(x, |x, _| x.unary(Op::Sigmoid))
+}
+
+/// The exponential that is not chosen must not overflow, or its slope would turn a cotangent of 0 into NaN.
+fn elu(x: &Expr, alpha: &Expr) -> Expr {
+    let positive = x.binary(Op::Gt, 0.0);
+    let value = |inner: &Expr| positive.select(x, inner.unary(Op::Expm1) * alpha);
+    value(x).like(&value(&positive.select(&x.literal(0.0), x)))
+}
+
+/// The softmax of `x` along `axes`, or its logarithm.
+pub(crate) fn softmax(x: &Expr, axes: AxisSet, logarithm: bool) -> Expr {
+    let spread = move |reduced: Expr, like: &Expr| reduced.insert_axes(axes).broadcast(&like.shape);
+    let shifted = x - spread(x.reduce(RedOp::Max, axes), x);
+    let exp = shifted.unary(Op::Exp);
+    let total = exp.reduce(RedOp::Add, axes);
+    let value =
+        if logarithm { shifted - spread(total.unary(Op::Log), x) } else { exp * spread(x.literal(1.0) / total, x) };
+    value.with_rule(&[x], move |Pull { result: y, cotangent: g, .. }| {
+        let sum = |terms: &Expr| spread(terms.reduce(RedOp::Add, axes), y);
+        Ok(Some(if logarithm { g - y.unary(Op::Exp) * sum(g) } else { y * (g - sum(&(g * y))) }))
+    })
 }
 
 functions! {
     /// `maximum(x, 0)`, in the type of `x`.
-    relu(x): Rule::Common => if x.ty == Type::Bool { x } else { x.binary(Op::Max, 0.0) };
+    relu(x): Rule::Common => if x.ty == Type::Bool { x } else { relu(&x) };
     /// `x`, or `slope * x` where `x` is negative.
-    leaky_relu(x, slope): Rule::Float => x.binary(Op::Lt, 0.0).select(&(&x * slope), &x);
+    leaky_relu(x, slope): Rule::Float => leaky_relu(&x, &slope);
     /// `x`, or `alpha * (exp(x) - 1)` where `x` is not positive.
-    elu(x, alpha): Rule::Float => x.binary(Op::Gt, 0.0).select(&x, x.unary(Op::Expm1) * alpha);
+    elu(x, alpha): Rule::Float => elu(&x, &alpha);
     /// `log(1 + exp(x))`, without overflow.
-    softplus(x): Rule::Float => x.binary(Op::Max, 0.0) + x.unary(Op::Abs).unary(Op::Neg).unary(Op::Exp).unary(Op::Log1p);
+    softplus(x): Rule::Float => softplus(&x);
     /// `1 / (1 + exp(-x))`.
     sigmoid(x): Rule::Float => x.unary(Op::Sigmoid);
     /// `x * sigmoid(x)`.
@@ -58,30 +107,19 @@ functions! {
 impl Tensor {
     /// `exp(x) / sum(exp(x))` along `axes`, without overflow.
     pub fn softmax(&self, axes: impl Into<Axes>) -> Tensor {
-        self.normalise("softmax", axes.into(), |_, exp, total, spread| exp * spread(total.literal(1.0) / total))
+        self.normalise("softmax", axes.into(), false)
     }
 
     /// The logarithm of [`softmax`](Self::softmax), which stays finite where that is 0.
     pub fn log_softmax(&self, axes: impl Into<Axes>) -> Tensor {
-        self.normalise("log_softmax", axes.into(), |shifted, _, total, spread| shifted - spread(total.unary(Op::Log)))
+        self.normalise("log_softmax", axes.into(), true)
     }
 
-    /// `finish` gets `x - max(x)`, its exponential, the sum of that, and a way to broadcast what is shaped as the sum.
-    fn normalise(
-        &self,
-        name: &str,
-        axes: Axes,
-        finish: impl FnOnce(Expr, Expr, Expr, &dyn Fn(Expr) -> Expr) -> Expr,
-    ) -> Tensor {
+    fn normalise(&self, name: &str, axes: Axes, logarithm: bool) -> Tensor {
         Tensor::derive(name, [self], |[value]| {
             let ty = least_float(value.ty());
             let x = value.convert(ty)?.widen();
-            let axes: AxisSet = axes.resolve(&x.shape)?;
-            let spread = |reduced: Expr| reduced.insert_axes(axes).broadcast(&x.shape);
-            let shifted = &x - spread(x.reduce(RedOp::Max, axes));
-            let exp = shifted.unary(Op::Exp);
-            let total = exp.reduce(RedOp::Add, axes);
-            Ok(Value::Array(finish(shifted, exp, total, &spread).cast(ty)))
+            Ok(Value::Array(softmax(&x, axes.resolve(&x.shape)?, logarithm).cast(ty)))
         })
     }
 }

@@ -22,7 +22,8 @@ pub(super) fn apply(op: Op, a: &Expr, b: &Expr) -> Expr {
 /// The remainder that has the sign of `a`.
 fn truncated_remainder(a: &Expr, b: &Expr) -> Expr {
     if a.ty.is_float() {
-        return a.unary(Op::Abs).binary(Op::Rem, b.unary(Op::Abs)).binary(Op::Copysign, a);
+        let value = a.unary(Op::Abs).binary(Op::Rem, b.unary(Op::Abs)).binary(Op::Copysign, a);
+        return value.like(&(a - b * ((a - &value) / b).unary(Op::Round)));
     }
     let floored = a.binary(Op::Rem, b);
     let crossed = floored.binary(Op::Ne, 0.0) & a.binary(Op::Xor, b).binary(Op::Lt, 0.0);
@@ -40,7 +41,7 @@ pub(super) fn floor_divide([a, b]: [Expr; 2]) -> Expr {
     let nearly_whole = (&a - remainder) / &b - crossed.cast(a.ty);
     let below = nearly_whole.unary(Op::Floor);
     let whole = &below + (nearly_whole - &below).binary(Op::Gt, 0.5).cast(a.ty);
-    b.binary(Op::Eq, 0.0).select(&quotient, whole.binary(Op::Copysign, &quotient))
+    b.binary(Op::Eq, 0.0).select(&quotient, whole.binary(Op::Copysign, &quotient)).frozen()
 }
 
 /// `base` multiplied by itself, by squaring. `exponent` is at least 1.
@@ -127,7 +128,7 @@ fn next_after(from: &Expr, toward: &Expr) -> Expr {
         y.binary(Op::Lt, 0.0).select(&Expr::constant(Scalar::from_bits(bits.ty, 1 << (bits.ty.bits() - 1) | 1)), 1.0);
     let next = x.binary(Op::Eq, 0.0).select(&least, outward.select(&(&bits + 1.0), &bits - 1.0));
     let unmoved = x.binary(Op::Eq, &x).select(toward, from);
-    (x.binary(Op::Lt, &y) | x.binary(Op::Gt, &y)).select(&next.bitcast(from.ty), unmoved)
+    (x.binary(Op::Lt, &y) | x.binary(Op::Gt, &y)).select(&next.bitcast(from.ty), unmoved).like(from)
 }
 
 functions! {

@@ -178,12 +178,27 @@ fn has_contiguous_rows(mut x: &Expr) -> bool {
             {
                 return false;
             }
-            Primitive::View(_) | Primitive::Reshape | Primitive::Check(_) | Primitive::Map(Op::Cvt) => {
-                x = &x.sources[0]
-            }
+            Primitive::View(_)
+            | Primitive::Reshape
+            | Primitive::Check(_)
+            | Primitive::Mark(_)
+            | Primitive::Map(Op::Cvt) => x = &x.sources[0],
             _ => return true,
         }
     }
+}
+
+/// The cotangent of the operand at `side` of a [`Primitive::Product`], from `g`, that of `product`. It is computed in the
+/// order in which the operand is stored, so that the update of a transposed weight reads it as it lies.
+pub(crate) fn product_cotangent(product: &Expr, side: usize, g: &Expr) -> Result<Expr, GraphError> {
+    let (left, right) = (&product.sources[0].shape, &product.sources[1].shape);
+    let stack = left.len() - 2;
+    let labels = |sides: [usize; 2]| (0..stack).chain(sides.map(|side| stack + side)).collect::<Vec<usize>>();
+    let g = g.reshape(left.with(stack + 1, &right[stack + 1]));
+    let other = Factor { array: product.sources[1 - side].clone(), labels: labels([1 - side, 2 - side]) };
+    let order = if has_contiguous_rows(&product.sources[side]) { [0, 1] } else { [1, 0] };
+    let factors = vec![Factor { array: g, labels: labels([0, 2]) }, other];
+    Ok(contract(factors, &labels(order.map(|axis| side + axis)))?.0.permute(&labels(order)))
 }
 
 /// Those of the labels `kept` that both factors have, that only the first has, and that only the second has.

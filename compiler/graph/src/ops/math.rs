@@ -22,14 +22,15 @@ fn sinh(x: &Expr) -> Expr {
     let large = a.binary(Op::Gt, ONE_SIDED);
     let less_one = large.select(&(&a * 0.5), &a).unary(Op::Expm1);
     let exp = &less_one + 1.0;
-    large.select(&half_square(&exp), (&less_one + &less_one / &exp) * 0.5).binary(Op::Copysign, x)
+    let size = large.select(&half_square(&exp), (&less_one + &less_one / &exp) * 0.5);
+    size.binary(Op::Copysign, x).with_slope(x, |x, _| cosh(x))
 }
 
 fn cosh(x: &Expr) -> Expr {
     let a = x.unary(Op::Abs);
     let large = a.binary(Op::Gt, ONE_SIDED);
     let exp = large.select(&(&a * 0.5), &a).unary(Op::Exp);
-    large.select(&half_square(&exp), exp.fma(0.5, x.literal(0.5) / &exp))
+    large.select(&half_square(&exp), exp.fma(0.5, x.literal(0.5) / &exp)).with_slope(x, |x, _| sinh(x))
 }
 
 /// `log1p(usual)`, or `log(2 * a)` where `a` is large.
@@ -41,18 +42,23 @@ fn inverse_hyperbolic(a: &Expr, usual: Expr) -> Expr {
 fn arcsinh(x: &Expr) -> Expr {
     let a = x.unary(Op::Abs);
     let usual = a.fma(&a / (a.fma(&a, 1.0).unary(Op::Sqrt) + 1.0), &a);
-    inverse_hyperbolic(&a, usual).binary(Op::Copysign, x)
+    inverse_hyperbolic(&a, usual)
+        .binary(Op::Copysign, x)
+        .with_slope(x, |x, _| x.literal(1.0) / hypot(x, &x.literal(1.0)))
 }
 
 fn arccosh(x: &Expr) -> Expr {
     let excess = x - 1.0;
     // Two roots, so that everything below 1 gives NaN.
     inverse_hyperbolic(x, excess.unary(Op::Sqrt).fma((x + 1.0).unary(Op::Sqrt), &excess))
+        .with_slope(x, |x, _| (x - 1.0).unary(Op::Rsqrt) * (x + 1.0).unary(Op::Rsqrt))
 }
 
 fn arctanh(x: &Expr) -> Expr {
     let a = x.unary(Op::Abs);
-    (((&a + &a) / (a.literal(1.0) - &a)).unary(Op::Log1p) * 0.5).binary(Op::Copysign, x)
+    (((&a + &a) / (a.literal(1.0) - &a)).unary(Op::Log1p) * 0.5)
+        .binary(Op::Copysign, x)
+        .with_slope(x, |x, _| x.literal(1.0) / ((x.literal(1.0) - x) * (x + 1.0)))
 }
 
 fn hypot(x: &Expr, y: &Expr) -> Expr {
@@ -67,7 +73,10 @@ fn hypot(x: &Expr, y: &Expr) -> Expr {
         let scale = larger.binary(Op::Gt, 1e150).select(&a.literal(1.0 / step), scale);
         norm(x * &scale, y * &scale) / scale
     };
-    (a.binary(Op::Eq, f64::INFINITY) | b.binary(Op::Eq, f64::INFINITY)).select(&a.literal(f64::INFINITY), finite)
+    let infinite = a.binary(Op::Eq, f64::INFINITY) | b.binary(Op::Eq, f64::INFINITY);
+    let slope =
+        |own: &Expr, _: &Expr, length: &Expr| own / length.binary(Op::Eq, 0.0).select(&own.literal(1.0), length);
+    infinite.select(&a.literal(f64::INFINITY), finite).with_symmetric_slope([x, y], slope)
 }
 
 /// A step of Newton's method takes out what rounding the exponent put in.
@@ -75,13 +84,18 @@ fn cbrt(x: &Expr) -> Expr {
     let a = x.unary(Op::Abs);
     let rough = a.binary(Op::Pow, 1.0 / 3.0);
     let better = (&a / (&rough * &rough) - &rough).fma(1.0 / 3.0, &rough);
-    better.binary(Op::Eq, &better).select(&better, rough).binary(Op::Copysign, x)
+    better
+        .binary(Op::Eq, &better)
+        .select(&better, rough)
+        .binary(Op::Copysign, x)
+        .with_slope(x, |_, y| y.literal(1.0 / 3.0) / (y * y))
 }
 
 fn logaddexp(x: &Expr, y: &Expr) -> Expr {
     // Equal infinities have no difference.
     let gap = x.binary(Op::Eq, y).select(&x.literal(0.0), (x - y).unary(Op::Abs));
-    x.binary(Op::Max, y) + gap.unary(Op::Neg).unary(Op::Exp).unary(Op::Log1p)
+    let value = x.binary(Op::Max, y) + gap.unary(Op::Neg).unary(Op::Exp).unary(Op::Log1p);
+    value.with_symmetric_slope([x, y], |own, other, _| (own - other).unary(Op::Sigmoid))
 }
 
 functions! {

@@ -20,13 +20,16 @@ mod repeat;
 mod reshape;
 mod scatter;
 
+pub(crate) use activation::{softmax, softplus};
 pub(crate) use compare::equal_integers;
-pub(crate) use contract::{Factor, LEAST_TILED, Network, contract};
+pub(crate) use contract::{Factor, LEAST_TILED, Network, contract, product_cotangent};
 pub(crate) use index::integers;
 pub(crate) use lengths::{check_rank, formula, stretch};
 pub(crate) use operators::{Binary, Unary, known};
 pub(crate) use product::matmul;
+pub(crate) use random::keeps;
 pub use repeat::Pad;
+pub(crate) use reshape::merge_last;
 
 use crate::expr::Expr;
 use crate::promote::{Rule, common_type};

@@ -6,13 +6,21 @@ use crate::promote::least_float;
 use crate::{Axes, AxisSet, GraphError, Tensor};
 use lanevm_isa::{Op, RedOp};
 
+/// The square root of a sum of squares. Its gradient at 0 is 0, as that of `abs` is.
+pub(super) fn root(squares: &Expr) -> Expr {
+    squares.unary(Op::Sqrt).with_slope(squares, |_, y| {
+        let is_zero = y.binary(Op::Eq, 0.0);
+        is_zero.select(&y.literal(0.0), y.literal(0.5) / is_zero.select(&y.literal(1.0), y))
+    })
+}
+
 /// The `p`-norm of floats.
 fn norm(x: &Expr, p: f64, axes: AxisSet) -> Expr {
     let (size, total) = (x.unary(Op::Abs), |terms: Expr| terms.reduce(RedOp::Add, axes));
     match p {
         0.0 => total(x.binary(Op::Ne, 0.0).cast(x.ty)),
         1.0 => total(size),
-        2.0 => total(x * x).unary(Op::Sqrt),
+        2.0 => root(&total(x * x)),
         f64::INFINITY => size.reduce(RedOp::Max, axes).binary(Op::Max, 0.0),
         f64::NEG_INFINITY => size.reduce(RedOp::Min, axes),
         _ => total(super::arithmetic::float_power(&size, &size.literal(p))).binary(Op::Pow, 1.0 / p),
@@ -48,7 +56,7 @@ impl Tensor {
             let ty = least_float(x.ty);
             let x = x.cast(ty).widen();
             let peak = x.reduce(RedOp::Max, axes);
-            let shift = peak.unary(Op::Abs).binary(Op::Lt, f64::INFINITY).select(&peak, 0.0);
+            let shift = peak.unary(Op::Abs).binary(Op::Lt, f64::INFINITY).select(&peak, 0.0).frozen();
             let terms = (&x - shift.insert_axes(axes).broadcast(&x.shape)).unary(Op::Exp);
             Ok((terms.reduce(RedOp::Add, axes).unary(Op::Log) + shift).cast(ty))
         })

@@ -62,6 +62,16 @@ fn normal(ty: Type, key: &Expr, position: &Expr) -> Expr {
     ((size.literal(1.0) - size).unary(Op::Log) * -2.0).unary(Op::Sqrt) * (turn * TAU).unary(Op::Cos)
 }
 
+/// The row-major position of each place of `shape`, as a `u64`.
+fn positions(shape: &Shape) -> Expr {
+    Expr::iota(&[Dim::product(shape.iter())].into_iter().collect(), 0).reshape(shape.clone()).cast(Type::U64)
+}
+
+/// `bool`s of `shape`, each of which is false with this probability.
+pub(crate) fn keeps(shape: &Shape, seed: &Expr, probability: f64) -> Expr {
+    uniform(Type::F32, &seed.cast(Type::U64), &positions(shape)).binary(Op::Ge, probability)
+}
+
 impl Tensor {
     /// Random floats from 0 up to, but not including, 1.
     ///
@@ -83,11 +93,7 @@ impl Tensor {
             } else if !seed.ty.is_integer() || !seed.shape.is_empty() {
                 return Err(GraphError::types(format!("the seed must be one integer, not {}{}", seed.ty, seed.shape)));
             }
-            with_shape(shape.iter(), |shape| {
-                let position =
-                    Expr::iota(&[Dim::product(shape.iter())].into_iter().collect(), 0).reshape(shape.clone());
-                Ok(sample(ty, &seed.cast(Type::U64), &position.cast(Type::U64)).cast(ty))
-            })
+            with_shape(shape.iter(), |shape| Ok(sample(ty, &seed.cast(Type::U64), &positions(shape)).cast(ty)))
         })
     }
 }

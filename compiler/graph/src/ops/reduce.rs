@@ -137,7 +137,7 @@ impl Tensor {
 
     /// The standard deviation: the square root of [`var`](Self::var).
     pub fn std(&self, axes: impl Into<Axes>, ddof: impl Into<f64>) -> Tensor {
-        let deviation = |x: &Expr, axes| Ok(in_floats(x, |x| variance(x, axes, ddof.into()).unary(Op::Sqrt)));
+        let deviation = |x: &Expr, axes| Ok(in_floats(x, |x| super::norm::root(&variance(x, axes, ddof.into()))));
         self.reduction("std", axes.into(), deviation)
     }
 }

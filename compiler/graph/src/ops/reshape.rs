@@ -9,7 +9,7 @@ pub(super) fn ravel(x: &Expr) -> Expr {
 }
 
 /// `x` with `axes` merged into a last one, in their order.
-pub(super) fn merge_last(x: &Expr, axes: AxisSet) -> Result<Expr, GraphError> {
+pub(crate) fn merge_last(x: &Expr, axes: AxisSet) -> Result<Expr, GraphError> {
     let kept = (0..x.shape.len()).filter(|&axis| !axes.contains(axis));
     let merged = Dim::product(axes.iter().map(|axis| &x.shape[axis]));
     let shape: Shape = kept.clone().map(|axis| x.shape[axis].clone()).chain([merged]).collect();

@@ -21,7 +21,7 @@ use fault::Fault;
 use lanevm_isa::Op;
 use lexer::{Kind, Token};
 use object::{Item, Object};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::borrow::Cow;
 use std::ops::Range;
 
@@ -73,8 +73,8 @@ fn read<'a>(
     context: &Context,
 ) -> Result<(Vec<Tensor>, Vec<Tensor>), GraphError> {
     let inputs = inputs.into_iter().map(|(name, input)| (name, (input, false))).collect();
-    let (variables, results) = Default::default();
-    let mut parser = Parser { source, tokens, next: 0, depth: 0, context, inputs, variables, results };
+    let ((variables, results), points) = (Default::default(), statement::points(tokens));
+    let mut parser = Parser { source, tokens, next: 0, depth: 0, context, inputs, variables, results, points };
     let results = parser.statements().map_err(|fault| fault.error.at(source, fault.span))?;
     Ok((results, parser.inputs.into_values().filter_map(|(input, used)| used.then_some(input)).collect()))
 }
@@ -91,6 +91,8 @@ struct Parser<'a> {
     variables: FxHashMap<&'a str, Item>,
     /// Those of them that are results, in order.
     results: Vec<&'a str>,
+    /// The names that a gradient is taken by.
+    points: FxHashSet<&'a str>,
 }
 
 impl<'a> Parser<'a> {

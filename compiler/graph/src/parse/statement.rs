@@ -1,14 +1,33 @@
 //! Statements: assignments to names, to tuples of names and to elements, and the results that they leave.
 
 use super::fault::Fault;
-use super::lexer::Kind;
-use super::object::Item;
+use super::lexer::{Kind, Token};
+use super::object::{Item, Object};
 use super::{OPERATORS, Parser, functions};
 use crate::promote::keeps_kind;
 use crate::{GraphError, Tensor};
+use rustc_hash::FxHashSet;
 use std::ops::Range;
 
 type Name<'a> = (&'a str, Range<usize>);
+
+/// The names after the first argument of each `grad`. What is assigned to those must stay a node of its own.
+pub(super) fn points<'a>(tokens: &[Token<'a>]) -> FxHashSet<&'a str> {
+    // For each open bracket: whether it is that of a `grad`, and whether names are collected in it.
+    let (mut points, mut open, mut previous) = (FxHashSet::default(), vec![(false, false)], Kind::End);
+    for token in tokens {
+        let last = open.len() - 1;
+        match token.kind {
+            Kind::Symbol("(" | "[") => open.push((previous == Kind::Name("grad"), open[last].1)),
+            Kind::Symbol(")" | "]") if last > 0 => _ = open.pop(),
+            Kind::Symbol(",") => open[last].1 |= open[last].0,
+            Kind::Name(name) if open[last].1 => _ = points.insert(name),
+            _ => {}
+        }
+        previous = token.kind;
+    }
+    points
+}
 
 impl<'a> Parser<'a> {
     /// The results of the whole source, named and in order.
@@ -69,6 +88,10 @@ impl<'a> Parser<'a> {
         if matches!(name, "True" | "False" | "None") {
             return Err(Fault::new(span, format!("`{name}` cannot be assigned")));
         }
+        let value = match &value.object {
+            Object::Tensor(x) if self.points.contains(name) => Item::checked(x.point(), value.span)?,
+            _ => value,
+        };
         if self.variables.insert(name, value).is_none() && !name.starts_with('_') {
             self.results.push(name);
         }

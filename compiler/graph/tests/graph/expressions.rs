@@ -144,7 +144,11 @@ fn errors_point_into_the_expression() {
         "arange(0, 1, 0)",
         "k += 0.5",
         "x[0] = weights",
-        "grad(sum(x), x)",
+        "grad(x, x)",
+        "grad(sum(x), k)",
+        "grad(sum(k), x)",
+        "grad(sum(x), nothing)",
+        "grad(sum(x), 2 * x)",
     ];
     insta::assert_snapshot!(sources.map(|source| graph(source).unwrap_err().to_string()).join("\n"));
 }

@@ -93,6 +93,8 @@ impl Emitter<'_> {
             | Primitive::Compress
             | Primitive::Carried { .. }
             | Primitive::Update
+            | Primitive::History
+            | Primitive::Mark(_)
             | Primitive::Check(_) => unreachable!("these are stages, or no plan's graph holds them"),
         };
         let (buf, subscripts) = self.access(b, &storage, &place);

@@ -80,5 +80,5 @@ fn of_attention() {
     let [q, k, v] = [("q", "queries"), ("k", "keys"), ("v", "keys")]
         .map(|(name, length)| input(name, dims!["batch", 4, length, 32]));
     let mask = input("mask", dims!["queries", "keys"]);
-    check(attention(&q, &k, &v, Attending { mask: Some(&mask), causal: Some(0.into()), scale: None }), 1);
+    check(attention(&q, &k, &v, Attending { mask: Some(&mask), causal: Some(0.into()), ..Attending::default() }), 1);
 }

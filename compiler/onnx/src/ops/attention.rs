@@ -64,7 +64,7 @@ fn attention(c: &Call) -> Result<Vec<Tensor>> {
     let (mask, causal) = (bias(c, count, &q)?, c.flag("is_causal", false)?.then_some(past));
     let (scale, cap) = (c.maybe_float("scale")?, c.float("softcap", 0.0)?);
     if cap <= 0.0 && !c.wants(3) {
-        let y = nn::attention(&q, &k, &v, Attending { mask: mask.as_ref(), causal, scale });
+        let y = nn::attention(&q, &k, &v, Attending { mask: mask.as_ref(), causal, scale, dropout: None });
         return Ok(vec![as_given(c, &y)?, keys, values]);
     }
 

@@ -176,7 +176,12 @@ fn attention(last: Trace<'_>) -> Option<Tensor> {
     let v = v.tensor()?;
     // A matrix of weights that is a constant is better packed once than read as keys or values.
     [q, k, v].iter().all(|x| x.shape().is_some_and(|shape| shape.len() >= 3)).then_some(())?;
-    Some(nn::attention(q, &k.swapaxes(-1, -2), v, Attending { mask: mask.as_ref(), causal: None, scale: Some(scale) }))
+    Some(nn::attention(
+        q,
+        &k.swapaxes(-1, -2),
+        v,
+        Attending { mask: mask.as_ref(), scale: Some(scale), ..Attending::default() },
+    ))
 }
 
 /// `q @ k * scale + mask`

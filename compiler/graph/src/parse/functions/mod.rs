@@ -109,7 +109,7 @@ pub(super) const PREFIXES: [&str; 7] = ["linalg", "random", "add", "subtract", "
 const CONSTANTS: [(&str, f64); 4] = [("pi", consts::PI), ("e", consts::E), ("inf", f64::INFINITY), ("nan", f64::NAN)];
 
 /// Well-known functions that must not be taken for misspellings.
-const UNSUPPORTED: &str = "grad unique isin histogram digitize searchsorted percentile quantile partition argpartition \
+const UNSUPPORTED: &str = "unique isin histogram digitize searchsorted percentile quantile partition argpartition \
     interp convolve correlate cov corrcoef gradient trapezoid sinc cross kron insert delete linalg.inv linalg.solve linalg.det \
     linalg.svd linalg.eig random.rand random.randn random.randint";
 

@@ -1,7 +1,7 @@
-//! The functions of neural networks, with the names and arguments of `torch.nn.functional`.
+//! The functions of neural networks, with the names and arguments of `torch.nn.functional`, and gradients.
 
 use super::{rank, table};
-use crate::nn::{self, Attending, Sliding};
+use crate::nn::{self, Attending, Reduction, Sliding};
 use crate::parse::arguments::{Call, Read};
 use crate::parse::fault::Fault;
 use crate::parse::object::{Item, Object};
@@ -73,9 +73,34 @@ table! {
         query: Tensor, key: Tensor, value: Tensor, attn_mask: Option<Tensor> = None;
         is_causal: bool = false, scale: Option<f64> = None
     ) => {
-        let attending = Attending { mask: attn_mask.as_ref(), causal: is_causal.then(|| 0.into()), scale };
+        let attending = Attending { mask: attn_mask.as_ref(), causal: is_causal.then(|| 0.into()), scale, dropout: None };
         nn::attention(&query, &key, &value, attending)
     };
+    "mse_loss cross_entropy binary_cross_entropy binary_cross_entropy_with_logits"(
+        input: Tensor, target: Tensor; reduction: Option<Item> = None
+    ) => {
+        let losses: [(_, fn(&Tensor, &Tensor, Reduction) -> Tensor); 4] = [
+            ("mse_loss", nn::mse_loss),
+            ("cross_entropy", nn::cross_entropy),
+            ("binary_cross_entropy", nn::binary_cross_entropy),
+            ("binary_cross_entropy_with_logits", nn::binary_cross_entropy_with_logits),
+        ];
+        let reductions = [("mean", Reduction::Mean), ("sum", Reduction::Sum), ("none", Reduction::None)];
+        let reduction = match &reduction {
+            None => Reduction::Mean,
+            Some(Item { object: Object::Text(word), .. }) => call.choose(word, reductions)?,
+            Some(other) => return Err(other.expected("\"mean\", \"sum\" or \"none\"")),
+        };
+        call.choose(call.name, losses)?(&input, &target, reduction)
+    };
+    "grad"(scalar: Tensor, name: Item) => match &name.object {
+        Object::Sequence(names) => {
+            let by = names.items.iter().map(Item::tensor).collect::<Result<Vec<Tensor>, Fault>>()?;
+            Item::tuple(scalar.grads(&by), call.span.clone())?
+        }
+        _ => Item::checked(scalar.grad(&name.tensor()?), call.span.clone())?,
+    };
+    "stop_gradient"(x: Tensor) => x.stop_gradient();
 }
 
 /// The number of spatial axes, with which the function's name ends.

@@ -47,6 +47,7 @@ mod report;
 mod runtime;
 mod signature;
 mod tensor;
+pub mod train;
 mod vm;
 
 pub use cache::CacheStats;

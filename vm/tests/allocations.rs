@@ -4,7 +4,8 @@
 #[path = "suite/configs.rs"]
 mod configs;
 
-use lanevm::nn::{Conv2d, Dropout, Gru, KvCache, Mask, TransformerBlock, Weights};
+use lanevm::nn::*;
+use lanevm::train::{Adam, Trainer};
 use lanevm::{Arg, CancelToken, DType, Kernel, Program, Tensor, dims};
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
@@ -107,6 +108,25 @@ fn forward_passes_allocate_nothing() -> lanevm::Result<()> {
     Ok(())
 }
 
+fn steps_of_training_allocate_nothing() -> lanevm::Result<()> {
+    for config in configs::one_for_each_engine() {
+        let (weights, x) = (Weights::seeded(0).trainable()?, Tensor::input("x", DType::F32, dims!["batch", 2, 4, 4]));
+        let x =
+            BatchNorm::new(&weights.scope("norm"), 8)?.forward(&Conv2d::builder(2, 8, 3).build(&weights)?.forward(&x));
+        let logits = Dropout::new(&weights, 0.1)?.forward(&x).mean([2, 3]);
+        let loss = cross_entropy(&logits, &Tensor::input("labels", DType::I64, ["batch"]), Reduction::Mean);
+        let mut trainer =
+            Trainer::builder(Adam::default()).clip_norm(1.0).result(&logits).build(&config.vm, &weights, &loss)?;
+        let (pixels, mut logits): ([f32; 64], _) = (std::array::from_fn(|at| at as f32), [0.0_f32; 16]);
+        let count = allocations(|| {
+            trainer.set_learning_rate(trainer.learning_rate() * 0.9).unwrap();
+            assert!(trainer.step((Arg::shaped(&pixels, [2, 2, 4, 4]), &[1_i64, 5], &mut logits)).unwrap() > 0.0);
+        });
+        assert_eq!(count, 0, "{}", config.name);
+    }
+    Ok(())
+}
+
 #[test]
 fn a_warm_launch_allocates_nothing() {
     assert_eq!(allocations(|| drop(std::hint::black_box(Box::new(0)))), 10, "the allocator counts");
@@ -138,4 +158,5 @@ fn a_warm_launch_allocates_nothing() {
         assert_eq!(y[0], 5.5);
     }
     forward_passes_allocate_nothing().unwrap();
+    steps_of_training_allocate_nothing().unwrap();
 }

@@ -13,6 +13,7 @@ mod generative;
 mod gpt2;
 mod recurrent;
 mod resnet;
+mod small;
 mod transformer;
 mod vgg;
 
@@ -22,5 +23,6 @@ pub use generative::{dcgan_discriminator, dcgan_generator, vae};
 pub use gpt2::Gpt2;
 pub use recurrent::{gru_classifier, lstm_classifier};
 pub use resnet::ResNet;
+pub use small::{mlp, small_cnn};
 pub use transformer::small_transformer;
 pub use vgg::vgg16;

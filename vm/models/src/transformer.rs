@@ -16,7 +16,11 @@ pub fn small_transformer(weights: &Weights, tokens: &Tensor) -> Result<Tensor> {
     let words = Embedding::new(&weights.scope("words"), VOCABULARY, WIDTH)?;
     let places = Embedding::new(&weights.scope("positions"), POSITIONS, WIDTH)?;
     let mut x = words.forward(tokens) + places.forward(&positions(tokens, 0.into()));
-    let block = TransformerBlock::builder(WIDTH, 4).feedforward(4 * WIDTH).activation(Tensor::gelu).batch_first(true);
+    let block = TransformerBlock::builder(WIDTH, 4)
+        .feedforward(4 * WIDTH)
+        .dropout(0.0)
+        .activation(Tensor::gelu)
+        .batch_first(true);
     for layer in 0..2 {
         x = block.build(&weights.scope("layers").scope(layer))?.forward(&x, &Mask::none());
     }

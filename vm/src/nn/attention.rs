@@ -1,7 +1,7 @@
 //! Scaled dot-product attention, and the masks that say what it may see.
 
 use crate::{DType, Dim, Tensor};
-use lanevm_graph::nn::Attending;
+use lanevm_graph::nn::{Attending, Dropping};
 
 /// Which keys each query sees.
 ///
@@ -50,8 +50,14 @@ impl Mask {
     }
 
     /// Attention under this mask, where the first query is at the position of key `first`.
-    pub(super) fn attend(&self, [queries, keys, values]: [&Tensor; 3], first: Dim, scale: Option<f64>) -> Tensor {
-        let attending = Attending { mask: self.scores.as_ref(), causal: self.causal.then_some(first), scale };
+    pub(super) fn attend(
+        &self,
+        [queries, keys, values]: [&Tensor; 3],
+        first: Dim,
+        scale: Option<f64>,
+        dropout: Option<Dropping>,
+    ) -> Tensor {
+        let attending = Attending { mask: self.scores.as_ref(), causal: self.causal.then_some(first), scale, dropout };
         lanevm_graph::nn::attention(queries, keys, values, attending)
     }
 }
@@ -73,5 +79,5 @@ impl Mask {
 /// ```
 #[doc(alias = "scaled_dot_product_attention")]
 pub fn attention(queries: &Tensor, keys: &Tensor, values: &Tensor, mask: &Mask, scale: Option<f64>) -> Tensor {
-    mask.attend([queries, keys, values], 0.into(), scale)
+    mask.attend([queries, keys, values], 0.into(), scale, None)
 }

@@ -62,7 +62,7 @@ impl KvCache {
         let layer = self.buffers.len() / 2;
         let (keys, values) =
             (self.append(&format!("keys{layer}"), keys), self.append(&format!("values{layer}"), values));
-        mask.attend([queries, &keys, &values], self.past(), scale)
+        mask.attend([queries, &keys, &values], self.past(), scale, None)
     }
 
     /// Adds a buffer that takes in `new`, and gives its filled part.

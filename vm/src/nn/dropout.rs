@@ -3,14 +3,19 @@
 use super::Weights;
 use crate::error::fail;
 use crate::{Result, Tensor};
+use lanevm_graph::nn::{Dropping, dropout};
 
-/// PyTorch's `Dropout` in evaluation mode, where it costs no copy and no instruction.
+/// Sets elements to zero at random, and scales the others to keep the mean, if it is built from
+/// [trainable](Weights::trainable) weights. Otherwise it costs no copy and no instruction.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Dropout {}
+pub struct Dropout {
+    probability: f64,
+    /// Where seeds come from, if anything is dropped.
+    weights: Option<Weights>,
+}
 
 impl Dropout {
-    /// A layer that would drop each element with this probability in training.
+    /// A layer that drops each element with this probability in training.
     ///
     /// # Errors
     /// If the probability is not between 0 and 1.
@@ -18,11 +23,15 @@ impl Dropout {
         if !(0.0..=1.0).contains(&probability) {
             fail!(Argument, "{}: the probability {probability} is not between 0 and 1", weights.label("Dropout"));
         }
-        Ok(Dropout {})
+        Ok(Dropout { probability, weights: (weights.is_trainable() && probability > 0.0).then(|| weights.clone()) })
     }
 
-    /// `x` itself.
+    /// Each call drops other elements, and so does each step of training. In inference this is `x` itself.
     pub fn forward(&self, x: &Tensor) -> Tensor {
-        x.clone()
+        self.draw().map_or_else(|| x.clone(), |dropping| dropout(x, &dropping))
+    }
+
+    pub(super) fn draw(&self) -> Option<Dropping> {
+        self.weights.as_ref().map(|weights| Dropping { probability: self.probability, seed: weights.random_seed() })
     }
 }

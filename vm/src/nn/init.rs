@@ -28,7 +28,7 @@ impl Init {
         let _mode = float_mode::Standard::enter();
         let mut array = Array::zeros(DType::F32, shape)?;
         let values = array.as_mut_slice::<f32>()?;
-        let key = name.bytes().fold(split_mix(seed, 0), |key, byte| split_mix(key, byte.into()));
+        let key = key(seed, name);
         match self {
             Init::Constant(value) => values.fill(value),
             Init::Uniform(low, high) => fill(values, key, |units| units.map(|unit| low + (high - low) * unit)),
@@ -42,6 +42,11 @@ impl Init {
     }
 }
 
+/// A random number for each seed and name.
+pub(super) fn key(seed: u64, name: &str) -> u64 {
+    name.bytes().fold(split_mix(seed, 0), |key, byte| split_mix(key, byte.into()))
+}
+
 /// Fills `values` in pairs, each made by `shape` from two numbers in `[0, 1)`.
 fn fill(values: &mut [f32], key: u64, shape: impl Fn([f32; 2]) -> [f32; 2]) {
     for (pair, position) in values.chunks_mut(2).zip(0..) {
@@ -52,8 +57,8 @@ fn fill(values: &mut [f32], key: u64, shape: impl Fn([f32; 2]) -> [f32; 2]) {
 }
 
 /// The number at `position` in the SplitMix64 sequence that starts from `state`.
-fn split_mix(state: u64, position: u64) -> u64 {
-    let z = state.wrapping_add((position + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15));
+pub(crate) fn split_mix(state: u64, position: u64) -> u64 {
+    let z = state.wrapping_add(position.wrapping_add(1).wrapping_mul(0x9e37_79b9_7f4a_7c15));
     let z = (z ^ (z >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
     let z = (z ^ (z >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
     z ^ (z >> 31)

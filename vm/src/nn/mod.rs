@@ -1,7 +1,8 @@
 //! Layers of neural networks, with PyTorch's conventions, defaults and parameter names.
 //!
 //! A layer takes its parameters from a scope of [`Weights`], and its `forward` describes a [`Tensor`](crate::Tensor).
-//! A whole model compiles to one kernel, in which the weights are constants.
+//! A whole model compiles to one kernel, in which the weights are constants. Layers that are built from
+//! [trainable](Weights::trainable) weights are in training mode, for [`train`](crate::train).
 //!
 //! ```
 //! use lanevm::nn::{Linear, Weights};
@@ -33,6 +34,8 @@ macro_rules! options {
     )*};
 }
 
+pub(crate) use options;
+
 mod attention;
 mod cache;
 mod conv;
@@ -44,6 +47,7 @@ mod multihead;
 mod norm;
 mod pool;
 mod recurrent;
+mod store;
 mod transformer;
 mod weights;
 mod window;
@@ -53,6 +57,10 @@ pub use cache::KvCache;
 pub use conv::{Conv, Conv1d, Conv2d, ConvBuilder, ConvTranspose, ConvTranspose2d, ConvTransposeBuilder};
 pub use dropout::Dropout;
 pub use init::Init;
+pub(crate) use init::split_mix;
+pub use lanevm_graph::nn::{
+    Reduction, binary_cross_entropy, binary_cross_entropy_with_logits, cross_entropy, mse_loss,
+};
 pub use linear::{Embedding, Linear, LinearBuilder};
 pub use multihead::{MultiheadAttention, MultiheadAttentionBuilder};
 pub use norm::{BatchNorm, BatchNormBuilder, LayerNorm, LayerNormBuilder, RmsNorm, RmsNormBuilder};
@@ -61,6 +69,7 @@ pub use pool::{
     AvgPoolBuilder, MaxPool, MaxPool1d, MaxPool2d, MaxPoolBuilder,
 };
 pub use recurrent::{Gru, Lstm, RecurrentBuilder};
+pub(crate) use store::{SEED, Values, Weight};
 pub use transformer::{TransformerBlock, TransformerBlockBuilder};
 pub use weights::Weights;
 pub use window::PerAxis;

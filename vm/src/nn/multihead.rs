@@ -2,7 +2,7 @@
 
 use super::input::{check, like};
 use super::linear::affine;
-use super::{Init, KvCache, Linear, Mask, Weights, attention};
+use super::{Dropout, Init, KvCache, Linear, Mask, Weights};
 use crate::error::fail;
 use crate::{Dim, Result, Tensor, ix};
 use std::sync::Arc;
@@ -19,6 +19,7 @@ pub struct MultiheadAttention {
     weight: Tensor,
     bias: Option<Tensor>,
     output: Linear,
+    dropout: Dropout,
 }
 
 /// The options of a [`MultiheadAttention`].
@@ -27,6 +28,7 @@ pub struct MultiheadAttention {
 pub struct MultiheadAttentionBuilder {
     width: usize,
     heads: usize,
+    dropout: f64,
     bias: bool,
     batch_first: bool,
 }
@@ -34,12 +36,12 @@ pub struct MultiheadAttentionBuilder {
 impl MultiheadAttention {
     /// Starts a layer whose `heads` share `width` between them.
     pub fn builder(width: usize, heads: usize) -> MultiheadAttentionBuilder {
-        MultiheadAttentionBuilder { width, heads, bias: true, batch_first: false }
+        MultiheadAttentionBuilder { width, heads, dropout: 0.0, bias: true, batch_first: false }
     }
 
     /// Self-attention: the queries, keys and values all come from `x`.
     pub fn forward(&self, x: &Tensor, mask: &Mask) -> Tensor {
-        self.attend_to_itself(x, |[queries, keys, values]| attention(queries, keys, values, mask, None))
+        self.attend_to_itself(x, |heads| mask.attend(heads, 0.into(), None, self.dropout.draw()))
     }
 
     /// Self-attention of new positions, which follow those in `cache` and join them.
@@ -54,7 +56,7 @@ impl MultiheadAttention {
             let part = |whole: &Tensor| like(whole, x).index(ix![start..start + width]);
             self.split_heads(&affine(&self.batch_first(x), &part(&self.weight), self.bias.as_ref().map(part).as_ref()))
         });
-        self.finish(&attention(&q, &k, &v, mask, None), queries)
+        self.finish(&mask.attend([&q, &k, &v], 0.into(), None, self.dropout.draw()), queries)
     }
 
     fn attend_to_itself(&self, x: &Tensor, attend: impl FnOnce([&Tensor; 3]) -> Tensor) -> Tensor {
@@ -93,6 +95,8 @@ impl MultiheadAttention {
 
 impl MultiheadAttentionBuilder {
     options! {
+        /// The probability with which training drops each attention weight. The default is 0.
+        dropout: f64;
         /// Whether the projections have biases, as by default.
         bias: bool;
         /// Whether the batch is the first axis. By default it is the second.
@@ -121,6 +125,7 @@ impl MultiheadAttentionBuilder {
             weight,
             bias: weights.get_if(bias, "in_proj_bias", &[rows], Init::Constant(0.0))?,
             output: Linear::builder(width, width).bias(bias).build(&output)?,
+            dropout: Dropout::new(weights, self.dropout)?,
         })
     }
 }

@@ -4,15 +4,17 @@ use super::input::{ANY_RANK, check, like, like_if};
 use super::{Init, Weights};
 use crate::error::fail;
 use crate::{DType, Result, Tensor};
-use lanevm_graph::nn::{batch_norm, layer_norm, rms_norm};
+use lanevm_graph::nn::{batch_norm, batch_norm_training, layer_norm, rms_norm};
 use std::sync::Arc;
 
 const ONES: Init = Init::Constant(1.0);
 const ZEROS: Init = Init::Constant(0.0);
 pub(super) const DEFAULT_EPS: f64 = 1e-5;
 
-/// PyTorch's `BatchNorm1d` and `BatchNorm2d` in evaluation mode, with `running_mean`, `running_var`, `weight` and
-/// `bias` of `[channels]`. They are folded into one scale and one shift when the model is compiled.
+/// PyTorch's `BatchNorm1d` and `BatchNorm2d`, with `running_mean`, `running_var`, `weight` and `bias` of `[channels]`.
+///
+/// In inference they are folded into one scale and one shift when the model is compiled. If they are
+/// [trainable](Weights::trainable), the layer uses the batch's own statistics, and each step adds those to the running ones.
 #[derive(Clone, Debug)]
 pub struct BatchNorm {
     label: Arc<str>,
@@ -22,6 +24,8 @@ pub struct BatchNorm {
     weight: Option<Tensor>,
     bias: Option<Tensor>,
     eps: f64,
+    /// In training.
+    momentum: Option<f64>,
 }
 
 /// The options of a [`BatchNorm`].
@@ -30,6 +34,7 @@ pub struct BatchNorm {
 pub struct BatchNormBuilder {
     channels: usize,
     eps: f64,
+    momentum: f64,
     affine: bool,
 }
 
@@ -44,7 +49,7 @@ impl BatchNorm {
 
     /// Starts a layer with other options.
     pub fn builder(channels: usize) -> BatchNormBuilder {
-        BatchNormBuilder { channels, eps: DEFAULT_EPS, affine: true }
+        BatchNormBuilder { channels, eps: DEFAULT_EPS, momentum: 0.1, affine: true }
     }
 
     /// Normalises `[batch, channels, ...]`.
@@ -53,7 +58,13 @@ impl BatchNorm {
             return error;
         }
         let (weight, bias) = (like_if(&self.weight, x), like_if(&self.bias, x));
-        batch_norm(x, &like(&self.mean, x), &like(&self.variance, x), weight.as_ref(), bias.as_ref(), self.eps)
+        let (weight, bias) = (weight.as_ref(), bias.as_ref());
+        match self.momentum {
+            Some(momentum) => {
+                batch_norm_training(x, [&self.mean, &self.variance], [weight, bias], [self.eps, momentum])
+            }
+            None => batch_norm(x, &like(&self.mean, x), &like(&self.variance, x), weight, bias, self.eps),
+        }
     }
 }
 
@@ -61,6 +72,8 @@ impl BatchNormBuilder {
     options! {
         /// What is added to the variance. The default is 1e-5.
         eps: f64;
+        /// The share of each batch in the running statistics. The default is 0.1.
+        momentum: f64;
         /// Whether there are a weight and a bias, as by default.
         affine: bool;
     }
@@ -68,10 +81,14 @@ impl BatchNormBuilder {
     /// The layer, over the weights of this scope.
     ///
     /// # Errors
-    /// As [`Weights::get`], or if `eps` is negative.
+    /// As [`Weights::get`], or if `eps` is negative, or the momentum is not between 0 and 1.
     pub fn build(&self, weights: &Weights) -> Result<BatchNorm> {
         let (label, shape) = (weights.label("BatchNorm"), [self.channels]);
+        if !(0.0..=1.0).contains(&self.momentum) {
+            fail!(Argument, "{label}: the momentum {} is not between 0 and 1", self.momentum);
+        }
         Ok(BatchNorm {
+            momentum: weights.is_trainable().then_some(self.momentum),
             eps: check_eps(&label, self.eps)?,
             label,
             channels: self.channels,

@@ -2,7 +2,7 @@
 
 use super::input::check;
 use super::linear::affine;
-use super::{Init, Weights};
+use super::{Dropout, Init, Weights};
 use crate::error::fail;
 use crate::{DType, Dim, Result, Tensor, ix};
 use lanevm_graph::nn::recur;
@@ -77,6 +77,7 @@ pub struct RecurrentBuilder<Layer> {
     inputs: usize,
     hidden: usize,
     layers: usize,
+    dropout: f64,
     bias: bool,
     batch_first: bool,
     bidirectional: bool,
@@ -85,12 +86,23 @@ pub struct RecurrentBuilder<Layer> {
 
 impl<Layer> RecurrentBuilder<Layer> {
     fn new(inputs: usize, hidden: usize) -> Self {
-        Self { inputs, hidden, layers: 1, bias: true, batch_first: false, bidirectional: false, layer: PhantomData }
+        Self {
+            inputs,
+            hidden,
+            layers: 1,
+            dropout: 0.0,
+            bias: true,
+            batch_first: false,
+            bidirectional: false,
+            layer: PhantomData,
+        }
     }
 
     options! {
         /// How many layers there are, each of which reads the output of the one before. The default is 1.
         layers: usize;
+        /// The probability with which training drops each element between two layers. The default is 0.
+        dropout: f64;
         /// Whether there are biases, as by default.
         bias: bool;
         /// Whether the batch is the first axis of the input and the output. By default it is the second.
@@ -120,7 +132,8 @@ impl<Layer> RecurrentBuilder<Layer> {
             };
             suffixes.iter().map(direction).collect()
         };
-        Ok(Stack { label, inputs, hidden, batch_first, layers: (0..layers).map(layer).collect::<Result<_>>()? })
+        let (layers, dropout) = ((0..layers).map(layer).collect::<Result<_>>()?, Dropout::new(weights, self.dropout)?);
+        Ok(Stack { label, inputs, hidden, batch_first, layers, dropout })
     }
 }
 
@@ -167,6 +180,7 @@ struct Stack {
     batch_first: bool,
     /// For each layer and direction, the projections of the input and of the hidden state.
     layers: Vec<Vec<[Projection; 2]>>,
+    dropout: Dropout,
 }
 
 impl Stack {
@@ -190,6 +204,9 @@ impl Stack {
 
         let mut last: Vec<Vec<Tensor>> = Vec::new();
         for directions in &self.layers {
+            if !last.is_empty() {
+                x = self.dropout.forward(&x);
+            }
             let mut outputs = Vec::new();
             for ([of_input, of_hidden], backwards) in directions.iter().zip([false, true]) {
                 // One large product for all steps is much faster than a small one in each.

@@ -1,7 +1,7 @@
 //! The transformer block.
 
 use super::norm::DEFAULT_EPS;
-use super::{KvCache, LayerNorm, Linear, Mask, MultiheadAttention, Weights};
+use super::{Dropout, KvCache, LayerNorm, Linear, Mask, MultiheadAttention, Weights};
 use crate::{Result, Tensor};
 
 /// Self-attention and a feed-forward network, each with a residual connection and a norm. It is PyTorch's
@@ -27,6 +27,7 @@ pub struct TransformerBlock {
     widen: Linear,
     narrow: Linear,
     norms: [LayerNorm; 2],
+    dropout: Dropout,
     activation: fn(&Tensor) -> Tensor,
     norm_first: bool,
 }
@@ -38,6 +39,7 @@ pub struct TransformerBlockBuilder {
     width: usize,
     heads: usize,
     feedforward: usize,
+    dropout: f64,
     activation: fn(&Tensor) -> Tensor,
     eps: f64,
     norm_first: bool,
@@ -52,6 +54,7 @@ impl TransformerBlock {
             width,
             heads,
             feedforward: 2048,
+            dropout: 0.1,
             activation: Tensor::relu,
             eps: DEFAULT_EPS,
             norm_first: false,
@@ -72,10 +75,13 @@ impl TransformerBlock {
 
     fn around(&self, x: &Tensor, attend: impl FnOnce(&Tensor) -> Tensor) -> Tensor {
         let x = self.residual(x, &self.norms[0], attend);
-        self.residual(&x, &self.norms[1], |x| self.narrow.forward(&(self.activation)(&self.widen.forward(x))))
+        self.residual(&x, &self.norms[1], |x| {
+            self.narrow.forward(&self.dropout.forward(&(self.activation)(&self.widen.forward(x))))
+        })
     }
 
     fn residual(&self, x: &Tensor, norm: &LayerNorm, branch: impl FnOnce(&Tensor) -> Tensor) -> Tensor {
+        let branch = |x: &Tensor| self.dropout.forward(&branch(x));
         if self.norm_first { x + branch(&norm.forward(x)) } else { norm.forward(&(x + branch(x))) }
     }
 }
@@ -84,6 +90,9 @@ impl TransformerBlockBuilder {
     options! {
         /// The width inside the feed-forward network. The default is 2048.
         feedforward: usize;
+        /// The probability with which training drops an attention weight, or an element inside the feed-forward network
+        /// or at the end of a branch. The default is 0.1.
+        dropout: f64;
         /// The function inside the feed-forward network. The default is [`Tensor::relu`].
         activation: fn(&Tensor) -> Tensor;
         /// What the norms add to the variance. The default is 1e-5.
@@ -101,15 +110,25 @@ impl TransformerBlockBuilder {
     /// # Errors
     /// As [`Weights::get`], or if the heads do not divide the width.
     pub fn build(&self, weights: &Weights) -> Result<TransformerBlock> {
-        let TransformerBlockBuilder { width, heads, feedforward, activation, eps, norm_first, batch_first, bias } =
-            *self;
-        let attention = MultiheadAttention::builder(width, heads).bias(bias).batch_first(batch_first);
+        let TransformerBlockBuilder {
+            width,
+            heads,
+            feedforward,
+            dropout,
+            activation,
+            eps,
+            norm_first,
+            batch_first,
+            bias,
+        } = *self;
+        let attention = MultiheadAttention::builder(width, heads).dropout(dropout).bias(bias).batch_first(batch_first);
         let norm = LayerNorm::builder([width]).eps(eps).bias(bias);
         Ok(TransformerBlock {
             attention: attention.build(&weights.scope("self_attn"))?,
             widen: Linear::builder(width, feedforward).bias(bias).build(&weights.scope("linear1"))?,
             narrow: Linear::builder(feedforward, width).bias(bias).build(&weights.scope("linear2"))?,
             norms: [norm.build(&weights.scope("norm1"))?, norm.build(&weights.scope("norm2"))?],
+            dropout: Dropout::new(weights, dropout)?,
             activation,
             norm_first,
         })

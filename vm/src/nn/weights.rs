@@ -1,11 +1,11 @@
 //! The named weights of a model.
 
-use super::Init;
 use super::input::is_float;
+use super::store::{SEED, Store, Weight};
+use super::{Init, init};
 use crate::error::fail;
 use crate::{Array, DType, Error, ErrorKind, Result, Tensor};
-use lanevm_isa::Data;
-use parking_lot::Mutex;
+use parking_lot::MutexGuard;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
@@ -36,46 +36,26 @@ pub struct Weights {
     prefix: Arc<str>,
 }
 
-struct Store {
-    /// With one, a weight is made when it is first asked for.
-    seed: Option<u64>,
-    weights: Mutex<BTreeMap<String, Weight>>,
-}
-
-struct Weight {
-    dtype: DType,
-    shape: Vec<usize>,
-    data: Data,
-    /// Over `data`. It is made once, so that a weight is one node of the graph however many layers use it.
-    tensor: Tensor,
-}
-
-impl From<&Array> for Weight {
-    fn from(array: &Array) -> Weight {
-        let (dtype, shape, data) = (array.dtype(), array.shape().to_vec(), Data::from_bytes(array.as_bytes()));
-        Weight { tensor: lanevm_graph::nn::constant(dtype, &shape, data.clone()), dtype, shape, data }
-    }
-}
-
 impl Weights {
-    fn new(seed: Option<u64>, weights: BTreeMap<String, Weight>) -> Weights {
-        Weights { store: Arc::new(Store { seed, weights: Mutex::new(weights) }), prefix: "".into() }
+    fn new(store: Store) -> Weights {
+        Weights { store: Arc::new(store), prefix: "".into() }
     }
 
     /// A store that makes each weight, in `f32`, when it is first asked for. The values depend on the seed and the
     /// weight's full name, and not on the order of the requests or on the machine.
     pub fn seeded(seed: u64) -> Weights {
-        Weights::new(Some(seed), BTreeMap::new())
+        Weights::new(Store::new(Some(seed), false))
     }
 
-    /// Reads all arrays of a `.safetensors` or `.npz` file.
+    /// Reads all arrays of a `.safetensors` or `.npz` file. Of a [checkpoint](crate::train::Trainer::save), it reads
+    /// the weights alone.
     ///
     /// # Errors
     /// As [`Reader::open`](crate::files::Reader::open) and [`Reader::read`](crate::files::Reader::read).
     #[cfg(feature = "safetensors")]
     pub fn load(path: impl AsRef<std::path::Path>) -> Result<Weights> {
-        let mut reader = crate::files::Reader::open(path)?;
-        let names = reader.names().to_vec();
+        let mut reader = crate::files::Reader::open(&path)?;
+        let names = crate::train::weight_names(&reader, path.as_ref())?;
         names.into_iter().map(|name| reader.read(&name).map(|array| (name, array))).collect()
     }
 
@@ -90,6 +70,48 @@ impl Weights {
         crate::files::save(path, &names.iter().map(String::as_str).zip(&arrays).collect::<Vec<_>>())
     }
 
+    /// A copy of this scope's weights that a [`Trainer`](crate::train::Trainer) can change. Half floats become `f32`.
+    ///
+    /// Each is an input of the graph under its full name, which the trainer supplies. Layers that are built from them are
+    /// in training mode: `Dropout` drops, and `BatchNorm` takes its statistics from the batch.
+    ///
+    /// # Errors
+    /// If there is no memory for the copy.
+    pub fn trainable(&self) -> Result<Weights> {
+        self.copy(true)
+    }
+
+    /// A copy of this scope's weights as they are now, as constants. Layers that are built from it are for inference.
+    ///
+    /// # Errors
+    /// If there is no memory for the copy.
+    pub fn frozen(&self) -> Result<Weights> {
+        self.copy(false)
+    }
+
+    fn copy(&self, trainable: bool) -> Result<Weights> {
+        let mut store = Store::new(self.store.seed, trainable);
+        for (name, weight) in self.lock().iter().filter(|(name, _)| self.holds(name)) {
+            let weight = store.weight(name, weight.array()?)?;
+            store.weights.get_mut().insert(name.clone(), weight);
+        }
+        Ok(Weights { store: Arc::new(store), prefix: self.prefix.clone() })
+    }
+
+    /// Whether these are [trainable](Self::trainable), so that a layer of your own is in training mode.
+    pub fn is_trainable(&self) -> bool {
+        self.store.trainable
+    }
+
+    /// A seed for [`Tensor::uniform`] or [`Tensor::normal`], which is another at each call. If the weights are trainable,
+    /// it is also another in each step of training.
+    pub fn random_seed(&self) -> Tensor {
+        let mut draws = self.store.draws.lock();
+        let count = draws.entry(self.prefix.to_string()).or_default();
+        let key = Tensor::from(init::key(std::mem::replace(count, *count + 1), &self.prefix)).astype(DType::U64);
+        if self.store.trainable { Tensor::scalar_input(SEED, DType::U64) ^ key } else { key }
+    }
+
     /// The weights whose names start with `name` and a dot, seen without that prefix.
     #[must_use]
     pub fn scope(&self, name: impl fmt::Display) -> Weights {
@@ -101,7 +123,7 @@ impl Weights {
         self.store.weights.lock().keys().filter_map(|name| name.strip_prefix(&*self.prefix)).map(Into::into).collect()
     }
 
-    /// A weight as a constant, which is the same node of the graph each time. Only a seeded store uses `init`.
+    /// A weight as a tensor, which is the same node of the graph each time. Only a seeded store uses `init`.
     ///
     /// # Errors
     /// If the weight is missing, has another shape, is not of a float type, or is too large for memory.
@@ -111,7 +133,7 @@ impl Weights {
         if let Some(seed) = self.store.seed.filter(|_| !weights.contains_key(&name)) {
             let array = init.array(seed, &name, shape);
             let array = array.map_err(|error| Error::new(error.kind(), format!("the weight `{name}`: {error}")))?;
-            weights.insert(name.clone(), Weight::from(&array));
+            weights.insert(name.clone(), self.store.weight(&name, array)?);
         }
         let weight = find(&weights, &name)?;
         if weight.shape != shape {
@@ -127,9 +149,17 @@ impl Weights {
     /// # Errors
     /// If it is missing.
     pub fn array(&self, name: &str) -> Result<Array> {
-        let weights = self.store.weights.lock();
-        let weight = find(&weights, &format!("{}{name}", self.prefix))?;
-        weight.data.read(|bytes| Array::from_bytes(weight.dtype, &weight.shape, bytes))
+        find(&self.lock(), &format!("{}{name}", self.prefix))?.array()
+    }
+
+    /// The weights of all scopes, by their full names.
+    pub(crate) fn lock(&self) -> MutexGuard<'_, BTreeMap<String, Weight>> {
+        self.store.weights.lock()
+    }
+
+    /// Whether the weight of this full name is in the scope.
+    pub(crate) fn holds(&self, name: &str) -> bool {
+        name.starts_with(&*self.prefix)
     }
 
     /// As [`get`](Self::get), if the layer's options call for the weight.
@@ -156,7 +186,8 @@ fn find<'a>(weights: &'a BTreeMap<String, Weight>, name: &str) -> Result<&'a Wei
 /// A store of these arrays, and no others. Of two with one name, the later is kept.
 impl<Name: Into<String>> FromIterator<(Name, Array)> for Weights {
     fn from_iter<I: IntoIterator<Item = (Name, Array)>>(arrays: I) -> Weights {
-        Weights::new(None, arrays.into_iter().map(|(name, array)| (name.into(), Weight::from(&array))).collect())
+        let weights = arrays.into_iter().map(|(name, array)| (name.into(), Weight::constant(&array)));
+        Weights::new(Store { weights: weights.collect::<BTreeMap<_, _>>().into(), ..Store::new(None, false) })
     }
 }
 

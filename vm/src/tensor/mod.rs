@@ -43,7 +43,7 @@ impl From<&Array> for Tensor {
     }
 }
 
-fn lower(name: &str, results: &[Tensor], fast_math: bool) -> Result<Program> {
+pub(crate) fn lower(name: &str, results: &[Tensor], fast_math: bool) -> Result<Program> {
     lower_labelled(name, results, &Labels::default(), fast_math)
 }
 
@@ -55,6 +55,11 @@ pub(crate) fn lower_labelled(name: &str, results: &[Tensor], labels: &Labels, fa
     let (code, nests) =
         lanevm_lower::lower_labelled(&graph, name).map_err(|error| Error::new(ErrorKind::Program, error.message))?;
     Ok(Program::labelled(code, graph.results.iter().map(|(name, _)| &**name), nests))
+}
+
+/// The error that `failed` carries.
+pub(crate) fn error_of(failed: &Tensor) -> Error {
+    from_graph(Graph::new(std::slice::from_ref(failed)).expect_err("the tensor carries an error"))
 }
 
 fn from_graph(error: GraphError) -> Error {

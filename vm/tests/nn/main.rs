@@ -1,14 +1,19 @@
-//! Layers and their kernels, judged by PyTorch (see `fixtures/make.py`) and by naive loops.
+//! Layers, their kernels and their training, judged by PyTorch (see the scripts in `fixtures`), by naive loops and by
+//! finite differences.
 
 mod attention;
 mod cache;
+mod checkpoint;
 #[allow(dead_code, reason = "the suite uses the rest")]
 #[path = "../suite/configs.rs"]
 mod configs;
 mod conv;
+mod differences;
+mod gradients;
 mod pool;
 mod pytorch;
 mod refusals;
+mod training;
 mod waste;
 mod weights;
 

@@ -5,10 +5,12 @@ from functools import partial
 
 import jax
 import jax.numpy as jnp
+import jax_training
 import numpy as np
+import training
 from jax import Array, lax
 from jax.scipy.special import erf
-from variants import EPSILON, SOFTENING, SQRT_HALF, Kernel, Variant, either
+from variants import EPSILON, SOFTENING, SQRT_HALF, ByName, Kernel, Variant, either
 
 VERSION = jax.__version__
 
@@ -137,7 +139,8 @@ def murmur(keys: Array) -> Array:
     return h ^ h >> 16
 
 
-KERNELS: dict[str, Kernel] = {
+KERNELS: dict[str, Kernel | ByName] = {
+    **training.kernels(jax_training.steps, jax_training.updates),
     "add": jitted(jnp.add),
     "sub": jitted(jnp.subtract),
     "mul": jitted(jnp.multiply),

@@ -1,4 +1,4 @@
-"""PyTorch in eager mode, without autograd, on the arrays' own memory and with `out=` wherever it is offered."""
+"""PyTorch in eager mode, with autograd only in training, on the arrays' own memory and with `out=` if offered."""
 
 from collections.abc import Callable
 from functools import partial
@@ -6,6 +6,8 @@ from functools import partial
 import numpy as np
 import torch
 import torch_layers
+import torch_training
+import training
 from networks import NETWORKS
 from torch import Tensor
 from torch.nn import functional
@@ -136,4 +138,5 @@ ON_TENSORS: dict[str, Kernel] = {
 KERNELS: dict[str, Kernel | ByName] = {
     **{name: on_tensors(kernel) for name, kernel in ON_TENSORS.items()},
     **{name: ByName(partial(torch_layers.variants, network)) for name, network in NETWORKS.items()},
+    **training.kernels(torch_training.steps, torch_training.updates),
 }

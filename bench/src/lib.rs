@@ -28,6 +28,7 @@ mod results;
 mod session;
 mod stats;
 mod suites;
+mod training;
 mod verdict;
 mod worker;
 mod workload;

@@ -75,9 +75,6 @@ impl Network {
     }
 
     fn instantiate(&self, settings: VmBuilder) -> Result<Box<dyn Subject>> {
-        let input = |slot: &Slot| {
-            Tensor::input(&slot.name, if slot.dtype == Kind::Int64 { DType::I64 } else { DType::F32 }, &slot.shape)
-        };
         let inputs: Vec<Tensor> = self.inputs.iter().map(input).collect();
         let (vm, weights, mut cache) = (settings.build()?, Weights::seeded(0), KvCache::new(PAST, self.past + 1));
         let result = (self.forward)(&weights, &inputs, &mut cache)?;
@@ -126,24 +123,27 @@ struct Instance {
     shared: Option<Data>,
 }
 
-impl Instance {
-    /// The inputs, the weights, the cache and the output.
-    fn share(&mut self) -> Result<Data> {
-        let mut arrays = self.buffers.clone();
-        for name in self.weights.names() {
-            arrays.push((name.clone(), self.weights.array(&name)?));
-        }
-        let mut slots = self.data.slots().to_vec();
-        let slot = |(name, array): &(String, Array)| Slot::new(name, Kind::Float32, array.shape(), Fill::Unwritten);
-        let inputs = slots.len() - 1;
-        slots.splice(inputs..inputs, arrays.iter().map(slot));
+pub fn input(slot: &Slot) -> Tensor {
+    Tensor::input(&slot.name, if slot.dtype == Kind::Int64 { DType::I64 } else { DType::F32 }, &slot.shape)
+}
 
-        let (mut shared, own) = (Data::allocate(slots)?, self.data.arrays());
-        let sources = own[..inputs].iter().map(|bytes| &**bytes).chain(arrays.iter().map(|array| array.1.as_bytes()));
-        shared.arrays().into_iter().zip(sources).for_each(|(copy, source)| copy.copy_from_slice(source));
-        shared.reset_output();
-        Ok(shared)
-    }
+/// A copy of each weight.
+pub fn arrays(weights: &Weights) -> lanevm::Result<Vec<(String, Array)>> {
+    weights.names().into_iter().map(|name| weights.array(&name).map(|array| (name, array))).collect()
+}
+
+/// What peers get: the inputs of `data`, then `arrays`, and then its output.
+pub fn share(data: &mut Data, arrays: &[(String, Array)]) -> Result<Data> {
+    let mut slots = data.slots().to_vec();
+    let slot = |(name, array): &(String, Array)| Slot::new(name, Kind::Float32, array.shape(), Fill::Unwritten);
+    let inputs = slots.len() - 1;
+    slots.splice(inputs..inputs, arrays.iter().map(slot));
+
+    let (mut shared, own) = (Data::allocate(slots)?, data.arrays());
+    let sources = own[..inputs].iter().map(|bytes| &**bytes).chain(arrays.iter().map(|array| array.1.as_bytes()));
+    shared.arrays().into_iter().zip(sources).for_each(|(copy, source)| copy.copy_from_slice(source));
+    shared.reset_output();
+    Ok(shared)
 }
 
 impl Subject for Instance {
@@ -172,7 +172,7 @@ impl Subject for Instance {
 
     fn task(&mut self) -> Result<Option<Task<'_>>> {
         let Some(kernel) = self.network.peer_kernel else { return Ok(None) };
-        let shared = self.share()?;
+        let shared = share(&mut self.data, &[self.buffers.clone(), arrays(&self.weights)?].concat())?;
         Ok(Some(Task { kernel, data: self.shared.insert(shared), expected: &self.expected, tolerance: TOLERANCE }))
     }
 }

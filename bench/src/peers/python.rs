@@ -14,12 +14,15 @@ macro_rules! embedded {
 }
 
 /// Embedded, so that an installed harness needs no source tree.
-const SOURCES: [(&str, &str); 12] = embedded!(
+const SOURCES: [(&str, &str); 15] = embedded!(
     "worker.py",
     "variants.py",
     "networks.py",
     "onnx_layers.py",
     "torch_layers.py",
+    "training.py",
+    "jax_training.py",
+    "torch_training.py",
     "peer_numpy.py",
     "peer_numexpr.py",
     "peer_numba.py",

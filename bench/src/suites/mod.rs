@@ -8,6 +8,7 @@ mod onnx;
 mod operations;
 mod rewrite;
 mod scaling;
+mod training;
 mod vm;
 mod workloads;
 
@@ -28,6 +29,7 @@ pub fn suites() -> Vec<Suite> {
         nn::suites(),
         models::suites(),
         onnx::suites(),
+        training::suites(),
         hardware::suites(),
     ]
     .into_iter()

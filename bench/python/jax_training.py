@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -57,8 +56,8 @@ class Layers:
     def within(self, prefix: str) -> "Layers":
         return Layers(self.arrays, self.by_reshape, prefix)
 
-    def own(self, scope: str, name: str = "weight") -> Any:
-        return self.arrays.get(f"{self.prefix}{scope}.{name}", 0.0)
+    def own(self, scope: str, name: str = "weight") -> Array:
+        return self.arrays.get(f"{self.prefix}{scope}.{name}", jnp.float32(0))
 
     def input(self, name: str) -> Array:
         return self.arrays[name]
@@ -122,7 +121,9 @@ class Layers:
         return -(target * jnp.log(jnp.maximum(p, 1e-30)) + (1 - target) * jnp.log(jnp.maximum(1 - p, 1e-30))).sum()
 
 
-def stepping(first: dict[str, np.ndarray], optimizer: str, parts: list[Callable[[Arrays], tuple[Arrays, Arrays]]]) -> Variant:
+def stepping(
+    first: dict[str, np.ndarray], optimizer: str, parts: list[Callable[[Arrays], tuple[Arrays, Arrays]]]
+) -> Variant:
     """Each of `parts` gives the gradients of some weights, and the new values of the running averages."""
     update, count = OPTIMIZERS[optimizer]
     inputs = {name: jnp.array(x) for name, x in first.items() if name in training.INPUTS}

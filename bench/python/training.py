@@ -79,7 +79,10 @@ def is_trained(name: str) -> bool:
 
 
 def variant(
-    first: dict[str, Array], step: Callable[[], object], weights: Callable[[], Mapping[str, Any]], wait: Callable[[], object]
+    first: dict[str, Array],
+    step: Callable[[], object],
+    weights: Callable[[], Mapping[str, Any]],
+    wait: Callable[[], object],
 ) -> Variant:
     """Its result is how far the first steps move the first elements of each weight."""
 

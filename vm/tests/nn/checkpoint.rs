@@ -22,9 +22,6 @@ fn a_resumed_run_has_the_bits_of_an_unbroken_one() -> Result<()> {
     (0..5).try_for_each(|_| step(&mut unbroken).map(drop))?;
     unbroken.set_learning_rate(0.01 / 3.0)?;
     unbroken.save(&path)?;
-    if let Ok(path) = std::env::var("KEEP") {
-        unbroken.save(path)?;
-    }
     assert_eq!(bits(&Weights::load(&path)?), bits(&weights));
 
     let (mut resumed, restored) = classifier(&options().seed(4), 0.3)?;

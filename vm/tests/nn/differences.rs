@@ -4,6 +4,7 @@ use crate::{CONFIGS, input, numbers, seeds};
 use fastrand::Rng;
 use lanevm::nn::*;
 use lanevm::{Arg, Array, DType, Kernel, Result, Tensor, Vm, dims, ix};
+use std::f64::consts::TAU;
 
 const STEP: f64 = 1e-6;
 
@@ -58,7 +59,7 @@ fn check_expression(source: &str, shapes: &[&[usize]]) {
     let arrays: Arrays =
         ["x", "y", "z"].iter().zip(shapes).map(|(&name, shape)| (name.into(), random(&mut rng, shape))).collect();
     let names = &["x", "y", "z"][..shapes.len()];
-    let mixed = |array: &str| format!("sum(sin(ravel({array}) + arange(ravel({array}).size)))");
+    let mixed = |array: &str| format!("sum(sin(ravel({array}) + arange(ravel({array}).size) % {TAU}))");
     let gradients =
         |of: &str| names.iter().map(|name| format!("{of}_{name} = grad({of}, {name})\n")).collect::<String>();
     let second: Vec<String> = names.iter().map(|name| mixed(&format!("f_{name}"))).collect();

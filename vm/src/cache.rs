@@ -20,6 +20,15 @@ pub(crate) enum Key {
 }
 
 /// Counts from a VM's cache.
+///
+/// ```
+/// let vm = lanevm::Vm::new();
+/// for n in [5, 6, 7] {
+///     vm.eval("arange(n)", (("n", n),))?;
+/// }
+/// assert_eq!((vm.cache_stats().misses, vm.cache_stats().hits), (1, 2));
+/// # Ok::<(), lanevm::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct CacheStats {

@@ -3,8 +3,20 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-/// Stops the launches of each kernel that was given it by [`Kernel::with_cancel`](crate::Kernel::with_cancel).
-/// Clones share one state.
+/// Stops the launches that were given it by [`Kernel::with_cancel`](crate::Kernel::with_cancel) or
+/// [`Vm::with_cancel`](crate::Vm::with_cancel). Clones share one state.
+///
+/// ```
+/// use lanevm::{CancelToken, ErrorKind, Vm};
+///
+/// let token = CancelToken::new();
+/// let vm = Vm::new().with_cancel(&token);
+/// token.cancel();
+/// assert_eq!(vm.eval("arange(10).sum()", ()).unwrap_err().kind(), ErrorKind::Cancelled);
+/// token.reset();
+/// assert_eq!(vm.eval("arange(10).sum()", ())?["out"].as_slice::<i64>()?, [45]);
+/// # Ok::<(), lanevm::Error>(())
+/// ```
 #[derive(Clone, Debug, Default)]
 pub struct CancelToken(pub(crate) Arc<AtomicBool>);
 
@@ -19,7 +31,12 @@ impl CancelToken {
         self.0.store(true, Ordering::Relaxed);
     }
 
-    /// Whether [`cancel`](Self::cancel) has been called.
+    /// Lets launches run again. One that has not yet noticed the cancellation may run on.
+    pub fn reset(&self) {
+        self.0.store(false, Ordering::Relaxed);
+    }
+
+    /// Whether [`cancel`](Self::cancel) has been called, since any [`reset`](Self::reset).
     pub fn is_cancelled(&self) -> bool {
         self.0.load(Ordering::Relaxed)
     }

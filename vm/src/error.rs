@@ -32,6 +32,14 @@ pub enum ErrorKind {
 }
 
 /// What went wrong, in a message that names the cause. The VM and its kernels stay usable after any error.
+///
+/// ```
+/// use lanevm::{ErrorKind, Program};
+///
+/// let error = Program::parse(".program p\nADD x, y, 1").unwrap_err();
+/// assert_eq!((error.kind(), error.line()), (ErrorKind::Program, Some(2)));
+/// assert!(error.to_string().contains("`y`"));
+/// ```
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{}", .0.message)]
 pub struct Error(Box<Details>);

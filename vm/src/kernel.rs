@@ -1,7 +1,7 @@
 //! A program that is ready to run.
 
 use crate::compiled::Compiled;
-use crate::runtime::{self, Limits, Observer};
+use crate::runtime::{self, Observer};
 use crate::{Arg, Args, CancelToken, Engine, Outputs, Program, Result, Stage, Vm};
 use std::fmt;
 use std::sync::Arc;
@@ -12,13 +12,11 @@ use std::time::Duration;
 pub struct Kernel {
     pub(crate) vm: Vm,
     pub(crate) compiled: Arc<Compiled>,
-    timeout: Option<Duration>,
-    cancel: Option<CancelToken>,
 }
 
 impl Kernel {
     pub(crate) fn new(vm: &Vm, compiled: Arc<Compiled>) -> Kernel {
-        Kernel { vm: vm.clone(), compiled, timeout: vm.0.settings.timeout, cancel: None }
+        Kernel { vm: vm.clone(), compiled }
     }
 
     /// Runs the program. Once warm, a launch that supplies every output allocates nothing and takes no lock.
@@ -65,22 +63,40 @@ impl Kernel {
     #[inline(always)]
     pub(crate) fn observed(&self, args: &[Arg], observer: Option<&mut Observer>) -> Result<Outputs> {
         let (mut lease, mut arrays) = (self.vm.0.workspaces.take(), Vec::new());
-        let limits = Limits { timeout: self.timeout, cancel: self.cancel.as_ref() };
         let finished =
-            runtime::launch(&self.vm.0, lease.workspace(), &self.compiled, args, limits, &mut arrays, observer)?;
+            runtime::launch(&self.vm.0, lease.workspace(), &self.compiled, args, &self.vm.1, &mut arrays, observer)?;
         Ok(finished.outputs(self.compiled.program.clone(), arrays))
     }
 
     /// The same kernel, with each launch stopped once it has run for `timeout`. This replaces the VM's timeout.
+    ///
+    /// ```
+    /// use lanevm::{ErrorKind, Vm};
+    /// use std::time::Duration;
+    ///
+    /// let slow = Vm::new().compile_expression("sin(arange(2**44)).max()", ())?;
+    /// assert_eq!(slow.with_timeout(Duration::from_millis(1)).run(()).unwrap_err().kind(), ErrorKind::Timeout);
+    /// # Ok::<(), lanevm::Error>(())
+    /// ```
     #[must_use]
     pub fn with_timeout(&self, timeout: Duration) -> Kernel {
-        Kernel { timeout: Some(timeout), ..self.clone() }
+        Kernel { vm: self.vm.with_timeout(timeout), compiled: self.compiled.clone() }
     }
 
     /// The same kernel, with its launches stopped when `token` is cancelled.
+    ///
+    /// ```
+    /// use lanevm::{CancelToken, ErrorKind, Vm};
+    ///
+    /// let token = CancelToken::new();
+    /// let slow = Vm::new().compile_expression("sin(arange(2**44)).max()", ())?.with_cancel(&token);
+    /// std::thread::spawn(move || token.cancel());
+    /// assert_eq!(slow.run(()).unwrap_err().kind(), ErrorKind::Cancelled);
+    /// # Ok::<(), lanevm::Error>(())
+    /// ```
     #[must_use]
     pub fn with_cancel(&self, token: &CancelToken) -> Kernel {
-        Kernel { cancel: Some(token.clone()), ..self.clone() }
+        Kernel { vm: self.vm.with_cancel(token), compiled: self.compiled.clone() }
     }
 
     /// The program, which has the signature.
@@ -94,6 +110,14 @@ impl Kernel {
     }
 
     /// The kernel as text at one stage of compilation. Only [`Stage::Asm`] is a stable format.
+    ///
+    /// ```
+    /// use lanevm::{Stage, Vm};
+    ///
+    /// let kernel = Vm::new().compile_expression("sqrt(x)", (("x", &[4.0_f32, 9.0]),))?;
+    /// assert!(kernel.listing(Stage::Asm)?.contains("SQRT"));
+    /// # Ok::<(), lanevm::Error>(())
+    /// ```
     ///
     /// # Errors
     /// If the kernel's engine has no such stage.

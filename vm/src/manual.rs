@@ -9,9 +9,16 @@ struct Tensors;
 #[doc = include_str!("../../docs/nn.md")]
 struct Nn;
 
+#[doc = include_str!("../../docs/training.md")]
+struct Training;
+
 #[cfg(feature = "onnx")]
 #[doc = include_str!("../../docs/onnx.md")]
 struct Onnx;
+
+#[cfg(feature = "ndarray")]
+#[doc = include_str!("../../docs/rust.md")]
+struct Rust;
 
 #[doc = include_str!("../../README.md")]
 struct Readme;

@@ -12,6 +12,19 @@ pub(crate) type Arrays = Vec<(usize, Array)>;
 pub(crate) const INLINE_EXTENTS: usize = 16;
 
 /// The `.out` buffers of a launch: the shape of each, and the arrays for those that the caller did not supply.
+///
+/// ```
+/// let mut twice = [0; 3];
+/// let source = "twice = 2 * x; big = x[x > 4]; total = x.sum()";
+/// let mut outputs = lanevm::Vm::new().eval(source, (("x", &[7, 1, 5]), ("twice", &mut twice)))?;
+///
+/// assert_eq!(outputs.iter().map(|(name, _)| name).collect::<Vec<_>>(), ["big", "total"]);
+/// assert!(outputs.get("twice").is_none() && twice == [14, 2, 10]);
+/// assert_eq!(outputs.shape("big"), Some(&[2][..]));
+/// assert_eq!(outputs.take("big").unwrap().as_slice::<i32>()?, [7, 5]);
+/// assert_eq!(outputs.into_single()?.as_slice::<i64>()?, [13]);
+/// # Ok::<(), lanevm::Error>(())
+/// ```
 #[derive(Debug)]
 pub struct Outputs {
     pub(crate) program: Program,

@@ -33,6 +33,17 @@ impl Timing {
 impl Kernel {
     /// [Runs](Self::run) the program, and times its parts in their order. In the interpreter, all of it is one part.
     ///
+    /// ```
+    /// let x = [3.0_f32, 1.0, 2.0];
+    /// let kernel = lanevm::Vm::new().compile_expression("cumsum(sort(x))", (("x", &x),))?;
+    /// let (outputs, timings) = kernel.profile((&x,))?;
+    /// assert_eq!(outputs["out"].as_slice::<f32>()?, [1.0, 3.0, 6.0]);
+    /// for part in timings {
+    ///     println!("line {}: {:?}", part.line(), part.time());
+    /// }
+    /// # Ok::<(), lanevm::Error>(())
+    /// ```
+    ///
     /// # Errors
     /// Those of running.
     pub fn profile<'a>(&self, args: impl Args<'a>) -> Result<(Outputs, Vec<Timing>)> {

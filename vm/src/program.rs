@@ -11,6 +11,17 @@ use std::sync::Arc;
 /// A verified program. It belongs to no [`Vm`](crate::Vm), and is cheap to clone.
 ///
 /// `Display` gives its disassembly: text that assembles to the same bytes.
+///
+/// ```
+/// use lanevm::Program;
+///
+/// let program = Program::parse(".program answer\n.out y i32[]\nSTG y[], 42")?;
+/// assert_eq!((program.name(), program.instruction_count(), program.loop_nest_count()), ("answer", 1, 0));
+///
+/// let bytes = program.to_bytes();
+/// assert_eq!(Program::parse(&Program::from_bytes(&bytes)?.to_string())?.to_bytes(), bytes);
+/// # Ok::<(), lanevm::Error>(())
+/// ```
 #[derive(Clone)]
 pub struct Program(Arc<Inner>);
 

@@ -19,6 +19,17 @@ pub enum Role {
 }
 
 /// One entry of a [program's signature](crate::Program::signature). `Display` gives its declaration.
+///
+/// ```
+/// use lanevm::{DType, Program, Role};
+///
+/// let program = Program::parse(".program p\n.param gain f32 = 2\n.inout x f32[n, 3]")?;
+/// let [gain, x] = program.signature() else { unreachable!() };
+/// assert_eq!(gain.default().unwrap().as_slice::<f32>()?, [2.0]);
+/// assert_eq!((x.name(), x.role(), x.dtype()), ("x", Role::InOut, DType::F32));
+/// assert_eq!(x.shape(), ["n", "3"]);
+/// # Ok::<(), lanevm::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct Parameter {
     name: String,

@@ -4,9 +4,9 @@ use crate::cache::{Cache, Key};
 use crate::compiled::Compiled;
 use crate::engine::Backend;
 use crate::error::fail;
-use crate::runtime::{Pool, Workspaces, default_memory_limit, float_mode};
+use crate::runtime::{Limits, Pool, Spawner, Workspaces, Wrapper, default_memory_limit, float_mode};
 use crate::tensor::Readings;
-use crate::{CacheStats, Engine, Kernel, Program, Result};
+use crate::{CacheStats, CancelToken, Engine, Kernel, Program, Result};
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
@@ -16,9 +16,21 @@ const MAX_THREADS: usize = 1024;
 
 /// Compiles programs, caches them, and owns the threads and workspaces that they run with.
 ///
-/// Clones share all of that, and any number of threads may use one at once.
+/// Clones share all of that, and any number of threads may use one at once. A child of `fork` starts threads of its own,
+/// and can go on using the VM if no other thread was compiling at that moment.
+///
+/// ```
+/// let vm = lanevm::Vm::new();
+/// let square = |n: i64| vm.eval("n * n", (("n", n),))?.into_single();
+/// let (here, there) = std::thread::scope(|scope| {
+///     let there = scope.spawn(|| square(4));
+///     (square(3), there.join().unwrap())
+/// });
+/// assert_eq!([here?.to_string(), there?.to_string()], ["9", "16"]);
+/// # Ok::<(), lanevm::Error>(())
+/// ```
 #[derive(Clone)]
-pub struct Vm(pub(crate) Arc<Shared>);
+pub struct Vm(pub(crate) Arc<Shared>, pub(crate) Limits);
 
 pub(crate) struct Shared {
     pub settings: VmBuilder,
@@ -49,8 +61,10 @@ pub struct VmBuilder {
     /// The cores that the process's affinity and quota allow.
     cores: usize,
     pub(crate) memory_limit: usize,
-    pub(crate) timeout: Option<Duration>,
+    timeout: Option<Duration>,
     pub(crate) fast_math: bool,
+    spawner: Option<Spawner>,
+    pub(crate) wrapper: Option<Wrapper>,
 }
 
 impl VmBuilder {
@@ -64,6 +78,50 @@ impl VmBuilder {
     /// thread is started until a launch is large enough to gain from it.
     pub fn threads(self, threads: usize) -> VmBuilder {
         VmBuilder { threads, ..self }
+    }
+
+    /// Takes the threads that help a launch from the host's own pool, to which `spawn` hands each task.
+    ///
+    /// ```
+    /// use rayon::prelude::*;
+    ///
+    /// let vm = lanevm::Vm::builder().spawner(rayon::spawn).build()?;
+    /// let total = |n: i64| Ok(vm.eval("arange(n).sum()", (("n", n),))?["out"].as_slice::<i64>()?[0]);
+    /// let totals = [10, 1_000_000].into_par_iter().map(total).collect::<lanevm::Result<Vec<_>>>()?;
+    /// assert_eq!(totals, [45, 499_999_500_000]);
+    /// # Ok::<(), lanevm::Error>(())
+    /// ```
+    ///
+    /// A launch never waits for a task that has not started, so it may come from inside that pool, however busy it is. A
+    /// task ends once no launch has wanted it for 250 µs, or with the first loop that it finishes after 10 ms. Making
+    /// one allocates. Compiling a large program still starts threads of its own, for that time.
+    pub fn spawner(self, spawn: impl Fn(Box<dyn FnOnce() + Send>) + Send + Sync + 'static) -> VmBuilder {
+        VmBuilder { spawner: Some(Spawner::new(Arc::new(spawn))), ..self }
+    }
+
+    /// Has `wrap` called around each launch that is not sure to end within some microseconds, on the launch's thread.
+    /// There a host can release an interpreter's lock, or tell an async runtime that the thread will block, without
+    /// paying for that in short launches.
+    ///
+    /// ```
+    /// use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+    ///
+    /// static LONG: AtomicUsize = AtomicUsize::new(0);
+    /// let counted = |launch: &mut dyn FnMut()| {
+    ///     LONG.fetch_add(1, Relaxed);
+    ///     launch();
+    /// };
+    /// let vm = lanevm::Vm::builder().wrap_long_launches(counted).build()?;
+    /// for n in [10, 1_000_000] {
+    ///     vm.eval("sin(arange(n)).sum()", (("n", n),))?;
+    /// }
+    /// assert_eq!(LONG.load(Relaxed), 1);
+    /// # Ok::<(), lanevm::Error>(())
+    /// ```
+    ///
+    /// If `wrap` does not call its argument, the launch is [cancelled](crate::ErrorKind::Cancelled).
+    pub fn wrap_long_launches(self, wrap: impl Fn(&mut dyn FnMut()) + Send + Sync + 'static) -> VmBuilder {
+        VmBuilder { wrapper: Some(Wrapper::new(Arc::new(wrap))), ..self }
     }
 
     /// The most bytes that one launch may take for its `.local` buffers and the outputs that it allocates. The default is
@@ -115,9 +173,10 @@ impl VmBuilder {
     }
 
     fn finish(self, backend: Backend) -> Vm {
-        let (cache, pool) = (Cache::new(self.cache_capacity), Pool::new(self.workers() - 1));
+        let (cache, pool) = (Cache::new(self.cache_capacity), Pool::new(self.workers() - 1, self.spawner.clone()));
         let (readings, workspaces) = (Readings::new(self.cache_capacity), Workspaces::new(self.workers()));
-        Vm(Arc::new(Shared { backend, cache, readings, pool, workspaces, settings: self }))
+        let limits = Limits { timeout: self.timeout, cancel: None };
+        Vm(Arc::new(Shared { backend, cache, readings, pool, workspaces, settings: self }), limits)
     }
 }
 
@@ -141,7 +200,21 @@ impl Vm {
             memory_limit: default_memory_limit(),
             timeout: None,
             fast_math: false,
+            spawner: None,
+            wrapper: None,
         }
+    }
+
+    /// A clone whose launches, and those of the kernels that it makes, are each stopped once they have run for `timeout`.
+    #[must_use]
+    pub fn with_timeout(&self, timeout: Duration) -> Vm {
+        Vm(self.0.clone(), Limits { timeout: Some(timeout), ..self.1.clone() })
+    }
+
+    /// A clone whose launches, and those of the kernels that it makes, are stopped when `token` is cancelled.
+    #[must_use]
+    pub fn with_cancel(&self, token: &CancelToken) -> Vm {
+        Vm(self.0.clone(), Limits { cancel: Some(token.clone()), timeout: self.1.timeout })
     }
 
     /// Compiles a program, or finds it in the cache.

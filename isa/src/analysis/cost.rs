@@ -55,6 +55,14 @@ impl Work {
         })
     }
 
+    /// The estimate, if the launch sets a limit to every loop that runs.
+    pub fn most(&self, values: &[i64]) -> Option<f32> {
+        self.loops.iter().try_fold(self.own, |sum, (trips, work)| match trips.evaluate(values)? {
+            0 => Some(sum),
+            trips => Some((sum + trips as f32 * work.most(values)?).min(f32::MAX)),
+        })
+    }
+
     /// The estimate, if it is the same at every launch.
     pub(super) fn fixed(&self) -> Option<f32> {
         self.loops.iter().try_fold(self.own, |sum, (Trips { span, step }, work)| {

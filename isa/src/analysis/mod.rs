@@ -121,6 +121,8 @@ pub struct Plan {
     pub collapsed: Vec<(StmtId, StmtId)>,
     /// Each pair of loops that have changed places, as `(outer, inner)` in the source.
     pub interchanged: Vec<(StmtId, StmtId)>,
+    /// The work of the whole program.
+    pub work: Work,
     loops: FxHashMap<StmtId, LoopPlan>,
     accesses: FxHashMap<StmtId, AccessPlan>,
     assumptions: Vec<Condition>,
@@ -155,8 +157,9 @@ impl Plan {
         let mut accesses = range::analyse(&code.body, &mut symbols);
         let mut loops = FxHashMap::default();
         walk(&code.body, &mut |stmt| loops.extend(plan_loop(&code, stmt, &mut symbols).map(|plan| (stmt.id, plan))));
-        schedule::Scheduler { code: &code, symbols: &symbols, machine, loops: &mut loops, accesses: &mut accesses }
-            .run(inward);
+        let work =
+            schedule::Scheduler { code: &code, symbols: &symbols, machine, loops: &mut loops, accesses: &mut accesses }
+                .run(inward);
         let (layouts, slots) = storage::plan(&mut code, &symbols, &loops);
 
         let mut assumptions = symbols.assumptions.take().unwrap_or_default();
@@ -168,8 +171,9 @@ impl Plan {
             threading.work.collect_atoms(&mut wanted);
             threading.yields.iter().for_each(|trips| trips.collect_atoms(&mut wanted));
         }
+        work.collect_atoms(&mut wanted);
         let tape = Tape::new(&symbols.atoms, wanted);
-        Plan { code, layouts, slots, collapsed, interchanged, loops, accesses, assumptions, tape }
+        Plan { code, layouts, slots, collapsed, interchanged, work, loops, accesses, assumptions, tape }
     }
 
     /// The plan of the loop `id`, if that is a loop of [`code`](Self::code).

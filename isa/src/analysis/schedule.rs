@@ -45,10 +45,14 @@ pub(super) struct Scheduler<'a> {
 }
 
 impl Scheduler<'_> {
-    pub fn run(&mut self, inward: bool) {
+    /// Gives the work of the whole program.
+    pub fn run(&mut self, inward: bool) -> Work {
         self.choose_lanes(&self.code.body);
         self.keep_outermost_lanes(&self.code.body);
         self.choose_threads(&self.code.body, inward);
+        let mut work = Work::default();
+        self.add_work(&self.code.body, 1.0, &mut work);
+        work
     }
 
     fn typical_trips(&self, id: StmtId) -> f32 {

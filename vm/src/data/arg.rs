@@ -26,6 +26,15 @@ pub(crate) trait Staging {}
 /// give a [name](Self::named) or a [shape](Self::shaped). A `.inout` or `.out` buffer takes a `&mut`.
 ///
 /// An integer scalar suits an integer `.param` of any type that holds its value. Nothing else converts.
+///
+/// ```
+/// use lanevm::{Arg, Vm};
+///
+/// let matrix = Arg::named("m", Arg::shaped(&[1, 2, 3, 4, 5, 6], [2, 3]));
+/// let outputs = Vm::new().eval("m[row]", (matrix, ("row", 1)))?;
+/// assert_eq!(outputs["out"].as_slice::<i32>()?, [4, 5, 6]);
+/// # Ok::<(), lanevm::Error>(())
+/// ```
 pub struct Arg<'a> {
     pub(crate) name: Option<&'a str>,
     pub(crate) ty: Type,
@@ -44,6 +53,38 @@ impl<'a> Arg<'a> {
     #[inline]
     pub(super) fn raw(dtype: DType, source: Source, len: usize) -> Arg<'a> {
         Arg { name: None, ty: dtype.into(), source, len, shape: None, staging: None, borrow: PhantomData }
+    }
+
+    /// `len` elements at `data`, to be read, for a host that learns their type at run time.
+    ///
+    /// ```
+    /// use lanevm::{Arg, DType, Vm};
+    ///
+    /// let (x, mut y) = ([1_i16, -2], [0_i16; 2]);
+    /// // SAFETY: both arrays hold two `i16`s, and outlive the call.
+    /// let (from, to) = unsafe {
+    ///     let from = Arg::from_raw_parts(DType::I16, x.as_ptr().cast(), 2);
+    ///     (from, Arg::from_raw_parts_mut(DType::I16, y.as_mut_ptr().cast(), 2))
+    /// };
+    /// Vm::new().neg(from, to)?;
+    /// assert_eq!(y, [-1, 2]);
+    /// # Ok::<(), lanevm::Error>(())
+    /// ```
+    ///
+    /// # Safety
+    /// As for [`std::slice::from_raw_parts`], but a `bool` may be any byte.
+    #[inline]
+    pub unsafe fn from_raw_parts(dtype: DType, data: *const u8, len: usize) -> Arg<'a> {
+        Arg::raw(dtype, Source::Shared(data), len)
+    }
+
+    /// `len` elements at `data`, which may be written too.
+    ///
+    /// # Safety
+    /// As for [`std::slice::from_raw_parts_mut`], but a `bool` may be any byte.
+    #[inline]
+    pub unsafe fn from_raw_parts_mut(dtype: DType, data: *mut u8, len: usize) -> Arg<'a> {
+        Arg::raw(dtype, Source::Exclusive(data), len)
     }
 
     /// An argument that is bound by name instead of by position. The pair `(name, value)` converts to the same.
@@ -204,6 +245,15 @@ impl<'a> From<&'a mut Array> for Arg<'a> {
 ///
 /// Those without a name fill the [signature](crate::Program::signature) from its start, and come before any with one.
 /// A `.param` with a default and an `.out` buffer may be left out.
+///
+/// ```
+/// use lanevm::{Arg, Vm};
+///
+/// let columns = [("a", vec![1.0, 2.0]), ("b", vec![3.0, 4.0])];
+/// let args: Vec<Arg> = columns.iter().map(|(name, column)| Arg::named(name, column)).collect();
+/// assert_eq!(Vm::new().eval("a @ b", args)?["out"].as_slice::<f64>()?, [11.0]);
+/// # Ok::<(), lanevm::Error>(())
+/// ```
 pub trait Args<'a>: sealed::Lend<'a> {}
 
 impl<'a, T: sealed::Lend<'a>> Args<'a> for T {}

@@ -58,6 +58,15 @@ impl Array {
 
     /// Copies elements from bytes in this machine's byte order. Any nonzero byte is `true`.
     ///
+    /// ```
+    /// use lanevm::{Array, DType};
+    ///
+    /// let mut flags = Array::from_bytes(DType::Bool, [3], &[0, 7, 0])?;
+    /// flags.as_mut_slice::<bool>()?[2] = true;
+    /// assert_eq!(flags.as_bytes(), [0, 1, 1]);
+    /// # Ok::<(), lanevm::Error>(())
+    /// ```
+    ///
     /// # Errors
     /// If the shape holds another number of bytes.
     pub fn from_bytes(dtype: DType, shape: impl AsRef<[usize]>, bytes: &[u8]) -> Result<Array> {
@@ -121,6 +130,11 @@ impl Array {
     pub fn as_mut_slice<T: Element>(&mut self) -> Result<&mut [T]> {
         // SAFETY: as in `as_slice`, and the borrow is exclusive.
         Ok(unsafe { std::slice::from_raw_parts_mut(self.typed()?, self.len()) })
+    }
+
+    /// The first element, for a host that hands the array to other code. It stays valid when the array is moved.
+    pub fn as_mut_ptr(&mut self) -> *mut u8 {
+        self.as_ptr()
     }
 
     fn typed<T: Element>(&self) -> Result<*mut T> {

@@ -4,6 +4,13 @@ use crate::DType;
 use half::{bf16, f16};
 
 /// A Rust type that kernels can read and write in place. It cannot be implemented outside this crate.
+///
+/// ```
+/// use lanevm::{DType, Element, f16};
+///
+/// assert_eq!(f16::DTYPE, DType::F16);
+/// assert_eq!((f16::DTYPE.name(), f16::DTYPE.size()), ("f16", 2));
+/// ```
 pub trait Element: Copy + Send + Sync + sealed::Sealed + 'static {
     /// The matching element type.
     const DTYPE: DType;

@@ -1,9 +1,10 @@
-//! `ndarray` arrays and views as arguments. Row-major ones are borrowed; others pass through a row-major copy.
+//! `ndarray` arrays and views, as arguments and of results. Row-major ones are borrowed; others pass through a row-major copy.
 
 use super::Source;
 use super::arg::Staging;
-use crate::{Arg, Element};
-use ndarray::{ArrayBase, ArrayView, ArrayViewMut, Data, DataMut, Dimension};
+use crate::error::fail;
+use crate::{Arg, Array, Element, Result};
+use ndarray::{ArrayBase, ArrayView, ArrayViewD, ArrayViewMut, ArrayViewMutD, Data, DataMut, Dimension};
 
 struct Copied<'a, T: Element, D: Dimension> {
     elements: Vec<T>,
@@ -55,5 +56,53 @@ impl<'a, T: Element, S: Data<Elem = T>, D: Dimension> From<&'a ArrayBase<S, D>> 
 impl<'a, T: Element, S: DataMut<Elem = T>, D: Dimension> From<&'a mut ArrayBase<S, D>> for Arg<'a> {
     fn from(array: &'a mut ArrayBase<S, D>) -> Self {
         array.view_mut().into()
+    }
+}
+
+impl Array {
+    /// The elements as an `ndarray` view, without a copy.
+    ///
+    /// ```
+    /// use ndarray::array;
+    ///
+    /// let x = array![[1.0_f32, 2.0], [3.0, 4.0]];
+    /// let outputs = lanevm::Vm::new().eval("a @ b", (("a", &x), ("b", x.t())))?;
+    /// assert_eq!(outputs["out"].as_ndarray::<f32>()?, x.dot(&x.t()).into_dyn());
+    /// # Ok::<(), lanevm::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If `T` is not the element type.
+    pub fn as_ndarray<T: Element>(&self) -> Result<ArrayViewD<'_, T>> {
+        ArrayViewD::from_shape(self.shape(), self.as_slice()?).or_else(too_large)
+    }
+
+    /// The elements as a mutable `ndarray` view, without a copy.
+    ///
+    /// # Errors
+    /// If `T` is not the element type.
+    pub fn as_mut_ndarray<T: Element>(&mut self) -> Result<ArrayViewMutD<'_, T>> {
+        ArrayViewMutD::from_shape(ndarray::IxDyn(self.shape()), self.as_mut_slice()?).or_else(too_large)
+    }
+}
+
+/// An empty array may have sizes whose product `ndarray` refuses.
+fn too_large<T>(cause: ndarray::ShapeError) -> Result<T> {
+    fail!(Shape, "`ndarray` cannot hold this shape: {cause}")
+}
+
+/// A row-major array gives up its memory; any other is copied.
+impl<T: Element, D: Dimension> From<ndarray::Array<T, D>> for Array {
+    fn from(array: ndarray::Array<T, D>) -> Array {
+        let (shape, len) = (array.raw_dim(), array.len());
+        let elements = if array.is_standard_layout() {
+            let (mut elements, offset) = array.into_raw_vec_and_offset();
+            elements.drain(..offset.unwrap_or(0));
+            elements.truncate(len);
+            elements
+        } else {
+            array.iter().copied().collect()
+        };
+        Array::from_vec(elements, shape.slice()).expect("an array's elements fill its shape")
     }
 }

@@ -13,6 +13,14 @@ use std::fmt;
 use std::time::Instant;
 
 /// What runs a program. Every engine gives the same bits and the same errors.
+///
+/// ```
+/// use lanevm::{Engine, Vm};
+///
+/// let bits = |engine| Vm::builder().engine(engine).build()?.eval("exp(arange(9))", ())?.into_single();
+/// assert_eq!(bits(Engine::Auto)?.as_bytes(), bits(Engine::Interpreter)?.as_bytes());
+/// # Ok::<(), lanevm::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Engine {

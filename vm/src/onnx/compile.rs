@@ -74,6 +74,18 @@ impl Vm {
     /// [program](Kernel::program) holds the weights. Axes with one name must have one length, and none that is open
     /// broadcasts.
     ///
+    /// ```
+    /// use lanevm::{Arg, Vm, onnx::Model};
+    ///
+    /// let model = Model::open("examples/models/classifier.onnx")?;
+    /// assert_eq!(model.inputs()[0].shape().unwrap(), ["batch", "2"]);
+    /// assert!(model.output_names().eq(["scores", "label"]));
+    ///
+    /// let outputs = Vm::new().compile_model(&model)?.run([Arg::shaped(&[5.0_f32, 5.0], [1, 2])])?;
+    /// assert_eq!(outputs["label"].as_slice::<i64>()?, [2]);
+    /// # Ok::<(), lanevm::Error>(())
+    /// ```
+    ///
     /// # Errors
     /// The first node that has no meaning. [`ErrorKind::Argument`](crate::ErrorKind::Argument) if one needs to know a
     /// size or the value of an input, which [`compile_model_for`](Self::compile_model_for) can tell it.

@@ -1,13 +1,12 @@
 //! Models in the ONNX format.
 //!
-//! ```no_run
+//! ```
 //! use lanevm::onnx::Model;
 //! use lanevm::{Arg, Vm};
 //!
-//! let (vm, model) = (Vm::new(), Model::open("classifier.onnx")?);
-//! let image = vec![0.5_f32; 3 * 224 * 224];
-//! let outputs = vm.run_model(&model, (("image", Arg::shaped(&image, [1, 3, 224, 224])),))?;
-//! println!("{}", outputs["scores"]);
+//! let (vm, model) = (Vm::new(), Model::open("examples/models/classifier.onnx")?);
+//! let outputs = vm.run_model(&model, (("x", Arg::shaped(&[3.0_f32, 1.0], [1, 2])),))?;
+//! assert_eq!(outputs["scores"].shape(), [1, 3]);
 //! # Ok::<(), lanevm::Error>(())
 //! ```
 

@@ -176,7 +176,7 @@ impl Binder<'_> {
         if arg.ty != buffer.ty {
             fail!(Type, "`{name}` must be {}, but the argument is {}", buffer.ty, arg.ty);
         } else if parameter.role() != Role::In && !matches!(arg.source, Source::Exclusive(_)) {
-            fail!(Argument, "the program writes to `{name}`, so the argument must be a mutable borrow");
+            fail!(Argument, "the program writes to `{name}`, but the argument is read-only");
         } else if !arg.is_flat() && element_count(given) != Some(arg.len) {
             fail!(Shape, "the argument `{name}` has {} elements, which do not fill the shape {given:?}", arg.len);
         }

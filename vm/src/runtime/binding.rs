@@ -112,6 +112,8 @@ pub(super) struct Binding {
     pub grant: Grant,
     /// See [`Frame::single_call`](super::Frame).
     pub single_call: Option<u64>,
+    /// Whether the launch goes through the host's [wrapper](super::Wrapper).
+    pub wrapped: bool,
 }
 
 /// What the memory limit allows a launch.

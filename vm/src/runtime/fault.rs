@@ -1,7 +1,7 @@
 //! Why an engine stopped early, and the error that the host gets for it.
 
 use super::{Frame, Limits};
-use crate::{CancelToken, Error, ErrorKind, Program};
+use crate::{Error, ErrorKind, Program};
 use lanevm_isa::{StmtId, StmtKind, text, walk};
 
 /// A failed subscript, `TRIM` or `ASSERT`.
@@ -24,11 +24,11 @@ pub(crate) enum Stop {
 
 impl Stop {
     #[cold]
-    pub(super) fn into_error(self, program: &Program, frame: &Frame, limits: Limits) -> Error {
+    pub(super) fn into_error(self, program: &Program, frame: &Frame, limits: &Limits, timed_out: bool) -> Error {
         let name = program.name();
         match (self, limits.timeout) {
             (Stop::Fault(fault), _) => fault.into_error(program, frame),
-            (Stop::Interrupted, Some(timeout)) if !limits.cancel.is_some_and(CancelToken::is_cancelled) => {
+            (Stop::Interrupted, Some(timeout)) if timed_out => {
                 Error::new(ErrorKind::Timeout, format!("`{name}` was stopped at its timeout of {timeout:?}"))
             }
             (Stop::Interrupted, _) => Error::new(ErrorKind::Cancelled, format!("`{name}` was cancelled")),

@@ -46,17 +46,9 @@ fn reserve(block: &mut Block, len: usize, bindings: &mut [Binding]) -> Result<()
     block.reserve(len)
 }
 
-/// Allocates the outputs that have no argument, and zeroes those of the others that need it.
+/// Zeroes the supplied outputs that need it.
 #[inline(always)]
-pub(super) fn start_outputs(
-    program: &Program,
-    variant: &Variant,
-    binding: &mut Binding,
-    arrays: &mut Arrays,
-) -> Result<()> {
-    if binding.grant.allocates {
-        allocate(program, variant, binding, arrays)?;
-    }
+pub(super) fn clear_outputs(variant: &Variant, binding: &Binding) {
     for &(slot, buf) in &variant.cleared {
         // Fresh outputs are zero already.
         if binding.slots[slot].is_some() {
@@ -64,11 +56,11 @@ pub(super) fn start_outputs(
             unsafe { binding.places[buf.0 as usize].base.write_bytes(0, binding.bytes(&variant.plan.code, buf)) };
         }
     }
-    Ok(())
 }
 
+/// Allocates the outputs that have no argument.
 #[inline(never)]
-fn allocate(program: &Program, variant: &Variant, binding: &mut Binding, arrays: &mut Arrays) -> Result<()> {
+pub(super) fn allocate(program: &Program, variant: &Variant, binding: &mut Binding, arrays: &mut Arrays) -> Result<()> {
     let plan = &variant.plan;
     for (slot, buf) in absent_outputs(program, &binding.slots) {
         let shape: Vec<usize> = plan.layout(buf).shape.iter().map(|&extent| binding.words.extent(extent)).collect();

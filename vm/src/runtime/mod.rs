@@ -9,8 +9,10 @@ mod fault;
 pub(crate) mod float_mode;
 mod fold;
 mod frame;
+mod hooks;
 mod memory;
 mod pool;
+mod process;
 mod signals;
 mod threaded;
 mod watchdog;
@@ -20,6 +22,7 @@ pub(crate) use chunks::Chunk;
 pub(crate) use fault::{Fault, Stop};
 pub(crate) use fold::PARTIAL_BYTES;
 pub(crate) use frame::{Frame, Needs};
+pub(crate) use hooks::{Spawner, Wrapper};
 pub(crate) use memory::default_memory_limit;
 pub(crate) use pool::Pool;
 pub(crate) use threaded::ThreadedLoop;
@@ -37,10 +40,10 @@ use tracing::Level;
 use workspace::Workspace;
 
 /// What may stop a launch early.
-#[derive(Clone, Copy)]
-pub(crate) struct Limits<'a> {
+#[derive(Clone)]
+pub(crate) struct Limits {
     pub timeout: Option<Duration>,
-    pub cancel: Option<&'a CancelToken>,
+    pub cancel: Option<CancelToken>,
 }
 
 /// Is told of some top-level statements that have run, and how long they took.
@@ -55,7 +58,7 @@ pub(crate) fn launch<'a>(
     workspace: &'a mut Workspace,
     compiled: &'a Compiled,
     args: &[Arg],
-    limits: Limits,
+    limits: &Limits,
     arrays: &mut Arrays,
     observer: Option<&mut Observer>,
 ) -> Result<Finished<'a>> {
@@ -72,27 +75,46 @@ pub(crate) fn launch<'a>(
     }
     let binding = &mut workspace.bindings[seat];
     let variant = compiled.variant(&vm.backend, binding.choice)?;
-    memory::start_outputs(program, variant, binding, arrays)?;
+    if binding.grant.allocates {
+        memory::allocate(program, variant, binding, arrays)?;
+    }
     for trim in &variant.trims {
         binding.words.set(trim.length, binding.words.extent(variant.extents[trim.extent]) as u64);
     }
 
-    let cancel = limits.cancel.map_or(&NEVER_CANCELLED, |token| &token.0);
+    let cancel = limits.cancel.as_ref().map_or(&NEVER_CANCELLED, |token| &token.0);
     let armed = limits.timeout.map(|timeout| watchdog::arm(&workspace.signals, timeout)).transpose()?;
     let frame = Frame::new(variant, workspace, &workspace.bindings[seat], &vm.pool, cancel);
-    let ran = match observer {
-        _ if cancel.load(Ordering::Relaxed) => Err(Stop::Interrupted),
-        // SAFETY: the binding was made for this variant, from these arguments or ones that pass the same checks.
-        None => unsafe { variant.code.run(&frame) },
-        // SAFETY: as above.
-        Some(observer) => unsafe { variant.code.run_timed(&frame, observer) },
+    // SAFETY: the binding was made for this variant, from these arguments or ones that pass the same checks.
+    let ran = unsafe {
+        match &vm.settings.wrapper {
+            _ if cancel.load(Ordering::Relaxed) => Err(Stop::Interrupted),
+            Some(wrapper) if frame.binding.wrapped => wrapper.wrap(|| {
+                // The host's code has run since, and may have changed the mode.
+                let _mode = float_mode::Standard::enter();
+                run(variant, &frame, observer)
+            }),
+            _ => run(variant, &frame, observer),
+        }
     };
-    drop(armed);
+    let timed_out = armed.is_some_and(watchdog::Armed::disarm);
     if let Err(stop) = ran {
         workspace.signals.reset();
-        return Err(stop.into_error(program, &frame, limits));
+        return Err(stop.into_error(program, &frame, limits, timed_out));
     }
     Ok(Finished { variant, binding: &workspace.bindings[seat] })
+}
+
+/// `frame` must have been made for `variant`.
+#[inline(always)]
+unsafe fn run(variant: &Variant, frame: &Frame, observer: Option<&mut Observer>) -> Result<(), Stop> {
+    memory::clear_outputs(variant, frame.binding);
+    match observer {
+        // SAFETY: the caller's promise is passed on.
+        None => unsafe { variant.code.run(frame) },
+        // SAFETY: as above.
+        Some(observer) => unsafe { variant.code.run_timed(frame, observer) },
+    }
 }
 
 #[cold]
@@ -146,7 +168,10 @@ fn prepare(vm: &Shared, compiled: &Compiled, args: &[Arg], workspace: &mut Works
     binding.extents.iter_mut().zip(&variant.extents).for_each(|(kept, &extent)| *kept = binding.words.extent(extent));
     memory::provide(&vm.settings, program, variant, workspace, seat)?;
     let frame = Frame::new(variant, workspace, &workspace.bindings[seat], &vm.pool, &NEVER_CANCELLED);
-    workspace.bindings[seat].single_call = variant.code.single_call(&frame);
-    workspace.bindings[seat].remember(compiled.id, program, args);
+    let single_call = variant.code.single_call(&frame);
+    let binding = &mut workspace.bindings[seat];
+    binding.single_call = single_call;
+    binding.wrapped = vm.settings.wrapper.is_some() && hooks::may_be_long(variant, binding);
+    binding.remember(compiled.id, program, args);
     Ok(())
 }

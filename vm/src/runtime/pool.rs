@@ -2,8 +2,11 @@
 //!
 //! Each thread of a `rayon` pool runs one long task that watches a board. Posting a job there allocates nothing and
 //! takes no lock, as `spawn` would, and the caller never waits for a helper that has not joined.
+//!
+//! In a host's own pool, a helper is a task that is spawned where it would be woken, and ends where it would sleep.
 
-use super::float_mode;
+use super::process::PerProcess;
+use super::{Spawner, float_mode};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize};
 use std::sync::{Arc, OnceLock};
@@ -13,6 +16,9 @@ use std::time::{Duration, Instant};
 /// How long an idle helper stays awake. Waking one takes 50 us or more, which a launch with several loops, or a host
 /// that launches in a loop, should not pay each time.
 const STAY_AWAKE: Duration = Duration::from_micros(250);
+
+/// How long a helper may hold a thread of the host's pool before it lets the host's own tasks have a turn.
+const LONGEST_VISIT: Duration = Duration::from_millis(10);
 
 /// The least work that repays waking a helper, which can cost a caller with cold caches 40 us in a virtual machine. It
 /// may be one loop's, or that of a run of loops with less than [`STAY_AWAKE`] between them.
@@ -52,6 +58,8 @@ struct Bed {
     asleep: AtomicBool,
     /// Set before `asleep` ever is.
     thread: OnceLock<Thread>,
+    /// The last job that the helper had joined when it stopped serving.
+    done: AtomicU64,
 }
 
 /// The current run of loops that lacked helpers. Concurrent launches may lose an update, which only delays a wake-up.
@@ -69,13 +77,20 @@ struct Helpers {
     taken: AtomicBool,
     beds: Arc<[Bed]>,
     streak: Streak,
-    _pool: rayon::ThreadPool,
+    home: Home,
+}
+
+/// Whose threads the helpers run on.
+enum Home {
+    Own { _pool: rayon::ThreadPool },
+    Host(Spawner),
 }
 
 pub(crate) struct Pool {
     size: usize,
+    spawner: Option<Spawner>,
     /// `None` inside if the system refused the threads; launches then run on their callers alone.
-    helpers: OnceLock<Option<Helpers>>,
+    helpers: PerProcess<Option<Helpers>>,
 }
 
 /// The helpers that one loop can count on.
@@ -88,13 +103,17 @@ pub(super) struct Crew<'a> {
 }
 
 impl Pool {
-    pub fn new(size: usize) -> Pool {
-        Pool { size, helpers: OnceLock::new() }
+    pub fn new(size: usize, spawner: Option<Spawner>) -> Pool {
+        Pool { size, spawner, helpers: PerProcess::new() }
+    }
+
+    fn helpers(&self) -> Option<&Helpers> {
+        self.helpers.get_or_init(|| Helpers::start(self.size, self.spawner.clone())).as_ref()
     }
 
     /// Up to `wanted` helpers for about `work_ns` of work: those who are awake, and those whom it pays to wake.
     pub(super) fn muster(&self, wanted: usize, work_ns: f32) -> Crew<'_> {
-        let all = if wanted == 0 { None } else { self.helpers.get_or_init(|| Helpers::start(self.size)).as_ref() };
+        let all = if wanted == 0 { None } else { self.helpers() };
         let Some(Helpers { beds, streak, .. }) = all else { return Crew { helpers: 0, all, streak: None } };
         let awake = beds[..wanted].iter().take_while(|bed| !bed.asleep.load(Relaxed)).count();
         if awake == wanted {
@@ -120,7 +139,7 @@ impl Crew<'_> {
             board.wanted.store(self.helpers, Relaxed);
             board.state.fetch_add(NEXT_JOB + OPEN, SeqCst);
             let _posted = Posted(all);
-            all.beds[..self.helpers].iter().for_each(Bed::wake);
+            (1..=self.helpers).for_each(|worker| all.wake(worker));
             job(0);
         } else {
             job(0);
@@ -140,12 +159,6 @@ impl Streak {
 }
 
 impl Bed {
-    fn wake(&self) {
-        if self.asleep.load(SeqCst) && self.asleep.swap(false, SeqCst) {
-            self.thread.get().into_iter().for_each(Thread::unpark);
-        }
-    }
-
     /// Sleeps until woken, unless `needed`. That is asked once the flag is up, so that no news is missed.
     fn sleep(&self, needed: impl FnOnce() -> bool) {
         self.thread.get_or_init(thread::current);
@@ -187,45 +200,102 @@ fn pause(spins: &mut u32) -> bool {
 
 impl Helpers {
     #[cold]
-    fn start(size: usize) -> Option<Helpers> {
-        let builder = rayon::ThreadPoolBuilder::new().num_threads(size);
-        let pool = builder.thread_name(|index| format!("lanevm-{}", index + 1)).build().ok()?;
-        let (board, beds) = (Arc::new(Board::default()), (0..size).map(|_| Bed::default()).collect::<Arc<[Bed]>>());
-        let shared = (board.clone(), beds.clone());
-        pool.spawn_broadcast(move |context| {
-            let _mode = float_mode::Standard::enter();
-            shared.0.serve(context.index() + 1, &shared.1[context.index()]);
-        });
+    fn start(size: usize, spawner: Option<Spawner>) -> Option<Helpers> {
+        let bed = |_| Bed { asleep: AtomicBool::new(spawner.is_some()), ..Bed::default() };
+        let (board, beds) = (Arc::new(Board::default()), (0..size).map(bed).collect::<Arc<[Bed]>>());
+        let home = match spawner {
+            Some(spawner) => Home::Host(spawner),
+            None => {
+                let builder = rayon::ThreadPoolBuilder::new().num_threads(size);
+                let pool = builder.thread_name(|index| format!("lanevm-{}", index + 1)).build().ok()?;
+                let (board, beds) = (board.clone(), beds.clone());
+                pool.spawn_broadcast(move |context| board.live(context.index() + 1, &beds[context.index()]));
+                Home::Own { _pool: pool }
+            }
+        };
         let streak = Streak { epoch: Instant::now(), ended: AtomicU64::new(0), took: AtomicU64::new(0) };
-        Some(Helpers { board, taken: AtomicBool::new(false), beds, streak, _pool: pool })
+        Some(Helpers { board, taken: AtomicBool::new(false), beds, streak, home })
+    }
+
+    fn wake(&self, worker: usize) {
+        let bed = &self.beds[worker - 1];
+        if bed.asleep.load(SeqCst) && bed.asleep.swap(false, SeqCst) {
+            match &self.home {
+                Home::Own { .. } => bed.thread.get().into_iter().for_each(Thread::unpark),
+                Home::Host(spawner) => {
+                    let visit = Visit { board: self.board.clone(), beds: self.beds.clone(), worker };
+                    spawner.spawn(move || visit.pay());
+                }
+            }
+        }
+    }
+}
+
+/// A helper's task in the host's pool. The helper counts as awake until this is dropped, whether or not it has run.
+struct Visit {
+    board: Arc<Board>,
+    beds: Arc<[Bed]>,
+    worker: usize,
+}
+
+impl Visit {
+    fn pay(self) {
+        self.board.serve(self.worker, &self.beds[self.worker - 1], LONGEST_VISIT);
+    }
+}
+
+impl Drop for Visit {
+    fn drop(&mut self) {
+        self.beds[self.worker - 1].asleep.store(true, SeqCst);
     }
 }
 
 impl Drop for Helpers {
     fn drop(&mut self) {
         self.board.closing.store(true, SeqCst);
-        self.beds.iter().for_each(Bed::wake);
+        if let Home::Own { .. } = self.home {
+            (1..=self.beds.len()).for_each(|worker| self.wake(worker));
+        }
     }
 }
 
 impl Board {
-    fn serve(&self, worker: usize, bed: &Bed) {
-        let (mut done, mut idle_since, mut spins) = (0, Instant::now(), 0);
+    fn offers(&self, state: u64, worker: usize, done: u64) -> bool {
+        state & OPEN != 0 && state / NEXT_JOB != done && worker <= self.wanted.load(Relaxed)
+    }
+
+    /// The whole life of a helper that has a thread to itself.
+    fn live(&self, worker: usize, bed: &Bed) {
         while !self.closing.load(Relaxed) {
-            let offers = |state| state & OPEN != 0 && state / NEXT_JOB != done && worker <= self.wanted.load(Relaxed);
+            self.serve(worker, bed, Duration::MAX);
+            bed.sleep(|| {
+                self.offers(self.state.load(SeqCst), worker, bed.done.load(Relaxed)) || self.closing.load(SeqCst)
+            });
+        }
+    }
+
+    /// Joins jobs until none has come for a while, or one ends after `longest`.
+    fn serve(&self, worker: usize, bed: &Bed, longest: Duration) {
+        let _mode = float_mode::Standard::enter();
+        let started = Instant::now();
+        let (mut done, mut idle_since, mut spins) = (bed.done.load(Relaxed), started, 0);
+        while !self.closing.load(Relaxed) {
             let state = self.state.load(Acquire);
-            if offers(state) {
+            if self.offers(state, worker, done) {
                 if self.state.compare_exchange_weak(state, state + 1, Acquire, Relaxed).is_ok() {
                     // SAFETY: the board was open, so the caller keeps the job alive until this helper leaves.
                     unsafe { (*self.job.load(Relaxed).cast::<Job>())(worker) };
                     self.state.fetch_sub(1, Release);
                     (done, idle_since, spins) = (state / NEXT_JOB, Instant::now(), 0);
+                    if idle_since - started > longest {
+                        break;
+                    }
                 }
             } else if pause(&mut spins) && idle_since.elapsed() > STAY_AWAKE {
-                bed.sleep(|| offers(self.state.load(SeqCst)) || self.closing.load(SeqCst));
-                idle_since = Instant::now();
+                break;
             }
         }
+        bed.done.store(done, Relaxed);
     }
 }
 
@@ -235,14 +305,14 @@ mod tests {
     use std::sync::Barrier;
 
     fn wait_until_asleep(pool: &Pool) {
-        while !pool.helpers.get().unwrap().as_ref().unwrap().beds.iter().all(|bed| bed.asleep.load(SeqCst)) {
+        while !pool.helpers().unwrap().beds.iter().all(|bed| bed.asleep.load(SeqCst)) {
             thread::sleep(STAY_AWAKE);
         }
     }
 
     #[test]
     fn idle_helpers_sleep_and_only_work_that_repays_it_wakes_them() {
-        let pool = Pool::new(7);
+        let pool = Pool::new(7, None);
         pool.muster(7, 0.0);
         for (work_ns, helpers) in [(0.9 * WAKE_NS, 0), (5.5 * WAKE_EACH_NS, 5), (1e9, 7), (6.5 * WAKE_EACH_NS, 6)] {
             wait_until_asleep(&pool);
@@ -255,7 +325,7 @@ mod tests {
 
     #[test]
     fn a_run_of_small_loops_wakes_a_helper() {
-        let pool = Pool::new(1);
+        let pool = Pool::new(1, None);
         pool.muster(1, 0.0);
         wait_until_asleep(&pool);
         let woken = (0..10_000).any(|_| {

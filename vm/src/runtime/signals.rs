@@ -18,13 +18,16 @@ pub(super) struct WorkerSignals {
 /// One workspace's flags. Between launches no worker's `stop` is set.
 pub(super) struct Signals {
     pub workers: Box<[WorkerSignals]>,
-    /// Belongs to the watchdog, and is 0 until the watchdog knows of this workspace.
+    /// Belongs to the watchdog.
     pub alarm: AtomicU64,
+    /// The [generation](super::process::generation) of the process whose watchdog knows of this workspace, or 0.
+    pub watched_in: AtomicU64,
 }
 
 impl Signals {
     pub fn new(workers: usize) -> Signals {
-        Signals { workers: (0..workers).map(|_| WorkerSignals::default()).collect(), alarm: AtomicU64::new(0) }
+        let workers = (0..workers).map(|_| WorkerSignals::default()).collect();
+        Signals { workers, alarm: AtomicU64::new(0), watched_in: AtomicU64::new(0) }
     }
 
     pub fn stop_all(&self) {

@@ -3,6 +3,7 @@
 //! A workspace's alarm is a deadline in nanoseconds, with a state in its two low bits. A finished launch leaves its
 //! deadline there, and the watchdog still sleeps until then. So a run of short launches need not wake it.
 
+use super::process::{self, PerProcess};
 use super::signals::Signals;
 use crate::Result;
 use crate::error::fail;
@@ -19,9 +20,13 @@ const ARMED: u64 = 2;
 /// The watchdog is setting the stop flags.
 const FIRING: u64 = 3;
 
-static WATCHED: Mutex<Vec<Weak<Signals>>> = Mutex::new(Vec::new());
-static NEXT_WAKE: AtomicU64 = AtomicU64::new(u64::MAX);
-static THREAD: OnceLock<Thread> = OnceLock::new();
+struct Watchdog {
+    watched: Mutex<Vec<Weak<Signals>>>,
+    next_wake: AtomicU64,
+    thread: OnceLock<Thread>,
+}
+
+static WATCHDOG: PerProcess<Watchdog> = PerProcess::new();
 
 fn now() -> u64 {
     static EPOCH: OnceLock<Instant> = OnceLock::new();
@@ -35,50 +40,69 @@ pub(super) struct Armed<'a> {
 }
 
 pub(super) fn arm(signals: &Arc<Signals>, timeout: Duration) -> Result<Armed<'_>> {
-    if signals.alarm.load(SeqCst) == 0 {
-        register(signals)?;
+    let watchdog = WATCHDOG.get_or_init(|| Watchdog {
+        watched: Mutex::default(),
+        next_wake: AtomicU64::new(u64::MAX),
+        thread: OnceLock::new(),
+    });
+    if signals.watched_in.load(SeqCst) != process::generation() {
+        register(watchdog, signals)?;
     }
     let deadline = now().saturating_add(timeout.as_nanos().try_into().unwrap_or(u64::MAX)) & !STATE;
     signals.alarm.store(deadline | ARMED, SeqCst);
-    if deadline < NEXT_WAKE.load(SeqCst) {
-        THREAD.get().into_iter().for_each(Thread::unpark);
+    if deadline < watchdog.next_wake.load(SeqCst) {
+        watchdog.thread.get().into_iter().for_each(Thread::unpark);
     }
     Ok(Armed { signals, deadline })
 }
 
-impl Drop for Armed<'_> {
-    fn drop(&mut self) {
+impl Armed<'_> {
+    /// Says whether the alarm has gone off.
+    pub fn disarm(self) -> bool {
+        std::mem::ManuallyDrop::new(self).settle()
+    }
+
+    fn settle(&self) -> bool {
         let alarm = &self.signals.alarm;
-        if alarm.compare_exchange(self.deadline | ARMED, self.deadline | IDLE, SeqCst, SeqCst).is_err() {
+        let fired = alarm.compare_exchange(self.deadline | ARMED, self.deadline | IDLE, SeqCst, SeqCst).is_err();
+        if fired {
             // The flags must not be set after they are reset, or they would stop the next launch.
             while alarm.load(SeqCst) & STATE == FIRING {
                 thread::yield_now();
             }
             self.signals.reset();
         }
+        fired
+    }
+}
+
+impl Drop for Armed<'_> {
+    fn drop(&mut self) {
+        self.settle();
     }
 }
 
 #[cold]
-fn register(signals: &Arc<Signals>) -> Result<()> {
-    let mut watched = WATCHED.lock();
-    if THREAD.get().is_none() {
-        match thread::Builder::new().name("lanevm-watchdog".into()).spawn(watch) {
-            Ok(handle) => drop(THREAD.set(handle.thread().clone())),
+fn register(watchdog: &'static Watchdog, signals: &Arc<Signals>) -> Result<()> {
+    let mut watched = watchdog.watched.lock();
+    if watchdog.thread.get().is_none() {
+        match thread::Builder::new().name("lanevm-watchdog".into()).spawn(|| watch(watchdog)) {
+            Ok(handle) => drop(watchdog.thread.set(handle.thread().clone())),
             Err(error) => fail!(Unsupported, "a timeout needs a thread, and the system refuses one: {error}"),
         }
     }
     watched.retain(|signals| signals.strong_count() > 0);
     watched.push(Arc::downgrade(signals));
+    signals.watched_in.store(process::generation(), SeqCst);
     Ok(())
 }
 
-fn watch() {
+fn watch(watchdog: &Watchdog) {
     loop {
         // While this is at its greatest, any launch that arms an alarm wakes the thread again.
-        NEXT_WAKE.store(u64::MAX, SeqCst);
+        watchdog.next_wake.store(u64::MAX, SeqCst);
         let (now, mut next) = (now(), u64::MAX);
-        for signals in WATCHED.lock().iter().filter_map(Weak::upgrade) {
+        for signals in watchdog.watched.lock().iter().filter_map(Weak::upgrade) {
             let deadline = signals.alarm.load(SeqCst) & !STATE;
             if deadline > now {
                 next = next.min(deadline);
@@ -87,7 +111,7 @@ fn watch() {
                 signals.alarm.store(deadline | IDLE, SeqCst);
             }
         }
-        NEXT_WAKE.store(next, SeqCst);
+        watchdog.next_wake.store(next, SeqCst);
         thread::park_timeout(Duration::from_nanos(next - now));
     }
 }

@@ -92,6 +92,14 @@ impl Vm {
     ///
     /// Where a size that depends on data has to be known, as in `x[:, mask]`, it is computed now and compiled in.
     ///
+    /// ```
+    /// let kernel = lanevm::Vm::new().compile_expression("k * x", (("k", 1.0), ("x", &[0.0_f32; 8])))?;
+    /// let mut y = [0.0_f32; 3];
+    /// kernel.run((("k", 0.5), ("x", &[2.0_f32, 4.0, 6.0]), ("out", &mut y)))?;
+    /// assert_eq!(y, [1.0, 2.0, 3.0]);
+    /// # Ok::<(), lanevm::Error>(())
+    /// ```
+    ///
     /// # Errors
     /// The first syntax, name, type or shape error, with a caret under its place in `source`.
     pub fn compile_expression<'a>(&self, source: &str, args: impl Args<'a>) -> Result<Kernel> {

@@ -5,7 +5,7 @@ use crate::cache::Key;
 use crate::compiled::Compiled;
 use crate::data::element_count;
 use crate::error::fail;
-use crate::runtime::{self, Limits};
+use crate::runtime;
 use crate::{Arg, Dim, Error, Program, Result, Tensor, Vm};
 use lanevm_isa::{MAX_RANK, Type};
 use smallvec::SmallVec;
@@ -161,8 +161,7 @@ impl Vm {
     fn launch_one_off(&self, key: OneOffKey, args: &[Arg]) -> Result<()> {
         let (mut lease, generation) = (self.0.workspaces.take(), self.0.cache.generation());
         let (workspace, compiled) = lease.with_shortcut(key.packed(), generation, || self.find_one_off(key))?;
-        let limits = Limits { timeout: self.0.settings.timeout, cancel: None };
-        let ran = runtime::launch(&self.0, workspace, compiled, args, limits, &mut Vec::new(), None).map(drop);
+        let ran = runtime::launch(&self.0, workspace, compiled, args, &self.1, &mut Vec::new(), None).map(drop);
         ran.map_err(|error| Error::new(error.kind(), format!("{}: {error}", key.operation.name())))
     }
 

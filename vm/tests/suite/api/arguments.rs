@@ -71,7 +71,7 @@ fn a_wrong_argument_is_named_and_nothing_is_written() {
                 Argument,
                 "argument 2 of `saxpy` has no name, but follows one that has",
             ),
-            (saxpy.run((a, &x, &y)), Argument, "the program writes to `y`, so the argument must be a mutable borrow"),
+            (saxpy.run((a, &x, &y)), Argument, "the program writes to `y`, but the argument is read-only"),
         ];
         launches.into_iter().for_each(|(launch, kind, message)| config.assert_fails(launch, kind, message));
         assert_eq!(y, [5.0; 4]);

@@ -6,6 +6,7 @@ mod cache;
 mod fences;
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 mod float_mode;
+mod hosts;
 mod repeats;
 mod scale;
 mod sharing;

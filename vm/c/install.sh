@@ -1,0 +1,24 @@
+#!/bin/sh
+# Builds the C library, and installs it with its header and pkg-config file: install.sh PREFIX [CARGO FLAGS]
+# LANEVM_BUILT names a folder that holds the built libraries already.
+set -eu
+prefix=${1:?usage: install.sh PREFIX [CARGO FLAGS]}
+shift
+here=$(cd "$(dirname "$0")" && pwd)
+
+built=${LANEVM_BUILT:-}
+if [ -z "$built" ]; then
+    artifact=$(cargo build --release --manifest-path "$here/Cargo.toml" --message-format json-render-diagnostics "$@")
+    built=$(printf '%s\n' "$artifact" | sed -n 's|.*"\([^"]*\)/liblanevm_c\.a".*|\1|p')
+fi
+
+mkdir -p "$prefix/include" "$prefix/lib/pkgconfig"
+install -m 644 "$here/include/lanevm.h" "$prefix/include/"
+install -m 644 "$here/lanevm.pc" "$prefix/lib/pkgconfig/"
+install -m 644 "$built/liblanevm_c.a" "$prefix/lib/liblanevm.a"
+if [ -f "$built/liblanevm_c.dylib" ]; then
+    install "$built/liblanevm_c.dylib" "$prefix/lib/liblanevm.dylib"
+else
+    install -s "$built/liblanevm_c.so" "$prefix/lib/liblanevm.so.0"
+    ln -sf liblanevm.so.0 "$prefix/lib/liblanevm.so"
+fi

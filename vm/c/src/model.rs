@@ -1,0 +1,146 @@
+//! Models in the ONNX format. Every build exports these functions, so that one header serves all.
+
+use crate::arg::with_args;
+use crate::outputs::deliver;
+use crate::pointer::{borrow, c_text, create, free, list, store_list};
+use crate::signature::Signature;
+use crate::status::{Result, guard};
+use crate::{lanevm_arg, lanevm_kernel, lanevm_outputs, lanevm_parameter, lanevm_status, lanevm_vm};
+use lanevm::{Arg, Kernel, Vm};
+use std::ffi::{CStr, c_char};
+use std::path::PathBuf;
+
+/// An ONNX model, with its weights. It belongs to no VM.
+pub struct lanevm_model {
+    #[cfg(feature = "onnx")]
+    model: lanevm::onnx::Model,
+    #[cfg(not(feature = "onnx"))]
+    model: std::convert::Infallible,
+    inputs: Signature,
+}
+
+#[cfg_attr(not(feature = "onnx"), expect(dead_code, reason = "nothing is read"))]
+enum Origin<'a> {
+    File(PathBuf),
+    Bytes(&'a [u8]),
+}
+
+#[cfg(feature = "onnx")]
+impl lanevm_model {
+    fn read(origin: Origin) -> Result<lanevm_model> {
+        let model = match origin {
+            Origin::File(path) => lanevm::onnx::Model::open(path)?,
+            Origin::Bytes(bytes) => lanevm::onnx::Model::from_bytes(bytes)?,
+        };
+        let mut inputs = Signature::default();
+        for input in model.inputs() {
+            inputs.add(input.name(), crate::LANEVM_ROLE_IN, input.dtype(), input.shape(), false);
+        }
+        Ok(lanevm_model { model, inputs })
+    }
+
+    fn compile(&self, vm: &Vm, args: &mut [Arg]) -> lanevm::Result<Kernel> {
+        if args.is_empty() && !self.model.inputs().is_empty() {
+            return vm.compile_model(&self.model);
+        }
+        vm.compile_model_for(&self.model, args)
+    }
+
+    fn run(&self, vm: &Vm, args: &mut [Arg]) -> lanevm::Result<lanevm::Outputs> {
+        vm.run_model(&self.model, args)
+    }
+}
+
+#[cfg(not(feature = "onnx"))]
+impl lanevm_model {
+    fn read(_: Origin) -> Result<lanevm_model> {
+        crate::status::fail(crate::LANEVM_ERROR_UNSUPPORTED, "this build was made without the `onnx` feature")
+    }
+
+    fn compile(&self, _: &Vm, _: &mut [Arg]) -> lanevm::Result<Kernel> {
+        match self.model {}
+    }
+
+    fn run(&self, _: &Vm, _: &mut [Arg]) -> lanevm::Result<lanevm::Outputs> {
+        match self.model {}
+    }
+}
+
+fn path_of(path: &CStr) -> PathBuf {
+    #[cfg(unix)]
+    return <std::ffi::OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(path.to_bytes()).into();
+    #[cfg(not(unix))]
+    path.to_string_lossy().into_owned().into()
+}
+
+/// Reads an .onnx file. Weights that it keeps in other files must be in its folder, or below it.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn lanevm_model_open(path: *const c_char, model: *mut *mut lanevm_model) -> lanevm_status {
+    // SAFETY: the contract.
+    unsafe { create(model, "model", || lanevm_model::read(Origin::File(path_of(c_text(path, "path")?)))) }
+}
+
+/// Decodes the content of an .onnx file that has no external data.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn lanevm_model_from_bytes(
+    bytes: *const u8,
+    count: usize,
+    model: *mut *mut lanevm_model,
+) -> lanevm_status {
+    // SAFETY: the contract.
+    unsafe { create(model, "model", || lanevm_model::read(Origin::Bytes(list(bytes, count, "bytes")?))) }
+}
+
+/// Frees the handle, and the inputs that were read from it.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn lanevm_model_free(model: *mut lanevm_model) {
+    // SAFETY: the contract.
+    unsafe { free(model) }
+}
+
+/// Gives the inputs as they are declared, in order. An open length without a name is "?".
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn lanevm_model_inputs(
+    model: *const lanevm_model,
+    inputs: *mut *const lanevm_parameter,
+    count: *mut usize,
+) -> lanevm_status {
+    // SAFETY: the contract.
+    guard(|| unsafe { store_list(inputs, "inputs", count, &borrow(model, "model")?.inputs.parameters) })
+}
+
+/// Compiles a model for arguments like `args`, or with none for all the sizes that it declares.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn lanevm_kernel_from_model(
+    vm: *const lanevm_vm,
+    model: *const lanevm_model,
+    args: *const lanevm_arg,
+    count: usize,
+    kernel: *mut *mut lanevm_kernel,
+) -> lanevm_status {
+    // SAFETY: the contract.
+    unsafe {
+        create(kernel, "kernel", || {
+            let (vm, model) = (borrow(vm, "vm")?, borrow(model, "model")?);
+            with_args(args, count, |args| model.compile(&vm.0, args)).map(lanevm_kernel::new)
+        })
+    }
+}
+
+/// Compiles a model for `args`, unless an earlier kernel serves them, and runs it as `lanevm_kernel_run` does.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn lanevm_model_run(
+    vm: *const lanevm_vm,
+    model: *const lanevm_model,
+    args: *const lanevm_arg,
+    count: usize,
+    outputs: *mut *mut lanevm_outputs,
+) -> lanevm_status {
+    // SAFETY: the contract.
+    unsafe {
+        deliver(outputs, || {
+            let (vm, model) = (borrow(vm, "vm")?, borrow(model, "model")?);
+            with_args(args, count, |args| model.run(&vm.0, args))
+        })
+    }
+}

@@ -1,0 +1,71 @@
+//! Checks the pointers that C passes. Each function needs the crate's contract to hold for its own.
+
+use crate::lanevm_status;
+use crate::status::{LANEVM_ERROR_ARGUMENT, Result, fail, guard};
+use std::ffi::{CStr, c_char};
+use std::ptr::null_mut;
+
+#[inline(always)]
+fn check<T>(pointer: *const T, name: &str) -> Result {
+    if !pointer.is_null() && pointer.is_aligned() {
+        return Ok(());
+    }
+    fail(LANEVM_ERROR_ARGUMENT, format_args!("`{name}` is {}", if pointer.is_null() { "null" } else { "misaligned" }))
+}
+
+#[inline(always)]
+pub unsafe fn borrow<'a, T>(pointer: *const T, name: &str) -> Result<&'a T> {
+    // SAFETY: the contract, and the check.
+    check(pointer, name).map(|()| unsafe { &*pointer })
+}
+
+/// An empty list may be null.
+#[inline(always)]
+pub unsafe fn list<'a, T>(pointer: *const T, count: usize, name: &str) -> Result<&'a [T]> {
+    if count == 0 {
+        return Ok(&[]);
+    } else if count > isize::MAX as usize / size_of::<T>() {
+        return fail(LANEVM_ERROR_ARGUMENT, format_args!("`{name}` cannot have {count} entries"));
+    }
+    // SAFETY: the contract, and the checks.
+    check(pointer, name).map(|()| unsafe { std::slice::from_raw_parts(pointer, count) })
+}
+
+#[inline]
+pub unsafe fn c_text<'a>(pointer: *const c_char, name: &str) -> Result<&'a CStr> {
+    // SAFETY: the contract, and the check.
+    check(pointer, name).map(|()| unsafe { CStr::from_ptr(pointer) })
+}
+
+#[inline]
+pub unsafe fn text<'a>(pointer: *const c_char, name: &str) -> Result<&'a str> {
+    // SAFETY: the contract.
+    let text = unsafe { c_text(pointer, name) }?.to_str();
+    text.or_else(|cause| fail(LANEVM_ERROR_ARGUMENT, format_args!("`{name}` is not UTF-8: {cause}")))
+}
+
+#[inline]
+pub unsafe fn store<T>(place: *mut T, name: &str, value: T) -> Result {
+    // SAFETY: the contract, and the check.
+    check(place, name).map(|()| unsafe { place.write(value) })
+}
+
+/// Gives C a list that a handle owns.
+pub unsafe fn store_list<T>(place: *mut *const T, name: &str, count: *mut usize, entries: &[T]) -> Result {
+    // SAFETY: the contract.
+    unsafe { store(place, name, entries.as_ptr()).and_then(|()| store(count, "count", entries.len())) }
+}
+
+/// Stores a new handle in `place`, or null if there is none.
+#[inline]
+pub unsafe fn create<T>(place: *mut *mut T, name: &str, make: impl FnOnce() -> Result<T>) -> lanevm_status {
+    // SAFETY: the contract.
+    guard(|| unsafe { store(place, name, null_mut()).and_then(|()| store(place, name, Box::into_raw(make()?.into()))) })
+}
+
+pub unsafe fn free<T>(handle: *mut T) {
+    if !handle.is_null() {
+        // SAFETY: a handle is from `create`, and is freed once.
+        guard(|| check(handle, "handle").map(|()| drop(unsafe { Box::from_raw(handle) })));
+    }
+}

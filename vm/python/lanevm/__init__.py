@@ -1,0 +1,61 @@
+"""LaneVM runs NumPy expressions, traced functions, kernels and ONNX models as vectorised, threaded native code.
+
+>>> import numpy as np
+>>> evaluate("2*a + abs(b)", a=np.arange(3), b=-1)
+array([1, 3, 5])
+"""
+
+import importlib
+from types import ModuleType
+
+from . import _native
+from ._errors import (
+    ArgumentError,
+    AssertError,
+    CancelledError,
+    DTypeError,
+    Error,
+    FileError,
+    OutOfMemoryError,
+    OutOfRangeError,
+    ProgramError,
+    ShapeError,
+    TimedOutError,
+    TraceError,
+    UnsupportedError,
+)
+from ._jit import grad, jit
+from ._kernel import Kernel, Model, Parameter, assemble, evaluate, load
+
+__version__ = _native.VERSION
+
+__all__ = [
+    "ArgumentError",
+    "AssertError",
+    "CancelledError",
+    "DTypeError",
+    "Error",
+    "FileError",
+    "Kernel",
+    "Model",
+    "OutOfMemoryError",
+    "OutOfRangeError",
+    "Parameter",
+    "ProgramError",
+    "ShapeError",
+    "TimedOutError",
+    "TraceError",
+    "UnsupportedError",
+    "assemble",
+    "evaluate",
+    "grad",
+    "jit",
+    "load",
+]
+
+
+def __getattr__(name: str) -> ModuleType:
+    # It needs the onnx package, which nothing else does.
+    if name == "onnx_backend":
+        return importlib.import_module(".onnx_backend", __name__)
+    raise AttributeError(f"module 'lanevm' has no attribute {name!r}")

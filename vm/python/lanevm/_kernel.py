@@ -1,0 +1,170 @@
+"""Expressions, kernels and models."""
+
+import hashlib
+import os
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from . import _native
+from ._arrays import dtype_named
+from ._errors import ArgumentError, FileError, ProgramError
+from ._pickling import VERSION, restored
+from ._settings import Engine, Settings, machine
+
+# No UTF-8 text starts so.
+BYTECODE_MARK = b"\x89"
+
+
+class Parameter(NamedTuple):
+    """One entry of a kernel's signature."""
+
+    name: str
+    role: Literal["param", "in", "inout", "out"]
+    dtype: np.dtype | None
+    """None for an output of a model that compiles only for given inputs."""
+    shape: tuple[int | str, ...] | None
+    """Each length: a number, or a formula such as "n" or "h-2". None if the rank is open."""
+    default: np.generic | None
+
+
+def parameter(row: "_native._Row") -> Parameter:
+    name, role, dtype, sizes, default = row
+    shape = None if sizes is None else tuple(int(size) if size.isdecimal() else size for size in sizes)
+    return Parameter(name, role, dtype_named(dtype), shape, None if default is None else default.flat[0])
+
+
+class Kernel(_native.Runner):
+    """A verified program, from `assemble` or `load`. Any number of threads may call it at once.
+
+    It takes its arguments by name, or in the order of its signature. It updates `.inout` arrays in place, writes into
+    an array that is given for an output, and allocates the other outputs. It returns all of these in a dict.
+    """
+
+    _settings: Settings
+
+    @cached_property
+    def signature(self) -> tuple[Parameter, ...]:
+        """The parameters and buffers, in order."""
+        return tuple(map(parameter, self._signature()))
+
+    @property
+    def asm(self) -> str:
+        """Text that assembles to the same program."""
+        return self._assembly()
+
+    def check(self) -> str:
+        """Tells how each loop and access will run, and why, as `lanevm check` does."""
+        return self._report()
+
+    def _stored(self) -> tuple[str, bytes]:
+        return "bytecode", self._bytecode()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return restore, (VERSION, *self._stored(), *self._settings)
+
+    def __repr__(self) -> str:
+        return f"<lanevm.Kernel({', '.join(own.name for own in self.signature)})>"
+
+
+class Model(Kernel):
+    """An ONNX model, from `load`. It is compiled for the inputs of a call, unless an earlier call's code serves them.
+
+    `asm` and `check` show it as compiled for all the sizes that it declares.
+    """
+
+    # Empty if the weights are in other files.
+    _content: bytes
+
+    @cached_property
+    def signature(self) -> tuple[Parameter, ...]:
+        """The inputs as they are declared, and then the outputs."""
+        inputs, names = self._declared()
+        try:
+            rows = [row for row in self._signature() if row[1] == "out"]
+            outputs = [parameter(row)._replace(name=name) for row, name in zip(rows, dict.fromkeys(names), strict=True)]
+        except ArgumentError:
+            outputs = [Parameter(name, "out", None, None, None) for name in names]
+        return (*map(parameter, inputs), *outputs)
+
+    def _stored(self) -> tuple[str, bytes]:
+        return ("onnx", self._content) if self._content else super()._stored()
+
+    def __repr__(self) -> str:
+        inputs, names = self._declared()
+        return f"<lanevm.Model({', '.join(row[0] for row in inputs)}) -> {', '.join(names)}>"
+
+
+def make(form: str, content: bytes, settings: Settings, path: Path | None = None) -> Kernel:
+    kernel = (Model if form == "onnx" else Kernel)(machine(*settings), form, content, path)
+    kernel._settings = settings
+    if isinstance(kernel, Model):
+        kernel._content = content
+    return kernel
+
+
+def restore(version: int, *stored: Any) -> Kernel:  # noqa: ANN401
+    """Pickles name this function, so it stays where it is."""
+    key = [hashlib.sha256(part).digest() if isinstance(part, bytes) else part for part in stored]
+    return restored(version, tuple(key), lambda: make(stored[0], stored[1], Settings(*stored[2:])))
+
+
+def require_text(name: str, value: object) -> None:
+    if not isinstance(value, str):
+        raise ArgumentError(f"`{name}` must be a str, not a {type(value).__name__}")
+    if not value.isascii() and any("\ud800" <= character <= "\udfff" for character in value):
+        raise ProgramError(f"`{name}` has a lone surrogate, which is no character")
+
+
+def evaluate(
+    expression: str,
+    /,
+    *,
+    out: object = None,
+    threads: int | None = None,
+    engine: Engine = "auto",
+    timeout: float | None = None,
+    **values: object,
+) -> Any:  # noqa: ANN401
+    """Computes a NumPy expression over `values` in one fused kernel, which is cached.
+
+    A lone expression gives an array, which is `out` if that is given. Assignments, as in "a = ...; b = ...", give a
+    dict of the names that do not start with "_".
+    """
+    require_text("expression", expression)
+    results = machine(threads, engine, timeout).evaluate(expression, values, out)
+    return results.get("out", results) if len(results) == 1 else results
+
+
+def assemble(text: str, *, threads: int | None = None, engine: Engine = "auto", timeout: float | None = None) -> Kernel:
+    """Assembles and verifies a program."""
+    require_text("text", text)
+    return make("text", text.encode(), Settings(threads, engine, timeout))
+
+
+def load(
+    path: str | os.PathLike[str], *, threads: int | None = None, engine: Engine = "auto", timeout: float | None = None
+) -> Kernel:
+    """Reads assembly text, bytecode or, if the file's name ends in .onnx, a `Model`."""
+    settings = Settings(threads, engine, timeout)
+    try:
+        file = Path(os.fsdecode(path))
+        content = file.read_bytes()
+        is_model, is_bytecode = file.suffix.lower() == ".onnx", content.startswith(BYTECODE_MARK)
+        text = b"" if is_model or is_bytecode else content.decode("utf-8-sig").encode()
+    except TypeError as cause:
+        raise ArgumentError(f"`path` must be a path, not a {type(path).__name__}") from cause
+    except UnicodeDecodeError as cause:
+        raise FileError(f"cannot read {file}: it is not bytecode, UTF-8 text or named .onnx") from cause
+    except (OSError, ValueError) as cause:
+        raise FileError(f"cannot read {file}: {getattr(cause, 'strerror', cause)}") from cause
+    if not is_model:
+        return make("bytecode", content, settings) if is_bytecode else make("text", text, settings, file)
+    try:
+        return make("onnx", content, settings)
+    except FileError:
+        pass
+    # Either it has external data, or this fails too and names the file.
+    return make("onnx", b"", settings, file)

@@ -1,0 +1,60 @@
+"""Turns `threads=`, `engine=` and `timeout=` into a machine, and keeps LaneVM from oversubscribing a scheduler's cores."""
+
+import functools
+import numbers
+import os
+import sys
+import threading
+import traceback
+from typing import Literal, NamedTuple
+
+from ._errors import ArgumentError
+from ._native import Machine
+
+Engine = Literal["auto", "interpreter", "cranelift", "wide"]
+
+MAX_THREADS = 1024
+
+# The functions from which Dask calls a task. Those of `dask.local` also serve its scheduler that has one thread.
+WORKERS = {"distributed.worker", "distributed.threadpoolexecutor"}
+LOCAL = "dask.local"
+
+
+class Settings(NamedTuple):
+    threads: int | None
+    engine: str
+    timeout: float | None
+
+
+def machine(threads: int | None, engine: str, timeout: float | None) -> Machine:
+    try:
+        return cached_machine(threads, engine, timeout)
+    except TypeError:
+        # A setting that cannot be hashed gets its proper message too.
+        return new_machine(threads, engine, timeout)
+
+
+def new_machine(threads: int | None, engine: str, timeout: float | None) -> Machine:
+    if threads is not None and not (isinstance(threads, numbers.Integral) and 1 <= int(threads) <= MAX_THREADS):
+        raise ArgumentError(f"`threads` must be None or an integer from 1 to {MAX_THREADS}, not {threads!r}")
+    if timeout is not None and not (isinstance(timeout, numbers.Real) and float(timeout) > 0):
+        raise ArgumentError(f"`timeout` must be None or a positive number of seconds, not {timeout!r}")
+    chosen = threads or thread_count_in("LANEVM_NUM_THREADS")
+    return Machine(chosen or thread_count_in("OMP_NUM_THREADS"), chosen or 1, str(engine), timeout)
+
+
+cached_machine = functools.lru_cache(maxsize=64, typed=True)(new_machine)
+
+
+def thread_count_in(variable: str) -> int | None:
+    # OpenMP's may list a count for each level of nesting.
+    text = os.environ.get(variable, "").split(",")[0].strip()
+    return min(int(text), MAX_THREADS) or None if text.isdecimal() else None
+
+
+def describe_thread() -> tuple[bool, bool]:
+    """Whether this is the main thread, and whether Dask runs tasks on it beside others. Each thread is asked once."""
+    is_main = threading.current_thread() is threading.main_thread()
+    callers = {frame.f_globals.get("__name__") for frame, _ in traceback.walk_stack(sys._getframe())}
+    is_child = "multiprocessing" in sys.modules and sys.modules["multiprocessing"].parent_process() is not None
+    return is_main, bool(callers & WORKERS) or (LOCAL in callers and (is_child or not is_main))

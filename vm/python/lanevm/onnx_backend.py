@@ -1,0 +1,93 @@
+"""LaneVM behind the interface of `onnx.backend`, on the CPU. It needs the package onnx.
+
+`prepare` and the `run_` functions take `threads=`, `engine=` and `timeout=`.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx.backend import base
+
+from . import _errors, _kernel, _settings
+
+__all__ = ["Backend", "BackendRep", "is_compatible", "prepare", "run_model", "run_node", "supports_device"]
+
+
+class BackendRep(base.BackendRep):
+    """A model that is ready to run."""
+
+    def __init__(self, model: _kernel.Kernel) -> None:
+        self._model = model
+
+    def run(self, inputs: object, **_: object) -> tuple[Any, ...]:
+        """Takes one array, a list of them, or a dict by name. The outputs can be indexed by position or by name."""
+        if isinstance(inputs, Mapping):
+            outputs = self._model(**inputs)
+        else:
+            outputs = self._model(*inputs) if isinstance(inputs, list | tuple) else self._model(inputs)
+        names = self._model._declared()[1]
+        return base.namedtupledict("Outputs", names)(*(outputs[name] for name in names))
+
+
+class Backend(base.Backend):
+    """The module's functions, as a class."""
+
+    @classmethod
+    def supports_device(cls, device: str) -> bool:
+        """Whether `device` is the CPU."""
+        return device.partition(":")[0] == "CPU"
+
+    @classmethod
+    def is_compatible(cls, model: onnx.ModelProto, device: str = "CPU", **options: object) -> bool:
+        """Whether all of the model's operators and types are supported."""
+        try:
+            cls.prepare(model, device, **options)
+        except _errors.UnsupportedError:
+            return False
+        return True
+
+    @classmethod
+    def prepare(cls, model: onnx.ModelProto, device: str = "CPU", **options: Any) -> BackendRep:  # noqa: ANN401
+        """Reads a model, which is compiled when it first runs."""
+        if not cls.supports_device(device):
+            raise _errors.UnsupportedError(f"LaneVM runs on the CPU, not on {device}")
+        settings = _settings.Settings(options.get("threads"), options.get("engine", "auto"), options.get("timeout"))
+        return BackendRep(_kernel.make("onnx", model.SerializeToString(), settings))
+
+    @classmethod
+    def run_model(
+        cls, model: onnx.ModelProto, inputs: object, device: str = "CPU", **options: object
+    ) -> tuple[Any, ...]:
+        """Prepares a model and runs it once."""
+        return cls.prepare(model, device, **options).run(inputs)
+
+    @classmethod
+    def run_node(
+        cls,
+        node: onnx.NodeProto,
+        inputs: Sequence[object] | Mapping[str, object],
+        device: str = "CPU",
+        outputs_info: object = None,
+        **options: Any,  # noqa: ANN401
+    ) -> tuple[Any, ...]:
+        """Runs one node, in the opset `opset_version` or else the newest."""
+        named = inputs if isinstance(inputs, Mapping) else dict(zip(filter(None, node.input), inputs, strict=False))
+        arrays = {name: np.asarray(value) for name, value in named.items()}
+        make = onnx.helper
+        taken = [
+            make.make_tensor_value_info(name, make.np_dtype_to_tensor_dtype(array.dtype), array.shape)
+            for name, array in arrays.items()
+        ]
+        given = [make.make_empty_tensor_value_info(name) for name in node.output if name]
+        opset = make.make_opsetid("", options.get("opset_version", onnx.defs.onnx_opset_version()))
+        model = make.make_model(make.make_graph([node], "node", taken, given), opset_imports=[opset])
+        return cls.run_model(model, arrays, device, **options)
+
+
+is_compatible = Backend.is_compatible
+prepare = Backend.prepare
+run_model = Backend.run_model
+run_node = Backend.run_node
+supports_device = Backend.supports_device

@@ -1,0 +1,145 @@
+//! The VMs behind one choice of settings, and expressions on them.
+
+use crate::errors::{convert, raise};
+use crate::interrupt::TOKEN;
+use crate::operand::{List, Operand, Wanted, separate};
+use crate::results::to_numpy;
+use crate::threads::{Caller, compiling, long_launch};
+use lanevm::{Arg, Engine, Kernel, Role, Vm};
+use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyString};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+/// A thread count, unless it is the default, and an engine.
+type Choice = (Option<usize>, Engine);
+
+/// Every VM of the process, so that equal settings share their code and threads. It is locked only with the GIL held.
+fn vms() -> MutexGuard<'static, Vec<(Choice, Vm)>> {
+    static VMS: Mutex<Vec<(Choice, Vm)>> = Mutex::new(Vec::new());
+    VMS.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn shared_vm(choice @ (threads, engine): Choice) -> lanevm::Result<Vm> {
+    let mut vms = vms();
+    if let Some((_, vm)) = vms.iter().find(|(known, _)| *known == choice) {
+        return Ok(vm.clone());
+    }
+    let builder = Vm::builder().engine(engine).wrap_long_launches(long_launch);
+    let vm = threads.into_iter().fold(builder, |builder, threads| builder.threads(threads)).build()?;
+    Ok(vms.push_mut((choice, vm)).1.clone())
+}
+
+/// How many programs this process has compiled.
+#[pyfunction]
+pub fn compilations() -> u64 {
+    vms().iter().map(|(_, vm)| vm.cache_stats().misses).sum()
+}
+
+#[pyclass(frozen, module = "lanevm._native")]
+pub struct Machine {
+    /// By [`Caller::index`].
+    vms: [Vm; Caller::ALL],
+}
+
+#[pymethods]
+impl Machine {
+    #[new]
+    fn new(py: Python, threads: Option<usize>, in_task: usize, engine: &str, timeout: Option<f64>) -> PyResult<Self> {
+        let engines = [Engine::Auto, Engine::Interpreter, Engine::Cranelift, Engine::Wide];
+        let Some(&engine) = engines.iter().find(|known| known.to_string() == engine) else {
+            let names = engines.map(|known| format!("'{known}'")).join(", ");
+            raise!(py, ArgumentError, "there is no engine '{engine}'; there are {names}");
+        };
+        let [usual, task] = [threads, Some(in_task)].map(|threads| shared_vm((threads, engine)));
+        let (usual, task) = (usual.map_err(|error| convert(py, error))?, task.map_err(|error| convert(py, error))?);
+        let timeout = timeout.map(|seconds| Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX));
+        let vms = std::array::from_fn(|index| {
+            let Caller { is_main, is_task } = Caller::from_index(index);
+            let vm = if is_task { &task } else { &usual };
+            let vm = timeout.map_or_else(|| vm.clone(), |timeout| vm.with_timeout(timeout));
+            if is_main { vm.with_cancel(&TOKEN) } else { vm }
+        });
+        Ok(Machine { vms })
+    }
+
+    /// The most threads that a launch from this thread uses.
+    fn threads(&self, py: Python) -> PyResult<usize> {
+        Ok(self.vm(Caller::current(py)?).threads())
+    }
+
+    /// Compiles an expression for `values`, and gives its assembly.
+    fn compile(&self, py: Python, source: &str, values: &Bound<PyDict>) -> PyResult<String> {
+        let entries = entries(values)?;
+        Ok(self.kernel(py, source, &inputs(source, &entries)?)?.program().to_string())
+    }
+
+    /// The results of an expression by their names. A lone one goes to `out`, if that is given.
+    fn evaluate<'py>(
+        &self,
+        source: &str,
+        values: &Bound<'py, PyDict>,
+        out: Option<&Bound<'py, PyAny>>,
+    ) -> PyResult<Bound<'py, PyDict>> {
+        let (py, entries) = (values.py(), entries(values)?);
+        // The name of the output will be borrowed from it.
+        #[expect(clippy::needless_late_init)]
+        let kernel;
+        let mut operands = inputs(source, &entries)?;
+        kernel = self.kernel(py, source, &operands)?;
+        let (signature, results) = (kernel.program().signature(), PyDict::new(py));
+        let takes = |name: &str| signature.iter().any(|own| own.role() != Role::Out && own.name() == name);
+        operands.retain(|operand| takes(operand.wanted.name));
+        if let Some(out) = out {
+            let mut outputs = signature.iter().filter(|own| own.role() == Role::Out);
+            let (Some(only), None) = (outputs.next(), outputs.next()) else {
+                raise!(py, ArgumentError, "`out` takes one result, but the expression has several");
+            };
+            operands.push(Operand::new(out, Wanted { name: only.name(), role: Role::Out, dtype: None })?);
+            separate(py, &mut operands)?;
+        }
+        let mut outputs = Caller::current(py)?.attend(py, true, || kernel.run(&mut named(&operands)[..]))?;
+        if let Some(out) = operands.last().filter(|last| last.wanted.is_written()) {
+            results.set_item("out", out.finish(outputs.shape(out.wanted.name))?)?;
+        }
+        for name in outputs.iter().map(|(name, _)| name.to_owned()).collect::<List<String>>() {
+            results.set_item(&name, to_numpy(py, outputs.take(&name).expect("it was listed"))?)?;
+        }
+        Ok(results)
+    }
+}
+
+impl Machine {
+    #[inline]
+    pub fn vm(&self, caller: Caller) -> &Vm {
+        &self.vms[caller.index()]
+    }
+
+    fn kernel(&self, py: Python, source: &str, inputs: &[Operand]) -> PyResult<Kernel> {
+        let caller = Caller::current(py)?;
+        caller.attend(py, true, || {
+            let mut args = named(inputs);
+            compiling(py, || self.vm(caller).compile_expression(source, &mut args[..]))
+        })
+    }
+}
+
+pub fn named<'a>(operands: &'a [Operand]) -> List<Arg<'a>> {
+    operands.iter().map(Operand::named).collect()
+}
+
+type Entry<'py> = (Bound<'py, PyString>, Bound<'py, PyAny>);
+
+fn entries<'py>(values: &Bound<'py, PyDict>) -> PyResult<List<Entry<'py>>> {
+    values.iter().map(|(name, value)| Ok((name.cast_into()?, value))).collect()
+}
+
+/// A value that `source` does not mention may be anything.
+fn inputs<'a, 'py>(source: &str, entries: &'a [Entry<'py>]) -> PyResult<List<Operand<'a, 'py>>> {
+    let operand = |(name, value): &'a Entry<'py>| {
+        let wanted = Wanted { name: name.to_str()?, role: Role::In, dtype: None };
+        let is_mentioned = source.split(|c: char| !c.is_alphanumeric() && c != '_').any(|word| word == wanted.name);
+        if is_mentioned { Operand::new(value, wanted) } else { Ok(Operand::unused(wanted)) }
+    };
+    entries.iter().map(operand).collect()
+}

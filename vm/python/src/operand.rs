@@ -1,0 +1,218 @@
+//! Python's values as arguments. Plain arrays and numbers are taken here, and `lanevm._arrays` makes the rest plain.
+
+use crate::errors::raise;
+use lanevm::{Arg, DType, Role, bf16, f16};
+use numpy::npyffi::{NPY_ARRAY_ALIGNED, NPY_ARRAY_C_CONTIGUOUS, NPY_ARRAY_WRITEABLE};
+use numpy::{PyArrayDescr, PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
+use pyo3::intern;
+use pyo3::prelude::*;
+use pyo3::types::{PyBool, PyFloat, PyInt, PySlice};
+use smallvec::SmallVec;
+
+pub type List<T> = SmallVec<[T; 6]>;
+
+/// What a value is given for.
+#[derive(Clone, Copy)]
+pub struct Wanted<'a> {
+    pub name: &'a str,
+    pub role: Role,
+    /// What numbers and lists become. Without it, numbers stay weak.
+    pub dtype: Option<DType>,
+}
+
+impl Wanted<'_> {
+    pub fn is_written(&self) -> bool {
+        matches!(self.role, Role::InOut | Role::Out)
+    }
+}
+
+/// A row-major, aligned array in this machine's byte order.
+struct Plain<'py> {
+    array: Bound<'py, PyUntypedArray>,
+    dtype: DType,
+    data: *mut u8,
+    len: usize,
+}
+
+enum Value<'py> {
+    Bool(bool),
+    Signed(i64),
+    Unsigned(u64),
+    Float(f64, DType),
+    Array(Plain<'py>),
+}
+
+pub struct Operand<'a, 'py> {
+    pub wanted: Wanted<'a>,
+    value: Value<'py>,
+    /// The array that a written one is a copy of.
+    origin: Option<Bound<'py, PyAny>>,
+}
+
+#[inline]
+fn dtype_of(descr: &Bound<PyArrayDescr>) -> Option<DType> {
+    use DType::*;
+    let width = descr.itemsize().trailing_zeros() as usize;
+    match descr.kind() {
+        _ if descr.is_native_byteorder() == Some(false) || !descr.itemsize().is_power_of_two() => None,
+        b'f' => [F16, F32, F64].get(width.wrapping_sub(1)).copied(),
+        b'i' => [I8, I16, I32, I64].get(width).copied(),
+        b'u' => [U8, U16, U32, U64].get(width).copied(),
+        b'b' => Some(Bool),
+        _ => (width == 1 && descr.typeobj().name().is_ok_and(|name| name == "bfloat16")).then_some(BF16),
+    }
+}
+
+impl<'py> Plain<'py> {
+    #[inline]
+    fn of(value: &Bound<'py, PyAny>, written: bool) -> Option<Plain<'py>> {
+        let array = value.cast_exact::<PyUntypedArray>().ok()?;
+        // SAFETY: it is a live array.
+        let fields = unsafe { &(*array.as_array_ptr()).fields };
+        let needed = NPY_ARRAY_C_CONTIGUOUS | NPY_ARRAY_ALIGNED | if written { NPY_ARRAY_WRITEABLE } else { 0 };
+        let (dtype, len) = (dtype_of(&array.dtype()).filter(|_| fields.flags & needed == needed)?, array.len());
+        let data = if len == 0 { std::ptr::dangling_mut::<u64>().cast() } else { fields.data.cast() };
+        Some(Plain { array: array.clone(), dtype, data, len })
+    }
+
+    #[inline]
+    fn overlaps(&self, other: &Plain) -> bool {
+        let end = |own: &Plain| own.data.addr() + own.len * own.dtype.size();
+        self.data.addr().max(other.data.addr()) < end(self).min(end(other))
+    }
+}
+
+impl<'py> Value<'py> {
+    #[inline]
+    fn of(value: &Bound<'py, PyAny>, wanted: Wanted) -> PyResult<Option<Value<'py>>> {
+        if wanted.role != Role::Param {
+            let array = Plain::of(value, wanted.is_written());
+            if array.is_some() || wanted.dtype.is_some() || wanted.is_written() {
+                return Ok(array.map(Value::Array));
+            }
+        }
+        let float = wanted.dtype.filter(|dtype| [DType::F32, DType::F64, DType::F16, DType::BF16].contains(dtype));
+        Ok(Some(if let Ok(number) = value.cast_exact::<PyFloat>() {
+            Value::Float(number.value(), float.unwrap_or(DType::F64))
+        } else if let Ok(truth) = value.cast_exact::<PyBool>() {
+            Value::Bool(truth.is_true())
+        } else if value.is_exact_instance_of::<PyInt>() {
+            let number = match float {
+                Some(dtype) => value.extract().map(|number| Value::Float(number, dtype)),
+                None => value.extract().map(Value::Signed).or_else(|_| value.extract().map(Value::Unsigned)),
+            };
+            let Ok(number) = number else {
+                raise!(value.py(), DTypeError, "`{}` is too large an integer", wanted.name)
+            };
+            number
+        } else {
+            return Ok(None);
+        }))
+    }
+}
+
+impl<'a, 'py> Operand<'a, 'py> {
+    #[inline]
+    pub fn new(value: &Bound<'py, PyAny>, wanted: Wanted<'a>) -> PyResult<Operand<'a, 'py>> {
+        match Value::of(value, wanted)? {
+            Some(value) => Ok(Operand { wanted, value, origin: None }),
+            None => Operand::adapted(value, wanted),
+        }
+    }
+
+    /// An argument of which only the name matters.
+    pub fn unused(wanted: Wanted<'a>) -> Operand<'a, 'py> {
+        Operand { wanted, value: Value::Bool(false), origin: None }
+    }
+
+    #[cold]
+    fn adapted(value: &Bound<'py, PyAny>, wanted: Wanted<'a>) -> PyResult<Operand<'a, 'py>> {
+        let (py, Wanted { name, role, dtype }) = (value.py(), wanted);
+        let adapter = match role {
+            Role::Param => intern!(py, "as_number"),
+            Role::In => intern!(py, "as_input"),
+            _ => intern!(py, "as_output"),
+        };
+        let arrays = py.import(intern!(py, "lanevm._arrays"))?;
+        let (plain, origin): (Bound<PyAny>, _) =
+            arrays.call_method1(adapter, (name, value, dtype.map(DType::name)))?.extract()?;
+        match Value::of(&plain, wanted)? {
+            Some(value) => Ok(Operand { wanted, value, origin }),
+            None => {
+                raise!(py, DTypeError, "`{name}` has the dtype {}, which is not supported", plain.getattr("dtype")?)
+            }
+        }
+    }
+
+    #[inline]
+    fn plain(&self) -> Option<&Plain<'py>> {
+        if let Value::Array(plain) = &self.value { Some(plain) } else { None }
+    }
+
+    /// The argument, without its name. Its list must have been [separated](separate).
+    #[inline]
+    pub fn arg(&self) -> Arg<'_> {
+        match self.value {
+            Value::Bool(value) => value.into(),
+            Value::Signed(value) => value.into(),
+            Value::Unsigned(value) => value.into(),
+            Value::Float(value, DType::F32) => (value as f32).into(),
+            Value::Float(value, DType::F16) => f16::from_f64(value).into(),
+            Value::Float(value, DType::BF16) => bf16::from_f64(value).into(),
+            Value::Float(value, _) => value.into(),
+            // SAFETY: the array is plain and kept alive, and if it is written no other overlaps it. That no other thread
+            // changes it meanwhile is the user's promise, as it is to NumPy.
+            Value::Array(Plain { ref array, dtype, data, len }) => unsafe {
+                match self.wanted.is_written() {
+                    true => Arg::shaped(Arg::from_raw_parts_mut(dtype, data, len), array.shape()),
+                    false if array.ndim() == 1 => Arg::from_raw_parts(dtype, data, len),
+                    false => Arg::shaped(Arg::from_raw_parts(dtype, data, len), array.shape()),
+                }
+            },
+        }
+    }
+
+    #[inline]
+    pub fn named(&self) -> Arg<'_> {
+        Arg::named(self.wanted.name, self.arg())
+    }
+
+    /// Ends a launch that has written this array. Gives it, cut to `shape` if the program has trimmed it.
+    #[inline]
+    pub fn finish(&self, shape: Option<&[usize]>) -> PyResult<Bound<'py, PyAny>> {
+        let array = &self.plain().expect("only arrays are written").array;
+        let py = array.py();
+        if let Some(origin) = &self.origin {
+            origin.set_item(py.Ellipsis(), array)?;
+        }
+        let whole = self.origin.as_ref().unwrap_or(array.as_any());
+        match shape.and_then(<[usize]>::first) {
+            Some(&rows) if Some(&rows) != array.shape().first() => {
+                whole.get_item(PySlice::new(py, 0, rows as isize, 1))
+            }
+            _ => Ok(whole.clone()),
+        }
+    }
+}
+
+/// Copies each input that shares memory with a written array, so that it is read as it was, as in NumPy.
+#[inline]
+pub fn separate(py: Python, operands: &mut [Operand]) -> PyResult<()> {
+    for target in 0..operands.len() {
+        for other in (0..operands.len()).filter(|&other| other != target) {
+            let (written, read) = (&operands[target], &operands[other]);
+            if !written.wanted.is_written() {
+                break;
+            } else if let (Some(one), Some(two)) = (written.plain(), read.plain())
+                && one.overlaps(two)
+            {
+                if read.wanted.is_written() {
+                    let (one, two) = (written.wanted.name, read.wanted.name);
+                    raise!(py, ArgumentError, "`{one}` and `{two}` share memory, and both are written");
+                }
+                operands[other] = Operand::new(&two.array.call_method0("copy")?, read.wanted)?;
+            }
+        }
+    }
+    Ok(())
+}

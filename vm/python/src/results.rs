@@ -1,0 +1,40 @@
+//! Allocated outputs as NumPy arrays, without a copy.
+
+use lanevm::{Array, DType};
+use numpy::npyffi::{self, NPY_ARRAY_WRITEABLE, NpyTypes, PY_ARRAY_API};
+use numpy::{PyArrayDescr, PyArrayDescrMethods};
+use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
+use std::ptr::null_mut;
+
+/// The base of an array, which owns its elements.
+#[pyclass(frozen, module = "lanevm._native")]
+struct Memory {
+    _array: Array,
+}
+
+fn descr_of(py: Python, dtype: DType) -> PyResult<Bound<PyArrayDescr>> {
+    static KNOWN: [PyOnceLock<Py<PyArrayDescr>>; 32] = [const { PyOnceLock::new() }; _];
+    let ask = || {
+        PyResult::Ok(py.import("lanevm._arrays")?.call_method1("dtype_named", (dtype.name(),))?.cast_into()?.unbind())
+    };
+    Ok(KNOWN[dtype as usize].get_or_try_init(py, ask)?.bind(py).clone())
+}
+
+pub fn to_numpy(py: Python, mut array: Array) -> PyResult<Bound<PyAny>> {
+    let (descr, data, shape) = (descr_of(py, array.dtype())?, array.as_mut_ptr(), array.shape());
+    let (rank, lengths) = (shape.len() as i32, shape.as_ptr().cast_mut().cast());
+    let owner = Bound::new(py, Memory { _array: array })?;
+    // SAFETY: `data` and `lengths` point into the owner, which becomes the base, and NumPy only copies the lengths.
+    // Each call takes over the reference that it is given.
+    unsafe {
+        let (class, descr) = (npyffi::get_type_object(py, NpyTypes::PyArray_Type), descr.into_dtype_ptr());
+        let (strides, data, flags) = (null_mut(), data.cast(), NPY_ARRAY_WRITEABLE);
+        let made = PY_ARRAY_API.PyArray_NewFromDescr(py, class, descr, rank, lengths, strides, data, flags, null_mut());
+        let made = Bound::from_owned_ptr_or_err(py, made)?;
+        match PY_ARRAY_API.PyArray_SetBaseObject(py, made.as_ptr().cast(), owner.into_ptr()) {
+            0 => Ok(made),
+            _ => Err(PyErr::fetch(py)),
+        }
+    }
+}

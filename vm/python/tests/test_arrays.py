@@ -1,0 +1,126 @@
+"""Every kind of array gives NumPy's result, and plain ones are used in place."""
+
+import array
+import gc
+import tracemalloc
+
+import lanevm
+import ml_dtypes
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+
+class OnlyDLPack:
+    def __init__(self, inner):
+        self.__dlpack__, self.__dlpack_device__ = inner.__dlpack__, inner.__dlpack_device__
+
+
+def misaligned(x):
+    moved = np.zeros(x.nbytes + 1, np.uint8)[1:].view(x.dtype).reshape(x.shape)
+    moved[...] = x
+    return moved
+
+
+LAYOUTS = {
+    "plain": np.copy,
+    "fortran": np.asfortranarray,
+    "reversed": lambda x: x[::-1, ::-1].copy()[::-1, ::-1],
+    "stepped": lambda x: np.repeat(x, 2, axis=1)[:, ::2],
+    "swapped": lambda x: x.astype(x.dtype.newbyteorder()),
+    "misaligned": misaligned,
+    "subclass": lambda x: x.copy().view(np.recarray),
+}
+X = np.arange(12, dtype=np.float32).reshape(3, 4)
+
+
+@pytest.mark.parametrize("target", LAYOUTS)
+@pytest.mark.parametrize("source", LAYOUTS)
+def test_any_layout_is_read_and_written(source, target):
+    x, out = LAYOUTS[source](X), LAYOUTS[target](0 * X)
+    x.flags.writeable = False
+    assert np.shares_memory(lanevm.evaluate("cumsum(x, 1)", x=x, out=out), out)
+    assert_array_equal(out, X.cumsum(1))
+
+
+def test_a_broadcast_array_is_read_but_not_written():
+    wide = np.broadcast_to(X[0], (3, 4))
+    assert_array_equal(lanevm.evaluate("x + 1", x=wide), wide + 1)
+    with pytest.raises(lanevm.ArgumentError, match="`out`, but the argument is read-only"):
+        lanevm.evaluate("x + 1", x=X, out=wide)
+
+
+@pytest.mark.parametrize("written", [np.s_[:-1], np.s_[1:], np.s_[:0:-1]])
+@pytest.mark.parametrize("read", [np.s_[:-1], np.s_[1:], np.s_[:0:-1]])
+def test_overlapping_arrays_are_read_as_they_were(saxpy, read, written):
+    ours = np.arange(50_000, dtype=np.float32)
+    theirs = ours.copy()
+    saxpy(2, ours[read], ours[written])
+    theirs[written] += 2 * theirs[read]
+    lanevm.evaluate("x - y", x=ours[read], y=ours[written], out=ours[written])
+    np.subtract(theirs[read], theirs[written], out=theirs[written])
+    assert_array_equal(ours, theirs)
+
+
+def test_written_arrays_may_interleave_but_not_overlap():
+    kernel = lanevm.assemble(".program p\n.out a i64[2]\n.out b i64[2]\nSTG a[1], 1\nSTG b[1], 2")
+    both = np.full(4, 9)
+    kernel(a=both[::2], b=both[1::2])
+    assert both.tolist() == [0, 0, 1, 2]
+    with pytest.raises(lanevm.ArgumentError, match="`a` and `b` share memory"):
+        kernel(a=both[:2], b=both[1:3])
+
+
+@pytest.mark.parametrize("wrap", [np.asarray, OnlyDLPack, memoryview])
+def test_contiguous_memory_is_not_copied(saxpy, wrap):
+    x, y = np.ones(1 << 20, np.float32), np.ones(1 << 20, np.float32)
+    tracemalloc.start()
+    saxpy(a=2, x=wrap(x), y=wrap(y))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < x.nbytes / 10 and (y == 3).all()
+
+
+@pytest.mark.parametrize("dtype", [*"?bhilqBHILQefd", ml_dtypes.bfloat16])
+def test_every_dtype_comes_back_as_itself(dtype):
+    x = np.array([0, 1, 2]).astype(dtype)
+    flipped = lanevm.evaluate("x[::-1]", x=x)
+    assert flipped.dtype == x.dtype and flipped.tolist() == x[::-1].tolist()
+
+
+def test_numbers_are_weak_and_numpys_scalars_are_not():
+    for k in [2, 2.0, True, np.float64(2), np.int8(2), np.array(2.0), [2, 2, 2, 2], array.array("d", [2] * 4)]:
+        assert_array_equal(lanevm.evaluate("x * k", x=X, k=k), X * k, strict=True)
+    assert lanevm.evaluate("k", k=2**64 - 1) == 2**64 - 1
+
+
+def test_empty_arrays_and_arrays_without_axes():
+    assert lanevm.evaluate("x.sum(0)", x=np.empty((0, 3))).tolist() == [0, 0, 0]
+    assert lanevm.evaluate("x + 1", x=np.empty((3, 0))).shape == (3, 0)
+    assert lanevm.evaluate("x.sum()", x=X, out=np.empty((), np.float32)) == 66
+
+
+def test_a_result_owns_writable_memory():
+    tail = lanevm.evaluate("arange(100000)")[-2:]
+    gc.collect()
+    tail += 1
+    assert tail.tolist() == [99_999, 100_000]
+
+
+@pytest.mark.parametrize(
+    ("value", "error", "words"),
+    [
+        (np.ones(2, complex), lanevm.DTypeError, "complex128"),
+        (np.ones(2, np.longdouble), lanevm.DTypeError, "not supported"),
+        (np.ones(2, "M8[s]"), lanevm.DTypeError, "datetime64"),
+        (np.ma.ones(2), lanevm.DTypeError, "mask would be lost"),
+        ("text", lanevm.DTypeError, "<U4"),
+        (None, lanevm.DTypeError, "object"),
+        (2**64, lanevm.DTypeError, "too large"),
+        ([[1], [2, 3]], lanevm.ArgumentError, "cannot be read as an array"),
+    ],
+)
+def test_other_values_are_refused_unless_unused(value, error, words):
+    with pytest.raises(error, match=f"`x`.*{words}"):
+        lanevm.evaluate("x + 1", x=value)
+    assert lanevm.evaluate("xx + 1", xx=1, x=value) == 2

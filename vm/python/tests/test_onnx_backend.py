@@ -1,0 +1,43 @@
+"""ONNX's own runner on `lanevm.onnx_backend`. Its cases that download a model are left out."""
+
+import unittest
+import warnings
+
+import lanevm
+import numpy as np
+import onnx.backend.test
+import pytest
+
+# Its expected zeros carry the rounding errors of an FFT.
+TOLERANCES = {
+    f"test_dft{kind}{opset}": {"atol": 1e-6} for kind in ("", "_axis", "_inverse") for opset in ("", "_opset19")
+}
+
+
+def test_every_node_case_passes_or_is_refused(examples):
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        runner = onnx.backend.test.BackendTest(lanevm.onnx_backend, __name__, TOLERANCES)
+    cases, passed, refused = runner.test_cases["OnnxBackendNodeModelTest"], set(), set()
+    for name in filter(lambda name: name.endswith("_cpu"), dir(cases)):
+        try:
+            getattr(cases(name), name)()
+            passed.add(name.removesuffix("_cpu"))
+        except (lanevm.Error, unittest.SkipTest):
+            refused.add(name.removesuffix("_cpu"))
+        except AssertionError as error:
+            pytest.fail(f"{name} is wrong: {error}")
+    print(f"{len(passed)} pass, and {len(refused)} are refused")
+    assert len(passed) >= 1492
+    assert not passed & set((examples.parent / "tests/onnx/refusals.txt").read_text().split())
+
+
+def test_the_other_ways_in(examples):
+    backend, model = lanevm.onnx_backend, onnx.load(examples / "models/classifier.onnx")
+    x = np.array([[3, 1], [0, 2]], np.float32)
+    for inputs in (x, [x], {"x": x}):
+        assert backend.run_model(model, inputs, engine="interpreter")["label"].tolist() == [0, 1]
+    assert backend.run_node(onnx.helper.make_node("Clip", ["x", "", "top"], ["y"]), [x, np.float32(1)])[0].sum() == 3
+    assert backend.is_compatible(model) and not backend.is_compatible(model, "CUDA")
+    model.graph.node[0].op_type = "RandomNormalLike"
+    assert not backend.is_compatible(model)

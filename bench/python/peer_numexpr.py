@@ -5,7 +5,7 @@ from functools import partial
 import numexpr
 import numpy as np
 from numexpr.necompiler import getType
-from variants import EPSILON, GELU_CUBIC, GELU_SCALE, THREADS, Array, Kernel, Variant, writing
+from variants import CHAIN_TEXT, EPSILON, GELU_CUBIC, GELU_SCALE, THREADS, Array, Kernel, Variant, returning, writing
 
 VERSION = numexpr.__version__
 numexpr.set_num_threads(THREADS)
@@ -38,7 +38,12 @@ def layer_norm(x: Array, g: Array, b: Array, out: Array) -> None:
     numexpr.evaluate("(x - mean) * scale * g + b", names | {"scale": (variance + EPSILON) ** -0.5}, out=out)
 
 
-CHAIN = expression("2*a + 3*b*c - sqrt(abs(a))", "a b c")
+def evaluating(text: str) -> Kernel:
+    """The text is given at each call, and the result is allocated."""
+    return lambda *arrays: returning(partial(numexpr.evaluate, text, dict(zip("abc", arrays[:-1], strict=False))))(None)
+
+
+CHAIN = expression(CHAIN_TEXT, "a b c")
 
 KERNELS: dict[str, Kernel] = {
     "add": expression("a + b", "a b"),
@@ -63,6 +68,8 @@ KERNELS: dict[str, Kernel] = {
     "row_sum": expression("sum(x, axis=1)", "x"),
     "column_sum": expression("sum(x, axis=0)", "x"),
     "chain": CHAIN,
+    "evaluate_add": evaluating("a + b"),
+    "evaluate_chain": evaluating(CHAIN_TEXT),
     "interpreted_chain": CHAIN,
     "polynomial": expression("(((p*x - q)*x + 2)*x - r)*x + 1", "x", p=0.5, q=1.5, r=0.25),
     "softmax": writing(softmax),

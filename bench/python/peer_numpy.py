@@ -191,6 +191,7 @@ def row_top(x: Array, out: Array) -> None:
 
 KERNELS: dict[str, Kernel] = {
     "add": writing(np.add),
+    "call_add": by_keyword(np.add),
     "sub": writing(np.subtract),
     "mul": writing(np.multiply),
     "div": writing(np.divide),

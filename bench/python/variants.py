@@ -23,6 +23,7 @@ GELU_CUBIC = 0.044715
 SQRT_HALF = math.sqrt(0.5)
 EPSILON = 1e-5
 SOFTENING = 0.01
+CHAIN_TEXT = "2*a + 3*b*c - sqrt(abs(a))"
 
 
 def nothing() -> None:

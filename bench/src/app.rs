@@ -128,6 +128,10 @@ fn select(suites: &mut Vec<Suite>, options: &Options) -> Result<Vec<String>> {
     if options.patterns.is_empty() && options.filter.is_empty() {
         suites.iter_mut().for_each(|suite| suite.cases.retain(|case| !case.on_request));
     }
+    let in_python = |name: &String| name == "numpy" || name == "numexpr";
+    if !options.peers.as_ref().is_some_and(|names| names.is_empty() || names.iter().any(in_python)) {
+        suites.iter_mut().for_each(|suite| suite.cases.retain(|case| !case.needs_python));
+    }
     let all = suites.iter().flat_map(|suite| suite.cases.iter().map(|case| (suite.category.clone(), suite.id(case))));
     let ids = choose(all.collect(), options)?;
     for suite in suites.iter_mut() {

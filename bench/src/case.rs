@@ -1,6 +1,7 @@
 //! A benchmark as the harness sees it, whoever defined it.
 
 use crate::data::{Data, Tolerance};
+use crate::worker::Turn;
 use anyhow::Result;
 use lanevm::VmBuilder;
 use serde::{Deserialize, Serialize};
@@ -41,6 +42,11 @@ impl Timed for Runner<'_> {
 /// A benchmark that has been set up.
 pub trait Subject {
     fn runner(&mut self) -> Runner<'_>;
+
+    /// If it runs in another process, what times it there.
+    fn elsewhere(&mut self) -> Option<Turn<'_>> {
+        None
+    }
 
     /// Judges the result of the first operation.
     fn check(&mut self) -> Result<()>;
@@ -90,6 +96,8 @@ pub struct Case {
     pub time_share: f64,
     /// Whether it takes so long that it runs only when a filter names it.
     pub on_request: bool,
+    /// Whether it runs only beside the Python peers, in their environment.
+    pub needs_python: bool,
     pub setup: Setup,
 }
 
@@ -107,6 +115,7 @@ impl Case {
             threads: None,
             time_share: 1.0,
             on_request: false,
+            needs_python: false,
             setup: Box::new(setup),
         }
     }

@@ -150,13 +150,17 @@ impl<'a> Session<'a> {
             }
             None => None,
         };
-        let mut ours = subject.runner();
-        let pace = pace_of(&mut ours)?;
+        let (mut here, mut elsewhere) = (None, None);
+        let ours: &mut dyn Timed = match subject.elsewhere() {
+            None => here.insert(subject.runner()),
+            Some(_) => elsewhere.insert(subject.elsewhere().context("the subject has moved")?),
+        };
+        let pace = pace_of(ours)?;
 
         for round in 0..rounds {
             if pace.plays(round, rounds) {
                 let (samples, summary) = calibrated(|| {
-                    let (samples, joules) = self.meter.joules(|| pace.turn(&mut ours));
+                    let (samples, joules) = self.meter.joules(|| pace.turn(ours));
                     let (total, operations) = record.energy.unwrap_or_default();
                     record.energy = joules.map(|joules| (total + joules, operations + pace.turn_operations()));
                     samples
@@ -177,7 +181,7 @@ impl<'a> Session<'a> {
             }
         }
 
-        if record.heap.is_none() {
+        if let (None, Some(ours)) = (record.heap, &mut here) {
             let operations = pace.operations.min(COUNTED_OPERATIONS);
             let (result, heap) = allocator::count(|| ours(operations));
             record.heap = heap.map(|heap| (heap, operations));

@@ -39,6 +39,14 @@ pub const PEERS: [Peer; 9] = [
     Peer { name: "tinygrad", home: Home::Environment },
 ];
 
+/// Starts LaneVM's own Python package as a peer is started.
+pub fn python_host(threads: usize) -> Result<Worker> {
+    let mut command =
+        python::Launcher::default().command(&Peer { name: "lanevm", home: Home::Environment }, threads)?;
+    command.env("PYTHONPATH", python::package()?).env_remove("LANEVM_NUM_THREADS");
+    Worker::spawn(command)?.greet()
+}
+
 /// Starts the peers that the command line asks for. An error is the reason why that one is absent.
 pub fn start(options: &Options) -> Vec<(&'static str, Result<Worker>)> {
     let Some(names) = &options.peers else { return Vec::new() };

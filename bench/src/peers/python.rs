@@ -8,13 +8,14 @@ use std::fs::{self, File};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::OnceLock;
 
 macro_rules! embedded {
     ($($name:literal),*) => { [$(($name, include_str!(concat!("../../python/", $name)))),*] };
 }
 
 /// Embedded, so that an installed harness needs no source tree.
-const SOURCES: [(&str, &str); 15] = embedded!(
+const SOURCES: [(&str, &str); 16] = embedded!(
     "worker.py",
     "variants.py",
     "networks.py",
@@ -23,6 +24,7 @@ const SOURCES: [(&str, &str); 15] = embedded!(
     "training.py",
     "jax_training.py",
     "torch_training.py",
+    "peer_lanevm.py",
     "peer_numpy.py",
     "peer_numexpr.py",
     "peer_numba.py",
@@ -120,6 +122,24 @@ fn install(home: &Path) -> Result<PathBuf> {
         }
     }
     Ok(python)
+}
+
+/// A folder that holds LaneVM's Python package. Unless one is named, each run builds it from the source tree.
+pub fn package() -> Result<PathBuf> {
+    static BUILT: OnceLock<Result<PathBuf, String>> = OnceLock::new();
+    let build = || -> Result<PathBuf> {
+        let (home, source) = (home()?, Path::new(env!("CARGO_MANIFEST_DIR")).join("../vm/python"));
+        let (python, folder) = (install(&home)?, home.join("lanevm-bench").join("package"));
+        eprintln!("Building LaneVM's Python package.");
+        let mut pip = Command::new(python);
+        pip.args(["-m", "pip", "install", "--quiet", "--no-deps", "--upgrade", "--target"]).args([&folder, &source]);
+        output(&mut pip).context("cannot build the Python package; LANEVM_BENCH_PACKAGE may name a built one")?;
+        Ok(folder)
+    };
+    match env::var_os("LANEVM_BENCH_PACKAGE") {
+        Some(named) => Ok(std::path::absolute(named)?),
+        None => BUILT.get_or_init(|| build().map_err(|error| format!("{error:#}"))).clone().map_err(anyhow::Error::msg),
+    }
 }
 
 fn with_torch(home: &Path) -> Result<PathBuf> {

@@ -2,6 +2,7 @@
 
 mod core;
 mod hardware;
+mod hosts;
 mod models;
 mod nn;
 mod onnx;
@@ -24,6 +25,7 @@ pub fn suites() -> Vec<Suite> {
         core::suites(),
         operations::suites(),
         vm::suites(),
+        hosts::suites(),
         scaling::suites(),
         rewrite::suites(),
         nn::suites(),

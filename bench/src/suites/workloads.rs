@@ -11,7 +11,7 @@ pub const CHAIN: &str = "2*a + 3*b*c - sqrt(abs(a))";
 /// The text of a sample program.
 macro_rules! sample {
     ($name:literal) => {
-        include_str!(concat!("../../../vm/examples/programs/", $name, ".lasm"))
+        include_str!(concat!("../../programs/samples/", $name, ".lasm"))
     };
 }
 pub(super) use sample;

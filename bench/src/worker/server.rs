@@ -60,7 +60,9 @@ fn serve_benchmarks(suites: &[Suite], options: &Options) -> Result<()> {
                 open = Some(case.prepare(&settings)?.subject);
             }
             (Request::Time { operations, batches, .. }, Some(subject)) => {
-                return Ok(Reply { times_ns: subject.runner().time(operations, batches)?, ..Reply::default() });
+                let elsewhere = subject.elsewhere().map(|mut turn| turn.time(operations, batches));
+                let times_ns = elsewhere.unwrap_or_else(|| subject.runner().time(operations, batches))?;
+                return Ok(Reply { times_ns, ..Reply::default() });
             }
             (Request::Close {}, _) => open.take().map_or(Ok(()), |subject| subject.teardown())?,
             (request, _) => bail!("cannot answer {request:?}"),

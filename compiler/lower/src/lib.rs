@@ -22,6 +22,8 @@ mod prepare;
 mod stage;
 mod table;
 
+pub use lanevm_kernels::Tiles;
+
 use home::Home;
 use lanevm_graph::{Graph, NodeId};
 use lanevm_isa::{Program, VerifyError};
@@ -41,21 +43,21 @@ use std::sync::Arc;
 /// # Errors
 /// If a name is empty or holds a control character, or a length cannot be had where the program needs it.
 pub fn lower(graph: &Graph, name: &str) -> Result<Program, VerifyError> {
-    lower_labelled(graph, name).map(|(program, _)| program)
+    lower_labelled(graph, name, Tiles::default()).map(|(program, _)| program)
 }
 
 /// The line of each top-level statement that computes labelled nodes, in rising order, with their labels.
 pub type NestLabels = Vec<(u32, Vec<Arc<str>>)>;
 
-/// As [`lower`], along with where the graph's labels went.
+/// As [`lower`] for products with these `tiles`, along with where the graph's labels went.
 ///
 /// # Errors
 /// As for [`lower`].
-pub fn lower_labelled(graph: &Graph, name: &str) -> Result<(Program, NestLabels), VerifyError> {
+pub fn lower_labelled(graph: &Graph, name: &str, tiles: Tiles) -> Result<(Program, NestLabels), VerifyError> {
     let (prepared, no_loops) = (prepare::prepare(graph), FxHashMap::default());
     let unnested = prepare::unnest(&prepared);
     let (graph, loops) = unnested.as_ref().map_or((&*prepared, &no_loops), |own| (&own.graph, &own.loops));
-    emit::emit(&Plan::new(graph, loops), name)
+    emit::emit(&Plan::new(graph, loops, tiles), name)
 }
 
 /// Everything that is decided before a statement is written.
@@ -74,15 +76,15 @@ struct Plan<'g> {
 }
 
 impl<'g> Plan<'g> {
-    fn new(graph: &'g Graph, loops: &'g FxHashMap<u64, Loop>) -> Plan<'g> {
-        let mut panels = Panels::default();
+    fn new(graph: &'g Graph, loops: &'g FxHashMap<u64, Loop>, tiles: Tiles) -> Plan<'g> {
+        let mut panels = Panels { tiles, packed: FxHashMap::default() };
         let mut plan = Plan::recomputing(graph, &[], &mut panels);
         let oversized = plan.oversized_temporaries();
         if !oversized.is_empty() {
             plan = Plan::recomputing(graph, &oversized, &mut panels);
         }
         for (&serial, own) in loops {
-            let parts = [&own.start, &own.step].map(|part| Plan::new(&part.inner.graph, &part.inner.loops));
+            let parts = [&own.start, &own.step].map(|part| Plan::new(&part.inner.graph, &part.inner.loops, tiles));
             plan.loops.insert(serial, (own, parts));
         }
         plan

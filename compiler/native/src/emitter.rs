@@ -6,8 +6,11 @@ use cranelift_module::{FuncId, ModuleReloc};
 
 pub(crate) enum Emitter {
     Cranelift(Target),
-    /// The target is the host's, which loads the code.
-    Wide(Target),
+    /// The target is the host's, which loads the code. With `zmm`, that may use AVX-512.
+    Wide {
+        target: Target,
+        zmm: bool,
+    },
 }
 
 /// Machine code that is ready to load at any aligned address.
@@ -21,19 +24,22 @@ pub(crate) struct Object {
 
 impl Emitter {
     pub fn target(&self) -> &Target {
-        let (Emitter::Cranelift(target) | Emitter::Wide(target)) = self;
+        let (Emitter::Cranelift(target) | Emitter::Wide { target, .. }) = self;
         target
     }
 
     pub fn features(&self) -> Features {
         match self {
             Emitter::Cranelift(target) => target.features(),
-            Emitter::Wide(_) => wide::FEATURES,
+            Emitter::Wide { zmm, .. } => Features { double_registers: *zmm, ..wide::FEATURES },
         }
     }
 
     pub fn compile(&self, function: &Function) -> Result<Object, CompileError> {
-        let Emitter::Cranelift(target) = self else { return wide::compile(function, None) };
+        let target = match self {
+            Emitter::Cranelift(target) => target,
+            Emitter::Wide { zmm, .. } => return wide::compile(function, *zmm, None),
+        };
         let mut context = target.translate(function);
         target.compile(&mut context)?;
         let buffer = &context.compiled_code().expect("it has just been compiled").buffer;
@@ -43,9 +49,9 @@ impl Emitter {
 
     /// `function` as `machine_code`, or else in Cranelift's form, for which it must have been made.
     pub fn listing(&self, function: &Function, machine_code: bool) -> Result<String, CompileError> {
-        if machine_code && matches!(self, Emitter::Wide(_)) {
+        if machine_code && let Emitter::Wide { zmm, .. } = *self {
             let mut text = String::new();
-            wide::compile(function, Some(&mut text))?;
+            wide::compile(function, zmm, Some(&mut text))?;
             return Ok(text);
         }
         let mut context = self.target().translate(function);

@@ -101,18 +101,25 @@ impl Compiler {
         Compiler::new(Emitter::Cranelift(target), max_vector_bits)
     }
 
-    /// A compiler for this machine that uses 256-bit vectors. Below 256 for `max_vector_bits`, its code is scalar.
+    /// A compiler for this machine that uses 256-bit vectors, and 512-bit ones if the CPU has them and
+    /// `max_vector_bits` allows. Below 256 for that, its code is scalar.
     ///
     /// # Errors
     /// If this machine lacks AVX2 or an extension that comes with it.
     pub fn wide(max_vector_bits: u32) -> Result<Compiler, CompileError> {
         wide::detect()?;
-        Ok(Compiler::new(Emitter::Wide(Target::host()?), max_vector_bits))
+        let zmm = max_vector_bits >= 512 && wide::has_zmm();
+        Ok(Compiler::new(Emitter::Wide { target: Target::host()?, zmm }, max_vector_bits))
     }
 
     fn new(emitter: Emitter, max_vector_bits: u32) -> Compiler {
         let vectors = max_vector_bits as usize >= 8 * emitter.features().register_bytes;
         Compiler { emitter, vectors, functions: jit::Functions::default() }
+    }
+
+    /// Whether its arithmetic may use 512-bit vectors.
+    pub fn has_512_bits(&self) -> bool {
+        self.emitter.features().double_registers
     }
 
     /// What plans for this compiler are to be made for.

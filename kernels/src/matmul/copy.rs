@@ -2,7 +2,7 @@
 
 use super::split::{SHORT, Split, TALL, rest};
 use super::terms::{Stretch, Terms};
-use super::{Product, Right, panel_width};
+use super::{Product, Right};
 use crate::blocks::{Length, Matrices, Span, size};
 use crate::code::Code;
 use lanevm_isa::{Buf, BufferKind, Builder, Op, Reg, Scalar, SizeOp};
@@ -30,12 +30,12 @@ impl Copier<'_> {
     /// The right operand's panels from `first` on, as `[panel, run, term, lane]`, with zeros past its last column.
     pub fn panels(&self, b: &mut Builder, first: Reg, matrices: &mut dyn Matrices) -> Buf {
         let (Product { ty, columns, right, .. }, each) = (self.product, self.split.across.each);
-        let width = Length::Fixed(panel_width(*ty) as i64);
+        let width = Length::Fixed(self.product.width);
         let shape = [each, self.terms.runs.each, self.terms.run.each, width].map(Into::into).into();
         let panels = b.buffer("panels", *ty, shape, BufferKind::Local);
         let full = self.split.full;
         let regular = matches!((*columns, full, each), (Length::Fixed(n), Length::Fixed(full), Length::Fixed(each))
-            if n % panel_width(*ty) as i64 == 0 && full % each == 0);
+            if n % self.product.width == 0 && full % each == 0);
         let (whole, full) = (each.register(b), full.register(b));
         let whole = if regular {
             whole
@@ -83,7 +83,7 @@ impl Copier<'_> {
 
     /// Copies the columns after the last full panel, if they are among those from the panel `first` on.
     fn last_columns(&self, b: &mut Builder, panels: Buf, first: Reg, matrices: &mut dyn Matrices) {
-        let (Split { across, full, .. }, width) = (*self.split, panel_width(self.product.ty) as i64);
+        let (Split { across, full, .. }, width) = (*self.split, self.product.width);
         let [from, to] = rest(b, first, across.each, 1, [full, across.total]);
         b.for_each("among_all", false, from, to, 1, |b, among_all| {
             let (panel, start) =

@@ -15,12 +15,22 @@ use crate::blocks::{Length, Matrices, size};
 use lanevm_isa::{Builder, SizeOp, Type};
 use terms::Terms;
 
-/// A tile's row is two 256-bit registers, and one cache line.
-const TILE_BYTES: i64 = 64;
+/// The registers that a tile is shaped for. Either shape runs anywhere, and gives the same bits.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Tiles {
+    /// A tile's row is two registers of 256 bits, and one cache line.
+    #[default]
+    Narrow,
+    /// It is two of 512 bits, unless one holds all the columns.
+    Broad,
+}
 
-/// The columns of a panel, for a product of this type.
-pub fn panel_width(ty: Type) -> usize {
-    TILE_BYTES as usize / ty.bytes()
+impl Tiles {
+    /// The columns of a panel, for a product of this type that has so many `columns`, if that is known.
+    pub fn panel_width(self, ty: Type, columns: Option<usize>) -> usize {
+        let line = 64 / ty.bytes();
+        if self == Tiles::Broad && columns.is_none_or(|columns| columns > line) { 2 * line } else { line }
+    }
 }
 
 /// How a product's right operand is read.
@@ -49,6 +59,15 @@ pub struct Product {
     pub transposed: bool,
     /// How the right operand is read.
     pub right: Right,
+    /// The [columns of a panel](Tiles::panel_width).
+    pub width: i64,
+}
+
+impl Product {
+    /// The panels that have so many bytes in each term.
+    fn panels_in(&self, bytes: i64) -> i64 {
+        bytes / (self.width * self.ty.bytes() as i64)
+    }
 }
 
 /// Writes the product. Its bits depend on the axes along the terms, and on nothing else here.

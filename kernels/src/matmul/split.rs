@@ -1,13 +1,13 @@
 //! Shares a product's result out among tasks, and a task's rows among tiles. No choice here changes a bit.
 
 use super::terms::{Cut, Terms};
-use super::{Product, Right, TILE_BYTES, panel_width};
+use super::{Product, Right};
 use crate::blocks::{Length, ceiling, size};
 use crate::code::Code;
 use lanevm_isa::SizeOp::{Add, Div, Max, Min, Mul, Sub};
 use lanevm_isa::{Builder, Op, Reg, Size};
 
-/// Six rows of two 256-bit registers leave AVX2 four registers for the operands.
+/// Six rows of two registers leave four of sixteen for the operands.
 pub(super) const TALL: i64 = 6;
 
 /// The fewest rows that keep both `FMA` units busy. With up to three such strips, at most one row is wasted.
@@ -21,8 +21,9 @@ const MOST_STRIPS: i64 = 88;
 const MOST_COPIED_STRIPS: i64 = 22;
 
 /// Blocks are made smaller, down to these sizes, until there are [`ENOUGH_TASKS`] for the threads. More blocks down
-/// the result repeat the copy of the panels, if there is one.
-const LEAST_PANELS: i64 = 4;
+/// the result repeat the copy of the panels, if there is one, and more across it that of the strips.
+const LEAST_ROW_BYTES: i64 = 256;
+const LEAST_COPIED_ROW_BYTES: i64 = 1024;
 const LEAST_STRIPS: i64 = 20;
 const LEAST_PACKED_STRIPS: i64 = 4;
 const ENOUGH_TASKS: i64 = 8;
@@ -59,9 +60,9 @@ pub(super) fn evenly(b: &mut Builder, total: Length, wanted: Size) -> Cut {
 
 impl Split {
     pub fn new(b: &mut Builder, product: &Product, rows: Length, terms: &Terms) -> Split {
-        let panels = Length::of(b, "panels", ceiling(product.columns, panel_width(product.ty) as i64));
+        let panels = Length::of(b, "panels", ceiling(product.columns, product.width));
         let depth = size(Max, 1, size(Mul, terms.runs.each, terms.run.each));
-        let fitting = Length::of(b, "fitting", size(Div, MOST_PANEL_BYTES / TILE_BYTES, depth));
+        let fitting = Length::of(b, "fitting", size(Div, product.panels_in(MOST_PANEL_BYTES), depth));
         let strips = Length::of(b, "strips", ceiling(rows, TALL));
         let least = if product.right == Right::Packed { LEAST_PACKED_STRIPS } else { LEAST_STRIPS };
         let most = if product.transposed { MOST_COPIED_STRIPS } else { MOST_STRIPS };
@@ -74,7 +75,8 @@ impl Split {
             }
             _ => ENOUGH_TASKS.into(),
         };
-        let for_threads = size(Min, size(Div, panels, LEAST_PANELS), tasks);
+        let narrowest = product.panels_in(if product.transposed { LEAST_COPIED_ROW_BYTES } else { LEAST_ROW_BYTES });
+        let for_threads = size(Min, size(Div, panels, narrowest), tasks);
         let across = evenly(b, panels, size(Max, for_threads, ceiling(panels, fitting)));
         let for_threads = size(Min, size(Div, strips, least), size(Div, ENOUGH_TASKS, size(Max, 1, across.count)));
         let halves = size(Div, size(Min, 2, size(Div, strips, LEAST_HALF_STRIPS)), size(Max, 1, across.count));
@@ -85,7 +87,7 @@ impl Split {
         let spare = Length::of(b, "spare_rows", size(Sub, size(Mul, TALL, strips), rows));
         let is_one = size(Min, spare, size(Max, 0, size(Sub, 2, spare)));
         let short = size(Add, size(Div, spare, TALL - SHORT), size(Mul, 2, is_one));
-        let width = panel_width(product.ty) as i64;
+        let width = product.width;
         let full = Length::of(b, "full_panels", size(Div, product.columns, width));
         let wide = Length::of(
             b,

@@ -3,7 +3,7 @@
 use super::copy::Copier;
 use super::split::{SHORT, Split, TALL, rest};
 use super::terms::{Stretch, Term, Terms};
-use super::{Product, Right, panel_width};
+use super::{Product, Right};
 use crate::blocks::{Length, Matrices, Span, digits, size};
 use crate::code::Code;
 use lanevm_isa::{Buf, BufferKind, Builder, Index, Op, Operand, Reg, SizeOp};
@@ -45,7 +45,7 @@ struct Task<'a> {
 
 pub(super) fn write(b: &mut Builder, product: &Product, rows: Length, terms: &Terms, matrices: &mut dyn Matrices) {
     use SizeOp::{Add, Min, Mul, Sub};
-    let (split, width) = (&Split::new(b, product, rows, terms), panel_width(product.ty) as i64);
+    let (split, width) = (&Split::new(b, product, rows, terms), product.width);
     let needed = Length::of(b, "carried", size(Min, 1, size(Sub, terms.stretches, 1)));
     let breadth = Length::of(b, "breadth", size(Mul, width, split.across.each));
     let height = Length::of(b, "height", size(Mul, TALL, split.down.each));
@@ -132,7 +132,7 @@ impl Task<'_> {
 
     /// A tile for each panel that is over half full, and then a narrow one for what is left.
     fn tiles(&mut self, b: &mut Builder, strip: &Strip) {
-        let (width, Split { across, wide, .. }) = (panel_width(self.product.ty) as i64, *self.split);
+        let (width, Split { across, wide, .. }) = (self.product.width, *self.split);
         let has_narrow = self.product.columns.may(|columns| (1..=width / 2).contains(&(columns % width)));
         if wide.may(|wide| wide > 0) {
             let panels = if has_narrow { Span::within(b, self.across, across.each, wide) } else { self.panels };
@@ -149,7 +149,7 @@ impl Task<'_> {
 
     /// The first `lanes` columns of the panel with these positions among the task's, and among all.
     fn tile(&mut self, b: &mut Builder, strip: &Strip, panel: [Reg; 2], lanes: i64) {
-        let first = b.binary("first", Op::Mul, panel[0], panel_width(self.product.ty) as i64);
+        let first = b.binary("first", Op::Mul, panel[0], self.product.width);
         b.for_each("lane", true, 0, lanes, 1, |b, lane| {
             let (totals, column) = (self.multiply(b, strip, panel, lane), b.binary("column", Op::Add, first, lane));
             self.carry(b, &totals, strip.within, column);

@@ -2,7 +2,7 @@
 
 use super::split::evenly;
 use super::terms::{Term, Terms};
-use super::{Product, Right, panel_width};
+use super::{Product, Right};
 use crate::blocks::{Length, Matrices, Span, ceiling, size};
 use crate::code::Code;
 use lanevm_isa::SizeOp::{Div, Max, Min, Mul, Sub};
@@ -14,10 +14,10 @@ const PANELS: i64 = 4;
 /// Rows of a matrix that are read side by side. Prefetchers follow about this many streams.
 const ROWS: i64 = 8;
 
-/// The widest block of such a matrix, in panels, whose sums stay in the first-level cache; and the narrowest that
+/// The widest block of such a matrix, in bytes, whose sums stay in the first-level cache; and the narrowest that
 /// threads get, if they cannot take a stretch each.
-const WIDEST: i64 = 256;
-const NARROWEST: i64 = 16;
+const WIDEST: i64 = 16 << 10;
+const NARROWEST: i64 = 1 << 10;
 
 struct Vector<'a> {
     product: &'a Product,
@@ -30,7 +30,7 @@ struct Vector<'a> {
 
 /// Writes the `rows` of the product, which are the first or none.
 pub(super) fn write(b: &mut Builder, product: &Product, rows: [Length; 2], terms: &Terms, matrices: &mut dyn Matrices) {
-    let panels = Length::of(b, "panels", ceiling(product.columns, panel_width(product.ty) as i64));
+    let panels = Length::of(b, "panels", ceiling(product.columns, product.width));
     let mut vector = Vector { product, terms, matrices, rows, panels };
     if product.right == Right::Packed { vector.by_panels(b) } else { vector.by_rows(b) }
 }
@@ -43,7 +43,7 @@ impl Vector<'_> {
     /// A block repeats the last panel, if it reaches past it.
     fn by_panels(&mut self, b: &mut Builder) {
         let (&Product { ty, columns, .. }, terms) = (self.product, self.terms);
-        let (width, blocks) = (panel_width(ty) as i64, Length::of(b, "blocks", ceiling(self.panels, PANELS)));
+        let (width, blocks) = (self.product.width, Length::of(b, "blocks", ceiling(self.panels, PANELS)));
         b.for_each("row", true, self.rows[0], self.rows[1], 1, |b, row| {
             b.for_each("across", true, 0, blocks, 1, |b, block| {
                 let sums = b.buffer("sums", ty, vec![(PANELS * width).into()], BufferKind::Local);
@@ -86,10 +86,11 @@ impl Vector<'_> {
     fn by_rows(&mut self, b: &mut Builder) {
         let (&Product { ty, columns, .. }, terms, panels) = (self.product, self.terms, self.panels);
         let stretches = Length::of(b, "stretches", size(Mul, size(Sub, self.rows[1], self.rows[0]), terms.stretches));
-        let for_threads = size(Min, size(Sub, 3, terms.stretches), size(Div, panels, NARROWEST));
-        let across = evenly(b, panels, size(Max, ceiling(panels, WIDEST), for_threads));
-        let breadth = Length::of(b, "breadth", size(Mul, across.each, panel_width(ty) as i64));
-        let padded = Length::of(b, "padded", size(Mul, panels, panel_width(ty) as i64));
+        let for_threads =
+            size(Min, size(Sub, 3, terms.stretches), size(Div, panels, self.product.panels_in(NARROWEST)));
+        let across = evenly(b, panels, size(Max, ceiling(panels, self.product.panels_in(WIDEST)), for_threads));
+        let breadth = Length::of(b, "breadth", size(Mul, across.each, self.product.width));
+        let padded = Length::of(b, "padded", size(Mul, panels, self.product.width));
         let totals = b.buffer("totals", ty, vec![stretches.into(), padded.into()], BufferKind::Local);
         b.for_each("stretch", true, 0, stretches, 1, |b, number| {
             b.for_each("across", true, 0, across.count, 1, |b, block| {

@@ -33,6 +33,13 @@ impl Backend {
         }
     }
 
+    pub fn has_512_bits(&self) -> bool {
+        #[cfg(feature = "jit")]
+        return self.native.as_ref().is_some_and(|native| native.compiler.has_512_bits());
+        #[cfg(not(feature = "jit"))]
+        false
+    }
+
     pub fn compile(&self, plan: impl Fn(&Machine) -> Plan) -> Result<Variant> {
         #[cfg(feature = "jit")]
         if let Some(variant) = self.native.as_ref().map(|native| native.compile(&plan)).transpose()?.flatten() {
@@ -61,7 +68,7 @@ mod jit {
     use lanevm_native::{CompileError, Compiler, Target};
 
     pub struct Native {
-        compiler: Compiler,
+        pub compiler: Compiler,
         engine: Engine,
         threads: usize,
         /// Whether the interpreter takes any program that cannot be compiled.

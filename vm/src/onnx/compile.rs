@@ -4,7 +4,7 @@ use super::{Model, from_onnx};
 use crate::data::element_count;
 use crate::error::fail;
 use crate::runtime::float_mode;
-use crate::tensor::lower_labelled;
+use crate::tensor::{Lowering, lower_labelled};
 use crate::{Arg, Args, Error, Kernel, Outputs, Program, Result, Tensor, Vm};
 use lanevm_graph::Labels;
 use lanevm_isa::Scalar;
@@ -18,7 +18,7 @@ const MAX_PROGRAMS: usize = 32;
 
 struct Specialised {
     assumptions: Assumptions,
-    fast_math: bool,
+    lowering: Lowering,
     /// Tells whether shapes and branches that depend on data are as they were.
     probe: Option<Program>,
     program: Program,
@@ -50,13 +50,13 @@ impl Model {
         self.inputs().iter().enumerate().map(find).collect()
     }
 
-    fn program(&self, results: &[Tensor], labels: &Labels, fast_math: bool) -> Result<Program> {
+    fn program(&self, results: &[Tensor], labels: &Labels, lowering: Lowering) -> Result<Program> {
         let name = self.0.source.name();
         lower_labelled(
             if name.is_empty() || name.contains(char::is_control) { "model" } else { name },
             results,
             labels,
-            fast_math,
+            lowering,
         )
     }
 }
@@ -92,7 +92,7 @@ impl Vm {
     pub fn compile_model(&self, model: &Model) -> Result<Kernel> {
         let _mode = float_mode::Standard::enter();
         let Reading { results, labels, .. } = model.0.source.read().map_err(from_onnx)?;
-        self.load(&model.program(&results, &labels, self.0.settings.fast_math)?)
+        self.load(&model.program(&results, &labels, self.lowering())?)
     }
 
     /// Compiles a model for arguments like `args`, or finds it in the cache.
@@ -116,7 +116,7 @@ impl Vm {
     }
 
     fn model_kernel(&self, model: &Model, args: &[Arg]) -> Result<Kernel> {
-        let (args, fast_math) = (model.arguments(args)?, self.0.settings.fast_math);
+        let (args, lowering) = (model.arguments(args)?, self.lowering());
         let given: Vec<Given> = args.iter().map(|arg| given(arg)).collect();
         let compute = |program: &Program| {
             self.load(program)?.run(args.iter().map(|arg| arg.reborrow()).collect::<Vec<_>>())?.into_single()
@@ -124,7 +124,7 @@ impl Vm {
         let serves = |known: &&Arc<Specialised>| {
             // A probe may fail on other data, just as it may say no.
             let agrees = |probe: &Program| compute(probe).is_ok_and(|same| same.as_bytes() == [1]);
-            known.fast_math == fast_math && known.assumptions.hold(&given) && known.probe.as_ref().is_none_or(agrees)
+            known.lowering == lowering && known.assumptions.hold(&given) && known.probe.as_ref().is_none_or(agrees)
         };
         let known = model.0.programs.0.lock().clone();
         if let Some(found) = known.iter().find(serves) {
@@ -133,7 +133,7 @@ impl Vm {
 
         let _mode = float_mode::Standard::enter();
         let asking =
-            |value: &Tensor| model.program(&[value.named("a value to compile in")], &Labels::default(), fast_math);
+            |value: &Tensor| model.program(&[value.named("a value to compile in")], &Labels::default(), lowering);
         let failure = OnceCell::<Error>::new();
         let measure = |value: &Tensor| {
             let array = asking(value).and_then(|program| compute(&program)).map_err(|error| failure.set(error)).ok()?;
@@ -144,12 +144,12 @@ impl Vm {
         let reading = model.0.source.read_for(&given, &measure);
         let Reading { results, labels, assumptions, probe } =
             reading.map_err(|error| failure.get().cloned().unwrap_or(from_onnx(error)))?;
-        let (program, probe) = (model.program(&results, &labels, fast_math)?, probe.as_ref().map(asking).transpose()?);
+        let (program, probe) = (model.program(&results, &labels, lowering)?, probe.as_ref().map(asking).transpose()?);
         probe.iter().try_for_each(|probe| self.load(probe).map(drop))?;
         let kernel = self.load(&program)?;
 
         let mut programs = model.0.programs.0.lock();
-        let latest = Arc::new(Specialised { assumptions, fast_math, probe, program });
+        let latest = Arc::new(Specialised { assumptions, lowering, probe, program });
         *programs = [latest].into_iter().chain(programs.iter().cloned()).take(MAX_PROGRAMS).collect();
         Ok(kernel)
     }

@@ -164,7 +164,7 @@ impl Vm {
         let key = Use { source: source.into(), arguments };
 
         let read = || self.read(source, &mentioned, args);
-        let program = |results: &[Tensor]| lower("expression", results, self.0.settings.fast_math);
+        let program = |results: &[Tensor]| lower("expression", results, self.lowering());
         let (serial, results) = match self.0.readings.find(&key, &mentioned) {
             Some(serial) => (serial, None),
             None => match read()? {

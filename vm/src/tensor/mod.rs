@@ -10,6 +10,7 @@ use crate::{Array, Error, ErrorKind, Kernel, Program, Result, Tensor, Vm};
 use lanevm_graph::rewrite::{Terms, rules};
 use lanevm_graph::{Cause, Graph, GraphError, Labels, SHORT_AXIS};
 use lanevm_isa::Data;
+use lanevm_lower::Tiles;
 
 impl Vm {
     /// Compiles `results` into one fused kernel, or finds it in the cache.
@@ -32,8 +33,20 @@ impl Vm {
     /// # Errors
     /// The first type or shape error that a result carries, or a name with two meanings.
     pub fn compile(&self, results: &[Tensor]) -> Result<Kernel> {
-        self.load(&lower("graph", results, self.0.settings.fast_math)?)
+        self.load(&lower("graph", results, self.lowering())?)
     }
+
+    pub(crate) fn lowering(&self) -> Lowering {
+        let tiles = if self.0.backend.has_512_bits() { Tiles::Broad } else { Tiles::Narrow };
+        Lowering { fast_math: self.0.settings.fast_math, tiles }
+    }
+}
+
+/// What a graph's program depends on, besides the graph.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) struct Lowering {
+    fast_math: bool,
+    tiles: Tiles,
 }
 
 /// A constant: a copy of the array becomes part of each kernel that uses it.
@@ -43,17 +56,17 @@ impl From<&Array> for Tensor {
     }
 }
 
-pub(crate) fn lower(name: &str, results: &[Tensor], fast_math: bool) -> Result<Program> {
-    lower_labelled(name, results, &Labels::default(), fast_math)
+pub(crate) fn lower(name: &str, results: &[Tensor], lowering: Lowering) -> Result<Program> {
+    lower_labelled(name, results, &Labels::default(), lowering)
 }
 
-pub(crate) fn lower_labelled(name: &str, results: &[Tensor], labels: &Labels, fast_math: bool) -> Result<Program> {
+pub(crate) fn lower_labelled(name: &str, results: &[Tensor], labels: &Labels, lowering: Lowering) -> Result<Program> {
     let _span = tracing::debug_span!("lower", program = name).entered();
     let _mode = float_mode::Standard::enter();
-    let rules = if fast_math { &rules::FAST_MATH } else { &rules::EXACT };
+    let rules = if lowering.fast_math { &rules::FAST_MATH } else { &rules::EXACT };
     let graph = Graph::labelled(Terms::new(rules), results, labels).map_err(from_graph)?;
-    let (code, nests) =
-        lanevm_lower::lower_labelled(&graph, name).map_err(|error| Error::new(ErrorKind::Program, error.message))?;
+    let (code, nests) = lanevm_lower::lower_labelled(&graph, name, lowering.tiles)
+        .map_err(|error| Error::new(ErrorKind::Program, error.message))?;
     Ok(Program::labelled(code, graph.results.iter().map(|(name, _)| &**name), nests))
 }
 

@@ -100,7 +100,7 @@ impl TrainerBuilder {
         }
         results.extend(running_averages(&forward));
         drop(store);
-        let kernel = vm.load(&lower("step", &results, vm.0.settings.fast_math)?)?;
+        let kernel = vm.load(&lower("step", &results, vm.lowering())?)?;
         Ok(Trainer::new(kernel, weights.clone(), states, &self.optimizer, self.seed))
     }
 

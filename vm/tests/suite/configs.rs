@@ -15,6 +15,13 @@ fn has_wide_cpu() -> bool {
     false
 }
 
+fn has_512_bits() -> bool {
+    #[cfg(target_arch = "x86_64")]
+    return is_x86_feature_detected!("avx512f");
+    #[cfg(not(target_arch = "x86_64"))]
+    false
+}
+
 /// Each engine's name and settings. `LANEVM_ENGINE=NAME` keeps only one.
 pub fn engines() -> Vec<(&'static str, VmBuilder)> {
     let mut engines = vec![("interpreter", Vm::builder().engine(Engine::Interpreter))];
@@ -24,6 +31,7 @@ pub fn engines() -> Vec<(&'static str, VmBuilder)> {
     }
     if cfg!(feature = "jit") && has_wide_cpu() {
         engines.push(("wide", Vm::builder().engine(Engine::Wide)));
+        engines.extend(has_512_bits().then(|| ("wide256", Vm::builder().engine(Engine::Wide).max_vector_bits(256))));
     }
     if let Ok(wanted) = std::env::var("LANEVM_ENGINE") {
         engines.retain(|(name, _)| *name == wanted);

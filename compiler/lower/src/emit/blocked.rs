@@ -28,11 +28,11 @@ impl Emitter<'_> {
         self.apart(b, |emitter, b| {
             let (ty, columns) = (blocked.ty, emitter.length(b, blocked.lengths[2].as_ref()));
             match blocked.kernel {
-                Kernel::Product { ref left, transposed, read: right, .. } => {
+                Kernel::Product { ref left, transposed, read: right, width, .. } => {
                     let [rows, terms] = left.digits.each_ref().map(|side| emitter.lengths(b, side));
                     matmul(
                         b,
-                        &Product { ty, rows, terms, columns, transposed, right },
+                        &Product { ty, rows, terms, columns, transposed, right, width: width as i64 },
                         &mut Operands { emitter, id, blocked },
                     );
                 }

@@ -33,6 +33,8 @@ pub(crate) enum Kernel {
         transposed: bool,
         read: Right,
         packed: Option<Rc<Packed>>,
+        /// The columns of a panel.
+        width: usize,
     },
     /// The terms are the rows of the one operand.
     Columns(RedOp),

@@ -193,16 +193,20 @@ pub(crate) struct Stages {
     pub subscripts: Subscripts,
 }
 
-/// The constants that have been packed, by the node that a product reads.
-pub(crate) type Panels = FxHashMap<NodeId, std::rc::Rc<product::Packed>>;
+/// How the right operands of products are laid out.
+pub(crate) struct Panels {
+    pub tiles: crate::Tiles,
+    /// The constants that have been packed, by the node that a product reads.
+    pub packed: FxHashMap<NodeId, std::rc::Rc<product::Packed>>,
+}
 
 /// A stage for each result, update and check, and for each node that one of them reads and does not compute.
-pub(crate) fn stages(graph: &Graph, cuts: &Cuts, packed: &mut Panels) -> Stages {
+pub(crate) fn stages(graph: &Graph, cuts: &Cuts, panels: &mut Panels) -> Stages {
     let mut deferred = vec![false; graph.results.len() + graph.updates.len()];
     loop {
         let (region, starts) = Default::default();
         let mut stager =
-            Stager { graph, cuts: cuts.clone(), subscripts: Subscripts::new(), own: None, region, starts, packed };
+            Stager { graph, cuts: cuts.clone(), subscripts: Subscripts::new(), own: None, region, starts, panels };
         let (mut list, owners) = make_stages(&mut stager, &deferred);
         let of_node = order::link(graph, &mut list, owners);
         let refused = updates::order(graph, &mut list);
@@ -265,7 +269,7 @@ struct Stager<'a> {
     region: Region,
     /// For a concatenation, where each part starts, and where the last ends.
     starts: FxHashMap<NodeId, std::rc::Rc<[Formula]>>,
-    packed: &'a mut Panels,
+    panels: &'a mut Panels,
 }
 
 /// A change to the loops, without which an element would need a division or a branch.

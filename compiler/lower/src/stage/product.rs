@@ -7,7 +7,7 @@ use crate::place::{Linear, Variable};
 use crate::table;
 use lanevm_graph::{Formula, NodeId, Primitive};
 use lanevm_isa::{Data, MAX_RANK, Type};
-use lanevm_kernels::{Right, panel_width};
+use lanevm_kernels::Right;
 use std::rc::Rc;
 
 /// The most elements from one term of a left operand to the next, for which it is still read where it lies.
@@ -40,7 +40,8 @@ impl Stager<'_> {
         let lengths = [left.sides[0], left.sides[1], right.sides[1]].map(Clone::clone);
         let (operand, transposed) = self.left(sources[0], left);
         let left = Role::new(operand, elements);
-        let packed = self.packed(sources[1], right);
+        let width = self.panels.tiles.panel_width(graph[node].ty, right.sides[1].size());
+        let packed = self.packed(sources[1], right, width);
         let (right, read) = match &packed {
             Some(_) => (None, Right::Packed),
             None => {
@@ -53,7 +54,7 @@ impl Stager<'_> {
         };
         let (ty, stack) = (graph[node].ty, graph[sources[0]].shape[..graph[sources[0]].shape.len() - 2].to_vec());
         Blocked {
-            kernel: Kernel::Product { left, transposed, read, packed },
+            kernel: Kernel::Product { left, transposed, read, packed, width },
             ty,
             stack,
             lengths,
@@ -93,8 +94,8 @@ impl Stager<'_> {
     }
 
     /// The panels of `source`, if it is a table behind views and one widening at most.
-    fn packed(&mut self, source: NodeId, matrices: Matrices) -> Option<Rc<Packed>> {
-        if let Some(known) = self.packed.get(&source) {
+    fn packed(&mut self, source: NodeId, matrices: Matrices, width: usize) -> Option<Rc<Packed>> {
+        if let Some(known) = self.panels.packed.get(&source) {
             return Some(known.clone());
         }
         let (graph, mut behind) = (self.graph, source);
@@ -125,12 +126,11 @@ impl Stager<'_> {
             stack.iter().chain(&terms).chain(&columns).try_fold(1_usize, |count, axis| count.checked_mul(axis.0))?;
         let suits = (1..=data.size() / ty.bytes()).contains(&count) && ty.bytes() <= graph[source].ty.bytes();
         let start = position.offset.as_constant().filter(|_| suits && stack.len() + 3 <= MAX_RANK)? as i64;
-        let (width, length) =
-            (panel_width(graph[source].ty), |axes: &[(usize, i64)]| axes.iter().map(|axis| axis.0).product::<usize>());
+        let length = |axes: &[(usize, i64)]| axes.iter().map(|axis| axis.0).product::<usize>();
         let shape =
             stack.iter().map(|axis| axis.0).chain([length(&columns).div_ceil(width), length(&terms), width]).collect();
         let packed =
             Rc::new(Packed { data: table::panels(data, ty, width, start, [stack, terms, columns]), ty, shape, depths });
-        Some(self.packed.entry(source).or_insert(packed).clone())
+        Some(self.panels.packed.entry(source).or_insert(packed).clone())
     }
 }

@@ -75,6 +75,7 @@ impl Target {
             masked_access: false,
             columns: false,
             cache_hints: false,
+            double_registers: false,
         }
     }
 

@@ -39,6 +39,8 @@ pub struct Features {
     pub columns: bool,
     /// Whether it has [`Inst::Prefetch`] and [`Inst::Stream`].
     pub cache_hints: bool,
+    /// Whether it has as many registers again of twice the size, for arithmetic on contiguous lanes of 4 or 8 bytes.
+    pub double_registers: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -5,7 +5,7 @@ use super::loops::Run;
 use crate::PRIVATE_LANES;
 use crate::ir::MAX_LANES;
 use lanevm_isa::analysis::{FOLD_SLOTS, Lanes, Pattern, statement_cost};
-use lanevm_isa::{Reg, Stmt, StmtKind, Target, Type};
+use lanevm_isa::{Op, Reg, Stmt, StmtKind, Target, Type};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// Registers that a math instruction's recipe needs beyond its sources.
@@ -91,15 +91,26 @@ impl Vectoriser<'_> {
         let (mut width, mut cost, mut accesses, mut can_fail, mut private) = (0, 0.0, 0.0, false, false);
         let (mut read, mut written) = (FxHashSet::default(), FxHashSet::default());
         let mut maskable = self.b.features.masked_access;
+        // Whether it is a register tile, which only sums products of contiguous lanes, and gets the double registers.
+        let (mut tile, mut multiplies) = (self.b.features.double_registers, false);
         run.stmt.walk(&mut |stmt| {
             cost += statement_cost(code, stmt);
             width = width.max(stmt.written().filter(|&reg| is_data(reg)).map_or(0, |reg| code[reg].ty.bytes()));
             can_fail |= matches!(stmt.kind, StmtKind::Assert { .. });
             private |= matches!(stmt.kind, StmtKind::Declare(_));
+            match stmt.kind {
+                StmtKind::Compute { op, dst, .. } if is_data(dst) => {
+                    tile &= matches!(op, Op::Fma | Op::Add | Op::Mov | Op::Cvt) && code[dst].ty.is_float();
+                    multiplies |= op == Op::Fma;
+                }
+                StmtKind::If { .. } | StmtKind::Break { .. } | StmtKind::Reduce { .. } => tile = false,
+                _ => {}
+            }
             let Some(access) = stmt.access() else { return };
             let (root, how) = (self.plan.layout(access.buf).root, self.plan.of_access(stmt.id));
             can_fail |= self.checked(stmt.id) != 0;
             if how.pattern != Pattern::Uniform {
+                tile &= how.pattern == Pattern::Contiguous;
                 maskable &= how.pattern == Pattern::Contiguous && code[root].ty.bytes() >= 4 && !how.shared;
                 (width, accesses) = (width.max(code[root].ty.bytes()), accesses + 1.0);
             }
@@ -121,6 +132,7 @@ impl Vectoriser<'_> {
             _ if cost > MAX_INTERLEAVED_COST || live >= registers - 2 => 1,
             true if cost <= MAX_FOURFOLD_COST && 4 * live <= 3 * registers => 4,
             false if 4 * (live + 1) < registers => 4,
+            false if tile && multiplies && !can_fail && 2 * (live + 1) <= registers => 4,
             _ => 2,
         };
         let most = if private { PRIVATE_LANES } else { MAX_LANES.into() };

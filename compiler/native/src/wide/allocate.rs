@@ -1,6 +1,6 @@
 //! Presents a function to `regalloc2`. A block's instructions are numbered in order, with one more for its end.
 
-use super::machine::{Arg, Body, CALLEE_SAVED, Effect, End, RSP, VECTOR, general, vector};
+use super::machine::{Arg, Body, CALLEE_SAVED, Effect, End, GENERAL, RSP, VECTOR, ZMM, general, vector, zmm};
 use crate::CompileError;
 use regalloc2::{Block, Inst, InstRange, MachineEnv, Operand, Output, PRegSet, RegClass, RegallocOptions, VReg};
 use smallvec::SmallVec;
@@ -29,7 +29,7 @@ struct View<'a> {
 
 fn caller_saved() -> PRegSet {
     let free = (0..16).map(general).filter(|reg| *reg != RSP && !CALLEE_SAVED.contains(reg));
-    free.chain((0..16).map(vector)).collect()
+    free.chain((0..16).map(vector)).chain((16..32).map(zmm)).collect()
 }
 
 impl<'a> View<'a> {
@@ -133,7 +133,11 @@ impl regalloc2::Function for View<'_> {
     }
 
     fn spillslot_size(&self, class: RegClass) -> usize {
-        if class == VECTOR { super::REGISTER / SLOT_BYTES } else { 1 }
+        match class {
+            GENERAL => 1,
+            VECTOR => super::REGISTER / SLOT_BYTES,
+            ZMM => super::ZMM_BYTES / SLOT_BYTES,
+        }
     }
 
     fn is_block_cold(&self, block: Block) -> bool {
@@ -147,7 +151,7 @@ pub fn allocate(body: &Body) -> Result<Allocation, CompileError> {
     }
     let of_class = |class| caller_saved().into_iter().filter(|reg| reg.class() == class).collect();
     let registers = MachineEnv {
-        preferred_regs_by_class: [of_class(RegClass::Int), of_class(VECTOR), PRegSet::empty()],
+        preferred_regs_by_class: [GENERAL, VECTOR, ZMM].map(of_class),
         non_preferred_regs_by_class: [CALLEE_SAVED.into_iter().collect(), PRegSet::empty(), PRegSet::empty()],
         scratch_by_class: [None; 3],
         fixed_stack_slots: Vec::new(),

@@ -1,13 +1,13 @@
 //! Lays out the frame and the blocks, and encodes the instructions. The constants come first, then the code.
 //!
 //! ```text
-//! rsp, aligned to 32 -> staging area | spill slots | the unaligned rsp | padding | saved registers | return address
+//! rsp, aligned to 64 -> staging area | spill slots | the unaligned rsp | padding | saved registers | return address
 //! ```
 
-use super::REGISTER;
 use super::allocate::{Allocation, SLOT_BYTES};
-use super::machine::{self, Arg, Body, CALLEE_SAVED, Effect, End, RAX, RSP, VECTOR};
+use super::machine::{self, Arg, Body, CALLEE_SAVED, Effect, End, RAX, RSP, moves};
 use super::operands::{Kind, kinds};
+use super::{REGISTER, ZMM_BYTES};
 use crate::emitter::Object;
 use crate::{CompileError, MAX_FRAME_BYTES};
 use iced_x86::{Code, Encoder, Formatter, Instruction, IntelFormatter, OpKind, Register};
@@ -38,6 +38,8 @@ enum Operand {
     /// An offset from the start of the object.
     Constant(usize),
     Immediate(i64),
+    Mask,
+    Masked,
 }
 
 use Operand::{Immediate, Register as Reg};
@@ -64,7 +66,7 @@ pub fn encode(body: &Body, allocation: &Allocation, listing: Option<&mut String>
     let output = &allocation.output;
     let moved = output.edits.iter().map(|(_, Edit::Move { to, .. })| to);
     let written: regalloc2::PRegSet = output.allocs.iter().chain(moved).filter_map(|place| place.as_reg()).collect();
-    let slots_start = body.staging_bytes.next_multiple_of(REGISTER);
+    let slots_start = body.staging_bytes.next_multiple_of(ZMM_BYTES);
     let used = slots_start + output.num_spillslots * SLOT_BYTES;
     let calls = body.blocks.iter().flat_map(|block| &block.instructions).any(|each| each.effect == Effect::Call);
     if used > MAX_FRAME_BYTES as usize {
@@ -133,6 +135,11 @@ impl Assembler<'_> {
                     instruction.set_memory_displacement64(offset as u64);
                     instruction.set_memory_displ_size(8);
                 }
+                Operand::Mask => {
+                    instruction.set_op_kind(position, OpKind::Register);
+                    instruction.set_op_register(position, Register::K1);
+                }
+                Operand::Masked => instruction.set_op_mask(Register::K1),
                 Immediate(value) => {
                     let Kind::Immediate(kind) = kind else { unreachable!("{code:?} has no immediate there") };
                     instruction.set_op_kind(position, kind);
@@ -213,10 +220,10 @@ impl Assembler<'_> {
             return Ok(());
         }
         self.emit(Code::Mov_r64_rm64, &[Reg(RAX), Reg(RSP)])?;
-        self.emit(Code::And_rm64_imm32, &[Reg(RSP), Immediate(-(REGISTER as i64))])?;
+        self.emit(Code::And_rm64_imm32, &[Reg(RSP), Immediate(-(ZMM_BYTES as i64))])?;
         // Each page is touched in turn, so that the stack's guard page cannot be stepped over.
-        let mut left = self.frame_end.next_multiple_of(REGISTER);
-        while let step @ 1.. = left.min(PAGE - REGISTER) {
+        let mut left = self.frame_end.next_multiple_of(ZMM_BYTES);
+        while let step @ 1.. = left.min(PAGE - ZMM_BYTES) {
             self.emit(Code::Sub_rm64_imm32, &[Reg(RSP), Immediate(step as i64)])?;
             self.emit(Code::Mov_rm64_r64, &[on_stack(0), Reg(RAX)])?;
             left -= step;
@@ -244,13 +251,8 @@ impl Assembler<'_> {
 
     fn edits(&mut self, at: ProgPoint) -> Encoded {
         for (_, Edit::Move { from, to }) in &self.allocation.output.edits[self.moves(at, at.next())] {
-            let vector = from.as_reg().or(to.as_reg()).is_some_and(|reg| reg.class() == VECTOR);
-            let code = match (vector, to.is_reg()) {
-                (true, true) => Code::VEX_Vmovups_ymm_ymmm256,
-                (true, false) => Code::VEX_Vmovups_ymmm256_ymm,
-                (false, true) => Code::Mov_r64_rm64,
-                (false, false) => Code::Mov_rm64_r64,
-            };
+            let reg = from.as_reg().or(to.as_reg()).expect("the allocator moves nothing from memory to memory");
+            let code = moves(reg.class())[usize::from(!to.is_reg())];
             self.emit(code, &[self.place(*to), self.place(*from)])?;
         }
         Ok(())
@@ -272,17 +274,16 @@ impl Assembler<'_> {
                 Arg::In(..) | Arg::Out(..) => places.next().filter(|_| false),
                 Arg::Constant(entry) => Some(Operand::Constant(entry * REGISTER)),
                 Arg::Immediate(value) => Some(Immediate(value)),
+                Arg::Mask => Some(Operand::Mask),
+                Arg::Masked => Some(Operand::Masked),
             });
         }
         if instruction.effect == Effect::Call {
             self.emit(Code::VEX_Vzeroupper, &[])?;
         }
-        let copies = matches!(instruction.code, Code::Mov_r64_rm64 | Code::VEX_Vmovups_ymm_ymmm256);
-        if instruction.code == Code::INVALID || (copies && matches!(operands[..], [Reg(to), Reg(from)] if to == from)) {
-            Ok(())
-        } else {
-            self.emit(instruction.code, &operands)
-        }
+        let idle =
+            matches!(operands[..], [Reg(to), Reg(from)] if to == from && instruction.code == moves(to.class())[0]);
+        if instruction.code == Code::INVALID || idle { Ok(()) } else { self.emit(instruction.code, &operands) }
     }
 
     fn block(&mut self, position: usize, next: Option<usize>) -> Encoded {

@@ -4,8 +4,7 @@
 //! outside the hottest loop would lose to shorter lives, and be reloaded in every iteration. A copy that lives only as
 //! long as the loop does not.
 
-use super::machine::{Arg, Body, Effect, End, Instruction, VECTOR};
-use iced_x86::Code;
+use super::machine::{Arg, Body, Effect, End, Instruction, moves};
 use regalloc2::VReg;
 use rustc_hash::FxHashMap;
 use std::ops::RangeInclusive;
@@ -58,7 +57,7 @@ impl Body {
 /// Appends a move of `reg` to a new register, of which there are `count`.
 fn copy(reg: VReg, count: &mut usize, instructions: &mut Vec<Instruction>) -> VReg {
     let copy = VReg::new((*count).min(VReg::MAX - 1), reg.class());
-    let code = if reg.class() == VECTOR { Code::VEX_Vmovups_ymm_ymmm256 } else { Code::Mov_r64_rm64 };
+    let [code, _] = moves(reg.class());
     *count += 1;
     instructions.push(Instruction {
         code,

@@ -9,6 +9,8 @@ use smallvec::SmallVec;
 pub const GENERAL: RegClass = RegClass::Int;
 /// Holds vectors, and scalar floats in the first lane.
 pub const VECTOR: RegClass = RegClass::Float;
+/// Holds 512-bit vectors, in the registers from 16 on.
+pub const ZMM: RegClass = RegClass::Vector;
 
 pub const fn general(number: usize) -> PReg {
     PReg::new(number, GENERAL)
@@ -16,6 +18,19 @@ pub const fn general(number: usize) -> PReg {
 
 pub const fn vector(number: usize) -> PReg {
     PReg::new(number, VECTOR)
+}
+
+pub const fn zmm(number: usize) -> PReg {
+    PReg::new(number, ZMM)
+}
+
+/// The instruction that copies a register or memory to a register of `class`, and the one that copies it to memory.
+pub const fn moves(class: RegClass) -> [Code; 2] {
+    match class {
+        GENERAL => [Code::Mov_r64_rm64, Code::Mov_rm64_r64],
+        VECTOR => [Code::VEX_Vmovups_ymm_ymmm256, Code::VEX_Vmovups_ymmm256_ymm],
+        ZMM => [Code::EVEX_Vmovups_zmm_k1z_zmmm512, Code::EVEX_Vmovups_zmmm512_k1z_zmm],
+    }
 }
 
 pub const RAX: PReg = general(0);
@@ -57,6 +72,10 @@ pub enum Arg {
     In(VReg, PReg),
     /// A definition in a fixed register that the instruction does not spell.
     Out(VReg, PReg),
+    /// The register `k1`.
+    Mask,
+    /// After the operands: the instruction goes by the lanes in `k1`.
+    Masked,
 }
 
 impl From<VReg> for Arg {
@@ -107,7 +126,7 @@ impl Arg {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Effect {
     None,
-    /// It sets the flags for a later instruction. Only moves, which keep the flags, come between the two.
+    /// It sets the flags or `k1` for a later instruction. Only moves, which keep those, come between the two.
     SetsFlags,
     ReadsFlags,
     /// It writes memory, or must stay for another reason.

@@ -1,10 +1,12 @@
 //! The emitter for x86-64 with AVX2: `select` instructions, `allocate` registers with `regalloc2`, `encode` with `iced-x86`.
+//! With AVX-512, it first picks the values to `promote` to registers of twice the size.
 
 mod allocate;
 mod encode;
 mod isolate;
 mod machine;
 mod operands;
+mod promote;
 mod select;
 
 use crate::CompileError;
@@ -13,6 +15,7 @@ use crate::ir::{Features, Function};
 
 /// Bytes in a vector register.
 const REGISTER: usize = 32;
+const ZMM_BYTES: usize = 2 * REGISTER;
 
 pub(crate) const FEATURES: Features = Features {
     register_bytes: REGISTER,
@@ -22,6 +25,7 @@ pub(crate) const FEATURES: Features = Features {
     masked_access: true,
     columns: true,
     cache_hints: true,
+    double_registers: false,
 };
 
 /// Whether this machine can run the code, which follows the System V calling convention.
@@ -43,9 +47,21 @@ pub(crate) fn detect() -> Result<(), CompileError> {
     Err(CompileError::Target("the wide engine needs x86-64 with AVX2, FMA, F16C and BMI2, and not Windows".into()))
 }
 
-/// Compiles `function`, and appends its assembly to `listing`.
-pub(crate) fn compile(function: &Function, listing: Option<&mut String>) -> Result<Object, CompileError> {
-    let mut body = select::select(function);
+/// Whether this machine has the 512-bit instructions that are selected.
+pub(crate) fn has_zmm() -> bool {
+    #[cfg(target_arch = "x86_64")]
+    {
+        use std::arch::is_x86_feature_detected as has;
+        has!("avx512f") && has!("avx512dq") && has!("avx512vl")
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    false
+}
+
+/// Compiles `function`, and appends its assembly to `listing`. Only with `zmm` may it use AVX-512.
+pub(crate) fn compile(function: &Function, zmm: bool, listing: Option<&mut String>) -> Result<Object, CompileError> {
+    let promoted = if zmm { promote::promoted(function) } else { vec![false; function.values.len()] };
+    let mut body = select::select(function, promoted);
     body.remove_dead_code();
     body.isolate_loops();
     let allocation = allocate::allocate(&body)?;

@@ -2,7 +2,7 @@
 //!
 //! `iced-x86` has a table of them, but building that takes longer than several compilations.
 
-use super::machine::VECTOR;
+use super::machine::GENERAL;
 use iced_x86::{Code, OpKind, Register};
 use regalloc2::PReg;
 use std::sync::{LazyLock, OnceLock};
@@ -16,6 +16,7 @@ pub enum Kind {
     /// A whole integer register, or the low half of a vector register.
     Plain,
     Wide,
+    Widest,
     Immediate(OpKind),
 }
 
@@ -29,7 +30,8 @@ impl Kind {
             Kind::Word => Register::AX + number,
             Kind::Double => Register::EAX + number,
             Kind::Wide => Register::YMM0 + number,
-            _ if reg.class() == VECTOR => Register::XMM0 + number,
+            Kind::Widest => Register::ZMM0 + number,
+            Kind::Plain if reg.class() != GENERAL => Register::XMM0 + number,
             _ => Register::RAX + number,
         }
     }
@@ -40,12 +42,14 @@ pub fn kinds(code: Code) -> [Kind; 4] {
         LazyLock::new(|| Code::values().map(|_| OnceLock::new()).collect());
     *KNOWN[code as usize].get_or_init(|| {
         let name = format!("{code:?}");
-        let mut parts = name.trim_start_matches("VEX_").split('_').skip(1);
+        let parts = name.trim_start_matches("EVEX_").trim_start_matches("VEX_").split('_').skip(1);
+        let mut parts = parts.filter(|part| !part.starts_with("k1"));
         std::array::from_fn(|_| match parts.next().unwrap_or_default() {
             "r8" | "rm8" => Kind::Byte,
             "r16" | "rm16" => Kind::Word,
             "r32" | "rm32" | "r32m8" | "r32m16" => Kind::Double,
-            "ymm" | "ymmm256" => Kind::Wide,
+            name if name.starts_with("ymm") => Kind::Wide,
+            name if name.starts_with("zmm") => Kind::Widest,
             "imm8" => Kind::Immediate(OpKind::Immediate8),
             "imm32" if name.contains("64") => Kind::Immediate(OpKind::Immediate32to64),
             "imm32" => Kind::Immediate(OpKind::Immediate32),

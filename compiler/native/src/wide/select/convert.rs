@@ -3,8 +3,8 @@
 use super::integer::AND;
 use super::{Parts, Selector, args, by_width, class_of, part_count};
 use crate::ir::{Prim, Ty, Value};
-use crate::wide::REGISTER;
 use crate::wide::machine::{Arg, GENERAL, VECTOR};
+use crate::wide::{REGISTER, ZMM_BYTES};
 use iced_x86::Code::{self, *};
 use lanevm_isa::{Op, Type};
 use regalloc2::VReg;
@@ -131,6 +131,13 @@ impl Selector<'_> {
 
     /// An instruction whose lanes come from narrower ones, read straight from memory where they can be.
     fn widen(&mut self, code: Code, value: Value, to: Ty) -> Parts {
+        if self.zmm {
+            let whole = |part| {
+                let source = self.with_zmm(false, |this| this.operand(value, part));
+                self.vector(code, &[source])
+            };
+            return (0..to.bytes() / ZMM_BYTES).map(whole).collect();
+        }
         let step = REGISTER / usize::from(to.width) * usize::from(self.function.ty(value).width);
         let (memory, parts) = (self.source(value).filter(|_| to.bytes() >= REGISTER), self.parts(value));
         let widened = (0..part_count(to)).map(|part| {
@@ -162,7 +169,7 @@ impl Selector<'_> {
             return smallvec![self.convert_scalar(source, from, to, bitcast)];
         }
         let each = |this: &mut Self, code| {
-            let converted = (0..part_count(to)).map(|part| {
+            let converted = (0..this.part_count(to)).map(|part| {
                 let source = this.operand(value, part);
                 this.vector(code, &[source])
             });
@@ -187,7 +194,11 @@ impl Selector<'_> {
             _ if from.elem.is_float() || to.elem.is_float() => self.by_lane(to, &[value], |this, lane| {
                 this.convert_scalar(lane[0], from.with_lanes(1), to.with_lanes(1), false)
             }),
-            _ if let Some(parts) = self.load_extended(value, to) => parts,
+            _ if !self.zmm
+                && let Some(parts) = self.load_extended(value, to) =>
+            {
+                parts
+            }
             _ if to.width > from.width => self.widen(extension(from, to.width), value, to),
             _ => {
                 let parts = self.parts(value);

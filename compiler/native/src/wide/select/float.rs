@@ -158,7 +158,7 @@ impl Selector<'_> {
         let ty = self.function.ty(sources[1]);
         let mask = if ty.lanes == 1 { self.scalar_mask(sources[0], ty) } else { self.reg(sources[0], part) };
         let zero = |side: usize| *self.function.inst(sources[side]) == Inst::Const(0);
-        if let Some(side) = [1, 2].into_iter().find(|&side| zero(side)) {
+        if let Some(side) = [1, 2].into_iter().find(|&side| zero(side) && !self.zmm) {
             let other = self.operand(sources[3 - side], part);
             return self.vector(
                 if side == 2 { VEX_Vpand_ymm_ymm_ymmm256 } else { VEX_Vpandn_ymm_ymm_ymmm256 },

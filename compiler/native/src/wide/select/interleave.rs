@@ -64,10 +64,10 @@ impl Selector<'_> {
                 let element = |byte: usize| (piece * HALF + byte % HALF) / width;
                 let present = (0..count).filter(|&channel| (0..HALF).any(|byte| element(byte) % count == channel));
                 let picks = present.map(|channel| {
-                    let control = self.pooled(std::array::from_fn(|byte| match element(byte) % count == channel {
+                    let control = self.pooled(&[std::array::from_fn(|byte| match element(byte) % count == channel {
                         true => (element(byte) / count * width + byte % width) as u8,
                         false => CLEAR,
-                    }));
+                    })]);
                     self.vector(VEX_Vpshufb_ymm_ymm_ymmm256, args![sources[channel][part], control])
                 });
                 let picks: Parts = picks.collect();

@@ -1,7 +1,7 @@
 //! Loads and stores. Lanes that are not neighbours go one by one, which is as quick as AVX2's gathers on most CPUs.
 
 use super::integer::AND;
-use super::{Parts, Selector, args, by_width, class_of, part_count};
+use super::{Parts, Selector, args, by_width, class_of};
 use crate::ir::{Address, Spread, Ty, Value};
 use crate::wide::REGISTER;
 use crate::wide::machine::{Arg, Effect, GENERAL, Memory, VECTOR};
@@ -179,8 +179,8 @@ impl Selector<'_> {
             };
             return shuffled.unwrap_or_else(|| self.assemble(ty, |this, lane| this.step(&mut walk, lane).into()));
         }
-        let start = self.address(from);
-        let places = (0..part_count(ty)).map(|part| start.plus((part * REGISTER) as i32));
+        let (start, bytes) = (self.address(from), self.register_bytes());
+        let places = (0..self.part_count(ty)).map(|part| start.plus((part * bytes) as i32));
         if let Some(mask) = mask {
             let masks = self.exact_mask(mask).into_iter();
             return masks
@@ -213,7 +213,11 @@ impl Selector<'_> {
     pub(super) fn stream(&mut self, to: &Address, value: Value) {
         let start = self.address(to);
         for (position, part) in self.parts(value).into_iter().enumerate() {
-            self.emit(VEX_Vmovntps_m256_ymm, Effect::Kept, args![start.plus((position * REGISTER) as i32), part]);
+            self.emit(
+                VEX_Vmovntps_m256_ymm,
+                Effect::Kept,
+                args![start.plus((position * self.register_bytes()) as i32), part],
+            );
         }
         self.body.streams = true;
     }
@@ -233,12 +237,12 @@ impl Selector<'_> {
         }
         let (start, masks) = (self.address(to), mask.map(|mask| self.exact_mask(mask)));
         for (position, &part) in parts.iter().enumerate() {
-            let place = start.plus((position * REGISTER) as i32);
+            let place = start.plus((position * self.register_bytes()) as i32);
             match &masks {
                 Some(masks) => {
                     self.emit(VEX_Vmaskmovps_m256_ymm_ymm, Effect::Kept, args![place, masks[position], part])
                 }
-                None if part.class() == VECTOR => self.store_bytes(place, part, ty.bytes(), 0),
+                None if part.class() != GENERAL => self.store_bytes(place, part, ty.bytes(), 0),
                 None => self.emit(
                     by_width(ty, [Mov_rm8_r8, Mov_rm16_r16, Mov_rm32_r32, Mov_rm64_r64]),
                     Effect::Kept,

@@ -1,7 +1,7 @@
 //! Instruction selection: each IR value becomes virtual registers, and each IR instruction a few of x86's.
 //!
 //! A scalar integer is kept extended to 64 bits, as its type's signedness says. Every vector operation is 256 bits
-//! wide, whatever the value fills. Constants, and loads with one use, become memory operands.
+//! wide, whatever the value fills, unless it is [promoted](zmm). Constants, and loads with one use, become memory operands.
 
 mod convert;
 mod float;
@@ -10,9 +10,13 @@ mod interleave;
 mod memory;
 mod scalar;
 mod shuffle;
+mod zmm;
 
-use super::REGISTER;
-use super::machine::{ARGUMENTS, Arg, Block, Body, Effect, End, GENERAL, Instruction, Memory, RAX, VECTOR, vector};
+use super::machine::{
+    ARGUMENTS, Arg, Block, Body, Effect, End, GENERAL, Instruction, Memory, RAX, VECTOR, ZMM, vector,
+};
+use super::promote::fills_registers;
+use super::{REGISTER, ZMM_BYTES};
 use crate::ir::{self, Address, Exit, Function, Inst, Prim, Ty, Value};
 use iced_x86::Code;
 use lanevm_isa::{Op, Scalar};
@@ -46,6 +50,8 @@ fn by_width<T: Copy>(ty: Ty, table: [T; 4]) -> T {
 #[derive(Clone, Default)]
 struct Known {
     parts: Parts,
+    /// For a splat: the 512-bit register that has it too.
+    broadcast: Option<VReg>,
     /// Uses that are still to be selected.
     uses_left: u32,
     /// The IR block that defines it.
@@ -61,7 +67,15 @@ struct Selector<'a> {
     body: Body,
     /// By IR value.
     known: Vec<Known>,
-    pool: FxHashMap<[u8; REGISTER], usize>,
+    promoted: Vec<bool>,
+    any_promoted: bool,
+    /// Whether the instruction being selected is promoted.
+    zmm: bool,
+    /// The parts of vectors that this block has moved to the other kind of register.
+    crossings: FxHashMap<(Value, usize), VReg>,
+    /// By the 512-bit register of its mask.
+    comparisons: FxHashMap<VReg, zmm::Comparison>,
+    pool: FxHashMap<SmallVec<[[u8; REGISTER]; 2]>, usize>,
     /// The transposed tiles that this block has loaded.
     tiles: FxHashMap<Address, Vec<Parts>>,
     /// The pairs of 16-byte windows that strided loads have read, with the epoch of each.
@@ -82,11 +96,16 @@ struct Selector<'a> {
     epoch: u32,
 }
 
-pub fn select(function: &Function) -> Body {
+pub fn select(function: &Function, promoted: Vec<bool>) -> Body {
     let mut selector = Selector {
         function,
         body: Body::default(),
         known: vec![Known::default(); function.values.len()],
+        any_promoted: promoted.contains(&true),
+        promoted,
+        zmm: false,
+        crossings: FxHashMap::default(),
+        comparisons: FxHashMap::default(),
         pool: FxHashMap::default(),
         tiles: FxHashMap::default(),
         windows: FxHashMap::default(),
@@ -112,8 +131,10 @@ pub fn select(function: &Function) -> Body {
         operands.chain(passed).for_each(|used| selector.known[used.0 as usize].uses_left += 1);
         for &param in &block.params {
             let ty = function.ty(param);
+            selector.zmm = selector.promoted[param.0 as usize];
+            let class = if selector.zmm { ZMM } else { class_of(ty) };
             selector.known[param.0 as usize].parts =
-                (0..part_count(ty)).map(|_| selector.fresh(class_of(ty))).collect();
+                (0..selector.part_count(ty)).map(|_| selector.fresh(class)).collect();
         }
         block.params.iter().chain(&block.body).for_each(|value| selector.known[value.0 as usize].block = id.0);
     }
@@ -128,7 +149,17 @@ impl Selector<'_> {
         VReg::new((self.body.registers - 1).min(VReg::MAX - 1), class)
     }
 
+    /// The bytes in a vector register of the instruction being selected.
+    fn register_bytes(&self) -> usize {
+        if self.zmm { ZMM_BYTES } else { REGISTER }
+    }
+
+    fn part_count(&self, ty: Ty) -> usize {
+        ty.bytes().div_ceil(self.register_bytes())
+    }
+
     fn emit(&mut self, code: Code, effect: Effect, args: &[Arg]) {
+        let code = zmm::doubled(code).filter(|_| self.zmm).unwrap_or(code);
         self.epoch += u32::from(matches!(effect, Effect::Kept | Effect::Call));
         self.instructions.push(Instruction { code, args: args.into(), effect });
     }
@@ -142,7 +173,12 @@ impl Selector<'_> {
     }
 
     fn vector(&mut self, code: Code, sources: &[Arg]) -> VReg {
-        self.define(VECTOR, code, sources)
+        if self.zmm
+            && let Some(result) = self.through_mask(code, sources)
+        {
+            return result;
+        }
+        self.define(if self.zmm && zmm::doubled(code).is_some() { ZMM } else { VECTOR }, code, sources)
     }
 
     fn general(&mut self, code: Code, sources: &[Arg]) -> VReg {
@@ -157,17 +193,21 @@ impl Selector<'_> {
         result
     }
 
-    fn pooled(&mut self, bytes: [u8; REGISTER]) -> Arg {
-        Arg::Constant(*self.pool.entry(bytes).or_insert_with(|| {
-            self.body.constants.push(bytes);
-            self.body.constants.len() - 1
+    /// A constant of one or two entries, which is aligned to its size.
+    fn pooled(&mut self, entries: &[[u8; REGISTER]]) -> Arg {
+        Arg::Constant(*self.pool.entry(entries.into()).or_insert_with(|| {
+            let start = self.body.constants.len().next_multiple_of(entries.len());
+            self.body.constants.resize(start, [0; REGISTER]);
+            self.body.constants.extend(entries);
+            start
         }))
     }
 
     /// A register's worth of lanes of `width` bytes, with the bits that `lane` gives for each.
     fn lanes(&mut self, width: u8, lane: impl Fn(usize) -> u64) -> Arg {
         let width = usize::from(width);
-        self.pooled(std::array::from_fn(|at| lane(at / width).to_le_bytes()[at % width]))
+        let entry = |start: usize| std::array::from_fn(|at| lane((start + at) / width).to_le_bytes()[at % width]);
+        self.pooled(&(0..self.register_bytes()).step_by(REGISTER).map(entry).collect::<SmallVec<[_; 2]>>())
     }
 
     fn integer(&mut self, value: i64) -> VReg {
@@ -199,10 +239,17 @@ impl Selector<'_> {
         if let Some(integer) = self.as_integer(value) {
             return self.integer(integer);
         } else if self.function.constant(value).is_none() {
-            return self.known[value.0 as usize].parts[part];
+            return self.own_part(value, part).unwrap_or_else(|| self.crossed(value, part));
         }
         let constant = self.operand(value, part);
         self.loaded(constant)
+    }
+
+    /// A part of a computed value, if that is in the kind of register that the instruction being selected takes.
+    fn own_part(&self, value: Value, part: usize) -> Option<VReg> {
+        let known = &self.known[value.0 as usize];
+        let fits = self.promoted[value.0 as usize] == self.zmm || self.function.ty(value).lanes == 1;
+        known.broadcast.filter(|_| self.zmm).or_else(|| fits.then(|| known.parts[part]))
     }
 
     /// A vector operand in a register.
@@ -215,17 +262,17 @@ impl Selector<'_> {
 
     /// A part of a vector or scalar float, for the operand that may be in memory.
     fn operand(&mut self, value: Value, part: usize) -> Arg {
-        let (ty, known) = (self.function.ty(value), &self.known[value.0 as usize]);
+        let (ty, start) = (self.function.ty(value), part * self.register_bytes());
         if let Some(reg) = self.holder(value) {
             Arg::Use(reg)
         } else if let Some(bits) = self.function.constant(value) {
-            self.lanes(ty.width, |lane| bits(part * REGISTER / usize::from(ty.width) + lane))
+            self.lanes(ty.width, |lane| bits(start / usize::from(ty.width) + lane))
         } else if let Some(source) = self.source(value).filter(|_| ty.bytes() >= REGISTER || self.scalar_operands) {
-            source.plus((part * REGISTER) as i32).into()
-        } else if known.block == self.current.0 {
-            Arg::Use(known.parts[part])
+            source.plus(start as i32).into()
+        } else if self.known[value.0 as usize].block == self.current.0 {
+            Arg::Use(self.reg(value, part))
         } else {
-            Arg::UseOrSpill(known.parts[part])
+            Arg::UseOrSpill(self.reg(value, part))
         }
     }
 
@@ -236,13 +283,13 @@ impl Selector<'_> {
     }
 
     fn holder(&self, constant: Value) -> Option<VReg> {
-        self.held.iter().find(|held| held.0 == constant).map(|held| held.1)
+        self.held.iter().find(|held| held.0 == constant && (held.1.class() == ZMM) == self.zmm).map(|held| held.1)
     }
 
     /// Loads the constants among `sources` that several parts would each read. Polynomials are otherwise bound by loads.
     fn hold_constants(&mut self, sources: &[Value]) {
         for &source in sources {
-            if matches!(self.function.inst(source), Inst::Const(_)) && part_count(self.function.ty(source)) > 1 {
+            if matches!(self.function.inst(source), Inst::Const(_)) && self.part_count(self.function.ty(source)) > 1 {
                 let reg = self.reg(source, 0);
                 self.held.push((source, reg));
             }
@@ -258,11 +305,12 @@ impl Selector<'_> {
     }
 
     fn parts(&mut self, value: Value) -> Parts {
-        (0..part_count(self.function.ty(value))).map(|part| self.reg(value, part)).collect()
+        (0..self.part_count(self.function.ty(value))).map(|part| self.reg(value, part)).collect()
     }
 
     fn close_block(&mut self, params: Vec<VReg>, end: End, cold: bool) {
         self.body.blocks.push(Block { params, instructions: std::mem::take(&mut self.instructions), end, cold });
+        self.crossings.clear();
         self.epoch += 1;
     }
 
@@ -270,7 +318,7 @@ impl Selector<'_> {
         let block = self.function.block(id);
         let mut params: Vec<VReg> =
             block.params.iter().flat_map(|param| self.known[param.0 as usize].parts.clone()).collect();
-        self.current = id;
+        (self.current, self.zmm) = (id, false);
         self.tiles.clear();
         self.survey_strided_loads(block);
         self.survey_strided_stores(block);
@@ -280,10 +328,14 @@ impl Selector<'_> {
         }
         for &value in &block.body {
             self.function.inst(value).operands().iter().for_each(|used| self.known[used.0 as usize].uses_left -= 1);
-            self.known[value.0 as usize].parts = self.instruction(value);
+            self.known[value.0 as usize].parts =
+                self.with_zmm(self.promoted[value.0 as usize], |this| this.instruction(value));
         }
         let jump = |this: &mut Self, edge: &ir::Edge| {
-            End::Jump(positions[edge.to.0 as usize], edge.args.iter().flat_map(|&arg| this.parts(arg)).collect())
+            let passed = edge.args.iter().zip(&this.function.block(edge.to).params);
+            let regs =
+                passed.flat_map(|(&arg, param)| this.with_zmm(this.promoted[param.0 as usize], |own| own.parts(arg)));
+            End::Jump(positions[edge.to.0 as usize], regs.collect())
         };
         match &block.exit {
             Exit::Return(status) => self.close_block(params, End::Return(*status), block.cold),
@@ -309,7 +361,12 @@ impl Selector<'_> {
         let (inst, ty) = (self.function.inst(value), self.function.ty(value));
         match inst {
             Inst::Param | Inst::Const(_) | Inst::Ramp(_) | Inst::LaneBit => unreachable!("{inst:?} stands in no block"),
-            Inst::Splat(scalar) => smallvec![self.splat(*scalar, ty); part_count(ty)],
+            Inst::Splat(scalar) => {
+                let wanted = self.any_promoted && fills_registers(ty);
+                self.known[value.0 as usize].broadcast =
+                    wanted.then(|| self.with_zmm(true, |this| this.splat(*scalar, ty)));
+                smallvec![self.splat(*scalar, ty); part_count(ty)]
+            }
             Inst::Apply(prim, sources) => {
                 self.hold_constants(sources);
                 let parts = self.apply(value, *prim, sources);
@@ -375,14 +432,14 @@ impl Selector<'_> {
                     this.divide_or_multiply(prim, from.with_lanes(1), lanes[0], lanes[1])
                 })
             }
-            Prim::Isa(Op::Sel) => (0..part_count(to)).map(|part| self.blend(sources, part)).collect(),
+            Prim::Isa(Op::Sel) => (0..self.part_count(to)).map(|part| self.blend(sources, part)).collect(),
             _ if from.elem.is_float() => {
                 self.scalar_operands = from.lanes == 1;
-                let parts = (0..part_count(from)).map(|part| self.float(prim, from, sources, part)).collect();
+                let parts = (0..self.part_count(from)).map(|part| self.float(prim, from, sources, part)).collect();
                 self.scalar_operands = false;
                 parts
             }
-            _ => (0..part_count(from)).map(|part| self.integers(prim, from, sources, part)).collect(),
+            _ => (0..self.part_count(from)).map(|part| self.integers(prim, from, sources, part)).collect(),
         }
     }
 }

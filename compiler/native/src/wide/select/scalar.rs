@@ -66,11 +66,17 @@ impl Selector<'_> {
             Inst::Apply(Prim::Isa(Op::Not), sources) if here => Condition(self.test(sources[0]).0 ^ 1),
             Inst::Apply(prim, sources) if here && is_comparison(*prim) => self.compare(*prim, sources[0], sources[1]),
             Inst::Any(mask) if here => {
-                let (ty, parts) = (self.function.ty(*mask), self.parts(*mask));
-                let merged = parts[1..]
-                    .iter()
-                    .fold(parts[0], |merged, &part| self.vector(VEX_Vpor_ymm_ymm_ymmm256, args![merged, part]));
-                let bytes = self.general(VEX_Vpmovmskb_r32_ymm, args![merged]);
+                let ty = self.function.ty(*mask);
+                let bytes = self.with_zmm(self.promoted[truth.0 as usize], |this| {
+                    let parts = this.parts(*mask);
+                    let either = |merged, &part| this.vector(VEX_Vpor_ymm_ymm_ymmm256, args![merged, part]);
+                    let merged = parts[1..].iter().fold(parts[0], either);
+                    if this.zmm {
+                        this.nonzero_lanes(merged)
+                    } else {
+                        this.general(VEX_Vpmovmskb_r32_ymm, args![merged])
+                    }
+                });
                 match ty.bytes() {
                     REGISTER.. => self.emit(Test_rm64_r64, Effect::SetsFlags, args![bytes, bytes]),
                     filled => self.emit(Test_rm64_imm32, Effect::SetsFlags, args![bytes, (1 << filled) - 1]),

@@ -105,7 +105,7 @@ impl Selector<'_> {
                 let key = (places, self.epoch);
                 let loaded = self.windows.get(&key).copied().unwrap_or_else(|| self.load_halves(&key.0));
                 self.windows.insert(key, loaded);
-                let control = self.pooled(control);
+                let control = self.pooled(&[control]);
                 picks.push(self.vector(VEX_Vpshufb_ymm_ymm_ymmm256, args![loaded, control]));
             }
             picks[1..].iter().fold(picks[0], |merged, &picked| self.vector(OR, args![merged, picked]))

@@ -12,6 +12,7 @@ mod nests;
 mod range;
 mod regions;
 mod schedule;
+mod slots;
 mod storage;
 mod symbolic;
 

@@ -2,6 +2,7 @@
 
 use super::LoopPlan;
 use super::coverage::Uses;
+use super::slots::{self, Life};
 use super::symbolic::Symbols;
 use crate::{Buf, BufferKind, Draft, Reg, RegisterKind, Size, SizeOp, Stmt, StmtId, StmtKind, Type, walk};
 use rustc_hash::FxHashMap;
@@ -114,9 +115,15 @@ pub(super) fn plan(code: &mut Draft, symbols: &Symbols, loops: &FxHashMap<StmtId
     for (buf, layout) in (0..).map(Buf).zip(&mut layouts) {
         layout.clear = layout.clear && !uses.is_covered(symbols, buf, &code.body);
     }
-    let mut homes = Homes { code, uses, symbols, loops, layouts, free: Default::default(), slots: 0 };
+    let mut homes = Homes { code, uses, symbols, loops, layouts, lives: Default::default(), clock: 0 };
     homes.block(&code.body, false, false);
-    (homes.layouts, homes.slots)
+    let Homes { mut layouts, lives, .. } = homes;
+    let count = lives.into_iter().fold(0, |first, lives| {
+        slots::share(code, lives, first, |buf, slot| {
+            layouts[buf.0 as usize].home.iter_mut().for_each(|home| home.slot = slot)
+        })
+    });
+    (layouts, count)
 }
 
 struct Homes<'a> {
@@ -125,9 +132,10 @@ struct Homes<'a> {
     symbols: &'a Symbols,
     loops: &'a FxHashMap<StmtId, LoopPlan>,
     layouts: Vec<Layout>,
-    /// Slots whose locals are dead: shared ones, then per-worker ones.
-    free: [Vec<usize>; 2],
-    slots: usize,
+    /// Of shared locals, then of per-worker ones.
+    lives: [Vec<Life>; 2],
+    /// Counts statements.
+    clock: usize,
 }
 
 impl Homes<'_> {
@@ -136,20 +144,22 @@ impl Homes<'_> {
         let spans = if declares { uses(self.code, block) } else { FxHashMap::default() };
         let mut ending = FxHashMap::<usize, Vec<usize>>::default();
         for (position, stmt) in block.iter().enumerate() {
+            self.clock += 1;
             if let StmtKind::Declare(buf) = stmt.kind {
-                let (first, last) = spans[&buf];
-                let slot = self.free[usize::from(per_worker)].pop().unwrap_or(self.slots);
-                self.slots = self.slots.max(slot + 1);
-                ending.entry(last).or_default().push(slot);
+                let ((first, last), lives) = (spans[&buf], &mut self.lives[usize::from(per_worker)]);
+                ending.entry(last).or_default().push(lives.len());
+                lives.push(Life { buf, span: [self.clock; 2] });
                 let layout = &mut self.layouts[buf.0 as usize];
-                layout.home = Some(Home { slot, per_worker, per_lane });
+                layout.home = Some(Home { slot: 0, per_worker, per_lane });
                 layout.clear = !self.uses.is_covered(self.symbols, buf, &block[first..]);
             }
             let plan = self.loops.get(&stmt.id);
             let threaded = per_worker || plan.is_some_and(|plan| plan.threading.is_some());
             let laned = per_lane || plan.is_some_and(|plan| plan.lanes.is_some());
             stmt.blocks().for_each(|inner| self.block(inner, threaded, laned));
-            self.free[usize::from(per_worker)].extend(ending.remove(&position).unwrap_or_default());
+            for ended in ending.remove(&position).unwrap_or_default() {
+                self.lives[usize::from(per_worker)][ended].span[1] = self.clock;
+            }
         }
     }
 }

@@ -75,8 +75,13 @@ impl Split {
             }
             _ => ENOUGH_TASKS.into(),
         };
-        let narrowest = product.panels_in(if product.transposed { LEAST_COPIED_ROW_BYTES } else { LEAST_ROW_BYTES });
-        let for_threads = size(Min, size(Div, panels, narrowest), tasks);
+        let tasks = if product.transposed {
+            let too_few_rows = size(Sub, 2, size(Div, strips, 2 * LEAST_HALF_STRIPS));
+            size(Min, tasks, size(Max, too_few_rows, size(Div, panels, product.panels_in(LEAST_COPIED_ROW_BYTES))))
+        } else {
+            tasks
+        };
+        let for_threads = size(Min, size(Div, panels, product.panels_in(LEAST_ROW_BYTES)), tasks);
         let across = evenly(b, panels, size(Max, for_threads, ceiling(panels, fitting)));
         let for_threads = size(Min, size(Div, strips, least), size(Div, ENOUGH_TASKS, size(Max, 1, across.count)));
         let halves = size(Div, size(Min, 2, size(Div, strips, LEAST_HALF_STRIPS)), size(Max, 1, across.count));

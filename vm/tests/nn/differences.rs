@@ -237,6 +237,16 @@ fn layers() -> Result<()> {
 }
 
 #[test]
+fn convolutions_with_large_weights() -> Result<()> {
+    check_model("convolution", &[1, 128, 3, 3], |w, x| {
+        Ok(Conv2d::builder(128, 120, 3).padding(1).groups(2).build(w)?.forward(x) / 20.0)
+    })?;
+    check_model("transposed", &[1, 64, 2, 3], |w, x| {
+        Ok(ConvTranspose2d::builder(64, 66, 4).stride(2).padding(1).output_padding(1).build(w)?.forward(x) / 20.0)
+    })
+}
+
+#[test]
 fn attention_layers() -> Result<()> {
     check_model("cross", &[5, 2, 6], |w, x| {
         let (layer, other) = (MultiheadAttention::builder(6, 2).build(w)?, x.flip(-1).tanh());

@@ -23,6 +23,9 @@ const INPUT: usize = 24;
 /// The most groups that are convolved one by one, where their axis does not fit the rank.
 const MAX_SEPARATE_GROUPS: usize = 256;
 
+/// Weights of this many elements leave the second-level cache when they are read against the grain.
+const LEAST_TURNED: usize = 1 << 16;
+
 pub(super) fn channels_last(x: &Expr) -> Expr {
     x.permute(&[0].into_iter().chain(2..x.shape.len()).chain([1]).collect::<Vec<usize>>())
 }
@@ -135,14 +138,32 @@ pub(super) fn convolve(x: &Expr, weight: &Expr, axes: &[Sliding], groups: usize)
 }
 
 /// The gradient of a convolution of `x` by its weight, which has the shape `weight`, from the result's cotangent `g`.
-fn correlate(x: &Expr, g: &Expr, weight: &Shape, axes: &[Sliding], groups: usize) -> Result<Expr, GraphError> {
+pub(super) fn correlate(
+    x: &Expr,
+    g: &Expr,
+    weight: &Shape,
+    axes: &[Sliding],
+    groups: usize,
+) -> Result<Expr, GraphError> {
     let (spatial, outputs) = (axes.len(), weight[0].floor_div(groups));
     let (windows, _) = windows(x, axes, groups, &weight[1])?.expect("the convolution had these windows");
     let g = g.reshape(g.shape[..=spatial].iter().cloned().chain([groups.into(), outputs]).collect());
     let kept = (TAPS..TAPS + spatial).chain([INPUT, GROUP, OUTPUT]);
     let sums = contracted([windows, squeezed(&g, result_labels(spatial).collect())], kept)?;
     let sums = sums.reshape(weight[2..].iter().chain([&weight[1], &weight[0]]).cloned().collect());
-    Ok(sums.permute(&[spatial + 1, spatial].into_iter().chain(0..spatial).collect::<Vec<usize>>()))
+    Ok(match turned(&sums, spatial + 1) {
+        Some(sums) => sums.permute(&[0, spatial + 1].into_iter().chain(1..=spatial).collect::<Vec<usize>>()),
+        None => sums.permute(&[spatial + 1, spatial].into_iter().chain(0..spatial).collect::<Vec<usize>>()),
+    })
+}
+
+/// A copy of `weight` with the axes from `axis` on first, if it is large. As the transpose of a matrix it moves in tiles,
+/// and whatever order of the other axes is wanted after that moves whole rows, or stays within one.
+fn turned(weight: &Expr, axis: usize) -> Option<Expr> {
+    let (before, after) = weight.shape.split_at(axis);
+    Dim::product(weight.shape.iter()).size().filter(|&size| size >= LEAST_TURNED)?;
+    let matrix = weight.reshape([before, after].into_iter().map(Dim::product).collect());
+    Some(matrix.permute(&[1, 0]).dense().reshape(after.iter().chain(before).cloned().collect()))
 }
 
 /// `weight` with the axes `terms` and those of the outputs, stored so that lanes read it contiguously.
@@ -156,7 +177,11 @@ fn filters(weight: &Expr, terms: Vec<(usize, Dim)>, groups: usize, outputs: &Dim
         false => (channels_last(weight), [results, terms].concat()),
     };
     // A tiled product packs constants itself.
-    let array = if tiled && weight.is_table() { array } else { array.dense() };
+    let array = match turned(weight, 1).filter(|_| tiled) {
+        _ if tiled && weight.is_table() => array,
+        Some(turned) => turned.permute(&(1..rank - 1).chain([0, rank - 1]).collect::<Vec<usize>>()),
+        None => array.dense(),
+    };
     let (labels, shape): (Vec<usize>, Vec<Dim>) = axes.into_iter().unzip();
     squeezed(&array.reshape(shape.into_iter().collect()), labels)
 }

@@ -4,9 +4,10 @@
 //! each phase is computed apart, and the phases are then interleaved.
 
 use super::apply;
-use super::conv::{convolve, finished, grouped, with_channels};
+use super::conv::{convolve, correlate, finished, grouped, with_channels};
 use super::window::{Sliding, check};
 use crate::expr::Expr;
+use crate::grad::Pull;
 use crate::{Dim, GraphError, Shape, Tensor};
 
 /// The most convolutions that one transposed one becomes.
@@ -141,7 +142,7 @@ pub fn conv_transpose(
         check(&x, axes)?;
         let (weight, _) = grouped(&weight, axes, groups)?;
         let mut x = with_channels(&x, &weight.shape[0], &weight.shape)?;
-        let mut lengths = Vec::new();
+        let (mut lengths, mut back) = (Vec::new(), axes.to_vec());
         for (at, sliding) in axes.iter().enumerate() {
             let (given, more) = (x.shape[1 + at].clone(), output_padding.get(at).copied().unwrap_or(0));
             let length =
@@ -151,7 +152,20 @@ pub fn conv_transpose(
                 x = x.provided_at_most(&1.into(), length, error)?;
             }
             lengths.push(length);
+            back[at].padding[1] = &sliding.padding[1] - more;
         }
-        finished(&spread_back(&x, &weight, axes, &lengths, groups)?, bias)
+        let result = spread_back(&x, &weight, axes, &lengths, groups)?;
+        // The windows of groups of volumes exceed the rank, so those are differentiated as they are spelled.
+        if groups > 1 && axes.len() > 2 {
+            return finished(&result, bias);
+        }
+        let rule = move |Pull { cotangent, operands, by, .. }: Pull| {
+            let (x, weight) = (&operands[0], &operands[1]);
+            Ok(Some(match by {
+                0 => convolve(cotangent, weight, &back, groups)?.fit(&x.shape).dense(),
+                _ => correlate(cotangent, x, &weight.shape, &back, groups)?,
+            }))
+        };
+        finished(&result.with_rule(&[&x, &weight], rule), bias)
     })
 }

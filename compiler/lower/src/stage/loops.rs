@@ -79,7 +79,8 @@ impl Stager<'_> {
         // Loads that go against the grain: a fold can follow it, and a copy can move in tiles if it comes next to last.
         let mut elements = Vec::new();
         nest.body.collect(&mut elements);
-        let destination = match (&kind, self.grain(elements, nest.loops.len())) {
+        let grain = self.grain(elements, nest.loops.len());
+        let destination = match (&kind, grain) {
             (Kind::Fold(_), Some(depth)) if depth >= outer_count => Some((depth, order.len() - 1)),
             (Kind::Plain, Some(depth)) if !follows_readers => Some((depth, order.len().saturating_sub(2))),
             _ => None,
@@ -96,12 +97,14 @@ impl Stager<'_> {
             Kind::Compress | Kind::Scatter(..) | Kind::Blocked(_) | Kind::Recurrence => 0,
         };
         let contiguous = long_axes(shape).next_back();
+        // A matrix that is copied to turn it moves in tiles, which a reader of its rows would undo.
+        let turns = graph[node].primitive == Primitive::Dense && loops.len() == 2 && grain == Some(0);
         let mut shared = Vec::new();
         for (depth, (axis, length)) in loops.iter().enumerate().take(shareable) {
             let Body::Loop(segments) = &mut body else { break };
             let Some(only) = (segments.len() == 1).then(|| segments.remove(0)) else { break };
             body = only.body;
-            let outer = if Some(*axis) == contiguous { Walk::Columns } else { Walk::Rows };
+            let outer = if Some(*axis) == contiguous || (turns && depth == 0) { Walk::Columns } else { Walk::Rows };
             let walk = if depth + 1 == loops.len() || (reordered && depth < kept) { Walk::Any } else { outer };
             let whole = depth < kept && places[0][*axis] == Subscript::index(depth);
             shared.push(StageLoop { length: length.clone(), axis: whole.then(|| own_axis(*axis)), walk });

@@ -120,6 +120,28 @@ fn literal_case(ty: Type) -> Case {
     Case { name, text: without_nan_bits(&(head + &body), ty), inputs: inputs(ty) }
 }
 
+/// Each instruction has a loop of its own, which idle selections make heavy enough for the widest registers.
+fn heavy_case(ty: Type) -> Case {
+    let name = format!("heavy_{ty}");
+    let (mut head, mut body) = (head(&name, ty), "SET.GT always, n, 0\n".to_owned());
+    for (number, Spelling { op, mnemonic, sources, result }) in spellings(ty).iter().enumerate() {
+        let (kept, first) = match result {
+            Type::Bool => (ty, format!("SEL.{ty} heavy, r, 1, 0")),
+            _ => (*result, "MOV heavy, r".into()),
+        };
+        if kept.bytes() < 4 {
+            continue;
+        }
+        let sources = &[if *op == Op::Sel { "vp" } else { "va" }, "vb", "vc"][..sources.len()].join(", ");
+        let (name, idle) =
+            (format!("{}_{number}", mnemonic.replace('.', "_")), "SEL heavy, always, heavy, 1\n".repeat(12));
+        writeln!(head, ".out {name} {kept}[n]").unwrap();
+        writeln!(body, "LOOP.PAR i, n\nLDG va, a[i]\nLDG vb, b[i]\nLDG vc, c[i]\nLDG vp, p[i]").unwrap();
+        writeln!(body, "{mnemonic} r, {sources}\n{first}\n{idle}STG {name}[i], heavy\nEND").unwrap();
+    }
+    Case { name, text: without_nan_bits(&(head + &body), ty), inputs: inputs(ty) }
+}
+
 /// Copies at each length up to past the widest vector, contiguously, reversed, strided and under a mask.
 pub fn tail_cases(ty: Type) -> impl Iterator<Item = Case> {
     let text = format!(
@@ -139,7 +161,7 @@ pub fn tail_cases(ty: Type) -> impl Iterator<Item = Case> {
 pub fn cases() -> impl Iterator<Item = Case> {
     Type::ALL.into_iter().flat_map(|ty| {
         let registers = VARYING.map(|kind| register_case(ty, kind));
-        registers.into_iter().chain([literal_case(ty)]).chain(tail_cases(ty))
+        registers.into_iter().chain([literal_case(ty), heavy_case(ty)]).chain(tail_cases(ty))
     })
 }
 

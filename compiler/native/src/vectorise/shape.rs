@@ -24,6 +24,9 @@ const MIN_CHAINS: usize = 4;
 /// From this cost for each access, a masked vector is quicker than the scalar iterations that it replaces.
 const MASKED_TAIL_COST_PER_ACCESS: f32 = 6.0;
 
+/// Threads may share a lane loop of fewer iterations than this in pieces of [`FOLD_SLOTS`].
+const MIN_WHOLE_PIECES: u64 = 256;
+
 pub(super) struct Shape {
     /// Lanes in the main loop: as many registers' worth as are interleaved.
     pub lanes: u8,
@@ -135,13 +138,16 @@ impl Vectoriser<'_> {
             false if tile && multiplies && !can_fail && 2 * (live + 1) <= registers => 4,
             _ => 2,
         };
+        let heavy = cost >= MASKED_TAIL_COST_PER_ACCESS * accesses && straight;
+        let masked_tail = maskable || heavy;
         let most = if private { PRIVATE_LANES } else { MAX_LANES.into() };
+        // A piece that did not fill the main loop would run one iteration at a time.
+        let in_small_pieces = plan.threading.is_some() && plan.most_trips < MIN_WHOLE_PIECES && !straight;
+        let most = if in_small_pieces && !masked_tail { most.min(FOLD_SLOTS) } else { most };
         let most = most.min(1 << plan.most_trips.clamp(2, MAX_LANES.into()).ilog2());
         let one_register =
             (self.b.features.register_bytes / width).min(most).min(if folds > 0 { FOLD_SLOTS } else { most });
         let lanes = (one_register * interleave).min(most);
-        let heavy = cost >= MASKED_TAIL_COST_PER_ACCESS * accesses && straight;
-        let masked_tail = maskable || heavy;
         let chains = folds * FOLD_SLOTS * width / self.b.features.register_bytes;
         Shape {
             lanes: lanes as u8,

@@ -131,7 +131,9 @@ impl Selector<'_> {
             VEX_Vpcmpeqq_ymm_ymm_ymmm256 => (EVEX_Vpcmpq_kr_k1_zmm_zmmm512b64_imm8, true, Some(0)),
             VEX_Vpcmpgtd_ymm_ymm_ymmm256 => (EVEX_Vpcmpd_kr_k1_zmm_zmmm512b32_imm8, false, Some(6)),
             VEX_Vpcmpgtq_ymm_ymm_ymmm256 => (EVEX_Vpcmpq_kr_k1_zmm_zmmm512b64_imm8, true, Some(6)),
-            VEX_Vblendvps_ymm_ymm_ymmm256_ymm | VEX_Vpblendvb_ymm_ymm_ymmm256_ymm => return Some(self.blend_by_vector(sources)),
+            VEX_Vblendvps_ymm_ymm_ymmm256_ymm | VEX_Vpblendvb_ymm_ymm_ymmm256_ymm => {
+                return Some(self.blend_by_vector(sources));
+            }
             // Only the sign of each lane counts.
             VEX_Vblendvpd_ymm_ymm_ymmm256_ymm => {
                 self.emit(EVEX_Vpmovq2m_kr_zmm, Effect::SetsFlags, &[Arg::Mask, sources[2]]);

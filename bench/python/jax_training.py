@@ -43,6 +43,15 @@ OPTIMIZERS: dict[str, tuple[Update, int]] = {
 }
 
 
+@jax.custom_jvp
+def surprise(p: Array, target: Array) -> Array:
+    """Binary cross-entropy with PyTorch's bounds on the value and on the slope."""
+    return -(target * jnp.maximum(jnp.log(p), -100) + (1 - target) * jnp.maximum(jnp.log1p(-p), -100))
+
+
+surprise.defjvps(lambda move, _, p, target: move * (p - target) / jnp.maximum(p * (1 - p), 1e-12), None)
+
+
 class Layers:
     """Images are turned to have their channels last for each operation. XLA cancels those turns."""
 
@@ -118,7 +127,7 @@ class Layers:
         return -jnp.take_along_axis(jax.nn.log_softmax(logits), labels[:, None], 1).mean()
 
     def binary_cross_entropy(self, p: Array, target: Array) -> Array:
-        return -(target * jnp.log(jnp.maximum(p, 1e-30)) + (1 - target) * jnp.log(jnp.maximum(1 - p, 1e-30))).sum()
+        return surprise(p, target).sum()
 
 
 def stepping(

@@ -33,7 +33,7 @@ fn bad_requests_are_explained() {
     let folder = Folder::new();
     folder.refuse("--filter matmol", 1, "no benchmark matches `matmol`; --list prints their names");
     folder.refuse("--category vm --filter stencil", 1, "no benchmark in vm matches `stencil`");
-    folder.refuse("--category cor", 1, "no benchmark is in the category `cor`; there are core, ");
+    folder.refuse("--category cor", 1, "no benchmark is in the category `cor`; there are autograd, core, ");
     folder.refuse("--json missing/out.json", 1, "cannot write missing/out.json: its folder does not exist");
     folder.refuse("--html .", 1, "cannot write .: it is a folder");
     folder.refuse("--filter add(", 2, "invalid value 'add(' for '--filter <PATTERN>'");

@@ -141,7 +141,8 @@ impl VmBuilder {
         VmBuilder { cache_capacity: programs, ..self }
     }
 
-    /// The widest vectors that native code may use. Below 128 it is scalar, which is of use for comparisons only.
+    /// The widest vectors that native code may use. 256 keeps it from AVX-512, for which some CPUs lower their
+    /// clock. Below 128 it is scalar, which is of use for comparisons only.
     pub fn max_vector_bits(self, bits: u32) -> VmBuilder {
         VmBuilder { max_vector_bits: bits, ..self }
     }

@@ -24,6 +24,9 @@ const MIN_CHAINS: usize = 4;
 /// From this cost for each access, a masked vector is quicker than the scalar iterations that it replaces.
 const MASKED_TAIL_COST_PER_ACCESS: f32 = 6.0;
 
+/// With fewer running sums, a loop does not get the double registers.
+const MIN_TILE_ROWS: usize = 4;
+
 /// Threads may share a lane loop of fewer iterations than this in pieces of [`FOLD_SLOTS`].
 const MIN_WHOLE_PIECES: u64 = 256;
 
@@ -95,16 +98,16 @@ impl Vectoriser<'_> {
         let (mut read, mut written) = (FxHashSet::default(), FxHashSet::default());
         let mut maskable = self.b.features.masked_access;
         // Whether it is a register tile, which only sums products of contiguous lanes, and gets the double registers.
-        let (mut tile, mut multiplies) = (self.b.features.double_registers, false);
+        let (mut tile, mut sums) = (self.b.features.double_registers, FxHashSet::default());
         run.stmt.walk(&mut |stmt| {
             cost += statement_cost(code, stmt);
             width = width.max(stmt.written().filter(|&reg| is_data(reg)).map_or(0, |reg| code[reg].ty.bytes()));
             can_fail |= matches!(stmt.kind, StmtKind::Assert { .. });
             private |= matches!(stmt.kind, StmtKind::Declare(_));
             match stmt.kind {
-                StmtKind::Compute { op, dst, .. } if is_data(dst) => {
+                StmtKind::Compute { op, dst, ref sources } if is_data(dst) => {
                     tile &= matches!(op, Op::Fma | Op::Add | Op::Mov | Op::Cvt) && code[dst].ty.is_float();
-                    multiplies |= op == Op::Fma;
+                    sums.extend((op == Op::Fma && sources[2] == dst.into()).then_some(dst));
                 }
                 StmtKind::If { .. } | StmtKind::Break { .. } | StmtKind::Reduce { .. } => tile = false,
                 _ => {}
@@ -135,7 +138,7 @@ impl Vectoriser<'_> {
             _ if cost > MAX_INTERLEAVED_COST || live >= registers - 2 => 1,
             true if cost <= MAX_FOURFOLD_COST && 4 * live <= 3 * registers => 4,
             false if 4 * (live + 1) < registers => 4,
-            false if tile && multiplies && !can_fail && 2 * (live + 1) <= registers => 4,
+            false if tile && sums.len() >= MIN_TILE_ROWS && !can_fail && 2 * (live + 1) <= registers => 4,
             _ => 2,
         };
         let heavy = cost >= MASKED_TAIL_COST_PER_ACCESS * accesses && straight;

@@ -7,6 +7,8 @@ use super::ZMM_BYTES;
 use crate::ir::{Function, Inst, Prim, Spread, Ty, Value};
 use lanevm_isa::{Op, Type};
 
+const FMA: Prim = Prim::Isa(Op::Fma);
+
 /// How much more often a block is taken to run for each loop around it, and in a cold block.
 const PER_LOOP: f64 = 8.0;
 const COLD: f64 = 1e-3;
@@ -14,6 +16,9 @@ const COLD: f64 = 1e-3;
 /// The instructions that it takes to repay a load or a store, and a move between the two kinds of register.
 const PER_ACCESS: f64 = 2.0;
 const PER_CROSSING: f64 = 4.0;
+
+/// The fewest running sums that keep two `FMA` units busy. With fewer, a loop waits as long as it did in narrow registers.
+const MIN_CHAINS: usize = 8;
 
 pub fn fills_registers(ty: Ty) -> bool {
     ty.width >= 4 && ty.bytes() >= ZMM_BYTES
@@ -111,13 +116,21 @@ pub fn promoted(function: &Function) -> Vec<bool> {
     };
     for (&id, weight) in function.order.iter().zip(weights(function)) {
         let block = function.block(id);
+        let carried = block.body.iter().filter(|&&value| addend(function, value) == Some(&Inst::Param));
+        let chains = carried.map(|&value| function.ty(value).bytes()).sum::<usize>() / ZMM_BYTES;
         for &value in &block.body {
             let inst = function.inst(value);
             inst.operands().into_iter().for_each(|source| connect(&mut groups, source, value, weight));
             let gain = match inst {
                 Inst::Apply(Prim::Isa(Op::Bitcast), _) => 0.0,
-                // A sum of products repays the load of a factor.
-                Inst::Apply(Prim::Isa(Op::Fma), sources) if is_running_sum(function, sources[2]) => 1.0 + PER_ACCESS,
+                // A sum of products repays the load of a factor, if it gains at all.
+                _ if chains > 0 && matches!(addend(function, value), Some(Inst::Param | Inst::Apply(FMA, _))) => {
+                    if chains < MIN_CHAINS {
+                        0.0
+                    } else {
+                        1.0 + PER_ACCESS
+                    }
+                }
                 Inst::Apply(..) => 1.0,
                 Inst::Load { .. } | Inst::Store { .. } | Inst::Stream { .. } => -PER_ACCESS,
                 _ => 0.0,
@@ -136,6 +149,8 @@ pub fn promoted(function: &Function) -> Vec<bool> {
     all.map(gains).collect()
 }
 
-fn is_running_sum(function: &Function, value: Value) -> bool {
-    matches!(function.inst(value), Inst::Param | Inst::Apply(Prim::Isa(Op::Fma), _))
+/// What defines the last source of `value`, if that is an `FMA`.
+fn addend(function: &Function, value: Value) -> Option<&Inst> {
+    let Inst::Apply(FMA, sources) = function.inst(value) else { return None };
+    Some(function.inst(sources[2]))
 }

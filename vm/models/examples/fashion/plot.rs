@@ -22,7 +22,7 @@ pub fn svg(first: usize, losses: &[f64]) -> Result<String> {
         .build_cartesian_2d(first..first + losses.len(), 0.0..highest)?;
     chart
         .configure_mesh()
-        .max_light_lines(0)
+        .light_line_style(TRANSPARENT)
         .label_style(("sans-serif", 16))
         .x_desc("step")
         .y_desc("cross-entropy")

@@ -83,7 +83,6 @@ impl Machine {
     ) -> PyResult<Bound<'py, PyDict>> {
         let (py, entries) = (values.py(), entries(values)?);
         // The name of the output will be borrowed from it.
-        #[expect(clippy::needless_late_init)]
         let kernel;
         let mut operands = inputs(source, &entries)?;
         kernel = self.kernel(py, source, &operands)?;

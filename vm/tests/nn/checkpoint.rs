@@ -26,7 +26,9 @@ fn a_resumed_run_has_the_bits_of_an_unbroken_one() -> Result<()> {
 
     let (mut resumed, restored) = classifier(&options().seed(4), 0.3)?;
     resumed.restore(&path)?;
-    (0..5).try_for_each(|_| Ok::<_, lanevm::Error>(assert_eq!(step(&mut resumed)?, step(&mut unbroken)?)))?;
+    for _ in 0..5 {
+        assert_eq!(step(&mut resumed)?, step(&mut unbroken)?);
+    }
     assert_eq!(bits(&restored), bits(&weights));
     Ok(())
 }

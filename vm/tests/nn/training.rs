@@ -77,7 +77,8 @@ fn twenty_steps_of_each_optimizer() -> Result<()> {
 
 #[test]
 fn losses() -> Result<()> {
-    let cases: [(_, fn(&Tensor, &Tensor, Reduction) -> Tensor, _); 5] = [
+    type Loss = fn(&Tensor, &Tensor, Reduction) -> Tensor;
+    let cases: [(_, Loss, _); 5] = [
         ("mse", mse_loss, ["logits", "shares"]),
         ("classes", cross_entropy, ["logits", "classes"]),
         ("shares", cross_entropy, ["logits", "shares"]),

@@ -11,6 +11,8 @@ use lanevm_isa::DType;
 /// One number for all spatial axes, or one for each.
 type Sizes = Vec<usize>;
 
+type Loss = fn(&Tensor, &Tensor, Reduction) -> Tensor;
+
 table! {
     ALL, call;
     "linear"(input: Tensor, weight: Tensor, bias: Option<Tensor> = None) => {
@@ -79,7 +81,7 @@ table! {
     "mse_loss cross_entropy binary_cross_entropy binary_cross_entropy_with_logits"(
         input: Tensor, target: Tensor; reduction: Option<Item> = None
     ) => {
-        let losses: [(_, fn(&Tensor, &Tensor, Reduction) -> Tensor); 4] = [
+        let losses: [(_, Loss); 4] = [
             ("mse_loss", nn::mse_loss),
             ("cross_entropy", nn::cross_entropy),
             ("binary_cross_entropy", nn::binary_cross_entropy),

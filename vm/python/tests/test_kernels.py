@@ -109,7 +109,7 @@ def test_a_list_must_fit_the_declared_type():
         (lambda: lanevm.evaluate("aple", apple=1), lanevm.ProgramError, "apple"),
         (lambda: lanevm.evaluate("'\ud800'"), lanevm.ProgramError, "surrogate"),
         (lambda: lanevm.evaluate(7), lanevm.ArgumentError, "must be a str"),
-        (lambda: lanevm.assemble(".program p\n.out y i8[1]\nMOV n, 3\nTRIM y, n")(), lanevm.OutOfRangeError, "to 3"),
+        (lambda: lanevm.assemble(".program p\n.out y i8[1]\nTRIM y, 3")(), lanevm.OutOfRangeError, "to 3"),
         (lambda: lanevm.evaluate("ones(2**44)"), lanevm.OutOfMemoryError, "memory limit"),
         (lambda: lanevm.evaluate("1", engine="gpu"), lanevm.ArgumentError, "no engine 'gpu'"),
         (lambda: lanevm.evaluate("1", threads=0), lanevm.ArgumentError, "`threads`"),

@@ -44,6 +44,12 @@ impl Array {
         Ok(Array { dtype, block: Block::zeroed(byte_count(dtype, &shape)?)?, shape })
     }
 
+    /// Each element must be written before it is read.
+    pub(crate) unsafe fn unwritten(dtype: DType, shape: Vec<usize>) -> Result<Array> {
+        // SAFETY: the caller's promise is passed on.
+        Ok(Array { dtype, block: unsafe { Block::unwritten(byte_count(dtype, &shape)?) }?, shape })
+    }
+
     /// Takes over `elements` without a copy.
     ///
     /// # Errors

@@ -1,4 +1,4 @@
-//! An owned piece of initialised heap memory.
+//! An owned piece of heap memory.
 
 use crate::Result;
 use crate::error::fail;
@@ -33,6 +33,20 @@ impl Block {
 
     /// `len` zero bytes, aligned to [`ALIGN`](Self::ALIGN) unless there are none.
     pub fn zeroed(len: usize) -> Result<Block> {
+        Block::allocated(len, alloc::alloc_zeroed)
+    }
+
+    /// As [`zeroed`](Self::zeroed), but without a pass over the memory. Each byte must be written before it is read.
+    pub unsafe fn unwritten(len: usize) -> Result<Block> {
+        let block = Block::allocated(len, alloc::alloc)?;
+        if cfg!(debug_assertions) {
+            // SAFETY: the block has this length. Fresh pages are zero, which would hide a missed element from the tests.
+            unsafe { block.as_ptr().write_bytes(0xa5, len.min(1 << 24)) };
+        }
+        Ok(block)
+    }
+
+    fn allocated(len: usize, allocate: unsafe fn(Layout) -> *mut u8) -> Result<Block> {
         if len == 0 {
             return Ok(Block::default());
         }
@@ -40,7 +54,7 @@ impl Block {
         // alignments.
         let layout = Layout::from_size_align(len.saturating_add(Block::ALIGN), 1).ok();
         // SAFETY: the layout's size is not zero.
-        let base = layout.and_then(|layout| NonNull::new(unsafe { alloc::alloc_zeroed(layout) }));
+        let base = layout.and_then(|layout| NonNull::new(unsafe { allocate(layout) }));
         let Some((base, layout)) = base.zip(layout) else { fail!(Memory, "the system cannot allocate {len} bytes") };
         // SAFETY: the offset is below `ALIGN`, for which the allocation has room.
         let data = unsafe { base.add(base.addr().get().wrapping_neg() % Block::ALIGN) };

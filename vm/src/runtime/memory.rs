@@ -63,8 +63,11 @@ pub(super) fn clear_outputs(variant: &Variant, binding: &Binding) {
 pub(super) fn allocate(program: &Program, variant: &Variant, binding: &mut Binding, arrays: &mut Arrays) -> Result<()> {
     let plan = &variant.plan;
     for (slot, buf) in absent_outputs(program, &binding.slots) {
-        let shape: Vec<usize> = plan.layout(buf).shape.iter().map(|&extent| binding.words.extent(extent)).collect();
-        arrays.push((slot, Array::zeros(plan.code[buf].ty.into(), shape)?));
+        let (layout, dtype) = (plan.layout(buf), plan.code[buf].ty.into());
+        let shape: Vec<usize> = layout.shape.iter().map(|&extent| binding.words.extent(extent)).collect();
+        // SAFETY: the plan has proved that every element is written first, and a launch that fails gives no array.
+        let array = if layout.clear { Array::zeros(dtype, shape) } else { unsafe { Array::unwritten(dtype, shape) } };
+        arrays.push((slot, array?));
         binding.places[buf.0 as usize].base = arrays[arrays.len() - 1].1.as_ptr();
     }
     Ok(())

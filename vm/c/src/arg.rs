@@ -1,11 +1,10 @@
 //! Arguments: the caller's memory, and the checks that stand in for Rust's borrows.
 
-use crate::pointer::{list, text};
-use crate::status::{LANEVM_ERROR_ARGUMENT, LANEVM_ERROR_SHAPE, LANEVM_ERROR_TYPE, Result, fail};
+use crate::pointer::{bad_list, list, try_list};
+use crate::status::{Failure, LANEVM_ERROR_ARGUMENT, LANEVM_ERROR_SHAPE, LANEVM_ERROR_TYPE, Result, failure};
 use lanevm::{Arg, DType, bf16, f16};
 use smallvec::SmallVec;
-use std::ffi::{c_char, c_void};
-use std::fmt::Display;
+use std::ffi::{CStr, c_char, c_void};
 
 /// An element type.
 pub type lanevm_dtype = u32;
@@ -83,77 +82,128 @@ const INLINE: usize = 12;
 pub(crate) unsafe fn with_args<R>(
     given: *const lanevm_arg,
     count: usize,
-    launch: impl FnOnce(&mut [Arg]) -> lanevm::Result<R>,
+    launch: impl FnOnce(&mut [Arg]) -> Result<R>,
 ) -> Result<R> {
     // SAFETY: the contract.
     let given = unsafe { list(given, count, "args") }?;
-    let mut args = SmallVec::<[Arg; INLINE]>::new();
-    let mut spans = SmallVec::<[(usize, usize); INLINE]>::new();
+    let (mut args, mut ends) = (SmallVec::<[Arg; INLINE]>::new(), SmallVec::<[usize; INLINE]>::new());
+    if count > INLINE {
+        args.reserve_exact(count);
+        ends.reserve_exact(count);
+    }
+    // An `Arg` is large, and building each where it stays halves the cost of a call.
+    let (places, ends) = (args.as_mut_ptr(), ends.as_mut_ptr());
     for (position, own) in given.iter().enumerate() {
-        // SAFETY: the contract. The arguments are used only once none is found to overlap one that is written.
-        let bytes = unsafe { own.convert(position, &mut args) }?;
-        let (start, end) = (own.data.addr(), own.data.addr() + bytes);
-        for (other, &(from, to)) in spans.iter().enumerate() {
-            if start.max(from) < end.min(to) && [own.access, given[other].access].contains(&LANEVM_WRITE) {
-                let message = format_args!("overlaps argument {}, and one of them may be written", other + 1);
-                return refuse(LANEVM_ERROR_ARGUMENT, position, message);
+        // SAFETY: the contract. Both lists have room for `count`, and are read only where they have been written. The
+        // arguments are used only once none is found to overlap one that is written.
+        unsafe {
+            let end = own.convert(places.add(position)).map_err(|flaw| own.refuse(position, flaw))?;
+            args.set_len(position + 1);
+            ends.add(position).write(end);
+            for (earlier, other) in given[..position].iter().enumerate() {
+                if (own.access == LANEVM_WRITE || other.access == LANEVM_WRITE)
+                    && own.data.addr().max(other.data.addr()) < end.min(ends.add(earlier).read())
+                {
+                    return Err(own.refuse(position, Flaw::Overlaps(earlier)));
+                }
             }
         }
-        spans.push((start, end));
     }
-    Ok(launch(&mut args)?)
+    launch(&mut args)
 }
 
-#[cold]
-fn refuse<T>(status: crate::lanevm_status, position: usize, cause: impl Display) -> Result<T> {
-    fail(status, format_args!("argument {} {cause}", position + 1))
+/// What is wrong with an argument.
+#[derive(Clone, Copy)]
+enum Flaw {
+    Dtype,
+    Access,
+    Shape,
+    TooLarge,
+    Null,
+    Misaligned(DType),
+    RankedNumber,
+    Name,
+    Overlaps(usize),
 }
 
 impl lanevm_arg {
-    /// Adds it to `args`, and gives the number of bytes that stay borrowed.
+    /// Writes it to `place`, and gives the address at which the memory that stays borrowed ends.
     #[inline(always)]
-    unsafe fn convert(&self, position: usize, args: &mut SmallVec<[Arg; INLINE]>) -> Result<usize> {
-        let Some(&dtype) = DTYPES.get((self.dtype as usize).wrapping_sub(1)) else {
-            return refuse(LANEVM_ERROR_TYPE, position, format_args!("has the unknown dtype {}", self.dtype));
-        };
+    unsafe fn convert(&self, place: *mut Arg) -> std::result::Result<usize, Flaw> {
+        let &dtype = DTYPES.get((self.dtype as usize).wrapping_sub(1)).ok_or(Flaw::Dtype)?;
         // SAFETY: the contract.
-        let (shape, size) = (unsafe { list(self.shape, self.rank, "shape") }?, dtype.size());
-        let len = shape.iter().fold(1_usize, |len, &extent| len.saturating_mul(extent));
-        let (bytes, mut data) = (len.saturating_mul(size), self.data.cast::<u8>());
-        if bytes > isize::MAX as usize || data.addr().checked_add(bytes).is_none() {
-            return refuse(LANEVM_ERROR_SHAPE, position, format_args!("has the shape {shape:?}, which is too large"));
-        } else if len == 0 {
+        let (shape, size) = (unsafe { try_list(self.shape, self.rank) }.ok_or(Flaw::Shape)?, dtype.size());
+        let len = match *shape {
+            [len] => len,
+            _ => shape.iter().fold(1_usize, |len, &extent| len.saturating_mul(extent)),
+        };
+        let mut data = self.data.cast::<u8>();
+        let bytes = len.checked_mul(size).filter(|&bytes| bytes <= isize::MAX as usize);
+        let end = bytes.and_then(|bytes| data.addr().checked_add(bytes)).ok_or(Flaw::TooLarge)?;
+        if len == 0 {
             data = std::ptr::dangling::<u64>().cast();
         } else if data.is_null() {
-            return refuse(LANEVM_ERROR_ARGUMENT, position, "has null for its data");
+            return Err(Flaw::Null);
         } else if data.addr() & (size - 1) != 0 {
-            return refuse(
-                LANEVM_ERROR_ARGUMENT,
-                position,
-                format_args!("is not aligned to the {size} bytes of {dtype}"),
-            );
+            return Err(Flaw::Misaligned(dtype));
         }
         // SAFETY: `data` is aligned, and by the contract has `len` elements that can be used as `access` says.
-        let mut arg = unsafe {
+        let array = || unsafe {
             match self.access {
                 LANEVM_READ => Arg::from_raw_parts(dtype, data, len),
-                LANEVM_WRITE => Arg::from_raw_parts_mut(dtype, data.cast_mut(), len),
-                LANEVM_NUMBER if shape.is_empty() => number(dtype, data),
-                LANEVM_NUMBER => return refuse(LANEVM_ERROR_SHAPE, position, "is a number, so its rank must be 0"),
-                other => {
-                    return refuse(LANEVM_ERROR_ARGUMENT, position, format_args!("has the unknown access {other}"));
-                }
+                _ => Arg::from_raw_parts_mut(dtype, data.cast_mut(), len),
             }
         };
-        if shape.len() != 1 && self.access != LANEVM_NUMBER {
-            arg = Arg::shaped(arg, shape);
+        // SAFETY: the contract, and the checks above.
+        unsafe {
+            let name = (!self.name.is_null()).then(|| CStr::from_ptr(self.name).to_str());
+            match (self.access, shape.len(), name.transpose().or(Err(Flaw::Name))?) {
+                (LANEVM_READ | LANEVM_WRITE, 1, name) => put(place, name, array),
+                (LANEVM_READ | LANEVM_WRITE, _, name) => put(place, name, || Arg::shaped(array(), shape)),
+                (LANEVM_NUMBER, 0, name) => put(place, name, || number(dtype, data)),
+                (LANEVM_NUMBER, ..) => return Err(Flaw::RankedNumber),
+                _ => return Err(Flaw::Access),
+            }
         }
-        if !self.name.is_null() {
-            // SAFETY: the contract.
-            arg = Arg::named(unsafe { text(self.name, "name") }?, arg);
+        Ok(if self.access == LANEVM_NUMBER { 0 } else { end })
+    }
+
+    /// `flaw` must have been found in this argument.
+    #[cold]
+    #[inline(never)]
+    unsafe fn refuse(&self, position: usize, flaw: Flaw) -> Box<Failure> {
+        let (status, cause) = match flaw {
+            Flaw::Dtype => (LANEVM_ERROR_TYPE, format!("has the unknown dtype {}", self.dtype)),
+            Flaw::Access => (LANEVM_ERROR_ARGUMENT, format!("has the unknown access {}", self.access)),
+            Flaw::Shape => return bad_list(self.shape, self.rank, "shape"),
+            Flaw::TooLarge => {
+                // SAFETY: the contract.
+                let shape = unsafe { try_list(self.shape, self.rank) }.unwrap_or_default();
+                (LANEVM_ERROR_SHAPE, format!("has the shape {shape:?}, which is too large"))
+            }
+            Flaw::Null => (LANEVM_ERROR_ARGUMENT, "has null for its data".into()),
+            Flaw::Misaligned(dtype) => {
+                (LANEVM_ERROR_ARGUMENT, format!("is not aligned to the {} bytes of {dtype}", dtype.size()))
+            }
+            Flaw::RankedNumber => (LANEVM_ERROR_SHAPE, "is a number, so its rank must be 0".into()),
+            Flaw::Name => (LANEVM_ERROR_ARGUMENT, "has a name that is not UTF-8".into()),
+            Flaw::Overlaps(other) => {
+                (LANEVM_ERROR_ARGUMENT, format!("overlaps argument {}, and one of them may be written", other + 1))
+            }
+        };
+        failure(status, format_args!("argument {} {cause}", position + 1))
+    }
+}
+
+/// `place` must be valid for a write.
+#[inline(always)]
+unsafe fn put<'a>(place: *mut Arg<'a>, name: Option<&'a str>, make: impl FnOnce() -> Arg<'a>) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        match name {
+            None => place.write(make()),
+            Some(name) => place.write(Arg::named(name, make())),
         }
-        args.push(arg);
-        Ok(if self.access == LANEVM_NUMBER { 0 } else { bytes })
     }
 }
 

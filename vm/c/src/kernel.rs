@@ -6,7 +6,7 @@ use crate::pointer::{borrow, create, free, list, store, store_list, text};
 use crate::signature::Signature;
 use crate::status::{c_string, guard};
 use crate::{lanevm_arg, lanevm_outputs, lanevm_parameter, lanevm_status, lanevm_token, lanevm_vm};
-use lanevm::{Kernel, Program};
+use lanevm::{Arg, Kernel, Program};
 use std::ffi::{CString, c_char};
 use std::sync::OnceLock;
 
@@ -70,7 +70,7 @@ pub unsafe extern "C" fn lanevm_kernel_from_expression(
     unsafe {
         create(kernel, "kernel", || {
             let (vm, expression) = (borrow(vm, "vm")?, text(expression, "expression")?);
-            with_args(args, count, |args| vm.0.compile_expression(expression, args)).map(lanevm_kernel::new)
+            with_args(args, count, |args| Ok(lanevm_kernel::new(vm.0.compile_expression(expression, args)?)))
         })
     }
 }
@@ -146,9 +146,9 @@ pub unsafe extern "C" fn lanevm_kernel_run(
 ) -> lanevm_status {
     // SAFETY: the contract.
     unsafe {
-        deliver(outputs, || {
+        deliver(args, count, outputs, || {
             let own = borrow(kernel, "kernel")?;
-            with_args(args, count, |args| own.kernel.run(args))
+            Ok(|args: &mut [Arg]| own.kernel.run(args))
         })
     }
 }

@@ -122,7 +122,7 @@ pub unsafe extern "C" fn lanevm_kernel_from_model(
     unsafe {
         create(kernel, "kernel", || {
             let (vm, model) = (borrow(vm, "vm")?, borrow(model, "model")?);
-            with_args(args, count, |args| model.compile(&vm.0, args)).map(lanevm_kernel::new)
+            with_args(args, count, |args| Ok(lanevm_kernel::new(model.compile(&vm.0, args)?)))
         })
     }
 }
@@ -138,9 +138,9 @@ pub unsafe extern "C" fn lanevm_model_run(
 ) -> lanevm_status {
     // SAFETY: the contract.
     unsafe {
-        deliver(outputs, || {
+        deliver(args, count, outputs, || {
             let (vm, model) = (borrow(vm, "vm")?, borrow(model, "model")?);
-            with_args(args, count, |args| model.run(&vm.0, args))
+            Ok(|args: &mut [Arg]| model.run(&vm.0, args))
         })
     }
 }

@@ -1,10 +1,10 @@
 //! What a launch gives back.
 
-use crate::arg::code_of;
+use crate::arg::{code_of, with_args};
 use crate::pointer::{borrow, free, store, store_list, text};
 use crate::status::{LANEVM_ERROR_ARGUMENT, Result, c_string, fail, guard};
 use crate::{LANEVM_READ, lanevm_arg, lanevm_status};
-use lanevm::{Array, Outputs};
+use lanevm::{Arg, Array, Outputs};
 use std::ffi::{CString, c_char};
 
 /// The arrays that a launch has allocated, and the shapes of all its outputs.
@@ -30,18 +30,26 @@ impl lanevm_outputs {
     }
 }
 
-/// Stores what `launch` gives in `place`, unless that is null. The crate's contract must hold for it.
+/// Runs what `prepare` gives on the checked `args`, and stores its result in `place`, unless that is null. The crate's
+/// contract must hold for both pointers.
 #[inline(always)]
-pub(crate) unsafe fn deliver(
+pub(crate) unsafe fn deliver<L: FnOnce(&mut [Arg]) -> lanevm::Result<Outputs>>(
+    args: *const lanevm_arg,
+    count: usize,
     place: *mut *mut lanevm_outputs,
-    launch: impl FnOnce() -> Result<Outputs>,
+    prepare: impl FnOnce() -> Result<L>,
 ) -> lanevm_status {
     // SAFETY: the contract.
-    let give = |handle| if place.is_null() { Ok(()) } else { unsafe { store(place, "outputs", handle) } };
-    guard(|| {
-        give(std::ptr::null_mut())?;
-        let outputs = launch()?;
-        if place.is_null() { Ok(()) } else { give(Box::into_raw(lanevm_outputs::new(outputs))) }
+    guard(|| unsafe {
+        if !place.is_null() {
+            store(place, "outputs", std::ptr::null_mut())?;
+        }
+        let launch = prepare()?;
+        with_args(args, count, |args| match launch(args) {
+            // Left unbound, they are dropped without being moved.
+            Ok(_) if place.is_null() => Ok(()),
+            outputs => store(place, "outputs", Box::into_raw(lanevm_outputs::new(outputs?))),
+        })
     })
 }
 

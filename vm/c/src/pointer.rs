@@ -1,16 +1,24 @@
 //! Checks the pointers that C passes. Each function needs the crate's contract to hold for its own.
 
 use crate::lanevm_status;
-use crate::status::{LANEVM_ERROR_ARGUMENT, Result, fail, guard};
+use crate::status::{Failure, LANEVM_ERROR_ARGUMENT, Result, fail, failure, guard};
 use std::ffi::{CStr, c_char};
 use std::ptr::null_mut;
 
 #[inline(always)]
+fn is_usable<T>(pointer: *const T) -> bool {
+    !pointer.is_null() && pointer.is_aligned()
+}
+
+#[inline(always)]
 fn check<T>(pointer: *const T, name: &str) -> Result {
-    if !pointer.is_null() && pointer.is_aligned() {
-        return Ok(());
-    }
-    fail(LANEVM_ERROR_ARGUMENT, format_args!("`{name}` is {}", if pointer.is_null() { "null" } else { "misaligned" }))
+    if is_usable(pointer) { Ok(()) } else { Err(bad_pointer(pointer.is_null(), name)) }
+}
+
+#[cold]
+#[inline(never)]
+fn bad_pointer(is_null: bool, name: &str) -> Box<Failure> {
+    failure(LANEVM_ERROR_ARGUMENT, format_args!("`{name}` is {}", if is_null { "null" } else { "misaligned" }))
 }
 
 #[inline(always)]
@@ -21,14 +29,28 @@ pub unsafe fn borrow<'a, T>(pointer: *const T, name: &str) -> Result<&'a T> {
 
 /// An empty list may be null.
 #[inline(always)]
-pub unsafe fn list<'a, T>(pointer: *const T, count: usize, name: &str) -> Result<&'a [T]> {
-    if count == 0 {
-        return Ok(&[]);
-    } else if count > isize::MAX as usize / size_of::<T>() {
-        return fail(LANEVM_ERROR_ARGUMENT, format_args!("`{name}` cannot have {count} entries"));
+pub unsafe fn try_list<'a, T>(pointer: *const T, count: usize) -> Option<&'a [T]> {
+    if is_usable(pointer) && count <= isize::MAX as usize / size_of::<T>() {
+        // SAFETY: the contract, and the checks.
+        return Some(unsafe { std::slice::from_raw_parts(pointer, count) });
     }
-    // SAFETY: the contract, and the checks.
-    check(pointer, name).map(|()| unsafe { std::slice::from_raw_parts(pointer, count) })
+    (count == 0).then_some(&[])
+}
+
+/// Why [`try_list`] has refused.
+#[cold]
+#[inline(never)]
+pub fn bad_list<T>(pointer: *const T, count: usize, name: &str) -> Box<Failure> {
+    if !is_usable(pointer) {
+        return bad_pointer(pointer.is_null(), name);
+    }
+    failure(LANEVM_ERROR_ARGUMENT, format_args!("`{name}` cannot have {count} entries"))
+}
+
+#[inline(always)]
+pub unsafe fn list<'a, T>(pointer: *const T, count: usize, name: &str) -> Result<&'a [T]> {
+    // SAFETY: the contract.
+    unsafe { try_list(pointer, count) }.ok_or_else(|| bad_list(pointer, count, name))
 }
 
 #[inline]

@@ -45,8 +45,12 @@ pub(crate) struct Failure {
 }
 
 #[cold]
+pub(crate) fn failure(status: lanevm_status, message: impl ToString) -> Box<Failure> {
+    Box::new(Failure { status, line: 0, message: message.to_string() })
+}
+
 pub(crate) fn fail<T>(status: lanevm_status, message: impl ToString) -> Result<T> {
-    Err(Box::new(Failure { status, line: 0, message: message.to_string() }))
+    Err(failure(status, message))
 }
 
 impl From<lanevm::Error> for Box<Failure> {

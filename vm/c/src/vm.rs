@@ -1,11 +1,10 @@
 //! VMs, their settings, and the tokens that stop their launches.
 
-use crate::arg::with_args;
 use crate::outputs::deliver;
 use crate::pointer::{borrow, create, free, list, text};
 use crate::status::{LANEVM_ERROR_ARGUMENT, Result, fail, guard};
 use crate::{lanevm_arg, lanevm_outputs, lanevm_status};
-use lanevm::{CancelToken, Engine, Vm, VmBuilder};
+use lanevm::{Arg, CancelToken, Engine, Vm, VmBuilder};
 use std::ffi::c_char;
 use std::time::Duration;
 
@@ -110,9 +109,9 @@ pub unsafe extern "C" fn lanevm_eval(
 ) -> lanevm_status {
     // SAFETY: the contract.
     unsafe {
-        deliver(outputs, || {
+        deliver(args, count, outputs, || {
             let (vm, expression) = (borrow(vm, "vm")?, text(expression, "expression")?);
-            with_args(args, count, |args| vm.0.eval(expression, args))
+            Ok(|args: &mut [Arg]| vm.0.eval(expression, args))
         })
     }
 }

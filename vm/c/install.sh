@@ -8,7 +8,9 @@ here=$(cd "$(dirname "$0")" && pwd)
 
 built=${LANEVM_BUILT:-}
 if [ -z "$built" ]; then
-    artifact=$(cargo build --release --manifest-path "$here/Cargo.toml" --message-format json-render-diagnostics "$@")
+    # Cargo optimises across crates only if the Rust form of the library is left out.
+    artifact=$(cargo rustc --profile library --crate-type staticlib,cdylib --manifest-path "$here/Cargo.toml" \
+        --message-format json-render-diagnostics "$@")
     built=$(printf '%s\n' "$artifact" | sed -n 's|.*"\([^"]*\)/liblanevm_c\.a".*|\1|p')
 fi
 

@@ -1,5 +1,5 @@
-//! Well-known networks, built from the layers of [`lanevm::nn`] and nothing else. This crate is not published, and
-//! its API may change: it serves the examples and the benchmarks, and as a pattern to copy.
+//! Well-known networks, built from the layers of [`lanevm::nn`] and nothing else. This crate is internal and its API
+//! may change in any release: it serves the examples and the benchmarks, and as a pattern to copy.
 //!
 //! A model takes its [`Weights`](lanevm::nn::Weights) and its input, and describes its result. It fails if a weight is
 //! missing or wrongly shaped. With seeded weights, activations keep an ordinary size through all layers.

@@ -59,7 +59,7 @@ impl Scheduler<'_> {
         let at_launch = self.symbols.atoms.at_launch(&self.symbols.loops[&id].span);
         let unknown = if at_launch { LAUNCH_TRIPS } else { UNKNOWN_TRIPS };
         let plan = &self.loops[&id];
-        plan.trips.map_or(unknown.min(plan.most_trips as f32), |trips| trips as f32)
+        (plan.most_trips as f32).min(if plan.trips.is_some() { f32::MAX } else { unknown })
     }
 
     /// Whether `block` declares a local of more than [`LANE_LOCAL_ELEMENTS`], or of a size that only a launch knows, and

@@ -28,7 +28,7 @@ use crate::model::is_standard;
 use crate::read::Value;
 use lanevm_graph::{Axes, Dim, Subscript, Tensor, import};
 use lanevm_isa::{DType, Type};
-use rustc_hash::FxHashMap;
+use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 use std::sync::LazyLock;
 
@@ -110,7 +110,7 @@ impl Operator {
 }
 
 pub(crate) fn find(node: &Node) -> Option<&'static Operator> {
-    static BY_NAME: LazyLock<FxHashMap<&str, &Operator>> =
+    static BY_NAME: LazyLock<BTreeMap<&str, &Operator>> =
         LazyLock::new(|| FAMILIES.iter().flat_map(|family| family.1).map(|row| (row.name, row)).collect());
     BY_NAME.get(&*node.operator).copied().filter(|_| is_standard(&node.domain))
 }

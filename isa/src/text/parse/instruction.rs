@@ -5,7 +5,7 @@ use crate::text::error::{Fault, Outcome, Span, quote};
 use crate::text::lexer::{Kind, Token, unescape};
 use crate::text::syntax::{Action, Call, Compute, Sum};
 use crate::{Form, Op, RedOp, Type};
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 #[derive(Clone, Copy)]
@@ -25,7 +25,7 @@ enum Mnemonic {
 }
 
 /// By upper-case spelling.
-static MNEMONICS: LazyLock<HashMap<String, Mnemonic>> = LazyLock::new(|| {
+static MNEMONICS: LazyLock<BTreeMap<String, Mnemonic>> = LazyLock::new(|| {
     let others = [
         ("LDG", Mnemonic::Load),
         ("STG", Mnemonic::Store),
@@ -82,7 +82,6 @@ impl Mnemonic {
         let fault = span.fault(format!("unknown instruction {}", quote(stem)));
         let mut family: Vec<&str> = MNEMONICS.keys().map(String::as_str).collect();
         family.retain(|known| known.split_once('.').is_some_and(|(head, tail)| head == upper || tail == upper));
-        family.sort_unstable();
         if !family.is_empty() {
             return fault.help(format!("write {}", family.join(" or ")));
         }

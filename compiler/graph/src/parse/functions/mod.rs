@@ -16,7 +16,7 @@ use super::object::{Item, Object};
 use crate::Tensor;
 use crate::ops::Binary;
 use lanevm_isa::DType;
-use rustc_hash::FxHashMap;
+use std::collections::BTreeMap;
 use std::f64::consts;
 use std::ops::Range;
 use std::sync::LazyLock;
@@ -87,7 +87,7 @@ impl Outcome for Item {
     }
 }
 
-static FUNCTIONS: LazyLock<FxHashMap<&str, Function>> = LazyLock::new(|| {
+static FUNCTIONS: LazyLock<BTreeMap<&str, Function>> = LazyLock::new(|| {
     let tables = [
         elementwise::PLAIN,
         elementwise::OTHERS,

@@ -235,13 +235,11 @@ impl Selector<'_> {
             }
             return;
         }
-        let (start, masks) = (self.address(to), mask.map(|mask| self.exact_mask(mask)));
+        let (start, masks) = (self.address(to), mask.map_or_else(Parts::new, |mask| self.exact_mask(mask)));
         for (position, &part) in parts.iter().enumerate() {
             let place = start.plus((position * self.register_bytes()) as i32);
-            match &masks {
-                Some(masks) => {
-                    self.emit(VEX_Vmaskmovps_m256_ymm_ymm, Effect::Kept, args![place, masks[position], part])
-                }
+            match mask {
+                Some(_) => self.emit(VEX_Vmaskmovps_m256_ymm_ymm, Effect::Kept, args![place, masks[position], part]),
                 None if part.class() != GENERAL => self.store_bytes(place, part, ty.bytes(), 0),
                 None => self.emit(
                     by_width(ty, [Mov_rm8_r8, Mov_rm16_r16, Mov_rm32_r32, Mov_rm64_r64]),

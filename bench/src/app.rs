@@ -1,26 +1,18 @@
 //! One run of the harness, from the command line to the exit status.
 
 use crate::baseline::{self, Baseline};
-use crate::case::Case;
 use crate::options::Options;
 use crate::report::{self, console::Console};
-use crate::results::{FORMAT_VERSION, Figure, Measurement, Run, Settings, SuiteResult};
-use crate::session::{Record, Session};
-use crate::verdict::{self, Side, Trial};
+use crate::results::{FORMAT_VERSION, Measurement, Run, Settings};
+use crate::select::{select, select_results};
+use crate::session::Session;
+use crate::sweep::{check, judge, measure};
+use crate::verdict::{Side, Trial};
 use crate::{Suite, machine, peers, profile, worker};
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::Parser;
-use std::collections::{BTreeMap, BTreeSet};
 use std::process::ExitCode;
-use std::time::{Duration, SystemTime};
-
-/// Each benchmark is set up and timed this many times, spread over the run, so that neither one placement in memory
-/// nor one busy moment decides its result. Beside peers, whose set-up is slow and who share those moments, it is once.
-const PASSES: usize = 3;
-
-/// A busy spell lasts seconds, so suspects are measured again only after this many times `--time`.
-const PAUSE_FACTOR: u64 = 20;
-const LONGEST_PAUSE: Duration = Duration::from_secs(4);
+use std::time::SystemTime;
 
 /// Does what the process's command line asks with `suites`, and gives the status for `main` to return: 0, or 1 after a
 /// regression, a wrong result or any other error. Bad usage ends the process with status 2.
@@ -123,61 +115,7 @@ fn begin(options: &Options) -> Run {
     Run { format_version: FORMAT_VERSION, timestamp, platform: machine::platform(), settings, ..Run::default() }
 }
 
-/// Drops the benchmarks that the command line does not ask for, and gives the full names of the rest.
-fn select(suites: &mut Vec<Suite>, options: &Options) -> Result<Vec<String>> {
-    if options.patterns.is_empty() && options.filter.is_empty() {
-        suites.iter_mut().for_each(|suite| suite.cases.retain(|case| !case.on_request));
-    }
-    let in_python = |name: &String| name == "numpy" || name == "numexpr";
-    if !options.peers.as_ref().is_some_and(|names| names.is_empty() || names.iter().any(in_python)) {
-        suites.iter_mut().for_each(|suite| suite.cases.retain(|case| !case.needs_python));
-    }
-    let all = suites.iter().flat_map(|suite| suite.cases.iter().map(|case| (suite.category.clone(), suite.id(case))));
-    let ids = choose(all.collect(), options)?;
-    for suite in suites.iter_mut() {
-        let cases = std::mem::take(&mut suite.cases);
-        suite.cases = cases.into_iter().filter(|case| ids.contains(&suite.id(case))).collect();
-    }
-    suites.retain(|suite| !suite.cases.is_empty());
-    Ok(ids)
-}
-
-fn select_results(run: &mut Run, options: &Options) -> Result<Vec<String>> {
-    let all =
-        run.suites.iter().flat_map(|suite| suite.benchmarks.iter().map(|one| (suite.category.clone(), suite.id(one))));
-    let ids = choose(all.collect(), options)?;
-    for suite in &mut run.suites {
-        let benchmarks = std::mem::take(&mut suite.benchmarks);
-        suite.benchmarks = benchmarks.into_iter().filter(|one| ids.contains(&suite.id(one))).collect();
-    }
-    run.suites.retain(|suite| !suite.benchmarks.is_empty());
-    Ok(ids)
-}
-
-/// The selected full names, of `all` with their categories.
-fn choose(all: Vec<(String, String)>, options: &Options) -> Result<Vec<String>> {
-    ensure!(!all.is_empty(), "there are no benchmarks");
-    let mut seen = BTreeSet::new();
-    if let Some((_, id)) = all.iter().find(|(_, id)| !seen.insert(id)) {
-        bail!("two benchmarks are named {id}");
-    }
-    let categories: BTreeSet<&str> = all.iter().map(|(category, _)| category.as_str()).collect();
-    if let Some(name) = options.category.iter().find(|name| !categories.contains(name.as_str())) {
-        bail!("no benchmark is in the category `{name}`; there are {}", Vec::from_iter(categories).join(", "));
-    }
-    let ids: Vec<String> =
-        all.into_iter().filter(|(category, id)| options.selects(category, id)).map(|(_, id)| id).collect();
-    if ids.is_empty() {
-        let patterns: Vec<&str> =
-            options.patterns.iter().chain(&options.filter).map(|pattern| pattern.as_str()).collect();
-        let within =
-            if options.category.is_empty() { String::new() } else { format!(" in {}", options.category.join(", ")) };
-        bail!("no benchmark{within} matches `{}`; --list prints their names", patterns.join("` or `"));
-    }
-    Ok(ids)
-}
-
-fn start<'a>(options: &'a Options, run: &mut Run) -> Result<Session<'a>> {
+pub(super) fn start<'a>(options: &'a Options, run: &mut Run) -> Result<Session<'a>> {
     let mut session = Session::new(options)?;
     for (name, worker) in peers::start(options) {
         match worker {
@@ -191,111 +129,13 @@ fn start<'a>(options: &'a Options, run: &mut Run) -> Result<Session<'a>> {
     Ok(session)
 }
 
-fn cases(suites: &[Suite]) -> impl Iterator<Item = (String, &Case)> {
-    suites.iter().flat_map(|suite| suite.cases.iter().map(|case| (suite.id(case), case)))
-}
-
-fn check(suites: &[Suite], options: &Options, console: &Console, mut run: Run) -> Result<bool> {
-    let (mut session, count) = (start(options, &mut run)?, cases(suites).count());
-    console.begin(count);
-    for (id, case) in cases(suites) {
-        console.step(&id);
-        let mut record = Record::default();
-        run.failures.extend(session.check(case, &mut record).err().map(|error| (id.clone(), format!("{error:#}"))));
-        run.failures.extend(record.peer_errors.into_iter().map(|(peer, error)| (format!("{id} in {peer}"), error)));
-    }
-    console.checked(&run, count);
-    Ok(run.failures.is_empty())
-}
-
-/// Fills `run` with results, and gives the trials of each benchmark that the baseline has too.
-fn measure(
-    suites: &[Suite],
-    session: &mut Session,
-    saved: Option<&Run>,
-    options: &Options,
-    console: &Console,
-    run: &mut Run,
-) -> Result<BTreeMap<String, Vec<Trial>>> {
-    let trial = |id: &str, record: &Record| match saved {
-        Some(saved) => {
-            Some(Trial::Apart { baseline: Side::saved(saved.find(id)?), current: Side::quiet(&record.ours) })
-        }
-        None => (!record.pairs.is_empty()).then(|| Trial::InTurns(record.pairs.clone())),
-    };
-    let records = sweep(cases(suites).collect(), session, console, run);
-    session.peers.clear();
-    session.limits.confirm()?;
-    for suite in suites {
-        let measured =
-            suite.cases.iter().filter_map(|case| Some(session.summarise(case, records.get(&suite.id(case))?)));
-        let benchmarks: Vec<Measurement> = measured.collect::<Result<_>>()?;
-        let median = |name: &str| benchmarks.iter().find(|one| one.name == name).map(|one| one.median_ns);
-        let figures = suite.derivations.iter().filter_map(|derivation| {
-            Some(Figure {
-                name: derivation.name.clone(),
-                value: (derivation.value)(&median)?,
-                unit: derivation.unit.into(),
-            })
-        });
-        let (name, category, figures) = (suite.name.clone(), suite.category.clone(), figures.collect());
-        run.suites.extend((!benchmarks.is_empty()).then_some(SuiteResult { name, category, benchmarks, figures }));
-    }
-    (run.limits, run.peak_resident_bytes) = (session.limits.0.clone(), machine::peak_resident_bytes());
-
-    let (mut trials, mut records) = (BTreeMap::<String, Vec<Trial>>::new(), records);
-    while !records.is_empty() {
-        for (id, record) in &records {
-            trial(id, record).into_iter().for_each(|trial| trials.entry(id.clone()).or_default().push(trial));
-        }
-        let unsettled = verdict::unsettled(&trials, options.threshold);
-        if !unsettled.is_empty() {
-            std::thread::sleep(Duration::from_millis(PAUSE_FACTOR * options.time).min(LONGEST_PAUSE));
-        }
-        let again = cases(suites).filter(|(id, _)| unsettled.contains(&id));
-        records = sweep(again.collect(), session, console, run);
-    }
-    Ok(trials)
-}
-
-/// Measures `cases` in every pass. One that fails is noted in `run`, and has no record.
-fn sweep(
-    cases: Vec<(String, &Case)>,
-    session: &mut Session,
-    console: &Console,
-    run: &mut Run,
-) -> BTreeMap<String, Record> {
-    let passes = if session.peers.is_empty() { PASSES } else { 1 };
-    let mut records = BTreeMap::<String, Record>::new();
-    console.begin(passes * cases.len());
-    for (id, case) in (0..passes).flat_map(|_| &cases) {
-        console.step(id);
-        if !run.failures.contains_key(id)
-            && let Err(error) = session.pass(id, case, passes, records.entry(id.clone()).or_default())
-        {
-            run.failures.insert(id.clone(), format!("{error:#}"));
-            records.remove(id);
-        }
-    }
-    records
-}
-
-fn judge(run: &mut Run, trials: &BTreeMap<String, Vec<Trial>>, threshold: f64) {
-    let comparisons = verdict::judge(&trials.values().map(Vec::as_slice).collect::<Vec<_>>(), threshold);
-    let mut comparisons: BTreeMap<&String, _> = trials.keys().zip(comparisons).collect();
-    for suite in &mut run.suites {
-        let ids: Vec<String> = suite.benchmarks.iter().map(|benchmark| suite.id(benchmark)).collect();
-        for (benchmark, id) in suite.benchmarks.iter_mut().zip(ids) {
-            benchmark.comparison = comparisons.remove(&id);
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::Benchmark;
+    use crate::sweep::PASSES;
     use std::cell::RefCell;
+    use std::collections::BTreeMap;
     use std::rc::Rc;
 
     /// Runs benchmarks that count their iterations and whose checks expect `counts`. Gives what happened to each.

@@ -60,6 +60,11 @@ impl DType {
     pub fn size(self) -> usize {
         Type::from(self).bytes()
     }
+
+    /// Whether it is a floating-point type, of any width.
+    pub fn is_float(self) -> bool {
+        matches!(self, DType::F16 | DType::BF16 | DType::F32 | DType::F64)
+    }
 }
 
 impl fmt::Display for DType {

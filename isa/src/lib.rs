@@ -31,4 +31,4 @@ pub use scalar::Scalar;
 pub use size::{Size, SizeFault, SizeOp};
 pub use statement::{Access, Index, Loop, Operand, Stmt, StmtId, StmtKind, Target, Term, walk};
 pub use types::Type;
-pub use verify::{MAX_NESTING, MAX_RANK, VerifyError};
+pub use verify::{DEFAULT_STATEMENTS, MAX_NESTING, MAX_RANK, VerifyError, too_large};

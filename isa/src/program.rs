@@ -126,6 +126,13 @@ impl Draft {
         buf
     }
 
+    /// What a limit on statements counts: those of the head and the body, or the registers if they are more.
+    pub fn size(&self) -> usize {
+        let mut count = self.decls.len();
+        walk(&self.body, &mut |_| count += 1);
+        count.max(self.registers.len())
+    }
+
     /// The number of instructions, not counting declarations, `ELSE` and `END`.
     pub fn instruction_count(&self) -> usize {
         let mut count = 0;

@@ -10,6 +10,14 @@ pub struct Scalar {
 }
 
 impl Scalar {
+    /// The value whose low bytes are `bytes`, of which there are at most 8.
+    #[inline]
+    pub fn from_le_bytes(ty: Type, bytes: &[u8]) -> Scalar {
+        let mut word = [0; 8];
+        word[..bytes.len()].copy_from_slice(bytes);
+        Scalar::from_bits(ty, u64::from_le_bytes(word))
+    }
+
     /// The value whose bits are the low bits of `bits`. Any nonzero byte is `true`.
     #[inline]
     pub const fn from_bits(ty: Type, bits: u64) -> Scalar {

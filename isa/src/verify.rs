@@ -10,6 +10,14 @@ pub const MAX_RANK: usize = 8;
 /// The deepest nesting of blocks, of a size expression, and of views. It bounds the stack that every pass needs.
 pub const MAX_NESTING: usize = 64;
 
+/// The [size](Draft::size) of the largest program that is read, unless the host sets another.
+pub const DEFAULT_STATEMENTS: usize = 1_000_000;
+
+/// The message for a program whose size is above `most`.
+pub fn too_large(most: usize) -> String {
+    format!("the program takes more than {most} statements, the limit on statements")
+}
+
 /// A rule that a draft breaks.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{message}")]

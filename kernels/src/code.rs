@@ -19,6 +19,7 @@ impl Source for i64 {
     }
 }
 
+/// A trait only because the builder belongs to another crate.
 pub(crate) trait Code {
     /// A new register that starts as `value`.
     fn variable(&mut self, name: &str, ty: Type, value: impl Source) -> Reg;

@@ -16,7 +16,8 @@ fi
 
 mkdir -p "$prefix/include" "$prefix/lib/pkgconfig"
 install -m 644 "$here/include/lanevm.h" "$prefix/include/"
-install -m 644 "$here/lanevm.pc" "$prefix/lib/pkgconfig/"
+version=$(sed -n 's/^version = "\(.*\)"/\1/p' "$here/../../Cargo.toml")
+sed "s/@VERSION@/$version/" "$here/lanevm.pc" >"$prefix/lib/pkgconfig/lanevm.pc"
 install -m 644 "$built/liblanevm_c.a" "$prefix/lib/liblanevm.a"
 if [ -f "$built/liblanevm_c.dylib" ]; then
     install "$built/liblanevm_c.dylib" "$prefix/lib/liblanevm.dylib"

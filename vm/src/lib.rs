@@ -26,6 +26,10 @@
 //! A [`Vm`] turns a [`Program`] into a [`Kernel`], which runs on the host's own memory, given as [`Args`]. A kernel
 //! gives the same bits on every [`Engine`] and thread count, and cannot touch memory outside its arguments.
 
+// Sizes are computed in 64 bits, and elements are taken from the low bytes of a word.
+#[cfg(not(all(target_pointer_width = "64", target_endian = "little")))]
+compile_error!("LaneVM needs a 64-bit little-endian target");
+
 mod cache;
 mod cancel;
 mod compiled;
@@ -35,6 +39,7 @@ mod error;
 #[cfg(feature = "npy")]
 pub mod files;
 mod kernel;
+mod limits;
 #[cfg(doctest)]
 mod manual;
 pub mod nn;
@@ -46,6 +51,7 @@ mod program;
 mod report;
 mod runtime;
 mod signature;
+mod system;
 mod tensor;
 pub mod train;
 mod vm;
@@ -59,6 +65,7 @@ pub use half::{bf16, f16};
 pub use kernel::Kernel;
 pub use lanevm_graph::{Axes, Dim, Pad, Subscript, Tensor, dims, ix};
 pub use lanevm_isa::DType;
+pub use limits::{Limit, Limits};
 pub use outputs::Outputs;
 pub use profile::Timing;
 pub use program::Program;

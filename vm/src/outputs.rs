@@ -25,7 +25,7 @@ pub(crate) const INLINE_EXTENTS: usize = 16;
 /// assert_eq!(outputs.into_single()?.as_slice::<i64>()?, [13]);
 /// # Ok::<(), lanevm::Error>(())
 /// ```
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Outputs {
     pub(crate) program: Program,
     /// The shapes of all outputs, end to end.
@@ -34,9 +34,13 @@ pub struct Outputs {
     pub(crate) workspace_bytes: usize,
 }
 
+fn goes_by(output: &Parameter, name: &str) -> bool {
+    output.result_name() == name || output.name() == name
+}
+
 impl Outputs {
     fn find(&self, name: &str) -> Option<usize> {
-        self.arrays.iter().position(|(slot, _)| self.program.signature()[*slot].label == name)
+        self.arrays.iter().position(|(slot, _)| goes_by(&self.program.signature()[*slot], name))
     }
 
     /// The output of this name, if it was allocated and has not been taken.
@@ -69,8 +73,8 @@ impl Outputs {
     pub fn shape(&self, name: &str) -> Option<&[usize]> {
         let outputs = || self.program.signature().iter().filter(|parameter| parameter.role() == Role::Out);
         let rank = |parameter: &Parameter| parameter.shape().len();
-        let start: usize = outputs().take_while(|parameter| parameter.label != name).map(rank).sum();
-        Some(&self.shapes[start..][..rank(outputs().find(|parameter| parameter.label == name)?)])
+        let start: usize = outputs().take_while(|parameter| !goes_by(parameter, name)).map(rank).sum();
+        Some(&self.shapes[start..][..rank(outputs().find(|parameter| goes_by(parameter, name))?)])
     }
 
     /// The bytes of workspace that the launch's `.local` buffers took.

@@ -1,7 +1,7 @@
 //! A verified program, and its text and binary forms.
 
 use crate::runtime::float_mode;
-use crate::{Error, ErrorKind, Parameter, Result, signature};
+use crate::{Error, ErrorKind, Limit, Limits, Parameter, Result, signature};
 use lanevm_isa::{self as isa, binary, text};
 use lanevm_lower::NestLabels;
 use std::fmt;
@@ -65,14 +65,17 @@ impl Program {
     /// # Errors
     /// The first fault, with its line, its column and the source line.
     pub fn parse(source: &str) -> Result<Program> {
-        Program::parse_named("<source>", source)
+        Program::parse_within("<source>", source, &Limits::new())
     }
 
-    /// As [`parse`](Self::parse), with `file_name` in error messages.
-    pub fn parse_named(file_name: &str, source: &str) -> Result<Program> {
+    /// As [`parse`](Self::parse), with `file_name` in error messages, and with other limits than the defaults.
+    ///
+    /// # Errors
+    /// As [`parse`](Self::parse).
+    pub fn parse_within(file_name: &str, source: &str, limits: &Limits) -> Result<Program> {
         let _mode = float_mode::Standard::enter();
-        match text::assemble(source) {
-            Ok(code) => Ok(Program::new(code)),
+        match text::assemble_within(source, limits.get(Limit::Statements)) {
+            Ok(code) => limits.check_written(&code).map(|()| Program::new(code)),
             Err(error) => Err(Error::new(ErrorKind::Program, error.render(file_name).trim_end()).at_line(error.line)),
         }
     }
@@ -82,7 +85,17 @@ impl Program {
     /// # Errors
     /// If the bytes are cut short, damaged, or from a newer version of the format.
     pub fn from_bytes(bytes: &[u8]) -> Result<Program> {
-        binary::decode(bytes).map(Program::new).map_err(|error| Error::new(ErrorKind::Program, error.to_string()))
+        Program::from_bytes_within(bytes, &Limits::new())
+    }
+
+    /// As [`from_bytes`](Self::from_bytes), with other limits than the defaults.
+    ///
+    /// # Errors
+    /// As [`from_bytes`](Self::from_bytes).
+    pub fn from_bytes_within(bytes: &[u8], limits: &Limits) -> Result<Program> {
+        let code = binary::decode_within(bytes, limits.get(Limit::Statements));
+        let code = code.map_err(|error| Error::new(ErrorKind::Program, error.to_string()))?;
+        limits.check_written(&code).map(|()| Program::new(code))
     }
 
     /// Self-contained bytecode, which every later release can read.

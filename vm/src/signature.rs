@@ -18,6 +18,13 @@ pub enum Role {
     Out,
 }
 
+impl Role {
+    /// The directive without its dot, such as `inout`.
+    pub fn name(self) -> &'static str {
+        ["param", "in", "inout", "out"][self as usize]
+    }
+}
+
 /// One entry of a [program's signature](crate::Program::signature). `Display` gives its declaration.
 ///
 /// ```
@@ -38,7 +45,6 @@ pub struct Parameter {
     shape: Vec<String>,
     default: Option<Scalar>,
     pub(crate) decl: Decl,
-    /// The name in [`Outputs`](crate::Outputs). It differs for an expression's result that is named as an input is.
     pub(crate) label: String,
 }
 
@@ -46,6 +52,12 @@ impl Parameter {
     /// The name by which an argument is bound to it.
     pub fn name(&self) -> &str {
         &self.name
+    }
+
+    /// What a result is called in [`Outputs`](crate::Outputs). That is its [name](Self::name), but for a result such as
+    /// that of `x = 2 * x`, which as an argument is `x_out`.
+    pub fn result_name(&self) -> &str {
+        &self.label
     }
 
     /// How it is declared.
@@ -72,8 +84,7 @@ impl Parameter {
 
 impl fmt::Display for Parameter {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let directive = [".param", ".in", ".inout", ".out"][self.role as usize];
-        write!(f, "{directive} {} {}", self.name, self.dtype)?;
+        write!(f, ".{} {} {}", self.role.name(), self.name, self.dtype)?;
         match (self.role, self.default) {
             (Role::Param, Some(default)) => write!(f, " = {}", text::print_literal(default)),
             (Role::Param, None) => Ok(()),

@@ -4,15 +4,18 @@ use crate::cache::{Cache, Key};
 use crate::compiled::Compiled;
 use crate::engine::Backend;
 use crate::error::fail;
-use crate::runtime::{Limits, Pool, Spawner, Workspaces, Wrapper, default_memory_limit, float_mode};
+use crate::runtime::{Brakes, Pool, Spawner, Workspaces, Wrapper, float_mode};
 use crate::tensor::Readings;
-use crate::{CacheStats, CancelToken, Engine, Kernel, Program, Result};
+use crate::{CacheStats, CancelToken, Engine, Kernel, Limit, Limits, Program, Result};
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
 /// More threads than this are taken for a mistake.
 const MAX_THREADS: usize = 1024;
+
+/// More programs than most hosts use in turn. A small one holds a page or two of code, so they take little memory.
+const DEFAULT_CACHE_CAPACITY: usize = 256;
 
 /// Compiles programs, caches them, and owns the threads and workspaces that they run with.
 ///
@@ -30,7 +33,7 @@ const MAX_THREADS: usize = 1024;
 /// # Ok::<(), lanevm::Error>(())
 /// ```
 #[derive(Clone)]
-pub struct Vm(pub(crate) Arc<Shared>, pub(crate) Limits);
+pub struct Vm(pub(crate) Arc<Shared>, pub(crate) Brakes);
 
 pub(crate) struct Shared {
     pub settings: VmBuilder,
@@ -60,7 +63,7 @@ pub struct VmBuilder {
     threads: usize,
     /// The cores that the process's affinity and quota allow.
     cores: usize,
-    pub(crate) memory_limit: usize,
+    pub(crate) limits: Limits,
     timeout: Option<Duration>,
     pub(crate) fast_math: bool,
     spawner: Option<Spawner>,
@@ -124,10 +127,14 @@ impl VmBuilder {
         VmBuilder { wrapper: Some(Wrapper::new(Arc::new(wrap))), ..self }
     }
 
-    /// The most bytes that one launch may take for its `.local` buffers and the outputs that it allocates. The default is
-    /// half of the memory that the machine, or the process's control group, has.
+    /// The limits on the expressions, graphs and models that it compiles, and on a launch's memory.
+    pub fn limits(self, limits: Limits) -> VmBuilder {
+        VmBuilder { limits, ..self }
+    }
+
+    /// Sets [`Limit::Memory`] alone: the most bytes that one launch may take.
     pub fn memory_limit(self, bytes: usize) -> VmBuilder {
-        VmBuilder { memory_limit: bytes, ..self }
+        VmBuilder { limits: self.limits.with(Limit::Memory, bytes), ..self }
     }
 
     /// Stops any launch that has run this long. By default none is stopped.
@@ -176,8 +183,8 @@ impl VmBuilder {
     fn finish(self, backend: Backend) -> Vm {
         let (cache, pool) = (Cache::new(self.cache_capacity), Pool::new(self.workers() - 1, self.spawner.clone()));
         let (readings, workspaces) = (Readings::new(self.cache_capacity), Workspaces::new(self.workers()));
-        let limits = Limits { timeout: self.timeout, cancel: None };
-        Vm(Arc::new(Shared { backend, cache, readings, pool, workspaces, settings: self }), limits)
+        let brakes = Brakes { timeout: self.timeout, cancel: None };
+        Vm(Arc::new(Shared { backend, cache, readings, pool, workspaces, settings: self }), brakes)
     }
 }
 
@@ -195,10 +202,10 @@ impl Vm {
         VmBuilder {
             engine: Engine::Auto,
             max_vector_bits: u32::MAX,
-            cache_capacity: 256,
+            cache_capacity: DEFAULT_CACHE_CAPACITY,
             threads: cores.unwrap_or(1),
             cores: cores.unwrap_or(MAX_THREADS),
-            memory_limit: default_memory_limit(),
+            limits: Limits::new(),
             timeout: None,
             fast_math: false,
             spawner: None,
@@ -209,13 +216,13 @@ impl Vm {
     /// A clone whose launches, and those of the kernels that it makes, are each stopped once they have run for `timeout`.
     #[must_use]
     pub fn with_timeout(&self, timeout: Duration) -> Vm {
-        Vm(self.0.clone(), Limits { timeout: Some(timeout), ..self.1.clone() })
+        Vm(self.0.clone(), Brakes { timeout: Some(timeout), ..self.1.clone() })
     }
 
     /// A clone whose launches, and those of the kernels that it makes, are stopped when `token` is cancelled.
     #[must_use]
     pub fn with_cancel(&self, token: &CancelToken) -> Vm {
-        Vm(self.0.clone(), Limits { cancel: Some(token.clone()), timeout: self.1.timeout })
+        Vm(self.0.clone(), Brakes { cancel: Some(token.clone()), timeout: self.1.timeout })
     }
 
     /// Compiles a program, or finds it in the cache.
@@ -235,9 +242,14 @@ impl Vm {
         })
     }
 
-    /// The most threads that a launch uses.
+    /// The thread count that it was [built with](VmBuilder::threads).
     pub fn threads(&self) -> usize {
         self.0.settings.threads
+    }
+
+    /// The limits that it was built with, for reading programs and files within the same.
+    pub fn limits(&self) -> &Limits {
+        &self.0.settings.limits
     }
 
     /// How the cache has fared so far.

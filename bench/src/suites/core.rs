@@ -25,11 +25,11 @@ pub fn suites() -> Vec<Suite> {
 
 fn arithmetic() -> Vec<Workload> {
     macro_rules! at_each_size {
-        ($($operation:ident),*) => {
-            [$([256, 1024, 4096, 16384, M, 16 * M].map(|n| one_off!($operation, n))),*].concat()
+        ($($name:literal = $operation:ident),*) => {
+            [$([256, 1024, 4096, 16384, M, 16 * M].map(|n| one_off!($name, $operation, n))),*].concat()
         };
     }
-    at_each_size!(add, sub, mul, div, min, max)
+    at_each_size!("add" = add, "sub" = sub, "mul" = mul, "div" = div, "min" = minimum, "max" = maximum)
 }
 
 fn activations() -> Vec<Workload> {

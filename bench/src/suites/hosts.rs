@@ -76,7 +76,7 @@ fn from_c<'a>(_: &'a Vm, views: Views<'a>) -> Runner<'a> {
     // SAFETY: all pointers are to live values. After a failure the handles are null, which the calls below report.
     unsafe {
         lanevm_vm_new(&lanevm_setting { key: LANEVM_SET_THREADS, value: 1 }, 1, &mut vm);
-        lanevm_kernel_from_text(vm, text.as_ptr(), &mut kernel.0);
+        lanevm_kernel_from_assembly(vm, text.as_ptr(), &mut kernel.0);
         lanevm_vm_free(vm);
     }
     let run = black_box(lanevm_kernel_run as unsafe extern "C" fn(*const _, _, _, _) -> _);

@@ -29,7 +29,7 @@ fn calls() -> Suite {
     };
     Suite::new("vm", "calls")
         .cases([1, 16, 256, SLOPE_LENGTH].map(launch))
-        .cases([one_off!(add, 1).named("one_off/1").threads(1), add(1).source(eval).named("eval/1").threads(1)])
+        .cases([one_off!("add", add, 1).named("one_off/1").threads(1), add(1).source(eval).named("eval/1").threads(1)])
         .derive("fixed cost of a launch", "ns", |time| time("launch/1"))
         .derive("cost of one more element of add", "ns", per_element)
         .derive("length at which the two costs cross", "elements", move |time| {

@@ -18,12 +18,12 @@ pub(super) use sample;
 
 /// A workload for a one-off binary operation: each call looks its program up in the cache and checks its arguments.
 macro_rules! one_off {
-    ($operation:ident, $n:expr) => {{
+    ($name:literal, $operation:ident, $n:expr) => {{
         let calls = $crate::workload::Source::Calls(|vm, views| {
             let (a, b, out) = (views.input::<f32>(0), views.input::<f32>(1), views.into_output::<f32>());
             $crate::case::repeat(move || vm.$operation(a, b, std::hint::black_box(&mut *out)))
         });
-        let workload = $crate::workload::Workload::new(stringify!($operation), &size($n), calls);
+        let workload = $crate::workload::Workload::new($name, &size($n), calls);
         workload.floats("a b", &[$n], 0.5, 2.0).output(&[$n])
     }};
 }

@@ -5,6 +5,9 @@ use crate::{Node, NodeId, Primitive, Tensor};
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
 
+/// What lies behind more moves than this is an earlier node's work, and has its name already.
+const MAX_MOVES: usize = 64;
+
 /// A name for each of some tensors. It also goes to what is computed only on the way to that tensor.
 #[derive(Default)]
 pub struct Labels {
@@ -16,9 +19,13 @@ impl Labels {
     /// Names what computes the elements of `x`, unless that has a name already.
     pub fn add(&mut self, x: &Tensor, name: &str) {
         let Some(mut x) = x.value.as_ref().ok().and_then(|value| value.array().ok()) else { return };
+        let mut moves = 0;
         while matches!(x.primitive, Primitive::View(_) | Primitive::Reshape | Primitive::Check(_) | Primitive::Mark(_))
         {
-            x = x.sources[0].clone();
+            if moves == MAX_MOVES {
+                return;
+            }
+            (x, moves) = (x.sources[0].clone(), moves + 1);
         }
         if !x.sources.is_empty() {
             self.by_address.entry(x.address()).or_insert_with(|| (x, name.into()));

@@ -11,6 +11,7 @@
 
 mod axes;
 mod dim;
+mod effort;
 mod error;
 mod expr;
 pub mod grad;
@@ -29,12 +30,13 @@ mod tensor;
 
 pub use axes::Axes;
 pub use dim::{Atom, Count, Dim, Examples, Formula, Guard, Name, Term};
+pub use effort::Effort;
 pub use error::{Cause, GraphError};
 pub use graph::{Graph, NodeId};
 pub use labels::Labels;
 pub use node::{Affine, AxisSet, Node, Primitive, Sorting};
 pub use ops::Pad;
-pub use parse::{Assumptions, Form, Given, Measure, SHORT_AXIS, parse, specialise};
+pub use parse::{Assumptions, Bounds, Form, Given, Measure, SHORT_AXIS, parse, specialise};
 pub use shape::Shape;
 pub use subscript::Subscript;
 pub use tensor::{Tensor, refusal, weak_input};

@@ -2,7 +2,8 @@
 //! `lanevm`.
 //!
 //! 1. `prepare` chooses layouts, computes small constants, and takes the bodies of loops out into graphs of their own.
-//! 2. `cut` chooses the nodes that are computed once, in loops of their own. The rest are computed where they are used.
+//! 2. `cut` chooses the nodes that are computed once, in loops of their own. The rest are computed where they are used,
+//!    or as the `epilogue` of a product.
 //! 3. `stage` gives each chosen node its loops, and the steps that compute one element. Views become
 //!    subscripts, a reshape may split a loop in two, and a concatenation cuts one into segments.
 //! 4. `nest` lets stages share loops, from the outside in.
@@ -18,20 +19,17 @@ mod home;
 mod merge;
 mod nest;
 mod place;
+mod plan;
 mod prepare;
 mod stage;
 mod table;
 
 pub use lanevm_kernels::Tiles;
 
-use home::Home;
-use lanevm_graph::{Graph, NodeId};
+use lanevm_graph::Graph;
 use lanevm_isa::{Program, VerifyError};
-use nest::Schedule;
-use place::Subscripts;
-use prepare::Loop;
+use plan::Plan;
 use rustc_hash::FxHashMap;
-use stage::{Panels, Stage, StageId, Stages};
 use std::sync::Arc;
 
 /// The program that computes `graph`'s results.
@@ -58,52 +56,4 @@ pub fn lower_labelled(graph: &Graph, name: &str, tiles: Tiles) -> Result<(Progra
     let unnested = prepare::unnest(&prepared);
     let (graph, loops) = unnested.as_ref().map_or((&*prepared, &no_loops), |own| (&own.graph, &own.loops));
     emit::emit(&Plan::new(graph, loops, tiles), name)
-}
-
-/// Everything that is decided before a statement is written.
-struct Plan<'g> {
-    graph: &'g Graph,
-    /// Each comes after those that it reads.
-    stages: Vec<Stage>,
-    /// The stage from which a node is read.
-    stage_of: FxHashMap<NodeId, StageId>,
-    subscripts: Subscripts,
-    schedule: Schedule,
-    /// For each stage.
-    homes: Vec<Home>,
-    /// By serial number: each loop, with the plans of its start and of its step.
-    loops: FxHashMap<u64, (&'g Loop, [Plan<'g>; 2])>,
-}
-
-impl<'g> Plan<'g> {
-    fn new(graph: &'g Graph, loops: &'g FxHashMap<u64, Loop>, tiles: Tiles) -> Plan<'g> {
-        let mut panels = Panels { tiles, packed: FxHashMap::default() };
-        let mut plan = Plan::recomputing(graph, &[], &mut panels);
-        let oversized = plan.oversized_temporaries();
-        if !oversized.is_empty() {
-            plan = Plan::recomputing(graph, &oversized, &mut panels);
-        }
-        for (&serial, own) in loops {
-            let parts = [&own.start, &own.step].map(|part| Plan::new(&part.inner.graph, &part.inner.loops, tiles));
-            plan.loops.insert(serial, (own, parts));
-        }
-        plan
-    }
-
-    fn recomputing(graph: &'g Graph, recomputed: &[NodeId], panels: &mut Panels) -> Plan<'g> {
-        let Stages { list: stages, of_node: stage_of, subscripts } =
-            stage::stages(graph, &cut::cuts(graph, recomputed), panels);
-        let schedule = Schedule::new(&stages);
-        let homes = home::homes(graph, &stages, &schedule);
-        Plan { graph, stages, stage_of, subscripts, schedule, homes, loops: FxHashMap::default() }
-    }
-
-    /// The nodes that owe their size to broadcasting, and would fill a local of more than a row.
-    fn oversized_temporaries(&self) -> Vec<NodeId> {
-        let expanded = cut::expanded(self.graph);
-        let oversized = self.stages.iter().zip(&self.homes).filter(|(stage, home)| {
-            matches!(home, Home::Local { depth } if stage.kept > depth + 1) && expanded[stage.node.index()]
-        });
-        oversized.map(|(stage, _)| stage.node).collect()
-    }
 }

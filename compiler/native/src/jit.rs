@@ -65,7 +65,7 @@ impl Code {
 impl Drop for Code {
     fn drop(&mut self) {
         if let Some(module) = self.module.get_mut().take() {
-            // SAFETY: the code is only called through a borrow of `self`, so no call is under way or to come.
+            // SAFETY: calls borrow `self`, and a launch returns only once its helpers have left, so none is under way.
             unsafe { module.free_memory() };
         }
     }

@@ -2,10 +2,13 @@
 //!
 //! A plan goes through `vectorise` into the vector `ir`, then through the `cranelift` or the `wide` emitter into the `jit`'s memory.
 
+#![deny(unsafe_code)]
+
 mod abi;
 mod cranelift;
 mod emitter;
 mod ir;
+#[allow(unsafe_code)]
 mod jit;
 mod perf_map;
 mod share;
@@ -28,6 +31,9 @@ const MAX_SCRATCH_BYTES: usize = 1 << 28;
 /// A kernel runs on its host's stack, which may be small. Only thousands of values that are live at once come near this.
 const MAX_FRAME_BYTES: u32 = 128 << 10;
 
+/// A lane that is loaded or stored by itself costs the access, and a move into or out of the vector.
+const SCATTER_COST: f32 = 1.5;
+
 /// Why a plan has no native code.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum CompileError {
@@ -37,8 +43,10 @@ pub enum CompileError {
     /// Executable memory was refused.
     #[error("the system refuses executable memory: {0}")]
     Memory(String),
-    /// A function needs too much stack or scratch.
-    #[error("the program keeps too many values live at once for native code")]
+    /// A function is too long, or needs too much stack or scratch.
+    #[error(
+        "the program has a loop that is too large for native code, or too many values live at once; `auto` interprets it"
+    )]
     TooLarge,
     /// An emitter refused a function.
     #[error("the program cannot be compiled: {0}")]
@@ -125,7 +133,7 @@ impl Compiler {
     /// What plans for this compiler are to be made for.
     pub fn machine(&self) -> Machine {
         let lanes = if self.vectors { self.emitter.features().register_bytes / size_of::<f32>() } else { 1 };
-        Machine { lanes: lanes as u32, scatter_cost: 1.5 * lanes as f32, lane_share: 1.0 / lanes as f32 }
+        Machine { lanes: lanes as u32, scatter_cost: SCATTER_COST * lanes as f32, lane_share: 1.0 / lanes as f32 }
     }
 
     /// Compiles `plan` into executable memory, on up to `threads` threads.
@@ -136,7 +144,7 @@ impl Compiler {
         let Outline { steps, loops, parts } = vectorise::outline(plan);
         let compiled = share::map(parts, threads, |part| {
             let Piece { function, ports, sites, scratch_bytes, line, widths } =
-                part.vectorise(plan, self.emitter.features());
+                part.vectorise(plan, self.emitter.features())?;
             if scratch_bytes > MAX_SCRATCH_BYTES {
                 return Err(CompileError::TooLarge);
             }
@@ -167,7 +175,7 @@ impl Compiler {
         for part in vectorise::outline(plan).parts {
             let title =
                 if matches!(part, Part::Serial { .. }) { "the statements from" } else { "the threaded loop at" };
-            let piece = part.vectorise(plan, features);
+            let piece = part.vectorise(plan, features)?;
             let body = self.emitter.listing(&piece.function, machine_code)?;
             text += &format!("; {title} line {}\n{body}\n", piece.line);
         }

@@ -9,6 +9,8 @@ pub(crate) type Result<T> = std::result::Result<T, Error>;
 pub enum Cause {
     /// A file cannot be read, or is damaged.
     File,
+    /// Its files hold more than the limit.
+    TooLarge,
     /// The model breaks ONNX's rules.
     Invalid,
     /// The model needs something that is not implemented.

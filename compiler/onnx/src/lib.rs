@@ -10,8 +10,10 @@ mod file;
 mod model;
 mod ops;
 mod read;
+mod survey;
 
 pub use error::{Cause, Error};
+pub use file::Room;
 pub use file::proto;
 pub use model::{Extent, Model, Port};
 pub use ops::reference;

@@ -4,6 +4,9 @@ use super::symbolic::{AtomId, AtomKind, Symbols};
 use crate::{Access, Buf, Draft, Loop, Reg, Stmt, StmtId, StmtKind};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+/// How deep the operands of an atom are searched. What lies deeper is taken to vary, which is always safe.
+const ATOM_DEPTH: u32 = 4;
+
 /// How the lanes of an access lie in memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Pattern {
@@ -138,7 +141,7 @@ impl Lanes {
             return if private { Pattern::Contiguous } else { Pattern::Uniform };
         }
         let (stride, rest) = symbols.position(id, access).split(self.iteration);
-        let irregular = stride.atoms().chain(rest.atoms()).any(|atom| self.atom_varies(symbols, atom, 4));
+        let irregular = stride.atoms().chain(rest.atoms()).any(|atom| self.atom_varies(symbols, atom, ATOM_DEPTH));
         match stride.as_constant() {
             _ if irregular || rest.is_unknown() => Pattern::Gathered,
             Some(1) if !private => Pattern::Contiguous,

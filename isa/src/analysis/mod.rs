@@ -36,6 +36,9 @@ pub const FOLD_BLOCK: u64 = 512;
 /// A float `RED` folds a block's iterations into this many slots.
 pub const FOLD_SLOTS: usize = 16;
 
+/// The distances at which the slots fold into each other, in order.
+pub const FOLD_HALVES: [usize; 4] = [FOLD_SLOTS / 2, FOLD_SLOTS / 4, FOLD_SLOTS / 8, FOLD_SLOTS / 16];
+
 /// What scheduling needs to know of an engine.
 #[derive(Clone, Copy, Debug)]
 pub struct Machine {

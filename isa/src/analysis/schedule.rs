@@ -6,6 +6,9 @@ use super::{AccessPlan, Lanes, LoopPlan, Machine, Pattern, Threading, Trips, Wor
 use crate::{Buf, Draft, Loop, Stmt, StmtId, StmtKind, walk};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+/// A block that runs under a mask forms the mask, tests it, and blends what it has changed.
+const MASKING_COST: f64 = 4.0;
+
 /// What a loop is taken to run for when its bounds are fixed at launch.
 const LAUNCH_TRIPS: f32 = 256.0;
 
@@ -114,7 +117,7 @@ impl Scheduler<'_> {
             let own = if scattered && tiled { own * TILED_SHARE } else { own };
             let repeats = if stmt.as_loop().is_some() { self.typical_trips(stmt.id) } else { 1.0 };
             let repeats = if lanes.is_ragged(stmt.id) { repeats * RAGGED_STRETCH } else { repeats };
-            let control = if lanes.is_divergent(stmt.id) { 4.0 } else { 1.0 };
+            let control = if lanes.is_divergent(stmt.id) { MASKING_COST } else { 1.0 };
             let inside: f64 = stmt.blocks().map(|inner| self.lane_cost(inner, lanes) + control).sum();
             f64::from(if scattered { own * self.machine.scatter_cost } else { own }) + f64::from(repeats) * inside
         });

@@ -83,6 +83,9 @@ pub enum DecodeError {
     #[error("the bytecode is malformed at byte {offset}: {reason}")]
     #[allow(missing_docs)]
     Malformed { offset: usize, reason: String },
+    /// The program's size is above this limit.
+    #[error("{}", crate::too_large(*.0))]
+    TooLarge(usize),
     /// They hold a draft that the verifier refuses.
     #[error("the bytecode holds an invalid program: {0}")]
     Invalid(VerifyError),
@@ -103,6 +106,14 @@ pub fn encode(program: &Program) -> Vec<u8> {
 /// # Errors
 /// If the bytes are foreign, too new, cut, damaged, or not a valid program.
 pub fn decode(bytes: &[u8]) -> Result<Program, DecodeError> {
+    decode_within(bytes, crate::DEFAULT_STATEMENTS)
+}
+
+/// As [`decode`], but stops once it is clear that the program's [size](crate::Draft::size) is above `most`.
+///
+/// # Errors
+/// As [`decode`].
+pub fn decode_within(bytes: &[u8], most: usize) -> Result<Program, DecodeError> {
     if bytes.is_empty() || bytes.iter().zip(MAGIC).any(|(&found, wanted)| found != wanted) {
         return Err(DecodeError::Foreign);
     }
@@ -126,5 +137,5 @@ pub fn decode(bytes: &[u8]) -> Result<Program, DecodeError> {
     if version == 0 {
         return Err(DecodeError::Malformed { offset: MAGIC.len(), reason: "there is no version 0".into() });
     }
-    Program::new(read::payload(covered, HEADER)?).map_err(DecodeError::Invalid)
+    Program::new(read::payload(covered, HEADER, most)?).map_err(DecodeError::Invalid)
 }

@@ -9,14 +9,14 @@ use crate::{Register, RegisterKind, Scalar, Size, SizeOp, Stmt, StmtKind, Target
 type Read<T> = Result<T, DecodeError>;
 
 /// The payload is `bytes[start..]`.
-pub(super) fn payload(bytes: &[u8], start: usize) -> Read<Draft> {
-    let mut reader = Reader { bytes, position: start, field: start };
+pub(super) fn payload(bytes: &[u8], start: usize, most: usize) -> Read<Draft> {
+    let mut reader = Reader { bytes, position: start, field: start, statements: 0, most };
     reader.flags("program flags", 0)?;
     let draft = Draft {
         name: reader.text()?,
-        registers: reader.list(Reader::register)?,
-        buffers: reader.list(Reader::buffer)?,
-        decls: reader.list(|reader| {
+        registers: reader.table(Reader::register)?,
+        buffers: reader.table(Reader::buffer)?,
+        decls: reader.table(|reader| {
             let (number, is_buffer) = reader.marked()?;
             Ok(if is_buffer { Decl::Buf(Buf(number)) } else { Decl::Reg(Reg(number)) })
         })?,
@@ -34,6 +34,9 @@ struct Reader<'a> {
     position: usize,
     /// Where the field last read starts, for errors.
     field: usize,
+    statements: usize,
+    /// The limit on statements, which bounds the tables too.
+    most: usize,
 }
 
 impl<'a> Reader<'a> {
@@ -110,6 +113,11 @@ impl<'a> Reader<'a> {
 
     fn list<T, List: FromIterator<T>>(&mut self, read: impl Fn(&mut Self) -> Read<T>) -> Read<List> {
         (0..self.count()?).map(|_| read(self)).collect()
+    }
+
+    fn table<T>(&mut self, read: impl Fn(&mut Self) -> Read<T>) -> Read<Vec<T>> {
+        let most = self.most;
+        (0..self.count()?).map(|row| if row < most { read(self) } else { Err(DecodeError::TooLarge(most)) }).collect()
     }
 
     fn type_with_code(&self, code: u32) -> Read<Type> {
@@ -207,6 +215,10 @@ impl<'a> Reader<'a> {
     }
 
     fn statement(&mut self, depth: usize) -> Read<StmtKind> {
+        self.statements += 1;
+        if self.statements > self.most {
+            return Err(DecodeError::TooLarge(self.most));
+        }
         Ok(match self.byte()? {
             statement_tag::COMPUTE => {
                 let code = self.byte()?;

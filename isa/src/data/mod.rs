@@ -15,6 +15,9 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 /// The words that a hash looks at, evenly spread. Programs are hashed often, and weights run to gigabytes.
 const HASHED_WORDS: usize = 64;
 
+/// Small tables, such as masks, may differ in one element only.
+const WHOLLY_HASHED_BYTES: usize = 1 << 16;
+
 /// Reads the first slice to fill the second.
 type Restore = Arc<dyn Fn(&[u8], &mut [u8]) + Send + Sync>;
 
@@ -38,10 +41,11 @@ struct Shared {
 #[derive(Clone)]
 pub struct Data(Arc<Shared>);
 
-fn hash(len: usize, byte: impl Fn(usize) -> u8) -> u64 {
+/// `word` gives the 8 bytes from a position on, with zeros beyond the end.
+fn hash(len: usize, word: impl Fn(usize) -> u64) -> u64 {
     let mut hasher = FxHasher::with_seed(len);
-    let words = (0..len).step_by(8 * ((len / 8 / HASHED_WORDS) | 1));
-    words.flat_map(|start| start..len.min(start + 8)).for_each(|position| hasher.write_u8(byte(position)));
+    let spacing = if len <= WHOLLY_HASHED_BYTES { 1 } else { (len / 8 / HASHED_WORDS) | 1 };
+    (0..len).step_by(8 * spacing).for_each(|start| hasher.write_u64(word(start)));
     hasher.finish()
 }
 
@@ -62,7 +66,8 @@ impl Data {
     /// `len` bytes, which are zero until `fill` writes them.
     pub fn build(len: usize, fill: impl FnOnce(&mut [u8])) -> Data {
         let block = Block::build(len, fill);
-        Data::new(len, hash(len, |position| block.bytes()[position]), Source::Held(Arc::new(block)))
+        let word = |start: usize| Scalar::from_le_bytes(Type::U64, &block.bytes()[start..len.min(start + 8)]).bits();
+        Data::new(len, hash(len, word), Source::Held(Arc::new(block)))
     }
 
     /// A copy of `bytes`.
@@ -72,8 +77,10 @@ impl Data {
 
     /// `len` bytes of `value` over and over, which take no memory until they are needed.
     pub fn repeated(value: Scalar, len: usize) -> Data {
-        let byte = |position: usize| value.bits().to_le_bytes()[position % value.ty().bytes()];
-        Data::new(len, hash(len, byte), Source::Repeated(value))
+        let mut pattern = [0; 8];
+        repeat(value, &mut pattern);
+        let word = |start: usize| Scalar::from_le_bytes(Type::U64, &pattern[..(len - start).min(8)]).bits();
+        Data::new(len, hash(len, word), Source::Repeated(value))
     }
 
     /// The number of bytes.
@@ -83,8 +90,7 @@ impl Data {
 
     /// The element at `position`, where all have the type `ty`.
     pub fn element(&self, ty: Type, position: usize) -> Scalar {
-        let bytes = &self.bytes()[position * ty.bytes()..][..ty.bytes()];
-        Scalar::from_bits(ty, bytes.iter().rev().fold(0, |word, &byte| (word << 8) | u64::from(byte)))
+        Scalar::from_le_bytes(ty, &self.bytes()[position * ty.bytes()..][..ty.bytes()])
     }
 
     /// The bytes, which from now on stay where they are.

@@ -19,6 +19,14 @@ use crate::Program;
 /// # Errors
 /// A mistake in the text, and where it stands.
 pub fn assemble(source: &str) -> Result<Program, AssembleError> {
+    assemble_within(source, crate::DEFAULT_STATEMENTS)
+}
+
+/// As [`assemble`], but stops once the text, or what its calls add, has more than `most` statements.
+///
+/// # Errors
+/// As [`assemble`].
+pub fn assemble_within(source: &str, most: usize) -> Result<Program, AssembleError> {
     let source = source.strip_prefix('\u{feff}').unwrap_or(source);
-    lower::lower(source).map_err(|fault| AssembleError::new(source, *fault))
+    lower::lower(source, most).map_err(|fault| AssembleError::new(source, *fault))
 }

@@ -1,7 +1,7 @@
 //! What the analyses conclude about typical kernels.
 //!
 //! In each file of `kernels/`, a comment that starts with `=>` states the hopeful plan's conclusion about its line, and
-//! a line without one has nothing to conclude. `UPDATE_EXPECT=1` rewrites those comments.
+//! a line without one has nothing to conclude. `LANEVM_BLESS=1` rewrites those comments.
 
 mod launch;
 
@@ -86,7 +86,7 @@ fn plans_are_as_the_kernels_state() {
     for path in std::fs::read_dir(directory).unwrap().map(|entry| entry.unwrap().path()) {
         let stated = std::fs::read_to_string(&path).unwrap();
         let found = annotate(&stated);
-        if std::env::var_os("UPDATE_EXPECT").is_some() {
+        if std::env::var_os("LANEVM_BLESS").is_some() {
             std::fs::write(&path, &found).unwrap();
             continue;
         }

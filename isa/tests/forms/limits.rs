@@ -4,6 +4,9 @@ use crate::{assembled, assert_round_trips};
 use lanevm_isa::MAX_NESTING;
 use lanevm_isa::text::assemble;
 
+const TOO_LARGE: &str =
+    "once calls are inlined, the program takes more than 1000000 statements, the limit on statements";
+
 fn lines(count: usize, line: impl Fn(usize) -> String) -> String {
     (0..count).map(|number| line(number) + "\n").collect()
 }
@@ -42,7 +45,7 @@ fn each_kind_of_nesting_stops_at_the_limit() {
 #[test]
 fn exponential_inlining_is_refused_before_it_starts() {
     let error = assemble(&format!(".program p\n{}", chain(64, |call| format!("{call}\n{call}\n{call}")))).unwrap_err();
-    assert_eq!(error.message, "inlining calls makes more than 2000000 statements");
+    assert_eq!(error.message, TOO_LARGE);
     assert_eq!(error.source_line, "CALL f63()");
 }
 
@@ -51,7 +54,7 @@ fn the_copies_around_a_call_count_toward_the_limit() {
     let (formals, ones) = (lines(100, |n| format!("a{n} i8,")).replace('\n', ""), "1,".repeat(100));
     let source = format!(".program p\n.func wide({formals})\nEND\n{}", chain(16, |call| format!("{call}\n{call}")));
     let error = assemble(&source.replace(".func f0()\n", &format!(".func f0()\nCALL wide({ones})\n"))).unwrap_err();
-    assert_eq!(error.message, "inlining calls makes more than 2000000 statements");
+    assert_eq!(error.message, TOO_LARGE);
 }
 
 /// At this length, a step that took quadratic time would stall the suite.

@@ -29,7 +29,7 @@ static const char SAXPY[] =
 
 static void run_a_kernel(const lanevm_vm *vm) {
     lanevm_kernel *saxpy;
-    check(lanevm_kernel_from_text(vm, SAXPY, &saxpy));
+    check(lanevm_kernel_from_assembly(vm, SAXPY, &saxpy));
 
     const lanevm_parameter *parameters;
     size_t count;
@@ -73,17 +73,17 @@ static void evaluate_an_expression(const lanevm_vm *vm) {
 }
 
 static void *cancel(void *token) {
-    check(lanevm_token_cancel(token));
+    check(lanevm_cancel_token_cancel(token));
     return NULL;
 }
 
 static void stop_an_endless_launch(const lanevm_vm *vm) {
-    lanevm_token *token;
+    lanevm_cancel_token *token;
     lanevm_kernel *endless, *stoppable;
-    check(lanevm_token_new(&token));
-    check(lanevm_kernel_from_text(
+    check(lanevm_cancel_token_new(&token));
+    check(lanevm_kernel_from_assembly(
         vm, ".program endless\n.out h i64[]\nLOOP i, 0x4000000000000000\nRED.XOR h[], i\nEND", &endless));
-    check(lanevm_kernel_with_token(endless, token, &stoppable));
+    check(lanevm_kernel_with_cancel(endless, token, &stoppable));
 
     pthread_t other;
     if (pthread_create(&other, NULL, cancel, token) != 0) {
@@ -95,12 +95,12 @@ static void stop_an_endless_launch(const lanevm_vm *vm) {
     pthread_join(other, NULL);
     lanevm_kernel_free(stoppable);
     lanevm_kernel_free(endless);
-    lanevm_token_free(token);
+    lanevm_cancel_token_free(token);
 }
 
 static void run_a_model(const lanevm_vm *vm, const char *path) {
     lanevm_model *model;
-    check(lanevm_model_open(path, &model));
+    check(lanevm_model_open(vm, path, &model));
 
     float points[2][2] = {{3, 1}, {0, 2}};
     lanevm_arg x = {.data = points, .dtype = LANEVM_F32, .rank = 2, .shape = (size_t[]){2, 2}}, label;

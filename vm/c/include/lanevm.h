@@ -2,7 +2,11 @@
  *
  * A function that can fail returns a lanevm_status, and lanevm_last_error() has its message. It stores what it makes
  * through its last pointer, or NULL if it fails. The functions that free a handle accept NULL. Any number of threads
- * may use a handle at once. Text is UTF-8. */
+ * may use a handle at once. Text is UTF-8.
+ *
+ * The caller promises that each pointer has as much live memory as its type and count say, that LANEVM_WRITE memory is
+ * writable, that nothing else writes an argument or reads a written one during the call, and that no handle is freed
+ * while it is in use. */
 
 #ifndef LANEVM_H
 #define LANEVM_H
@@ -29,6 +33,22 @@
 // Unless it is 0, expressions and models may be rewritten by rules that hold only for real numbers.
 #define LANEVM_SET_FAST_MATH 6
 
+// The deepest nesting of blocks in assembly or bytecode. The default, and the most, is 64.
+#define LANEVM_SET_NESTING_LIMIT 7
+
+// The most statements of a program once calls are inlined, or operations of an expression or a model. The default is
+// 1,000,000.
+#define LANEVM_SET_STATEMENTS_LIMIT 8
+
+// The deepest nesting of an expression. The default, and the most, is 200.
+#define LANEVM_SET_EXPRESSION_DEPTH_LIMIT 9
+
+// The most axes of an argument or a result. The default, and the most, is 8.
+#define LANEVM_SET_RANK_LIMIT 10
+
+// The most bytes of a model, with its external data. The default is all of the memory.
+#define LANEVM_SET_FILE_SIZE_LIMIT 11
+
 // The fastest that this build and machine have, and the default.
 #define LANEVM_ENGINE_AUTO 0
 
@@ -38,8 +58,11 @@
 // Native code with 128-bit vectors.
 #define LANEVM_ENGINE_CRANELIFT 2
 
-// Native code with 256-bit vectors.
+// Native code with 256-bit vectors, and 512-bit ones for heavy arithmetic. It needs x86-64 with AVX2.
 #define LANEVM_ENGINE_WIDE 3
+
+// Stops launches from another thread, or from a signal handler.
+typedef struct lanevm_cancel_token lanevm_cancel_token;
 
 // A compiled program. Any number of threads may run it at once.
 typedef struct lanevm_kernel lanevm_kernel;
@@ -49,9 +72,6 @@ typedef struct lanevm_model lanevm_model;
 
 // The arrays that a launch has allocated, and the shapes of all its outputs.
 typedef struct lanevm_outputs lanevm_outputs;
-
-// Stops launches from another thread, or from a signal handler.
-typedef struct lanevm_token lanevm_token;
 
 // Compiles and caches programs, and owns their threads. What is made from it may outlive it.
 typedef struct lanevm_vm lanevm_vm;
@@ -211,14 +231,28 @@ typedef struct lanevm_setting {
 extern "C" {
 #endif // __cplusplus
 
+// Makes a token that is not cancelled.
+lanevm_status lanevm_cancel_token_new(struct lanevm_cancel_token **token);
+
+// Stops the token's running launches promptly, and refuses later ones. It is safe in a signal handler.
+lanevm_status lanevm_cancel_token_cancel(const struct lanevm_cancel_token *token);
+
+// Lets the token's launches run again.
+lanevm_status lanevm_cancel_token_reset(const struct lanevm_cancel_token *token);
+
+// Frees the handle.
+void lanevm_cancel_token_free(struct lanevm_cancel_token *token);
+
 // Assembles, verifies and compiles a program's text.
-lanevm_status lanevm_kernel_from_text(const struct lanevm_vm *vm, const char *source, struct lanevm_kernel **kernel);
+lanevm_status lanevm_kernel_from_assembly(const struct lanevm_vm *vm,
+                                          const char *source,
+                                          struct lanevm_kernel **kernel);
 
 // Verifies and compiles bytecode, the content of an .lbc file.
-lanevm_status lanevm_kernel_from_bytes(const struct lanevm_vm *vm,
-                                       const uint8_t *bytes,
-                                       size_t count,
-                                       struct lanevm_kernel **kernel);
+lanevm_status lanevm_kernel_from_bytecode(const struct lanevm_vm *vm,
+                                          const uint8_t *bytes,
+                                          size_t count,
+                                          struct lanevm_kernel **kernel);
 
 // Compiles an expression for arguments like `args`, each of which needs a name. The kernel takes those that the
 // expression uses and then its results, and also runs on other lengths for which the expression means the same.
@@ -229,9 +263,9 @@ lanevm_status lanevm_kernel_from_expression(const struct lanevm_vm *vm,
                                             struct lanevm_kernel **kernel);
 
 // Makes another handle to the same kernel, whose launches `token` stops.
-lanevm_status lanevm_kernel_with_token(const struct lanevm_kernel *kernel,
-                                       const struct lanevm_token *token,
-                                       struct lanevm_kernel **stoppable);
+lanevm_status lanevm_kernel_with_cancel(const struct lanevm_kernel *kernel,
+                                        const struct lanevm_cancel_token *token,
+                                        struct lanevm_kernel **stoppable);
 
 // Frees the handle, and the signature, bytecode and assembly that were read from it.
 void lanevm_kernel_free(struct lanevm_kernel *kernel);
@@ -254,11 +288,15 @@ lanevm_status lanevm_kernel_run(const struct lanevm_kernel *kernel,
                                 size_t count,
                                 struct lanevm_outputs **outputs);
 
-// Reads an .onnx file. Weights that it keeps in other files must be in its folder, or below it.
-lanevm_status lanevm_model_open(const char *path, struct lanevm_model **model);
+// Reads an .onnx file within the limits of `vm`. Weights that it keeps in other files must be in its folder, or
+// below it.
+lanevm_status lanevm_model_open(const struct lanevm_vm *vm, const char *path, struct lanevm_model **model);
 
-// Decodes the content of an .onnx file that has no external data.
-lanevm_status lanevm_model_from_bytes(const uint8_t *bytes, size_t count, struct lanevm_model **model);
+// Decodes the content of an .onnx file that has no external data, within the limits of `vm`.
+lanevm_status lanevm_model_from_bytes(const struct lanevm_vm *vm,
+                                      const uint8_t *bytes,
+                                      size_t count,
+                                      struct lanevm_model **model);
 
 // Frees the handle, and the inputs that were read from it.
 void lanevm_model_free(struct lanevm_model *model);
@@ -312,9 +350,9 @@ const char *lanevm_version(void);
 lanevm_status lanevm_vm_new(const struct lanevm_setting *settings, size_t count, struct lanevm_vm **vm);
 
 // Makes another handle to the same VM. `token` stops its launches, and those of the kernels that are made from it.
-lanevm_status lanevm_vm_with_token(const struct lanevm_vm *vm,
-                                   const struct lanevm_token *token,
-                                   struct lanevm_vm **stoppable);
+lanevm_status lanevm_vm_with_cancel(const struct lanevm_vm *vm,
+                                    const struct lanevm_cancel_token *token,
+                                    struct lanevm_vm **stoppable);
 
 // Frees the handle.
 void lanevm_vm_free(struct lanevm_vm *vm);
@@ -326,18 +364,6 @@ lanevm_status lanevm_eval(const struct lanevm_vm *vm,
                           const struct lanevm_arg *args,
                           size_t count,
                           struct lanevm_outputs **outputs);
-
-// Makes a token that is not cancelled.
-lanevm_status lanevm_token_new(struct lanevm_token **token);
-
-// Stops the token's running launches promptly, and refuses later ones. It is safe in a signal handler.
-lanevm_status lanevm_token_cancel(const struct lanevm_token *token);
-
-// Lets the token's launches run again.
-lanevm_status lanevm_token_reset(const struct lanevm_token *token);
-
-// Frees the handle.
-void lanevm_token_free(struct lanevm_token *token);
 
 #ifdef __cplusplus
 }  // extern "C"

@@ -92,12 +92,12 @@ pub(crate) unsafe fn with_args<R>(
         ends.reserve_exact(count);
     }
     // An `Arg` is large, and building each where it stays halves the cost of a call.
-    let (places, ends) = (args.as_mut_ptr(), ends.as_mut_ptr());
+    let ends = ends.as_mut_ptr();
     for (position, own) in given.iter().enumerate() {
         // SAFETY: the contract. Both lists have room for `count`, and are read only where they have been written. The
         // arguments are used only once none is found to overlap one that is written.
         unsafe {
-            let end = own.convert(places.add(position)).map_err(|flaw| own.refuse(position, flaw))?;
+            let end = own.convert(args.as_mut_ptr().add(position)).map_err(|flaw| own.refuse(position, flaw))?;
             args.set_len(position + 1);
             ends.add(position).write(end);
             for (earlier, other) in given[..position].iter().enumerate() {

@@ -5,7 +5,7 @@ use crate::outputs::deliver;
 use crate::pointer::{borrow, create, free, list, store, store_list, text};
 use crate::signature::Signature;
 use crate::status::{c_string, guard};
-use crate::{lanevm_arg, lanevm_outputs, lanevm_parameter, lanevm_status, lanevm_token, lanevm_vm};
+use crate::{lanevm_arg, lanevm_cancel_token, lanevm_outputs, lanevm_parameter, lanevm_status, lanevm_vm};
 use lanevm::{Arg, Kernel, Program};
 use std::ffi::{CString, c_char};
 use std::sync::OnceLock;
@@ -27,7 +27,7 @@ impl lanevm_kernel {
 
 /// Assembles, verifies and compiles a program's text.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn lanevm_kernel_from_text(
+pub unsafe extern "C" fn lanevm_kernel_from_assembly(
     vm: *const lanevm_vm,
     source: *const c_char,
     kernel: *mut *mut lanevm_kernel,
@@ -35,14 +35,19 @@ pub unsafe extern "C" fn lanevm_kernel_from_text(
     // SAFETY: the contract.
     unsafe {
         create(kernel, "kernel", || {
-            Ok(lanevm_kernel::new(borrow(vm, "vm")?.0.load(&Program::parse(text(source, "source")?)?)?))
+            let vm = &borrow(vm, "vm")?.0;
+            Ok(lanevm_kernel::new(vm.load(&Program::parse_within(
+                "<source>",
+                text(source, "source")?,
+                vm.limits(),
+            )?)?))
         })
     }
 }
 
 /// Verifies and compiles bytecode, the content of an .lbc file.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn lanevm_kernel_from_bytes(
+pub unsafe extern "C" fn lanevm_kernel_from_bytecode(
     vm: *const lanevm_vm,
     bytes: *const u8,
     count: usize,
@@ -51,7 +56,8 @@ pub unsafe extern "C" fn lanevm_kernel_from_bytes(
     // SAFETY: the contract.
     unsafe {
         create(kernel, "kernel", || {
-            Ok(lanevm_kernel::new(borrow(vm, "vm")?.0.load(&Program::from_bytes(list(bytes, count, "bytes")?)?)?))
+            let vm = &borrow(vm, "vm")?.0;
+            Ok(lanevm_kernel::new(vm.load(&Program::from_bytes_within(list(bytes, count, "bytes")?, vm.limits())?)?))
         })
     }
 }
@@ -77,9 +83,9 @@ pub unsafe extern "C" fn lanevm_kernel_from_expression(
 
 /// Makes another handle to the same kernel, whose launches `token` stops.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn lanevm_kernel_with_token(
+pub unsafe extern "C" fn lanevm_kernel_with_cancel(
     kernel: *const lanevm_kernel,
-    token: *const lanevm_token,
+    token: *const lanevm_cancel_token,
     stoppable: *mut *mut lanevm_kernel,
 ) -> lanevm_status {
     // SAFETY: the contract.

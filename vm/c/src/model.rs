@@ -27,10 +27,10 @@ enum Origin<'a> {
 
 #[cfg(feature = "onnx")]
 impl lanevm_model {
-    fn read(origin: Origin) -> Result<lanevm_model> {
+    fn read(vm: &Vm, origin: Origin) -> Result<lanevm_model> {
         let model = match origin {
-            Origin::File(path) => lanevm::onnx::Model::open(path)?,
-            Origin::Bytes(bytes) => lanevm::onnx::Model::from_bytes(bytes)?,
+            Origin::File(path) => lanevm::onnx::Model::open_within(path, vm.limits())?,
+            Origin::Bytes(bytes) => lanevm::onnx::Model::from_bytes_within(bytes, vm.limits())?,
         };
         let mut inputs = Signature::default();
         for input in model.inputs() {
@@ -53,7 +53,7 @@ impl lanevm_model {
 
 #[cfg(not(feature = "onnx"))]
 impl lanevm_model {
-    fn read(_: Origin) -> Result<lanevm_model> {
+    fn read(_: &Vm, _: Origin) -> Result<lanevm_model> {
         crate::status::fail(crate::LANEVM_ERROR_UNSUPPORTED, "this build was made without the `onnx` feature")
     }
 
@@ -73,22 +73,34 @@ fn path_of(path: &CStr) -> PathBuf {
     path.to_string_lossy().into_owned().into()
 }
 
-/// Reads an .onnx file. Weights that it keeps in other files must be in its folder, or below it.
+/// Reads an .onnx file within the limits of `vm`. Weights that it keeps in other files must be in its folder, or
+/// below it.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn lanevm_model_open(path: *const c_char, model: *mut *mut lanevm_model) -> lanevm_status {
+pub unsafe extern "C" fn lanevm_model_open(
+    vm: *const lanevm_vm,
+    path: *const c_char,
+    model: *mut *mut lanevm_model,
+) -> lanevm_status {
     // SAFETY: the contract.
-    unsafe { create(model, "model", || lanevm_model::read(Origin::File(path_of(c_text(path, "path")?)))) }
+    unsafe {
+        create(model, "model", || {
+            lanevm_model::read(&borrow(vm, "vm")?.0, Origin::File(path_of(c_text(path, "path")?)))
+        })
+    }
 }
 
-/// Decodes the content of an .onnx file that has no external data.
+/// Decodes the content of an .onnx file that has no external data, within the limits of `vm`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn lanevm_model_from_bytes(
+    vm: *const lanevm_vm,
     bytes: *const u8,
     count: usize,
     model: *mut *mut lanevm_model,
 ) -> lanevm_status {
     // SAFETY: the contract.
-    unsafe { create(model, "model", || lanevm_model::read(Origin::Bytes(list(bytes, count, "bytes")?))) }
+    unsafe {
+        create(model, "model", || lanevm_model::read(&borrow(vm, "vm")?.0, Origin::Bytes(list(bytes, count, "bytes")?)))
+    }
 }
 
 /// Frees the handle, and the inputs that were read from it.

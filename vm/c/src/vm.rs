@@ -1,18 +1,15 @@
-//! VMs, their settings, and the tokens that stop their launches.
+//! VMs and their settings.
 
 use crate::outputs::deliver;
 use crate::pointer::{borrow, create, free, list, text};
-use crate::status::{LANEVM_ERROR_ARGUMENT, Result, fail, guard};
-use crate::{lanevm_arg, lanevm_outputs, lanevm_status};
-use lanevm::{Arg, CancelToken, Engine, Vm, VmBuilder};
+use crate::status::{LANEVM_ERROR_ARGUMENT, Result, fail};
+use crate::{lanevm_arg, lanevm_cancel_token, lanevm_outputs, lanevm_status};
+use lanevm::{Arg, Engine, Limit, Limits, Vm, VmBuilder};
 use std::ffi::c_char;
 use std::time::Duration;
 
 /// Compiles and caches programs, and owns their threads. What is made from it may outlive it.
 pub struct lanevm_vm(pub(crate) Vm);
-
-/// Stops launches from another thread, or from a signal handler.
-pub struct lanevm_token(pub(crate) CancelToken);
 
 /// The most threads that a launch uses, from 1 to 1024. The default is the cores that the process may use.
 pub const LANEVM_SET_THREADS: u32 = 1;
@@ -26,6 +23,26 @@ pub const LANEVM_SET_TIMEOUT_US: u32 = 4;
 pub const LANEVM_SET_CACHE_CAPACITY: u32 = 5;
 /// Unless it is 0, expressions and models may be rewritten by rules that hold only for real numbers.
 pub const LANEVM_SET_FAST_MATH: u32 = 6;
+/// The deepest nesting of blocks in assembly or bytecode. The default, and the most, is 64.
+pub const LANEVM_SET_NESTING_LIMIT: u32 = 7;
+/// The most statements of a program once calls are inlined, or operations of an expression or a model. The default is
+/// 1,000,000.
+pub const LANEVM_SET_STATEMENTS_LIMIT: u32 = 8;
+/// The deepest nesting of an expression. The default, and the most, is 200.
+pub const LANEVM_SET_EXPRESSION_DEPTH_LIMIT: u32 = 9;
+/// The most axes of an argument or a result. The default, and the most, is 8.
+pub const LANEVM_SET_RANK_LIMIT: u32 = 10;
+/// The most bytes of a model, with its external data. The default is all of the memory.
+pub const LANEVM_SET_FILE_SIZE_LIMIT: u32 = 11;
+
+const LIMITS: [(u32, Limit); 6] = [
+    (LANEVM_SET_MEMORY_LIMIT, Limit::Memory),
+    (LANEVM_SET_NESTING_LIMIT, Limit::Nesting),
+    (LANEVM_SET_STATEMENTS_LIMIT, Limit::Statements),
+    (LANEVM_SET_EXPRESSION_DEPTH_LIMIT, Limit::ExpressionDepth),
+    (LANEVM_SET_RANK_LIMIT, Limit::Rank),
+    (LANEVM_SET_FILE_SIZE_LIMIT, Limit::FileSize),
+];
 
 /// The fastest that this build and machine have, and the default.
 pub const LANEVM_ENGINE_AUTO: u32 = 0;
@@ -33,7 +50,7 @@ pub const LANEVM_ENGINE_AUTO: u32 = 0;
 pub const LANEVM_ENGINE_INTERPRETER: u32 = 1;
 /// Native code with 128-bit vectors.
 pub const LANEVM_ENGINE_CRANELIFT: u32 = 2;
-/// Native code with 256-bit vectors.
+/// Native code with 256-bit vectors, and 512-bit ones for heavy arithmetic. It needs x86-64 with AVX2.
 pub const LANEVM_ENGINE_WIDE: u32 = 3;
 
 /// One setting of a VM.
@@ -46,20 +63,26 @@ pub struct lanevm_setting {
     pub value: u64,
 }
 
-fn apply(builder: VmBuilder, &lanevm_setting { key, value }: &lanevm_setting) -> Result<VmBuilder> {
+fn apply(
+    (builder, limits): (VmBuilder, Limits),
+    &lanevm_setting { key, value }: &lanevm_setting,
+) -> Result<(VmBuilder, Limits)> {
     let count = usize::try_from(value).unwrap_or(usize::MAX);
-    Ok(match key {
+    if let Some(&(_, limit)) = LIMITS.iter().find(|row| row.0 == key) {
+        return Ok((builder, limits.with(limit, count)));
+    }
+    let builder = match key {
         LANEVM_SET_THREADS => builder.threads(count),
         LANEVM_SET_ENGINE => match [Engine::Auto, Engine::Interpreter, Engine::Cranelift, Engine::Wide].get(count) {
             Some(&engine) => builder.engine(engine),
             None => return fail(LANEVM_ERROR_ARGUMENT, format_args!("there is no engine {value}")),
         },
-        LANEVM_SET_MEMORY_LIMIT => builder.memory_limit(count),
         LANEVM_SET_TIMEOUT_US => builder.timeout(Duration::from_micros(value)),
         LANEVM_SET_CACHE_CAPACITY => builder.cache_capacity(count),
         LANEVM_SET_FAST_MATH => builder.fast_math(value != 0),
         _ => return fail(LANEVM_ERROR_ARGUMENT, format_args!("there is no setting {key}")),
-    })
+    };
+    Ok((builder, limits))
 }
 
 /// Makes a VM. What `settings` leaves out has its default.
@@ -72,16 +95,18 @@ pub unsafe extern "C" fn lanevm_vm_new(
     // SAFETY: the contract.
     unsafe {
         create(vm, "vm", || {
-            Ok(lanevm_vm(list(settings, count, "settings")?.iter().try_fold(Vm::builder(), apply)?.build()?))
+            let (builder, limits) =
+                list(settings, count, "settings")?.iter().try_fold((Vm::builder(), Limits::new()), apply)?;
+            Ok(lanevm_vm(builder.limits(limits).build()?))
         })
     }
 }
 
 /// Makes another handle to the same VM. `token` stops its launches, and those of the kernels that are made from it.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn lanevm_vm_with_token(
+pub unsafe extern "C" fn lanevm_vm_with_cancel(
     vm: *const lanevm_vm,
-    token: *const lanevm_token,
+    token: *const lanevm_cancel_token,
     stoppable: *mut *mut lanevm_vm,
 ) -> lanevm_status {
     // SAFETY: the contract.
@@ -114,32 +139,4 @@ pub unsafe extern "C" fn lanevm_eval(
             Ok(|args: &mut [Arg]| vm.0.eval(expression, args))
         })
     }
-}
-
-/// Makes a token that is not cancelled.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn lanevm_token_new(token: *mut *mut lanevm_token) -> lanevm_status {
-    // SAFETY: the contract.
-    unsafe { create(token, "token", || Ok(lanevm_token(CancelToken::new()))) }
-}
-
-/// Stops the token's running launches promptly, and refuses later ones. It is safe in a signal handler.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn lanevm_token_cancel(token: *const lanevm_token) -> lanevm_status {
-    // SAFETY: the contract.
-    guard(|| unsafe { borrow(token, "token") }.map(|token| token.0.cancel()))
-}
-
-/// Lets the token's launches run again.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn lanevm_token_reset(token: *const lanevm_token) -> lanevm_status {
-    // SAFETY: the contract.
-    guard(|| unsafe { borrow(token, "token") }.map(|token| token.0.reset()))
-}
-
-/// Frees the handle.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn lanevm_token_free(token: *mut lanevm_token) {
-    // SAFETY: the contract.
-    unsafe { free(token) }
 }

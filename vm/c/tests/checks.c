@@ -32,16 +32,16 @@ static void handles(void) {
     FAILS(lanevm_vm_new(&(lanevm_setting){LANEVM_SET_THREADS, 0}, 1, &other), ARGUMENT, "thread count");
     FAILS(lanevm_vm_new(NULL, 1, &other), ARGUMENT, "`settings` is null");
     FAILS(lanevm_vm_new(NULL, 0, NULL), ARGUMENT, "`vm` is null");
-    FAILS(lanevm_kernel_from_text(NULL, FIRST, &kernel), ARGUMENT, "`vm` is null");
-    FAILS(lanevm_kernel_from_text((void *)((char *)vm + 1), FIRST, &kernel), ARGUMENT, "`vm` is misaligned");
-    FAILS(lanevm_kernel_from_text(vm, NULL, &kernel), ARGUMENT, "`source` is null");
-    FAILS(lanevm_kernel_from_text(vm, "\xff", &kernel), ARGUMENT, "not UTF-8");
-    FAILS(lanevm_kernel_from_text(vm, ".program p\nFROB", &kernel), PROGRAM, "FROB");
+    FAILS(lanevm_kernel_from_assembly(NULL, FIRST, &kernel), ARGUMENT, "`vm` is null");
+    FAILS(lanevm_kernel_from_assembly((void *)((char *)vm + 1), FIRST, &kernel), ARGUMENT, "`vm` is misaligned");
+    FAILS(lanevm_kernel_from_assembly(vm, NULL, &kernel), ARGUMENT, "`source` is null");
+    FAILS(lanevm_kernel_from_assembly(vm, "\xff", &kernel), ARGUMENT, "not UTF-8");
+    FAILS(lanevm_kernel_from_assembly(vm, ".program p\nFROB", &kernel), PROGRAM, "FROB");
     HOLDS(lanevm_last_error_line() == 2);
     FAILS(lanevm_kernel_run(NULL, NULL, 0, NULL), ARGUMENT, "`kernel` is null");
-    FAILS(lanevm_token_cancel(NULL), ARGUMENT, "`token` is null");
+    FAILS(lanevm_cancel_token_cancel(NULL), ARGUMENT, "`token` is null");
     lanevm_vm_free(NULL), lanevm_kernel_free(NULL), lanevm_model_free(NULL);
-    lanevm_outputs_free(NULL), lanevm_token_free(NULL);
+    lanevm_outputs_free(NULL), lanevm_cancel_token_free(NULL);
 }
 
 static void arguments(const lanevm_kernel *first) {
@@ -89,12 +89,12 @@ static void programs(void) {
     const char *text;
     const lanevm_parameter *signature;
     size_t count;
-    OK(lanevm_kernel_from_text(vm, FIRST, &first));
+    OK(lanevm_kernel_from_assembly(vm, FIRST, &first));
     OK(lanevm_kernel_bytecode(first, &bytes, &count));
-    FAILS(lanevm_kernel_from_bytes(vm, bytes, count - 1, &decoded), PROGRAM, "");
-    OK(lanevm_kernel_from_bytes(vm, bytes, count, &decoded));
+    FAILS(lanevm_kernel_from_bytecode(vm, bytes, count - 1, &decoded), PROGRAM, "");
+    OK(lanevm_kernel_from_bytecode(vm, bytes, count, &decoded));
     OK(lanevm_kernel_assembly(decoded, &text));
-    OK(lanevm_kernel_from_text(vm, text, &assembled));
+    OK(lanevm_kernel_from_assembly(vm, text, &assembled));
     OK(lanevm_kernel_signature(assembled, &signature, &count));
     HOLDS(count == 3 && signature[0].role == LANEVM_ROLE_PARAM && signature[0].has_default);
     HOLDS(signature[1].role == LANEVM_ROLE_IN && signature[2].role == LANEVM_ROLE_OUT && signature[2].dtype == LANEVM_I32);
@@ -130,7 +130,7 @@ static void limits(void) {
     lanevm_setting settings[] = {{LANEVM_SET_TIMEOUT_US, 5000}, {LANEVM_SET_MEMORY_LIMIT, 1000},
                                  {LANEVM_SET_ENGINE, LANEVM_ENGINE_INTERPRETER}};
     lanevm_vm *strict, *stoppable;
-    lanevm_token *token;
+    lanevm_cancel_token *token;
     lanevm_kernel *twice;
     OK(lanevm_vm_new(settings, 3, &strict));
     FAILS(lanevm_eval(strict, "sin(arange(2**44)).max()", NULL, 0, NULL), TIMEOUT, "5ms");
@@ -139,14 +139,14 @@ static void limits(void) {
 
     double x = 4, y = 0;
     lanevm_arg args[] = {{"x", &x, LANEVM_F64, LANEVM_READ, 0, NULL}, {"out", &y, LANEVM_F64, LANEVM_WRITE, 0, NULL}};
-    OK(lanevm_token_new(&token));
-    OK(lanevm_vm_with_token(vm, token, &stoppable));
+    OK(lanevm_cancel_token_new(&token));
+    OK(lanevm_vm_with_cancel(vm, token, &stoppable));
     OK(lanevm_kernel_from_expression(stoppable, "2 * x", args, 1, &twice));
     lanevm_vm_free(stoppable);
-    OK(lanevm_token_cancel(token));
+    OK(lanevm_cancel_token_cancel(token));
     FAILS(lanevm_kernel_run(twice, args, 2, NULL), CANCELLED, "cancelled");
-    OK(lanevm_token_reset(token));
-    lanevm_token_free(token);
+    OK(lanevm_cancel_token_reset(token));
+    lanevm_cancel_token_free(token);
     OK(lanevm_kernel_run(twice, args, 2, NULL));
     HOLDS(y == 8);
     lanevm_kernel_free(twice);
@@ -160,9 +160,14 @@ static void models(const char *path) {
     lanevm_model *model;
     lanevm_kernel *kernel;
     const lanevm_parameter *inputs;
-    FAILS(lanevm_model_open("absent.onnx", &model), FILE, "absent.onnx");
-    FAILS(lanevm_model_from_bytes(bytes, size / 2, &model), FILE, "");
-    OK(lanevm_model_from_bytes(bytes, size, &model));
+    FAILS(lanevm_model_open(vm, "absent.onnx", &model), FILE, "absent.onnx");
+    FAILS(lanevm_model_from_bytes(vm, bytes, size / 2, &model), FILE, "");
+    lanevm_setting small = {LANEVM_SET_FILE_SIZE_LIMIT, 10};
+    lanevm_vm *strict;
+    OK(lanevm_vm_new(&small, 1, &strict));
+    FAILS(lanevm_model_from_bytes(strict, bytes, size, &model), MEMORY, "the limit on file-size");
+    lanevm_vm_free(strict);
+    OK(lanevm_model_from_bytes(vm, bytes, size, &model));
     OK(lanevm_model_inputs(model, &inputs, &count));
     HOLDS(count == 1 && inputs[0].rank == 2 && strcmp(inputs[0].shape[0], "batch") == 0);
     OK(lanevm_kernel_from_model(vm, model, NULL, 0, &kernel));
@@ -186,7 +191,7 @@ int main(int argc, char **argv) {
     if (argc > 1) {
         models(argv[1]);
     } else {
-        FAILS(lanevm_model_open("any.onnx", &model), UNSUPPORTED, "without the `onnx` feature");
+        FAILS(lanevm_model_open(vm, "any.onnx", &model), UNSUPPORTED, "without the `onnx` feature");
     }
     lanevm_vm_free(vm);
     puts("all hold");

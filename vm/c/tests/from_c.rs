@@ -5,7 +5,7 @@ use std::path::Path;
 const HERE: &str = env!("CARGO_MANIFEST_DIR");
 
 #[test]
-fn the_header_and_the_pkg_config_file_are_current() {
+fn the_header_is_current() {
     let config = cbindgen::Config::from_file(Path::new(HERE).join("cbindgen.toml")).unwrap();
     let bindings = cbindgen::Builder::new().with_config(config).with_src(Path::new(HERE).join("src/lib.rs"));
     let (mut generated, header) = (Vec::new(), Path::new(HERE).join("include/lanevm.h"));
@@ -14,7 +14,6 @@ fn the_header_and_the_pkg_config_file_are_current() {
         std::fs::write(&header, &generated).unwrap();
     }
     assert!(std::fs::read(header).unwrap() == generated, "LANEVM_BLESS=1 writes the header anew");
-    assert!(include_str!("../lanevm.pc").contains(concat!("Version: ", env!("CARGO_PKG_VERSION"), "\n")));
 }
 
 #[cfg(unix)]

@@ -2,12 +2,15 @@
 
 use crate::inputs::{Inputs, Value};
 use crate::options::{RunOptions, StageName};
-use crate::{launch, output};
+use crate::{launch, output, progress};
 use anyhow::{Context, Result};
 use lanevm::{Arg, Array, DType, Program, Role};
 use std::collections::HashSet;
 use std::ffi::OsString;
 use std::time::Instant;
+
+/// The constants of an expression, which a column of another spelling does not hide.
+const CONSTANTS: [&str; 4] = ["e", "pi", "inf", "nan"];
 
 struct Operand {
     name: String,
@@ -33,10 +36,12 @@ impl Operand {
 
 pub fn eval(expression: &str, arguments: &[OsString], fast_math: bool, options: &RunOptions) -> Result<()> {
     let vm = options.settings().fast_math(fast_math).build()?;
-    let operands = read(expression, Inputs::parse(arguments)?)?;
+    let mut inputs = Inputs::parse(arguments, options.files())?;
+    let operands = read(expression, &mut inputs)?;
+    let sample_rates = inputs.into_sample_rates();
     let args = operands.iter().map(Operand::arg).collect::<Result<Vec<_>>>()?;
     let start = Instant::now();
-    let kernel = vm.compile_expression(expression, args)?;
+    let kernel = progress::during("compiling", || vm.compile_expression(expression, args))?;
     let compile_time = start.elapsed();
 
     let taken = kernel.program().signature().iter().filter(|parameter| parameter.role() != Role::Out);
@@ -45,31 +50,56 @@ pub fn eval(expression: &str, arguments: &[OsString], fast_math: bool, options: 
     match options.emit {
         Some(StageName::Asm) => {
             let program = unused.iter().filter(|operand| operand.named).try_fold(kernel.program().clone(), declare)?;
-            output::print(program.to_string().trim_end())
+            output::listing(&program.to_string(), options)
         }
-        Some(stage) => output::print(kernel.listing(stage.into())?.trim_end()),
+        Some(stage) => output::listing(&kernel.listing(stage.into())?, options),
         None => {
             let arrays = used.into_iter().map(|operand| (operand.name, operand.array)).collect();
-            launch::launch(&vm, &kernel, arrays, compile_time, options)
+            launch::launch(&vm, &kernel, arrays, compile_time, &sample_rates, options)
         }
     }
 }
 
-fn read(expression: &str, mut inputs: Inputs) -> Result<Vec<Operand>> {
-    let words: HashSet<&str> = expression.split(|c: char| !c.is_alphanumeric() && c != '_').collect();
+/// The words of `expression` that may stand for arguments, in order: no function, attribute, keyword, result or comment.
+fn variables(expression: &str) -> Vec<&str> {
+    let is_inside = |c: char| c.is_alphanumeric() || c == '_';
+    let mut words = Vec::new();
+    for line in expression.lines().map(|line| line.split('#').next().unwrap_or_default()) {
+        let (mut rest, mut last) = (line, None);
+        while let Some(start) = rest.find(is_inside) {
+            let end = rest[start..].find(|c| !is_inside(c)).map_or(rest.len(), |length| start + length);
+            let (word, after) = (&rest[start..end], rest[end..].trim_start());
+            last = rest[..start].trim_end().chars().next_back().or(last);
+            let is_bound = after.starts_with('=') && !after.starts_with("==");
+            if !(is_bound
+                || after.starts_with('(')
+                || last == Some('.')
+                || word.starts_with(|c: char| c.is_ascii_digit()))
+            {
+                words.push(word);
+            }
+            (rest, last) = (after, None);
+        }
+    }
+    words
+}
+
+fn read(expression: &str, inputs: &mut Inputs) -> Result<Vec<Operand>> {
+    let variables = variables(expression);
     let named = inputs.names().map(|name| (name.to_owned(), true));
-    let mut names: Vec<_> = named.chain(inputs.offered().map(|name| (name.to_owned(), false))).collect();
-    let mut seen = HashSet::new();
+    let loose = variables.iter().copied().filter(|word| !CONSTANTS.contains(word) && inputs.offers(word));
+    let mut names: Vec<_> = named.chain(inputs.offered().chain(loose).map(|name| (name.to_owned(), false))).collect();
+    let (mut seen, variables) = (HashSet::new(), HashSet::<&str>::from_iter(variables));
     names.retain(|(name, _)| seen.insert(name.clone()));
     let operands = names.into_iter().map(|(name, named)| {
-        let value = if named || words.contains(&*name) { inputs.read(&name)? } else { None };
+        let value = if named || variables.contains(&*name) { inputs.read(&name, None)? } else { None };
         let (array, weak) = match value {
             Some(Value::Text(text)) => {
                 let array: Array = text.parse().with_context(|| format!("`{name}`"))?;
                 let is_number = array.shape().is_empty();
                 (array, is_number)
             }
-            Some(Value::Stored { array, .. }) => (array, false),
+            Some(Value::Stored(array)) => (array, false),
             // The array stays unread. The compiler needs only its name, to propose it for a misspelling.
             None => (Array::zeros(DType::Bool, [])?, false),
         };

@@ -1,9 +1,12 @@
 //! The `NAME=VALUE` arguments, and the files that bind arrays by their own names.
 
+use crate::hints::suggest;
+use crate::stored::{Declared, Files};
 use anyhow::{Context, Result, bail, ensure};
 use clap_lex::OsStrExt;
-use lanevm::files::{self, Reader};
+use lanevm::files::Options;
 use lanevm::{Array, DType};
+use std::collections::HashMap;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
@@ -11,10 +14,7 @@ use std::path::{Path, PathBuf};
 pub enum Value {
     /// A number or a list, which has no type yet.
     Text(String),
-    Stored {
-        array: Array,
-        file: PathBuf,
-    },
+    Stored(Array),
 }
 
 /// The right side of `NAME=VALUE`.
@@ -26,35 +26,40 @@ enum Source {
 /// A file that was given without `NAME=`.
 struct Bundle {
     path: PathBuf,
-    reader: Reader,
     names: Vec<String>,
+    /// Whether it offers only the array that `FILE:KEY` names.
+    is_keyed: bool,
 }
 
 /// The arguments of a command. An array is read only when its name is asked for.
 pub struct Inputs {
-    named: Vec<(String, Source)>,
+    names: Vec<String>,
+    sources: HashMap<String, Source>,
     bundles: Vec<Bundle>,
+    files: Files,
 }
 
 impl Inputs {
-    pub fn parse(arguments: &[OsString]) -> Result<Inputs> {
-        let mut inputs = Inputs { named: Vec::new(), bundles: Vec::new() };
+    pub fn parse(arguments: &[OsString], options: Options) -> Result<Inputs> {
+        let (names, sources, bundles) = Default::default();
+        let mut inputs = Inputs { names, sources, bundles, files: Files::new(options) };
         for argument in arguments {
             let Some((name, value)) = split_name(argument) else {
-                inputs.bundles.push(Bundle::open(argument)?);
+                inputs.bundles.push(Bundle::open(argument, &mut inputs.files)?);
                 continue;
             };
             ensure!(!name.is_empty(), "`{}` has no name before the `=`", argument.display());
             ensure!(!value.is_empty(), "`{name}` has no value after the `=`");
-            ensure!(inputs.names().all(|earlier| earlier != name), "`{name}` is given twice");
-            inputs.named.push((name.into(), Source::of(value).with_context(|| format!("`{name}`"))?));
+            ensure!(!inputs.sources.contains_key(name), "`{name}` is given twice");
+            inputs.sources.insert(name.into(), Source::of(value).with_context(|| format!("`{name}`"))?);
+            inputs.names.push(name.into());
         }
         Ok(inputs)
     }
 
     /// The names given as `NAME=VALUE`, in order.
     pub fn names(&self) -> impl Iterator<Item = &str> {
-        self.named.iter().map(|(name, _)| name.as_str())
+        self.names.iter().map(String::as_str)
     }
 
     /// The names that files offer, in order.
@@ -62,20 +67,38 @@ impl Inputs {
         self.bundles.iter().flat_map(|bundle| &bundle.names).map(String::as_str)
     }
 
+    /// The files that have an array for `name`.
+    fn holders<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a Bundle> {
+        self.bundles.iter().filter(move |bundle| match bundle.is_keyed {
+            true => bundle.names[0] == name,
+            false => self.files.contains(&bundle.path, name),
+        })
+    }
+
+    /// Whether a file offers `name`, as it stands or as a looser spelling of a column's.
+    pub fn offers(&self, name: &str) -> bool {
+        self.holders(name).next().is_some()
+    }
+
+    /// Closes the files, and gives the different sample rates among them.
+    pub fn into_sample_rates(mut self) -> Vec<i64> {
+        self.files.sample_rates()
+    }
+
     /// The value of `name`, if it has one. `NAME=VALUE` overrides a file's array of that name.
-    pub fn read(&mut self, name: &str) -> Result<Option<Value>> {
-        if let Some((_, source)) = self.named.iter().find(|named| named.0 == name) {
-            return source.read().map(Some);
-        }
-        let mut holders = self.bundles.iter_mut().filter(|bundle| bundle.names.iter().any(|own| own == name));
-        match (holders.next(), holders.next()) {
-            (None, _) => Ok(None),
-            (Some(only), None) => Ok(Some(Value::Stored { array: only.reader.read(name)?, file: only.path.clone() })),
-            (Some(first), Some(second)) => {
-                let (first, second) = (first.path.display(), second.path.display());
+    pub fn read(&mut self, name: &str, declared: Option<Declared>) -> Result<Option<Value>> {
+        let holders: Vec<PathBuf> = self.holders(name).map(|bundle| bundle.path.clone()).collect();
+        let (path, key) = match (self.sources.get(name), &holders[..]) {
+            (Some(Source::Text(text)), _) => return Ok(Some(Value::Text(text.clone()))),
+            (Some(Source::File { path, key }), _) => (path, key.as_deref()),
+            (None, []) => return Ok(None),
+            (None, [only]) => (only, Some(name)),
+            (None, [first, second, ..]) => {
+                let (first, second) = (first.display(), second.display());
                 bail!("`{name}` is given twice, by {first} and by {second}; choose one with {name}=FILE:KEY")
             }
-        }
+        };
+        Ok(Some(Value::Stored(self.files.read(name, path, key, declared)?)))
     }
 }
 
@@ -117,15 +140,6 @@ impl Source {
     fn exists(&self) -> bool {
         !matches!(self, Source::File { path, .. } if !path.exists())
     }
-
-    fn read(&self) -> Result<Value> {
-        let (array, file) = match self {
-            Source::Text(text) => return Ok(Value::Text(text.clone())),
-            Source::File { path, key: Some(key) } => (Reader::open(path)?.read(key)?, path),
-            Source::File { path, key: None } => (files::load(path)?, path),
-        };
-        Ok(Value::Stored { array, file: file.clone() })
-    }
 }
 
 /// Whether `text` seems to have a file's extension.
@@ -134,35 +148,21 @@ fn has_letter_after_dot(text: &str) -> bool {
 }
 
 impl Bundle {
-    fn open(argument: &OsStr) -> Result<Bundle> {
+    fn open(argument: &OsStr, files: &mut Files) -> Result<Bundle> {
         let Ok(Source::File { path, key }) = Source::of(argument) else {
             let hint =
                 if argument.contains("]") || argument.contains(",") { "; quote a list that has spaces" } else { "" };
             bail!("`{}` is neither NAME=VALUE nor an existing file{hint}", argument.display());
         };
-        let reader = Reader::open(&path)?;
+        let (reader, is_keyed) = (files.open(&path)?, key.is_some());
         let names = match key {
             None => reader.names().to_vec(),
-            Some(key) if reader.names().contains(&key) => vec![key],
+            Some(key) if reader.contains(&key) => vec![key],
             Some(key) => {
                 let hint = suggest(&key, reader.names().iter().map(String::as_str)).unwrap_or_default();
                 bail!("{} has no array named `{key}`{hint}", path.display());
             }
         };
-        Ok(Bundle { path, reader, names })
+        Ok(Bundle { path, names, is_keyed })
     }
-}
-
-/// The end of a message that proposes the name which `wrong` may be a misspelling of.
-pub fn suggest<'a>(wrong: &str, names: impl Iterator<Item = &'a str>) -> Option<String> {
-    let distances = names.map(|name| (strsim::osa_distance(&wrong.to_lowercase(), &name.to_lowercase()), name));
-    let (distance, near) = distances.min_by_key(|&(distance, _)| distance)?;
-    (distance <= wrong.chars().count().max(near.chars().count()) / 3).then(|| format!("; did you mean `{near}`?"))
-}
-
-/// Names for a message, which stays short however many there are.
-pub fn listed<'a>(mut names: impl Iterator<Item = &'a str>) -> String {
-    let mut shown: Vec<String> = names.by_ref().take(12).map(|name| format!("`{name}`")).collect();
-    shown.extend(names.next().map(|_| "...".into()));
-    if shown.is_empty() { "nothing".into() } else { shown.join(", ") }
 }

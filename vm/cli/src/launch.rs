@@ -1,11 +1,12 @@
 //! Runs a kernel as often as asked, times it, and delivers the results.
 
 use crate::options::RunOptions;
-use crate::output;
 use crate::profile::Profile;
+use crate::{output, progress};
 use anyhow::Result;
-use lanevm::{Arg, Array, ErrorKind, Kernel, Outputs, Role, Vm, files};
+use lanevm::{Arg, Array, ErrorKind, Kernel, Outputs, Parameter, Role, Vm, files};
 use serde::Serialize;
+use std::collections::HashSet;
 use std::io::Write;
 use std::time::{Duration, Instant};
 
@@ -29,31 +30,41 @@ struct Stats {
 type Named = Vec<(String, Array)>;
 
 /// Any `.inout` buffers among `arrays` are in the order of the signature.
-pub fn launch(vm: &Vm, kernel: &Kernel, arrays: Named, compile_time: Duration, options: &RunOptions) -> Result<()> {
+pub fn launch(
+    vm: &Vm,
+    kernel: &Kernel,
+    arrays: Named,
+    compile_time: Duration,
+    sample_rates: &[i64],
+    options: &RunOptions,
+) -> Result<()> {
     let program = kernel.program();
     let results = || program.signature().iter().filter(|parameter| matches!(parameter.role(), Role::Out | Role::InOut));
     if let Some(path) = &options.output {
-        files::check_save(path, &results().map(|result| (result.name(), result.dtype())).collect::<Vec<_>>())?;
+        files::check_save(path, &results().map(|result| (result.result_name(), result.dtype())).collect::<Vec<_>>())?;
     }
 
-    let (updated, fixed) = arrays.into_iter().partition(|(name, _)| results().any(|result| result.name() == name));
+    let sample_rate = output::sample_rate(results().map(Parameter::result_name), sample_rates, options)?;
+
+    let written: HashSet<&str> = results().map(Parameter::name).collect();
+    let (updated, fixed) = arrays.into_iter().partition(|(name, _)| written.contains(&**name));
     let mut runner = Runner {
         kernel,
         fixed,
         updated,
         outputs: Vec::new(),
-        labels: Vec::new(),
         times: Vec::new(),
         workspace_bytes: 0,
         profile: options.profile.then(Profile::default),
     };
-    runner.repeat(options.repeat)?;
+    progress::during("running", || runner.repeat(options.repeat))?;
 
-    let mut updated = runner.updated.iter().map(|(name, array)| (name.as_str(), array));
-    let mut outputs = runner.labels.iter().zip(&runner.outputs).map(|(label, (_, array))| (label.as_str(), array));
-    let results =
-        results().filter_map(|result| if result.role() == Role::Out { outputs.next() } else { updated.next() });
-    output::deliver(&results.collect::<Vec<_>>(), options.output.as_deref())?;
+    let (mut updated, mut outputs) = (runner.updated.iter(), runner.outputs.iter());
+    let results = results().filter_map(|result| {
+        let (_, array) = if result.role() == Role::Out { outputs.next() } else { updated.next() }?;
+        Some((result.result_name(), array))
+    });
+    output::deliver(&results.collect::<Vec<_>>(), sample_rate, options)?;
 
     if let Some(profile) = &runner.profile {
         _ = writeln!(std::io::stderr(), "{}", profile.table());
@@ -86,8 +97,6 @@ struct Runner<'a> {
     updated: Named,
     /// The `.out` buffers of the last run, which the next one writes into.
     outputs: Named,
-    /// What each output is called as a result. In `x = 2 * x`, that is not its name as an argument.
-    labels: Vec<String>,
     times: Vec<Duration>,
     profile: Option<Profile>,
     workspace_bytes: usize,
@@ -98,7 +107,8 @@ impl Runner<'_> {
         let originals = if runs > 1 { self.updated.clone() } else { Vec::new() };
         self.run_allocating()?;
         let mut reuses_outputs = true;
-        for _ in 1..runs {
+        for done in 1..runs {
+            progress::report(f64::from(done) / f64::from(runs));
             self.updated.clone_from(&originals);
             if reuses_outputs {
                 match self.run() {
@@ -116,10 +126,8 @@ impl Runner<'_> {
     fn run_allocating(&mut self) -> lanevm::Result<()> {
         self.outputs.clear();
         let mut allocated = self.run()?;
-        self.labels = allocated.iter().map(|(label, _)| label.to_owned()).collect();
         let declared = self.kernel.program().signature().iter().filter(|parameter| parameter.role() == Role::Out);
-        let arrays = self.labels.iter().filter_map(|label| allocated.take(label));
-        self.outputs.extend(declared.map(|parameter| parameter.name().to_owned()).zip(arrays));
+        self.outputs.extend(declared.filter_map(|own| Some((own.name().to_owned(), allocated.take(own.name())?))));
         Ok(())
     }
 

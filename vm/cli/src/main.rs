@@ -3,17 +3,22 @@
 #![forbid(unsafe_code)]
 
 mod eval;
+mod hints;
 mod inputs;
 mod launch;
 mod options;
 mod output;
 mod profile;
+mod progress;
+mod reading;
 mod run;
 mod source;
+mod stored;
 
 use anyhow::{Result, ensure};
 use lanevm::{Program, Vm};
 use options::Command;
+use reading::Reading;
 use source::Source;
 use std::ffi::OsString;
 use std::io::Write;
@@ -25,7 +30,7 @@ fn main() -> ExitCode {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             // If standard error is closed, the status is all that can be reported.
-            _ = writeln!(std::io::stderr(), "error: {error:#}");
+            _ = writeln!(std::io::stderr(), "error: {}", hints::with_flags(&format!("{error:#}")));
             ExitCode::FAILURE
         }
     }
@@ -37,23 +42,25 @@ fn execute(command: Command) -> Result<()> {
             eval::eval(&expression, &inputs, fast_math, &options)
         }
         Command::Run { file, inputs, options } => run::run(&file, &inputs, &options),
-        Command::Check { file, inputs, json, engine } => {
-            let vm = Vm::builder().engine(engine.engine()).build()?;
-            let report = run::compile(&vm, &source::read(&file)?, &inputs, false)?.report();
+        Command::Check { file, inputs, json, engine, reading } => {
+            let vm = Vm::builder().engine(engine.engine()).limits(reading.limits()).build()?;
+            let report =
+                run::compile(&vm, &source::read(&file, vm.limits())?, &inputs, reading.files(), false)?.report();
             if json { output::print(serde_json::to_string_pretty(&report)?) } else { output::print(report) }
         }
-        Command::Asm { file, inputs, output } => {
+        Command::Asm { file, inputs, output, reading } => {
             let is_text = source::has_extension(&output, "lasm");
             ensure!(!is_text, "{} is a name for assembly text; name the bytecode .lbc", output.display());
-            Ok(lanevm::files::replace(output, &program(&file, &inputs)?.to_bytes())?)
+            Ok(lanevm::files::replace(output, &program(&file, &inputs, &reading)?.to_bytes())?)
         }
-        Command::Disasm { file } => output::print(program(&file, &[])?.to_string().trim_end()),
+        Command::Disasm { file, limits } => output::print(program(&file, &[], &limits.into())?.to_string().trim_end()),
     }
 }
 
-fn program(file: &Path, inputs: &[OsString]) -> Result<Program> {
-    match source::read(file)? {
+fn program(file: &Path, inputs: &[OsString], reading: &Reading) -> Result<Program> {
+    let vm = Vm::builder().limits(reading.limits()).build()?;
+    match source::read(file, vm.limits())? {
         Source::Program(program) if inputs.is_empty() => Ok(program),
-        source => Ok(run::compile(&Vm::new(), &source, inputs, false)?.program().clone()),
+        source => Ok(run::compile(&vm, &source, inputs, reading.files(), false)?.program().clone()),
     }
 }

@@ -1,15 +1,17 @@
 //! The commands and their options.
 
+use crate::reading::{LimitOptions, Reading, size};
 use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum, value_parser};
+use lanevm::files::Options;
 use lanevm::{Engine, Stage, Vm, VmBuilder};
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
 const VALUES: &str = "\
-A VALUE is a number, a list such as [[1,2],[3,4]], an .npy file, or FILE:KEY for one array of an .npz or
-.safetensors file.
-A file without NAME= binds its arrays by their own names; that of an .npy file is the file's stem.";
+A VALUE is a number, a list such as [[1,2],[3,4]], an .npy, .csv, .tsv, .png or .wav file, or FILE:KEY for one
+column of a table or one array of an .npz or .safetensors file.
+A file without NAME= binds its arrays or columns by their own names; a file of one array binds its stem.";
 
 /// Runs tensor expressions and numeric kernels as vectorised, threaded native code.
 #[derive(Parser)]
@@ -60,6 +62,8 @@ pub enum Command {
         /// The engine to report on
         #[arg(long, value_enum, default_value_t)]
         engine: EngineName,
+        #[command(flatten)]
+        reading: Reading,
     },
     /// Assemble a program into self-contained bytecode
     Asm {
@@ -71,17 +75,21 @@ pub enum Command {
         /// Where the bytecode goes
         #[arg(short, long, value_name = "FILE.lbc")]
         output: PathBuf,
+        #[command(flatten)]
+        reading: Reading,
     },
     /// Print bytecode as text that assembles to the same bytes
     Disasm {
         /// Bytecode (.lbc)
         file: PathBuf,
+        #[command(flatten)]
+        limits: LimitOptions,
     },
 }
 
 #[derive(Args)]
 pub struct RunOptions {
-    /// Write the results to a file instead of printing them: .npy for one, .npz or .safetensors for all
+    /// Write the results to a file instead of printing them: .npy, .png or .wav for one; .npz, .safetensors, .csv or .tsv for all
     #[arg(short, long, value_name = "FILE")]
     pub output: Option<PathBuf>,
     /// Convert a file's elements to the type that the program declares
@@ -94,7 +102,7 @@ pub struct RunOptions {
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=1024))]
     threads: Option<u32>,
     /// Print this stage of compilation instead of running
-    #[arg(long, value_enum, value_name = "STAGE")]
+    #[arg(long, value_enum, value_name = "STAGE", conflicts_with_all = ["repeat", "stats", "profile"])]
     pub emit: Option<StageName>,
     /// Run N times, each on the original inputs
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u32).range(1..))]
@@ -109,13 +117,21 @@ pub struct RunOptions {
     #[arg(long, value_name = "SECONDS", value_parser = seconds, allow_negative_numbers = true)]
     timeout: Option<Duration>,
     /// The most memory for a run's outputs and scratch, such as 500MB or 2GiB [default: half of the machine's]
-    #[arg(long, value_name = "SIZE", value_parser = bytes)]
+    #[arg(long, value_name = "SIZE", value_parser = size)]
     memory_limit: Option<usize>,
+    /// The value that is white in a .png result [default: 255; 1 for bool; 65535 for u16]
+    #[arg(long, value_name = "VALUE")]
+    white: Option<f64>,
+    /// The frames in a second of a .wav result [default: that of the inputs, or 44100]
+    #[arg(long, value_name = "HZ", value_parser = value_parser!(u32).range(1..))]
+    pub sample_rate: Option<u32>,
+    #[command(flatten)]
+    reading: Reading,
 }
 
 impl RunOptions {
     pub fn settings(&self) -> VmBuilder {
-        let mut builder = Vm::builder().engine(self.engine.engine());
+        let mut builder = Vm::builder().engine(self.engine.engine()).limits(self.reading.limits());
         if let Some(threads) = self.threads {
             builder = builder.threads(threads as usize);
         }
@@ -126,6 +142,10 @@ impl RunOptions {
             builder = builder.memory_limit(bytes);
         }
         builder
+    }
+
+    pub fn files(&self) -> Options {
+        self.white.into_iter().fold(self.reading.files(), Options::white)
     }
 }
 
@@ -165,11 +185,6 @@ impl From<StageName> for Stage {
 fn seconds(text: &str) -> Result<Duration, &'static str> {
     let duration = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
     duration.filter(|duration| !duration.is_zero()).ok_or("expected a positive number of seconds, such as 0.5")
-}
-
-fn bytes(text: &str) -> Result<usize, &'static str> {
-    let bytes = parse_size::parse_size(text).ok().and_then(|bytes| bytes.try_into().ok());
-    bytes.ok_or("expected a number of bytes, with or without a unit, such as 500MB or 2GiB")
 }
 
 /// The command that this process was given. Bad usage ends the process with status 2.

@@ -1,11 +1,15 @@
 //! `lanevm run`: gives each argument the type that the program or the model declares.
 
-use crate::inputs::{Inputs, Value, listed, suggest};
+use crate::hints::{listed, suggest};
+use crate::inputs::{Inputs, Value};
 use crate::options::RunOptions;
 use crate::source::{self, Source};
-use crate::{launch, output};
+use crate::stored::Declared;
+use crate::{launch, output, progress};
 use anyhow::{Context, Result, bail, ensure};
+use lanevm::files::Options;
 use lanevm::{Arg, Array, DType, Kernel, Role, Vm};
+use std::collections::HashSet;
 use std::ffi::OsString;
 use std::path::Path;
 use std::time::Instant;
@@ -14,44 +18,49 @@ use std::time::Instant;
 struct Taken<'a> {
     name: &'a str,
     dtype: DType,
+    rank: Option<usize>,
     declaration: String,
     has_default: bool,
 }
 
 pub fn run(file: &Path, arguments: &[OsString], options: &RunOptions) -> Result<()> {
-    let (vm, source) = (options.settings().build()?, source::read(file)?);
+    let vm = options.settings().build()?;
+    let source = source::read(file, vm.limits())?;
     if let Some(stage) = options.emit {
         let arguments = if matches!(source, Source::Model(_)) { arguments } else { &[] };
-        return output::print(compile(&vm, &source, arguments, options.cast)?.listing(stage.into())?.trim_end());
+        let kernel = compile(&vm, &source, arguments, options.files(), options.cast)?;
+        return output::listing(&kernel.listing(stage.into())?, options);
     }
-    let arrays = bind(&source, Inputs::parse(arguments)?, options.cast)?;
+    let mut inputs = Inputs::parse(arguments, options.files())?;
+    let arrays = bind(&source, &mut inputs, options.cast)?;
+    let sample_rates = inputs.into_sample_rates();
     let start = Instant::now();
     let kernel = compile_for(&vm, &source, &arrays)?;
     let compile_time = start.elapsed();
     // A model's own copy of the weights has served its purpose.
     drop(source);
-    launch::launch(&vm, &kernel, arrays, compile_time, options)
+    launch::launch(&vm, &kernel, arrays, compile_time, &sample_rates, options)
 }
 
 /// A kernel that is not to be run, so that `arguments` may be left out.
-pub fn compile(vm: &Vm, source: &Source, arguments: &[OsString], cast: bool) -> Result<Kernel> {
+pub fn compile(vm: &Vm, source: &Source, arguments: &[OsString], files: Options, cast: bool) -> Result<Kernel> {
     match source {
-        Source::Model(model) if arguments.is_empty() => Ok(vm.compile_model(model)?),
-        Source::Model(_) => Ok(compile_for(vm, source, &bind(source, Inputs::parse(arguments)?, cast)?)?),
+        Source::Model(model) if arguments.is_empty() => Ok(progress::during("compiling", || vm.compile_model(model))?),
+        Source::Model(_) => Ok(compile_for(vm, source, &bind(source, &mut Inputs::parse(arguments, files)?, cast)?)?),
         Source::Program(program) => {
             ensure!(arguments.is_empty(), "`{}` is a program, and only a model is compiled for inputs", program.name());
-            Ok(vm.load(program)?)
+            Ok(compile_for(vm, source, &[])?)
         }
     }
 }
 
 fn compile_for(vm: &Vm, source: &Source, arrays: &[(String, Array)]) -> lanevm::Result<Kernel> {
-    match source {
+    progress::during("compiling", || match source {
         Source::Program(program) => vm.load(program),
         Source::Model(model) => {
             vm.compile_model_for(model, arrays.iter().map(|(name, array)| Arg::named(name, array)).collect::<Vec<_>>())
         }
-    }
+    })
 }
 
 /// How messages call `source`, what it takes, and the names of its results.
@@ -63,6 +72,7 @@ fn signature(source: &Source) -> (String, Vec<Taken<'_>>, Vec<&str>) {
             let taken = taken.into_iter().map(|own| Taken {
                 name: own.name(),
                 dtype: own.dtype(),
+                rank: Some(own.shape().len()),
                 declaration: own.to_string(),
                 has_default: own.default().is_some(),
             });
@@ -72,6 +82,7 @@ fn signature(source: &Source) -> (String, Vec<Taken<'_>>, Vec<&str>) {
             let taken = model.inputs().iter().map(|own| Taken {
                 name: own.name(),
                 dtype: own.dtype(),
+                rank: own.shape().map(<[String]>::len),
                 declaration: own.to_string(),
                 has_default: false,
             });
@@ -80,23 +91,20 @@ fn signature(source: &Source) -> (String, Vec<Taken<'_>>, Vec<&str>) {
     }
 }
 
-fn bind(source: &Source, mut inputs: Inputs, cast: bool) -> Result<Vec<(String, Array)>> {
+fn bind(source: &Source, inputs: &mut Inputs, cast: bool) -> Result<Vec<(String, Array)>> {
     let (title, taken, results) = signature(source);
     let names = || taken.iter().map(|own| own.name);
-    if let Some(name) = inputs.names().find(|&name| names().all(|own| own != name)) {
+    let known: HashSet<&str> = names().collect();
+    if let Some(name) = inputs.names().find(|name| !known.contains(name)) {
         ensure!(!results.contains(&name), "`{name}` is a result of {title}, so it takes no value; -o FILE saves it");
         let hint = suggest(name, names()).unwrap_or_else(|| format!("; it takes {}", listed(names())));
         bail!("{title} has no argument named `{name}`{hint}");
     }
     let mut arrays = Vec::new();
-    for Taken { name, dtype, declaration, has_default } in taken {
-        let array = match inputs.read(name)? {
+    for Taken { name, dtype, rank, declaration, has_default } in taken {
+        let array = match inputs.read(name, Some(Declared { dtype, rank, cast }))? {
             Some(Value::Text(text)) => Array::parse(&text, dtype).with_context(|| format!("`{name}`"))?,
-            Some(Value::Stored { array, .. }) if array.dtype() == dtype => array,
-            Some(Value::Stored { array, .. }) if cast => array.cast(dtype)?,
-            Some(Value::Stored { array, file }) => {
-                bail!("`{name}` must be {dtype}, but {} holds {}; --cast converts it", file.display(), array.dtype())
-            }
+            Some(Value::Stored(array)) => array,
             None if has_default => continue,
             None => {
                 let offered = inputs.offered().next().map(|_| format!("; the files hold {}", listed(inputs.offered())));

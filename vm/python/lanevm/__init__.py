@@ -24,8 +24,10 @@ from ._errors import (
     TraceError,
     UnsupportedError,
 )
-from ._jit import grad, jit
+from ._grad import grad
+from ._jit import jit
 from ._kernel import Kernel, Model, Parameter, assemble, evaluate, load
+from ._settings import set_limits
 
 __version__ = _native.VERSION
 
@@ -51,7 +53,12 @@ __all__ = [
     "grad",
     "jit",
     "load",
+    "set_limits",
 ]
+
+# Pickles and tracebacks then name these where they will stay.
+for _class in (Error, *Error.__subclasses__(), Parameter):
+    _class.__module__ = __name__
 
 
 def __getattr__(name: str) -> ModuleType:

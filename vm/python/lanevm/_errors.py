@@ -33,7 +33,7 @@ class AssertError(Error, AssertionError):
 
 
 class OutOfMemoryError(Error, MemoryError):
-    """A launch needs more than half of the machine's memory, or than the system gives."""
+    """A launch or a file needs more memory than its limit allows, or than the system gives."""
 
 
 class TimedOutError(Error, TimeoutError):

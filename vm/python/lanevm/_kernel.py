@@ -1,10 +1,12 @@
 """Expressions, kernels and models."""
 
+import codecs
+import dataclasses
 import hashlib
 import os
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import numpy as np
 
@@ -18,7 +20,8 @@ from ._settings import Engine, Settings, machine
 BYTECODE_MARK = b"\x89"
 
 
-class Parameter(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class Parameter:
     """One entry of a kernel's signature."""
 
     name: str
@@ -84,7 +87,8 @@ class Model(Kernel):
         inputs, names = self._declared()
         try:
             rows = [row for row in self._signature() if row[1] == "out"]
-            outputs = [parameter(row)._replace(name=name) for row, name in zip(rows, dict.fromkeys(names), strict=True)]
+            named = zip(rows, dict.fromkeys(names), strict=True)
+            outputs = [dataclasses.replace(parameter(row), name=name) for row, name in named]
         except ArgumentError:
             outputs = [Parameter(name, "out", None, None, None) for name in names]
         return (*map(parameter, inputs), *outputs)
@@ -130,8 +134,8 @@ def evaluate(
 ) -> Any:  # noqa: ANN401
     """Computes a NumPy expression over `values` in one fused kernel, which is cached.
 
-    A lone expression gives an array, which is `out` if that is given. Assignments, as in "a = ...; b = ...", give a
-    dict of the names that do not start with "_".
+    A lone expression, whose name is "out", gives an array: `out`, if that is given. Assignments to other names, as in
+    "a = ...; b = ...", give a dict of the names that do not start with "_".
     """
     require_text("expression", expression)
     results = machine(threads, engine, timeout).evaluate(expression, values, out)
@@ -144,6 +148,18 @@ def assemble(text: str, *, threads: int | None = None, engine: Engine = "auto", 
     return make("text", text.encode(), Settings(threads, engine, timeout))
 
 
+def decode(content: bytes) -> str:
+    """Text as editors save it."""
+    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return content.decode("utf-16")
+    try:
+        return content.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        if b"\0" in content:
+            raise
+        return content.decode("cp1252")
+
+
 def load(
     path: str | os.PathLike[str], *, threads: int | None = None, engine: Engine = "auto", timeout: float | None = None
 ) -> Kernel:
@@ -153,11 +169,11 @@ def load(
         file = Path(os.fsdecode(path))
         content = file.read_bytes()
         is_model, is_bytecode = file.suffix.lower() == ".onnx", content.startswith(BYTECODE_MARK)
-        text = b"" if is_model or is_bytecode else content.decode("utf-8-sig").encode()
+        text = b"" if is_model or is_bytecode else decode(content).encode()
     except TypeError as cause:
         raise ArgumentError(f"`path` must be a path, not a {type(path).__name__}") from cause
     except UnicodeDecodeError as cause:
-        raise FileError(f"cannot read {file}: it is not bytecode, UTF-8 text or named .onnx") from cause
+        raise FileError(f"cannot read {file}: it is not bytecode, text or named .onnx") from cause
     except (OSError, ValueError) as cause:
         raise FileError(f"cannot read {file}: {getattr(cause, 'strerror', cause)}") from cause
     if not is_model:

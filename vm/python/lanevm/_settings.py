@@ -1,4 +1,4 @@
-"""Turns `threads=`, `engine=` and `timeout=` into a machine, and keeps LaneVM from oversubscribing a scheduler's cores."""
+"""Turns the limits and a call's settings into a machine, and keeps LaneVM from oversubscribing a scheduler's cores."""
 
 import functools
 import numbers
@@ -8,6 +8,7 @@ import threading
 import traceback
 from typing import Literal, NamedTuple
 
+from . import _native
 from ._errors import ArgumentError
 from ._native import Machine
 
@@ -15,12 +16,20 @@ Engine = Literal["auto", "interpreter", "cranelift", "wide"]
 
 MAX_THREADS = 1024
 
+# How many choices of settings are remembered. One that is forgotten costs a few microseconds, and no compilation.
+MACHINES = 64
+
+LIMITS = {name.replace("-", "_"): default for name, default, _ in _native.limits()}
+WIDEST = {name.replace("-", "_"): most for name, _, most in _native.limits()}
+
 # The functions from which Dask calls a task. Those of `dask.local` also serve its scheduler that has one thread.
 WORKERS = {"distributed.worker", "distributed.threadpoolexecutor"}
 LOCAL = "dask.local"
 
 
 class Settings(NamedTuple):
+    """Pickles hold these by position, so a new one goes last and has a default."""
+
     threads: int | None
     engine: str
     timeout: float | None
@@ -40,10 +49,28 @@ def new_machine(threads: int | None, engine: str, timeout: float | None) -> Mach
     if timeout is not None and not (isinstance(timeout, numbers.Real) and float(timeout) > 0):
         raise ArgumentError(f"`timeout` must be None or a positive number of seconds, not {timeout!r}")
     chosen = threads or thread_count_in("LANEVM_NUM_THREADS")
-    return Machine(chosen or thread_count_in("OMP_NUM_THREADS"), chosen or 1, str(engine), timeout)
+    return Machine(
+        chosen or thread_count_in("OMP_NUM_THREADS"), chosen or 1, str(engine), timeout, list(LIMITS.values())
+    )
 
 
-cached_machine = functools.lru_cache(maxsize=64, typed=True)(new_machine)
+cached_machine = functools.lru_cache(maxsize=MACHINES, typed=True)(new_machine)
+
+
+def set_limits(**limits: int) -> dict[str, int]:
+    """Sets limits for all that is evaluated, assembled, loaded or given to `jit` from now on, and returns them as they were.
+
+    They are `nesting`, `statements`, `expression_depth`, `rank`, `memory` and `file_size`.
+    """
+    for name, value in limits.items():
+        if name not in LIMITS:
+            raise ArgumentError(f"there is no limit named `{name}`; there are {', '.join(LIMITS)}")
+        if not (isinstance(value, numbers.Integral) and 0 <= int(value) <= WIDEST[name]):
+            raise ArgumentError(f"`{name}` must be an integer from 0 to {WIDEST[name]}, not {value!r}")
+    before = dict(LIMITS)
+    LIMITS.update(limits)
+    cached_machine.cache_clear()
+    return before
 
 
 def thread_count_in(variable: str) -> int | None:

@@ -54,7 +54,8 @@ mod unix {
     /// Runs `launch`, during which SIGINT also cancels the token, unless it is ignored or ends the process.
     pub fn watching(launch: &mut dyn FnMut()) {
         let ours = handle as Informed as usize;
-        // SAFETY: zeros are a valid `sigaction`, and `handle` does only what is safe in a handler.
+        // SAFETY: zeros are a valid `sigaction`, and `handle` does only what is safe in a handler, as
+        // `Machine::new` has initialised the token.
         let _replaced = unsafe {
             let mut found: sigaction = zeroed();
             sigaction(SIGINT, null(), &mut found);

@@ -11,7 +11,7 @@ mod threads;
 #[pyo3::pymodule(gil_used = true)]
 mod _native {
     #[pymodule_export]
-    use crate::machine::{Machine, compilations};
+    use crate::machine::{Machine, compilations, limits};
     #[pymodule_export]
     use crate::runner::Runner;
 

@@ -5,14 +5,14 @@ use crate::interrupt::TOKEN;
 use crate::operand::{List, Operand, Wanted, separate};
 use crate::results::to_numpy;
 use crate::threads::{Caller, compiling, long_launch};
-use lanevm::{Arg, Engine, Kernel, Role, Vm};
+use lanevm::{Arg, Engine, Kernel, Limit, Limits, Role, Vm};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-/// A thread count, unless it is the default, and an engine.
-type Choice = (Option<usize>, Engine);
+/// A thread count, unless it is the default, an engine, and the limits.
+type Choice = (Option<usize>, Engine, Limits);
 
 /// Every VM of the process, so that equal settings share their code and threads. It is locked only with the GIL held.
 fn vms() -> MutexGuard<'static, Vec<(Choice, Vm)>> {
@@ -20,12 +20,12 @@ fn vms() -> MutexGuard<'static, Vec<(Choice, Vm)>> {
     VMS.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-fn shared_vm(choice @ (threads, engine): Choice) -> lanevm::Result<Vm> {
+fn shared_vm(choice @ (threads, engine, limits): Choice) -> lanevm::Result<Vm> {
     let mut vms = vms();
     if let Some((_, vm)) = vms.iter().find(|(known, _)| *known == choice) {
         return Ok(vm.clone());
     }
-    let builder = Vm::builder().engine(engine).wrap_long_launches(long_launch);
+    let builder = Vm::builder().engine(engine).limits(limits).wrap_long_launches(long_launch);
     let vm = threads.into_iter().fold(builder, |builder, threads| builder.threads(threads)).build()?;
     Ok(vms.push_mut((choice, vm)).1.clone())
 }
@@ -34,6 +34,18 @@ fn shared_vm(choice @ (threads, engine): Choice) -> lanevm::Result<Vm> {
 #[pyfunction]
 pub fn compilations() -> u64 {
     vms().iter().map(|(_, vm)| vm.cache_stats().misses).sum()
+}
+
+/// The defaults, with `values` for the first of [`Limit::ALL`].
+fn with_values(values: &[usize]) -> Limits {
+    Limit::ALL.iter().zip(values).fold(Limits::new(), |limits, (&limit, &value)| limits.with(limit, value))
+}
+
+/// Each limit's name, its default, and the most that it can be.
+#[pyfunction]
+pub fn limits() -> Vec<(String, usize, usize)> {
+    let (defaults, widest) = (Limits::new(), with_values(&[usize::MAX; Limit::ALL.len()]));
+    Limit::ALL.iter().map(|&limit| (limit.to_string(), defaults.get(limit), widest.get(limit))).collect()
 }
 
 #[pyclass(frozen, module = "lanevm._native")]
@@ -45,13 +57,21 @@ pub struct Machine {
 #[pymethods]
 impl Machine {
     #[new]
-    fn new(py: Python, threads: Option<usize>, in_task: usize, engine: &str, timeout: Option<f64>) -> PyResult<Self> {
+    fn new(
+        py: Python,
+        threads: Option<usize>,
+        in_task: usize,
+        engine: &str,
+        timeout: Option<f64>,
+        limits: Vec<usize>,
+    ) -> PyResult<Self> {
+        let limits = with_values(&limits);
         let engines = [Engine::Auto, Engine::Interpreter, Engine::Cranelift, Engine::Wide];
         let Some(&engine) = engines.iter().find(|known| known.to_string() == engine) else {
             let names = engines.map(|known| format!("'{known}'")).join(", ");
             raise!(py, ArgumentError, "there is no engine '{engine}'; there are {names}");
         };
-        let [usual, task] = [threads, Some(in_task)].map(|threads| shared_vm((threads, engine)));
+        let [usual, task] = [threads, Some(in_task)].map(|threads| shared_vm((threads, engine, limits)));
         let (usual, task) = (usual.map_err(|error| convert(py, error))?, task.map_err(|error| convert(py, error))?);
         let timeout = timeout.map(|seconds| Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX));
         let vms = std::array::from_fn(|index| {
@@ -112,6 +132,10 @@ impl Machine {
     #[inline]
     pub fn vm(&self, caller: Caller) -> &Vm {
         &self.vms[caller.index()]
+    }
+
+    pub fn limits(&self) -> &Limits {
+        self.vms[0].limits()
     }
 
     fn kernel(&self, py: Python, source: &str, inputs: &[Operand]) -> PyResult<Kernel> {

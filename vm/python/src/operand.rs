@@ -9,7 +9,10 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyFloat, PyInt, PySlice};
 use smallvec::SmallVec;
 
-pub type List<T> = SmallVec<[T; 6]>;
+/// A call with more arguments than this allocates.
+const INLINE: usize = 6;
+
+pub type List<T> = SmallVec<[T; INLINE]>;
 
 /// What a value is given for.
 #[derive(Clone, Copy)]
@@ -71,8 +74,9 @@ impl<'py> Plain<'py> {
         let fields = unsafe { &(*array.as_array_ptr()).fields };
         let needed = NPY_ARRAY_C_CONTIGUOUS | NPY_ARRAY_ALIGNED | if written { NPY_ARRAY_WRITEABLE } else { 0 };
         let (dtype, len) = (dtype_of(&array.dtype()).filter(|_| fields.flags & needed == needed)?, array.len());
-        let data = if len == 0 { std::ptr::dangling_mut::<u64>().cast() } else { fields.data.cast() };
-        Some(Plain { array: array.clone(), dtype, data, len })
+        let data: *mut u8 = if len == 0 { std::ptr::dangling_mut::<u64>().cast() } else { fields.data.cast() };
+        // NumPy's flag speaks of the dtype's own alignment, which for a user's dtype may be 1.
+        (data.addr() & (dtype.size() - 1) == 0).then(|| Plain { array: array.clone(), dtype, data, len })
     }
 
     #[inline]
@@ -91,7 +95,7 @@ impl<'py> Value<'py> {
                 return Ok(array.map(Value::Array));
             }
         }
-        let float = wanted.dtype.filter(|dtype| [DType::F32, DType::F64, DType::F16, DType::BF16].contains(dtype));
+        let float = wanted.dtype.filter(|dtype| dtype.is_float());
         Ok(Some(if let Ok(number) = value.cast_exact::<PyFloat>() {
             Value::Float(number.value(), float.unwrap_or(DType::F64))
         } else if let Ok(truth) = value.cast_exact::<PyBool>() {
@@ -160,8 +164,8 @@ impl<'a, 'py> Operand<'a, 'py> {
             Value::Float(value, DType::F16) => f16::from_f64(value).into(),
             Value::Float(value, DType::BF16) => bf16::from_f64(value).into(),
             Value::Float(value, _) => value.into(),
-            // SAFETY: the array is plain and kept alive, and if it is written no other overlaps it. That no other thread
-            // changes it meanwhile is the user's promise, as it is to NumPy.
+            // SAFETY: the array is plain and kept alive, and if it is written no other overlaps it. That nothing writes it
+            // or moves its memory, as `resize(refcheck=False)` does, until the call ends is the user's promise.
             Value::Array(Plain { ref array, dtype, data, len }) => unsafe {
                 match self.wanted.is_written() {
                     true => Arg::shaped(Arg::from_raw_parts_mut(dtype, data, len), array.shape()),

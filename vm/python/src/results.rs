@@ -13,8 +13,11 @@ struct Memory {
     _array: Array,
 }
 
+/// Room for each variant of [`DType`], and for those to come.
+const DTYPES: usize = 32;
+
 fn descr_of(py: Python, dtype: DType) -> PyResult<Bound<PyArrayDescr>> {
-    static KNOWN: [PyOnceLock<Py<PyArrayDescr>>; 32] = [const { PyOnceLock::new() }; _];
+    static KNOWN: [PyOnceLock<Py<PyArrayDescr>>; DTYPES] = [const { PyOnceLock::new() }; _];
     let ask = || {
         PyResult::Ok(py.import("lanevm._arrays")?.call_method1("dtype_named", (dtype.name(),))?.cast_into()?.unbind())
     };

@@ -47,13 +47,14 @@ impl Runner {
     /// `path` is where `content` was read. A model's external data is looked for there.
     #[new]
     fn new(py: Python, machine: Py<Machine>, form: &str, content: &[u8], path: Option<PathBuf>) -> PyResult<Runner> {
+        let limits = machine.get().limits();
         let read = || match (form, path) {
-            ("onnx", None) => Model::from_bytes(content).map(|model| Source::Model(model, Once::new())),
-            ("onnx", Some(path)) => Model::open(path).map(|model| Source::Model(model, Once::new())),
-            ("bytecode", _) => Program::from_bytes(content).map(Source::Program),
+            ("onnx", None) => Model::from_bytes_within(content, limits).map(|model| Source::Model(model, Once::new())),
+            ("onnx", Some(path)) => Model::open_within(path, limits).map(|model| Source::Model(model, Once::new())),
+            ("bytecode", _) => Program::from_bytes_within(content, limits).map(Source::Program),
             (_, path) => {
                 let name = path.map_or("<source>".into(), |path| path.display().to_string());
-                Program::parse_named(&name, &String::from_utf8_lossy(content)).map(Source::Program)
+                Program::parse_within(&name, &String::from_utf8_lossy(content), limits).map(Source::Program)
             }
         };
         let source = compiling(py, read).map_err(|error| convert(py, error))?;
@@ -108,7 +109,7 @@ impl Runner {
 
     fn _signature<'py>(&self, py: Python<'py>) -> PyResult<Vec<Row<'py>>> {
         let row = |own: &Parameter| {
-            let (role, default) = (["param", "in", "inout", "out"][own.role() as usize], own.default());
+            let (role, default) = (own.role().name(), own.default());
             let default = default.map(|default| to_numpy(py, default)).transpose()?;
             Ok((own.name().into(), role, own.dtype().name(), Some(own.shape().to_vec()), default))
         };

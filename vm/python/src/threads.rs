@@ -129,7 +129,7 @@ pub fn watch_forks() {
             COMPILING.store(0, SeqCst);
             CALLER.set(None);
         }
-        // SAFETY: the handlers touch only atomics and a plain thread-local.
+        // SAFETY: the handlers only sleep, and touch an atomic and a thread-local that has no destructor.
         unsafe { libc::pthread_atfork(Some(before), None, Some(in_child)) };
     }
 }

@@ -168,3 +168,34 @@ def test_the_manual_shows_what_its_examples_give(examples, page, monkeypatch):
         doctest.DocTestParser().get_doctest(text, {}, page, page, 0)
     )
     assert results.attempted > 0 and results.failed == 0
+
+
+def test_a_result_named_as_an_input_is_trimmed_in_out_too():
+    assert lanevm.evaluate("x = x[x > 0]", x=np.arange(3.0), out=np.empty(3)).tolist() == [1, 2]
+
+
+def test_limits_hold_from_when_they_are_set():
+    before = lanevm.set_limits(memory=1000, statements=50, expression_depth=3)
+    try:
+        with pytest.raises(lanevm.OutOfMemoryError, match="limit of 1000"):
+            lanevm.evaluate("arange(1000)")
+        with pytest.raises(lanevm.ProgramError, match="limit on expression-depth"):
+            lanevm.evaluate("(((((1)))))")
+        with pytest.raises(lanevm.ProgramError, match="limit on statements"):
+            lanevm.assemble(".program p\n" + "MOV.i8 x, 1\n" * 51)
+        with pytest.raises(lanevm.ArgumentError, match="from 0 to 8"):
+            lanevm.set_limits(rank=9)
+    finally:
+        assert lanevm.set_limits(**before)["memory"] == 1000
+    assert len(lanevm.evaluate("arange(1000)")) == 1000
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_assembly_loads_as_editors_save_it(tmp_path, encoding):
+    (tmp_path / "p.lasm").write_bytes(".program p ; café\r\n.out größe i8[]\r\n\tSTG größe[], 7".encode(encoding))
+    assert lanevm.load(tmp_path / "p.lasm")() == {"größe": 7}
+
+
+def test_errors_and_parameters_pickle_under_their_public_names():
+    for own in lanevm.ShapeError("x"), Parameter("x", "in", None, None, None):
+        assert b"lanevm._" not in pickle.dumps(own)

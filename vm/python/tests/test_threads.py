@@ -72,9 +72,13 @@ def test_ctrl_c_stops_a_launch_each_time(engine):
 
 @pytest.mark.parametrize("text", ["sin(arange(2**44)).max()", "zeros(int(sin(arange(2**44)).max()))"])
 def test_ctrl_c_stops_an_expression_and_its_search_for_a_size(text):
-    with pytest.raises(KeyboardInterrupt):
-        threading.Timer(0.3, interrupt).start()
-        lanevm.evaluate(text, timeout=60)
+    timer = threading.Timer(0.3, interrupt)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            timer.start()
+            lanevm.evaluate(text, timeout=60)
+    finally:
+        timer.cancel()
 
 
 def test_after_a_handler_that_raises_nothing_a_launch_is_repeated_if_it_can_be():

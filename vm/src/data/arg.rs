@@ -81,7 +81,8 @@ impl<'a> Arg<'a> {
     /// `len` elements at `data`, which may be written too.
     ///
     /// # Safety
-    /// As for [`std::slice::from_raw_parts_mut`], but a `bool` may be any byte.
+    /// As for [`std::slice::from_raw_parts_mut`], but a `bool` may be any byte. An `.out` buffer may be uninitialised, and
+    /// may still be so after a failure.
     #[inline]
     pub unsafe fn from_raw_parts_mut(dtype: DType, data: *mut u8, len: usize) -> Arg<'a> {
         Arg::raw(dtype, Source::Exclusive(data), len)
@@ -261,6 +262,7 @@ impl<'a, T: sealed::Lend<'a>> Args<'a> for T {}
 mod sealed {
     pub trait Lend<'a> {
         /// `self` is held exclusively meanwhile, so `launch` may write through exclusive sources.
+        #[doc(hidden)]
         fn lend<R>(self, launch: impl FnOnce(&[super::Arg<'a>]) -> R) -> R;
     }
 }

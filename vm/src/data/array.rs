@@ -44,7 +44,7 @@ impl Array {
         Ok(Array { dtype, block: Block::zeroed(byte_count(dtype, &shape)?)?, shape })
     }
 
-    /// Each element must be written before it is read.
+    /// Until every element is written, it may only be asked for [`as_ptr`](Self::as_ptr), moved or dropped.
     pub(crate) unsafe fn unwritten(dtype: DType, shape: Vec<usize>) -> Result<Array> {
         // SAFETY: the caller's promise is passed on.
         Ok(Array { dtype, block: unsafe { Block::unwritten(byte_count(dtype, &shape)?) }?, shape })

@@ -90,7 +90,7 @@ impl Block {
 
     #[inline]
     pub fn bytes(&self) -> &[u8] {
-        // SAFETY: the block owns `len` initialised bytes at `data`.
+        // SAFETY: the block owns `len` bytes at `data`. One from `unwritten` is filled before it gets here.
         unsafe { std::slice::from_raw_parts(self.as_ptr(), self.len) }
     }
 

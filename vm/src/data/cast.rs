@@ -1,5 +1,6 @@
 //! Converts an array to another element type.
 
+use crate::runtime::float_mode;
 use crate::{Array, DType, Result};
 use lanevm_isa::Op;
 use lanevm_isa::meaning::{self, Element, Visitor};
@@ -22,6 +23,7 @@ impl Array {
         if dtype == self.dtype() {
             return Array::from_bytes(dtype, self.shape(), self.as_bytes());
         }
+        let _mode = float_mode::Standard::enter();
         let mut result = Array::zeros(dtype, self.shape())?;
         result.edit_bytes(|to| {
             meaning::visit(Op::Cvt, self.dtype().into(), dtype.into(), Convert { from: self.as_bytes(), to });

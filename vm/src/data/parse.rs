@@ -1,6 +1,7 @@
 //! Reads an array from text: a number, or nested lists of numbers.
 
 use crate::error::fail;
+use crate::runtime::float_mode;
 use crate::{Array, DType, Error, ErrorKind, Result};
 use lanevm_isa::Type;
 use lanevm_isa::text::parse_literal;
@@ -128,6 +129,7 @@ impl<'a> Lists<'a> {
     }
 
     fn into_array(self, dtype: DType) -> Result<Array> {
+        let _mode = float_mode::Standard::enter();
         let mut bytes = Vec::new();
         for word in self.words {
             // JSON writers spell infinity out.

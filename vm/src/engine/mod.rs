@@ -31,7 +31,8 @@ pub enum Engine {
     Interpreter,
     /// Native code with 128-bit vectors. It needs the `jit` feature.
     Cranelift,
-    /// Native code with 256-bit vectors. It needs the `jit` feature, and an x86-64 CPU with AVX2, FMA and F16C.
+    /// Native code with 256-bit vectors, and 512-bit ones for heavy arithmetic where there is AVX-512. It needs the `jit`
+    /// feature and an x86-64 CPU with AVX2, FMA, F16C and BMI2, and does not run on Windows.
     Wide,
 }
 

@@ -40,20 +40,52 @@ pub(super) fn replace(path: &Path, write: impl FnOnce(&mut File) -> Result<(), F
     let old = fs::metadata(&path).ok();
     if lists_descriptors(&folder) || old.as_ref().is_some_and(|old| !old.is_file()) {
         // A pipe, a device or an open stream is added to. A rename would cut off whoever else holds it.
-        return write(&mut File::options().append(true).open(path)?);
+        let written = write(&mut File::options().append(true).open(path)?);
+        return written.or_else(|fault| if fault.is_closed_pipe { Ok(()) } else { Err(fault) });
     }
     if old.as_ref().is_some_and(|old| old.permissions().readonly()) {
         return Err(Fault::new("it is read-only"));
     }
-    // `File::create_new` gives the permissions of any new file, where a temporary file's own would be private.
-    let mut new = tempfile::Builder::new().prefix(".lanevm-").make_in(folder, |path| File::create_new(path))?;
-    if let Some(old) = &old {
-        new.as_file().set_permissions(old.permissions())?;
-    }
-    write(new.as_file_mut())?;
-    if old.is_some() {
+    let fill = |file: &mut File| {
+        old.iter().try_for_each(|old| file.set_permissions(old.permissions()))?;
+        write(file)?;
         // Some file systems report a full disk only now.
-        new.as_file().sync_data()?;
+        Ok::<(), Fault>(old.iter().try_for_each(|_| file.sync_data())?)
+    };
+    let mut names = tempfile::Builder::new();
+    names.prefix(".lanevm-");
+    #[cfg(target_os = "linux")]
+    if let Some(mut file) = unnamed::create(&folder) {
+        fill(&mut file)?;
+        let named = names.make_in(folder, |name| unnamed::link(&file, name))?;
+        return named.persist(path).map_err(|error| error.error.into());
     }
+    // `File::create_new` gives the permissions of any new file, where a temporary file's own would be private.
+    let mut new = names.make_in(folder, |name| File::create_new(name))?;
+    fill(new.as_file_mut())?;
     new.persist(path).map(drop).map_err(|error| error.error.into())
+}
+
+/// A file that has no name until it is whole, so that a process that is killed leaves nothing behind.
+#[cfg(target_os = "linux")]
+mod unnamed {
+    use rustix::fs::{AtFlags, CWD, Mode, OFlags};
+    use std::fs::File;
+    use std::os::fd::AsRawFd;
+    use std::path::{Path, PathBuf};
+
+    fn descriptor(file: &File) -> PathBuf {
+        format!("/proc/self/fd/{}", file.as_raw_fd()).into()
+    }
+
+    /// `None` if the system or the file system has no such files.
+    pub fn create(folder: &Path) -> Option<File> {
+        let flags = OFlags::TMPFILE | OFlags::WRONLY | OFlags::CLOEXEC;
+        let file = File::from(rustix::fs::open(folder, flags, Mode::from_raw_mode(0o666)).ok()?);
+        descriptor(&file).exists().then_some(file)
+    }
+
+    pub fn link(file: &File, name: &Path) -> std::io::Result<()> {
+        Ok(rustix::fs::linkat(CWD, descriptor(file), CWD, name, AtFlags::SYMLINK_FOLLOW)?)
+    }
 }

@@ -1,6 +1,12 @@
-//! Arrays in files: NumPy's `.npy` and `.npz` with the `npy` feature, and `.safetensors` with the feature of that name.
+//! Arrays and programs in files.
 //!
-//! A file is a set of named arrays. The one array of an `.npy` file has the file's stem as its name.
+//! | Feature | Formats | The names in a file |
+//! |---|---|---|
+//! | `npy` | NumPy's `.npy` and `.npz` | The file's stem; the archive's own |
+//! | `safetensors` | `.safetensors` | Its own |
+//! | `csv` | `.csv` and `.tsv` | The headers of the columns |
+//! | `png` | `.png` | The file's stem |
+//! | `wav` | `.wav` | The file's stem, and `sample_rate` |
 //!
 //! ```
 //! use lanevm::{Array, files};
@@ -17,91 +23,50 @@
 //! ```
 
 mod atomic;
+mod fault;
 mod format;
 mod npy;
 mod npz;
+mod options;
+#[cfg(feature = "png")]
+mod png;
+mod program;
 mod reader;
 #[cfg(feature = "safetensors")]
 mod safetensors;
+mod stream;
+#[cfg(feature = "csv")]
+mod table;
+mod text;
+#[cfg(feature = "wav")]
+mod wav;
 
+pub use options::Options;
 pub use reader::Reader;
 
-use crate::{Array, DType, Error, ErrorKind, Result};
-use format::Format;
-use std::io::{self, Write};
+use crate::data::MAX_AXES;
+use crate::{Array, DType, Result};
+use fault::{Fault, listed};
+use std::io::Write;
 use std::path::Path;
 
-/// Why a file cannot be read or written. The public functions add the file's name.
-#[derive(Debug)]
-struct Fault(ErrorKind, String);
+/// The most that deflate can shrink data by: 258 bytes for 2 bits.
+const MAX_DEFLATE_RATIO: u64 = 1032;
 
-impl Fault {
-    fn new(cause: impl Into<String>) -> Fault {
-        Fault(ErrorKind::File, cause.into())
-    }
-
-    fn unsupported(cause: impl Into<String>) -> Fault {
-        Fault(ErrorKind::Unsupported, cause.into())
-    }
-
-    fn during(self, verb: &str, path: &Path) -> Error {
-        Error::new(self.0, format!("cannot {verb} {}: {}", path.display(), self.1))
-    }
-}
-
-impl From<io::Error> for Fault {
-    fn from(error: io::Error) -> Fault {
-        Fault::new(if error.kind() == io::ErrorKind::UnexpectedEof {
-            "it is cut short".into()
-        } else {
-            error.to_string()
-        })
-    }
-}
-
-impl From<Error> for Fault {
-    fn from(error: Error) -> Fault {
-        Fault(error.kind(), error.to_string())
-    }
-}
-
-/// Reads the only array of a file.
+/// Reads a file as [one array](Reader::read_whole).
 ///
 /// # Errors
-/// As [`Reader::open`] and [`Reader::read`], or if the file holds no array or several.
+/// As [`Reader::open`] and [`Reader::read_whole`].
 pub fn load(path: impl AsRef<Path>) -> Result<Array> {
-    let mut reader = Reader::open(&path)?;
-    match reader.names() {
-        [name] => reader.read(&name.clone()),
-        names => Err(Fault::new(format!("it holds {}, not one array", listed(names))).during("read", path.as_ref())),
-    }
+    Reader::open(path)?.read_whole()
 }
 
 /// Writes named arrays in the format that the path's extension names. The file is [replaced](replace) atomically.
 ///
 /// # Errors
-/// If [`check_save`] fails, or the system refuses.
+/// If [`check_save`] fails, the format cannot hold their shapes, or the system refuses.
 pub fn save(path: impl AsRef<Path>, arrays: &[(&str, &Array)]) -> Result<()> {
-    save_with_metadata(path, arrays, &[])
-}
-
-/// As [`save`], with pairs of a key and a text for [`Reader::metadata`]. Only a `.safetensors` file can hold any.
-///
-/// # Errors
-/// As [`save`], or if the format has no place for metadata.
-pub fn save_with_metadata(path: impl AsRef<Path>, arrays: &[(&str, &Array)], metadata: &[(&str, &str)]) -> Result<()> {
-    let path = path.as_ref();
-    let types: Vec<_> = arrays.iter().map(|(name, array)| (*name, array.dtype())).collect();
-    let saved = Format::to_hold(path, &types).and_then(|format| {
-        atomic::replace(path, |file| match format {
-            #[cfg(feature = "safetensors")]
-            Format::Safetensors => safetensors::write(file, arrays, metadata),
-            _ if !metadata.is_empty() => Err(Fault::unsupported("only a .safetensors file holds metadata")),
-            Format::Npy => npy::write(file, arrays[0].1),
-            Format::Npz => npz::write(file, arrays),
-        })
-    });
-    saved.map_err(|fault| fault.during("write", path))
+    Options::new().save(path, arrays)
 }
 
 /// Says, before arrays with these names and types are computed, whether [`save`] would take them. It writes nothing.
@@ -110,12 +75,13 @@ pub fn save_with_metadata(path: impl AsRef<Path>, arrays: &[(&str, &Array)], met
 /// If the extension names no supported format, the format cannot hold the arrays, or the path is no place for a file.
 pub fn check_save(path: impl AsRef<Path>, arrays: &[(&str, DType)]) -> Result<()> {
     let path = path.as_ref();
-    let checked = Format::to_hold(path, arrays).and_then(|_| atomic::check(path));
+    let checked = format::to_hold(path, arrays).and_then(|_| atomic::check(path));
     checked.map_err(|fault| fault.during("write", path))
 }
 
 /// Gives a file new content, such as [bytecode](crate::Program::to_bytes). Whatever happens meanwhile, the file is
-/// either wholly old or wholly new. It keeps its permissions, and a symbolic link is followed.
+/// either wholly old or wholly new. It keeps its permissions, and a symbolic link is followed. A pipe or a device is
+/// written to instead, and a reader that leaves early is no error.
 ///
 /// # Errors
 /// If the system refuses.
@@ -124,14 +90,6 @@ pub fn replace(path: impl AsRef<Path>, content: &[u8]) -> Result<()> {
     atomic::replace(path, |file| Ok(file.write_all(content)?)).map_err(|fault| fault.during("write", path))
 }
 
-/// Names for a message, which stays short however many there are.
-fn listed(names: &[impl AsRef<str>]) -> String {
-    const SHOWN: usize = 12;
-    let shown: Vec<String> =
-        names.iter().take(SHOWN).map(|name| format!("`{}`", name.as_ref().escape_debug())).collect();
-    match names.len() {
-        0 => "nothing".into(),
-        1..=SHOWN => shown.join(", "),
-        count => format!("{} and {} more", shown.join(", "), count - SHOWN),
-    }
+fn check_rank(shape: &[usize]) -> Result<(), Fault> {
+    if shape.len() > MAX_AXES { Err(Fault::new(format!("the array has more than {MAX_AXES} axes"))) } else { Ok(()) }
 }

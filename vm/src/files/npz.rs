@@ -1,16 +1,31 @@
 //! NumPy's `.npz` format: a zip archive of `.npy` files, stored or deflated.
 
-use super::reader::Input;
-use super::{Fault, npy};
-use crate::Array;
+use super::format::{Format, Named, Opened};
+use super::reader::Content;
+use super::stream::{Input, Metered, Stream};
+use super::{Fault, MAX_DEFLATE_RATIO, Options, npy};
+use crate::{Array, DType};
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use zip::result::ZipError;
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipArchive, ZipWriter};
 
-/// The most that deflate can shrink data by: 258 bytes for 2 bits.
-const MAX_DEFLATE_RATIO: u64 = 1032;
+pub(super) const FORMAT: Format = Format {
+    extension: "npz",
+    is_marked: |start| start.starts_with(b"PK\x03\x04") || start.starts_with(b"PK\x05\x06"),
+    open: |input, _, _| Archive::open(input),
+    check: npy::check_types,
+    write,
+    holds_metadata: false,
+};
+
+/// Members that give away a zip archive of another kind, each with its refusal.
+const FOREIGN: [(&str, &str); 3] = [
+    ("[Content_Types].xml", "it is a spreadsheet or another Office document; save it as CSV"),
+    ("content.xml", "it is a spreadsheet or another OpenDocument file; save it as CSV"),
+    ("/data.pkl", "it is a pickle of PyTorch's; save it as .safetensors"),
+];
 
 /// A member this long may reach the 4 GiB from which zip needs its 64-bit fields.
 const LARGE_MEMBER: usize = 1 << 31;
@@ -25,27 +40,39 @@ impl From<ZipError> for Fault {
     }
 }
 
-pub(super) struct Archive {
-    zip: ZipArchive<Box<dyn Input>>,
+struct Archive {
+    zip: ZipArchive<Box<dyn Stream>>,
     len: u64,
     /// Each array's name and its place in the archive. Other members are no arrays.
     members: Vec<(String, usize)>,
 }
 
-impl Archive {
-    pub fn open(input: Box<dyn Input>, len: u64) -> Result<Archive, Fault> {
-        let zip = ZipArchive::new(input)?;
-        let member = |index| Some((zip.name_for_index(index)?.ok()?.strip_suffix(".npy")?.to_owned(), index));
-        let members = (0..zip.len()).filter_map(member).collect();
-        Ok(Archive { zip, len, members })
-    }
-
-    pub fn names(&self) -> Vec<String> {
+impl Content for Archive {
+    fn names(&self) -> Vec<String> {
         self.members.iter().map(|member| member.0.clone()).collect()
     }
 
-    /// Reads the array at this position of [`names`](Self::names).
-    pub fn read(&mut self, position: usize) -> Result<Array, Fault> {
+    fn read(&mut self, part: Option<usize>, _: Option<DType>, options: &Options) -> Result<Array, Fault> {
+        let position = part.unwrap_or_default();
+        self.member(position, options).map_err(|fault| fault.in_array(&self.members[position].0))
+    }
+}
+
+impl Archive {
+    fn open(Input { stream, len }: Input) -> Opened {
+        let zip = ZipArchive::new(stream)?;
+        let names = || (0..zip.len()).filter_map(|index| Some((zip.name_for_index(index)?.ok()?, index)));
+        let members: Vec<_> =
+            names().filter_map(|(name, index)| Some((name.strip_suffix(".npy")?.into(), index))).collect();
+        let foreign =
+            FOREIGN.iter().find(|(mark, _)| members.is_empty() && names().any(|(name, _)| name.ends_with(mark)));
+        match foreign {
+            Some((_, refusal)) => Err(Fault::unsupported(*refusal)),
+            None => Ok(Box::new(Archive { zip, len, members })),
+        }
+    }
+
+    fn member(&mut self, position: usize, options: &Options) -> Result<Array, Fault> {
         let mut member = self.zip.by_index(self.members[position].1)?;
         let ratio = if member.compression() == CompressionMethod::Stored { 1 } else { MAX_DEFLATE_RATIO };
         let (claimed, packed) = (member.size(), member.compressed_size().min(self.len));
@@ -54,7 +81,7 @@ impl Archive {
                 "the archive is damaged: it claims {claimed} bytes in the room of {packed}"
             )));
         }
-        let array = npy::read(&mut member, claimed)?;
+        let array = npy::read(&mut member, claimed, options)?;
         // Reaching the end is what compares the checksum.
         match member.read(&mut [0])? {
             0 => Ok(array),
@@ -64,8 +91,8 @@ impl Archive {
 }
 
 /// Writes the arrays uncompressed, as `numpy.savez` does.
-pub(super) fn write(file: &mut File, arrays: &[(&str, &Array)]) -> Result<(), Fault> {
-    let mut output = Output { file, position: 0, len: 0, outcome: Ok(()) };
+fn write(file: &mut File, arrays: &Named, options: &Options) -> Result<(), Fault> {
+    let mut output = Output { file: Metered::writing(file, arrays, options), position: 0, len: 0, outcome: Ok(()) };
     let mut zip = ZipWriter::new(&mut output);
     for (name, array) in arrays {
         let options = SimpleFileOptions::DEFAULT.compression_method(CompressionMethod::Stored);
@@ -79,7 +106,7 @@ pub(super) fn write(file: &mut File, arrays: &[(&str, &Array)]) -> Result<(), Fa
 /// A file that keeps its first error to itself and then only counts, since a `ZipWriter` that meets an error prints to
 /// the host's standard error.
 struct Output<'a> {
-    file: &'a mut File,
+    file: Metered<&'a mut File>,
     position: u64,
     len: u64,
     outcome: io::Result<()>,

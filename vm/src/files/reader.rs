@@ -1,108 +1,188 @@
 //! An open file of arrays.
 
-use super::format::Format;
-use super::{Fault, listed, npy, npz};
-use crate::{Array, Result};
+use super::format::Opened;
+use super::stream::{Input, Peeked};
+use super::{Fault, Options, format, listed};
+use crate::runtime::float_mode;
+use crate::{Array, DType, Result};
+use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 use std::fmt;
-use std::fs::File;
-use std::io::{BufReader, Cursor, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
-pub(super) trait Input: Read + Seek + Send + Sync {}
+/// What a format makes of a file. An array is known by its position among the names, and `None` is the whole file.
+pub(super) trait Content: Send + Sync {
+    fn names(&self) -> Vec<String>;
 
-impl<T: Read + Seek + Send + Sync> Input for T {}
+    /// `dtype` is for cells that have no type of their own.
+    fn read(&mut self, part: Option<usize>, dtype: Option<DType>, options: &Options) -> Result<Array, Fault>;
 
-/// An open file, from which arrays are read one at a time. Those that are not asked for cost nothing, and may be of
-/// types that LaneVM lacks.
+    /// Whether the whole file is an array, however many names it has.
+    fn has_whole(&self) -> bool {
+        false
+    }
+
+    fn is_table(&self) -> bool {
+        false
+    }
+
+    fn metadata(&self) -> BTreeMap<String, String> {
+        BTreeMap::new()
+    }
+
+    /// The part that a name stands for which is not exactly one of its own, or is several. An `Err` says why none does.
+    fn find_loosely(&self, _name: &str) -> Option<Result<Option<usize>, Fault>> {
+        None
+    }
+
+    /// The end of the message for a name that it does not have.
+    fn hint(&self, _name: &str) -> Option<String> {
+        None
+    }
+}
+
+/// A file of one array, which is decoded when it is asked for.
+pub(super) struct Single {
+    input: Input,
+    name: String,
+    decode: Decode,
+}
+
+type Decode = fn(&mut Input, &Options) -> Result<Array, Fault>;
+
+impl Single {
+    pub fn open(input: Input, name: &str, decode: Decode) -> Opened {
+        Ok(Box::new(Single { input, name: name.into(), decode }))
+    }
+}
+
+impl Content for Single {
+    fn names(&self) -> Vec<String> {
+        vec![self.name.clone()]
+    }
+
+    fn read(&mut self, _: Option<usize>, _: Option<DType>, options: &Options) -> Result<Array, Fault> {
+        self.input.stream.rewind()?;
+        (self.decode)(&mut self.input, options)
+    }
+}
+
+/// An open file, from which arrays are read one at a time. Those that are not asked for may be of types that LaneVM
+/// lacks, such as a table's text and dates.
 pub struct Reader {
     path: PathBuf,
     names: Vec<String>,
-    content: Content,
-}
-
-enum Content {
-    Npy {
-        input: Box<dyn Input>,
-        len: u64,
-    },
-    Npz(npz::Archive),
-    #[cfg(feature = "safetensors")]
-    Safetensors(super::safetensors::Archive),
+    /// `None` for a name that stands twice.
+    positions: FxHashMap<String, Option<usize>>,
+    content: Box<dyn Content>,
+    options: Options,
 }
 
 impl Reader {
-    /// Opens a file, whose format is told from its content.
+    /// Opens a file, whose format is told from its content or else from its name.
     ///
     /// # Errors
-    /// If the system refuses, or the file is damaged or in no supported format.
+    /// If the system refuses, or the file is damaged, too large, or in no supported format.
     pub fn open(path: impl AsRef<Path>) -> Result<Reader> {
-        let path = path.as_ref();
-        let content = open(path).map_err(|fault| fault.during("read", path))?;
-        let names = match &content {
-            Content::Npy { .. } => vec![path.file_stem().unwrap_or_default().to_string_lossy().into_owned()],
-            Content::Npz(archive) => archive.names(),
-            #[cfg(feature = "safetensors")]
-            Content::Safetensors(archive) => archive.names(),
-        };
-        Ok(Reader { path: path.to_owned(), names, content })
+        Options::new().open(path)
     }
 
-    /// The names of the arrays, in the file's order.
+    pub(super) fn new(path: &Path, options: &Options) -> Result<Reader> {
+        let _mode = float_mode::Standard::enter();
+        let opened = Peeked::open(path).and_then(|file| {
+            let (format, stem) = (format::of_file(path, &file.start)?, path.file_stem().unwrap_or_default());
+            (format.open)(file.into_input(options)?, &stem.to_string_lossy(), options)
+        });
+        let content = opened.map_err(|fault| fault.during("read", path))?;
+        let (names, mut positions) = (content.names(), FxHashMap::default());
+        for (position, name) in names.iter().enumerate() {
+            positions.entry(name.clone()).and_modify(|twice| *twice = None).or_insert(Some(position));
+        }
+        Ok(Reader { path: path.to_owned(), names, positions, content, options: options.clone() })
+    }
+
+    /// The names of the arrays, or of a table's columns, in the file's order.
     pub fn names(&self) -> &[String] {
         &self.names
     }
 
+    /// Whether [`read`](Self::read) knows the name. A column also goes by its header in another letter case, or with `_`
+    /// for spaces and marks, and by its position from 0.
+    pub fn contains(&self, name: &str) -> bool {
+        self.positions.contains_key(name) || self.content.find_loosely(name).is_some()
+    }
+
+    /// Whether it is a table, whose cells have no type of their own.
+    pub fn is_table(&self) -> bool {
+        self.content.is_table()
+    }
+
     /// The texts that a `.safetensors` file holds beside its arrays, by key. Other formats have none.
     pub fn metadata(&self) -> BTreeMap<String, String> {
-        match &self.content {
-            #[cfg(feature = "safetensors")]
-            Content::Safetensors(archive) => archive.metadata(),
-            _ => BTreeMap::new(),
-        }
+        self.content.metadata()
     }
 
-    /// Reads one array, into row-major order and this machine's byte order.
+    /// Reads one array, in row-major order. A column is `bool` or `i64` if all of its cells are spelled so, `u64` if its
+    /// integers need that, and otherwise `f64`, with NaN for an empty cell.
     ///
     /// # Errors
-    /// If there is none of this name, it is damaged or too large for memory, or its elements are not of a
-    /// [`DType`](crate::DType).
+    /// If there is none of this name, it is damaged, ambiguous or too large, or its elements are not of a [`DType`].
     pub fn read(&mut self, name: &str) -> Result<Array> {
-        let in_array = |Fault(kind, cause)| Fault(kind, format!("array `{name}`: {cause}"));
-        let array = match (self.names.iter().position(|own| own == name), &mut self.content) {
-            (None, _) => Err(Fault::new(format!("it has no array named `{name}`; it holds {}", listed(&self.names)))),
-            (Some(_), Content::Npy { input, len }) => {
-                input.rewind().map_err(Fault::from).and_then(|()| npy::read(input, *len))
-            }
-            (Some(position), Content::Npz(archive)) => archive.read(position).map_err(in_array),
-            #[cfg(feature = "safetensors")]
-            (Some(position), Content::Safetensors(archive)) => archive.read(position).map_err(in_array),
-        };
-        array.map_err(|fault| fault.during("read", &self.path))
+        self.take(Some(name), None)
     }
-}
 
-fn open(path: &Path) -> Result<Content, Fault> {
-    if path.is_dir() {
-        return Err(Fault::new("it is a directory"));
+    /// As [`read`](Self::read), for a given type. A table's cells are parsed as that: an integer must fit exactly, and a
+    /// float is rounded once. Any other array is [cast](Array::cast).
+    ///
+    /// # Errors
+    /// As [`read`](Self::read), or if a cell does not fit.
+    pub fn read_as(&mut self, name: &str, dtype: DType) -> Result<Array> {
+        self.take(Some(name), Some(dtype))
     }
-    let (mut file, mut start) = (File::open(path)?, Vec::new());
-    (&mut file).take(Format::MAGIC_LEN as u64).read_to_end(&mut start)?;
-    let format = Format::of_content(path, &start)?;
-    let mut input: Box<dyn Input> = if file.metadata()?.is_file() {
-        Box::new(BufReader::new(file))
-    } else {
-        // A pipe has no length to hold a header's claims against, and cannot seek.
-        file.read_to_end(&mut start)?;
-        Box::new(Cursor::new(start))
-    };
-    let len = input.seek(SeekFrom::End(0))?;
-    Ok(match format {
-        Format::Npy => Content::Npy { input, len },
-        Format::Npz => Content::Npz(npz::Archive::open(input, len)?),
-        #[cfg(feature = "safetensors")]
-        Format::Safetensors => Content::Safetensors(super::safetensors::Archive::open(input, len)?),
-    })
+
+    /// Reads the file as one array: a table as a matrix, a sound's samples, or the only array that it has.
+    ///
+    /// # Errors
+    /// As [`read`](Self::read), or if it holds no array or several.
+    pub fn read_whole(&mut self) -> Result<Array> {
+        self.take(None, None)
+    }
+
+    /// As [`read_whole`](Self::read_whole), for a given type as in [`read_as`](Self::read_as).
+    ///
+    /// # Errors
+    /// Those of both.
+    pub fn read_whole_as(&mut self, dtype: DType) -> Result<Array> {
+        self.take(None, Some(dtype))
+    }
+
+    fn take(&mut self, name: Option<&str>, dtype: Option<DType>) -> Result<Array> {
+        let _mode = float_mode::Standard::enter();
+        let array = self.find(name).and_then(|part| self.content.read(part, dtype, &self.options));
+        let array = array.map_err(|fault| fault.during("read", &self.path))?;
+        dtype.filter(|&dtype| dtype != array.dtype()).map(|dtype| array.cast(dtype)).unwrap_or(Ok(array))
+    }
+
+    fn find(&self, name: Option<&str>) -> Result<Option<usize>, Fault> {
+        let (names, noun) = (|| listed(&self.names), if self.is_table() { "column" } else { "array" });
+        let Some(name) = name else {
+            return match self.names.len() {
+                _ if self.content.has_whole() => Ok(None),
+                1 => Ok(Some(0)),
+                _ => Err(Fault::new(format!("it holds {}, not one array", names()))),
+            };
+        };
+        match self.positions.get(name) {
+            Some(&Some(position)) => Ok(Some(position)),
+            known => self.content.find_loosely(name).unwrap_or_else(|| {
+                let hint = self.content.hint(name).unwrap_or_default();
+                Err(Fault::new(match known {
+                    Some(_) => format!("it has several {noun}s named `{name}`"),
+                    None => format!("it has no {noun} named `{name}`; it holds {}{hint}", names()),
+                }))
+            }),
+        }
+    }
 }
 
 impl fmt::Debug for Reader {

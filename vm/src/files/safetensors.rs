@@ -1,17 +1,32 @@
 //! The `.safetensors` format: a length, a JSON header, then the elements of each array, little-endian.
 
-use super::Fault;
-use super::reader::Input;
-use crate::data::MAX_AXES;
+use super::format::{Format, Named, Opened};
+use super::reader::Content;
+use super::stream::{Input, Metered, Stream};
+use super::{Fault, Options, check_rank};
 use crate::{Array, DType};
 use safetensors::Dtype;
 use safetensors::tensor::{Metadata, TensorInfo};
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
 
+pub(super) const FORMAT: Format = Format {
+    extension: "safetensors",
+    // 8 bytes of length, and then a JSON object.
+    is_marked: |start| matches!(start, [_, _, _, _, 0, 0, 0, 0, b'{', ..]),
+    open: |input, _, options| Archive::open(input, options),
+    check: |arrays| match arrays.iter().find(|(name, _)| *name == METADATA) {
+        Some((name, _)) => Err(Fault::new(format!("the format keeps the name `{name}` for itself"))),
+        None => Ok(()),
+    },
+    write,
+    holds_metadata: true,
+};
+
 /// The header's one key that names no array.
-pub(super) const METADATA: &str = "__metadata__";
+const METADATA: &str = "__metadata__";
 
 /// The format's own limit on a header, in bytes.
 const MAX_HEADER: u64 = 100_000_000;
@@ -35,8 +50,8 @@ const TYPES: [(DType, Dtype); 13] = [
     (DType::F64, Dtype::F64),
 ];
 
-pub(super) struct Archive {
-    input: Box<dyn Input>,
+struct Archive {
+    input: Box<dyn Stream>,
     /// Where the header ends, from which offsets count.
     start: u64,
     /// In the order of their elements.
@@ -45,13 +60,9 @@ pub(super) struct Archive {
 }
 
 impl Archive {
-    /// Reads the header, and holds it against `len`, the length of `input`.
-    pub fn open(mut input: Box<dyn Input>, len: u64) -> Result<Archive, Fault> {
-        if cfg!(target_endian = "big") {
-            return Err(Fault::unsupported("safetensors files need a little-endian machine"));
-        }
+    /// Reads the header, and holds it against the file's length.
+    fn open(Input { stream: mut input, len }: Input, options: &Options) -> Opened {
         let mut word = [0; WORD];
-        input.rewind()?;
         input.read_exact(&mut word)?;
         let length = u64::from_le_bytes(word);
         if length > MAX_HEADER {
@@ -61,6 +72,7 @@ impl Archive {
         if start > len {
             return Err(Fault::new(format!("it is cut short: its header takes {start} bytes, but it has {len}")));
         }
+        options.allow("its header", length as usize)?;
         let mut text = vec![0; length as usize];
         input.read_exact(&mut text)?;
         let header: Metadata =
@@ -73,47 +85,48 @@ impl Archive {
         let mut arrays: Vec<_> = header.tensors().into_iter().map(|(name, info)| (name, info.clone())).collect();
         // Empty arrays share their offsets.
         arrays.sort_by(|a, b| (a.1.data_offsets, &a.0).cmp(&(b.1.data_offsets, &b.0)));
-        Ok(Archive { input, start, arrays, metadata: header.metadata().clone().into_iter().flatten().collect() })
+        let metadata = header.metadata().clone().into_iter().flatten().collect();
+        Ok(Box::new(Archive { input, start, arrays, metadata }))
     }
 
-    pub fn names(&self) -> Vec<String> {
-        self.arrays.iter().map(|array| array.0.clone()).collect()
-    }
-
-    pub fn metadata(&self) -> BTreeMap<String, String> {
-        self.metadata.clone()
-    }
-
-    /// Reads the array at this position of [`names`](Self::names).
-    pub fn read(&mut self, position: usize) -> Result<Array, Fault> {
+    fn array(&mut self, position: usize, options: &Options) -> Result<Array, Fault> {
         let TensorInfo { dtype, shape, data_offsets } = &self.arrays[position].1;
         let Some(&(dtype, _)) = TYPES.iter().find(|pair| pair.1 == *dtype) else {
             return Err(Fault::unsupported(format!("arrays of {dtype} are not supported")));
         };
         check_rank(shape)?;
-        let mut array = Array::zeros(dtype, shape)?;
+        let mut array = options.zeros(dtype, shape)?;
         self.input.seek(SeekFrom::Start(self.start + data_offsets.0 as u64))?;
         array.edit_bytes(|bytes| self.input.read_exact(bytes))?;
         Ok(array)
     }
 }
 
-fn check_rank(shape: &[usize]) -> Result<(), Fault> {
-    if shape.len() > MAX_AXES { Err(Fault::new(format!("the array has more than {MAX_AXES} axes"))) } else { Ok(()) }
+impl Content for Archive {
+    fn names(&self) -> Vec<String> {
+        self.arrays.iter().map(|array| array.0.clone()).collect()
+    }
+
+    fn metadata(&self) -> BTreeMap<String, String> {
+        self.metadata.clone()
+    }
+
+    fn read(&mut self, part: Option<usize>, _: Option<DType>, options: &Options) -> Result<Array, Fault> {
+        let position = part.unwrap_or_default();
+        self.array(position, options).map_err(|fault| fault.in_array(&self.arrays[position].0))
+    }
 }
 
 /// Writes the widest types first, so that every array is aligned for readers that map the file.
-pub(super) fn write(output: &mut dyn Write, arrays: &[(&str, &Array)], texts: &[(&str, &str)]) -> Result<(), Fault> {
-    if cfg!(target_endian = "big") {
-        return Err(Fault::unsupported("safetensors files need a little-endian machine"));
-    }
+fn write(file: &mut File, arrays: &Named, options: &Options) -> Result<(), Fault> {
+    let mut output = Metered::writing(file, arrays, options);
     let mut arrays = arrays.to_vec();
     arrays.sort_by_key(|(_, array)| Reverse(array.dtype().size()));
 
     // A sorted map, where the crate's own header has hash maps, gives equal arrays equal files.
     let mut header = serde_json::Map::new();
-    if !texts.is_empty() {
-        header.insert(METADATA.into(), texts.iter().copied().collect());
+    if !options.metadata.is_empty() {
+        header.insert(METADATA.into(), options.metadata.clone().into_iter().collect());
     }
     let mut offset = 0;
     for (name, array) in &arrays {

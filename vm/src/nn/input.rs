@@ -1,14 +1,10 @@
 //! What layers ask of their inputs, and how weights adapt to them.
 
-use crate::{DType, Dim, Tensor};
+use crate::{Dim, Tensor};
 use lanevm_graph::{Cause, refusal};
 use std::ops::RangeInclusive;
 
 pub(super) const ANY_RANK: RangeInclusive<usize> = 1..=usize::MAX;
-
-pub(super) fn is_float(dtype: DType) -> bool {
-    matches!(dtype, DType::F16 | DType::BF16 | DType::F32 | DType::F64)
-}
 
 /// `weight` in the type of `x`.
 pub(super) fn like(weight: &Tensor, x: &Tensor) -> Tensor {
@@ -29,7 +25,7 @@ pub(super) fn check<'a>(
 ) -> Result<&'a [Dim], Tensor> {
     let (Some(dtype), Some(shape)) = (x.dtype(), x.shape()) else { return Err(x.clone()) };
     let misfit = |need: String| Err(refusal(layer, Cause::Shape, format!("the input has the shape {shape:?}, {need}")));
-    if !is_float(dtype) {
+    if !dtype.is_float() {
         return Err(refusal(layer, Cause::Type, format!("the input holds {dtype}, but floats are needed")));
     } else if shape.len() < *ranks.start() {
         return misfit(format!("but it needs at least {} axes", ranks.start()));

@@ -106,7 +106,7 @@ impl Embedding {
     /// From integers of any shape to `[..., width]`: in `f64` if the table is, and otherwise in `f32`. An index that is
     /// negative or too large fails the launch.
     pub fn forward(&self, indices: &Tensor) -> Tensor {
-        if let Some(dtype) = indices.dtype().filter(|&dtype| dtype == DType::Bool || super::input::is_float(dtype)) {
+        if let Some(dtype) = indices.dtype().filter(|&dtype| dtype == DType::Bool || dtype.is_float()) {
             return refusal(&self.label, Cause::Type, format!("the input holds {dtype}, but integers are needed"));
         }
         // `take` would count a negative index from the end, and so turn a marker such as -1 or -100 into a word.

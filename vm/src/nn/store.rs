@@ -1,6 +1,5 @@
 //! Where the values of weights are kept: in constants of the graph, or in arrays that training changes.
 
-use super::input::is_float;
 use crate::{Array, DType, Result, Tensor};
 use lanevm_isa::Data;
 use parking_lot::Mutex;
@@ -41,7 +40,7 @@ impl Weight {
 
     /// Half floats are widened, since a step is often too small to change one.
     pub fn variable(name: &str, array: Array) -> Result<Weight> {
-        let array = if is_float(array.dtype()) && array.dtype().size() == 2 { array.cast(DType::F32)? } else { array };
+        let array = if array.dtype().is_float() && array.dtype().size() == 2 { array.cast(DType::F32)? } else { array };
         let (dtype, shape) = (array.dtype(), array.shape().to_vec());
         Ok(Weight { tensor: Tensor::input(name, dtype, &shape), dtype, shape, values: Values::Variable(array) })
     }

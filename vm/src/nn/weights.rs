@@ -1,6 +1,5 @@
 //! The named weights of a model.
 
-use super::input::is_float;
 use super::store::{SEED, Store, Weight};
 use super::{Init, init};
 use crate::error::fail;
@@ -138,7 +137,7 @@ impl Weights {
         let weight = find(&weights, &name)?;
         if weight.shape != shape {
             fail!(Shape, "the weight `{name}` has the shape {:?}, but {shape:?} is needed", weight.shape);
-        } else if !is_float(weight.dtype) {
+        } else if !weight.dtype.is_float() {
             fail!(Type, "the weight `{name}` holds {}, but floats are needed", weight.dtype);
         }
         Ok(weight.tensor.clone())

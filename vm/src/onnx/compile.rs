@@ -5,7 +5,7 @@ use crate::data::element_count;
 use crate::error::fail;
 use crate::runtime::float_mode;
 use crate::tensor::{Lowering, lower_labelled};
-use crate::{Arg, Args, Error, Kernel, Outputs, Program, Result, Tensor, Vm};
+use crate::{Arg, Args, Error, Kernel, Limit, Outputs, Program, Result, Tensor, Vm};
 use lanevm_graph::Labels;
 use lanevm_isa::Scalar;
 use lanevm_onnx::{Assumptions, Given, Reading};
@@ -62,7 +62,8 @@ impl Model {
 }
 
 fn given<'a>(arg: &'a Arg) -> Given<'a> {
-    // SAFETY: an argument borrows `len` initialised elements, and nothing writes to them before the model is launched.
+    // SAFETY: an argument borrows `len` initialised elements. Probes take every input as `.in`, so none writes them, and
+    // the slice ends before the model's own launch.
     let bytes = unsafe { std::slice::from_raw_parts(arg.as_ptr(), arg.len * arg.ty.bytes()) };
     Given { dtype: arg.ty.into(), shape: arg.shape(), bytes }
 }
@@ -91,7 +92,8 @@ impl Vm {
     /// size or the value of an input, which [`compile_model_for`](Self::compile_model_for) can tell it.
     pub fn compile_model(&self, model: &Model) -> Result<Kernel> {
         let _mode = float_mode::Standard::enter();
-        let Reading { results, labels, .. } = model.0.source.read().map_err(from_onnx)?;
+        let Reading { results, labels, .. } =
+            model.0.source.read(self.limits().get(Limit::Statements)).map_err(from_onnx)?;
         self.load(&model.program(&results, &labels, self.lowering())?)
     }
 
@@ -137,11 +139,10 @@ impl Vm {
         let failure = OnceCell::<Error>::new();
         let measure = |value: &Tensor| {
             let array = asking(value).and_then(|program| compute(&program)).map_err(|error| failure.set(error)).ok()?;
-            let word = |bytes: &[u8]| bytes.iter().rev().fold(0, |word, &byte| (word << 8) | u64::from(byte));
-            let scalar = |bytes: &[u8]| Scalar::from_bits(array.dtype().into(), word(bytes));
+            let scalar = |bytes: &[u8]| Scalar::from_le_bytes(array.dtype().into(), bytes);
             Some(array.as_bytes().chunks(array.dtype().size()).map(scalar).collect())
         };
-        let reading = model.0.source.read_for(&given, &measure);
+        let reading = model.0.source.read_for(&given, &measure, self.limits().get(Limit::Statements));
         let Reading { results, labels, assumptions, probe } =
             reading.map_err(|error| failure.get().cloned().unwrap_or(from_onnx(error)))?;
         let (program, probe) = (model.program(&results, &labels, lowering)?, probe.as_ref().map(asking).transpose()?);

@@ -12,8 +12,8 @@
 
 mod compile;
 
-use crate::{DType, Error, ErrorKind, Result};
-use lanevm_onnx::Cause;
+use crate::{DType, Error, ErrorKind, Limit, Limits, Result};
+use lanevm_onnx::{Cause, Room};
 use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
@@ -45,9 +45,17 @@ impl Model {
     /// [`ErrorKind::File`] if a file cannot be read, or is damaged. [`ErrorKind::Unsupported`] lists every operator and
     /// type that is not supported, with the nodes that need it.
     pub fn open(path: impl AsRef<Path>) -> Result<Model> {
-        let path = path.as_ref();
+        Model::open_within(path, &Limits::new())
+    }
+
+    /// As [`open`](Self::open), with another [`Limit::FileSize`] than the default.
+    ///
+    /// # Errors
+    /// As for [`open`](Self::open).
+    pub fn open_within(path: impl AsRef<Path>, limits: &Limits) -> Result<Model> {
+        let (path, room) = (path.as_ref(), Room::new(limits.get(Limit::FileSize)));
         let named = |error: Error| Error::new(error.kind(), format!("cannot read {}: {error}", path.display()));
-        lanevm_onnx::Model::open(path).map(Model::new).map_err(from_onnx).map_err(named)
+        lanevm_onnx::Model::open(path, room).map(Model::new).map_err(from_onnx).map_err(named)
     }
 
     /// Decodes the content of an `.onnx` file that has no external data.
@@ -55,7 +63,15 @@ impl Model {
     /// # Errors
     /// As for [`open`](Self::open).
     pub fn from_bytes(bytes: &[u8]) -> Result<Model> {
-        lanevm_onnx::Model::from_bytes(bytes).map(Model::new).map_err(from_onnx)
+        Model::from_bytes_within(bytes, &Limits::new())
+    }
+
+    /// As [`from_bytes`](Self::from_bytes), with another [`Limit::FileSize`] than the default.
+    ///
+    /// # Errors
+    /// As for [`open`](Self::open).
+    pub fn from_bytes_within(bytes: &[u8], limits: &Limits) -> Result<Model> {
+        lanevm_onnx::Model::from_bytes(bytes, Room::new(limits.get(Limit::FileSize))).map(Model::new).map_err(from_onnx)
     }
 
     fn new(source: lanevm_onnx::Model) -> Model {
@@ -110,6 +126,7 @@ impl fmt::Display for Input {
 fn from_onnx(error: lanevm_onnx::Error) -> Error {
     let kind = match error.cause {
         Cause::File => ErrorKind::File,
+        Cause::TooLarge => ErrorKind::Memory,
         Cause::Invalid => ErrorKind::Program,
         Cause::Unsupported => ErrorKind::Unsupported,
         Cause::Type => ErrorKind::Type,

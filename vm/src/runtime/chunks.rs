@@ -2,6 +2,9 @@
 
 use lanevm_isa::analysis::{FOLD_BLOCK, FOLD_SLOTS, MAX_SPLIT_LEVELS};
 
+/// A loop of fewer whole granules than this cannot be shared evenly in them.
+const FEW_GRANULES: u64 = 4;
+
 /// The most chunks of a loop that reduces, each of which needs room for its partial results.
 pub(super) const MAX_CHUNKS: usize = 512;
 
@@ -47,7 +50,7 @@ impl Split {
         let slots = FOLD_SLOTS as u64;
         let piece = if !ordered {
             // Short loops with heavy iterations gain more from sharing than they lose to short vectors.
-            let granule = if trips / granule < 4 { granule.min(slots) } else { granule };
+            let granule = if trips / granule < FEW_GRANULES { granule.min(slots) } else { granule };
             even.checked_next_multiple_of(granule)
         } else if trips <= slots * MAX_CHUNKS as u64 && even < FOLD_BLOCK / 2 {
             Some(even.max(granule).min(slots).next_power_of_two())

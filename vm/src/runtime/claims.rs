@@ -21,7 +21,10 @@ pub(super) struct Claims<'a> {
 impl<'a> Claims<'a> {
     pub fn new(workers: &'a [WorkerSignals], count: u64) -> Claims<'a> {
         let claims = Claims { workers, count, end: AtomicU64::new(count), failure: Mutex::new(None) };
-        workers.iter().enumerate().for_each(|(share, worker)| worker.next.store(claims.start(share), Relaxed));
+        for (share, worker) in workers.iter().enumerate() {
+            worker.next.store(claims.start(share), Relaxed);
+            worker.copied.store(false, Relaxed);
+        }
         claims
     }
 

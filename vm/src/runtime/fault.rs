@@ -1,6 +1,6 @@
 //! Why an engine stopped early, and the error that the host gets for it.
 
-use super::{Frame, Limits};
+use super::{Brakes, Frame};
 use crate::{Error, ErrorKind, Program};
 use lanevm_isa::{StmtId, StmtKind, text, walk};
 
@@ -24,9 +24,9 @@ pub(crate) enum Stop {
 
 impl Stop {
     #[cold]
-    pub(super) fn into_error(self, program: &Program, frame: &Frame, limits: &Limits, timed_out: bool) -> Error {
+    pub(super) fn into_error(self, program: &Program, frame: &Frame, brakes: &Brakes, timed_out: bool) -> Error {
         let name = program.name();
-        match (self, limits.timeout) {
+        match (self, brakes.timeout) {
             (Stop::Fault(fault), _) => fault.into_error(program, frame),
             (Stop::Interrupted, Some(timeout)) if timed_out => {
                 Error::new(ErrorKind::Timeout, format!("`{name}` was stopped at its timeout of {timeout:?}"))

@@ -46,7 +46,8 @@ mod control {
 
     #[cold]
     pub fn write(word: Word) {
-        // SAFETY: the word is either the mode that Rust assumes, or the one that the host had set.
+        // SAFETY: entering sets the mode that Rust assumes. Leaving restores the host's, which Rust does not define, but
+        // in which the host has already called. No float is computed across either write.
         unsafe { asm!("ldmxcsr [{}]", in(reg) &raw const word, options(nostack)) };
     }
 }
@@ -70,7 +71,8 @@ mod control {
 
     #[cold]
     pub fn write(word: Word) {
-        // SAFETY: the word is either the mode that Rust assumes, or the one that the host had set.
+        // SAFETY: entering sets the mode that Rust assumes. Leaving restores the host's, which Rust does not define, but
+        // in which the host has already called. No float is computed across either write.
         unsafe { asm!("msr fpcr, {}", in(reg) word, options(nostack, preserves_flags)) };
     }
 }

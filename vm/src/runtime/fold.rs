@@ -1,6 +1,6 @@
 //! Combines the partial results of a threaded loop's chunks, in the order that `RED` specifies.
 
-use lanevm_isa::analysis::{FOLD_BLOCK, FOLD_SLOTS};
+use lanevm_isa::analysis::{FOLD_BLOCK, FOLD_HALVES, FOLD_SLOTS};
 use lanevm_isa::{RedOp, Scalar, Type, meaning};
 use std::ops::{Add, Mul};
 
@@ -58,7 +58,7 @@ impl Partials<'_> {
             width *= 2;
         }
         let mut slots: [T; FOLD_SLOTS] = self.read(0);
-        for half in [8, 4, 2, 1] {
+        for half in FOLD_HALVES {
             for slot in 0..half {
                 slots[slot] = op(slots[slot], slots[slot + half]);
             }

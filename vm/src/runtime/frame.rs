@@ -48,7 +48,7 @@ pub(crate) struct Frame<'a> {
 }
 
 // SAFETY: workers write through the frame's pointers only to memory of their own, or to elements that the dependence
-// analysis has shown no other worker to touch.
+// analysis has shown no other worker to touch. Only the caller touches `workspace.copies`, and only outside a job.
 unsafe impl Sync for Frame<'_> {}
 
 impl<'a> Frame<'a> {

@@ -38,8 +38,10 @@ impl<F: ?Sized> fmt::Debug for Hook<F> {
 }
 
 impl Spawner {
+    /// A host's function that panics counts as one that has dropped the task: a launch cannot unwind through native code,
+    /// or past helpers whose copies it has yet to merge.
     pub(super) fn spawn(&self, task: impl FnOnce() + Send + 'static) {
-        (self.0.0)(Box::new(task));
+        _ = std::panic::catch_unwind(AssertUnwindSafe(|| (self.0.0)(Box::new(task))));
     }
 }
 

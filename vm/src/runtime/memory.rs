@@ -8,9 +8,8 @@ use crate::compiled::Variant;
 use crate::data::Block;
 use crate::error::fail;
 use crate::outputs::Arrays;
-use crate::{Array, Program, Result, VmBuilder};
+use crate::{Array, Limit, Program, Result, VmBuilder};
 use lanevm_isa::{Buf, Decl};
-use std::sync::OnceLock;
 
 /// Completes the binding at `seat`, but for the outputs that are to be allocated.
 pub(super) fn provide(
@@ -21,7 +20,8 @@ pub(super) fn provide(
     seat: usize,
 ) -> Result<()> {
     let (code, binding) = (&variant.plan.code, &workspace.bindings[seat]);
-    let mut budget = Budget { left: settings.memory_limit, limit: settings.memory_limit };
+    let limit = settings.limits.get(Limit::Memory);
+    let mut budget = Budget { left: limit, limit };
     let mut grant = Grant { workers: if variant.threaded { settings.workers() } else { 1 }, ..Grant::default() };
     for (_, buf) in absent_outputs(program, &binding.slots) {
         budget.spend(&code[buf].name, binding.bytes(code, buf))?;
@@ -46,9 +46,9 @@ fn reserve(block: &mut Block, len: usize, bindings: &mut [Binding]) -> Result<()
     block.reserve(len)
 }
 
-/// Zeroes the supplied outputs that need it.
+/// Zeroes the supplied outputs that need it. `binding` must hold the arguments of the present launch.
 #[inline(always)]
-pub(super) fn clear_outputs(variant: &Variant, binding: &Binding) {
+pub(super) unsafe fn clear_outputs(variant: &Variant, binding: &Binding) {
     for &(slot, buf) in &variant.cleared {
         // Fresh outputs are zero already.
         if binding.slots[slot].is_some() {
@@ -141,28 +141,4 @@ fn place_locals(
         (place.base, place.worker_stride) = (locals.as_ptr().wrapping_add(start + homes[home.slot][1]), stride);
     }
     Ok(total)
-}
-
-/// Half of the memory that the process can have. Beyond that, touching fresh pages may get the host killed.
-pub(crate) fn default_memory_limit() -> usize {
-    /// Where the system does not say.
-    const ASSUMED: usize = 8 << 30;
-    static LIMIT: OnceLock<usize> = OnceLock::new();
-    *LIMIT.get_or_init(|| {
-        let quotas = ["/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"].into_iter();
-        let quotas = quotas.filter_map(|path| std::fs::read_to_string(path).ok()?.trim().parse().ok());
-        quotas.fold(physical_memory().unwrap_or(ASSUMED), usize::min) / 2
-    })
-}
-
-#[cfg(unix)]
-fn physical_memory() -> Option<usize> {
-    // SAFETY: `sysconf` only reads a setting.
-    let [pages, size] = [libc::_SC_PHYS_PAGES, libc::_SC_PAGESIZE].map(|name| unsafe { libc::sysconf(name) });
-    usize::try_from(pages).ok()?.checked_mul(usize::try_from(size).ok()?)
-}
-
-#[cfg(not(unix))]
-fn physical_memory() -> Option<usize> {
-    None
 }

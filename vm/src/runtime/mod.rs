@@ -23,7 +23,6 @@ pub(crate) use fault::{Fault, Stop};
 pub(crate) use fold::PARTIAL_BYTES;
 pub(crate) use frame::{Frame, Needs};
 pub(crate) use hooks::{Spawner, Wrapper};
-pub(crate) use memory::default_memory_limit;
 pub(crate) use pool::Pool;
 pub(crate) use threaded::ThreadedLoop;
 pub(crate) use workspace::Workspaces;
@@ -41,7 +40,7 @@ use workspace::Workspace;
 
 /// What may stop a launch early.
 #[derive(Clone)]
-pub(crate) struct Limits {
+pub(crate) struct Brakes {
     pub timeout: Option<Duration>,
     pub cancel: Option<CancelToken>,
 }
@@ -58,7 +57,7 @@ pub(crate) fn launch<'a>(
     workspace: &'a mut Workspace,
     compiled: &'a Compiled,
     args: &[Arg],
-    limits: &Limits,
+    brakes: &Brakes,
     arrays: &mut Arrays,
     observer: Option<&mut Observer>,
 ) -> Result<Finished<'a>> {
@@ -82,8 +81,8 @@ pub(crate) fn launch<'a>(
         binding.words.set(trim.length, binding.words.extent(variant.extents[trim.extent]) as u64);
     }
 
-    let cancel = limits.cancel.as_ref().map_or(&NEVER_CANCELLED, |token| &token.0);
-    let armed = limits.timeout.map(|timeout| watchdog::arm(&workspace.signals, timeout)).transpose()?;
+    let cancel = brakes.cancel.as_ref().map_or(&NEVER_CANCELLED, |token| &token.0);
+    let armed = brakes.timeout.map(|timeout| watchdog::arm(&workspace.signals, timeout)).transpose()?;
     let frame = Frame::new(variant, workspace, &workspace.bindings[seat], &vm.pool, cancel);
     // SAFETY: the binding was made for this variant, from these arguments or ones that pass the same checks.
     let ran = unsafe {
@@ -100,7 +99,7 @@ pub(crate) fn launch<'a>(
     let timed_out = armed.is_some_and(watchdog::Armed::disarm);
     if let Err(stop) = ran {
         workspace.signals.reset();
-        return Err(stop.into_error(program, &frame, limits, timed_out));
+        return Err(stop.into_error(program, &frame, brakes, timed_out));
     }
     Ok(Finished { variant, binding: &workspace.bindings[seat] })
 }
@@ -108,7 +107,8 @@ pub(crate) fn launch<'a>(
 /// `frame` must have been made for `variant`.
 #[inline(always)]
 unsafe fn run(variant: &Variant, frame: &Frame, observer: Option<&mut Observer>) -> Result<(), Stop> {
-    memory::clear_outputs(variant, frame.binding);
+    // SAFETY: the caller's promise is passed on.
+    unsafe { memory::clear_outputs(variant, frame.binding) };
     match observer {
         // SAFETY: the caller's promise is passed on.
         None => unsafe { variant.code.run(frame) },

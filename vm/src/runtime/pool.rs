@@ -283,8 +283,13 @@ impl Board {
             let state = self.state.load(Acquire);
             if self.offers(state, worker, done) {
                 if self.state.compare_exchange_weak(state, state + 1, Acquire, Relaxed).is_ok() {
-                    // SAFETY: the board was open, so the caller keeps the job alive until this helper leaves.
-                    unsafe { (*self.job.load(Relaxed).cast::<Job>())(worker) };
+                    // SAFETY: the exchange joined an open job, and acquired the pointer that was stored before it opened.
+                    // `Posted` waits for this helper, even in unwinding, and a job is `Sync`.
+                    let job = unsafe { *self.job.load(Relaxed).cast::<Job>() };
+                    // A host's pool might catch a panic, and the lost chunk would leave the caller waiting for good.
+                    if std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| job(worker))).is_err() {
+                        std::process::abort();
+                    }
                     self.state.fetch_sub(1, Release);
                     (done, idle_since, spins) = (state / NEXT_JOB, Instant::now(), 0);
                     if idle_since - started > longest {

@@ -144,8 +144,8 @@ impl ThreadedLoop {
             })
         });
         if let Some(copies) = copies {
-            for helper in (1..signals.len()).filter(|&helper| signals[helper].copied.swap(false, Relaxed)) {
-                // SAFETY: the flag says that it filled them, and the crew has finished.
+            for helper in (1..signals.len()).filter(|&helper| signals[helper].copied.load(Relaxed)) {
+                // SAFETY: `Claims::new` cleared the flag, so it filled them in this loop, and the crew has finished.
                 unsafe { copies.merge(frame, helper) };
             }
         }

@@ -5,8 +5,8 @@ use crate::cache::Key;
 use crate::data::Source;
 use crate::error::fail;
 use crate::runtime::float_mode;
-use crate::{Arg, Args, DType, Error, Kernel, Outputs, Result, Role, Tensor, Vm};
-use lanevm_graph::{Assumptions, Form, Given};
+use crate::{Arg, Args, DType, Error, Kernel, Limit, Outputs, Result, Role, Tensor, Vm};
+use lanevm_graph::{Assumptions, Bounds, Form, Given};
 use lru::LruCache;
 use parking_lot::Mutex;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
@@ -136,14 +136,16 @@ impl Vm {
             let value = kernel.and_then(|kernel| run_on(&kernel, args)?.into_single());
             value.map(|value| Arg::from(&value).scalar()).map_err(|error| failure.set(error)).ok()
         };
-        let outcome = lanevm_graph::specialise(source, mentioned, &measure);
+        let limits = self.limits();
+        let bounds = Bounds { depth: limits.get(Limit::ExpressionDepth), nodes: limits.get(Limit::Statements) };
+        let outcome = lanevm_graph::specialise(source, mentioned, &measure, bounds);
         if let Some(error) = failure.get() {
             return Err(Error::clone(error));
         }
         outcome.map_err(|error| {
             // With every argument at hand, the message can propose one for a misspelt name.
             let all: Vec<Given> = args.iter().map(given).collect();
-            let again = lanevm_graph::specialise(source, &all, &measure).err();
+            let again = lanevm_graph::specialise(source, &all, &measure, bounds).err();
             from_graph(again.unwrap_or(error))
         })
     }

@@ -6,7 +6,7 @@ mod one_off;
 pub(crate) use expression::Readings;
 
 use crate::runtime::float_mode;
-use crate::{Array, Error, ErrorKind, Kernel, Program, Result, Tensor, Vm};
+use crate::{Array, Error, ErrorKind, Kernel, Limits, Program, Result, Tensor, Vm};
 use lanevm_graph::rewrite::{Terms, rules};
 use lanevm_graph::{Cause, Graph, GraphError, Labels, SHORT_AXIS};
 use lanevm_isa::Data;
@@ -38,7 +38,7 @@ impl Vm {
 
     pub(crate) fn lowering(&self) -> Lowering {
         let tiles = if self.0.backend.has_512_bits() { Tiles::Broad } else { Tiles::Narrow };
-        Lowering { fast_math: self.0.settings.fast_math, tiles }
+        Lowering { fast_math: self.0.settings.fast_math, tiles, limits: *self.limits() }
     }
 }
 
@@ -47,6 +47,7 @@ impl Vm {
 pub(crate) struct Lowering {
     fast_math: bool,
     tiles: Tiles,
+    limits: Limits,
 }
 
 /// A constant: a copy of the array becomes part of each kernel that uses it.
@@ -65,8 +66,10 @@ pub(crate) fn lower_labelled(name: &str, results: &[Tensor], labels: &Labels, lo
     let _mode = float_mode::Standard::enter();
     let rules = if lowering.fast_math { &rules::FAST_MATH } else { &rules::EXACT };
     let graph = Graph::labelled(Terms::new(rules), results, labels).map_err(from_graph)?;
+    lowering.limits.check_count(graph.nodes.len())?;
     let (code, nests) = lanevm_lower::lower_labelled(&graph, name, lowering.tiles)
         .map_err(|error| Error::new(ErrorKind::Program, error.message))?;
+    lowering.limits.check_lowered(&code)?;
     Ok(Program::labelled(code, graph.results.iter().map(|(name, _)| &**name), nests))
 }
 

@@ -238,8 +238,8 @@ operations! {
         sub(a, b) => a - b;
         mul(a, b) => a * b;
         div(a, b) => a / b;
-        min(a, b) => a.minimum(b);
-        max(a, b) => a.maximum(b);
+        minimum(a, b) => a.minimum(b);
+        maximum(a, b) => a.maximum(b);
         pow(a, b) => a.pow(b);
     }
     unary {

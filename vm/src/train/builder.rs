@@ -111,9 +111,9 @@ impl TrainerBuilder {
         store: &'a BTreeMap<String, Weight>,
         loss: &Tensor,
     ) -> Result<Vec<Trained<'a>>> {
-        let is_float = |weight: &Weight| matches!(weight.dtype, DType::F32 | DType::F64);
+        let can_train = |weight: &Weight| matches!(weight.dtype, DType::F32 | DType::F64);
         let is_free = |(name, weight): &(&String, &Weight)| {
-            scope.holds(name) && is_float(weight) && !self.gradients.contains_key(*name)
+            scope.holds(name) && can_train(weight) && !self.gradients.contains_key(*name)
         };
         let free: Vec<(&String, &Weight)> = store.iter().filter(is_free).collect();
         let by: Vec<Tensor> = free.iter().map(|(_, weight)| weight.tensor.clone()).collect();
@@ -121,7 +121,7 @@ impl TrainerBuilder {
         let mut trained: Vec<_> =
             found.map(|(at, gradient)| Trained { name: free[at].0, weight: free[at].1, gradient }).collect();
         for (name, gradient) in &self.gradients {
-            let Some((name, weight)) = store.get_key_value(name).filter(|(_, weight)| is_float(weight)) else {
+            let Some((name, weight)) = store.get_key_value(name).filter(|(_, weight)| can_train(weight)) else {
                 fail!(Argument, "Trainer: a gradient is given for `{name}`, but no weight of floats has that name");
             };
             if let Some(shape) = gradient.shape().filter(|&shape| Some(shape) != weight.tensor.shape()) {

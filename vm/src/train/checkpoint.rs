@@ -46,7 +46,7 @@ impl Trainer {
     /// steps, the learning rate and the seed. Whatever happens meanwhile, the file is either wholly old or wholly new.
     ///
     /// # Errors
-    /// As [`files::save_with_metadata`].
+    /// As [`files::save`].
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         let store = self.weights.lock();
         let weights = store.iter().filter_map(|(name, weight)| match &weight.values {
@@ -61,7 +61,10 @@ impl Trainer {
             ("learning_rate", self.learning_rate.to_string()),
             ("seed", self.seed.to_string()),
         ];
-        files::save_with_metadata(path, &arrays, &metadata.each_ref().map(|(key, value)| (*key, &**value)))
+        metadata
+            .into_iter()
+            .fold(files::Options::new(), |options, (key, text)| options.metadata(key, text))
+            .save(path, &arrays)
     }
 
     /// Goes on from a checkpoint of a trainer that was built as this one was. With the same batches, the steps that follow

@@ -1,13 +1,18 @@
-//! Arrays as files and as text, judged by what NumPy wrote: see `fixtures/make.py`.
+//! Arrays as files and as text, judged by what NumPy, Pillow and libsndfile wrote: see `fixtures/make.py`.
 
 mod damage;
+mod pictures;
 mod reading;
 mod safetensors;
+mod sounds;
+mod tables;
 mod text;
 mod writing;
 
+use lanevm::files::{Options, Reader};
 use lanevm::{Array, DType};
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
 
 fn fixture(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/arrays/fixtures").join(name)
@@ -28,6 +33,22 @@ fn assert_same(found: &Array, wanted: &Array) {
 fn assert_fails<T: std::fmt::Debug>(result: lanevm::Result<T>, cause: &str) {
     let message = result.unwrap_err().to_string();
     assert!(message.contains(cause), "`{cause}` is not in: {message}");
+}
+
+/// Saves arrays under `name`, and gives what is read back and the warnings.
+fn through(name: &str, arrays: &[(&str, &Array)], options: Options) -> lanevm::Result<(Reader, String)> {
+    let (folder, warnings) = (tempfile::tempdir().unwrap(), Arc::new(Mutex::new(String::new())));
+    let heard = warnings.clone();
+    options.on_warning(move |warning| *heard.lock().unwrap() += warning).save(folder.path().join(name), arrays)?;
+    let warnings = warnings.lock().unwrap().clone();
+    Ok((Reader::open(folder.path().join(name))?, warnings))
+}
+
+/// Opens `content` as a file of this name.
+fn open(name: &str, content: &[u8], options: &Options) -> lanevm::Result<Reader> {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join(name), content).unwrap();
+    options.open(folder.path().join(name))
 }
 
 /// Each type that NumPy has, with its key in `types.npz`.

@@ -1,8 +1,9 @@
 //! Sound files in each form that NumPy writes.
 
 use crate::{TYPES, assert_fails, assert_same, counting, fixture};
-use lanevm::files::{Reader, load};
-use lanevm::{Array, DType, ErrorKind};
+use lanevm::files::{self, Options, Reader, load};
+use lanevm::{Array, DType, ErrorKind, Limit, Limits};
+use std::sync::{Arc, Mutex};
 
 #[test]
 fn every_version_and_shape() {
@@ -55,6 +56,59 @@ fn an_npy_file_is_named_by_its_stem_and_can_be_read_twice() {
 fn what_is_not_one_array_is_refused() {
     assert_fails(load(fixture("mixed.npz")), "it holds `plain`, `object`,");
     assert_fails(load(fixture("")), "it is a directory");
-    assert_fails(load(fixture("make.py")), "not an .npy, .npz or .safetensors file");
+    assert_fails(load(fixture("make.py")), "not an .npy, .npz, .safetensors, .csv, .tsv, .png or .wav file");
     assert_fails(load(fixture("absent.npy")), "absent.npy");
+}
+
+#[test]
+fn other_formats_are_refused_by_name() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut workbook = zip::ZipWriter::new(std::io::Cursor::new(Vec::new()));
+    workbook.start_file("[Content_Types].xml", zip::write::SimpleFileOptions::DEFAULT).unwrap();
+    for (name, content, cause) in [
+        ("a.csv", &workbook.finish().unwrap().into_inner()[..], "a spreadsheet"),
+        ("a.csv", b"\x1f\x8b\x08\0", "gzip"),
+        ("a.csv", b"\0\0\0\0", "it is not text"),
+        ("a.csv", b"\xff\xfe\0\0a\0\0\0", "UTF-32"),
+        ("a.csv", b"\xef\xbb\xbfa\n\xe9", "it starts as UTF-8 text, but line 2 is not"),
+        ("a.png", b"\xff\xd8\xff\xe0", "JPEG"),
+        ("a.wav", b"ID3\x04\0", "MP3"),
+        ("a.safetensors", b"version https://git-lfs", "git lfs pull"),
+    ] {
+        std::fs::write(folder.path().join(name), content).unwrap();
+        assert_fails(load(folder.path().join(name)), cause);
+    }
+}
+
+#[test]
+fn no_format_may_claim_more_than_the_limit() {
+    let folder = tempfile::tempdir().unwrap();
+    let within = |bytes| Options::new().limits(Limits::new().with(Limit::FileSize, bytes));
+    for (name, dtype) in [
+        ("npy", DType::U8),
+        ("npz", DType::U8),
+        ("safetensors", DType::U8),
+        ("png", DType::U8),
+        ("csv", DType::U8),
+        ("wav", DType::F32),
+    ] {
+        let path = folder.path().join(format!("large.{name}"));
+        files::save(&path, &[("x", &counting(&[50_000, 2], dtype))]).unwrap();
+        let read = |bytes| within(bytes).open(&path)?.read_whole();
+        assert_eq!(read(1 << 20).unwrap().len(), 100_000);
+        assert_eq!(read(99_999).unwrap_err().kind(), ErrorKind::Memory);
+        assert_fails(read(99_999), "the limit on file-size");
+    }
+}
+
+#[test]
+fn a_large_file_reports_its_progress() {
+    let (folder, shares) = (tempfile::tempdir().unwrap(), Arc::new(Mutex::new(Vec::new())));
+    let heard = shares.clone();
+    let options = Options::new().on_progress(move |share| heard.lock().unwrap().push(share));
+    let path = folder.path().join("large.npy");
+    options.save(&path, &[("x", &Array::zeros(DType::U8, [32 << 20]).unwrap())]).unwrap();
+    options.open(&path).unwrap().read_whole().unwrap();
+    let quarters: Vec<f64> = shares.lock().unwrap().iter().map(|share| (4.0 * share).round()).collect();
+    assert_eq!(quarters, [1.0, 2.0, 3.0, 4.0, 1.0, 2.0, 3.0, 4.0]);
 }

@@ -26,7 +26,8 @@ fn arrays_and_metadata_come_back_under_any_file_name() {
         ("scalar", counting(&[], DType::I16)),
     ]);
     let named: Vec<_> = arrays.iter().map(|(name, array)| (*name, array)).collect();
-    files::save_with_metadata(&path, &named, &[("format", "pt"), ("note", "a\nb")]).unwrap();
+    let options = files::Options::new().metadata("format", "pt").metadata("note", "a\nb");
+    options.save(&path, &named).unwrap();
     fs::rename(&path, &renamed).unwrap();
 
     let mut reader = Reader::open(&renamed).unwrap();
@@ -37,7 +38,7 @@ fn arrays_and_metadata_come_back_under_any_file_name() {
     files::save(&path, &[]).unwrap();
     assert!(Reader::open(&path).unwrap().names().is_empty());
     assert_fails(files::check_save(&path, &[("__metadata__", DType::F32)]), "keeps the name `__metadata__`");
-    assert_fails(files::save_with_metadata(folder.path().join("x.npz"), &[], &[("a", "b")]), "holds metadata");
+    assert_fails(options.save(folder.path().join("x.npz"), &[]), "holds metadata");
 }
 
 #[test]

@@ -50,8 +50,8 @@ fn a_path_is_checked_without_writing() {
     };
     check("x.npy", 1).unwrap();
     assert_fails(check("x.npy", 2), "an .npy file holds one array; use .npz for `a`, `b`");
-    assert_fails(check("x.csv", 1), ".csv files are not supported");
-    assert_fails(check("x", 1), "must end in .npy, .npz or .safetensors");
+    assert_fails(check("x.png", 2), "a .png file holds one array");
+    assert_fails(check("x", 1), "must end in .npy, .npz, .safetensors, .csv, .tsv, .png or .wav");
     assert_fails(check("absent/x.npy", 1), "there is no directory");
     assert_eq!(fs::read_dir(&folder).unwrap().count(), 0);
 }

@@ -3,12 +3,12 @@
 use crate::assert_fails;
 use crate::training::{FIXTURE, bits, classifier, step};
 use lanevm::nn::Weights;
-use lanevm::train::{Adam, Sgd, Trainer, TrainerBuilder};
+use lanevm::train::{Adam, AdamW, RmsProp, Sgd, Trainer, TrainerBuilder};
 use lanevm::{Array, DType, Result, Vm, files};
 use std::io::{BufRead, BufReader};
 use std::process::{Command, Stdio};
 
-/// Written after five steps of [`options`]. It is never made again.
+/// Written after five steps of [`options`]. Those beside it have other optimizers. None is ever made again.
 const VERSION_1: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/nn/fixtures/checkpoint1.safetensors");
 
 fn options() -> TrainerBuilder {
@@ -36,14 +36,23 @@ fn a_resumed_run_has_the_bits_of_an_unbroken_one() -> Result<()> {
 #[test]
 fn version_1_opens_whole() -> Result<()> {
     let folder = tempfile::tempdir().unwrap();
-    let (path, (mut trainer, _)) = (folder.path().join("again.safetensors"), classifier(&options().seed(0), 0.3)?);
-    trainer.restore(VERSION_1)?;
-    assert_eq!((trainer.steps(), trainer.learning_rate()), (5, 0.01 / 3.0));
-    trainer.save(&path)?;
-    let (mut old, mut new) = (files::Reader::open(VERSION_1)?, files::Reader::open(&path)?);
-    assert_eq!((old.names().len(), &*new.metadata()["seed"]), (17, "3"));
-    for name in old.names().to_vec() {
-        assert_eq!(old.read(&name)?.as_bytes(), new.read(&name)?.as_bytes(), "{name}");
+    let path = folder.path().join("again.safetensors");
+    for (suffix, options, arrays) in [
+        ("", options(), 17),
+        ("_sgd", Trainer::builder(Sgd::default().momentum(0.9)), 12),
+        ("_adamw", Trainer::builder(AdamW::default().amsgrad(true)), 22),
+        ("_rmsprop", Trainer::builder(RmsProp::default().centered(true).momentum(0.5)), 22),
+    ] {
+        let frozen = VERSION_1.replace("checkpoint1", &format!("checkpoint1{suffix}"));
+        let (mut trainer, _) = classifier(&options.seed(0), 0.3)?;
+        trainer.restore(&frozen)?;
+        assert_eq!((trainer.steps(), trainer.learning_rate()), (5, 0.01 / 3.0));
+        trainer.save(&path)?;
+        let (mut old, mut new) = (files::Reader::open(&frozen)?, files::Reader::open(&path)?);
+        assert_eq!((old.names().len(), &*new.metadata()["seed"]), (arrays, "3"));
+        for name in old.names().to_vec() {
+            assert_eq!(old.read(&name)?.as_bytes(), new.read(&name)?.as_bytes(), "{name}");
+        }
     }
     Ok(())
 }
@@ -71,11 +80,10 @@ fn a_file_that_does_not_fit_is_refused_and_changes_nothing() -> Result<()> {
         let (mut arrays, mut texts) = (arrays.collect::<Result<Vec<_>>>()?, reader.metadata());
         edit(&mut arrays, &mut texts);
         let arrays: Vec<_> = arrays.iter().map(|(name, array)| (&**name, array)).collect();
-        files::save_with_metadata(
-            &path,
-            &arrays,
-            &texts.iter().map(|(key, text)| (&**key, &**text)).collect::<Vec<_>>(),
-        )?;
+        texts
+            .iter()
+            .fold(files::Options::new(), |options, (key, text)| options.metadata(key, text))
+            .save(&path, &arrays)?;
         assert_fails(trainer.restore(&path), cause);
         assert_eq!((trainer.steps(), bits(&weights)), (0, bits(&FIXTURE.scope("first"))));
     }

@@ -40,7 +40,7 @@ pub fn name(path: &Path) -> String {
 
 pub fn array(path: &Path) -> Array {
     let mut stored = Stored::decode(&fs::read(path).unwrap()[..]).unwrap();
-    stored.complete(None).unwrap();
+    stored.complete(None, &mut lanevm_onnx::Room::new(usize::MAX)).unwrap();
     Array::from_bytes(stored.dtype().unwrap(), stored.shape().unwrap(), stored.raw.unwrap().bytes()).unwrap()
 }
 

@@ -61,3 +61,13 @@ fn attention() {
     check(inputs, &filled, added, &[("-3e38", "-1e4")]);
     check(inputs, spelled, "y = Attention q k v mask scale=0.25", &[("Softmax m", "Softmax m axis=2"), ("Add", "Sub")]);
 }
+
+#[test]
+fn casts_that_change_nothing_are_passed_over_and_never_followed_in_a_circle() {
+    let spelled = "s = Div x 1.4142135\ne = Erf s\na = Add e 1.0\nb = Identity a\nh = Mul x b\ny = Mul h 0.5";
+    check("x f32[n]", spelled, "y = Gelu x", &[]);
+
+    let body = graph("\nx = Identity x\nr = MatMul x x\nr", &[]);
+    let model = load(&file(23, graph("x f32[2,2]\ny = If true then_branch=@0 else_branch=@0\ny", &[body]))).unwrap();
+    assert!(Vm::new().compile_model(&model).unwrap().program().instruction_count() > 0);
+}

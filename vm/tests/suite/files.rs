@@ -43,7 +43,7 @@ pub fn runs() -> Vec<Run> {
 }
 
 fn parse(file: &str, text: &str) -> Vec<Run> {
-    let program = Program::parse_named(file, text).unwrap_or_else(|error| panic!("{error}"));
+    let program = Program::parse_within(file, text, &lanevm::Limits::new()).unwrap_or_else(|error| panic!("{error}"));
     let mut runs: Vec<Run> = Vec::new();
     let mut previous = "";
     for (line, number) in text.lines().zip(1..) {

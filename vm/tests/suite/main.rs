@@ -8,6 +8,7 @@ mod files;
 mod generator;
 mod instructions;
 mod layouts;
+mod load;
 mod oracle;
 mod random;
 mod samples;

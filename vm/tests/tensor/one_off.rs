@@ -40,7 +40,7 @@ fn each_operation_equals_its_expression() {
             $(check(concat!(stringify!($method), "(", stringify!($operand), ")"), &|out| vm.$method(&$operand, out));)*
         };
     }
-    check!(add "a + b" sub "a - b" mul "a * b" div "a / b" min "minimum(a, b)" max "maximum(a, b)" pow "a ** b");
+    check!(add "a + b" sub "a - b" mul "a * b" div "a / b" minimum "minimum(a, b)" maximum "maximum(a, b)" pow "a ** b");
     check!(a: sqrt rsqrt log);
     check!(b: abs exp sin cos tanh erf relu sigmoid gelu silu);
     check("-b", &|out| vm.neg(&b, out));

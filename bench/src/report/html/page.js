@@ -1,3 +1,5 @@
+// The report's controls.
+
 document.getElementById("theme").addEventListener("click", () => {
   const settings = document.documentElement.dataset;
   const dark = settings.theme ? settings.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;

@@ -66,6 +66,7 @@ impl Dim {
     }
 }
 
+#[doc(hidden)]
 impl AsRef<Formula> for Dim {
     fn as_ref(&self) -> &Formula {
         &self.0

@@ -4,7 +4,7 @@ mod index;
 mod order;
 mod view;
 
-use crate::{AxisSet, Dim, GraphError, Node, Primitive, Shape};
+use crate::{AxisSet, Dim, Effort, GraphError, Node, Primitive, Shape, effort};
 use lanevm_isa::{Data, Form, Op, RedOp, Scalar, Type, meaning};
 use smallvec::SmallVec;
 use std::ops::Deref;
@@ -42,6 +42,7 @@ impl Source for f64 {
 
 impl Expr {
     pub fn new(primitive: Primitive, sources: &[&Expr], ty: Type, shape: Shape) -> Expr {
+        effort::count_node(sources.len());
         Expr(Arc::new(Node { primitive, sources: sources.iter().copied().cloned().collect(), ty, shape }))
     }
 
@@ -59,6 +60,7 @@ impl Expr {
         if let [only] = values {
             return Expr::constant(*only).broadcast_to(&shape);
         }
+        Effort::add_parts(values.len());
         let bytes = values.iter().flat_map(|value| value.bits().to_le_bytes().into_iter().take(ty.bytes()));
         Expr::new(Primitive::Array(Data::from_bytes(&bytes.collect::<Vec<u8>>())), &[], ty, shape)
     }

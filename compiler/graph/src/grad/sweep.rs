@@ -36,11 +36,6 @@ fn pull(node: &Expr, position: usize, g: &Expr) -> Result<Option<Expr>, GraphErr
         }
         Primitive::View(subscripts) => views::pull(subscripts, &source.shape, g),
         Primitive::Reshape => g.reshape(source.shape.clone()),
-        Primitive::Concatenate(axis) => {
-            let axis = usize::from(*axis);
-            let start = node.sources[..position].iter().fold(Dim::from(0), |start, part| start + &part.shape[axis]);
-            g.narrow(axis, &start, 1, &source.shape[axis])
-        }
         Primitive::Product => product_cotangent(node, position, g)?,
         Primitive::Reduce(op, axes) => folds::reduction(*op, *axes, node, g)?,
         Primitive::Scan(op, axis) => folds::scan(*op, usize::from(*axis), node, g)?,
@@ -58,8 +53,16 @@ fn pull(node: &Expr, position: usize, g: &Expr) -> Result<Option<Expr>, GraphErr
         | Primitive::Carried { .. }
         | Primitive::Recurrence { .. }
         | Primitive::Outcome(_)
-        | Primitive::History => unreachable!("these have no source of floats, or belong to a loop"),
+        | Primitive::History
+        | Primitive::Concatenate(_) => unreachable!("these have no source of floats, or pull all at once"),
     }))
+}
+
+/// The parts of `g`, the cotangent of a concatenation along `axis`, that belong to the sources at `positions`.
+fn pull_parts(node: &Expr, axis: usize, positions: &[usize], g: &Expr) -> Vec<Option<Expr>> {
+    let mut starts = vec![Dim::from(0)];
+    node.sources.iter().for_each(|part| starts.push(&starts[starts.len() - 1] + &part.shape[axis]));
+    positions.iter().map(|&at| Some(g.narrow(axis, &starts[at], 1, &node.sources[at].shape[axis]))).collect()
 }
 
 /// The sum of two cotangents. What was scattered over zeros is scattered over the other, which costs only its elements.
@@ -174,6 +177,7 @@ pub(super) fn sweep(
                 edges.iter().for_each(|edge| visits[edge.1].arrived.push((node.clone(), g.clone())));
                 Vec::new()
             }
+            (_, Some(g), &Primitive::Concatenate(axis)) => pull_parts(&node, axis.into(), &positions, &g),
             (_, Some(g), _) => positions.iter().map(|&position| pull(&node, position, &g)).collect::<Result<_, _>>()?,
             (_, None, _) => Vec::new(),
         };

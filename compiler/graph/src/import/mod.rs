@@ -7,9 +7,10 @@ pub use evaluate::{Known, Leave, evaluate, pin};
 use crate::expr::Expr;
 use crate::{AxisSet, Dim, GraphError, Guard, Primitive, Shape, Tensor};
 use lanevm_isa::{DType, Data, Op, RedOp, Scalar, Type};
+use std::cell::Cell;
 
-/// The largest array that [`stored`] writes out. A few bytes of a file can ask for any size.
-const MAX_STORED_BYTES: usize = 1 << 30;
+/// A constant below this many bytes gains nothing from being [`stored`].
+const LEAST_STORED_BYTES: usize = 16;
 
 /// The error that `x` carries.
 pub fn error(x: &Tensor) -> Option<&GraphError> {
@@ -57,15 +58,17 @@ pub fn table(dtype: DType, shape: &[Dim], values: &[Scalar]) -> Tensor {
     Tensor::combine("constant", [], |[]| Ok(Expr::array(dtype.into(), shape.iter().cloned().collect(), values)))
 }
 
-/// `x`, with all its elements written out in the program if it is one number repeated.
-pub fn stored(x: &Tensor) -> Tensor {
+/// `x`, with all its elements written out in the program if it is one number repeated and fits in `room` bytes.
+pub fn stored(x: &Tensor, room: &Cell<usize>) -> Tensor {
     x.transform("constant", |x| {
         let mut source = &x;
         while matches!(source.primitive, Primitive::View(_) | Primitive::Reshape) {
             source = &source.sources[0];
         }
         let bytes = x.shape.iter().try_fold(x.ty.bytes(), |bytes, dim| bytes.checked_mul(dim.size()?));
-        let (Some(value), Some(bytes @ 16..=MAX_STORED_BYTES)) = (source.as_constant(), bytes) else { return Ok(x) };
+        let bytes = bytes.filter(|bytes| (LEAST_STORED_BYTES..=room.get()).contains(bytes));
+        let Some((value, bytes)) = source.as_constant().zip(bytes) else { return Ok(x) };
+        room.set(room.get() - bytes);
         Ok(Expr::new(Primitive::Array(Data::repeated(value, bytes)), &[], x.ty, x.shape.clone()))
     })
 }

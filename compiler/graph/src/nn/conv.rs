@@ -81,7 +81,7 @@ fn windows(x: &Expr, axes: &[Sliding], groups: usize, inputs: &Dim) -> Result<Op
     moves.extend((0..spatial).map(|at| (TAPS + at, axes[at].size.into(), 1 + at, axes[at].dilation)));
     let x = match (groups, inputs.size()) {
         // The taps along the last axis and the channels are one run in memory.
-        (1, Some(channels)) if last.dilation == 1 && last.size > 1 => {
+        (1, Some(channels)) if last.dilation == 1 && last.size > 1 && last.stride.checked_mul(channels).is_some() => {
             moves[spatial].3 *= channels;
             moves[2 * spatial].1 = inputs * last.size;
             x.reshape(x.shape[..spatial].iter().cloned().chain([&x.shape[spatial] * inputs]).collect())

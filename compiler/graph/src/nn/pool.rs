@@ -22,8 +22,8 @@ fn fold_windows(x: &Expr, axes: &[Sliding], op: RedOp) -> Result<Expr, GraphErro
     if x.ty == Type::Bool {
         return Err(GraphError::types("needs numbers, not bool"));
     }
-    let taps = (x.shape.len()..x.shape.len() + axes.len()).collect();
-    Ok(fold(&slide(x, axes, &Expr::constant(op.identity(x.ty)))?, op, taps))
+    let windows = slide(x, axes, &Expr::constant(op.identity(x.ty)))?;
+    Ok(fold(&windows, op, (x.shape.len()..windows.shape.len()).collect()))
 }
 
 /// Folds the axes `taps`. As in PyTorch, the first of a window's greatest elements gets all its gradient.

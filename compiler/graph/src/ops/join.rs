@@ -8,6 +8,9 @@ use crate::{Axes, Dim, GraphError, Shape, Tensor};
 /// The most parts of one split. Each is a node, and as a result a loop.
 const MAX_PARTS: usize = 10_000;
 
+/// The most elements of constant rows that are joined into one table. One row may stand there many times.
+const MAX_TABLE: usize = 1 << 22;
+
 pub(super) fn concatenate(parts: &[Expr], axis: usize) -> Result<Expr, GraphError> {
     let first = &parts[0].shape;
     let differs = |part: &&Expr| {
@@ -31,7 +34,11 @@ fn stack(parts: &[Expr], axis: isize) -> Result<Expr, GraphError> {
     if let Some(other) = parts.iter().find(|part| !alike(&part.shape)) {
         return Err(GraphError::shapes(format!("the shapes {first} and {} differ", other.shape)));
     }
-    if let (0, Some(tables)) = (axis, parts.iter().map(elements).collect::<Option<Vec<_>>>()) {
+    let count = first.iter().try_fold(parts.len(), |count, length| count.checked_mul(length.size()?));
+    if axis == 0
+        && count.is_some_and(|count| count <= MAX_TABLE)
+        && let Some(tables) = parts.iter().map(elements).collect::<Option<Vec<_>>>()
+    {
         let shape = [parts.len().into()].into_iter().chain(first.iter().cloned()).collect();
         return Ok(Expr::array(parts[0].ty, shape, &tables.concat()));
     }
@@ -51,7 +58,8 @@ impl Tensor {
         Tensor::combine_all("stack", parts, |parts| stack(&parts, axis))
     }
 
-    /// The array whose rows are `rows`: numbers, which become a table in the program, or tensors of one shape.
+    /// The array whose rows are `rows`: numbers, which become a table in the program, or tensors of one shape. Rust's
+    /// numbers are weak, so the table is `i64` or `f64` whatever their own type.
     pub fn array(rows: impl IntoIterator<Item: Into<Tensor>>) -> Tensor {
         let mut rows = rows.into_iter().peekable();
         if rows.peek().is_none() {
@@ -62,24 +70,24 @@ impl Tensor {
 
     /// `N` equal parts along `axis`: `let [q, k, v] = x.split(-1)`. For unequal ones, [`index`](Self::index) by ranges.
     pub fn split<const N: usize>(&self, axis: isize) -> [Tensor; N] {
-        std::array::from_fn(|part| self.section("split", axis, part, N))
+        std::array::from_fn(|part| self.section("split", axis, part, N, true))
     }
 
     /// All of `count` sections, or one tensor that carries an error.
-    pub(crate) fn sections(&self, name: &str, axis: isize, count: usize) -> Vec<Tensor> {
+    pub(crate) fn sections(&self, name: &str, axis: isize, count: usize, equal: bool) -> Vec<Tensor> {
         if !(1..=MAX_PARTS).contains(&count) {
             let error = GraphError::shapes(format!("the number of parts must be from 1 to {MAX_PARTS}, not {count}"));
             return vec![self.transform(name, |_| Err(error))];
         }
-        (0..count).map(|part| self.section(name, axis, part, count)).collect()
+        (0..count).map(|part| self.section(name, axis, part, count, equal)).collect()
     }
 
-    /// One of `count` sections. Only those of `array_split` may be unequal; the first are then longer by one.
-    fn section(&self, name: &str, axis: isize, part: usize, count: usize) -> Tensor {
+    /// One of `count` sections. Unless they must be `equal`, the first may be longer by one.
+    fn section(&self, name: &str, axis: isize, part: usize, count: usize, equal: bool) -> Tensor {
         self.transform(name, |x| {
             let axis = x.shape.axis(axis)?;
             let (length, each) = (&x.shape[axis], x.shape[axis].floor_div(count));
-            if name == "array_split" {
+            if !equal {
                 let start = |part: usize| &each * part + (length - &each * count).min(part);
                 return Ok(x.narrow(axis, &start(part), 1, &(start(part + 1) - start(part))));
             }

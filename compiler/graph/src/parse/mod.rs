@@ -14,7 +14,7 @@ pub use context::Measure;
 pub use specialise::{Assumptions, Form, Given, SHORT_AXIS, specialise};
 
 use crate::ops::{Binary, Unary};
-use crate::{GraphError, Tensor};
+use crate::{Effort, GraphError, Tensor};
 use arguments::Argument;
 use context::Context;
 use fault::Fault;
@@ -25,8 +25,19 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use std::borrow::Cow;
 use std::ops::Range;
 
-/// The deepest nesting of brackets, calls, signs and powers. It bounds the parser's stack.
-const MAX_DEPTH: usize = 200;
+/// How large an expression may be.
+#[derive(Clone, Copy)]
+pub struct Bounds {
+    /// Of brackets, calls, signs and powers.
+    pub depth: usize,
+    /// The most nodes that it may build.
+    pub nodes: usize,
+}
+
+impl Bounds {
+    /// The depth bounds the parser's stack. Python's own parser stops there too.
+    pub const WIDEST: Bounds = Bounds { depth: 200, nodes: usize::MAX };
+}
 
 const COMPARISON: u8 = 1;
 const SIGN: u8 = 8;
@@ -62,7 +73,7 @@ pub fn parse<'a>(
     source: &'a str,
     inputs: impl IntoIterator<Item = (&'a str, Tensor)>,
 ) -> Result<Vec<Tensor>, GraphError> {
-    Ok(read(source, &lexer::tokenise(source)?, inputs, &Context::default())?.0)
+    Ok(read(source, &lexer::tokenise(source)?, inputs, &Context::default(), Bounds::WIDEST)?.0)
 }
 
 /// The results, and the inputs that were used.
@@ -71,10 +82,23 @@ fn read<'a>(
     tokens: &[Token<'_>],
     inputs: impl IntoIterator<Item = (&'a str, Tensor)>,
     context: &Context,
+    bounds: Bounds,
 ) -> Result<(Vec<Tensor>, Vec<Tensor>), GraphError> {
     let inputs = inputs.into_iter().map(|(name, input)| (name, (input, false))).collect();
     let ((variables, results), points) = (Default::default(), statement::points(tokens));
-    let mut parser = Parser { source, tokens, next: 0, depth: 0, context, inputs, variables, results, points };
+    let mut parser = Parser {
+        source,
+        tokens,
+        next: 0,
+        depth: 0,
+        effort: Effort::start(),
+        bounds,
+        context,
+        inputs,
+        variables,
+        results,
+        points,
+    };
     let results = parser.statements().map_err(|fault| fault.error.at(source, fault.span))?;
     Ok((results, parser.inputs.into_values().filter_map(|(input, used)| used.then_some(input)).collect()))
 }
@@ -84,6 +108,8 @@ struct Parser<'a> {
     tokens: &'a [Token<'a>],
     next: usize,
     depth: usize,
+    effort: Effort,
+    bounds: Bounds,
     context: &'a Context<'a>,
     /// Each with whether it has been used.
     inputs: FxHashMap<&'a str, (Tensor, bool)>,
@@ -137,6 +163,13 @@ impl<'a> Parser<'a> {
         Fault::new(self.span(), message)
     }
 
+    fn check_effort(&self) -> Result<(), Fault> {
+        if self.effort.spent() > self.bounds.nodes {
+            return Err(Fault::new(self.span(), lanevm_isa::too_large(self.bounds.nodes)));
+        }
+        Ok(())
+    }
+
     /// One expression, or the tuple of several that commas part.
     fn expressions(&mut self) -> Result<Item, Fault> {
         let (start, mut items) = (self.span().start, vec![self.expression(COMPARISON)?]);
@@ -151,8 +184,10 @@ impl<'a> Parser<'a> {
 
     /// An expression whose operators have at least the precedence `least`.
     fn expression(&mut self, least: u8) -> Result<Item, Fault> {
-        if self.depth > MAX_DEPTH {
-            return Err(Fault::new(self.span(), format!("the expression nests more than {MAX_DEPTH} deep")));
+        if self.depth > self.bounds.depth {
+            let message =
+                format!("the expression nests more than {} deep, the limit on expression-depth", self.bounds.depth);
+            return Err(Fault::new(self.span(), message));
         }
         self.depth += 1;
         let start = self.span().start;
@@ -184,6 +219,7 @@ impl<'a> Parser<'a> {
         }
         let mut item = self.atom()?;
         loop {
+            self.check_effort()?;
             item = Item { span: self.since(first.start), ..item.settled(self.context)? };
             let start = self.span().start;
             item = if self.peek(0) == Kind::Symbol("[") {
@@ -279,6 +315,7 @@ impl<'a> Parser<'a> {
         let mut comma = false;
         while !self.take(Kind::Symbol(close)) {
             element(self)?;
+            self.check_effort()?;
             if self.take(Kind::Symbol(",")) {
                 comma = true;
             } else if self.peek(0) != Kind::Symbol(close) {

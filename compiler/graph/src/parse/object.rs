@@ -5,7 +5,7 @@ use super::context::Context;
 use super::fault::{Fault, suggestion};
 use crate::ops::Binary;
 use crate::tensor::Value;
-use crate::{Dim, Subscript, Tensor};
+use crate::{Dim, Effort, Subscript, Tensor};
 use lanevm_isa::DType;
 use std::ops::Range;
 use std::rc::Rc;
@@ -13,6 +13,9 @@ use std::rc::Rc;
 /// The most members of a sequence, inner ones included, and their deepest nesting. They bound every walk over one.
 const MAX_MEMBERS: usize = 1 << 20;
 const MAX_NESTING: usize = 32;
+
+/// The [`Effort`] of holding one member of a sequence, whose memory is about a quarter of a node's.
+const COPY_PARTS: usize = 4;
 
 const ATTRIBUTES: [&str; 7] = ["T", "mT", "shape", "ndim", "size", "dtype", "real"];
 
@@ -59,6 +62,7 @@ impl Item {
         };
         let (members, nesting) =
             items.iter().map(measure).fold((0, 1), |all, own| (all.0 + own.0 + 1, all.1.max(own.1 + 1)));
+        Effort::add_parts(COPY_PARTS * items.len());
         if members > MAX_MEMBERS || nesting > MAX_NESTING {
             let message = format!("a list or tuple may have {MAX_MEMBERS} members in all, and nest {MAX_NESTING} deep");
             return Err(Fault::new(span, message));
@@ -80,6 +84,7 @@ impl Item {
         let found = match &self.object {
             Object::Tensor(tensor) => return Ok(tensor.clone()),
             Object::Sequence(rows) => {
+                Effort::add_parts(rows.items.len());
                 let rows = rows.items.iter().map(Item::tensor).collect::<Result<Vec<Tensor>, Fault>>()?;
                 return Item::checked(Tensor::array(rows), self.span.clone())?.tensor();
             }
@@ -103,13 +108,14 @@ impl Item {
     }
 
     /// The members of a tuple.
-    pub fn tuple_items(&self) -> Option<&[Item]> {
+    fn tuple_items(&self) -> Option<&[Item]> {
         self.items().filter(|_| matches!(&self.object, Object::Sequence(sequence) if sequence.is_tuple))
     }
 
     /// What Python would iterate over: a sequence's members, or an array's rows.
     pub fn members(&self, context: &Context) -> Result<Vec<Item>, Fault> {
         if let Some(items) = self.items() {
+            Effort::add_parts(COPY_PARTS * items.len());
             return Ok(items.to_vec());
         }
         let (array, span) = (self.tensor()?, &self.span);
@@ -118,7 +124,11 @@ impl Item {
         if rows == 0 {
             return Ok(Vec::new());
         }
-        array.sections("unstack", 0, rows).into_iter().map(|row| Item::checked(row.squeeze(0), span.clone())).collect()
+        array
+            .sections("unstack", 0, rows, true)
+            .into_iter()
+            .map(|row| Item::checked(row.squeeze(0), span.clone()))
+            .collect()
     }
 
     /// The same, with the lengths of an array or of a tuple's arrays [`settled`](Context::settled).

@@ -5,7 +5,7 @@
 
 use super::context::{Context, Measure, depends_on_data, value_of};
 use super::doubts::doubts;
-use super::{lexer, read};
+use super::{Bounds, lexer, read};
 use crate::expr::Expr;
 use crate::ops::Network;
 use crate::tensor::Value;
@@ -152,6 +152,7 @@ pub fn specialise(
     source: &str,
     arguments: &[Given<'_>],
     measure: &Measure<'_>,
+    bounds: Bounds,
 ) -> Result<(Vec<Tensor>, Option<Assumptions>), GraphError> {
     let tokens = lexer::tokenise(source)?;
     let values: Vec<i128> = quantities(arguments).map(|(value, _)| value).collect();
@@ -163,7 +164,7 @@ pub fn specialise(
         let measure = |number: &Tensor| measure(&guarded(number, &inputs, []));
         let context = Context { measure: measuring.then_some(&measure), ..context };
         let named = arguments.iter().map(|argument| argument.name).zip(inputs.iter().cloned());
-        let outcome = read(source, &tokens, named, &context);
+        let outcome = read(source, &tokens, named, &context, bounds);
 
         let guards = context.examples.guards();
         for (one, other) in guards.iter().filter_map(Guard::equated) {

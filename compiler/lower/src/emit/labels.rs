@@ -4,6 +4,7 @@ use super::Emitter;
 use crate::stage::StageId;
 use lanevm_graph::{NodeId, Primitive};
 use lanevm_isa::Builder;
+use rustc_hash::FxHashSet;
 use std::collections::BTreeSet;
 
 impl Emitter<'_> {
@@ -14,12 +15,12 @@ impl Emitter<'_> {
             return;
         }
         let mut pending: BTreeSet<NodeId> = stages.iter().map(|&id| plan.stages[id].node).collect();
-        let mut labels = Vec::new();
+        let (mut labels, mut seen) = (Vec::new(), FxHashSet::default());
         while let Some(id) = pending.pop_last() {
             let node = &plan.graph[id];
             let moves = node.sources.is_empty() || matches!(node.primitive, Primitive::View(_) | Primitive::Reshape);
-            let label = plan.graph.labels[id.index()].as_ref().filter(|label| !labels.contains(*label));
-            labels.extend(label.filter(|_| !moves || plan.stage_of.contains_key(&id)).cloned());
+            let label = plan.graph.labels[id.index()].as_ref().filter(|_| !moves || plan.stage_of.contains_key(&id));
+            labels.extend(label.filter(|&label| seen.insert(label)).cloned());
             pending.extend(node.sources.iter().filter(|source| !plan.stage_of.contains_key(source)));
         }
         labels.reverse();

@@ -32,8 +32,9 @@ pub(super) fn fold(graph: &Graph, node: &Node<NodeId>) -> Option<Node<NodeId>> {
             let source = graph[view].sources[0];
             let elements = table(source)?.bytes();
             // A broadcast stays one, since the program would grow with it.
-            let positions =
-                (count <= elements.len() / bytes).then(|| positions(&graph[view], subscripts, &graph[source]))??;
+            let positions = (1..=elements.len() / bytes)
+                .contains(&count)
+                .then(|| positions(&graph[view], subscripts, &graph[source]))??;
             let found = positions.iter().map(|position| elements.chunks_exact(bytes).nth(*position));
             Data::from_bytes(&found.collect::<Option<Vec<&[u8]>>>()?.concat())
         }

@@ -1,5 +1,6 @@
 //! Builds a function from structured control flow. Each pure instruction is made once, as far out of loops as it can go.
 
+use super::size::MAX_VALUES;
 use super::{Address, Block, BlockId, Edge, Exit, Features, Function, Inst, Ty, Value, Values};
 use lanevm_isa::Scalar;
 use rustc_hash::FxHashMap;
@@ -47,6 +48,8 @@ pub struct Builder {
     /// By value: its position in `scopes`.
     depths: Vec<u32>,
     shared: FxHashMap<(Inst, Ty), Value>,
+    /// The arguments of all jumps.
+    passed: usize,
 }
 
 impl Builder {
@@ -59,6 +62,7 @@ impl Builder {
             scopes: vec![whole],
             depths: Vec::new(),
             shared: FxHashMap::default(),
+            passed: 0,
         };
         let entry = builder.new_block(&[]);
         let context = builder.define(Inst::Param, Ty::WORD, 0);
@@ -72,10 +76,19 @@ impl Builder {
         Value(0)
     }
 
-    pub fn finish(mut self, status: u32) -> Function {
+    /// Whether the function has grown too large to be finished.
+    pub fn is_overgrown(&self) -> bool {
+        self.function.values.len() + self.passed > MAX_VALUES
+    }
+
+    /// `None` if it is too large to compile.
+    pub fn finish(mut self, status: u32) -> Option<Function> {
+        if self.is_overgrown() {
+            return None;
+        }
         self.leave(Exit::Return(status));
         self.function.prune();
-        self.function
+        (!self.function.is_too_tangled()).then_some(self.function)
     }
 
     pub fn ty(&self, value: Value) -> Ty {
@@ -186,6 +199,7 @@ impl Builder {
     }
 
     fn leave(&mut self, exit: Exit) {
+        self.passed += exit.edges().iter().map(|edge| edge.args.len()).sum::<usize>();
         self.function.blocks[self.current.0 as usize].exit = exit;
     }
 

@@ -12,6 +12,7 @@ mod convert;
 mod divide;
 mod float_integer;
 mod prune;
+mod size;
 
 pub use builder::{Builder, OpenLoop, Scope};
 

@@ -10,6 +10,9 @@ pub(super) const LINE_BYTES: usize = 64;
 /// A row is fetched one row ahead, within these bytes: far enough to hide the latency, near enough to stay in L2.
 const PREFETCH_DISTANCE: [i64; 2] = [1 << 10, 32 << 10];
 
+/// The most buffers whose sizes are added up. Each loop of a function does so anew.
+const MAX_COUNTED: usize = 32;
+
 /// How far beyond its contiguous loads a loop fetches.
 #[derive(Clone, Copy)]
 pub(super) enum Ahead {
@@ -44,7 +47,7 @@ impl Vectoriser<'_> {
 
     /// The bytes in all the buffers that the function touches.
     pub(super) fn touched_bytes(&mut self) -> Value {
-        let mut roots: Vec<Buf> = self.read.union(&self.written).copied().collect();
+        let mut roots: Vec<Buf> = self.read.union(&self.written).copied().take(MAX_COUNTED).collect();
         roots.sort_unstable();
         roots.into_iter().fold(self.b.word(0), |sum, root| {
             let bytes = self.buffer_bytes(root);

@@ -10,6 +10,9 @@ use super::value::Val;
 use crate::ir::{Scope, Ty, Value};
 use lanevm_isa::{Access, Buf, BufferKind, Index, Op, Stmt, StmtKind, Term, Type};
 
+/// A result below this fraction of the threshold is small enough to be worth keeping in the caches.
+const STREAMED_SHARE: i64 = 4;
+
 /// A body that costs more than this hides the time of its stores behind its arithmetic.
 const MAX_COST: f32 = 40.0;
 
@@ -127,8 +130,8 @@ impl<'a> Vectoriser<'a> {
             return self.b.constant(Ty::scalar(Type::Bool), 0);
         }
         let (touched, own) = (self.touched_bytes(), self.buffer_bytes(root));
-        let [large, worthwhile] =
-            [(touched, 1), (own, 4)].map(|(bytes, share)| self.b.with(Op::Ge, bytes, MIN_STREAMED_BYTES / share));
+        let [large, worthwhile] = [(touched, 1), (own, STREAMED_SHARE)]
+            .map(|(bytes, share)| self.b.with(Op::Ge, bytes, MIN_STREAMED_BYTES / share));
         self.b.and(large, worthwhile)
     }
 

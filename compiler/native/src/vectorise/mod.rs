@@ -23,7 +23,7 @@ mod versions;
 pub use outline::{Outline, Part, outline};
 
 use crate::ir::{Address, Builder, Features, Function, Inst, OpenLoop, Prim, Scope, Ty, Value, Values};
-use crate::{FaultRecord, Port, Status, Width};
+use crate::{CompileError, FaultRecord, Port, Status, Width};
 use caches::Ahead;
 use lanevm_isa::analysis::{Lanes, Plan};
 use lanevm_isa::{Buf, Draft, Op, Reg, Stmt, StmtId, StmtKind, Target, walk};
@@ -94,7 +94,7 @@ struct Vectoriser<'a> {
     /// In a lane loop's tail: the mask of its iterations, and how many are left.
     tail: Option<[Value; 2]>,
     enclosing: Vec<Enclosing>,
-    /// The accesses and axes whose whole range has been tested before the loop being emitted.
+    /// The accesses and axes whose whole range has been tested before the loop being emitted, in order.
     tested: Vec<(&'a Stmt, usize)>,
     /// In a loop body whose iterations run in groups: that body, and this iteration's position in its group.
     in_tile: Option<(&'a [Stmt], u8)>,
@@ -136,16 +136,16 @@ impl<'a> Vectoriser<'a> {
         }
     }
 
-    fn finish(self, first: &Stmt) -> Piece {
-        let function = self.b.finish(Status::Done as u32);
-        Piece {
+    fn finish(self, first: &Stmt) -> Result<Piece, CompileError> {
+        let function = self.b.finish(Status::Done as u32).ok_or(CompileError::TooLarge)?;
+        Ok(Piece {
             function,
             ports: self.ports,
             sites: self.sites,
             scratch_bytes: self.scratch[1],
             line: first.line,
             widths: self.widths,
-        }
+        })
     }
 
     /// The low bytes of a port.
@@ -241,6 +241,9 @@ impl<'a> Vectoriser<'a> {
     fn block(&mut self, block: &'a [Stmt]) {
         let (outer, pass) = (self.prefetching, self.prefetching_pass(block));
         for stmt in block {
+            if self.b.is_overgrown() {
+                break;
+            }
             self.prefetching = outer.or(pass.map(|pass| if pass == stmt.id { Ahead::Row } else { Ahead::Nothing }));
             self.statement(stmt);
         }

@@ -58,7 +58,7 @@ pub fn outline(plan: &Plan) -> Outline<'_> {
 }
 
 impl Part<'_> {
-    pub fn vectorise(self, plan: &Plan, features: Features) -> Piece {
+    pub fn vectorise(self, plan: &Plan, features: Features) -> Result<Piece, crate::CompileError> {
         match self {
             Part::Serial { run, published } => {
                 let mut vectoriser = Vectoriser::new(plan, features, run);

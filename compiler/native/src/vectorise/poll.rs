@@ -10,8 +10,9 @@ use lanevm_isa::{Op, Size, Stmt, StmtKind, Type};
 /// A loop with no other inside it polls once in this many iterations. A power of two.
 const PERIOD: u64 = 4096;
 
-/// A loop around such loops polls once in this many passes, if its statements cost no more than this number too.
+/// A loop around such loops polls once in this many passes, if its statements cost no more than the next.
 const OUTER_PERIOD: u64 = 64;
+const MAX_SHALLOW_COST: f32 = 64.0;
 
 /// A loop this light that only sweeps a buffer, as over a sparse row, ends soon enough to poll at its end.
 const MAX_SWEEP_COST: f32 = 8.0;
@@ -47,7 +48,7 @@ impl<'a> Vectoriser<'a> {
             StmtKind::Loop(inner) => self.cost(&inner.body),
             _ => self.cost(std::slice::from_ref(stmt)),
         });
-        costs.sum::<Option<f32>>().is_some_and(|cost| cost <= OUTER_PERIOD as f32)
+        costs.sum::<Option<f32>>().is_some_and(|cost| cost <= MAX_SHALLOW_COST)
     }
 
     /// Ends an iteration of `stride` lanes that leads to iteration `next`: stops if the launch has been told to.

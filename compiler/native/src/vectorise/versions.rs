@@ -31,7 +31,8 @@ fn slope(subscript: &Index, run: Run) -> i64 {
 impl<'a> Vectoriser<'a> {
     /// The subscripts of an access that are still to be checked where they are used, a bit for each.
     pub(super) fn checked(&self, stmt: StmtId) -> u8 {
-        let tested = self.tested.iter().filter(|tested| tested.0.id == stmt);
+        let first = self.tested.partition_point(|tested| tested.0.id < stmt);
+        let tested = self.tested[first..].iter().take_while(|tested| tested.0.id == stmt);
         tested.fold(self.plan.of_access(stmt).checked, |checked, tested| checked & !(1 << tested.1))
     }
 

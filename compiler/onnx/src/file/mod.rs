@@ -16,17 +16,42 @@ use std::path::Path;
 /// How a file starts that Git LFS has not replaced with its content.
 const LFS_POINTER: &[u8] = b"version https://git-lfs";
 
-pub(crate) fn open(path: &Path) -> Result<proto::Model> {
+/// The bytes that a model's files may still take.
+pub struct Room {
+    left: usize,
+    limit: usize,
+}
+
+impl Room {
+    /// Room for `limit` bytes.
+    pub fn new(limit: usize) -> Room {
+        Room { left: limit, limit }
+    }
+
+    pub(crate) fn left(&self) -> usize {
+        self.left
+    }
+
+    pub(crate) fn take(&mut self, bytes: usize) -> Result<()> {
+        ensure!(bytes <= self.left, TooLarge, "the model takes more than {} bytes, the limit on file-size", self.limit);
+        self.left -= bytes;
+        Ok(())
+    }
+}
+
+pub(crate) fn open(path: &Path, room: &mut Room) -> Result<proto::Model> {
     let failed = |error: std::io::Error| error!(File, "{error}");
     ensure!(!path.is_dir(), File, "it is a directory");
-    let mut file = File::open(path).map_err(failed)?;
+    let file = File::open(path).map_err(failed)?;
     let metadata = file.metadata().map_err(failed)?;
     if !metadata.is_file() {
         let mut bytes = Vec::new();
-        file.read_to_end(&mut bytes).map_err(failed)?;
+        file.take((room.left as u64).saturating_add(1)).read_to_end(&mut bytes).map_err(failed)?;
+        room.take(bytes.len())?;
         return decode(&bytes[..]);
     }
     let length = metadata.len().try_into().map_err(|_| error!(File, "it is too large"))?;
+    room.take(length)?;
     let mut stream = stream::Stream::new(file, length);
     let model = decode(&mut stream);
     stream.finish().map_err(failed)?;
@@ -48,7 +73,7 @@ pub(crate) fn decode(bytes: impl Buf) -> Result<proto::Model> {
 }
 
 /// Gives every tensor of a supported type its elements as raw bytes. External data is looked for in `folder`.
-pub(crate) fn complete(model: &mut proto::Model, folder: Option<&Path>) -> Result<()> {
+pub(crate) fn complete(model: &mut proto::Model, folder: Option<&Path>, room: &mut Room) -> Result<()> {
     let mut graphs: Vec<&mut proto::Graph> = model.graph.iter_mut().collect();
     let mut attributes: Vec<&mut proto::Attribute> = Vec::new();
     for function in &mut model.functions {
@@ -57,10 +82,10 @@ pub(crate) fn complete(model: &mut proto::Model, folder: Option<&Path>) -> Resul
     }
     loop {
         if let Some(graph) = graphs.pop() {
-            graph.initializers.iter_mut().try_for_each(|stored| stored.complete(folder))?;
+            graph.initializers.iter_mut().try_for_each(|stored| stored.complete(folder, room))?;
             attributes.extend(graph.nodes.iter_mut().flat_map(|node| &mut node.attributes));
         } else if let Some(attribute) = attributes.pop() {
-            attribute.tensor.iter_mut().try_for_each(|stored| stored.complete(folder))?;
+            attribute.tensor.iter_mut().try_for_each(|stored| stored.complete(folder, room))?;
             graphs.extend(attribute.graph.as_deref_mut());
         } else {
             return Ok(());

@@ -1,5 +1,6 @@
 //! The element types, and the several places in which a stored tensor may keep its elements.
 
+use super::Room;
 use super::proto::{Header, Stored};
 use crate::error::{Result, ensure, error, fail};
 use lanevm_graph::{Dim, Tensor, import, nn};
@@ -70,21 +71,22 @@ impl Stored {
     ///
     /// # Errors
     /// If they cannot be read, or do not fill the shape.
-    pub fn complete(&mut self, folder: Option<&Path>) -> Result<()> {
+    pub fn complete(&mut self, folder: Option<&Path>, room: &mut Room) -> Result<()> {
         let Ok(dtype) = self.dtype() else { return Ok(()) };
-        let data =
-            self.elements(dtype, folder).map_err(|error| error.within(format!("tensor `{}`", self.header.name)))?;
+        let data = self
+            .elements(dtype, folder, room)
+            .map_err(|error| error.within(format!("tensor `{}`", self.header.name)))?;
         let Header { dims, element, name, .. } = std::mem::take(&mut self.header);
         *self = Stored { header: Header { dims, element, name, ..Header::default() }, raw: Some(data) };
         Ok(())
     }
 
-    fn elements(&self, dtype: DType, folder: Option<&Path>) -> Result<Data> {
+    fn elements(&self, dtype: DType, folder: Option<&Path>, room: &mut Room) -> Result<Data> {
         let (header, shape, width) = (&self.header, self.shape()?, dtype.size());
         let bytes = shape.iter().try_fold(width, |bytes, &size| bytes.checked_mul(size));
         let bytes = bytes.ok_or_else(|| error!(File, "its shape {shape:?} is too large"))?;
         let data = match (&self.raw, dtype) {
-            _ if header.is_external => external(header, bytes, folder)?,
+            _ if header.is_external => external(header, bytes, folder, room)?,
             (Some(raw), _) if raw.size() > 0 => raw.clone(),
             (_, DType::F32) => pack(&header.floats, width, |value| value.to_bits().into()),
             (_, DType::F64) => pack(&header.doubles, width, f64::to_bits),
@@ -107,8 +109,7 @@ impl Stored {
         if data.size() != dtype.size() || shape.len() > lanevm_isa::MAX_RANK {
             return Ok(nn::constant(dtype, &shape, data));
         }
-        let bits = data.bytes().iter().rev().fold(0, |word, &byte| (word << 8) | u64::from(byte));
-        Ok(import::table(dtype, &vec![Dim::from(1); shape.len()], &[Scalar::from_bits(dtype.into(), bits)]))
+        Ok(import::table(dtype, &vec![Dim::from(1); shape.len()], &[Scalar::from_le_bytes(dtype.into(), data.bytes())]))
     }
 }
 
@@ -121,7 +122,7 @@ fn pack<T: Copy>(values: &[T], width: usize, bits: impl Fn(T) -> u64) -> Data {
 }
 
 /// The `bytes` bytes that `header` places in a file of their own.
-fn external(header: &Header, bytes: usize, folder: Option<&Path>) -> Result<Data> {
+fn external(header: &Header, bytes: usize, folder: Option<&Path>, room: &mut Room) -> Result<Data> {
     let entry = |key: &str| header.external.iter().find(|entry| entry.key == key).map(|entry| entry.value.as_str());
     let number = |key: &str, default: u64| {
         entry(key).map_or(Ok(default), |text| text.parse().map_err(|_| error!(File, "its {key} `{text}` is no number")))
@@ -148,6 +149,7 @@ fn external(header: &Header, bytes: usize, folder: Option<&Path>) -> Result<Data
     let mut file = File::open(path).map_err(failed)?;
     let size = file.metadata().map_err(failed)?.len();
     ensure!(offset.saturating_add(length) <= size, File, "`{location}` is cut short: it has {size} bytes");
+    room.take(bytes)?;
     file.seek(SeekFrom::Start(offset)).map_err(failed)?;
     let mut outcome = Ok(());
     let data = Data::build(bytes, |bytes| outcome = file.read_exact(bytes));

@@ -28,6 +28,11 @@ impl Index<usize> for Call<'_> {
 }
 
 impl<'a> Call<'a> {
+    /// `x` as a weight: written out if it is one number repeated, while there is room.
+    pub fn stored(&self, x: &Tensor) -> Tensor {
+        lanevm_graph::import::stored(x, &self.scope.facts.room)
+    }
+
     pub fn new(scope: &'a Scope<'a>, node: &'a Node, inputs: Vec<Value>) -> Call<'a> {
         Call { scope, node, inputs }
     }

@@ -6,7 +6,7 @@ use crate::file::proto::Kind;
 use lanevm_graph::{Axes, Tensor, import, ix, nn};
 
 pub(super) const OPERATORS: &[Operator] = &[
-    one("MatMul", 2..=2, "", |c| c.alike(0).map(|pair| pair[0].matmul(import::stored(pair[1])))),
+    one("MatMul", 2..=2, "", |c| c.alike(0).map(|pair| pair[0].matmul(c.stored(pair[1])))),
     one("Gemm", 2..=3, "alpha beta transA transB", gemm),
     one("Einsum", 1..=ANY, "equation", |c| {
         let equation = Call::required("equation", c.attribute("equation", Kind::String)?)?;
@@ -21,10 +21,10 @@ fn gemm(c: &Call) -> Result<Tensor> {
         Ok(widened(&if c.flag(flag, false)? { x.transpose(..) } else { x.clone() }))
     };
     let scaled = |x: Tensor, by: f64| if by == 1.0 { x } else { x * by };
-    let product = factor(&c[0], "transA")?.matmul(factor(&import::stored(&c[1]), "transB")?);
+    let product = factor(&c[0], "transA")?.matmul(factor(&c.stored(&c[1]), "transB")?);
     let (mut result, beta) = (scaled(product, c.float("alpha", 1.0)?), c.float("beta", 1.0)?);
     if let Some(bias) = c.input(2).filter(|_| beta != 0.0) {
-        result = &result + scaled(widened(&import::stored(bias)), beta).broadcast_to(shape_of(&result)?);
+        result = &result + scaled(widened(&c.stored(bias)), beta).broadcast_to(shape_of(&result)?);
     }
     Ok(typed_as(&result, &c[0]))
 }

@@ -155,6 +155,7 @@ fn position(axis: i64, rank: usize) -> Result<usize> {
 
 /// The positions of `axes`, which must differ.
 fn positions(axes: &[i64], rank: usize) -> Result<Vec<usize>> {
+    ensure!(axes.len() <= lanevm_isa::MAX_RANK, Shape, "{} axes are more than a tensor has", axes.len());
     let found = axes.iter().map(|&axis| position(axis, rank)).collect::<Result<Vec<usize>>>()?;
     ensure!((0..found.len()).all(|at| !found[..at].contains(&found[at])), Shape, "the axes {axes:?} repeat");
     Ok(found)

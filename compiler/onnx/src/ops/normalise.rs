@@ -49,7 +49,7 @@ fn batch(c: &Call) -> Result<Vec<Tensor>> {
     } else {
         super::shape::flatten(&c[0], c.rank().min(1))
     });
-    let [weight, bias, mean, variance] = [1, 2, 3, 4].map(|input| typed_as(&import::stored(&c[input]).ravel(), &x));
+    let [weight, bias, mean, variance] = [1, 2, 3, 4].map(|input| typed_as(&c.stored(&c[input]).ravel(), &x));
     let normalised = |mean: &Tensor, variance: &Tensor| -> Result<Tensor> {
         let y = nn::batch_norm(&x, mean, variance, Some(&weight), Some(&bias), epsilon(c)?);
         Ok(typed_as(&y, &c[0]).reshape(c.shape()))

@@ -6,6 +6,9 @@ use lanevm_graph::import::{equal, quotient};
 use lanevm_graph::{Axes, Dim, Tensor};
 use lanevm_isa::DType;
 
+/// Keeps a scaled length, and the reach of a filter, well inside 64 bits.
+const MAX_SCALE: f64 = 1e9;
+
 /// A scale that is a whole multiple of one over this gives a length that stays a formula.
 const SCALE_STEPS: f64 = 64.0;
 
@@ -40,7 +43,7 @@ struct Stretch {
 }
 
 fn by_scale(c: &Call, axis: usize, scale: f64) -> Result<Stretch> {
-    ensure!(scale > 0.0 && scale < 1e9, Shape, "the scale {scale} is out of range");
+    ensure!(scale > 0.0 && scale < MAX_SCALE, Shape, "the scale {scale} is out of range");
     let from = c.shape()[axis].clone();
     let to = match (scale * SCALE_STEPS).fract() {
         0.0 => quotient(&(&from * (scale * SCALE_STEPS) as i64), SCALE_STEPS as i64),
@@ -131,7 +134,7 @@ impl Stretch {
     /// A weighted sum of neighbours. Antialiasing widens the filter by as much as the axis shrinks.
     fn blend(&self, c: &Call, x: &Tensor, sources: &Tensor, cubic: bool) -> Result<Tensor> {
         let (antialias, excludes) = (c.flag("antialias", false)?, c.flag("exclude_outside", false)?);
-        let shrink = if antialias { self.ratio(c)?.clamp(1e-9, 1.0) } else { 1.0 };
+        let shrink = if antialias { self.ratio(c)?.clamp(1.0 / MAX_SCALE, 1.0) } else { 1.0 };
         let reach = (if cubic { 2.0 } else { 1.0 } / shrink).ceil() as i64;
         let sources = sources.expand_dims(1);
         let places = sources.floor() + typed_as(&Tensor::arange(1 - reach, reach + 1, 1), &sources);

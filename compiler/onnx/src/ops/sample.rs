@@ -8,6 +8,9 @@ use lanevm_graph::import::{product, quotient};
 use lanevm_graph::{Dim, Subscript, Tensor, dims};
 use lanevm_isa::DType;
 
+/// The most spatial axes of a grid. Each multiplies the neighbours of a sample.
+const MAX_SPATIAL: usize = 3;
+
 pub(super) const OPERATORS: &[Operator] = &[
     one("GridSample", 2..=2, "align_corners mode padding_mode", grid_sample),
     one("AffineGrid", 2..=2, "align_corners", affine_grid),
@@ -53,7 +56,7 @@ fn reflected(place: &Tensor, low: f64, high: Tensor) -> Tensor {
 fn grid_sample(c: &Call) -> Result<Tensor> {
     let (shape, grid, corners) = (ranked(&c[0], 3)?, widened(&c[1]), c.flag("align_corners", false)?);
     let (rank, count) = (shape.len(), shape.len() - 2);
-    let suits = shape_of(&grid)?.len() == rank && c.size(&shape_of(&grid)?[rank - 1])? == count && count <= 3;
+    let suits = shape_of(&grid)?.len() == rank && c.size(&shape_of(&grid)?[rank - 1])? == count && count <= MAX_SPATIAL;
     ensure!(suits, Shape, "{grid:?} is no grid for the shape {shape:?}");
     let mode = c.word("mode", &["linear", "bilinear", "nearest", "cubic", "bicubic"])?;
     let padding = c.word("padding_mode", &["zeros", "border", "reflection"])?;

@@ -52,7 +52,9 @@ fn tensor(x: Tensor) -> Result<Vec<Value>> {
 }
 
 fn sequence(items: Vec<Tensor>) -> Result<Vec<Value>> {
-    Ok(vec![Value::Sequence(items)])
+    lanevm_graph::Effort::add_parts(items.len());
+    items.iter().try_for_each(|item| super::shape_of(item).map(drop))?;
+    Ok(vec![Value::Sequence(items.into())])
 }
 
 fn items<'a>(c: &'a Call) -> Result<&'a [Tensor]> {

@@ -12,7 +12,7 @@ pub(super) const CONVOLVING: &str = "auto_pad dilations group kernel_shape pads 
 const AUTO_PADS: &[&str] = &["NOTSET", "", "VALID", "SAME_UPPER", "SAME_LOWER"];
 
 pub(super) const OPERATORS: &[Operator] = &[
-    one("Conv", 2..=3, CONVOLVING, |c| convolve(c, &c[0], &import::stored(&c[1]), c.input(2))),
+    one("Conv", 2..=3, CONVOLVING, |c| convolve(c, &c[0], &c.stored(&c[1]), c.input(2))),
     one(
         "ConvTranspose",
         2..=3,
@@ -92,7 +92,7 @@ pub(super) fn kernel_sizes(c: &Call, weight: &Tensor) -> Result<Vec<usize>> {
 }
 
 pub(super) fn convolve(c: &Call, x: &Tensor, weight: &Tensor, bias: Option<&Tensor>) -> Result<Tensor> {
-    let (axes, bias) = (sliding(c, x, &kernel_sizes(c, weight)?)?, bias.map(import::stored));
+    let (axes, bias) = (sliding(c, x, &kernel_sizes(c, weight)?)?, bias.map(|bias| c.stored(bias)));
     Ok(nn::conv(x, weight, bias.as_ref(), &axes, c.count("group", Some(1))?))
 }
 
@@ -114,7 +114,7 @@ fn transposed(c: &Call) -> Result<Tensor> {
         more[at] += c.size(&greater(&(Dim::from(0) - &excess), 0))?;
         axis.padding = halves(greater(&excess, 0), mode == "SAME_UPPER");
     }
-    Ok(nn::conv_transpose(&c[0], &import::stored(&c[1]), c.input(2), &all, &more, c.count("group", Some(1))?))
+    Ok(nn::conv_transpose(&c[0], &c.stored(&c[1]), c.input(2), &all, &more, c.count("group", Some(1))?))
 }
 
 fn causal(c: &Call) -> Result<Vec<Tensor>> {
@@ -163,7 +163,11 @@ fn columns_to_image(c: &Call) -> Result<Tensor> {
     let ([batch, depth, _], image) = (super::lengths(&c[0])?, c.dims(&c[1])?);
     let sizes = c.dims(&c[2])?.iter().map(|size| c.size(size)).collect::<Result<Vec<usize>>>()?;
     let (all, count) = (explicit(c, &sizes)?, sizes.len());
-    ensure!(count == image.len() && count <= 6, Shape, "the block {sizes:?} does not suit the image {image:?}");
+    ensure!(
+        count == image.len() && count + 2 <= lanevm_isa::MAX_RANK,
+        Shape,
+        "the block {sizes:?} does not suit the image {image:?}"
+    );
     let (mut taps, mut blocks, mut padded) = (Tensor::from(0).ravel(), Tensor::from(0).ravel(), Vec::new());
     for (axis, length) in all.iter().zip(&image) {
         let length = length + &axis.padding[0] + &axis.padding[1];

@@ -1,11 +1,11 @@
 //! Finds the values that operators need before a launch, such as shapes and axes, and records what that assumes.
 
 use super::{Given, Measure};
-use crate::Port;
 use crate::error::{Result, ensure, error, fail};
 use crate::ops::{dtype_of, shape_of};
+use crate::{Model, Port};
 use lanevm_graph::import::{self, Known, Leave};
-use lanevm_graph::{Dim, Labels, Tensor};
+use lanevm_graph::{Dim, Effort, Labels, Tensor};
 use lanevm_isa::{DType, Scalar, Type};
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
@@ -19,8 +19,11 @@ const MAX_NEEDED: usize = 1 << 16;
 /// The most values that one reading measures. Each compiles and runs all that leads to it.
 const MAX_MEASURED: usize = 64;
 
-/// The most nodes that one reading visits, since functions and unrolled loops multiply them.
-const MAX_NODES: usize = 1_000_000;
+/// The most bytes of repeated numbers that one reading writes out, since a few bytes of a file can ask for any size.
+const MAX_STORED_BYTES: usize = 1 << 30;
+
+/// A weight is held up to this many times while it is packed.
+const STORED_COPIES: usize = 3;
 
 pub(crate) struct Facts<'a> {
     ports: &'a [Port],
@@ -33,19 +36,35 @@ pub(crate) struct Facts<'a> {
     /// Whether nodes are read as the body of a `LOOP`, where a tensor has no single value to measure.
     pub in_loop: Cell<bool>,
     nodes: Cell<usize>,
+    /// Functions and unrolled loops multiply the nodes of the file.
+    most_nodes: usize,
+    effort: Effort,
+    /// The bytes of repeated numbers that may still be written out as weights.
+    pub room: Cell<usize>,
     /// The name of the node behind each result.
     pub labels: RefCell<Labels>,
 }
 
 impl<'a> Facts<'a> {
-    pub fn new(ports: &'a [Port], inputs: &'a [Tensor], actual: Option<(&'a [Given<'a>], &'a Measure<'a>)>) -> Self {
+    pub fn new(
+        model: &'a Model,
+        inputs: &'a [Tensor],
+        actual: Option<(&'a [Given<'a>], &'a Measure<'a>)>,
+        most_nodes: usize,
+    ) -> Self {
         let (used, measured, in_loop, nodes, labels) = Default::default();
-        Facts { ports, inputs, actual, used, measured, in_loop, nodes, labels }
+        let (effort, room) = (Effort::start(), Cell::new(MAX_STORED_BYTES.min(model.room / STORED_COPIES)));
+        Facts { ports: &model.inputs, effort, room, inputs, actual, used, measured, in_loop, nodes, most_nodes, labels }
     }
 
     pub fn count_node(&self) -> Result<()> {
         self.nodes.set(self.nodes.get() + 1);
-        ensure!(self.nodes.get() <= MAX_NODES, Unsupported, "the model expands to more than {MAX_NODES} nodes");
+        let most = self.most_nodes;
+        ensure!(
+            self.nodes.get().max(self.effort.spent()) <= most,
+            Invalid,
+            "the model expands to more than {most} nodes, the limit on statements"
+        );
         Ok(())
     }
 

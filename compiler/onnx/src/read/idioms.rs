@@ -18,6 +18,12 @@ const TOLERANCE: f64 = 3e-7;
 /// The most factors of a product that are looked at.
 const MAX_FACTORS: usize = 6;
 
+/// The most casts in a row that are passed over. In a subgraph that reuses a name, they may even form a loop.
+const MAX_CASTS: usize = 4;
+
+/// The factor of the cube in GELU's tanh form.
+const GELU_CUBIC: f64 = 0.044715;
+
 /// The most masks and biases on the scores of one attention.
 const MAX_MASKS: usize = 3;
 
@@ -57,17 +63,18 @@ impl<'a> Trace<'a> {
 
     /// The first `N` inputs of its node, if that is this operator. Casts that change nothing are passed over.
     fn made_by<const N: usize>(mut self, operator: &str) -> Option<[Trace<'a>; N]> {
-        loop {
-            let node = self.node.filter(|node| is_standard(&node.domain) && node.inputs.len() >= N.max(1))?;
+        for _ in 0..=MAX_CASTS {
+            let node = self.node.filter(|node| is_standard(&node.domain) && !node.inputs.is_empty())?;
             let input = |position: usize| Trace::of(self.scope, &node.inputs[position]);
             match &*node.operator {
-                own if own == operator => return Some(std::array::from_fn(input)),
+                own if own == operator => return (node.inputs.len() >= N).then(|| std::array::from_fn(input)),
                 "Cast" | "Identity" | "Dropout" if input(0).tensor()?.dtype() == self.tensor()?.dtype() => {
                     self = input(0)
                 }
                 _ => return None,
             }
         }
+        None
     }
 
     /// The first match among both orders of a commutative operator's inputs.
@@ -151,7 +158,9 @@ fn gelu(last: Trace<'_>) -> Option<Tensor> {
         }
         let (slope, inner) = sigmoidal.made_by::<1>("Tanh")?[0].factors()?;
         let &[sum] = &inner[..] else { return None };
-        sum.either("Add", |linear, cubic| (linear.name == x.name && cubic.is_monomial(0.044715, x, 3)).then_some(()))?;
+        sum.either("Add", |linear, cubic| {
+            (linear.name == x.name && cubic.is_monomial(GELU_CUBIC, x, 3)).then_some(())
+        })?;
         close(slope, FRAC_2_SQRT_PI / SQRT_2).then_some(x.tensor()?.gelu_tanh())
     };
     close(scale, 0.5).then(|| form(a, b).or_else(|| form(b, a)))?

@@ -67,15 +67,15 @@ pub struct Assumptions {
 impl Assumptions {
     /// Whether the model would be read in the same way for `arguments`, but for its [probe](Reading::probe).
     pub fn hold(&self, arguments: &[Given<'_>]) -> bool {
-        let lengths = || arguments.iter().flat_map(|argument| argument.shape).copied();
+        let lengths: Vec<usize> = arguments.iter().flat_map(|argument| argument.shape).copied().collect();
         let suits = |(slot, length): (&Slot, usize)| match *slot {
             Slot::Free => true,
-            Slot::Like(other) => lengths().nth(other) == Some(length),
+            Slot::Like(other) => lengths[other] == length,
             Slot::Fixed(fixed) => length == fixed,
         };
-        let value_of = |name: &str| Some(lengths().nth(*self.names.get(name)?)? as i128);
+        let value_of = |name: &str| Some(lengths[*self.names.get(name)?] as i128);
         arguments.iter().map(|argument| (argument.dtype, argument.shape.len())).eq(self.types.iter().copied())
-            && self.slots.iter().zip(lengths()).all(suits)
+            && self.slots.iter().zip(lengths.iter().copied()).all(suits)
             && self.guards.iter().all(|guard| guard.holds(value_of))
             && self.values.iter().all(|(input, bytes)| arguments[*input].bytes == bytes)
     }
@@ -94,7 +94,7 @@ impl Model {
     ///
     /// # Errors
     /// The first node that has no meaning, or that needs to know a size or an input's value.
-    pub fn read(&self) -> Result<Reading> {
+    pub fn read(&self, most_nodes: usize) -> Result<Reading> {
         let axes = |example: Option<usize>| -> Result<Vec<Axis>> {
             let mut axes = Vec::new();
             for (input, port) in self.inputs.iter().enumerate() {
@@ -104,12 +104,15 @@ impl Model {
             }
             Ok(axes)
         };
-        self.settle(&axes(None)?, None).or_else(|error| {
+        self.settle(&axes(None)?, None, most_nodes).or_else(|error| {
             let axes = axes(Some(TRIAL_LENGTH))?;
             let open =
                 |(axis, slot): (&Axis, &Slot)| matches!((&axis.declared, slot), (Extent::Open(_), Slot::Fixed(_)));
             let general = |reading: &Reading| !axes.iter().zip(&reading.assumptions.slots).any(open);
-            (error.cause == Cause::Shape).then(|| self.settle(&axes, None).ok().filter(general)).flatten().ok_or(error)
+            (error.cause == Cause::Shape)
+                .then(|| self.settle(&axes, None, most_nodes).ok().filter(general))
+                .flatten()
+                .ok_or(error)
         })
     }
 
@@ -117,19 +120,25 @@ impl Model {
     ///
     /// # Errors
     /// If an argument is not as declared, or else the first node that has no meaning for them.
-    pub fn read_for(&self, arguments: &[Given<'_>], measure: &Measure<'_>) -> Result<Reading> {
+    pub fn read_for(&self, arguments: &[Given<'_>], measure: &Measure<'_>, most_nodes: usize) -> Result<Reading> {
         let mut axes = Vec::new();
         for (input, (port, argument)) in self.inputs.iter().zip(arguments).enumerate() {
             let declared = fit(port, argument)?.into_iter().zip(argument.shape);
             axes.extend(declared.map(|(declared, &length)| Axis { input, declared, example: Some(length) }));
         }
-        self.settle(&axes, Some((arguments, measure)))
+        self.settle(&axes, Some((arguments, measure)), most_nodes)
     }
 
-    fn settle(&self, axes: &[Axis], actual: Option<(&[Given<'_>], &Measure<'_>)>) -> Result<Reading> {
+    fn settle(
+        &self,
+        axes: &[Axis],
+        actual: Option<(&[Given<'_>], &Measure<'_>)>,
+        most_nodes: usize,
+    ) -> Result<Reading> {
         // Exporters reuse a name for lengths that differ, and other runtimes let them.
-        let twin =
-            |axis: &Axis| axes.iter().position(|own| (&own.declared, own.example) == (&axis.declared, axis.example));
+        let firsts: FxHashMap<_, _> =
+            axes.iter().enumerate().rev().map(|(at, own)| ((&own.declared, own.example), at)).collect();
+        let twin = |axis: &Axis| firsts.get(&(&axis.declared, axis.example)).copied();
         let start = |(position, axis): (usize, &Axis)| match (&axis.declared, twin(axis)) {
             (Extent::Fixed(size), _) => Slot::Fixed(*size),
             (Extent::Open(name), Some(first)) if !name.is_empty() && first < position => Slot::Like(first),
@@ -139,7 +148,7 @@ impl Model {
         loop {
             let (examples, before) = (Examples::default(), slots.clone());
             let (inputs, names) = self.declare(axes, &slots, &examples);
-            let facts = Facts::new(&self.inputs, &inputs, actual);
+            let facts = Facts::new(self, &inputs, actual, most_nodes);
             let outcome = self.outputs_from(&inputs, &facts);
             let guards = examples.guards();
             for (one, other) in guards.iter().filter_map(Guard::equated) {
@@ -189,8 +198,8 @@ impl Model {
             });
         }
         let input = |(input, port): (usize, &Port)| {
-            let shape = dims.iter().zip(axes).filter(|(_, axis)| axis.input == input).map(|(dim, _)| dim);
-            Some(Tensor::input(&port.name, port.dtype?, shape))
+            let [start, end] = [input, input + 1].map(|input| axes.partition_point(|axis| axis.input < input));
+            Some(Tensor::input(&port.name, port.dtype?, &dims[start..end]))
         };
         (self.inputs.iter().enumerate().filter_map(input).collect(), names)
     }

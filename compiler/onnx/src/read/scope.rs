@@ -8,6 +8,7 @@ use crate::model::{label, standard_version};
 use crate::ops::{self, Call, shape_of};
 use lanevm_graph::Tensor;
 use rustc_hash::FxHashMap;
+use std::rc::Rc;
 
 /// How deep subgraphs and calls of functions may nest. Each level takes stack frames.
 const MAX_DEPTH: usize = 32;
@@ -16,7 +17,7 @@ const MAX_DEPTH: usize = 32;
 #[derive(Clone)]
 pub(crate) enum Value {
     Tensor(Tensor),
-    Sequence(Vec<Tensor>),
+    Sequence(Rc<[Tensor]>),
     /// An input that is left out, or an optional that is empty.
     Absent,
 }
@@ -71,8 +72,7 @@ impl<'a> Scope<'a> {
     fn insert(&mut self, name: &'a str, value: Value, node: Option<&'a Node>) -> Result<()> {
         match &value {
             Value::Tensor(tensor) => shape_of(tensor).map(drop)?,
-            Value::Sequence(items) => items.iter().try_for_each(|item| shape_of(item).map(drop))?,
-            Value::Absent => {}
+            Value::Sequence(_) | Value::Absent => {}
         }
         ensure!(self.values.insert(name, (value, node)).is_none(), Invalid, "`{name}` is defined twice");
         Ok(())

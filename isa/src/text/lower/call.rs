@@ -4,11 +4,8 @@ use super::function::{Extent, Function, Trial, Use};
 use super::{Entity, Lowerer};
 use crate::text::error::{Outcome, Span};
 use crate::text::syntax::{Argument, Call, Definition, Name, Shaped, Value};
-use crate::{Buf, BufferKind, MAX_NESTING, Op, Operand, Reg, Scalar, Size, SizeOp, StmtKind, Type};
+use crate::{Buf, BufferKind, MAX_NESTING, Op, Operand, Reg, Scalar, Size, SizeOp, StmtKind, Type, too_large};
 use std::rc::Rc;
-
-/// The most statements that calls may add to a program. A short text can ask for exponentially many.
-const MAX_INLINED: u64 = 2_000_000;
 
 /// An argument of a call, looked up in the caller's scope.
 #[derive(Clone, Copy)]
@@ -107,8 +104,9 @@ impl<'a> Lowerer<'a> {
             *extent = Extent { statements, blocks: extent.blocks.max(blocks), calls: extent.calls.max(calls) };
         } else if !self.scope.in_function() {
             self.functions.inlined = self.functions.inlined.saturating_add(callee.statements);
-            if self.functions.inlined > MAX_INLINED {
-                let fault = call.fault(format!("inlining calls makes more than {MAX_INLINED} statements"));
+            // A short text can ask for exponentially many.
+            if self.functions.inlined > self.most_statements as u64 {
+                let fault = call.fault(format!("once calls are inlined, {}", too_large(self.most_statements)));
                 return Err(fault.help("each CALL copies the function's body: call it from a loop instead"));
             }
         }

@@ -28,10 +28,11 @@ struct Lowerer<'a> {
     constants: HashMap<usize, Buf>,
     line: u32,
     open_blocks: usize,
+    most_statements: usize,
 }
 
-pub(super) fn lower(source: &str) -> Outcome<Program> {
-    let (mut parser, name) = Parser::start(source)?;
+pub(super) fn lower(source: &str, most_statements: usize) -> Outcome<Program> {
+    let (mut parser, name) = Parser::start(source, most_statements)?;
     let mut lowerer = Lowerer {
         draft: Draft { name, ..Draft::default() },
         scope: Scope::new(source),
@@ -40,6 +41,7 @@ pub(super) fn lower(source: &str) -> Outcome<Program> {
         constants: HashMap::new(),
         line: 0,
         open_blocks: 0,
+        most_statements,
     };
     while let Some(item) = parser.item()? {
         match item {

@@ -7,7 +7,7 @@ mod instruction;
 use super::error::{Fault, Outcome, Span, quote};
 use super::lexer::{Kind, Lexer, Token, is_reserved};
 use super::syntax::{Item, Name, Statement, Value};
-use crate::{MAX_NESTING, Type};
+use crate::{MAX_NESTING, Type, too_large};
 
 pub(super) struct Parser<'a> {
     lexer: Lexer<'a>,
@@ -19,6 +19,8 @@ pub(super) struct Parser<'a> {
     last: Span,
     open_blocks: usize,
     in_function: bool,
+    statements: usize,
+    most_statements: usize,
 }
 
 fn unknown_type(text: &str, span: Span) -> Box<Fault> {
@@ -29,10 +31,19 @@ fn unknown_type(text: &str, span: Span) -> Box<Fault> {
 
 impl<'a> Parser<'a> {
     /// Reads as far as the `.program` line, and gives the program's name.
-    pub fn start(source: &'a str) -> Outcome<(Parser<'a>, String)> {
+    pub fn start(source: &'a str, most_statements: usize) -> Outcome<(Parser<'a>, String)> {
         let mut lexer = Lexer::at(source, 0);
         let token = lexer.token()?;
-        let mut parser = Parser { lexer, token, line: 1, last: token.span, open_blocks: 0, in_function: false };
+        let mut parser = Parser {
+            lexer,
+            token,
+            line: 1,
+            last: token.span,
+            open_blocks: 0,
+            in_function: false,
+            statements: 0,
+            most_statements,
+        };
         parser.skip_newlines()?;
         if !parser.at_word(".program") {
             let fault = parser.expected("`.program`").suggest(parser.token.text, [".program"]);
@@ -62,6 +73,10 @@ impl<'a> Parser<'a> {
             return Err(self.expected("an instruction or a directive"));
         }
         let (line, word) = (self.line, self.advance()?);
+        self.statements += 1;
+        if self.statements > self.most_statements {
+            return Err(word.span.fault(too_large(self.most_statements)));
+        }
         let mut action = if word.text.starts_with('.') { self.directive(word)? } else { self.instruction(word)? };
         let span = word.span.to(self.last);
         self.end_line()?;

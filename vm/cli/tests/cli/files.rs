@@ -50,7 +50,7 @@ fn run_takes_the_assembly_and_the_arguments_of_eval() {
         ("z = x * 2; y = u", "x=[1] u=18446744073709551615"),
         ("sum(x)", "x=[]"),
     ] {
-        scratch.write("emitted.lasm", scratch.run(&format!("eval '{expression}' {arguments} --emit asm")));
+        scratch.run(&format!("eval '{expression}' {arguments} --emit asm -o emitted.lasm"));
         scratch.run(&format!("eval '{expression}' {arguments} -o direct.npz"));
         scratch.run(&format!("run emitted.lasm {arguments} -o again.npz"));
         assert_eq!(scratch.read("direct.npz"), scratch.read("again.npz"), "{expression}");
@@ -78,10 +78,8 @@ fn a_source_that_is_no_program_says_what_it_is() {
     scratch.run(&format!("asm {SAXPY} -o whole.lbc"));
     for (content, cause) in [
         (&b""[..], "it is empty"),
-        (b".program p\n; caf\xe9\n", "neither bytecode nor UTF-8 text: line 2 has the byte 0xe9"),
-        (b"; old\r.program p\r", "its lines end in a bare CR"),
-        (b"\xff\xfe.\0p\0", "it is UTF-16 text"),
-        (b".\0p\0r\0", "it is UTF-16 text"),
+        (b"\x7fELF\x02\x01\x01\0", "it is neither bytecode nor text"),
+        (b"\xff\xfe.\0\0\xd8", "it starts as UTF-16LE text, but line 1 is not"),
         (&scratch.read("whole.lbc")[..30], "the bytecode is cut short"),
         (&scratch.read("numpy/vector.npy"), "it holds data, not a program"),
     ] {
@@ -92,9 +90,54 @@ fn a_source_that_is_no_program_says_what_it_is() {
     }
     scratch.fails("run absent.lasm", "cannot read absent.lasm: ");
     scratch.fails("eval x x=absent.npy", "cannot read absent.npy: ");
-    scratch.write("table.csv", "a,b\n1,2\n");
-    scratch.fails("eval a table.csv", ".csv files are not supported");
-    scratch.fails("eval a a=table.csv:a", ".csv files are not supported");
+}
+
+#[test]
+fn assembly_runs_as_editors_save_it() {
+    let (scratch, text) = (Scratch::new(), "; größe, café\n.program p\n.out y i8[]\n\tSTG\ty[], 7 ; à la fin");
+    let utf16 = |text: &str| text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<u8>>();
+    for content in [
+        text.into(),
+        format!("\u{feff}{text}\n").replace('\n', "\r\n").into(),
+        text.replace('\n', "\r").into(),
+        text.chars().map(|c| c as u8).collect(),
+        utf16(&format!("\u{feff}{text}")),
+        utf16(text),
+    ] {
+        scratch.write("p.lasm", content);
+        assert_eq!(scratch.run("run p.lasm"), "7\n");
+    }
+}
+
+#[test]
+fn tables_bind_by_column_or_whole() {
+    let scratch = Scratch::new();
+    scratch.write("t.csv", "Stock\n\nsum;Unit Price;X;Y;E;axis\nnails;1,5;1;10;3;a\nbolts;2;2;20;4;b\n");
+    assert_eq!(scratch.run("eval 'sum(unit_price * x, axis=0) + 0 * e' t.csv"), "5.5\n");
+    assert_eq!(scratch.run("eval p 'p=t.csv:Unit Price'"), "[1.5 2. ]\n");
+    assert_eq!(scratch.run(&format!("run {SAXPY} a=2 t.csv")), "[12. 24.]\n");
+    scratch.fails("eval 'sum + 1' t.csv", "cannot read t.csv: line 4, column `sum`: `nails` is not a number");
+    scratch.fails("eval 'x' t.csv --header-line 2", "the header cannot be line 2");
+
+    scratch.write("column.csv", "1\n2\n");
+    assert_eq!(scratch.run(&format!("run {SAXPY} a=2 x=column.csv y=t.csv:Y -o column.csv")), "");
+    assert_eq!(scratch.read("column.csv"), b"y\n12.0\n24.0\n");
+    assert_eq!(scratch.run("eval m m=column.csv"), "[[12.]\n [24.]]\n");
+}
+
+#[test]
+fn pictures_and_sounds_go_in_and_out() {
+    let scratch = Scratch::new();
+    scratch.run("eval '255 - rgb[::-1]' numpy/rgb.png -o negative.png");
+    assert_eq!(scratch.run("eval 'x[0, 0]' x=negative.png"), "[246 245 244]\n");
+    scratch.run("eval 'x / 255' x=negative.png -o same.png --white 1");
+    assert_eq!(scratch.read("same.png"), scratch.read("negative.png"));
+
+    scratch.run("eval 'x.mean(1)' x=numpy/pcm_16.wav -o mono.wav");
+    assert_eq!(scratch.run("eval 'a = mono; b = sample_rate' mono.wav"), "a = [-0.5     0.125   0.4375]\nb = 8000\n");
+    scratch.run("eval x x=mono.wav -o fast.wav --sample-rate 16000");
+    assert_eq!(scratch.run("eval r r=fast.wav:sample_rate"), "16000\n");
+    scratch.fails("eval 'x + y' x=mono.wav y=fast.wav -o mixed.wav", "sample rates of 8000 and 16000");
 }
 
 #[cfg(unix)]
@@ -110,5 +153,28 @@ fn a_path_may_hold_any_bytes() {
     // Some file systems take only UTF-8 names.
     if std::fs::copy(scratch.path("numpy/scalar.npy"), scratch.0.path().join(OsStr::from_bytes(b"\xe9.npy"))).is_ok() {
         assert_eq!(scratch.command("eval x").arg(OsStr::from_bytes(b"x=\xe9.npy")).output().unwrap().stdout, b"2.5\n");
+    }
+}
+
+/// Scripts read these keys, so none may go. New ones may come.
+#[test]
+fn the_report_keeps_its_keys() {
+    let scratch = Scratch::new();
+    scratch.write("p.lasm", ".program p\n.out y i8[4]\nLOOP.PAR i, 4\n.local t i8[]\nIF true\nSTG y[0], 1\nEND\nEND");
+    let report: Value = serde_json::from_str(&scratch.run("check p.lasm --json")).unwrap();
+    let statements = &report["statements"];
+    for (object, keys) in [
+        (&report, "version program engine signature statements"),
+        (&report["signature"][0], "name role dtype shape default cleared text"),
+        (
+            &statements[0],
+            "line text depth notes kind parallel threaded lanes masked launch_test vector_bits collapsed_into shared conflict",
+        ),
+        (&statements[0]["conflict"], "write other"),
+        (&statements[1], "cleared"),
+        (&statements[2], "masked"),
+        (&statements[3], "buffer pattern range"),
+    ] {
+        keys.split(' ').for_each(|key| assert!(object.get(key).is_some(), "{key} in {object}"));
     }
 }

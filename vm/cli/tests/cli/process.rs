@@ -37,13 +37,16 @@ fn limits_stop_a_run() {
     scratch.fails(&format!("{endless} --timeout 0.05"), "timeout of 50ms");
     scratch.fails(&format!("{MANDELBROT} --memory-limit 100kB"), "limit");
     scratch.fails(&format!("{MANDELBROT} size=10000000"), "limit");
+    scratch
+        .fails(&format!("{MANDELBROT} --limit nesting=2"), "more than 2 deep, the limit that --limit nesting=N sets");
+    scratch.fails("eval x x=numpy/vector.npy --limit file-size=2", "more than 2 bytes");
     scratch.fails(&format!("{endless} -o absent/count.npy"), "there is no directory absent");
 }
 
 #[test]
 fn a_closed_pipe_ends_quietly() {
     let scratch = Scratch::new();
-    for arguments in ["eval 'a = 1; b = 2'", "check vm/examples/programs/blur.lasm"] {
+    for arguments in ["eval 'a = 1; b = 2'", "check vm/examples/programs/blur.lasm", "eval 1 --stats /dev/stdout"] {
         let (reader, writer) = std::io::pipe().unwrap();
         drop(reader);
         let output = scratch.command(arguments).stdout(writer).output().unwrap();
@@ -69,19 +72,17 @@ fn files_may_be_pipes() {
 #[test]
 fn a_write_that_fails_midway_keeps_the_old_file_and_gives_one_message() {
     let scratch = Scratch::new();
-    for name in ["count.npy", "count.npz"] {
+    for name in ["count.npy", "count.npz", "count.safetensors", "count.csv"] {
         scratch.write(name, "old");
         let script = format!("ulimit -f 8; trap '' XFSZ; exec \"$0\" {MANDELBROT} size=100 -o {name}");
-        let mut shell = std::process::Command::new("sh");
-        let output = shell.args(["-c", &script, env!("CARGO_BIN_EXE_lanevm")]).current_dir(scratch.path("")).output();
-        let message = String::from_utf8(output.unwrap().stderr).unwrap();
+        let message = String::from_utf8(shell(&scratch, &script).stderr).unwrap();
         assert!(
             message.starts_with(&format!("error: cannot write {name}: ")) && message.lines().count() == 1,
             "{message}"
         );
         assert_eq!(scratch.read(name), b"old");
     }
-    assert_eq!(crate::files_in(&scratch.path("")).len(), 2);
+    assert_eq!(crate::files_in(&scratch.path("")).len(), 4);
 }
 
 #[cfg(unix)]
@@ -118,4 +119,71 @@ fn only_a_model_is_compiled_for_inputs() {
     scratch.fails("asm vm/examples/programs/saxpy.lasm a=2 -o saxpy.lbc", "only a model is compiled for inputs");
     scratch.write("model.bin", scratch.read("vm/examples/models/classifier.onnx"));
     scratch.fails("run model.bin", "give it a name that ends in .onnx");
+}
+
+/// A shell that runs `script` in the scratch folder, with `lanevm` as `$0`.
+#[cfg(unix)]
+fn shell(scratch: &Scratch, script: &str) -> std::process::Output {
+    let mut shell = std::process::Command::new("sh");
+    shell.args(["-c", script, env!("CARGO_BIN_EXE_lanevm")]).current_dir(scratch.path("")).output().unwrap()
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_kill_in_the_middle_of_a_write_keeps_the_old_file_and_leaves_no_other() {
+    use std::os::unix::process::ExitStatusExt;
+
+    let scratch = Scratch::new();
+    scratch.write("count.npy", "old");
+    let output = shell(&scratch, &format!("ulimit -c 0; ulimit -f 8; exec \"$0\" {MANDELBROT} size=100 -o count.npy"));
+    assert!(output.status.signal().is_some());
+    assert_eq!((&scratch.read("count.npy")[..], crate::files_in(&scratch.path("")).len()), (&b"old"[..], 1));
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn what_is_past_a_limit_is_refused_within_a_gigabyte() {
+    let scratch = Scratch::new();
+    let doubling: String = (0..60).map(|k| format!(".func f{}()\nCALL f{k}()\nCALL f{k}()\nEND\n", k + 1)).collect();
+    scratch.write("calls.lasm", format!(".program p\n.func f0()\nMOV.i8 x, 1\nEND\n{doubling}CALL f60()"));
+    scratch.write("long.lasm", format!(".program p\nLOOP i, 9\n{}END", "ADD x, i, 1\n".repeat(1_100_000)));
+    scratch.write("deep.lasm", format!(".program p\n{}", "IF true\n".repeat(100_000)));
+    let header = b"\x93NUMPY\x01\0\x46\0{'descr': '|u1', 'fortran_order': False, 'shape': (2000000000,), }   \n";
+    scratch.write("sparse.npy", header);
+    let file = std::fs::File::options().write(true).open(scratch.path("sparse.npy")).unwrap();
+    file.set_len(header.len() as u64 + 2_000_000_000).unwrap();
+    for (arguments, cause) in [
+        ("run calls.lasm", "--limit statements"),
+        ("run long.lasm", "--limit statements"),
+        ("run deep.lasm", "blocks nest more than 64 deep"),
+        (&format!("eval '{}1'", "(".repeat(50_000)), "--limit expression-depth"),
+        ("eval 'zeros((1,) * 9)'", "rank 9"),
+        ("eval 'ones(2**40)'", "above the memory limit"),
+        ("eval x x=sparse.npy", "--limit file-size"),
+        ("eval x x=/dev/zero", "it is not an .npy"),
+    ] {
+        let output = shell(&scratch, &format!("ulimit -v 1000000; exec \"$0\" {arguments}"));
+        let message = String::from_utf8_lossy(&output.stderr);
+        assert!(output.status.code() == Some(1) && message.contains(cause), "{cause}: {message}");
+    }
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_long_run_shows_on_a_terminal() {
+    use rustix::pty::{OpenptFlags, ioctl_tiocgptpeer, openpt, unlockpt};
+    use std::io::Read;
+
+    let (scratch, flags) = (Scratch::new(), OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC);
+    let terminal = openpt(flags).unwrap();
+    unlockpt(&terminal).unwrap();
+    let mut command = scratch.command(&format!("{MANDELBROT} size=64 limit=1000000000000 --timeout 60"));
+    let mut child = command.env("TERM", "xterm").stderr(ioctl_tiocgptpeer(&terminal, flags).unwrap()).spawn().unwrap();
+    drop(command);
+    let (mut terminal, mut shown, mut byte) = (std::fs::File::from(terminal), Vec::new(), [0]);
+    while !shown.ends_with(b"running") && terminal.read_exact(&mut byte).is_ok() {
+        shown.extend(byte);
+    }
+    child.kill().and_then(|()| child.wait()).unwrap();
+    assert!(shown.ends_with(b"running"), "{}", String::from_utf8_lossy(&shown));
 }

@@ -1,4 +1,5 @@
-//! Replays a Markdown page: each `lasm` block is saved under its program's name, and each `console` block is run.
+//! Replays a Markdown page: each `lasm` block is saved under its program's name, each `csv NAME` block under that name,
+//! and each `console` block is run.
 //!
 //! Only commands that start with `lanevm` or `cargo run --release --` are run. One may end in `> FILE`, and a `\` at
 //! the end of a line continues it. In the output, `...` on a line of its own stands for any lines. With
@@ -23,8 +24,11 @@ pub fn replay(path: &Path) -> usize {
         if line.starts_with("```") {
             in_console = line == "```console";
         }
-        if line == "```lasm" {
-            let block: Vec<&str> = lines.clone().take_while(|line| *line != "```").collect();
+        let block = || lines.clone().take_while(|line| *line != "```").collect::<Vec<&str>>();
+        if let Some(name) = line.strip_prefix("```csv ") {
+            scratch.write(name, block().join("\n"));
+        } else if line == "```lasm" {
+            let block = block();
             if let Some(name) = block.iter().find_map(|line| line.strip_prefix(".program ")?.split_whitespace().next())
             {
                 scratch.write(&format!("{name}.lasm"), block.join("\n"));

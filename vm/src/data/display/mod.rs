@@ -24,6 +24,7 @@ const LINE_WIDTH: usize = 75;
 /// ```
 impl fmt::Display for Array {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let _mode = crate::runtime::float_mode::Standard::enter();
         if self.is_empty() {
             return f.write_str("[]");
         } else if self.shape().is_empty() {

@@ -13,6 +13,12 @@ use crate::runtime::{Frame, Needs, Stop};
 use lanevm_isa::analysis::{Machine, Plan};
 use worker::Routine;
 
+/// The time of one unit of a plan's work.
+const INSTRUCTION_NS: f32 = 2.3;
+
+/// A chunk has a multiple of this many iterations, so that dispatching a step is a small part of its time.
+const LANE_GRANULE: u64 = 256;
+
 /// On Zen 3, a step on scalars takes about 2.3 ns. One on `f32` lanes takes 10 ns, and 8 more for every 128 lanes.
 pub(super) const MACHINE: Machine = Machine { lanes: 128, scatter_cost: 8.0, lane_share: 0.04 };
 
@@ -36,8 +42,8 @@ impl Code {
         Needs {
             scratch_bytes: self.scratch_bytes,
             private_lanes: PRIVATE_LANES,
-            instruction_ns: 2.3,
-            lane_granule: 256,
+            instruction_ns: INSTRUCTION_NS,
+            lane_granule: LANE_GRANULE,
         }
     }
 

@@ -4,8 +4,7 @@
 //! of Python literals would follow any nesting.
 
 use crate::DType::{self, *};
-use crate::data::MAX_AXES;
-use crate::files::Fault;
+use crate::files::{Fault, check_rank};
 
 const TYPES: [(DType, &str); 12] = [
     (Bool, "b1"),
@@ -35,9 +34,7 @@ const REFUSED: [(&str, &str); 9] = [
     ("f16", "long double"),
 ];
 
-const OWN_ORDER: char = if cfg!(target_endian = "little") { '<' } else { '>' };
-
-pub(in crate::files) fn type_code(dtype: DType) -> Option<&'static str> {
+pub(super) fn type_code(dtype: DType) -> Option<&'static str> {
     TYPES.iter().find(|entry| entry.0 == dtype).map(|entry| entry.1)
 }
 
@@ -80,14 +77,10 @@ impl Header {
 pub(super) fn print(dtype: DType, shape: &[usize]) -> Result<String, Fault> {
     let code = type_code(dtype).ok_or_else(|| Fault::unsupported(format!("NumPy has no {dtype}")))?;
     check_rank(shape)?;
-    let order = if dtype.size() == 1 { '|' } else { OWN_ORDER };
+    let order = if dtype.size() == 1 { '|' } else { '<' };
     let sizes = shape.iter().map(usize::to_string).collect::<Vec<_>>().join(", ");
     let comma = if shape.len() == 1 { "," } else { "" };
     Ok(format!("{{'descr': '{order}{code}', 'fortran_order': False, 'shape': ({sizes}{comma}), }}"))
-}
-
-fn check_rank(shape: &[usize]) -> Result<(), Fault> {
-    if shape.len() > MAX_AXES { Err(Fault::new(format!("the array has more than {MAX_AXES} axes"))) } else { Ok(()) }
 }
 
 fn damaged(cause: &str) -> Fault {
@@ -98,7 +91,7 @@ fn damaged(cause: &str) -> Fault {
 fn element_type(description: &str) -> Result<(DType, bool), Fault> {
     let code = description.strip_prefix(['<', '>', '|', '=']).unwrap_or(description);
     if let Some(&(dtype, _)) = TYPES.iter().find(|entry| entry.1 == code) {
-        return Ok((dtype, description.starts_with(['<', '>']) && !description.starts_with(OWN_ORDER)));
+        return Ok((dtype, description.starts_with('>')));
     }
     let shown: String = description.escape_debug().take(20).collect();
     Err(match REFUSED.iter().find(|entry| code.starts_with(entry.0)) {

@@ -3,13 +3,26 @@
 mod header;
 mod order;
 
-pub(super) use header::type_code;
+#[cfg(feature = "png")]
+pub(super) use order::swap_bytes;
 
-use super::Fault;
-use crate::Array;
+use super::format::{Format, only_one};
+use super::reader::Single;
+use super::stream::Metered;
+use super::{Fault, Options};
 use crate::data::element_count;
+use crate::{Array, DType};
 use header::Header;
 use std::io::{Read, Write};
+
+pub(super) const FORMAT: Format = Format {
+    extension: "npy",
+    is_marked: |start| start.starts_with(MAGIC),
+    open: |input, stem, _| Single::open(input, stem, |input, options| read(&mut input.stream, input.len, options)),
+    check: |arrays| only_one("an .npy file", arrays).and_then(|()| check_types(arrays)),
+    write: |file, arrays, options| write(&mut Metered::writing(file, arrays, options), arrays[0].1),
+    holds_metadata: false,
+};
 
 pub(super) const MAGIC: &[u8] = b"\x93NUMPY";
 
@@ -19,8 +32,17 @@ const MAX_HEADER: u64 = 1 << 20;
 /// The elements start at a multiple of this.
 const ALIGN: usize = 64;
 
+pub(super) fn check_types(arrays: &[(&str, DType)]) -> Result<(), Fault> {
+    match arrays.iter().find(|&&(_, dtype)| header::type_code(dtype).is_none()) {
+        Some((name, dtype)) => {
+            Err(Fault::unsupported(format!("`{name}` is {dtype}, which NumPy lacks; convert it to f32")))
+        }
+        None => Ok(()),
+    }
+}
+
 /// Reads an array from `input`, which has at most `len` bytes. Nothing is allocated on the header's word alone.
-pub(super) fn read(input: &mut dyn Read, len: u64) -> Result<Array, Fault> {
+pub(super) fn read(input: &mut dyn Read, len: u64, options: &Options) -> Result<Array, Fault> {
     let (Header { dtype, swapped, fortran_order, shape }, header_end) = read_header(input, len)?;
     let found = len - header_end;
     let needed = element_count(&shape).and_then(|count| count.checked_mul(dtype.size()));
@@ -29,7 +51,7 @@ pub(super) fn read(input: &mut dyn Read, len: u64) -> Result<Array, Fault> {
         let fault = if found < needed as u64 { "it is cut short" } else { "it is longer than its header says" };
         return Err(Fault::new(format!("{fault}: {dtype}{shape:?} takes {needed} bytes, but it has {found}")));
     }
-    let mut array = Array::zeros(dtype, &shape)?;
+    let mut array = options.zeros(dtype, &shape)?;
     array.edit_bytes(|bytes| {
         input.read_exact(bytes)?;
         if swapped {

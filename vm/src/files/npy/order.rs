@@ -5,7 +5,7 @@ use crate::{Array, Result};
 /// The side of the squares that are transposed at once: both sides of one then stay in the first-level cache.
 const TILE: usize = 32;
 
-pub(super) fn swap_bytes(bytes: &mut [u8], size: usize) {
+pub(in crate::files) fn swap_bytes(bytes: &mut [u8], size: usize) {
     fn swap<const N: usize>(bytes: &mut [u8]) {
         bytes.as_chunks_mut::<N>().0.iter_mut().for_each(|element| element.reverse());
     }

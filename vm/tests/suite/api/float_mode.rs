@@ -2,6 +2,7 @@
 
 use super::THREADED;
 use crate::configs::configs;
+use lanevm::{Array, DType, Vm, files};
 
 #[cfg(target_arch = "x86_64")]
 mod mode {
@@ -69,4 +70,20 @@ fn the_hosts_mode_changes_nothing_and_is_restored() {
         assert!(bits("y").iter().all(|&bits| bits == 2), "{}", config.name);
         assert_eq!(bits("z"), [2, 0x3eaa_aaab, 0x3dcc_cccd, 27], "{}", config.name);
     }
+}
+
+#[test]
+fn expressions_conversions_and_files_ignore_the_hosts_mode() {
+    let folder = tempfile::tempdir().unwrap();
+    let all = || -> lanevm::Result<_> {
+        let tiny = Array::parse("[1e-40, 0.1, 1e-310]", DType::F64)?;
+        let narrow = tiny.cast(DType::F32)?;
+        let halved = Vm::new().eval("x * 0.5 + float32(1e-40) / 3", (("x", &narrow),))?.into_single()?;
+        files::save(folder.path().join("t.csv"), &[("halved", &halved), ("tiny", &tiny)])?;
+        let again = files::load(folder.path().join("t.csv"))?;
+        Ok([tiny, narrow, halved, again].map(|array| (array.as_bytes().to_vec(), array.to_string())))
+    };
+    let usual = mode::replace(mode::UNUSUAL);
+    let (unusual, after) = (all(), mode::replace(usual));
+    assert_eq!((unusual.unwrap(), after), (all().unwrap(), mode::UNUSUAL));
 }

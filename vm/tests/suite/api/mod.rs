@@ -7,6 +7,7 @@ mod fences;
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 mod float_mode;
 mod hosts;
+mod limits;
 mod repeats;
 mod scale;
 mod sharing;

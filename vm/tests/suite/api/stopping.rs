@@ -45,12 +45,18 @@ fn a_timeout_can_be_set_for_the_whole_vm() {
 
 #[test]
 fn a_token_stops_every_kind_of_loop() {
-    for config in configs() {
+    let (begun, has_begun) = std::sync::mpsc::channel();
+    let announce = move |launch: &mut dyn FnMut()| {
+        _ = begun.send(());
+        launch();
+    };
+    for config in configs_with(|builder| builder.wrap_long_launches(announce.clone())) {
         for body in ENDLESS {
+            has_begun.try_iter().for_each(drop);
             let token = CancelToken::new();
             let kernel = config.load(&endless(body)).with_cancel(&token);
             let launch = std::thread::spawn(move || kernel.run(()));
-            std::thread::sleep(Duration::from_millis(5));
+            has_begun.recv().unwrap();
             token.cancel();
             config.assert_fails(launch.join().unwrap(), ErrorKind::Cancelled, "`endless` was cancelled");
         }

@@ -8,7 +8,7 @@ use lanevm_isa::{Access, Buf, BufferKind, Draft, Index, Loop, Operand, Program, 
 use lanevm_isa::{Size, SizeOp, Stmt, StmtKind, Target, Type, walk};
 
 /// The statements and elements after which a run is given up.
-const BUDGET: u64 = 40_000_000;
+const BUDGET: u64 = if cfg!(fuzzing) { 1_000_000 } else { 40_000_000 };
 
 /// How a launch fails.
 #[derive(Clone, Debug)]

@@ -6,6 +6,7 @@ use crate::parse::context::depends_on_data;
 use crate::parse::fault::Fault;
 use crate::parse::object::Item;
 use crate::{Axes, Dim, Pad, Tensor};
+use std::collections::BTreeMap;
 use std::rc::Rc;
 
 /// The most elements along the axis of a `repeat` with a list of counts. Their indices are a table in the program.
@@ -71,7 +72,7 @@ table! {
         Tensor::concatenate(tup.0.iter().map(|x| if rank(x) < 2 { at_least(2, x).transpose(..) } else { x.clone() }), 1);
     "split array_split"(ary|x: Tensor, indices_or_sections: Item, axis: isize = 0) => match indices_or_sections.items() {
         Some(_) => ary.cut(call.name, axis, &Vec::read(&indices_or_sections, call.context)?),
-        None => ary.sections(call.name, axis, usize::read(&indices_or_sections, call.context)?),
+        None => ary.sections(call.name, axis, usize::read(&indices_or_sections, call.context)?, call.name != "array_split"),
     };
     "unstack"(x: Tensor; axis: isize = 0) => {
         let rows = Item::checked(x.moveaxis(axis, 0), call.span.clone())?;
@@ -106,7 +107,12 @@ table! {
         if axes.len() != 1 && axes.len() != count {
             call.fail("the shifts and the axes must be as many, or one")?;
         }
-        let rolled = (0..count).fold(x, |x, k| x.roll(&shift[k % shift.len()], axes[k % axes.len()]));
+        let mut totals: BTreeMap<isize, Dim> = BTreeMap::new();
+        for k in 0..count {
+            let total = totals.entry(axes[k % axes.len()]).or_insert(0.into());
+            *total = &*total + &shift[k % shift.len()];
+        }
+        let rolled = totals.iter().fold(x, |x, (&axis, total)| x.roll(total, axis));
         rolled.reshape(a.shape().unwrap_or_default())
     };
 }

@@ -1,6 +1,7 @@
 //! Conversions, and the other operations that move data between lanes or between kinds of register.
 
 use super::integer::AND;
+use super::shuffle::HALF;
 use super::{Parts, Selector, args, by_width, class_of, part_count};
 use crate::ir::{Prim, Ty, Value};
 use crate::wide::machine::{Arg, GENERAL, VECTOR};
@@ -9,8 +10,6 @@ use iced_x86::Code::{self, *};
 use lanevm_isa::{Op, Type};
 use regalloc2::VReg;
 use smallvec::smallvec;
-
-const HALF: usize = REGISTER / 2;
 
 /// Packing works within halves of a register, and this order of its four words undoes that.
 const UNZIP: i32 = 0b11_01_10_00;

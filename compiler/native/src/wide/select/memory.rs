@@ -1,6 +1,7 @@
 //! Loads and stores. Lanes that are not neighbours go one by one, which is as quick as AVX2's gathers on most CPUs.
 
 use super::integer::AND;
+use super::shuffle::HALF;
 use super::{Parts, Selector, args, by_width, class_of};
 use crate::ir::{Address, Spread, Ty, Value};
 use crate::wide::REGISTER;
@@ -8,8 +9,6 @@ use crate::wide::machine::{Arg, Effect, GENERAL, Memory, VECTOR};
 use iced_x86::Code::*;
 use regalloc2::VReg;
 use smallvec::{SmallVec, smallvec};
-
-const HALF: usize = REGISTER / 2;
 
 /// The lanes of an access that is not contiguous, to be visited in order.
 pub(super) enum Walk {

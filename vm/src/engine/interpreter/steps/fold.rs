@@ -8,7 +8,7 @@ use crate::engine::interpreter::kernels::{Kernel, Source, with_width};
 use crate::engine::interpreter::mask::GROUP;
 use crate::engine::interpreter::worker::{Block, Input, Step, Word, Worker};
 use crate::runtime::PARTIAL_BYTES;
-use lanevm_isa::analysis::{FOLD_BLOCK, FOLD_SLOTS};
+use lanevm_isa::analysis::{FOLD_BLOCK, FOLD_HALVES, FOLD_SLOTS};
 use lanevm_isa::meaning::Element;
 use lanevm_isa::{RedOp, Type};
 use std::ops::{Add, Mul, Range};
@@ -152,7 +152,7 @@ impl<T: Element, F: Fn(T, T) -> T> TypedFold<T, F> {
             // SAFETY: the runtime gives each reduction room for its slots.
             Total::Partial(position) => unsafe { partial::<Slots<T>>(worker, position).write(slots) },
             Total::Word(word) => {
-                for half in [8, 4, 2, 1] {
+                for half in FOLD_HALVES {
                     let (lower, upper) = slots.split_at_mut(half);
                     self.fold_in(lower, upper);
                 }
@@ -240,7 +240,7 @@ impl LaneFold {
                 let slots = if level == top(count) { filled(count % FOLD_BLOCK) } else { FOLD_SLOTS };
                 self.merge_down(worker, combine, level, slots);
             }
-            for half in [8, 4, 2, 1] {
+            for half in FOLD_HALVES {
                 (half..filled(count).min(2 * half))
                     .for_each(|slot| self.merge(worker, combine, [0, slot - half], [0, slot]));
             }

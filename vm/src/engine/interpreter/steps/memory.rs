@@ -146,11 +146,11 @@ pub fn load(ty: Type, to: Block, from: Elements, in_place: bool) -> Step {
         match from.contiguous::<T>(worker) {
             // Element loops read whole groups, so each lane of those must be active.
             Some(first) if in_place && worker.active.fills_groups() => worker.point(to, first.cast()),
-            // SAFETY: every lane of the window is active.
+            // SAFETY: every lane of the window is active, so its subscripts were proved or checked.
             Some(first) => unsafe {
                 room.add(window.start).copy_from_nonoverlapping(first.wrapping_add(window.start), window.len());
             },
-            // SAFETY: the lane is active.
+            // SAFETY: the lane is active, so its subscripts were proved or checked.
             None => from.for_each::<T>(worker, |lane, element| unsafe { *room.add(lane) = *element }),
         }
     }))
@@ -160,11 +160,11 @@ pub fn store(ty: Type, to: Elements, values: Block) -> Step {
     with_width!(ty, T => Step::plain(move |worker| {
         let (values, window) = (worker.lanes::<T>(values), worker.active.window());
         match to.contiguous::<T>(worker) {
-            // SAFETY: every lane of the window is active.
+            // SAFETY: every lane of the window is active, so its subscripts were proved or checked.
             Some(first) => unsafe {
                 first.wrapping_add(window.start).copy_from(values.wrapping_add(window.start), window.len());
             },
-            // SAFETY: the lane is active.
+            // SAFETY: the lane is active, so its subscripts were proved or checked.
             None => to.for_each::<T>(worker, |lane, element| unsafe { *element = *values.wrapping_add(lane) }),
         }
     }))
@@ -175,7 +175,7 @@ pub fn reduce_in_turn(ty: Type, kernel: Kernel, into: Elements, values: Block) -
     let truth = ty == Type::Bool;
     with_width!(ty, T => Step::plain(move |worker| {
         let values = worker.lanes::<T>(values);
-        // SAFETY: the lane is active.
+        // SAFETY: the lane is active, so its subscripts were proved or checked.
         into.for_each::<T>(worker, |lane, element| unsafe {
             let old = if truth { u64::from(*element != 0) } else { element.read().to_word() };
             *element = T::from_word(kernel.scalar(old, values.wrapping_add(lane).read().to_word(), 0));

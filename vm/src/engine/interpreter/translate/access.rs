@@ -113,7 +113,9 @@ impl Translator<'_> {
             Value::Uniform(value)
         } else {
             let (elements, lease) = (self.elements(place), self.new_block());
-            let in_place = !self.scope().written.contains(&place.root);
+            // An integer may be checked as a subscript and then used, so it is read once: from C or Python, another
+            // thread could change it in between.
+            let in_place = place.ty.is_float() && !self.scope().written.contains(&place.root);
             self.emit(memory::load(place.ty, lease.block, elements, in_place));
             Value::Varying(lease)
         };

@@ -1,0 +1,231 @@
+//! WAV sounds, as arrays of `[frames]` or `[frames, channels]` whose full scale is -1 to 1.
+//!
+//! The chunks are walked here because `hound` loses its place after one of odd length, and has no 64-bit floats.
+
+use super::format::{Format, Named, Opened, only_one};
+use super::reader::Content;
+use super::stream::{Input, Metered};
+use super::{Fault, Options};
+use crate::{Array, DType};
+use std::fs::File;
+use std::io::{Read, Seek, SeekFrom, Write};
+
+pub(super) const FORMAT: Format = Format {
+    extension: "wav",
+    is_marked: |start| start.get(8..12) == Some(b"WAVE") && start.starts_with(b"R"),
+    open: Sound::open,
+    check,
+    write,
+    holds_metadata: false,
+};
+
+/// The name of the array that holds the frames in a second.
+const RATE: &str = "sample_rate";
+
+/// That of a compact disc.
+const DEFAULT_RATE: u32 = 44_100;
+
+const PCM: u16 = 1;
+const FLOAT: u16 = 3;
+/// The real code then opens the last field of a longer `fmt ` chunk.
+const EXTENSIBLE: u16 = 0xfffe;
+
+/// What a writer that cannot seek, as into a pipe, leaves for the length of the data.
+const UNKNOWN_LENGTHS: [u64; 3] = [0xffff_ffff, 0x7fff_ffff, 0x7fff_f000];
+
+/// The samples that are converted at a time.
+const BATCH: usize = 1 << 14;
+
+/// The `fmt ` chunk.
+#[derive(Clone, Copy)]
+struct Encoding {
+    is_float: bool,
+    channels: usize,
+    rate: u32,
+    /// Of one sample, in bytes. Fewer valid bits lie at its top.
+    width: usize,
+}
+
+impl Encoding {
+    fn parse(chunk: &[u8]) -> Result<Encoding, Fault> {
+        let field = |at: usize| chunk.get(at..).and_then(<[u8]>::first_chunk).map(|&bytes| u16::from_le_bytes(bytes));
+        let field = |at| field(at).ok_or_else(|| Fault::new("its `fmt ` chunk is too short"));
+        let code = if field(0)? == EXTENSIBLE { field(24)? } else { field(0)? };
+        let (channels, frame, bits) = (usize::from(field(2)?), usize::from(field(12)?), usize::from(field(14)?));
+        let (rate, width) = (u32::from(field(4)?) | u32::from(field(6)?) << 16, frame / channels.max(1));
+        match (code, width) {
+            (PCM, 1..=4) | (FLOAT, 4 | 8) if channels * width == frame && bits.div_ceil(8) == width && rate > 0 => {
+                Ok(Encoding { is_float: code == FLOAT, channels, rate, width })
+            }
+            (PCM | FLOAT, _) => Err(Fault::unsupported(format!(
+                "it claims {channels} channel(s) of {bits} bits in frames of {frame} bytes at {rate} Hz, which cannot be read"
+            ))),
+            _ => Err(Fault::unsupported(format!("its samples are compressed (format {code:#x}); save it as PCM"))),
+        }
+    }
+
+    /// The narrowest float that holds each sample exactly.
+    fn dtype(self) -> DType {
+        if self.width >= if self.is_float { 8 } else { 4 } { DType::F64 } else { DType::F32 }
+    }
+
+    /// The value of an integer sample. One of 8 bits is unsigned.
+    fn level(self, sample: &[u8]) -> f64 {
+        let mut word = [0; 4];
+        word[4 - self.width..].copy_from_slice(sample);
+        word[3] ^= if self.width == 1 { 0x80 } else { 0 };
+        f64::from(i32::from_le_bytes(word)) / -f64::from(i32::MIN)
+    }
+}
+
+struct Sound {
+    input: Input,
+    name: String,
+    encoding: Encoding,
+    /// Where the samples start.
+    start: u64,
+    frames: usize,
+}
+
+impl Sound {
+    fn open(mut input: Input, stem: &str, _: &Options) -> Opened {
+        let mut head = [0; 12];
+        input.stream.read_exact(&mut head)?;
+        match (&head[..4], &head[8..]) {
+            (b"RIFF", b"WAVE") => {}
+            (b"RF64" | b"RIFX", _) => {
+                return Err(Fault::unsupported("RF64 and big-endian WAV files are not supported"));
+            }
+            _ => return Err(Fault::new("it is not a WAV file")),
+        }
+        let (mut start, mut encoding) = (head.len() as u64, None);
+        loop {
+            let mut chunk = [0; 8];
+            input.stream.seek(SeekFrom::Start(start))?;
+            input.stream.read_exact(&mut chunk)?;
+            let [_, _, _, _, length @ ..] = chunk;
+            let length = u64::from(u32::from_le_bytes(length));
+            start += chunk.len() as u64;
+            if chunk.starts_with(b"fmt ") {
+                let mut fields = Vec::new();
+                (&mut input.stream).take(length.min(40)).read_to_end(&mut fields)?;
+                encoding = Some(Encoding::parse(&fields)?);
+            } else if chunk.starts_with(b"data") {
+                let encoding = encoding.ok_or_else(|| Fault::new("its samples come before their `fmt ` chunk"))?;
+                let frames = frames(length, input.len.saturating_sub(start), encoding)?;
+                let name = if stem == RATE { "samples" } else { stem }.into();
+                return Ok(Box::new(Sound { input, name, encoding, start, frames }));
+            }
+            start += length.next_multiple_of(2);
+        }
+    }
+}
+
+/// The frames in a `data` chunk that claims `length` bytes, and has `room`.
+fn frames(length: u64, room: u64, encoding: Encoding) -> Result<usize, Fault> {
+    let frame = (encoding.channels * encoding.width) as u64;
+    let length =
+        if length > room && UNKNOWN_LENGTHS.iter().any(|&mark| mark.abs_diff(length) < frame) { room } else { length };
+    if length > room {
+        return Err(Fault::new(format!("it is cut short: its samples take {length} bytes, but it has {room}")));
+    } else if length % frame != 0 {
+        return Err(Fault::new(format!("it is damaged: {length} bytes are no whole number of frames of {frame}")));
+    }
+    Ok((length / frame) as usize)
+}
+
+impl Content for Sound {
+    fn names(&self) -> Vec<String> {
+        vec![self.name.clone(), RATE.into()]
+    }
+
+    fn has_whole(&self) -> bool {
+        true
+    }
+
+    fn read(&mut self, part: Option<usize>, _: Option<DType>, options: &Options) -> Result<Array, Fault> {
+        let (encoding, dtype, stream) = (self.encoding, self.encoding.dtype(), &mut self.input.stream);
+        if part == Some(1) {
+            return Ok(Array::from_vec(vec![i64::from(encoding.rate)], [])?);
+        }
+        let mut array = options.zeros(dtype, &[self.frames, encoding.channels][..encoding.channels.min(2)])?;
+        stream.seek(SeekFrom::Start(self.start))?;
+        array.edit_bytes(|bytes| {
+            if encoding.is_float {
+                return stream.read_exact(bytes);
+            }
+            let mut stored = Vec::new();
+            bytes.chunks_mut(BATCH * dtype.size()).try_for_each(|batch| {
+                stored.resize(batch.len() / dtype.size() * encoding.width, 0);
+                stream.read_exact(&mut stored)?;
+                for (element, sample) in batch.chunks_exact_mut(dtype.size()).zip(stored.chunks_exact(encoding.width)) {
+                    match dtype {
+                        DType::F32 => element.copy_from_slice(&(encoding.level(sample) as f32).to_le_bytes()),
+                        _ => element.copy_from_slice(&encoding.level(sample).to_le_bytes()),
+                    }
+                }
+                Ok(())
+            })
+        })?;
+        Ok(array)
+    }
+}
+
+fn check(arrays: &[(&str, DType)]) -> Result<(), Fault> {
+    let sounds: Vec<_> = arrays.iter().copied().filter(|(name, _)| *name != RATE).collect();
+    only_one("besides `sample_rate`, a .wav file", &sounds)?;
+    match sounds[0] {
+        (_, dtype) if dtype == DType::I16 || dtype.is_float() => Ok(()),
+        (name, dtype) => {
+            Err(Fault::unsupported(format!("`{name}` is {dtype}, but a sound is floats from -1 to 1, or i16")))
+        }
+    }
+}
+
+/// Floats are written as `f32`, which players take and which clips nothing.
+fn write(file: &mut File, arrays: &Named, options: &Options) -> Result<(), Fault> {
+    let (rates, sounds): (Vec<_>, Vec<_>) = arrays.iter().partition(|(name, _)| *name == RATE);
+    let (name, array): (&str, &Array) = sounds[0];
+    let rate = rates.first().map_or(Ok(DEFAULT_RATE), |(_, rate)| rate_of(rate))?;
+    let converted = (!matches!(array.dtype(), DType::I16 | DType::F32)).then(|| array.cast(DType::F32)).transpose()?;
+    let samples = converted.as_ref().unwrap_or(array);
+    let (width, shape) = (samples.dtype().size() as u16, array.shape());
+    let (frames, channels) = match *shape {
+        [frames] => (frames, 1),
+        // With more channels than frames, the axes are the wrong way round.
+        [frames, channels @ 1..=256] if channels <= frames.max(8) => (frames, channels as u16),
+        _ => {
+            return Err(Fault::new(format!(
+                "`{name}` has the shape {shape:?}, but a sound is [frames] or [frames, channels]"
+            )));
+        }
+    };
+    let (frame, is_float) = (channels * width, samples.dtype() == DType::F32);
+    let mut fields = [if is_float { FLOAT } else { PCM }, channels].map(u16::to_le_bytes).concat();
+    fields.extend([rate, rate.saturating_mul(frame.into())].map(u32::to_le_bytes).concat());
+    fields.extend([frame, 8 * width, 0][..2 + usize::from(is_float)].iter().flat_map(|field| field.to_le_bytes()));
+
+    let chunk = |tag: &[u8], length: usize| match u32::try_from(length) {
+        Ok(length) => Ok([tag, &length.to_le_bytes()].concat()),
+        Err(_) => Err(Fault::new("a .wav file holds at most 4 GiB")),
+    };
+    let fact = if is_float { [chunk(b"fact", 4)?, (frames as u32).to_le_bytes().into()].concat() } else { Vec::new() };
+    let data = samples.as_bytes();
+    let head = [b"WAVE".into(), chunk(b"fmt ", fields.len())?, fields, fact, chunk(b"data", data.len())?].concat();
+    let mut output = Metered::writing(file, &[(name, samples)], options);
+    [&chunk(b"RIFF", head.len() + data.len())?, &head, data].iter().try_for_each(|part| output.write_all(part))?;
+
+    let loud =
+        samples.as_slice::<f32>().unwrap_or_default().iter().filter(|level| !(-1.0..=1.0).contains(*level)).count();
+    if loud > 0 {
+        options.warn(&format!("{loud} sample(s) of `{name}` lie outside -1 to 1, which a player clips"));
+    }
+    Ok(())
+}
+
+fn rate_of(array: &Array) -> Result<u32, Fault> {
+    match *array.cast(DType::F64)?.as_slice::<f64>()? {
+        [rate] if rate >= 1.0 && f64::from(rate as u32) == rate => Ok(rate as u32),
+        _ => Err(Fault::new(format!("`{RATE}` must be one positive whole number, not {array}"))),
+    }
+}

@@ -83,6 +83,17 @@ impl Outputs {
     }
 }
 
+/// The allocated outputs with their names, in the order of the signature.
+impl IntoIterator for Outputs {
+    type Item = (String, Array);
+    type IntoIter = std::vec::IntoIter<(String, Array)>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        let named = |(slot, array): (usize, Array)| (self.program.signature()[slot].label.clone(), array);
+        self.arrays.into_iter().map(named).collect::<Vec<_>>().into_iter()
+    }
+}
+
 impl Index<&str> for Outputs {
     type Output = Array;
 

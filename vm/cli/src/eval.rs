@@ -3,7 +3,7 @@
 use crate::inputs::{Inputs, Value};
 use crate::options::{RunOptions, StageName};
 use crate::{launch, output, progress};
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use lanevm::{Arg, Array, DType, Program, Role};
 use std::collections::HashSet;
 use std::ffi::OsString;
@@ -38,11 +38,12 @@ pub fn eval(expression: &str, arguments: &[OsString], fast_math: bool, options: 
     let vm = options.settings().fast_math(fast_math).build()?;
     let mut inputs = Inputs::parse(arguments, options.files())?;
     let operands = read(expression, &mut inputs)?;
-    let sample_rates = inputs.into_sample_rates();
     let args = operands.iter().map(Operand::arg).collect::<Result<Vec<_>>>()?;
     let start = Instant::now();
-    let kernel = progress::during("compiling", || vm.compile_expression(expression, args))?;
+    let kernel = progress::during("compiling", || vm.compile_expression(expression, args));
     let compile_time = start.elapsed();
+    let kernel = kernel.map_err(|error| explain(error, expression, &mut inputs))?;
+    let sample_rates = inputs.into_sample_rates();
 
     let taken = kernel.program().signature().iter().filter(|parameter| parameter.role() != Role::Out);
     let taken: HashSet<&str> = taken.map(|parameter| parameter.name()).collect();
@@ -106,6 +107,16 @@ fn read(expression: &str, inputs: &mut Inputs) -> Result<Vec<Operand>> {
         Ok(Operand { name, array, weak, named })
     });
     operands.collect()
+}
+
+/// Adds to the error for an unknown name what a table has in its place.
+fn explain(error: lanevm::Error, expression: &str, inputs: &mut Inputs) -> anyhow::Error {
+    let message = error.to_string();
+    let unknown = variables(expression).into_iter().find(|word| message.starts_with(&format!("unknown name `{word}`")));
+    match unknown.and_then(|name| inputs.lack_in_table(name)) {
+        Some(lack) => anyhow!("{message}\n{lack}"),
+        None => error.into(),
+    }
 }
 
 /// `program` with an argument that it does not use, so that `lanevm run` takes the arguments that `eval` took.

@@ -80,6 +80,14 @@ impl Inputs {
         self.holders(name).next().is_some()
     }
 
+    /// Why the first table that was given whole has no column `name`.
+    pub fn lack_in_table(&mut self, name: &str) -> Option<lanevm::Error> {
+        self.bundles
+            .iter()
+            .filter(|bundle| !bundle.is_keyed)
+            .find_map(|bundle| self.files.open(&bundle.path).ok().filter(|reader| reader.is_table())?.read(name).err())
+    }
+
     /// Closes the files, and gives the different sample rates among them.
     pub fn into_sample_rates(mut self) -> Vec<i64> {
         self.files.sample_rates()

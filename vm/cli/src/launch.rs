@@ -125,9 +125,9 @@ impl Runner<'_> {
 
     fn run_allocating(&mut self) -> lanevm::Result<()> {
         self.outputs.clear();
-        let mut allocated = self.run()?;
+        let allocated = self.run()?;
         let declared = self.kernel.program().signature().iter().filter(|parameter| parameter.role() == Role::Out);
-        self.outputs.extend(declared.filter_map(|own| Some((own.name().to_owned(), allocated.take(own.name())?))));
+        self.outputs.extend(declared.zip(allocated).map(|(own, (_, array))| (own.name().to_owned(), array)));
         Ok(())
     }
 

@@ -108,6 +108,7 @@ fn bind(source: &Source, inputs: &mut Inputs, cast: bool) -> Result<Vec<(String,
             None if has_default => continue,
             None => {
                 let offered = inputs.offered().next().map(|_| format!("; the files hold {}", listed(inputs.offered())));
+                let offered = inputs.lack_in_table(name).map(|lack| format!("; {lack}")).or(offered);
                 bail!("missing argument: give {name}=VALUE for `{declaration}`{}", offered.unwrap_or_default())
             }
         };

@@ -12,9 +12,16 @@ const MAX_ARRAYS: usize = 8;
 
 static FOLDER: LazyLock<PathBuf> = LazyLock::new(|| tempfile::tempdir().unwrap().keep());
 
+/// A path at which there is no file. Replacing one would wait for the disk.
+fn vacant(name: &str) -> PathBuf {
+    let path = FOLDER.join(name);
+    _ = std::fs::remove_file(&path);
+    path
+}
+
 /// The arrays that can be read from `data` under this file name.
 fn read(name: &str, data: &[u8], options: &Options) -> Vec<Array> {
-    let path = FOLDER.join(name);
+    let path = vacant(name);
     std::fs::write(&path, data).unwrap();
     let Ok(mut reader) = options.open(&path) else { return Vec::new() };
     let names: Vec<String> = reader.names().iter().take(MAX_ARRAYS).cloned().chain(["0".into(), "a".into()]).collect();
@@ -25,9 +32,7 @@ fn read(name: &str, data: &[u8], options: &Options) -> Vec<Array> {
 }
 
 fn check_saved(name: &str, array: &Array) {
-    let path = FOLDER.join(name);
-    // A file that is replaced is first synchronised with the disk.
-    _ = std::fs::remove_file(&path);
+    let path = vacant(name);
     if Options::new().save(&path, &[("value", array)]).is_ok() {
         let mut reader = Options::new().open(&path).unwrap();
         let again = if array.shape().len() == 1 && reader.is_table() {

@@ -72,7 +72,8 @@ pub fn engines(data: &[u8]) {
             case.text = text;
         }
     }
-    check(&case, &CONFIGS, !edits.is_empty());
+    // One native engine at a time leaves time for more programs.
+    check(&case, [&CONFIGS[0], &CONFIGS[rng(data).usize(1..CONFIGS.len())]], !edits.is_empty());
 }
 
 fn check_parsed(text: String, data: &[u8]) {
@@ -87,7 +88,7 @@ fn check_parsed(text: String, data: &[u8]) {
 }
 
 /// `is_arbitrary` says that nothing has kept the program from reading a NaN's sign or payload, on which engines differ.
-fn check(case: &Case, configs: &[Config], is_arbitrary: bool) {
+fn check<'a>(case: &Case, configs: impl IntoIterator<Item = &'a Config>, is_arbitrary: bool) {
     let (code, mut reads_bits) = (case.code(), false);
     walk(&code.body, &mut |stmt| {
         reads_bits |= matches!(stmt.kind, StmtKind::Compute { op: Op::Bitcast | Op::Copysign, .. })

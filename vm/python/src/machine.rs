@@ -117,12 +117,12 @@ impl Machine {
             operands.push(Operand::new(out, Wanted { name: only.name(), role: Role::Out, dtype: None })?);
             separate(py, &mut operands)?;
         }
-        let mut outputs = Caller::current(py)?.attend(py, true, || kernel.run(&mut named(&operands)[..]))?;
+        let outputs = Caller::current(py)?.attend(py, true, || kernel.run(&mut named(&operands)[..]))?;
         if let Some(out) = operands.last().filter(|last| last.wanted.is_written()) {
             results.set_item("out", out.finish(outputs.shape(out.wanted.name))?)?;
         }
-        for name in outputs.iter().map(|(name, _)| name.to_owned()).collect::<List<String>>() {
-            results.set_item(&name, to_numpy(py, outputs.take(&name).expect("it was listed"))?)?;
+        for (name, array) in outputs {
+            results.set_item(name, to_numpy(py, array)?)?;
         }
         Ok(results)
     }

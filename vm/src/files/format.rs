@@ -10,6 +10,7 @@ use std::path::Path;
 
 pub(super) type Opened = Result<Box<dyn Content>, Fault>;
 pub(super) type Named<'a> = [(&'a str, &'a Array)];
+type Typed<'a> = [(&'a str, DType)];
 
 pub(super) struct Format {
     pub extension: &'static str,
@@ -18,7 +19,7 @@ pub(super) struct Format {
     /// The text is the file's stem, which names an array that has no other name.
     pub open: fn(Input, &str, &Options) -> Opened,
     /// Whether it can hold arrays of these names and types.
-    pub check: fn(&[(&str, DType)]) -> Result<(), Fault>,
+    pub check: fn(&Typed) -> Result<(), Fault>,
     pub write: fn(&mut File, &Named, &Options) -> Result<(), Fault>,
     pub holds_metadata: bool,
 }

@@ -3,23 +3,28 @@
 use super::{Atom, Dim, Formula, Name, Term};
 use crate::expr::Expr;
 use lanevm_isa::Op;
+use rustc_hash::FxHashMap;
 use std::fmt;
 use std::sync::{Arc, Mutex, PoisonError};
-
-/// The most formulas that one proof looks at. Each maximum in a formula multiplies its cases.
-const PROOF_STEPS: u32 = 64;
 
 /// Named dimensions whose present values are known, as when an expression comes with its arrays.
 ///
 /// A question about them that has no proof is answered for those values, and the answer becomes a [`Guard`]. What was
 /// built then holds for all values that pass the guards. Such a dimension prints as its value.
 #[derive(Clone, Debug, Default)]
-pub struct Examples(Arc<Mutex<Vec<Guard>>>);
+pub struct Examples(Arc<Mutex<Guards>>);
+
+/// Each guard with its turn, by its relation and its formula. That of a lower limit is without its offset.
+#[derive(Debug, Default)]
+struct Guards {
+    known: FxHashMap<(Op, Formula), (usize, Guard)>,
+    turns: usize,
+}
 
 #[derive(Clone, Debug)]
 pub(super) struct Example {
     value: i128,
-    guards: std::sync::Weak<Mutex<Vec<Guard>>>,
+    guards: std::sync::Weak<Mutex<Guards>>,
 }
 
 /// A condition on named dimensions.
@@ -49,7 +54,9 @@ impl Examples {
 
     /// Everything that has been assumed so far.
     pub fn guards(&self) -> Vec<Guard> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).clone()
+        let mut all: Vec<_> = self.0.lock().unwrap_or_else(PoisonError::into_inner).known.values().cloned().collect();
+        all.sort_unstable_by_key(|&(turn, _)| turn);
+        all.into_iter().map(|(_, guard)| guard).collect()
     }
 }
 
@@ -95,13 +102,14 @@ impl Guard {
             }
         });
         if let Some(guards) = guards {
-            let mut guards = guards.lock().unwrap_or_else(PoisonError::into_inner);
+            let Guards { known, turns } = &mut *guards.lock().unwrap_or_else(PoisonError::into_inner);
             // Of two lower limits on one quantity, the higher says it all.
-            let gap = |known: &Guard| (&known.formula - &self.formula).as_constant();
-            let limits = |known: &Guard| known.relation == Op::Ge && self.relation == Op::Ge;
-            guards.retain(|known| !(limits(known) && gap(known).is_some_and(|gap| gap > 0)));
-            if !guards.iter().any(|known| *known == self || (limits(known) && gap(known).is_some())) {
-                guards.push(self);
+            let offset = self.formula.offset();
+            let key =
+                (self.relation, &self.formula - &Formula::constant(if self.relation == Op::Ge { offset } else { 0 }));
+            if known.get(&key).is_none_or(|(_, other)| other.formula.offset() > offset) {
+                *turns += 1;
+                known.insert(key, (*turns, self));
             }
         }
     }
@@ -155,82 +163,5 @@ impl Formula {
     /// The value for the [`Examples`] that its names come from. Asking records nothing.
     pub fn example(&self) -> Option<i128> {
         self.evaluate(&|name| Some(name.example.as_ref()?.value))
-    }
-
-    /// Whether it is proved to be at least 0, for all lengths.
-    pub fn is_never_negative(&self) -> bool {
-        self.prove(&mut { PROOF_STEPS })
-    }
-
-    fn prove(&self, steps: &mut u32) -> bool {
-        let Some(left) = steps.checked_sub(1) else { return false };
-        *steps = left;
-        if self.offset() >= 0
-            && self.terms().iter().all(|term| term.scale > 0 && term.factors.iter().all(Atom::is_natural))
-        {
-            return true;
-        }
-        // Replace one atom by its limits. Its cofactors are not negative, so the scale says which limit is safe.
-        let inner = |term: &Term| term.factors.iter().position(|atom| atom.operands().next().is_some());
-        let counted =
-            |term: &Term| term.factors.iter().position(|atom| matches!(atom, Atom::Count(_)) && term.scale < 0);
-        let found = self.terms().iter().rev().find_map(|term| Some((term, inner(term).or_else(|| counted(term))?)));
-        let Some((term, position)) = found else { return false };
-        let mut others = term.clone();
-        let atom = others.factors.remove(position);
-        if !others.factors.iter().all(Atom::is_natural) {
-            return false;
-        }
-        let (rest, weight) = (self - &Formula::collect([Some(term.clone())]), Formula::collect([Some(others)]));
-        let mut with = |rest: &Formula, value: &Formula| (rest + &(&weight * value)).prove(steps);
-        match &atom {
-            Atom::Max(choices) if term.scale > 0 => choices.iter().any(|choice| with(&rest, choice)),
-            Atom::Max(choices) => choices.iter().all(|choice| with(&rest, choice)),
-            Atom::Count(count) => with(&rest, &count.bound),
-            Atom::Quotient(dividend, divisor) if divisor.as_constant().is_some() => {
-                // An integer that is above -1 is at least 0.
-                let slack = divisor - &Formula::constant(1);
-                let limit = if term.scale > 0 { dividend - &slack } else { dividend.clone() };
-                with(&(&(&rest * divisor) + &slack), &limit)
-            }
-            _ => false,
-        }
-    }
-
-    /// A limit from above, or else from below, that depends on no data.
-    pub fn limit(&self, above: bool) -> Formula {
-        if self.counts().is_empty() {
-            return self.clone();
-        }
-        let limit = |atom: &Atom, above: bool| match atom {
-            Atom::Count(count) if above => count.bound.clone(),
-            Atom::Count(_) => Formula::default(),
-            Atom::Quotient(dividend, divisor) if !divisor.counts().is_empty() => {
-                dividend.limit(above).floor_div(&divisor.limit(!above).greatest(&Formula::constant(1)))
-            }
-            Atom::Quotient(dividend, divisor) => dividend.limit(above).floor_div(divisor),
-            Atom::Max(choices) => {
-                choices.iter().map(|choice| choice.limit(above)).reduce(|a, b| a.greatest(&b)).unwrap_or_default()
-            }
-            _ => atom.clone().into(),
-        };
-        self.terms().iter().fold(Formula::constant(self.offset()), |sum, term| {
-            let factors: Vec<Formula> =
-                term.factors.iter().map(|atom| limit(atom, above == (term.scale > 0))).collect();
-            &sum + &(&Formula::product(&factors) * &Formula::constant(term.scale))
-        })
-    }
-}
-
-impl Atom {
-    /// Whether its form shows that it is at least 0.
-    fn is_natural(&self) -> bool {
-        match self {
-            Atom::Name(name) => !name.signed,
-            Atom::Count(_) => true,
-            Atom::Quotient(dividend, _) => dividend.prove(&mut 1),
-            Atom::Max(choices) => choices.iter().any(|choice| choice.prove(&mut 1)),
-            Atom::Excessive => false,
-        }
     }
 }

@@ -2,6 +2,7 @@
 
 mod decide;
 mod formula;
+mod prove;
 
 pub use decide::{Examples, Guard};
 pub use formula::{Atom, Count, Formula, Name, Term};

@@ -117,6 +117,7 @@ fn tables_bind_by_column_or_whole() {
     assert_eq!(scratch.run("eval p 'p=t.csv:Unit Price'"), "[1.5 2. ]\n");
     assert_eq!(scratch.run(&format!("run {SAXPY} a=2 t.csv")), "[12. 24.]\n");
     scratch.fails("eval 'sum + 1' t.csv", "cannot read t.csv: line 4, column `sum`: `nails` is not a number");
+    scratch.fails("eval stock t.csv", "line 1 has that name, but line 3 is taken for the header; set --header-line");
     scratch.fails("eval 'x' t.csv --header-line 2", "the header cannot be line 2");
 
     scratch.write("column.csv", "1\n2\n");

@@ -117,7 +117,7 @@ impl Grid {
             let is_empty = record.iter().all(|cell| cell.trim().is_empty());
             if (!is_empty || (record.len() == 1 && raw.contains('"'))) && !(line == 1 && raw.starts_with("sep=")) {
                 self.push(&record, line)?;
-                if self.len() % REPORT_ROWS == 0 {
+                if self.len().is_multiple_of(REPORT_ROWS) {
                     options.report(end, text.len());
                 }
             }

@@ -35,7 +35,7 @@ pub(super) fn find(grid: &Grid, line: Option<usize>) -> Result<Top, Fault> {
     if let Some(header) = header {
         let has_units = header + 1 < grid.len() && is_units(grid.row(header + 1));
         let rivals = |&above: &usize| line.is_none() && !grid.follows_gap(header) && sample.is_peer(above, header);
-        let rival = header.checked_sub(1).filter(rivals);
+        let rival = header.checked_sub(1).filter(rivals).filter(|&above| !sample.is_title(grid.row(above)));
         return Ok(Top { header: Some(header), first_data: header + 1 + usize::from(has_units), rival });
     }
     let first_data = (0..grid.len()).find(|&row| !sample.is_title(grid.row(row))).unwrap_or(0);
@@ -158,14 +158,15 @@ impl<'a> Sample<'a> {
         let start = if (0..restart).any(|row| self.is_data(self.grid.row(row))) { 0 } else { restart };
         let headings = (start..data.unwrap_or(self.rows)).filter(|&row| self.is_heading(row));
         let mut header = headings.rev().max_by_key(|&row| self.fill(row))?;
-        let goes_on = |next: usize| {
-            // Where nothing is a number, every row looks like a heading; and so does a row such as `12%, 5 kg`.
-            let is_word = |cell: &str| cell.chars().find(|c| c.is_alphanumeric()).is_some_and(char::is_alphabetic);
-            self.is_peer(next, next - 1)
-                && (self.in_numeric(self.grid.row(next), is_word) || self.grid.follows_gap(next))
-        };
-        while goes_on(header + 1) {
-            header += 1;
+        // Where nothing is a number, every row looks like a heading; and so does a row such as `12%, 5 kg`.
+        let is_word = |cell: &str| cell.chars().find(|c| c.is_alphanumeric()).is_some_and(char::is_alphabetic);
+        while let Some(next) = (header + 1..self.rows).find(|&next| self.fill(next) > 0)
+            && let row = self.grid.row(next)
+            && self.is_peer(next, header)
+            && !self.in_numeric(row, is_number)
+            && (self.in_numeric(row, is_word) || self.grid.follows_gap(next))
+        {
+            header = next;
         }
         Some(header)
     }

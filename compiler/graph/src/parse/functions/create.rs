@@ -68,9 +68,8 @@ fn meshgrid(arrays: &[Tensor], swapped: bool) -> Vec<Tensor> {
     let place = |own: usize| if swapped && own < 2 && arrays.len() > 1 { 1 - own } else { own };
     let length = |own: usize| Dim::product(arrays[own].shape().unwrap_or_default());
     let shape: Vec<Dim> = (0..arrays.len()).map(place).map(length).collect();
-    let grid = Tensor::zeros(DType::Bool, &shape);
-    if grid.shape().is_none() {
-        return vec![grid];
+    if let Err(error) = crate::ops::check_rank(shape.len()) {
+        return vec![arrays[0].transform("meshgrid", |_| Err(error))];
     }
     let line = |own: usize| (0..arrays.len()).map(move |axis| if axis == place(own) { length(own) } else { 1.into() });
     (0..arrays.len()).map(|own| arrays[own].reshape(line(own)).broadcast_to(&shape)).collect()

@@ -3,10 +3,11 @@
 use lanevm::Limit;
 
 /// How the library's messages speak of a setting, and the flag for it.
-const SETTINGS: [(&str, &str); 5] = [
+const SETTINGS: [(&str, &str); 6] = [
     ("or the delimiter", "or --delimiter"),
     ("set the decimal mark", "set --decimal-mark"),
     ("set the header line", "set --header-line"),
+    ("and the first line", "and --first-line"),
     ("set the last line", "set --last-line"),
     ("set the white level", "--white sets the value that is white"),
 ];

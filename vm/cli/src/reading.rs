@@ -25,6 +25,9 @@ pub struct Reading {
     /// The line that names a table's columns, or 0 for none [default: told from the content]
     #[arg(long, value_name = "LINE", help_heading = "Tables")]
     header_line: Option<usize>,
+    /// The first line of a table's data, to leave out units or further rows of names
+    #[arg(long, value_name = "LINE", help_heading = "Tables")]
+    first_line: Option<usize>,
     /// The last line of a table to read, to leave out totals or notes
     #[arg(long, value_name = "LINE", help_heading = "Tables")]
     last_line: Option<usize>,
@@ -41,6 +44,7 @@ impl Reading {
         let options = self.delimiter.into_iter().fold(options, Options::delimiter);
         let options = self.decimal_mark.iter().flat_map(|mark| mark.chars()).fold(options, Options::decimal_mark);
         let options = self.header_line.into_iter().fold(options, Options::header_line);
+        let options = self.first_line.into_iter().fold(options, Options::first_line);
         self.last_line.into_iter().fold(options, Options::last_line)
     }
 }

@@ -46,11 +46,13 @@ fn check_saved(name: &str, array: &Array) {
 
 pub fn table(data: &[u8]) {
     let (mut rng, options) = (rng(data), Options::new().limits(limits()));
-    let options = match rng.u32(0..12) {
+    let options = match rng.u32(0..16) {
         0 => options.delimiter(';'),
         1 => options.decimal_mark(','),
         2 => options.header_line(rng.usize(0..4)),
         3 => options.last_line(rng.usize(0..6)),
+        4 => options.first_line(rng.usize(0..6)),
+        5 => options.delimiter(' '),
         _ => options,
     };
     let arrays = read(if rng.bool() { "in.csv" } else { "in.tsv" }, data, &options);

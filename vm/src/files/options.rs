@@ -28,6 +28,7 @@ pub struct Options {
     pub(super) delimiter: Option<char>,
     pub(super) decimal_mark: Option<char>,
     pub(super) header_line: Option<usize>,
+    pub(super) first_line: Option<usize>,
     pub(super) last_line: Option<usize>,
     pub(super) white: Option<f64>,
     pub(super) metadata: BTreeMap<String, String>,
@@ -48,7 +49,8 @@ impl Options {
         Options { limits, ..self }
     }
 
-    /// The ASCII character between the cells of a table that is read. By default it is told from the content.
+    /// The ASCII character between the cells of a table that is read. A run of spaces counts once. By default it is told
+    /// from the content.
     pub fn delimiter(self, delimiter: char) -> Options {
         Options { delimiter: Some(delimiter), ..self }
     }
@@ -61,6 +63,11 @@ impl Options {
     /// The line, from 1, that names a table's columns, or 0 if none does. By default it is told from the content.
     pub fn header_line(self, line: usize) -> Options {
         Options { header_line: Some(line), ..self }
+    }
+
+    /// The first line of a table's data, to leave out units or further rows of names.
+    pub fn first_line(self, line: usize) -> Options {
+        Options { first_line: Some(line), ..self }
     }
 
     /// The last line of a table that is read, to leave out totals or notes.
@@ -149,10 +156,11 @@ impl Options {
 
 impl fmt::Debug for Options {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Options { limits, delimiter, decimal_mark, header_line, last_line, white, metadata, .. } = self;
+        let Options { limits, delimiter, decimal_mark, header_line, first_line, last_line, white, metadata, .. } = self;
         (f.debug_struct("Options").field("limits", limits).field("delimiter", delimiter))
             .field("decimal_mark", decimal_mark)
             .field("header_line", header_line)
+            .field("first_line", first_line)
             .field("last_line", last_line)
             .field("white", white)
             .field("metadata", metadata)

@@ -8,13 +8,14 @@ fn dtype(name: &str) -> DType {
     TYPES.iter().map(|row| row.0).find(|dtype| dtype.name() == name).unwrap()
 }
 
-fn with_setting(setting: &str) -> Options {
+fn with_setting(options: Options, setting: &str) -> Options {
     let (name, value) = setting.split_once(' ').unwrap();
     match name {
-        "delimiter" => Options::new().delimiter(value.parse().unwrap()),
-        "decimal_mark" => Options::new().decimal_mark(value.parse().unwrap()),
-        "header_line" => Options::new().header_line(value.parse().unwrap()),
-        _ => Options::new().last_line(value.parse().unwrap()),
+        "delimiter" => options.delimiter(value.parse().unwrap_or(' ')),
+        "decimal_mark" => options.decimal_mark(value.parse().unwrap()),
+        "header_line" => options.header_line(value.parse().unwrap()),
+        "first_line" => options.first_line(value.parse().unwrap()),
+        _ => options.last_line(value.parse().unwrap()),
     }
 }
 
@@ -23,7 +24,7 @@ fn the_cases_are_read_as_they_state() {
     let mut differences = Vec::new();
     for case in include_str!("tables.txt").split("\n== ").skip(1) {
         let (title, rest) = case.split_once('\n').unwrap();
-        let options = title.split_once(" | ").map_or_else(Options::new, |(_, setting)| with_setting(setting));
+        let options = title.split(" | ").skip(1).fold(Options::new(), with_setting);
         let mut parts = rest.split("-> ");
         let file = parts.next().unwrap().replace("\\t", "\t").replace("\\r", "\r").replace("\\u{a0}", "\u{a0}");
         for expectation in parts.map(str::trim) {

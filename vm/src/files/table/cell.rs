@@ -4,7 +4,7 @@ use crate::DType;
 use lanevm_isa::Type;
 use lanevm_isa::text::parse_literal;
 
-/// How spreadsheets, R, pandas and databases spell a missing value, in any letter case.
+/// How spreadsheets, R, pandas and databases spell a missing value, in any letter case but that of sodium, `Na`.
 const MISSING: [&str; 9] = ["", "nan", "-nan", "na", "n/a", "#n/a", "<na>", "null", "none"];
 
 /// What may part thousands, besides the mark that is not the decimal one. A plain space may as well part two numbers.
@@ -54,14 +54,42 @@ impl Kind {
             [None, None] => Kind::Text,
         }
     }
-
-    pub fn is_number(self) -> bool {
-        !matches!(self, Kind::Missing | Kind::Text)
-    }
 }
 
 fn is_missing(cell: &str) -> bool {
-    MISSING.iter().any(|missing| cell.eq_ignore_ascii_case(missing))
+    MISSING.iter().any(|missing| cell.eq_ignore_ascii_case(missing)) && cell != "Na"
+}
+
+pub(super) fn is_number(cell: &str) -> bool {
+    !matches!(Kind::of(cell), Kind::Missing | Kind::Text)
+}
+
+pub(super) fn is_whole(cell: &str) -> bool {
+    Number::parse(cell, Mark::Point).is_some_and(|number| number.is_spelled_whole())
+}
+
+pub(super) fn is_text(cell: &str) -> bool {
+    Kind::of(cell) == Kind::Text
+}
+
+pub(super) fn has_letter(cell: &str) -> bool {
+    cell.contains(char::is_alphabetic)
+}
+
+/// Whether it is text in which a letter comes before any digit.
+pub(super) fn is_word(cell: &str) -> bool {
+    cell.chars().find(|c| c.is_alphanumeric()).is_some_and(char::is_alphabetic) && is_text(cell)
+}
+
+/// Whether it is text that starts as a date or a time does.
+pub(super) fn is_stamp(cell: &str) -> bool {
+    let (digits, rest) = split_digits(cell);
+    !digits.is_empty() && rest.starts_with(['-', '/', '.', ':']) && is_text(cell)
+}
+
+/// Whether it is a spreadsheet's `#DIV/0!` or the like.
+pub(super) fn is_error(cell: &str) -> bool {
+    cell.starts_with('#') && cell.ends_with(['!', '?'])
 }
 
 pub(super) fn truth(cell: &str) -> Option<bool> {
@@ -87,7 +115,7 @@ fn split_digits(text: &str) -> (&str, &str) {
 }
 
 /// A number in digits.
-pub(super) struct Number<'a> {
+struct Number<'a> {
     negative: bool,
     /// With the marks that part its thousands.
     whole: &'a str,
@@ -97,7 +125,7 @@ pub(super) struct Number<'a> {
 }
 
 impl<'a> Number<'a> {
-    pub fn parse(cell: &'a str, mark: Mark) -> Option<Number<'a>> {
+    fn parse(cell: &'a str, mark: Mark) -> Option<Number<'a>> {
         let (negative, unsigned) = split_sign(cell);
         let (first, mut rest) = split_digits(unsigned);
         let group = rest.chars().next().filter(|&next| next == mark.other().symbol() || GROUP_MARKS.contains(&next));
@@ -118,7 +146,7 @@ impl<'a> Number<'a> {
         is_sound.then_some(Number { negative, whole, fraction, exponent })
     }
 
-    pub fn is_spelled_whole(&self) -> bool {
+    fn is_spelled_whole(&self) -> bool {
         self.fraction.is_none() && self.exponent.is_empty()
     }
 

@@ -15,6 +15,7 @@ struct Span {
     /// Where its cells start in [`Grid::text`], and in [`Grid::ends`].
     text: usize,
     ends: usize,
+    is_spaced: bool,
 }
 
 /// The rows that are not empty, with their cells trimmed and unquoted.
@@ -29,6 +30,8 @@ pub(super) struct Grid {
 #[derive(Clone, Copy)]
 pub(super) struct Row<'a> {
     pub line: usize,
+    /// Whether a space follows one of its delimiters, as in prose.
+    pub is_spaced: bool,
     text: &'a str,
     ends: &'a [u32],
 }
@@ -80,7 +83,7 @@ impl Grid {
     pub fn row(&self, position: usize) -> Row<'_> {
         let (span, next) = (&self.rows[position], self.rows.get(position + 1));
         let ends = &self.ends[span.ends..next.map_or(self.ends.len(), |next| next.ends)];
-        Row { line: span.line, text: &self.text[span.text..], ends }
+        Row { line: span.line, is_spaced: span.is_spaced, text: &self.text[span.text..], ends }
     }
 
     pub fn rows(&self, positions: Range<usize>) -> impl DoubleEndedIterator<Item = Row<'_>> + Clone {
@@ -116,7 +119,7 @@ impl Grid {
             // A lone `""` is how a table of one column spells an empty cell.
             let is_empty = record.iter().all(|cell| cell.trim().is_empty());
             if (!is_empty || (record.len() == 1 && raw.contains('"'))) && !(line == 1 && raw.starts_with("sep=")) {
-                self.push(&record, line)?;
+                self.push(&record, line, delimiter)?;
                 if self.len().is_multiple_of(REPORT_ROWS) {
                     options.report(end, text.len());
                 }
@@ -125,7 +128,7 @@ impl Grid {
         Ok(())
     }
 
-    fn push(&mut self, record: &csv::StringRecord, line: usize) -> Result<(), Fault> {
+    fn push(&mut self, record: &csv::StringRecord, line: usize, delimiter: u8) -> Result<(), Fault> {
         if u32::try_from(record.as_slice().len()).is_err() {
             return Err(Fault::new(format!("line {line} is longer than 4 GiB")));
         }
@@ -133,8 +136,16 @@ impl Grid {
         self.ends.try_reserve(record.len())?;
         self.text.try_reserve(record.as_slice().len())?;
         let start = self.text.len();
-        self.rows.push(Span { line, text: start, ends: self.ends.len() });
-        for cell in record {
+        let is_spaced = record.iter().skip(1).any(|cell| cell.starts_with(' '));
+        self.rows.push(Span { line, text: start, ends: self.ends.len(), is_spaced });
+        // Spaces may align the columns, so a run of them is one delimiter, and a comment's mark is no cell of its own.
+        let is_aligned = delimiter == b' ' && record.iter().any(|cell| !cell.is_empty());
+        let mut cells = record.iter().filter(|cell| !(is_aligned && cell.is_empty()));
+        if is_aligned && cells.clone().next() == Some("#") && cells.clone().nth(1).is_some() {
+            cells.next();
+            self.text.push_str("# ");
+        }
+        for cell in cells {
             // After a space, a quote does not count as one for the reader.
             let (spaced, cell) = (cell.starts_with(' '), cell.trim());
             let unquoted = cell.strip_prefix('"').and_then(|cell| cell.strip_suffix('"')).filter(|_| spaced);

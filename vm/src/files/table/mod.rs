@@ -3,9 +3,11 @@
 mod body;
 mod cell;
 mod delimiter;
+mod footer;
 mod grid;
 mod header;
 mod marks;
+mod sample;
 mod write;
 
 use super::format::{Format, Opened};
@@ -61,6 +63,8 @@ struct Table {
     marks: Vec<marks::Finding>,
     /// The columns that have a name. Without a header, the file's stem names the whole table instead.
     named: Vec<usize>,
+    /// How many of the first columns [`Top::index_names`] names.
+    named_index: usize,
     stem: String,
     /// The columns of each [`loose`] name.
     by_loose_name: FxHashMap<String, Vec<usize>>,
@@ -80,11 +84,12 @@ impl Table {
         if grid.len() == 0 {
             return Err(Fault::new("it has no rows"));
         }
-        let top = header::find(&grid, options.header_line)?;
-        let width = body::width(&grid, &top)?;
+        let top = header::find(&grid, options)?;
         if options.last_line.is_none() {
-            body::check_end(&grid, &top)?;
+            footer::check(&grid, top.first_data)?;
         }
+        body::check_comments(&grid, &top)?;
+        let width = body::width(&grid, &top)?;
         let marks = match options.decimal_mark.map(|given| Mark::BOTH.into_iter().find(|mark| mark.symbol() == given)) {
             Some(mark) => vec![Ok(mark.ok_or_else(|| Fault::new("the decimal mark must be `.` or `,`"))?); width],
             None => marks::find(&grid, top.first_data, width, delimiter, options),
@@ -93,7 +98,8 @@ impl Table {
         let may_be_two = is_open && grid.rows(top.first_data..grid.len()).all(|row| row.cell(0).contains(','));
 
         let (named, by_loose_name) = Default::default();
-        let mut table = Table { grid, top, marks, named, stem: stem.into(), by_loose_name, may_be_two };
+        let named_index = top.index_names.map_or(0, |row| grid.row(row).extent());
+        let mut table = Table { grid, top, marks, named, named_index, stem: stem.into(), by_loose_name, may_be_two };
         table.named = (0..width).filter(|&column| !table.name(column).is_empty()).collect();
         for &column in &table.named {
             table.by_loose_name.entry(loose(table.name(column))).or_default().push(column);
@@ -103,7 +109,8 @@ impl Table {
 
     /// Empty if it has none. `numpy.savetxt` writes `# ` before the first.
     fn name(&self, column: usize) -> &str {
-        let name = self.top.header.map_or("", |header| self.grid.row(header).cell(column));
+        let row = self.top.index_names.filter(|_| column < self.named_index).or(self.top.header);
+        let name = row.map_or("", |row| self.grid.row(row).cell(column));
         name.strip_prefix("# ").filter(|_| column == 0).unwrap_or(name)
     }
 
@@ -111,29 +118,29 @@ impl Table {
         self.grid.rows(self.top.first_data..self.grid.len())
     }
 
+    /// Refuses to go by positions where the number of columns is in doubt.
+    fn check_count(&self) -> Result<(), Fault> {
+        let Some(header) = self.top.header.filter(|_| self.may_be_two && self.rows().next().is_some()) else {
+            return Ok(());
+        };
+        let line = self.grid.row(header).line;
+        let doubt = format!("below line {line} may be one column with decimal commas, or two columns");
+        Err(Fault::new(format!("{doubt}; set the decimal mark or the delimiter")))
+    }
+
     /// The columns of the whole table: all but empty ones without a name, and the index that pandas writes first.
     fn matrix_columns(&self) -> Result<Vec<usize>, Fault> {
         let line = |position: usize| self.grid.row(position).line;
-        match (self.top.header.map(line), self.top.rival.map(line)) {
-            (Some(header), Some(rival)) => {
-                let doubt = format!("line {rival} or line {header} may name the columns");
-                return Err(Fault::new(format!("{doubt}; set the header line")));
-            }
-            (Some(header), _) if self.may_be_two && self.rows().next().is_some() => {
-                let doubt = format!("below line {header} may be one column with decimal commas, or two columns");
-                return Err(Fault::new(format!("{doubt}; set the decimal mark or the delimiter")));
-            }
-            _ => {}
+        if let Some((header, rival)) = self.top.header.map(line).zip(self.top.rival.map(line)) {
+            return Err(Fault::new(format!("line {rival} or line {header} may name the columns; set the header line")));
         }
+        self.check_count()?;
         let is_used =
             |&column: &usize| !self.name(column).is_empty() || self.rows().any(|row| !row.cell(column).is_empty());
-        let mut columns: Vec<usize> = (0..self.marks.len()).filter(is_used).collect();
+        let mut columns: Vec<usize> = (self.named_index..self.marks.len()).filter(is_used).collect();
         let index = columns.iter().take_while(|&&column| ["", OLD_INDEX].contains(&self.name(column))).count();
         let is_named = |&column: &usize| !self.name(column).is_empty();
-        if index < columns.len()
-            && columns[index..].iter().all(is_named)
-            && columns.iter().filter(|own| !is_named(own)).count() <= 1
-        {
+        if index < columns.len() && columns[index..].iter().all(is_named) {
             columns.drain(..index);
         }
         Ok(columns)
@@ -216,7 +223,10 @@ impl Content for Table {
                 quote(self.name(one)),
                 quote(self.name(other))
             )))),
-            _ => name.parse().ok().filter(|&column| column < self.marks.len()).map(by_position),
+            _ => {
+                let column = name.parse().ok().filter(|&column| column < self.marks.len())?;
+                Some(self.check_count().and_then(|()| by_position(column)))
+            }
         }
     }
 
@@ -227,6 +237,7 @@ impl Content for Table {
         let (rows, wanted) = (self.grid.len().min(header + SAMPLE_ROWS), loose(name));
         let other = self.grid.rows(0..rows).find(|row| row.cells().any(|cell| loose(cell) == wanted))?.line;
         let header = self.grid.row(header).line;
-        Some(format!("; line {other} has that name, but line {header} is taken for the header; set the header line"))
+        let settings = if other < header { "the header line and the first line" } else { "the header line" };
+        Some(format!("; line {other} has that name, but line {header} is taken for the header; set {settings}"))
     }
 }

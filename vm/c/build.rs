@@ -1,4 +1,4 @@
-//! Gives the shared library the name that it is installed under.
+//! Gives the shared library the name that it is installed under, and keeps it loaded.
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
@@ -7,5 +7,7 @@ fn main() {
         println!("cargo::rustc-link-arg-cdylib=-Wl,-install_name,@rpath/liblanevm.dylib");
     } else if target("FAMILY") == "unix" {
         println!("cargo::rustc-link-arg-cdylib=-Wl,-soname,liblanevm.so.0");
+        // Idle threads outlast the handles, and would crash a host whose `dlclose` took their code away.
+        println!("cargo::rustc-link-arg-cdylib=-Wl,-z,nodelete");
     }
 }

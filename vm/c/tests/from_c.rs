@@ -38,7 +38,7 @@ mod installed {
         compiler.arg(here.join(source)).args([library, "-lpthread", "-lm", "-ldl", "-o", "program"]);
         output(compiler.arg(format!("-Wl,-rpath,{}/lib", prefix.display())));
         let model = cfg!(feature = "onnx").then(|| here.join("../examples/models/classifier.onnx"));
-        output(Command::new(prefix.join("program")).args(model))
+        output(Command::new(prefix.join("program")).current_dir(prefix).args(model))
     }
 
     #[test]
@@ -50,6 +50,12 @@ mod installed {
         for library in ["-llanevm", "lib/liblanevm.a"] {
             assert_eq!(run("examples/tour.c", library), [printed, labels].concat());
         }
+    }
+
+    #[cfg(target_os = "linux")]
+    #[test]
+    fn a_host_may_unload_the_library() {
+        assert_eq!(run("tests/unload.c", "-ldl"), "still mapped\n");
     }
 
     #[test]

@@ -64,23 +64,29 @@ pub fn eval(expression: &str, arguments: &[OsString], fast_math: bool, options: 
 /// The words of `expression` that may stand for arguments, in order: no function, attribute, keyword, result or comment.
 fn variables(expression: &str) -> Vec<&str> {
     let is_inside = |c: char| c.is_alphanumeric() || c == '_';
-    let mut words = Vec::new();
-    for line in expression.lines().map(|line| line.split('#').next().unwrap_or_default()) {
-        let (mut rest, mut last) = (line, None);
+    let (mut words, mut results, mut depth) = (Vec::new(), HashSet::new(), 0);
+    let lines = expression.lines().map(|line| line.split('#').next().unwrap_or_default());
+    for statement in lines.flat_map(|line| line.split(';')) {
+        let (mut rest, mut last, mut result) = (statement, None, None);
+        let deepening = |text: &str| text.matches(['(', '[']).count() as i64 - text.matches([')', ']']).count() as i64;
         while let Some(start) = rest.find(is_inside) {
             let end = rest[start..].find(|c| !is_inside(c)).map_or(rest.len(), |length| start + length);
             let (word, after) = (&rest[start..end], rest[end..].trim_start());
             last = rest[..start].trim_end().chars().next_back().or(last);
-            let is_bound = after.starts_with('=') && !after.starts_with("==");
-            if !(is_bound
-                || after.starts_with('(')
+            depth += deepening(&rest[..start]);
+            if after.starts_with('=') && !after.starts_with("==") {
+                result = result.or((depth == 0).then_some(word));
+            } else if !(after.starts_with('(')
                 || last == Some('.')
-                || word.starts_with(|c: char| c.is_ascii_digit()))
+                || word.starts_with(|c: char| c.is_ascii_digit())
+                || results.contains(word))
             {
                 words.push(word);
             }
             (rest, last) = (after, None);
         }
+        depth += deepening(rest);
+        results.extend(result);
     }
     words
 }

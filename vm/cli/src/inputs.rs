@@ -1,7 +1,7 @@
 //! The `NAME=VALUE` arguments, and the files that bind arrays by their own names.
 
 use crate::hints::suggest;
-use crate::stored::{Declared, Files};
+use crate::stored::{Declared, Files, SAMPLE_RATE};
 use anyhow::{Context, Result, bail, ensure};
 use clap_lex::OsStrExt;
 use lanevm::files::Options;
@@ -88,9 +88,13 @@ impl Inputs {
             .find_map(|bundle| self.files.open(&bundle.path).ok().filter(|reader| reader.is_table())?.read(name).err())
     }
 
-    /// Closes the files, and gives the different sample rates among them.
+    /// Closes the files, and gives the sample rate that an argument states, or else the different ones among them.
     pub fn into_sample_rates(mut self) -> Vec<i64> {
-        self.files.sample_rates()
+        let stated = match self.sources.get(SAMPLE_RATE) {
+            Some(Source::Text(text)) => Array::parse(text, DType::I64).ok(),
+            _ => None,
+        };
+        stated.and_then(|rate| Some(rate.as_slice().ok()?.to_vec())).unwrap_or_else(|| self.files.sample_rates())
     }
 
     /// The value of `name`, if it has one. `NAME=VALUE` overrides a file's array of that name.
@@ -108,6 +112,12 @@ impl Inputs {
         };
         Ok(Some(Value::Stored(self.files.read(name, path, key, declared)?)))
     }
+}
+
+/// The existing files that `arguments` name.
+pub fn paths(arguments: &[OsString]) -> impl Iterator<Item = PathBuf> {
+    let values = arguments.iter().map(|argument| split_name(argument).map_or(&**argument, |(_, value)| value));
+    values.filter_map(|value| Some(find_file(value)?.0))
 }
 
 /// `None` for a file without a name, which may have a `=` in its path, as `runs/rate=0.1/data.npz` has.

@@ -39,9 +39,13 @@ fn main() -> ExitCode {
 fn execute(command: Command) -> Result<()> {
     match command {
         Command::Eval { expression, inputs, fast_math, options } => {
+            output::check_targets(inputs::paths(&inputs).collect(), &options)?;
             eval::eval(&expression, &inputs, fast_math, &options)
         }
-        Command::Run { file, inputs, options } => run::run(&file, &inputs, &options),
+        Command::Run { file, inputs, options } => {
+            output::check_targets(inputs::paths(&inputs).chain([file.clone()]).collect(), &options)?;
+            run::run(&file, &inputs, &options)
+        }
         Command::Check { file, inputs, json, engine, reading } => {
             let vm = Vm::builder().engine(engine.engine()).limits(reading.limits()).build()?;
             let report =

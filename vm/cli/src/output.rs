@@ -8,6 +8,7 @@ use anyhow::{Context, Result, bail};
 use lanevm::{Array, files};
 use std::fmt::Display;
 use std::io::{self, BufWriter, Write};
+use std::path::{Path, PathBuf};
 
 /// Prints `text` and ends the line. A reader that has left, as `head` does, has had all that it wants.
 pub fn print(text: impl Display) -> Result<()> {
@@ -15,6 +16,24 @@ pub fn print(text: impl Display) -> Result<()> {
     match writeln!(output, "{text}").and_then(|()| output.flush()) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         written => written.context("cannot write to standard output"),
+    }
+}
+
+/// Refuses to put statistics or a listing in the place of a file that the command reads or saves its results in.
+pub fn check_targets(mut read: Vec<PathBuf>, options: &RunOptions) -> Result<()> {
+    let (flag, target) = match (&options.stats, options.emit) {
+        (Some(stats), _) => {
+            read.extend(options.output.clone());
+            ("--stats", Some(stats))
+        }
+        (None, stage) => ("--emit", stage.and(options.output.as_ref())),
+    };
+    let resolve = |path: &Path| path.canonicalize().or_else(|_| std::path::absolute(path)).ok();
+    match target.filter(|target| target.is_file() || !target.exists()) {
+        Some(target) if read.iter().any(|path| resolve(path) == resolve(target)) => {
+            bail!("{flag} would replace {}, which the command also uses; name another file", target.display())
+        }
+        _ => Ok(()),
     }
 }
 
@@ -26,7 +45,7 @@ pub fn listing(text: &str, options: &RunOptions) -> Result<()> {
     }
 }
 
-/// The rate to add to the results, if they go to a sound and none of them is its rate. `heard` has those of the inputs.
+/// The rate of the sound that the results go to, if any, unless one of them is to be its rate. `heard` has those of the inputs.
 pub fn sample_rate(
     mut results: impl Iterator<Item = impl AsRef<str>>,
     heard: &[i64],
@@ -49,7 +68,8 @@ pub fn deliver(results: &[(&str, &Array)], sample_rate: Option<i64>, options: &R
     match (results, &options.output) {
         (_, Some(path)) => {
             let rate = sample_rate.map(|rate| Array::from(vec![rate]));
-            let arrays: Vec<_> = results.iter().copied().chain(rate.iter().map(|rate| (SAMPLE_RATE, rate))).collect();
+            let kept = results.iter().copied().filter(|(name, _)| rate.is_none() || *name != SAMPLE_RATE);
+            let arrays: Vec<_> = kept.chain(rate.iter().map(|rate| (SAMPLE_RATE, rate))).collect();
             Ok(progress::during(format!("writing {}", path.display()), || options.files().save(path, &arrays))?)
         }
         ([(_, array)], None) => print(array),

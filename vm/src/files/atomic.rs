@@ -35,6 +35,15 @@ pub(super) fn check(path: &Path) -> Result<(), Fault> {
     destination(path).map(drop)
 }
 
+/// Whether `file`, as [`replace`] has opened it, can only be added to.
+pub(super) fn is_stream(file: &File) -> bool {
+    #[cfg(unix)]
+    if rustix::fs::fcntl_getfl(file).is_ok_and(|flags| flags.contains(rustix::fs::OFlags::APPEND)) {
+        return true;
+    }
+    !file.metadata().is_ok_and(|metadata| metadata.is_file())
+}
+
 pub(super) fn replace(path: &Path, write: impl FnOnce(&mut File) -> Result<(), Fault>) -> Result<(), Fault> {
     let (path, folder) = destination(path)?;
     let old = fs::metadata(&path).ok();

@@ -58,7 +58,7 @@ const FOREIGN: [(&[u8], &str); 10] = [
 ];
 
 /// Names under which text is taken for a table. A pipe has none.
-const TABLE_ALIASES: [&str; 4] = ["", "txt", "dat", "tab"];
+const TABLE_ALIASES: [&str; 5] = ["", "txt", "dat", "tab", "log"];
 
 fn extension(path: &Path) -> String {
     path.extension().unwrap_or_default().to_string_lossy().to_lowercase()
@@ -82,7 +82,7 @@ pub(super) fn of_content(start: &[u8]) -> Option<&'static Format> {
 }
 
 /// The content decides first, so that a pipe or a misnamed file is read too.
-pub(super) fn of_file(path: &Path, start: &[u8]) -> Result<&'static Format, Fault> {
+pub(super) fn of_file(path: &Path, start: &[u8], options: &Options) -> Result<&'static Format, Fault> {
     if let Some(format) = of_content(start) {
         return Ok(format);
     }
@@ -95,7 +95,8 @@ pub(super) fn of_file(path: &Path, start: &[u8]) -> Result<&'static Format, Faul
         _ if npy::MAGIC.starts_with(start) => Err(Fault::new("it is cut short")),
         (_, Some(format)) => Ok(format),
         _ => {
-            let table = named("csv").ok().flatten().filter(|_| is_text && TABLE_ALIASES.contains(&&*extension));
+            let is_table = is_text && (TABLE_ALIASES.contains(&&*extension) || options.delimiter.is_some());
+            let table = named("csv").ok().flatten().filter(|_| is_table);
             table.ok_or_else(|| Fault::new(format!("it is not an {} file", supported())))
         }
     }

@@ -92,15 +92,25 @@ impl Archive {
 
 /// Writes the arrays uncompressed, as `numpy.savez` does.
 fn write(file: &mut File, arrays: &Named, options: &Options) -> Result<(), Fault> {
+    let is_stream = super::atomic::is_stream(file);
     let mut output = Output { file: Metered::writing(file, arrays, options), position: 0, len: 0, outcome: Ok(()) };
-    let mut zip = ZipWriter::new(&mut output);
+    // In a stream, a member's length and checksum follow it. Not every reader takes that, so a file has them before it.
+    if is_stream {
+        fill(ZipWriter::new_stream(&mut output), arrays)?
+    } else {
+        fill(ZipWriter::new(&mut output), arrays)?
+    }
+    Ok(output.outcome?)
+}
+
+fn fill(mut zip: ZipWriter<impl Write + Seek>, arrays: &Named) -> Result<(), Fault> {
     for (name, array) in arrays {
         let options = SimpleFileOptions::DEFAULT.compression_method(CompressionMethod::Stored);
         zip.start_file(format!("{name}.npy"), options.large_file(array.as_bytes().len() >= LARGE_MEMBER))?;
         npy::write(&mut zip, array)?;
     }
     zip.finish()?;
-    Ok(output.outcome?)
+    Ok(())
 }
 
 /// A file that keeps its first error to itself and then only counts, since a `ZipWriter` that meets an error prints to

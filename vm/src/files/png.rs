@@ -29,6 +29,7 @@ impl From<DecodingError> for Fault {
         match error {
             DecodingError::IoError(error) => error.into(),
             DecodingError::LimitsExceeded => Fault::memory("decoding it takes more than the limit on file-size"),
+            other if other.to_string().starts_with("CRC") => Fault::new("the picture is damaged: a checksum is wrong"),
             other => Fault::new(format!("the picture is damaged: {other}")),
         }
     }

@@ -90,7 +90,7 @@ impl Reader {
     pub(super) fn new(path: &Path, options: &Options) -> Result<Reader> {
         let _mode = float_mode::Standard::enter();
         let opened = Peeked::open(path).and_then(|file| {
-            let (format, stem) = (format::of_file(path, &file.start)?, path.file_stem().unwrap_or_default());
+            let (format, stem) = (format::of_file(path, &file.start, options)?, path.file_stem().unwrap_or_default());
             (format.open)(file.into_input(options)?, &stem.to_string_lossy(), options)
         });
         let content = opened.map_err(|fault| fault.during("read", path))?;

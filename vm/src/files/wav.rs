@@ -112,13 +112,25 @@ impl Sound {
                 encoding = Some(Encoding::parse(&fields)?);
             } else if chunk.starts_with(b"data") {
                 let encoding = encoding.ok_or_else(|| Fault::new("its samples come before their `fmt ` chunk"))?;
-                let frames = frames(length, input.len.saturating_sub(start), encoding)?;
+                let room = input.len.saturating_sub(start);
+                // A recorder that was cut off has not put in the length.
+                let is_unfinished = length == 0 && !starts_chunk(&mut input, room);
+                let frames = frames(if is_unfinished { room } else { length }, room, encoding)?;
                 let name = if stem == RATE { "samples" } else { stem }.into();
                 return Ok(Box::new(Sound { input, name, encoding, start, frames }));
             }
             start += length.next_multiple_of(2);
         }
     }
+}
+
+/// Whether the next bytes are a tag, and a length that fits in `room`.
+fn starts_chunk(input: &mut Input, room: u64) -> bool {
+    let mut chunk = [0; 8];
+    let (is_whole, [tag @ .., a, b, c, d]) = (input.stream.read_exact(&mut chunk).is_ok(), chunk);
+    is_whole
+        && tag.iter().all(|&byte| byte.is_ascii_alphanumeric() || byte == b' ')
+        && u64::from(u32::from_le_bytes([a, b, c, d])) <= room
 }
 
 /// The frames in a `data` chunk that claims `length` bytes, and has `room`.

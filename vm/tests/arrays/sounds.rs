@@ -28,6 +28,8 @@ fn odd_chunks_and_unknown_lengths_are_read_and_damage_is_not() {
     let (head, data) = whole.split_at(36);
     assert_same(&read(&[head, b"LIST\x03\0\0\0abc\0", data, b"id3 \0\0\0\0"].concat()).unwrap(), &wanted);
     assert_same(&read(&[head, b"data\xff\xff\xff\xff", &data[8..]].concat()).unwrap(), &wanted);
+    assert_same(&read(&[head, b"data\0\0\0\0", &data[8..]].concat()).unwrap(), &wanted);
+    assert_eq!(read(&[head, b"data\0\0\0\0LIST\x04\0\0\0INFO"].concat()).unwrap().shape(), [0, 2]);
     assert_fails(
         read(&[head, b"data\0\0\0\x40", &data[8..]].concat()),
         "its samples take 1073741824 bytes, but it has 12",

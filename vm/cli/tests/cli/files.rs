@@ -19,6 +19,14 @@ fn an_input_changes_only_if_the_output_names_it() {
 }
 
 #[test]
+fn statistics_and_listings_replace_no_data_or_source() {
+    let scratch = Scratch::new();
+    scratch.fails("eval 1 -o q.npy --stats ./q.npy", "--stats would replace ./q.npy");
+    scratch.fails("eval x x=numpy/vector.npy --stats numpy/vector.npy", "--stats would replace numpy/vector.npy");
+    scratch.fails(&format!("run {SAXPY} --emit asm -o {SAXPY}"), "--emit would replace");
+}
+
+#[test]
 fn an_archive_gets_every_result_by_name() {
     let scratch = Scratch::new();
     scratch.write("p.lasm", ".program p\n.out a i8[2]\n.in b u8[]\n.inout c f16[n]\n");
@@ -118,6 +126,8 @@ fn tables_bind_by_column_or_whole() {
     assert_eq!(scratch.run(&format!("run {SAXPY} a=2 t.csv")), "[12. 24.]\n");
     scratch.fails("eval 'sum + 1' t.csv", "cannot read t.csv: line 4, column `sum`: `nails` is not a number");
     scratch.fails("eval stock t.csv", "line 1 has that name, but line 3 is taken for the header; set --header-line");
+    assert_eq!(scratch.run("eval 'axis = sum(x, axis=0); y = y * axis' t.csv"), "axis = 3\ny = [30 60]\n");
+    assert_eq!(scratch.run("eval y t.csv --first-line 5"), "[20]\n");
     scratch.fails("eval 'x' t.csv --header-line 2", "the header cannot be line 2");
 
     scratch.write("column.csv", "1\n2\n");
@@ -138,6 +148,10 @@ fn pictures_and_sounds_go_in_and_out() {
     assert_eq!(scratch.run("eval 'a = mono; b = sample_rate' mono.wav"), "a = [-0.5     0.125   0.4375]\nb = 8000\n");
     scratch.run("eval x x=mono.wav -o fast.wav --sample-rate 16000");
     assert_eq!(scratch.run("eval r r=fast.wav:sample_rate"), "16000\n");
+    scratch.run("eval 'x / sample_rate' x=mono.wav sample_rate=500 -o slow.wav");
+    assert_eq!(scratch.run("eval r r=slow.wav:sample_rate"), "500\n");
+    scratch.run("eval 'y = x; sample_rate = 100' x=mono.wav -o slow.wav --sample-rate 200");
+    assert_eq!(scratch.run("eval r r=slow.wav:sample_rate"), "200\n");
     scratch.fails("eval 'x + y' x=mono.wav y=fast.wav -o mixed.wav", "sample rates of 8000 and 16000");
 }
 

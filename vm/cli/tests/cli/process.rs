@@ -94,6 +94,17 @@ fn a_redirected_standard_output_is_added_to_and_not_replaced() {
     assert!(scratch.read("log").starts_with(b"7\n{\n  \"version\": 1"));
 }
 
+#[cfg(unix)]
+#[test]
+fn an_archive_may_go_to_a_stream() {
+    let scratch = Scratch::new();
+    std::os::unix::fs::symlink("/dev/stdout", scratch.path("out.npz")).unwrap();
+    for redirection in ["> got.npz", "| cat > got.npz"] {
+        shell(&scratch, &format!("\"$0\" eval 'a = arange(3); b = a * 2' -o out.npz {redirection}"));
+        assert_eq!(scratch.run("eval 'a + b' got.npz"), "[0 3 6]\n");
+    }
+}
+
 #[test]
 fn a_profile_names_the_nodes_of_each_nest() {
     let (scratch, command) = (Scratch::new(), "run vm/examples/models/classifier.onnx x=[[3,1],[0,2]]");

@@ -82,8 +82,9 @@ def test_contiguous_memory_is_not_copied(saxpy, wrap):
 
 
 @pytest.mark.parametrize("dtype", [*"?bhilqBHILQefd", ml_dtypes.bfloat16])
-def test_every_dtype_comes_back_as_itself(dtype):
-    x = np.array([0, 1, 2]).astype(dtype)
+@pytest.mark.parametrize("layout", [np.copy, misaligned])
+def test_every_dtype_comes_back_as_itself(dtype, layout):
+    x = layout(np.array([0, 1, 2]).astype(dtype))
     flipped = lanevm.evaluate("x[::-1]", x=x)
     assert flipped.dtype == x.dtype and flipped.tolist() == x[::-1].tolist()
 

@@ -1,5 +1,6 @@
 """The GIL, shared kernels, Ctrl-C and `fork`."""
 
+import contextlib
 import multiprocessing
 import os
 import signal
@@ -26,6 +27,16 @@ LOOP i, 0x4000000000000000
   BREAK stop
 END"""
 
+GATHER = """.program gather
+.in table i64[m]
+.in places i64[n]
+.out found i64[n]
+LOOP.PAR i, n
+  LDG at, places[i]
+  LDG value, table[at]
+  STG found[i], value
+END"""
+
 
 def once_started(started, action):
     def wait():
@@ -44,6 +55,26 @@ def test_other_threads_run_during_a_launch():
     started, flag = np.array(0), np.zeros(3, int)
     once_started(started, lambda: flag.fill(1))
     assert lanevm.assemble(WAITING, engine="interpreter", timeout=60)(started, flag)["started"] == 1
+
+
+@pytest.mark.parametrize("engine", ["interpreter", "auto"])
+def test_a_subscript_that_another_thread_changes_never_leaves_its_buffer(engine):
+    gather = lanevm.assemble(GATHER, engine=engine, threads=1)
+    table, places, done = np.full(4, 7), np.zeros(1 << 16, int), threading.Event()
+
+    def meddle():
+        while not done.is_set():
+            places[::1000] = 1 << 40
+            places.fill(0)
+
+    with ThreadPoolExecutor() as pool:
+        pool.submit(meddle)
+        try:
+            for _ in range(300):
+                with contextlib.suppress(lanevm.OutOfRangeError):
+                    assert (gather(table, places)["found"] == 7).all()
+        finally:
+            done.set()
 
 
 def test_threads_share_kernels(saxpy, classifier):

@@ -49,9 +49,10 @@ fn launches_from_inside_another_pool_finish() {
 }
 
 #[test]
-fn a_pool_may_drop_its_tasks_or_run_them_on_the_spot() {
+fn a_pool_may_drop_its_tasks_run_them_on_the_spot_or_panic() {
     let (dropping, inline) = (configs_with(|own| own.spawner(drop)), configs_with(|own| own.spawner(|task| task())));
-    for config in dropping.iter().chain(&inline) {
+    let panicking = configs_with(|own| own.spawner(|_| panic!("the pool has shut down")));
+    for config in dropping.iter().chain(&inline).chain(&panicking) {
         assert!(saxpy_is_right(config, LONG), "{}", config.name);
     }
 }

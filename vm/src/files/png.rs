@@ -61,6 +61,10 @@ fn read(input: &mut Input, options: &Options) -> Result<Array, Fault> {
         )));
     }
     let mut reader = decoder.read_info()?;
+    // The decoder does not check this, and would panic.
+    if reader.info().palette.as_ref().is_some_and(|palette| palette.len() % 3 != 0) {
+        return Err(Fault::new("the picture is damaged: its palette ends within a colour"));
+    }
     let (colour, depth) = reader.output_color_type();
     let dtype = if depth == BitDepth::Sixteen { DType::U16 } else { DType::U8 };
     let shape = [height, width, colour.samples()];

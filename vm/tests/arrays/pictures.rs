@@ -61,3 +61,19 @@ fn damage_is_an_error() {
     drop(png::Encoder::new(&mut vast, 100_000, 100_000).write_header());
     assert_fails(read(&vast), "100000 by 100000 pixels do not fit");
 }
+
+#[test]
+fn a_palette_holds_whole_colours() {
+    for len in [3, 4, 5, 6, 61, 767, 768] {
+        let mut bytes = Vec::new();
+        let mut encoder = png::Encoder::new(&mut bytes, 1, 1);
+        encoder.set_color(png::ColorType::Indexed);
+        encoder.set_palette(vec![7; len]);
+        encoder.write_header().unwrap().write_image_data(&[0]).unwrap();
+        let read = open("p.png", &bytes, &Options::new()).and_then(|mut reader| reader.read_whole());
+        match len % 3 {
+            0 => assert_same(&read.unwrap(), &Array::parse("[[[7, 7, 7]]]", DType::U8).unwrap()),
+            _ => assert_fails(read, "its palette ends within a colour"),
+        }
+    }
+}

@@ -24,8 +24,7 @@ from ._errors import (
     TraceError,
     UnsupportedError,
 )
-from ._grad import grad
-from ._jit import jit
+from ._jit import grad, jit
 from ._kernel import Kernel, Model, Parameter, assemble, evaluate, load
 from ._settings import set_limits
 

@@ -1,10 +1,12 @@
 //! Arrays whose positions do not fit 31 or 32 bits.
 
 use crate::configs::one_for_each_engine;
-use lanevm::Arg;
+use lanevm::{Arg, ErrorKind, Program};
 
 /// The elements repeat with a period that divides no power of two, so a position that wraps finds another value.
 const PERIOD: usize = 251;
+
+const PICK: &str = ".program pick\n.in x u8[n]\n.param k i64\n.out y u8[1]\nLDG v, x[k]\nSTG y[0], v";
 
 #[test]
 #[ignore = "takes 9 GB"]
@@ -34,7 +36,13 @@ fn more_than_four_billion_elements_are_added_summed_and_indexed() {
             columns["out"].as_slice::<u64>().unwrap().iter().copied().eq((0..PERIOD).map(|v| (v * ROWS) as u64)),
             "{name}"
         );
-        let error = vm.eval("x[i]", (("x", &x), ("i", &[last as i64 + 1]))).unwrap_err();
-        assert!(error.to_string().contains(&x.len().to_string()), "{error}");
+
+        let (end, mut element) = (x.len() as i64, [0_u8]);
+        assert_eq!(vm.eval("x[i]", (("x", &x), ("i", &[end]))).unwrap_err().kind(), ErrorKind::Assertion, "{name}");
+        let pick = vm.load(&Program::parse(PICK).unwrap()).unwrap();
+        pick.run((&x, end - 1, &mut element)).unwrap();
+        assert_eq!(element, [x[last]], "{name}");
+        let error = pick.run((&x, end, &mut element)).unwrap_err().to_string();
+        assert!(error.contains(&format!("{end} is out of range for axis 0 of `x`, which has size {end}")), "{error}");
     }
 }

@@ -1,7 +1,8 @@
 //! The bounded cache of compiled programs.
 
 use crate::compiled::Compiled;
-use crate::{Program, Result};
+use crate::error::Result;
+use crate::program::Program;
 use lru::LruCache;
 use parking_lot::Mutex;
 use rustc_hash::FxBuildHasher;

@@ -1,80 +1,28 @@
 //! A program with its plans and code: what the cache holds.
 
+use crate::data::Arg;
 use crate::engine::{Backend, Code};
-use crate::runtime::Needs;
-use crate::{Program, Result, signature};
-use lanevm_isa::analysis::{Extent, Machine, Plan, Trips, Work};
-use lanevm_isa::{Buf, BufferKind, Decl, Reg, walk};
+use crate::error::Result;
+use crate::float_mode;
+use crate::outputs::Arrays;
+use crate::program::Program;
+use crate::runtime::{Brakes, Choice, Finished, Frame, LaunchPlan, Observer, Runtime, Workspace};
+use lanevm_isa::analysis::{Machine, Plan};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering};
-
-/// An output that some `TRIM` names.
-pub(crate) struct Trim {
-    /// Its position in the signature.
-    pub slot: usize,
-    /// The position of its first extent in [`Variant::extents`].
-    pub extent: usize,
-    pub length: Reg,
-}
+use tracing::Level;
 
 /// A plan and the code made from it.
 pub(crate) struct Variant {
-    pub plan: Plan,
+    pub launch: LaunchPlan,
     pub code: Code,
-    pub needs: Needs,
-    /// The `.local` buffers that are used.
-    pub locals: Vec<Buf>,
-    /// The `.out` buffers that must start as zeros, each after its position in the signature.
-    pub cleared: Vec<(usize, Buf)>,
-    /// The declared shapes of all outputs, end to end.
-    pub extents: Vec<Extent>,
-    pub trims: Vec<Trim>,
-    /// Whether any loop is threaded.
-    pub threaded: bool,
-    /// The most registers that one threaded loop reduces into.
-    pub reductions: usize,
-    /// The threaded loops that an [inward](Plan::inward) plan passes over, each with the work of one iteration.
-    pub yielding: Vec<(Trips, Work)>,
 }
 
 impl Variant {
-    pub fn new(plan: Plan, code: Code) -> Variant {
-        let buffers = (0..plan.layouts.len() as u32).map(Buf);
-        let locals = buffers.filter(|&buf| plan.layout(buf).home.is_some()).collect();
-        let (mut cleared, mut extents, mut trims) = (Vec::new(), Vec::new(), Vec::new());
-        for (slot, decl) in signature::declarations(&plan.code).enumerate() {
-            if let Decl::Buf(buf) = decl
-                && plan.code[buf].kind == BufferKind::Out
-            {
-                let layout = plan.layout(buf);
-                cleared.extend(layout.clear.then_some((slot, buf)));
-                trims.extend(layout.trimmed.map(|length| Trim { slot, extent: extents.len(), length }));
-                extents.extend(&layout.shape);
-            }
-        }
-        let (mut reductions, mut yielding) = (None, Vec::new());
-        walk(&plan.code.body, &mut |stmt| {
-            if let Some(looped) = plan.find_loop(stmt.id)
-                && let Some(threading) = &looped.threading
-            {
-                reductions = reductions.max(Some(looped.reductions.len()));
-                yielding.extend(threading.yields.clone().map(|trips| (trips, threading.work.clone())));
-            }
-        });
-        let (threaded, reductions) = (reductions.is_some(), reductions.unwrap_or(0));
-        Variant { plan, needs: code.needs(), code, locals, cleared, extents, trims, threaded, reductions, yielding }
+    fn new(backend: &Backend, plan: impl Fn(&Machine) -> Plan) -> Result<Variant> {
+        let (plan, code) = backend.compile(plan)?;
+        Ok(Variant { launch: LaunchPlan::new(plan, code.needs()), code })
     }
-}
-
-/// Which plan a launch runs.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) enum Choice {
-    #[default]
-    Hopeful,
-    /// The hopeful plan's tests fail. Most such launches end in an error.
-    Careful,
-    /// The outer loops have few and long iterations, as in the softmax of one row.
-    Inward,
 }
 
 pub(crate) struct Compiled {
@@ -91,7 +39,7 @@ impl Compiled {
     pub fn new(backend: &Backend, program: Program) -> Result<Compiled> {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         let _span = tracing::debug_span!("compile", program = program.name()).entered();
-        let hopeful = backend.compile(|machine| Plan::hopeful(program.code(), machine))?;
+        let hopeful = Variant::new(backend, |machine| Plan::hopeful(program.code(), machine))?;
         Ok(Compiled {
             id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
             program,
@@ -101,8 +49,56 @@ impl Compiled {
         })
     }
 
+    /// Runs the program, and adds to `arrays` the outputs that are not among `args`. Nothing else may be using `args`.
+    #[inline(always)]
+    pub fn launch<'a>(
+        &'a self,
+        (runtime, backend): (&Runtime, &Backend),
+        workspace: &'a mut Workspace,
+        args: &[Arg],
+        brakes: &Brakes,
+        arrays: &mut Arrays,
+        observer: Option<&mut Observer>,
+    ) -> Result<Finished<'a>> {
+        let _span;
+        if Level::TRACE <= tracing::level_filters::LevelFilter::current() {
+            _span = span(&self.program);
+        }
+        let _mode = float_mode::Standard::enter();
+        let choice = match workspace.recall(self.id, &self.program, args) {
+            Some(choice) => choice,
+            None => self.prepare(runtime, backend, workspace, args)?,
+        };
+        let Variant { launch, code } = self.variant(backend, choice)?;
+        // SAFETY: the workspace is bound to these arguments for this variant, so the frame suits the variant's code.
+        unsafe {
+            runtime.run(
+                (self.id, &self.program),
+                launch,
+                workspace,
+                brakes,
+                arrays,
+                #[inline(always)]
+                |frame: &Frame| match observer {
+                    None => code.run(frame),
+                    Some(observer) => code.run_timed(frame, observer),
+                },
+            )
+        }
+    }
+
+    /// Checks `args`, chooses the variant, and finds the memory: all that a launch with like arguments can skip.
+    #[inline(never)]
+    fn prepare(&self, runtime: &Runtime, backend: &Backend, workspace: &mut Workspace, args: &[Arg]) -> Result<Choice> {
+        let kernel = (self.id, &self.program);
+        let choice = runtime.choose(kernel, workspace, args, |choice| Ok(&self.variant(backend, choice)?.launch))?;
+        let Variant { launch, code } = self.variant(backend, choice)?;
+        runtime.provide(kernel, launch, workspace, args, |frame| code.single_call(frame))?;
+        Ok(choice)
+    }
+
     #[inline]
-    pub fn variant(&self, backend: &Backend, choice: Choice) -> Result<&Variant> {
+    fn variant(&self, backend: &Backend, choice: Choice) -> Result<&Variant> {
         match choice {
             Choice::Hopeful => Ok(&self.hopeful),
             Choice::Careful => self.on_demand(backend, choice, &self.careful, Plan::careful),
@@ -122,7 +118,12 @@ impl Compiled {
             return Ok(variant);
         }
         let _span = tracing::debug_span!("compile", program = self.program.name(), plan = ?choice).entered();
-        let variant = backend.compile(|machine| plan(self.program.code(), machine))?;
+        let variant = Variant::new(backend, |machine| plan(self.program.code(), machine))?;
         Ok(cell.get_or_init(|| variant))
     }
+}
+
+#[cold]
+fn span(program: &Program) -> tracing::span::EnteredSpan {
+    tracing::trace_span!("launch", program = program.name()).entered()
 }

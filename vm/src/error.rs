@@ -76,7 +76,7 @@ impl Error {
 /// Returns an [`Error`] of the given kind with a formatted message.
 macro_rules! fail {
     ($kind:ident, $($message:tt)*) => {
-        return Err($crate::Error::new($crate::ErrorKind::$kind, format!($($message)*)))
+        return Err($crate::error::Error::new($crate::error::ErrorKind::$kind, format!($($message)*)))
     };
 }
 

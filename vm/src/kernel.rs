@@ -1,8 +1,15 @@
 //! A program that is ready to run.
 
+use crate::cache::Key;
+use crate::cancel::CancelToken;
 use crate::compiled::Compiled;
-use crate::runtime::{self, Observer};
-use crate::{Arg, Args, CancelToken, Engine, Outputs, Program, Result, Stage, Vm};
+use crate::data::{Arg, Args};
+use crate::engine::{Engine, Stage};
+use crate::error::Result;
+use crate::outputs::Outputs;
+use crate::program::Program;
+use crate::runtime::Observer;
+use crate::vm::Vm;
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,6 +19,16 @@ use std::time::Duration;
 pub struct Kernel {
     pub(crate) vm: Vm,
     pub(crate) compiled: Arc<Compiled>,
+}
+
+impl Vm {
+    /// Compiles a program, or finds it in the cache.
+    ///
+    /// # Errors
+    /// If a native engine was asked for by name, and the system refuses executable memory.
+    pub fn load(&self, program: &Program) -> Result<Kernel> {
+        Ok(Kernel::new(self, self.cached(&Key::Program(program.clone()), || Ok(program.clone()))?))
+    }
 }
 
 impl Kernel {
@@ -64,7 +81,7 @@ impl Kernel {
     pub(crate) fn observed(&self, args: &[Arg], observer: Option<&mut Observer>) -> Result<Outputs> {
         let (mut lease, mut arrays) = (self.vm.0.workspaces.take(), Vec::new());
         let finished =
-            runtime::launch(&self.vm.0, lease.workspace(), &self.compiled, args, &self.vm.1, &mut arrays, observer)?;
+            self.compiled.launch(self.vm.machinery(), lease.workspace(), args, &self.vm.1, &mut arrays, observer)?;
         Ok(finished.outputs(self.compiled.program.clone(), arrays))
     }
 
@@ -124,7 +141,7 @@ impl Kernel {
     pub fn listing(&self, stage: Stage) -> Result<String> {
         match stage {
             Stage::Asm => Ok(self.program().to_string()),
-            _ => self.vm.0.backend.listing(&self.compiled.hopeful, stage),
+            _ => self.vm.0.backend.listing(&self.compiled.hopeful.launch.plan, &self.compiled.hopeful.code, stage),
         }
     }
 }

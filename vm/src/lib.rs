@@ -30,31 +30,43 @@
 #[cfg(not(all(target_pointer_width = "64", target_endian = "little")))]
 compile_error!("LaneVM needs a 64-bit little-endian target");
 
-mod cache;
+// The modules stand in floors, lowest first. Each imports only from below it, as `tests/floors.rs` checks.
 mod cancel;
-mod compiled;
-mod data;
-mod engine;
 mod error;
+mod float_mode;
+mod system;
+
+mod data;
+mod limits;
+mod outputs;
+mod program;
+mod signature;
+
+mod runtime;
+
+mod engine;
+
+mod cache;
+mod compiled;
+mod readings;
+
+mod kernel;
+mod profile;
+mod report;
+mod vm;
+
 #[cfg(feature = "npy")]
 pub mod files;
-mod kernel;
-mod limits;
-#[cfg(doctest)]
-mod manual;
-pub mod nn;
+mod tensor;
+
 #[cfg(feature = "onnx")]
 pub mod onnx;
-mod outputs;
-mod profile;
-mod program;
-mod report;
-mod runtime;
-mod signature;
-mod system;
-mod tensor;
+
+pub mod nn;
 pub mod train;
-mod vm;
+
+#[cfg(doctest)]
+mod manual;
 
 pub use cache::CacheStats;
 pub use cancel::CancelToken;

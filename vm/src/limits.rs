@@ -1,7 +1,8 @@
 //! How large an input a host accepts.
 
-use crate::error::fail;
-use crate::{Error, ErrorKind, Result, signature, system};
+use crate::error::{Error, ErrorKind, Result, fail};
+use crate::signature;
+use crate::system;
 use lanevm_isa::{Decl, Draft, MAX_NESTING, MAX_RANK, Stmt};
 use std::fmt;
 use std::str::FromStr;

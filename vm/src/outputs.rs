@@ -1,7 +1,9 @@
 //! What a launch gives back.
 
-use crate::error::fail;
-use crate::{Array, Parameter, Program, Result, Role};
+use crate::data::Array;
+use crate::error::{Result, fail};
+use crate::program::Program;
+use crate::signature::{Parameter, Role};
 use smallvec::SmallVec;
 use std::ops::Index;
 

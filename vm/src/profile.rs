@@ -1,6 +1,9 @@
 //! Where the time of a launch goes.
 
-use crate::{Args, Kernel, Outputs, Result};
+use crate::data::Args;
+use crate::error::Result;
+use crate::kernel::Kernel;
+use crate::outputs::Outputs;
 use lanevm_isa::Stmt;
 use std::sync::Arc;
 use std::time::Duration;

@@ -1,7 +1,9 @@
 //! A verified program, and its text and binary forms.
 
-use crate::runtime::float_mode;
-use crate::{Error, ErrorKind, Limit, Limits, Parameter, Result, signature};
+use crate::error::{Error, ErrorKind, Result};
+use crate::float_mode;
+use crate::limits::{Limit, Limits};
+use crate::signature::{self, Parameter};
 use lanevm_isa::{self as isa, binary, text};
 use lanevm_lower::NestLabels;
 use std::fmt;

@@ -1,7 +1,7 @@
 //! What a program takes and gives.
 
-use crate::{Array, DType};
-use lanevm_isa::{BufferKind, Decl, Draft, RegisterKind, Scalar, text};
+use crate::data::Array;
+use lanevm_isa::{BufferKind, DType, Decl, Draft, RegisterKind, Scalar, text};
 use std::fmt;
 
 /// How a [`Parameter`] is declared.

@@ -1,12 +1,15 @@
 //! The virtual machine and its settings.
 
-use crate::cache::{Cache, Key};
+use crate::cache::{Cache, CacheStats, Key};
+use crate::cancel::CancelToken;
 use crate::compiled::Compiled;
-use crate::engine::Backend;
-use crate::error::fail;
-use crate::runtime::{Brakes, Pool, Spawner, Workspaces, Wrapper, float_mode};
-use crate::tensor::Readings;
-use crate::{CacheStats, CancelToken, Engine, Kernel, Limit, Limits, Program, Result};
+use crate::engine::{Backend, Engine};
+use crate::error::{Result, fail};
+use crate::float_mode;
+use crate::limits::{Limit, Limits};
+use crate::program::Program;
+use crate::readings::Readings;
+use crate::runtime::{Brakes, Runtime, Spawner, Workspaces, Wrapper};
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
@@ -40,8 +43,8 @@ pub(crate) struct Shared {
     pub backend: Backend,
     pub cache: Cache,
     pub readings: Readings,
-    pub pool: Pool,
-    pub workspaces: Workspaces,
+    runtime: Runtime,
+    pub workspaces: Workspaces<Compiled>,
 }
 
 /// The settings of a [`Vm`]. Only [`fast_math`](Self::fast_math) can change a bit of a result.
@@ -63,11 +66,11 @@ pub struct VmBuilder {
     threads: usize,
     /// The cores that the process's affinity and quota allow.
     cores: usize,
-    pub(crate) limits: Limits,
+    limits: Limits,
     timeout: Option<Duration>,
     pub(crate) fast_math: bool,
     spawner: Option<Spawner>,
-    pub(crate) wrapper: Option<Wrapper>,
+    wrapper: Option<Wrapper>,
 }
 
 impl VmBuilder {
@@ -143,7 +146,7 @@ impl VmBuilder {
     }
 
     /// How many compiled programs the cache keeps; the default is 256. The least recently used goes first, and its code
-    /// is freed once no [`Kernel`] holds it. That of a few one-off operations may be kept for longer.
+    /// is freed once no [`Kernel`](crate::Kernel) holds it. That of a few one-off operations may be kept for longer.
     pub fn cache_capacity(self, programs: usize) -> VmBuilder {
         VmBuilder { cache_capacity: programs, ..self }
     }
@@ -176,15 +179,16 @@ impl VmBuilder {
     }
 
     /// The most threads that work on one launch.
-    pub(crate) fn workers(&self) -> usize {
+    fn workers(&self) -> usize {
         self.threads.min(self.cores)
     }
 
     fn finish(self, backend: Backend) -> Vm {
-        let (cache, pool) = (Cache::new(self.cache_capacity), Pool::new(self.workers() - 1, self.spawner.clone()));
+        let (cache, memory_limit) = (Cache::new(self.cache_capacity), self.limits.get(Limit::Memory));
+        let runtime = Runtime::new(self.workers(), memory_limit, self.spawner.clone(), self.wrapper.clone());
         let (readings, workspaces) = (Readings::new(self.cache_capacity), Workspaces::new(self.workers()));
         let brakes = Brakes { timeout: self.timeout, cancel: None };
-        Vm(Arc::new(Shared { backend, cache, readings, pool, workspaces, settings: self }), brakes)
+        Vm(Arc::new(Shared { backend, cache, readings, runtime, workspaces, settings: self }), brakes)
     }
 }
 
@@ -225,12 +229,10 @@ impl Vm {
         Vm(self.0.clone(), Brakes { cancel: Some(token.clone()), timeout: self.1.timeout })
     }
 
-    /// Compiles a program, or finds it in the cache.
-    ///
-    /// # Errors
-    /// If a native engine was asked for by name, and the system refuses executable memory.
-    pub fn load(&self, program: &Program) -> Result<Kernel> {
-        Ok(Kernel::new(self, self.cached(&Key::Program(program.clone()), || Ok(program.clone()))?))
+    /// What [`Compiled::launch`] runs on.
+    #[inline(always)]
+    pub(crate) fn machinery(&self) -> (&Runtime, &Backend) {
+        (&self.0.runtime, &self.0.backend)
     }
 
     /// The program under `key`, which `make` is asked for on a miss.

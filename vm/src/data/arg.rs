@@ -1,7 +1,7 @@
 //! Arguments: scalars, and borrows of the host's memory.
 
-use crate::{Array, DType, Element};
-use lanevm_isa::{MAX_RANK, Scalar, Type};
+use super::{Array, Element};
+use lanevm_isa::{DType, MAX_RANK, Scalar, Type};
 use smallvec::SmallVec;
 use std::fmt;
 use std::marker::PhantomData;

@@ -1,9 +1,8 @@
 //! An owned array of any element type.
 
-use super::Block;
-use crate::error::fail;
-use crate::{DType, Element, Result};
-use lanevm_isa::Scalar;
+use super::{Block, Element};
+use crate::error::{Result, fail};
+use lanevm_isa::{DType, Scalar};
 use std::fmt;
 
 /// An owned, row-major array whose element type is known at run time.

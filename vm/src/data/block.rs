@@ -1,7 +1,6 @@
 //! An owned piece of heap memory.
 
-use crate::Result;
-use crate::error::fail;
+use crate::error::{Result, fail};
 use std::alloc::{self, Layout};
 use std::mem::ManuallyDrop;
 use std::ptr::NonNull;

@@ -1,9 +1,10 @@
 //! Converts an array to another element type.
 
-use crate::runtime::float_mode;
-use crate::{Array, DType, Result};
-use lanevm_isa::Op;
+use super::Array;
+use crate::error::Result;
+use crate::float_mode;
 use lanevm_isa::meaning::{self, Element, Visitor};
+use lanevm_isa::{DType, Op};
 
 impl Array {
     /// A copy with each element converted as `CVT` does: integers wrap, floats round to nearest, a float becomes an

@@ -1,7 +1,7 @@
 //! The Rust types that match a [`DType`].
 
-use crate::DType;
 use half::{bf16, f16};
+use lanevm_isa::DType;
 
 /// A Rust type that kernels can read and write in place. It cannot be implemented outside this crate.
 ///

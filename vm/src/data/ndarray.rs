@@ -1,9 +1,8 @@
 //! `ndarray` arrays and views, as arguments and of results. Row-major ones are borrowed; others pass through a row-major copy.
 
-use super::Source;
 use super::arg::Staging;
-use crate::error::fail;
-use crate::{Arg, Array, Element, Result};
+use super::{Arg, Array, Element, Source};
+use crate::error::{Result, fail};
 use ndarray::{ArrayBase, ArrayView, ArrayViewD, ArrayViewMut, ArrayViewMutD, Data, DataMut, Dimension};
 
 struct Copied<'a, T: Element, D: Dimension> {

@@ -1,10 +1,10 @@
 //! Reads an array from text: a number, or nested lists of numbers.
 
-use crate::error::fail;
-use crate::runtime::float_mode;
-use crate::{Array, DType, Error, ErrorKind, Result};
-use lanevm_isa::Type;
+use super::Array;
+use crate::error::{Error, ErrorKind, Result, fail};
+use crate::float_mode;
 use lanevm_isa::text::parse_literal;
+use lanevm_isa::{DType, Type};
 use std::str::FromStr;
 
 /// NumPy's limit on the rank.

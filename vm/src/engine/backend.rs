@@ -1,9 +1,7 @@
 //! A VM's means of compiling, and its choice of engine.
 
 use super::{Code, Engine, Stage, interpreter};
-use crate::Result;
-use crate::compiled::Variant;
-use crate::error::fail;
+use crate::error::{Result, fail};
 use lanevm_isa::analysis::{Machine, Plan};
 
 /// With no compiler, everything is interpreted.
@@ -40,31 +38,33 @@ impl Backend {
         false
     }
 
-    pub fn compile(&self, plan: impl Fn(&Machine) -> Plan) -> Result<Variant> {
+    pub fn compile(&self, plan: impl Fn(&Machine) -> Plan) -> Result<(Plan, Code)> {
         #[cfg(feature = "jit")]
-        if let Some(variant) = self.native.as_ref().map(|native| native.compile(&plan)).transpose()?.flatten() {
-            return Ok(variant);
+        if let Some(compiled) = self.native.as_ref().map(|native| native.compile(&plan)).transpose()?.flatten() {
+            return Ok(compiled);
         }
         let plan = plan(&interpreter::MACHINE);
         let code = Code::Interpreted(interpreter::Code::new(&plan));
-        Ok(Variant::new(plan, code))
+        Ok((plan, code))
     }
 
-    pub fn listing(&self, variant: &Variant, stage: Stage) -> Result<String> {
+    pub fn listing(&self, plan: &Plan, code: &Code, stage: Stage) -> Result<String> {
+        #[cfg(not(feature = "jit"))]
+        let _ = plan;
         #[cfg(feature = "jit")]
-        if let (Some(native), Code::Native(..)) = (&self.native, &variant.code) {
-            return native.listing(&variant.plan, stage);
+        if let (Some(native), Code::Native(..)) = (&self.native, code) {
+            return native.listing(plan, stage);
         }
         let stage = format!("{stage:?}").to_lowercase();
-        fail!(Unsupported, "the {} has no {stage} stage; only the assembly can be listed", variant.code.engine())
+        fail!(Unsupported, "the {} has no {stage} stage; only the assembly can be listed", code.engine())
     }
 }
 
 #[cfg(feature = "jit")]
 mod jit {
-    use super::{Code, Engine, Machine, Plan, Stage, Variant};
+    use super::{Code, Engine, Machine, Plan, Stage};
     use crate::engine::native;
-    use crate::{Error, ErrorKind, Result};
+    use crate::error::{Error, ErrorKind, Result};
     use lanevm_native::{CompileError, Compiler, Target};
 
     pub struct Native {
@@ -108,11 +108,11 @@ mod jit {
             }))
         }
 
-        pub fn compile(&self, plan: impl Fn(&Machine) -> Plan) -> Result<Option<Variant>> {
+        pub fn compile(&self, plan: impl Fn(&Machine) -> Plan) -> Result<Option<(Plan, Code)>> {
             let plan = plan(&self.compiler.machine());
             let executable = unless_optional(self.optional, self.compiler.compile(&plan, self.threads))?;
             let code = executable.map(|executable| Code::Native(self.engine, native::Code::new(&plan, executable)));
-            Ok(code.map(|code| Variant::new(plan, code)))
+            Ok(code.map(|code| (plan, code)))
         }
 
         pub fn listing(&self, plan: &Plan, stage: Stage) -> Result<String> {

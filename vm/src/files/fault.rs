@@ -1,6 +1,6 @@
 //! Why a file cannot be read or written.
 
-use crate::{Error, ErrorKind};
+use crate::error::{Error, ErrorKind};
 use std::collections::TryReserveError;
 use std::io;
 use std::path::Path;

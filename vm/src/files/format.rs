@@ -3,7 +3,8 @@
 use super::reader::Content;
 use super::stream::Input;
 use super::{Fault, Options, npy, npz};
-use crate::{Array, DType};
+use crate::data::Array;
+use lanevm_isa::DType;
 use rustc_hash::FxHashSet;
 use std::fs::File;
 use std::path::Path;

@@ -44,9 +44,10 @@ mod wav;
 pub use options::Options;
 pub use reader::Reader;
 
-use crate::data::MAX_AXES;
-use crate::{Array, DType, Result};
+use crate::data::{Array, MAX_AXES};
+use crate::error::Result;
 use fault::{Fault, listed};
+use lanevm_isa::DType;
 use std::io::Write;
 use std::path::Path;
 

@@ -1,7 +1,10 @@
 //! The settings with which files are read and written.
 
 use super::{Fault, Reader, atomic, format, program};
-use crate::{Array, Limit, Limits, Program, Result};
+use crate::data::Array;
+use crate::error::Result;
+use crate::limits::{Limit, Limits};
+use crate::program::Program;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::path::Path;
@@ -147,7 +150,7 @@ impl Options {
     }
 
     /// Zeros for an array that a file describes, if the limit allows that many.
-    pub(super) fn zeros(&self, dtype: crate::DType, shape: &[usize]) -> Result<Array, Fault> {
+    pub(super) fn zeros(&self, dtype: lanevm_isa::DType, shape: &[usize]) -> Result<Array, Fault> {
         let count = crate::data::element_count(shape).unwrap_or(usize::MAX);
         self.allow(format_args!("{dtype}{shape:?}"), count.saturating_mul(dtype.size()))?;
         Ok(Array::zeros(dtype, shape)?)

@@ -2,7 +2,8 @@
 
 use super::stream::Peeked;
 use super::{Fault, Options, format, text};
-use crate::{Program, Result};
+use crate::error::Result;
+use crate::program::Program;
 use lanevm_isa::binary::MAGIC;
 use std::path::Path;
 

@@ -3,8 +3,10 @@
 use super::format::Opened;
 use super::stream::{Input, Peeked};
 use super::{Fault, Options, format, listed};
-use crate::runtime::float_mode;
-use crate::{Array, DType, Result};
+use crate::data::Array;
+use crate::error::Result;
+use crate::float_mode;
+use lanevm_isa::DType;
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 use std::fmt;

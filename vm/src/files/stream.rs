@@ -1,7 +1,8 @@
 //! Files as streams that have a length, and that report how far they have come.
 
 use super::{Fault, Options};
-use crate::{Array, Limit};
+use crate::data::Array;
+use crate::limits::Limit;
 use std::fs::File;
 use std::io::{self, BufReader, Cursor, Read, Seek, SeekFrom, Write};
 use std::path::Path;

@@ -6,7 +6,8 @@ use super::format::{Format, Named, Opened, only_one};
 use super::reader::Content;
 use super::stream::{Input, Metered};
 use super::{Fault, Options};
-use crate::{Array, DType};
+use crate::data::Array;
+use lanevm_isa::DType;
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom, Write};
 

@@ -1,7 +1,8 @@
 //! Scaled dot-product attention, and the masks that say what it may see.
 
-use crate::{DType, Dim, Tensor};
 use lanevm_graph::nn::{Attending, Dropping};
+use lanevm_graph::{Dim, Tensor};
+use lanevm_isa::DType;
 
 /// Which keys each query sees.
 ///

@@ -2,8 +2,11 @@
 
 use super::Mask;
 use super::input::check;
-use crate::{Array, DType, Dim, Result, Tensor};
+use crate::data::Array;
+use crate::error::Result;
 use lanevm_graph::nn::{leading, overwrite};
+use lanevm_graph::{Dim, Tensor};
+use lanevm_isa::DType;
 
 /// Describes the buffers in which a model's attention layers keep their keys and values between launches.
 ///

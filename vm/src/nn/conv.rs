@@ -3,8 +3,8 @@
 use super::input::{batched, like, like_if};
 use super::window::Window;
 use super::{Init, PerAxis, Weights};
-use crate::error::fail;
-use crate::{Result, Tensor};
+use crate::error::{Result, fail};
+use lanevm_graph::Tensor;
 use lanevm_graph::nn::{conv, conv_transpose};
 use std::sync::Arc;
 

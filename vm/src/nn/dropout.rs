@@ -1,8 +1,8 @@
 //! Dropout.
 
 use super::Weights;
-use crate::error::fail;
-use crate::{Result, Tensor};
+use crate::error::{Result, fail};
+use lanevm_graph::Tensor;
 use lanevm_graph::nn::{Dropping, dropout};
 
 /// Sets elements to zero at random, and scales the others to keep the mean, if it is built from

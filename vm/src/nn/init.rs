@@ -1,7 +1,9 @@
 //! The first values of seeded weights.
 
-use crate::runtime::float_mode;
-use crate::{Array, DType, Result};
+use crate::data::Array;
+use crate::error::Result;
+use crate::float_mode;
+use lanevm_isa::DType;
 use std::f32::consts::TAU;
 
 /// How seeded [`Weights`](super::Weights) fill a weight that they do not hold yet.

@@ -1,7 +1,6 @@
 //! What layers ask of their inputs, and how weights adapt to them.
 
-use crate::{Dim, Tensor};
-use lanevm_graph::{Cause, refusal};
+use lanevm_graph::{Cause, Dim, Tensor, refusal};
 use std::ops::RangeInclusive;
 
 pub(super) const ANY_RANK: RangeInclusive<usize> = 1..=usize::MAX;

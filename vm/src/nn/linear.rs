@@ -2,8 +2,9 @@
 
 use super::input::{ANY_RANK, check, like};
 use super::{Init, Weights};
-use crate::{DType, Result, Tensor};
-use lanevm_graph::{Cause, refusal};
+use crate::error::Result;
+use lanevm_graph::{Cause, Tensor, refusal};
+use lanevm_isa::DType;
 use std::sync::Arc;
 
 /// `x @ weight.T + bias`, with `weight` of `[outputs, inputs]` and `bias` of `[outputs]`.

@@ -38,6 +38,8 @@ pub(crate) use options;
 
 mod attention;
 mod cache;
+#[cfg(feature = "safetensors")]
+pub(crate) mod checkpoint;
 mod conv;
 mod dropout;
 mod init;
@@ -69,7 +71,7 @@ pub use pool::{
     AvgPoolBuilder, MaxPool, MaxPool1d, MaxPool2d, MaxPoolBuilder,
 };
 pub use recurrent::{Gru, Lstm, RecurrentBuilder};
-pub(crate) use store::{SEED, Values, Weight};
+pub(crate) use store::{SEED, STATE, Values, Weight};
 pub use transformer::{TransformerBlock, TransformerBlockBuilder};
 pub use weights::Weights;
 pub use window::PerAxis;

@@ -3,8 +3,8 @@
 use super::input::{check, like};
 use super::linear::affine;
 use super::{Dropout, Init, KvCache, Linear, Mask, Weights};
-use crate::error::fail;
-use crate::{Dim, Result, Tensor, ix};
+use crate::error::{Result, fail};
+use lanevm_graph::{Dim, Tensor, ix};
 use std::sync::Arc;
 
 /// Attention with several heads, between projections: `in_proj_weight` of `[3 * width, width]`, `in_proj_bias`,

@@ -2,9 +2,10 @@
 
 use super::input::{ANY_RANK, check, like, like_if};
 use super::{Init, Weights};
-use crate::error::fail;
-use crate::{DType, Result, Tensor};
+use crate::error::{Result, fail};
+use lanevm_graph::Tensor;
 use lanevm_graph::nn::{batch_norm, batch_norm_training, layer_norm, rms_norm};
+use lanevm_isa::DType;
 use std::sync::Arc;
 
 const ONES: Init = Init::Constant(1.0);

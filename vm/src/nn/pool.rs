@@ -3,8 +3,8 @@
 use super::input::batched;
 use super::window::Window;
 use super::{PerAxis, Weights};
-use crate::error::fail;
-use crate::{Result, Tensor};
+use crate::error::{Result, fail};
+use lanevm_graph::Tensor;
 use lanevm_graph::nn::{adaptive_average_pool, adaptive_max_pool, average_pool, max_pool};
 use std::sync::Arc;
 

@@ -3,10 +3,10 @@
 use super::input::check;
 use super::linear::affine;
 use super::{Dropout, Init, Weights};
-use crate::error::fail;
-use crate::{DType, Dim, Result, Tensor, ix};
+use crate::error::{Result, fail};
 use lanevm_graph::nn::recur;
-use lanevm_graph::{Cause, refusal};
+use lanevm_graph::{Cause, Dim, Tensor, ix, refusal};
+use lanevm_isa::DType;
 use std::marker::PhantomData;
 use std::sync::Arc;
 

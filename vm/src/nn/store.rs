@@ -1,12 +1,17 @@
 //! Where the values of weights are kept: in constants of the graph, or in arrays that training changes.
 
-use crate::{Array, DType, Result, Tensor};
-use lanevm_isa::Data;
+use crate::data::Array;
+use crate::error::Result;
+use lanevm_graph::Tensor;
+use lanevm_isa::{DType, Data};
 use parking_lot::Mutex;
 use std::collections::BTreeMap;
 
 /// The `u64` input from which all that is random in a step of training follows.
 pub(crate) const SEED: &str = "trainer.seed";
+
+/// The names of an optimizer's arrays start with this, in a step and in a checkpoint.
+pub(crate) const STATE: &str = "optimizer.";
 
 pub(super) struct Store {
     /// With one, a weight is made when it is first asked for.

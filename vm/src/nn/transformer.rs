@@ -2,7 +2,8 @@
 
 use super::norm::DEFAULT_EPS;
 use super::{Dropout, KvCache, LayerNorm, Linear, Mask, MultiheadAttention, Weights};
-use crate::{Result, Tensor};
+use crate::error::Result;
+use lanevm_graph::Tensor;
 
 /// Self-attention and a feed-forward network, each with a residual connection and a norm. It is PyTorch's
 /// `TransformerEncoderLayer`, with the scopes `self_attn`, `linear1`, `linear2`, `norm1` and `norm2`.

@@ -2,8 +2,10 @@
 
 use super::store::{SEED, Store, Weight};
 use super::{Init, init};
-use crate::error::fail;
-use crate::{Array, DType, Error, ErrorKind, Result, Tensor};
+use crate::data::Array;
+use crate::error::{Error, ErrorKind, Result, fail};
+use lanevm_graph::Tensor;
+use lanevm_isa::DType;
 use parking_lot::MutexGuard;
 use std::collections::BTreeMap;
 use std::fmt;
@@ -54,7 +56,7 @@ impl Weights {
     #[cfg(feature = "safetensors")]
     pub fn load(path: impl AsRef<std::path::Path>) -> Result<Weights> {
         let mut reader = crate::files::Reader::open(&path)?;
-        let names = crate::train::weight_names(&reader, path.as_ref())?;
+        let names = super::checkpoint::weight_names(&reader, path.as_ref())?;
         names.into_iter().map(|name| reader.read(&name).map(|array| (name, array))).collect()
     }
 

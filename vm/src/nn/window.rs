@@ -1,7 +1,6 @@
 //! The windows that convolution and pooling slide over their input.
 
-use crate::Result;
-use crate::error::fail;
+use crate::error::{Result, fail};
 use lanevm_graph::nn::Sliding;
 
 /// A number for each of `N` spatial axes, made from an array or from one number for all: `3` or `[3, 1]`.

@@ -1,12 +1,16 @@
 //! Compiles a model, for all sizes or for actual arguments, and remembers which arguments each program serves.
 
 use super::{Model, from_onnx};
-use crate::data::element_count;
-use crate::error::fail;
-use crate::runtime::float_mode;
+use crate::data::{Arg, Args, element_count};
+use crate::error::{Error, Result, fail};
+use crate::float_mode;
+use crate::kernel::Kernel;
+use crate::limits::Limit;
+use crate::outputs::Outputs;
+use crate::program::Program;
 use crate::tensor::{Lowering, lower_labelled};
-use crate::{Arg, Args, Error, Kernel, Limit, Outputs, Program, Result, Tensor, Vm};
-use lanevm_graph::Labels;
+use crate::vm::Vm;
+use lanevm_graph::{Labels, Tensor};
 use lanevm_isa::Scalar;
 use lanevm_onnx::{Assumptions, Given, Reading};
 use parking_lot::Mutex;

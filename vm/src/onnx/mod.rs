@@ -12,7 +12,9 @@
 
 mod compile;
 
-use crate::{DType, Error, ErrorKind, Limit, Limits, Result};
+use crate::error::{Error, ErrorKind, Result};
+use crate::limits::{Limit, Limits};
+use lanevm_isa::DType;
 use lanevm_onnx::{Cause, Room};
 use std::fmt;
 use std::path::Path;

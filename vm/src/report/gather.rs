@@ -2,7 +2,8 @@
 
 use super::{Argument, Conflict, Facts, Place, Row};
 use crate::engine::Width;
-use crate::{Program, Role};
+use crate::program::Program;
+use crate::signature::Role;
 use lanevm_isa::analysis::{Lanes, LoopPlan, Pattern, Plan};
 use lanevm_isa::{Access, Buf, BufferKind, Decl, Draft, RegisterKind, Stmt, StmtId, StmtKind, text, walk};
 use rustc_hash::FxHashMap;

@@ -5,7 +5,7 @@
 mod gather;
 mod text;
 
-use crate::Kernel;
+use crate::kernel::Kernel;
 
 /// The version of the serialised form. New fields do not change it.
 const FORMAT_VERSION: u32 = 1;
@@ -42,7 +42,7 @@ impl Kernel {
     /// # Ok::<(), lanevm::Error>(())
     /// ```
     pub fn report(&self) -> Report {
-        let (program, plan) = (self.program(), &self.compiled.hopeful.plan);
+        let (program, plan) = (self.program(), &self.compiled.hopeful.launch.plan);
         Report {
             version: FORMAT_VERSION,
             program: program.name().into(),

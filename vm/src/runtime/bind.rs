@@ -1,9 +1,10 @@
 //! Checks a launch's arguments against the signature, and computes every size. Nothing here writes to a buffer.
 
 use super::binding::{Binding, Place, Words};
-use crate::data::{Source, element_count};
-use crate::error::fail;
-use crate::{Arg, Parameter, Program, Result, Role};
+use crate::data::{Arg, Source, element_count};
+use crate::error::{Result, fail};
+use crate::program::Program;
+use crate::signature::{Parameter, Role};
 use lanevm_isa::analysis::{MAX_EXTENT, Plan};
 use lanevm_isa::{Buf, BufferKind, Decl, Draft, MAX_RANK, Reg, RegisterKind, Size, text};
 use std::ptr::null_mut;

@@ -1,9 +1,9 @@
 //! What a launch works out from its arguments' types and sizes, kept so that a launch with like ones need not.
 
-use crate::compiled::Choice;
-use crate::data::Source;
+use super::Choice;
+use crate::data::{Arg, Source};
 use crate::outputs::INLINE_EXTENTS;
-use crate::{Arg, Program};
+use crate::program::Program;
 use lanevm_isa::analysis::{Extent, Plan};
 use lanevm_isa::{Buf, Decl, Draft, MAX_RANK, Reg, Scalar, Type};
 use smallvec::SmallVec;
@@ -96,7 +96,7 @@ impl Seen {
 /// One kernel's registers and buffers, as its last launch in this workspace had them.
 #[derive(Default)]
 pub(super) struct Binding {
-    /// The [kernel](crate::compiled::Compiled::id) for which all of this holds, given arguments like those `seen`.
+    /// The [kernel](super::Launched) for which all of this holds, given arguments like those `seen`.
     kernel: Option<u64>,
     seen: Vec<Seen>,
     /// For each entry of the signature, its position among the arguments.
@@ -106,7 +106,7 @@ pub(super) struct Binding {
     pub values: Vec<i64>,
     /// By buffer.
     pub places: Vec<Place>,
-    /// The first of the [outputs' extents](crate::compiled::Variant::extents).
+    /// The first of the [outputs' extents](super::LaunchPlan::extents).
     pub extents: [usize; INLINE_EXTENTS],
     pub choice: Choice,
     pub grant: Grant,

@@ -1,7 +1,8 @@
 //! Why an engine stopped early, and the error that the host gets for it.
 
 use super::{Brakes, Frame};
-use crate::{Error, ErrorKind, Program};
+use crate::error::{Error, ErrorKind};
+use crate::program::Program;
 use lanevm_isa::{StmtId, StmtKind, text, walk};
 
 /// A failed subscript, `TRIM` or `ASSERT`.

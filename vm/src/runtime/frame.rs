@@ -2,9 +2,9 @@
 
 use super::binding::Binding;
 use super::copies::Copies;
+use super::plan::LaunchPlan;
 use super::workspace::Workspace;
 use super::{Pool, Stop};
-use crate::compiled::Variant;
 use crate::data::Block;
 use lanevm_isa::analysis::{Extent, Plan};
 use lanevm_isa::{Buf, Reg};
@@ -54,13 +54,13 @@ unsafe impl Sync for Frame<'_> {}
 impl<'a> Frame<'a> {
     #[inline]
     pub(super) fn new(
-        variant: &'a Variant,
+        launch: &'a LaunchPlan,
         workspace: &'a Workspace,
         binding: &'a Binding,
         pool: &'a Pool,
         cancel: &'a AtomicBool,
     ) -> Frame<'a> {
-        Frame { plan: &variant.plan, needs: &variant.needs, workspace, pool, binding, copies: None, cancel }
+        Frame { plan: &launch.plan, needs: &launch.needs, workspace, pool, binding, copies: None, cancel }
     }
 
     /// The [bits](lanevm_isa::Scalar::bits) of a register. Those fixed at launch are set. The engine keeps any other here

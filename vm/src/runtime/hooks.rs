@@ -2,7 +2,7 @@
 
 use super::Stop;
 use super::binding::Binding;
-use crate::compiled::Variant;
+use super::plan::LaunchPlan;
 use std::fmt;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
@@ -56,9 +56,9 @@ impl Wrapper {
 }
 
 /// Whether a launch so bound is not sure to be short.
-pub(super) fn may_be_long(variant: &Variant, binding: &Binding) -> bool {
-    let outputs = variant.cleared.iter().map(|&(_, buf)| binding.bytes(&variant.plan.code, buf) as f32).sum::<f32>();
+pub(super) fn may_be_long(launch: &LaunchPlan, binding: &Binding) -> bool {
+    let outputs = launch.cleared.iter().map(|&(_, buf)| binding.bytes(&launch.plan.code, buf) as f32).sum::<f32>();
     let clearing_ns = (outputs + binding.grant.local_bytes as f32) * CLEAR_BYTE_NS;
-    let work = variant.plan.work.most(&binding.values);
-    work.is_none_or(|work| work * variant.needs.instruction_ns + clearing_ns >= LONG_NS)
+    let work = launch.plan.work.most(&binding.values);
+    work.is_none_or(|work| work * launch.needs.instruction_ns + clearing_ns >= LONG_NS)
 }

@@ -1,39 +1,40 @@
 //! Gives a launch its memory, within the limit: outputs, locals and the engine's scratch.
 
+use super::Runtime;
 use super::binding::{Binding, Grant};
 use super::chunks::MAX_CHUNKS;
 use super::fold::PARTIAL_BYTES;
+use super::plan::LaunchPlan;
 use super::workspace::Workspace;
-use crate::compiled::Variant;
-use crate::data::Block;
-use crate::error::fail;
+use crate::data::{Array, Block};
+use crate::error::{Result, fail};
 use crate::outputs::Arrays;
-use crate::{Array, Limit, Program, Result, VmBuilder};
+use crate::program::Program;
 use lanevm_isa::{Buf, Decl};
 
 /// Completes the binding at `seat`, but for the outputs that are to be allocated.
 pub(super) fn provide(
-    settings: &VmBuilder,
+    runtime: &Runtime,
     program: &Program,
-    variant: &Variant,
+    launch: &LaunchPlan,
     workspace: &mut Workspace,
     seat: usize,
 ) -> Result<()> {
-    let (code, binding) = (&variant.plan.code, &workspace.bindings[seat]);
-    let limit = settings.limits.get(Limit::Memory);
+    let (code, binding) = (&launch.plan.code, &workspace.bindings[seat]);
+    let limit = runtime.memory_limit;
     let mut budget = Budget { left: limit, limit };
-    let mut grant = Grant { workers: if variant.threaded { settings.workers() } else { 1 }, ..Grant::default() };
+    let mut grant = Grant { workers: if launch.threaded { runtime.workers } else { 1 }, ..Grant::default() };
     for (_, buf) in absent_outputs(program, &binding.slots) {
         budget.spend(&code[buf].name, binding.bytes(code, buf))?;
         grant.allocates = true;
     }
-    if !variant.locals.is_empty() {
-        grant.local_bytes = place_locals(variant, workspace, seat, budget, &mut grant.workers)?;
+    if !launch.locals.is_empty() {
+        grant.local_bytes = place_locals(launch, workspace, seat, budget, &mut grant.workers)?;
     }
     grant.spare_bytes = budget.left - grant.local_bytes;
     let Workspace { bindings, scratch, partials, .. } = workspace;
-    reserve(scratch, variant.needs.scratch_stride() * (grant.workers + 1), bindings)?;
-    reserve(partials, variant.reductions * PARTIAL_BYTES * MAX_CHUNKS, bindings)?;
+    reserve(scratch, launch.needs.scratch_stride() * (grant.workers + 1), bindings)?;
+    reserve(partials, launch.reductions * PARTIAL_BYTES * MAX_CHUNKS, bindings)?;
     bindings[seat].grant = grant;
     Ok(())
 }
@@ -48,20 +49,25 @@ fn reserve(block: &mut Block, len: usize, bindings: &mut [Binding]) -> Result<()
 
 /// Zeroes the supplied outputs that need it. `binding` must hold the arguments of the present launch.
 #[inline(always)]
-pub(super) unsafe fn clear_outputs(variant: &Variant, binding: &Binding) {
-    for &(slot, buf) in &variant.cleared {
+pub(super) unsafe fn clear_outputs(launch: &LaunchPlan, binding: &Binding) {
+    for &(slot, buf) in &launch.cleared {
         // Fresh outputs are zero already.
         if binding.slots[slot].is_some() {
             // SAFETY: the argument is an exclusive borrow of this many elements.
-            unsafe { binding.places[buf.0 as usize].base.write_bytes(0, binding.bytes(&variant.plan.code, buf)) };
+            unsafe { binding.places[buf.0 as usize].base.write_bytes(0, binding.bytes(&launch.plan.code, buf)) };
         }
     }
 }
 
 /// Allocates the outputs that have no argument.
 #[inline(never)]
-pub(super) fn allocate(program: &Program, variant: &Variant, binding: &mut Binding, arrays: &mut Arrays) -> Result<()> {
-    let plan = &variant.plan;
+pub(super) fn allocate(
+    program: &Program,
+    launch: &LaunchPlan,
+    binding: &mut Binding,
+    arrays: &mut Arrays,
+) -> Result<()> {
+    let plan = &launch.plan;
     for (slot, buf) in absent_outputs(program, &binding.slots) {
         let (layout, dtype) = (plan.layout(buf), plan.code[buf].ty.into());
         let shape: Vec<usize> = layout.shape.iter().map(|&extent| binding.words.extent(extent)).collect();
@@ -105,21 +111,21 @@ impl Budget {
 
 /// Lays out the shared slots, then one set of per-worker slots for each worker. If not all workers fit, fewer run.
 fn place_locals(
-    variant: &Variant,
+    launch: &LaunchPlan,
     workspace: &mut Workspace,
     seat: usize,
     mut budget: Budget,
     workers: &mut usize,
 ) -> Result<usize> {
     let Workspace { homes, bindings, locals, .. } = workspace;
-    let housed = || variant.locals.iter().filter_map(|&buf| Some((buf, variant.plan.layout(buf).home?)));
+    let housed = || launch.locals.iter().filter_map(|&buf| Some((buf, launch.plan.layout(buf).home?)));
     homes.clear();
-    homes.resize(variant.plan.slots, [0, usize::MAX]);
+    homes.resize(launch.plan.slots, [0, usize::MAX]);
     for (buf, home) in housed() {
-        let buffer = &variant.plan.code[buf];
-        let lanes = if home.per_lane { variant.needs.private_lanes } else { 1 };
+        let buffer = &launch.plan.code[buf];
+        let lanes = if home.per_lane { launch.needs.private_lanes } else { 1 };
         // Engines clear a local in whole vectors, up to the end of its last cache line.
-        let bytes = (bindings[seat].bytes(&variant.plan.code, buf) * lanes).next_multiple_of(Block::ALIGN);
+        let bytes = (bindings[seat].bytes(&launch.plan.code, buf) * lanes).next_multiple_of(Block::ALIGN);
         budget.spend(&buffer.name, bytes.saturating_sub(homes[home.slot][0]))?;
         homes[home.slot][0] = homes[home.slot][0].max(bytes);
     }

@@ -6,11 +6,11 @@ mod chunks;
 mod claims;
 mod copies;
 mod fault;
-pub(crate) mod float_mode;
 mod fold;
 mod frame;
 mod hooks;
 mod memory;
+mod plan;
 mod pool;
 mod process;
 mod signals;
@@ -23,20 +23,21 @@ pub(crate) use fault::{Fault, Stop};
 pub(crate) use fold::PARTIAL_BYTES;
 pub(crate) use frame::{Frame, Needs};
 pub(crate) use hooks::{Spawner, Wrapper};
-pub(crate) use pool::Pool;
+pub(crate) use plan::{Choice, LaunchPlan};
 pub(crate) use threaded::ThreadedLoop;
-pub(crate) use workspace::Workspaces;
+pub(crate) use workspace::{Workspace, Workspaces};
 
-use crate::compiled::{Choice, Compiled, Variant};
-use crate::outputs::{Arrays, INLINE_EXTENTS};
-use crate::vm::Shared;
-use crate::{Arg, CancelToken, Outputs, Program, Result};
+use crate::cancel::CancelToken;
+use crate::data::Arg;
+use crate::error::Result;
+use crate::float_mode;
+use crate::outputs::{Arrays, INLINE_EXTENTS, Outputs};
+use crate::program::Program;
 use binding::Binding;
+use pool::Pool;
 use smallvec::SmallVec;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
-use tracing::Level;
-use workspace::Workspace;
 
 /// What may stop a launch early.
 #[derive(Clone)]
@@ -50,95 +51,148 @@ pub(crate) type Observer<'a> = dyn FnMut(&[lanevm_isa::Stmt], Duration) + 'a;
 
 static NEVER_CANCELLED: AtomicBool = AtomicBool::new(false);
 
-/// Runs `compiled`, and adds to `arrays` the outputs that are not among `args`. Nothing else may be using `args`.
-#[inline(always)]
-pub(crate) fn launch<'a>(
-    vm: &Shared,
-    workspace: &'a mut Workspace,
-    compiled: &'a Compiled,
-    args: &[Arg],
-    brakes: &Brakes,
-    arrays: &mut Arrays,
-    observer: Option<&mut Observer>,
-) -> Result<Finished<'a>> {
-    let program = &compiled.program;
-    let _span;
-    if Level::TRACE <= tracing::level_filters::LevelFilter::current() {
-        _span = span(program);
-    }
-    let _mode = float_mode::Standard::enter();
+/// A compiled program's number, which no other in this process has, and the program.
+pub(crate) type Launched<'a> = (u64, &'a Program);
 
-    let seat = Workspace::seat(compiled.id);
-    if !workspace.bindings[seat].recall(compiled.id, program, args) {
-        prepare(vm, compiled, args, workspace)?;
-    }
-    let binding = &mut workspace.bindings[seat];
-    let variant = compiled.variant(&vm.backend, binding.choice)?;
-    if binding.grant.allocates {
-        memory::allocate(program, variant, binding, arrays)?;
-    }
-    for trim in &variant.trims {
-        binding.words.set(trim.length, binding.words.extent(variant.extents[trim.extent]) as u64);
+/// The threads and the settings that a VM's launches share.
+///
+/// A launch is [`choose`](Self::choose), [`provide`](Self::provide) and [`run`](Self::run) on one workspace. The first two
+/// are skipped if the workspace [recalls](Workspace::recall) like arguments.
+pub(crate) struct Runtime {
+    pool: Pool,
+    /// The most threads that work on one launch.
+    workers: usize,
+    memory_limit: usize,
+    wrapper: Option<Wrapper>,
+}
+
+impl Runtime {
+    pub fn new(workers: usize, memory_limit: usize, spawner: Option<Spawner>, wrapper: Option<Wrapper>) -> Runtime {
+        Runtime { pool: Pool::new(workers - 1, spawner), workers, memory_limit, wrapper }
     }
 
-    let cancel = brakes.cancel.as_ref().map_or(&NEVER_CANCELLED, |token| &token.0);
-    let armed = brakes.timeout.map(|timeout| watchdog::arm(&workspace.signals, timeout)).transpose()?;
-    let frame = Frame::new(variant, workspace, &workspace.bindings[seat], &vm.pool, cancel);
-    // SAFETY: the binding was made for this variant, from these arguments or ones that pass the same checks.
-    let ran = unsafe {
-        match &vm.settings.wrapper {
-            _ if cancel.load(Ordering::Relaxed) => Err(Stop::Interrupted),
-            Some(wrapper) if frame.binding.wrapped => wrapper.wrap(|| {
-                // The host's code has run since, and may have changed the mode.
-                let _mode = float_mode::Standard::enter();
-                run(variant, &frame, observer)
-            }),
-            _ => run(variant, &frame, observer),
+    /// Checks `args`, and finds out which of the `plans` is to run on them.
+    #[inline]
+    pub fn choose<'a>(
+        &self,
+        (id, program): Launched,
+        workspace: &mut Workspace,
+        args: &[Arg],
+        plans: impl Fn(Choice) -> Result<&'a LaunchPlan>,
+    ) -> Result<Choice> {
+        let (hopeful, binding) = (plans(Choice::Hopeful)?, &mut workspace.bindings[Workspace::seat(id)]);
+        binding.forget();
+        bind::bind(program, &hopeful.plan, args, binding)?;
+        let holds = binding.test(&hopeful.plan);
+        binding.choice = if holds && !threaded::gains_inward(hopeful, &binding.values, self.workers) {
+            Choice::Hopeful
+        } else if holds && binding.test(&plans(Choice::Inward)?.plan) {
+            Choice::Inward
+        } else {
+            binding.test(&plans(Choice::Careful)?.plan);
+            Choice::Careful
+        };
+        Ok(binding.choice)
+    }
+
+    /// Finds the memory for the chosen `plan`. `single_call` gives the engine's answer for [`Frame`]'s method of that name.
+    #[inline]
+    pub fn provide(
+        &self,
+        (id, program): Launched,
+        plan: &LaunchPlan,
+        workspace: &mut Workspace,
+        args: &[Arg],
+        single_call: impl FnOnce(&Frame) -> Option<u64>,
+    ) -> Result<()> {
+        let seat = Workspace::seat(id);
+        let binding = &mut workspace.bindings[seat];
+        binding.extents.iter_mut().zip(&plan.extents).for_each(|(kept, &extent)| *kept = binding.words.extent(extent));
+        memory::provide(self, program, plan, workspace, seat)?;
+        let frame = Frame::new(plan, workspace, &workspace.bindings[seat], &self.pool, &NEVER_CANCELLED);
+        let single_call = single_call(&frame);
+        let binding = &mut workspace.bindings[seat];
+        binding.single_call = single_call;
+        binding.wrapped = self.wrapper.is_some() && hooks::may_be_long(plan, binding);
+        binding.remember(id, program, args);
+        Ok(())
+    }
+
+    /// Makes the frame and has `engine` run in it. The outputs that have no argument are added to `arrays`.
+    ///
+    /// The workspace must have been provided with, or have recalled, this launch's arguments for `plan`.
+    #[inline(always)]
+    pub unsafe fn run<'a>(
+        &self,
+        (id, program): Launched,
+        plan: &'a LaunchPlan,
+        workspace: &'a mut Workspace,
+        brakes: &Brakes,
+        arrays: &mut Arrays,
+        engine: impl FnOnce(&Frame) -> Result<(), Stop>,
+    ) -> Result<Finished<'a>> {
+        let seat = Workspace::seat(id);
+        let binding = &mut workspace.bindings[seat];
+        if binding.grant.allocates {
+            memory::allocate(program, plan, binding, arrays)?;
         }
-    };
-    let timed_out = armed.is_some_and(watchdog::Armed::disarm);
-    if let Err(stop) = ran {
-        workspace.signals.reset();
-        return Err(stop.into_error(program, &frame, brakes, timed_out));
+        for trim in &plan.trims {
+            binding.words.set(trim.length, binding.words.extent(plan.extents[trim.extent]) as u64);
+        }
+
+        let cancel = brakes.cancel.as_ref().map_or(&NEVER_CANCELLED, |token| &token.0);
+        let armed = brakes.timeout.map(|timeout| watchdog::arm(&workspace.signals, timeout)).transpose()?;
+        let frame = Frame::new(plan, workspace, &workspace.bindings[seat], &self.pool, cancel);
+        // SAFETY: the caller's promise.
+        let ran = unsafe {
+            match &self.wrapper {
+                _ if cancel.load(Ordering::Relaxed) => Err(Stop::Interrupted),
+                Some(wrapper) if frame.binding.wrapped => wrapper.wrap(|| {
+                    // The host's code has run since, and may have changed the mode.
+                    let _mode = float_mode::Standard::enter();
+                    clear_and_run(plan, &frame, engine)
+                }),
+                _ => clear_and_run(plan, &frame, engine),
+            }
+        };
+        let timed_out = armed.is_some_and(watchdog::Armed::disarm);
+        if let Err(stop) = ran {
+            workspace.signals.reset();
+            return Err(stop.into_error(program, &frame, brakes, timed_out));
+        }
+        Ok(Finished { plan, binding: &workspace.bindings[seat] })
     }
-    Ok(Finished { variant, binding: &workspace.bindings[seat] })
 }
 
-/// `frame` must have been made for `variant`.
+/// `frame` must have been made for `plan`, and hold the arguments of the present launch.
 #[inline(always)]
-unsafe fn run(variant: &Variant, frame: &Frame, observer: Option<&mut Observer>) -> Result<(), Stop> {
+unsafe fn clear_and_run(
+    plan: &LaunchPlan,
+    frame: &Frame,
+    engine: impl FnOnce(&Frame) -> Result<(), Stop>,
+) -> Result<(), Stop> {
     // SAFETY: the caller's promise is passed on.
-    unsafe { memory::clear_outputs(variant, frame.binding) };
-    match observer {
-        // SAFETY: the caller's promise is passed on.
-        None => unsafe { variant.code.run(frame) },
-        // SAFETY: as above.
-        Some(observer) => unsafe { variant.code.run_timed(frame, observer) },
-    }
-}
-
-#[cold]
-fn span(program: &Program) -> tracing::span::EnteredSpan {
-    tracing::trace_span!("launch", program = program.name()).entered()
+    unsafe { memory::clear_outputs(plan, frame.binding) };
+    engine(frame)
 }
 
 /// A launch that has succeeded.
 pub(crate) struct Finished<'a> {
-    variant: &'a Variant,
+    plan: &'a LaunchPlan,
     binding: &'a Binding,
 }
 
 impl Finished<'_> {
     #[inline(always)]
     pub fn outputs(self, program: Program, mut arrays: Arrays) -> Outputs {
-        let Finished { variant, binding } = self;
-        let (count, workspace_bytes) = (variant.extents.len(), binding.grant.local_bytes);
-        if variant.trims.is_empty() && count <= INLINE_EXTENTS {
+        let Finished { plan, binding } = self;
+        let (count, workspace_bytes) = (plan.extents.len(), binding.grant.local_bytes);
+        if plan.trims.is_empty() && count <= INLINE_EXTENTS {
             let shapes = SmallVec::from_buf_and_len(binding.extents, count);
             return Outputs { program, shapes, arrays, workspace_bytes };
         }
-        let mut shapes: SmallVec<_> = variant.extents.iter().map(|&extent| binding.words.extent(extent)).collect();
-        for trim in &variant.trims {
+        let mut shapes: SmallVec<_> = plan.extents.iter().map(|&extent| binding.words.extent(extent)).collect();
+        for trim in &plan.trims {
             shapes[trim.extent] = binding.words.get(trim.length) as usize;
             if let Ok(position) = arrays.binary_search_by_key(&trim.slot, |entry| entry.0) {
                 arrays[position].1.trim(shapes[trim.extent]);
@@ -146,32 +200,4 @@ impl Finished<'_> {
         }
         Outputs { program, shapes, arrays, workspace_bytes }
     }
-}
-
-/// Checks `args`, chooses the variant, and finds the memory: all that a launch with like arguments can skip.
-#[inline(never)]
-fn prepare(vm: &Shared, compiled: &Compiled, args: &[Arg], workspace: &mut Workspace) -> Result<()> {
-    let (program, seat) = (&compiled.program, Workspace::seat(compiled.id));
-    let (hopeful, binding) = (&compiled.hopeful, &mut workspace.bindings[seat]);
-    binding.forget();
-    bind::bind(program, &hopeful.plan, args, binding)?;
-    let holds = binding.test(&hopeful.plan);
-    binding.choice = if holds && !threaded::gains_inward(hopeful, &binding.values, vm.settings.workers()) {
-        Choice::Hopeful
-    } else if holds && binding.test(&compiled.variant(&vm.backend, Choice::Inward)?.plan) {
-        Choice::Inward
-    } else {
-        binding.test(&compiled.variant(&vm.backend, Choice::Careful)?.plan);
-        Choice::Careful
-    };
-    let variant = compiled.variant(&vm.backend, binding.choice)?;
-    binding.extents.iter_mut().zip(&variant.extents).for_each(|(kept, &extent)| *kept = binding.words.extent(extent));
-    memory::provide(&vm.settings, program, variant, workspace, seat)?;
-    let frame = Frame::new(variant, workspace, &workspace.bindings[seat], &vm.pool, &NEVER_CANCELLED);
-    let single_call = variant.code.single_call(&frame);
-    let binding = &mut workspace.bindings[seat];
-    binding.single_call = single_call;
-    binding.wrapped = vm.settings.wrapper.is_some() && hooks::may_be_long(variant, binding);
-    binding.remember(compiled.id, program, args);
-    Ok(())
 }

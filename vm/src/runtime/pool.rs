@@ -5,8 +5,9 @@
 //!
 //! In a host's own pool, a helper is a task that is spawned where it would be woken, and ends where it would sleep.
 
+use super::Spawner;
 use super::process::PerProcess;
-use super::{Spawner, float_mode};
+use crate::float_mode;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize};
 use std::sync::{Arc, OnceLock};

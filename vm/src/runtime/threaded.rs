@@ -4,8 +4,8 @@ use super::chunks::{Level, MAX_CHUNKS, Split};
 use super::claims::Claims;
 use super::copies::{Copies, Shared};
 use super::fold::{PARTIAL_BYTES, Partials};
+use super::plan::LaunchPlan;
 use super::{Chunk, Frame, Stop};
-use crate::compiled::Variant;
 use lanevm_isa::analysis::{MAX_SPLIT_LEVELS, Plan, Threading};
 use lanevm_isa::{RedOp, Reg, Scalar, StmtId};
 use std::sync::atomic::Ordering::Relaxed;
@@ -35,7 +35,7 @@ const COPY_BYTE_NS: f32 = 0.2;
 const MIN_INWARD_NS: f32 = 32_000.0;
 
 /// Whether the loops that can yield their threads would each leave half of the workers idle, and one is long.
-pub(super) fn gains_inward(hopeful: &Variant, values: &[i64], workers: usize) -> bool {
+pub(super) fn gains_inward(hopeful: &LaunchPlan, values: &[i64], workers: usize) -> bool {
     let (loops, instruction_ns) = (&hopeful.yielding, hopeful.needs.instruction_ns);
     loops.iter().all(|(trips, _)| trips.evaluate(values).is_some_and(|trips| (1..=workers as u64 / 2).contains(&trips)))
         && loops.iter().any(|(_, work)| work.evaluate(values) * instruction_ns >= MIN_INWARD_NS)

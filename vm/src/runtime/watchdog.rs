@@ -5,8 +5,7 @@
 
 use super::process::{self, PerProcess};
 use super::signals::Signals;
-use crate::Result;
-use crate::error::fail;
+use crate::error::{Result, fail};
 use parking_lot::Mutex;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::SeqCst;

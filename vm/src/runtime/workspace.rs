@@ -1,10 +1,11 @@
 //! The memory that a launch works in, kept for the next one.
 
+use super::Choice;
 use super::binding::Binding;
 use super::signals::Signals;
-use crate::Result;
-use crate::compiled::Compiled;
-use crate::data::Block;
+use crate::data::{Arg, Block};
+use crate::error::Result;
+use crate::program::Program;
 use std::cell::Cell;
 use std::ptr::{NonNull, dangling_mut};
 use std::sync::Arc;
@@ -17,22 +18,24 @@ const KEPT: usize = 64;
 const BINDINGS: usize = 16;
 
 /// Stands in a slot whose workspace is in use. No allocation has this address.
-const LENT: *mut Kept = dangling_mut();
+const fn lent<T>() -> *mut Kept<T> {
+    dangling_mut()
+}
 
 /// The shortcuts in a workspace, as a power of two.
 const SHORTCUT_BITS: u32 = 4;
 
 /// What the cache gave for a one-off operation. It spares the next call the cache's lock and the reference count.
-struct Shortcut {
+struct Shortcut<T> {
     key: u64,
-    /// It holds while the cache's [generation](crate::cache::Cache::generation) is this.
+    /// It holds while the cache's generation is this.
     generation: u64,
-    compiled: Arc<Compiled>,
+    compiled: Arc<T>,
 }
 
 /// What a [`Lease`] gives.
-struct Kept {
-    shortcuts: [Option<Shortcut>; 1 << SHORTCUT_BITS],
+struct Kept<T> {
+    shortcuts: [Option<Shortcut<T>>; 1 << SHORTCUT_BITS],
     workspace: Workspace,
 }
 
@@ -55,11 +58,18 @@ impl Workspace {
     pub(super) fn seat(kernel: u64) -> usize {
         kernel as usize % BINDINGS
     }
+
+    /// Binds `args` and gives the plan to run, if they are like those of the kernel's last launch here.
+    #[inline(always)]
+    pub fn recall(&mut self, kernel: u64, program: &Program, args: &[Arg]) -> Option<Choice> {
+        let binding = &mut self.bindings[Workspace::seat(kernel)];
+        binding.recall(kernel, program, args).then_some(binding.choice)
+    }
 }
 
-impl Kept {
+impl<T> Kept<T> {
     #[cold]
-    fn new(workers: usize) -> Box<Kept> {
+    fn new(workers: usize) -> Box<Kept<T>> {
         let workspace = Workspace {
             bindings: Default::default(),
             homes: Vec::new(),
@@ -73,32 +83,34 @@ impl Kept {
     }
 }
 
-#[derive(Default)]
-struct Slot {
-    /// Null, [`LENT`], or from a box.
-    kept: AtomicPtr<Kept>,
+struct Slot<T> {
+    /// Null, [`lent`], or from a box.
+    kept: AtomicPtr<Kept<T>>,
     /// The uses of its shortcuts. Only the holder of the workspace writes to this.
     hits: AtomicU64,
 }
 
-/// A VM's workspaces. Taking one is an atomic swap, and returning it a plain store.
-pub(crate) struct Workspaces {
-    slots: [Slot; KEPT],
+/// A VM's workspaces. Taking one is an atomic swap, and returning it a plain store. `T` is a compiled program.
+pub(crate) struct Workspaces<T> {
+    slots: [Slot<T>; KEPT],
     workers: usize,
 }
 
-impl Workspaces {
-    pub fn new(workers: usize) -> Workspaces {
-        Workspaces { slots: std::array::from_fn(|_| Slot::default()), workers }
+impl<T> Workspaces<T> {
+    pub fn new(workers: usize) -> Workspaces<T> {
+        Workspaces {
+            slots: std::array::from_fn(|_| Slot { kept: AtomicPtr::default(), hits: AtomicU64::new(0) }),
+            workers,
+        }
     }
 
     #[inline]
-    pub fn take(&self) -> Lease<'_> {
+    pub fn take(&self) -> Lease<'_, T> {
         let fresh = || Box::leak(Kept::new(self.workers)).into();
         for slot in &self.slots {
-            if slot.kept.load(Ordering::Relaxed) != LENT
-                && let held = slot.kept.swap(LENT, Ordering::Acquire)
-                && held != LENT
+            if slot.kept.load(Ordering::Relaxed) != lent()
+                && let held = slot.kept.swap(lent(), Ordering::Acquire)
+                && held != lent()
             {
                 return Lease { slot: Some(slot), kept: NonNull::new(held).unwrap_or_else(fresh) };
             }
@@ -112,10 +124,10 @@ impl Workspaces {
     }
 }
 
-impl Drop for Slot {
+impl<T> Drop for Slot<T> {
     fn drop(&mut self) {
         let held = *self.kept.get_mut();
-        if !held.is_null() && held != LENT {
+        if !held.is_null() && held != lent() {
             // SAFETY: the slot owns the box.
             drop(unsafe { Box::from_raw(held) });
         }
@@ -124,14 +136,14 @@ impl Drop for Slot {
 
 /// A workspace that one launch has to itself. The addresses of arguments that it is left with are replaced before they
 /// are used again, so it may change threads.
-pub(crate) struct Lease<'a> {
-    slot: Option<&'a Slot>,
-    kept: NonNull<Kept>,
+pub(crate) struct Lease<'a, T> {
+    slot: Option<&'a Slot<T>>,
+    kept: NonNull<Kept<T>>,
 }
 
-impl Lease<'_> {
+impl<T> Lease<'_, T> {
     #[inline]
-    fn kept(&mut self) -> &mut Kept {
+    fn kept(&mut self) -> &mut Kept<T> {
         // SAFETY: the lease owns it.
         unsafe { self.kept.as_mut() }
     }
@@ -147,8 +159,8 @@ impl Lease<'_> {
         &mut self,
         key: u64,
         generation: u64,
-        look_up: impl FnOnce() -> Result<Arc<Compiled>>,
-    ) -> Result<(&mut Workspace, &Compiled)> {
+        look_up: impl FnOnce() -> Result<Arc<T>>,
+    ) -> Result<(&mut Workspace, &T)> {
         let (slot, Kept { shortcuts, workspace }) = (self.slot, self.kept());
         // Fibonacci hashing: the multiplier is 2^64 over the golden ratio.
         let place = &mut shortcuts[(key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - SHORTCUT_BITS)) as usize];
@@ -162,7 +174,7 @@ impl Lease<'_> {
     }
 }
 
-impl Drop for Lease<'_> {
+impl<T> Drop for Lease<'_, T> {
     #[inline(always)]
     fn drop(&mut self) {
         match self.slot {

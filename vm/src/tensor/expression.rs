@@ -2,64 +2,18 @@
 
 use super::{from_graph, lower};
 use crate::cache::Key;
-use crate::data::Source;
-use crate::error::fail;
-use crate::runtime::float_mode;
-use crate::{Arg, Args, DType, Error, Kernel, Limit, Outputs, Result, Role, Tensor, Vm};
-use lanevm_graph::{Assumptions, Bounds, Form, Given};
-use lru::LruCache;
-use parking_lot::Mutex;
-use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
+use crate::data::{Arg, Args, Source};
+use crate::error::{Error, Result, fail};
+use crate::float_mode;
+use crate::kernel::Kernel;
+use crate::limits::Limit;
+use crate::outputs::Outputs;
+use crate::readings::Use;
+use crate::signature::Role;
+use crate::vm::Vm;
+use lanevm_graph::{Assumptions, Bounds, Form, Given, Tensor};
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::cell::OnceCell;
-use std::collections::VecDeque;
-
-/// The most readings of one expression that are remembered. A look-up tries each.
-const MAX_READINGS: usize = 64;
-
-/// An expression, and the name, type and rank of each argument that it mentions. A weak number has no rank.
-#[derive(PartialEq, Eq, Hash)]
-struct Use {
-    source: String,
-    arguments: Vec<(String, DType, Option<usize>)>,
-}
-
-/// The ways in which expressions have been read for different sizes. Each has a kernel in the cache, or had one.
-pub(crate) struct Readings {
-    state: Mutex<State>,
-    capacity: usize,
-}
-
-struct State {
-    /// What each reading assumes and its serial number, the latest first.
-    known: LruCache<Use, VecDeque<(Assumptions, u64)>, FxBuildHasher>,
-    serial: u64,
-}
-
-impl Readings {
-    pub fn new(capacity: usize) -> Readings {
-        Readings {
-            state: Mutex::new(State { known: LruCache::unbounded_with_hasher(FxBuildHasher), serial: 0 }),
-            capacity,
-        }
-    }
-
-    fn find(&self, key: &Use, given: &[Given]) -> Option<u64> {
-        let mut state = self.state.lock();
-        state.known.get(key)?.iter().find(|(assumptions, _)| assumptions.hold(given)).map(|&(_, serial)| serial)
-    }
-
-    fn insert(&self, key: Use, assumptions: Assumptions) -> u64 {
-        let State { known, serial } = &mut *self.state.lock();
-        *serial += 1;
-        let readings = known.get_or_insert_mut(key, VecDeque::new);
-        readings.truncate(MAX_READINGS - 1);
-        readings.push_front((assumptions, *serial));
-        if known.len() > self.capacity {
-            known.pop_lru();
-        }
-        *serial
-    }
-}
 
 fn given<'a>(arg: &'a Arg) -> Given<'a> {
     Given {

@@ -3,12 +3,15 @@
 mod expression;
 mod one_off;
 
-pub(crate) use expression::Readings;
-
-use crate::runtime::float_mode;
-use crate::{Array, Error, ErrorKind, Kernel, Limits, Program, Result, Tensor, Vm};
+use crate::data::Array;
+use crate::error::{Error, ErrorKind, Result};
+use crate::float_mode;
+use crate::kernel::Kernel;
+use crate::limits::Limits;
+use crate::program::Program;
+use crate::vm::Vm;
 use lanevm_graph::rewrite::{Terms, rules};
-use lanevm_graph::{Cause, Graph, GraphError, Labels, SHORT_AXIS};
+use lanevm_graph::{Cause, Graph, GraphError, Labels, SHORT_AXIS, Tensor};
 use lanevm_isa::Data;
 use lanevm_lower::Tiles;
 

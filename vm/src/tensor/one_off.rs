@@ -3,10 +3,11 @@
 use super::{SHORT_AXIS, lower};
 use crate::cache::Key;
 use crate::compiled::Compiled;
-use crate::data::element_count;
-use crate::error::fail;
-use crate::runtime;
-use crate::{Arg, Dim, Error, Program, Result, Tensor, Vm};
+use crate::data::{Arg, element_count};
+use crate::error::{Error, Result, fail};
+use crate::program::Program;
+use crate::vm::Vm;
+use lanevm_graph::{Dim, Tensor};
 use lanevm_isa::{MAX_RANK, Type};
 use smallvec::SmallVec;
 use std::sync::Arc;
@@ -161,7 +162,7 @@ impl Vm {
     fn launch_one_off(&self, key: OneOffKey, args: &[Arg]) -> Result<()> {
         let (mut lease, generation) = (self.0.workspaces.take(), self.0.cache.generation());
         let (workspace, compiled) = lease.with_shortcut(key.packed(), generation, || self.find_one_off(key))?;
-        let ran = runtime::launch(&self.0, workspace, compiled, args, &self.1, &mut Vec::new(), None).map(drop);
+        let ran = compiled.launch(self.machinery(), workspace, args, &self.1, &mut Vec::new(), None).map(drop);
         ran.map_err(|error| Error::new(error.kind(), format!("{}: {error}", key.operation.name())))
     }
 

@@ -1,12 +1,15 @@
 //! Describes a step of training as one graph: the loss, its gradients, and every update.
 
 use super::optimizer::{Stepping, check_option};
-use super::{LOSS, OWN, Optimizer, RATE, STATE, STEP, Trainer};
-use crate::error::fail;
-use crate::nn::{SEED, Weight, Weights};
+use super::{LOSS, OWN, Optimizer, RATE, STEP, Trainer};
+use crate::data::Array;
+use crate::error::{Result, fail};
+use crate::nn::{SEED, STATE, Weight, Weights};
 use crate::tensor::{error_of, lower};
-use crate::{Array, DType, Result, Tensor, Vm};
+use crate::vm::Vm;
+use lanevm_graph::Tensor;
 use lanevm_graph::grad::{gradients, inputs, running_averages};
+use lanevm_isa::DType;
 use std::collections::BTreeMap;
 
 /// What PyTorch adds to the norm that it divides by.

@@ -1,45 +1,12 @@
 //! A trainer in a `.safetensors` file: the weights under their own names, the optimizer's arrays, and metadata.
 
-use super::{STATE, Trainer};
-use crate::error::fail;
+use super::Trainer;
+use crate::data::Array;
+use crate::error::Result;
 use crate::files::{self, Reader};
 use crate::nn::Values;
-use crate::{Array, Error, ErrorKind, Result};
+use crate::nn::checkpoint::{FORMAT, VERSION, field, is_checkpoint, refusal};
 use std::path::Path;
-use std::str::FromStr;
-
-/// The key of the format's version, by which a checkpoint is known.
-const FORMAT: &str = "lanevm.checkpoint";
-const VERSION: u32 = 1;
-
-fn refusal(path: &Path, cause: String) -> Error {
-    Error::new(ErrorKind::File, format!("cannot restore {}: {cause}", path.display()))
-}
-
-fn field<T: FromStr>(reader: &Reader, path: &Path, key: &str) -> Result<T> {
-    let value = reader.metadata().get(key).and_then(|text| text.parse().ok());
-    value.ok_or_else(|| refusal(path, format!("its `{key}` is missing or damaged")))
-}
-
-/// Whether the file is a checkpoint. One of a later version is an error.
-fn is_checkpoint(reader: &Reader, path: &Path) -> Result<bool> {
-    if !reader.metadata().contains_key(FORMAT) {
-        return Ok(false);
-    }
-    match field::<u32>(reader, path, FORMAT)? {
-        VERSION => Ok(true),
-        version => {
-            let path = path.display();
-            fail!(Unsupported, "{path} is a checkpoint of version {version}, but this LaneVM reads version {VERSION}")
-        }
-    }
-}
-
-/// The names of a file's arrays, but for those of an optimizer.
-pub(crate) fn weight_names(reader: &Reader, path: &Path) -> Result<Vec<String>> {
-    let is_checkpoint = is_checkpoint(reader, path)?;
-    Ok(reader.names().iter().filter(|name| !(is_checkpoint && name.starts_with(STATE))).cloned().collect())
-}
 
 impl Trainer {
     /// Writes a checkpoint, as a `.safetensors` file: every weight of the store, the optimizer's state, the number of

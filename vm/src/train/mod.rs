@@ -23,14 +23,11 @@ mod optimizer;
 mod trainer;
 
 pub use builder::TrainerBuilder;
-#[cfg(feature = "safetensors")]
-pub(crate) use checkpoint::weight_names;
 pub use optimizer::{Adam, AdamW, Optimizer, RmsProp, Sgd};
 pub use trainer::Trainer;
 
-/// The names of a step's own arguments start with these, as those of the optimizer's state do in a checkpoint.
+/// The names of a step's own arguments start with this.
 const OWN: &str = "trainer.";
-const STATE: &str = "optimizer.";
 
 const RATE: &str = "trainer.learning_rate";
 /// The number of the step, from 1, as an `f64`.

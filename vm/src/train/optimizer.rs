@@ -1,8 +1,9 @@
 //! The formulas by which a gradient changes a weight.
 
-use crate::error::fail;
+use crate::error::{Result, fail};
 use crate::nn::options;
-use crate::{DType, Result, Tensor};
+use lanevm_graph::Tensor;
+use lanevm_isa::DType;
 
 /// Stochastic gradient descent, with or without momentum.
 #[derive(Clone, Debug)]

@@ -2,9 +2,11 @@
 
 use super::optimizer::check_option;
 use super::{LOSS, OWN, Optimizer, RATE, STEP};
-use crate::error::fail;
+use crate::data::{Arg, Args, Array};
+use crate::error::{Result, fail};
+use crate::kernel::Kernel;
 use crate::nn::{SEED, Values, Weights, split_mix};
-use crate::{Arg, Args, Array, Kernel, Outputs, Result};
+use crate::outputs::Outputs;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 

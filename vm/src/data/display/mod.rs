@@ -2,7 +2,7 @@
 
 mod float;
 
-use crate::Array;
+use crate::data::Array;
 use lanevm_isa::{Scalar, Type};
 use std::fmt;
 
@@ -24,7 +24,7 @@ const LINE_WIDTH: usize = 75;
 /// ```
 impl fmt::Display for Array {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let _mode = crate::runtime::float_mode::Standard::enter();
+        let _mode = crate::float_mode::Standard::enter();
         if self.is_empty() {
             return f.write_str("[]");
         } else if self.shape().is_empty() {

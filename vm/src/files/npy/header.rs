@@ -3,8 +3,8 @@
 //! Headers come from outside, so this reads just that shape, in one pass and without recursion, where a general parser
 //! of Python literals would follow any nesting.
 
-use crate::DType::{self, *};
 use crate::files::{Fault, check_rank};
+use lanevm_isa::DType::{self, *};
 
 const TYPES: [(DType, &str); 12] = [
     (Bool, "b1"),

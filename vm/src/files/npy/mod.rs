@@ -10,9 +10,9 @@ use super::format::{Format, only_one};
 use super::reader::Single;
 use super::stream::Metered;
 use super::{Fault, Options};
-use crate::data::element_count;
-use crate::{Array, DType};
+use crate::data::{Array, element_count};
 use header::Header;
+use lanevm_isa::DType;
 use std::io::{Read, Write};
 
 pub(super) const FORMAT: Format = Format {

@@ -1,6 +1,7 @@
 //! Brings elements into this machine's byte order, and into row-major order.
 
-use crate::{Array, Result};
+use crate::data::Array;
+use crate::error::Result;
 
 /// The side of the squares that are transposed at once: both sides of one then stay in the first-level cache.
 const TILE: usize = 32;

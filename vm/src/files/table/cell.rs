@@ -1,8 +1,7 @@
 //! What one cell holds, and numbers in the ways that people write them.
 
-use crate::DType;
-use lanevm_isa::Type;
 use lanevm_isa::text::parse_literal;
+use lanevm_isa::{DType, Type};
 
 /// How spreadsheets, R, pandas and databases spell a missing value, in any letter case but that of sodium, `Na`.
 const MISSING: [&str; 9] = ["", "nan", "-nan", "na", "n/a", "#n/a", "<na>", "null", "none"];

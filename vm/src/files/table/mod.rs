@@ -14,10 +14,11 @@ use super::format::{Format, Opened};
 use super::reader::Content;
 use super::stream::Input;
 use super::{Fault, Options, text};
-use crate::{Array, DType};
+use crate::data::Array;
 use cell::{Mark, Parser};
 use grid::{Grid, NO_DELIMITER, REPORT_ROWS, Row};
 use header::Top;
+use lanevm_isa::DType;
 use rustc_hash::FxHashMap;
 
 pub(super) const CSV: Format = Format {

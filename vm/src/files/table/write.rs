@@ -3,10 +3,10 @@
 use super::super::format::Named;
 use super::super::{Fault, Options};
 use super::grid::REPORT_ROWS;
-use crate::runtime::float_mode;
-use crate::{Array, DType};
-use lanevm_isa::Scalar;
+use crate::data::Array;
+use crate::float_mode;
 use lanevm_isa::text::print_literal;
+use lanevm_isa::{DType, Scalar};
 use std::fs::File;
 
 impl From<csv::Error> for Fault {

@@ -1,0 +1,56 @@
+//! Which of an expression's kernels serves which sizes.
+
+use lanevm_graph::{Assumptions, Given};
+use lanevm_isa::DType;
+use lru::LruCache;
+use parking_lot::Mutex;
+use rustc_hash::FxBuildHasher;
+use std::collections::VecDeque;
+
+/// The most readings of one expression that are remembered. A look-up tries each.
+const MAX_READINGS: usize = 64;
+
+/// An expression, and the name, type and rank of each argument that it mentions. A weak number has no rank.
+#[derive(PartialEq, Eq, Hash)]
+pub(crate) struct Use {
+    pub source: String,
+    pub arguments: Vec<(String, DType, Option<usize>)>,
+}
+
+/// The ways in which expressions have been read for different sizes. Each has a kernel in the cache, or had one.
+pub(crate) struct Readings {
+    state: Mutex<State>,
+    capacity: usize,
+}
+
+struct State {
+    /// What each reading assumes and its serial number, the latest first.
+    known: LruCache<Use, VecDeque<(Assumptions, u64)>, FxBuildHasher>,
+    serial: u64,
+}
+
+impl Readings {
+    pub fn new(capacity: usize) -> Readings {
+        Readings {
+            state: Mutex::new(State { known: LruCache::unbounded_with_hasher(FxBuildHasher), serial: 0 }),
+            capacity,
+        }
+    }
+
+    pub fn find(&self, key: &Use, given: &[Given]) -> Option<u64> {
+        let mut state = self.state.lock();
+        state.known.get(key)?.iter().find(|(assumptions, _)| assumptions.hold(given)).map(|&(_, serial)| serial)
+    }
+
+    pub fn insert(&self, key: Use, assumptions: Assumptions) -> u64 {
+        let State { known, serial } = &mut *self.state.lock();
+        *serial += 1;
+        let readings = known.get_or_insert_mut(key, VecDeque::new);
+        readings.truncate(MAX_READINGS - 1);
+        readings.push_front((assumptions, *serial));
+        if known.len() > self.capacity {
+            known.pop_lru();
+        }
+        *serial
+    }
+}

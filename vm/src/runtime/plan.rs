@@ -1,0 +1,74 @@
+//! What the runtime reads from a plan once, so that no launch has to.
+
+use super::Needs;
+use crate::signature;
+use lanevm_isa::analysis::{Extent, Plan, Trips, Work};
+use lanevm_isa::{Buf, BufferKind, Decl, Reg, walk};
+
+/// An output that some `TRIM` names.
+pub(crate) struct Trim {
+    /// Its position in the signature.
+    pub slot: usize,
+    /// The position of its first extent in [`LaunchPlan::extents`].
+    pub extent: usize,
+    pub length: Reg,
+}
+
+/// A plan, with all that its launches need on the engine that it was made for.
+pub(crate) struct LaunchPlan {
+    pub plan: Plan,
+    pub needs: Needs,
+    /// The `.local` buffers that are used.
+    pub locals: Vec<Buf>,
+    /// The `.out` buffers that must start as zeros, each after its position in the signature.
+    pub cleared: Vec<(usize, Buf)>,
+    /// The declared shapes of all outputs, end to end.
+    pub extents: Vec<Extent>,
+    pub trims: Vec<Trim>,
+    /// Whether any loop is threaded.
+    pub threaded: bool,
+    /// The most registers that one threaded loop reduces into.
+    pub reductions: usize,
+    /// The threaded loops that an [inward](Plan::inward) plan passes over, each with the work of one iteration.
+    pub yielding: Vec<(Trips, Work)>,
+}
+
+impl LaunchPlan {
+    pub fn new(plan: Plan, needs: Needs) -> LaunchPlan {
+        let buffers = (0..plan.layouts.len() as u32).map(Buf);
+        let locals = buffers.filter(|&buf| plan.layout(buf).home.is_some()).collect();
+        let (mut cleared, mut extents, mut trims) = (Vec::new(), Vec::new(), Vec::new());
+        for (slot, decl) in signature::declarations(&plan.code).enumerate() {
+            if let Decl::Buf(buf) = decl
+                && plan.code[buf].kind == BufferKind::Out
+            {
+                let layout = plan.layout(buf);
+                cleared.extend(layout.clear.then_some((slot, buf)));
+                trims.extend(layout.trimmed.map(|length| Trim { slot, extent: extents.len(), length }));
+                extents.extend(&layout.shape);
+            }
+        }
+        let (mut reductions, mut yielding) = (None, Vec::new());
+        walk(&plan.code.body, &mut |stmt| {
+            if let Some(looped) = plan.find_loop(stmt.id)
+                && let Some(threading) = &looped.threading
+            {
+                reductions = reductions.max(Some(looped.reductions.len()));
+                yielding.extend(threading.yields.clone().map(|trips| (trips, threading.work.clone())));
+            }
+        });
+        let (threaded, reductions) = (reductions.is_some(), reductions.unwrap_or(0));
+        LaunchPlan { plan, needs, locals, cleared, extents, trims, threaded, reductions, yielding }
+    }
+}
+
+/// Which plan a launch runs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Choice {
+    #[default]
+    Hopeful,
+    /// The hopeful plan's tests fail. Most such launches end in an error.
+    Careful,
+    /// The outer loops have few and long iterations, as in the softmax of one row.
+    Inward,
+}

@@ -1,25 +1,33 @@
 //! Machine code in executable memory, shared between all uses of one function and freed with the last.
 
+#[cfg_attr(target_vendor = "apple", path = "jit/apple.rs")]
+mod pages;
+
 use crate::emitter::{Emitter, Object};
 use crate::ir::Function;
 use crate::{CompileError, Status, perf_map};
-use cranelift_jit::{JITBuilder, JITModule};
-use cranelift_module::{Module, default_libcall_names};
+use cranelift_codegen::binemit::Reloc;
+use cranelift_codegen::ir::LibCall;
+use cranelift_module::{ModuleReloc, ModuleRelocTarget};
+use pages::Pages;
 use parking_lot::Mutex;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use std::hash::BuildHasher;
 use std::sync::{Arc, Weak};
 
-/// Functions start on a cache line, so that a loop's alignment is the same in every run.
-const ALIGNMENT: u64 = 64;
+/// The smallest page of any system.
+const PAGE_BYTES: usize = 4096;
+
+/// What a value of the IR takes, with its share of the blocks and of the vectors' spare room.
+const VALUE_BYTES: usize = 160;
 
 /// A compiled function.
 pub struct Code {
     entry: unsafe extern "C" fn(*mut u8) -> Status,
     /// What it was compiled from, by which it is found again.
     function: Function,
-    /// Owns the memory. The lock is never taken; it makes the module `Sync`.
-    module: Mutex<Option<JITModule>>,
+    /// Calls borrow `self`, and a launch returns only once its helpers have left, so none outlasts the pages.
+    pages: Pages,
 }
 
 impl Code {
@@ -29,66 +37,67 @@ impl Code {
     /// `context` must be as [the ABI](crate::Port) says, for a launch at which the plan holds, on the host's target.
     #[inline]
     pub unsafe fn call(&self, context: *mut u8) -> Status {
+        // Linux and Windows have made every core drop the instructions that it had fetched ahead. Other systems have no
+        // call for that, so Arm's rule falls to each thread that runs code which another may have written.
+        #[cfg(all(target_arch = "aarch64", not(any(target_os = "linux", target_os = "android", windows))))]
+        // SAFETY: the barrier touches no register and no memory.
+        unsafe {
+            std::arch::asm!("isb", options(nostack, preserves_flags));
+        }
         // SAFETY: the caller's promise is the function's whole precondition.
         unsafe { (self.entry)(context) }
     }
 
+    /// Roughly the memory that it holds.
+    pub fn bytes(&self) -> usize {
+        self.pages.bytes().len().next_multiple_of(PAGE_BYTES) + self.function.values.len() * VALUE_BYTES
+    }
+
     fn new(emitter: &Emitter, function: Function, name: impl FnOnce() -> String) -> Result<Code, CompileError> {
-        let Object { bytes, entry, libcalls } = emitter.compile(&function)?;
-        let mut builder = JITBuilder::with_isa(emitter.target().isa.clone(), default_libcall_names());
-        builder.symbols(library());
-        let mut module = JITModule::new(builder);
-        let loaded = (|| -> Result<_, Box<cranelift_module::ModuleError>> {
-            let id = module.declare_anonymous_function(&module.make_signature())?;
-            module.define_function_bytes(id, ALIGNMENT, &bytes, &libcalls)?;
-            module.finalize_definitions()?;
-            let address = module.get_finalized_function(id).wrapping_add(entry);
-            perf_map::record(address, bytes.len() - entry, name);
-            Ok(address)
-        })();
-        match loaded {
-            Ok(address) => {
-                // SAFETY: the function was compiled with this signature, and returns only a `Status`.
-                let entry =
-                    unsafe { std::mem::transmute::<*const u8, unsafe extern "C" fn(*mut u8) -> Status>(address) };
-                Ok(Code { entry, function, module: Mutex::new(Some(module)) })
-            }
-            Err(cause) => {
-                // SAFETY: no address was handed out.
-                unsafe { module.free_memory() };
-                Err(CompileError::Memory(cause.to_string()))
-            }
-        }
+        let Object { mut bytes, entry, libcalls } = emitter.compile(&function)?;
+        libcalls.iter().try_for_each(|libcall| link(&mut bytes, libcall))?;
+        let pages = Pages::new(&bytes).map_err(|cause| CompileError::Memory(cause.to_string()))?;
+        let code = &pages.bytes()[entry..];
+        perf_map::record(code.as_ptr(), code.len(), name);
+        // SAFETY: the function was compiled with this signature, and returns only a `Status`.
+        let entry = unsafe { std::mem::transmute::<*const u8, unsafe extern "C" fn(*mut u8) -> Status>(code.as_ptr()) };
+        Ok(Code { entry, function, pages })
     }
 }
 
-impl Drop for Code {
-    fn drop(&mut self) {
-        if let Some(module) = self.module.get_mut().take() {
-            // SAFETY: calls borrow `self`, and a launch returns only once its helpers have left, so none is under way.
-            unsafe { module.free_memory() };
-        }
+/// Writes the address of a library function where `code` needs it.
+fn link(code: &mut [u8], libcall: &ModuleReloc) -> Result<(), CompileError> {
+    if let (Reloc::Abs8, &ModuleRelocTarget::LibCall(name)) = (libcall.kind, &libcall.name)
+        && let Some(address) = library(name)
+    {
+        let address = address.wrapping_add_signed(libcall.addend as isize).to_le_bytes();
+        code[libcall.offset as usize..][..address.len()].copy_from_slice(&address);
+        return Ok(());
     }
+    Err(CompileError::Codegen(format!("it calls {}, which cannot be linked", libcall.name)))
 }
 
 /// What Cranelift calls on a CPU without FMA or SSE4.1. The system's versions might round differently, or be missing.
-fn library() -> [(&'static str, *const u8); 10] {
+fn library(name: LibCall) -> Option<usize> {
     macro_rules! exported {
-        ($($name:literal = $function:ident($($argument:ident),*): $ty:ty),*) => {
-            [$({
-                extern "C" fn exported($($argument: $ty),*) -> $ty {
-                    libm::$function($($argument),*)
-                }
-                ($name, exported as *const u8)
-            }),*]
+        ($($name:ident = $function:ident($($argument:ident),*): $ty:ty),*) => {
+            match name {
+                $(LibCall::$name => {
+                    extern "C" fn exported($($argument: $ty),*) -> $ty {
+                        libm::$function($($argument),*)
+                    }
+                    Some(exported as *const u8 as usize)
+                })*
+                _ => None,
+            }
         };
     }
     exported!(
-        "fmaf" = fmaf(a, b, c): f32, "fma" = fma(a, b, c): f64,
-        "floorf" = floorf(a): f32, "floor" = floor(a): f64,
-        "ceilf" = ceilf(a): f32, "ceil" = ceil(a): f64,
-        "truncf" = truncf(a): f32, "trunc" = trunc(a): f64,
-        "nearbyintf" = rintf(a): f32, "nearbyint" = rint(a): f64
+        FmaF32 = fmaf(a, b, c): f32, FmaF64 = fma(a, b, c): f64,
+        FloorF32 = floorf(a): f32, FloorF64 = floor(a): f64,
+        CeilF32 = ceilf(a): f32, CeilF64 = ceil(a): f64,
+        TruncF32 = truncf(a): f32, TruncF64 = trunc(a): f64,
+        NearestF32 = rintf(a): f32, NearestF64 = rint(a): f64
     )
 }
 

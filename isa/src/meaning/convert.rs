@@ -77,17 +77,19 @@ fn to_odd_f32(wide: Wide) -> f32 {
     f32::from_bits((nearest.to_bits() - u32::from(got > wanted)) | u32::from(got != wanted))
 }
 
+/// The `const` conversions are plain arithmetic. The others use F16C wherever the CPU reports it, even without the AVX
+/// that its instructions need.
 macro_rules! halves {
     ($($rust:ty),*) => {$(
         impl Convert for $rust {
             #[inline(always)]
             fn widen(self) -> Wide {
-                Wide::Single(self.to_f32())
+                Wide::Single(self.to_f32_const())
             }
 
             #[inline(always)]
             fn narrow(wide: Wide) -> Self {
-                Self::from_f32(to_odd_f32(wide))
+                Self::from_f32_const(to_odd_f32(wide))
             }
         }
     )*};

@@ -1,7 +1,7 @@
 //! Python's values as arguments. Plain arrays and numbers are taken here, and `lanevm._arrays` makes the rest plain.
 
 use crate::errors::raise;
-use lanevm::{Arg, DType, Role, bf16, f16};
+use lanevm::{Arg, Array, DType, Element, Role, bf16, f16};
 use numpy::npyffi::{NPY_ARRAY_ALIGNED, NPY_ARRAY_C_CONTIGUOUS, NPY_ARRAY_WRITEABLE};
 use numpy::{PyArrayDescr, PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::intern;
@@ -64,6 +64,13 @@ fn dtype_of(descr: &Bound<PyArrayDescr>) -> Option<DType> {
         b'b' => Some(Bool),
         _ => (width == 1 && descr.typeobj().name().is_ok_and(|name| name == "bfloat16")).then_some(BF16),
     }
+}
+
+/// As `CVT` rounds. The conversions of `half` round twice, and use F16C on CPUs that cannot run it.
+#[cold]
+fn rounded<T: Element>(value: f64) -> T {
+    let array = Array::from(vec![value]).cast(T::DTYPE);
+    array.and_then(|array| Ok(array.as_slice::<T>()?[0])).expect("one element of the type has been made")
 }
 
 impl<'py> Plain<'py> {
@@ -161,8 +168,8 @@ impl<'a, 'py> Operand<'a, 'py> {
             Value::Signed(value) => value.into(),
             Value::Unsigned(value) => value.into(),
             Value::Float(value, DType::F32) => (value as f32).into(),
-            Value::Float(value, DType::F16) => f16::from_f64(value).into(),
-            Value::Float(value, DType::BF16) => bf16::from_f64(value).into(),
+            Value::Float(value, DType::F16) => rounded::<f16>(value).into(),
+            Value::Float(value, DType::BF16) => rounded::<bf16>(value).into(),
             Value::Float(value, _) => value.into(),
             // SAFETY: the array is plain and kept alive, and if it is written no other overlaps it. That nothing writes it
             // or moves its memory, as `resize(refcheck=False)` does, until the call ends is the user's promise.

@@ -12,6 +12,7 @@ fn compile_all(triple: &str, features: &[&str]) {
         let careful = hopeful.assumes().then(|| Plan::careful(&program, &compiler.machine()));
         for plan in [hopeful].into_iter().chain(careful) {
             let listing = compiler.listing(&plan, true).unwrap_or_else(|error| panic!("{name} for {triple}: {error}"));
+            assert!(!listing.contains("Pshufb"), "{name} for {triple} calls a function that the loader lacks");
             functions += listing.matches("\nblock0:").count();
         }
     }

@@ -32,9 +32,15 @@ impl Emitter<'_> {
         self.cast(shuffled, ty)
     }
 
-    /// The bytes of `value` from `bytes` on, moved to the start.
+    /// The second run of `bytes` bytes in `value`, moved to the start. The rest of the result holds anything.
     fn upper_bytes(&mut self, value: Value, bytes: usize) -> Value {
-        self.shuffle(value, value, |at| (at + bytes) % REGISTER)
+        if bytes >= 4 {
+            return self.shuffle(value, value, |at| (at + bytes) % REGISTER);
+        }
+        // Before SSSE3, x86 has no shuffle of single bytes, and Cranelift would call a library function for it.
+        let (ty, words) = (self.type_of(value), self.cast(value, types::I32X4));
+        let shifted = self.b.ins().ushr_imm_u(words, 8 * bytes as i64);
+        self.cast(shifted, ty)
     }
 
     /// The parts of a value twice as wide. `widen` takes a part, and whether its upper half is wanted.

@@ -1,6 +1,5 @@
 //! A program that is ready to run.
 
-use crate::cache::Key;
 use crate::cancel::CancelToken;
 use crate::compiled::Compiled;
 use crate::data::{Arg, Args};
@@ -24,10 +23,13 @@ pub struct Kernel {
 impl Vm {
     /// Compiles a program, or finds it in the cache.
     ///
+    /// The cache never keeps weights for itself: a program with over 64 KB of constants stays there only as long as
+    /// `program`, a clone of it, or one of its kernels lives.
+    ///
     /// # Errors
     /// If a native engine was asked for by name, and the system refuses executable memory.
     pub fn load(&self, program: &Program) -> Result<Kernel> {
-        Ok(Kernel::new(self, self.cached(&Key::Program(program.clone()), || Ok(program.clone()))?))
+        Ok(Kernel::new(self, self.0.cache.get_program(program, |own| Compiled::new(&self.0.backend, own))?))
     }
 }
 
@@ -82,7 +84,7 @@ impl Kernel {
         let (mut lease, mut arrays) = (self.vm.0.workspaces.take(), Vec::new());
         let finished =
             self.compiled.launch(self.vm.machinery(), lease.workspace(), args, &self.vm.1, &mut arrays, observer)?;
-        Ok(finished.outputs(self.compiled.program.clone(), arrays))
+        Ok(finished.outputs(&self.compiled.program, arrays))
     }
 
     /// The same kernel, with each launch stopped once it has run for `timeout`. This replaces the VM's timeout.

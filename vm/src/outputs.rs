@@ -2,10 +2,10 @@
 
 use crate::data::Array;
 use crate::error::{Result, fail};
-use crate::program::Program;
-use crate::signature::{Parameter, Role};
+use crate::signature::{Interface, Parameter, Role};
 use smallvec::SmallVec;
 use std::ops::Index;
+use std::sync::Arc;
 
 /// The outputs that a launch has allocated, in the order of the signature and each with its position there.
 pub(crate) type Arrays = Vec<(usize, Array)>;
@@ -29,7 +29,7 @@ pub(crate) const INLINE_EXTENTS: usize = 16;
 /// ```
 #[derive(Clone, Debug)]
 pub struct Outputs {
-    pub(crate) program: Program,
+    pub(crate) program: Arc<Interface>,
     /// The shapes of all outputs, end to end.
     pub(crate) shapes: SmallVec<[usize; INLINE_EXTENTS]>,
     pub(crate) arrays: Arrays,
@@ -42,7 +42,7 @@ fn goes_by(output: &Parameter, name: &str) -> bool {
 
 impl Outputs {
     fn find(&self, name: &str) -> Option<usize> {
-        self.arrays.iter().position(|(slot, _)| goes_by(&self.program.signature()[*slot], name))
+        self.arrays.iter().position(|(slot, _)| goes_by(&self.program.signature[*slot], name))
     }
 
     /// The output of this name, if it was allocated and has not been taken.
@@ -57,7 +57,7 @@ impl Outputs {
 
     /// The allocated outputs with their names, in the order of the signature.
     pub fn iter(&self) -> impl Iterator<Item = (&str, &Array)> {
-        self.arrays.iter().map(|(slot, array)| (self.program.signature()[*slot].label.as_str(), array))
+        self.arrays.iter().map(|(slot, array)| (self.program.signature[*slot].label.as_str(), array))
     }
 
     /// The only allocated output.
@@ -66,14 +66,14 @@ impl Outputs {
     /// If there is none, or more than one.
     pub fn into_single(mut self) -> Result<Array> {
         if self.arrays.len() != 1 {
-            fail!(Argument, "`{}` allocated {} outputs, not one", self.program.name(), self.arrays.len());
+            fail!(Argument, "`{}` allocated {} outputs, not one", self.program.name, self.arrays.len());
         }
         Ok(self.arrays.remove(0).1)
     }
 
     /// The shape of an output, supplied or allocated, after any `TRIM`.
     pub fn shape(&self, name: &str) -> Option<&[usize]> {
-        let outputs = || self.program.signature().iter().filter(|parameter| parameter.role() == Role::Out);
+        let outputs = || self.program.signature.iter().filter(|parameter| parameter.role() == Role::Out);
         let rank = |parameter: &Parameter| parameter.shape().len();
         let start: usize = outputs().take_while(|parameter| !goes_by(parameter, name)).map(rank).sum();
         Some(&self.shapes[start..][..rank(outputs().find(|parameter| goes_by(parameter, name))?)])
@@ -91,7 +91,7 @@ impl IntoIterator for Outputs {
     type IntoIter = std::vec::IntoIter<(String, Array)>;
 
     fn into_iter(self) -> Self::IntoIter {
-        let named = |(slot, array): (usize, Array)| (self.program.signature()[slot].label.clone(), array);
+        let named = |(slot, array): (usize, Array)| (self.program.signature[slot].label.clone(), array);
         self.arrays.into_iter().map(named).collect::<Vec<_>>().into_iter()
     }
 }

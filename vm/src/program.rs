@@ -3,12 +3,14 @@
 use crate::error::{Error, ErrorKind, Result};
 use crate::float_mode;
 use crate::limits::{Limit, Limits};
-use crate::signature::{self, Parameter};
-use lanevm_isa::{self as isa, binary, text};
+use crate::signature::{self, Interface, Parameter};
+use lanevm_isa::{self as isa, BufferKind, binary, text};
 use lanevm_lower::NestLabels;
 use std::fmt;
 use std::hash::{BuildHasher, Hash, Hasher};
-use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 /// A verified program. It belongs to no [`Vm`](crate::Vm), and is cheap to clone.
 ///
@@ -25,15 +27,31 @@ use std::sync::Arc;
 /// # Ok::<(), lanevm::Error>(())
 /// ```
 #[derive(Clone)]
-pub struct Program(Arc<Inner>);
+pub struct Program(Arc<Inner>, Arc<Attachments>);
 
 struct Inner {
     code: isa::Program,
     /// Computed once, so that a look-up in the cache does not walk the program.
     hash: u64,
-    signature: Vec<Parameter>,
+    /// Programs that have been found equal share this number, so that their weights are compared only once.
+    class: AtomicU64,
+    interface: Arc<Interface>,
     /// For profiles. They are no part of what the program is.
     nests: NestLabels,
+}
+
+/// A value that lasts until either this or the program that it is [attached](Program::attach) to is dropped.
+pub(crate) struct Attachment(Mutex<Option<Arc<dyn Send + Sync>>>);
+
+#[derive(Default)]
+struct Attachments(Mutex<Vec<Weak<Attachment>>>);
+
+impl Drop for Attachments {
+    fn drop(&mut self) {
+        for attachment in self.0.get_mut().unwrap_or_else(PoisonError::into_inner).iter().filter_map(Weak::upgrade) {
+            *attachment.0.lock().unwrap_or_else(PoisonError::into_inner) = None;
+        }
+    }
 }
 
 impl Program {
@@ -47,9 +65,44 @@ impl Program {
         labels: impl DoubleEndedIterator<Item = &'a str>,
         nests: NestLabels,
     ) -> Program {
+        static NEXT_CLASS: AtomicU64 = AtomicU64::new(0);
         let (hash, mut signature) = (rustc_hash::FxBuildHasher.hash_one(&code), signature::of(&code));
         signature.iter_mut().rev().zip(labels.rev()).for_each(|(output, label)| output.label = label.into());
-        Program(Arc::new(Inner { code, hash, signature, nests }))
+        let (class, interface) =
+            (NEXT_CLASS.fetch_add(1, Relaxed).into(), Interface { name: code.name.clone(), signature });
+        Program(Arc::new(Inner { code, hash, class, interface: Arc::new(interface), nests }), Arc::default())
+    }
+
+    /// Keeps `value` for no longer than this program or a clone of it lives. The value may hold only a
+    /// [detached](Self::detached) copy of the program, or it would keep itself.
+    pub(crate) fn attach(&self, value: Arc<dyn Send + Sync>) -> Arc<Attachment> {
+        let attachment = Arc::new(Attachment(Mutex::new(Some(value))));
+        let mut attached = self.1.0.lock().unwrap_or_else(PoisonError::into_inner);
+        attached.retain(|known| known.strong_count() > 0);
+        attached.push(Arc::downgrade(&attachment));
+        attachment
+    }
+
+    /// The same program, in the same memory, but without what is attached to this one.
+    pub(crate) fn detached(&self) -> Program {
+        Program(self.0.clone(), Arc::default())
+    }
+
+    /// The bytes of its `.const` buffers.
+    pub(crate) fn constant_bytes(&self) -> usize {
+        let bytes = |buffer: &isa::Buffer| if let BufferKind::Const(data) = &buffer.kind { data.size() } else { 0 };
+        self.code().buffers.iter().map(bytes).fold(0, usize::saturating_add)
+    }
+
+    /// What [`Hash`] writes.
+    #[inline]
+    pub(crate) fn digest(&self) -> u64 {
+        self.0.hash
+    }
+
+    #[inline]
+    pub(crate) fn interface(&self) -> &Arc<Interface> {
+        &self.0.interface
     }
 
     /// The names of the model's nodes that the top-level statement at `line` computes.
@@ -113,7 +166,7 @@ impl Program {
     /// The parameters and buffers, in the order in which arguments are passed.
     #[inline]
     pub fn signature(&self) -> &[Parameter] {
-        &self.0.signature
+        &self.0.interface.signature
     }
 
     /// The number of instructions once functions are inlined, not counting declarations, `ELSE` and `END`.
@@ -134,8 +187,16 @@ impl Program {
 impl PartialEq for Program {
     fn eq(&self, other: &Program) -> bool {
         let labelled_alike = || self.signature().iter().zip(other.signature()).all(|(a, b)| a.label == b.label);
-        Arc::ptr_eq(&self.0, &other.0)
-            || (self.0.hash == other.0.hash && self.code() == other.code() && labelled_alike())
+        let classes = [self, other].map(|program| program.0.class.load(Relaxed));
+        if classes[0] == classes[1] {
+            return true;
+        }
+        let equal = self.0.hash == other.0.hash && self.code() == other.code() && labelled_alike();
+        if equal {
+            self.0.class.fetch_min(classes[1], Relaxed);
+            other.0.class.fetch_min(classes[0], Relaxed);
+        }
+        equal
     }
 }
 

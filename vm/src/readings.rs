@@ -1,5 +1,6 @@
 //! Which of an expression's kernels serves which sizes.
 
+use crate::cache::Capacity;
 use lanevm_graph::{Assumptions, Given};
 use lanevm_isa::DType;
 use lru::LruCache;
@@ -20,19 +21,25 @@ pub(crate) struct Use {
 /// The ways in which expressions have been read for different sizes. Each has a kernel in the cache, or had one.
 pub(crate) struct Readings {
     state: Mutex<State>,
-    capacity: usize,
+    capacity: Capacity,
 }
 
 struct State {
     /// What each reading assumes and its serial number, the latest first.
     known: LruCache<Use, VecDeque<(Assumptions, u64)>, FxBuildHasher>,
     serial: u64,
+    /// The length of all the expressions.
+    text_bytes: usize,
 }
 
 impl Readings {
-    pub fn new(capacity: usize) -> Readings {
+    pub fn new(capacity: Capacity) -> Readings {
         Readings {
-            state: Mutex::new(State { known: LruCache::unbounded_with_hasher(FxBuildHasher), serial: 0 }),
+            state: Mutex::new(State {
+                known: LruCache::unbounded_with_hasher(FxBuildHasher),
+                serial: 0,
+                text_bytes: 0,
+            }),
             capacity,
         }
     }
@@ -43,13 +50,14 @@ impl Readings {
     }
 
     pub fn insert(&self, key: Use, assumptions: Assumptions) -> u64 {
-        let State { known, serial } = &mut *self.state.lock();
+        let State { known, serial, text_bytes } = &mut *self.state.lock();
         *serial += 1;
+        *text_bytes += if known.contains(&key) { 0 } else { key.source.len() };
         let readings = known.get_or_insert_mut(key, VecDeque::new);
         readings.truncate(MAX_READINGS - 1);
         readings.push_front((assumptions, *serial));
-        if known.len() > self.capacity {
-            known.pop_lru();
+        while known.len() > self.capacity.entries || (known.len() > 1 && *text_bytes > self.capacity.bytes) {
+            *text_bytes -= known.pop_lru().map_or(0, |(oldest, _)| oldest.source.len());
         }
         *serial
     }

@@ -93,6 +93,13 @@ impl fmt::Display for Parameter {
     }
 }
 
+/// All that [`Outputs`](crate::Outputs) keep of a program, so that they do not keep its weights.
+#[derive(Debug)]
+pub(crate) struct Interface {
+    pub name: String,
+    pub signature: Vec<Parameter>,
+}
+
 /// The declarations that take arguments, in order.
 pub(crate) fn declarations(code: &Draft) -> impl Iterator<Item = Decl> {
     code.decls.iter().copied().filter(|&decl| match decl {

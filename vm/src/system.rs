@@ -1,30 +1,27 @@
 //! How much memory the system allows this process.
 
 use std::sync::OnceLock;
+use sysinfo::{MemoryRefreshKind, Pid, Process, ProcessRefreshKind, ProcessesToUpdate, RefreshKind, System};
 
 /// Where the system does not say.
 const ASSUMED_BYTES: usize = 8 << 30;
 
-/// The machine's memory, or the share of the process's control group.
+/// The machine's memory, or the least that the process's control group and those above it allow.
 pub(crate) fn memory() -> usize {
     static BYTES: OnceLock<usize> = OnceLock::new();
-    *BYTES.get_or_init(|| {
-        let quotas = ["/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"].into_iter();
-        let quotas = quotas.filter_map(|path| std::fs::read_to_string(path).ok()?.trim().parse().ok());
-        quotas.fold(physical_memory().unwrap_or(ASSUMED_BYTES), usize::min)
-    })
+    *BYTES.get_or_init(|| ask_memory().filter(|&bytes| bytes > 0).map_or(ASSUMED_BYTES, |bytes| bytes as usize))
 }
 
-#[cfg(unix)]
-fn physical_memory() -> Option<usize> {
-    // SAFETY: `sysconf` only reads a setting.
-    let [pages, size] = [libc::_SC_PHYS_PAGES, libc::_SC_PAGESIZE].map(|name| unsafe { libc::sysconf(name) });
-    usize::try_from(pages).ok()?.checked_mul(usize::try_from(size).ok()?)
-}
-
-#[cfg(not(unix))]
-fn physical_memory() -> Option<usize> {
-    None
+fn ask_memory() -> Option<u64> {
+    let ram = RefreshKind::nothing().with_memory(MemoryRefreshKind::nothing().with_ram());
+    let (mut system, own) = (System::new_with_specifics(ram).ok()?, Pid::from_u32(std::process::id()));
+    // Only Linux has control groups, and Windows would list every process to find this one.
+    if cfg!(target_os = "linux") {
+        let nothing_more = ProcessRefreshKind::nothing().without_tasks();
+        system.refresh_processes_specifics(ProcessesToUpdate::Some(&[own]), false, nothing_more);
+    }
+    let group = system.process(own).and_then(Process::cgroup_limits);
+    Some(group.map_or(system.total_memory(), |group| group.total_memory))
 }
 
 /// The most that the process may map, as `ulimit -v` sets it.

@@ -1,6 +1,6 @@
 //! The virtual machine and its settings.
 
-use crate::cache::{Cache, CacheStats, Key};
+use crate::cache::{Cache, CacheStats, Capacity, Key};
 use crate::cancel::CancelToken;
 use crate::compiled::Compiled;
 use crate::engine::{Backend, Engine};
@@ -9,7 +9,7 @@ use crate::float_mode;
 use crate::limits::{Limit, Limits};
 use crate::program::Program;
 use crate::readings::Readings;
-use crate::runtime::{Brakes, Runtime, Spawner, Workspaces, Wrapper};
+use crate::runtime::{Brakes, Hooks, Runtime, Spawner, Workspaces, Wrapper};
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,8 +17,8 @@ use std::time::Duration;
 /// More threads than this are taken for a mistake.
 const MAX_THREADS: usize = 1024;
 
-/// More programs than most hosts use in turn. A small one holds a page or two of code, so they take little memory.
-const DEFAULT_CACHE_CAPACITY: usize = 256;
+/// More programs than most hosts use in turn. A usual one takes under 100 KB, so only huge ones are evicted for their bytes.
+const DEFAULT_CACHE_CAPACITY: Capacity = Capacity { entries: 256, bytes: 128 << 20 };
 
 /// Compiles programs, caches them, and owns the threads and workspaces that they run with.
 ///
@@ -44,7 +44,7 @@ pub(crate) struct Shared {
     pub cache: Cache,
     pub readings: Readings,
     runtime: Runtime,
-    pub workspaces: Workspaces<Compiled>,
+    pub workspaces: Arc<Workspaces<Compiled>>,
 }
 
 /// The settings of a [`Vm`]. Only [`fast_math`](Self::fast_math) can change a bit of a result.
@@ -62,15 +62,14 @@ pub(crate) struct Shared {
 pub struct VmBuilder {
     engine: Engine,
     max_vector_bits: u32,
-    cache_capacity: usize,
+    cache_capacity: Capacity,
     threads: usize,
     /// The cores that the process's affinity and quota allow.
     cores: usize,
     limits: Limits,
     timeout: Option<Duration>,
     pub(crate) fast_math: bool,
-    spawner: Option<Spawner>,
-    wrapper: Option<Wrapper>,
+    hooks: Hooks,
 }
 
 impl VmBuilder {
@@ -100,9 +99,10 @@ impl VmBuilder {
     ///
     /// A launch never waits for a task that has not started, so it may come from inside that pool, however busy it is. A
     /// task ends once no launch has wanted it for 250 µs, or with the first loop that it finishes after 10 ms. Making
-    /// one allocates. Compiling a large program still starts threads of its own, for that time.
+    /// one allocates. The VM still starts threads of its own while it compiles a large program, and one that sleeps
+    /// while it holds a large workspace.
     pub fn spawner(self, spawn: impl Fn(Box<dyn FnOnce() + Send>) + Send + Sync + 'static) -> VmBuilder {
-        VmBuilder { spawner: Some(Spawner::new(Arc::new(spawn))), ..self }
+        VmBuilder { hooks: Hooks { spawner: Some(Spawner::new(Arc::new(spawn))), ..self.hooks }, ..self }
     }
 
     /// Has `wrap` called around each launch that is not sure to end within some microseconds, on the launch's thread.
@@ -127,7 +127,15 @@ impl VmBuilder {
     ///
     /// If `wrap` does not call its argument, the launch is [cancelled](crate::ErrorKind::Cancelled).
     pub fn wrap_long_launches(self, wrap: impl Fn(&mut dyn FnMut()) + Send + Sync + 'static) -> VmBuilder {
-        VmBuilder { wrapper: Some(Wrapper::new(Arc::new(wrap))), ..self }
+        VmBuilder { hooks: Hooks { long_launch: Some(Wrapper::new(Arc::new(wrap))), ..self.hooks }, ..self }
+    }
+
+    /// Has `wrap` called around any compiling that a launch has to do before it can run, on the launch's thread. A kernel
+    /// compiles a second form of itself for the first arguments that need one, as when a subscript may leave its buffer.
+    ///
+    /// If `wrap` does not call its argument, the launch is [cancelled](crate::ErrorKind::Cancelled).
+    pub fn wrap_compiling(self, wrap: impl Fn(&mut dyn FnMut()) + Send + Sync + 'static) -> VmBuilder {
+        VmBuilder { hooks: Hooks { compiling: Some(Wrapper::new(Arc::new(wrap))), ..self.hooks }, ..self }
     }
 
     /// The limits on the expressions, graphs and models that it compiles, and on a launch's memory.
@@ -148,7 +156,13 @@ impl VmBuilder {
     /// How many compiled programs the cache keeps; the default is 256. The least recently used goes first, and its code
     /// is freed once no [`Kernel`](crate::Kernel) holds it. That of a few one-off operations may be kept for longer.
     pub fn cache_capacity(self, programs: usize) -> VmBuilder {
-        VmBuilder { cache_capacity: programs, ..self }
+        VmBuilder { cache_capacity: Capacity { entries: programs, ..self.cache_capacity }, ..self }
+    }
+
+    /// Roughly how much memory the cache's programs may take; the default is 128 MB. The latest is kept whatever its size.
+    /// Programs with [weights](Vm::load) do not count, since they go with their last user.
+    pub fn cache_bytes(self, bytes: usize) -> VmBuilder {
+        VmBuilder { cache_capacity: Capacity { bytes, ..self.cache_capacity }, ..self }
     }
 
     /// The widest vectors that native code may use. 256 keeps it from AVX-512, for which some CPUs lower their
@@ -185,7 +199,7 @@ impl VmBuilder {
 
     fn finish(self, backend: Backend) -> Vm {
         let (cache, memory_limit) = (Cache::new(self.cache_capacity), self.limits.get(Limit::Memory));
-        let runtime = Runtime::new(self.workers(), memory_limit, self.spawner.clone(), self.wrapper.clone());
+        let runtime = Runtime::new(self.workers(), memory_limit, self.hooks.clone());
         let (readings, workspaces) = (Readings::new(self.cache_capacity), Workspaces::new(self.workers()));
         let brakes = Brakes { timeout: self.timeout, cancel: None };
         Vm(Arc::new(Shared { backend, cache, readings, runtime, workspaces, settings: self }), brakes)
@@ -212,8 +226,7 @@ impl Vm {
             limits: Limits::new(),
             timeout: None,
             fast_math: false,
-            spawner: None,
-            wrapper: None,
+            hooks: Hooks::default(),
         }
     }
 

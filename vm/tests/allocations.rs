@@ -6,7 +6,7 @@ mod configs;
 
 use lanevm::nn::*;
 use lanevm::train::{Adam, Trainer};
-use lanevm::{Arg, CancelToken, DType, Kernel, Program, Tensor, dims};
+use lanevm::{Arg, CancelToken, DType, Kernel, Program, Tensor, Vm, dims};
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
@@ -127,6 +127,24 @@ fn steps_of_training_allocate_nothing() -> lanevm::Result<()> {
     Ok(())
 }
 
+fn launches_with_a_large_workspace_allocate_nothing() -> lanevm::Result<()> {
+    let program = Program::parse(".program p\n.param n i64\n.out y u8[]\n.local t u8[n]\nLDG v, t[n-1]\nSTG y[], v")?;
+    for threads in [1, 2] {
+        let kernel = Vm::builder().threads(threads).build()?.load(&program)?;
+        let launch = |bytes: i64| drop(kernel.run((bytes, &mut [1_u8])).unwrap());
+        assert_eq!(allocations(|| launch(40 << 20)), 0);
+        assert_eq!(allocations(|| [40 << 20, 100].into_iter().for_each(launch)), 0);
+        let before = ALLOCATIONS.load(SeqCst);
+        (0..1000).for_each(|_| launch(100));
+        // On one thread, these launches are fit for real time, and the large one has to stay so.
+        if threads == 1 {
+            launch(40 << 20);
+        }
+        assert_eq!(ALLOCATIONS.load(SeqCst), before);
+    }
+    Ok(())
+}
+
 #[test]
 fn a_warm_launch_allocates_nothing() {
     assert_eq!(allocations(|| drop(std::hint::black_box(Box::new(0)))), 10, "the allocator counts");
@@ -159,4 +177,5 @@ fn a_warm_launch_allocates_nothing() {
     }
     forward_passes_allocate_nothing().unwrap();
     steps_of_training_allocate_nothing().unwrap();
+    launches_with_a_large_workspace_allocate_nothing().unwrap();
 }

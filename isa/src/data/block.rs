@@ -6,7 +6,11 @@ use std::ops::Range;
 /// A cache line, so that no vector load straddles two.
 const LINE: usize = 64;
 
-/// Data of this size gets pages of its own, and asks for huge ones: streaming it would otherwise wait on the TLB.
+/// Data of this size gets pages of its own, which go back to the system with it. An allocator would keep them for as long
+/// as any neighbour lives.
+const MAPPED: usize = 64 << 10;
+
+/// Data of this size asks for huge pages: streaming it would otherwise wait on the TLB.
 const HUGE_PAGE: usize = 2 << 20;
 
 enum Memory {
@@ -17,14 +21,17 @@ enum Memory {
 impl Memory {
     /// Zeros, and the alignment for which they have room to spare.
     fn zeroed(len: usize) -> (Memory, usize) {
-        let Some(map) = (len >= HUGE_PAGE).then(|| MmapMut::map_anon(len + HUGE_PAGE).ok()).flatten() else {
+        let alignment = if len >= HUGE_PAGE { HUGE_PAGE } else { LINE };
+        let Some(map) = (len >= MAPPED).then(|| MmapMut::map_anon(len + alignment - LINE).ok()).flatten() else {
             return (Memory::Heap(vec![0; len + LINE]), LINE);
         };
         // Only whole pages, so that a last few bytes do not hold a huge one. A refusal costs nothing but speed.
         #[cfg(target_os = "linux")]
-        let _ =
-            map.advise_range(memmap2::Advice::HugePage, map.as_ptr().align_offset(HUGE_PAGE), len & !(HUGE_PAGE - 1));
-        (Memory::Mapped(map), HUGE_PAGE)
+        if len >= HUGE_PAGE {
+            let start = map.as_ptr().align_offset(HUGE_PAGE);
+            _ = map.advise_range(memmap2::Advice::HugePage, start, len & !(HUGE_PAGE - 1));
+        }
+        (Memory::Mapped(map), alignment)
     }
 }
 

@@ -49,6 +49,9 @@
 // The most bytes of a model, with its external data. The default is all of the memory.
 #define LANEVM_SET_FILE_SIZE_LIMIT 11
 
+// Roughly how many bytes the cached programs may take. The default is 128 MB.
+#define LANEVM_SET_CACHE_BYTES 12
+
 // The fastest that this build and machine have, and the default.
 #define LANEVM_ENGINE_AUTO 0
 

@@ -34,6 +34,8 @@ pub const LANEVM_SET_EXPRESSION_DEPTH_LIMIT: u32 = 9;
 pub const LANEVM_SET_RANK_LIMIT: u32 = 10;
 /// The most bytes of a model, with its external data. The default is all of the memory.
 pub const LANEVM_SET_FILE_SIZE_LIMIT: u32 = 11;
+/// Roughly how many bytes the cached programs may take. The default is 128 MB.
+pub const LANEVM_SET_CACHE_BYTES: u32 = 12;
 
 const LIMITS: [(u32, Limit); 6] = [
     (LANEVM_SET_MEMORY_LIMIT, Limit::Memory),
@@ -79,6 +81,7 @@ fn apply(
         },
         LANEVM_SET_TIMEOUT_US => builder.timeout(Duration::from_micros(value)),
         LANEVM_SET_CACHE_CAPACITY => builder.cache_capacity(count),
+        LANEVM_SET_CACHE_BYTES => builder.cache_bytes(count),
         LANEVM_SET_FAST_MATH => builder.fast_math(value != 0),
         _ => return fail(LANEVM_ERROR_ARGUMENT, format_args!("there is no setting {key}")),
     };

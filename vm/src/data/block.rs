@@ -57,7 +57,9 @@ impl Block {
         let Some((base, layout)) = base.zip(layout) else { fail!(Memory, "the system cannot allocate {len} bytes") };
         // SAFETY: the offset is below `ALIGN`, for which the allocation has room.
         let data = unsafe { base.add(base.addr().get().wrapping_neg() % Block::ALIGN) };
-        prefer_huge_pages(data, len);
+        // Filling fresh memory costs more in page faults than in copying, unless the pages are huge.
+        #[cfg(target_os = "linux")]
+        advise(data, len, libc::MADV_HUGEPAGE);
         Ok(Block { data, len, allocation: Some((base, layout)) })
     }
 
@@ -76,6 +78,12 @@ impl Block {
             *self = Block::zeroed(len)?;
         }
         Ok(())
+    }
+
+    /// Gives the system back the pages of a large block, which stays usable. Its content is then unspecified.
+    pub fn discard(&mut self) {
+        #[cfg(unix)]
+        advise(self.data, self.len, if cfg!(target_os = "linux") { libc::MADV_DONTNEED } else { libc::MADV_FREE });
     }
 
     pub fn truncate(&mut self, len: usize) {
@@ -99,20 +107,17 @@ impl Block {
     }
 }
 
-/// Filling fresh memory costs more in page faults than in copying, unless the pages are huge.
-#[cfg(target_os = "linux")]
-fn prefer_huge_pages(data: NonNull<u8>, len: usize) {
+/// Gives `advice` on the whole huge pages of a block that nothing else is using.
+#[cfg(unix)]
+fn advise(data: NonNull<u8>, len: usize, advice: libc::c_int) {
     const HUGE_PAGE: usize = 2 << 20;
     if len >= 2 * HUGE_PAGE {
         let skipped = data.addr().get().wrapping_neg() % HUGE_PAGE;
         let whole_pages = (len - skipped) / HUGE_PAGE * HUGE_PAGE;
-        // SAFETY: this advice changes neither the content of memory nor its protection, and a refusal is harmless.
-        unsafe { libc::madvise(data.as_ptr().wrapping_add(skipped).cast(), whole_pages, libc::MADV_HUGEPAGE) };
+        // SAFETY: the pages are the block's own, and stay readable and writable. A refusal is harmless.
+        unsafe { libc::madvise(data.as_ptr().wrapping_add(skipped).cast(), whole_pages, advice) };
     }
 }
-
-#[cfg(not(target_os = "linux"))]
-fn prefer_huge_pages(_: NonNull<u8>, _: usize) {}
 
 impl Drop for Block {
     fn drop(&mut self) {

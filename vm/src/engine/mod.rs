@@ -9,6 +9,7 @@ pub(crate) use backend::Backend;
 
 use crate::runtime::{Frame, Needs, Observer, Stop};
 use lanevm_isa::StmtId;
+use lanevm_isa::analysis::Plan;
 use std::fmt;
 use std::time::Instant;
 
@@ -85,6 +86,15 @@ impl Code {
                     .map(|&(id, lanevm_native::Width { bits, lanes, narrow })| (id, Width { bits, lanes, narrow }))
                     .collect()
             }
+        }
+    }
+
+    /// Roughly the memory that it holds, as the code of `plan`.
+    pub fn bytes(&self, plan: &Plan) -> usize {
+        match self {
+            Code::Interpreted(_) => plan.code.size() * interpreter::STATEMENT_BYTES,
+            #[cfg(feature = "jit")]
+            Code::Native(_, code) => code.bytes(),
         }
     }
 

@@ -140,6 +140,13 @@ impl Code {
         }
     }
 
+    /// Roughly the memory of its functions, those that it shares included.
+    pub fn bytes(&self) -> usize {
+        let serial =
+            self.steps.iter().filter_map(|step| if let Step::Serial(own) = step { Some(&**own) } else { None });
+        serial.chain(self.loops.iter().map(|looped| &looped.function)).map(|function| function.unit.code.bytes()).sum()
+    }
+
     #[inline]
     fn position(&self, id: StmtId) -> usize {
         self.loops.partition_point(|threaded| threaded.id < id)
@@ -196,7 +203,7 @@ impl Code {
                 // SAFETY: as above.
                 Step::Serial(ref function) => unsafe { self.run_serial(frame, function) }?,
                 // SAFETY: the frame gives the local this many elements.
-                Step::Clear(buf) => unsafe { frame.base(buf, 0).write_bytes(0, local_bytes(frame, buf)) },
+                Step::Clear(buf) => unsafe { frame.clear(0, frame.base(buf, 0), local_bytes(frame, buf)) }?,
             }
         }
         Ok(())

@@ -123,6 +123,10 @@ pub(super) struct Grant {
     /// Whether any output is to be allocated.
     pub allocates: bool,
     pub local_bytes: usize,
+    /// All that it needs of the workspace, but for the helpers' copies.
+    pub workspace_bytes: usize,
+    /// Whether the VM has one thread and every output is given, so that a warm launch may not call on the system.
+    pub real_time: bool,
     /// What is left of the limit.
     pub spare_bytes: usize,
 }

@@ -3,7 +3,7 @@
 //! The caller folds into the buffer itself. Each helper folds into a copy that starts as the operator's identity, and
 //! the caller folds the copies in afterwards. Integer operators give the same bits in any order.
 
-use super::Frame;
+use super::{Frame, Stop};
 use crate::data::Block;
 use lanevm_isa::analysis::Plan;
 use lanevm_isa::{Buf, RedOp, Type};
@@ -88,18 +88,23 @@ impl Copies<'_> {
     }
 
     /// `helper` must take part, and be the thread that calls this.
-    pub unsafe fn fill(&self, frame: &Frame, helper: usize) {
-        for (buffer, copy) in self.of(frame, helper) {
-            // SAFETY: the copy is this helper's alone, aligned, and a whole number of cache lines.
-            unsafe { std::slice::from_raw_parts_mut(copy.cast(), buffer.bytes(frame) / 8) }.fill(buffer.identity);
-        }
+    pub unsafe fn fill(&self, frame: &Frame, helper: usize) -> Result<(), Stop> {
+        self.of(frame, helper).try_for_each(|(buffer, copy)| {
+            frame.in_pieces(helper, buffer.bytes(frame), &|offset, len| {
+                // SAFETY: the copy is this helper's alone, aligned, and a whole number of cache lines.
+                unsafe { std::slice::from_raw_parts_mut(copy.add(offset).cast(), len / 8) }.fill(buffer.identity);
+            })
+        })
     }
 
     /// `helper` must have filled its copies, and every worker must have finished.
-    pub unsafe fn merge(&self, frame: &Frame, helper: usize) {
-        for (buffer, copy) in self.of(frame, helper) {
-            // SAFETY: the program writes to the buffer, so it is exclusive, and the copy is as long.
-            unsafe { (buffer.merge)(frame.base(buffer.root, 0), copy, frame.len(buffer.root)) };
-        }
+    pub unsafe fn merge(&self, frame: &Frame, helper: usize) -> Result<(), Stop> {
+        self.of(frame, helper).try_for_each(|(buffer, copy)| {
+            let (base, width) = (frame.base(buffer.root, 0), frame.plan.code[buffer.root].ty.bytes());
+            frame.in_pieces(0, frame.len(buffer.root) * width, &|offset, len| {
+                // SAFETY: the program writes to the buffer, so it is exclusive, and the copy is as long.
+                unsafe { (buffer.merge)(base.add(offset), copy.add(offset), len / width) };
+            })
+        })
     }
 }

@@ -32,9 +32,13 @@ impl Stop {
             (Stop::Interrupted, Some(timeout)) if timed_out => {
                 Error::new(ErrorKind::Timeout, format!("`{name}` was stopped at its timeout of {timeout:?}"))
             }
-            (Stop::Interrupted, _) => Error::new(ErrorKind::Cancelled, format!("`{name}` was cancelled")),
+            (Stop::Interrupted, _) => cancelled(program),
         }
     }
+}
+
+pub(super) fn cancelled(program: &Program) -> Error {
+    Error::new(ErrorKind::Cancelled, format!("`{}` was cancelled", program.name()))
 }
 
 impl Fault {

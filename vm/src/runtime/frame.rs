@@ -10,6 +10,9 @@ use lanevm_isa::analysis::{Extent, Plan};
 use lanevm_isa::{Buf, Reg};
 use std::sync::atomic::{AtomicBool, Ordering};
 
+/// The memory that is filled or merged between two polls: a millisecond's worth, if its pages are fresh.
+const PIECE_BYTES: usize = 4 << 20;
+
 /// What an engine's code asks of the runtime.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Needs {
@@ -133,6 +136,27 @@ impl<'a> Frame<'a> {
     #[inline]
     pub fn stop_flags(&self, worker: usize) -> [&AtomicBool; 2] {
         [&self.workspace.signals.workers[worker].stop, self.cancel]
+    }
+
+    /// Zeroes `len` bytes at `start`, which must be `worker`'s to write, unless it is told to stop meanwhile.
+    #[inline(always)]
+    pub unsafe fn clear(&self, worker: usize, start: *mut u8, len: usize) -> Result<(), Stop> {
+        // SAFETY: the caller's promise.
+        let clear = |offset: usize, len: usize| unsafe { start.add(offset).write_bytes(0, len) };
+        if len > PIECE_BYTES {
+            return self.in_pieces(worker, len, &clear);
+        }
+        clear(0, len);
+        Ok(())
+    }
+
+    /// Calls `work` with the offset and the length of each piece of `len` bytes, and polls after each.
+    #[inline(never)]
+    pub(super) fn in_pieces(&self, worker: usize, len: usize, work: &dyn Fn(usize, usize)) -> Result<(), Stop> {
+        (0..len).step_by(PIECE_BYTES).try_for_each(|offset| {
+            work(offset, PIECE_BYTES.min(len - offset));
+            self.poll(worker)
+        })
     }
 
     /// Long loops call this now and then.

@@ -1,6 +1,5 @@
 //! The functions that a host has given its VM.
 
-use super::Stop;
 use super::binding::Binding;
 use super::plan::LaunchPlan;
 use std::fmt;
@@ -16,6 +15,13 @@ const CLEAR_BYTE_NS: f32 = 0.05;
 
 pub(crate) type Spawner = Hook<dyn Fn(Box<dyn FnOnce() + Send>) + Send + Sync>;
 pub(crate) type Wrapper = Hook<dyn Fn(&mut dyn FnMut()) + Send + Sync>;
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Hooks {
+    pub spawner: Option<Spawner>,
+    pub long_launch: Option<Wrapper>,
+    pub compiling: Option<Wrapper>,
+}
 
 pub(crate) struct Hook<F: ?Sized>(AssertUnwindSafe<Arc<F>>);
 
@@ -48,9 +54,9 @@ impl Spawner {
 impl Wrapper {
     /// Calls `run` through the host's function: at most once, whatever that does.
     #[inline(never)]
-    pub(super) fn wrap(&self, run: impl FnOnce() -> Result<(), Stop>) -> Result<(), Stop> {
-        let (mut run, mut outcome) = (Some(run), Err(Stop::Interrupted));
-        (self.0.0)(&mut || run.take().into_iter().for_each(|run| outcome = run()));
+    pub(super) fn wrap<T>(&self, run: impl FnOnce() -> T) -> Option<T> {
+        let (mut run, mut outcome) = (Some(run), None);
+        (self.0.0)(&mut || run.take().into_iter().for_each(|run| outcome = Some(run())));
         outcome
     }
 }

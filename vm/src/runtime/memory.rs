@@ -1,11 +1,11 @@
 //! Gives a launch its memory, within the limit: outputs, locals and the engine's scratch.
 
-use super::Runtime;
 use super::binding::{Binding, Grant};
 use super::chunks::MAX_CHUNKS;
 use super::fold::PARTIAL_BYTES;
 use super::plan::LaunchPlan;
-use super::workspace::Workspace;
+use super::workspace::{LARGE_BYTES, Workspace};
+use super::{Frame, Runtime, Stop, retention};
 use crate::data::{Array, Block};
 use crate::error::{Result, fail};
 use crate::outputs::Arrays;
@@ -33,9 +33,17 @@ pub(super) fn provide(
     }
     grant.spare_bytes = budget.left - grant.local_bytes;
     let Workspace { bindings, scratch, partials, .. } = workspace;
-    reserve(scratch, launch.needs.scratch_stride() * (grant.workers + 1), bindings)?;
-    reserve(partials, launch.reductions * PARTIAL_BYTES * MAX_CHUNKS, bindings)?;
+    let scratch_bytes = launch.needs.scratch_stride() * (grant.workers + 1);
+    let partial_bytes = launch.reductions * PARTIAL_BYTES * MAX_CHUNKS;
+    reserve(scratch, scratch_bytes, bindings)?;
+    reserve(partials, partial_bytes, bindings)?;
+    grant.workspace_bytes = grant.local_bytes + scratch_bytes + partial_bytes;
+    grant.real_time = runtime.workers == 1 && !grant.allocates;
     bindings[seat].grant = grant;
+    workspace.note_need(grant.workspace_bytes);
+    if grant.real_time {
+        retention::discard_if_first(workspace, &launch.least_workspace_bytes, grant.workspace_bytes);
+    }
     Ok(())
 }
 
@@ -47,16 +55,18 @@ fn reserve(block: &mut Block, len: usize, bindings: &mut [Binding]) -> Result<()
     block.reserve(len)
 }
 
-/// Zeroes the supplied outputs that need it. `binding` must hold the arguments of the present launch.
+/// Zeroes the supplied outputs that need it. `frame` must hold the arguments of the present launch.
 #[inline(always)]
-pub(super) unsafe fn clear_outputs(launch: &LaunchPlan, binding: &Binding) {
+pub(super) unsafe fn clear_outputs(launch: &LaunchPlan, frame: &Frame) -> Result<(), Stop> {
+    let binding = frame.binding;
     for &(slot, buf) in &launch.cleared {
         // Fresh outputs are zero already.
         if binding.slots[slot].is_some() {
             // SAFETY: the argument is an exclusive borrow of this many elements.
-            unsafe { binding.places[buf.0 as usize].base.write_bytes(0, binding.bytes(&launch.plan.code, buf)) };
+            unsafe { frame.clear(0, binding.places[buf.0 as usize].base, binding.bytes(&launch.plan.code, buf)) }?;
         }
     }
+    Ok(())
 }
 
 /// Allocates the outputs that have no argument.
@@ -117,7 +127,7 @@ fn place_locals(
     mut budget: Budget,
     workers: &mut usize,
 ) -> Result<usize> {
-    let Workspace { homes, bindings, locals, .. } = workspace;
+    let Workspace { homes, bindings, locals, large_locals, .. } = workspace;
     let housed = || launch.locals.iter().filter_map(|&buf| Some((buf, launch.plan.layout(buf).home?)));
     homes.clear();
     homes.resize(launch.plan.slots, [0, usize::MAX]);
@@ -140,6 +150,7 @@ fn place_locals(
     let [shared, each] = totals;
     *workers = budget.left.checked_div(each).map_or(*workers, |more| more.saturating_add(1).min(*workers));
     let total = shared + each * *workers;
+    let locals = if total > LARGE_BYTES { large_locals } else { locals };
     reserve(locals, total, bindings)?;
     for (buf, home) in housed() {
         let (start, stride) = if home.per_worker { (shared, each) } else { (0, 0) };

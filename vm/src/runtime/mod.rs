@@ -9,10 +9,12 @@ mod fault;
 mod fold;
 mod frame;
 mod hooks;
+mod lease;
 mod memory;
 mod plan;
 mod pool;
 mod process;
+mod retention;
 mod signals;
 mod threaded;
 mod watchdog;
@@ -22,10 +24,11 @@ pub(crate) use chunks::Chunk;
 pub(crate) use fault::{Fault, Stop};
 pub(crate) use fold::PARTIAL_BYTES;
 pub(crate) use frame::{Frame, Needs};
-pub(crate) use hooks::{Spawner, Wrapper};
+pub(crate) use hooks::{Hooks, Spawner, Wrapper};
+pub(crate) use lease::Workspaces;
 pub(crate) use plan::{Choice, LaunchPlan};
 pub(crate) use threaded::ThreadedLoop;
-pub(crate) use workspace::{Workspace, Workspaces};
+pub(crate) use workspace::Workspace;
 
 use crate::cancel::CancelToken;
 use crate::data::Arg;
@@ -63,12 +66,18 @@ pub(crate) struct Runtime {
     /// The most threads that work on one launch.
     workers: usize,
     memory_limit: usize,
-    wrapper: Option<Wrapper>,
+    hooks: Hooks,
 }
 
 impl Runtime {
-    pub fn new(workers: usize, memory_limit: usize, spawner: Option<Spawner>, wrapper: Option<Wrapper>) -> Runtime {
-        Runtime { pool: Pool::new(workers - 1, spawner), workers, memory_limit, wrapper }
+    pub fn new(workers: usize, memory_limit: usize, hooks: Hooks) -> Runtime {
+        Runtime { pool: Pool::new(workers - 1, hooks.spawner.clone()), workers, memory_limit, hooks }
+    }
+
+    /// Runs `compile`, for which a launch of `program` waits, through the host's wrapper.
+    pub fn compiling<T>(&self, program: &Program, compile: impl FnOnce() -> Result<T>) -> Result<T> {
+        let Some(wrapper) = &self.hooks.compiling else { return compile() };
+        wrapper.wrap(compile).unwrap_or_else(|| Err(fault::cancelled(program)))
     }
 
     /// Checks `args`, and finds out which of the `plans` is to run on them.
@@ -113,7 +122,7 @@ impl Runtime {
         let single_call = single_call(&frame);
         let binding = &mut workspace.bindings[seat];
         binding.single_call = single_call;
-        binding.wrapped = self.wrapper.is_some() && hooks::may_be_long(plan, binding);
+        binding.wrapped = self.hooks.long_launch.is_some() && hooks::may_be_long(plan, binding);
         binding.remember(id, program, args);
         Ok(())
     }
@@ -132,6 +141,7 @@ impl Runtime {
         engine: impl FnOnce(&Frame) -> Result<(), Stop>,
     ) -> Result<Finished<'a>> {
         let seat = Workspace::seat(id);
+        workspace.last_seat = seat;
         let binding = &mut workspace.bindings[seat];
         if binding.grant.allocates {
             memory::allocate(program, plan, binding, arrays)?;
@@ -145,13 +155,15 @@ impl Runtime {
         let frame = Frame::new(plan, workspace, &workspace.bindings[seat], &self.pool, cancel);
         // SAFETY: the caller's promise.
         let ran = unsafe {
-            match &self.wrapper {
+            match &self.hooks.long_launch {
                 _ if cancel.load(Ordering::Relaxed) => Err(Stop::Interrupted),
-                Some(wrapper) if frame.binding.wrapped => wrapper.wrap(|| {
-                    // The host's code has run since, and may have changed the mode.
-                    let _mode = float_mode::Standard::enter();
-                    clear_and_run(plan, &frame, engine)
-                }),
+                Some(wrapper) if frame.binding.wrapped => wrapper
+                    .wrap(|| {
+                        // The host's code has run since, and may have changed the mode.
+                        let _mode = float_mode::Standard::enter();
+                        clear_and_run(plan, &frame, engine)
+                    })
+                    .unwrap_or(Err(Stop::Interrupted)),
                 _ => clear_and_run(plan, &frame, engine),
             }
         };
@@ -172,7 +184,7 @@ unsafe fn clear_and_run(
     engine: impl FnOnce(&Frame) -> Result<(), Stop>,
 ) -> Result<(), Stop> {
     // SAFETY: the caller's promise is passed on.
-    unsafe { memory::clear_outputs(plan, frame.binding) };
+    unsafe { memory::clear_outputs(plan, frame) }?;
     engine(frame)
 }
 
@@ -184,7 +196,8 @@ pub(crate) struct Finished<'a> {
 
 impl Finished<'_> {
     #[inline(always)]
-    pub fn outputs(self, program: Program, mut arrays: Arrays) -> Outputs {
+    pub fn outputs(self, program: &Program, mut arrays: Arrays) -> Outputs {
+        let program = program.interface().clone();
         let Finished { plan, binding } = self;
         let (count, workspace_bytes) = (plan.extents.len(), binding.grant.local_bytes);
         if plan.trims.is_empty() && count <= INLINE_EXTENTS {

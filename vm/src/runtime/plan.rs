@@ -4,6 +4,7 @@ use super::Needs;
 use crate::signature;
 use lanevm_isa::analysis::{Extent, Plan, Trips, Work};
 use lanevm_isa::{Buf, BufferKind, Decl, Reg, walk};
+use std::sync::atomic::AtomicUsize;
 
 /// An output that some `TRIM` names.
 pub(crate) struct Trim {
@@ -31,6 +32,8 @@ pub(crate) struct LaunchPlan {
     pub reductions: usize,
     /// The threaded loops that an [inward](Plan::inward) plan passes over, each with the work of one iteration.
     pub yielding: Vec<(Trips, Work)>,
+    /// The least workspace that a [real-time](super::binding::Grant::real_time) launch has needed so far.
+    pub least_workspace_bytes: AtomicUsize,
 }
 
 impl LaunchPlan {
@@ -58,7 +61,18 @@ impl LaunchPlan {
             }
         });
         let (threaded, reductions) = (reductions.is_some(), reductions.unwrap_or(0));
-        LaunchPlan { plan, needs, locals, cleared, extents, trims, threaded, reductions, yielding }
+        LaunchPlan {
+            plan,
+            needs,
+            locals,
+            cleared,
+            extents,
+            trims,
+            threaded,
+            reductions,
+            yielding,
+            least_workspace_bytes: usize::MAX.into(),
+        }
     }
 }
 

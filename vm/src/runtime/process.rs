@@ -8,13 +8,13 @@ use std::sync::atomic::{AtomicPtr, AtomicU64};
 
 static GENERATION: AtomicU64 = AtomicU64::new(1);
 
-/// Never 0, and greater in a child than in its parent once any [`PerProcess`] has been used.
+/// Never 0, and greater in a child than in its parent once [`count_forks`] has been called, as any [`PerProcess`] does.
 #[inline]
 pub(super) fn generation() -> u64 {
     GENERATION.load(Relaxed)
 }
 
-fn count_forks() {
+pub(super) fn count_forks() {
     #[cfg(unix)]
     {
         static COUNTING: std::sync::Once = std::sync::Once::new();

@@ -137,19 +137,19 @@ impl ThreadedLoop {
                     inside.copies.filter(|_| worker > 0 && !signals[worker].copied.swap(true, Relaxed))
                 {
                     // SAFETY: this is that helper, and there are copies for all of the crew.
-                    unsafe { copies.fill(&inside, worker) };
+                    unsafe { copies.fill(&inside, worker) }?;
                 }
                 let partials = inside.workspace.partials.as_ptr().wrapping_add(number as usize * stride);
                 inside.poll(worker).and_then(|()| body(&inside, worker, &split.chunk(number), partials))
             })
         });
+        claims.outcome()?;
         if let Some(copies) = copies {
             for helper in (1..signals.len()).filter(|&helper| signals[helper].copied.load(Relaxed)) {
-                // SAFETY: `Claims::new` cleared the flag, so it filled them in this loop, and the crew has finished.
-                unsafe { copies.merge(frame, helper) };
+                // SAFETY: `Claims::new` cleared the flag, so it filled them in this loop, and the crew has succeeded.
+                unsafe { copies.merge(frame, helper) }?;
             }
         }
-        claims.outcome()?;
         self.fold(frame, split.count as usize, split.piece);
         Ok(())
     }
@@ -165,6 +165,7 @@ impl ThreadedLoop {
         *workers = block.reserve(helpers * stride).map_or(1, |()| helpers + 1);
         let start = block.as_ptr();
         frame.workspace.copies.set(block);
+        frame.workspace.note_need(helpers * stride);
         Some(Copies { buffers: &self.shared, start, stride })
     }
 

@@ -27,7 +27,8 @@ struct Watchdog {
 
 static WATCHDOG: PerProcess<Watchdog> = PerProcess::new();
 
-fn now() -> u64 {
+/// Nanoseconds since the first call.
+pub(super) fn now() -> u64 {
     static EPOCH: OnceLock<Instant> = OnceLock::new();
     EPOCH.get_or_init(Instant::now).elapsed().as_nanos() as u64
 }

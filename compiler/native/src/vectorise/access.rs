@@ -130,6 +130,7 @@ impl Vectoriser<'_> {
             let open = this.b.begin_loop(&[start]);
             this.b.store(Address { index: Some((open.carried[0], 0)), ..Address::at(base, 0) }, zeros);
             let next = this.b.with(Op::Add, open.carried[0], LINE.bytes() as i64);
+            this.poll_clearing(buf, next);
             let again = this.b.below(next, bytes);
             this.b.end_loop(open, again, &[next]);
         });

@@ -5,7 +5,7 @@ use super::loops::Run;
 use crate::ir::{Inst, Scope, Ty, Value};
 use crate::{Port, Status};
 use lanevm_isa::analysis::statement_cost;
-use lanevm_isa::{Op, Size, Stmt, StmtKind, Type};
+use lanevm_isa::{Buf, Op, Size, Stmt, StmtKind, Type};
 
 /// A loop with no other inside it polls once in this many iterations. A power of two.
 const PERIOD: u64 = 4096;
@@ -20,6 +20,9 @@ const MAX_SWEEP_COST: f32 = 8.0;
 /// A nest that cannot cost more than this, a millisecond or so, leaves polling to the loop around it.
 const MAX_BRIEF_COST: f32 = 4e6;
 
+/// The bytes of a local that are cleared between two polls. A power of two.
+const CLEARING_PERIOD: i64 = 1 << 20;
+
 impl<'a> Vectoriser<'a> {
     fn only_sweeps(&self, run: Run<'a>) -> bool {
         self.cost(&run.looped.body).is_some_and(|cost| cost <= MAX_SWEEP_COST) && self.is_bounded_by_memory(run)
@@ -29,10 +32,7 @@ impl<'a> Vectoriser<'a> {
     fn most_cost(&self, stmt: &Stmt) -> f32 {
         let trips = match &stmt.kind {
             StmtKind::Loop(_) => self.plan.of_loop(stmt.id).most_trips as f32,
-            StmtKind::Declare(buf) if self.plan.layout(*buf).clear => {
-                let length = |size: &Size| if let Size::Literal(length) = size { *length as f32 } else { f32::MAX };
-                return self.code[*buf].shape.iter().fold(1.0, |all, size| (all * length(size)).min(f32::MAX));
-            }
+            StmtKind::Declare(buf) if self.plan.layout(*buf).clear => return self.most_elements(*buf),
             _ => 1.0,
         };
         if trips > MAX_BRIEF_COST {
@@ -82,6 +82,22 @@ impl<'a> Vectoriser<'a> {
             self.stop_if_told();
             self.b.end_if(open, &[]);
         }
+    }
+
+    /// Polls now and then while `local` is cleared, of which `done` bytes are.
+    pub(super) fn poll_clearing(&mut self, local: Buf, done: Value) {
+        if self.most_elements(local) > MAX_BRIEF_COST {
+            let phase = self.b.with(Op::And, done, CLEARING_PERIOD - 1);
+            let due = self.b.with(Op::Eq, phase, 0);
+            let open = self.b.begin_if(due, Scope::Cold, &[]);
+            self.stop_if_told();
+            self.b.end_if(open, &[]);
+        }
+    }
+
+    fn most_elements(&self, buf: Buf) -> f32 {
+        let length = |size: &Size| if let Size::Literal(length) = size { *length as f32 } else { f32::MAX };
+        self.code[buf].shape.iter().fold(1.0, |all, size| (all * length(size)).min(f32::MAX))
     }
 
     fn stop_if_told(&mut self) {

@@ -25,6 +25,9 @@ pub(super) const MACHINE: Machine = Machine { lanes: 128, scatter_cost: 8.0, lan
 /// The lanes in a block of a loop that declares locals. Each lane has a copy of them, so more would cost memory.
 const PRIVATE_LANES: usize = 64;
 
+/// What the steps of a statement take.
+pub(super) const STATEMENT_BYTES: usize = 200;
+
 pub(crate) struct Code {
     main: Routine,
     /// The most that `main` or any threaded loop in it needs.

@@ -170,6 +170,12 @@ impl Worker<'_> {
         Ok(())
     }
 
+    /// Its number in the frame.
+    #[inline(always)]
+    pub fn number(&self) -> usize {
+        self.share.map_or(0, |share| share.worker)
+    }
+
     #[inline(always)]
     pub fn get(&self, word: Word) -> u64 {
         // SAFETY: the routine has room for each of its words.

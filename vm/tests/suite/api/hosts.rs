@@ -85,6 +85,37 @@ fn only_launches_that_may_be_long_are_wrapped_and_each_runs_once() {
     }
 }
 
+const PREFIX: &str = ".program prefix\n.param n i64\n.inout x i32[m]\nLOOP.PAR i, n\nRED.ADD x[i], 1\nEND";
+
+#[test]
+fn a_launch_that_compiles_is_wrapped_and_holds_up_no_warm_call() {
+    static MEETING: Barrier = Barrier::new(2);
+    let stall = |compile: &mut dyn FnMut()| {
+        MEETING.wait();
+        MEETING.wait();
+        compile();
+    };
+    for config in configs_with(|builder| builder.wrap_compiling(stall)) {
+        let warm_calls = || {
+            let (mut x, mut y) = ([0; 3], [0; 3]);
+            config.load(PREFIX).run((3, &mut x)).unwrap();
+            config.vm.add(&x, &x, &mut y).unwrap();
+            assert_eq!(config.vm.eval("y.sum()", (("y", &y),)).unwrap()["out"].to_string(), "6");
+        };
+        warm_calls();
+        std::thread::scope(|scope| {
+            let too_short = scope.spawn(|| config.load(PREFIX).run((4, &mut [0; 3])));
+            MEETING.wait();
+            warm_calls();
+            MEETING.wait();
+            assert_eq!(too_short.join().unwrap().unwrap_err().kind(), ErrorKind::OutOfRange);
+        });
+    }
+    for config in configs_with(|builder| builder.wrap_compiling(|_| ())) {
+        assert_eq!(config.load(PREFIX).run((4, &mut [0; 3])).unwrap_err().kind(), ErrorKind::Cancelled);
+    }
+}
+
 #[cfg(target_os = "linux")]
 #[test]
 fn a_forked_child_gets_helpers_and_a_watchdog_of_its_own() {

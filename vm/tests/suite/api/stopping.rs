@@ -97,3 +97,21 @@ fn a_failure_ends_the_later_iterations() {
         }
     }
 }
+
+#[test]
+fn a_token_stops_the_clearing_of_a_large_output() {
+    let token = CancelToken::new();
+    let cancelling = token.clone();
+    let cancel_at_start = move |launch: &mut dyn FnMut()| {
+        cancelling.cancel();
+        launch();
+    };
+    let mut y = vec![1_u8; 16 << 20];
+    for config in configs_with(|builder| builder.wrap_long_launches(cancel_at_start.clone())) {
+        token.reset();
+        let kernel = config.load(".program sparse\n.param n i64\n.out y u8[n]\nSTG y[0], 2");
+        let launch = kernel.with_cancel(&token).run((y.len() as i64, &mut y));
+        config.assert_fails(launch, ErrorKind::Cancelled, "`sparse` was cancelled");
+        assert_eq!([y[0], y[y.len() - 1]], [0, 1], "{}", config.name);
+    }
+}

@@ -3,4 +3,6 @@
 mod crowd;
 mod huge;
 #[cfg(target_os = "linux")]
+mod memory;
+#[cfg(target_os = "linux")]
 mod process;

@@ -8,7 +8,7 @@ use std::process::Command;
 const CHILD: &str = "LANEVM_TEST_CHILD";
 
 /// Runs the present test again in a process of its own, and there `test`.
-fn alone(test: impl FnOnce()) {
+pub(super) fn alone(test: impl FnOnce()) {
     if std::env::var_os(CHILD).is_some() {
         return test();
     }
@@ -36,7 +36,7 @@ fn use_kernel(vm: &Vm, number: i32) -> Engine {
 }
 
 /// The resident kilobytes that are no file's, and the number of mappings.
-fn footprint() -> [usize; 2] {
+pub(super) fn footprint() -> [usize; 2] {
     let maps = fs::read_to_string("/proc/self/smaps").unwrap();
     let sizes = maps
         .lines()

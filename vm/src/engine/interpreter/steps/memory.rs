@@ -5,7 +5,7 @@
 
 use super::Integers;
 use crate::engine::interpreter::kernels::{Kernel, with_width};
-use crate::engine::interpreter::worker::{Block, Step, Word, Worker};
+use crate::engine::interpreter::worker::{Block, Exit, Step, Word, Worker};
 use crate::runtime::Fault;
 use lanevm_isa::meaning::Element;
 use lanevm_isa::{Buf, Reg, StmtId, Type};
@@ -185,9 +185,10 @@ pub fn reduce_in_turn(ty: Type, kernel: Kernel, into: Elements, values: Block) -
 
 /// Zeroes a local that has `element_bytes` for each element, counting every lane's copy.
 pub fn clear(local: Buf, start: Word, element_bytes: usize) -> Step {
-    Step::plain(move |worker| {
+    Step::new(move |worker| {
+        let bytes = worker.frame.len(local) * element_bytes;
         // SAFETY: the runtime has given the local this much room, and no copy of it is in use at its declaration.
-        unsafe { element::<u8>(worker, start, 0).write_bytes(0, worker.frame.len(local) * element_bytes) };
+        unsafe { worker.frame.clear(worker.number(), element(worker, start, 0), bytes) }.map_err(|_| Exit::Interrupted)
     })
 }
 

@@ -32,7 +32,13 @@ def view(name: str, value: Any, *, written: bool = False) -> np.ndarray:  # noqa
         raise DTypeError(f"`{name}` is a masked array, whose mask would be lost; pass its .filled(...)")
     try:
         if hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray):
-            return np.from_dlpack(value)
+            try:
+                return np.from_dlpack(value)
+            except REFUSALS:
+                # DLPack has no packed booleans, and NumPy's side of it no bfloat16. But Arrow's nulls would
+                # turn integers into floats, and so round them.
+                if not hasattr(value, "__array__") or getattr(value, "null_count", 0) != 0:
+                    raise
         return np.asarray(value, copy=False if written else None)
     except Error:
         raise

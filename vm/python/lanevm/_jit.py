@@ -11,8 +11,8 @@ import numpy as np
 
 from ._arrays import view
 from ._errors import ArgumentError, DTypeError, ShapeError, TraceError
-from ._pickling import RESTORED, VERSION, restored
-from ._recent import GUARD, Recent
+from ._pickling import LIVE, VERSION, release_large, restored
+from ._recent import TURNS, Recent
 from ._settings import Engine, Settings, machine
 from ._trace import ACTIVE, Trace
 from ._tracer import Tracer, derive, spell
@@ -76,6 +76,8 @@ class Function:
         functools.update_wrapper(self, function, updated=())
         self._settings, self._identity, self._machine = settings, identity, machine(*settings)
         self._traces: Recent[Traced] = Recent(TRACES)
+        # The size of the arrays that its traces have taken as constants.
+        self._bytes = 0
         # Whether any trace has read shapes, and whether any has needed the values of numbers.
         self._by_shapes = self._by_numbers = False
 
@@ -90,11 +92,13 @@ class Function:
         except TypeError as cause:
             raise TraceError(f"an argument that is no array or number must be hashable: {cause}") from None
         if traced is None:
-            with GUARD.lock:
+            with TURNS.of(self):
                 traced = self._traces.find(self._key(kind, operands))
                 if traced is None:
                     traced = self._trace(args, keywords, values)
                     self._traces.keep(self._key(kind, operands), traced)
+                    self._bytes += sum(constant.nbytes for constant in traced.constants.values())
+                    release_large()
         results = self._machine.evaluate(traced.source, values | traced.constants, None) if traced.source else {}
 
         def fill(leaf: object) -> object:
@@ -155,7 +159,7 @@ class Function:
         if found is self:
             # A decorator has taken the function's name, and pickle finds functions by their names.
             function.__qualname__ += ".__wrapped__"
-        RESTORED.get((self._identity, *self._settings), lambda: self)
+        LIVE.setdefault((self._identity, *self._settings), self)
         return restore, (VERSION, function, self._identity, *self._settings)
 
     def __repr__(self) -> str:

@@ -47,6 +47,8 @@ class Kernel(_native.Runner):
     """
 
     _settings: Settings
+    # The size of what it was read from.
+    _bytes: int
 
     @cached_property
     def signature(self) -> tuple[Parameter, ...]:
@@ -103,7 +105,7 @@ class Model(Kernel):
 
 def make(form: str, content: bytes, settings: Settings, path: Path | None = None) -> Kernel:
     kernel = (Model if form == "onnx" else Kernel)(machine(*settings), form, content, path)
-    kernel._settings = settings
+    kernel._settings, kernel._bytes = settings, len(content)
     if isinstance(kernel, Model):
         kernel._content = content
     return kernel

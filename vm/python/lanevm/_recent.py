@@ -1,17 +1,21 @@
-"""A small cache that threads share, and that survives a fork."""
+"""A small cache that threads share, and locks that survive a fork."""
 
 import contextlib
 import os
 import threading
 from collections import OrderedDict
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from typing import Generic, TypeVar
+from weakref import WeakValueDictionary
 
 T = TypeVar("T")
 
 
-class Guard:
-    """A lock that a forked child finds open, whichever thread held it."""
+class Turns:
+    """A lock for each key, so that threads which need one thing make it once, and hold up no other thread.
+
+    A forked child finds them all open, whichever thread held them.
+    """
 
     def __init__(self) -> None:
         self.renew()
@@ -19,14 +23,19 @@ class Guard:
             os.register_at_fork(after_in_child=self.renew)
 
     def renew(self) -> None:
-        self.lock = threading.RLock()
+        self.guard = threading.RLock()
+        self.locks: WeakValueDictionary[Hashable, threading.RLock] = WeakValueDictionary()
+
+    def of(self, key: Hashable) -> contextlib.AbstractContextManager[object]:
+        with self.guard:
+            return self.locks.setdefault(key, threading.RLock())
 
 
-GUARD = Guard()
+TURNS = Turns()
 
 
 class Recent(Generic[T]):
-    """The values that were last asked for. Threads that ask for a new one together make it once."""
+    """The values that were last asked for."""
 
     def __init__(self, capacity: int) -> None:
         self.capacity = capacity
@@ -45,8 +54,3 @@ class Recent(Generic[T]):
         if len(self.values) > self.capacity:
             self.values.popitem(last=False)
         return value
-
-    def get(self, key: Hashable, make: Callable[[], T]) -> T:
-        with GUARD.lock:
-            found = self.find(key)
-            return self.keep(key, make()) if found is None else found

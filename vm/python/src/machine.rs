@@ -4,7 +4,7 @@ use crate::errors::{convert, raise};
 use crate::interrupt::TOKEN;
 use crate::operand::{List, Operand, Wanted, separate};
 use crate::results::to_numpy;
-use crate::threads::{Caller, compiling, long_launch};
+use crate::threads::{Caller, compiling, compiling_launch, long_launch};
 use lanevm::{Arg, Engine, Kernel, Limit, Limits, Role, Vm};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString};
@@ -14,7 +14,10 @@ use std::time::Duration;
 /// A thread count, unless it is the default, an engine, and the limits.
 type Choice = (Option<usize>, Engine, Limits);
 
-/// Every VM of the process, so that equal settings share their code and threads. It is locked only with the GIL held.
+/// More choices than a program uses in turn. An older VM, with its cache and threads, lasts only as long as its users.
+const KEPT_VMS: usize = 32;
+
+/// The latest VMs of the process, so that equal settings share their code and threads. It is locked only with the GIL held.
 fn vms() -> MutexGuard<'static, Vec<(Choice, Vm)>> {
     static VMS: Mutex<Vec<(Choice, Vm)>> = Mutex::new(Vec::new());
     VMS.lock().unwrap_or_else(PoisonError::into_inner)
@@ -25,12 +28,16 @@ fn shared_vm(choice @ (threads, engine, limits): Choice) -> lanevm::Result<Vm> {
     if let Some((_, vm)) = vms.iter().find(|(known, _)| *known == choice) {
         return Ok(vm.clone());
     }
-    let builder = Vm::builder().engine(engine).limits(limits).wrap_long_launches(long_launch);
+    let builder =
+        Vm::builder().engine(engine).limits(limits).wrap_long_launches(long_launch).wrap_compiling(compiling_launch);
     let vm = threads.into_iter().fold(builder, |builder, threads| builder.threads(threads)).build()?;
+    if vms.len() == KEPT_VMS {
+        vms.remove(0);
+    }
     Ok(vms.push_mut((choice, vm)).1.clone())
 }
 
-/// How many programs this process has compiled.
+/// How many programs those VMs have compiled.
 #[pyfunction]
 pub fn compilations() -> u64 {
     vms().iter().map(|(_, vm)| vm.cache_stats().misses).sum()
@@ -91,7 +98,8 @@ impl Machine {
     /// Compiles an expression for `values`, and gives its assembly.
     fn compile(&self, py: Python, source: &str, values: &Bound<PyDict>) -> PyResult<String> {
         let entries = entries(values)?;
-        Ok(self.kernel(py, source, &inputs(source, &entries)?)?.program().to_string())
+        let kernel = self.kernel(py, source, &inputs(source, &entries)?)?;
+        Ok(compiling(py, || kernel.program().to_string()))
     }
 
     /// The results of an expression by their names. A lone one goes to `out`, if that is given.

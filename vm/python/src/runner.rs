@@ -141,7 +141,8 @@ impl Runner {
     }
 
     fn _report(&self, py: Python) -> PyResult<String> {
-        Ok(self.kernel(py, Caller::current(py)?)?.report().to_string())
+        let kernel = self.kernel(py, Caller::current(py)?)?;
+        Ok(compiling(py, || kernel.report().to_string()))
     }
 }
 

@@ -100,6 +100,12 @@ pub fn long_launch(launch: &mut dyn FnMut()) {
     if RELEASED.get() { watched() } else { released(unsafe { Python::assume_attached() }, watched) }
 }
 
+/// What every VM wraps the compiling in that a launch turns out to need.
+pub fn compiling_launch(compile: &mut dyn FnMut()) {
+    // SAFETY: as in `long_launch`.
+    if RELEASED.get() { compile() } else { compiling(unsafe { Python::assume_attached() }, compile) }
+}
+
 /// Runs `work`, which touches no Python object, without the GIL. A `fork` waits for it.
 pub fn compiling<T>(py: Python, work: impl FnOnce() -> T) -> T {
     struct Counted;

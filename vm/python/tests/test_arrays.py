@@ -125,3 +125,39 @@ def test_other_values_are_refused_unless_unused(value, error, words):
     with pytest.raises(error, match=f"`x`.*{words}"):
         lanevm.evaluate("x + 1", x=value)
     assert lanevm.evaluate("xx + 1", xx=1, x=value) == 2
+
+
+class RefusingDLPack:
+    """As Arrow's booleans and JAX's bfloat16 are."""
+
+    def __init__(self, refusal):
+        self.refusal = refusal
+
+    def __dlpack__(self, **_):
+        raise self.refusal("DLPack has no such type")
+
+
+class AlsoArray(RefusingDLPack):
+    def __array__(self, dtype=None, copy=None):
+        if copy is False:
+            raise ValueError("it has to be copied")
+        return np.array([True, False, True], dtype)
+
+
+@pytest.mark.parametrize("refusal", [TypeError, BufferError, RuntimeError])
+def test_what_dlpack_cannot_hand_over_goes_through_the_array_protocol(refusal):
+    assert lanevm.evaluate("x.sum()", x=AlsoArray(refusal)) == lanevm.jit(np.sum)(AlsoArray(refusal)) == 2
+    with pytest.raises(lanevm.ArgumentError, match="cannot be written in place: it has to be copied"):
+        lanevm.evaluate("~x", x=np.ones(3, bool), out=AlsoArray(refusal))
+    with pytest.raises(lanevm.ArgumentError, match="DLPack has no such type"):
+        lanevm.evaluate("x.sum()", x=RefusingDLPack(refusal))
+    with_nulls = AlsoArray(refusal)
+    with_nulls.null_count = 1
+    with pytest.raises(lanevm.ArgumentError, match="DLPack has no such type"):
+        lanevm.evaluate("x.sum()", x=with_nulls)
+
+
+@pytest.mark.parametrize(("dtype", "bits"), [("f16", 10), ("bf16", 7)])
+def test_a_float_is_rounded_once_to_a_half_precision_parameter(dtype, bits):
+    kernel = lanevm.assemble(f".program p\n.param a {dtype}\n.out y f32[]\nCVT.f32 v, a\nSTG y[], v")
+    assert kernel(1 + 2.0 ** -(bits + 1) + 2.0**-40)["y"] == 1 + 2.0**-bits

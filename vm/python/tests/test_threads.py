@@ -3,6 +3,7 @@
 import contextlib
 import multiprocessing
 import os
+import pickle
 import signal
 import subprocess
 import sys
@@ -87,6 +88,52 @@ def test_threads_share_kernels(saxpy, classifier):
 
     with ThreadPoolExecutor(4) as pool:
         assert all(pool.map(work, range(1, 400)))
+
+
+def test_a_thread_that_traces_holds_up_no_other_function_or_pickle(saxpy):
+    x, inside, done = np.ones(3), threading.Event(), threading.Event()
+
+    @lanevm.jit
+    def stalling(x):
+        if x.dtype == np.float32:
+            inside.set()
+            assert done.wait(60)
+        return x + 1
+
+    stalling(x)
+    with ThreadPoolExecutor(1) as pool:
+        tracing = pool.submit(stalling, x.astype(np.float32))
+        assert inside.wait(60)
+        assert stalling(x)[0] == lanevm.jit(np.add)(x, x)[0] == 2
+        assert pickle.loads(pickle.dumps(saxpy)).signature == saxpy.signature
+        done.set()
+        assert tracing.result()[0] == 2
+
+
+def test_other_threads_run_while_a_short_launch_compiles():
+    def has_let_another_run(attempt):
+        steps = f"ADD v, v, {attempt}\nXOR v, v, i\n" * 300
+        kernel = lanevm.assemble(
+            f".program p\n.in x i64[m]\n.out y i64[4]\nLOOP i, 4\nLDG v, x[i]\n{steps}STG y[i], v\nEND"
+        )
+        long, short, gate, ran = np.ones(4, int), np.ones(3, int), threading.Lock(), []
+        kernel(long)
+        with gate:
+            other = threading.Thread(target=lambda: ran.append(gate.acquire()))
+            other.start()
+        # Only for an argument that is too short is the form compiled that checks each subscript.
+        with pytest.raises(lanevm.OutOfRangeError):
+            kernel(short)
+        seen = bool(ran)
+        other.join()
+        return seen
+
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(600)
+    try:
+        assert any(has_let_another_run(attempt) for attempt in range(1, 100))
+    finally:
+        sys.setswitchinterval(interval)
 
 
 @pytest.mark.parametrize("engine", ["auto", "interpreter"])

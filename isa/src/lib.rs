@@ -18,6 +18,7 @@ mod program;
 mod scalar;
 mod size;
 mod statement;
+pub mod stop;
 pub mod text;
 mod types;
 mod verify;

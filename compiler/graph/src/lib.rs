@@ -36,7 +36,7 @@ pub use graph::{Graph, NodeId};
 pub use labels::Labels;
 pub use node::{Affine, AxisSet, Node, Primitive, Sorting};
 pub use ops::Pad;
-pub use parse::{Assumptions, Bounds, Form, Given, Measure, SHORT_AXIS, parse, specialise};
+pub use parse::{Assumptions, Bounds, Form, Given, Measure, SHORT_AXIS, input_names, parse, specialise};
 pub use shape::Shape;
 pub use subscript::Subscript;
 pub use tensor::{Tensor, refusal, weak_input};

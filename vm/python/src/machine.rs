@@ -159,9 +159,12 @@ fn entries<'py>(values: &Bound<'py, PyDict>) -> PyResult<List<Entry<'py>>> {
 
 /// A value that `source` does not mention may be anything.
 fn inputs<'a, 'py>(source: &str, entries: &'a [Entry<'py>]) -> PyResult<List<Operand<'a, 'py>>> {
+    // An expression that cannot be read fails when it is compiled.
+    let quoted = if source.contains('`') { lanevm::input_names(source).unwrap_or_default() } else { Vec::new() };
     let operand = |(name, value): &'a Entry<'py>| {
         let wanted = Wanted { name: name.to_str()?, role: Role::In, dtype: None };
-        let is_mentioned = source.split(|c: char| !c.is_alphanumeric() && c != '_').any(|word| word == wanted.name);
+        let words = source.split(|c: char| !c.is_alphanumeric() && c != '_');
+        let is_mentioned = words.chain(quoted.iter().map(String::as_str)).any(|word| word == wanted.name);
         if is_mentioned { Operand::new(value, wanted) } else { Ok(Operand::unused(wanted)) }
     };
     entries.iter().map(operand).collect()

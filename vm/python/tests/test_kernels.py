@@ -190,6 +190,12 @@ def test_limits_hold_from_when_they_are_set():
     assert len(lanevm.evaluate("arange(1000)")) == 1000
 
 
+def test_backticks_name_any_value():
+    values = {"unit price": np.array([1.5, 2.5]), "a`b": 2, "not used": object()}
+    assert lanevm.evaluate("`unit price` * `a``b`", **values).tolist() == [3, 5]
+    assert list(lanevm.evaluate("`net sum` = `unit price`.sum()", **values)) == ["net sum"]
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 def test_assembly_loads_as_editors_save_it(tmp_path, encoding):
     (tmp_path / "p.lasm").write_bytes(".program p ; café\r\n.out größe i8[]\r\n\tSTG größe[], 7".encode(encoding))

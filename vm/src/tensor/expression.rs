@@ -160,7 +160,9 @@ impl Vm {
             }
         }
         let words: FxHashSet<&str> = source.split(|c: char| !c.is_alphanumeric() && c != '_').collect();
-        let mentioned: Vec<Given> = args.iter().map(given).filter(|given| words.contains(given.name)).collect();
+        let quoted = if source.contains('`') { input_names(source)? } else { Vec::new() };
+        let is_mentioned = |name: &str| words.contains(name) || quoted.iter().any(|own| own == name);
+        let mentioned: Vec<Given> = args.iter().map(given).filter(|given| is_mentioned(given.name)).collect();
         let rank = |form: &Form| if let Form::Array(shape) = form { Some(shape.len()) } else { None };
         let arguments = mentioned.iter().map(|given| (given.name.into(), given.dtype, rank(&given.form))).collect();
         let key = Use { source: source.into(), arguments };
@@ -178,4 +180,18 @@ impl Vm {
         let make = || program(&results.map_or_else(|| read().map(|(results, _)| results), Ok)?);
         Ok(Kernel::new(self, self.cached(&Key::Expression(serial), make)?))
     }
+}
+
+/// The names that an expression may take from its arguments, in order, so that a caller need load no others.
+///
+/// ```
+/// let names = lanevm::input_names("net = `unit price` * count; net.sum(axis=0) / pi")?;
+/// assert_eq!(names, ["unit price", "count", "pi"]);
+/// # Ok::<(), lanevm::Error>(())
+/// ```
+///
+/// # Errors
+/// If the expression has a character, a number, a string or a name in backticks that cannot be read.
+pub fn input_names(expression: &str) -> Result<Vec<String>> {
+    lanevm_graph::input_names(expression).map_err(from_graph)
 }

@@ -4,6 +4,7 @@ mod expression;
 mod one_off;
 
 pub(crate) use expression::Readings;
+pub use expression::input_names;
 
 use crate::runtime::float_mode;
 use crate::{Array, Error, ErrorKind, Kernel, Limits, Program, Result, Tensor, Vm};

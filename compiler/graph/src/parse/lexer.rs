@@ -1,6 +1,7 @@
 //! Splits an expression into Python's tokens.
 
 use crate::GraphError;
+use std::borrow::Cow;
 use std::ops::Range;
 
 /// Longer spellings come before their prefixes.
@@ -12,6 +13,7 @@ const SYMBOLS: [&str; 45] = [
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Kind<'a> {
+    /// Without the backticks around it, if it has any. Those inside it are still doubled.
     Name(&'a str),
     Integer(i128),
     Float(f64),
@@ -47,6 +49,13 @@ pub(super) fn tokenise(source: &str) -> Result<Vec<Token<'_>>, GraphError> {
                 let end = end.ok_or_else(|| fail(1, "this string is never closed".into()))?;
                 (Some(Kind::Text(&rest[1..=end])), end + 2)
             }
+            '`' => {
+                let len = quoted_len(rest).ok_or_else(|| fail(1, "this name is never closed by a backtick".into()))?;
+                if len == 2 {
+                    return Err(fail(len, "a name cannot be empty".into()));
+                }
+                (Some(Kind::Name(&rest[1..len - 1])), len)
+            }
             _ if rest.strip_prefix('.').unwrap_or(rest).starts_with(|c: char| c.is_ascii_digit()) => {
                 let len = number_len(rest);
                 (Some(number(&rest[..len]).map_err(|message| fail(len, message))?), len)
@@ -72,6 +81,21 @@ pub(super) fn tokenise(source: &str) -> Result<Vec<Token<'_>>, GraphError> {
     let end = source.trim_end().len();
     tokens.push(Token { kind: Kind::End, span: end..end });
     Ok(tokens)
+}
+
+/// The length, with both backticks, of the name that opens `text`, if it closes before any control character.
+fn quoted_len(text: &str) -> Option<usize> {
+    let mut len = 0;
+    while text[len..].starts_with('`') {
+        len += 1 + text[len + 1..].find(|c: char| c == '`' || c.is_control())?;
+        len += text[len..].starts_with('`').then_some(1)?;
+    }
+    Some(len)
+}
+
+/// The name that a [`Kind::Name`] spells.
+pub(super) fn unescaped(name: &str) -> Cow<'_, str> {
+    if name.contains('`') { name.replace("``", "`").into() } else { name.into() }
 }
 
 /// The length of what was meant as one number, well formed or not.

@@ -6,11 +6,13 @@ mod doubts;
 mod fault;
 mod functions;
 mod lexer;
+mod names;
 mod object;
 mod specialise;
 mod statement;
 
 pub use context::Measure;
+pub use names::input_names;
 pub use specialise::{Assumptions, Form, Given, SHORT_AXIS, specialise};
 
 use crate::ops::{Binary, Unary};
@@ -248,6 +250,15 @@ impl<'a> Parser<'a> {
             Kind::Integer(value) => Object::Tensor(value.into()),
             Kind::Float(value) => Object::Tensor(value.into()),
             Kind::Text(text) => Object::Text(text.into()),
+            // In backticks, a name is never a keyword, a constant or a function.
+            Kind::Name(name) if self.source[self.span()].starts_with('`') => {
+                let span = self.name()?.1;
+                if !self.is_variable(name) {
+                    let known = self.variables.keys().chain(self.inputs.keys()).copied();
+                    return Err(Fault::new(span, functions::unknown(&lexer::unescaped(name), known)));
+                }
+                return self.variable(name, span);
+            }
             Kind::Name("True") => Object::Tensor(true.into()),
             Kind::Name("False") => Object::Tensor(false.into()),
             Kind::Name("None") => Object::None,
@@ -262,7 +273,7 @@ impl<'a> Parser<'a> {
     }
 
     fn is_variable(&self, name: &str) -> bool {
-        self.variables.contains_key(name) || self.inputs.contains_key(name)
+        self.variables.contains_key(name) || self.inputs.contains_key(&*lexer::unescaped(name))
     }
 
     /// Takes a name such as `x`, `np.pi` or `np.linalg.norm`. Gives it without `np.`, and says whether it had that.
@@ -293,7 +304,9 @@ impl<'a> Parser<'a> {
         if let Some(item) = self.variables.get(name) {
             return Ok(Item { span, ..item.clone() });
         }
-        let Some((input, used)) = self.inputs.get_mut(name) else { return self.constant(name, span) };
+        let Some((input, used)) = self.inputs.get_mut(&*lexer::unescaped(name)) else {
+            return self.constant(name, span);
+        };
         *used = true;
         Item::checked(input.clone(), span)
     }

@@ -1,7 +1,7 @@
 //! Statements: assignments to names, to tuples of names and to elements, and the results that they leave.
 
 use super::fault::Fault;
-use super::lexer::{Kind, Token};
+use super::lexer::{Kind, Token, unescaped};
 use super::object::{Item, Object};
 use super::{OPERATORS, Parser, functions};
 use crate::promote::keeps_kind;
@@ -53,7 +53,7 @@ impl<'a> Parser<'a> {
                 self.assign(("out", item.span.clone()), item)?;
             }
         }
-        let results = self.results.iter().map(|name| self.variables[name].results(name));
+        let results = self.results.iter().map(|name| self.variables[name].results(&unescaped(name)));
         let results = results.collect::<Result<Vec<Vec<Tensor>>, Fault>>()?.concat();
         if results.is_empty() {
             return Err(Fault::new(self.span(), "there is no result: write an expression, or a name without `_`"));

@@ -142,11 +142,13 @@ pub(super) fn constant<'a>(name: &str, variables: impl Iterator<Item = &'a str>)
         )),
         (_, Some(_)) => Err(format!("`{name}` is a function; write {name}(...)")),
         _ if name == "newaxis" => Ok(Object::None),
-        _ => {
-            let known = variables.chain(["pi", "inf", "nan", "True", "False", "None", "newaxis"]);
-            Err(format!("unknown name `{name}`{}", suggestion(name, known)))
-        }
+        _ => Err(unknown(name, variables.chain(["pi", "inf", "nan", "True", "False", "None", "newaxis"]))),
     }
+}
+
+/// The message for a name that is none of the `known` ones.
+pub(super) fn unknown<'a>(name: &str, known: impl Iterator<Item = &'a str>) -> String {
+    format!("unknown name `{name}`{}", suggestion(name, known))
 }
 
 impl Function {

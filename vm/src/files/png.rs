@@ -2,7 +2,7 @@
 
 use super::format::{Format, Named, only_one};
 use super::reader::Single;
-use super::stream::Input;
+use super::stream::{Input, Stream};
 use super::{Fault, MAX_DEFLATE_RATIO, Options, npy};
 use crate::{Array, DType, Limit};
 use png::{BitDepth, ColorType, Compression, Decoder, DecodingError, Encoder, EncodingError, Transformations};
@@ -44,13 +44,17 @@ impl From<EncodingError> for Fault {
     }
 }
 
-/// A palette becomes its colours, and fewer than 8 bits are stretched to 0 to 255.
-fn read(input: &mut Input, options: &Options) -> Result<Array, Fault> {
-    let limits = png::Limits { bytes: options.limits.get(Limit::FileSize) };
-    let mut decoder = Decoder::new_with_limits(&mut input.stream, limits);
-    decoder.set_transformations(Transformations::EXPAND);
+fn decoder<'a>(stream: &'a mut dyn Stream, options: &Options) -> Decoder<&'a mut dyn Stream> {
+    let mut decoder = Decoder::new_with_limits(stream, png::Limits { bytes: options.limits.get(Limit::FileSize) });
     decoder.set_ignore_text_chunk(true);
     decoder.set_ignore_iccp_chunk(true);
+    decoder
+}
+
+/// A palette becomes its colours, and fewer than 8 bits are stretched to 0 to 255.
+fn read(input: &mut Input, options: &Options) -> Result<Array, Fault> {
+    let mut decoder = decoder(&mut *input.stream, options);
+    decoder.set_transformations(Transformations::EXPAND);
     let header = decoder.read_header_info()?;
     let (height, width) = (header.height as usize, header.width as usize);
     if (height * width / 8).saturating_mul(header.bits_per_pixel()) as u64 > input.len.saturating_mul(MAX_DEFLATE_RATIO)
@@ -61,17 +65,48 @@ fn read(input: &mut Input, options: &Options) -> Result<Array, Fault> {
         )));
     }
     let mut reader = decoder.read_info()?;
+    let info = reader.info();
+    // A still picture that is no part of the animation comes without a frame control.
+    let pictures =
+        info.animation_control.map_or(1, |own| u64::from(own.num_frames) + u64::from(info.frame_control.is_none()));
+    if pictures > 1 {
+        return Err(Fault::unsupported(format!("it is an animation of {pictures} pictures; save one of them as PNG")));
+    }
+    let palette = info.palette.as_ref().map_or(0, |palette| palette.len());
     // The decoder does not check this, and would panic.
-    if reader.info().palette.as_ref().is_some_and(|palette| palette.len() % 3 != 0) {
+    if palette % 3 != 0 {
         return Err(Fault::new("the picture is damaged: its palette ends within a colour"));
     }
+    let lacks_colours = info.color_type == ColorType::Indexed && palette / 3 < 1 << info.bit_depth as u8;
     let (colour, depth) = reader.output_color_type();
     let dtype = if depth == BitDepth::Sixteen { DType::U16 } else { DType::U8 };
     let shape = [height, width, colour.samples()];
     let mut array = options.zeros(dtype, &shape[..if shape[2] == 1 { 2 } else { 3 }])?;
     array.edit_bytes(|bytes| reader.next_frame(bytes).map(|_| npy::swap_bytes(bytes, dtype.size())))?;
     reader.finish()?;
+    if lacks_colours {
+        check_indices(input, palette / 3, options)?;
+    }
     Ok(array)
+}
+
+/// Refuses a pixel beyond a palette of so many `colours`, which the decoder has made black.
+fn check_indices(input: &mut Input, colours: usize, options: &Options) -> Result<(), Fault> {
+    input.stream.rewind()?;
+    let mut reader = decoder(&mut *input.stream, options).read_info()?;
+    let mut packed = options.zeros(DType::U8, &[reader.output_buffer_size().unwrap_or(usize::MAX)])?;
+    let frame = packed.edit_bytes(|bytes| reader.next_frame(bytes))?;
+    let bits = frame.bit_depth as usize;
+    for (y, row) in packed.as_bytes().chunks(frame.line_size).enumerate() {
+        let index = |x: usize| usize::from(row[x * bits / 8] << (x * bits % 8) >> (8 - bits));
+        if let Some(x) = (0..frame.width as usize).find(|&x| index(x) >= colours) {
+            return Err(Fault::new(format!(
+                "the picture is damaged: pixel [{y}, {x}] has colour {}, but its palette has only {colours}",
+                index(x)
+            )));
+        }
+    }
+    Ok(())
 }
 
 fn write(file: &mut File, arrays: &Named, options: &Options) -> Result<(), Fault> {

@@ -77,3 +77,36 @@ fn a_palette_holds_whole_colours() {
         }
     }
 }
+
+#[test]
+fn a_pixel_beyond_the_palette_is_an_error() {
+    let read = |depth, row: &[u8]| {
+        let mut bytes = Vec::new();
+        let mut encoder = png::Encoder::new(&mut bytes, 3, 1);
+        encoder.set_color(png::ColorType::Indexed);
+        encoder.set_depth(depth);
+        encoder.set_palette(vec![7; 9]);
+        encoder.write_header().unwrap().write_image_data(row).unwrap();
+        open("p.png", &bytes, &Options::new())?.read_whole()
+    };
+    assert_fails(read(png::BitDepth::Eight, &[0, 2, 3]), "pixel [0, 2] has colour 3, but its palette has only 3");
+    assert_fails(read(png::BitDepth::Two, &[0b0011_0000]), "pixel [0, 1] has colour 3");
+    // The last two bits only fill the byte.
+    assert_eq!(read(png::BitDepth::Two, &[0b0001_1011]).unwrap().as_bytes(), [7; 9]);
+}
+
+#[test]
+fn an_animation_is_no_picture() {
+    let read = |frames: u32, has_still: bool| {
+        let mut bytes = Vec::new();
+        let mut encoder = png::Encoder::new(&mut bytes, 1, 1);
+        encoder.set_animated(frames, 0).and_then(|()| encoder.set_sep_def_img(has_still)).unwrap();
+        let mut writer = encoder.write_header().unwrap();
+        (0..frames + u32::from(has_still)).for_each(|_| writer.write_image_data(&[9]).unwrap());
+        writer.finish().unwrap();
+        open("p.png", &bytes, &Options::new())?.read_whole()
+    };
+    assert_fails(read(3, false), "it is an animation of 3 pictures");
+    assert_fails(read(1, true), "it is an animation of 2 pictures");
+    assert_eq!(read(1, false).unwrap().as_bytes(), [9]);
+}

@@ -3,13 +3,13 @@
 use crate::inputs::{Inputs, Value};
 use crate::options::{RunOptions, StageName};
 use crate::{launch, output, progress};
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, bail};
 use lanevm::{Arg, Array, DType, Program, Role};
 use std::collections::HashSet;
 use std::ffi::OsString;
 use std::time::Instant;
 
-/// The constants of an expression, which a column of another spelling does not hide.
+/// The constants of an expression, which a column of another spelling may or may not be meant to hide.
 const CONSTANTS: [&str; 4] = ["e", "pi", "inf", "nan"];
 
 struct Operand {
@@ -37,12 +37,13 @@ impl Operand {
 pub fn eval(expression: &str, arguments: &[OsString], fast_math: bool, options: &RunOptions) -> Result<()> {
     let vm = options.settings().fast_math(fast_math).build()?;
     let mut inputs = Inputs::parse(arguments, options.files())?;
-    let operands = read(expression, &mut inputs)?;
+    let variables = lanevm::input_names(expression)?;
+    let operands = read(&variables, &mut inputs)?;
     let args = operands.iter().map(Operand::arg).collect::<Result<Vec<_>>>()?;
     let start = Instant::now();
     let kernel = progress::during("compiling", || vm.compile_expression(expression, args));
     let compile_time = start.elapsed();
-    let kernel = kernel.map_err(|error| explain(error, expression, &mut inputs))?;
+    let kernel = kernel.map_err(|error| explain(error, &variables, &mut inputs))?;
     let sample_rates = inputs.into_sample_rates();
 
     let taken = kernel.program().signature().iter().filter(|parameter| parameter.role() != Role::Out);
@@ -61,40 +62,17 @@ pub fn eval(expression: &str, arguments: &[OsString], fast_math: bool, options: 
     }
 }
 
-/// The words of `expression` that may stand for arguments, in order: no function, attribute, keyword, result or comment.
-fn variables(expression: &str) -> Vec<&str> {
-    let is_inside = |c: char| c.is_alphanumeric() || c == '_';
-    let (mut words, mut results, mut depth) = (Vec::new(), HashSet::new(), 0);
-    let lines = expression.lines().map(|line| line.split('#').next().unwrap_or_default());
-    for statement in lines.flat_map(|line| line.split(';')) {
-        let (mut rest, mut last, mut result) = (statement, None, None);
-        let deepening = |text: &str| text.matches(['(', '[']).count() as i64 - text.matches([')', ']']).count() as i64;
-        while let Some(start) = rest.find(is_inside) {
-            let end = rest[start..].find(|c| !is_inside(c)).map_or(rest.len(), |length| start + length);
-            let (word, after) = (&rest[start..end], rest[end..].trim_start());
-            last = rest[..start].trim_end().chars().next_back().or(last);
-            depth += deepening(&rest[..start]);
-            if after.starts_with('=') && !after.starts_with("==") {
-                result = result.or((depth == 0).then_some(word));
-            } else if !(after.starts_with('(')
-                || last == Some('.')
-                || word.starts_with(|c: char| c.is_ascii_digit())
-                || results.contains(word))
-            {
-                words.push(word);
-            }
-            (rest, last) = (after, None);
+/// The arguments, of which those that are `variables` of the expression are read.
+fn read(variables: &[String], inputs: &mut Inputs) -> Result<Vec<Operand>> {
+    let variables: Vec<&str> = variables.iter().map(String::as_str).collect();
+    for constant in variables.iter().filter(|word| CONSTANTS.contains(word) && !inputs.names().any(|own| own == **word))
+    {
+        if let Some(column) = inputs.own_name(constant).filter(|column| column != constant) {
+            bail!("`{constant}` may be the constant or the column `{column}`; write np.{constant}, or `{column}`");
         }
-        depth += deepening(rest);
-        results.extend(result);
     }
-    words
-}
-
-fn read(expression: &str, inputs: &mut Inputs) -> Result<Vec<Operand>> {
-    let variables = variables(expression);
     let named = inputs.names().map(|name| (name.to_owned(), true));
-    let loose = variables.iter().copied().filter(|word| !CONSTANTS.contains(word) && inputs.offers(word));
+    let loose = variables.iter().copied().filter(|word| inputs.offers(word));
     let mut names: Vec<_> = named.chain(inputs.offered().chain(loose).map(|name| (name.to_owned(), false))).collect();
     let (mut seen, variables) = (HashSet::new(), HashSet::<&str>::from_iter(variables));
     names.retain(|(name, _)| seen.insert(name.clone()));
@@ -116,9 +94,9 @@ fn read(expression: &str, inputs: &mut Inputs) -> Result<Vec<Operand>> {
 }
 
 /// Adds to the error for an unknown name what a table has in its place.
-fn explain(error: lanevm::Error, expression: &str, inputs: &mut Inputs) -> anyhow::Error {
+fn explain(error: lanevm::Error, variables: &[String], inputs: &mut Inputs) -> anyhow::Error {
     let message = error.to_string();
-    let unknown = variables(expression).into_iter().find(|word| message.starts_with(&format!("unknown name `{word}`")));
+    let unknown = variables.iter().find(|word| message.starts_with(&format!("unknown name `{word}`")));
     match unknown.and_then(|name| inputs.lack_in_table(name)) {
         Some(lack) => anyhow!("{message}\n{lack}"),
         None => error.into(),

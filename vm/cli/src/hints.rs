@@ -3,12 +3,13 @@
 use lanevm::Limit;
 
 /// How the library's messages speak of a setting, and the flag for it.
-const SETTINGS: [(&str, &str); 6] = [
+const SETTINGS: [(&str, &str); 7] = [
     ("or the delimiter", "or --delimiter"),
     ("set the decimal mark", "set --decimal-mark"),
     ("set the header line", "set --header-line"),
     ("and the first line", "and --first-line"),
     ("set the last line", "set --last-line"),
+    ("set blank lines", "set --blank-lines"),
     ("set the white level", "--white sets the value that is white"),
 ];
 

@@ -27,8 +27,8 @@ enum Source {
 struct Bundle {
     path: PathBuf,
     names: Vec<String>,
-    /// Whether it offers only the array that `FILE:KEY` names.
-    is_keyed: bool,
+    /// That of `FILE:KEY`, which offers only one array.
+    key: Option<String>,
 }
 
 /// The arguments of a command. An array is read only when its name is asked for.
@@ -69,10 +69,15 @@ impl Inputs {
 
     /// The files that have an array for `name`.
     fn holders<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a Bundle> {
-        self.bundles.iter().filter(move |bundle| match bundle.is_keyed {
-            true => bundle.names[0] == name,
-            false => self.files.contains(&bundle.path, name),
+        self.bundles.iter().filter(move |Bundle { path, names, key }| match key {
+            Some(key) => name == key || name == names[0] || self.files.own_name(path, name) == Some(&names[0]),
+            None => self.files.contains(path, name),
         })
+    }
+
+    /// How the first file that offers `name` spells it.
+    pub fn own_name<'a>(&'a self, name: &'a str) -> Option<&'a str> {
+        self.holders(name).find_map(|bundle| self.files.own_name(&bundle.path, name))
     }
 
     /// Whether a file offers `name`, as it stands or as a looser spelling of a column's.
@@ -84,7 +89,7 @@ impl Inputs {
     pub fn lack_in_table(&mut self, name: &str) -> Option<lanevm::Error> {
         self.bundles
             .iter()
-            .filter(|bundle| !bundle.is_keyed)
+            .filter(|bundle| bundle.key.is_none())
             .find_map(|bundle| self.files.open(&bundle.path).ok().filter(|reader| reader.is_table())?.read(name).err())
     }
 
@@ -99,13 +104,13 @@ impl Inputs {
 
     /// The value of `name`, if it has one. `NAME=VALUE` overrides a file's array of that name.
     pub fn read(&mut self, name: &str, declared: Option<Declared>) -> Result<Option<Value>> {
-        let holders: Vec<PathBuf> = self.holders(name).map(|bundle| bundle.path.clone()).collect();
+        let holders: Vec<_> = self.holders(name).map(|bundle| (bundle.path.clone(), bundle.key.clone())).collect();
         let (path, key) = match (self.sources.get(name), &holders[..]) {
             (Some(Source::Text(text)), _) => return Ok(Some(Value::Text(text.clone()))),
             (Some(Source::File { path, key }), _) => (path, key.as_deref()),
             (None, []) => return Ok(None),
-            (None, [only]) => (only, Some(name)),
-            (None, [first, second, ..]) => {
+            (None, [(path, key)]) => (path, key.as_deref().or(Some(name))),
+            (None, [(first, _), (second, _), ..]) => {
                 let (first, second) = (first.display(), second.display());
                 bail!("`{name}` is given twice, by {first} and by {second}; choose one with {name}=FILE:KEY")
             }
@@ -172,15 +177,15 @@ impl Bundle {
                 if argument.contains("]") || argument.contains(",") { "; quote a list that has spaces" } else { "" };
             bail!("`{}` is neither NAME=VALUE nor an existing file{hint}", argument.display());
         };
-        let (reader, is_keyed) = (files.open(&path)?, key.is_some());
-        let names = match key {
+        let reader = files.open(&path)?;
+        let names = match &key {
             None => reader.names().to_vec(),
-            Some(key) if reader.contains(&key) => vec![key],
+            Some(key) if reader.contains(key) => vec![reader.own_name(key).unwrap_or(key).into()],
             Some(key) => {
-                let hint = suggest(&key, reader.names().iter().map(String::as_str)).unwrap_or_default();
+                let hint = suggest(key, reader.names().iter().map(String::as_str)).unwrap_or_default();
                 bail!("{} has no array named `{key}`{hint}", path.display());
             }
         };
-        Ok(Bundle { path, names, is_keyed })
+        Ok(Bundle { path, names, key })
     }
 }

@@ -2,7 +2,7 @@
 
 use crate::{hints, progress};
 use clap::Args;
-use lanevm::files::Options;
+use lanevm::files::{BlankLines, Options};
 use lanevm::{Limit, Limits};
 
 #[derive(Args, Default)]
@@ -31,6 +31,9 @@ pub struct Reading {
     /// The last line of a table to read, to leave out totals or notes
     #[arg(long, value_name = "LINE", help_heading = "Tables")]
     last_line: Option<usize>,
+    /// Whether a table's empty rows are skipped, or are missing values [default: skip, but ask in a single column]
+    #[arg(long, value_name = "MEANING", value_parser = ["skip", "missing"], help_heading = "Tables")]
+    blank_lines: Option<String>,
 }
 
 impl Reading {
@@ -45,6 +48,8 @@ impl Reading {
         let options = self.decimal_mark.iter().flat_map(|mark| mark.chars()).fold(options, Options::decimal_mark);
         let options = self.header_line.into_iter().fold(options, Options::header_line);
         let options = self.first_line.into_iter().fold(options, Options::first_line);
+        let meaning = |word: &String| if word == "skip" { BlankLines::Skip } else { BlankLines::Missing };
+        let options = self.blank_lines.iter().map(meaning).fold(options, Options::blank_lines);
         self.last_line.into_iter().fold(options, Options::last_line)
     }
 }

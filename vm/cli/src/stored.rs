@@ -42,6 +42,11 @@ impl Files {
         self.readers.get(path).is_some_and(|reader| reader.contains(name))
     }
 
+    /// How a file that has been opened spells `name`.
+    pub fn own_name(&self, path: &Path, name: &str) -> Option<&str> {
+        self.readers.get(path)?.own_name(name)
+    }
+
     /// The array `key` of a file, or the whole file, for the argument `name`.
     pub fn read(&mut self, name: &str, path: &Path, key: Option<&str>, declared: Option<Declared>) -> Result<Array> {
         let reader = self.open(path)?;

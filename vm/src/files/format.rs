@@ -86,7 +86,7 @@ pub(super) fn of_file(path: &Path, start: &[u8], options: &Options) -> Result<&'
     if let Some(format) = of_content(start) {
         return Ok(format);
     }
-    let (extension, is_text) = (extension(path), super::text::may_start(start));
+    let (extension, is_text) = (extension(path), super::text::is_text(start));
     // A table's header may start with a mark that is all letters.
     let foreign =
         FOREIGN.iter().find(|(mark, _)| start.starts_with(mark) && !(is_text && mark.is_ascii() && mark.len() < 8));

@@ -41,7 +41,7 @@ mod text;
 #[cfg(feature = "wav")]
 mod wav;
 
-pub use options::Options;
+pub use options::{BlankLines, Options};
 pub use reader::Reader;
 
 use crate::data::MAX_AXES;

@@ -30,6 +30,7 @@ pub struct Options {
     pub(super) header_line: Option<usize>,
     pub(super) first_line: Option<usize>,
     pub(super) last_line: Option<usize>,
+    pub(super) blank_lines: Option<BlankLines>,
     pub(super) white: Option<f64>,
     pub(super) metadata: BTreeMap<String, String>,
     progress: Option<Arc<dyn Fn(f64) + Send + Sync>>,
@@ -37,6 +38,15 @@ pub struct Options {
 }
 
 type Listener = dyn Fn(&str) + Send + Sync;
+
+/// What an empty row below a table's header stands for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum BlankLines {
+    /// Nothing.
+    Skip,
+    /// A row whose values are all missing, as Polars writes one.
+    Missing,
+}
 
 impl Options {
     /// The defaults.
@@ -73,6 +83,11 @@ impl Options {
     /// The last line of a table that is read, to leave out totals or notes.
     pub fn last_line(self, line: usize) -> Options {
         Options { last_line: Some(line), ..self }
+    }
+
+    /// What the empty rows of a table stand for. By default they are skipped, but refused above a value of a single column.
+    pub fn blank_lines(self, meaning: BlankLines) -> Options {
+        Options { blank_lines: Some(meaning), ..self }
     }
 
     /// The value that is white in a PNG file that is written. The default is 255, but 1 for `bool` and 65535 for `u16`.
@@ -120,7 +135,7 @@ impl Options {
         saved.map_err(|fault| fault.during("write", path))
     }
 
-    /// Reads bytecode, or assembly text in UTF-8, UTF-16 or Windows-1252. The content tells which, not the file's name.
+    /// Reads bytecode, or assembly text in any common encoding. The content tells which, not the file's name.
     ///
     /// # Errors
     /// If the system refuses, or as [`Program::parse`] and [`Program::from_bytes`].
@@ -162,6 +177,7 @@ impl fmt::Debug for Options {
             .field("header_line", header_line)
             .field("first_line", first_line)
             .field("last_line", last_line)
+            .field("blank_lines", &self.blank_lines)
             .field("white", white)
             .field("metadata", metadata)
             .finish_non_exhaustive()

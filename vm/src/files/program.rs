@@ -26,8 +26,8 @@ fn read(path: &Path, options: &Options) -> Result<Form, Fault> {
         [0x08, 3..=20, 0x12 | 0x3a, ..] => {
             return Err(Fault::new("it seems to be an ONNX model; give it a name that ends in .onnx"));
         }
-        _ if !is_bytecode && !text::may_start(&file.start) => {
-            return Err(Fault::new("it is neither bytecode nor text"));
+        _ if !is_bytecode && !text::is_text(&file.start) => {
+            return Err(Fault::new(format!("it is neither bytecode nor text{}", text::ADVICE)));
         }
         _ => {}
     }
@@ -35,7 +35,7 @@ fn read(path: &Path, options: &Options) -> Result<Form, Fault> {
     if is_bytecode {
         return Ok(Form::Bytecode(Program::from_bytes_within(&bytes, &options.limits)?));
     }
-    let text = text::decode(bytes)?;
+    let text = text::decode(&bytes);
     // Where lines end in a bare CR, the first comment would swallow the rest.
-    Ok(Form::Text(if text.contains('\n') { text } else { text.replace('\r', "\n") }))
+    Ok(Form::Text(if text.contains('\n') { text.into_owned() } else { text.replace('\r', "\n") }))
 }

@@ -112,6 +112,12 @@ impl Reader {
         self.positions.contains_key(name) || self.content.find_loosely(name).is_some()
     }
 
+    /// The one of [`names`](Self::names) that [`read`](Self::read) takes `name` for, if there is one.
+    pub fn own_name(&self, name: &str) -> Option<&str> {
+        let loosely = || self.content.find_loosely(name)?.ok()?;
+        Some(self.names.get(self.positions.get(name).copied().flatten().or_else(loosely)?)?)
+    }
+
     /// Whether it is a table, whose cells have no type of their own.
     pub fn is_table(&self) -> bool {
         self.content.is_table()
@@ -123,7 +129,7 @@ impl Reader {
     }
 
     /// Reads one array, in row-major order. A column is `bool` or `i64` if all of its cells are spelled so, `u64` if its
-    /// integers need that, and otherwise `f64`, with NaN for an empty cell.
+    /// integers need that, and otherwise `f64`, with NaN for an empty cell. An integer is never rounded to that.
     ///
     /// # Errors
     /// If there is none of this name, it is damaged, ambiguous or too large, or its elements are not of a [`DType`].

@@ -1,12 +1,14 @@
 //! WAV sounds, as arrays of `[frames]` or `[frames, channels]` whose full scale is -1 to 1.
 //!
-//! The chunks are walked here because `hound` loses its place after one of odd length, and has no 64-bit floats.
+//! The chunks are walked here because `hound` loses its place after one of odd length and has no 64-bit floats, and
+//! `symphonia` knows only one of the lengths that are written into a pipe.
 
 use super::format::{Format, Named, Opened, only_one};
 use super::reader::Content;
 use super::stream::{Input, Metered};
 use super::{Fault, Options};
 use crate::{Array, DType};
+use audio_codec_algorithms::{decode_alaw, decode_ulaw};
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom, Write};
 
@@ -27,11 +29,17 @@ const DEFAULT_RATE: u32 = 44_100;
 
 const PCM: u16 = 1;
 const FLOAT: u16 = 3;
+const A_LAW: u16 = 6;
+const MU_LAW: u16 = 7;
 /// The real code then opens the last field of a longer `fmt ` chunk.
 const EXTENSIBLE: u16 = 0xfffe;
 
-/// What a writer that cannot seek, as into a pipe, leaves for the length of the data.
-const UNKNOWN_LENGTHS: [u64; 3] = [0xffff_ffff, 0x7fff_ffff, 0x7fff_f000];
+/// A writer that cannot seek, as into a pipe, claims about the most data that there can be: at most this much less than
+/// 2 or 4 GiB. GStreamer's 0x7FFF0000 is the farthest, and may be rounded down to whole frames.
+const CLAIM_MARGIN: u64 = 1 << 17;
+
+/// The most bytes of tags that are looked for behind samples of unknown length.
+const MAX_TAG_BYTES: u64 = 1 << 16;
 
 /// The samples that are converted at a time.
 const BATCH: usize = 1 << 14;
@@ -39,7 +47,7 @@ const BATCH: usize = 1 << 14;
 /// The `fmt ` chunk.
 #[derive(Clone, Copy)]
 struct Encoding {
-    is_float: bool,
+    code: u16,
     channels: usize,
     rate: u32,
     /// Of one sample, in bytes. Fewer valid bits lie at its top.
@@ -54,10 +62,12 @@ impl Encoding {
         let (channels, frame, bits) = (usize::from(field(2)?), usize::from(field(12)?), usize::from(field(14)?));
         let (rate, width) = (u32::from(field(4)?) | u32::from(field(6)?) << 16, frame / channels.max(1));
         match (code, width) {
-            (PCM, 1..=4) | (FLOAT, 4 | 8) if channels * width == frame && bits.div_ceil(8) == width && rate > 0 => {
-                Ok(Encoding { is_float: code == FLOAT, channels, rate, width })
+            (PCM, 1..=4) | (FLOAT, 4 | 8) | (A_LAW | MU_LAW, 1)
+                if channels * width == frame && bits.div_ceil(8) == width && rate > 0 =>
+            {
+                Ok(Encoding { code, channels, rate, width })
             }
-            (PCM | FLOAT, _) => Err(Fault::unsupported(format!(
+            (PCM | FLOAT | A_LAW | MU_LAW, _) => Err(Fault::unsupported(format!(
                 "it claims {channels} channel(s) of {bits} bits in frames of {frame} bytes at {rate} Hz, which cannot be read"
             ))),
             _ => Err(Fault::unsupported(format!("its samples are compressed (format {code:#x}); save it as PCM"))),
@@ -66,14 +76,19 @@ impl Encoding {
 
     /// The narrowest float that holds each sample exactly.
     fn dtype(self) -> DType {
-        if self.width >= if self.is_float { 8 } else { 4 } { DType::F64 } else { DType::F32 }
+        if self.width >= if self.code == FLOAT { 8 } else { 4 } { DType::F64 } else { DType::F32 }
     }
 
-    /// The value of an integer sample. One of 8 bits is unsigned.
+    /// The value of a sample that is no float.
     fn level(self, sample: &[u8]) -> f64 {
         let mut word = [0; 4];
-        word[4 - self.width..].copy_from_slice(sample);
-        word[3] ^= if self.width == 1 { 0x80 } else { 0 };
+        match (self.code, sample) {
+            (A_LAW, &[byte]) => word[2..].copy_from_slice(&decode_alaw(byte).to_le_bytes()),
+            (MU_LAW, &[byte]) => word[2..].copy_from_slice(&decode_ulaw(byte).to_le_bytes()),
+            // PCM of 8 bits is unsigned.
+            (_, &[byte]) => word[3] = byte ^ 0x80,
+            _ => word[4 - self.width..].copy_from_slice(sample),
+        }
         f64::from(i32::from_le_bytes(word)) / -f64::from(i32::MIN)
     }
 }
@@ -112,10 +127,7 @@ impl Sound {
                 encoding = Some(Encoding::parse(&fields)?);
             } else if chunk.starts_with(b"data") {
                 let encoding = encoding.ok_or_else(|| Fault::new("its samples come before their `fmt ` chunk"))?;
-                let room = input.len.saturating_sub(start);
-                // A recorder that was cut off has not put in the length.
-                let is_unfinished = length == 0 && !starts_chunk(&mut input, room);
-                let frames = frames(if is_unfinished { room } else { length }, room, encoding)?;
+                let frames = frames(&mut input, start, length, (encoding.channels * encoding.width) as u64)?;
                 let name = if stem == RATE { "samples" } else { stem }.into();
                 return Ok(Box::new(Sound { input, name, encoding, start, frames }));
             }
@@ -124,20 +136,35 @@ impl Sound {
     }
 }
 
-/// Whether the next bytes are a tag, and a length that fits in `room`.
-fn starts_chunk(input: &mut Input, room: u64) -> bool {
+/// Whether a tag lies at `position`, and a length that fits in the file.
+fn starts_chunk(input: &mut Input, position: u64) -> bool {
     let mut chunk = [0; 8];
-    let (is_whole, [tag @ .., a, b, c, d]) = (input.stream.read_exact(&mut chunk).is_ok(), chunk);
-    is_whole
+    let read = input.stream.seek(SeekFrom::Start(position)).and_then(|_| input.stream.read_exact(&mut chunk));
+    let [tag @ .., a, b, c, d] = chunk;
+    read.is_ok()
         && tag.iter().all(|&byte| byte.is_ascii_alphanumeric() || byte == b' ')
-        && u64::from(u32::from_le_bytes([a, b, c, d])) <= room
+        && position + u64::from(u32::from_le_bytes([a, b, c, d])) <= input.len
 }
 
-/// The frames in a `data` chunk that claims `length` bytes, and has `room`.
-fn frames(length: u64, room: u64, encoding: Encoding) -> Result<usize, Fault> {
-    let frame = (encoding.channels * encoding.width) as u64;
-    let length =
-        if length > room && UNKNOWN_LENGTHS.iter().any(|&mark| mark.abs_diff(length) < frame) { room } else { length };
+/// The length of the `LIST` chunk that ends the last `room` bytes of the file, or 0. GStreamer writes one into a pipe.
+fn trailing_tags(input: &mut Input, room: u64) -> Result<u64, Fault> {
+    let mut tail = Vec::new();
+    input.stream.seek(SeekFrom::Start(input.len - room.min(MAX_TAG_BYTES)))?;
+    input.stream.read_to_end(&mut tail)?;
+    let is_list =
+        |rest: &&[u8]| rest.starts_with(b"LIST") && rest[4..].starts_with(&(rest.len() as u32 - 8).to_le_bytes());
+    Ok((0..tail.len().saturating_sub(7)).map(|at| &tail[at..]).find(is_list).map_or(0, |list| list.len() as u64))
+}
+
+/// The frames of `frame` bytes in a `data` chunk that begins at `start` and claims `length` bytes.
+fn frames(input: &mut Input, start: u64, length: u64, frame: u64) -> Result<usize, Fault> {
+    let room = input.len.saturating_sub(start);
+    // A recorder that was cut off has left 0. Such a length is true only if the file or another chunk bears it out.
+    let may_be_unknown =
+        length == 0 || [1 << 31, 1 << 32].iter().any(|&most| (most - CLAIM_MARGIN..=most).contains(&length));
+    if may_be_unknown && length != room && !starts_chunk(input, start + length.next_multiple_of(2)) {
+        return Ok(((room - trailing_tags(input, room)?) / frame) as usize);
+    }
     if length > room {
         return Err(Fault::new(format!("it is cut short: its samples take {length} bytes, but it has {room}")));
     } else if length % frame != 0 {
@@ -163,7 +190,7 @@ impl Content for Sound {
         let mut array = options.zeros(dtype, &[self.frames, encoding.channels][..encoding.channels.min(2)])?;
         stream.seek(SeekFrom::Start(self.start))?;
         array.edit_bytes(|bytes| {
-            if encoding.is_float {
+            if encoding.code == FLOAT {
                 return stream.read_exact(bytes);
             }
             let mut stored = Vec::new();

@@ -70,7 +70,7 @@ fn other_formats_are_refused_by_name() {
         ("a.csv", b"\x1f\x8b\x08\0", "gzip"),
         ("a.csv", b"\0\0\0\0", "it is not text"),
         ("a.csv", b"\xff\xfe\0\0a\0\0\0", "UTF-32"),
-        ("a.csv", b"\xef\xbb\xbfa\n\xe9", "it starts as UTF-8 text, but line 2 is not"),
+        ("a.csv", b"\xef\xbb\xbfa\n1\n2\xe9", "line 3, column `a`: `2\u{fffd}` is not a number"),
         ("a.png", b"\xff\xd8\xff\xe0", "JPEG"),
         ("a.wav", b"ID3\x04\0", "MP3"),
         ("a.safetensors", b"version https://git-lfs", "git lfs pull"),

@@ -19,7 +19,25 @@ fn each_kind_is_read_as_libsndfile_wrote_it() {
         assert_same(&reader.read(name).unwrap(), &Array::parse(STEREO, dtype).unwrap());
         assert_same(&reader.read("sample_rate").unwrap(), &"8000".parse().unwrap());
     }
-    assert_fails(Reader::open(fixture("ulaw.wav")), "its samples are compressed");
+}
+
+/// A sound of one channel and 8 bits.
+fn telephone(code: u8, samples: &[u8]) -> Vec<u8> {
+    let fields = [code, 0, 1, 0, 0x40, 0x1f, 0, 0, 0x40, 0x1f, 0, 0, 1, 0, 8, 0];
+    [b"RIFF\0\0\0\0WAVEfmt \x10\0\0\0", &fields[..], b"data", &(samples.len() as u32).to_le_bytes(), samples].concat()
+}
+
+#[test]
+fn a_law_and_mu_law_give_the_levels_of_g_711() {
+    let levels = |levels: [i16; 4]| Array::from(levels.map(|level| f32::from(level) / 32768.0).to_vec());
+    assert_same(&read(&telephone(6, &[0xd5, 0x55, 0xaa, 0x2a])).unwrap(), &levels([8, -8, 32256, -32256]));
+    assert_same(&read(&telephone(7, &[0xff, 0x7e, 0x80, 0x00])).unwrap(), &levels([0, -8, 32124, -32124]));
+    assert_fails(read(&telephone(2, &[0; 4])), "its samples are compressed");
+
+    let found = Reader::open(fixture("ulaw.wav")).unwrap().read_whole().unwrap();
+    // What libsndfile reads from it.
+    let wanted = [0, 32124, 16764, -8316, 4092, 24956].map(|level: i16| f32::from(level) / 32768.0);
+    assert_same(&found, &Array::from_vec(wanted.to_vec(), [3, 2]).unwrap());
 }
 
 #[test]
@@ -27,8 +45,12 @@ fn odd_chunks_and_unknown_lengths_are_read_and_damage_is_not() {
     let (whole, wanted) = (std::fs::read(fixture("pcm_16.wav")).unwrap(), Array::parse(STEREO, DType::F32).unwrap());
     let (head, data) = whole.split_at(36);
     assert_same(&read(&[head, b"LIST\x03\0\0\0abc\0", data, b"id3 \0\0\0\0"].concat()).unwrap(), &wanted);
-    assert_same(&read(&[head, b"data\xff\xff\xff\xff", &data[8..]].concat()).unwrap(), &wanted);
-    assert_same(&read(&[head, b"data\0\0\0\0", &data[8..]].concat()).unwrap(), &wanted);
+    for claim in [0, 0x7fff_0000, 0x7fff_f000, 0x7fff_ffff, 0x8000_0000, 0xffff_ffdb, u32::MAX] {
+        // A writer may be stopped within a frame, or add its tags at the end.
+        for end in [&b""[..], b"\x01", b"LIST\x04\0\0\0INFO"] {
+            assert_same(&read(&[head, b"data", &claim.to_le_bytes(), &data[8..], end].concat()).unwrap(), &wanted);
+        }
+    }
     assert_eq!(read(&[head, b"data\0\0\0\0LIST\x04\0\0\0INFO"].concat()).unwrap().shape(), [0, 2]);
     assert_fails(
         read(&[head, b"data\0\0\0\x40", &data[8..]].concat()),

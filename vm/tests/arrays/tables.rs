@@ -1,7 +1,7 @@
 //! CSV and TSV files as people save them.
 
 use crate::{TYPES, assert_fails, assert_same, counting, open, through};
-use lanevm::files::Options;
+use lanevm::files::{BlankLines, Options};
 use lanevm::{Array, DType};
 
 fn dtype(name: &str) -> DType {
@@ -15,6 +15,7 @@ fn with_setting(options: Options, setting: &str) -> Options {
         "decimal_mark" => options.decimal_mark(value.parse().unwrap()),
         "header_line" => options.header_line(value.parse().unwrap()),
         "first_line" => options.first_line(value.parse().unwrap()),
+        "blank_lines" => options.blank_lines(if value == "skip" { BlankLines::Skip } else { BlankLines::Missing }),
         _ => options.last_line(value.parse().unwrap()),
     }
 }
@@ -54,16 +55,15 @@ fn an_ordinary_file_gives_the_clean_files_result() {
         ["0", "1.5", "2024-01-31", "-7", "à"],
         ["1", "0.125", "1/2/24", "1200", ""],
     ];
-    let encodings: [fn(&str) -> Vec<u8>; 6] = [
+    let encodings: [fn(&str) -> Vec<u8>; 5] = [
         |text| text.into(),
         |text| format!("\u{feff}{text}").into(),
         |text| text.chars().map(|c| c as u8).collect(),
         |text| format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect(),
         |text| format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_be_bytes).collect(),
-        |text| text.encode_utf16().flat_map(u16::to_le_bytes).collect(),
     ];
     for mut number in 0..3 * 3 * 3 * 3 * 2 * 2 * 2 {
-        let (encode, mut choose) = (encodings[number % 7 % 6], |count: usize| (number % count, number /= count).0);
+        let (encode, mut choose) = (encodings[number % 5], |count: usize| (number % count, number /= count).0);
         let (delimiter, ending) = ([",", ";", "\t"][choose(3)], ["\n", "\r\n", "\r"][choose(3)]);
         let (wrapper, title) =
             (["", "\"", " "][choose(3)], ["", "Sizes", "Sizes####"][choose(3)].replace('#', delimiter));
@@ -89,11 +89,24 @@ fn an_ordinary_file_gives_the_clean_files_result() {
 }
 
 #[test]
+fn legacy_encodings_are_read_and_unmarked_wide_ones_are_named() {
+    // `Цена` and `Количество` in Windows-1251.
+    let cyrillic = b"\xd6\xe5\xed\xe0;\xca\xee\xeb\xe8\xf7\xe5\xf1\xf2\xe2\xee\n1;2\n";
+    assert_eq!(open("t.csv", cyrillic, &Options::new()).unwrap().names(), ["Цена", "Количество"]);
+    assert_eq!(open("t.csv", b"\xb5g,\xa3\n1,2\n", &Options::new()).unwrap().names(), ["µg", "£"]);
+    let unmarked: Vec<u8> = "a,b\n1,2\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
+    assert_fails(open("t.csv", &unmarked, &Options::new()), "UTF-16 without a byte-order mark; save it as UTF-8");
+    let wide: Vec<u8> = "\u{feff}a,b\n1,2\n".chars().flat_map(|c| u32::from(c).to_le_bytes()).collect();
+    assert_fails(open("t.csv", &wide, &Options::new()), "UTF-32");
+}
+
+#[test]
 fn a_fault_far_below_the_sample_is_found() {
     let rows = "1,2\n".repeat(5000);
     let read = |last: &str| open("t.csv", format!("a,b\n{rows}{last}").as_bytes(), &Options::new())?.read("b");
     assert_eq!(read("1,0.5").unwrap().dtype(), DType::F64);
     assert_fails(read("1,x"), "line 5002, column `b`");
+    assert_fails(read("Total,10000\n1,2"), "line 5002 holds totals");
     assert_fails(read("1,2,3"), "line 5002 has 3 cell(s)");
 }
 

@@ -87,7 +87,8 @@ fn a_source_that_is_no_program_says_what_it_is() {
     for (content, cause) in [
         (&b""[..], "it is empty"),
         (b"\x7fELF\x02\x01\x01\0", "it is neither bytecode nor text"),
-        (b"\xff\xfe.\0\0\xd8", "it starts as UTF-16LE text, but line 1 is not"),
+        (b"\xff\xfe.\0\0\xd8", "\u{fffd}"),
+        (b".\0p\0", "UTF-16 without a byte-order mark"),
         (&scratch.read("whole.lbc")[..30], "the bytecode is cut short"),
         (&scratch.read("numpy/vector.npy"), "it holds data, not a program"),
     ] {
@@ -110,7 +111,6 @@ fn assembly_runs_as_editors_save_it() {
         text.replace('\n', "\r").into(),
         text.chars().map(|c| c as u8).collect(),
         utf16(&format!("\u{feff}{text}")),
-        utf16(text),
     ] {
         scratch.write("p.lasm", content);
         assert_eq!(scratch.run("run p.lasm"), "7\n");
@@ -121,7 +121,9 @@ fn assembly_runs_as_editors_save_it() {
 fn tables_bind_by_column_or_whole() {
     let scratch = Scratch::new();
     scratch.write("t.csv", "Stock\n\nsum;Unit Price;X;Y;E;axis\nnails;1,5;1;10;3;a\nbolts;2;2;20;4;b\n");
-    assert_eq!(scratch.run("eval 'sum(unit_price * x, axis=0) + 0 * e' t.csv"), "5.5\n");
+    assert_eq!(scratch.run("eval 'sum(unit_price * x, axis=0) + 0 * np.e' t.csv"), "5.5\n");
+    scratch.fails("eval 'x + y + e' t.csv", "`e` may be the constant or the column `E`; write np.e, or `E`");
+    assert_eq!(scratch.run("eval 'x + y + e' t.csv e=1"), "[12 23]\n");
     assert_eq!(scratch.run("eval p 'p=t.csv:Unit Price'"), "[1.5 2. ]\n");
     assert_eq!(scratch.run(&format!("run {SAXPY} a=2 t.csv")), "[12. 24.]\n");
     scratch.fails("eval 'sum + 1' t.csv", "cannot read t.csv: line 4, column `sum`: `nails` is not a number");
@@ -134,6 +136,39 @@ fn tables_bind_by_column_or_whole() {
     assert_eq!(scratch.run(&format!("run {SAXPY} a=2 x=column.csv y=t.csv:Y -o column.csv")), "");
     assert_eq!(scratch.read("column.csv"), b"y\n12.0\n24.0\n");
     assert_eq!(scratch.run("eval m m=column.csv"), "[[12.]\n [24.]]\n");
+}
+
+#[test]
+fn backticks_name_any_column() {
+    let scratch = Scratch::new();
+    scratch.write("t.csv", "Unit price,n; #,2020,None,a`b,pi\n1.5,2,10,3,4,x\n2.5,4,20,5,6,y\n");
+    assert_eq!(scratch.run("eval '`Unit price` * `n; #` + `2020`' t.csv"), "[13. 30.]\n");
+    assert_eq!(
+        scratch.run("eval '`a sum` = `None`.sum(); `x``y` = `a``b` + `a sum`' t.csv"),
+        "a sum = 8\nx`y = [12 14]\n"
+    );
+    assert_eq!(scratch.run("eval '`a b` * 2' 'a b=3'"), "6\n");
+    for expression in ["`Unit price`", "`unit price`", "unit_price"] {
+        for key in ["Unit price", "unit_price", "0"] {
+            assert_eq!(scratch.run(&format!("eval '{expression}' 't.csv:{key}'")), "[1.5 2.5]\n");
+        }
+    }
+    scratch.run("eval '`Unit price` + 1' t.csv --emit asm -o p.lasm");
+    assert_eq!(scratch.run("run p.lasm t.csv"), "[2.5 3.5]\n");
+    scratch.fails("eval '`Unit prize`' t.csv", "unknown name `Unit prize`; did you mean `Unit price`?");
+    scratch.fails("eval '`e`' t.csv", "unknown name `e`");
+    scratch.fails("eval '`Unit price + 1' t.csv", "never closed by a backtick");
+    scratch.fails("eval '`` + 1'", "a name cannot be empty");
+}
+
+#[test]
+fn blank_lines_in_one_column_are_settled_by_a_flag() {
+    let scratch = Scratch::new();
+    scratch.write("t.csv", "x\n1\n\n2\n");
+    scratch
+        .fails("eval x t.csv", "line 3 is blank, which in a single column may be a missing value; set --blank-lines");
+    assert_eq!(scratch.run("eval x t.csv --blank-lines missing"), "[ 1. nan  2.]\n");
+    assert_eq!(scratch.run("eval x t.csv --blank-lines skip"), "[1 2]\n");
 }
 
 #[test]

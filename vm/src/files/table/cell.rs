@@ -1,5 +1,6 @@
 //! What one cell holds, and numbers in the ways that people write them.
 
+use super::quote;
 use crate::DType;
 use lanevm_isa::Type;
 use lanevm_isa::text::parse_literal;
@@ -22,10 +23,6 @@ impl Mark {
 
     pub fn symbol(self) -> char {
         ['.', ','][self as usize]
-    }
-
-    fn other(self) -> Mark {
-        Mark::BOTH[1 - self as usize]
     }
 }
 
@@ -128,7 +125,8 @@ impl<'a> Number<'a> {
     fn parse(cell: &'a str, mark: Mark) -> Option<Number<'a>> {
         let (negative, unsigned) = split_sign(cell);
         let (first, mut rest) = split_digits(unsigned);
-        let group = rest.chars().next().filter(|&next| next == mark.other().symbol() || GROUP_MARKS.contains(&next));
+        let group =
+            rest.chars().next().filter(|&next| next == [',', '.'][mark as usize] || GROUP_MARKS.contains(&next));
         if let Some(group) = group.filter(|_| (1..=3).contains(&first.len()) && !first.starts_with('0')) {
             while let Some((digits, after)) = rest.strip_prefix(group).map(split_digits) {
                 rest = (digits.len() == 3).then_some(after)?;
@@ -165,34 +163,39 @@ impl<'a> Number<'a> {
 
 /// Reads cells as one type.
 pub(super) struct Parser {
-    ty: Type,
-    /// Whether a cell must be spelled as this type, and not only have a value that fits it.
+    pub dtype: DType,
+    /// Whether the type is a guess. A cell must then be spelled as that type, and an integer must not be rounded.
     by_spelling: bool,
     literal: String,
 }
 
 impl Parser {
     pub fn new(dtype: DType, by_spelling: bool) -> Parser {
-        Parser { ty: dtype.into(), by_spelling, literal: String::new() }
+        Parser { dtype, by_spelling, literal: String::new() }
     }
 
     /// The bits of the cell's value, or why it has none.
     pub fn bits(&mut self, cell: &str, mark: Mark) -> Result<u64, String> {
-        let (ty, number) = (self.ty, Number::parse(cell, mark));
-        let is_spelled = match ty {
-            Type::Bool => truth(cell).is_some(),
-            _ => ty.is_float() || number.as_ref().is_some_and(Number::is_spelled_whole),
-        };
-        if self.by_spelling && !is_spelled {
+        let (ty, number) = (Type::from(self.dtype), Number::parse(cell, mark));
+        let is_whole = number.as_ref().is_some_and(Number::is_spelled_whole);
+        if self.by_spelling && !ty.is_float() && !(if ty == Type::Bool { truth(cell).is_some() } else { is_whole }) {
             return Err(String::new());
         }
         number.iter().for_each(|number| number.spell(&mut self.literal));
         let literal = match number.map(|_| &self.literal[..]).or_else(|| word(cell)) {
             Some(literal) => literal,
-            None if !is_missing(cell) => return Err(not_a_number(cell, mark)),
+            None if is_number(cell) => {
+                return Err(format!("{} is not a number where the decimal mark is `{}`", quote(cell), mark.symbol()));
+            }
+            None if !is_missing(cell) => return Err(format!("{} is not a number", quote(cell))),
             None if ty.is_float() => "nan",
             None => return Err(format!("the value is missing, and {ty} has no NaN")),
         };
+        let is_rounded = |x: f64| format!("{:.0}", x.abs()) != literal.trim_start_matches(['-', '0']);
+        let is_long = self.by_spelling && is_whole && ty.is_float() && literal.len() > f64::DIGITS as usize;
+        if is_long && literal.parse().is_ok_and(|x| x != 0.0 && is_rounded(x)) {
+            return Err(format!("{} would be rounded, as no integer type holds all that is read", quote(cell)));
+        }
         // The assembler's reading is exact for every type, but ten times slower than these.
         let quick = match ty {
             Type::F64 => literal.parse().ok().map(f64::to_bits),
@@ -204,20 +207,12 @@ impl Parser {
     }
 }
 
-fn not_a_number(cell: &str, mark: Mark) -> String {
-    let shown = super::quote(cell);
-    match Number::parse(cell, mark.other()) {
-        Some(_) => format!("{shown} is not a number where the decimal mark is `{}`", mark.symbol()),
-        None => format!("{shown} is not a number"),
-    }
+/// The value, unless it is missing, for guesses about a table's layout.
+pub(super) fn value(cell: &str, mark: Mark) -> Option<f64> {
+    Parser::new(DType::F64, false).bits(cell, mark).ok().map(f64::from_bits).filter(|value| !value.is_nan())
 }
 
-/// The value under whichever decimal mark reads it, for guesses about a table's layout.
+/// The same under whichever decimal mark reads it.
 pub(super) fn rough_value(cell: &str) -> Option<f64> {
-    let mut parser = Parser::new(DType::F64, false);
-    Mark::BOTH
-        .into_iter()
-        .find_map(|mark| parser.bits(cell, mark).ok())
-        .map(f64::from_bits)
-        .filter(|value| !value.is_nan())
+    Mark::BOTH.into_iter().find_map(|mark| value(cell, mark))
 }

@@ -10,33 +10,46 @@ pub(super) const NO_DELIMITER: u8 = 0xff;
 pub(super) const REPORT_ROWS: usize = 1 << 14;
 
 struct Span {
-    /// The line on which it starts, from 1.
     line: usize,
     /// Where its cells start in [`Grid::text`], and in [`Grid::ends`].
     text: usize,
     ends: usize,
+    gap: u32,
     is_spaced: bool,
+    is_quoted: bool,
 }
 
 /// The rows that are not empty, with their cells trimmed and unquoted.
 #[derive(Default)]
 pub(super) struct Grid {
+    pub delimiter: u8,
+    /// The empty rows after the last of these.
+    pub tail: usize,
     text: String,
     /// Where each cell ends, from its row's start.
     ends: Vec<u32>,
     rows: Vec<Span>,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(super) struct Row<'a> {
+    /// The line on which it starts, from 1.
     pub line: usize,
+    /// The empty rows just above it.
+    pub gap: usize,
     /// Whether a space follows one of its delimiters, as in prose.
     pub is_spaced: bool,
+    /// Whether its first cell is in quotes.
+    pub is_quoted: bool,
     text: &'a str,
     ends: &'a [u32],
 }
 
 impl<'a> Row<'a> {
+    pub fn empty(line: usize) -> Row<'a> {
+        Row { line, ..Row::default() }
+    }
+
     pub fn len(self) -> usize {
         self.ends.len()
     }
@@ -63,17 +76,11 @@ impl<'a> Row<'a> {
 }
 
 impl Grid {
-    /// The first rows, as far as they can be read.
-    pub fn sample(text: &str, delimiter: u8, rows: usize, options: &Options) -> Grid {
-        let mut grid = Grid::default();
-        _ = grid.fill(text, delimiter, rows, options);
-        grid
-    }
-
-    pub fn split(text: &str, delimiter: u8, options: &Options) -> Result<Grid, Fault> {
-        let mut grid = Grid::default();
-        grid.text.try_reserve_exact(text.len())?;
-        grid.fill(text, delimiter, usize::MAX, options).map(|()| grid)
+    /// At most `rows` rows, as far as they can be read, and why the next cannot.
+    pub fn split(text: &str, delimiter: u8, rows: usize, options: &Options) -> (Grid, Result<(), Fault>) {
+        let mut grid = Grid { delimiter, ..Grid::default() };
+        let outcome = grid.fill(text, rows, options);
+        (grid, outcome)
     }
 
     pub fn len(&self) -> usize {
@@ -81,65 +88,60 @@ impl Grid {
     }
 
     pub fn row(&self, position: usize) -> Row<'_> {
-        let (span, next) = (&self.rows[position], self.rows.get(position + 1));
-        let ends = &self.ends[span.ends..next.map_or(self.ends.len(), |next| next.ends)];
-        Row { line: span.line, is_spaced: span.is_spaced, text: &self.text[span.text..], ends }
+        let Span { line, text, ends, gap, is_spaced, is_quoted } = self.rows[position];
+        let ends = &self.ends[ends..self.rows.get(position + 1).map_or(self.ends.len(), |next| next.ends)];
+        Row { line, gap: gap as usize, is_spaced, is_quoted, text: &self.text[text..], ends }
     }
 
     pub fn rows(&self, positions: Range<usize>) -> impl DoubleEndedIterator<Item = Row<'_>> + Clone {
         positions.map(|position| self.row(position))
     }
 
-    /// Whether an empty row lies just above this one.
-    pub fn follows_gap(&self, position: usize) -> bool {
-        let Some(above) = position.checked_sub(1).map(|above| self.row(above)) else { return false };
-        self.row(position).line > above.line + 1 + above.cells().map(|cell| line_ends(cell.as_bytes())).sum::<usize>()
-    }
-
-    fn fill(&mut self, text: &str, delimiter: u8, most: usize, options: &Options) -> Result<(), Fault> {
-        let mut reader = csv::ReaderBuilder::new()
-            .delimiter(delimiter)
-            .has_headers(false)
-            .flexible(true)
-            .from_reader(text.as_bytes());
-        let (mut record, mut line, mut counted, mut end) = (csv::StringRecord::new(), 1, 0, 0);
-        while self.len() < most && reader.read_record(&mut record).map_err(|error| Fault::new(error.to_string()))? {
+    fn fill(&mut self, text: &str, most: usize, options: &Options) -> Result<(), Fault> {
+        let mut builder = csv::ReaderBuilder::new();
+        let mut reader =
+            builder.delimiter(self.delimiter).has_headers(false).flexible(true).from_reader(text.as_bytes());
+        let (mut record, last_line) = (csv::StringRecord::new(), options.last_line.unwrap_or(usize::MAX));
+        // `line` is that of the byte `counted`, and `free` the first line below the rows so far.
+        let (mut line, mut free, mut counted, mut end) = (1, 1, 0, 0);
+        while self.len() < most && reader.read_record(&mut record)? {
             let raw = text[end..reader.position().byte() as usize].trim_start_matches(['\r', '\n']);
             end = reader.position().byte() as usize;
-            line += line_ends(&text.as_bytes()[counted..end - raw.len()]);
-            counted = end - raw.len();
-            if options.last_line.is_some_and(|last| line > last) {
+            let (start, raw) = (end - raw.len(), raw.trim_end_matches(['\r', '\n']));
+            let first = line + line_ends(&text.as_bytes()[counted..start]);
+            (line, counted) = (first + line_ends(raw.as_bytes()), start + raw.len());
+            if first > last_line {
                 break;
-            }
-            if has_stray_quote(raw.trim_end_matches(['\r', '\n']).as_bytes(), delimiter) {
-                return Err(Fault::new(format!(
-                    "line {line}: a quote opens a cell, and none closes it at the cell's end"
-                )));
+            } else if raw.contains('"') && has_stray_quote(raw, &record) {
+                return Err(Fault::new(format!("line {first}: a quote opens a cell, and none closes it at its end")));
             }
             // A lone `""` is how a table of one column spells an empty cell.
             let is_empty = record.iter().all(|cell| cell.trim().is_empty());
-            if (!is_empty || (record.len() == 1 && raw.contains('"'))) && !(line == 1 && raw.starts_with("sep=")) {
-                self.push(&record, line, delimiter)?;
+            if (!is_empty || (record.len() == 1 && raw.contains('"'))) && !(first == 1 && raw.starts_with("sep=")) {
+                self.push(&record, raw, first, first - free)?;
+                free = line + 1;
                 if self.len().is_multiple_of(REPORT_ROWS) {
                     options.report(end, text.len());
                 }
             }
         }
+        let rest = if self.len() < most { line_ends(&text.as_bytes()[counted..]) } else { 0 };
+        self.tail = (line + rest).min(last_line.saturating_add(1)).saturating_sub(free);
         Ok(())
     }
 
-    fn push(&mut self, record: &csv::StringRecord, line: usize, delimiter: u8) -> Result<(), Fault> {
-        if u32::try_from(record.as_slice().len()).is_err() {
-            return Err(Fault::new(format!("line {line} is longer than 4 GiB")));
-        }
+    fn push(&mut self, record: &csv::StringRecord, raw: &str, line: usize, gap: usize) -> Result<(), Fault> {
+        let (Ok(_), Ok(gap)) = (u32::try_from(raw.len()), u32::try_from(gap)) else {
+            return Err(Fault::new(format!("line {line}, or the gap above it, is longer than 4 GiB")));
+        };
         self.rows.try_reserve(1)?;
         self.ends.try_reserve(record.len())?;
         self.text.try_reserve(record.as_slice().len())?;
-        let start = self.text.len();
+        let (start, is_quoted) = (self.text.len(), raw.starts_with('"'));
         let is_spaced = record.iter().skip(1).any(|cell| cell.starts_with(' '));
-        self.rows.push(Span { line, text: start, ends: self.ends.len(), is_spaced });
+        self.rows.push(Span { line, text: start, ends: self.ends.len(), gap, is_spaced, is_quoted });
         // Spaces may align the columns, so a run of them is one delimiter, and a comment's mark is no cell of its own.
-        let is_aligned = delimiter == b' ' && record.iter().any(|cell| !cell.is_empty());
+        let is_aligned = self.delimiter == b' ' && !raw.contains("\"\"");
         let mut cells = record.iter().filter(|cell| !(is_aligned && cell.is_empty()));
         if is_aligned && cells.clone().next() == Some("#") && cells.clone().nth(1).is_some() {
             cells.next();
@@ -156,30 +158,20 @@ impl Grid {
     }
 }
 
-/// LF, CRLF and a bare CR count once each.
+/// LF, CRLF and a bare CR count once each. So does CRCRLF, which a CRLF that is written in text mode becomes on Windows.
 fn line_ends(bytes: &[u8]) -> usize {
-    let ends_line = |at: usize| bytes[at] == b'\n' || (bytes[at] == b'\r' && bytes.get(at + 1) != Some(&b'\n'));
-    (0..bytes.len()).filter(|&at| ends_line(at)).count()
+    let ends_line = |rest: &[u8]| !matches!(rest, [b'\r', b'\n', ..] | [b'\r', b'\r', b'\n', ..]);
+    (0..bytes.len()).filter(|&at| matches!(bytes[at], b'\r' | b'\n') && ends_line(&bytes[at..])).count()
 }
 
-/// Whether a quoted cell of `record` is never closed, or runs over lines and then goes on past its closing quote. The
-/// reader takes both without a word, and the rows in between would be lost.
-fn has_stray_quote(record: &[u8], delimiter: u8) -> bool {
-    let mut rest = if record.contains(&b'"') { record } else { &[] };
-    while let Some((&first, inside)) = rest.split_first() {
-        if first == b'"' {
-            let mut end = 0;
-            while end < inside.len() && (inside[end] != b'"' || inside.get(end + 1) == Some(&b'"')) {
-                end += if inside[end] == b'"' { 2 } else { 1 };
-            }
-            let Some(after) = inside.get(end + 1..) else { return true };
-            let goes_on = after.iter().take_while(|&&byte| byte != delimiter).any(|&byte| byte != b' ');
-            if goes_on && line_ends(&inside[..end]) > 0 {
-                return true;
-            }
-            rest = after;
-        }
-        rest = rest.iter().position(|&byte| byte == delimiter).map_or(&[], |end| &rest[end + 1..]);
-    }
-    false
+/// Whether a cell's quote is never closed, or one that runs over lines goes on past its closing quote. The reader takes
+/// both without a word, and the rows in between would be lost. Such a cell does not stand in `raw` as a writer would put it.
+fn has_stray_quote(raw: &str, record: &csv::StringRecord) -> bool {
+    let last = record.iter().next_back().filter(|cell| !cell.is_empty() && !raw.ends_with('"'));
+    let mut long = record.iter().filter(|cell| cell.contains(['\r', '\n']));
+    let rest = long.try_fold(raw, |rest, cell| {
+        let (_, after) = rest.split_once(&format!("\"{}", cell.trim_end_matches(' ').replace('"', "\"\"")))?;
+        after.trim_start_matches(' ').strip_prefix('"')
+    });
+    rest.is_none() || last.and_then(|cell| raw.strip_suffix(cell)).is_some_and(|before| before.ends_with('"'))
 }

@@ -19,12 +19,12 @@ struct Evidence {
 pub(super) type Finding = Result<Mark, usize>;
 
 /// A column's own cells decide first, then those of the other columns, and then the delimiter.
-pub(super) fn find(grid: &Grid, first_data: usize, width: usize, delimiter: u8, options: &Options) -> Vec<Finding> {
-    let mut columns = vec![Evidence::default(); width];
+pub(super) fn find(grid: &Grid, first_data: usize, width: usize, options: &Options) -> Vec<Finding> {
+    let (mut columns, delimiter) = (vec![Evidence::default(); width], grid.delimiter);
     for position in first_data..grid.len() {
         let row = grid.row(position);
-        for (at, column) in columns.iter_mut().enumerate().filter(|(_, own)| own.certain.is_none() && !own.has_text) {
-            match Kind::of(row.cell(at)) {
+        for (cell, column) in row.cells().zip(&mut columns).filter(|(_, own)| own.certain.is_none() && !own.has_text) {
+            match Kind::of(cell) {
                 Kind::Only(mark) => column.certain = Some(mark),
                 Kind::Either(mark) => column.doubtful = column.doubtful.or(Some((mark, position))),
                 Kind::Plain => column.has_plain = true,

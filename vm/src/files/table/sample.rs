@@ -4,25 +4,33 @@ use super::SAMPLE_ROWS;
 use super::cell::{has_letter, is_error, is_number, is_stamp, is_text, is_whole, is_word, rough_value, truth};
 use super::delimiter::usual_width;
 use super::grid::{Grid, Row};
+use std::cmp::Reverse;
 use std::ops::RangeInclusive;
 
-/// Numbers that are likelier to name columns than to be data, if they rise by one.
+/// Numbers that are likelier to name columns than to be data.
 const YEARS: RangeInclusive<f64> = 1900.0..=2100.0;
 
-/// The most rows of export details, such as `Rows, 120`, that are told from data.
-const MAX_DETAILS: usize = 16;
+/// A number is unlike those below it if it lies this many times their spread away from them.
+const FAR: f64 = 10.0;
 
 /// Whether it is a row such as `[m], (kg/m^3)`. Accountants put negative numbers in brackets, so a digit must be a power.
 pub(super) fn is_units(row: Row) -> bool {
-    let is_unit = |cell: &str| {
-        let inside =
-            [('(', ')'), ('[', ']')].iter().find_map(|&(open, close)| cell.strip_prefix(open)?.strip_suffix(close));
-        let is_power = |before: &str| before.trim_end_matches(['^', '-']).ends_with(char::is_alphabetic);
-        inside.is_some_and(|inside| {
-            inside.match_indices(|c: char| c.is_ascii_digit()).all(|(at, _)| is_power(&inside[..at]))
-        })
-    };
-    row.extent() > 0 && row.filled().all(is_unit)
+    let is_bracketed = |cell: &str| matches!(cell.as_bytes(), [b'(', .., b')'] | [b'[', .., b']']);
+    let is_power = |before: &str| before.trim_end_matches(['^', '-']).ends_with(char::is_alphabetic);
+    let is_unit = |cell: &str| cell.match_indices(|c: char| c.is_ascii_digit()).all(|(at, _)| is_power(&cell[..at]));
+    row.extent() > 0 && row.filled().all(|cell| is_bracketed(cell) && is_unit(cell))
+}
+
+fn is_year(cell: &str) -> bool {
+    is_whole(cell) && rough_value(cell).is_some_and(|value| YEARS.contains(&value))
+}
+
+/// The values of a row's numbers, and the difference between neighbours if that is the same throughout.
+fn series(row: Row) -> (Vec<f64>, Option<f64>) {
+    let values: Vec<f64> = row.cells().filter_map(rough_value).collect();
+    let mut steps = values.windows(2).map(|pair| pair[1] - pair[0]);
+    let step = steps.next().filter(|&first| steps.all(|step| step == first));
+    (values, step)
 }
 
 /// What the first rows say of the columns.
@@ -30,16 +38,11 @@ pub(super) struct Sample<'a> {
     grid: &'a Grid,
     rows: usize,
     /// The cells in a usual row, and how many of them are ever filled, counting to the last.
-    width: usize,
-    extent: usize,
+    pub width: usize,
+    pub extent: usize,
     /// The columns that hold mostly numbers, and those that hold mostly dates or times.
     numeric: Vec<usize>,
     dated: Vec<usize>,
-}
-
-/// Whether a cell of `row` in one of the ascending `columns` passes the test.
-fn any_in(columns: &[usize], row: Row, is: fn(&str) -> bool) -> bool {
-    columns.iter().take_while(|&&column| column < row.len()).any(|&column| is(row.cell(column)))
 }
 
 impl<'a> Sample<'a> {
@@ -54,133 +57,141 @@ impl<'a> Sample<'a> {
         Sample { grid, rows, width, extent: usual().map(Row::extent).max().unwrap_or(0), numeric, dated }
     }
 
-    fn in_numeric(&self, row: Row, is: fn(&str) -> bool) -> bool {
-        any_in(&self.numeric, row, is)
+    /// How many of the row's cells in the columns of numbers pass the test.
+    fn count(&self, row: Row, is: fn(&str) -> bool) -> usize {
+        self.numeric.iter().take_while(|&&column| column < row.len()).filter(|&&column| is(row.cell(column))).count()
     }
 
-    fn below(&self, position: usize) -> impl Iterator<Item = Row<'a>> + Clone {
+    pub fn below(&self, position: usize) -> impl Iterator<Item = Row<'a>> + Clone {
         self.grid.rows(position + 1..self.rows)
-    }
-
-    fn is_data(&self, row: Row) -> bool {
-        self.in_numeric(row, is_number) && !self.in_numeric(row, is_text)
     }
 
     fn is_lone(&self, row: Row) -> bool {
         self.extent > 1 && row.extent() == 1
     }
 
+    /// Whether it has more in it than export details such as `Rows, 120` or the names of groups of columns have.
+    fn is_full(&self, row: Row) -> bool {
+        row.filled().count() >= self.extent.min(3).max(self.extent / 2 + 1)
+    }
+
+    fn is_dated(&self, row: Row) -> bool {
+        self.dated.iter().take_while(|&&column| column < row.len()).any(|&column| is_stamp(row.cell(column)))
+    }
+
+    fn is_data(&self, row: Row) -> bool {
+        self.count(row, is_number) > 0 && self.count(row, is_text) == 0
+    }
+
     pub fn is_title(&self, position: usize) -> bool {
-        let row = self.grid.row(position);
-        let stands_out = row.len() < self.width || (self.in_numeric(row, is_text) && has_letter(row.cell(0)));
+        let (row, is_above_gap) = (self.grid.row(position), self.below(position).take(1).any(|next| next.gap > 0));
+        let is_foreign = [&self.numeric, &self.dated].iter().any(|own| own.first() == Some(&0)) && is_word(row.cell(0));
+        let stands_out = row.len() < self.width || is_above_gap || is_foreign;
         row.cell(0).starts_with("# ") || (self.is_lone(row) && is_text(row.cell(0)) && stands_out)
     }
 
-    /// How many cells read as names. `true` does above a column that holds something else.
+    /// How many columns of numbers the row could name, or how many of any kind if there are none.
     fn names(&self, position: usize) -> usize {
-        let (row, next) = (self.grid.row(position), self.below(position).next());
-        let is_other = |cell: &str| is_number(cell) && truth(cell).is_none();
-        let is_name = |&(column, cell): &(usize, &str)| {
-            is_text(cell) || (truth(cell).is_some() && next.is_some_and(|next| is_other(next.cell(column))))
-        };
-        if self.is_labelled_count(position) {
-            self.fill(position)
-        } else {
-            row.cells().enumerate().filter(is_name).count()
+        let row = self.grid.row(position);
+        let fits = row.extent() <= self.width && row.len() >= self.extent && !self.is_lone(row);
+        match self.count(row, is_text) {
+            _ if !fits || self.is_dated(row) || is_units(row) || row.cells().any(is_error) => 0,
+            _ if self.numeric.is_empty() => row.cells().filter(|cell| has_letter(cell)).count(),
+            _ if self.is_numbered(position) => self.numeric.len(),
+            texts => texts + usize::from(texts > 0 && self.numeric[0] == 0 && self.has_index(position)),
         }
     }
 
-    /// Whether it could name the columns.
-    fn is_heading(&self, position: usize) -> bool {
-        let row = self.grid.row(position);
-        let fits = row.extent() <= self.width && row.len() >= self.extent && !self.is_lone(row);
-        let (names, values) = (self.names(position), row.cells().filter(|cell| is_text(cell) || is_number(cell)));
-        let has_names = 2 * names > values.count()
-            && (self.numeric.is_empty() || self.in_numeric(row, is_text))
-            && (row.cells().any(has_letter) || row.cell(0).is_empty());
-        let is_like_data = row.cells().any(is_error) || any_in(&self.dated, row, is_stamp);
-        fits && (has_names || self.is_labelled_count(position)) && !is_units(row) && !is_like_data
-    }
-
-    /// Whether its numbers name columns, beside a first column that has a word or nothing for a name.
-    fn is_labelled_count(&self, position: usize) -> bool {
-        let counts_rows = |(row, count): (Row, usize)| row.cell(0).parse() == Ok(count);
-        let is_above_index = self.has_index(position) && self.below(position).zip(0..).all(counts_rows);
-        !is_number(self.grid.row(position).cell(0))
-            && (self.counts_up(position) || (is_above_index && self.below(position).nth(1).is_some()))
-    }
-
-    /// Whether its first cell alone is empty, and none below that is.
-    fn has_index(&self, position: usize) -> bool {
-        let row = self.grid.row(position);
-        row.cell(0).is_empty()
-            && self.fill(position) + 1 == self.width
-            && position + 1 < self.rows
-            && self.below(position).all(|row| !row.cell(0).is_empty())
-    }
-
-    /// The values of its numbers, if all of them are spelled whole.
-    fn whole_numbers(&self, position: usize) -> Option<Vec<f64>> {
-        let numbers = self.grid.row(position).cells().filter(|cell| is_number(cell));
-        numbers.map(|cell| rough_value(cell).filter(|_| is_whole(cell))).collect()
-    }
-
-    /// Whether `column` has numbers below this row, and none that is spelled whole.
-    fn has_fractions_below(&self, position: usize, column: usize) -> bool {
-        let mut cells = self.below(position).map(|row| row.cell(column));
-        cells.clone().any(is_number) && !cells.any(is_whole)
-    }
-
-    /// Whether its numbers are years in a row, or 0, 1, 2 as pandas names columns, and those below are not alike.
-    fn counts_up(&self, position: usize) -> bool {
-        let (Some(values), Some(next)) = (self.whole_numbers(position), self.below(position).next()) else {
-            return false;
+    /// The header is the row above the data that names the most columns of numbers. Of several such rows it is the
+    /// first, unless a later one has words or follows an empty row. It comes with whether it is surely no row of data.
+    pub fn header(&self, end: usize) -> Option<(usize, bool)> {
+        let (end, mut is_below_names) = (end.min(self.rows), false);
+        let data = (0..end).find(|&position| {
+            let row = self.grid.row(position);
+            is_below_names |= self.is_full(row) && !self.is_data(row) && self.names(position) > 0;
+            self.is_data(row) && (is_below_names || self.is_full(row))
+        });
+        let rank = |&position: &usize| {
+            let row = self.grid.row(position);
+            let is_new = self.count(row, is_number) == 0 && (row.gap > 0 || self.count(row, is_word) > 0);
+            (self.names(position), is_new.then_some(position), Reverse(position))
         };
-        let (row, has_index) = (self.grid.row(position), self.has_index(position));
-        let is_year = |cell: &str| is_whole(cell) && rough_value(cell).is_some_and(|value| YEARS.contains(&value));
-        let differs = |column: usize| is_whole(row.cell(column)) && self.has_fractions_below(position, column);
-        values.is_sorted_by(|one, next| one + 1.0 == *next)
-            && (has_index || values.len() > 1 || row.len() == 1)
-            && match values.first() {
-                Some(0.0) => has_index || (0..row.len()).any(differs),
-                Some(first) => row.len() > 1 && YEARS.contains(first) && !next.cells().any(is_year),
-                None => false,
-            }
+        let mut top = 0..data.map_or(end, |data| data + 1);
+        let best = top.clone().max_by_key(rank).filter(|&best| self.names(best) > 0);
+        // What lies above a gap is a title, if numbers that may be names follow.
+        let numbered = top.find(|&at| (best.is_none() || self.grid.row(at).gap > 0) && self.stands_apart(at));
+        let Some(best) = best.filter(|&best| numbered.is_none_or(|numbered| numbered < best)) else {
+            return numbered.map(|position| (position, self.is_numbered(position)));
+        };
+        let row = self.grid.row(best);
+        let has_values = self.count(row, |cell| is_number(cell) && !is_year(cell) && truth(cell).is_none()) > 0;
+        let has_word = self.is_full(row) && self.count(row, has_letter) > 0;
+        let has_names = self.names(best) > 1 || row.cell(0).is_empty() || has_word;
+        Some((best, self.is_numbered(best) || self.numeric.is_empty() || (has_names && !has_values)))
     }
 
-    /// Whether it has rising whole numbers, such as wavelengths or months, above rows that have none.
-    fn rises_above_fractions(&self, position: usize) -> bool {
-        let row = self.grid.row(position);
-        let least = if is_word(row.cell(0)) { 2 } else { 3 };
-        let rises = |values: Vec<f64>| values.len() >= least && values.is_sorted_by(|one, next| one < next);
-        self.whole_numbers(position).is_some_and(rises)
-            && self.below(position).nth(1).is_some()
-            && (0..row.len()).all(|column| !is_whole(row.cell(column)) || self.has_fractions_below(position, column))
+    /// Whether the row's first cell alone is empty, as above the index that pandas writes.
+    fn has_index(&self, position: usize) -> bool {
+        let (row, mut below) = (self.grid.row(position), self.below(position).peekable());
+        let is_gapped = row.cell(0).is_empty() && row.filled().count() + 1 == self.width;
+        is_gapped && below.peek().is_some() && below.all(|row| !row.cell(0).is_empty())
     }
 
-    /// Whether the first row of a table in which no header was found is not clearly data.
-    pub fn may_be_names(&self, position: usize) -> bool {
-        let Some(row) = self.grid.rows(position..self.rows).next() else { return false };
-        row.len() == self.width
-            && !any_in(&self.dated, row, is_stamp)
-            && (self.in_numeric(row, is_text)
-                || self.has_index(position)
-                || self.counts_up(position)
-                || self.rises_above_fractions(position))
+    /// Whether its numbers are surely names: years in a row beside a label, or numbers beside an index of pandas'.
+    fn is_numbered(&self, position: usize) -> bool {
+        let (row, mut below) = (self.grid.row(position), self.below(position));
+        let (values, step) = series(row);
+        let counts_up = |first: fn(&f64) -> bool| values.first().is_some_and(first) && step == Some(1.0);
+        let counts_rows = below.clone().zip(0..).all(|(row, count)| row.cell(0).parse() == Ok(count));
+        let counts = (counts_rows && position + 2 < self.rows) || values == [0.0] || counts_up(|&first| first == 0.0);
+        let has_years = !is_number(row.cell(0)) && counts_up(|first| YEARS.contains(first));
+        (counts && self.has_index(position))
+            || (has_years && below.next().is_some_and(|next| !next.cells().any(is_year)))
     }
 
-    fn fill(&self, position: usize) -> usize {
-        self.grid.row(position).filled().count()
+    /// Whether a row of numbers may be names: they rise or fall, and are of another kind than those below them.
+    fn stands_apart(&self, position: usize) -> bool {
+        let (row, below) = (self.grid.row(position), self.below(position));
+        let ((values, step), is_labelled) = (series(row), is_word(row.cell(0)));
+        let (size, is_deep) = (values.len() + usize::from(is_labelled), below.clone().nth(1).is_some());
+        let cells = |column: usize| below.clone().map(move |row| row.cell(column)).filter(|cell| is_number(cell));
+        let is_first = |column: usize, is: fn(&str) -> bool| {
+            is(row.cell(column)) && cells(column).next().is_some() && !cells(column).any(is)
+        };
+        let is_far = |column: usize| {
+            let others = || cells(column).filter_map(rough_value);
+            let (least, most) = (others().fold(f64::MAX, f64::min), others().fold(f64::MIN, f64::max));
+            let distance = rough_value(row.cell(column)).map_or(0.0, |own| (least - own).max(own - most));
+            least < most && distance > FAR * (most - least)
+        };
+        let mut columns = (0..row.len()).filter(|&column| is_number(row.cell(column)));
+        let counts_up = values.first() == Some(&0.0) && (step == Some(1.0) || row.len() == 1);
+        let is_even = step.is_some() && values.len() > 2 && below.clone().all(|row| series(row).1.is_none());
+        let is_usual = counts_up || (row.len() == 1 && is_year(row.cell(0)));
+        let is_unlike = (size > 1 && columns.clone().all(|column| is_first(column, is_year)))
+            || (size > 2 && is_deep && columns.clone().all(|column| is_first(column, is_whole) || is_far(column)))
+            || (is_even && is_deep && (size > 3 || counts_up))
+            || (is_usual && columns.any(|column| is_first(column, is_whole)));
+        let is_ordered = values.is_sorted_by(|a, b| a < b) || values.is_sorted_by(|a, b| a > b);
+        let fits = self.is_data(row) && row.len() == self.width && !self.is_dated(row);
+        fits && (self.has_index(position) || (is_ordered && is_unlike))
     }
 
-    fn is_peer(&self, other: usize, heading: usize) -> bool {
-        other < self.rows && self.fill(other) == self.fill(heading) && self.is_heading(other)
-    }
-
-    /// The row just above `header`, if that may as well be the header.
+    /// A row above `header` that may as well be the header or the first data, so that `header` would be data with words.
     pub fn rival(&self, header: usize) -> Option<usize> {
-        let rivals = |&above: &usize| self.is_peer(above, header) && !self.is_title(above);
-        header.checked_sub(1).filter(|_| !self.grid.follows_gap(header)).filter(rivals)
+        let (names, has_labels) = (self.grid.row(header), self.numeric.len() < self.extent);
+        let is_double_spaced = self.below(header).all(|row| row.gap > 0);
+        (0..header).rfind(|&position| {
+            let (row, is_next) = (self.grid.row(position), position + 1 == header && names.gap == 0);
+            let is_prose = row.is_spaced && !names.is_spaced;
+            let is_wordy = has_labels && !is_prose && row.filled().all(is_word);
+            let is_comment = row.cell(0).starts_with('#') && (is_prose || self.width == 1);
+            let covers = self.names(position) > 0 && self.count(row, |cell| !cell.is_empty()) >= self.names(header);
+            let is_short = row.len() + 1 == self.width && (row.len() > 1 || self.grid.delimiter == b' ');
+            (covers && !is_comment && (is_next || is_wordy || is_double_spaced))
+                || (is_short && is_next && is_wordy)
+                || (self.is_data(row) && row.extent() > 1 && !row.cell(0).is_empty() && !is_word(row.cell(0)))
+        })
     }
 
     /// A row with numbers above `header` that is laid out as the one below it, or that follows a header like it.
@@ -195,30 +206,5 @@ impl<'a> Sample<'a> {
                 && row.cells().any(is_number)
                 && !row.cell(0).starts_with('#')
         })
-    }
-
-    /// The fullest heading above the data, or the last of several like it in a row.
-    pub fn header(&self) -> Option<usize> {
-        let is_detail = |row: &Row| !is_number(row.cell(0)) || self.is_lone(*row);
-        let details = self.grid.rows(0..self.rows.min(MAX_DETAILS)).take_while(is_detail).count();
-        let stands_out =
-            |row: usize| self.grid.follows_gap(row) || (0..row).all(|above| self.fill(above) < self.names(row));
-        let restart =
-            (1..self.rows.min(details + 1)).rfind(|&row| self.is_heading(row) && stands_out(row)).unwrap_or(0);
-        let data = (restart..self.rows).find(|&row| self.is_data(self.grid.row(row)) && !self.is_heading(row));
-        // Above the restart there are details, unless they look like a table of their own.
-        let start = if (0..restart).any(|row| self.is_data(self.grid.row(row))) { 0 } else { restart };
-        let headings = (start..data.unwrap_or(self.rows)).filter(|&row| self.is_heading(row));
-        let mut header = headings.rev().max_by_key(|&row| self.names(row))?;
-        // Where nothing is a number, every row looks like a heading; and so does a row such as `12%, 5 kg`.
-        while let Some(next) = (header + 1..self.rows).find(|&next| self.fill(next) > 0)
-            && let row = self.grid.row(next)
-            && self.is_peer(next, header)
-            && !self.in_numeric(row, is_number)
-            && (self.in_numeric(row, is_word) || self.grid.follows_gap(next))
-        {
-            header = next;
-        }
-        Some(header)
     }
 }

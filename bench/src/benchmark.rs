@@ -105,6 +105,11 @@ impl<S> Subject for Instance<S> {
 /// Gives the median nanoseconds of a benchmark of the same suite, if it ran.
 pub(crate) type Medians<'a> = &'a dyn Fn(&str) -> Option<f64>;
 
+/// The name under which [`Medians`] gives the time of the fastest peer in the benchmark `name`.
+pub(crate) fn fastest_peer(name: &str) -> String {
+    format!("{name} in the fastest peer")
+}
+
 /// A number that follows from several benchmarks.
 pub(crate) struct Derivation {
     pub name: String,

@@ -1,7 +1,6 @@
 //! A benchmark as the harness sees it, whoever defined it.
 
 use crate::data::{Data, Tolerance};
-use crate::worker::Turn;
 use anyhow::Result;
 use lanevm::VmBuilder;
 use serde::{Deserialize, Serialize};
@@ -43,8 +42,8 @@ impl Timed for Runner<'_> {
 pub trait Subject {
     fn runner(&mut self) -> Runner<'_>;
 
-    /// If it runs in another process, what times it there.
-    fn elsewhere(&mut self) -> Option<Turn<'_>> {
+    /// What times it, if it runs in another process or has work between its operations that is not to be timed.
+    fn timer(&mut self) -> Option<Box<dyn Timed + '_>> {
         None
     }
 

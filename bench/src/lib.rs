@@ -31,6 +31,7 @@ mod stats;
 mod suites;
 mod sweep;
 mod training;
+mod twin;
 mod verdict;
 mod worker;
 mod workload;

@@ -78,7 +78,7 @@ pub struct Options {
     /// Given by `cargo bench`.
     #[arg(long, hide = true)]
     pub bench: bool,
-    /// Act as a worker: for LaneVM, or for a peer that is written in Rust.
+    /// Act as a worker: for LaneVM, or for a peer that is written in Rust or C.
     #[arg(long, hide = true, value_name = "NAME")]
     pub serve: Option<String>,
 }

@@ -97,7 +97,8 @@ impl<'a> Session<'a> {
         // Each limit is first measured here, long before it is confirmed.
         self.limits.floor(case.work, case.threads.unwrap_or(self.options.threads()))?;
         // The peers and the baseline are confined to these cores, and one core may be busier than another.
-        let in_company = (!self.peers.is_empty() || self.baseline.is_some()) && case.threads.is_none();
+        let has_all_threads = case.threads.is_none_or(|threads| threads == self.options.threads());
+        let in_company = (!self.peers.is_empty() || self.baseline.is_some()) && has_all_threads;
         let _confined = in_company.then(|| Confinement::to(self.options.threads()));
         if self.baseline.is_some() {
             self.ballast.shift();
@@ -150,10 +151,10 @@ impl<'a> Session<'a> {
             }
             None => None,
         };
-        let (mut here, mut elsewhere) = (None, None);
-        let ours: &mut dyn Timed = match subject.elsewhere() {
-            None => here.insert(subject.runner()),
-            Some(_) => elsewhere.insert(subject.elsewhere().context("the subject has moved")?),
+        let (mut here, mut timer, has_timer) = (None, None, subject.timer().is_some());
+        let ours: &mut dyn Timed = match has_timer {
+            false => here.insert(subject.runner()),
+            true => &mut **timer.insert(subject.timer().context("the subject has lost its timer")?),
         };
         let pace = pace_of(ours)?;
 

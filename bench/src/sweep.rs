@@ -1,6 +1,7 @@
 //! Checks or measures every case, and measures again those that look slower than their baseline.
 
 use crate::app::start;
+use crate::benchmark::fastest_peer;
 use crate::case::Case;
 use crate::options::Options;
 use crate::report::console::Console;
@@ -59,7 +60,10 @@ pub(super) fn measure(
         let measured =
             suite.cases.iter().filter_map(|case| Some(session.summarise(case, records.get(&suite.id(case))?)));
         let benchmarks: Vec<Measurement> = measured.collect::<Result<_>>()?;
-        let median = |name: &str| benchmarks.iter().find(|one| one.name == name).map(|one| one.median_ns);
+        let median = |name: &str| {
+            let ours = benchmarks.iter().find(|one| one.name == name).map(|one| one.median_ns);
+            ours.or_else(|| Some(benchmarks.iter().find(|one| fastest_peer(&one.name) == name)?.fastest_peer()?.1))
+        };
         let figures = suite.derivations.iter().filter_map(|derivation| {
             Some(Figure {
                 name: derivation.name.clone(),

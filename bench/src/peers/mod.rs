@@ -1,5 +1,6 @@
 //! The peers, and how each is started.
 
+pub mod c;
 mod gemm;
 pub mod loops;
 mod python;
@@ -14,6 +15,8 @@ use loops::Bind;
 pub enum Home {
     /// In the harness's own executable.
     Rust { version: &'static str, kernels: &'static [(&'static str, Bind)] },
+    /// In that executable too, which loads what the C compiler of the peer's name has made.
+    C,
     /// In the virtual environment that the harness makes.
     Environment,
     /// In whichever Python has PyTorch, whose wheel is too large to fetch unasked.
@@ -27,7 +30,7 @@ pub struct Peer {
 }
 
 /// In the order of the reports' columns.
-pub const PEERS: [Peer; 9] = [
+pub const PEERS: [Peer; 11] = [
     Peer { name: "rust", home: Home::Rust { version: "loop", kernels: loops::KERNELS } },
     Peer { name: "gemm", home: Home::Rust { version: "crate", kernels: gemm::KERNELS } },
     Peer { name: "numpy", home: Home::Environment },
@@ -37,6 +40,8 @@ pub const PEERS: [Peer; 9] = [
     Peer { name: "onnxruntime", home: Home::Environment },
     Peer { name: "torch", home: Home::Torch },
     Peer { name: "tinygrad", home: Home::Environment },
+    Peer { name: c::COMPILERS[0], home: Home::C },
+    Peer { name: c::COMPILERS[1], home: Home::C },
 ];
 
 /// Starts LaneVM's own Python package as a peer is started.
@@ -52,8 +57,10 @@ pub fn start(options: &Options) -> Vec<(&'static str, Result<Worker>)> {
     let Some(names) = &options.peers else { return Vec::new() };
     let wanted = PEERS.iter().filter(|peer| names.is_empty() || names.iter().any(|name| name == peer.name));
     let mut python = python::Launcher::default();
+    let ourselves = |peer: &Peer| Ok(Worker::command(&std::env::current_exe()?, Some(peer.name), options));
     let mut command = |peer: &Peer| match peer.home {
-        Home::Rust { .. } => Ok(Worker::command(&std::env::current_exe()?, Some(peer.name), options)),
+        Home::Rust { .. } => ourselves(peer),
+        Home::C => c::Compiled::version(peer.name).and_then(|_| ourselves(peer)),
         Home::Environment | Home::Torch => python.command(peer, options.threads()),
     };
     let commands: Vec<_> = wanted.map(|peer| (peer.name, command(peer))).collect();

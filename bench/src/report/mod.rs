@@ -13,7 +13,8 @@ use crate::results::Run;
 use anyhow::{Context, Result, ensure};
 use std::io::{ErrorKind, Write};
 use std::path::Path;
-use summary::{conditions, geometric_mean, peer_names, problems, roster, standing, standings};
+pub(crate) use summary::geometric_mean;
+use summary::{conditions, peer_names, problems, roster, standing, standings};
 
 fn folder_of(file: &Path) -> &Path {
     file.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))

@@ -51,7 +51,7 @@ pub(super) fn standings(run: &Run) -> Vec<f64> {
     run.benchmarks().filter_map(|(_, benchmark)| Some(benchmark.median_ns / benchmark.fastest_peer()?.1)).collect()
 }
 
-pub(super) fn geometric_mean(ratios: &[f64]) -> f64 {
+pub(crate) fn geometric_mean(ratios: &[f64]) -> f64 {
     (ratios.iter().map(|ratio| ratio.ln()).sum::<f64>() / ratios.len() as f64).exp()
 }
 

@@ -123,8 +123,8 @@ impl Subject for InPython {
         Box::new(|count| Turn(&mut self.worker, 0).time(count, 1).map(drop))
     }
 
-    fn elsewhere(&mut self) -> Option<Turn<'_>> {
-        Some(Turn(&mut self.worker, 0))
+    fn timer(&mut self) -> Option<Box<dyn Timed + '_>> {
+        Some(Box::new(Turn(&mut self.worker, 0)))
     }
 
     /// Loading has compared the result.

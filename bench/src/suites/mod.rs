@@ -3,6 +3,7 @@
 mod core;
 mod hardware;
 mod hosts;
+pub(crate) mod loops;
 mod models;
 mod nn;
 mod onnx;
@@ -24,6 +25,7 @@ pub fn suites() -> Vec<Suite> {
     [
         core::suites(),
         operations::suites(),
+        loops::suites(),
         vm::suites(),
         hosts::suites(),
         scaling::suites(),

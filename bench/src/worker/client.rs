@@ -2,7 +2,7 @@
 
 use super::protocol::{self, MARKER, Reply, Request};
 use crate::case::{Task, Timed};
-use crate::data::compare;
+use crate::data::compare_last;
 use crate::options::Options;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use std::fs::File;
@@ -68,15 +68,13 @@ impl Worker {
 
     /// Sets up a peer's kernel, checks the result of each of its variants, and gives their number.
     pub fn load(&mut self, task: &mut Task) -> Result<usize> {
-        let slots = task.data.slots().to_vec();
-        let dtype = slots[slots.len() - 1].dtype;
-        let variants =
-            self.ask(&Request::Load { kernel: task.kernel.into(), slots }, &task.data.arrays(), &mut [])?.variants;
+        let request = Request::Load { kernel: task.kernel.into(), slots: task.data.slots().to_vec() };
+        let variants = self.ask(&request, &task.data.arrays(), &mut [])?.variants;
         let mut result = vec![0; task.expected.len()];
         for variant in 0..variants {
             let bytes = self.ask(&Request::Result { variant }, &[], &mut result)?.bytes;
             ensure!(bytes == result.len(), "the result has {bytes} bytes, not {}", result.len());
-            compare(dtype, &result, task.expected, task.tolerance)?;
+            compare_last(task.data.slots(), &result, task.expected, task.tolerance)?;
         }
         Ok(variants)
     }

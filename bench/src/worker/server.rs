@@ -1,15 +1,18 @@
-//! A worker's end, for LaneVM's own benchmarks and for the peers that are written in Rust.
+//! A worker's end, for LaneVM's own benchmarks and for the peers that are written in Rust or C.
 
 use super::protocol::{self, MARKER, Reply, Request};
 use crate::Suite;
 use crate::ballast::Ballast;
 use crate::case::{Subject, Timed};
-use crate::data::Data;
+use crate::data::{Data, Slot};
 use crate::options::Options;
+use crate::peers::c::Compiled;
 use crate::peers::loops::{Bind, Crew};
 use crate::peers::{Home, PEERS};
+use crate::suites::loops::TWINS;
+use crate::twin::{Arrays, Twin};
 use anyhow::{Context, Result, bail};
-use lanevm::Vm;
+use lanevm::{Program, Vm};
 use std::io::{BufRead, Read, Write, stdin, stdout};
 
 /// Serves as the worker `name` until its standard input ends.
@@ -20,6 +23,7 @@ pub fn serve(name: &str, suites: &[Suite], options: &Options) -> Result<()> {
             let pool = rayon::ThreadPoolBuilder::new().num_threads(options.threads()).build()?;
             pool.install(|| serve_loops(version, kernels, options.threads()))
         }
+        Some(Home::C) => serve_twins(name),
         _ if name == protocol::OURSELVES => serve_benchmarks(suites, options),
         _ => bail!("there is no worker named {name}"),
     }
@@ -60,14 +64,47 @@ fn serve_benchmarks(suites: &[Suite], options: &Options) -> Result<()> {
                 open = Some(case.prepare(&settings)?.subject);
             }
             (Request::Time { operations, batches, .. }, Some(subject)) => {
-                let elsewhere = subject.elsewhere().map(|mut turn| turn.time(operations, batches));
-                let times_ns = elsewhere.unwrap_or_else(|| subject.runner().time(operations, batches))?;
+                let timed = subject.timer().map(|mut timer| timer.time(operations, batches));
+                let times_ns = timed.unwrap_or_else(|| subject.runner().time(operations, batches))?;
                 return Ok(Reply { times_ns, ..Reply::default() });
             }
             (Request::Close {}, _) => open.take().map_or(Ok(()), |subject| subject.teardown())?,
             (request, _) => bail!("cannot answer {request:?}"),
         }
         Ok(Reply::default())
+    })
+}
+
+/// The arrays that follow a request to load.
+fn receive(slots: Vec<Slot>) -> Result<Data> {
+    let mut data = Data::allocate(slots)?;
+    data.arrays().into_iter().try_for_each(|array| stdin().read_exact(array))?;
+    Ok(data)
+}
+
+fn serve_twins(compiler: &str) -> Result<()> {
+    let mut loaded: Option<(Compiled, Arrays)> = None;
+    converse(&Compiled::version(compiler)?, TWINS.iter().map(Twin::kernel).collect(), |request, bytes| {
+        let mut reply = Reply::default();
+        match (request, &mut loaded) {
+            (Request::Load { kernel, slots }, _) => {
+                let data = receive(slots)?;
+                let twin = TWINS.iter().find(|twin| twin.kernel() == kernel).context("there is no such kernel")?;
+                let compiled = Compiled::new(compiler, twin.c, data.slots())?;
+                (loaded, reply.variants) = (Some((compiled, Arrays::new(data, &Program::parse(twin.assembly)?))), 1);
+            }
+            (Request::Result { .. }, Some((compiled, arrays))) => {
+                arrays.reset();
+                compiled.run(&mut arrays.data);
+                *bytes = arrays.results();
+            }
+            (Request::Time { operations, batches, .. }, Some((compiled, arrays))) => {
+                reply.times_ns = arrays.time(operations, batches, |arrays| Ok(compiled.run(&mut arrays.data)))?;
+            }
+            (Request::Close {}, _) => loaded = None,
+            (request, _) => bail!("cannot answer {request:?}"),
+        }
+        Ok(reply)
     })
 }
 
@@ -79,8 +116,7 @@ fn serve_loops(version: &str, kernels: &[(&str, Bind)], threads: usize) -> Resul
         let mut reply = Reply::default();
         match (request, &mut loaded) {
             (Request::Load { kernel, slots }, _) => {
-                let mut data = Data::allocate(slots)?;
-                data.arrays().into_iter().try_for_each(|array| stdin().read_exact(array))?;
+                let mut data = receive(slots)?;
                 let &(_, bind) = kernels.iter().find(|known| known.0 == kernel).context("there is no such kernel")?;
                 let initial = data.output().to_vec();
                 (loaded, reply.variants) = (Some((bind, data, initial)), threads.min(2));

@@ -17,6 +17,24 @@ fn the_rust_peers_agree_on_one_thread_and_on_several() {
 }
 
 #[test]
+fn each_c_compiler_that_is_installed_agrees_on_every_twin() {
+    let printed = Folder::new().succeed("--check --peers=gcc,clang --filter loops/[^/]*/written");
+    assert!(printed.ends_with(" 0 failures\n"), "{printed}");
+}
+
+#[test]
+fn a_kernel_that_works_in_place_is_timed_beside_c() {
+    let folder = Folder::new();
+    folder.succeed("--filter loops/particles/plain --time 2 --peers=gcc,clang --json out.json");
+    let run = folder.json("out.json");
+    let one = &run["suites"][0]["benchmarks"][0];
+    assert_eq!((&one["threads"], &one["peer_errors"]), (&1.into(), &serde_json::json!({})));
+    for compiler in ["gcc", "clang"] {
+        assert_ne!(one["peers"].get(compiler).is_some(), run["absent_peers"].get(compiler).is_some(), "{compiler}");
+    }
+}
+
+#[test]
 fn filters_and_categories_select() {
     let folder = Folder::new();
     let matmuls = "core/samples/matmul/256x256\ncore/samples/matmul/1024x1024\ncore/samples/matmul_packed/1024x1024\n";
@@ -62,7 +80,8 @@ fn a_measurement_has_consistent_figures_and_shows_absent_peers() {
     assert_eq!(number("gb_per_sec"), 3.0 * 4096.0 / number("median_ns"));
     assert_eq!(number("allocated_bytes_per_op"), 0.0);
     assert_eq!(Vec::from_iter(one["peers"].as_object().unwrap().keys()), ["rust"]);
-    assert_eq!(run["absent_peers"].as_object().unwrap().len(), 7);
+    let absent = run["absent_peers"].as_object().unwrap().keys();
+    assert_eq!(absent.filter(|name| !["gcc", "clang"].contains(&name.as_str())).count(), 7);
 }
 
 #[test]

@@ -3,6 +3,8 @@
 mod expression;
 mod one_off;
 
+pub use expression::input_names;
+
 use crate::data::Array;
 use crate::error::{Error, ErrorKind, Result};
 use crate::float_mode;

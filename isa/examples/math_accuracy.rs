@@ -7,7 +7,7 @@
 mod measure;
 
 use lanevm_isa::{Op, Type};
-use measure::{Input, Worst, bound, math_ops, samples, step_count, worst_error};
+use measure::{Input, Worst, bound, math_ops, samples, worst_error};
 use std::process::ExitCode;
 
 const BATCH: usize = 1 << 13;
@@ -37,7 +37,7 @@ fn report(arguments: &[String]) -> Option<bool> {
     let mut all_within = true;
     for op in ops.into_iter().filter(|op| sampled.is_some() || op.info().form.arity() == 1) {
         let worst = sampled.map_or_else(|| sweep(op, number), |ty| sample(op, ty, number));
-        println!("{:8} {:3} steps  {worst}", op.info().mnemonic, step_count(op, sampled.unwrap_or(Type::F32)));
+        println!("{:8} {:3} steps  {worst}", op.info().mnemonic, lanevm_isa::math::recipe(op, sampled.unwrap_or(Type::F32)).instruction_count());
         all_within &= worst.ulps <= bound(op);
     }
     Some(all_within)

@@ -88,14 +88,12 @@ pub struct OpInfo {
     pub form: Form,
     /// The operand types allowed.
     pub types: Types,
-    /// Rough time, in units of one addition. It steers scheduling and never changes a result.
-    pub cost: u32,
     /// The meaning, over sources `a`, `b` and `c`.
     pub doc: &'static str,
 }
 
 macro_rules! instructions {
-    ($($code:literal $name:ident $mnemonic:literal $form:ident $types:ident $cost:literal $doc:literal)*) => {
+    ($($code:literal $name:ident $mnemonic:literal $form:ident $types:ident $doc:literal)*) => {
         /// An instruction that computes a register from registers and literals.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
         pub enum Op {
@@ -114,7 +112,6 @@ macro_rules! instructions {
                         mnemonic: $mnemonic,
                         form: Form::$form,
                         types: Types::$types,
-                        cost: $cost,
                         doc: $doc,
                     },)*
                 }
@@ -127,60 +124,60 @@ macro_rules! instructions {
 const FIRST_MATH_CODE: u8 = 128;
 
 instructions! {
-    0   Mov      "MOV"      Unary   Any     0  "`a`"
-    1   Cvt      "CVT"      Convert Any     1  "`a` converted to the suffix's type"
-    2   Bitcast  "BITCAST"  Convert Sized   0  "the bits of `a` as the suffix's type, which has the same width"
-    3   Add      "ADD"      Binary  Number  1  "`a + b`"
-    4   Sub      "SUB"      Binary  Number  1  "`a - b`"
-    5   Mul      "MUL"      Binary  Number  1  "`a * b`"
-    6   Div      "DIV"      Binary  Number  6  "`a / b`; integers round down, and give 0 if `b` is 0"
-    7   Rem      "REM"      Binary  Number  12 "the remainder with the sign of `b`; integers give 0 if `b` is 0"
-    8   Min      "MIN"      Binary  Number  2  "the lesser; NaN if either is NaN, and -0 is below +0"
-    9   Max      "MAX"      Binary  Number  2  "the greater; NaN if either is NaN, and +0 is above -0"
-    10  Neg      "NEG"      Unary   Number  1  "`-a`"
-    11  Abs      "ABS"      Unary   Number  1  "the magnitude of `a`; the least signed integer stays as it is"
-    12  Fma      "FMA"      Ternary Number  1  "`a * b + c`, rounded once"
-    13  Sqrt     "SQRT"     Unary   Float   8  "the square root, correctly rounded"
-    14  Floor    "FLOOR"    Unary   Float   1  "`a` rounded down"
-    15  Ceil     "CEIL"     Unary   Float   1  "`a` rounded up"
-    16  Round    "ROUND"    Unary   Float   1  "`a` rounded to the nearest whole number, ties to even"
-    17  Trunc    "TRUNC"    Unary   Float   1  "`a` rounded toward zero"
-    18  Copysign "COPYSIGN" Binary  Float   2  "the magnitude of `a` with the sign of `b`"
-    19  And      "AND"      Binary  Logical 1  "bitwise and"
-    20  Or       "OR"       Binary  Logical 1  "bitwise or"
-    21  Xor      "XOR"      Binary  Logical 1  "bitwise exclusive or"
-    22  Not      "NOT"      Unary   Logical 1  "bitwise complement"
-    23  Shl      "SHL"      Binary  Integer 1  "`a << b`; 0 if `b` is outside the type's width"
-    24  Shr      "SHR"      Binary  Integer 1  "`a >> b`, filled with the sign if signed; all fill if `b` is outside the width"
-    25  Mulhi    "MULHI"    Binary  Integer 4  "the upper half of the double-width product"
-    26  Popcnt   "POPCNT"   Unary   Integer 4  "the number of set bits"
-    27  Clz      "CLZ"      Unary   Integer 4  "the number of leading zero bits"
-    28  Eq       "SET.EQ"   Compare Ordered 1  "`a == b`"
-    29  Ne       "SET.NE"   Compare Ordered 1  "`a != b`; true if either is NaN"
-    30  Lt       "SET.LT"   Compare Ordered 1  "`a < b`"
-    31  Le       "SET.LE"   Compare Ordered 1  "`a <= b`"
-    32  Gt       "SET.GT"   Compare Ordered 1  "`a > b`"
-    33  Ge       "SET.GE"   Compare Ordered 1  "`a >= b`"
-    34  Sel      "SEL"      Select  Any     1  "`b` if `a` is true, else `c`"
-    128 Exp      "EXP"      Unary   Float   16 "e to the power `a`"
-    129 Exp2     "EXP2"     Unary   Float   16 "2 to the power `a`"
-    130 Expm1    "EXPM1"    Unary   Float   21 "`exp(a) - 1`, accurate near 0"
-    131 Log      "LOG"      Unary   Float   22 "the natural logarithm"
-    132 Log2     "LOG2"     Unary   Float   25 "the logarithm to base 2"
-    133 Log10    "LOG10"    Unary   Float   26 "the logarithm to base 10"
-    134 Log1p    "LOG1P"    Unary   Float   28 "`log(1 + a)`, accurate near 0"
-    135 Pow      "POW"      Binary  Float   62 "`a` to the power `b`"
-    136 Rsqrt    "RSQRT"    Unary   Float   14 "`1 / sqrt(a)`"
-    137 Sin      "SIN"      Unary   Float   16 "the sine of `a` radians"
-    138 Cos      "COS"      Unary   Float   17 "the cosine of `a` radians"
-    139 Tan      "TAN"      Unary   Float   21 "the tangent of `a` radians"
-    140 Asin     "ASIN"     Unary   Float   16 "the inverse sine"
-    141 Acos     "ACOS"     Unary   Float   19 "the inverse cosine"
-    142 Atan2    "ATAN2"    Binary  Float   25 "the angle of the point `(b, a)`"
-    143 Tanh     "TANH"     Unary   Float   16 "the hyperbolic tangent"
-    144 Sigmoid  "SIGMOID"  Unary   Float   14 "`1 / (1 + exp(-a))`"
-    145 Erf      "ERF"      Unary   Float   15 "the error function"
-    146 Erfc     "ERFC"     Unary   Float   41 "`1 - erf(a)`, accurate for large `a`"
+    0   Mov      "MOV"      Unary   Any     "`a`"
+    1   Cvt      "CVT"      Convert Any     "`a` converted to the suffix's type"
+    2   Bitcast  "BITCAST"  Convert Sized   "the bits of `a` as the suffix's type, which has the same width"
+    3   Add      "ADD"      Binary  Number  "`a + b`"
+    4   Sub      "SUB"      Binary  Number  "`a - b`"
+    5   Mul      "MUL"      Binary  Number  "`a * b`"
+    6   Div      "DIV"      Binary  Number  "`a / b`; integers round down, and give 0 if `b` is 0"
+    7   Rem      "REM"      Binary  Number  "the remainder with the sign of `b`; integers give 0 if `b` is 0"
+    8   Min      "MIN"      Binary  Number  "the lesser; NaN if either is NaN, and -0 is below +0"
+    9   Max      "MAX"      Binary  Number  "the greater; NaN if either is NaN, and +0 is above -0"
+    10  Neg      "NEG"      Unary   Number  "`-a`"
+    11  Abs      "ABS"      Unary   Number  "the magnitude of `a`; the least signed integer stays as it is"
+    12  Fma      "FMA"      Ternary Number  "`a * b + c`, rounded once"
+    13  Sqrt     "SQRT"     Unary   Float   "the square root, correctly rounded"
+    14  Floor    "FLOOR"    Unary   Float   "`a` rounded down"
+    15  Ceil     "CEIL"     Unary   Float   "`a` rounded up"
+    16  Round    "ROUND"    Unary   Float   "`a` rounded to the nearest whole number, ties to even"
+    17  Trunc    "TRUNC"    Unary   Float   "`a` rounded toward zero"
+    18  Copysign "COPYSIGN" Binary  Float   "the magnitude of `a` with the sign of `b`"
+    19  And      "AND"      Binary  Logical "bitwise and"
+    20  Or       "OR"       Binary  Logical "bitwise or"
+    21  Xor      "XOR"      Binary  Logical "bitwise exclusive or"
+    22  Not      "NOT"      Unary   Logical "bitwise complement"
+    23  Shl      "SHL"      Binary  Integer "`a << b`; 0 if `b` is outside the type's width"
+    24  Shr      "SHR"      Binary  Integer "`a >> b`, filled with the sign if signed; all fill if `b` is outside the width"
+    25  Mulhi    "MULHI"    Binary  Integer "the upper half of the double-width product"
+    26  Popcnt   "POPCNT"   Unary   Integer "the number of set bits"
+    27  Clz      "CLZ"      Unary   Integer "the number of leading zero bits"
+    28  Eq       "SET.EQ"   Compare Ordered "`a == b`"
+    29  Ne       "SET.NE"   Compare Ordered "`a != b`; true if either is NaN"
+    30  Lt       "SET.LT"   Compare Ordered "`a < b`"
+    31  Le       "SET.LE"   Compare Ordered "`a <= b`"
+    32  Gt       "SET.GT"   Compare Ordered "`a > b`"
+    33  Ge       "SET.GE"   Compare Ordered "`a >= b`"
+    34  Sel      "SEL"      Select  Any     "`b` if `a` is true, else `c`"
+    128 Exp      "EXP"      Unary   Float   "e to the power `a`"
+    129 Exp2     "EXP2"     Unary   Float   "2 to the power `a`"
+    130 Expm1    "EXPM1"    Unary   Float   "`exp(a) - 1`, accurate near 0"
+    131 Log      "LOG"      Unary   Float   "the natural logarithm"
+    132 Log2     "LOG2"     Unary   Float   "the logarithm to base 2"
+    133 Log10    "LOG10"    Unary   Float   "the logarithm to base 10"
+    134 Log1p    "LOG1P"    Unary   Float   "`log(1 + a)`, accurate near 0"
+    135 Pow      "POW"      Binary  Float   "`a` to the power `b`"
+    136 Rsqrt    "RSQRT"    Unary   Float   "`1 / sqrt(a)`"
+    137 Sin      "SIN"      Unary   Float   "the sine of `a` radians"
+    138 Cos      "COS"      Unary   Float   "the cosine of `a` radians"
+    139 Tan      "TAN"      Unary   Float   "the tangent of `a` radians"
+    140 Asin     "ASIN"     Unary   Float   "the inverse sine"
+    141 Acos     "ACOS"     Unary   Float   "the inverse cosine"
+    142 Atan2    "ATAN2"    Binary  Float   "the angle of the point `(b, a)`"
+    143 Tanh     "TANH"     Unary   Float   "the hyperbolic tangent"
+    144 Sigmoid  "SIGMOID"  Unary   Float   "`1 / (1 + exp(-a))`"
+    145 Erf      "ERF"      Unary   Float   "the error function"
+    146 Erfc     "ERFC"     Unary   Float   "`1 - erf(a)`, accurate for large `a`"
 }
 
 impl Op {

@@ -126,6 +126,14 @@ impl Draft {
         buf
     }
 
+    /// Checks every static rule of the instruction set.
+    ///
+    /// # Errors
+    /// The first rule that the draft breaks.
+    pub fn verify(&self) -> Result<(), VerifyError> {
+        verify::verify(self)
+    }
+
     /// What a limit on statements counts: those of the head and the body, or the registers if they are more.
     pub fn size(&self) -> usize {
         let mut count = self.decls.len();
@@ -172,7 +180,7 @@ impl Program {
     /// # Errors
     /// The first rule of the instruction set that the draft breaks.
     pub fn new(draft: Draft) -> Result<Program, VerifyError> {
-        verify::verify(&draft)?;
+        draft.verify()?;
         Ok(Program(canonical::canonicalise(draft)))
     }
 

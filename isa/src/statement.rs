@@ -68,7 +68,8 @@ impl Index {
         })
     }
 
-    fn map_regs(&mut self, map: &mut impl FnMut(Reg) -> Reg) {
+    /// Replaces each register named.
+    pub fn map_regs(&mut self, map: &mut impl FnMut(Reg) -> Reg) {
         for term in &mut self.terms {
             term.factor = term.factor.map(&mut *map);
             term.reg = map(term.reg);

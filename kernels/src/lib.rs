@@ -14,6 +14,6 @@ mod sort;
 
 pub use blocks::{Length, Matrices, digits};
 pub use columns::fold_columns;
-pub use matmul::{Product, Right, Tiles, matmul};
+pub use matmul::{Product, Right, matmul, panel_width};
 pub use scan::{Compressor, Scanner};
 pub use sort::{Order, Sorter};

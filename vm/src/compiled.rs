@@ -2,18 +2,23 @@
 
 use crate::data::Arg;
 use crate::engine::{Backend, Code};
-use crate::error::Result;
+use crate::error::{ErrorKind, Result};
 use crate::float_mode;
 use crate::outputs::Arrays;
 use crate::program::Program;
-use crate::runtime::{Brakes, Choice, Finished, Frame, LaunchPlan, Observer, Runtime, Workspace};
-use lanevm_isa::analysis::{Machine, Plan};
+use crate::runtime::{Bound, Brakes, Choice, Finished, Frame, LaunchPlan, Observer, Runtime, Workspace};
+use lanevm_isa::Reg;
+use lanevm_schedule::{Launch, Plan, Threads};
+use lanevm_target::Target;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering};
 use tracing::Level;
 
 /// What a statement takes in a program, and again in each of its plans.
 const STATEMENT_BYTES: usize = 300;
+
+/// The most plans that one kernel makes for particular sizes. Further launches run a general one.
+const MAX_SPECIALISED: usize = 8;
 
 /// A plan and the code made from it.
 pub(crate) struct Variant {
@@ -24,7 +29,7 @@ pub(crate) struct Variant {
 }
 
 impl Variant {
-    fn new(backend: &Backend, plan: impl Fn(&Machine) -> Plan) -> Result<Variant> {
+    fn new(backend: &Backend, plan: impl Fn(&Target) -> Plan) -> Result<Variant> {
         let _mode = float_mode::Standard::enter();
         let (plan, code) = backend.compile(plan)?;
         let bytes = plan.code.size() * STATEMENT_BYTES + code.bytes(&plan);
@@ -37,30 +42,39 @@ pub(crate) struct Compiled {
     pub id: u64,
     pub program: Program,
     program_bytes: usize,
-    pub hopeful: Variant,
-    /// These two are made by the first launch that chooses them.
-    careful: OnceLock<Variant>,
-    inward: OnceLock<Variant>,
+    pub general: Variant,
+    /// The others are made by the first launch that chooses them.
+    inner_threads: OnceLock<Box<Variant>>,
+    specialised: [OnceLock<Box<Specialised>>; MAX_SPECIALISED],
+    checked: OnceLock<Box<Variant>>,
+}
+
+struct Specialised {
+    /// The [short sizes](Plan::short_sizes) of the launch that it was made for.
+    sizes: Vec<(Reg, i64)>,
+    variant: Variant,
 }
 
 impl Compiled {
     pub fn new(backend: &Backend, program: Program) -> Result<Compiled> {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         let _span = tracing::debug_span!("compile", program = program.name()).entered();
-        let hopeful = Variant::new(backend, |machine| Plan::hopeful(program.code(), machine))?;
+        let general = Variant::new(backend, |target| Plan::general(program.code(), target))?;
         Ok(Compiled {
             id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
             program_bytes: program.code().size() * STATEMENT_BYTES + program.constant_bytes(),
             program,
-            hopeful,
-            careful: OnceLock::new(),
-            inward: OnceLock::new(),
+            general,
+            inner_threads: OnceLock::new(),
+            specialised: Default::default(),
+            checked: OnceLock::new(),
         })
     }
 
     /// Roughly the memory that it holds by now.
     pub fn bytes(&self) -> usize {
-        let variants = [Some(&self.hopeful), self.careful.get(), self.inward.get()].into_iter().flatten();
+        let choices = [Choice::General, Choice::InnerThreads, Choice::Checked].into_iter();
+        let variants = choices.chain((0..MAX_SPECIALISED as u8).map(Choice::Specialised)).filter_map(|own| self.made(own));
         size_of::<Compiled>() + self.program_bytes + variants.map(|variant| variant.bytes).sum::<usize>()
     }
 
@@ -84,7 +98,7 @@ impl Compiled {
             Some(choice) => choice,
             None => self.prepare(runtime, backend, workspace, args)?,
         };
-        let Variant { launch, code, .. } = self.variant(runtime, backend, choice)?;
+        let Variant { launch, code, .. } = self.variant(choice);
         // SAFETY: the workspace is bound to these arguments for this variant, so the frame suits the variant's code.
         unsafe {
             runtime.run(
@@ -106,38 +120,94 @@ impl Compiled {
     #[inline(never)]
     fn prepare(&self, runtime: &Runtime, backend: &Backend, workspace: &mut Workspace, args: &[Arg]) -> Result<Choice> {
         let kernel = (self.id, &self.program);
-        let choice =
-            runtime.choose(kernel, workspace, args, |choice| Ok(&self.variant(runtime, backend, choice)?.launch))?;
-        let Variant { launch, code, .. } = self.variant(runtime, backend, choice)?;
-        runtime.provide(kernel, launch, workspace, args, |frame| code.single_call(frame))?;
-        Ok(choice)
+        let provide = |choice, workspace: &mut Workspace| {
+            let Variant { launch, code, .. } = self.variant(choice);
+            runtime.provide(kernel, (choice, launch), workspace, args, |frame| code.single_call(frame)).map(|()| choice)
+        };
+        let choice = self.choose((runtime, backend), &mut runtime.bind(kernel, workspace, args)?)?;
+        match provide(choice, workspace) {
+            Err(error) if error.kind() == ErrorKind::Memory && self.variant(choice).launch.plan.may_need_more_memory() => {
+                let choice = self.choose_checked((runtime, backend), &mut runtime.bind(kernel, workspace, args)?)?;
+                provide(choice, workspace)
+            }
+            outcome => outcome,
+        }
     }
 
+    /// Finds the variant for a launch, and compiles it if need be.
     #[inline]
-    fn variant(&self, runtime: &Runtime, backend: &Backend, choice: Choice) -> Result<&Variant> {
-        match choice {
-            Choice::Hopeful => Ok(&self.hopeful),
-            Choice::Careful => self.on_demand(runtime, backend, choice, &self.careful, Plan::careful),
-            Choice::Inward => self.on_demand(runtime, backend, choice, &self.inward, Plan::inward),
+    pub fn choose(&self, machinery: (&Runtime, &Backend), bound: &mut Bound) -> Result<Choice> {
+        let general = &self.general.launch;
+        let suits = bound.suits(general);
+        if suits && bound.gains_inner_threads(general) {
+            let plan = |target: &Target| Plan::new(self.program.code(), target, Launch::Typical, Threads::Inner);
+            let variant = self.on_demand(machinery, Choice::InnerThreads, &self.inner_threads, plan, Box::new)?;
+            if bound.suits(&variant.launch) {
+                return Ok(Choice::InnerThreads);
+            }
+        } else if (suits && general.plan.short_sizes(|reg| bound.value(reg)).next().is_none()) || !bound.repays_compiling(general) {
+            if suits {
+                return Ok(Choice::General);
+            }
+        } else if let Some(choice) = self.choose_specialised(machinery, bound)? {
+            return Ok(choice);
         }
+        if bound.suits(general) { Ok(Choice::General) } else { self.choose_checked(machinery, bound) }
+    }
+
+    #[inline(never)]
+    fn choose_specialised(&self, machinery: (&Runtime, &Backend), bound: &mut Bound) -> Result<Option<Choice>> {
+        for (choice, cell) in (0..).map(Choice::Specialised).zip(&self.specialised) {
+            let (is_new, sizes) = (cell.get().is_none(), || self.general.launch.plan.short_sizes(|reg| bound.value(reg)));
+            let plan = |target: &Target| Plan::new(self.program.code(), target, Launch::Like(bound.values()), Threads::Outer);
+            let made = self.on_demand(machinery, choice, cell, plan, |variant| Box::new(Specialised { sizes: sizes().collect(), variant }))?;
+            if sizes().eq(made.sizes.iter().copied()) && bound.suits(&made.variant.launch) {
+                return Ok(Some(choice));
+            } else if is_new {
+                break;
+            }
+        }
+        Ok(None)
     }
 
     #[cold]
-    fn on_demand<'a>(
+    fn choose_checked(&self, machinery: (&Runtime, &Backend), bound: &mut Bound) -> Result<Choice> {
+        let plan = |target: &Target| Plan::checked(self.program.code(), target);
+        let variant = self.on_demand(machinery, Choice::Checked, &self.checked, plan, Box::new)?;
+        assert!(bound.suits(&variant.launch), "the checked plan suits every launch");
+        Ok(Choice::Checked)
+    }
+
+    #[inline]
+    fn made(&self, choice: Choice) -> Option<&Variant> {
+        match choice {
+            Choice::General => Some(&self.general),
+            Choice::InnerThreads => self.inner_threads.get().map(|own| &**own),
+            Choice::Specialised(position) => self.specialised[usize::from(position)].get().map(|own| &own.variant),
+            Choice::Checked => self.checked.get().map(|own| &**own),
+        }
+    }
+
+    /// A variant that has been [chosen](Self::choose).
+    #[inline]
+    pub fn variant(&self, choice: Choice) -> &Variant {
+        if choice == Choice::General { &self.general } else { self.made(choice).expect("choosing a variant makes it") }
+    }
+
+    fn on_demand<'a, T>(
         &self,
-        runtime: &Runtime,
-        backend: &Backend,
+        (runtime, backend): (&Runtime, &Backend),
         choice: Choice,
-        cell: &'a OnceLock<Variant>,
-        plan: fn(&lanevm_isa::Program, &Machine) -> Plan,
-    ) -> Result<&'a Variant> {
-        if let Some(variant) = cell.get() {
-            return Ok(variant);
+        cell: &'a OnceLock<T>,
+        plan: impl Fn(&Target) -> Plan,
+        keep: impl FnOnce(Variant) -> T,
+    ) -> Result<&'a T> {
+        if let Some(made) = cell.get() {
+            return Ok(made);
         }
         let _span = tracing::debug_span!("compile", program = self.program.name(), plan = ?choice).entered();
-        let compile = || Variant::new(backend, |machine| plan(self.program.code(), machine));
-        let variant = runtime.compiling(&self.program, compile)?;
-        Ok(cell.get_or_init(|| variant))
+        let variant = runtime.compiling(&self.program, || Variant::new(backend, plan))?;
+        Ok(cell.get_or_init(|| keep(variant)))
     }
 }
 

@@ -1,10 +1,10 @@
 //! A program that is ready to run.
 
 use crate::cancel::CancelToken;
-use crate::compiled::Compiled;
+use crate::compiled::{Compiled, Variant};
 use crate::data::{Arg, Args};
 use crate::engine::{Engine, Stage};
-use crate::error::Result;
+use crate::error::{Result, fail};
 use crate::outputs::Outputs;
 use crate::program::Program;
 use crate::runtime::Observer;
@@ -125,7 +125,7 @@ impl Kernel {
 
     /// The engine that runs it: never [`Engine::Auto`].
     pub fn engine(&self) -> Engine {
-        self.compiled.hopeful.code.engine()
+        self.compiled.general.code.engine()
     }
 
     /// The kernel as text at one stage of compilation. Only [`Stage::Asm`] is a stable format.
@@ -141,10 +141,32 @@ impl Kernel {
     /// # Errors
     /// If the kernel's engine has no such stage.
     pub fn listing(&self, stage: Stage) -> Result<String> {
+        self.list(stage, &self.compiled.general)
+    }
+
+    /// The same for the code that a launch on `args` would run, which differs if their sizes make some loop short.
+    ///
+    /// # Errors
+    /// If the arguments do not suit the signature, or the kernel's engine has no such stage.
+    pub fn listing_for<'a>(&self, stage: Stage, args: impl Args<'a>) -> Result<String> {
+        self.list(stage, args.lend(|args| self.variant_for(args))?)
+    }
+
+    fn list(&self, stage: Stage, Variant { launch, code, .. }: &Variant) -> Result<String> {
         match stage {
             Stage::Asm => Ok(self.program().to_string()),
-            _ => self.vm.0.backend.listing(&self.compiled.hopeful.launch.plan, &self.compiled.hopeful.code, stage),
+            Stage::Scheduled => match launch.plan.program() {
+                Ok(program) => Ok(lanevm_isa::text::print(&program)),
+                Err(error) => fail!(Unsupported, "the scheduled program has no text form: {error}"),
+            },
+            _ => self.vm.0.backend.listing(&launch.plan, code, stage),
         }
+    }
+
+    pub(crate) fn variant_for(&self, args: &[Arg]) -> Result<&Variant> {
+        let (mut lease, machinery) = (self.vm.0.workspaces.take(), self.vm.machinery());
+        let mut bound = machinery.0.bind((self.compiled.id, self.program()), lease.workspace(), args)?;
+        Ok(self.compiled.variant(self.compiled.choose(machinery, &mut bound)?))
     }
 }
 

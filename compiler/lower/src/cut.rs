@@ -145,7 +145,7 @@ pub(crate) fn cuts(graph: &Graph, recomputed: &[NodeId]) -> Cuts {
     for (position, node) in graph.nodes.iter().enumerate() {
         let of = |source: &NodeId| if cuts.is_stage[source.index()] { LOAD_COST } else { cuts.costs[source.index()] };
         let own = match node.primitive {
-            Primitive::Map(op) => op.info().cost,
+            Primitive::Map(op) => lanevm_target::cost(op),
             Primitive::IntegerPower => INTEGER_POWER_COST,
             Primitive::Input { .. } | Primitive::Array(_) => LOAD_COST,
             Primitive::Gather => GATHER_COST,

@@ -24,7 +24,7 @@ mod prepare;
 mod stage;
 mod table;
 
-pub use lanevm_kernels::Tiles;
+use lanevm_target::Target;
 
 use lanevm_graph::Graph;
 use lanevm_isa::{Program, VerifyError};
@@ -41,7 +41,7 @@ use std::sync::Arc;
 /// # Errors
 /// If a name is empty or holds a control character, or a length cannot be had where the program needs it.
 pub fn lower(graph: &Graph, name: &str) -> Result<Program, VerifyError> {
-    lower_labelled(graph, name, Tiles::default()).map(|(program, _)| program)
+    lower_labelled(graph, name, &Target::AVX2).map(|(program, _)| program)
 }
 
 /// The line of each top-level statement that computes labelled nodes, in rising order, with their labels.
@@ -51,9 +51,9 @@ pub type NestLabels = Vec<(u32, Vec<Arc<str>>)>;
 ///
 /// # Errors
 /// As for [`lower`].
-pub fn lower_labelled(graph: &Graph, name: &str, tiles: Tiles) -> Result<(Program, NestLabels), VerifyError> {
+pub fn lower_labelled(graph: &Graph, name: &str, target: &Target) -> Result<(Program, NestLabels), VerifyError> {
     let (prepared, no_loops) = (prepare::prepare(graph), FxHashMap::default());
     let unnested = prepare::unnest(&prepared);
     let (graph, loops) = unnested.as_ref().map_or((&*prepared, &no_loops), |own| (&own.graph, &own.loops));
-    emit::emit(&Plan::new(graph, loops, tiles), name)
+    emit::emit(&Plan::new(graph, loops, target), name)
 }

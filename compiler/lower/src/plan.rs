@@ -5,7 +5,8 @@ use crate::nest::Schedule;
 use crate::place::Subscripts;
 use crate::prepare::Loop;
 use crate::stage::{self, Panels, Stage, StageId, Stages};
-use crate::{Tiles, cut};
+use crate::cut;
+use lanevm_target::Target;
 use lanevm_graph::{Graph, NodeId};
 use rustc_hash::FxHashMap;
 
@@ -25,15 +26,15 @@ pub(crate) struct Plan<'g> {
 }
 
 impl<'g> Plan<'g> {
-    pub fn new(graph: &'g Graph, loops: &'g FxHashMap<u64, Loop>, tiles: Tiles) -> Plan<'g> {
-        let mut panels = Panels { tiles, packed: FxHashMap::default() };
+    pub fn new(graph: &'g Graph, loops: &'g FxHashMap<u64, Loop>, target: &Target) -> Plan<'g> {
+        let mut panels = Panels { target: *target, packed: FxHashMap::default() };
         let mut plan = Plan::recomputing(graph, &[], &mut panels);
         let oversized = plan.oversized_temporaries();
         if !oversized.is_empty() {
             plan = Plan::recomputing(graph, &oversized, &mut panels);
         }
         for (&serial, own) in loops {
-            let parts = [&own.start, &own.step].map(|part| Plan::new(&part.inner.graph, &part.inner.loops, tiles));
+            let parts = [&own.start, &own.step].map(|part| Plan::new(&part.inner.graph, &part.inner.loops, target));
             plan.loops.insert(serial, (own, parts));
         }
         plan

@@ -6,9 +6,6 @@
 
 use lanevm_isa::{Buf, Reg, StmtId};
 
-/// The most lanes that run at once in a loop that has `.local` buffers of its own.
-pub const PRIVATE_LANES: usize = 16;
-
 /// From one reduction's partial result to the next, at [`Port::Partials`].
 pub const PARTIAL_BYTES: usize = lanevm_isa::analysis::FOLD_SLOTS * 8;
 

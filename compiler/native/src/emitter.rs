@@ -1,14 +1,14 @@
 //! The two ways from IR to machine code, behind one face.
 
-use crate::ir::{Features, Function};
-use crate::{CompileError, Target, wide};
+use crate::ir::Function;
+use crate::{CompileError, Cpu, wide};
 use cranelift_module::{FuncId, ModuleReloc};
 
 pub(crate) enum Emitter {
-    Cranelift(Target),
-    /// The target is the host's, which loads the code. With `zmm`, that may use AVX-512.
+    Cranelift(Cpu),
+    /// The CPU is the host's, which loads the code. With `zmm`, that may use AVX-512.
     Wide {
-        target: Target,
+        cpu: Cpu,
         zmm: bool,
     },
 }
@@ -23,25 +23,18 @@ pub(crate) struct Object {
 }
 
 impl Emitter {
-    pub fn target(&self) -> &Target {
-        let (Emitter::Cranelift(target) | Emitter::Wide { target, .. }) = self;
-        target
-    }
-
-    pub fn features(&self) -> Features {
-        match self {
-            Emitter::Cranelift(target) => target.features(),
-            Emitter::Wide { zmm, .. } => Features { double_registers: *zmm, ..wide::FEATURES },
-        }
+    pub fn cpu(&self) -> &Cpu {
+        let (Emitter::Cranelift(cpu) | Emitter::Wide { cpu, .. }) = self;
+        cpu
     }
 
     pub fn compile(&self, function: &Function) -> Result<Object, CompileError> {
-        let target = match self {
-            Emitter::Cranelift(target) => target,
+        let cpu = match self {
+            Emitter::Cranelift(cpu) => cpu,
             Emitter::Wide { zmm, .. } => return wide::compile(function, *zmm, None),
         };
-        let mut context = target.translate(function);
-        target.compile(&mut context)?;
+        let mut context = cpu.translate(function);
+        cpu.compile(&mut context)?;
         let buffer = &context.compiled_code().expect("it has just been compiled").buffer;
         let libcall = |relocation| ModuleReloc::from_mach_reloc(relocation, &context.func, FuncId::from_u32(0));
         Ok(Object { bytes: buffer.data().to_vec(), entry: 0, libcalls: buffer.relocs().iter().map(libcall).collect() })
@@ -54,12 +47,12 @@ impl Emitter {
             wide::compile(function, zmm, Some(&mut text))?;
             return Ok(text);
         }
-        let mut context = self.target().translate(function);
+        let mut context = self.cpu().translate(function);
         if !machine_code {
             return Ok(context.func.display().to_string());
         }
         context.set_disasm(true);
-        self.target().compile(&mut context)?;
+        self.cpu().compile(&mut context)?;
         Ok(context.compiled_code().and_then(|code| code.vcode.clone()).unwrap_or_default())
     }
 }

@@ -15,13 +15,14 @@ mod share;
 mod vectorise;
 mod wide;
 
-pub use abi::{FaultRecord, Launcher, PARTIAL_BYTES, PRIVATE_LANES, Port, Status};
-pub use cranelift::Target;
+pub use abi::{FaultRecord, Launcher, PARTIAL_BYTES, Port, Status};
+pub use cranelift::Cpu;
 pub use jit::Code;
 
 use emitter::Emitter;
-use lanevm_isa::analysis::{Machine, Plan};
 use lanevm_isa::{Buf, StmtId};
+use lanevm_schedule::Plan;
+use lanevm_target::Target;
 use std::sync::Arc;
 use vectorise::{Outline, Part, Piece};
 
@@ -30,9 +31,6 @@ const MAX_SCRATCH_BYTES: usize = 1 << 28;
 
 /// A kernel runs on its host's stack, which may be small. Only thousands of values that are live at once come near this.
 const MAX_FRAME_BYTES: u32 = 128 << 10;
-
-/// A lane that is loaded or stored by itself costs the access, and a move into or out of the vector.
-const SCATTER_COST: f32 = 1.5;
 
 /// Why a plan has no native code.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -48,9 +46,23 @@ pub enum CompileError {
         "the program has a loop that is too large for native code, or too many values live at once; `auto` interprets it"
     )]
     TooLarge,
+    /// The host has cancelled the compilation.
+    #[error("compiling was cancelled")]
+    Stopped,
     /// An emitter refused a function.
     #[error("the program cannot be compiled: {0}")]
     Codegen(String),
+}
+
+/// What a listing shows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Form {
+    /// The vector IR.
+    Vector,
+    /// Cranelift's IR.
+    Clif,
+    /// Machine instructions.
+    Machine,
 }
 
 /// One of the things that a launch does in turn.
@@ -61,17 +73,6 @@ pub enum Step<Function = Unit> {
     Threaded(usize),
     /// Zeroes a top-level `.local`.
     Clear(Buf),
-}
-
-/// How the main part of a lane loop runs.
-#[derive(Clone, Copy, Debug)]
-pub struct Width {
-    /// The bits of a register that its widest data fills.
-    pub bits: u32,
-    /// The iterations that run at once, in one or more registers.
-    pub lanes: u32,
-    /// Whether the registers could hold more. The loop then has too few iterations, or locals that limit its lanes.
-    pub narrow: bool,
 }
 
 /// A function, and what ties it to one place in a program.
@@ -92,21 +93,19 @@ pub struct Executable {
     pub steps: Vec<Step>,
     /// The function of every threaded loop, in the order of their statements. It runs one chunk.
     pub loops: Vec<(StmtId, Unit)>,
-    /// The width of every lane loop.
-    pub widths: Vec<(StmtId, Width)>,
 }
 
 /// Compiles plans for one target. Functions of equal structure are compiled once, for as long as any plan uses them.
 pub struct Compiler {
     emitter: Emitter,
-    vectors: bool,
+    target: Target,
     functions: jit::Functions,
 }
 
 impl Compiler {
     /// A compiler that goes through Cranelift. Below 128 for `max_vector_bits`, its code is scalar.
-    pub fn cranelift(target: Target, max_vector_bits: u32) -> Compiler {
-        Compiler::new(Emitter::Cranelift(target), max_vector_bits)
+    pub fn cranelift(cpu: Cpu, max_vector_bits: u32) -> Compiler {
+        Compiler { target: cpu.target().within_bits(max_vector_bits), emitter: Emitter::Cranelift(cpu), functions: Default::default() }
     }
 
     /// A compiler for this machine that uses 256-bit vectors, and 512-bit ones if the CPU has them and
@@ -115,25 +114,21 @@ impl Compiler {
     /// # Errors
     /// If this machine lacks AVX2 or an extension that comes with it.
     pub fn wide(max_vector_bits: u32) -> Result<Compiler, CompileError> {
-        wide::detect()?;
-        let zmm = max_vector_bits >= 512 && wide::has_zmm();
-        Ok(Compiler::new(Emitter::Wide { target: Target::host()?, zmm }, max_vector_bits))
+        Compiler::wide_for(wide::detect()?.within_bits(max_vector_bits))
     }
 
-    fn new(emitter: Emitter, max_vector_bits: u32) -> Compiler {
-        let vectors = max_vector_bits as usize >= 8 * emitter.features().register_bytes;
-        Compiler { emitter, vectors, functions: jit::Functions::default() }
-    }
-
-    /// Whether its arithmetic may use 512-bit vectors.
-    pub fn has_512_bits(&self) -> bool {
-        self.emitter.features().double_registers
+    /// The same for any x86-64 `target`. Unless this machine has its features, the code is only to be looked at.
+    ///
+    /// # Errors
+    /// If Cranelift, which loads the code, does not know this machine.
+    pub fn wide_for(target: Target) -> Result<Compiler, CompileError> {
+        let emitter = Emitter::Wide { cpu: Cpu::host()?, zmm: target.double_registers };
+        Ok(Compiler { emitter, target, functions: Default::default() })
     }
 
     /// What plans for this compiler are to be made for.
-    pub fn machine(&self) -> Machine {
-        let lanes = if self.vectors { self.emitter.features().register_bytes / size_of::<f32>() } else { 1 };
-        Machine { lanes: lanes as u32, scatter_cost: SCATTER_COST * lanes as f32, lane_share: 1.0 / lanes as f32 }
+    pub fn target(&self) -> &Target {
+        &self.target
     }
 
     /// Compiles `plan` into executable memory, on up to `threads` threads.
@@ -142,16 +137,17 @@ impl Compiler {
     /// If a function is too large, or the system refuses the memory.
     pub fn compile(&self, plan: &Plan, threads: usize) -> Result<Executable, CompileError> {
         let Outline { steps, loops, parts } = vectorise::outline(plan);
+        let watch = lanevm_isa::stop::Watch::current();
         let compiled = share::map(parts, threads, |part| {
-            let Piece { function, ports, sites, scratch_bytes, line, widths } =
-                part.vectorise(plan, self.emitter.features())?;
+            let Piece { function, ports, sites, scratch_bytes, line } =
+                watch.run(|| part.vectorise(plan, self.target)).map_err(|_| CompileError::Stopped)??;
             if scratch_bytes > MAX_SCRATCH_BYTES {
                 return Err(CompileError::TooLarge);
             }
             let code = self.functions.get(&self.emitter, function, || format!("lanevm:{}:{line}", plan.code.name))?;
-            Ok((Unit { code, ports, sites, scratch_bytes }, widths))
+            Ok(Unit { code, ports, sites, scratch_bytes })
         });
-        let (units, widths): (Vec<Unit>, Vec<_>) = compiled.into_iter().collect::<Result<_, _>>()?;
+        let units: Vec<Unit> = compiled.into_iter().collect::<Result<_, _>>()?;
         let mut units = units.into_iter();
         let steps = steps.into_iter().filter_map(|step| match step {
             Step::Serial(()) => units.next().map(Step::Serial),
@@ -161,22 +157,24 @@ impl Compiler {
         Ok(Executable {
             steps: steps.collect(),
             loops: loops.into_iter().zip(units).collect(),
-            widths: widths.concat(),
         })
     }
 
-    /// Every function of `plan` as text: as `machine_code`, or else in Cranelift's form.
+    /// Every function of `plan` as text.
     ///
     /// # Errors
     /// If a function cannot be compiled.
-    pub fn listing(&self, plan: &Plan, machine_code: bool) -> Result<String, CompileError> {
-        let features = if machine_code { self.emitter.features() } else { self.emitter.target().features() };
+    pub fn listing(&self, plan: &Plan, form: Form) -> Result<String, CompileError> {
+        let target = if form == Form::Clif { self.emitter.cpu().target() } else { self.target };
         let mut text = String::new();
         for part in vectorise::outline(plan).parts {
             let title =
                 if matches!(part, Part::Serial { .. }) { "the statements from" } else { "the threaded loop at" };
-            let piece = part.vectorise(plan, features)?;
-            let body = self.emitter.listing(&piece.function, machine_code)?;
+            let piece = part.vectorise(plan, target)?;
+            let body = match form {
+                Form::Vector => piece.function.to_string(),
+                _ => self.emitter.listing(&piece.function, form == Form::Machine)?,
+            };
             text += &format!("; {title} line {}\n{body}\n", piece.line);
         }
         Ok(text)

@@ -8,7 +8,7 @@ use std::ops::Range;
 
 /// Where each buffer is used, so that judging one takes no walk over the statements that use others.
 #[derive(Default)]
-pub(super) struct Uses<'a> {
+pub struct Uses<'a> {
     /// For each root, its accesses in order. Each has its number among all accesses, and the name that it goes by.
     by_root: FxHashMap<Buf, Vec<(usize, Buf, &'a Stmt)>>,
     /// The numbers of the accesses in each statement.
@@ -19,6 +19,7 @@ pub(super) struct Uses<'a> {
 }
 
 impl<'a> Uses<'a> {
+    /// The uses in `code`.
     pub fn new(code: &'a Draft) -> Uses<'a> {
         let mut uses = Uses::default();
         uses.add(code, &code.body);

@@ -1,14 +1,14 @@
-//! Dependence analysis: whether two iterations of a `LOOP.PAR` can touch one element, with at least one writing it.
+//! Dependence analysis: whether two iterations of a loop can touch one element, with at least one writing it.
 
-use super::symbolic::{AtomId, Atoms, Condition, Poly, Symbols};
-use crate::{Access, Buf, Draft, RedOp, Stmt, StmtId, StmtKind};
+use super::symbolic::{AtomId, Condition, Poly, Symbols};
+use crate::{Access, Buf, Draft, RedOp, Stmt, StmtId, StmtKind, walk};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeMap;
 
 /// Pairs of accesses to one buffer beyond this are not examined, so that analysis stays quick.
 const MAX_PAIRS: usize = 16_384;
 
-/// Why a `LOOP.PAR` runs in order.
+/// Why a loop's iterations must run in order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Conflict {
     /// A store, a `RED` or a `TRIM`.
@@ -18,65 +18,55 @@ pub struct Conflict {
 }
 
 /// What lets a loop's iterations run in any order.
-pub(super) struct Independence {
+#[derive(Clone, Debug, Default)]
+pub struct Independence {
     /// Buffers that iterations share through integer `RED`s alone, each with its operator.
     pub shared: Vec<(Buf, RedOp)>,
-    /// Whether it rests on a test at launch.
-    pub assumed: bool,
+    /// What must be tested before the loop runs.
+    pub conditions: Vec<Condition>,
 }
 
-struct Touch<'a> {
-    id: StmtId,
-    access: &'a Access,
-    writes: bool,
-    reduction: Option<RedOp>,
+/// A load, a store or a `RED` into a buffer.
+#[derive(Clone, Copy)]
+#[allow(missing_docs)]
+pub struct Touch<'a> {
+    pub id: StmtId,
+    pub access: &'a Access,
+    pub writes: bool,
+    pub reduction: Option<RedOp>,
 }
 
-pub(super) fn analyse(code: &Draft, stmt: &Stmt, symbols: &mut Symbols) -> Result<Independence, Conflict> {
-    let mut touches = BTreeMap::<Buf, Vec<Touch>>::new();
-    let (mut private, mut trim) = (FxHashSet::default(), None);
-    stmt.walk(&mut |inner| match (&inner.kind, inner.access()) {
-        (StmtKind::Declare(buf), _) => drop(private.insert(*buf)),
-        (StmtKind::Trim { .. }, _) => trim = trim.or(Some(inner.id)),
-        (kind, Some(access)) if !private.contains(&code.root(access.buf)) => {
-            let reduction = if let StmtKind::Reduce { op, .. } = kind { Some(*op) } else { None };
-            let writes = !matches!(kind, StmtKind::Load { .. });
-            touches.entry(code.root(access.buf)).or_default().push(Touch { id: inner.id, access, writes, reduction });
+impl<'a> Touch<'a> {
+    /// The access that `stmt` itself makes.
+    pub fn of(stmt: &'a Stmt) -> Option<Touch<'a>> {
+        let reduction = if let StmtKind::Reduce { op, .. } = stmt.kind { Some(op) } else { None };
+        let writes = !matches!(stmt.kind, StmtKind::Load { .. });
+        stmt.access().map(|access| Touch { id: stmt.id, access, writes, reduction })
+    }
+}
+
+/// The accesses in `block` by root buffer, without those to the locals that it declares.
+pub fn touches<'a>(code: &Draft, block: &'a [Stmt]) -> BTreeMap<Buf, Vec<Touch<'a>>> {
+    let (mut found, mut private) = (BTreeMap::<Buf, Vec<Touch>>::new(), FxHashSet::default());
+    walk(block, &mut |stmt| {
+        private.extend(if let StmtKind::Declare(buf) = stmt.kind { Some(buf) } else { None });
+        if let Some(touch) = Touch::of(stmt).filter(|touch| !private.contains(&code.root(touch.access.buf))) {
+            found.entry(code.root(touch.access.buf)).or_default().push(touch);
         }
-        _ => {}
     });
-    if let Some(id) = trim {
-        return Err(Conflict { write: id, other: id });
-    }
-    let iteration = symbols.loops[&stmt.id].iteration;
-    let mut pairs = Pairs {
-        code,
-        symbols,
-        iteration,
-        later: FxHashMap::default(),
-        following: FxHashSet::default(),
-        known: FxHashMap::default(),
-    };
-    let (mut shared, mut conditions) = (Vec::new(), Vec::new());
-    for (root, touches) in touches {
-        let first = touches[0].reduction;
-        let commuting = first.filter(|_| !code[root].ty.is_float() && touches.iter().all(|t| t.reduction == first));
-        match pairs.all_apart(touches) {
-            Ok(found) => conditions.extend(found),
-            Err(conflict) => shared.push((root, commuting.ok_or(conflict)?)),
-        }
-    }
-    let assumed = !conditions.is_empty();
-    for condition in conditions {
-        symbols.assume(condition);
-    }
-    Ok(Independence { shared, assumed })
+    found
 }
 
-struct Pairs<'a> {
+/// Compares what any iteration of one loop touches with what any later iteration does.
+pub struct Dependence<'a> {
     code: &'a Draft,
     symbols: &'a mut Symbols,
+    id: StmtId,
     iteration: AtomId,
+    /// The counter of an inner loop, and the least by which it is lower in the later iteration.
+    behind: Option<(AtomId, i128)>,
+    /// Whether a condition may name any value that the loop does not change, and not only those of the launch.
+    at_entry: bool,
     /// For each atom that changes with the loop, its value in some later iteration.
     later: FxHashMap<AtomId, AtomId>,
     /// Those of them whose bounds lead back to the loop's own counter.
@@ -85,82 +75,160 @@ struct Pairs<'a> {
     known: FxHashMap<[Poly; 2], Condition>,
 }
 
-impl Pairs<'_> {
-    /// The conditions, other than true ones, under which no two of `touches` conflict.
-    fn all_apart(&mut self, mut touches: Vec<Touch>) -> Result<Vec<Condition>, Conflict> {
-        let mut seen = FxHashSet::default();
-        touches
-            .retain(|touch| seen.insert((touch.access.buf, touch.writes, self.symbols.subscripts[&touch.id].clone())));
-        let writes: Vec<&Touch> = touches.iter().filter(|touch| touch.writes).collect();
+impl<'a> Dependence<'a> {
+    /// The analysis of the loop `id`.
+    pub fn new(code: &'a Draft, symbols: &'a mut Symbols, id: StmtId) -> Dependence<'a> {
+        let iteration = symbols.loops[&id].iteration;
+        let (later, following, known) = Default::default();
+        Dependence { code, symbols, id, iteration, behind: None, at_entry: false, later, following, known }
+    }
+
+    /// Looks only at later iterations in which the loop `inner`, whose bounds are the same in both, is at least
+    /// `distance` iterations behind. Those are the ones that an interchange or a skew moves to the front.
+    pub fn behind(self, inner: StmtId, distance: i128) -> Dependence<'a> {
+        Dependence { behind: Some((self.symbols.loops[&inner].iteration, distance)), ..self }
+    }
+
+    /// Accepts conditions that can be tested only where the loop is entered.
+    pub fn at_entry(self) -> Dependence<'a> {
+        Dependence { at_entry: true, ..self }
+    }
+
+    /// What it takes for the iterations of `stmt`, which is this loop, to touch different elements.
+    ///
+    /// # Errors
+    /// A pair of accesses that may conflict.
+    pub fn independence(&mut self, stmt: &Stmt) -> Result<Independence, Conflict> {
+        let mut trim = None;
+        stmt.walk(&mut |inner| trim = trim.or(matches!(inner.kind, StmtKind::Trim { .. }).then_some(inner.id)));
+        if let Some(id) = trim {
+            return Err(Conflict { write: id, other: id });
+        }
+        let mut found = Independence::default();
+        for (root, touches) in touches(self.code, std::slice::from_ref(stmt)) {
+            let first = touches[0].reduction;
+            let commutes = !self.code[root].ty.is_float() && touches.iter().all(|touch| touch.reduction == first);
+            match self.all_apart(&touches, &touches) {
+                Ok(conditions) => found.conditions.extend(conditions),
+                Err(conflict) => found.shared.push((root, first.filter(|_| commutes).ok_or(conflict)?)),
+            }
+        }
+        Ok(found)
+    }
+
+    /// The conditions, other than true ones, under which nothing in `early` conflicts with anything that `late` does in a
+    /// later iteration. All are accesses to one root.
+    ///
+    /// # Errors
+    /// A pair that may conflict.
+    pub fn all_apart(&mut self, early: &[Touch], late: &[Touch]) -> Result<Vec<Condition>, Conflict> {
+        if !early.iter().chain(late).any(|touch| touch.writes) {
+            return Ok(Vec::new());
+        }
+        let [early, late] = [early, late].map(|touches| self.distinct(touches));
+        let mut pairs = Vec::new();
+        for (writes, others, is_early) in [(&early, &late, true), (&late, &early, false)] {
+            let writes = writes.iter().filter(|touch| touch.writes);
+            let each = writes.flat_map(|write| others.iter().map(move |other| (*write, *other, is_early)));
+            pairs.extend(each.filter(|(_, other, _)| is_early || !other.writes).take(2 * MAX_PAIRS + 1));
+        }
+        pairs.sort_by_key(|(write, other, _)| match other.writes {
+            true => (write.id.min(other.id), write.id.max(other.id)),
+            false => (write.id, other.id),
+        });
         let mut conditions = Vec::new();
-        for write in &writes {
-            for other in touches.iter().filter(|other| !other.writes || other.id >= write.id) {
-                let conflict = Conflict { write: write.id, other: other.id };
-                if writes.len() * touches.len() > MAX_PAIRS {
-                    return Err(conflict);
-                }
-                let orders = [(*write, other), (other, *write)];
-                for (early, late) in &orders[..if write.id == other.id { 1 } else { 2 }] {
-                    let apart = self.apart(early, late);
-                    if apart == Condition::True {
-                        continue;
-                    } else if self.symbols.assumptions.is_none() || !self.symbols.is_likely(self.code, &apart) {
-                        return Err(conflict);
-                    }
-                    conditions.push(apart);
-                }
+        for &(write, other, is_early) in &pairs {
+            let conflict = match other.writes && other.id < write.id {
+                true => Conflict { write: other.id, other: write.id },
+                false => Conflict { write: write.id, other: other.id },
+            };
+            if pairs.len() > 2 * MAX_PAIRS {
+                return Err(conflict);
+            }
+            let (first, second) = if is_early { (write, other) } else { (other, write) };
+            match self.apart(first, second) {
+                Condition::True => {}
+                Condition::False => return Err(conflict),
+                apart => conditions.push(apart),
             }
         }
         Ok(conditions)
     }
 
-    /// When `early`, in any iteration, and `late`, in any later one, touch different elements.
-    fn apart(&mut self, early: &Touch, late: &Touch) -> Condition {
-        let subscripts = |touch: &Touch| self.symbols.subscripts[&touch.id].clone();
+    fn distinct<'t>(&self, touches: &[Touch<'t>]) -> Vec<Touch<'t>> {
+        let mut seen = FxHashSet::default();
+        // What is known of two accesses depends on the loops around them.
+        let key = |touch: &Touch| {
+            (touch.access.buf, touch.writes, self.symbols.context(touch.id).within, &self.symbols.subscripts[&touch.id])
+        };
+        touches.iter().copied().filter(|touch| seen.insert(key(touch))).collect()
+    }
+
+    /// When `early`, in any iteration, and `late`, in any later one, touch different elements. A test at launch is
+    /// given only if it is likely to pass.
+    pub fn apart(&mut self, early: Touch, late: Touch) -> Condition {
+        self.compare(early, late, true)
+    }
+
+    /// When the two touch different elements in any one iteration, and so in any two if one of them does not move.
+    pub fn apart_at_once(&mut self, first: Touch, second: Touch) -> Condition {
+        self.compare(first, second, false)
+    }
+
+    fn compare(&mut self, early: Touch, late: Touch, is_later: bool) -> Condition {
+        let shift = |this: &mut Self, poly: &Poly| if is_later { this.in_later_iteration(poly) } else { poly.clone() };
+        let subscripts = |touch: Touch| self.symbols.subscripts[&touch.id].clone();
         let (first, second) = (subscripts(early), subscripts(late));
         let alike = self.symbols.alike_axes(early.access.buf, late.access.buf);
         let mut axes: Vec<[Poly; 2]> =
-            first.iter().zip(&second).take(alike).map(|(a, b)| [a.clone(), self.in_later_iteration(b)]).collect();
+            first.iter().zip(&second).take(alike).map(|(a, b)| [a.clone(), shift(self, b)]).collect();
         // A proof that fails takes longest, so the likely axes come first.
         axes.sort_by_key(|[a, _]| !a.atoms().any(|atom| self.following.contains(&atom)));
-        let by_subscript = Condition::any(axes.into_iter().map(|pair| {
-            if let Some(known) = self.known.get(&pair) {
+        let mut at_launch = Condition::any(axes.iter().map(|pair| {
+            if let Some(known) = self.known.get(pair) {
                 return known.clone();
             }
-            let differ = self.unless_wrapped(self.differ(&(pair[1].clone() - &pair[0])), &pair);
-            self.known.insert(pair, differ.clone());
+            let differ = self.symbols.atoms.differ(pair, 0);
+            self.known.insert(pair.clone(), differ.clone());
             differ
         }));
-        if early.access.buf == late.access.buf || by_subscript == Condition::True {
-            return by_subscript;
+        if early.access.buf != late.access.buf && at_launch != Condition::True {
+            let late_position = self.symbols.position(late.id, late.access);
+            let positions = [self.symbols.position(early.id, early.access), shift(self, &late_position)];
+            at_launch = self.symbols.atoms.differ(&positions, 0);
+            axes.push(positions);
         }
-        let late_position = self.in_later_iteration(&self.symbols.position(late.id, late.access));
-        let differ = self.differ(&(late_position - &self.symbols.position(early.id, early.access)));
-        self.unless_wrapped(differ, &[first, second].concat())
+        if at_launch == Condition::True {
+            return at_launch;
+        }
+        let at_entry = self.apart_at_entry(&axes, [early.id, late.id]);
+        if at_entry == Condition::True {
+            at_entry
+        } else if self.symbols.is_likely(self.code, &at_launch) {
+            at_launch
+        } else if self.at_entry {
+            at_entry
+        } else {
+            Condition::False
+        }
     }
 
-    /// Values that differ as integers may still be equal once wrapped.
-    fn unless_wrapped(&self, differ: Condition, values: &[Poly]) -> Condition {
-        Condition::all([differ].into_iter().chain(values.iter().map(|value| self.symbols.atoms.fits(value))))
-    }
-
-    /// When `difference` is not zero.
-    fn differ(&self, difference: &Poly) -> Condition {
-        let atoms = &self.symbols.atoms;
-        let signs = [difference.clone(), difference.clone() * -1];
-        let by_sign = signs.iter().map(|signed| atoms.not_negative(&(signed.clone() + -1)));
-        // `stride * q + r` is not zero where `0 < r < stride`: the case of interleaved and of transposed layouts.
-        let by_remainder =
-            std::iter::once_with(|| strides(atoms, difference)).flatten().flat_map(|(stride, factor)| {
-                let last = stride.iter().fold(Poly::from(factor), |product, &atom| product * &atom.into()) + -1;
-                signs.iter().map(move |signed| {
-                    let rest = signed.filter(|term, scale| scale % factor != 0 || !holds_all(term, &stride));
-                    let rest =
-                        rest.as_constant().filter(|_| stride.is_empty()).map_or(rest, |r| r.rem_euclid(factor).into());
-                    atoms.between(&rest, 1, &last)
-                })
-            });
-        Condition::any(by_sign.chain(by_remainder))
+    /// When some pair of subscripts differs, with each value that the loop does not change kept as a symbol.
+    fn apart_at_entry(&self, axes: &[[Poly; 2]], accesses: [StmtId; 2]) -> Condition {
+        let (symbols, atoms) = (&*self.symbols, &self.symbols.atoms);
+        let horizon = atoms[self.iteration].level;
+        let has_symbol = |[a, b]: &&[Poly; 2]| {
+            (b.clone() - a).atoms().any(|atom| !atoms[atom].at_launch && atoms[atom].level < horizon)
+        };
+        let differ = Condition::any(axes.iter().filter(has_symbol).map(|pair| atoms.differ(pair, horizon)));
+        if matches!(differ, Condition::True | Condition::False) {
+            return differ;
+        }
+        // Both accesses run, so each loop around them has an iteration.
+        let spans = accesses.into_iter().flat_map(|id| symbols.loops_around(id)).map(|id| &symbols.loops[&id].span);
+        let running = spans.filter(|span| symbols.is_invariant(span, self.id));
+        let running = running.map(|span| Condition::NotNegative(span.clone() + -1));
+        differ.given(&running.chain(symbols.guards(self.id).cloned()).collect::<Vec<_>>(), atoms)
     }
 
     fn in_later_iteration(&mut self, poly: &Poly) -> Poly {
@@ -187,28 +255,11 @@ impl Pairs<'_> {
             if id == self.iteration {
                 self.following.insert(id);
                 *copy.lower.list_mut() = vec![(Poly::from(id) + 1).into()];
+            } else if let Some((_, distance)) = self.behind.filter(|behind| behind.0 == id) {
+                copy.upper.list_mut().insert(0, (Poly::from(id) + -distance).into());
             }
-            self.later.insert(id, atoms.push(copy));
+            self.later.insert(id, atoms.push(copy.without_definition()));
         }
         poly.rename(|atom| self.later.get(&atom).copied().unwrap_or(atom))
     }
-}
-
-/// The launch-time part of each term that has both such a part and a changing one: its atoms and its coefficient.
-fn strides(atoms: &Atoms, poly: &Poly) -> Vec<(Vec<AtomId>, i128)> {
-    let mut found = Vec::new();
-    for (term, scale) in poly.terms() {
-        let fixed: Vec<AtomId> = term.iter().copied().filter(|&atom| atoms[atom].at_launch).collect();
-        let stride = (fixed, scale.abs());
-        if stride.0.len() < term.len() && stride != (Vec::new(), 1) && !found.contains(&stride) {
-            found.push(stride);
-        }
-    }
-    found
-}
-
-/// Whether the product `term` is a multiple of the product `part`.
-fn holds_all(term: &[AtomId], part: &[AtomId]) -> bool {
-    let count = |atoms: &[AtomId], atom| atoms.iter().filter(|&other| other == atom).count();
-    part.iter().all(|atom| count(term, atom) >= count(part, atom))
 }

@@ -102,7 +102,8 @@ pub struct Lanes {
 }
 
 impl Lanes {
-    pub(super) fn analyse(code: &Draft, symbols: &Symbols, id: StmtId, looped: &Loop) -> Lanes {
+    /// The analysis of the loop `id`, if that were to get the lanes.
+    pub fn analyse(code: &Draft, symbols: &Symbols, id: StmtId, looped: &Loop) -> Lanes {
         let mut flow = Flow { seeds: vec![Node::Reg(looped.index)], ..Flow::default() };
         flow.block(code, symbols, &looped.body, looped.index);
         let mut varying = FxHashSet::default();
@@ -135,7 +136,8 @@ impl Lanes {
         self.private.contains(&root)
     }
 
-    pub(super) fn pattern(&self, code: &Draft, symbols: &Symbols, id: StmtId, access: &Access) -> Pattern {
+    /// How the lanes of the access in the statement `id` lie in memory.
+    pub fn pattern(&self, code: &Draft, symbols: &Symbols, id: StmtId, access: &Access) -> Pattern {
         let private = self.is_private(code.root(access.buf));
         if !access.subscripts.iter().flat_map(|subscript| subscript.regs()).any(|reg| self.is_varying(reg)) {
             return if private { Pattern::Contiguous } else { Pattern::Uniform };
@@ -158,7 +160,7 @@ impl Lanes {
                     let mut inner = sources.iter().flat_map(|source| source.atoms());
                     depth == 0 || inner.any(|inner| self.atom_varies(symbols, inner, depth - 1))
                 }
-                AtomKind::Iteration | AtomKind::Launch(_) => id == self.iteration,
+                AtomKind::Iteration | AtomKind::Launch(_) | AtomKind::Later => id == self.iteration,
             }
     }
 }

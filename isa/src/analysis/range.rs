@@ -1,63 +1,40 @@
-//! Range analysis: which subscripts need a check where they are used.
+//! Range analysis: when a subscript lies inside its buffer, and how an access moves with a loop.
 
-use super::symbolic::{AtomId, Condition, Poly, Symbols};
-use super::{AccessPlan, Pattern, breaks};
-use crate::{Stmt, StmtId, StmtKind};
-use rustc_hash::FxHashMap;
+use super::symbolic::{Condition, Poly, Symbols};
+use crate::{Access, StmtId};
 
-/// A plan for each access in `body`, with its checks filled in.
-pub(super) fn analyse(body: &[Stmt], symbols: &mut Symbols) -> FxHashMap<StmtId, AccessPlan> {
-    let mut ranges = Ranges { symbols, plans: FxHashMap::default(), skipped: Vec::new(), innermost: None };
-    ranges.block(body, true);
-    ranges.plans
-}
+impl Symbols {
+    /// A launch-time condition under which a subscript of the access in `stmt` is in range, whenever the enclosing loops'
+    /// indices are within their bounds. That holds whatever `IF` or `BREAK` would have skipped the access.
+    ///
+    /// An access that some iterations skip gets only a proof: at an image's edge it leaves the buffer in a correct
+    /// program, so a test of its whole range would fail.
+    pub fn in_range(&self, stmt: StmtId, access: &Access, axis: usize) -> Condition {
+        self.in_range_at(stmt, stmt, access, axis)
+    }
 
-struct Ranges<'a> {
-    symbols: &'a mut Symbols,
-    plans: FxHashMap<StmtId, AccessPlan>,
-    /// For each enclosing loop, the launch-time condition under which it has no iterations.
-    skipped: Vec<Condition>,
-    /// The iteration number of the innermost enclosing loop.
-    innermost: Option<AtomId>,
-}
-
-impl Ranges<'_> {
-    /// `certain` says that every iteration of the enclosing loops reaches the block. Only there is a subscript's whole
-    /// range tested at launch: under an `IF` it may leave the buffer in a correct program, as at an image's edge.
-    fn block(&mut self, block: &[Stmt], certain: bool) {
-        for stmt in block {
-            if let StmtKind::Loop(looped) = &stmt.kind {
-                let span = &self.symbols.loops[&stmt.id].span;
-                let known = self.symbols.atoms.at_launch(span);
-                self.skipped.push(if known { Condition::NotNegative(span.clone() * -1) } else { Condition::False });
-                let outer = self.innermost.replace(self.symbols.loops[&stmt.id].iteration);
-                self.block(&looped.body, certain && !breaks(&looped.body));
-                self.innermost = outer;
-                self.skipped.pop();
-            } else if let Some(access) = stmt.access() {
-                let sequential = self.innermost.is_some_and(|iteration| {
-                    let (slope, rest) = self.symbols.position(stmt.id, access).split(iteration);
-                    let atoms = &self.symbols.atoms;
-                    slope.as_constant() == Some(1) && !rest.is_unknown() && atoms.level(&rest) < atoms[iteration].level
-                });
-                let mut plan =
-                    AccessPlan { checked: 0, assumed: false, pattern: Pattern::Scalar, sequential, shared: false };
-                for axis in 0..access.subscripts.len() {
-                    let last: Poly = self.symbols.shapes[access.buf.0 as usize][axis].clone() + -1;
-                    let inside = self.symbols.atoms.between(&self.symbols.subscripts[&stmt.id][axis], 0, &last);
-                    if inside == Condition::True {
-                        continue;
-                    }
-                    let assumed = certain
-                        && inside != Condition::False
-                        && self.symbols.assume(Condition::any([inside].into_iter().chain(self.skipped.clone())));
-                    plan.assumed |= assumed;
-                    plan.checked |= u8::from(!assumed) << axis;
-                }
-                self.plans.insert(stmt.id, plan);
-            } else {
-                stmt.blocks().for_each(|inner| self.block(inner, false));
+    /// The same, if the access were moved out to the statement `place`, from where its subscripts do not change.
+    pub fn in_range_at(&self, place: StmtId, stmt: StmtId, access: &Access, axis: usize) -> Condition {
+        let last = self.shapes[access.buf.0 as usize][axis].clone() + -1;
+        match self.atoms.between(&self.subscripts[&stmt][axis], 0, &last) {
+            settled @ (Condition::True | Condition::False) => settled,
+            _ if !self.context(place).unconditional => Condition::False,
+            inside => {
+                let spans = self.loops_around(place).map(|id| &self.loops[&id].span);
+                let empty = spans.filter(|span| self.atoms.at_launch(span)).map(|span| span.clone() * -1);
+                Condition::any([inside].into_iter().chain(empty.map(Condition::NotNegative)))
             }
         }
+    }
+
+    /// What each iteration of the loop `id` adds to `value`, if that is the same throughout the loop.
+    pub fn slope(&self, value: &Poly, id: StmtId) -> Option<Poly> {
+        let (slope, rest) = value.split(self.loops[&id].iteration);
+        (self.is_invariant(&slope, id) && self.is_invariant(&rest, id)).then_some(slope)
+    }
+
+    /// Whether `value` stays the same while the loop `id` runs.
+    pub fn is_invariant(&self, value: &Poly, id: StmtId) -> bool {
+        !value.is_unknown() && self.atoms.level(value) < self.atoms[self.loops[&id].iteration].level
     }
 }

@@ -44,6 +44,17 @@ impl Recipe {
         &self.steps
     }
 
+    /// The steps that take a vector instruction. A `BITCAST` takes none, and a clamp's compare and `SEL` share one.
+    pub fn instruction_count(&self) -> usize {
+        let is_comparison_of = |step: usize, sides: &[usize]| matches!(&self.steps[step].kind, StepKind::Compute(Op::Lt | Op::Gt, pair) if pair[..] == *sides);
+        let counts = |step: &&Step| match &step.kind {
+            StepKind::Source(_) | StepKind::Literal(_) | StepKind::Compute(Op::Bitcast, _) => false,
+            StepKind::Compute(Op::Sel, operands) => !is_comparison_of(operands[0], &operands[1..]),
+            StepKind::Compute(..) | StepKind::Rare { .. } => true,
+        };
+        self.steps.iter().filter(counts).count()
+    }
+
     /// Runs the recipe on one set of sources.
     pub fn evaluate(&self, sources: &[Scalar]) -> Scalar {
         let mut values = SmallVec::<[Scalar; 256]>::new();

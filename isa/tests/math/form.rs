@@ -1,7 +1,7 @@
 //! What engines may assume of a recipe.
 
 use crate::every_recipe;
-use crate::measure::{run, samples, step_count};
+use crate::measure::{run, samples};
 use lanevm_isa::math::{Step, StepKind, recipe};
 use lanevm_isa::{Op, Scalar, Type};
 
@@ -48,13 +48,6 @@ fn every_step_is_cheap_in_vector_code() {
             };
             assert!(cheap, "{op:?} on {ty}: {step:?}");
         }
-    }
-}
-
-#[test]
-fn the_cost_in_the_table_is_the_step_count_on_f32() {
-    for op in crate::measure::math_ops().filter(|&op| op != Op::Rsqrt) {
-        assert_eq!(op.info().cost as usize, step_count(op, Type::F32), "{op:?}");
     }
 }
 

@@ -13,24 +13,14 @@ mod vector;
 
 use crate::blocks::{Length, Matrices, size};
 use lanevm_isa::{Builder, SizeOp, Type};
+use lanevm_target::{LINE_BYTES, Target};
 use terms::Terms;
 
-/// The registers that a tile is shaped for. Either shape runs anywhere, and gives the same bits.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Tiles {
-    /// A tile's row is two registers of 256 bits, and one cache line.
-    #[default]
-    Narrow,
-    /// It is two of 512 bits, unless one holds all the columns.
-    Broad,
-}
-
-impl Tiles {
-    /// The columns of a panel, for a product of this type that has so many `columns`, if that is known.
-    pub fn panel_width(self, ty: Type, columns: Option<usize>) -> usize {
-        let line = 64 / ty.bytes();
-        if self == Tiles::Broad && columns.is_none_or(|columns| columns > line) { 2 * line } else { line }
-    }
+/// The columns of a panel, for a product of this type that has so many `columns`, if that is known. A tile's row is one
+/// cache line, or two registers of 512 bits unless one holds all the columns. Either shape runs anywhere.
+pub fn panel_width(target: &Target, ty: Type, columns: Option<usize>) -> usize {
+    let line = LINE_BYTES / ty.bytes();
+    if target.double_registers && columns.is_none_or(|columns| columns > line) { 2 * line } else { line }
 }
 
 /// How a product's right operand is read.
@@ -59,7 +49,7 @@ pub struct Product {
     pub transposed: bool,
     /// How the right operand is read.
     pub right: Right,
-    /// The [columns of a panel](Tiles::panel_width).
+    /// The [columns of a panel](panel_width).
     pub width: i64,
 }
 

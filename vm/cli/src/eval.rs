@@ -54,7 +54,10 @@ pub fn eval(expression: &str, arguments: &[OsString], fast_math: bool, options: 
             let program = unused.iter().filter(|operand| operand.named).try_fold(kernel.program().clone(), declare)?;
             output::listing(&program.to_string(), options)
         }
-        Some(stage) => output::listing(&kernel.listing(stage.into())?, options),
+        Some(stage) => {
+            let mut arrays = used.into_iter().map(|operand| (operand.name, operand.array)).collect();
+            output::listing(&kernel.listing_for(stage.into(), crate::run::taken_by(&kernel, &mut arrays))?, options)
+        }
         None => {
             let arrays = used.into_iter().map(|operand| (operand.name, operand.array)).collect();
             launch::launch(&vm, &kernel, arrays, compile_time, &sample_rates, options)

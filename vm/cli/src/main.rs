@@ -48,8 +48,10 @@ fn execute(command: Command) -> Result<()> {
         }
         Command::Check { file, inputs, json, engine, reading } => {
             let vm = Vm::builder().engine(engine.engine()).limits(reading.limits()).build()?;
-            let report =
-                run::compile(&vm, &source::read(&file, vm.limits())?, &inputs, reading.files(), false)?.report();
+            let report = match run::compile(&vm, &source::read(&file, vm.limits())?, &inputs, reading.files(), false)? {
+                (kernel, Some(mut arrays)) => kernel.report_for(run::taken_by(&kernel, &mut arrays))?,
+                (kernel, None) => kernel.report(),
+            };
             if json { output::print(serde_json::to_string_pretty(&report)?) } else { output::print(report) }
         }
         Command::Asm { file, inputs, output, reading } => {
@@ -64,7 +66,10 @@ fn execute(command: Command) -> Result<()> {
 fn program(file: &Path, inputs: &[OsString], reading: &Reading) -> Result<Program> {
     let vm = Vm::builder().limits(reading.limits()).build()?;
     match source::read(file, vm.limits())? {
-        Source::Program(program) if inputs.is_empty() => Ok(program),
-        source => Ok(run::compile(&vm, &source, inputs, reading.files(), false)?.program().clone()),
+        Source::Program(program) => {
+            ensure!(inputs.is_empty(), "`{}` is a program, and only a model is compiled for inputs", program.name());
+            Ok(program)
+        }
+        source => Ok(run::compile(&vm, &source, inputs, reading.files(), false)?.0.program().clone()),
     }
 }

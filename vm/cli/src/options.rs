@@ -53,7 +53,7 @@ pub enum Command {
     Check {
         /// Assembly text (.lasm), bytecode (.lbc) or a model (.onnx)
         file: PathBuf,
-        /// Inputs to compile a model for [default: all the sizes that it declares]
+        /// Arguments for whose sizes to report [default: large sizes, or those that a model declares]
         #[arg(value_name = "NAME=VALUE")]
         inputs: Vec<OsString>,
         /// Print JSON
@@ -169,16 +169,18 @@ impl EngineName {
     }
 }
 
-#[derive(Clone, Copy, ValueEnum)]
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum StageName {
     Asm,
+    Scheduled,
+    Vector,
     Clif,
     Native,
 }
 
 impl From<StageName> for Stage {
     fn from(name: StageName) -> Stage {
-        [Stage::Asm, Stage::Clif, Stage::Native][name as usize]
+        [Stage::Asm, Stage::Scheduled, Stage::Vector, Stage::Clif, Stage::Native][name as usize]
     }
 }
 

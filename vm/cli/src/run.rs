@@ -2,7 +2,7 @@
 
 use crate::hints::{listed, suggest};
 use crate::inputs::{Inputs, Value};
-use crate::options::RunOptions;
+use crate::options::{RunOptions, StageName};
 use crate::source::{self, Source};
 use crate::stored::Declared;
 use crate::{launch, output, progress};
@@ -27,9 +27,13 @@ pub fn run(file: &Path, arguments: &[OsString], options: &RunOptions) -> Result<
     let vm = options.settings().build()?;
     let source = source::read(file, vm.limits())?;
     if let Some(stage) = options.emit {
-        let arguments = if matches!(source, Source::Model(_)) { arguments } else { &[] };
-        let kernel = compile(&vm, &source, arguments, options.files(), options.cast)?;
-        return output::listing(&kernel.listing(stage.into())?, options);
+        let is_general = stage == StageName::Asm && matches!(source, Source::Program(_));
+        let (kernel, mut arrays) = compile(&vm, &source, if is_general { &[] } else { arguments }, options.files(), options.cast)?;
+        let listing = match &mut arrays {
+            Some(arrays) if stage != StageName::Asm => kernel.listing_for(stage.into(), taken_by(&kernel, arrays)),
+            _ => kernel.listing(stage.into()),
+        };
+        return output::listing(&listing?, options);
     }
     let mut inputs = Inputs::parse(arguments, options.files())?;
     let arrays = bind(&source, &mut inputs, options.cast)?;
@@ -42,16 +46,22 @@ pub fn run(file: &Path, arguments: &[OsString], options: &RunOptions) -> Result<
     launch::launch(&vm, &kernel, arrays, compile_time, &sample_rates, options)
 }
 
-/// A kernel that is not to be run, so that `arguments` may be left out.
-pub fn compile(vm: &Vm, source: &Source, arguments: &[OsString], files: Options, cast: bool) -> Result<Kernel> {
-    match source {
-        Source::Model(model) if arguments.is_empty() => Ok(progress::during("compiling", || vm.compile_model(model))?),
-        Source::Model(_) => Ok(compile_for(vm, source, &bind(source, &mut Inputs::parse(arguments, files)?, cast)?)?),
-        Source::Program(program) => {
-            ensure!(arguments.is_empty(), "`{}` is a program, and only a model is compiled for inputs", program.name());
-            Ok(compile_for(vm, source, &[])?)
-        }
-    }
+type Arrays = Vec<(String, Array)>;
+
+/// A kernel that is not to be run, so that `arguments` may be left out. Also gives their values, if they are not.
+pub fn compile(vm: &Vm, source: &Source, arguments: &[OsString], files: Options, cast: bool) -> Result<(Kernel, Option<Arrays>)> {
+    let arrays = (!arguments.is_empty()).then(|| bind(source, &mut Inputs::parse(arguments, files)?, cast)).transpose()?;
+    let kernel = match (source, &arrays) {
+        (Source::Model(model), None) => progress::during("compiling", || vm.compile_model(model))?,
+        _ => compile_for(vm, source, arrays.as_deref().unwrap_or_default())?,
+    };
+    Ok((kernel, arrays))
+}
+
+/// Those of `arrays` that are arguments of `kernel`.
+pub fn taken_by<'a>(kernel: &Kernel, arrays: &'a mut Arrays) -> Vec<Arg<'a>> {
+    let is_taken = |name: &str| kernel.program().signature().iter().any(|own| own.name() == name && own.role() != Role::Out);
+    arrays.iter_mut().filter(|(name, _)| is_taken(name)).map(|(name, array)| Arg::named(name, array)).collect()
 }
 
 fn compile_for(vm: &Vm, source: &Source, arrays: &[(String, Array)]) -> lanevm::Result<Kernel> {

@@ -2,7 +2,8 @@
 
 use super::{Code, Engine, Stage, interpreter};
 use crate::error::{Result, fail};
-use lanevm_isa::analysis::{Machine, Plan};
+use lanevm_schedule::{Plan};
+use lanevm_target::Target;
 
 /// With no compiler, everything is interpreted.
 #[derive(Default)]
@@ -31,19 +32,21 @@ impl Backend {
         }
     }
 
-    pub fn has_512_bits(&self) -> bool {
+    /// What programs are lowered and scheduled for.
+    pub fn target(&self) -> &Target {
         #[cfg(feature = "jit")]
-        return self.native.as_ref().is_some_and(|native| native.compiler.has_512_bits());
-        #[cfg(not(feature = "jit"))]
-        false
+        if let Some(native) = &self.native {
+            return native.compiler.target();
+        }
+        &Target::INTERPRETER
     }
 
-    pub fn compile(&self, plan: impl Fn(&Machine) -> Plan) -> Result<(Plan, Code)> {
+    pub fn compile(&self, plan: impl Fn(&Target) -> Plan) -> Result<(Plan, Code)> {
         #[cfg(feature = "jit")]
         if let Some(compiled) = self.native.as_ref().map(|native| native.compile(&plan)).transpose()?.flatten() {
             return Ok(compiled);
         }
-        let plan = plan(&interpreter::MACHINE);
+        let plan = plan(&Target::INTERPRETER);
         let code = Code::Interpreted(interpreter::Code::new(&plan));
         Ok((plan, code))
     }
@@ -56,16 +59,16 @@ impl Backend {
             return native.listing(plan, stage);
         }
         let stage = format!("{stage:?}").to_lowercase();
-        fail!(Unsupported, "the {} has no {stage} stage; only the assembly can be listed", code.engine())
+        fail!(Unsupported, "the {} has no {stage} stage; only the assembly can be listed, as it is or scheduled", code.engine())
     }
 }
 
 #[cfg(feature = "jit")]
 mod jit {
-    use super::{Code, Engine, Machine, Plan, Stage};
+    use super::{Code, Engine, Plan, Stage, Target};
     use crate::engine::native;
     use crate::error::{Error, ErrorKind, Result};
-    use lanevm_native::{CompileError, Compiler, Target};
+    use lanevm_native::{CompileError, Compiler, Cpu, Form};
 
     pub struct Native {
         pub compiler: Compiler,
@@ -78,7 +81,7 @@ mod jit {
     /// `None` in place of an error, if native code is optional.
     fn unless_optional<T>(optional: bool, outcome: Result<T, CompileError>) -> Result<Option<T>> {
         match outcome {
-            Err(cause) if optional => {
+            Err(cause) if optional && !matches!(cause, CompileError::Stopped) => {
                 tracing::warn!(%cause, "using the interpreter");
                 Ok(None)
             }
@@ -94,7 +97,7 @@ mod jit {
         pub fn new(engine: Engine, max_vector_bits: u32, threads: usize) -> Result<Option<Native>> {
             let optional = engine == Engine::Auto;
             let wide = || Compiler::wide(max_vector_bits).map(|compiler| (compiler, Engine::Wide));
-            let cranelift = || Ok((Compiler::cranelift(Target::host()?, max_vector_bits), Engine::Cranelift));
+            let cranelift = || Ok((Compiler::cranelift(Cpu::host()?, max_vector_bits), Engine::Cranelift));
             let chosen = match engine {
                 Engine::Wide => wide(),
                 Engine::Auto if max_vector_bits >= 256 => wide().or_else(|_| cranelift()),
@@ -108,15 +111,20 @@ mod jit {
             }))
         }
 
-        pub fn compile(&self, plan: impl Fn(&Machine) -> Plan) -> Result<Option<(Plan, Code)>> {
-            let plan = plan(&self.compiler.machine());
+        pub fn compile(&self, plan: impl Fn(&Target) -> Plan) -> Result<Option<(Plan, Code)>> {
+            let plan = plan(self.compiler.target());
             let executable = unless_optional(self.optional, self.compiler.compile(&plan, self.threads))?;
             let code = executable.map(|executable| Code::Native(self.engine, native::Code::new(&plan, executable)));
             Ok(code.map(|code| (plan, code)))
         }
 
         pub fn listing(&self, plan: &Plan, stage: Stage) -> Result<String> {
-            self.compiler.listing(plan, stage == Stage::Native).map_err(unsupported)
+            let form = match stage {
+                Stage::Vector => Form::Vector,
+                Stage::Clif => Form::Clif,
+                _ => Form::Machine,
+            };
+            self.compiler.listing(plan, form).map_err(unsupported)
         }
     }
 }

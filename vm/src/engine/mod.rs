@@ -8,8 +8,7 @@ mod native;
 pub(crate) use backend::Backend;
 
 use crate::runtime::{Frame, Needs, Observer, Stop};
-use lanevm_isa::StmtId;
-use lanevm_isa::analysis::Plan;
+use lanevm_schedule::{Plan};
 use std::fmt;
 use std::time::Instant;
 
@@ -54,6 +53,11 @@ pub enum Stage {
     Clif,
     /// Machine instructions.
     Native,
+    /// Assembly again, once the loop optimiser has rewritten it. It gives the same results at a launch that passes the
+    /// optimiser's tests.
+    Scheduled,
+    /// The vector IR, from which both native engines make their code.
+    Vector,
 }
 
 /// A plan, as one engine runs it.
@@ -63,32 +67,7 @@ pub(crate) enum Code {
     Native(Engine, native::Code),
 }
 
-/// How native code runs a lane loop.
-#[derive(Clone, Copy)]
-pub(crate) struct Width {
-    /// The bits of a vector register that it fills.
-    pub bits: u32,
-    /// The iterations that run at once.
-    pub lanes: u32,
-    /// Whether the registers could hold more.
-    pub narrow: bool,
-}
-
 impl Code {
-    /// The width of each lane loop. The interpreter has none, since it does not choose registers.
-    pub fn widths(&self) -> Vec<(StmtId, Width)> {
-        match self {
-            Code::Interpreted(_) => Vec::new(),
-            #[cfg(feature = "jit")]
-            Code::Native(_, code) => {
-                let widths = code.widths.iter();
-                widths
-                    .map(|&(id, lanevm_native::Width { bits, lanes, narrow })| (id, Width { bits, lanes, narrow }))
-                    .collect()
-            }
-        }
-    }
-
     /// Roughly the memory that it holds, as the code of `plan`.
     pub fn bytes(&self, plan: &Plan) -> usize {
         match self {

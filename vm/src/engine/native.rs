@@ -1,7 +1,7 @@
 //! The native engines: they fill the ports of compiled functions from the frame, and call them.
 
 use crate::runtime::{self, Chunk, Fault, Frame, Needs, Observer, Stop, ThreadedLoop};
-use lanevm_isa::analysis::{Extent, MAX_SPLIT_LEVELS, Plan};
+use lanevm_schedule::{Extent, MAX_SPLIT_LEVELS, Plan};
 use lanevm_isa::{Buf, Reg, Stmt, StmtId, StmtKind, Type};
 use lanevm_native::{Executable, FaultRecord, Launcher, Port, Status, Unit};
 use std::cell::Cell;
@@ -81,7 +81,6 @@ pub(crate) struct Code {
     /// The room for any function's ports and a spare word, below its context.
     port_bytes: usize,
     scratch_bytes: usize,
-    pub widths: Vec<(StmtId, lanevm_native::Width)>,
 }
 
 /// What a serial function's launcher works with.
@@ -101,7 +100,7 @@ unsafe extern "C" fn launch_nested(caller: u64, position: u64, trips: u64) -> u6
 }
 
 impl Code {
-    pub fn new(plan: &Plan, Executable { steps, loops, widths }: Executable) -> Code {
+    pub fn new(plan: &Plan, Executable { steps, loops }: Executable) -> Code {
         use lanevm_native::Step as Given;
         let serial = steps.iter().filter_map(|step| if let Given::Serial(unit) = step { Some(unit) } else { None });
         let units = || serial.clone().chain(loops.iter().map(|entry| &entry.1));
@@ -112,7 +111,7 @@ impl Code {
             |(id, unit)| Some(Threaded { id, function: Function::new(unit), runner: ThreadedLoop::new(plan, id)? });
         let loops: Vec<Threaded> = loops.into_iter().filter_map(threaded).collect();
         assert!(loops.iter().all(|looped| looped.function.serial.is_empty()), "a threaded loop has no serial ports");
-        let mut code = Code { steps: Vec::new(), loops, port_bytes, scratch_bytes, widths };
+        let mut code = Code { steps: Vec::new(), loops, port_bytes, scratch_bytes };
         let steps = steps.into_iter().map(|step| match step {
             Given::Serial(unit) => Step::Serial(Box::new(Function::new(unit))),
             Given::Threaded(top) => {
@@ -134,7 +133,7 @@ impl Code {
     pub fn needs(&self) -> Needs {
         Needs {
             scratch_bytes: self.scratch_bytes,
-            private_lanes: lanevm_native::PRIVATE_LANES,
+            private_lanes: lanevm_schedule::PRIVATE_LANES,
             instruction_ns: INSTRUCTION_NS,
             lane_granule: LANE_GRANULE,
         }

@@ -1,12 +1,13 @@
 //! Reads a plan back onto the statements of the source program.
 
-use super::{Argument, Conflict, Facts, Place, Row};
-use crate::engine::Width;
+use super::{Argument, Conflict, Facts, Place, Row, Step};
 use crate::program::Program;
 use crate::signature::Role;
-use lanevm_isa::analysis::{Lanes, LoopPlan, Pattern, Plan};
+use lanevm_isa::analysis::{Lanes, Pattern};
+use lanevm_schedule::{LoopPlan, Plan, Shape};
 use lanevm_isa::{Access, Buf, BufferKind, Decl, Draft, RegisterKind, Stmt, StmtId, StmtKind, text, walk};
 use rustc_hash::FxHashMap;
+use std::mem::discriminant;
 
 pub(super) fn signature(program: &Program, plan: &Plan) -> Vec<Argument> {
     let arguments = program.signature().iter().map(|parameter| {
@@ -30,15 +31,47 @@ pub(super) fn signature(program: &Program, plan: &Plan) -> Vec<Argument> {
     arguments.collect()
 }
 
-pub(super) fn statements(code: &Draft, plan: &Plan, widths: Vec<(StmtId, Width)>) -> Vec<Row> {
-    let mut source = FxHashMap::default();
-    walk(&code.body, &mut |stmt| _ = source.insert(stmt.id, stmt));
+/// The statements of the source, by number.
+pub(super) struct Statements<'a> {
+    code: &'a Draft,
+    by_id: Vec<&'a Stmt>,
+}
+
+impl<'a> Statements<'a> {
+    pub fn of(code: &'a Draft) -> Statements<'a> {
+        let mut by_id = Vec::new();
+        walk(&code.body, &mut |stmt| by_id.push(stmt));
+        Statements { code, by_id }
+    }
+
+    fn get(&self, id: StmtId) -> &'a Stmt {
+        self.by_id[id.0 as usize]
+    }
+
+    fn place(&self, id: StmtId) -> Place {
+        Place { line: self.get(id).line, text: text::print_statement(self.code, self.get(id)) }
+    }
+}
+
+pub(super) fn steps(source: &Statements, plan: &Plan) -> Vec<Step> {
+    let steps = plan.decisions.iter().map(|decision| Step {
+        line: source.get(decision.at).line,
+        step: decision.change.name(),
+        text: decision.change.to_string(),
+        applied: decision.refusal.is_none(),
+        reason: decision.refusal.as_ref().map(ToString::to_string),
+    });
+    steps.collect()
+}
+
+pub(super) fn statements(source: &Statements, plan: &Plan) -> Vec<Row> {
     let mut owners = FxHashMap::default();
     for &(outer, inner) in plan.collapsed.iter().rev() {
         owners.insert(inner, owners.get(&outer).copied().unwrap_or(outer));
     }
-    let mut gatherer = Gatherer { code, plan, source, owners, widths: widths.into_iter().collect(), rows: Vec::new() };
-    gatherer.block(&code.body, Around::default());
+    let mut gatherer = Gatherer { source, code: source.code, plan, copies: FxHashMap::default(), owners, rows: Vec::new() };
+    gatherer.find_copies(&plan.code.body, Around::default());
+    gatherer.block(&source.code.body, 0);
     gatherer.rows
 }
 
@@ -46,10 +79,9 @@ pub(super) fn clearing(cleared: bool) -> &'static str {
     if cleared { "cleared first" } else { "not cleared: every element is written first" }
 }
 
-/// What the enclosing loops have settled for a block.
+/// The loops of the plan that have settled how a statement runs.
 #[derive(Clone, Copy, Default)]
 struct Around<'a> {
-    depth: usize,
     threaded: Option<StmtId>,
     lanes: Option<(StmtId, &'a Lanes)>,
 }
@@ -60,44 +92,77 @@ impl Around<'_> {
     }
 }
 
+/// A statement of the plan.
+type Copy<'a> = (&'a Stmt, Around<'a>);
+
 struct Gatherer<'a> {
+    source: &'a Statements<'a>,
     code: &'a Draft,
     plan: &'a Plan,
-    source: FxHashMap<StmtId, &'a Stmt>,
-    /// For each collapsed loop, the loop of the plan that it has become part of.
+    /// For each statement of the source, those of its kind that steps have made of it.
+    copies: FxHashMap<StmtId, Vec<Copy<'a>>>,
+    /// For each collapsed loop, the loop that it has become part of.
     owners: FxHashMap<StmtId, StmtId>,
-    widths: FxHashMap<StmtId, Width>,
     rows: Vec<Row>,
 }
 
 impl<'a> Gatherer<'a> {
-    fn block(&mut self, block: &[Stmt], around: Around<'a>) {
+    fn find_copies(&mut self, block: &'a [Stmt], around: Around<'a>) {
+        for stmt in block {
+            let (origin, looped) = (self.source.get(self.plan.origin(stmt.id)), self.plan.find_loop(stmt.id));
+            if discriminant(&origin.kind) == discriminant(&stmt.kind) || origin.access().and(stmt.access()).is_some() {
+                self.copies.entry(origin.id).or_default().push((stmt, around));
+            }
+            let inside = Around {
+                threaded: around.threaded.or(looped.and_then(|plan| plan.threading.as_ref()).map(|_| stmt.id)),
+                lanes: around.lanes.or(looped.and_then(|plan| Some((stmt.id, plan.lanes.as_ref()?)))),
+            };
+            stmt.blocks().for_each(|inner| self.find_copies(inner, inside));
+        }
+    }
+
+    /// The copy that does most of a statement's work: the first that has lanes or runs in them, or else the first.
+    fn main_copy(&self, id: StmtId) -> Option<Copy<'a>> {
+        let copies = self.copies.get(&id)?;
+        let has_lanes = |(stmt, _): &&Copy| self.plan.find_loop(stmt.id).is_some_and(|plan| plan.lanes.is_some());
+        let in_lanes = copies.iter().find(has_lanes).or(copies.iter().find(|copy| copy.1.lanes.is_some()));
+        in_lanes.or(copies.first()).copied()
+    }
+
+    fn block(&mut self, block: &[Stmt], depth: usize) {
         for stmt in block {
             let described = match (&stmt.kind, stmt.access()) {
                 (_, Some(access)) => Some(self.access(stmt.id, access)),
-                (StmtKind::Loop(_), _) => Some(self.looped(stmt, around)),
-                (StmtKind::If { .. }, _) => Some(branch(stmt.id, around)),
+                (StmtKind::Loop(looped), _) => Some(self.looped(stmt.id, looped.parallel)),
+                (StmtKind::If { .. }, _) => Some(self.branch(stmt.id)),
                 (&StmtKind::Declare(buf), _) if self.code[buf].kind == BufferKind::Local => Some(self.local(buf)),
                 _ => None,
             };
             let Some((facts, notes)) = described else { continue };
-            self.rows.push(Row { place: self.place(stmt.id), depth: around.depth, facts, notes });
-            let looped = self.plan.find_loop(stmt.id);
-            let inside = Around {
-                depth: around.depth + 1,
-                threaded: around.threaded.or(looped.and_then(|plan| plan.threading.as_ref()).map(|_| stmt.id)),
-                lanes: around.lanes.or(looped.and_then(|plan| Some((stmt.id, plan.lanes.as_ref()?)))),
-            };
-            stmt.blocks().for_each(|inner| self.block(inner, inside));
+            self.rows.push(Row { place: self.source.place(stmt.id), depth, facts, notes });
+            stmt.blocks().for_each(|inner| self.block(inner, depth + 1));
         }
     }
 
-    fn line(&self, id: StmtId) -> u32 {
-        self.source[&id].line
+    /// The place in the source of a statement of the plan.
+    fn place(&self, id: StmtId) -> Place {
+        self.source.place(self.plan.origin(id))
     }
 
-    fn place(&self, id: StmtId) -> Place {
-        Place { line: self.line(id), text: text::print_statement(self.code, self.source[&id]) }
+    fn line(&self, id: StmtId) -> u32 {
+        self.source.get(self.plan.origin(id)).line
+    }
+
+    fn branch(&self, id: StmtId) -> (Facts, Vec<String>) {
+        let (id, around) = self.main_copy(id).map_or((id, Around::default()), |(stmt, around)| (stmt.id, around));
+        let masked = around.masks(id);
+        let note = match around.lanes {
+            _ if masked => "masked: lanes may take different sides",
+            Some(_) => "a branch: all lanes take one side",
+            None if self.plan.is_predicated(id) => "no branch: both sides run, and the results are selected",
+            None => "a branch",
+        };
+        (Facts::If { masked }, vec![note.into()])
     }
 
     fn local(&self, buf: Buf) -> (Facts, Vec<String>) {
@@ -112,7 +177,10 @@ impl<'a> Gatherer<'a> {
     }
 
     fn access(&self, id: StmtId, access: &Access) -> (Facts, Vec<String>) {
-        let plan = self.plan.of_access(id);
+        let buffer = self.code[access.buf].name.clone();
+        let Some(plan) = self.main_copy(id).map(|(stmt, _)| self.plan.of_access(stmt.id)) else {
+            return (Facts::Access { buffer, pattern: "scalar", range: "proved" }, vec!["kept in a register".into()]);
+        };
         let pattern = match plan.pattern {
             Pattern::Scalar => "scalar",
             Pattern::Uniform => "uniform",
@@ -132,40 +200,44 @@ impl<'a> Gatherer<'a> {
         };
         let mut notes = vec![format!("{pattern}, {words}")];
         notes.extend(plan.shared.then(|| "several lanes may hit one element".into()));
-        (Facts::Access { buffer: self.code[access.buf].name.clone(), pattern, range }, notes)
+        (Facts::Access { buffer, pattern, range }, notes)
     }
 
-    fn looped(&self, stmt: &Stmt, around: Around) -> (Facts, Vec<String>) {
-        let owner = self.owners.get(&stmt.id).copied();
-        let id = owner.unwrap_or(stmt.id);
-        let (plan, masked) = (self.plan.of_loop(id), around.masks(id));
+    fn looped(&self, source: StmtId, parallel: bool) -> (Facts, Vec<String>) {
+        let owner = self.owners.get(&source).copied();
+        let collapsed_into = owner.map(|owner| self.source.get(owner).line);
+        let Some((stmt, around)) = self.main_copy(owner.unwrap_or(source)) else {
+            let (threaded, lanes, masked, launch_test, vector_bits, conflict, shared) = Default::default();
+            let facts = Facts::Loop { parallel, threaded, lanes, vector_bits, masked, collapsed_into, conflict, launch_test, shared };
+            return (facts, vec!["unrolled".into()]);
+        };
+        let (id, plan) = (stmt.id, self.plan.of_loop(stmt.id));
         let split = around.threaded.filter(|&outer| {
             self.plan.of_loop(outer).threading.iter().flat_map(|threading| &threading.inner).any(|level| level.0 == id)
         });
+        // A step may have cut it into a loop over blocks, which has the threads, and a loop within each.
+        let is_threaded = plan.threading.is_some() || around.threaded.is_some_and(|outer| self.plan.origin(outer) == self.plan.origin(id));
         let conflict =
             plan.conflict.map(|found| Conflict { write: self.place(found.write), other: self.place(found.other) });
-        let interchanged = self.plan.interchanged.iter().find(|pair| pair.0 == id || pair.1 == id);
-        let mut notes = match (owner, plan.conflict) {
-            (Some(owner), _) => vec![format!("collapsed into the loop at line {}", self.line(owner))],
-            (None, None) if let Some(&(_, inner)) = interchanged.filter(|pair| pair.0 == id) => {
-                vec![format!("interchanged: it runs inside the loop at line {}", self.line(inner))]
-            }
+        let mut notes = match (collapsed_into, plan.conflict) {
+            (Some(line), _) => vec![format!("collapsed into the loop at line {line}")],
             (None, Some(found)) => self.in_order(found.write, found.other),
-            (None, None) if plan.parallel => self.independent(stmt, plan, around, split),
+            (None, None) if plan.parallel => self.independent(stmt, plan, around, (is_threaded, split)),
             (None, None) if around.lanes.is_some() => vec!["in order within each lane".into()],
             (None, None) => vec!["in order".into()],
         };
+        let masked = around.masks(id);
         notes.extend((masked && owner.is_none()).then(|| "masked: lanes may leave it at different times".into()));
         let facts = Facts::Loop {
-            parallel: plan.parallel,
-            threaded: plan.threading.is_some() || split.is_some(),
+            parallel,
+            threaded: is_threaded || split.is_some(),
             lanes: plan.lanes.is_some(),
-            vector_bits: self.widths.get(&id).map(|width| width.bits),
+            vector_bits: plan.shape.map(|shape| shape.bits),
             masked,
-            collapsed_into: owner.map(|owner| self.line(owner)),
+            collapsed_into,
             conflict,
             launch_test: plan.assumed,
-            shared: plan.shared.iter().map(|&(buf, _)| self.code[buf].name.clone()).collect(),
+            shared: plan.shared.iter().map(|&(buf, _)| self.plan.code[buf].name.clone()).collect(),
         };
         (facts, notes)
     }
@@ -175,7 +247,7 @@ impl<'a> Gatherer<'a> {
             let Place { line, text } = self.place(id);
             format!("line {line}: {text}")
         };
-        let reason = match self.source[&write].kind {
+        let reason = match self.source.get(self.plan.origin(write)).kind {
             StmtKind::Trim { .. } => "the last TRIM is the one that counts",
             _ if write == other => "two iterations may write one element",
             _ => "one iteration may write what another uses",
@@ -185,26 +257,26 @@ impl<'a> Gatherer<'a> {
     }
 
     /// `split` is the enclosing threaded loop, if this one's iterations are shared out along with its own.
-    fn independent(&self, stmt: &Stmt, plan: &LoopPlan, around: Around, split: Option<StmtId>) -> Vec<String> {
+    fn independent(&self, stmt: &Stmt, plan: &LoopPlan, around: Around, (is_threaded, split): (bool, Option<StmtId>)) -> Vec<String> {
         let mut notes = Vec::new();
         if let Some((outer, _)) = around.lanes {
             notes.push(format!("in order within each lane: line {} has the vector lanes", self.line(outer)));
         } else {
             notes.push(match (split, around.threaded) {
-                _ if plan.threading.is_some() => "threaded".into(),
+                _ if is_threaded => "threaded".into(),
                 (Some(outer), _) => format!("threaded together with line {}", self.line(outer)),
                 (None, Some(outer)) => format!("on one thread: line {} is threaded", self.line(outer)),
                 _ => "not threaded: it is short, so loops inside it are".into(),
             });
             if plan.threading.is_some() && !plan.shared.is_empty() {
-                let names: Vec<_> = plan.shared.iter().map(|&(buf, _)| format!("`{}`", self.code[buf].name)).collect();
+                let names: Vec<_> = plan.shared.iter().map(|&(buf, _)| format!("`{}`", self.plan.code[buf].name)).collect();
                 notes.push(format!("each thread folds into its own copy of {}", names.join(", ")));
             }
             let mut lanes_inside = false;
             stmt.walk(&mut |inner| lanes_inside |= self.plan.find_loop(inner.id).is_some_and(|p| p.lanes.is_some()));
             if plan.lanes.is_some() {
                 notes[0].insert_str(0, "vector lanes, ");
-                notes.extend(self.widths.get(&stmt.id).map(|&width| describe_width(width, plan)));
+                notes.extend(plan.shape.map(|shape| describe_width(shape, plan)));
             } else if !lanes_inside {
                 notes.push(match plan.trips {
                     Some(trips @ ..4) => format!("no vector lanes: it has only {trips} iteration(s)"),
@@ -219,21 +291,11 @@ impl<'a> Gatherer<'a> {
     }
 }
 
-fn describe_width(Width { bits, lanes, narrow }: Width, plan: &LoopPlan) -> String {
+fn describe_width(Shape { bits, lanes, fills_registers, .. }: Shape, plan: &LoopPlan) -> String {
     let reason = match plan.trips {
-        _ if !narrow => String::new(),
+        _ if fills_registers => String::new(),
         Some(trips) if trips < 2 * u64::from(lanes) => format!(": the loop has only {trips}"),
         _ => ": the most for a loop with a local or a float sum".into(),
     };
     format!("{bits}-bit vectors, {lanes} iterations at a time{reason}")
-}
-
-fn branch(id: StmtId, around: Around) -> (Facts, Vec<String>) {
-    let masked = around.masks(id);
-    let note = match around.lanes {
-        _ if masked => "masked: lanes may take different sides",
-        Some(_) => "a branch: all lanes take one side",
-        None => "a branch",
-    };
-    (Facts::If { masked }, vec![note.into()])
 }

@@ -5,7 +5,11 @@
 mod gather;
 mod text;
 
+use crate::compiled::Variant;
+use crate::data::Args;
+use crate::error::Result;
 use crate::kernel::Kernel;
+use crate::program::Program;
 
 /// The version of the serialised form. New fields do not change it.
 const FORMAT_VERSION: u32 = 1;
@@ -21,6 +25,7 @@ pub struct Report {
     program: String,
     engine: String,
     signature: Vec<Argument>,
+    steps: Vec<Step>,
     statements: Vec<Row>,
 }
 
@@ -42,15 +47,44 @@ impl Kernel {
     /// # Ok::<(), lanevm::Error>(())
     /// ```
     pub fn report(&self) -> Report {
-        let (program, plan) = (self.program(), &self.compiled.hopeful.launch.plan);
+        Report::of(self.program(), &self.compiled.general)
+    }
+
+    /// How a launch on `args` would run. That differs from [`report`](Self::report) if their sizes make some loop short,
+    /// or fail a test that the general schedule rests on.
+    ///
+    /// # Errors
+    /// If the arguments do not suit the signature.
+    pub fn report_for<'a>(&self, args: impl Args<'a>) -> Result<Report> {
+        Ok(Report::of(self.program(), args.lend(|args| self.variant_for(args))?))
+    }
+}
+
+impl Report {
+    fn of(program: &Program, Variant { launch, code, .. }: &Variant) -> Report {
+        let source = gather::Statements::of(program.code());
         Report {
             version: FORMAT_VERSION,
             program: program.name().into(),
-            engine: self.engine().to_string(),
-            signature: gather::signature(program, plan),
-            statements: gather::statements(program.code(), plan, self.compiled.hopeful.code.widths()),
+            engine: code.engine().to_string(),
+            signature: gather::signature(program, &launch.plan),
+            steps: gather::steps(&source, &launch.plan),
+            statements: gather::statements(&source, &launch.plan),
         }
     }
+}
+
+/// A change to a loop that the optimiser wanted.
+#[derive(Clone, Debug)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
+struct Step {
+    line: u32,
+    step: &'static str,
+    /// The name with its figures.
+    text: String,
+    applied: bool,
+    /// Why it was not legal.
+    reason: Option<String>,
 }
 
 #[derive(Clone, Debug)]

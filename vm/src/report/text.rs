@@ -34,6 +34,13 @@ impl fmt::Display for Report {
                 }
             }
         }
+        if !self.steps.is_empty() {
+            f.write_str("\n\nsteps")?;
+        }
+        for step in &self.steps {
+            write!(f, "\n{:digits$}  {}", step.line, step.text)?;
+            step.reason.iter().try_for_each(|reason| write!(f, ": not legal, since {reason}"))?;
+        }
         Ok(())
     }
 }

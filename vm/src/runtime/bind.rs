@@ -5,20 +5,21 @@ use crate::data::{Arg, Source, element_count};
 use crate::error::{Result, fail};
 use crate::program::Program;
 use crate::signature::{Parameter, Role};
-use lanevm_isa::analysis::{MAX_EXTENT, Plan};
+use lanevm_isa::analysis::{MAX_EXTENT};
+use lanevm_schedule::{Plan};
 use lanevm_isa::{Buf, BufferKind, Decl, Draft, MAX_RANK, Reg, RegisterKind, Size, text};
 use std::ptr::null_mut;
 
 /// Fills the binding's registers, and the place of each buffer that has memory already. The others get a null base.
 #[inline]
-pub(super) fn bind(program: &Program, plan: &Plan, args: &[Arg], binding: &mut Binding) -> Result<()> {
-    binding.fit(&plan.code);
+pub(super) fn bind(program: &Program, args: &[Arg], binding: &mut Binding) -> Result<()> {
+    let code = program.code();
+    binding.fit(code);
     assign_slots(program, args, binding)?;
-    let (source, code) = (program.code(), &plan.code);
     let mut binder = Binder { code, words: &binding.words, places: &mut binding.places, bound: 0 };
     let mut given = program.signature().iter().zip(&binding.slots).peekable();
     let mut buffers = 0;
-    for &decl in &source.decls {
+    for &decl in &code.decls {
         let entry = given.next_if(|(parameter, _)| parameter.decl == decl);
         let entry = entry.map(|(parameter, slot)| (parameter, slot.map(|slot| &args[slot as usize])));
         buffers += u32::from(matches!(decl, Decl::Buf(_)));
@@ -30,8 +31,19 @@ pub(super) fn bind(program: &Program, plan: &Plan, args: &[Arg], binding: &mut B
             (Decl::Buf(buf), _) => binder.own_buffer(buf)?,
         }
     }
-    (buffers..source.buffers.len() as u32).try_for_each(|buf| binder.own_buffer(Buf(buf)))?;
-    (source.registers.len()..code.registers.len()).try_for_each(|reg| binder.named_size(Reg(reg as u32)))
+    (buffers..code.buffers.len() as u32).try_for_each(|buf| binder.own_buffer(Buf(buf)))?;
+    binding.bound = [binder.bound, code.buffers.len() as u32];
+    Ok(())
+}
+
+/// Computes the sizes and measures the buffers that a plan adds to the program. If that fails, another plan must run.
+#[inline]
+pub(super) fn extend(plan: &Plan, binding: &mut Binding) -> Result<()> {
+    let (code, [registers, buffers]) = (&plan.code, binding.bound);
+    binding.fit(code);
+    let mut binder = Binder { code, words: &binding.words, places: &mut binding.places, bound: registers };
+    (registers..code.registers.len() as u32).try_for_each(|reg| binder.named_size(Reg(reg)))?;
+    (buffers..code.buffers.len() as u32).try_for_each(|buf| binder.own_buffer(Buf(buf)))
 }
 
 #[inline]

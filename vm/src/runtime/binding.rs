@@ -4,7 +4,7 @@ use super::Choice;
 use crate::data::{Arg, Source};
 use crate::outputs::INLINE_EXTENTS;
 use crate::program::Program;
-use lanevm_isa::analysis::{Extent, Plan};
+use lanevm_schedule::Extent;
 use lanevm_isa::{Buf, Decl, Draft, MAX_RANK, Reg, Scalar, Type};
 use smallvec::SmallVec;
 use std::mem::{Discriminant, discriminant};
@@ -102,6 +102,8 @@ pub(super) struct Binding {
     /// For each entry of the signature, its position among the arguments.
     pub slots: SmallVec<[Option<u32>; 16]>,
     pub words: Words,
+    /// The number of launch-time registers and of buffers in the program itself. Those after them belong to a plan.
+    pub bound: [u32; 2],
     /// What the plan computes at launch.
     pub values: Vec<i64>,
     /// By buffer.
@@ -140,14 +142,6 @@ impl Binding {
         if self.places.len() < code.buffers.len() {
             self.places.resize(code.buffers.len(), Place { base: null_mut(), worker_stride: 0, len: 0 });
         }
-    }
-
-    /// Whether `plan` is right for the bound arguments.
-    pub fn test(&mut self, plan: &Plan) -> bool {
-        if self.values.len() < plan.launch_values() {
-            self.values.resize(plan.launch_values(), 0);
-        }
-        plan.holds(|reg| self.words.integer(&plan.code, reg) as i64, &mut self.values)
     }
 
     /// The size of a root buffer.

@@ -1,6 +1,7 @@
 //! Cuts a threaded loop into chunks. Numbered in order, chunks follow the order of the iterations.
 
-use lanevm_isa::analysis::{FOLD_BLOCK, FOLD_SLOTS, MAX_SPLIT_LEVELS};
+use lanevm_isa::analysis::{FOLD_BLOCK, FOLD_SLOTS};
+use lanevm_schedule::{MAX_SPLIT_LEVELS};
 
 /// A loop of fewer whole granules than this cannot be shared evenly in them.
 const FEW_GRANULES: u64 = 4;
@@ -11,7 +12,7 @@ pub(super) const MAX_CHUNKS: usize = 512;
 /// The iterations, counted from 0, that one call of a threaded loop's body runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Chunk {
-    /// `[start, end]`, end excluded, of the loop and of each in its [`inner`](lanevm_isa::analysis::Threading::inner)
+    /// `[start, end]`, end excluded, of the loop and of each in its [`inner`](lanevm_schedule::Threading::inner)
     /// list. The first is never empty; the others are whole unless those before them hold one iteration.
     ///
     /// If the loop has a float sum or product, the first range either starts a [block](FOLD_BLOCK) and is a subtree of

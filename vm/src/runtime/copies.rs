@@ -5,7 +5,7 @@
 
 use super::{Frame, Stop};
 use crate::data::Block;
-use lanevm_isa::analysis::Plan;
+use lanevm_schedule::{Plan};
 use lanevm_isa::{Buf, RedOp, Type};
 use std::ops::{BitAnd, BitOr, BitXor};
 

@@ -46,7 +46,7 @@ impl Fault {
         let Fault { stmt: id, axis, value } = self;
         let code = program.code();
         let mut found = None;
-        walk(&code.body, &mut |stmt| found = found.or((stmt.id == id).then_some(stmt)));
+        walk(&code.body, &mut |stmt| found = found.or((stmt.id == frame.plan.origin(id)).then_some(stmt)));
         let stmt = found.expect("engines report statements of the program");
         let size = |buf| frame.extent(frame.plan.layout(buf).shape[usize::from(axis)]);
         let (kind, cause) = match (&stmt.kind, stmt.access()) {

@@ -6,7 +6,7 @@ use super::plan::LaunchPlan;
 use super::workspace::Workspace;
 use super::{Pool, Stop};
 use crate::data::Block;
-use lanevm_isa::analysis::{Extent, Plan};
+use lanevm_schedule::{Extent, Plan};
 use lanevm_isa::{Buf, Reg};
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -21,7 +21,7 @@ pub(crate) struct Needs {
     /// The most lanes that run at once in a loop with `.local` buffers of its own. Each such buffer gets room for
     /// this many copies.
     pub private_lanes: usize,
-    /// Roughly the time of one unit of [work](lanevm_isa::analysis::Work).
+    /// Roughly the time of one unit of [work](lanevm_schedule::Work).
     pub instruction_ns: f32,
     /// A lane loop is best shared out in multiples of this many iterations. A power of two, at least 16.
     pub lane_granule: u64,

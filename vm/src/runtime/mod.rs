@@ -2,6 +2,7 @@
 
 mod bind;
 mod binding;
+mod bound;
 mod chunks;
 mod claims;
 mod copies;
@@ -20,6 +21,7 @@ mod threaded;
 mod watchdog;
 mod workspace;
 
+pub(crate) use bound::Bound;
 pub(crate) use chunks::Chunk;
 pub(crate) use fault::{Fault, Stop};
 pub(crate) use fold::PARTIAL_BYTES;
@@ -59,7 +61,7 @@ pub(crate) type Launched<'a> = (u64, &'a Program);
 
 /// The threads and the settings that a VM's launches share.
 ///
-/// A launch is [`choose`](Self::choose), [`provide`](Self::provide) and [`run`](Self::run) on one workspace. The first two
+/// A launch is [`bind`](Self::bind), [`provide`](Self::provide) and [`run`](Self::run) on one workspace. The first two
 /// are skipped if the workspace [recalls](Workspace::recall) like arguments.
 pub(crate) struct Runtime {
     pool: Pool,
@@ -80,36 +82,21 @@ impl Runtime {
         wrapper.wrap(compile).unwrap_or_else(|| Err(fault::cancelled(program)))
     }
 
-    /// Checks `args`, and finds out which of the `plans` is to run on them.
+    /// Checks `args` against the program.
     #[inline]
-    pub fn choose<'a>(
-        &self,
-        (id, program): Launched,
-        workspace: &mut Workspace,
-        args: &[Arg],
-        plans: impl Fn(Choice) -> Result<&'a LaunchPlan>,
-    ) -> Result<Choice> {
-        let (hopeful, binding) = (plans(Choice::Hopeful)?, &mut workspace.bindings[Workspace::seat(id)]);
+    pub fn bind<'a>(&self, (id, program): Launched<'a>, workspace: &'a mut Workspace, args: &[Arg]) -> Result<Bound<'a>> {
+        let binding = &mut workspace.bindings[Workspace::seat(id)];
         binding.forget();
-        bind::bind(program, &hopeful.plan, args, binding)?;
-        let holds = binding.test(&hopeful.plan);
-        binding.choice = if holds && !threaded::gains_inward(hopeful, &binding.values, self.workers) {
-            Choice::Hopeful
-        } else if holds && binding.test(&plans(Choice::Inward)?.plan) {
-            Choice::Inward
-        } else {
-            binding.test(&plans(Choice::Careful)?.plan);
-            Choice::Careful
-        };
-        Ok(binding.choice)
+        bind::bind(program, args, binding)?;
+        Ok(Bound { code: program.code(), binding, workers: self.workers })
     }
 
-    /// Finds the memory for the chosen `plan`. `single_call` gives the engine's answer for [`Frame`]'s method of that name.
+    /// Finds the memory for the plan that was [tried](Bound::suits) last. `single_call` gives the engine's answer for [`Frame`]'s method of that name.
     #[inline]
     pub fn provide(
         &self,
         (id, program): Launched,
-        plan: &LaunchPlan,
+        (choice, plan): (Choice, &LaunchPlan),
         workspace: &mut Workspace,
         args: &[Arg],
         single_call: impl FnOnce(&Frame) -> Option<u64>,
@@ -121,7 +108,7 @@ impl Runtime {
         let frame = Frame::new(plan, workspace, &workspace.bindings[seat], &self.pool, &NEVER_CANCELLED);
         let single_call = single_call(&frame);
         let binding = &mut workspace.bindings[seat];
-        binding.single_call = single_call;
+        (binding.choice, binding.single_call) = (choice, single_call);
         binding.wrapped = self.hooks.long_launch.is_some() && hooks::may_be_long(plan, binding);
         binding.remember(id, program, args);
         Ok(())

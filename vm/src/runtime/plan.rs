@@ -2,7 +2,7 @@
 
 use super::Needs;
 use crate::signature;
-use lanevm_isa::analysis::{Extent, Plan, Trips, Work};
+use lanevm_schedule::{Extent, Plan, Trips, Work};
 use lanevm_isa::{Buf, BufferKind, Decl, Reg, walk};
 use std::sync::atomic::AtomicUsize;
 
@@ -30,7 +30,7 @@ pub(crate) struct LaunchPlan {
     pub threaded: bool,
     /// The most registers that one threaded loop reduces into.
     pub reductions: usize,
-    /// The threaded loops that an [inward](Plan::inward) plan passes over, each with the work of one iteration.
+    /// The threaded loops that [`Choice::InnerThreads`] passes over, each with the work of one iteration.
     pub yielding: Vec<(Trips, Work)>,
     /// The least workspace that a [real-time](super::binding::Grant::real_time) launch has needed so far.
     pub least_workspace_bytes: AtomicUsize,
@@ -79,10 +79,13 @@ impl LaunchPlan {
 /// Which plan a launch runs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum Choice {
+    /// The plan for a typical launch.
     #[default]
-    Hopeful,
-    /// The hopeful plan's tests fail. Most such launches end in an error.
-    Careful,
-    /// The outer loops have few and long iterations, as in the softmax of one row.
-    Inward,
+    General,
+    /// The same, but the outer loops have few and long iterations, as in the softmax of one row.
+    InnerThreads,
+    /// One of those made for launches that have short loops, or that fail the general plan's tests.
+    Specialised(u8),
+    /// No other plan's tests pass. Most such launches end in an error.
+    Checked,
 }

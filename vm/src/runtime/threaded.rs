@@ -6,7 +6,7 @@ use super::copies::{Copies, Shared};
 use super::fold::{PARTIAL_BYTES, Partials};
 use super::plan::LaunchPlan;
 use super::{Chunk, Frame, Stop};
-use lanevm_isa::analysis::{MAX_SPLIT_LEVELS, Plan, Threading};
+use lanevm_schedule::{MAX_SPLIT_LEVELS, Plan, Threading};
 use lanevm_isa::{RedOp, Reg, Scalar, StmtId};
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -32,13 +32,13 @@ const COPY_BYTE_NS: f32 = 0.2;
 
 /// The least work in one iteration of an outer loop for which the loops inside it, each of which ends with a wait for
 /// the helpers, are worth sharing instead.
-const MIN_INWARD_NS: f32 = 32_000.0;
+const MIN_YIELDED_NS: f32 = 32_000.0;
 
 /// Whether the loops that can yield their threads would each leave half of the workers idle, and one is long.
-pub(super) fn gains_inward(hopeful: &LaunchPlan, values: &[i64], workers: usize) -> bool {
-    let (loops, instruction_ns) = (&hopeful.yielding, hopeful.needs.instruction_ns);
+pub(super) fn gains_inner_threads(general: &LaunchPlan, values: &[i64], workers: usize) -> bool {
+    let (loops, instruction_ns) = (&general.yielding, general.needs.instruction_ns);
     loops.iter().all(|(trips, _)| trips.evaluate(values).is_some_and(|trips| (1..=workers as u64 / 2).contains(&trips)))
-        && loops.iter().any(|(_, work)| work.evaluate(values) * instruction_ns >= MIN_INWARD_NS)
+        && loops.iter().any(|(_, work)| work.evaluate(values) * instruction_ns >= MIN_YIELDED_NS)
 }
 
 /// Runs a chunk as the given worker, in the given frame. It writes one partial result for each of the loop's reductions,

@@ -15,7 +15,7 @@ use crate::vm::Vm;
 use lanevm_graph::rewrite::{Terms, rules};
 use lanevm_graph::{Cause, Graph, GraphError, Labels, SHORT_AXIS, Tensor};
 use lanevm_isa::Data;
-use lanevm_lower::Tiles;
+use lanevm_target::Target;
 
 impl Vm {
     /// Compiles `results` into one fused kernel, or finds it in the cache.
@@ -42,17 +42,22 @@ impl Vm {
     }
 
     pub(crate) fn lowering(&self) -> Lowering {
-        let tiles = if self.0.backend.has_512_bits() { Tiles::Broad } else { Tiles::Narrow };
-        Lowering { fast_math: self.0.settings.fast_math, tiles, limits: *self.limits() }
+        Lowering { fast_math: self.0.settings.fast_math, target: *self.0.backend.target(), limits: *self.limits() }
     }
 }
 
 /// What a graph's program depends on, besides the graph.
-#[derive(Clone, Copy, Default, PartialEq)]
+#[derive(Clone, Copy, PartialEq)]
 pub(crate) struct Lowering {
     fast_math: bool,
-    tiles: Tiles,
+    target: Target,
     limits: Limits,
+}
+
+impl Default for Lowering {
+    fn default() -> Lowering {
+        Lowering { fast_math: false, target: Target::AVX2, limits: Limits::default() }
+    }
 }
 
 /// A constant: a copy of the array becomes part of each kernel that uses it.
@@ -72,7 +77,7 @@ pub(crate) fn lower_labelled(name: &str, results: &[Tensor], labels: &Labels, lo
     let rules = if lowering.fast_math { &rules::FAST_MATH } else { &rules::EXACT };
     let graph = Graph::labelled(Terms::new(rules), results, labels).map_err(from_graph)?;
     lowering.limits.check_count(graph.nodes.len())?;
-    let (code, nests) = lanevm_lower::lower_labelled(&graph, name, lowering.tiles)
+    let (code, nests) = lanevm_lower::lower_labelled(&graph, name, &lowering.target)
         .map_err(|error| Error::new(ErrorKind::Program, error.message))?;
     lowering.limits.check_lowered(&code)?;
     Ok(Program::labelled(code, graph.results.iter().map(|(name, _)| &**name), nests))

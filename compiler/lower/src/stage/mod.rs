@@ -195,7 +195,7 @@ pub(crate) struct Stages {
 
 /// How the right operands of products are laid out.
 pub(crate) struct Panels {
-    pub tiles: crate::Tiles,
+    pub target: lanevm_target::Target,
     /// The constants that have been packed, by the node that a product reads.
     pub packed: FxHashMap<NodeId, std::rc::Rc<product::Packed>>,
 }

@@ -40,7 +40,7 @@ impl Stager<'_> {
         let lengths = [left.sides[0], left.sides[1], right.sides[1]].map(Clone::clone);
         let (operand, transposed) = self.left(sources[0], left);
         let left = Role::new(operand, elements);
-        let width = self.panels.tiles.panel_width(graph[node].ty, right.sides[1].size());
+        let width = lanevm_kernels::panel_width(&self.panels.target, graph[node].ty, right.sides[1].size());
         let packed = self.packed(sources[1], right, width);
         let (right, read) = match &packed {
             Some(_) => (None, Right::Packed),

@@ -1,11 +1,11 @@
 //! The emitter that goes through Cranelift, with 128-bit vectors. It suits every CPU that Cranelift does.
 
 mod convert;
+mod cpu;
 mod memory;
 mod ops;
-mod target;
 
-pub use target::Target;
+pub use cpu::Cpu;
 
 use crate::ir::{self, Exit, Function, Inst, Ty};
 use cranelift_codegen::ir::condcodes::IntCC;
@@ -60,15 +60,15 @@ struct Emitter<'a> {
 }
 
 /// Translates `function` into `output`, which must be empty.
-fn translate(function: &Function, target: &Target, output: &mut clif::Function, context: &mut FunctionBuilderContext) {
-    let isa: &dyn TargetIsa = &*target.isa;
+fn translate(function: &Function, cpu: &Cpu, output: &mut clif::Function, context: &mut FunctionBuilderContext) {
+    let isa: &dyn TargetIsa = &*cpu.isa;
     output.signature = clif::Signature::new(isa.default_call_conv());
     output.signature.params.push(AbiParam::new(types::I64));
     output.signature.returns.push(AbiParam::new(types::I32));
     let mut b = FunctionBuilder::new(output, context);
     let blocks = function.blocks.iter().map(|_| b.create_block()).collect();
     let parts = vec![Parts::new(); function.values.len()];
-    let mut emitter = Emitter { function, has_blend: target.has("has_sse41"), b, parts, blocks };
+    let mut emitter = Emitter { function, has_blend: cpu.has("has_sse41"), b, parts, blocks };
     for (block, &id) in function.blocks.iter().zip(&emitter.blocks) {
         for &param in &block.params {
             let ty = function.ty(param);

@@ -127,7 +127,6 @@ impl Emitter<'_> {
             Prim::Isa(Op::Cvt) => return self.convert_scalar(a, from, to),
             Prim::Isa(Op::Mul) if to.lanes > 1 && lane_type(to) == types::I8 => return self.multiply_bytes(a, b),
             Prim::Isa(Op::Mulhi) if to.lanes > 1 => return self.multiply_high(a, b, signed),
-            Prim::Truncate => unreachable!("this emitter has the full conversions"),
             Prim::Lesser => return self.one_sided([a, b], a, b),
             Prim::Greater => return self.one_sided([b, a], a, b),
             Prim::Below => return self.b.ins().icmp(IntCC::UnsignedLessThan, a, b),
@@ -138,6 +137,7 @@ impl Emitter<'_> {
             Prim::ShiftRight => return self.b.ins().ushr(a, b),
             Prim::TrailingZeros => return self.b.ins().ctz(a),
             Prim::Isa(op) => op,
+            _ => unreachable!("this emitter's target has no {prim:?}"),
         };
         // x86 has no 64-bit lane minimum, and Cranelift's substitute needs SSE4.2.
         if matches!(op, Op::Min | Op::Max) && to.lanes > 1 && to.width == 8 {
@@ -169,7 +169,7 @@ impl Emitter<'_> {
             (Op::Neg, false) => ins.ineg(a),
             (Op::Abs, false) => ins.iabs(a),
             (Op::And, false) => ins.band(a, b),
-            (Op::Or, false) => ins.bor(a, b),
+            (Op::Or, _) => ins.bor(a, b),
             (Op::Xor, false) => ins.bxor(a, b),
             (Op::Not, false) if to == Ty::scalar(Type::Bool) => ins.bxor_imm_u(a, 1),
             (Op::Not, false) => ins.bnot(a),

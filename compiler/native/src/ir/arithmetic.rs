@@ -103,8 +103,32 @@ impl Builder {
             let result = if op.info().form == Form::Compare { ty.mask() } else { ty };
             return self.constant(result, meaning::evaluate(op, result.elem, &constants).bits());
         }
+        // Addresses and counters are most of a function, and gain nothing from a range.
+        if !ty.elem.is_integer() || ty == Ty::WORD || matches!(op, Op::Mov | Op::Fma) {
+            return self.plain(op, sources);
+        }
+        let range = self.exact_range(op, sources);
+        if let Some(winner) = self.sure_winner(op, a, b) {
+            return winner;
+        }
+        let special = self.idiom(op, sources, range).or_else(|| (ty.lanes > 1).then(|| self.narrowed(op, sources, range))?);
+        let result = special.unwrap_or_else(|| self.plain(op, sources));
+        if op.info().form == Form::Compare { result } else { self.bound(result, range) }
+    }
+
+    /// The result of an integer `MIN` or `MAX`, if the ranges of its sources settle it.
+    fn sure_winner(&self, op: Op, a: Value, b: Value) -> Option<Value> {
+        let is_below = |&[low, high]: &[Value; 2]| self.range(low).hi <= self.range(high).lo;
+        let side = [Op::Min, Op::Max].iter().position(|&own| own == op)?;
+        [[a, b], [b, a]].into_iter().find(is_below).map(|sorted| sorted[side])
+    }
+
+    fn plain(&mut self, op: Op, sources: &[Value]) -> Value {
+        let (a, b) = (sources[0], sources[sources.len() - 1]);
+        let ty = self.ty(b);
         let (float, compares) = (ty.elem.is_float(), op.info().form == Form::Compare);
         match op {
+            Op::Neg if let Some(inner) = self.sources_of(Op::Neg, a) => inner[0],
             Op::Mov => a,
             Op::Sel => self.select(a, sources[1], b),
             Op::Add | Op::Mul | Op::And | Op::Or | Op::Xor | Op::Min | Op::Max => self.commutative(op, a, b),
@@ -168,6 +192,14 @@ impl Builder {
             return self.select(b_wins, b, a);
         }
         // The two one-sided results agree unless the sources are zeros or one is NaN.
+        if ty.lanes == 1 && op == Op::Min {
+            let results = [[a, b], [b, a]].map(|sources| self.prim(one_sided, ty, &sources));
+            return self.prim(Prim::Isa(Op::Or), ty, &results);
+        } else if ty.lanes == 1 {
+            let negated = [a, b].map(|source| self.compute(Op::Neg, &[source]));
+            let least = self.compute(Op::Min, &negated);
+            return self.compute(Op::Neg, &[least]);
+        }
         let [left, right] = [[a, b], [b, a]].map(|sources| {
             let result = self.prim(one_sided, ty, &sources);
             self.bitcast(result, ty.elem.signed())
@@ -188,6 +220,11 @@ impl Builder {
             return if truth == 1 { a } else { b };
         } else if let Some(inner) = self.sources_of(Op::Not, condition) {
             return self.select(inner[0], b, a);
+        }
+        let counts = |sources: &[Value]| sources[0] == b && self.as_word(sources[1]) == Some(1);
+        if ty.lanes == 1 && ty.elem.is_integer() && self.sources_of(Op::Add, a).is_some_and(|sources| counts(&sources)) {
+            let increment = self.convert(condition, ty.elem);
+            return self.add(b, increment);
         }
         match self.sources_of(Op::Lt, condition).filter(|_| ty.elem.is_float()).as_deref() {
             Some(compared) if compared == [a, b] => self.prim(Prim::Lesser, ty, &[a, b]),

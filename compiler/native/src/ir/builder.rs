@@ -1,8 +1,10 @@
 //! Builds a function from structured control flow. Each pure instruction is made once, as far out of loops as it can go.
 
 use super::size::MAX_VALUES;
-use super::{Address, Block, BlockId, Edge, Exit, Features, Function, Inst, Ty, Value, Values};
+use super::{Address, Block, BlockId, Edge, Exit, Function, Inst, Ty, Value, Values};
 use lanevm_isa::Scalar;
+use lanevm_isa::analysis::Interval;
+use lanevm_target::Target;
 use rustc_hash::FxHashMap;
 
 /// A region of code whose values are not seen outside it.
@@ -20,6 +22,14 @@ struct OpenScope {
     /// The block that was being filled when it opened, which dominates it.
     before: BlockId,
     shared: Vec<Value>,
+    /// The last conditions on which the function would have returned.
+    refuted: Values,
+}
+
+impl OpenScope {
+    fn new(kind: Scope, before: BlockId) -> OpenScope {
+        OpenScope { kind, before, shared: Vec::new(), refuted: Values::new() }
+    }
 }
 
 /// A branch between [`Builder::begin_if`] and [`Builder::end_if`].
@@ -40,7 +50,11 @@ pub struct OpenLoop {
 }
 
 pub struct Builder {
-    pub features: Features,
+    pub target: Target,
+    /// Whether the blocks that are begun now are in a register tile.
+    pub in_register_tile: bool,
+    /// Of the integers that cannot have every value of their type.
+    pub(super) ranges: FxHashMap<Value, Interval>,
     function: Function,
     current: BlockId,
     /// The first stands for the whole function.
@@ -53,10 +67,12 @@ pub struct Builder {
 }
 
 impl Builder {
-    pub fn new(features: Features) -> Builder {
-        let whole = OpenScope { kind: Scope::Branch, before: BlockId(0), shared: Vec::new() };
+    pub fn new(target: Target) -> Builder {
+        let whole = OpenScope::new(Scope::Branch, BlockId(0));
         let mut builder = Builder {
-            features,
+            target,
+            in_register_tile: false,
+            ranges: FxHashMap::default(),
             function: Function::default(),
             current: BlockId(0),
             scopes: vec![whole],
@@ -88,6 +104,11 @@ impl Builder {
         }
         self.leave(Exit::Return(status));
         self.function.prune();
+        if cfg!(debug_assertions)
+            && let Err(fault) = self.function.verify()
+        {
+            panic!("{fault}, in\n{}", self.function);
+        }
         (!self.function.is_too_tangled()).then_some(self.function)
     }
 
@@ -185,7 +206,7 @@ impl Builder {
     /// A block with a parameter like each of `like`.
     fn new_block(&mut self, like: &[Value]) -> BlockId {
         let params = like.iter().map(|&value| self.define(Inst::Param, self.ty(value), 0)).collect();
-        self.function.blocks.push(Block { params, body: Vec::new(), exit: Exit::Return(0), cold: false });
+        self.function.blocks.push(Block { params, body: Vec::new(), exit: Exit::Return(0), cold: false, in_register_tile: false });
         BlockId(self.function.blocks.len() as u32 - 1)
     }
 
@@ -194,6 +215,7 @@ impl Builder {
         self.function.order.push(id);
         let block = &mut self.function.blocks[id.0 as usize];
         block.cold = self.scopes.iter().any(|scope| scope.kind == Scope::Cold);
+        block.in_register_tile = self.in_register_tile;
         block.params.iter().for_each(|param| self.depths[param.0 as usize] = self.scopes.len() as u32 - 1);
         block.params.clone()
     }
@@ -210,7 +232,7 @@ impl Builder {
     }
 
     fn open(&mut self, kind: Scope, first: BlockId) -> Values {
-        self.scopes.push(OpenScope { kind, before: self.current, shared: Vec::new() });
+        self.scopes.push(OpenScope::new(kind, self.current));
         self.enter(first)
     }
 
@@ -257,14 +279,22 @@ impl Builder {
             self.leave(Exit::Jump(self.edge(join, results)));
         }
         self.forget_scope();
-        self.scopes.push(OpenScope { kind, before, shared: Vec::new() });
+        self.scopes.push(OpenScope::new(kind, before));
         self.enter(otherwise);
         open
     }
 
+    /// Whether the scalar `condition` is known to be false here.
+    pub fn is_refuted(&self, condition: Value) -> bool {
+        self.as_word(condition) == Some(0) || self.scopes.iter().any(|scope| scope.refuted.contains(&condition))
+    }
+
     /// Returns `status` if `condition`, which is seldom true, holds. What `before` emits runs first.
     pub fn return_if(&mut self, condition: Value, status: u32, before: impl FnOnce(&mut Builder)) {
-        if self.as_word(condition) != Some(0) {
+        if !self.is_refuted(condition) {
+            let refuted = &mut self.scopes.last_mut().expect("the function is a scope").refuted;
+            refuted.truncate(refuted.inline_size() - 1);
+            refuted.insert(0, condition);
             let (leaving, staying) = (self.new_block(&[]), self.new_block(&[]));
             self.leave(Exit::Branch(condition, [self.edge(leaving, &[]), self.edge(staying, &[])]));
             self.open(Scope::Cold, leaving);

@@ -19,6 +19,10 @@ impl Builder {
         match self.as_constant(value) {
             _ if self.ty(value) == ty => value,
             Some(constant) => self.constant(ty, constant.bits()),
+            None if to.is_integer() && self.ty(value).elem.is_integer() => {
+                let cast = self.prim(Prim::Isa(Op::Bitcast), ty, &[value]);
+                self.bound(cast, self.range(value))
+            }
             None => self.prim(Prim::Isa(Op::Bitcast), ty, &[value]),
         }
     }
@@ -49,9 +53,9 @@ impl Builder {
             }
             (Type::Bool, _) => {
                 let [one, zero] = [1, 0].map(|number| self.constant(ty, Scalar::from_i64(to, number).bits()));
-                self.select(value, one, zero)
+                self.compute(Op::Sel, &[value, one, zero])
             }
-            (Type::F16, _) | (Type::F32, Type::F16) if self.features.half_conversions && ty.lanes > 1 => {
+            (Type::F16, _) | (Type::F32, Type::F16) if self.target.half_conversions && ty.lanes > 1 => {
                 self.prim(Prim::Isa(Op::Cvt), ty.of(if from == Type::F16 { Type::F32 } else { to }), &[value])
             }
             (Type::F16, _) => self.widen_f16(value),
@@ -66,8 +70,8 @@ impl Builder {
             (Type::F64, _) if to.is_half() => self.round_to_odd_f32(value),
             (Type::I64 | Type::U64, _) if to.is_half() => self.round_to_odd_f64(value),
             _ if to.is_half() => self.convert(value, if from.bits() < 32 { Type::F32 } else { Type::F64 }),
-            _ if from.is_integer() && to.is_integer() && from.bits() == to.bits() => self.bitcast(value, to),
-            _ if to.is_float() && from.bits() < 32 => self.convert(value, Type::I32),
+            _ if from.is_integer() && to.is_integer() => self.convert_integer(value, to),
+            _ if to.is_float() && from != Type::I32 && from.is_integer() && self.fits(value, Type::I32) => self.convert(value, Type::I32),
             _ if from.is_float() && to.bits() < 32 => {
                 let (least, greatest) = to.limits().unwrap_or_default();
                 let whole = self.convert(value, Type::I32);

@@ -34,6 +34,8 @@ impl Builder {
         let elem = self.ty(a).elem;
         if divisor.is_power_of_two() {
             return self.with(Op::Shr, a, divisor.ilog2().into());
+        } else if let Some(quotient) = self.divide_small(a, divisor) {
+            return quotient;
         } else if elem.is_signed() {
             // Complementing a negative dividend, and then the quotient, rounds down.
             let sign = self.with(Op::Shr, a, i64::from(elem.bits()) - 1);
@@ -51,6 +53,20 @@ impl Builder {
         let half = self.with(Op::Shr, gap, 1);
         let mean = self.add(high, half);
         self.with(Op::Shr, mean, i64::from(shift) - 1)
+    }
+
+    /// Multiplies by 2^shift / divisor, rounded up, if the dividend is so small that the rounding cannot show.
+    fn divide_small(&mut self, a: Value, divisor: u64) -> Option<Value> {
+        let (elem, range, divisor) = (self.ty(a).elem, self.range(a), i128::from(divisor));
+        let bits = Some(elem.bits()).filter(|&bits| range.lo >= 0 && (16..=32).contains(&bits))?;
+        let magic = |shift: u32| ((1 << shift) - 1) / divisor + 1;
+        let is_exact = |&shift: &u32| (magic(shift) * divisor - (1 << shift)) * range.hi < 1 << shift;
+        let low = (1..bits).find(is_exact).filter(|&shift| magic(shift) * range.hi < 1 << bits);
+        let high = (bits..2 * bits).find(is_exact).filter(|&shift| magic(shift) < 1 << bits);
+        let (op, shift, dropped) = low.map(|shift| (Op::Mul, shift, 0)).or(high.map(|shift| (Op::Mulhi, shift, bits)))?;
+        let unsigned = self.bitcast(a, elem.unsigned());
+        let quotient = self.chain(unsigned, &[(op, magic(shift) as i64), (Op::Shr, (shift - dropped).into())]);
+        Some(self.bitcast(quotient, elem))
     }
 
     /// A float with more than the integers' digits never rounds their quotient across a whole number.

@@ -34,7 +34,7 @@ impl Builder {
 
     fn any_integer_to_float(&mut self, value: Value, to: Type) -> Value {
         let (ty, result) = (self.ty(value), self.ty(value).of(to));
-        if self.features.full_conversions || ty.elem.is_signed() {
+        if self.target.full_conversions || ty.elem.is_signed() {
             self.prim(Prim::Isa(Op::Cvt), result, &[value])
         } else if ty.elem == Type::U32 {
             // Each half is exact, and `FMA` rounds their sum once.
@@ -71,7 +71,7 @@ impl Builder {
 
     fn float_to_any_integer(&mut self, value: Value, to: Type) -> Value {
         let result = self.ty(value).of(to);
-        if self.features.full_conversions {
+        if self.target.full_conversions {
             return self.prim(Prim::Isa(Op::Cvt), result, &[value]);
         }
         let half_range = 2_f64.powi(to.bits() as i32 - 1);

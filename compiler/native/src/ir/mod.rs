@@ -11,38 +11,18 @@ mod builder;
 mod convert;
 mod divide;
 mod float_integer;
+mod idioms;
+mod narrow;
+mod print;
 mod prune;
+mod range;
 mod size;
+mod verify;
 
 pub use builder::{Builder, OpenLoop, Scope};
 
 use lanevm_isa::{Op, Type};
 use smallvec::SmallVec;
-
-/// The most lanes in a value.
-pub const MAX_LANES: u8 = 32;
-
-/// What an emitter has. The builder and the vectoriser spell out whatever it lacks.
-#[derive(Clone, Copy, Debug)]
-pub struct Features {
-    /// Bytes in a vector register.
-    pub register_bytes: usize,
-    /// The number of vector registers.
-    pub registers: usize,
-    /// Whether it has `CVT` between floats and all integers of 32 and 64 bits. If not, it has `CVT` from `i32` and
-    /// `i64`, and [`Prim::Truncate`] to them.
-    pub full_conversions: bool,
-    /// Whether it has `CVT` between vectors of `f16` and `f32`.
-    pub half_conversions: bool,
-    /// Whether contiguous loads and stores of 4- and 8-byte lanes may have a mask.
-    pub masked_access: bool,
-    /// Whether it has [`Inst::Column`].
-    pub columns: bool,
-    /// Whether it has [`Inst::Prefetch`] and [`Inst::Stream`].
-    pub cache_hints: bool,
-    /// Whether it has as many registers again of twice the size, for arithmetic on contiguous lanes of 4 or 8 bytes.
-    pub double_registers: bool,
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Value(pub u32);
@@ -103,9 +83,9 @@ impl Ty {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Prim {
     /// As in the ISA. The builder leaves only: `ADD SUB MUL NEG ABS AND OR XOR NOT SEL BITCAST`; `SET.EQ .NE .LT .LE`;
-    /// `MIN MAX` on integers; `MULHI` on 64 bits and on vectors of 16; `POPCNT CLZ` on scalars;
+    /// `OR` on scalar floats too; `MIN MAX` on integers; `MULHI` on 64 bits and on vectors of 16; `POPCNT CLZ` on scalars;
     /// `DIV FMA SQRT FLOOR CEIL ROUND TRUNC` on floats; and `CVT` between integers, between masks, between `f32` and
-    /// `f64`, and as the [`Features`] allow. The mask of a `SEL` is as wide as its other sources.
+    /// `f64`, and as the target allows. The mask of a `SEL` is as wide as its other sources.
     Isa(Op),
     /// Floats: `if a < b { a } else { b }`.
     Lesser,
@@ -123,6 +103,21 @@ pub enum Prim {
     ShiftRight,
     /// The number of trailing zero bits.
     TrailingZeros,
+    /// Vectors of 1- or 2-byte integers: the sum, or the nearest value that the type holds. This and those below need the
+    /// target's [integer idioms](lanevm_target::Target::integer_idioms).
+    SaturatingAdd,
+    /// The same for the difference.
+    SaturatingSub,
+    /// Vectors of `u8` or `u16`: `(a + b + 1) / 2`, without overflow.
+    Average,
+    /// A vector of `i16` or `i32` as the nearest values of a narrower integer type.
+    Saturate,
+    /// By a constant number of bits: a scalar of 4 or 8 bytes, or lanes by whole bytes.
+    RotateLeft,
+    /// Vectors of `i16` to half as many lanes of `i32`, which add up to the products of all lanes.
+    SumOfProducts,
+    /// Vectors of `u8` to a quarter as many lanes of `i32`, which add up to the absolute differences of all lanes.
+    SumOfDifferences,
 }
 
 /// Where the lanes of an access lie, from its address.
@@ -221,6 +216,10 @@ impl Inst {
         matches!(self, Inst::Store { .. } | Inst::Stream { .. } | Inst::Prefetch(_) | Inst::Call(_))
     }
 
+    pub fn defines_value(&self) -> bool {
+        !self.has_effect() || matches!(self, Inst::Call(_))
+    }
+
     pub fn operands(&self) -> Values {
         match self {
             Inst::Param | Inst::Const(_) | Inst::Ramp(_) | Inst::LaneBit => Values::new(),
@@ -270,6 +269,8 @@ pub struct Block {
     pub exit: Exit,
     /// Whether it seldom runs.
     pub cold: bool,
+    /// Whether it is in a loop that the plan calls a register tile.
+    pub in_register_tile: bool,
 }
 
 /// A function of one pointer. Two that are equal compile to the same code.

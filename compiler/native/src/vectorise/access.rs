@@ -6,8 +6,7 @@ use super::check::Bounded;
 use super::value::Val;
 use crate::Port;
 use crate::ir::{Address, Inst, Scope, Spread, Ty, Value};
-use lanevm_isa::analysis::Pattern;
-use lanevm_isa::{Access, Buf, Op, Operand, RedOp, Stmt, StmtId, StmtKind, Type};
+use lanevm_isa::{Access, Buf, BufferKind, Op, Operand, RedOp, Scalar, Stmt, StmtId, Type};
 
 /// Locals are padded to whole cache lines, and cleared a line at a time.
 const LINE: Ty = Ty::new(Type::I64, 8);
@@ -31,33 +30,45 @@ impl Vectoriser<'_> {
         let passed = self.check(stmt, &bounded);
         let place = self.place(access.buf, &subscripts);
         // A proof holds for lanes that a mask has turned off, but not for lanes beyond a loop's bounds.
-        let overhangs = self.vector.is_some_and(|vector| vector.overhang) && !place.uniform;
+        let overhangs = self.lanes.vector.is_some_and(|vector| vector.overhang) && !place.uniform;
         (place, passed.or_else(|| overhangs.then(|| self.running())))
     }
 
     /// Whether an access is in range, and reads memory that the function never writes.
     fn is_steady(&self, stmt: StmtId, access: &Access) -> bool {
-        self.checked(stmt) == 0 && !self.written.contains(&self.plan.layout(access.buf).root)
+        self.checked(stmt) == 0 && !self.traffic.written.contains(&self.plan.layout(access.buf).root)
     }
 
-    /// Whether `stmt` is a load in which each lane reads along a row of its own, so that a few iterations read a tile.
+    /// Whether `stmt` is a [transposed](lanevm_schedule::AccessPlan::transposed) load, and can be one here.
     pub(super) fn loads_tile(&self, stmt: &Stmt) -> bool {
-        let StmtKind::Load { from, .. } = &stmt.kind else { return false };
-        let (plan, bytes) = (self.plan.of_access(stmt.id), self.code[from.buf].ty.bytes());
-        let whole_vectors = self.vector.is_some_and(|vector| !vector.overhang && vector.mask.lanes >= 4);
-        let across = plan.sequential && plan.pattern == Pattern::Strided;
-        self.b.features.columns && whole_vectors && across && bytes >= 4 && self.is_steady(stmt.id, from)
+        let whole_vectors = self.lanes.vector.is_some_and(|vector| !vector.overhang && vector.mask.lanes >= 4);
+        let is_planned = |from| self.plan.of_access(stmt.id).transposed && self.is_steady(stmt.id, from);
+        self.b.target.transposed_loads && whole_vectors && stmt.access().is_some_and(is_planned)
+    }
+
+    /// The element at `place`, if that is a known one of a constant table of integers.
+    fn known_element(&mut self, buf: Buf, place: Place) -> Option<Value> {
+        let (root, ty) = (self.plan.layout(buf).root, self.code[buf].ty);
+        let BufferKind::Const(data) = &self.code[root].kind else { return None };
+        let Address { base, index, displacement, .. } = place.address;
+        let is_known = ty.is_integer() && place.uniform && index.is_none() && base == self.port(Port::Base(root), Ty::WORD);
+        let bytes = data.bytes().get(usize::try_from(displacement).ok().filter(|_| is_known)?..)?.get(..ty.bytes())?;
+        Some(self.b.constant(Ty::scalar(ty), Scalar::from_le_bytes(ty, bytes).bits()))
     }
 
     pub(super) fn load(&mut self, stmt: &Stmt, access: &Access) -> Val {
-        let (place @ Place { address, uniform }, lanes) = self.reach(stmt.id, access);
+        let (place, lanes) = self.reach(stmt.id, access);
+        if let Some(known) = self.known_element(access.buf, place) {
+            return Val::Uniform(known);
+        }
+        let place @ Place { address, uniform } = if self.checked(stmt.id) == 0 { place } else { self.redirected(place) };
         if !uniform {
             self.prefetch(access.buf, address);
         }
         let elem = self.code[access.buf].ty;
-        let ty = Ty::new(stored_type(elem), if uniform { 1 } else { self.lanes() });
+        let ty = Ty::new(stored_type(elem), if uniform { 1 } else { self.lanes.count() });
         let steady = self.is_steady(stmt.id, access);
-        let in_tile = self.in_tile.filter(|(body, _)| body.as_ptr_range().contains(&std::ptr::from_ref(stmt)));
+        let in_tile = self.nest.in_tile.filter(|(body, _)| body.as_ptr_range().contains(&std::ptr::from_ref(stmt)));
         if let Some((_, position)) =
             in_tile.filter(|_| matches!(address.spread, Spread::Strided(_)) && self.loads_tile(stmt))
         {
@@ -82,6 +93,7 @@ impl Vectoriser<'_> {
     /// `STG`, or with an operator `RED`.
     pub(super) fn store(&mut self, stmt: StmtId, access: &Access, reduction: Option<RedOp>, value: Operand) {
         let (place, lanes) = self.reach(stmt, access);
+        let place = self.redirected(place);
         let (value, elem) = (self.operand(value), self.code[access.buf].ty);
         let value = self.spread(value);
         let value = self.b.convert(value, stored_type(elem));
@@ -93,24 +105,24 @@ impl Vectoriser<'_> {
             this.b.compute(op.op(), &[before, value])
         };
         let to = place.address;
-        if self.lanes() > 1 && (place.uniform || self.plan.of_access(stmt).shared) {
+        if self.lanes.count() > 1 && (place.uniform || self.plan.of_access(stmt).shared) {
             let lanes = lanes.unwrap_or_else(|| self.running());
             self.for_each_element(place, lanes, value, |this, element, staged| {
                 let value = this.b.load(staged, Ty::scalar(stored_type(elem)));
                 let value = combine(this, Place { address: element, uniform: true }, None, value);
                 this.b.store(element, value);
             });
-        } else if let (Some(mask), None, Spread::Contiguous) = (self.mask, lanes, to.spread) {
+        } else if let (Some(mask), None, Spread::Contiguous) = (self.lanes.mask, lanes, to.spread) {
             // Lanes are independent whatever their conditions, so a lane that is off may write back what is there.
             let (value, before) = (combine(self, place, None, value), self.b.load(to, self.b.ty(value)));
             let blended = self.b.select(mask, value, before);
             self.b.store(to, blended);
         } else {
-            let lanes = lanes.or_else(|| self.mask.map(|mask| self.b.bits(mask)));
+            let lanes = lanes.or_else(|| self.lanes.mask.map(|mask| self.b.bits(mask)));
             let value = combine(self, place, lanes, value);
             match lanes {
                 Some(lanes) => self.store_lanes(place, lanes, value),
-                None if self.streaming == Some(stmt) && to.spread == Spread::Contiguous => {
+                None if self.traffic.streaming == Some(stmt) && to.spread == Spread::Contiguous => {
                     self.b.effect(Inst::Stream { to, value }, Ty::WORD);
                 }
                 None => self.b.store(to, value),
@@ -123,7 +135,7 @@ impl Vectoriser<'_> {
             return;
         }
         let each = self.buffer_bytes(buf);
-        let bytes = self.b.with(Op::Mul, each, self.lanes().into());
+        let bytes = self.b.with(Op::Mul, each, self.lanes.count().into());
         let (base, any) = (self.port(Port::Base(buf), Ty::WORD), self.b.with(Op::Ne, bytes, 0));
         self.only_if(any, &[], |this| {
             let (start, zeros) = (this.b.word(0), this.b.constant(LINE, 0));

@@ -16,15 +16,15 @@ const MIN_SKIPPED_COST: f32 = 16.0;
 impl<'a> Vectoriser<'a> {
     /// The variables that a `BREAK` from the innermost loop changes.
     fn leaving_vars(&self) -> Vec<Var> {
-        let Some(regs) = self.enclosing.last().and_then(|inner| inner.divergent.as_ref()) else { return Vec::new() };
-        let depth = self.enclosing.len() - 1;
+        let Some(regs) = self.nest.enclosing.last().and_then(|inner| inner.divergent.as_ref()) else { return Vec::new() };
+        let depth = self.nest.enclosing.len() - 1;
         regs.iter().map(|&reg| Var::Taken(depth, reg)).chain([Var::Inside(depth)]).collect()
     }
 
     /// The running lanes in which `condition` is true.
     fn restrict(&mut self, condition: Value) -> Value {
         let condition = self.b.resize(condition, self.vector_type(lanevm_isa::Type::Bool));
-        self.mask.map_or(condition, |mask| self.b.and(mask, condition))
+        self.lanes.mask.map_or(condition, |mask| self.b.and(mask, condition))
     }
 
     pub(super) fn branch(&mut self, stmt: &'a Stmt, condition: Operand, then: &'a [Stmt], otherwise: &'a [Stmt]) {
@@ -34,8 +34,10 @@ impl<'a> Vectoriser<'a> {
         let restore = |this: &mut Self| regs.iter().zip(&before).for_each(|(&reg, &value)| this.set(reg, value));
         let leaving = if breaks(then) || breaks(otherwise) { self.leaving_vars() } else { Vec::new() };
         let vars: Vec<Var> = regs.iter().map(|&reg| Var::Reg(reg)).chain(leaving.iter().copied()).collect();
-        let outer = self.mask;
-        if let Val::Uniform(condition) = condition {
+        let outer = self.lanes.mask;
+        if self.lanes.count() == 1 && self.plan.is_predicated(stmt.id) {
+            return self.predicated(self.scalar(condition), [then, otherwise], &vars);
+        } else if let Val::Uniform(condition) = condition {
             let initial = self.gather(&vars);
             let first = self.b.begin_either(condition, &initial);
             self.block(then);
@@ -43,7 +45,7 @@ impl<'a> Vectoriser<'a> {
             let second = self.b.begin_otherwise(first, Scope::Branch, &results);
             self.scatter(&vars, &initial);
             restore(self);
-            self.mask = outer;
+            self.lanes.mask = outer;
             self.block(otherwise);
             let results = self.gather(&vars);
             let merged = self.b.end_if(second, &results);
@@ -53,7 +55,7 @@ impl<'a> Vectoriser<'a> {
             let sides = [(then, taken), (otherwise, self.b.not(taken))];
             let [first, second]: [Values; 2] = sides.map(|(block, condition)| {
                 restore(self);
-                self.mask = outer;
+                self.lanes.mask = outer;
                 self.masked_block(block, condition, &vars);
                 self.gather(&vars[..regs.len()])
             });
@@ -62,17 +64,17 @@ impl<'a> Vectoriser<'a> {
                 self.write(var, merged);
             }
         }
-        self.mask = outer;
+        self.lanes.mask = outer;
         if let Some(&inside) = leaving.last() {
             let inside = self.read(inside);
-            self.mask = Some(self.restrict(inside));
+            self.lanes.mask = Some(self.restrict(inside));
         }
     }
 
     fn masked_block(&mut self, block: &'a [Stmt], condition: Value, changed: &[Var]) {
         let mask = self.restrict(condition);
-        self.mask = Some(mask);
-        if self.cost(block).is_some_and(|cost| cost < MIN_SKIPPED_COST) {
+        self.lanes.mask = Some(mask);
+        if self.plan.straight_cost(block).is_some_and(|cost| cost < MIN_SKIPPED_COST) {
             self.block(block);
         } else {
             let any = self.b.any(mask);
@@ -82,12 +84,12 @@ impl<'a> Vectoriser<'a> {
 
     /// The running lanes in which `condition` is true leave the innermost loop.
     pub(super) fn leave_if(&mut self, condition: Val) {
-        let depth = self.enclosing.len() - 1;
-        let Some(regs) = self.enclosing[depth].divergent.clone() else {
+        let depth = self.nest.enclosing.len() - 1;
+        let Some(regs) = self.nest.enclosing[depth].divergent.clone() else {
             return self.exit_if(self.scalar(condition));
         };
         let (inside, condition) = (self.read(Var::Inside(depth)), self.spread(condition));
-        let running = self.mask.unwrap_or(inside);
+        let running = self.lanes.mask.unwrap_or(inside);
         // Lanes that stay overwrite theirs later, so all running lanes can take the value, without waiting for the test.
         for reg in regs {
             let [now, earlier] = [Var::Reg(reg), Var::Taken(depth, reg)].map(|var| self.read(var));
@@ -102,7 +104,7 @@ impl<'a> Vectoriser<'a> {
             let elsewhere = self.b.xor(inside, running);
             self.b.or(elsewhere, still_running)
         };
-        self.mask = Some(still_running);
+        self.lanes.mask = Some(still_running);
         self.write(Var::Inside(depth), still_inside);
         let any = self.b.any(still_inside);
         let none = self.b.not(any);
@@ -111,7 +113,7 @@ impl<'a> Vectoriser<'a> {
 
     /// All lanes leave the innermost loop if the scalar `condition` is true.
     pub(super) fn exit_if(&mut self, condition: Value) {
-        let inner = &self.enclosing[self.enclosing.len() - 1];
+        let inner = &self.nest.enclosing[self.nest.enclosing.len() - 1];
         let (open, vars) = (inner.open.clone(), inner.carried.clone());
         let values = prepend(open.carried[0], &self.gather(&vars));
         self.b.break_if(&open, condition, &values);

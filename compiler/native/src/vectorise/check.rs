@@ -40,7 +40,7 @@ impl Vectoriser<'_> {
     }
 
     pub(super) fn stop_if_a_lane_failed(&mut self) {
-        if self.vector.is_some_and(|vector| vector.can_fail) {
+        if self.lanes.vector.is_some_and(|vector| vector.can_fail) {
             let alive = self.b.load(self.alive_address(), Ty::WORD);
             let failed = self.b.with(Op::Ne, alive, -1);
             self.b.return_if(failed, Status::Fault as u32, |_| {});
@@ -62,30 +62,30 @@ impl Vectoriser<'_> {
 
     /// Whether all running lanes that have iterations from `next` on are dead.
     pub(super) fn only_failed_lanes_left(&mut self, run: Run, next: Value) -> Value {
-        let outer = self.mask;
+        let outer = self.lanes.mask;
         if let Some(trips) = run.ragged {
             let numbers = self.spread(Val::Uniform(next));
-            self.mask = Some(self.b.below(numbers, trips));
+            self.lanes.mask = Some(self.b.below(numbers, trips));
         }
         let abandoned = self.only_failed_lanes_run();
-        self.mask = outer;
+        self.lanes.mask = outer;
         abandoned
-    }
-
-    fn site(&mut self, stmt: StmtId, axis: u8) -> usize {
-        self.sites.push((stmt, axis));
-        self.sites.len() - 1
     }
 
     /// All running lanes fail if the scalar `failed` is true, and there is no mask.
     fn fail_if(&mut self, failed: Value, stmt: StmtId, axis: u8, value: Value) {
-        let site = self.site(stmt, axis);
-        self.b.return_if(failed, Status::Fault as u32, |b| record(b, site, value));
+        if self.b.is_refuted(failed) {
+            return;
+        }
+        let site = self.interface.site(stmt, axis);
+        let open = self.lanes.predicate.map(|_| self.b.begin_if(failed, Scope::Cold, &[]));
+        self.b.return_if(self.lanes.predicate.unwrap_or(failed), Status::Fault as u32, |b| record(b, site, value));
+        open.into_iter().for_each(|open| drop(self.b.end_if(open, &[])));
     }
 
     /// The lanes in the set `failed` fail, each with its own `value`.
     fn fail_lanes(&mut self, failed: Value, stmt: StmtId, axis: u8, value: Val) {
-        let (site, failed) = (self.site(stmt, axis), self.living(failed));
+        let (site, failed) = (self.interface.site(stmt, axis), self.living(failed));
         let any = self.b.with(Op::Ne, failed, 0);
         let open = self.b.begin_if(any, Scope::Cold, &[]);
         let lane = self.b.prim(Prim::TrailingZeros, Ty::WORD, &[failed]);
@@ -118,7 +118,7 @@ impl Vectoriser<'_> {
         let outside = match subscript {
             Val::Uniform(subscript) => self.outside(subscript, size),
             Val::Linear { base, stride } if let Some(stride) = small(stride) => {
-                let last = self.b.with(Op::Add, base, stride * (i64::from(self.lanes()) - 1));
+                let last = self.b.with(Op::Add, base, stride * (i64::from(self.lanes.count()) - 1));
                 let ends = [base, last].map(|end| self.outside(end, size));
                 self.b.or(ends[0], ends[1])
             }
@@ -140,7 +140,7 @@ impl Vectoriser<'_> {
     pub(super) fn check(&mut self, stmt: StmtId, subscripts: &[Bounded]) -> Option<Value> {
         if subscripts.is_empty() {
             return None;
-        } else if self.mask.is_none() && subscripts.iter().all(|each| matches!(each.subscript, Val::Uniform(_))) {
+        } else if self.lanes.mask.is_none() && subscripts.iter().all(|each| matches!(each.subscript, Val::Uniform(_))) {
             for &each in subscripts {
                 let failed = self.suspect(each);
                 self.fail_if(failed, stmt, each.axis, self.scalar(each.subscript));
@@ -165,7 +165,7 @@ impl Vectoriser<'_> {
     pub(super) fn assert(&mut self, stmt: StmtId, condition: Operand) {
         let (condition, zero) = (self.operand(condition), self.b.word(0));
         match self.apply(Op::Not, Type::Bool, &[condition]) {
-            Val::Uniform(failed) if self.mask.is_none() => self.fail_if(failed, stmt, 0, zero),
+            Val::Uniform(failed) if self.lanes.mask.is_none() => self.fail_if(failed, stmt, 0, zero),
             failed => {
                 let (failed, running) = (self.spread(failed), self.running());
                 let failed = self.b.bits(failed);

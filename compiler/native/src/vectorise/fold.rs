@@ -79,7 +79,7 @@ impl<'a> Vectoriser<'a> {
     pub(super) fn fold_into_slot(&mut self, fold: &Fold, iteration: Value, value: Value) {
         let ty = self.b.ty(value);
         let identity = self.identity(fold.op, ty);
-        let value = self.mask.filter(|_| ty.lanes > 1).map_or(value, |mask| self.b.select(mask, value, identity));
+        let value = self.lanes.mask.filter(|_| ty.lanes > 1).map_or(value, |mask| self.b.select(mask, value, identity));
         let slot = self.b.with(Op::And, iteration, SLOTS - 1);
         let place = Address { index: Some((slot, fold.slot.bytes().ilog2() as u8)), ..fold.top };
         let before = self.b.load(place, ty);
@@ -117,7 +117,7 @@ impl<'a> Vectoriser<'a> {
     /// Runs iterations `from..to` with their reductions. A threaded loop's function leaves those as partial results.
     pub(super) fn whole_loop(&mut self, run: Run<'a>, from: Value, to: Value) {
         let plan = self.plan.of_loop(run.stmt.id);
-        let outlined = self.levels.first() == Some(&run.stmt.id);
+        let outlined = self.nest.levels.first() == Some(&run.stmt.id);
         for &(reg, op) in plan.reductions.iter().filter(|_| outlined) {
             let identity = self.identity(op, Ty::scalar(self.code[reg].ty));
             self.set(reg, Val::Uniform(identity));
@@ -196,7 +196,7 @@ impl<'a> Vectoriser<'a> {
         self.scatter(&vars, &open.carried[3..]);
 
         let lanes = self.plan.of_loop(run.stmt.id).lanes.as_ref();
-        let pairing = lanes.filter(|analysis| self.shape(run, analysis, folds.len()).pairs_blocks);
+        let pairing = lanes.filter(|_| self.shape(run).pairs_blocks && !self.can_fail(run));
         let left = self.b.sub(to, start);
         let paired = if pairing.is_some() { self.has_pair(left) } else { self.b.constant(Ty::scalar(Type::Bool), 0) };
         let (one, doublings) = (self.b.word(1), self.b.convert(paired, Type::I64));
@@ -215,7 +215,7 @@ impl<'a> Vectoriser<'a> {
             ),
             None => self.one_block(run, start, end, &raised),
         }
-        if self.mask.is_some() && self.vector.is_some_and(|vector| vector.can_fail) {
+        if self.lanes.mask.is_some() && self.lanes.vector.is_some_and(|vector| vector.can_fail) {
             let abandoned = self.only_failed_lanes_left(run, end);
             let wanted = self.b.not(abandoned);
             more = self.b.and(more, wanted);

@@ -2,37 +2,46 @@
 
 use super::caches::Ahead;
 use super::fold::Fold;
+use super::lane_state::Vector;
 use super::lines::Start;
 use super::loops::Run;
-use super::shape::Shape;
 use super::value::{Val, Var};
-use super::{Vector, Vectoriser, prepend};
-use crate::Width;
+use super::{Vectoriser, prepend};
 use crate::ir::{Inst, Scope, Ty, Value, Values};
 use lanevm_isa::analysis::{FOLD_BLOCK, FOLD_SLOTS, Lanes};
-use lanevm_isa::{Op, RedOp, Reg, Type};
+use lanevm_isa::{Op, RedOp, Reg, StmtKind, Type};
+use lanevm_schedule::Shape;
 
-impl Shape {
-    fn vector<'a>(&self, analysis: &'a Lanes, lanes: u8, overhang: bool) -> Option<Vector<'a>> {
-        let mask = Ty { elem: Type::Bool, lanes, width: self.width }.mask();
-        Some(Vector { analysis, mask, overhang, can_fail: self.can_fail && lanes > 1 })
-    }
+fn vector<'a>(shape: &Shape, analysis: &'a Lanes, lanes: u8, overhang: bool, can_fail: bool) -> Option<Vector<'a>> {
+    let mask = Ty { elem: Type::Bool, lanes, width: shape.width }.mask();
+    Some(Vector { analysis, mask, overhang, can_fail: can_fail && lanes > 1 })
 }
 
 impl<'a> Vectoriser<'a> {
+    pub(super) fn shape(&self, run: Run) -> Shape {
+        self.plan.of_loop(run.stmt.id).shape.expect("a native plan has a shape for each lane loop")
+    }
+
+    pub(super) fn can_fail(&self, run: Run) -> bool {
+        let mut found = false;
+        run.stmt.walk(&mut |stmt| {
+            found |= matches!(stmt.kind, StmtKind::Assert { .. }) || (stmt.access().is_some() && self.checked(stmt.id) != 0);
+        });
+        found
+    }
+
     /// Runs iterations `from..to`. With `folds`, they lie in one block, whose slots this leaves in the top entries.
     pub(super) fn lane_loop(&mut self, run: Run<'a>, analysis: &'a Lanes, from: Value, to: Value, folds: &[Fold]) {
-        let shape = self.shape(run, analysis, folds.len());
-        let bytes = (usize::from(shape.lanes) * usize::from(shape.width)).min(self.b.features.register_bytes);
-        let narrow = bytes < self.b.features.register_bytes;
-        self.widths.push((run.stmt.id, Width { bits: 8 * bytes as u32, lanes: shape.lanes.into(), narrow }));
-        let vector = |lanes, overhang| shape.vector(analysis, lanes, overhang);
-        if shape.can_fail {
+        let (shape, can_fail) = (self.shape(run), self.can_fail(run));
+        let vector = |lanes, overhang| vector(&shape, analysis, lanes, overhang, can_fail);
+        if can_fail {
             self.revive_lanes();
         }
         let mut done = from;
         self.stage(run, folds, vector(shape.lanes, false), |this, carried| {
+            this.b.in_register_tile = shape.is_register_tile;
             done = this.main_loop(run, &shape, [from, to], folds, 1, carried);
+            this.b.in_register_tile = false;
         });
         let whole = self.b.as_word(from).zip(self.b.as_word(to)).map(|(from, to)| to.wrapping_sub(from) as u64);
         let stride = u64::from(shape.lanes * shape.copies);
@@ -40,9 +49,9 @@ impl<'a> Vectoriser<'a> {
             return;
         }
         if shape.tail_lanes == 1 {
-            self.vector = vector(1, false);
+            self.lanes.vector = vector(1, false);
             self.one_by_one(run, done, to, folds);
-            self.vector = None;
+            self.lanes.vector = None;
         } else {
             let (any, reduced) = (self.b.below(done, to), self.unordered(run, folds));
             let changed: Vec<Var> = reduced.iter().map(|&(reg, _)| Var::Reg(reg)).collect();
@@ -56,8 +65,8 @@ impl<'a> Vectoriser<'a> {
 
     /// Runs the two whole blocks from `from` side by side, and leaves their merged slots in the top entries.
     pub(super) fn two_blocks(&mut self, run: Run<'a>, analysis: &'a Lanes, from: Value, folds: &[Fold]) {
-        let (shape, to) = (self.shape(run, analysis, folds.len()), self.b.with(Op::Add, from, FOLD_BLOCK as i64));
-        self.stage(run, folds, shape.vector(analysis, shape.lanes, false), |this, carried| {
+        let (shape, to) = (self.shape(run), self.b.with(Op::Add, from, FOLD_BLOCK as i64));
+        self.stage(run, folds, vector(&shape, analysis, shape.lanes, false, false), |this, carried| {
             this.main_loop(run, &shape, [from, to], folds, 2, carried);
         });
     }
@@ -78,10 +87,13 @@ impl<'a> Vectoriser<'a> {
     ) {
         let unordered = self.unordered(run, folds);
         let before: Vec<Value> = unordered.iter().map(|&(reg, _)| self.read(Var::Reg(reg))).collect();
-        self.vector = vector;
+        self.lanes.vector = vector;
         let maxima = unordered.iter().filter(|&&(reg, op)| op == RedOp::Max && self.code[reg].ty.is_float());
-        self.negated = maxima.map(|reduction| reduction.0).collect();
-        let lane_op = |this: &Self, reg, op| if this.negated.contains(&reg) { RedOp::Min } else { op };
+        self.lanes.negated = maxima.map(|reduction| reduction.0).collect();
+        let sums_neighbours = self.shape(run).sums_neighbours && vector.is_some_and(|vector| !vector.overhang);
+        let sums = unordered.iter().filter(|&&(reg, op)| sums_neighbours && op == RedOp::Add && self.code[reg].ty.bytes() >= 4);
+        self.lanes.summed = sums.map(|reduction| reduction.0).collect();
+        let lane_op = |this: &Self, reg, op| if this.lanes.negated.contains(&reg) { RedOp::Min } else { op };
         for &(reg, op) in &unordered {
             let identity = self.identity(lane_op(self, reg, op), self.carried_type(reg));
             self.write(Var::Reg(reg), identity);
@@ -90,12 +102,13 @@ impl<'a> Vectoriser<'a> {
         for (&(reg, op), before) in unordered.iter().zip(before) {
             let lanes = self.read(Var::Reg(reg));
             let total = self.b.fold_lanes(lane_op(self, reg, op).op(), lanes);
-            let total = if self.negated.contains(&reg) { self.b.compute(Op::Neg, &[total]) } else { total };
+            let total = if self.lanes.negated.contains(&reg) { self.b.compute(Op::Neg, &[total]) } else { total };
             let result = self.b.compute(op.op(), &[before, total]);
             self.write(Var::Reg(reg), result);
         }
-        self.negated.clear();
-        self.vector = None;
+        self.lanes.negated.clear();
+        self.lanes.summed.clear();
+        self.lanes.vector = None;
     }
 
     /// The iteration numbers of the lanes, from `first`.
@@ -138,11 +151,11 @@ impl<'a> Vectoriser<'a> {
         let offsets = (0..shape.copies).map(|copy| copy * shape.lanes);
         for (block, offset) in (0..blocks).flat_map(|block| offsets.clone().map(move |offset| (block, offset))) {
             let first = self.b.with(Op::Add, open.carried[0], i64::from(block) * FOLD_BLOCK as i64 + i64::from(offset));
-            let (numbers, outer) = (self.lane_numbers(first), self.prefetching);
+            let (numbers, outer) = (self.lane_numbers(first), self.traffic.prefetching);
             if blocks > 1 && outer.is_none() {
-                self.prefetching = Some(self.next_pair([from, open.carried[0]], block, stride));
-            } else if self.cost(&run.looped.body).is_none() {
-                self.prefetching = Some(Ahead::Vector { depth: self.enclosing.len() });
+                self.traffic.prefetching = Some(self.next_pair([from, open.carried[0]], block, stride));
+            } else if self.plan.straight_cost(&run.looped.body).is_none() {
+                self.traffic.prefetching = Some(Ahead::Vector { depth: self.nest.enclosing.len() });
             }
             self.folded_iteration(run, numbers, folds, |this, fold, value| {
                 let var = Var::Slots(fold.reg, block * per_block + offset % FOLD_SLOTS as u8 / group);
@@ -152,12 +165,12 @@ impl<'a> Vectoriser<'a> {
                     pieces.into_iter().fold(before, |slots, piece| this.b.compute(fold.op.op(), &[slots, piece]));
                 this.write(var, slots);
             });
-            self.prefetching = outer;
+            self.traffic.prefetching = outer;
             self.stop_if_a_lane_failed();
         }
         let next = if second.is_some() { open.carried[1] } else { self.b.with(Op::Add, open.carried[0], stride) };
         // A loop that folds is polled between its blocks.
-        if folds.is_empty() || self.cost(&run.looped.body).is_none() {
+        if folds.is_empty() || self.plan.straight_cost(&run.looped.body).is_none() {
             self.poll(run, next, stride as u64);
         }
         let mut values = prepend(next, &self.gather(&carried));
@@ -195,11 +208,11 @@ impl<'a> Vectoriser<'a> {
         let narrow = self.b.convert(left, counts.elem);
         let (numbers, limits) = (self.b.pure(Inst::Ramp(1), counts), self.b.splat(narrow, counts));
         let running = self.b.lt(numbers, limits);
-        (self.mask, self.tail) = (Some(running), Some([running, left]));
+        (self.lanes.mask, self.lanes.tail) = (Some(running), Some([running, left]));
         let numbers = self.lane_numbers(first);
         self.folded_iteration(run, numbers, folds, |this, fold, value| this.fold_into_slot(fold, first, value));
         self.stop_if_a_lane_failed();
-        (self.mask, self.tail) = (None, None);
+        (self.lanes.mask, self.lanes.tail) = (None, None);
         let changed = self.gather(&carried).into_iter().zip(&open.carried[1..]);
         let kept: Vec<Value> = changed.map(|(now, &before)| self.b.select(running, now, before)).collect();
         let (next, again) =

@@ -3,12 +3,12 @@
 //! The loop's first vector lies where it falls. The second starts at a line, and so repeats a few iterations.
 
 use super::Vectoriser;
-use super::caches::LINE_BYTES;
 use super::loops::Run;
-use super::shape::Shape;
 use super::value::Val;
 use crate::ir::{Scope, Ty, Value};
 use lanevm_isa::{Access, Buf, BufferKind, Index, Op, Stmt, StmtKind, Term, Type};
+use lanevm_schedule::Shape;
+use lanevm_target::LINE_BYTES;
 
 /// A result below this fraction of the threshold is small enough to be worth keeping in the caches.
 const STREAMED_SHARE: i64 = 4;
@@ -18,10 +18,6 @@ const MAX_COST: f32 = 40.0;
 
 /// The fewest passes of the main loop that repay the extra one.
 const MIN_PASSES: i64 = 8;
-
-/// A function that touches this much has pushed its first results out of any last-level cache before it ends. Storing
-/// past the caches then saves reading each line only to overwrite it.
-const MIN_STREAMED_BYTES: i64 = 30 << 20;
 
 /// A row whose ends share lines with its neighbours waits for memory there, which it takes this many bytes to repay.
 const MIN_RAGGED_STREAM: i64 = 64 << 10;
@@ -53,11 +49,11 @@ impl<'a> Vectoriser<'a> {
             [Stmt { kind: StmtKind::Loop(inner), .. }] => &inner.body,
             body => body,
         };
-        let light = self.cost(body).is_some_and(|cost| cost <= MAX_COST);
+        let light = self.plan.straight_cost(body).is_some_and(|cost| cost <= MAX_COST);
         let stores = body.iter().filter(|stmt| light && matches!(stmt.kind, StmtKind::Store { .. }));
         let along = |(_, to): &(&Stmt, &Access)| {
             to.subscripts.last().is_some_and(|last| counts_up(last, run))
-                && self.analysis().is_some_and(|lanes| !lanes.is_private(self.plan.layout(to.buf).root))
+                && self.lanes.analysis().is_some_and(|lanes| !lanes.is_private(self.plan.layout(to.buf).root))
         };
         stores.filter_map(|stmt| Some((stmt, stmt.access()?))).filter(along).collect()
     }
@@ -71,7 +67,7 @@ impl<'a> Vectoriser<'a> {
         [from, to]: [Value; 2],
     ) -> Option<Start> {
         let stores = self.light_stores(run);
-        let &(stmt, access) = stores.first().filter(|_| shape.repeatable && !shape.can_fail)?;
+        let &(stmt, access) = stores.first().filter(|_| shape.repeatable && self.lanes.vector.is_some_and(|vector| !vector.can_fail))?;
         let (stride, width) = (i64::from(shape.lanes), self.code[access.buf].ty.bytes() as i64);
         let alignment = (stride * width).min(LINE_BYTES as i64);
         let count = self.b.sub(to, from);
@@ -86,7 +82,7 @@ impl<'a> Vectoriser<'a> {
         let next = self.b.with(Op::Add, from, stride);
         let second = self.b.sub(next, repeated);
         let large = self.outgrows_caches(access.buf);
-        let able = self.b.features.cache_hints && stores.len() == 1 && alignment == LINE_BYTES as i64;
+        let able = self.b.target.cache_hints && stores.len() == 1 && alignment == LINE_BYTES as i64;
         if !able || self.b.as_word(large) == Some(0) {
             return Some(Start { second: Some(second), ..plain });
         }
@@ -118,33 +114,32 @@ impl<'a> Vectoriser<'a> {
             }
         }
         let address = self.place(access.buf, &subscripts).address;
-        let start = self.b.with(Op::Add, address.base, address.displacement.into());
-        let offset = address.index.map(|(index, shift)| self.b.with(Op::Shl, index, shift.into()));
-        (offset.map_or(start, |offset| self.b.add(start, offset)), row_bytes)
+        (self.pointer(address), row_bytes)
     }
 
     /// Whether `buf` is a result that the function never reads, and a good part of more data than the caches hold.
+    /// Storing past them then saves reading each line only to overwrite it.
     fn outgrows_caches(&mut self, buf: Buf) -> Value {
         let root = self.plan.layout(buf).root;
-        if self.code[root].kind != BufferKind::Out || self.read.contains(&root) {
+        if self.code[root].kind != BufferKind::Out || self.traffic.read.contains(&root) {
             return self.b.constant(Ty::scalar(Type::Bool), 0);
         }
         let (touched, own) = (self.touched_bytes(), self.buffer_bytes(root));
         let [large, worthwhile] = [(touched, 1), (own, STREAMED_SHARE)]
-            .map(|(bytes, share)| self.b.with(Op::Ge, bytes, MIN_STREAMED_BYTES / share));
+            .map(|(bytes, share)| self.b.with(Op::Ge, bytes, self.b.target.shared_cache_bytes as i64 / share));
         self.b.and(large, worthwhile)
     }
 
     /// Runs the whole vectors in `from..to`, of which there is one at least, with `store` going past the caches.
     /// Returns the first iteration that is left.
     fn streamed(&mut self, run: Run<'a>, store: &Stmt, [from, to]: [Value; 2]) -> Value {
-        let stride = i64::from(self.lanes());
+        let stride = i64::from(self.lanes.count());
         let limit = self.b.with(Op::Sub, to, stride - 1);
         let open = self.b.begin_loop(&[from]);
         let numbers = self.lane_numbers(open.carried[0]);
-        self.streaming = Some(store.id);
+        self.traffic.streaming = Some(store.id);
         self.folded_iteration(run, numbers, &[], |_, _, _| {});
-        self.streaming = None;
+        self.traffic.streaming = None;
         let next = self.b.with(Op::Add, open.carried[0], stride);
         self.poll(run, next, stride as u64);
         let again = self.b.below(next, limit);

@@ -2,21 +2,35 @@
 
 use super::fold::Fold;
 use super::value::{Val, Var};
-use super::{Enclosing, Vectoriser, prepend};
-use crate::ir::{Address, Inst, Scope, Ty, Value};
+use super::{Vectoriser, prepend};
+use crate::ir::{Address, Inst, OpenLoop, Scope, Ty, Value};
 use crate::{Port, Status};
-use lanevm_isa::analysis::{breaks, outer_writes, statement_cost};
-use lanevm_isa::{Loop, Op, Reg, Stmt, StmtKind, Type};
+use lanevm_isa::analysis::{breaks, outer_writes};
+use lanevm_isa::{Loop, Op, Reg, Stmt, StmtId, Type};
+use lanevm_schedule::Unroll;
 
-/// Constant loops up to this long, and this costly in all, are unrolled: a 5x5 stencil is, a 7x7 one keeps a loop.
-const MAX_UNROLLED_TRIPS: u64 = 8;
-const MAX_UNROLLED_COST: f32 = 128.0;
+/// A loop that a `BREAK` may leave.
+pub(super) struct Enclosing {
+    pub open: OpenLoop,
+    /// What it carries, after its iteration number.
+    pub carried: Vec<Var>,
+    /// If lanes leave at different times: the registers whose values they take with them.
+    pub divergent: Option<Vec<Reg>>,
+}
 
-/// Up to this cost, counting and branching are a good part of an iteration under whole vectors, as in a matmul tile.
-const MAX_GROUPED_COST: f32 = 24.0;
-
-/// The iterations that run together in such a loop, or in one that loads tiles: 16 bytes of 4-byte elements.
-const GROUP: u8 = 4;
+/// The loops around the code being emitted.
+#[derive(Default)]
+pub(super) struct Nest<'a> {
+    /// In a threaded loop's function: that loop, and the inner ones whose ranges come through ports.
+    pub levels: Vec<StmtId>,
+    /// Whether the code is inside a threaded loop, here or in a function of its own.
+    pub threaded: bool,
+    pub enclosing: Vec<Enclosing>,
+    /// The [subscripts](lanevm_schedule::EntryTest::subscripts) that were tested before the loop being emitted.
+    pub tested: &'a [(StmtId, usize, Option<i64>)],
+    /// In a loop body whose iterations run in groups: that body, and this iteration's position in its group.
+    pub in_tile: Option<(&'a [Stmt], u8)>,
+}
 
 /// One run of a loop.
 #[derive(Clone, Copy)]
@@ -30,26 +44,6 @@ pub(super) struct Run<'a> {
 }
 
 impl<'a> Vectoriser<'a> {
-    /// The cost of `block`, unless it holds a loop that stays a loop.
-    pub(super) fn cost(&self, block: &[Stmt]) -> Option<f32> {
-        let costs = block.iter().map(|stmt| match &stmt.kind {
-            StmtKind::Loop(looped) => self.unrolled(stmt, looped).map(|unrolled| unrolled.1),
-            StmtKind::Declare(buf) if self.plan.layout(*buf).clear => None,
-            _ => Some(statement_cost(self.code, stmt) + stmt.blocks().map(|b| self.cost(b)).sum::<Option<f32>>()?),
-        });
-        costs.sum()
-    }
-
-    /// The trips and total cost of a loop that is to be unrolled.
-    fn unrolled(&self, stmt: &Stmt, looped: &Loop) -> Option<(u64, f32)> {
-        let plan = self.plan.of_loop(stmt.id);
-        let plain = plan.lanes.is_none() && plan.threading.is_none() && !self.levels.contains(&stmt.id);
-        let trips = plan.trips.filter(|&trips| plain && trips <= MAX_UNROLLED_TRIPS && !breaks(&looped.body))?;
-        // Even a free body counts, or nested empty loops would unroll without limit.
-        let cost = trips as f32 * self.cost(&looped.body)?.max(1.0);
-        (cost <= MAX_UNROLLED_COST).then_some((trips, cost))
-    }
-
     fn trips(&mut self, stmt: &Stmt, looped: &Loop, lo: Val) -> Val {
         if let Some(trips) = self.plan.of_loop(stmt.id).trips {
             return self.literal(trips as i64);
@@ -68,11 +62,12 @@ impl<'a> Vectoriser<'a> {
     }
 
     pub(super) fn looped(&mut self, stmt: &'a Stmt, looped: &'a Loop) {
+        let plan = self.plan.of_loop(stmt.id);
         let mut run = Run { stmt, looped, lo: self.index(&looped.lo), ragged: None };
-        if let Some(level) = self.levels.iter().position(|&id| id == stmt.id) {
+        if let Some(level) = self.nest.levels.iter().position(|&id| id == stmt.id) {
             let [from, to] = [Port::Start, Port::End].map(|port| self.port(port(level as u8), Ty::WORD));
             return self.whole_loop(run, from, to);
-        } else if let Some((trips, _)) = self.unrolled(stmt, looped) {
+        } else if let (Unroll::Whole(_), Some(trips)) = (plan.unroll, plan.trips) {
             return self.unroll(run, trips);
         }
         let (zero, trips) = (self.b.word(0), self.trips(stmt, looped, run.lo));
@@ -80,21 +75,21 @@ impl<'a> Vectoriser<'a> {
             Val::Uniform(trips) => trips,
             _ => {
                 let (trips, none) = (self.spread(trips), self.spread(Val::Uniform(zero)));
-                let trips = self.mask.map_or(trips, |mask| self.b.select(mask, trips, none));
+                let trips = self.lanes.mask.map_or(trips, |mask| self.b.select(mask, trips, none));
                 run.ragged = Some(trips);
                 let unsigned = self.b.bitcast(trips, Type::U64);
                 let longest = self.b.fold_lanes(Op::Max, unsigned);
                 self.b.bitcast(longest, Type::I64)
             }
         };
-        if let (Some(mask), None) = (self.mask, run.ragged) {
+        if let (Some(mask), None) = (self.lanes.mask, run.ragged) {
             let any = self.b.any(mask);
             end = self.b.select(any, end, zero);
         }
-        if self.plan.of_loop(stmt.id).threading.is_some() && !self.threaded {
+        if self.plan.of_loop(stmt.id).threading.is_some() && !self.nest.threaded {
             self.nested_threaded(run, end);
         } else {
-            self.with_range_tested(run, zero, end, |this| this.whole_loop(run, zero, end));
+            self.with_range_tested(run, end, |this| this.whole_loop(run, zero, end));
         }
     }
 
@@ -106,9 +101,9 @@ impl<'a> Vectoriser<'a> {
         let (short, before) = (self.b.below(trips, least), self.gather(&vars));
         let first = self.b.begin_either(short, &before);
         let zero = self.b.word(0);
-        self.threaded = true;
-        self.whole_loop(run, zero, trips);
-        self.threaded = false;
+        self.nest.threaded = true;
+        self.with_range_tested(run, trips, |this| this.whole_loop(run, zero, trips));
+        self.nest.threaded = false;
         let results = self.gather(&vars);
         let second = self.b.begin_otherwise(first, Scope::Branch, &results);
 
@@ -141,33 +136,38 @@ impl<'a> Vectoriser<'a> {
     }
 
     /// Runs iterations `from..to` one at a time, with the lanes of the enclosing code.
-    pub(super) fn one_by_one(&mut self, run: Run<'a>, mut from: Value, to: Value, folds: &[Fold]) {
-        let plain = run.ragged.is_none() && !breaks(&run.looped.body) && self.cost(&run.looped.body).is_some();
-        let whole_vectors = self.lanes() > 1 && self.mask.is_none() && folds.is_empty();
-        let light = whole_vectors && self.cost(&run.looped.body).is_some_and(|cost| cost <= MAX_GROUPED_COST);
-        let long = self.plan.of_loop(run.stmt.id).most_trips > GROUP.into();
-        if plain && long && (light || run.looped.body.iter().any(|stmt| self.loads_tile(stmt))) {
+    pub(super) fn one_by_one(&mut self, run: Run<'a>, from: Value, to: Value, folds: &[Fold]) {
+        if let Unroll::Groups(group) = self.plan.of_loop(run.stmt.id).unroll
+            && run.ragged.is_none()
+            && self.gains_from_groups(run, folds)
+        {
             let count = self.b.sub(to, from);
-            let grouped = self.b.with(Op::And, count, -i64::from(GROUP));
+            let grouped = self.b.with(Op::And, count, -i64::from(group));
             let end = self.b.add(from, grouped);
-            self.counted(run, [from, end], folds, GROUP);
-            from = end;
+            self.polled(run, [from, end], folds, group);
+            return self.counted(run, [end, to], folds, 1, false);
         }
-        self.counted(run, [from, to], folds, 1);
+        self.polled(run, [from, to], folds, 1);
     }
 
-    /// A loop whose body holds `group` iterations, of which there are a whole number.
-    fn counted(&mut self, run: Run<'a>, [from, to]: [Value; 2], folds: &[Fold], group: u8) {
+    /// The tail of a lane loop is short, and keeps its code short.
+    fn gains_from_groups(&self, run: Run<'a>, folds: &[Fold]) -> bool {
+        let is_whole = self.lanes.vector.is_none_or(|vector| vector.mask.lanes > 1) && self.lanes.mask.is_none();
+        (is_whole && folds.is_empty()) || run.looped.body.iter().any(|stmt| self.loads_tile(stmt))
+    }
+
+    /// A loop whose body holds `group` iterations, of which there are a whole number. It `polls`, if it may be long.
+    pub(super) fn counted(&mut self, run: Run<'a>, [from, to]: [Value; 2], folds: &[Fold], group: u8, polls: bool) {
         let mut regs: Vec<Reg> = outer_writes(run.stmt);
         regs.retain(|&reg| folds.iter().all(|fold| fold.reg != reg));
         let changed: Vec<Var> = regs.iter().map(|&reg| Var::Reg(reg)).collect();
-        let divergent = run.ragged.is_some() || self.analysis().is_some_and(|lanes| lanes.is_divergent(run.stmt.id));
-        let (outer, any) = ((self.mask, self.vector), self.b.below(from, to));
+        let divergent = run.ragged.is_some() || self.lanes.analysis().is_some_and(|lanes| lanes.is_divergent(run.stmt.id));
+        let (outer, any) = ((self.lanes.mask, self.lanes.vector), self.b.below(from, to));
         self.only_if(any, &changed, |this| {
-            let (depth, mut carried) = (this.enclosing.len(), changed.clone());
+            let (depth, mut carried) = (this.nest.enclosing.len(), changed.clone());
             if divergent {
                 let all = this.b.constant(this.vector_type(Type::Bool), 1);
-                this.write(Var::Inside(depth), this.mask.unwrap_or(all));
+                this.write(Var::Inside(depth), this.lanes.mask.unwrap_or(all));
                 let taken: Vec<Var> = regs.iter().map(|&reg| Var::Taken(depth, reg)).collect();
                 let values = this.gather(&changed);
                 this.scatter(&taken, &values);
@@ -179,11 +179,11 @@ impl<'a> Vectoriser<'a> {
             let number = open.carried[0];
             this.scatter(&carried, &open.carried[1..]);
             let leaving = divergent.then(|| regs.clone());
-            this.enclosing.push(Enclosing { open: open.clone(), carried: carried.clone(), divergent: leaving });
+            this.nest.enclosing.push(Enclosing { open: open.clone(), carried: carried.clone(), divergent: leaving });
             if divergent {
-                this.mask = Some(this.read(Var::Inside(depth)));
+                this.lanes.mask = Some(this.read(Var::Inside(depth)));
             }
-            if let (Some(trips), Some(vector)) = (run.ragged, &mut this.vector) {
+            if let (Some(trips), Some(vector)) = (run.ragged, &mut this.lanes.vector) {
                 vector.overhang = true;
                 let numbers = this.spread(Val::Uniform(number));
                 let within = this.b.below(numbers, trips);
@@ -192,19 +192,23 @@ impl<'a> Vectoriser<'a> {
             }
             for position in 0..group {
                 let number = this.b.with(Op::Add, number, position.into());
-                this.in_tile = (group > 1).then_some((&run.looped.body, position));
+                this.nest.in_tile = (group > 1).then_some((&run.looped.body, position));
                 this.folded_iteration(run, Val::Uniform(number), folds, |this, fold, value| {
                     this.fold_into_slot(fold, number, value)
                 });
-                this.in_tile = None;
+                this.nest.in_tile = None;
             }
             let next = this.b.with(Op::Add, number, group.into());
-            this.poll(run, next, group.into());
-            this.enclosing.pop();
+            if polls {
+                this.poll(run, next, group.into());
+            }
+            this.nest.enclosing.pop();
             let (again, values) = (this.b.below(next, to), this.gather(&carried));
             let last = this.b.end_loop(open, again, &prepend(next, &values));
             this.scatter(&carried, &last[1..]);
-            this.poll_after(run, [from, to]);
+            if polls {
+                this.poll_after(run, [from, to]);
+            }
             for &reg in regs.iter().filter(|_| divergent) {
                 let [inside, now, taken] =
                     [Var::Inside(depth), Var::Reg(reg), Var::Taken(depth, reg)].map(|var| this.read(var));
@@ -212,6 +216,6 @@ impl<'a> Vectoriser<'a> {
                 this.write(Var::Reg(reg), merged);
             }
         });
-        (self.mask, self.vector) = outer;
+        (self.lanes.mask, self.lanes.vector) = outer;
     }
 }

@@ -8,7 +8,7 @@ use lanevm_isa::{Op, Type};
 
 impl Vectoriser<'_> {
     fn has_masked_form(&self, place: Place, ty: Ty) -> bool {
-        self.b.features.masked_access && place.address.spread == Spread::Contiguous && ty.width >= 4
+        self.b.target.masked_access && place.address.spread == Spread::Contiguous && ty.width >= 4
     }
 
     /// The set `lanes` as a mask for values of `ty`, whose lanes have 4 bytes or more.
@@ -55,8 +55,8 @@ impl Vectoriser<'_> {
         let first = self.b.begin_either(all, &[]);
         self.b.store(to, value);
         let second = self.b.begin_otherwise(first, Scope::Cold, &[]);
-        let tail = self.tail.filter(|&[running, _]| *self.b.inst(lanes) == Inst::Bits(running));
-        if let Some([_, count]) = tail.filter(|_| self.has_masked_form(place, ty) && !self.enclosing.is_empty()) {
+        let tail = self.lanes.tail.filter(|&[running, _]| *self.b.inst(lanes) == Inst::Bits(running));
+        if let Some([_, count]) = tail.filter(|_| self.has_masked_form(place, ty) && !self.nest.enclosing.is_empty()) {
             self.store_first(to, count, value);
         } else if self.has_masked_form(place, ty) {
             let mask = Some(self.mask_of(lanes, ty));

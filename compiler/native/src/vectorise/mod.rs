@@ -9,25 +9,30 @@ mod branch;
 mod caches;
 mod check;
 mod fold;
+mod interface;
 mod lane_loop;
+mod lane_state;
 mod lines;
 mod loops;
 mod masked;
 mod math;
 mod outline;
 mod poll;
-mod shape;
+mod predicate;
 mod value;
-mod versions;
+mod entry;
 
 pub use outline::{Outline, Part, outline};
 
-use crate::ir::{Address, Builder, Features, Function, Inst, OpenLoop, Prim, Scope, Ty, Value, Values};
-use crate::{CompileError, FaultRecord, Port, Status, Width};
-use caches::Ahead;
-use lanevm_isa::analysis::{Lanes, Plan};
-use lanevm_isa::{Buf, Draft, Op, Reg, Stmt, StmtId, StmtKind, Target, walk};
-use rustc_hash::{FxHashMap, FxHashSet};
+use crate::ir::{Builder, Function, Prim, Scope, Ty, Value, Values};
+use crate::{CompileError, Port, Status};
+use caches::{Ahead, Traffic};
+use interface::Interface;
+use lane_state::LaneState;
+use lanevm_isa::{Draft, Op, Stmt, StmtId, StmtKind, Target};
+use lanevm_schedule::Plan;
+use loops::Nest;
+use rustc_hash::FxHashMap;
 use value::{Val, Var};
 
 /// An IR function, and what ties it to one place in a program.
@@ -38,155 +43,39 @@ pub struct Piece {
     pub scratch_bytes: usize,
     /// The source line of its first statement.
     pub line: u32,
-    pub widths: Vec<(StmtId, Width)>,
 }
 
-/// The lanes that the code being emitted runs.
-#[derive(Clone, Copy)]
-struct Vector<'a> {
-    analysis: &'a Lanes,
-    /// The type of the masks that are carried across branches. Its lanes may be 1, in a scalar tail.
-    mask: Ty,
-    /// Whether some lane may be outside the bounds of an enclosing loop, so that proofs of range do not hold for it.
-    overhang: bool,
-    /// Whether anything in the lane loop can fail.
-    can_fail: bool,
-}
-
-/// A loop that a `BREAK` may leave.
-struct Enclosing {
-    open: OpenLoop,
-    /// What it carries, after its iteration number.
-    carried: Vec<Var>,
-    /// If lanes leave at different times: the registers whose values they take with them.
-    divergent: Option<Vec<Reg>>,
-}
-
+/// Emits one function. Each of its parts keeps the state of one job.
 struct Vectoriser<'a> {
     plan: &'a Plan,
     code: &'a Draft,
     b: Builder,
-    ports: Vec<Port>,
-    port_numbers: FxHashMap<Port, usize>,
-    sites: Vec<(StmtId, u8)>,
-    widths: Vec<(StmtId, Width)>,
-    /// The bytes of scratch in use, and the most that ever were.
-    scratch: [usize; 2],
-    /// The root buffers that the function reads.
-    read: FxHashSet<Buf>,
-    /// The store that goes past the caches in the loop being emitted.
-    streaming: Option<StmtId>,
-    /// What the loop being emitted is to fetch early.
-    prefetching: Option<Ahead>,
-    /// The registers that hold the negative of their maximum so far, since a float minimum takes half the instructions.
-    negated: Vec<Reg>,
-    /// The root buffers that the function writes.
-    written: FxHashSet<Buf>,
-    /// In a threaded loop's function: that loop, and the inner ones whose ranges come through ports.
-    levels: Vec<StmtId>,
-    /// Whether the code is inside a threaded loop, here or in a function of its own.
-    threaded: bool,
     /// A register without an entry still has the value that it had when the function was called.
     vars: FxHashMap<Var, Val>,
-    vector: Option<Vector<'a>>,
-    /// The lanes that are running; `None` for all. It may be empty.
-    mask: Option<Value>,
-    /// In a lane loop's tail: the mask of its iterations, and how many are left.
-    tail: Option<[Value; 2]>,
-    enclosing: Vec<Enclosing>,
-    /// The accesses and axes whose whole range has been tested before the loop being emitted, in order.
-    tested: Vec<(&'a Stmt, usize)>,
-    /// In a loop body whose iterations run in groups: that body, and this iteration's position in its group.
-    in_tile: Option<(&'a [Stmt], u8)>,
+    interface: Interface,
+    lanes: LaneState<'a>,
+    nest: Nest<'a>,
+    traffic: Traffic,
 }
 
 impl<'a> Vectoriser<'a> {
-    fn new(plan: &'a Plan, features: Features, body: &[Stmt]) -> Vectoriser<'a> {
-        let (mut read, mut written) = (FxHashSet::default(), FxHashSet::default());
-        walk(body, &mut |stmt| {
-            let root = stmt.access().map(|access| plan.layout(access.buf).root);
-            written.extend(if let StmtKind::Declare(buf) = stmt.kind { Some(buf) } else { None });
-            let stored = root.filter(|_| !matches!(stmt.kind, StmtKind::Load { .. }));
-            read.extend(root.filter(|_| !matches!(stmt.kind, StmtKind::Store { .. })));
-            written.extend(stored);
-        });
-        Vectoriser {
-            plan,
-            code: &plan.code,
-            b: Builder::new(features),
-            ports: Vec::new(),
-            port_numbers: FxHashMap::default(),
-            sites: Vec::new(),
-            widths: Vec::new(),
-            scratch: [size_of::<FaultRecord>(); 2],
-            read,
-            streaming: None,
-            prefetching: None,
-            negated: Vec::new(),
-            written,
-            levels: Vec::new(),
-            threaded: false,
-            vars: FxHashMap::default(),
-            vector: None,
-            mask: None,
-            tail: None,
-            enclosing: Vec::new(),
-            tested: Vec::new(),
-            in_tile: None,
-        }
+    fn new(plan: &'a Plan, target: lanevm_target::Target, body: &[Stmt]) -> Vectoriser<'a> {
+        let (vars, lanes, nest) = Default::default();
+        let (b, interface, traffic) = (Builder::new(target), Interface::new(), Traffic::of(plan, body));
+        Vectoriser { plan, code: &plan.code, b, vars, interface, lanes, nest, traffic }
     }
 
     fn finish(self, first: &Stmt) -> Result<Piece, CompileError> {
+        lanevm_isa::stop::check().map_err(|_| CompileError::Stopped)?;
         let function = self.b.finish(Status::Done as u32).ok_or(CompileError::TooLarge)?;
-        Ok(Piece {
-            function,
-            ports: self.ports,
-            sites: self.sites,
-            scratch_bytes: self.scratch[1],
-            line: first.line,
-            widths: self.widths,
-        })
-    }
-
-    /// The low bytes of a port.
-    fn port(&mut self, port: Port, ty: Ty) -> Value {
-        let number = *self.port_numbers.entry(port).or_insert_with(|| {
-            self.ports.push(port);
-            self.ports.len() - 1
-        });
-        let from = Address::at(self.b.context(), -8 * (number as i32 + 1));
-        self.b.pure(Inst::Load { from, mask: None }, ty)
-    }
-
-    /// Runs `emit` with scratch memory of these sizes, which is free again afterwards.
-    fn with_scratch<R>(&mut self, sizes: &[usize], emit: impl FnOnce(&mut Self, Vec<Address>) -> R) -> R {
-        let before = self.scratch[0];
-        let places = sizes.iter().map(|bytes| {
-            let start = self.scratch[0].next_multiple_of(64);
-            self.scratch = [start + bytes, self.scratch[1].max(start + bytes)];
-            // A function whose scratch does not fit is refused before it is compiled.
-            Address::at(self.b.context(), start as i32)
-        });
-        let places = places.collect();
-        let result = emit(self, places);
-        self.scratch[0] = before;
-        result
-    }
-
-    fn lanes(&self) -> u8 {
-        self.vector.map_or(1, |vector| vector.mask.lanes)
-    }
-
-    /// The lane analysis, unless the code is scalar.
-    fn analysis(&self) -> Option<&'a Lanes> {
-        self.vector.filter(|vector| vector.mask.lanes > 1).map(|vector| vector.analysis)
+        Ok(self.interface.around(function, first.line))
     }
 
     /// The set of running lanes.
     fn running(&mut self) -> Value {
-        match self.mask {
+        match self.lanes.mask {
             Some(mask) => self.b.bits(mask),
-            None => self.b.word((1 << self.lanes()) - 1),
+            None => self.b.word((1 << self.lanes.count()) - 1),
         }
     }
 
@@ -239,15 +128,15 @@ impl<'a> Vectoriser<'a> {
     }
 
     fn block(&mut self, block: &'a [Stmt]) {
-        let (outer, pass) = (self.prefetching, self.prefetching_pass(block));
+        let (outer, pass) = (self.traffic.prefetching, self.prefetching_pass(block));
         for stmt in block {
-            if self.b.is_overgrown() {
+            if self.b.is_overgrown() || lanevm_isa::stop::check().is_err() {
                 break;
             }
-            self.prefetching = outer.or(pass.map(|pass| if pass == stmt.id { Ahead::Row } else { Ahead::Nothing }));
+            self.traffic.prefetching = outer.or(pass.map(|pass| if pass == stmt.id { Ahead::Row } else { Ahead::Nothing }));
             self.statement(stmt);
         }
-        self.prefetching = outer;
+        self.traffic.prefetching = outer;
     }
 
     fn statement(&mut self, stmt: &'a Stmt) {
@@ -259,10 +148,16 @@ impl<'a> Vectoriser<'a> {
             }
             StmtKind::Reduce { op, target: Target::Reg(reg), value } => {
                 let (mut op, ty, mut sources) = (op.op(), self.code[*reg].ty, [self.get(*reg), self.operand(*value)]);
-                if self.negated.contains(reg) {
+                if self.lanes.negated.contains(reg) {
                     (op, sources[1]) = (Op::Min, self.apply(Op::Neg, ty, &sources[1..]));
                 }
-                let result = self.apply(op, ty, &sources);
+                let result = match sources {
+                    [Val::Varying(total), value] if self.lanes.summed.contains(reg) => {
+                        let value = self.spread(value);
+                        Val::Varying(self.b.accumulate(total, value))
+                    }
+                    _ => self.apply(op, ty, &sources),
+                };
                 self.set(*reg, result);
             }
             StmtKind::Load { dst, from } => {

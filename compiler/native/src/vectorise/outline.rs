@@ -2,9 +2,9 @@
 
 use super::{Piece, Vectoriser};
 use crate::Step;
-use crate::ir::Features;
-use lanevm_isa::analysis::Plan;
 use lanevm_isa::{Reg, Stmt, StmtId, StmtKind, walk};
+use lanevm_schedule::Plan;
+use lanevm_target::Target;
 use rustc_hash::FxHashMap;
 
 /// The statements of one function.
@@ -58,19 +58,19 @@ pub fn outline(plan: &Plan) -> Outline<'_> {
 }
 
 impl Part<'_> {
-    pub fn vectorise(self, plan: &Plan, features: Features) -> Result<Piece, crate::CompileError> {
+    pub fn vectorise(self, plan: &Plan, target: Target) -> Result<Piece, crate::CompileError> {
         match self {
             Part::Serial { run, published } => {
-                let mut vectoriser = Vectoriser::new(plan, features, run);
+                let mut vectoriser = Vectoriser::new(plan, target, run);
                 vectoriser.block(run);
                 published.into_iter().for_each(|reg| vectoriser.publish(reg));
                 vectoriser.finish(&run[0])
             }
             Part::Threaded(stmt) => {
-                let mut vectoriser = Vectoriser::new(plan, features, std::slice::from_ref(stmt));
+                let mut vectoriser = Vectoriser::new(plan, target, std::slice::from_ref(stmt));
                 let inner = plan.of_loop(stmt.id).threading.iter().flat_map(|threading| &threading.inner);
-                vectoriser.levels = [stmt.id].into_iter().chain(inner.map(|level| level.0)).collect();
-                vectoriser.threaded = true;
+                vectoriser.nest.levels = [stmt.id].into_iter().chain(inner.map(|level| level.0)).collect();
+                vectoriser.nest.threaded = true;
                 vectoriser.statement(stmt);
                 vectoriser.finish(stmt)
             }

@@ -1,11 +1,14 @@
 //! Looks at the flags that stop a launch: often enough that it stops soon, and seldom enough to cost nothing.
 
-use super::Vectoriser;
+use super::fold::Fold;
 use super::loops::Run;
+use super::value::Var;
+use super::{Vectoriser, prepend};
 use crate::ir::{Inst, Scope, Ty, Value};
 use crate::{Port, Status};
-use lanevm_isa::analysis::statement_cost;
+use lanevm_isa::analysis::{breaks, outer_writes};
 use lanevm_isa::{Buf, Op, Size, Stmt, StmtKind, Type};
+use lanevm_schedule::statement_cost;
 
 /// A loop with no other inside it polls once in this many iterations. A power of two.
 const PERIOD: u64 = 4096;
@@ -25,7 +28,7 @@ const CLEARING_PERIOD: i64 = 1 << 20;
 
 impl<'a> Vectoriser<'a> {
     fn only_sweeps(&self, run: Run<'a>) -> bool {
-        self.cost(&run.looped.body).is_some_and(|cost| cost <= MAX_SWEEP_COST) && self.is_bounded_by_memory(run)
+        self.plan.straight_cost(&run.looped.body).is_some_and(|cost| cost <= MAX_SWEEP_COST) && self.is_bounded_by_memory()
     }
 
     /// The most that `stmt` can cost, one lane at a time; or some number above [`MAX_BRIEF_COST`].
@@ -45,16 +48,42 @@ impl<'a> Vectoriser<'a> {
     /// Whether `block` is light, and any loop in it is an innermost one.
     fn is_shallow(&self, block: &[Stmt]) -> bool {
         let costs = block.iter().map(|stmt| match &stmt.kind {
-            StmtKind::Loop(inner) => self.cost(&inner.body),
-            _ => self.cost(std::slice::from_ref(stmt)),
+            StmtKind::Loop(inner) => self.plan.straight_cost(&inner.body),
+            _ => self.plan.straight_cost(std::slice::from_ref(stmt)),
         });
         costs.sum::<Option<f32>>().is_some_and(|cost| cost <= MAX_SHALLOW_COST)
+    }
+
+    /// Runs iterations `from..to`, `group` at a time. A scalar loop with none inside it runs a period at a time, and polls
+    /// in between, so that its iterations test nothing.
+    pub(super) fn polled(&mut self, run: Run<'a>, [from, to]: [Value; 2], folds: &[Fold], group: u8) {
+        let is_straight = self.plan.straight_cost(&run.looped.body).is_some() && !breaks(&run.looped.body);
+        let is_long = self.plan.of_loop(run.stmt.id).most_trips > PERIOD && !self.only_sweeps(run);
+        if self.lanes.vector.is_some() || !folds.is_empty() || !is_straight || !is_long {
+            let is_tail = self.plan.of_loop(run.stmt.id).lanes.is_some();
+            return self.counted(run, [from, to], folds, group, !(is_tail && is_straight));
+        }
+        let vars: Vec<Var> = outer_writes(run.stmt).into_iter().map(Var::Reg).collect();
+        let initial = prepend(from, &self.gather(&vars));
+        let open = self.b.begin_loop(&initial);
+        self.scatter(&vars, &open.carried[1..]);
+        let (start, period) = (open.carried[0], self.b.word(PERIOD as i64));
+        let (left, next) = (self.b.sub(to, start), self.b.add(start, period));
+        let more = self.b.below(period, left);
+        let end = self.b.select(more, next, to);
+        self.counted(run, [start, end], folds, group, false);
+        let (again, values) = (self.b.ne(end, to), prepend(end, &self.gather(&vars)));
+        let due = self.b.begin_if(again, Scope::Cold, &[]);
+        self.stop_if_told();
+        self.b.end_if(due, &[]);
+        let last = self.b.end_loop(open, again, &values);
+        self.scatter(&vars, &last[1..]);
     }
 
     /// Ends an iteration of `stride` lanes that leads to iteration `next`: stops if the launch has been told to.
     pub(super) fn poll(&mut self, run: Run<'a>, next: Value, stride: u64) {
         let trips = self.plan.of_loop(run.stmt.id).most_trips;
-        let period = match self.cost(&run.looped.body) {
+        let period = match self.plan.straight_cost(&run.looped.body) {
             Some(_) if self.only_sweeps(run) || trips <= PERIOD => return,
             None if trips <= stride || self.most_cost(run.stmt) <= MAX_BRIEF_COST => return,
             Some(_) => PERIOD,
@@ -66,7 +95,7 @@ impl<'a> Vectoriser<'a> {
         let open = self.b.begin_if(due, Scope::Cold, &[]);
         self.stop_if_told();
         let inner = self.plan.of_loop(run.stmt.id).lanes.is_none();
-        if inner && self.mask.is_some() && self.vector.is_some_and(|vector| vector.can_fail) {
+        if inner && self.lanes.mask.is_some() && self.lanes.vector.is_some_and(|vector| vector.can_fail) {
             let abandoned = self.only_failed_lanes_run();
             self.exit_if(abandoned);
         }

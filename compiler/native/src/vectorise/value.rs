@@ -3,8 +3,8 @@
 use super::Vectoriser;
 use crate::Port;
 use crate::ir::{Address, Inst, Prim, Scope, Ty, Value, Values};
-use lanevm_isa::analysis::Extent;
 use lanevm_isa::{Index, Op, Operand, Reg, RegisterKind, Type};
+use lanevm_schedule::Extent;
 
 /// A value across lanes.
 #[derive(Clone, Copy, Debug)]
@@ -70,9 +70,9 @@ impl Vectoriser<'_> {
 
     /// The type of a vector of `elem` here. Masks get the lane loop's usual width.
     pub fn vector_type(&self, elem: Type) -> Ty {
-        match self.vector {
+        match self.lanes.vector {
             Some(vector) if elem == Type::Bool => vector.mask,
-            _ => Ty::new(elem, self.lanes()),
+            _ => Ty::new(elem, self.lanes.count()),
         }
     }
 
@@ -122,8 +122,10 @@ impl Vectoriser<'_> {
 
     /// The type that `reg` has where control flow joins.
     pub fn carried_type(&self, reg: Reg) -> Ty {
-        let varying = self.analysis().is_some_and(|analysis| analysis.is_varying(reg));
-        if varying { self.vector_type(self.code[reg].ty) } else { Ty::scalar(self.code[reg].ty) }
+        let varying = self.lanes.analysis().is_some_and(|analysis| analysis.is_varying(reg));
+        if self.lanes.summed.contains(&reg) {
+            Ty::new(self.code[reg].ty, self.lanes.count() / 4)
+        } else if varying { self.vector_type(self.code[reg].ty) } else { Ty::scalar(self.code[reg].ty) }
     }
 
     /// `value`, which `reg` may hold, in the register's [carried type](Self::carried_type).

@@ -11,25 +11,15 @@ mod select;
 
 use crate::CompileError;
 use crate::emitter::Object;
-use crate::ir::{Features, Function};
+use crate::ir::Function;
+use lanevm_target::Target;
 
 /// Bytes in a vector register.
 const REGISTER: usize = 32;
 const ZMM_BYTES: usize = 2 * REGISTER;
 
-pub(crate) const FEATURES: Features = Features {
-    register_bytes: REGISTER,
-    registers: 16,
-    full_conversions: false,
-    half_conversions: true,
-    masked_access: true,
-    columns: true,
-    cache_hints: true,
-    double_registers: false,
-};
-
-/// Whether this machine can run the code, which follows the System V calling convention.
-pub(crate) fn detect() -> Result<(), CompileError> {
+/// This machine, if it can run the code, which follows the System V calling convention.
+pub(crate) fn detect() -> Result<Target, CompileError> {
     #[cfg(all(target_arch = "x86_64", not(windows)))]
     {
         use std::arch::is_x86_feature_detected as has;
@@ -41,21 +31,11 @@ pub(crate) fn detect() -> Result<(), CompileError> {
             && has!("lzcnt")
             && has!("popcnt")
         {
-            return Ok(());
+            let has_zmm = has!("avx512f") && has!("avx512dq") && has!("avx512vl");
+            return Ok(if has_zmm { Target::AVX512 } else { Target::AVX2 });
         }
     }
     Err(CompileError::Target("the wide engine needs x86-64 with AVX2, FMA, F16C and BMI2, and not Windows".into()))
-}
-
-/// Whether this machine has the 512-bit instructions that are selected.
-pub(crate) fn has_zmm() -> bool {
-    #[cfg(target_arch = "x86_64")]
-    {
-        use std::arch::is_x86_feature_detected as has;
-        has!("avx512f") && has!("avx512dq") && has!("avx512vl")
-    }
-    #[cfg(not(target_arch = "x86_64"))]
-    false
 }
 
 /// Compiles `function`, and appends its assembly to `listing`. Only with `zmm` may it use AVX-512.

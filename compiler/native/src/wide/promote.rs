@@ -17,9 +17,6 @@ const COLD: f64 = 1e-3;
 const PER_ACCESS: f64 = 2.0;
 const PER_CROSSING: f64 = 4.0;
 
-/// The fewest running sums that keep two `FMA` units busy. With fewer, a loop waits as long as it did in narrow registers.
-const MIN_CHAINS: usize = 8;
-
 pub fn fills_registers(ty: Ty) -> bool {
     ty.width >= 4 && ty.bytes() >= ZMM_BYTES
 }
@@ -45,6 +42,7 @@ fn has_form(function: &Function, value: Value) -> bool {
                 widens(from, ty) || matches!((from.elem, ty.elem), (Type::I32, Type::F32) | (Type::F32, Type::I32))
             }
             (Prim::Quotient | Prim::Isa(Op::Mulhi), _) => false,
+            (Prim::RotateLeft | Prim::SumOfProducts | Prim::SumOfDifferences, _) => false,
             _ => true,
         },
         _ => false,
@@ -116,16 +114,15 @@ pub fn promoted(function: &Function) -> Vec<bool> {
     };
     for (&id, weight) in function.order.iter().zip(weights(function)) {
         let block = function.block(id);
-        let carried = block.body.iter().filter(|&&value| addend(function, value) == Some(&Inst::Param));
-        let chains = carried.map(|&value| function.ty(value).bytes()).sum::<usize>() / ZMM_BYTES;
+        let has_sums = block.body.iter().any(|&value| addend(function, value) == Some(&Inst::Param));
         for &value in &block.body {
             let inst = function.inst(value);
             inst.operands().into_iter().for_each(|source| connect(&mut groups, source, value, weight));
             let gain = match inst {
                 Inst::Apply(Prim::Isa(Op::Bitcast), _) => 0.0,
                 // A sum of products repays the load of a factor, if it gains at all.
-                _ if chains > 0 && matches!(addend(function, value), Some(Inst::Param | Inst::Apply(FMA, _))) => {
-                    if chains < MIN_CHAINS {
+                _ if has_sums && matches!(addend(function, value), Some(Inst::Param | Inst::Apply(FMA, _))) => {
+                    if !block.in_register_tile {
                         0.0
                     } else {
                         1.0 + PER_ACCESS

@@ -21,6 +21,8 @@ pub enum AtomKind {
     Iteration,
     /// A value of this register that depends on data or control flow.
     Opaque(Reg),
+    /// The value of another atom in a later iteration, of which only the bounds are known.
+    Later,
 }
 
 /// `value` bounds `scale * atom`, where `scale` is positive.
@@ -54,18 +56,35 @@ impl Bounds {
     }
 }
 
+/// An integer that is no polynomial of others.
 #[derive(Clone, Debug)]
 pub struct Atom {
+    /// Where its value comes from.
     pub kind: AtomKind,
     /// How many of the enclosing loops, from the outermost, it may change with.
     pub level: usize,
     /// Whether it can be computed before the program runs.
     pub at_launch: bool,
+    /// Its constant bounds.
     pub range: Interval,
-    pub lower: Bounds,
-    pub upper: Bounds,
+    pub(crate) lower: Bounds,
+    pub(crate) upper: Bounds,
 }
 
+impl Atom {
+    /// Whether a condition may name it, in a proof about a loop whose level is `horizon`.
+    pub(super) fn is_symbol(&self, horizon: usize) -> bool {
+        self.at_launch || self.level < horizon
+    }
+
+    /// A copy for a later iteration, in which the sources of its instruction have other values.
+    pub(crate) fn without_definition(self) -> Atom {
+        let is_clamped = matches!(self.kind, AtomKind::Apply(Op::Min | Op::Max, ..));
+        if is_clamped { self } else { Atom { kind: AtomKind::Later, ..self } }
+    }
+}
+
+/// The atoms of one program.
 #[derive(Debug, Default)]
 pub struct Atoms {
     table: Vec<Atom>,
@@ -85,28 +104,29 @@ impl Index<AtomId> for Atoms {
 }
 
 impl Atoms {
-    pub fn count(&self) -> usize {
+    pub(super) fn count(&self) -> usize {
         self.table.len()
     }
 
-    pub fn push(&mut self, atom: Atom) -> AtomId {
+    pub(crate) fn push(&mut self, atom: Atom) -> AtomId {
         self.table.push(atom);
         AtomId(self.table.len() as u32 - 1)
     }
 
     /// A new atom of which only a range is known.
-    pub fn fresh(&mut self, kind: AtomKind, level: usize, range: Interval) -> Poly {
+    pub(super) fn fresh(&mut self, kind: AtomKind, level: usize, range: Interval) -> Poly {
         let at_launch = matches!(kind, AtomKind::Launch(_));
         self.push(Atom { kind, level, at_launch, range, lower: Bounds::NONE, upper: Bounds::NONE }).into()
     }
 
-    pub fn note_checked(&mut self, poly: &Poly, range: Interval) {
+    pub(super) fn note_checked(&mut self, poly: &Poly, range: Interval) {
         if !poly.is_unknown() && poly.as_constant().is_none() {
             let known = self.checked.entry(poly.clone()).or_insert(range);
             *known = known.meet(range);
         }
     }
 
+    /// Constant bounds on `poly`.
     pub fn range(&self, poly: &Poly) -> Interval {
         if poly.is_unknown() {
             return Interval::ANY;
@@ -117,6 +137,7 @@ impl Atoms {
         self.checked.get(poly).map_or(range, |&checked| range.meet(checked))
     }
 
+    /// Whether `poly` can be computed before the program runs.
     pub fn at_launch(&self, poly: &Poly) -> bool {
         !poly.is_unknown() && poly.atoms().all(|atom| self[atom].at_launch)
     }
@@ -144,12 +165,13 @@ impl Atoms {
         })
     }
 
+    /// How many of the enclosing loops, from the outermost, `poly` may change with.
     pub fn level(&self, poly: &Poly) -> usize {
         poly.atoms().map(|atom| self[atom].level).max().unwrap_or(0)
     }
 
     /// The value of `op` on `ty`. No source is unknown, and for any `op` but `MOV` each is the value itself.
-    pub fn apply(&mut self, op: Op, ty: Type, sources: Vec<Poly>) -> Poly {
+    pub(super) fn apply(&mut self, op: Op, ty: Type, sources: Vec<Poly>) -> Poly {
         if let Some(constants) = sources.iter().map(Poly::as_constant).collect::<Option<Vec<_>>>() {
             return i128::from(compute(op, ty, constants.into_iter().map(|value| value as i64))).into();
         }

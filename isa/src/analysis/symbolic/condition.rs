@@ -5,14 +5,18 @@ use super::{AtomId, AtomKind, Atoms, Poly};
 use crate::Reg;
 use std::collections::BTreeMap;
 
-/// What must hold at launch for a claim to be true.
+/// What must hold for a claim to be true. Unless it is meant for the entry of a loop, the launch can test it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Condition {
+    /// It always holds.
     True,
     /// No proof was found.
     False,
+    /// The polynomial is 0 or more.
     NotNegative(Poly),
+    /// One of these holds.
     Any(Vec<Condition>),
+    /// Each of these holds.
     All(Vec<Condition>),
 }
 
@@ -49,6 +53,41 @@ impl Condition {
         if self == Condition::True { self } else { Condition::False }
     }
 
+    /// What is left to test where each of `facts` is known to hold.
+    pub(crate) fn given(self, facts: &[Condition], atoms: &Atoms) -> Condition {
+        match self {
+            _ if facts.iter().any(|fact| fact.implies(&self, atoms)) => Condition::True,
+            Condition::Any(parts) => Condition::any(parts.into_iter().map(|part| part.given(facts, atoms))),
+            Condition::All(parts) => Condition::all(parts.into_iter().map(|part| part.given(facts, atoms))),
+            _ => self,
+        }
+    }
+
+    fn implies(&self, goal: &Condition, atoms: &Atoms) -> bool {
+        match (self, goal) {
+            (Condition::Any(cases), _) => cases.iter().all(|case| case.implies(goal, atoms)),
+            (Condition::All(parts), _) if parts.iter().any(|part| part.implies(goal, atoms)) => true,
+            (_, Condition::All(parts)) => parts.iter().all(|part| self.implies(part, atoms)),
+            (_, Condition::Any(parts)) => parts.iter().any(|part| self.implies(part, atoms)),
+            // The goal is a multiple of the fact, plus something that is not negative.
+            (Condition::NotNegative(fact), Condition::NotNegative(goal)) => fact.terms().any(|(term, own)| {
+                let times = goal.terms().find(|other| other.0 == term).map_or(0, |other| other.1 / own);
+                times > 0 && atoms.range(&goal.clone().plus_times(fact, -times)).lo >= 0
+            }),
+            _ => false,
+        }
+    }
+
+    /// The number of polynomials in it.
+    pub fn comparisons(&self) -> usize {
+        match self {
+            Condition::True | Condition::False => 0,
+            Condition::NotNegative(_) => 1,
+            Condition::Any(parts) | Condition::All(parts) => parts.iter().map(Condition::comparisons).sum(),
+        }
+    }
+
+    /// Whether it holds for these values, by atom.
     pub fn holds(&self, values: &[i64]) -> bool {
         match self {
             Condition::True => true,
@@ -59,6 +98,7 @@ impl Condition {
         }
     }
 
+    /// Appends the atoms that it names.
     pub fn collect_atoms(&self, atoms: &mut Vec<AtomId>) {
         match self {
             Condition::True | Condition::False => {}
@@ -91,6 +131,7 @@ impl Tape {
         self.0.last().map_or(0, |(id, _)| id.0 as usize + 1)
     }
 
+    /// Computes the atoms into `values`, from the registers' values.
     #[inline]
     pub fn run(&self, value_of: impl Fn(Reg) -> i64, values: &mut [i64]) {
         for (id, kind) in &self.0 {
@@ -99,7 +140,7 @@ impl Tape {
                 AtomKind::Apply(op, ty, sources) => {
                     compute(*op, *ty, sources.iter().map(|source| source.evaluate_wrapping(values)))
                 }
-                AtomKind::Iteration | AtomKind::Opaque(_) => unreachable!("a tape holds launch-time atoms only"),
+                _ => unreachable!("a tape holds launch-time atoms only"),
             };
         }
     }

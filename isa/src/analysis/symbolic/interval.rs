@@ -8,13 +8,17 @@ const INFINITE: i128 = i128::MAX;
 /// The values from `lo` to `hi`, both included.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Interval {
+    /// The least.
     pub lo: i128,
+    /// The greatest.
     pub hi: i128,
 }
 
 impl Interval {
+    /// Every integer.
     pub const ANY: Interval = Interval { lo: -INFINITE, hi: INFINITE };
 
+    /// The values from `lo` to `hi`.
     pub fn new(lo: i128, hi: i128) -> Interval {
         Interval { lo, hi }
     }
@@ -25,22 +29,26 @@ impl Interval {
         Interval { lo, hi }
     }
 
+    /// Whether all its values are in `outer`.
     pub fn within(self, outer: Interval) -> bool {
         self.lo >= outer.lo && self.hi <= outer.hi
     }
 
+    /// The values that are in both.
     pub fn meet(self, other: Interval) -> Interval {
         // Where the two do not overlap, the value never exists, so any answer is right.
         let lo = self.lo.max(other.lo);
         Interval { lo, hi: self.hi.min(other.hi).max(lo) }
     }
 
+    /// The sums of a value of each.
     pub fn plus(self, other: Interval) -> Interval {
         let sum =
             |a: i128, b: i128, open| if a == open || b == open { open } else { a.saturating_add(b).max(-INFINITE) };
         Interval { lo: sum(self.lo, other.lo, -INFINITE), hi: sum(self.hi, other.hi, INFINITE) }
     }
 
+    /// The products of a value of each.
     pub fn times(self, other: Interval) -> Interval {
         let [a, b, c, d] = [(self.lo, other.lo), (self.lo, other.hi), (self.hi, other.lo), (self.hi, other.hi)]
             .map(|(a, b)| a.saturating_mul(b).max(-INFINITE));
@@ -70,6 +78,9 @@ impl Interval {
                 Interval::new(a.lo.div_euclid(b.lo), a.hi.div_euclid(b.lo))
             }
             (Op::Div, [a, b]) if a.lo >= 0 && b.lo >= 0 => Interval::new(0, a.hi),
+            (Op::Shl, [a, b]) if a.lo >= 0 && b.lo >= 0 && b.hi < 64 && a.hi <= full.hi >> b.hi => {
+                Interval::new(a.lo << b.lo, a.hi << b.hi)
+            }
             (Op::Shr, [a, _]) if a.lo >= 0 => Interval::new(0, a.hi),
             (Op::Abs, [a]) if a.lo > full.lo => Interval::new(0, a.hi.max(-a.lo)),
             _ => full,

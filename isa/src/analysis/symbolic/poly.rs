@@ -67,10 +67,12 @@ impl Poly {
         sum.unsigned_abs() <= MAX_COEFFICIENT
     }
 
+    /// Whether it has passed the limits.
     pub fn is_unknown(&self) -> bool {
         self.unknown
     }
 
+    /// Each product of atoms, with its coefficient.
     pub fn terms(&self) -> impl Iterator<Item = (&[AtomId], i128)> {
         self.terms.iter().map(|(atoms, factor)| (&atoms[..], *factor))
     }
@@ -80,6 +82,7 @@ impl Poly {
         self.terms.iter().flat_map(|term| term.0.iter().copied())
     }
 
+    /// The value, if it names no atom.
     pub fn as_constant(&self) -> Option<i128> {
         match &self.terms[..] {
             [] => (!self.unknown).then_some(0),
@@ -109,6 +112,7 @@ impl Poly {
         (Poly::from_terms(divided.collect()), self.filter(|atoms, _| !atoms.contains(&atom)))
     }
 
+    /// The same with each atom replaced.
     pub fn rename(&self, mut rename: impl FnMut(AtomId) -> AtomId) -> Poly {
         if self.unknown {
             return Poly::UNKNOWN;

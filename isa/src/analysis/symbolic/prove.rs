@@ -13,7 +13,12 @@ const SPARE_FUEL: [u32; 2] = [64, 24];
 impl Atoms {
     /// A launch-time condition under which `poly >= 0` wherever all its atoms are defined.
     pub fn not_negative(&self, poly: &Poly) -> Condition {
-        Prover { atoms: self, fuel: FUEL, spare: Some(SPARE_FUEL[0]) }.prove(poly)
+        self.not_negative_within(poly, 0)
+    }
+
+    /// The same, but the condition may also name the atoms whose level is below `horizon`.
+    pub(super) fn not_negative_within(&self, poly: &Poly, horizon: usize) -> Condition {
+        Prover { atoms: self, horizon, fuel: FUEL, spare: Some(SPARE_FUEL[0]) }.prove(poly)
     }
 
     /// A launch-time condition under which `lo <= poly <= hi`.
@@ -33,6 +38,7 @@ impl Atoms {
 
 struct Prover<'a> {
     atoms: &'a Atoms,
+    horizon: usize,
     fuel: u32,
     /// `None` in an attempt that runs on it.
     spare: Option<u32>,
@@ -53,8 +59,11 @@ impl Prover<'_> {
             return if self.atoms.at_launch(poly) { Condition::NotNegative(poly.clone()) } else { Condition::False };
         }
         self.fuel -= 1;
-        if let Some(atom) = poly.atoms().filter(|&atom| !self.atoms[atom].at_launch).max() {
+        if let Some(atom) = poly.atoms().filter(|&atom| !self.atoms[atom].is_symbol(self.horizon)).max() {
             return self.eliminate(poly, atom);
+        } else if !self.atoms.at_launch(poly) {
+            let is_certain = self.atoms.not_negative(poly) == Condition::True;
+            return if is_certain { Condition::True } else { Condition::NotNegative(poly.clone()) };
         }
         // The launch can test this exactly, but a proof for every launch is better still.
         let derived = poly.atoms().filter(|&atom| matches!(self.atoms[atom].kind, AtomKind::Apply(..))).max();
@@ -64,7 +73,7 @@ impl Prover<'_> {
                 return known;
             }
             let lent = spare.min(SPARE_FUEL[1]);
-            let mut attempt = Prover { atoms: self.atoms, fuel: lent, spare: None };
+            let mut attempt = Prover { atoms: self.atoms, horizon: 0, fuel: lent, spare: None };
             let is_proved = attempt.eliminate(poly, atom) == Condition::True;
             self.spare = Some(spare - (lent - attempt.fuel));
             if is_proved || attempt.fuel > 0 || lent == SPARE_FUEL[1] {

@@ -1,125 +1,35 @@
 //! Runs a program symbolically, to give each size, loop bound and subscript a polynomial.
 
-use super::atoms::Atom;
-use super::interval::Interval;
-use super::{AtomId, AtomKind, Atoms, Bound, Bounds, Condition, Poly};
-use crate::analysis::{MAX_EXTENT, outer_writes};
-use crate::{Access, Buf, BufferKind, Draft, Index, Loop, Op, Operand, Reg, RegisterKind};
-use crate::{Size, SizeOp, Stmt, StmtId, StmtKind, Type};
+use super::symbols::Context;
+use super::{Atom, AtomKind, Bound, Bounds, Condition, Interval, Launch, LoopSymbols, Poly, Symbols};
+use crate::analysis::{MAX_EXTENT, breaks, outer_writes};
+use crate::{BufferKind, Draft, Index, Loop, Op, Operand, Reg, RegisterKind, Size, SizeOp, Stmt, StmtKind, Type};
 use rustc_hash::FxHashMap;
-
-/// What a launch's sizes and parameters without a default are taken to be, when judging what is likely.
-const TYPICAL_SIZE: i64 = 1024;
 
 /// Above this a coefficient suggests hashing, which wraps on purpose.
 const MAX_ADDRESS_COEFFICIENT: u128 = 1 << 32;
 
-pub struct LoopSymbols {
-    /// The iteration number.
-    pub iteration: AtomId,
-    pub lo: Poly,
-    /// `hi - lo`.
-    pub span: Poly,
-}
-
-pub struct Symbols {
-    pub atoms: Atoms,
-    /// By buffer.
-    pub shapes: Vec<Vec<Poly>>,
-    /// By buffer: elements from the start of its root.
-    offsets: Vec<Poly>,
-    pub loops: FxHashMap<StmtId, LoopSymbols>,
-    /// Of each access, and the length of each `TRIM`.
-    pub subscripts: FxHashMap<StmtId, Vec<Poly>>,
-    /// What the launch must test for all conclusions to hold. `None` if nothing may be assumed.
-    pub assumptions: Option<Vec<Condition>>,
-    /// By atom: the value in a typical launch.
-    typical: Vec<i64>,
-}
+/// A truth made of more comparisons than this is not followed.
+const MAX_COMPARISONS: usize = 16;
 
 impl Symbols {
-    pub fn trace(code: &Draft, may_assume: bool) -> Symbols {
-        let symbols = Symbols {
-            atoms: Atoms::default(),
-            shapes: Vec::new(),
-            offsets: Vec::new(),
-            loops: FxHashMap::default(),
-            subscripts: FxHashMap::default(),
-            assumptions: may_assume.then(Vec::new),
-            typical: Vec::new(),
-        };
-        let mut tracer = Tracer { code, symbols, values: vec![None; code.registers.len()], level: 0 };
+    /// Traces `code`, whose statements and registers are numbered as those of a [`Program`](crate::Program) are.
+    pub fn trace(code: &Draft, launch: &Launch) -> Symbols {
+        let context = Context { unconditional: true, ..Context::default() };
+        let mut tracer = Tracer { code, symbols: Symbols::new(code, launch), truths: FxHashMap::default(), context, level: 0 };
         tracer.head();
         tracer.block(&code.body);
         tracer.symbols
-    }
-
-    /// Whether `condition` can be relied on: it is always true, or the launch will now test it.
-    pub fn assume(&mut self, condition: Condition) -> bool {
-        match (condition, &mut self.assumptions) {
-            (Condition::True, _) => true,
-            (Condition::False, _) | (_, None) => false,
-            (condition, Some(assumptions)) => {
-                assumptions.push(condition);
-                true
-            }
-        }
-    }
-
-    /// Whether `condition` holds in a typical launch. One that does not is not worth assuming.
-    pub fn is_likely(&mut self, code: &Draft, condition: &Condition) -> bool {
-        for id in self.typical.len()..self.atoms.count() {
-            let value = match &self.atoms[AtomId(id as u32)].kind {
-                AtomKind::Launch(reg) => match code[*reg].kind {
-                    RegisterKind::Param(Some(default)) => default.to_i128() as i64,
-                    _ => TYPICAL_SIZE,
-                },
-                AtomKind::Apply(op, ty, sources) => super::atoms::compute(
-                    *op,
-                    *ty,
-                    sources.iter().map(|source| source.evaluate_wrapping(&self.typical)),
-                ),
-                AtomKind::Iteration | AtomKind::Opaque(_) => 0,
-            };
-            self.typical.push(value);
-        }
-        condition.holds(&self.typical)
-    }
-
-    /// The element's position in its root buffer.
-    pub fn position(&self, stmt: StmtId, access: &Access) -> Poly {
-        let Buf(buf) = access.buf;
-        let pairs = self.subscripts[&stmt].iter().zip(&self.shapes[buf as usize]);
-        pairs.fold(Poly::default(), |outer, (subscript, size)| outer * size + subscript) + &self.offsets[buf as usize]
-    }
-
-    /// The number of elements.
-    pub fn len(&self, buf: Buf) -> Poly {
-        self.shapes[buf.0 as usize].iter().fold(Poly::from(1), |len, size| len * size)
-    }
-
-    /// The number of leading axes along which two names of one root select the same memory.
-    pub fn alike_axes(&self, a: Buf, b: Buf) -> usize {
-        let [first, second] = [a, b].map(|buf| &self.shapes[buf.0 as usize]);
-        if a == b {
-            return first.len();
-        }
-        let coincide = self.offsets[a.0 as usize].same(&self.offsets[b.0 as usize]) && self.len(a).same(&self.len(b));
-        first.iter().zip(second).take_while(|(a, b)| coincide && a.same(b)).count()
-    }
-
-    /// Whether the loop's index runs over exactly `0..size`.
-    pub fn spans(&self, id: StmtId, looped: &Loop, size: &Poly) -> bool {
-        let facts = &self.loops[&id];
-        looped.step == 1 && facts.lo.as_constant() == Some(0) && facts.span.same(size)
     }
 }
 
 struct Tracer<'a> {
     code: &'a Draft,
+    /// Its `values` are the present ones. They are never unknown; `None` is opaque, and has not been asked for.
     symbols: Symbols,
-    /// By register. Never unknown; `None` for a value that has not been asked for and is opaque.
-    values: Vec<Option<Poly>>,
+    /// What holds of integers if a `bool` register is true.
+    truths: FxHashMap<Reg, Condition>,
+    context: Context,
     level: usize,
 }
 
@@ -135,7 +45,7 @@ impl Tracer<'_> {
                 _ => continue,
             };
             let value = value.unwrap_or_else(|| self.symbols.atoms.fresh(AtomKind::Launch(reg), 0, range));
-            self.values[reg.0 as usize] = Some(value);
+            self.symbols.values[reg.0 as usize] = Some(value);
         }
         for buffer in &self.code.buffers {
             let shape: Vec<Poly> = buffer.shape.iter().map(|size| self.size(size)).collect();
@@ -174,12 +84,13 @@ impl Tracer<'_> {
     }
 
     fn register(&mut self, reg: Reg) -> Poly {
-        self.values[reg.0 as usize].clone().unwrap_or_else(|| self.opaque(reg))
+        self.symbols.values[reg.0 as usize].clone().unwrap_or_else(|| self.opaque(reg))
     }
 
     fn forget(&mut self, regs: &[Reg]) {
         for &reg in regs {
-            self.values[reg.0 as usize] = self.code[reg].ty.is_integer().then(|| self.opaque(reg));
+            self.truths.remove(&reg);
+            self.symbols.values[reg.0 as usize] = self.code[reg].ty.is_integer().then(|| self.opaque(reg));
         }
     }
 
@@ -198,7 +109,8 @@ impl Tracer<'_> {
         }
         let address_like = ty == Type::I64 && poly.terms().all(|term| term.1.unsigned_abs() <= MAX_ADDRESS_COEFFICIENT);
         let fits = if address_like && poly.as_constant().is_none() { atoms.fits(&poly) } else { Condition::False };
-        if self.symbols.is_likely(self.code, &fits) && self.symbols.assume(fits) {
+        if self.symbols.is_likely(self.code, &fits) {
+            self.symbols.assume(fits);
             return poly;
         }
         self.symbols.atoms.apply(Op::Mov, ty, vec![poly])
@@ -206,19 +118,21 @@ impl Tracer<'_> {
 
     fn block(&mut self, block: &[Stmt]) {
         for stmt in block {
+            let position = stmt.id.0 as usize;
+            self.symbols.contexts.resize(self.symbols.contexts.len().max(position + 1), Context::default());
+            self.symbols.contexts[position] = self.context;
             match &stmt.kind {
                 StmtKind::Loop(looped) => self.looped(stmt, looped),
-                StmtKind::If { then, otherwise, .. } => {
-                    let changed = outer_writes(stmt);
-                    let before: Vec<_> = changed.iter().map(|reg| self.values[reg.0 as usize].clone()).collect();
-                    self.block(then);
-                    changed.iter().zip(before).for_each(|(reg, value)| self.values[reg.0 as usize] = value);
-                    self.block(otherwise);
-                    self.forget(&changed);
+                StmtKind::If { condition, then, otherwise } => self.branch(stmt, *condition, then, otherwise),
+                StmtKind::Compute { op, dst, sources } if self.code[*dst].ty == Type::Bool => {
+                    match self.truth(*op, sources).filter(|truth| truth.comparisons() <= MAX_COMPARISONS) {
+                        Some(truth) => self.truths.insert(*dst, truth),
+                        None => self.truths.remove(dst),
+                    };
                 }
                 StmtKind::Compute { op, dst, sources } if self.code[*dst].ty.is_integer() => {
                     let value = self.compute(*op, *dst, sources).unwrap_or_else(|| self.opaque(*dst));
-                    self.values[dst.0 as usize] = Some(value);
+                    self.symbols.values[dst.0 as usize] = Some(value);
                 }
                 _ => {
                     if stmt.access().is_some() || matches!(stmt.kind, StmtKind::Trim { .. }) {
@@ -231,17 +145,66 @@ impl Tracer<'_> {
         }
     }
 
+    fn branch(&mut self, stmt: &Stmt, condition: Operand, then: &[Stmt], otherwise: &[Stmt]) {
+        let (changed, outer) = (outer_writes(stmt), self.context);
+        let before: Vec<_> = changed.iter().map(|reg| self.symbols.values[reg.0 as usize].clone()).collect();
+        self.context.unconditional = false;
+        if let Some(truth) = self.known_truth(condition) {
+            self.symbols.guards.push((truth, outer.guard));
+            self.context.guard = Some(self.symbols.guards.len() as u32 - 1);
+        }
+        self.block(then);
+        for (reg, value) in changed.iter().zip(before) {
+            self.symbols.values[reg.0 as usize] = value;
+            self.truths.remove(reg);
+        }
+        self.context.guard = outer.guard;
+        self.block(otherwise);
+        self.context = outer;
+        self.forget(&changed);
+    }
+
+    fn known_truth(&self, operand: Operand) -> Option<Condition> {
+        let Operand::Reg(reg) = operand else { return None };
+        self.truths.get(&reg).cloned()
+    }
+
+    /// What holds if the result of `op` is true.
+    fn truth(&mut self, op: Op, sources: &[Operand]) -> Option<Condition> {
+        let &[a, b] = sources else { return None };
+        match op {
+            Op::And => return Some(Condition::all([self.known_truth(a)?, self.known_truth(b)?])),
+            Op::Or => return Some(Condition::any([self.known_truth(a)?, self.known_truth(b)?])),
+            _ if self.code.type_of(a) != Type::I64 => return None,
+            _ => {}
+        }
+        let [a, b] = [self.integer(a)?, self.integer(b)?];
+        if ![&a, &b].iter().all(|side| self.symbols.atoms.range(side).within(Interval::of(Type::I64))) {
+            return None;
+        }
+        let exceeds = |a: &Poly, b: &Poly, least: i128| Condition::NotNegative(a.clone() - b + -least);
+        Some(match op {
+            Op::Lt | Op::Le => exceeds(&b, &a, (op == Op::Lt).into()),
+            Op::Gt | Op::Ge => exceeds(&a, &b, (op == Op::Gt).into()),
+            Op::Ne => Condition::any([exceeds(&a, &b, 1), exceeds(&b, &a, 1)]),
+            _ => return None,
+        })
+    }
+
+    fn integer(&mut self, source: Operand) -> Option<Poly> {
+        match source {
+            _ if !self.code.type_of(source).is_integer() => None,
+            Operand::Reg(reg) => Some(self.register(reg)),
+            Operand::Literal(value) => Some(i128::from(value.to_i128() as i64).into()),
+        }
+    }
+
     fn compute(&mut self, op: Op, dst: Reg, sources: &[Operand]) -> Option<Poly> {
         let ty = self.code[dst].ty;
         if op == Op::Cvt && self.code.type_of(sources[0]) == Type::Bool {
             return Some(self.symbols.atoms.fresh(AtomKind::Opaque(dst), self.level, Interval::new(0, 1)));
         }
-        let sources = sources.iter().map(|&source| match source {
-            _ if !self.code.type_of(source).is_integer() => None,
-            Operand::Reg(reg) => Some(self.register(reg)),
-            Operand::Literal(value) => Some(i128::from(value.to_i128() as i64).into()),
-        });
-        let mut sources: Vec<Poly> = sources.collect::<Option<_>>()?;
+        let mut sources: Vec<Poly> = sources.iter().map(|&source| self.integer(source)).collect::<Option<_>>()?;
         let count = sources.last().and_then(Poly::as_constant).filter(|count| (0..ty.bits().into()).contains(count));
         let congruent = match (op, &sources[..], count) {
             (Op::Mov | Op::Cvt | Op::Bitcast, [a], _) => a.clone(),
@@ -250,6 +213,7 @@ impl Tracer<'_> {
             (Op::Sub, [a, b], _) => a.clone() - b,
             (Op::Mul, [a, b], _) => a.clone() * b,
             (Op::Fma, [a, b, c], _) => a.clone() * b + c,
+            (Op::Xor, [a, _], Some(1)) if self.symbols.atoms.range(a).within(Interval::new(0, 1)) => a.clone() * -1 + 1,
             (Op::Shl, [a, _], Some(count)) => a.clone() * (1 << count),
             _ => {
                 sources = sources.into_iter().map(|source| self.exact(source, ty)).collect();
@@ -291,11 +255,15 @@ impl Tracer<'_> {
             upper: Bounds::Each(upper),
         });
         let index = Poly::from(iteration) * step + &lo;
-        self.values[looped.index.0 as usize] = Some(if index.is_unknown() { self.opaque(looped.index) } else { index });
+        self.symbols.values[looped.index.0 as usize] = Some(if index.is_unknown() { self.opaque(looped.index) } else { index });
         self.symbols.loops.insert(stmt.id, LoopSymbols { iteration, lo, span });
         let changed = outer_writes(stmt);
         self.forget(&changed);
+        let outer = self.context;
+        let unconditional = outer.unconditional && !breaks(&looped.body);
+        self.context = Context { within: Some(stmt.id), unconditional, ..outer };
         self.block(&looped.body);
+        self.context = outer;
         self.level -= 1;
         self.forget(&changed);
     }

@@ -7,7 +7,7 @@ mod samples;
 pub use block::run;
 pub use samples::samples;
 
-use lanevm_isa::math::{self, Step, StepKind};
+use lanevm_isa::math;
 use lanevm_isa::{Op, Type};
 use reference::{Precise, libm_value};
 use std::fmt;
@@ -71,17 +71,4 @@ pub fn worst_error(op: Op, ty: Type, inputs: &[Input]) -> Worst {
         Worst { ulps, input, result }
     });
     judged.fold(Worst::default(), Worst::max)
-}
-
-/// The steps that take a vector instruction. A `BITCAST` takes none, and a clamp's compare and `SEL` share one.
-pub fn step_count(op: Op, ty: Type) -> usize {
-    let steps = math::recipe(op, ty).steps();
-    let counts = |step: &&Step| match &step.kind {
-        StepKind::Source(_) | StepKind::Literal(_) | StepKind::Compute(Op::Bitcast, _) => false,
-        StepKind::Compute(Op::Sel, operands) => {
-            !matches!(&steps[operands[0]].kind, StepKind::Compute(Op::Lt | Op::Gt, pair) if pair[..] == operands[1..])
-        }
-        StepKind::Compute(..) | StepKind::Rare { .. } => true,
-    };
-    steps.iter().filter(counts).count()
 }

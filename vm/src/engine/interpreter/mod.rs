@@ -10,7 +10,7 @@ mod translate;
 mod worker;
 
 use crate::runtime::{Frame, Needs, Stop};
-use lanevm_isa::analysis::{Machine, Plan};
+use lanevm_schedule::{Plan};
 use worker::Routine;
 
 /// The time of one unit of a plan's work.
@@ -18,9 +18,6 @@ const INSTRUCTION_NS: f32 = 2.3;
 
 /// A chunk has a multiple of this many iterations, so that dispatching a step is a small part of its time.
 const LANE_GRANULE: u64 = 256;
-
-/// On Zen 3, a step on scalars takes about 2.3 ns. One on `f32` lanes takes 10 ns, and 8 more for every 128 lanes.
-pub(super) const MACHINE: Machine = Machine { lanes: 128, scatter_cost: 8.0, lane_share: 0.04 };
 
 /// The lanes in a block of a loop that declares locals. Each lane has a copy of them, so more would cost memory.
 const PRIVATE_LANES: usize = 64;

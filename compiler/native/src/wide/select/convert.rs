@@ -105,19 +105,25 @@ impl Selector<'_> {
 
     /// Cuts integers or a mask to their low `width` bytes.
     fn narrow(&mut self, mut parts: Parts, ty: Ty, width: u8) -> Parts {
-        let mut now = ty.width;
+        let now = ty.width;
         if ty.elem != Type::Bool && width < 4 && width < now {
             // Once the high bytes are clear, no packing step saturates.
             parts = parts.into_iter().map(|part| self.with_lanes(AND, part, now, (1 << (8 * width)) - 1)).collect();
         }
+        self.pack(parts, ty, width, |_| ty.elem == Type::Bool)
+    }
+
+    /// Halves the lanes until they have `width` bytes. From 4 bytes or 2 they saturate, as `is_signed` says for that width.
+    fn pack(&mut self, mut parts: Parts, ty: Ty, width: u8, is_signed: impl Fn(u8) -> bool) -> Parts {
+        let mut now = ty.width;
         while now > width {
             let packed = parts.chunks(2).map(|pair| {
                 let (a, b) = (pair[0], pair[pair.len() - 1]);
-                let packed = match (now, ty.elem) {
+                let packed = match (now, is_signed(now)) {
                     (8, _) => self.vector(VEX_Vshufps_ymm_ymm_ymmm256_imm8, args![a, b, 0b10_00_10_00]),
-                    (4, Type::Bool) => self.vector(VEX_Vpackssdw_ymm_ymm_ymmm256, args![a, b]),
+                    (4, true) => self.vector(VEX_Vpackssdw_ymm_ymm_ymmm256, args![a, b]),
                     (4, _) => self.vector(VEX_Vpackusdw_ymm_ymm_ymmm256, args![a, b]),
-                    (_, Type::Bool) => self.vector(VEX_Vpacksswb_ymm_ymm_ymmm256, args![a, b]),
+                    (_, true) => self.vector(VEX_Vpacksswb_ymm_ymm_ymmm256, args![a, b]),
                     _ => self.vector(VEX_Vpackuswb_ymm_ymm_ymmm256, args![a, b]),
                 };
                 let fills_half = usize::from(ty.lanes) * usize::from(now) <= HALF;
@@ -126,6 +132,12 @@ impl Selector<'_> {
             (parts, now) = (packed.collect(), now / 2);
         }
         parts
+    }
+
+    /// Signed lanes as the nearest values of the narrower `to`.
+    pub(super) fn saturate(&mut self, value: Value, to: Ty) -> Parts {
+        let (parts, from) = (self.parts(value), self.function.ty(value));
+        self.pack(parts, from, to.width, |now| to.elem.is_signed() || now > 2 * to.width)
     }
 
     /// An instruction whose lanes come from narrower ones, read straight from memory where they can be.
@@ -165,6 +177,8 @@ impl Selector<'_> {
         let (from, bitcast) = (self.function.ty(value), prim == Prim::Isa(Op::Bitcast));
         if to.lanes == 1 {
             let source = self.reg(value, 0);
+            let needs_whole = class_of(from) == GENERAL && !bitcast && (to.width == 8 || to.elem.is_float());
+            let source = if needs_whole && !self.is_whole(value) { self.whole(source, from) } else { source };
             return smallvec![self.convert_scalar(source, from, to, bitcast)];
         }
         let each = |this: &mut Self, code| {
@@ -209,7 +223,7 @@ impl Selector<'_> {
     fn convert_scalar(&mut self, source: VReg, from: Ty, to: Ty, bitcast: bool) -> VReg {
         let single = from.elem == Type::F32 || (!from.elem.is_float() && to.elem == Type::F32);
         match (class_of(from), class_of(to)) {
-            (GENERAL, GENERAL) if from.elem == Type::Bool => source,
+            (GENERAL, GENERAL) if from.elem == Type::Bool || to.width >= 4 => source,
             (GENERAL, GENERAL) => self.extend(source.into(), to),
             (GENERAL, _) if bitcast => self.vector(VEX_Vmovq_xmm_rm64, args![source]),
             (_, GENERAL) if bitcast => self.first_lane(source, to),

@@ -80,6 +80,10 @@ impl Selector<'_> {
                 let (a, bits) = (self.reg(a, part), self.lanes(ty.width, |_| bits));
                 return self.vector(code, args![a, bits]);
             }
+            Prim::Isa(Op::Or) => {
+                let [a, b] = [a, b].map(|source| self.reg(source, part));
+                return self.vector(VEX_Vorps_xmm_xmm_xmmm128, args![a, b]);
+            }
             Prim::Isa(op @ (Op::Add | Op::Mul)) => {
                 let operands = self.commuted(a, b, part);
                 return self.vector(form(if op == Op::Add { ADD } else { MUL }, ty), &operands);

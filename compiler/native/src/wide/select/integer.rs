@@ -37,6 +37,15 @@ const MAX: [Widths; 2] = [
     [VEX_Vpmaxub_ymm_ymm_ymmm256, VEX_Vpmaxuw_ymm_ymm_ymmm256, VEX_Vpmaxud_ymm_ymm_ymmm256, INVALID],
     [VEX_Vpmaxsb_ymm_ymm_ymmm256, VEX_Vpmaxsw_ymm_ymm_ymmm256, VEX_Vpmaxsd_ymm_ymm_ymmm256, INVALID],
 ];
+/// For 1 and 2 bytes; unsigned, then signed.
+const SATURATING_ADD: [[Code; 2]; 2] = [
+    [VEX_Vpaddusb_ymm_ymm_ymmm256, VEX_Vpaddusw_ymm_ymm_ymmm256],
+    [VEX_Vpaddsb_ymm_ymm_ymmm256, VEX_Vpaddsw_ymm_ymm_ymmm256],
+];
+const SATURATING_SUB: [[Code; 2]; 2] = [
+    [VEX_Vpsubusb_ymm_ymm_ymmm256, VEX_Vpsubusw_ymm_ymm_ymmm256],
+    [VEX_Vpsubsb_ymm_ymm_ymmm256, VEX_Vpsubsw_ymm_ymm_ymmm256],
+];
 /// Left, right, and right with the sign; each by a literal, by one count, and by a count for each lane.
 /// Bytes are shifted as 16-bit lanes.
 const SHIFTS: [[Widths; 3]; 3] = [
@@ -95,6 +104,17 @@ impl Selector<'_> {
             Prim::Isa(Op::Max) => by_width(ty, MAX[usize::from(signed)]),
             Prim::Isa(Op::Mulhi) if signed => VEX_Vpmulhw_ymm_ymm_ymmm256,
             Prim::Isa(Op::Mulhi) => VEX_Vpmulhuw_ymm_ymm_ymmm256,
+            Prim::SaturatingAdd => SATURATING_ADD[usize::from(signed)][usize::from(ty.width / 2)],
+            Prim::Average if ty.width == 1 => VEX_Vpavgb_ymm_ymm_ymmm256,
+            Prim::Average => VEX_Vpavgw_ymm_ymm_ymmm256,
+            Prim::SumOfProducts => VEX_Vpmaddwd_ymm_ymm_ymmm256,
+            Prim::SumOfDifferences => VEX_Vpsadbw_ymm_ymm_ymmm256,
+            Prim::RotateLeft => {
+                let (width, bytes) = (usize::from(ty.width), self.as_immediate(b).unwrap_or(0) as usize / 8);
+                let control = self.lanes(1, |byte| (byte / width * width + (byte + width - bytes) % width) as u64 % 16);
+                let x = self.reg(a, part);
+                return self.vector(VEX_Vpshufb_ymm_ymm_ymmm256, args![x, control]);
+            }
             _ => INVALID,
         };
         if commutative != INVALID {
@@ -108,6 +128,10 @@ impl Selector<'_> {
             Prim::Isa(Op::Sub) => {
                 let y = self.operand(b, part);
                 self.vector(by_width(ty, SUB), args![x, y])
+            }
+            Prim::SaturatingSub => {
+                let y = self.operand(b, part);
+                self.vector(SATURATING_SUB[usize::from(signed)][usize::from(ty.width / 2)], args![x, y])
             }
             Prim::Isa(Op::Neg) => self.negate(ty, x),
             Prim::Isa(Op::Not) => self.invert(x),

@@ -1,6 +1,7 @@
 //! Instruction selection: each IR value becomes virtual registers, and each IR instruction a few of x86's.
 //!
-//! A scalar integer is kept extended to 64 bits, as its type's signedness says. Every vector operation is 256 bits
+//! A scalar integer of 1 or 2 bytes is kept extended to 64 bits, as its type's signedness says. One of 4 bytes takes
+//! 32-bit instructions, and the upper half of its register holds anything. Every vector operation is 256 bits
 //! wide, whatever the value fills, unless it is [promoted](zmm). Constants, and loads with one use, become memory operands.
 
 mod convert;
@@ -19,7 +20,7 @@ use super::promote::fills_registers;
 use super::{REGISTER, ZMM_BYTES};
 use crate::ir::{self, Address, Exit, Function, Inst, Prim, Ty, Value};
 use iced_x86::Code;
-use lanevm_isa::{Op, Scalar};
+use lanevm_isa::{Op, Scalar, Type};
 use regalloc2::{RegClass, VReg};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::{SmallVec, smallvec};
@@ -222,7 +223,8 @@ impl Selector<'_> {
     /// The value of a scalar integer constant, extended as its register would be.
     fn as_integer(&self, value: Value) -> Option<i64> {
         let (&Inst::Const(bits), ty) = (self.function.inst(value), self.function.ty(value)) else { return None };
-        (class_of(ty) == GENERAL).then(|| Scalar::from_bits(ty.elem, bits).to_i128() as i64)
+        let elem = if ty.width == 4 { Type::I32 } else { ty.elem };
+        (class_of(ty) == GENERAL).then(|| Scalar::from_bits(elem, bits).to_i128() as i64)
     }
 
     fn as_immediate(&self, value: Value) -> Option<i32> {
@@ -425,6 +427,7 @@ impl Selector<'_> {
         let from = if prim == Prim::Isa(Op::Sel) { to } else { self.function.ty(sources[0]) };
         match prim {
             Prim::Isa(Op::Cvt | Op::Bitcast) | Prim::Truncate => self.convert(prim, sources[0], to),
+            Prim::Saturate => self.saturate(sources[0], to),
             _ if to.lanes == 1 && scalar::is_comparison(prim) => smallvec![self.truth(value)],
             _ if class_of(from) == GENERAL => smallvec![self.scalar(prim, from, sources)],
             Prim::Quotient | Prim::Isa(Op::Mulhi) if from.width != 2 || prim == Prim::Quotient => {

@@ -1,6 +1,6 @@
 //! Scalar integers and truths, in general registers and the flags.
 
-use super::{Selector, args, by_width};
+use super::{Selector, args, by_width, class_of};
 use crate::ir::{Inst, Prim, Ty, Value};
 use crate::wide::REGISTER;
 use crate::wide::machine::{Arg, Effect, GENERAL, Memory, RAX, RDX};
@@ -43,6 +43,36 @@ impl Condition {
     }
 }
 
+/// The form of a 64-bit instruction for an integer of the type `ty`.
+fn sized(code: Code, ty: Ty) -> Code {
+    match code {
+        _ if ty.width != 4 => code,
+        And_r64_rm64 => And_r32_rm32,
+        And_rm64_imm32 => And_rm32_imm32,
+        Or_r64_rm64 => Or_r32_rm32,
+        Or_rm64_imm32 => Or_rm32_imm32,
+        Xor_r64_rm64 => Xor_r32_rm32,
+        Xor_rm64_imm32 => Xor_rm32_imm32,
+        Sub_r64_rm64 => Sub_r32_rm32,
+        Sub_rm64_imm32 => Sub_rm32_imm32,
+        Imul_r64_rm64 => Imul_r32_rm32,
+        Imul_r64_rm64_imm32 => Imul_r32_rm32_imm32,
+        Lea_r64_m => Lea_r32_m,
+        Cmp_r64_rm64 => Cmp_r32_rm32,
+        Cmp_rm64_imm32 => Cmp_rm32_imm32,
+        Test_rm64_r64 => Test_rm32_r32,
+        Test_rm64_imm32 => Test_rm32_imm32,
+        Shl_rm64_imm8 => Shl_rm32_imm8,
+        Shr_rm64_imm8 => Shr_rm32_imm8,
+        Sar_rm64_imm8 => Sar_rm32_imm8,
+        VEX_Shlx_r64_rm64_r64 => VEX_Shlx_r32_rm32_r32,
+        VEX_Shrx_r64_rm64_r64 => VEX_Shrx_r32_rm32_r32,
+        VEX_Sarx_r64_rm64_r64 => VEX_Sarx_r32_rm32_r32,
+        VEX_Rorx_r64_rm64_imm8 => VEX_Rorx_r32_rm32_imm8,
+        _ => unreachable!("{code:?} has no 32-bit form here"),
+    }
+}
+
 /// Whether the truth that `prim` gives for scalars comes out of the flags.
 pub(super) fn is_comparison(prim: Prim) -> bool {
     matches!(prim, Prim::Below | Prim::Isa(Op::Eq | Op::Ne | Op::Lt | Op::Le))
@@ -57,6 +87,28 @@ impl Selector<'_> {
             (_, false) => by_width(ty, [Movzx_r32_rm8, Movzx_r32_rm16, Mov_r32_rm32, Mov_r64_rm64]),
         };
         self.general(code, &[source])
+    }
+
+    /// `reg`, which holds a `ty`, extended to all 64 bits.
+    pub(super) fn whole(&mut self, reg: VReg, ty: Ty) -> VReg {
+        if ty.width == 4 { self.extend(reg.into(), ty) } else { reg }
+    }
+
+    /// Whether `value`, of 4 bytes, is known to fill its whole register as its type says.
+    pub(super) fn is_whole(&self, value: Value) -> bool {
+        let is_unsigned = self.function.ty(value).elem.is_unsigned();
+        match self.function.inst(value) {
+            Inst::Load { .. } => true,
+            Inst::Apply(Prim::Isa(Op::Bitcast), sources) if is_unsigned => self.clears_upper_half(sources[0]),
+            _ => is_unsigned && self.clears_upper_half(value),
+        }
+    }
+
+    fn clears_upper_half(&self, value: Value) -> bool {
+        use Op::{Add, And, Mul, Or, Sub, Xor};
+        let Inst::Apply(prim, _) = self.function.inst(value) else { return false };
+        class_of(self.function.ty(value)) == GENERAL
+            && matches!(prim, Prim::Isa(Add | Sub | Mul | And | Or | Xor) | Prim::ShiftLeft | Prim::ShiftRight)
     }
 
     /// Sets the flags for the scalar `bool` in `truth`. A comparison in this block is done here, and not kept in a byte.
@@ -113,7 +165,7 @@ impl Selector<'_> {
             (None, Some(literal)) => (Cmp_rm64_imm32, self.reg(a, 0), literal.into()),
             (None, None) => (Cmp_r64_rm64, self.reg(a, 0), self.reg(b, 0).into()),
         };
-        self.emit(code, Effect::SetsFlags, args![first, second]);
+        self.emit(sized(code, ty), Effect::SetsFlags, args![first, second]);
         let [straight, swapped] = match (prim, ty.elem.is_signed()) {
             (Prim::Isa(Op::Eq), _) => [EQUAL; 2],
             (Prim::Isa(Op::Ne), _) => [NOT_EQUAL; 2],
@@ -168,9 +220,10 @@ impl Selector<'_> {
 
     /// An instruction with one form for a register and one for a literal.
     fn binary(&mut self, [with_register, with_literal]: [Code; 2], a: VReg, b: Value) -> VReg {
+        let ty = self.function.ty(b);
         let (code, b) =
             self.as_immediate(b).map_or_else(|| (with_register, self.reg(b, 0).into()), |b| (with_literal, b.into()));
-        self.update(code, a, &[b])
+        self.update(sized(code, ty), a, &[b])
     }
 
     pub(super) fn scalar(&mut self, prim: Prim, ty: Ty, sources: &[Value]) -> VReg {
@@ -189,7 +242,7 @@ impl Selector<'_> {
             Prim::Isa(Op::Not) if ty.elem == Type::Bool => return self.update(Xor_rm64_imm32, a, args![1]),
             Prim::Isa(op @ (Op::Min | Op::Max)) => {
                 let b = self.reg(b, 0);
-                self.emit(Cmp_r64_rm64, Effect::SetsFlags, args![a, b]);
+                self.emit(sized(Cmp_r64_rm64, ty), Effect::SetsFlags, args![a, b]);
                 let less = if signed { LESS } else { BELOW };
                 return self.choose(Condition(less.0 ^ usize::from(op == Op::Max)), a, b);
             }
@@ -199,10 +252,11 @@ impl Selector<'_> {
                 } else {
                     [VEX_Shrx_r64_rm64_r64, Shr_rm64_imm8]
                 };
-                return self.shift([by_register, by_literal], a, b);
+                return self.shift([by_register, by_literal].map(|code| sized(code, ty)), a, b);
             }
             Prim::Quotient | Prim::Isa(Op::Mulhi) => {
                 let b = self.reg(b, 0);
+                let [a, b] = [a, b].map(|side| self.whole(side, ty));
                 return self.divide_or_multiply(prim, ty, a, b);
             }
             Prim::TrailingZeros => return self.general(Tzcnt_r64_rm64, args![a]),
@@ -216,22 +270,25 @@ impl Selector<'_> {
             }
             Prim::Isa(Op::Add) => {
                 let index = literal.is_none().then(|| (self.reg(b, 0), 0));
-                self.general(Lea_r64_m, args![Memory { base: Some(a), index, displacement: literal.unwrap_or(0) }])
+                self.general(sized(Lea_r64_m, ty), args![Memory { base: Some(a), index, displacement: literal.unwrap_or(0) }])
             }
             Prim::Isa(Op::Sub) => self.binary([Sub_r64_rm64, Sub_rm64_imm32], a, b),
-            Prim::Isa(Op::Mul) if let Some(literal) = literal => self.general(Imul_r64_rm64_imm32, args![a, literal]),
+            Prim::Isa(Op::Mul) if let Some(literal) = literal => self.general(sized(Imul_r64_rm64_imm32, ty), args![a, literal]),
             Prim::Isa(Op::Mul) => self.binary([Imul_r64_rm64; 2], a, b),
             Prim::Isa(Op::Neg) => self.update(Neg_rm64, a, &[]),
             Prim::Isa(Op::Not) => self.update(Not_rm64, a, &[]),
             Prim::Isa(Op::Abs) => {
                 let negated = self.update(Neg_rm64, a, &[]);
-                self.emit(Test_rm64_r64, Effect::SetsFlags, args![a, a]);
+                self.emit(sized(Test_rm64_r64, ty), Effect::SetsFlags, args![a, a]);
                 self.choose(LESS, negated, a)
             }
-            Prim::ShiftLeft => self.shift([VEX_Shlx_r64_rm64_r64, Shl_rm64_imm8], a, b),
+            Prim::ShiftLeft => self.shift([VEX_Shlx_r64_rm64_r64, Shl_rm64_imm8].map(|code| sized(code, ty)), a, b),
+            Prim::RotateLeft => {
+                self.general(sized(VEX_Rorx_r64_rm64_imm8, ty), args![a, ty.elem.bits() as i32 - literal.unwrap_or(0)])
+            }
             _ => unreachable!("the IR builder leaves no {prim:?} on {}", ty.elem),
         };
-        self.extend(wrapped.into(), ty)
+        if ty.width < 4 { self.extend(wrapped.into(), ty) } else { wrapped }
     }
 
     fn shift(&mut self, [by_register, by_literal]: [Code; 2], a: VReg, count: Value) -> VReg {

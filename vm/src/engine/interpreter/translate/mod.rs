@@ -11,7 +11,8 @@ mod value;
 
 use super::steps::{control, memory};
 use super::worker::{Initial, Input, Routine, Step, Word};
-use lanevm_isa::analysis::{Extent, Lanes, Plan, outer_writes};
+use lanevm_isa::analysis::{Lanes, outer_writes};
+use lanevm_schedule::{Extent, Plan};
 use lanevm_isa::{Buf, Op, Operand, Reg, Stmt, StmtId, StmtKind, Target, Type};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::rc::Rc;

@@ -2,7 +2,7 @@
 //!
 //! The largest are placed first, so that a small one fills a gap in a slot, and never keeps a large one out of it.
 
-use crate::{Buf, Draft, RegisterKind, Size};
+use lanevm_isa::{Buf, Draft, RegisterKind, Size};
 use std::collections::BTreeMap;
 
 /// What stands for a length that only a launch knows.

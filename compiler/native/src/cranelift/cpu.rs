@@ -1,43 +1,44 @@
 //! A CPU to compile for, and Cranelift's settings for it.
 
-use super::{REGISTER, translate};
-use crate::ir::{Features, Function};
+use super::translate;
+use crate::ir::Function;
 use crate::{CompileError, MAX_FRAME_BYTES};
 use cranelift_codegen::Context;
 use cranelift_codegen::control::ControlPlane;
 use cranelift_codegen::isa::{self, OwnedTargetIsa};
 use cranelift_codegen::settings::{self, Configurable};
 use cranelift_frontend::FunctionBuilderContext;
+use lanevm_target::Target;
 
 /// A CPU that Cranelift can compile for.
 #[derive(Clone)]
-pub struct Target {
+pub struct Cpu {
     pub(crate) isa: OwnedTargetIsa,
 }
 
-impl Target {
+impl Cpu {
     /// This machine, with the features that it is found to have.
     ///
     /// # Errors
     /// If Cranelift has no back end for it.
-    pub fn host() -> Result<Target, CompileError> {
-        Target::new(cranelift_native::builder().map_err(|cause| CompileError::Target(cause.into()))?)
+    pub fn host() -> Result<Cpu, CompileError> {
+        Cpu::new(cranelift_native::builder().map_err(|cause| CompileError::Target(cause.into()))?)
     }
 
     /// A target triple with Cranelift's flags for some features, such as `has_sse41`. Its code is only to be looked at.
     ///
     /// # Errors
     /// If this build has no such back end, or the back end no such flag.
-    pub fn named(triple: &str, features: &[&str]) -> Result<Target, CompileError> {
+    pub fn named(triple: &str, features: &[&str]) -> Result<Cpu, CompileError> {
         let mut builder = isa::lookup_by_name(triple).map_err(|cause| CompileError::Target(cause.to_string()))?;
         features
             .iter()
             .try_for_each(|name| builder.enable(name))
             .map_err(|cause| CompileError::Target(cause.to_string()))?;
-        Target::new(builder)
+        Cpu::new(builder)
     }
 
-    fn new(builder: isa::Builder) -> Result<Target, CompileError> {
+    fn new(builder: isa::Builder) -> Result<Cpu, CompileError> {
         let mut flags = settings::builder();
         let choices = [
             // The IR is optimised already, and Cranelift's own optimiser reorders it so that register tiles spill.
@@ -58,7 +59,7 @@ impl Target {
         if isa.pointer_bytes() != 8 || isa.endianness() != cranelift_codegen::ir::Endianness::Little {
             return Err(CompileError::Target("only 64-bit little-endian machines are supported".into()));
         }
-        Ok(Target { isa })
+        Ok(Cpu { isa })
     }
 
     /// Whether the CPU has the feature that this flag of Cranelift's stands for.
@@ -66,17 +67,9 @@ impl Target {
         self.isa.isa_flags().iter().any(|own| own.name == flag && own.as_bool() == Some(true))
     }
 
-    pub(crate) fn features(&self) -> Features {
-        Features {
-            register_bytes: REGISTER,
-            registers: if self.isa.name() == "x64" { 16 } else { 32 },
-            full_conversions: true,
-            half_conversions: false,
-            masked_access: false,
-            columns: false,
-            cache_hints: false,
-            double_registers: false,
-        }
+    /// What plans for this CPU are made for.
+    pub(crate) fn target(&self) -> Target {
+        Target::portable(if self.isa.name() == "x64" { 16 } else { 32 })
     }
 
     /// `function` in Cranelift's form, ready to compile.

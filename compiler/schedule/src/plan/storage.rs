@@ -1,11 +1,11 @@
 //! Plans memory: the shape of each buffer as registers, what must be cleared, and which locals share space.
 
 use super::LoopPlan;
-use super::coverage::Uses;
 use super::slots::{self, Life};
-use super::symbolic::Symbols;
-use crate::{Buf, BufferKind, Draft, Reg, RegisterKind, Size, SizeOp, Stmt, StmtId, StmtKind, Type, walk};
-use rustc_hash::FxHashMap;
+use crate::numbering::uses;
+use lanevm_isa::analysis::{Symbols, Uses};
+use lanevm_isa::{Buf, BufferKind, Draft, Reg, RegisterKind, Size, SizeOp, Stmt, StmtId, StmtKind, Type, walk};
+use rustc_hash::{FxHashMap, FxHashSet};
 
 /// A size that is ready to use: a number, or an `i64` register that is fixed at launch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -43,37 +43,34 @@ pub struct Layout {
     pub trimmed: Option<Reg>,
 }
 
-/// For each root buffer, the first and last position in `block` of a statement that uses it.
-fn uses(code: &Draft, block: &[Stmt]) -> FxHashMap<Buf, (usize, usize)> {
-    let mut spans = FxHashMap::default();
-    for (position, stmt) in block.iter().enumerate() {
-        stmt.walk(&mut |inner| {
-            if let Some(access) = inner.access() {
-                spans.entry(code.root(access.buf)).or_insert((position, position)).1 = position;
-            }
-        });
-    }
-    spans
+/// The buffers that need no clearing, whatever can be proved of the scheduled program.
+pub(super) struct Written {
+    /// Those that the source writes in full before it reads them.
+    pub covered: FxHashSet<Buf>,
+    /// Those from here up, which steps have added.
+    pub first_added: Buf,
 }
 
-/// Moves each `.local` down to its first use, which shortens its life. Views and unused locals need no statement.
-pub(super) fn sink_declarations(code: &Draft, block: &mut Vec<Stmt>) {
-    block.iter_mut().flat_map(Stmt::blocks_mut).for_each(|inner| sink_declarations(code, inner));
-    if !block.iter().any(|stmt| matches!(stmt.kind, StmtKind::Declare(_))) {
-        return;
+impl Written {
+    fn contains(&self, buf: Buf) -> bool {
+        buf >= self.first_added || self.covered.contains(&buf)
     }
-    let spans = uses(code, block);
-    let keyed = block.drain(..).enumerate().filter_map(|(position, stmt)| match stmt.kind {
-        StmtKind::Declare(buf) => spans.get(&buf).map(|span| ((span.0, 0), stmt)),
-        _ => Some(((position, 1), stmt)),
-    });
-    let mut keyed: Vec<_> = keyed.collect();
-    keyed.sort_by_key(|entry| entry.0);
-    block.extend(keyed.into_iter().map(|entry| entry.1));
+}
+
+/// The outputs and locals of `code` whose every element is written before any is read.
+pub(crate) fn covered(code: &Draft, symbols: &Symbols) -> FxHashSet<Buf> {
+    let (uses, mut blocks) = (Uses::new(code), vec![&code.body[..]]);
+    let outputs = (0..).map(Buf).zip(&code.buffers).filter(|(_, buffer)| buffer.kind == BufferKind::Out);
+    let mut scopes: Vec<(Buf, &[Stmt])> = outputs.map(|(buf, _)| (buf, &code.body[..])).collect();
+    walk(&code.body, &mut |stmt| blocks.extend(stmt.blocks()));
+    for (block, (position, stmt)) in blocks.into_iter().flat_map(|block| std::iter::repeat(block).zip(block.iter().enumerate())) {
+        scopes.extend(if let StmtKind::Declare(buf) = stmt.kind { Some((buf, &block[position..])) } else { None });
+    }
+    scopes.into_iter().filter(|&(buf, block)| uses.is_covered(symbols, buf, block)).map(|scope| scope.0).collect()
 }
 
 /// The layout of each buffer, and the number of slots. Sizes that are not plain registers get new ones in `code`.
-pub(super) fn plan(code: &mut Draft, symbols: &Symbols, loops: &FxHashMap<StmtId, LoopPlan>) -> (Vec<Layout>, usize) {
+pub(super) fn plan(code: &mut Draft, symbols: &Symbols, loops: &FxHashMap<StmtId, LoopPlan>, written: &Written) -> (Vec<Layout>, usize) {
     let mut named = FxHashMap::default();
     let mut extent = |code: &mut Draft, size: Size| match (size.constant(), size) {
         (Some(value), _) => Extent::Constant(value),
@@ -113,9 +110,9 @@ pub(super) fn plan(code: &mut Draft, symbols: &Symbols, loops: &FxHashMap<StmtId
     }
     let uses = Uses::new(code);
     for (buf, layout) in (0..).map(Buf).zip(&mut layouts) {
-        layout.clear = layout.clear && !uses.is_covered(symbols, buf, &code.body);
+        layout.clear = layout.clear && !written.contains(buf) && !uses.is_covered(symbols, buf, &code.body);
     }
-    let mut homes = Homes { code, uses, symbols, loops, layouts, lives: Default::default(), clock: 0 };
+    let mut homes = Homes { code, uses, symbols, loops, written, layouts, lives: Default::default(), clock: 0 };
     homes.block(&code.body, false, false);
     let Homes { mut layouts, lives, .. } = homes;
     let count = lives.into_iter().fold(0, |first, lives| {
@@ -131,6 +128,7 @@ struct Homes<'a> {
     uses: Uses<'a>,
     symbols: &'a Symbols,
     loops: &'a FxHashMap<StmtId, LoopPlan>,
+    written: &'a Written,
     layouts: Vec<Layout>,
     /// Of shared locals, then of per-worker ones.
     lives: [Vec<Life>; 2],
@@ -151,7 +149,7 @@ impl Homes<'_> {
                 lives.push(Life { buf, span: [self.clock; 2] });
                 let layout = &mut self.layouts[buf.0 as usize];
                 layout.home = Some(Home { slot: 0, per_worker, per_lane });
-                layout.clear = !self.uses.is_covered(self.symbols, buf, &block[first..]);
+                layout.clear = !self.written.contains(buf) && !self.uses.is_covered(self.symbols, buf, &block[first..]);
             }
             let plan = self.loops.get(&stmt.id);
             let threaded = per_worker || plan.is_some_and(|plan| plan.threading.is_some());

@@ -1,12 +1,20 @@
 //! Chooses how many lanes a lane loop runs at once, and how it finishes.
 
-use super::Vectoriser;
-use super::loops::Run;
-use crate::PRIVATE_LANES;
-use crate::ir::MAX_LANES;
-use lanevm_isa::analysis::{FOLD_SLOTS, Lanes, Pattern, statement_cost};
-use lanevm_isa::{Op, Reg, Stmt, StmtKind, Target, Type};
+use super::Plan;
+use crate::cost::statement_cost;
+use lanevm_isa::analysis::{FOLD_SLOTS, Lanes, Pattern};
+use lanevm_isa::{Loop, Op, Reg, Stmt, StmtKind, Type, walk};
+use lanevm_target::Target;
 use rustc_hash::{FxHashMap, FxHashSet};
+
+/// The most lanes that run at once in native code.
+const MAX_LANES: usize = 32;
+
+/// The most lanes that run at once in a native loop that has `.local` buffers of its own.
+pub const PRIVATE_LANES: usize = 16;
+
+/// The fewest registers of running sums that keep two `FMA` units busy. With fewer, a loop waits as long in wider ones.
+const MIN_TILE_REGISTERS: usize = 8;
 
 /// Registers that a math instruction's recipe needs beyond its sources.
 const MATH_TEMPORARIES: usize = 4;
@@ -30,9 +38,15 @@ const MIN_TILE_ROWS: usize = 4;
 /// Threads may share a lane loop of fewer iterations than this in pieces of [`FOLD_SLOTS`].
 const MIN_WHOLE_PIECES: u64 = 256;
 
-pub(super) struct Shape {
+/// How the lanes of a loop fill the registers.
+#[derive(Clone, Copy, Debug)]
+pub struct Shape {
     /// Lanes in the main loop: as many registers' worth as are interleaved.
     pub lanes: u8,
+    /// The bits of a register that its widest data fills.
+    pub bits: u32,
+    /// Whether that is all of them. If not, the loop has too few iterations, or locals that limit its lanes.
+    pub fills_registers: bool,
     /// Vectors in one pass of the main loop. A pass of a loop that folds covers every slot.
     pub copies: u8,
     /// Whether two blocks of a fold run side by side.
@@ -43,7 +57,10 @@ pub(super) struct Shape {
     pub width: u8,
     /// Whether running an iteration twice changes nothing, so that a last vector may overlap the one before.
     pub repeatable: bool,
-    pub can_fail: bool,
+    /// Whether an integer sum adds neighbouring lanes first, as sums of narrow data can, and so has a quarter of the lanes.
+    pub sums_neighbours: bool,
+    /// Whether it is a register tile: it has so many running sums of products that wider registers speed it up.
+    pub is_register_tile: bool,
 }
 
 /// The stretch of statements, in text order, over which each varying register is live.
@@ -89,18 +106,39 @@ impl Lives {
     }
 }
 
-impl Vectoriser<'_> {
-    pub(super) fn shape(&self, run: Run, analysis: &Lanes, folds: usize) -> Shape {
-        let (code, plan) = (self.code, self.plan.of_loop(run.stmt.id));
+impl Plan {
+    pub(super) fn shape_lanes(&mut self, target: &Target) {
+        let mut shapes = Vec::new();
+        walk(&self.code.body, &mut |stmt| {
+            if let Some((looped, lanes)) = stmt.as_loop().and_then(|own| Some((own, self.of_loop(stmt.id).lanes.as_ref()?))) {
+                shapes.push((stmt.id, self.shape(target, stmt, looped, lanes)));
+            }
+        });
+        for (id, shape) in shapes {
+            self.loops.entry(id).and_modify(|plan| plan.shape = Some(shape));
+        }
+    }
+
+    fn shape(&self, target: &Target, whole: &Stmt, looped: &Loop, analysis: &Lanes) -> Shape {
+        let (code, plan) = (&self.code, self.of_loop(whole.id));
+        let folds = plan.reductions.iter().filter(|&&(reg, op)| op.is_ordered(code[reg].ty)).count();
+        let tested = |id| {
+            let tested = plan.entry_test.iter().flat_map(|test| &test.subscripts).filter(move |own| own.0 == id);
+            tested.fold(0, |axes, own| axes | 1 << own.1)
+        };
         // An `i64` that is not loaded or stored is most likely a subscript, which needs no vector.
         let is_data = |reg: Reg| analysis.is_varying(reg) && !matches!(code[reg].ty, Type::Bool | Type::I64);
         let (mut width, mut cost, mut accesses, mut can_fail, mut private) = (0, 0.0, 0.0, false, false);
         let (mut read, mut written) = (FxHashSet::default(), FxHashSet::default());
-        let mut maskable = self.b.features.masked_access;
+        // The widest lanes that it loads.
+        let (mut loaded_width, mut has_floats, mut diverges) = (0, false, false);
+        let mut maskable = target.masked_access;
         // Whether it is a register tile, which only sums products of contiguous lanes, and gets the double registers.
-        let (mut tile, mut sums) = (self.b.features.double_registers, FxHashSet::default());
-        run.stmt.walk(&mut |stmt| {
+        let (mut tile, mut sums) = (target.double_registers, FxHashSet::default());
+        whole.walk(&mut |stmt| {
             cost += statement_cost(code, stmt);
+            has_floats |= stmt.written().is_some_and(|reg| is_data(reg) && code[reg].ty.is_float());
+            diverges |= analysis.is_divergent(stmt.id);
             width = width.max(stmt.written().filter(|&reg| is_data(reg)).map_or(0, |reg| code[reg].ty.bytes()));
             can_fail |= matches!(stmt.kind, StmtKind::Assert { .. });
             private |= matches!(stmt.kind, StmtKind::Declare(_));
@@ -113,27 +151,31 @@ impl Vectoriser<'_> {
                 _ => {}
             }
             let Some(access) = stmt.access() else { return };
-            let (root, how) = (self.plan.layout(access.buf).root, self.plan.of_access(stmt.id));
-            can_fail |= self.checked(stmt.id) != 0;
+            let (root, how) = (self.layout(access.buf).root, self.of_access(stmt.id));
+            can_fail |= how.checked & !tested(stmt.id) != 0;
             if how.pattern != Pattern::Uniform {
                 tile &= how.pattern == Pattern::Contiguous;
                 maskable &= how.pattern == Pattern::Contiguous && code[root].ty.bytes() >= 4 && !how.shared;
+                let is_load = matches!(stmt.kind, StmtKind::Load { .. });
+                loaded_width = loaded_width.max(if is_load { code[root].ty.bytes() } else { 0 });
                 (width, accesses) = (width.max(code[root].ty.bytes()), accesses + 1.0);
             }
             if !analysis.is_private(root) {
-                let folds_into = matches!(stmt.kind, StmtKind::Reduce { target: Target::Element(_), .. });
+                let folds_into = matches!(stmt.kind, StmtKind::Reduce { target: lanevm_isa::Target::Element(_), .. });
                 let loads = matches!(stmt.kind, StmtKind::Load { .. });
                 read.extend((loads || folds_into).then_some(root));
                 written.extend((!loads).then_some(root));
             }
         });
         let width = if width == 0 { 8 } else { width };
+        // Arithmetic on such data mostly stays in 16 bits, whatever type the program gives it.
+        let is_narrow = (1..=2).contains(&loaded_width) && !has_floats;
         let mut lives = Lives::default();
-        lives.block(std::slice::from_ref(run.stmt), &is_data);
+        lives.block(std::slice::from_ref(whole), &is_data);
         // Two chains hide each other's latency even if that spills a little. In straight code a spill is off the critical
         // path, so four do; in an inner loop it is not.
-        let (live, registers) = (lives.peak(), self.b.features.registers);
-        let straight = self.cost(&run.looped.body).is_some();
+        let (live, registers) = (lives.peak(), target.registers);
+        let straight = self.straight_cost(&looped.body).is_some();
         let interleave = match straight {
             _ if cost > MAX_INTERLEAVED_COST || live >= registers - 2 => 1,
             true if cost <= MAX_FOURFOLD_COST && 4 * live <= 3 * registers => 4,
@@ -143,23 +185,26 @@ impl Vectoriser<'_> {
         };
         let heavy = cost >= MASKED_TAIL_COST_PER_ACCESS * accesses && straight;
         let masked_tail = maskable || heavy;
-        let most = if private { PRIVATE_LANES } else { MAX_LANES.into() };
+        let most = if private { PRIVATE_LANES } else { MAX_LANES };
         // A piece that did not fill the main loop would run one iteration at a time.
         let in_small_pieces = plan.threading.is_some() && plan.most_trips < MIN_WHOLE_PIECES && !straight;
         let most = if in_small_pieces && !masked_tail { most.min(FOLD_SLOTS) } else { most };
-        let most = most.min(1 << plan.most_trips.clamp(2, MAX_LANES.into()).ilog2());
+        let most = most.min(1 << plan.most_trips.clamp(2, MAX_LANES as u64).ilog2());
         let one_register =
-            (self.b.features.register_bytes / width).min(most).min(if folds > 0 { FOLD_SLOTS } else { most });
-        let lanes = (one_register * interleave).min(most);
-        let chains = folds * FOLD_SLOTS * width / self.b.features.register_bytes;
+            (target.register_bytes / width).min(most).min(if folds > 0 { FOLD_SLOTS } else { most });
+        let lanes = (one_register * interleave).max(if is_narrow { target.register_bytes / 2 } else { 1 }).min(most);
+        let chains = folds * FOLD_SLOTS * width / target.register_bytes;
         Shape {
             lanes: lanes as u8,
+            bits: 8 * (lanes * width).min(target.register_bytes) as u32,
+            fills_registers: lanes * width >= target.register_bytes,
             copies: if folds > 0 { FOLD_SLOTS.div_ceil(lanes) as u8 } else { 1 },
             pairs_blocks: chains < MIN_CHAINS && cost <= MAX_PAIRED_COST && straight && !can_fail,
             tail_lanes: if masked_tail { one_register as u8 } else { 1 },
             width: width as u8,
             repeatable: plan.reductions.is_empty() && read.is_disjoint(&written),
-            can_fail,
+            sums_neighbours: is_narrow && lanes >= 8 && !diverges && target.integer_idioms,
+            is_register_tile: sums.len() * lanes * width >= MIN_TILE_REGISTERS * 2 * target.register_bytes,
         }
     }
 }

@@ -1,29 +1,7 @@
-//! Estimates of work, in units of one instruction, for deciding on lanes and threads.
+//! Estimates of work that a launch completes with its sizes, for deciding on threads.
 
-use super::symbolic::{AtomId, Poly};
-use crate::{Draft, Op, Stmt, StmtKind};
-
-/// A math recipe for `f64` has longer polynomials than that for `f32`.
-const DOUBLE_MATH: f32 = 1.6;
-
-/// A store needs its address too, and a loop or a branch a test and a jump.
-const EFFECT: f32 = 2.0;
-
-/// What a loop is taken to run for when its bounds depend on data or on an outer loop.
-pub(super) const UNKNOWN_TRIPS: f32 = 32.0;
-
-/// The cost of one statement, without the blocks inside it.
-pub fn statement_cost(code: &Draft, stmt: &Stmt) -> f32 {
-    match &stmt.kind {
-        StmtKind::Compute { op, dst, .. } if op.is_math() && code[*dst].ty.bytes() == 8 => {
-            op.info().cost as f32 * DOUBLE_MATH
-        }
-        StmtKind::Compute { op: Op::Mov | Op::Bitcast, .. } | StmtKind::Declare(_) => 0.0,
-        StmtKind::Compute { op, .. } => op.info().cost as f32,
-        StmtKind::Store { .. } | StmtKind::Reduce { .. } | StmtKind::Loop(_) | StmtKind::If { .. } => EFFECT,
-        _ => 1.0,
-    }
-}
+use crate::context::UNKNOWN_TRIPS;
+use lanevm_isa::analysis::{AtomId, Poly};
 
 /// The number of iterations of a loop, as far as the launch can know it.
 #[derive(Clone, Debug)]

@@ -1,0 +1,113 @@
+//! Decides which loop of a nest gets the vector lanes, by estimated cost.
+
+use super::Planner;
+use crate::context::Context;
+use crate::cost::statement_cost;
+use lanevm_isa::analysis::{Lanes, Pattern, Touch};
+use lanevm_isa::{Buf, Stmt, StmtKind, walk};
+
+/// A block that runs under a mask forms the mask, tests it, and blends what it has changed.
+const MASKING_COST: f64 = 4.0;
+
+/// A constant loop shorter than this fills no vector.
+const MIN_LANE_TRIPS: u64 = 4;
+
+/// The cost of starting and finishing one run of a lane loop, in instructions.
+const LANE_SETUP: f32 = 4.0;
+
+/// Where each lane reads along a row of its own, a load costs this share of a scattered one: rows come as whole tiles.
+const TILED_SHARE: f32 = 0.5;
+
+/// A loop whose bounds differ between lanes runs for its longest lane, which is taken to be this many times the mean.
+const RAGGED_STRETCH: f32 = 2.0;
+
+/// Each lane has its own locals. From this size they would leave the cache that they were sized for.
+const LANE_LOCAL_ELEMENTS: i128 = 512;
+
+impl Context<'_> {
+    /// Settles [the lanes](crate::context::Facts::lanes) within the top-level statement `top`.
+    pub fn choose_lanes(&mut self, top: &Stmt) {
+        if self.target.lanes > 1 && self.facts.chosen.insert(top.id) {
+            self.cheapest(std::slice::from_ref(top));
+        }
+    }
+
+    /// Whether `block` declares a local that is large, or of a size that only a launch knows, and works on it in lanes of
+    /// its own.
+    fn is_blocked(&self, block: &[Stmt]) -> bool {
+        let elements = |buf: Buf| self.symbols().len(buf).as_constant().unwrap_or(i128::MAX);
+        let (mut has_large_local, mut has_lanes) = (false, false);
+        walk(block, &mut |stmt| {
+            has_large_local |= matches!(stmt.kind, StmtKind::Declare(buf) if elements(buf) > LANE_LOCAL_ELEMENTS);
+            has_lanes |= self.facts.lanes.contains_key(&stmt.id);
+        });
+        has_large_local && has_lanes
+    }
+
+    /// Gives the lanes to each loop that is cheaper with them than with the best choice inside it, and returns the
+    /// cost of the block. Costs are `f64` because the product of 64 nested loops overflows `f32`.
+    fn cheapest(&mut self, block: &[Stmt]) -> f64 {
+        let mut total = 0.0;
+        for stmt in block {
+            let mut inside: f64 = stmt.blocks().map(|inner| self.cheapest(inner)).sum();
+            if let Some(looped) = stmt.as_loop() {
+                let trips = self.typical_trips(stmt.id, looped);
+                inside = f64::from(trips) * (inside + 1.0);
+                if self.trips(stmt.id, looped).1 >= MIN_LANE_TRIPS && self.is_parallel(stmt) && !self.is_blocked(&looped.body) {
+                    let lanes = Lanes::analyse(self.code, self.symbols(), stmt.id, looped);
+                    let rounds = (trips / self.target.lanes as f32).ceil();
+                    let cost = f64::from(rounds) * (self.lane_cost(&looped.body, &lanes) + 1.0) + f64::from(LANE_SETUP);
+                    if cost < inside {
+                        inside = cost;
+                        walk(&looped.body, &mut |inner| drop(self.facts.lanes.remove(&inner.id)));
+                        self.facts.lanes.insert(stmt.id, lanes);
+                    }
+                }
+            }
+            total += inside + f64::from(statement_cost(self.code, stmt));
+        }
+        total
+    }
+
+    /// The cost of one round of lanes through `block`.
+    fn lane_cost(&self, block: &[Stmt], lanes: &Lanes) -> f64 {
+        let costs = block.iter().map(|stmt| {
+            let scattered = Touch::of(stmt).filter(|touch| {
+                matches!(lanes.pattern(self.code, self.symbols(), stmt.id, touch.access), Pattern::Strided | Pattern::Gathered)
+            });
+            let share = match scattered {
+                Some(touch) if !touch.writes && self.is_sequential(touch) => TILED_SHARE * self.target.scatter_cost,
+                Some(_) => self.target.scatter_cost,
+                None => 1.0,
+            };
+            let repeats = stmt.as_loop().map_or(1.0, |looped| self.typical_trips(stmt.id, looped));
+            let repeats = if lanes.is_ragged(stmt.id) { repeats * RAGGED_STRETCH } else { repeats };
+            let control = if lanes.is_divergent(stmt.id) { MASKING_COST } else { 1.0 };
+            let inside: f64 = stmt.blocks().map(|inner| self.lane_cost(inner, lanes) + control).sum();
+            f64::from(statement_cost(self.code, stmt) * share) + f64::from(repeats) * inside
+        });
+        costs.sum()
+    }
+}
+
+impl Planner<'_> {
+    pub(super) fn place_lanes(&mut self) {
+        let code = self.cx.code;
+        code.body.iter().for_each(|top| self.cx.choose_lanes(top));
+        walk(&code.body, &mut |stmt| {
+            let Some(lanes) = self.cx.facts.lanes.remove(&stmt.id) else { return };
+            stmt.walk(&mut |inner| {
+                let (Some(touch), Some(plan)) = (Touch::of(inner), self.accesses.get_mut(&inner.id)) else { return };
+                let root = code.root(touch.access.buf);
+                plan.pattern = lanes.pattern(code, self.cx.symbols(), inner.id, touch.access);
+                plan.shared = self.loops[&stmt.id].shared.iter().any(|shared| shared.0 == root);
+                plan.transposed = self.cx.target.transposed_loads
+                    && plan.pattern == Pattern::Strided
+                    && code[root].ty.bytes() >= 4
+                    && !touch.writes
+                    && self.cx.is_sequential(touch);
+            });
+            self.loops.entry(stmt.id).and_modify(|plan| plan.lanes = Some(lanes));
+        });
+    }
+}

@@ -1,0 +1,270 @@
+//! The [`Plan`]: how each loop and access of the scheduled program runs. Engines read these decisions, and make none.
+
+mod checks;
+mod lanes;
+mod launch;
+mod shape;
+mod slots;
+mod storage;
+mod threads;
+mod unroll;
+mod work;
+
+pub use checks::EntryTest;
+pub(crate) use launch::LaunchTest;
+pub use shape::{PRIVATE_LANES, Shape};
+pub(crate) use storage::covered;
+pub use storage::{Extent, Home, Layout};
+pub use threads::{MAX_SPLIT_LEVELS, Threading, Threads};
+pub use unroll::Unroll;
+pub use work::{Trips, Work};
+
+use crate::context::{Context, Facts, Site};
+use crate::numbering::with_views_declared;
+use crate::registers::has_loops;
+use crate::scheduler::Scheduler;
+use crate::step::Decision;
+use crate::steps;
+use lanevm_isa::analysis::{Conflict, Lanes, Launch, Pattern};
+use lanevm_isa::{Buf, Draft, Program, RedOp, Reg, Stmt, StmtId, StmtKind, VerifyError, walk};
+use lanevm_target::Target;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+/// How a load, a store or a `RED` into a buffer runs.
+#[derive(Clone, Copy, Debug)]
+pub struct AccessPlan {
+    /// Bit `n` is set if subscript `n` must be checked where it is used.
+    ///
+    /// Any other subscript is in range whenever the enclosing loops' indices are within their bounds, whatever the data
+    /// and whatever `IF` or `BREAK` would have skipped the access.
+    pub checked: u8,
+    /// Whether some subscript is covered by a test at launch.
+    pub assumed: bool,
+    /// How its lanes lie. This is an estimate: it steers choices, and no engine's result may depend on it.
+    pub pattern: Pattern,
+    /// Whether it is a load in which each lane reads along a row of its own, so that a few iterations read a tile.
+    pub transposed: bool,
+    /// Whether this is an integer `RED` in which several lanes may hit one element.
+    pub shared: bool,
+}
+
+/// How a loop runs.
+#[derive(Clone)]
+pub struct LoopPlan {
+    /// Whether it is a `LOOP.PAR`.
+    pub parallel: bool,
+    /// The number of iterations, if that is constant.
+    pub trips: Option<u64>,
+    /// A number that it never exceeds.
+    pub most_trips: u64,
+    /// For a `LOOP.PAR`, the registers from outside that it reduces into.
+    pub reductions: Vec<(Reg, RedOp)>,
+    /// Why a `LOOP.PAR` runs in order, if it must.
+    pub conflict: Option<Conflict>,
+    /// Whether the absence of a conflict rests on a test at launch.
+    pub assumed: bool,
+    /// The root buffers that iterations share through integer `RED`s alone, each with its operator. If the loop is
+    /// threaded, each worker but the first needs a copy of them.
+    pub shared: Vec<(Buf, RedOp)>,
+    /// Set if this loop gets the vector lanes. No loop inside it does.
+    pub lanes: Option<Lanes>,
+    /// How those lanes fill the registers, in native code.
+    pub shape: Option<Shape>,
+    /// Set if this loop is spread over threads. It is not inside a lane loop or another threaded loop.
+    pub threading: Option<Threading>,
+    /// How native code repeats its body.
+    pub unroll: Unroll,
+    /// The checks that native code can replace by one test before the loop.
+    pub entry_test: Option<EntryTest>,
+}
+
+impl LoopPlan {
+    /// Whether iterations may run in any order.
+    pub fn is_independent(&self) -> bool {
+        self.parallel && self.conflict.is_none()
+    }
+}
+
+/// A program made ready for an engine.
+pub struct Plan {
+    /// The scheduled program. Its buffers and launch-time registers keep the source's numbers, and new ones follow them.
+    /// `Declare` stands only for a `.local` that is used, just before its first use.
+    pub code: Draft,
+    /// By buffer.
+    pub layouts: Vec<Layout>,
+    /// The number of slots that locals share.
+    pub slots: usize,
+    /// The steps that the cost model asked for, in order.
+    pub decisions: Vec<Decision>,
+    /// Each pair of the source's loops that have become one, as `(kept, merged)`, innermost pairs first.
+    pub collapsed: Vec<(StmtId, StmtId)>,
+    /// The work of the whole program.
+    pub work: Work,
+    origins: Vec<StmtId>,
+    loops: FxHashMap<StmtId, LoopPlan>,
+    accesses: FxHashMap<StmtId, AccessPlan>,
+    /// The `IF`s that scalar code runs without a branch.
+    predicated: FxHashSet<StmtId>,
+    /// The last computes the values for [`Work`] and [`Trips`].
+    tests: Vec<LaunchTest>,
+    /// The sizes for whose small values another plan would be better.
+    sensitive: Vec<Reg>,
+}
+
+impl Plan {
+    /// The plan that the cost model chooses for such launches. Unless it is for any launch, it may rest on
+    /// [tests](Self::holds).
+    pub fn new(program: &Program, target: &Target, launch: Launch, threads: Threads) -> Plan {
+        let mut scheduler = Scheduler::new(program, target, launch);
+        scheduler.optimise();
+        scheduler.finish(threads)
+    }
+
+    /// The plan for a typical launch.
+    pub fn general(program: &Program, target: &Target) -> Plan {
+        Plan::new(program, target, Launch::Typical, Threads::Outer)
+    }
+
+    /// The plan that is right for every launch. It keeps the source's order and its need for memory, and checks what it cannot prove.
+    pub fn checked(program: &Program, target: &Target) -> Plan {
+        Plan::new(program, target, Launch::Any, Threads::Outer)
+    }
+
+    /// The scheduled program. It gives the source's results at a launch for which the plan [holds](Self::holds).
+    ///
+    /// # Errors
+    /// If it nests too deep, since steps add loops.
+    pub fn program(&self) -> Result<Program, VerifyError> {
+        Program::new(with_views_declared(&self.code))
+    }
+
+    /// The statement of the source that a statement of [`code`](Self::code) comes from.
+    pub fn origin(&self, id: StmtId) -> StmtId {
+        self.origins.get(id.0 as usize).copied().unwrap_or(id)
+    }
+
+    /// The plan of the loop `id`, if that is a loop of [`code`](Self::code).
+    pub fn find_loop(&self, id: StmtId) -> Option<&LoopPlan> {
+        self.loops.get(&id)
+    }
+
+    /// The plan of a loop of [`code`](Self::code).
+    pub fn of_loop(&self, id: StmtId) -> &LoopPlan {
+        &self.loops[&id]
+    }
+
+    /// The plan of a statement that has an [access](Stmt::access).
+    pub fn of_access(&self, id: StmtId) -> AccessPlan {
+        self.accesses[&id]
+    }
+
+    /// Whether scalar code runs both sides of this `IF`, and selects their results.
+    pub fn is_predicated(&self, id: StmtId) -> bool {
+        self.predicated.contains(&id)
+    }
+
+    /// The layout of a buffer.
+    pub fn layout(&self, buf: Buf) -> &Layout {
+        &self.layouts[buf.0 as usize]
+    }
+}
+
+/// A plan in the making.
+struct Planner<'a> {
+    cx: Context<'a>,
+    loops: FxHashMap<StmtId, LoopPlan>,
+    accesses: FxHashMap<StmtId, AccessPlan>,
+}
+
+impl Scheduler {
+    /// The plan of the program as it stands.
+    pub fn finish(self, threads: Threads) -> Plan {
+        let Scheduler { mut code, target, launch, facts, origins, source_buffers, covered, mut tests, decisions, collapsed } = self;
+        let mut facts = facts.unwrap_or_else(|| Facts::new(&code, &launch));
+        let cx = Context { code: &code, target: &target, launch: &launch, facts: &mut facts, conditions: Vec::new() };
+        let mut planner = Planner { cx, loops: FxHashMap::default(), accesses: FxHashMap::default() };
+        planner.check_ranges();
+        walk(&code.body, &mut |stmt| planner.plan_loop(stmt));
+        planner.place_lanes();
+        let work = planner.place_threads(threads);
+        let sensitive = planner.sensitive_sizes();
+        if target.native {
+            planner.test_at_entries();
+        }
+        let Planner { loops, accesses, .. } = planner;
+
+        let written = storage::Written { covered: covered.unwrap_or_default(), first_added: Buf(source_buffers as u32) };
+        let (layouts, slots) = storage::plan(&mut code, &facts.symbols, &loops, &written);
+        let mut wanted = Vec::new();
+        for threading in loops.values().filter_map(|plan| plan.threading.as_ref()) {
+            threading.work.collect_atoms(&mut wanted);
+            threading.yields.iter().for_each(|trips| trips.collect_atoms(&mut wanted));
+        }
+        work.collect_atoms(&mut wanted);
+        tests.push(LaunchTest::new(&mut facts.symbols, wanted));
+        let predicated = FxHashSet::default();
+        let mut plan = Plan { code, layouts, slots, decisions, collapsed, work, origins, loops, accesses, predicated, tests, sensitive };
+        if target.native {
+            plan.unroll();
+            plan.shape_lanes(&target);
+        }
+        plan
+    }
+}
+
+impl Planner<'_> {
+    fn plan_loop(&mut self, stmt: &Stmt) {
+        let Some(looped) = stmt.as_loop() else { return };
+        let (trips, most_trips) = self.cx.trips(stmt.id, looped);
+        let mut plan = LoopPlan {
+            parallel: looped.parallel,
+            trips,
+            most_trips,
+            reductions: Vec::new(),
+            conflict: None,
+            assumed: false,
+            shared: Vec::new(),
+            lanes: None,
+            shape: None,
+            threading: None,
+            unroll: Unroll::No,
+            entry_test: None,
+        };
+        if looped.parallel {
+            stmt.walk(&mut |inner| match inner.kind {
+                StmtKind::Reduce { op, target: lanevm_isa::Target::Reg(reg), .. } if reg < looped.index => {
+                    plan.reductions.push((reg, op))
+                }
+                _ => {}
+            });
+            plan.reductions.sort_by_key(|reduction| reduction.0);
+            plan.reductions.dedup();
+            match self.cx.independence(stmt).clone() {
+                Ok(found) => {
+                    (plan.shared, plan.assumed) = (found.shared, !found.conditions.is_empty());
+                    self.cx.facts.symbols.assumptions.extend(found.conditions);
+                }
+                Err(conflict) => plan.conflict = Some(conflict),
+            }
+        }
+        self.loops.insert(stmt.id, plan);
+    }
+
+    /// The sizes that decide the length or a stride of an innermost loop or a lane loop, in a program that is quick to
+    /// compile again.
+    fn sensitive_sizes(&self) -> Vec<Reg> {
+        let (code, mut found) = (self.cx.code, Vec::new());
+        if self.loops.len() + self.accesses.len() > launch::MAX_SPECIALISED {
+            return found;
+        }
+        walk(&code.body, &mut |stmt| {
+            if let Some(looped) = stmt.as_loop().filter(|own| self.loops[&stmt.id].lanes.is_some() || !has_loops(&own.body)) {
+                let sizes = steps::short_sizes(&self.cx, Site { stmt, looped, next: None, top: stmt });
+                found.extend(sizes.into_iter().map(|size| size.0));
+            }
+        });
+        found.sort_unstable();
+        found.dedup();
+        found
+    }
+}

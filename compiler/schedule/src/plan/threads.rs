@@ -1,0 +1,161 @@
+//! Decides which loops are spread over threads, and estimates their work.
+
+use super::{LoopPlan, Planner, Trips, Work};
+use crate::cost::statement_cost;
+use lanevm_isa::analysis::Pattern;
+use lanevm_isa::{Loop, Stmt, StmtId, StmtKind, walk};
+use rustc_hash::FxHashSet;
+
+/// A constant loop shorter than this shares out badly, so an inner loop is threaded if there is one.
+const MIN_THREAD_TRIPS: u64 = 8;
+
+/// Threads share a lane loop in pieces of no fewer iterations.
+const MIN_SHARED_LANES: u64 = 16;
+
+/// Less work than this is never shared, so the loops inside it need no functions of their own.
+const MIN_SHARED_WORK: f32 = 8192.0;
+
+/// The most loops of a perfect nest that are split among threads together.
+pub const MAX_SPLIT_LEVELS: usize = 3;
+
+/// Which loops of a nest get the threads.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Threads {
+    /// The outermost that can use them.
+    Outer,
+    /// The loops inside those that [yield](Threading::yields), for a launch at which these have too few iterations.
+    Inner,
+}
+
+/// How a threaded loop is shared out.
+#[derive(Clone, Debug)]
+pub struct Threading {
+    /// The loops perfectly nested in it, outermost first, whose iterations may be shared out too.
+    pub inner: Vec<(StmtId, Trips)>,
+    /// The work of one iteration.
+    pub work: Work,
+    /// Its own iterations, if a plan with [`Threads::Inner`] threads the loops inside it instead.
+    pub yields: Option<Trips>,
+}
+
+impl Planner<'_> {
+    /// Gives the work of the whole program.
+    pub(super) fn place_threads(&mut self, threads: Threads) -> Work {
+        self.choose_threads(&self.cx.code.body, threads == Threads::Inner);
+        let mut work = Work::default();
+        self.add_work(&self.cx.code.body, 1.0, &mut work);
+        work
+    }
+
+    fn can_thread(&self, id: StmtId) -> bool {
+        self.loops.get(&id).is_some_and(LoopPlan::is_independent)
+    }
+
+    /// With `may_yield`, the outermost loops that can yield their threads to loops inside them do.
+    fn choose_threads(&mut self, block: &[Stmt], may_yield: bool) {
+        for stmt in block {
+            let has_lanes = self.loops.get(&stmt.id).is_some_and(|plan| plan.lanes.is_some());
+            let mut yields_inside = may_yield;
+            if let Some(looped) = stmt.as_loop().filter(|_| self.can_thread(stmt.id)) {
+                let inner = self.split_levels(stmt.id, looped);
+                let work = self.work(stmt.id, looped, 1.0);
+                let is_light = work.fixed().is_some_and(|work| work < MIN_SHARED_WORK);
+                let has_rival = self.has_long_loop(looped) && !has_lanes && inner.is_empty() && !is_light;
+                let yields = Some(self.trips(stmt.id, looped)).filter(|trips| has_rival && trips.span.is_some());
+                match (has_rival && self.is_short(stmt.id) && !self.is_task(looped), may_yield && yields.is_some()) {
+                    (true, _) => {}
+                    (false, true) => yields_inside = false,
+                    (false, false) => {
+                        let threading = Threading { inner, work, yields };
+                        self.loops.entry(stmt.id).and_modify(|plan| plan.threading = Some(threading));
+                        continue;
+                    }
+                }
+            }
+            if !has_lanes {
+                stmt.blocks().for_each(|inner| self.choose_threads(inner, yields_inside));
+            }
+        }
+    }
+
+    fn is_short(&self, id: StmtId) -> bool {
+        self.loops[&id].trips.is_some_and(|trips| trips < MIN_THREAD_TRIPS)
+    }
+
+    /// Whether a loop inside this one could be shared out well.
+    fn has_long_loop(&self, looped: &Loop) -> bool {
+        let mut found = false;
+        walk(&looped.body, &mut |stmt| {
+            let is_one_vector = |plan: &LoopPlan| plan.lanes.is_some() && plan.most_trips <= MIN_SHARED_LANES;
+            found |= self.can_thread(stmt.id) && !self.is_short(stmt.id) && !is_one_vector(&self.loops[&stmt.id]);
+        });
+        found
+    }
+
+    /// Whether each iteration works in locals of its own. However few they are, that is how the work was meant to be cut.
+    fn is_task(&self, looped: &Loop) -> bool {
+        match looped.body.last().and_then(Stmt::as_loop) {
+            _ if looped.body.iter().any(|stmt| matches!(stmt.kind, StmtKind::Declare(_))) => true,
+            inner => inner.is_some_and(|inner| inner.parallel && self.is_task(inner)),
+        }
+    }
+
+    /// The loops perfectly nested in this one, such that any box of iterations can run alone.
+    fn split_levels(&self, mut id: StmtId, mut looped: &Loop) -> Vec<(StmtId, Trips)> {
+        let mut written = FxHashSet::default();
+        walk(&looped.body, &mut |stmt| match (&stmt.kind, stmt.access()) {
+            (StmtKind::Load { .. }, _) | (_, None) => {}
+            (_, Some(access)) => drop(written.insert(self.cx.code.root(access.buf))),
+        });
+        let repeatable = |stmt: &Stmt| match &stmt.kind {
+            StmtKind::Load { from, .. } => !written.contains(&self.cx.code.root(from.buf)),
+            kind => matches!(kind, StmtKind::Compute { .. }),
+        };
+        // Workers have copies of only those buffers that the outermost loop shares.
+        let copied = &self.loops[&id].shared;
+        let mut levels = Vec::new();
+        while let Some((last, before)) = looped.body.split_last()
+            && let Some(inner) = last.as_loop()
+            && levels.len() + 1 < MAX_SPLIT_LEVELS
+            && self.loops[&id].lanes.is_none()
+            && [id, last.id].iter().all(|id| self.loops[id].reductions.is_empty())
+            && self.can_thread(last.id)
+            && self.loops[&last.id].shared.iter().all(|buffer| copied.contains(buffer))
+            && (!self.is_short(last.id) || self.is_task(inner))
+            && before.iter().all(repeatable)
+            && let trips @ Trips { span: Some(_), .. } = self.trips(last.id, inner)
+        {
+            levels.push((last.id, trips));
+            (id, looped) = (last.id, inner);
+        }
+        levels
+    }
+
+    fn trips(&self, id: StmtId, looped: &Loop) -> Trips {
+        let span = Some(&self.cx.symbols().loops[&id].span).filter(|span| self.cx.symbols().atoms.at_launch(span));
+        Trips { span: span.cloned(), step: looped.step as u64 }
+    }
+
+    fn work(&self, id: StmtId, looped: &Loop, share: f32) -> Work {
+        let share = if self.loops[&id].lanes.is_some() { self.cx.target.lane_share } else { share };
+        let mut work = Work { own: share, loops: Vec::new() };
+        self.add_work(&looped.body, share, &mut work);
+        work
+    }
+
+    fn add_work(&self, block: &[Stmt], share: f32, work: &mut Work) {
+        for stmt in block {
+            let pattern = self.accesses.get(&stmt.id).map(|plan| plan.pattern);
+            let scattered = matches!(pattern, Some(Pattern::Strided | Pattern::Gathered));
+            work.own +=
+                statement_cost(self.cx.code, stmt) * share * if scattered { self.cx.target.scatter_cost } else { 1.0 };
+            match stmt.as_loop() {
+                Some(looped) => {
+                    let span = self.cx.symbols().atoms.launch_limit(&self.cx.symbols().loops[&stmt.id].span);
+                    work.loops.push((Trips { span, step: looped.step as u64 }, self.work(stmt.id, looped, share)));
+                }
+                None => stmt.blocks().for_each(|inner| self.add_work(inner, share, work)),
+            }
+        }
+    }
+}

@@ -4,6 +4,13 @@ use crate::corpus;
 use lanevm_isa::analysis::Plan;
 use lanevm_native::{Compiler, Target};
 
+/// Whether it is one of SSE's comparisons of vectors, with an operand in a buffer.
+fn compares_unaligned(line: &&str) -> bool {
+    let (mnemonic, operands) = line.trim().split_once(' ').unwrap_or_default();
+    let is_packed = mnemonic.ends_with("ps") || mnemonic.ends_with("pd");
+    mnemonic.starts_with("cmp") && is_packed && operands.contains("(%r") && !operands.contains("(%rip")
+}
+
 fn compile_all(triple: &str, features: &[&str]) {
     let compiler = Compiler::cranelift(Target::named(triple, features).unwrap(), u32::MAX);
     let mut functions = 0;
@@ -13,6 +20,7 @@ fn compile_all(triple: &str, features: &[&str]) {
         for plan in [hopeful].into_iter().chain(careful) {
             let listing = compiler.listing(&plan, true).unwrap_or_else(|error| panic!("{name} for {triple}: {error}"));
             assert!(!listing.contains("Pshufb"), "{name} for {triple} calls a function that the loader lacks");
+            assert_eq!(listing.lines().find(compares_unaligned), None, "{name} for {triple}");
             functions += listing.matches("\nblock0:").count();
         }
     }

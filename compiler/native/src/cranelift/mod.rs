@@ -52,6 +52,8 @@ struct Emitter<'a> {
     function: &'a Function,
     /// Whether the CPU has x86's blend by the top bit of each byte.
     has_blend: bool,
+    /// Whether it is x86 without AVX, where an instruction faults on a vector operand in unaligned memory.
+    needs_alignment: bool,
     b: FunctionBuilder<'a>,
     /// By IR value.
     parts: Vec<Parts>,
@@ -68,7 +70,8 @@ fn translate(function: &Function, target: &Target, output: &mut clif::Function, 
     let mut b = FunctionBuilder::new(output, context);
     let blocks = function.blocks.iter().map(|_| b.create_block()).collect();
     let parts = vec![Parts::new(); function.values.len()];
-    let mut emitter = Emitter { function, has_blend: target.has("has_sse41"), b, parts, blocks };
+    let (has_blend, needs_alignment) = (target.has("has_sse41"), isa.name() == "x64" && !target.has("has_avx"));
+    let mut emitter = Emitter { function, has_blend, needs_alignment, b, parts, blocks };
     for (block, &id) in function.blocks.iter().zip(&emitter.blocks) {
         for &param in &block.params {
             let ty = function.ty(param);

@@ -96,6 +96,13 @@ impl Emitter<'_> {
         self.b.ins().bitselect(condition, a, b)
     }
 
+    /// The same vector, by way of casts that cost nothing and keep its load from being merged into its use. Cranelift
+    /// overlooks that `cmpps` and `cmppd` need an aligned address.
+    fn in_register(&mut self, value: Value) -> Value {
+        let (ty, bytes) = (self.type_of(value), self.cast(value, types::I8X16));
+        self.cast(bytes, ty)
+    }
+
     /// No back end multiplies bytes on x86, so even and odd ones are multiplied as 16-bit lanes.
     fn multiply_bytes(&mut self, a: Value, b: Value) -> Value {
         let [a, b] = [a, b].map(|value| self.cast(value, types::I16X8));
@@ -145,6 +152,8 @@ impl Emitter<'_> {
             let first_wins = self.operation(Prim::Isa(Op::Lt), from, from.mask(), &sides);
             return self.select(first_wins, a, b);
         }
+        let is_comparison = float && to.lanes > 1 && matches!(op, Op::Eq | Op::Ne | Op::Lt | Op::Le);
+        let b = if is_comparison && self.needs_alignment { self.in_register(b) } else { b };
         let ins = self.b.ins();
         match (op, float) {
             (Op::Add, true) => ins.fadd(a, b),

@@ -116,6 +116,10 @@ impl<Layer> RecurrentBuilder<Layer> {
         if hidden == 0 || layers == 0 {
             fail!(Argument, "{label}: the hidden size {hidden} and the number of layers {layers} must be positive");
         }
+        weights.forbid(&format!("weight_ih_l{layers}"))?;
+        if !self.bidirectional {
+            weights.forbid("weight_ih_l0_reverse")?;
+        }
         let suffixes = &["", "_reverse"][..1 + usize::from(self.bidirectional)];
         let (rows, init) = (hidden.saturating_mul(gates), Init::for_sum_of(hidden));
         let projection = |name: String, columns: usize| -> Result<Projection> {

@@ -161,9 +161,18 @@ impl Weights {
         name.starts_with(&*self.prefix)
     }
 
-    /// As [`get`](Self::get), if the layer's options call for the weight.
+    /// As [`get`](Self::get), if the layer's options call for the weight, and else [`forbid`](Self::forbid).
     pub(super) fn get_if(&self, wanted: bool, name: &str, shape: &[usize], init: Init) -> Result<Option<Tensor>> {
-        wanted.then(|| self.get(name, shape, init)).transpose()
+        if wanted { self.get(name, shape, init).map(Some) } else { self.forbid(name).map(|()| None) }
+    }
+
+    /// Refuses a given weight that the layer's options leave out, since the layer would not compute what was trained.
+    pub(super) fn forbid(&self, name: &str) -> Result<()> {
+        let name = format!("{}{name}", self.prefix);
+        if self.store.seed.is_none() && self.lock().contains_key(&name) {
+            fail!(Argument, "the weight `{name}` is given, but the options of its layer leave it out");
+        }
+        Ok(())
     }
 
     /// What messages call the layer of this kind that is built from this scope.

@@ -1,7 +1,7 @@
 //! Seeding, saving and finding weights.
 
 use crate::{assert_fails, numbers};
-use lanevm::nn::{Init, Linear, TransformerBlock, Weights};
+use lanevm::nn::{Init, LayerNorm, Linear, Lstm, TransformerBlock, Weights};
 use lanevm::{Array, DType, Result};
 
 #[test]
@@ -52,4 +52,20 @@ fn errors_name_the_weight() -> Result<()> {
     assert_fails(layer("net.codes", 2), "the weight `net.codes.weight` holds i8, but floats are needed");
     assert_fails(Linear::new(&Weights::seeded(0), usize::MAX, 2), "the weight `weight`: an array of");
     Ok(())
+}
+
+#[test]
+fn a_layer_refuses_a_weight_that_its_options_would_drop() -> Result<()> {
+    let seeded = Weights::seeded(0);
+    Linear::new(&seeded.scope("fc"), 2, 2)?;
+    LayerNorm::builder([2]).build(&seeded.scope("norm"))?;
+    Lstm::builder(2, 2).layers(2).bidirectional(true).build(&seeded.scope("rnn"))?;
+    let given = Weights::from_iter(seeded.names().iter().map(|name| (name.clone(), seeded.array(name).unwrap())));
+
+    assert_fails(Linear::builder(2, 2).bias(false).build(&given.scope("fc")), "`fc.bias` is given, but the options");
+    assert_fails(LayerNorm::builder([2]).affine(false).build(&given.scope("norm")), "`norm.weight` is given");
+    let lstm = |layers, both| Lstm::builder(2, 2).layers(layers).bidirectional(both).build(&given.scope("rnn"));
+    assert_fails(lstm(1, true), "`rnn.weight_ih_l1` is given");
+    assert_fails(lstm(2, false), "`rnn.weight_ih_l0_reverse` is given");
+    lstm(2, true).map(drop)
 }

@@ -64,37 +64,54 @@ impl Blocks {
         let shape = x.shape[..axis].iter().cloned().chain([Dim::product(&self.lengths), x.shape[axis + 2].clone()]);
         x.reshape(shape.collect()).narrow(axis, &0.into(), 1, &self.queries)
     }
+
+    /// `mask`, which broadcasts to `[..., queries, keys]`, in the `shape` of the blocks' scores.
+    fn lay_out(&self, mask: &Expr, shape: &Shape) -> Result<Expr, GraphError> {
+        let last = shape.len() - 1;
+        let keys = mask.shape.last().filter(|keys| keys.is_one()).unwrap_or(&shape[last]);
+        let stretched = stretch(mask, &shape[..last - 2].iter().chain([&self.queries, keys]).cloned().collect())?;
+        let blocked = match from_end(mask, 2) {
+            Some(queries) if !queries.is_one() => self.split(&stretched),
+            Some(_) => mask.insert_axes([mask.shape.len() - 2].into_iter().collect()),
+            None => mask.clone(),
+        };
+        Ok(blocked.broadcast(shape))
+    }
 }
 
-fn attend(
-    [q, k, v]: [Expr; 3],
-    mask: Option<Expr>,
-    Attending { causal, scale, dropout, .. }: Attending,
-) -> Result<Expr, GraphError> {
-    require_floats(&q)?;
-    let from_end = |x: &Expr, axis: usize| x.shape.len().checked_sub(axis).map(|axis| x.shape[axis].clone());
+fn from_end(x: &Expr, axis: usize) -> Option<Dim> {
+    x.shape.len().checked_sub(axis).map(|axis| x.shape[axis].clone())
+}
+
+/// The blocks of `q`, their products with the keys, and the values with an axis for the blocks.
+fn products([q, k, v]: &[Expr; 3]) -> Result<(Blocks, Expr, Expr), GraphError> {
+    require_floats(q)?;
     let agree = |a: Option<Dim>, b: Option<Dim>| a.zip(b).is_some_and(|(a, b)| a.join(&b).is_some());
-    if q.shape.len() < 2 || !agree(from_end(&q, 1), from_end(&k, 1)) || !agree(from_end(&k, 2), from_end(&v, 2)) {
+    if q.shape.len() < 2 || !agree(from_end(q, 1), from_end(k, 1)) || !agree(from_end(k, 2), from_end(v, 2)) {
         let (q, k, v) = (&q.shape, &k.shape, &v.shape);
         return Err(GraphError::shapes(format!("queries {q}, keys {k} and values {v} do not fit together")));
     }
     check_rank(1 + q.shape.len().max(k.shape.len()).max(v.shape.len()))?;
-    let (blocks, width) = (Blocks::new(&q.shape[q.shape.len() - 2]), &q.shape[q.shape.len() - 1]);
+    let blocks = Blocks::new(&q.shape[q.shape.len() - 2]);
     let [k, v] = [k, v].map(|x| x.insert_axes([x.shape.len() - 2].into_iter().collect()));
     let rank = k.shape.len();
     let k = k.permute(&(0..rank - 2).chain([rank - 1, rank - 2]).collect::<Vec<usize>>());
+    let products = matmul(&[blocks.split(q), k])?;
+    Ok((blocks, products, v))
+}
 
+fn attend(
+    operands: [Expr; 3],
+    mask: Option<Expr>,
+    Attending { causal, scale, dropout, .. }: Attending,
+) -> Result<Expr, GraphError> {
+    let ((blocks, products, v), q) = (products(&operands)?, &operands[0]);
+    let width = &q.shape[q.shape.len() - 1];
     let usual = || (Expr::length(width).cast(Type::F64).binary(Op::Max, 1.0).binary(Op::Pow, -0.5)).cast(q.ty);
-    let mut scores = matmul(&[blocks.split(&q), k])? * scale.map_or_else(usual, |scale| q.literal(scale));
+    let mut scores = products * scale.map_or_else(usual, |scale| q.literal(scale));
     let (shape, last) = (scores.shape.clone(), scores.shape.len() - 1);
     if let Some(mask) = mask {
-        let whole: Shape = shape[..last - 2].iter().chain([&blocks.queries, &shape[last]]).cloned().collect();
-        let stretched = stretch(&mask, &whole)?;
-        let mask = match from_end(&mask, 2) {
-            Some(queries) if !queries.is_one() => blocks.split(&stretched),
-            Some(_) => mask.insert_axes([mask.shape.len() - 2].into_iter().collect()).broadcast(&shape),
-            None => mask.broadcast(&shape),
-        };
+        let mask = blocks.lay_out(&mask, &shape)?;
         scores = match mask.ty {
             Type::Bool => mask.select(&scores, f64::NEG_INFINITY),
             ty if is_real(ty) => scores + mask.cast(q.ty),
@@ -126,5 +143,22 @@ pub fn attention(q: &Tensor, k: &Tensor, v: &Tensor, attending: Attending) -> Te
     apply("attention", [q, k, v], [], |operands, []| {
         let mask = attending.mask.and_then(|mask| mask.value.as_ref().ok()).map(|mask| mask.array()).transpose()?;
         attend(operands, mask, attending)
+    })
+}
+
+/// Lays a tensor that broadcasts to `[..., queries, keys]` out as the scores are.
+pub type Layout<'a> = dyn Fn(&Tensor) -> Tensor + 'a;
+
+/// `weigh(q @ k.mT) @ v`, for stacks that broadcast. It is for an importer, whose format says what a mask means.
+///
+/// `weigh` gets the products in blocks, with the keys along the last axis, and must treat each query by itself. Every
+/// mask that it uses goes through the [`Layout`] first.
+pub fn attention_with(q: &Tensor, k: &Tensor, v: &Tensor, weigh: impl FnOnce(Tensor, &Layout) -> Tensor) -> Tensor {
+    apply("attention", [q, k, v], [], |operands, []| {
+        let (blocks, products, v) = products(&operands)?;
+        let layout = |mask: &Tensor| mask.transform("attention", |mask| blocks.lay_out(&mask, &products.shape));
+        let weights = weigh(Tensor::combine("attention", [], |[]| Ok(products.clone())), &layout);
+        let weights = weights.value.map_err(|error| GraphError::clone(&error))?.array()?;
+        Ok(blocks.join(&matmul(&[weights, v])?))
     })
 }

@@ -13,7 +13,7 @@ mod state;
 mod transposed;
 mod window;
 
-pub use attention::{Attending, attention};
+pub use attention::{Attending, Layout, attention, attention_with};
 pub use conv::conv;
 pub use dropout::{Dropping, dropout};
 pub use loss::{Reduction, binary_cross_entropy, binary_cross_entropy_with_logits, cross_entropy, mse_loss};

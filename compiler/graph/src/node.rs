@@ -33,6 +33,9 @@ pub enum Primitive {
     /// The first source. Computing an element fails with this message unless the second, a `bool`, is true there. An
     /// element that no result needs may go untested. Shapes as for `Map`.
     Require(Arc<str>),
+    /// The source, an `i64` subscript of an axis of this length. It is tested as `Require` is, but a failure is that of
+    /// an access to a buffer of this name, and so tells the subscript and the length.
+    Bounded(Arc<str>, Dim),
     /// The source's elements under other subscripts: one for each axis of the source, and always in range. The source
     /// repeats along the axes that no subscript follows.
     View(Arc<[Affine]>),
@@ -96,7 +99,7 @@ pub enum Primitive {
 impl Primitive {
     /// Whether each element depends only on the sources' elements at its own place.
     pub fn is_elementwise(&self) -> bool {
-        matches!(self, Primitive::Map(_) | Primitive::IntegerPower | Primitive::Require(_))
+        matches!(self, Primitive::Map(_) | Primitive::IntegerPower | Primitive::Require(_) | Primitive::Bounded(..))
     }
 }
 

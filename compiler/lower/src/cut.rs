@@ -149,7 +149,9 @@ pub(crate) fn cuts(graph: &Graph, recomputed: &[NodeId]) -> Cuts {
             Primitive::IntegerPower => INTEGER_POWER_COST,
             Primitive::Input { .. } | Primitive::Array(_) => LOAD_COST,
             Primitive::Gather => GATHER_COST,
-            Primitive::Reshape | Primitive::Concatenate(_) | Primitive::Require(_) => SEAM_COST,
+            Primitive::Reshape | Primitive::Concatenate(_) | Primitive::Require(_) | Primitive::Bounded(..) => {
+                SEAM_COST
+            }
             _ => 0,
         };
         let cost = if let Primitive::Concatenate(_) = node.primitive {

@@ -16,6 +16,9 @@ impl Expr {
     /// These integers as `i64` subscripts of an axis of `length` elements. A negative one counts from the end, and one
     /// that is out of range fails the launch with `message`.
     pub fn subscript(&self, length: &Dim, message: &str) -> Expr {
+        if matches!(&self.primitive, Primitive::Bounded(_, bound) if bound == length) {
+            return self.clone();
+        }
         let (index, length) = (self.cast(Type::I64), Expr::length(length));
         let index =
             if self.ty.is_signed() { index.binary(Op::Lt, 0.0).select(&(&index + &length), &index) } else { index };

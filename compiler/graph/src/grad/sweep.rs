@@ -49,6 +49,7 @@ fn pull(node: &Expr, position: usize, g: &Expr) -> Result<Option<Expr>, GraphErr
         | Primitive::Length(_)
         | Primitive::Iota
         | Primitive::IntegerPower
+        | Primitive::Bounded(..)
         | Primitive::Count(_)
         | Primitive::Carried { .. }
         | Primitive::Recurrence { .. }

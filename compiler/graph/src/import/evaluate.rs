@@ -162,6 +162,10 @@ impl Evaluator<'_> {
             },
             Primitive::Map(op) => self.map(*op, x, place),
             Primitive::Require(_) => self.truth(&sources[1], place)?.then(|| self.at(&sources[0], place))?,
+            Primitive::Bounded(_, length) => self.at(&sources[0], place).filter(|index| {
+                let inside = |index: Dim| Some(self.at_most(&0.into(), &index)? && self.at_most(&(index + 1), length)?);
+                index.length().and_then(inside) == Some(true)
+            }),
             Primitive::Mark(_) => self.at(&sources[0], place),
             Primitive::Check(_) if self.assumes() => self.at(&sources[0], place),
             Primitive::Check(_) => self.truth(&sources[1], &[])?.then(|| self.at(&sources[0], place))?,

@@ -80,6 +80,12 @@ pub fn provided(x: &Tensor, condition: &Tensor, message: &str) -> Tensor {
     })
 }
 
+/// The integers `x` as subscripts from 0 to below `length`. Any other fails the launch, as one of a buffer called `name`.
+pub fn bounded(x: &Tensor, length: &Dim, name: &str) -> Tensor {
+    let primitive = Primitive::Bounded(name.into(), length.clone());
+    x.transform("index", |x| Ok(Expr::elementwise(primitive, Type::I64, &[&x.cast(Type::I64)])))
+}
+
 /// Whether `guard` holds at a launch.
 pub fn holds(guard: &Guard) -> Tensor {
     Tensor::combine("check", [], |[]| Ok(guard.condition()))

@@ -194,6 +194,7 @@ impl Terms {
         let node = Node { primitive, sources: sources.into(), ty, shape };
         let is_true = |id: NodeId| self[id].primitive == Primitive::Constant(Scalar::from_bits(Type::Bool, 1));
         let tests = matches!(node.primitive, Primitive::Require(_)) && !is_true(self.unspread(sources[1]));
+        let tests = tests || matches!(node.primitive, Primitive::Bounded(..));
         let cell = Cell {
             sources: std::array::from_fn(|at| sources.get(at).copied().unwrap_or(NodeId(0))),
             kind: Kind::of(&node.primitive).code(),

@@ -6,7 +6,7 @@ use crate::home::Home;
 use crate::place::{Place, Subscript, Variable};
 use crate::stage::StageId;
 use lanevm_graph::{AxisSet, Formula, NodeId};
-use lanevm_isa::{Buf, BufferKind, Builder, Index, MAX_RANK, Size, Stmt, Term};
+use lanevm_isa::{Buf, BufferKind, Builder, Index, MAX_RANK, Op, Operand, Size, Stmt, StmtKind, Term, Type};
 use rustc_hash::FxHashMap;
 
 /// The views declared in one open block.
@@ -93,6 +93,22 @@ impl Emitter<'_> {
             pending.drain(..).for_each(|statement| b.push(statement.kind));
         }
         (view, subscripts)
+    }
+
+    /// Fails unless `subscript` is from 0 to below `length`. Only an access reports a value, so the failure is a load
+    /// from a buffer called `name`, whose second axis is empty so that it takes no memory.
+    pub(super) fn bound(&mut self, b: &mut Builder, subscript: Operand, length: &Formula, name: &str) {
+        let shape = vec![self.sizes.capacity(b, length), Size::Literal(0)];
+        let (declaration, empty) = b.block(|b| b.buffer(name, Type::U8, shape, BufferKind::Local));
+        match self.open.len() {
+            0 => declaration.into_iter().for_each(|statement| b.push(statement.kind)),
+            _ => self.views[0].pending.extend(declaration),
+        }
+        let sides = [subscript, self.sizes.operand(b, length)];
+        let unsigned = sides.map(|side| b.convert("t", Op::Bitcast, Type::U64, side).into());
+        let (outside, subscript) = (b.compute("outside", Op::Ge, &unsigned), in_register(b, subscript));
+        let (then, _) = b.block(|b| b.load("v", empty, [subscript; 2]));
+        b.push(StmtKind::If { condition: outside.into(), then, otherwise: Vec::new() });
     }
 
     /// The loops whose indices are the digits of `subscript`, if together they run over exactly `length` elements.

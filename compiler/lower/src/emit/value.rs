@@ -75,6 +75,10 @@ impl Emitter<'_> {
                 assert(b, sources[1], message);
                 return sources[0];
             }
+            Primitive::Bounded(name, length) => {
+                self.bound(b, sources[0], length.as_ref(), name);
+                return sources[0];
+            }
             Primitive::Count(serial) => {
                 self.sizes.counts.insert(*serial, in_register(b, sources[0]));
                 return Scalar::from_bits(Type::Bool, 1).into();

@@ -21,8 +21,10 @@ pub struct Model {
     pub(crate) room: usize,
     /// By domain, name and overload.
     functions: FxHashMap<[String; 3], proto::Function>,
-    /// The inputs that have no stored value.
+    /// The inputs that must be given, and then those that have a stored value as their default.
     pub inputs: Vec<Port>,
+    /// How many of the inputs must be given.
+    pub required: usize,
     /// The outputs, each once.
     pub outputs: Vec<Port>,
 }
@@ -62,8 +64,7 @@ impl Model {
     /// # Errors
     /// If a file cannot be read or is damaged, or else a list of all that is not supported.
     pub fn open(path: &Path, mut room: Room) -> Result<Model> {
-        let folder = path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
-        Model::new(file::open(path, &mut room)?, Some(folder), room)
+        Model::new(file::open(path, &mut room)?, Some(path), room)
     }
 
     /// Decodes the content of a file that has no external data.
@@ -80,8 +81,8 @@ impl Model {
         &self.graph.name
     }
 
-    fn new(mut file: proto::Model, folder: Option<&Path>, mut room: Room) -> Result<Model> {
-        file::complete(&mut file, folder, &mut room)?;
+    fn new(mut file: proto::Model, path: Option<&Path>, mut room: Room) -> Result<Model> {
+        file::complete(&mut file, path, &mut room)?;
         let key =
             |function: &proto::Function| [&function.domain, &function.name, &function.overload].map(String::clone);
         let mut model = Model {
@@ -90,18 +91,33 @@ impl Model {
             room: room.left(),
             functions: file.functions.into_iter().map(|function| (key(&function), function)).collect(),
             inputs: Vec::new(),
+            required: 0,
             outputs: Vec::new(),
         };
         let mut survey = Survey::default();
-        survey.nodes(&model)?;
-        let mut seen: FxHashSet<&str> = model.graph.initializers.iter().map(|stored| &*stored.header.name).collect();
-        let inputs = model.graph.inputs.iter().filter(|info| seen.insert(&info.name));
-        let inputs: Vec<Port> = inputs.map(|info| survey.port("input", info)).collect();
+        let called = survey.nodes(&model)?;
+        let defaults: FxHashMap<&str, &proto::Stored> =
+            model.graph.initializers.iter().map(|stored| (&*stored.header.name, stored)).collect();
+        let mut seen: FxHashSet<&str> = FxHashSet::default();
+        let distinct = model.graph.inputs.iter().filter(|info| seen.insert(&info.name));
+        let (mut inputs, mut optional) = (Vec::new(), Vec::new());
+        for port in distinct.map(|info| survey.port("input", info)) {
+            match defaults.get(&*port.name) {
+                Some(stored) => optional.push(Port { dtype: stored.dtype().ok(), ..port }),
+                None => inputs.push(port),
+            }
+        }
         seen.clear();
         let outputs = model.graph.outputs.iter().filter(|info| seen.insert(&info.name));
         let outputs = outputs.map(|info| survey.port("output", info)).collect();
         survey.verdict()?;
-        (model.inputs, model.outputs) = (inputs, outputs);
+        (model.required, model.inputs, model.outputs) = (inputs.len(), [inputs, optional].concat(), outputs);
+
+        file::sort_graph(&mut model.graph)?;
+        for function in model.functions.values_mut().filter(|function| called.contains(&std::ptr::from_ref(*function)))
+        {
+            file::sort_function(function).map_err(|error| error.within(format!("function `{}`", function.name)))?;
+        }
 
         ensure!(!model.outputs.is_empty(), Invalid, "the model has no output");
         if let Some(port) = model.inputs.iter().find(|port| port.dtype.is_none()) {
@@ -137,4 +153,9 @@ pub(crate) fn standard_version(opsets: &[proto::Opset]) -> Result<Option<i64>> {
 /// A node's name, or else that of its first result.
 pub(crate) fn label(node: &proto::Node) -> &str {
     [&node.name].into_iter().chain(&node.outputs).find(|name| !name.is_empty()).map_or("", String::as_str)
+}
+
+/// How an error names a node.
+pub(crate) fn title(node: &proto::Node) -> String {
+    format!("node `{}` ({})", label(node), node.operator)
 }

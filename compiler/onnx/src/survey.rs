@@ -11,6 +11,14 @@ use std::fmt::Write;
 /// The most places that a message names for one obstacle.
 const PLACES_SHOWN: usize = 4;
 
+/// Words that exporters write for any length that they do not know.
+const PLACEHOLDERS: [&str; 6] = ["none", "null", "unk", "unknown", "dynamic", "any"];
+
+/// Whether the name of an axis, such as `?`, `-1` or `None`, says nothing about other axes that have it.
+fn is_placeholder(name: &str) -> bool {
+    !name.contains(char::is_alphabetic) || PLACEHOLDERS.iter().any(|word| word.eq_ignore_ascii_case(name))
+}
+
 /// What is not supported, each with the places that need it, in the order in which they were met.
 #[derive(Default)]
 pub(crate) struct Survey {
@@ -41,8 +49,8 @@ impl Survey {
         &graph.nodes
     }
 
-    /// Looks at every node that can be reached: a function that nothing calls may hold anything.
-    pub fn nodes(&mut self, model: &Model) -> Result<()> {
+    /// Looks at every node that can be reached: a function that nothing calls may hold anything. Returns the others.
+    pub fn nodes(&mut self, model: &Model) -> Result<FxHashSet<*const proto::Function>> {
         let (mut lists, mut called) = (vec![self.graph(&model.graph)], FxHashSet::default());
         while let Some(nodes) = lists.pop() {
             for node in nodes {
@@ -58,7 +66,7 @@ impl Survey {
                 }
             }
         }
-        Ok(())
+        Ok(called)
     }
 
     fn node(&mut self, node: &proto::Node) {
@@ -87,7 +95,7 @@ impl Survey {
         // Some exporters write -1 for a length that is open.
         let extent = |dim: &proto::Dimension| match dim.size.and_then(|size| usize::try_from(size).ok()) {
             Some(size) => Extent::Fixed(size),
-            None => Extent::Open(dim.name.clone()),
+            None => Extent::Open(if is_placeholder(&dim.name) { String::new() } else { dim.name.clone() }),
         };
         Port {
             name: info.name.clone(),

@@ -289,7 +289,7 @@ lanevm_status lanevm_kernel_run(const struct lanevm_kernel *kernel,
                                 struct lanevm_outputs **outputs);
 
 // Reads an .onnx file within the limits of `vm`. Weights that it keeps in other files must be in its folder, or
-// below it.
+// below it, or else be linked from there as in a Hugging Face cache.
 lanevm_status lanevm_model_open(const struct lanevm_vm *vm, const char *path, struct lanevm_model **model);
 
 // Decodes the content of an .onnx file that has no external data, within the limits of `vm`.
@@ -301,7 +301,8 @@ lanevm_status lanevm_model_from_bytes(const struct lanevm_vm *vm,
 // Frees the handle, and the inputs that were read from it.
 void lanevm_model_free(struct lanevm_model *model);
 
-// Gives the inputs as they are declared, in order. An open length without a name is "?".
+// Gives the inputs that must be given, as they are declared, in order. An open length without a name is "?". An input
+// that the file has a default for is not listed, and may be given by name.
 lanevm_status lanevm_model_inputs(const struct lanevm_model *model,
                                   const struct lanevm_parameter **inputs,
                                   size_t *count);

@@ -74,7 +74,7 @@ fn path_of(path: &CStr) -> PathBuf {
 }
 
 /// Reads an .onnx file within the limits of `vm`. Weights that it keeps in other files must be in its folder, or
-/// below it.
+/// below it, or else be linked from there as in a Hugging Face cache.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn lanevm_model_open(
     vm: *const lanevm_vm,
@@ -110,7 +110,8 @@ pub unsafe extern "C" fn lanevm_model_free(model: *mut lanevm_model) {
     unsafe { free(model) }
 }
 
-/// Gives the inputs as they are declared, in order. An open length without a name is "?".
+/// Gives the inputs that must be given, as they are declared, in order. An open length without a name is "?". An input
+/// that the file has a default for is not listed, and may be given by name.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn lanevm_model_inputs(
     model: *const lanevm_model,

@@ -79,12 +79,12 @@ fn signature(source: &Source) -> (String, Vec<Taken<'_>>, Vec<&str>) {
             (format!("`{}`", program.name()), taken.collect(), results.into_iter().map(|own| own.name()).collect())
         }
         Source::Model(model) => {
-            let taken = model.inputs().iter().map(|own| Taken {
+            let taken = model.inputs().iter().chain(model.optional_inputs()).enumerate().map(|(position, own)| Taken {
                 name: own.name(),
                 dtype: own.dtype(),
                 rank: own.shape().map(<[String]>::len),
                 declaration: own.to_string(),
-                has_default: false,
+                has_default: position >= model.inputs().len(),
             });
             ("the model".into(), taken.collect(), model.output_names().collect())
         }

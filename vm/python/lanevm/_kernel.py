@@ -75,7 +75,9 @@ class Kernel(_native.Runner):
 class Model(Kernel):
     """An ONNX model, from `load`. It is compiled for the inputs of a call, unless an earlier call's code serves them.
 
-    `asm` and `check` show it as compiled for all the sizes that it declares.
+    An input that the file has a default for may be given too: by name, or after the inputs that have none.
+
+    `signature`, `asm` and `check` show it as compiled for all the sizes that it declares, and with its defaults.
     """
 
     # Empty if the weights are in other files.

@@ -18,15 +18,26 @@ __all__ = ["Backend", "BackendRep", "is_compatible", "prepare", "run_model", "ru
 class BackendRep(base.BackendRep):
     """A model that is ready to run."""
 
-    def __init__(self, model: _kernel.Kernel) -> None:
+    def __init__(self, model: _kernel.Kernel, inputs: Sequence[str]) -> None:
         self._model = model
+        self._inputs = list(dict.fromkeys(inputs))
+        required = {row[0] for row in model._declared()[0]}
+        self._required_first = sorted(self._inputs, key=lambda name: name not in required)
 
     def run(self, inputs: object, **_: object) -> tuple[Any, ...]:
-        """Takes one array, a list of them, or a dict by name. The outputs can be indexed by position or by name."""
-        if isinstance(inputs, Mapping):
-            outputs = self._model(**inputs)
-        else:
-            outputs = self._model(*inputs) if isinstance(inputs, list | tuple) else self._model(inputs)
+        """Takes one array, a list of them, or a dict by name. The outputs can be indexed by position or by name.
+
+        A list of all the graph's inputs is in the graph's order. A shorter one starts with those that have no default.
+        """
+        if not isinstance(inputs, Mapping):
+            arrays = inputs if isinstance(inputs, list | tuple) else [inputs]
+            if len(arrays) > len(self._inputs):
+                raise _errors.ArgumentError(f"the model has {len(self._inputs)} inputs, but {len(arrays)} are given")
+            order = self._inputs if len(arrays) == len(self._inputs) else self._required_first
+            inputs = dict(zip(order, arrays, strict=False))
+        if unknown := inputs.keys() - self._inputs:
+            raise _errors.ArgumentError(f"the model has no input named `{unknown.pop()}`")
+        outputs = self._model(**inputs)
         names = self._model._declared()[1]
         return base.namedtupledict("Outputs", names)(*(outputs[name] for name in names))
 
@@ -54,7 +65,8 @@ class Backend(base.Backend):
         if not cls.supports_device(device):
             raise _errors.UnsupportedError(f"LaneVM runs on the CPU, not on {device}")
         settings = _settings.Settings(options.get("threads"), options.get("engine", "auto"), options.get("timeout"))
-        return BackendRep(_kernel.make("onnx", model.SerializeToString(), settings))
+        kernel = _kernel.make("onnx", model.SerializeToString(), settings)
+        return BackendRep(kernel, [declared.name for declared in model.graph.input])
 
     @classmethod
     def run_model(

@@ -65,7 +65,8 @@ impl Runner {
                 program.signature().iter().map(|own| slot(own.name(), own.role(), Some(own.dtype()))).collect()
             }
             Source::Model(model, _) => {
-                let inputs = model.inputs().iter().map(|own| slot(own.name(), Role::In, Some(own.dtype())));
+                let inputs = model.inputs().iter().chain(model.optional_inputs());
+                let inputs = inputs.map(|own| slot(own.name(), Role::In, Some(own.dtype())));
                 inputs.chain(model.output_names().map(|name| slot(name, Role::Out, None))).collect()
             }
         };

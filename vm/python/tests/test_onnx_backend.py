@@ -41,3 +41,20 @@ def test_the_other_ways_in(examples):
     assert backend.is_compatible(model) and not backend.is_compatible(model, "CUDA")
     model.graph.node[0].op_type = "RandomNormalLike"
     assert not backend.is_compatible(model)
+
+
+def test_an_input_with_a_default_is_read_and_never_written(tmp_path):
+    make, x, given = onnx.helper, np.float32([1, 2]), np.float32([10, 20])
+    w_port, x_port, y_port = (make.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [2]) for name in "wxy")
+    default = onnx.numpy_helper.from_array(np.float32([3, 3]), "w")
+    graph = make.make_graph([make.make_node("Sub", ["x", "w"], ["y"])], "g", [w_port, x_port], [y_port], [default])
+    onnx.save(make.make_model(graph), tmp_path / "m.onnx")
+    model, prepared = lanevm.load(tmp_path / "m.onnx"), lanevm.onnx_backend.prepare(make.make_model(graph))
+
+    assert model(x)["y"].tolist() == prepared.run([x])["y"].tolist() == [-2, -1]
+    for outputs in model(x, given), model(x=x, w=given), prepared.run([given, x]), prepared.run({"x": x, "w": given}):
+        assert outputs["y"].tolist() == [-9, -18]
+    for inputs in [given, x, given], {"x": x, "y": given}:
+        with pytest.raises(lanevm.ArgumentError):
+            prepared.run(inputs)
+    assert given.tolist() == [10, 20]

@@ -1,7 +1,7 @@
 //! Compiles a model, for all sizes or for actual arguments, and remembers which arguments each program serves.
 
 use super::{Model, from_onnx};
-use crate::data::element_count;
+use crate::data::{Source, element_count};
 use crate::error::fail;
 use crate::runtime::float_mode;
 use crate::tensor::{Lowering, lower_labelled};
@@ -29,25 +29,30 @@ struct Specialised {
 pub(super) struct Programs(Mutex<Arc<[Arc<Specialised>]>>);
 
 impl Model {
-    /// The argument for each input. The rest are left to the kernel, which may take them for its outputs.
-    fn arguments<'a, 'b>(&self, args: &'b [Arg<'a>]) -> Result<Vec<&'b Arg<'a>>> {
-        let find = |(position, input): (usize, &super::Input)| {
+    /// The position of each input that is given, with its argument. The other arguments are left to the kernel, which may
+    /// take them for its outputs.
+    fn arguments<'a, 'b>(&self, args: &'b [Arg<'a>]) -> Result<Vec<(usize, &'b Arg<'a>)>> {
+        let mut found = Vec::new();
+        for (position, input) in self.0.inputs.iter().enumerate() {
+            let (name, is_optional) = (input.name(), position >= self.inputs().len());
             let by_position = args.get(position).filter(|arg| arg.name.is_none());
-            let Some(arg) = by_position.or_else(|| args.iter().find(|arg| arg.name == Some(input.name()))) else {
-                fail!(Argument, "the model's input `{input}` is missing");
-            };
-            if element_count(arg.shape()) != Some(arg.len) {
+            if is_optional && by_position.is_some_and(|arg| matches!(arg.source, Source::Exclusive(_))) {
                 fail!(
-                    Shape,
-                    "`{}` has {} elements, which do not fill the shape {:?}",
-                    input.name(),
-                    arg.len,
-                    arg.shape()
+                    Argument,
+                    "argument {} is writable, but stands in the place of the optional input `{name}`; give it a name",
+                    position + 1
                 );
             }
-            Ok(arg)
-        };
-        self.inputs().iter().enumerate().map(find).collect()
+            match by_position.or_else(|| args.iter().find(|arg| arg.name == Some(name))) {
+                None if is_optional => {}
+                None => fail!(Argument, "the model's input `{input}` is missing"),
+                Some(arg) if element_count(arg.shape()) == Some(arg.len) => found.push((position, arg)),
+                Some(arg) => {
+                    fail!(Shape, "`{name}` has {} elements, which do not fill the shape {:?}", arg.len, arg.shape())
+                }
+            }
+        }
+        Ok(found)
     }
 
     fn program(&self, results: &[Tensor], labels: &Labels, lowering: Lowering) -> Result<Program> {
@@ -61,11 +66,11 @@ impl Model {
     }
 }
 
-fn given<'a>(arg: &'a Arg) -> Given<'a> {
+fn given<'a>(input: usize, arg: &'a Arg) -> Given<'a> {
     // SAFETY: an argument borrows `len` initialised elements. Probes take every input as `.in`, so none writes them, and
     // the slice ends before the model's own launch.
     let bytes = unsafe { std::slice::from_raw_parts(arg.as_ptr(), arg.len * arg.ty.bytes()) };
-    Given { dtype: arg.ty.into(), shape: arg.shape(), bytes }
+    Given { input, dtype: arg.ty.into(), shape: arg.shape(), bytes }
 }
 
 impl Vm {
@@ -73,7 +78,7 @@ impl Vm {
     ///
     /// The kernel takes the model's inputs and then its outputs, which may be left out to be allocated. Its
     /// [program](Kernel::program) holds the weights. Axes with one name must have one length, and none that is open
-    /// broadcasts.
+    /// broadcasts. [Optional inputs](Model::optional_inputs) keep their defaults, and are no arguments of the kernel.
     ///
     /// ```
     /// use lanevm::{Arg, Vm, onnx::Model};
@@ -119,9 +124,9 @@ impl Vm {
 
     fn model_kernel(&self, model: &Model, args: &[Arg]) -> Result<Kernel> {
         let (args, lowering) = (model.arguments(args)?, self.lowering());
-        let given: Vec<Given> = args.iter().map(|arg| given(arg)).collect();
+        let given: Vec<Given> = args.iter().map(|&(input, arg)| given(input, arg)).collect();
         let compute = |program: &Program| {
-            self.load(program)?.run(args.iter().map(|arg| arg.reborrow()).collect::<Vec<_>>())?.into_single()
+            self.load(program)?.run(args.iter().map(|(_, arg)| arg.reborrow()).collect::<Vec<_>>())?.into_single()
         };
         let serves = |known: &&Arc<Specialised>| {
             // A probe may fail on other data, just as it may say no.

@@ -26,6 +26,7 @@ pub struct Model(Arc<Inner>);
 
 struct Inner {
     source: lanevm_onnx::Model,
+    /// The required ones, and then the optional ones.
     inputs: Vec<Input>,
     programs: compile::Programs,
 }
@@ -39,7 +40,8 @@ pub struct Input {
 }
 
 impl Model {
-    /// Reads an `.onnx` file. Weights that it keeps in other files must be in its folder, or below it.
+    /// Reads an `.onnx` file. Weights that it keeps in other files must be in its folder or below it, or else be linked
+    /// from there as in a Hugging Face cache.
     ///
     /// # Errors
     /// [`ErrorKind::File`] if a file cannot be read, or is damaged. [`ErrorKind::Unsupported`] lists every operator and
@@ -83,9 +85,15 @@ impl Model {
         Model(Arc::new(Inner { source, inputs, programs: compile::Programs::default() }))
     }
 
-    /// The inputs, in the order in which arguments are passed. One that the file has a value for is a constant instead.
+    /// The inputs that must be given, in the order in which arguments are passed.
     pub fn inputs(&self) -> &[Input] {
-        &self.0.inputs
+        &self.0.inputs[..self.0.source.required]
+    }
+
+    /// The inputs that the file has a default for. By position they follow [`inputs`](Self::inputs), and precede the
+    /// outputs. One that is left out is a constant of the kernel.
+    pub fn optional_inputs(&self) -> &[Input] {
+        &self.0.inputs[self.0.source.required..]
     }
 
     /// The names of the outputs, in order.

@@ -1,6 +1,6 @@
 //! Branches, loops, functions and recurrent layers.
 
-use crate::notation::{file, graph, load, model, run};
+use crate::notation::{args, arrays, file, graph, load, model, run};
 use lanevm::Vm;
 use lanevm::onnx::Model;
 use lanevm_onnx::proto::{Function, Graph};
@@ -85,4 +85,46 @@ fn functions_expand_with_their_attributes() {
     assert_eq!(run(&Vm::new(), &load(&file).unwrap(), &["[[1,2]]"]), "[[1 2] [1 2]]; [[1 2 1 2]]");
     file.functions[1] = function("Join", "a; b\nc = own.Join a b\nc");
     assert!(run(&Vm::new(), &load(&file).unwrap(), &["[[1,2]]"]).ends_with("nest more than 32 deep"));
+}
+
+#[test]
+fn nodes_may_come_in_any_order() {
+    let text = "x f32[2]\ny = own.Double z\nz = If true then_branch=@0 else_branch=@1\nt = Neg x\nu = Abs x\ny";
+    let bodies = [graph("\nb = Add a t\na = Mul t t\nb", &[]), graph("\nu", &[])];
+    let mut file = file(18, graph(text, &bodies));
+    file.functions = vec![function("Double", "v\nw = Neg n\nn = Sub m v\nm = Neg v\nw")];
+    assert_eq!(run(&Vm::new(), &load(&file).unwrap(), &["[2,3]"]), "[4. 12.]");
+}
+
+#[test]
+fn a_cycle_is_refused_wherever_it_is_used() {
+    let cycle = "b = Neg a\na = Neg b\nb";
+    let mut calling = file(18, graph("x f32[2]\ny = own.Round x\ny", &[]));
+    calling.functions = vec![function("Round", &format!("v\n{cycle}"))];
+    let branching = |body: &str| {
+        file(18, graph("x f32[2]\nc = If true then_branch=@0 else_branch=@0\ny = Neg c\ny", &[graph(body, &[])]))
+    };
+    for (file, member) in [
+        (&file(18, graph(&format!("x f32[2]\n{cycle}"), &[])), "node `b` (Neg)"),
+        (&file(18, graph("x f32[2]\ny = Add x y\ny", &[])), "node `y` (Add)"),
+        (&branching(&format!("\n{cycle}")), "node `b` (Neg)"),
+        (&branching("\nb = Neg y\nb"), "node `c` (If)"),
+        (&calling, "function `Round`: node `b` (Neg)"),
+    ] {
+        let expected = format!("{member} depends on its own result: the nodes form a cycle");
+        assert_eq!(load(file).unwrap_err().to_string(), expected);
+    }
+    calling.graph = Some(graph("x f32[2]\ny = Neg x\ny", &[]));
+    assert_eq!(run(&Vm::new(), &load(&calling).unwrap(), &["[1,2]"]), "[-1. -2.]");
+}
+
+#[test]
+fn half_floats_stay_wide_through_functions_and_branches() {
+    let text = "x f16[1]; c bool[]\ns = own.Square x\nt = If c then_branch=@0 else_branch=@0\ny = Sqrt t\ny f16[1]";
+    let mut file = file(18, graph(text, &[graph("\na = Abs s\na", &[])]));
+    file.functions = vec![function("Square", "v\nw = Mul v v\nw")];
+    let (vm, model) = (Vm::new(), load(&file).unwrap());
+    assert_eq!(run(&vm, &model, &["[400]", "true"]), "[400.]");
+    let both_branches = vm.compile_model(&model).unwrap().run(args(&arrays(&model, &["[400]", "false"]))).unwrap();
+    assert_eq!(both_branches["y"].to_string(), "[400.]");
 }

@@ -66,7 +66,7 @@ fn everything_unsupported_is_listed_at_once() {
 #[test]
 fn a_model_that_breaks_the_rules_is_an_error() {
     for (nodes, expected) in [
-        ("y = Add x z", "node `y` (Add): `z` is no input, and no earlier node gives it"),
+        ("y = Add x z", "node `y` (Add): `z` is no input, and no node gives it"),
         ("y = Add x", "node `y` (Add): it cannot have 1 inputs"),
         ("y = Add x _", "node `y` (Add): a tensor is missing"),
         ("y = Add x 1", "node `y` (Add): its inputs must have one type, not f32 and i64"),
@@ -118,6 +118,16 @@ fn weights_larger_than_the_read_buffer_arrive_whole() {
     assert_eq!(outputs["y"].as_slice::<i64>().unwrap(), weights);
 }
 
+/// A model whose one weight is in another file.
+fn placed(location: &str, offset: &str) -> proto::Model {
+    let mut graph = graph("x f32[2]\ny = Add x [0.0,0.0]\ny", &[]);
+    let entry = |(key, value): (&str, &str)| Entry { key: key.into(), value: value.into() };
+    let stored = &mut graph.initializers[0];
+    stored.header.external = [("location", location), ("offset", offset)].map(entry).into();
+    (stored.raw, stored.header.is_external) = (None, true);
+    file(18, graph)
+}
+
 #[test]
 fn external_data_stays_inside_the_folder() {
     let root = tempfile::tempdir().unwrap();
@@ -125,14 +135,6 @@ fn external_data_stays_inside_the_folder() {
     fs::create_dir_all(folder.join("parts")).unwrap();
     fs::write(folder.join("parts/weights"), &weights).unwrap();
     fs::write(root.path().join("outside"), &weights).unwrap();
-    let placed = |location: &str, offset: &str| -> proto::Model {
-        let mut graph = graph("x f32[2]\ny = Add x [0.0,0.0]\ny", &[]);
-        let entry = |(key, value): (&str, &str)| Entry { key: key.into(), value: value.into() };
-        let stored = &mut graph.initializers[0];
-        stored.header.external = [("location", location), ("offset", offset)].map(entry).into();
-        (stored.raw, stored.header.is_external) = (None, true);
-        file(18, graph)
-    };
     let outcome = |location: &str, offset: &str| {
         fs::write(folder.join("m.onnx"), placed(location, offset).encode_to_vec()).unwrap();
         Model::open(folder.join("m.onnx"))
@@ -151,4 +153,42 @@ fn external_data_stays_inside_the_folder() {
         assert!(outcome("link", "0").contains("a link that leads outside"));
     }
     assert!(load(&placed("parts/weights", "0")).unwrap_err().to_string().ends_with("must be opened by its path"));
+}
+
+/// The Hugging Face client links each file of a snapshot to a blob of its repository, which may be a link to a shared one.
+#[cfg(unix)]
+#[test]
+fn external_data_is_followed_into_a_hub_cache_and_no_further() {
+    let root = tempfile::tempdir().unwrap();
+    let place = |name: &str| {
+        let path = root.path().join(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        _ = fs::remove_file(&path);
+        path
+    };
+    let link = |name: &str, target: &str| std::os::unix::fs::symlink(root.path().join(target), place(name)).unwrap();
+    for name in ["repo/blobs/bb", "blobs/cc/cc01", "repo/secret", "other/blobs/dd", "real/weights", "real/secret"] {
+        fs::write(place(name), [1.0_f32, 2.0].map(f32::to_le_bytes).concat()).unwrap();
+    }
+    for name in ["repo/blobs/aa", "real/m.onnx"] {
+        fs::write(place(name), placed("weights", "0").encode_to_vec()).unwrap();
+    }
+    link("repo/blobs/shared", "blobs/cc/cc01");
+    link("repo/blobs/stray", "repo/secret");
+    let is_read = |model: &str, data: &str| {
+        link("repo/snapshots/main/onnx/m.onnx", model);
+        link("repo/snapshots/main/onnx/weights", data);
+        let opened = Model::open(root.path().join("repo/snapshots/main/onnx/m.onnx"));
+        opened
+            .map(|model| assert_eq!(run(&Vm::new(), &model, &["[1,1]"]), "[2. 3.]"))
+            .map_err(|error| assert!(error.to_string().contains("a link that leads outside"), "{error}"))
+            .is_ok()
+    };
+    assert!(is_read("repo/blobs/aa", "repo/blobs/bb") && is_read("real/m.onnx", "real/weights"));
+    for data in ["repo/secret", "repo/blobs/stray", "other/blobs/dd", "real/weights", "repo/blobs/shared"] {
+        assert!(!is_read("repo/blobs/aa", data), "{data}");
+    }
+    assert!(!is_read("real/m.onnx", "real/secret") && !is_read("real/m.onnx", "repo/blobs/bb"));
+    fs::write(place("blobs/.huggingface-shared-blobs"), "1\n").unwrap();
+    assert!(is_read("repo/blobs/aa", "repo/blobs/shared"));
 }

@@ -53,13 +53,20 @@ fn attention() {
     let spelled = "t = Transpose k perm=[0,1,3,2]
         p = MatMul q t
         s = Div p 4.0
-        m = Add s mask
-        w = Softmax m
+        w = Softmax s
         y = MatMul w v";
-    let filled = spelled.replace("m = Add s mask", "seen = Greater mask 0.0\nm = Where seen s -3e38");
-    let added = "seen = Greater mask 0.0\nm = Where seen 0.0 -3e38\ny = Attention q k v m scale=0.25";
-    check(inputs, &filled, added, &[("-3e38", "-1e4")]);
-    check(inputs, spelled, "y = Attention q k v mask scale=0.25", &[("Softmax m", "Softmax m axis=2"), ("Add", "Sub")]);
+    check(inputs, spelled, "y = Attention q k v scale=0.25", &[("Softmax s", "Softmax s axis=2"), ("Div", "Sub")]);
+
+    // With a mask, the operator and the chain differ for a query that sees no key. Both work in blocks of queries, so
+    // neither needs memory for all the scores of a head.
+    let added = spelled.replace("w = Softmax s", "m = Add s mask\nw = Softmax m");
+    let filled = added.replace("m = Add s mask", "seen = Greater mask 0.0\nm = Where seen s -3e38");
+    let is_quadratic =
+        |nodes: &str| program(inputs, nodes).lines().any(|line| line.contains(".local") && line.contains("n, n]"));
+    for nodes in [&added, &filled, "y = Attention q k v mask is_causal=1 softcap=9.0"] {
+        assert!(!is_quadratic(nodes), "{nodes}");
+    }
+    assert!(is_quadratic(&added.replace("Add", "Sub")));
 }
 
 #[test]

@@ -3,7 +3,10 @@
 mod conformance;
 mod control;
 mod files;
+mod hostile;
 mod idioms;
+mod inputs;
 mod notation;
 mod published;
 mod sizes;
+mod values;

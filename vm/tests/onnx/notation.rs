@@ -10,8 +10,16 @@ use lanevm_isa::Data;
 use lanevm_onnx::proto::{self, Attribute, Graph, Kind, Node, Stored, ValueInfo};
 use prost::Message;
 
-const CODES: [(DType, i32); 6] =
-    [(DType::F32, 1), (DType::U8, 2), (DType::I32, 6), (DType::I64, 7), (DType::Bool, 9), (DType::F16, 10)];
+const CODES: [(DType, i32); 8] = [
+    (DType::F32, 1),
+    (DType::U8, 2),
+    (DType::I32, 6),
+    (DType::I64, 7),
+    (DType::Bool, 9),
+    (DType::F16, 10),
+    (DType::F64, 11),
+    (DType::BF16, 16),
+];
 
 fn code(name: &str) -> i32 {
     CODES.iter().find(|(dtype, _)| dtype.name() == name).map_or_else(|| name.parse().unwrap(), |&(_, code)| code)
@@ -21,7 +29,7 @@ fn info(text: &str) -> ValueInfo {
     let (name, ty) = text.trim().split_once(' ').map_or((text.trim(), None), |(name, ty)| (name, ty.split_once('[')));
     let dimension = |text: &str| match text.parse() {
         Ok(size) => proto::Dimension { size: Some(size), name: String::new() },
-        Err(_) => proto::Dimension { size: None, name: text.replace('?', "") },
+        Err(_) => proto::Dimension { size: None, name: text.into() },
     };
     let tensor = ty.map(|(element, sizes)| {
         let dims = sizes.trim_end_matches(']').split_terminator(',').map(dimension).collect();

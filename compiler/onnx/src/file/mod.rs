@@ -1,9 +1,12 @@
 //! From the bytes of a file to messages whose tensors are whole.
 
+mod external;
+mod order;
 pub mod proto;
 mod stream;
 mod tensor;
 
+pub(crate) use order::{sort_function, sort_graph};
 pub(crate) use tensor::dtype;
 
 use crate::error::{Result, ensure, error};
@@ -72,8 +75,8 @@ pub(crate) fn decode(bytes: impl Buf) -> Result<proto::Model> {
     Ok(model)
 }
 
-/// Gives every tensor of a supported type its elements as raw bytes. External data is looked for in `folder`.
-pub(crate) fn complete(model: &mut proto::Model, folder: Option<&Path>, room: &mut Room) -> Result<()> {
+/// Gives every tensor of a supported type its elements as raw bytes. External data is looked for beside the file at `path`.
+pub(crate) fn complete(model: &mut proto::Model, path: Option<&Path>, room: &mut Room) -> Result<()> {
     let mut graphs: Vec<&mut proto::Graph> = model.graph.iter_mut().collect();
     let mut attributes: Vec<&mut proto::Attribute> = Vec::new();
     for function in &mut model.functions {
@@ -82,10 +85,10 @@ pub(crate) fn complete(model: &mut proto::Model, folder: Option<&Path>, room: &m
     }
     loop {
         if let Some(graph) = graphs.pop() {
-            graph.initializers.iter_mut().try_for_each(|stored| stored.complete(folder, room))?;
+            graph.initializers.iter_mut().try_for_each(|stored| stored.complete(path, room))?;
             attributes.extend(graph.nodes.iter_mut().flat_map(|node| &mut node.attributes));
         } else if let Some(attribute) = attributes.pop() {
-            attribute.tensor.iter_mut().try_for_each(|stored| stored.complete(folder, room))?;
+            attribute.tensor.iter_mut().try_for_each(|stored| stored.complete(path, room))?;
             graphs.extend(attribute.graph.as_deref_mut());
         } else {
             return Ok(());

@@ -1,13 +1,11 @@
 //! The element types, and the several places in which a stored tensor may keep its elements.
 
-use super::Room;
 use super::proto::{Header, Stored};
+use super::{Room, external};
 use crate::error::{Result, ensure, error, fail};
 use lanevm_graph::{Dim, Tensor, import, nn};
 use lanevm_isa::{DType, Data, Scalar};
-use std::fs::File;
-use std::io::{Read, Seek, SeekFrom};
-use std::path::{Component, Path};
+use std::path::Path;
 
 /// ONNX's element types from the code 1 on, with the names of those that have no counterpart.
 const ELEMENTS: [std::result::Result<DType, &str>; 26] = [
@@ -67,26 +65,26 @@ impl Stored {
         sizes.ok_or_else(|| error!(File, "its shape {:?} has a negative length", self.header.dims))
     }
 
-    /// Moves the elements into `raw`, unless their type is not supported. External ones are looked for in `folder`.
+    /// Moves the elements into `raw`, unless their type is not supported. External ones are looked for beside `model`.
     ///
     /// # Errors
     /// If they cannot be read, or do not fill the shape.
-    pub fn complete(&mut self, folder: Option<&Path>, room: &mut Room) -> Result<()> {
+    pub fn complete(&mut self, model: Option<&Path>, room: &mut Room) -> Result<()> {
         let Ok(dtype) = self.dtype() else { return Ok(()) };
         let data = self
-            .elements(dtype, folder, room)
+            .elements(dtype, model, room)
             .map_err(|error| error.within(format!("tensor `{}`", self.header.name)))?;
         let Header { dims, element, name, .. } = std::mem::take(&mut self.header);
         *self = Stored { header: Header { dims, element, name, ..Header::default() }, raw: Some(data) };
         Ok(())
     }
 
-    fn elements(&self, dtype: DType, folder: Option<&Path>, room: &mut Room) -> Result<Data> {
+    fn elements(&self, dtype: DType, model: Option<&Path>, room: &mut Room) -> Result<Data> {
         let (header, shape, width) = (&self.header, self.shape()?, dtype.size());
         let bytes = shape.iter().try_fold(width, |bytes, &size| bytes.checked_mul(size));
         let bytes = bytes.ok_or_else(|| error!(File, "its shape {shape:?} is too large"))?;
         let data = match (&self.raw, dtype) {
-            _ if header.is_external => external(header, bytes, folder, room)?,
+            _ if header.is_external => external::read(header, bytes, model, room)?,
             (Some(raw), _) if raw.size() > 0 => raw.clone(),
             (_, DType::F32) => pack(&header.floats, width, |value| value.to_bits().into()),
             (_, DType::F64) => pack(&header.doubles, width, f64::to_bits),
@@ -119,39 +117,4 @@ fn pack<T: Copy>(values: &[T], width: usize, bits: impl Fn(T) -> u64) -> Data {
             element.copy_from_slice(&bits(value).to_le_bytes()[..width]);
         }
     })
-}
-
-/// The `bytes` bytes that `header` places in a file of their own.
-fn external(header: &Header, bytes: usize, folder: Option<&Path>, room: &mut Room) -> Result<Data> {
-    let entry = |key: &str| header.external.iter().find(|entry| entry.key == key).map(|entry| entry.value.as_str());
-    let number = |key: &str, default: u64| {
-        entry(key).map_or(Ok(default), |text| text.parse().map_err(|_| error!(File, "its {key} `{text}` is no number")))
-    };
-    let location = entry("location").ok_or_else(|| error!(File, "its data is external, but has no location"))?;
-    let Some(folder) = folder else {
-        fail!(File, "its data is in `{location}`, so the model must be opened by its path")
-    };
-    let failed = |error: std::io::Error| error!(File, "cannot read its data from `{location}`: {error}");
-
-    let descends =
-        Path::new(location).components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir));
-    ensure!(descends, File, "its data is in `{location}`, which is outside the model's folder");
-    let path = folder.join(location).canonicalize().map_err(failed)?;
-    ensure!(
-        path.starts_with(folder.canonicalize().map_err(failed)?),
-        File,
-        "its data is in `{location}`, a link that leads outside the model's folder; copy the file there"
-    );
-    ensure!(path.is_file(), File, "its data is in `{location}`, which is not a plain file");
-
-    let (offset, length) = (number("offset", 0)?, number("length", bytes as u64)?);
-    ensure!(length == bytes as u64, File, "its data has the length {length}, but its shape takes {bytes} bytes");
-    let mut file = File::open(path).map_err(failed)?;
-    let size = file.metadata().map_err(failed)?.len();
-    ensure!(offset.saturating_add(length) <= size, File, "`{location}` is cut short: it has {size} bytes");
-    room.take(bytes)?;
-    file.seek(SeekFrom::Start(offset)).map_err(failed)?;
-    let mut outcome = Ok(());
-    let data = Data::build(bytes, |bytes| outcome = file.read_exact(bytes));
-    outcome.map(|()| data).map_err(failed)
 }

@@ -1,11 +1,12 @@
 //! Attention, and the rotation that gives it positions.
 
-use super::{Call, Operator, along, dtype_of, iota, lengths, one, ranked, several, shape_of, typed_as, widened};
+use super::index::within;
+use super::{Call, Operator, along, dtype_of, iota, lengths, one, ranked, several, shape_of, typed_as};
 use crate::error::{Result, ensure};
-use lanevm_graph::import::{greater, quotient};
-use lanevm_graph::nn::{self, Attending};
+use lanevm_graph::import::{self, greater, quotient};
+use lanevm_graph::nn::{self, Layout};
 use lanevm_graph::{Dim, Pad, Tensor, dims, ix};
-use lanevm_isa::DType;
+use lanevm_isa::{DType, RedOp};
 
 pub(super) const OPERATORS: &[Operator] = &[
     several(
@@ -34,50 +35,108 @@ fn as_given(c: &Call, y: &Tensor) -> Result<Tensor> {
     ))
 }
 
-/// What is added to the scores of `keys` keys, apart from causality.
-fn bias(c: &Call, keys: &Dim, like: &Tensor) -> Result<Option<Tensor>> {
-    let additive = |seen: &Tensor| typed_as(&seen.select(0.0, f64::NEG_INFINITY), like);
-    let mut parts = Vec::new();
-    if let Some(mask) = c.input(3) {
-        let (shape, mask) =
-            (ranked(mask, 1)?, if dtype_of(mask)? == DType::Bool { additive(mask) } else { typed_as(mask, like) });
-        let missing = if c.since(24) { greater(&(keys - &shape[shape.len() - 1]), 0) } else { 0.into() };
-        let widths =
-            (1..=shape.len()).map(|axis| dims![0, if axis == shape.len() { missing.clone() } else { 0.into() }]);
-        parts.push(mask.pad(widths, Pad::Constant(f64::NEG_INFINITY.into())));
+/// Which keys each query sees. Each part broadcasts to `[batch, heads, queries, keys]`.
+struct Masks {
+    /// The position of each key.
+    keys: Tensor,
+    /// What the mask adds to the scores.
+    bias: Option<Tensor>,
+    /// The last key that causality lets each query see.
+    latest: Option<Tensor>,
+    /// How many keys of a static cache are filled.
+    filled: Option<Tensor>,
+}
+
+/// What a `bool` mask adds to scores such as `like`.
+fn additive(seen: &Tensor, like: &Tensor) -> Tensor {
+    seen.select(typed_as(&0.0.into(), like), f64::NEG_INFINITY)
+}
+
+impl Masks {
+    fn new(c: &Call, q: &Tensor, count: &Dim) -> Result<Masks> {
+        ensure!(c.input(4).is_none() || c.input(6).is_none(), Invalid, "`past_key` excludes `nonpad_kv_seqlen`");
+        let bias = |mask: &Tensor| -> Result<Tensor> {
+            let shape = ranked(mask, 1)?;
+            let mask = if dtype_of(mask)? == DType::Bool { additive(mask, q) } else { typed_as(mask, q) };
+            let missing = if c.since(24) { greater(&(count - &shape[shape.len() - 1]), 0) } else { 0.into() };
+            let widths =
+                (1..=shape.len()).map(|axis| dims![0, if axis == shape.len() { missing.clone() } else { 0.into() }]);
+            Ok(mask.pad(widths, Pad::Constant(f64::NEG_INFINITY.into())))
+        };
+        let filled = c.input(6).map(|filled| {
+            let fits = filled.greater_equal(0) & filled.less_equal(count);
+            c.provided(filled, &fits, "`nonpad_kv_seqlen` must be from 0 to the number of keys").expand_dims([1, 2, 3])
+        });
+        // The queries are the last of the filled keys, or else follow the past ones.
+        let queries = &lengths::<4>(q)?[2];
+        let past = c.input(4).map_or(Ok(Dim::from(0)), |past| lengths::<4>(past).map(|shape| shape[2].clone()))?;
+        let first = filled.as_ref().map_or_else(|| past.into(), |filled| filled - queries);
+        let latest = c.flag("is_causal", false)?.then(|| iota(queries).expand_dims(1) + first);
+        Ok(Masks { keys: iota(count), bias: c.input(3).map(bias).transpose()?, latest, filled })
     }
-    parts.extend(c.input(6).map(|counts| additive(&iota(keys).less(counts.expand_dims([1, 2, 3])))));
-    Ok(parts.into_iter().reduce(|a, b| a + b))
+
+    /// Masks are added, so a NaN shows through them. The unfilled part of a cache may hold anything, and is replaced.
+    fn apply(&self, mut scores: Tensor, layout: &Layout) -> Tensor {
+        if let Some(bias) = &self.bias {
+            scores = scores + layout(bias);
+        }
+        if let Some(latest) = &self.latest {
+            scores = additive(&layout(&self.keys).less_equal(layout(latest)), &scores) + scores;
+        }
+        if let Some(filled) = &self.filled {
+            scores = layout(&self.keys.less(filled)).select(scores, f64::NEG_INFINITY);
+        }
+        scores
+    }
+
+    /// `values` with zeros in the unfilled part of a cache, since a weight of 0 does not cancel a NaN.
+    fn clear_unfilled(&self, values: &Tensor) -> Tensor {
+        self.filled.as_ref().map_or(values.clone(), |filled| self.keys.expand_dims(1).less(filled).select(values, 0.0))
+    }
+
+    /// Whether each query sees no key, if that can be.
+    fn hide_all(&self, count: &Dim) -> Option<Tensor> {
+        let first_seen = self.bias.as_ref().map(|bias| {
+            let seen = bias.equal(f64::NEG_INFINITY).select(count, &self.keys);
+            import::extreme(&seen, RedOp::Min, &[seen.shape().map_or(0, |shape| shape.len() - 1)])
+        });
+        let first_seen = first_seen.or_else(|| self.filled.as_ref().map(|_| 0.into()))?;
+        let end = self.filled.clone().unwrap_or_else(|| count.into());
+        Some(first_seen.greater_equal(self.latest.as_ref().map_or(end.clone(), |latest| (latest + 1).minimum(end))))
+    }
 }
 
 fn attention(c: &Call) -> Result<Vec<Tensor>> {
-    let q = widened(&by_head(c, &c[0], "q_num_heads")?);
+    let q = by_head(c, &c[0], "q_num_heads")?;
     let cached = |new: usize, past: usize| -> Result<Tensor> {
         let new = by_head(c, &c[new], "kv_num_heads")?;
         Ok(c.input(past).map_or(new.clone(), |past| Tensor::concatenate([past, &new], 2)))
     };
     let (keys, values) = (cached(1, 4)?, cached(2, 5)?);
-    let ([_, heads, queries, width], [_, shared, count, _]) = (lengths(&q)?, lengths(&keys)?);
+    let ([_, heads, _, width], [_, shared, count, _]) = (lengths(&q)?, lengths(&keys)?);
     let group = if heads == shared { 1.into() } else { quotient(heads, c.size(shared)?.max(1)) };
-    let [k, v] = [&keys, &values].map(|x| typed_as(&x.repeat(&group, 1), &q));
-    let past = c.input(4).map_or(Ok(Dim::from(0)), |past| lengths::<4>(past).map(|shape| shape[2].clone()))?;
-    let (mask, causal) = (bias(c, count, &q)?, c.flag("is_causal", false)?.then_some(past));
-    let (scale, cap) = (c.maybe_float("scale")?, c.float("softcap", 0.0)?);
-    if cap <= 0.0 && !c.wants(3) {
-        let y = nn::attention(&q, &k, &v, Attending { mask: mask.as_ref(), causal, scale, dropout: None });
+    let (masks, cap) = (Masks::new(c, &q, count)?, c.float("softcap", 0.0)?);
+    let [k, v] = [&keys, &masks.clear_unfilled(&values)].map(|x| typed_as(&x.repeat(&group, 1), &q));
+    let scale = c.maybe_float("scale")?.map_or_else(|| Tensor::from(width).maximum(1).pow(-0.5), Tensor::from);
+
+    // In the order of `qk_matmul_output_mode`. A query that sees no key gives zeros.
+    let stages = |products: Tensor, layout: &Layout| {
+        let scores = products * typed_as(&scale, &q);
+        let capped = if cap > 0.0 { (&scores / cap).tanh() * cap } else { scores.clone() };
+        let masked = masks.apply(capped.clone(), layout);
+        let weights = masked.softmax(-1);
+        let weights = masks.hide_all(count).map_or(weights.clone(), |hidden| layout(&hidden).select(0.0, weights));
+        [scores, capped, masked, weights]
+    };
+    if !c.wants(3) {
+        let y = nn::attention_with(&q, &k, &v, |products, layout| stages(products, layout)[3].clone());
         return Ok(vec![as_given(c, &y)?, keys, values]);
     }
-
-    let scores = q.matmul(k.swapaxes(2, 3)) * scale.map_or_else(|| Tensor::from(width).pow(-0.5), Tensor::from);
-    let capped = if cap > 0.0 { (&scores / cap).tanh() * cap } else { scores.clone() };
-    let mut masked = mask.map_or(capped.clone(), |mask| &capped + mask);
-    if let Some(past) = causal {
-        masked = iota(count).less_equal(iota(queries).expand_dims(1) + past).select(masked, f64::NEG_INFINITY);
-    }
-    let weights = masked.softmax(-1);
-    let y = as_given(c, &weights.matmul(v))?;
-    let stage = [scores, capped, masked, weights].into_iter().nth(c.int("qk_matmul_output_mode", 0)? as usize);
-    Ok([y, keys, values].into_iter().chain(stage.map(|stage| typed_as(&stage, &c[0]))).collect())
+    let products = q.matmul(k.swapaxes(2, 3));
+    let shape = shape_of(&products)?;
+    let stages = stages(products.clone(), &|mask| mask.broadcast_to(shape));
+    let stage = stages.get(c.int("qk_matmul_output_mode", 0)? as usize).cloned();
+    Ok([as_given(c, &stages[3].matmul(v))?, keys, values].into_iter().chain(stage).collect())
 }
 
 fn linear(c: &Call) -> Result<Vec<Tensor>> {
@@ -87,14 +146,14 @@ fn linear(c: &Call) -> Result<Vec<Tensor>> {
     let [batch, length, _] = lengths(&c[0])?;
     let split = |x: &Tensor, rows: usize| -> Result<Tensor> {
         let width = quotient(&lengths::<3>(x)?[2], shared * rows);
-        Ok(widened(x).reshape(dims![batch, length, shared, rows, width]))
+        Ok(x.reshape(dims![batch, length, shared, rows, width]))
     };
     let (q, k, v) = (split(&c[0], heads / shared)?, split(&c[1], 1)?, split(&c[2], 1)?);
     let decay = rule.contains("gated").then(|| split(c.needed(4)?, 1)).transpose()?;
-    let rate = rule.contains("delta").then(|| c.needed(5).map(|rate| widened(rate).expand_dims([3, 4]))).transpose()?;
+    let rate = rule.contains("delta").then(|| c.needed(5).map(|rate| rate.expand_dims([3, 4]))).transpose()?;
     let (key_width, value_width) = (&lengths::<5>(&k)?[4], &lengths::<5>(&v)?[4]);
     let zeros = Tensor::zeros(dtype_of(&q)?, dims![batch, shared, key_width, value_width]);
-    let (last, outputs) = nn::recur(length, &[c.input(3).map_or(zeros, widened)], |t, state| {
+    let (last, outputs) = nn::recur(length, &[c.input(3).cloned().unwrap_or(zeros)], |t, state| {
         let at = |x: &Tensor| x.take(t, 1);
         let state = decay.as_ref().map_or(state[0].clone(), |decay| &state[0] * at(decay).exp().swapaxes(2, 3));
         let value = rate.as_ref().map_or(at(&v), |rate| at(rate) * (at(&v) - at(&k).matmul(&state)));
@@ -108,12 +167,13 @@ fn linear(c: &Call) -> Result<Vec<Tensor>> {
 }
 
 fn rotate(c: &Call) -> Result<Tensor> {
-    let x = widened(&by_head(c, &c[0], "num_heads")?);
+    let x = by_head(c, &c[0], "num_heads")?;
     let [batch, heads, length, width] = lengths(&x)?;
     let turned = Some(c.int("rotary_embedding_dim", 0)?).filter(|&part| part > 0).map_or(width.clone(), Dim::from);
     let half = quotient(&turned, 2);
+    let places = c.input(3).map(|places| within(c, places, &c[1], 0)).transpose()?;
     let [cos, sin] = [1, 2].map(|input| {
-        let table = c.input(3).map_or(c[input].clone(), |places| c[input].take(places, 0));
+        let table = places.as_ref().map_or(c[input].clone(), |places| c[input].take(places, 0));
         table.index(ix![.., None, .., ..&half])
     });
     let interleaved = c.flag("interleaved", false)?;

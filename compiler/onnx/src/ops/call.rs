@@ -1,9 +1,10 @@
 //! One node as an operator sees it: inputs, attributes, and values that must be known before a launch.
 
-use super::{dtype_of, position, shape_of};
+use super::{position, shape_of};
 use crate::error::{Result, ensure, error, fail};
 use crate::file::dtype;
 use crate::file::proto::{Attribute, Graph, Kind, Node};
+use crate::model::{label, title};
 use crate::read::{Scope, Value};
 use lanevm_graph::{Dim, Tensor};
 use lanevm_isa::{DType, Scalar};
@@ -16,6 +17,8 @@ pub(crate) struct Call<'a> {
     pub scope: &'a Scope<'a>,
     node: &'a Node,
     pub inputs: Vec<Value>,
+    /// The element type that each input has in the model. Half floats may have been [widened](super::half) since.
+    pub declared: Vec<Option<DType>>,
 }
 
 /// An input that the operator's row requires.
@@ -34,7 +37,18 @@ impl<'a> Call<'a> {
     }
 
     pub fn new(scope: &'a Scope<'a>, node: &'a Node, inputs: Vec<Value>) -> Call<'a> {
-        Call { scope, node, inputs }
+        let declared = inputs.iter().map(|input| input.tensor().ok()?.dtype());
+        Call { scope, node, declared: declared.collect(), inputs }
+    }
+
+    /// How a program names this node. A name there cannot hold a control character.
+    pub fn name(&self) -> String {
+        format!("node {} ({})", label(self.node).replace(char::is_control, " "), self.node.operator)
+    }
+
+    /// `x`, provided that `condition` holds everywhere. Otherwise the error has this node's name and `message`.
+    pub fn provided(&self, x: &Tensor, condition: &Tensor, message: &str) -> Tensor {
+        lanevm_graph::import::provided(x, condition, &format!("{}: {message}", title(self.node)))
     }
 
     /// Whether the operator set is this version or a later one.
@@ -52,7 +66,10 @@ impl<'a> Call<'a> {
     }
 
     pub fn input(&self, position: usize) -> Option<&Tensor> {
-        if let Value::Tensor(tensor) = self.inputs.get(position)? { Some(tensor) } else { None }
+        match self.inputs.get(position)? {
+            Value::Tensor(tensor) | Value::Half { rounded: tensor, .. } => Some(tensor),
+            Value::Sequence(_) | Value::Absent => None,
+        }
     }
 
     pub fn needed(&self, position: usize) -> Result<&Tensor> {
@@ -62,8 +79,8 @@ impl<'a> Call<'a> {
     /// The inputs from this one on, which have one type: ONNX does not promote.
     pub fn alike(&self, first: usize) -> Result<Vec<&Tensor>> {
         let all = self.inputs[first..].iter().map(Value::tensor).collect::<Result<Vec<&Tensor>>>()?;
-        if let Some(pair) = all.windows(2).find(|pair| pair[0].dtype() != pair[1].dtype()) {
-            fail!(Type, "its inputs must have one type, not {} and {}", dtype_of(pair[0])?, dtype_of(pair[1])?);
+        if let Some([Some(one), Some(other)]) = self.declared[first..].windows(2).find(|pair| pair[0] != pair[1]) {
+            fail!(Type, "its inputs must have one type, not {one} and {other}");
         }
         Ok(all)
     }

@@ -2,7 +2,8 @@
 //!
 //! A loop becomes a `LOOP` if its steps are counted and alike. One whose shapes change, or that may stop early, is unrolled.
 
-use super::{ANY, Call, Operator, position, shape_of, values};
+use super::half::{is_half, unrounded};
+use super::{ANY, Call, Operator, position, shape_of, typed_as, values};
 use crate::Cause;
 use crate::error::{Result, ensure, error, fail};
 use crate::file::dtype;
@@ -36,9 +37,11 @@ fn branch(c: &Call) -> Result<Vec<Value>> {
         Err(error) => return Err(error),
     };
     let choose = |(then, otherwise): (&Value, &Value)| {
+        let sides = [unrounded(then)?, unrounded(otherwise)?];
         let (then, otherwise) = (then.tensor().ok()?, otherwise.tensor().ok()?);
         let alike = (then.dtype(), then.shape()) == (otherwise.dtype(), otherwise.shape());
-        alike.then(|| condition.reshape([0; 0]).select(then, otherwise).into())
+        let wide = alike.then(|| condition.reshape([0; 0]).select(&sides[0], &sides[1]))?;
+        Some(if is_half(then) { Value::Half { rounded: typed_as(&wide, then), wide } } else { wide.into() })
     };
     side(true)?.iter().zip(&side(false)?).map(choose).collect::<Option<_>>().ok_or(unknown)
 }

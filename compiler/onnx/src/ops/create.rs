@@ -1,6 +1,7 @@
 //! Operators that make a tensor from attributes, shapes and a few numbers.
 
-use super::{Call, Operator, dtype_of, iota, is_real, lengths, one, oriented, position, typed_as, widened};
+use super::half::widened;
+use super::{Call, Operator, dtype_of, iota, is_real, lengths, one, oriented, position, typed_as};
 use crate::error::{Result, ensure, fail};
 use crate::file::proto::Kind;
 use lanevm_graph::{Dim, Tensor, import};

@@ -1,8 +1,8 @@
 //! The operators of object detection.
 
-use super::index::true_places;
+use super::index::{true_places, within};
 use super::sample::{linear_taps, total, weighted};
-use super::{Call, Operator, along, iota, lengths, one, oriented, typed_as, widened};
+use super::{Call, Operator, along, iota, lengths, one, oriented, typed_as};
 use crate::error::Result;
 use lanevm_graph::{Axes, Dim, Tensor, dims, import, ix, nn};
 use lanevm_isa::{DType, RedOp};
@@ -49,10 +49,10 @@ fn suppress(c: &Call) -> Result<Tensor> {
 
 /// The axes are regions, channels, two of bins, and two of samples in a bin.
 fn align(c: &Call) -> Result<Tensor> {
-    let ([_, channels, sides @ ..], x) = (lengths::<4>(&c[0])?, widened(&c[0]));
+    let ([_, channels, sides @ ..], x) = (lengths::<4>(&c[0])?, &c[0]);
     let modes = if c.since(16) { ["half_pixel", "output_half_pixel"] } else { ["output_half_pixel", "half_pixel"] };
     let centred = c.word("coordinate_transformation_mode", &modes)? == "half_pixel";
-    let corners = widened(&c[1]) * c.float("spatial_scale", 1.0)? - if centred { 0.5 } else { 0.0 };
+    let corners = &c[1] * c.float("spatial_scale", 1.0)? - if centred { 0.5 } else { 0.0 };
     let (mut taps, mut counted, mut inside) = (Vec::new(), Tensor::from(true), Tensor::from(true));
     for (axis, name) in ["output_height", "output_width"].into_iter().enumerate() {
         let bins = c.count(name, Some(1))?;
@@ -66,17 +66,15 @@ fn align(c: &Call) -> Result<Tensor> {
             }
         };
         let [which, sample] =
-            [(Dim::from(bins), 2), (most, 4)].map(|(count, at)| typed_as(&oriented(&iota(count), at + axis, 6), &x));
+            [(Dim::from(bins), 2), (most, 4)].map(|(count, at)| typed_as(&oriented(&iota(count), at + axis, 6), x));
         let place = start + which * &bin + (&sample + 0.5) * bin / &samples;
         counted = counted & sample.less(samples);
         inside = inside & place.greater_equal(-1) & place.less_equal(&sides[axis]);
         taps.push(linear_taps(&place.clip(0, &sides[axis] - 1)));
     }
-    let terms = weighted(&x, &[oriented(&c[2], 0, 6), oriented(&iota(channels), 1, 6)], &taps)?;
+    let terms = weighted(x, &[oriented(&within(c, &c[2], x, 0)?, 0, 6), oriented(&iota(channels), 1, 6)], &taps)?;
     let y = match c.word("mode", &["avg", "max"])? {
-        "avg" => {
-            (&counted & inside).select(total(terms), 0).sum([4, 5]) / typed_as(&counted.sum([4, 5]).maximum(1), &x)
-        }
+        "avg" => (&counted & inside).select(total(terms), 0).sum([4, 5]) / typed_as(&counted.sum([4, 5]).maximum(1), x),
         _ => {
             let peak = inside.select(terms.into_iter().reduce(|a, b| a.maximum(b)).unwrap_or(0.into()), 0);
             counted.any([4, 5]).select(counted.select(peak, f64::NEG_INFINITY).max([4, 5]), 0)

@@ -1,9 +1,12 @@
 //! Operators that treat each element by itself.
 
-use super::{ANY, Call, Operator, dtype_of, is_real, one, several, typed_as, widened};
+use super::half::{is_half, unrounded};
+use super::{ANY, Call, Operator, dtype_of, is_real, one, several, typed_as, values};
 use crate::error::{Result, ensure};
-use lanevm_graph::{Tensor, import};
-use lanevm_isa::DType;
+use crate::read::Value;
+use lanevm_graph::Tensor;
+use lanevm_graph::import::{self, Known, Leave};
+use lanevm_isa::{DType, Scalar, Type};
 
 pub(super) const ARITHMETIC: &[Operator] =
     &[
@@ -26,7 +29,7 @@ pub(super) const ARITHMETIC: &[Operator] =
         one("Max", 1..=ANY, "", |c| pair(c, |a, b| a.maximum(b))),
         one("Sum", 1..=ANY, "", |c| pair(c, |a, b| a + b)),
         one("Mean", 1..=ANY, "", |c| Ok(pair(c, |a, b| a + b)? / c.inputs.len())),
-        one("Clip", 1..=3, "min max", clip),
+        values("Clip", 1..=3, "min max", clip),
     ];
 
 pub(super) const MATH: &[Operator] = &[
@@ -73,8 +76,8 @@ pub(super) const LOGIC: &[Operator] = &[
     }),
     one("Where", 3..=3, "", |c| c.alike(1).map(|choices| c[0].select(choices[0], choices[1]))),
     // `saturate` and `round_mode` concern only the 8-bit floats.
-    one("Cast", 1..=1, "to saturate round_mode", |c| Ok(c[0].astype(Call::required("to", c.dtype("to")?)?))),
-    one("CastLike", 2..=2, "saturate round_mode", |c| Ok(typed_as(&c[0], &c[1]))),
+    values("Cast", 1..=1, "to saturate round_mode", |c| cast(c, Call::required("to", c.dtype("to")?)?)),
+    values("CastLike", 2..=2, "saturate round_mode", |c| cast(c, dtype_of(c.needed(1)?)?)),
     one("BitCast", 1..=1, "to", |c| Ok(import::bitcast(&c[0], Call::required("to", c.dtype("to")?)?))),
 ];
 
@@ -116,9 +119,9 @@ fn pair(c: &Call, combine: fn(&Tensor, &Tensor) -> Tensor) -> Result<Tensor> {
     Ok(c.alike(0)?[1..].iter().fold(c[0].clone(), |all, next| combine(&all, next)))
 }
 
-/// A function of real numbers, rounded once to the type of the input.
+/// A function of real numbers, in the type of the input.
 fn real(c: &Call, function: impl FnOnce(&Tensor) -> Tensor) -> Result<Tensor> {
-    let x = if is_real(dtype_of(&c[0])?) { widened(&c[0]) } else { c[0].astype(DType::F64) };
+    let x = if is_real(dtype_of(&c[0])?) { c[0].clone() } else { c[0].astype(DType::F64) };
     Ok(typed_as(&function(&x), &c[0]))
 }
 
@@ -148,10 +151,19 @@ pub(super) fn divide(a: &Tensor, b: &Tensor) -> Tensor {
     a.floor_divide(b) + typed_as(&floored_below, a)
 }
 
+fn is_one_half(x: &Tensor) -> bool {
+    x.shape().is_some_and(|shape| import::product(shape).size() == Some(1))
+        && matches!(import::evaluate(x, Leave::None).as_deref(), Some([Known::Number(number)]) if number.to_f64() == 0.5)
+}
+
 fn power(c: &Call) -> Result<Tensor> {
     let (base, exponent) = (&c[0], &c[1]);
     let result = match (is_real(dtype_of(base)?), is_real(dtype_of(exponent)?)) {
-        (true, _) => widened(base).pow(typed_as(exponent, &widened(base))),
+        // A power of one half becomes a square root, which differs at one place.
+        (true, _) if is_one_half(exponent) => {
+            base.equal(f64::NEG_INFINITY).select(f64::INFINITY, base.pow(typed_as(exponent, base)))
+        }
+        (true, _) => base.pow(typed_as(exponent, base)),
         (false, true) => base.astype(DType::F64).pow(exponent),
         // The inverse of an integer rounds toward zero.
         (false, false) => exponent.less(0).select(base.reciprocal(), base).pow(typed_as(&exponent.abs(), base)),
@@ -159,13 +171,38 @@ fn power(c: &Call) -> Result<Tensor> {
     Ok(typed_as(&result, base))
 }
 
-fn clip(c: &Call) -> Result<Tensor> {
+/// A cast to half floats rounds, unless its input has that type already.
+fn cast(c: &Call, dtype: DType) -> Result<Vec<Value>> {
+    let changes = dtype_of(c.needed(0)?)? != dtype;
+    Ok(vec![unrounded(&c.inputs[0]).filter(|_| changes).map_or(c.inputs[0].clone(), |x| x.astype(dtype).into())])
+}
+
+/// The greatest finite number of a float type.
+fn greatest_finite(dtype: DType) -> Option<f64> {
+    let below = |infinity: Scalar| Scalar::from_bits(infinity.ty(), infinity.bits() - 1).to_f64();
+    is_real(dtype).then(|| below(Scalar::from_f64(Type::from(dtype), f64::INFINITY)))
+}
+
+/// A bound that is left out is the end of the type's finite range, so an infinity never passes.
+fn clip(c: &Call) -> Result<Vec<Value>> {
+    let x = c.needed(0)?;
     let bound = |position: usize, name: &str, default: f32| -> Result<Option<Tensor>> {
-        let given = if c.since(11) { c.scalar(position)? } else { Some(c.float(name, default)?.into()) };
-        Ok(given.map(|given| typed_as(&given, &c[0])))
+        let given = c.inputs.get(position).and_then(unrounded).map(|given| given.reshape([0; 0]));
+        Ok(if c.since(11) { given } else { Some(c.float(name, default)?.into()) })
     };
-    let x = bound(1, "min", f32::MIN)?.map_or(c[0].clone(), |least| c[0].maximum(least));
-    Ok(bound(2, "max", f32::MAX)?.map_or(x.clone(), |greatest| x.minimum(greatest)))
+    let given = [bound(1, "min", f32::MIN)?, bound(2, "max", f32::MAX)?];
+    let clipped = |x: &Tensor, end: Option<f64>| {
+        let [least, greatest] = [(&given[0], -1.0), (&given[1], 1.0)]
+            .map(|(given, sign)| given.clone().or(end.map(|end| (sign * end).into())).map(|bound| typed_as(&bound, x)));
+        let x = least.map_or(x.clone(), |least| x.maximum(least));
+        greatest.map_or(x.clone(), |greatest| x.minimum(greatest))
+    };
+    let rounded = clipped(x, greatest_finite(dtype_of(x)?));
+    Ok(vec![match unrounded(&c.inputs[0]).filter(|_| is_half(x)) {
+        // Between nodes, a finite number may lie beyond the range of its type.
+        Some(wide) => Value::Half { wide: wide.isinf().select(&rounded, clipped(&wide, None)), rounded },
+        None => rounded.into(),
+    }])
 }
 
 fn dropout(c: &Call) -> Result<Vec<Tensor>> {

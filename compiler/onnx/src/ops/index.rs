@@ -1,8 +1,8 @@
 //! Operators that read or write elements at positions that come from a tensor.
 
-use super::{Call, Operator, along, iota, lengths, one, oriented, position, ranked, shape_of};
-use crate::error::{Result, ensure};
-use lanevm_graph::import::{self, Leave};
+use super::{Call, Operator, along, dtype_of, iota, lengths, one, oriented, position, ranked, shape_of};
+use crate::error::{Result, ensure, fail};
+use lanevm_graph::import::{self, Known, Leave};
 use lanevm_graph::{Dim, Subscript, Tensor, ix, nn};
 use lanevm_isa::{DType, RedOp, Type};
 
@@ -21,12 +21,14 @@ pub(super) const OPERATORS: &[Operator] = &[
         Ok(if rank == 0 { found.index(ix![None]).index([..0]) } else { Tensor::stack((0..rank).map(index), 0) })
     }),
     one("Compress", 2..=2, "axis", |c| match c.maybe_int("axis")? {
-        Some(axis) => Ok(c[0].take(true_places(c, &c[1])?, position(axis, c.rank())? as isize)),
-        None => Ok(c[0].ravel().take(true_places(c, &c[1])?, 0)),
+        Some(axis) => compress(c, &c[0], position(axis, c.rank())?),
+        None => compress(c, &c[0].ravel(), 0),
     }),
     one("ReverseSequence", 2..=2, "batch_axis time_axis", |c| {
         let found = super::positions(&[c.int("batch_axis", 1)?, c.int("time_axis", 0)?], c.rank())?;
-        Ok(reversed(&c[0], found[1], &oriented(&c[1], found[0], c.rank())))
+        let fit = c[1].greater_equal(0) & c[1].less_equal(&c.shape()[found[1]]);
+        let counts = c.provided(&c[1], &fit, "a sequence's length is out of range");
+        Ok(reversed(&c[0], found[1], &oriented(&counts, found[0], c.rank())))
     }),
 ];
 
@@ -43,6 +45,51 @@ pub(super) fn reversed(x: &Tensor, axis: usize, counts: &Tensor) -> Tensor {
     x.take_along_axis(step.less(counts).select(counts - 1 - &step, &step), axis as isize)
 }
 
+fn compress(c: &Call, x: &Tensor, axis: usize) -> Result<Tensor> {
+    Ok(x.take(within(c, &true_places(c, &c[1])?, x, axis)?, axis as isize))
+}
+
+/// `indices`, provided that each is a position along `axis` of `data`. The error names the node, the index and the size.
+pub(super) fn within(c: &Call, indices: &Tensor, data: &Tensor, axis: usize) -> Result<Tensor> {
+    ensure!(Type::from(dtype_of(indices)?).is_integer(), Type, "{indices:?} are no indices");
+    let length = &ranked(data, axis + 1)?[axis];
+    Ok(if are_known_within(indices, 0.into(), length)? {
+        indices.clone()
+    } else {
+        import::bounded(indices, length, &c.name())
+    })
+}
+
+/// The same for indices into the first input, of which a negative one counts from the end.
+fn from_either_end(c: &Call, indices: &Tensor, axis: usize) -> Result<Tensor> {
+    let length = &c.shape()[axis];
+    let least = Dim::from(0) - length;
+    if are_known_within(indices, least.clone(), length)? {
+        return Ok(indices.clone());
+    }
+    // One that is too far back stays as it is, for the error.
+    let indices = indices.astype(DType::I64);
+    let forward = (indices.less(0) & indices.greater_equal(least)).select(&indices + length, &indices);
+    Ok(import::bounded(&forward, length, &c.name()))
+}
+
+/// Whether `indices` are constants from `least` to below `length`. It is an error if one is known not to be.
+fn are_known_within(indices: &Tensor, least: Dim, length: &Dim) -> Result<bool> {
+    let number =
+        |known: &Known| if let Known::Number(number) = known { number.to_i128().try_into().ok() } else { None };
+    let known =
+        import::evaluate(indices, Leave::None).and_then(|all| all.iter().map(number).collect::<Option<Vec<i64>>>());
+    let Some(known) = known else { return Ok(false) };
+    for &index in known.iter().min().into_iter().chain(known.iter().max()) {
+        match if index < 0 { import::at_most(&least, index) } else { import::at_most(index, length - 1) } {
+            Some(true) => {}
+            Some(false) => fail!(Shape, "index {index} is out of range for an axis of size {length}"),
+            None => return Ok(false),
+        }
+    }
+    Ok(true)
+}
+
 fn indices<'a>(c: &'a Call) -> Result<&'a Tensor> {
     ensure!(c[1].dtype().is_some_and(|dtype| Type::from(dtype).is_integer()), Type, "{:?} are no indices", c[1]);
     Ok(&c[1])
@@ -52,9 +99,11 @@ fn indices<'a>(c: &'a Call) -> Result<&'a Tensor> {
 fn gather(c: &Call) -> Result<Tensor> {
     let (axis, indices) = (c.axis(0)?, indices(c)?);
     let known = shape_of(indices)?.is_empty().then(|| import::evaluate(indices, Leave::None)).flatten();
+    let checked = from_either_end(c, indices, axis)?;
     Ok(match known.and_then(|known| known[0].length()).filter(|index| index.as_ref().as_constant().is_some()) {
-        Some(index) => along(&c[0], axis, index),
-        None => c[0].take(indices, axis as isize),
+        // The condition always holds. It makes a launch test an index that only the launch can tell to be in range.
+        Some(index) => along(&import::provided(&c[0], &checked.equal(&checked), ""), axis, index),
+        None => c[0].take(checked, axis as isize),
     })
 }
 
@@ -63,8 +112,11 @@ fn by_element(c: &Call) -> Result<Vec<Tensor>> {
     let (axis, indices) = (c.axis(0)?, indices(c)?);
     let shape = shape_of(indices)?;
     ensure!(shape.len() == c.rank(), Shape, "the data {:?} and the indices {shape:?} differ in rank", c.shape());
-    let subscript = |own| if own == axis { indices.clone() } else { oriented(&iota(&shape[own]), own, shape.len()) };
-    Ok((0..shape.len()).map(subscript).collect())
+    let subscript = |own: usize| match import::at_most(&shape[own], &c.shape()[own]) {
+        Some(true) => Ok(oriented(&iota(&shape[own]), own, shape.len())),
+        _ => Ok(oriented(&within(c, &iota(&shape[own]), &c[0], own)?, own, shape.len())),
+    };
+    (0..shape.len()).map(|own| if own == axis { from_either_end(c, indices, axis) } else { subscript(own) }).collect()
 }
 
 /// The subscripts of the first axes of the data, when the indices have tuples of them along their last axis.
@@ -73,8 +125,8 @@ fn by_tuple(c: &Call, batch_axes: i64) -> Result<Vec<Tensor>> {
     let (last, batch_axes) = (shape.len() - 1, position(batch_axes.max(0), shape.len())?);
     let width = c.size(&shape[last])?;
     ensure!(batch_axes + width <= c.rank(), Shape, "the indices {shape:?} do not suit the data {:?}", c.shape());
-    let batch = (0..batch_axes).map(|axis| oriented(&iota(&shape[axis]), axis, last));
-    Ok(batch.chain((0..width).map(|part| along(&c[1], last, part))).collect())
+    let batch = (0..batch_axes).map(|axis| Ok(oriented(&iota(&shape[axis]), axis, last)));
+    batch.chain((0..width).map(|part| from_either_end(c, &along(&c[1], last, part), batch_axes + part))).collect()
 }
 
 fn scatter(c: &Call, subscripts: Vec<Tensor>) -> Result<Tensor> {
@@ -96,7 +148,10 @@ fn tensor_scatter(c: &Call) -> Result<Tensor> {
     };
     let place = |own: usize| oriented(&iota(&shape[own]), own, axis + 1);
     let written = oriented(starts, 0, axis + 1) + place(axis);
-    let written =
-        if c.word("mode", &["linear", "circular"])? == "linear" { written } else { written % &c.shape()[axis] };
+    let written = if c.word("mode", &["linear", "circular"])? == "linear" {
+        within(c, &written, &c[0], axis)?
+    } else {
+        written % &c.shape()[axis]
+    };
     Ok(c[0].scatter((0..axis).map(place).chain([written]).map(Subscript::from), &c[1]))
 }

@@ -1,6 +1,6 @@
 //! Products of matrices, and determinants.
 
-use super::{ANY, Call, Operator, iota, lengths, one, ranked, shape_of, typed_as, widened};
+use super::{ANY, Call, Operator, iota, lengths, one, ranked, shape_of, typed_as};
 use crate::error::{Result, ensure};
 use crate::file::proto::Kind;
 use lanevm_graph::{Axes, Tensor, import, ix, nn};
@@ -18,13 +18,13 @@ pub(super) const OPERATORS: &[Operator] = &[
 fn gemm(c: &Call) -> Result<Tensor> {
     let factor = |x: &Tensor, flag: &str| -> Result<Tensor> {
         lengths::<2>(x)?;
-        Ok(widened(&if c.flag(flag, false)? { x.transpose(..) } else { x.clone() }))
+        Ok(if c.flag(flag, false)? { x.transpose(..) } else { x.clone() })
     };
     let scaled = |x: Tensor, by: f64| if by == 1.0 { x } else { x * by };
     let product = factor(&c[0], "transA")?.matmul(factor(&c.stored(&c[1]), "transB")?);
     let (mut result, beta) = (scaled(product, c.float("alpha", 1.0)?), c.float("beta", 1.0)?);
     if let Some(bias) = c.input(2).filter(|_| beta != 0.0) {
-        result = &result + scaled(widened(&c.stored(bias)), beta).broadcast_to(shape_of(&result)?);
+        result = &result + scaled(c.stored(bias), beta).broadcast_to(shape_of(&result)?);
     }
     Ok(typed_as(&result, &c[0]))
 }
@@ -33,8 +33,8 @@ fn gemm(c: &Call) -> Result<Tensor> {
 fn determinant(c: &Call) -> Result<Tensor> {
     let (stack, sides) = ranked(&c[0], 2)?.split_at(c.rank() - 2);
     ensure!(import::equal(&sides[0], &sides[1]) != Some(false), Shape, "the matrices of {:?} are not square", c[0]);
-    let (matrices, rows) = (widened(&c[0]), iota(&sides[0]).expand_dims(1));
-    let start = [matrices.clone(), typed_as(&Tensor::from(1), &matrices).broadcast_to(stack)];
+    let (matrices, rows) = (&c[0], iota(&sides[0]).expand_dims(1));
+    let start = [matrices.clone(), typed_as(&Tensor::from(1), matrices).broadcast_to(stack)];
     let (last, _) = nn::recur(&sides[0], &start, |k, state| {
         let column = |x: &Tensor| x.take(k, -1).expand_dims(-1);
         let best = rows.less(k).select(-1.0, column(&state[0]).abs()).argmax(Axes::keep(-2));

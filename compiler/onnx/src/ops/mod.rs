@@ -6,6 +6,7 @@ mod control;
 mod create;
 mod detect;
 mod elementwise;
+mod half;
 mod index;
 mod loss;
 mod matrix;
@@ -94,18 +95,20 @@ rows! {
 }
 
 impl Operator {
-    pub fn apply(&self, call: &Call) -> Result<Vec<Value>> {
+    pub fn apply(&self, mut call: Call) -> Result<Vec<Value>> {
         let (count, least) = (call.inputs.len(), *self.inputs.start());
         ensure!(self.inputs.contains(&count), Invalid, "it cannot have {count} inputs");
         if !matches!(self.meaning, Meaning::Values(_)) {
             let needed = |(position, input): &(usize, &Value)| *position < least || !matches!(input, Value::Absent);
             call.inputs.iter().enumerate().filter(needed).try_for_each(|(_, input)| input.tensor().map(drop))?;
+            half::widen_inputs(self, &mut call);
         }
-        match self.meaning {
-            Meaning::One(meaning) => Ok(vec![meaning(call)?.into()]),
-            Meaning::Several(meaning) => Ok(meaning(call)?.into_iter().map(Value::from).collect()),
-            Meaning::Values(meaning) => meaning(call),
-        }
+        let results = match self.meaning {
+            Meaning::One(meaning) => vec![meaning(&call)?],
+            Meaning::Several(meaning) => meaning(&call)?,
+            Meaning::Values(meaning) => return meaning(&call),
+        };
+        Ok(results.into_iter().enumerate().map(|(output, x)| half::result(self, &call, output, x)).collect())
     }
 }
 
@@ -182,11 +185,6 @@ fn iota(length: impl Into<Dim>) -> Tensor {
 
 fn is_real(dtype: DType) -> bool {
     Type::from(dtype).is_float() || Type::from(dtype).is_half()
-}
-
-/// `x` in `f32` if it is a half float, so that a composition rounds only at its end.
-fn widened(x: &Tensor) -> Tensor {
-    if x.dtype().is_some_and(|dtype| Type::from(dtype).is_half()) { x.astype(DType::F32) } else { x.clone() }
 }
 
 /// `x` in the type of `model`.

@@ -1,7 +1,7 @@
 //! The normalising layers.
 
 use super::reduce::kept;
-use super::{Call, Operator, along, axes, one, oriented, positions, ranked, several, shape_of, typed_as, widened};
+use super::{Call, Operator, along, axes, one, oriented, positions, ranked, several, shape_of, typed_as};
 use crate::error::{Result, ensure};
 use lanevm_graph::{Pad, Tensor, dims, import, nn};
 use lanevm_isa::DType;
@@ -13,21 +13,21 @@ pub(super) const OPERATORS: &[Operator] = &[
     several("BatchNormalization", 5..=5, "epsilon momentum spatial training_mode", batch),
     several("LayerNormalization", 2..=3, "axis epsilon stash_type", layer),
     one("RMSNormalization", 2..=2, "axis epsilon stash_type", |c| {
-        let normal = nn::rms_norm(&widened(&c[0]), c.rank() - c.axis(-1)?, None, epsilon(c)?);
+        let normal = nn::rms_norm(&c[0], c.rank() - c.axis(-1)?, None, epsilon(c)?);
         Ok(typed_as(&(normal * c[1].broadcast_to(c.shape())), &c[1]))
     }),
     one("InstanceNormalization", 3..=3, "epsilon", |c| {
-        let normal = nn::layer_norm(&widened(&c[0]), ranked(&c[0], 3)?.len() - 2, None, None, epsilon(c)?);
+        let normal = nn::layer_norm(&c[0], ranked(&c[0], 3)?.len() - 2, None, None, epsilon(c)?);
         Ok(typed_as(&by_channel(c, &normal)?, &c[0]))
     }),
     one("GroupNormalization", 3..=3, "epsilon num_groups stash_type", group),
     one("LpNormalization", 1..=1, "axis p", |c| {
-        let norm = widened(&c[0]).norm(kept(&[c.axis(-1)?]), c.count("p", Some(2))? as f64);
+        let norm = c[0].norm(kept(&[c.axis(-1)?]), c.count("p", Some(2))? as f64);
         Ok(typed_as(&norm.equal(0).select(0, &c[0] / &norm), &c[0]))
     }),
     one("MeanVarianceNormalization", 1..=1, "axes", |c| {
-        let (x, along) = (widened(&c[0]), kept(&positions(&c.ints("axes")?.unwrap_or(vec![0, 2, 3]), c.rank())?));
-        Ok(typed_as(&((&x - x.mean(along.clone())) / (x.std(along, 0) + 1e-9)), &c[0]))
+        let (x, along) = (&c[0], kept(&positions(&c.ints("axes")?.unwrap_or(vec![0, 2, 3]), c.rank())?));
+        Ok(typed_as(&((x - x.mean(along.clone())) / (x.std(along, 0) + 1e-9)), &c[0]))
     }),
     one("LRN", 1..=1, "alpha beta bias size", local_response),
 ];
@@ -44,11 +44,11 @@ fn by_channel(c: &Call, x: &Tensor) -> Result<Tensor> {
 
 fn batch(c: &Call) -> Result<Vec<Tensor>> {
     // Without `spatial`, each element of a sample has statistics of its own.
-    let x = widened(&if c.flag("spatial", true)? && c.rank() != 1 {
+    let x = if c.flag("spatial", true)? && c.rank() != 1 {
         c[0].clone()
     } else {
         super::shape::flatten(&c[0], c.rank().min(1))
-    });
+    };
     let [weight, bias, mean, variance] = [1, 2, 3, 4].map(|input| typed_as(&c.stored(&c[input]).ravel(), &x));
     let normalised = |mean: &Tensor, variance: &Tensor| -> Result<Tensor> {
         let y = nn::batch_norm(&x, mean, variance, Some(&weight), Some(&bias), epsilon(c)?);
@@ -64,12 +64,12 @@ fn batch(c: &Call) -> Result<Vec<Tensor>> {
 }
 
 fn layer(c: &Call) -> Result<Vec<Tensor>> {
-    let (axis, x, epsilon) = (c.axis(-1)?, widened(&c[0]), epsilon(c)?);
+    let (axis, x, epsilon) = (c.axis(-1)?, &c[0], epsilon(c)?);
     let (line, count) = (&c.shape()[axis..], c.rank() - axis);
     let y = if [c.input(1), c.input(2)].iter().flatten().all(|parameter| parameter.shape() == Some(line)) {
-        nn::layer_norm(&x, count, c.input(1), c.input(2), epsilon)
+        nn::layer_norm(x, count, c.input(1), c.input(2), epsilon)
     } else {
-        let scaled = nn::layer_norm(&x, count, None, None, epsilon) * c[1].broadcast_to(c.shape());
+        let scaled = nn::layer_norm(x, count, None, None, epsilon) * c[1].broadcast_to(c.shape());
         c.input(2).map_or(scaled.clone(), |bias| scaled + bias.broadcast_to(c.shape()))
     };
     let (along, stash) = (kept(&(axis..c.rank()).collect::<Vec<_>>()), c.dtype("stash_type")?.unwrap_or(DType::F32));
@@ -81,13 +81,13 @@ fn layer(c: &Call) -> Result<Vec<Tensor>> {
 fn group(c: &Call) -> Result<Tensor> {
     let (shape, groups) = (ranked(&c[0], 2)?, c.count("num_groups", None)?);
     let each = import::quotient(&shape[1], groups) * import::product(&shape[2..]);
-    let normal = nn::layer_norm(&widened(&c[0]).reshape(dims![&shape[0], groups, each]), 1, None, None, epsilon(c)?);
+    let normal = nn::layer_norm(&c[0].reshape(dims![&shape[0], groups, each]), 1, None, None, epsilon(c)?);
     let y = if c.since(21) { by_channel(c, &normal.reshape(shape))? } else { by_channel(c, &normal)?.reshape(shape) };
     Ok(typed_as(&y, &c[0]))
 }
 
 fn local_response(c: &Call) -> Result<Tensor> {
-    let (channels, size, x) = (&ranked(&c[0], 2)?[1], c.count("size", None)?, widened(&c[0]));
+    let (channels, size, x) = (&ranked(&c[0], 2)?[1], c.count("size", None)?, &c[0]);
     ensure!(size <= MAX_NEIGHBOURS, Unsupported, "a size above {MAX_NEIGHBOURS} is not supported");
     let widths = (0..c.rank()).map(|axis| if axis == 1 { [(size - 1) / 2, size / 2] } else { [0, 0] });
     let padded = x.pad(widths, Pad::Constant(0.into()));

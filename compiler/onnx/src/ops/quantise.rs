@@ -1,7 +1,8 @@
 //! The quantised operators. Products are exact, in 32-bit integers.
 
+use super::half::widened;
 use super::window::{CONVOLVING, convolve};
-use super::{Call, Operator, dtype_of, one, oriented, position, several, shape_of, typed_as, widened};
+use super::{Call, Operator, dtype_of, one, oriented, position, several, shape_of, typed_as};
 use crate::error::{Result, error};
 use lanevm_graph::{Tensor, import, nn};
 use lanevm_isa::{DType, RedOp, Type};
@@ -24,7 +25,7 @@ pub(super) const OPERATORS: &[Operator] = &[
     }),
     one("QLinearMatMul", 8..=8, "", |c| {
         let product = centred(&c[0], Some(&by_row(&c[2]))).matmul(centred(&c[3], Some(&c[5])));
-        let scale = widened(&by_row(&c[1])) * widened(&c[4]) / widened(&by_row(&c[6]));
+        let scale = by_row(&c[1]) * &c[4] / by_row(&c[6]);
         quantised(&(typed_as(&product, &scale) * scale), Some(&by_row(&c[7])), dtype_of(&c[7])?)
     }),
     one("ConvInteger", 2..=4, CONVOLVING, |c| {

@@ -2,10 +2,10 @@
 
 use super::elementwise::hard_sigmoid;
 use super::index::reversed;
-use super::{Call, Operator, along, dtype_of, lengths, several, typed_as, widened};
+use super::{Call, Operator, along, dtype_of, lengths, several, typed_as};
 use crate::error::{Result, ensure, fail};
 use crate::file::proto::Kind;
-use lanevm_graph::{Dim, Tensor, dims, import, nn};
+use lanevm_graph::{Dim, Tensor, dims, nn};
 
 macro_rules! attributes {
     ($own:literal) => {
@@ -134,19 +134,16 @@ fn run(c: &Call, cell: Cell) -> Result<Vec<Tensor>> {
     };
     let batch_first = c.flag("layout", false)?;
     let laid_out = |x: &Tensor| if batch_first { x.swapaxes(0, 1) } else { x.clone() };
-    let (x, activations) = (widened(&laid_out(&c[0])), activations(c, defaults, backward.len())?);
+    let (x, activations) = (laid_out(&c[0]), activations(c, defaults, backward.len())?);
     let ([steps, batch, width], [_, _, hidden]) = (lengths(&x)?, lengths(&c[2])?);
     let (rows, counts) = (hidden * gates, c.input(4).map(|counts| counts.expand_dims(1)));
     let part = |input: usize, direction: usize, shape: &[Dim]| {
-        c.input(input)
-            .map(|all| widened(&all.reshape([&Dim::from(backward.len())].into_iter().chain(shape)).index([direction])))
+        c.input(input).map(|all| all.reshape([&Dim::from(backward.len())].into_iter().chain(shape)).index([direction]))
     };
     let x = match &counts {
-        Some(counts) => import::provided(
-            &x,
-            &(counts.greater_equal(0) & counts.less_equal(steps)),
-            "a sequence's length is out of range",
-        ),
+        Some(counts) => {
+            c.provided(&x, &(counts.greater_equal(0) & counts.less_equal(steps)), "a sequence's length is out of range")
+        }
         None => x.clone(),
     };
     let mut results = vec![Vec::new(); 1 + carried];
@@ -169,7 +166,7 @@ fn run(c: &Call, cell: Cell) -> Result<Vec<Tensor>> {
             clip: c.maybe_float("clip")?,
         };
         let zeros = Tensor::zeros(dtype_of(&x)?, [batch, hidden]);
-        let initial = |input| c.input(input).map_or(zeros.clone(), |all| widened(&along(&laid_out(all), 0, at)));
+        let initial = |input| c.input(input).map_or(zeros.clone(), |all| along(&laid_out(all), 0, at));
         let (last, outputs) = nn::recur(steps, &(5..5 + carried).map(initial).collect::<Vec<_>>(), |t, states| {
             let next = direction.step(&projected.index([t]), states);
             let Some(running) = counts.as_ref().map(|counts| t.less(counts)) else {

@@ -4,7 +4,7 @@ use super::elementwise::divide;
 use super::index::true_places;
 use super::shape::flatten;
 use super::{Call, Operator, along, axes, dtype_of, iota, is_real, one, oriented, position, positions};
-use super::{several, shape_of, typed_as, widened};
+use super::{several, shape_of, typed_as};
 use crate::error::Result;
 use lanevm_graph::{Axes, Pad, Tensor, import, ix};
 use lanevm_isa::{DType, RedOp};
@@ -52,7 +52,7 @@ fn reduce(c: &Call, fold: fn(&Tensor, &[usize]) -> Tensor) -> Result<Tensor> {
     if along.is_empty() && !c.flag("noop_with_empty_axes", false)? {
         along = (0..c.rank()).collect();
     }
-    let folded = typed_as(&fold(&widened(&c[0]), &along), &c[0]);
+    let folded = typed_as(&fold(&c[0], &along), &c[0]);
     Ok(if c.flag("keepdims", true)? { folded } else { folded.squeeze(axes(along)) })
 }
 

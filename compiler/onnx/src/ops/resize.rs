@@ -1,6 +1,6 @@
 //! `Resize`, one axis at a time.
 
-use super::{Call, Operator, dtype_of, iota, is_real, one, oriented, positions, shape_of, typed_as, widened};
+use super::{Call, Operator, dtype_of, iota, is_real, one, oriented, positions, shape_of, typed_as};
 use crate::error::{Result, ensure, fail};
 use lanevm_graph::import::{equal, quotient};
 use lanevm_graph::{Axes, Dim, Tensor};
@@ -11,6 +11,9 @@ const MAX_SCALE: f64 = 1e9;
 
 /// A scale that is a whole multiple of one over this gives a length that stays a formula.
 const SCALE_STEPS: f64 = 64.0;
+
+/// A source this near to the middle of two elements is a tie, which rounding errors have moved. It is ONNX Runtime's margin.
+const TIE_MARGIN: f64 = 1e-6;
 
 const TRANSFORMS: &[&str] = &[
     "half_pixel",
@@ -102,14 +105,17 @@ impl Stretch {
         let (centred, cornered) = ((&x + 0.5) / &scale - 0.5, &x * (&from - 1.0) / (&to - 1.0));
         match transform {
             "half_pixel" => centred,
-            "half_pixel_symmetric" => &from / 2.0 * (1.0 - to / (&from * scale)) + centred,
+            "half_pixel_symmetric" => {
+                let offset = &from / 2.0 * (1.0 - to / (&from * &scale));
+                (offset + (x.astype(DType::F64) + 0.5) / scale - 0.5).astype(dtype)
+            }
             "pytorch_half_pixel" => to.greater(1.0).select(centred, 0.0),
             "align_corners" => to.greater(1.0).select(cornered, 0.0),
             "asymmetric" => x / scale,
             "tf_half_pixel_for_nn" => (x + 0.5) / scale,
             _ => {
-                let [start, end] = region;
-                let spread = cornered * (end - start) + (&from - 1.0) * start;
+                let [start, end] = region.map(|bound| Tensor::full(dtype, [0; 0], bound));
+                let spread = x * (&end - &start) * (&from - 1.0) / (&to - 1.0) + (&from - 1.0) * &start;
                 to.greater(1.0).select(spread, (from - 1.0) * ((start + end) / 2.0))
             }
         }
@@ -120,12 +126,14 @@ impl Stretch {
     }
 
     fn nearest(&self, c: &Call, x: &Tensor, sources: &Tensor, early: bool) -> Result<Tensor> {
+        let below = sources.floor();
+        let past_middle = sources - &below - 0.5;
         let places = match c.word("nearest_mode", &["round_prefer_floor", "round_prefer_ceil", "floor", "ceil"])? {
             _ if early && self.ratio(c)? < 1.0 => sources.ceil(),
-            _ if early => sources.floor(),
-            "round_prefer_floor" => (sources - 0.5).ceil(),
-            "round_prefer_ceil" => (sources + 0.5).floor(),
-            "floor" => sources.floor(),
+            _ if early => below,
+            "round_prefer_floor" => past_middle.greater_equal(TIE_MARGIN).select(&below + 1.0, &below),
+            "round_prefer_ceil" => past_middle.greater(-TIE_MARGIN).select(&below + 1.0, &below),
+            "floor" => below,
             _ => sources.ceil(),
         };
         Ok(self.take(x, &places))
@@ -148,7 +156,9 @@ impl Stretch {
             weights = &weights / weights.sum(Axes::keep(1)).maximum(f32::MIN_POSITIVE);
         }
         let weights = typed_as(&weights, x).expand_dims(super::axes(2..1 + c.rank() - self.axis));
-        Ok((self.take(x, &places) * weights).sum(self.axis as isize + 1))
+        let terms = self.take(x, &places) * &weights;
+        // A widened filter has taps beyond its ends, where an infinity must not count.
+        Ok(if antialias { weights.equal(0).select(0, terms) } else { terms }.sum(self.axis as isize + 1))
     }
 }
 
@@ -167,8 +177,7 @@ fn resize(c: &Call, early: bool) -> Result<Tensor> {
     let region = if crops { c.reals(c.needed(1)?)? } else { vec![0.0; 2 * all.len()] };
     ensure!(region.len() == 2 * all.len(), Shape, "the region needs a start and an end for each of {} axes", all.len());
     let mut x = match mode {
-        "nearest" => c[0].clone(),
-        _ if is_real(dtype) => widened(&c[0]),
+        _ if mode == "nearest" || is_real(dtype) => c[0].clone(),
         _ => c[0].astype(if dtype.size() > 2 { DType::F64 } else { DType::F32 }),
     };
     let mut outside = Vec::new();

@@ -2,7 +2,7 @@
 
 use super::resize::cubic_weight;
 use super::window::{explicit, kernel_sizes, span};
-use super::{Call, Operator, along, axes, iota, lengths, one, oriented, ranked, shape_of, typed_as, widened};
+use super::{Call, Operator, along, axes, iota, lengths, one, oriented, ranked, shape_of, typed_as};
 use crate::error::{Result, ensure};
 use lanevm_graph::import::{product, quotient};
 use lanevm_graph::{Dim, Subscript, Tensor, dims};
@@ -54,14 +54,14 @@ fn reflected(place: &Tensor, low: f64, high: Tensor) -> Tensor {
 }
 
 fn grid_sample(c: &Call) -> Result<Tensor> {
-    let (shape, grid, corners) = (ranked(&c[0], 3)?, widened(&c[1]), c.flag("align_corners", false)?);
+    let (shape, grid, corners) = (ranked(&c[0], 3)?, &c[1], c.flag("align_corners", false)?);
     let (rank, count) = (shape.len(), shape.len() - 2);
-    let suits = shape_of(&grid)?.len() == rank && c.size(&shape_of(&grid)?[rank - 1])? == count && count <= MAX_SPATIAL;
+    let suits = shape_of(grid)?.len() == rank && c.size(&shape_of(grid)?[rank - 1])? == count && count <= MAX_SPATIAL;
     ensure!(suits, Shape, "{grid:?} is no grid for the shape {shape:?}");
     let mode = c.word("mode", &["linear", "bilinear", "nearest", "cubic", "bicubic"])?;
     let padding = c.word("padding_mode", &["zeros", "border", "reflection"])?;
     let taps = |axis: usize| {
-        let (unit, length) = (along(&grid, rank - 1, count - 1 - axis).expand_dims(1) + 1.0, &shape[2 + axis]);
+        let (unit, length) = (along(grid, rank - 1, count - 1 - axis).expand_dims(1) + 1.0, &shape[2 + axis]);
         let place = if corners { unit / 2.0 * (length - 1) } else { (unit * length - 1.0) / 2.0 };
         let margin = if corners { 0.0 } else { 0.5 };
         let confined = |place: &Tensor| match padding {
@@ -80,11 +80,11 @@ fn grid_sample(c: &Call) -> Result<Tensor> {
         }
     };
     let planes = [0, 1].map(|axis| oriented(&iota(&shape[axis]), axis, rank));
-    Ok(typed_as(&total(weighted(&widened(&c[0]), &planes, &(0..count).map(taps).collect::<Vec<Taps>>())?), &c[0]))
+    Ok(typed_as(&total(weighted(&c[0], &planes, &(0..count).map(taps).collect::<Vec<Taps>>())?), &c[0]))
 }
 
 fn affine_grid(c: &Call) -> Result<Tensor> {
-    let (size, theta, corners) = (c.dims(&c[1])?, widened(&c[0]), c.flag("align_corners", false)?);
+    let (size, theta, corners) = (c.dims(&c[1])?, &c[0], c.flag("align_corners", false)?);
     ensure!(matches!(size.len(), 4 | 5), Shape, "{size:?} is not the size of a batch of images or volumes");
     let count = size.len() - 2;
     let theta = theta.reshape(dims![&size[0], count, count + 1]);
@@ -107,7 +107,7 @@ fn deformed(c: &Call) -> Result<Tensor> {
         quotient(&(&c.shape()[2 + axis] + &own.padding[0] + &own.padding[1] - span(own)), own.stride) + 1
     };
     let (counts, taps) = ([count(0), count(1)], window[0].size * window[1].size);
-    let offsets = widened(&c[2]).reshape(dims![batch, shifts, 1, taps, 2, &counts[0], &counts[1]]);
+    let offsets = c[2].reshape(dims![batch, shifts, 1, taps, 2, &counts[0], &counts[1]]);
     let place = |axis: usize| {
         let (own, tap) = (&window[axis], iota(taps));
         let tap = if axis == 0 { tap.floor_divide(window[1].size) } else { tap % own.size };
@@ -116,7 +116,7 @@ fn deformed(c: &Call) -> Result<Tensor> {
     };
     let planes =
         [oriented(&iota(batch), 0, 6), iota(channels).reshape(dims![shifts, quotient(channels, shifts), 1, 1, 1])];
-    let mut samples = total(weighted(&widened(&c[0]), &planes, &[place(0), place(1)])?);
+    let mut samples = total(weighted(&c[0], &planes, &[place(0), place(1)])?);
     if let Some(mask) = c.input(4) {
         samples = samples * mask.reshape(dims![batch, shifts, 1, taps, &counts[0], &counts[1]]);
     }

@@ -1,7 +1,7 @@
 //! Windows, filter banks and Fourier transforms. A transform is a product with its matrix, so its time is quadratic.
 
 use super::shape::resized;
-use super::{Call, Operator, along, iota, lengths, one, position, ranked, typed_as, widened};
+use super::{Call, Operator, along, iota, lengths, one, position, ranked, typed_as};
 use crate::error::{Result, ensure};
 use lanevm_graph::import::quotient;
 use lanevm_graph::{Dim, Pad, Tensor, dims, ix};
@@ -62,7 +62,7 @@ fn fourier(c: &Call) -> Result<Tensor> {
     let half = quotient(&period, 2) + 1;
     let mut widths = vec![dims![0, 0]; c.rank()];
     widths[axis][1] = if to_real { &half } else { &period } - given;
-    let mut x = resized(&widened(&c[0]), &widths, Pad::Constant(0.into()))?.moveaxis(axis as isize, -2);
+    let mut x = resized(&c[0], &widths, Pad::Constant(0.into()))?.moveaxis(axis as isize, -2);
     if to_real {
         // Each bin also stands for its mirror image, unless it is its own.
         x = (iota(&half) * 2 % &period).equal(0).expand_dims(1).select(&x, &x * 2.0);
@@ -80,7 +80,7 @@ fn fourier(c: &Call) -> Result<Tensor> {
 
 fn short_time(c: &Call) -> Result<Tensor> {
     // Exporters leave out the last axis of a real signal.
-    let signal = widened(&if c.rank() == 2 { c[0].expand_dims(2) } else { c[0].clone() });
+    let signal = if c.rank() == 2 { c[0].expand_dims(2) } else { c[0].clone() };
     let ([_, length, _], step) = (lengths(&signal)?, c.size(&c.dim(&c[1])?)?);
     ensure!(step > 0, Shape, "the step between frames may not be 0");
     let frame = match (c.input(3), c.input(2)) {

@@ -1,7 +1,8 @@
 //! Convolution, pooling and their inverses.
 
+use super::index::within;
 use super::reduce::kept;
-use super::{Call, Operator, along, axes, dtype_of, iota, one, oriented, ranked, several, shape_of, typed_as, widened};
+use super::{Call, Operator, along, axes, dtype_of, iota, one, oriented, ranked, several, shape_of, typed_as};
 use crate::error::{Result, ensure};
 use lanevm_graph::import::{self, equal, greater, product, quotient};
 use lanevm_graph::nn::{self, Sliding};
@@ -123,7 +124,7 @@ fn causal(c: &Call) -> Result<Vec<Tensor>> {
         Some(past) => Tensor::concatenate([past, &c[0]], 2),
         None => c[0].pad([[0, 0], [0, 0], [window[0].size - 1, 0]], Pad::Constant(0.into())),
     };
-    let y = nn::conv(&widened(&whole), &c[1], c.input(2), &window, c.size(channels)?);
+    let y = nn::conv(&whole, &c[1], c.input(2), &window, c.size(channels)?);
     let y = if c.word("activation", &["none", "silu", "swish"])? == "none" { y } else { y.silu() };
     Ok(vec![typed_as(&y, &c[0]), along(&whole, 2, length..)])
 }
@@ -155,7 +156,8 @@ fn max_unpool(c: &Call) -> Result<Tensor> {
         let same = given.len() == shape.len() && given.iter().zip(&shape).all(|(a, b)| equal(a, b) == Some(true));
         ensure!(same, Unsupported, "an output shape other than {shape:?} is not supported: runtimes disagree on it");
     }
-    Ok(Tensor::zeros(dtype_of(&c[0])?, [product(&shape)]).scatter([c[1].ravel()], c[0].ravel()).reshape(shape))
+    let zeros = Tensor::zeros(dtype_of(&c[0])?, [product(&shape)]);
+    Ok(zeros.scatter([within(c, &c[1].ravel(), &zeros, 0)?], c[0].ravel()).reshape(shape))
 }
 
 /// Adds each element to its place in a padded image, and then takes the padding off.

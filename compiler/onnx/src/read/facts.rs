@@ -26,7 +26,7 @@ const MAX_STORED_BYTES: usize = 1 << 30;
 const STORED_COPIES: usize = 3;
 
 pub(crate) struct Facts<'a> {
-    ports: &'a [Port],
+    ports: &'a [&'a Port],
     inputs: &'a [Tensor],
     actual: Option<(&'a [Given<'a>], &'a Measure<'a>)>,
     /// The inputs whose elements have been used.
@@ -47,14 +47,15 @@ pub(crate) struct Facts<'a> {
 
 impl<'a> Facts<'a> {
     pub fn new(
-        model: &'a Model,
+        model: &Model,
+        ports: &'a [&'a Port],
         inputs: &'a [Tensor],
         actual: Option<(&'a [Given<'a>], &'a Measure<'a>)>,
         most_nodes: usize,
     ) -> Self {
         let (used, measured, in_loop, nodes, labels) = Default::default();
         let (effort, room) = (Effort::start(), Cell::new(MAX_STORED_BYTES.min(model.room / STORED_COPIES)));
-        Facts { ports: &model.inputs, effort, room, inputs, actual, used, measured, in_loop, nodes, most_nodes, labels }
+        Facts { ports, effort, room, inputs, actual, used, measured, in_loop, nodes, most_nodes, labels }
     }
 
     pub fn count_node(&self) -> Result<()> {

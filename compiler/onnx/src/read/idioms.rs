@@ -1,13 +1,14 @@
 //! Recognises layer norm, GELU and attention where an exporter has spelled them in small operators.
 //!
 //! An idiom is matched at its last node, which then gets the value of our own layer. The earlier nodes keep theirs, and
-//! are computed only if something else uses them.
+//! are computed only if something else uses them. A layer may differ from its chain in the last bits and in nothing
+//! else, whatever the masks, infinities and NaNs.
 
 use super::Scope;
 use crate::file::proto::Node;
 use crate::model::is_standard;
 use lanevm_graph::import::{self, Known, Leave};
-use lanevm_graph::nn::{self, Attending};
+use lanevm_graph::nn::{self, Layout};
 use lanevm_graph::{Dim, Tensor};
 use lanevm_isa::DType;
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, SQRT_2};
@@ -18,17 +19,14 @@ const TOLERANCE: f64 = 3e-7;
 /// The most factors of a product that are looked at.
 const MAX_FACTORS: usize = 6;
 
-/// The most casts in a row that are passed over. In a subgraph that reuses a name, they may even form a loop.
+/// The most casts in a row that are passed over.
 const MAX_CASTS: usize = 4;
 
 /// The factor of the cube in GELU's tanh form.
 const GELU_CUBIC: f64 = 0.044715;
 
-/// The most masks and biases on the scores of one attention.
-const MAX_MASKS: usize = 3;
-
-/// Adding a score to a number below this does not change it, so a mask that writes such a number may as well add it.
-const ABSORBING: f64 = -1e30;
+/// The most scales and masks on the scores of one attention.
+const MAX_STEPS: usize = 6;
 
 /// A value, with access to the node that made it.
 #[derive(Clone, Copy)]
@@ -42,7 +40,7 @@ struct Trace<'a> {
 pub(super) fn recognise(scope: &Scope<'_>, node: &Node, result: &Tensor) -> Option<Tensor> {
     let last = Trace { scope, name: "", node: Some(node) };
     // In other types the roundings between the steps show, or the constants are not exact enough.
-    (result.dtype() == Some(DType::F32)).then_some(())?;
+    (result.dtype() == Some(DType::F32) && !scope.shadows).then_some(())?;
     let found = match &*node.operator {
         "Div" => layer_norm(last),
         "Mul" => gelu(last),
@@ -68,6 +66,7 @@ impl<'a> Trace<'a> {
             let input = |position: usize| Trace::of(self.scope, &node.inputs[position]);
             match &*node.operator {
                 own if own == operator => return (node.inputs.len() >= N).then(|| std::array::from_fn(input)),
+                "Dropout" if node.outputs[0] != self.name => return None,
                 "Cast" | "Identity" | "Dropout" if input(0).tensor()?.dtype() == self.tensor()?.dtype() => {
                     self = input(0)
                 }
@@ -92,26 +91,32 @@ impl<'a> Trace<'a> {
         self.number().is_some_and(|number| close(number, wanted))
     }
 
-    /// It as a constant times other values, with whole powers multiplied out.
+    /// It as a constant times other values, with whole powers multiplied out. Only one constant may differ from 1, since
+    /// a product can overflow between two that cancel.
     fn factors(self) -> Option<(f64, Vec<Trace<'a>>)> {
         let (mut scale, mut found, mut pending) = (1.0, Vec::new(), vec![self]);
+        let times = |scale: f64, number: f64| (scale == 1.0 || number == 1.0).then_some(scale * number);
         for _ in 0..4 * MAX_FACTORS {
             let Some(next) = pending.pop() else { return Some((scale, found)) };
-            let by_number = |operator| next.made_by(operator).and_then(|[x, number]| Some((x, number.number()?)));
             if let Some(number) = next.number() {
-                scale *= number;
+                scale = times(scale, number)?;
             } else if let Some(pair) = next.made_by::<2>("Mul") {
                 pending.extend(pair);
-            } else if let Some((x, divisor)) = by_number("Div") {
-                scale /= divisor;
+            } else if let Some((x, divisor)) = next.by_number("Div") {
+                scale = times(scale, divisor.recip())?;
                 pending.push(x);
-            } else if let Some((x, exponent @ (2.0 | 3.0))) = by_number("Pow") {
+            } else if let Some((x, exponent @ (2.0 | 3.0))) = next.by_number("Pow") {
                 pending.extend(std::iter::repeat_n(x, exponent as usize));
             } else {
                 found.push(next);
             }
         }
         None
+    }
+
+    /// The inputs of its node, if that is this operator and the second is a constant.
+    fn by_number(self, operator: &str) -> Option<(Trace<'a>, f64)> {
+        self.made_by(operator).and_then(|[x, number]| Some((x, number.number()?)))
     }
 
     /// Whether it is `scale` times `x` to this power.
@@ -166,11 +171,12 @@ fn gelu(last: Trace<'_>) -> Option<Tensor> {
     close(scale, 0.5).then(|| form(a, b).or_else(|| form(b, a)))?
 }
 
-/// `softmax(q @ k * scale + mask) @ v`. PyTorch follows the softmax with a step that turns NaN into 0, for a query that
-/// sees no key; our layer does that itself.
+/// `softmax(q @ k * scale + mask) @ v`, as the same steps on a block of queries at a time. PyTorch follows the softmax
+/// with a step that turns NaN into 0, for a query that sees no key.
 fn attention(last: Trace<'_>) -> Option<Tensor> {
     let [mut weights, v] = last.made_by("MatMul")?;
-    if let Some([test, zero, kept]) = weights.made_by("Where") {
+    let guard = weights.made_by("Where");
+    if let Some([test, zero, kept]) = guard {
         weights = (test.made_by::<1>("IsNaN")?[0].name == kept.name && zero.number()? == 0.0).then_some(kept)?;
     }
     let [scores] = weights.made_by("Softmax")?;
@@ -181,45 +187,64 @@ fn attention(last: Trace<'_>) -> Option<Tensor> {
         last.scope.attribute(softmax, "axis").map_or(if last.scope.opset < 13 { 1 } else { -1 }, |axis| axis.int);
     (axis == -1 || axis == rank - 1).then_some(())?;
 
-    let Scores { q, k, scale, mask } = Scores::of(scores, MAX_MASKS)?;
+    let Scores { q, k, steps } = Scores::of(scores, MAX_STEPS)?;
     let v = v.tensor()?;
     // A matrix of weights that is a constant is better packed once than read as keys or values.
     [q, k, v].iter().all(|x| x.shape().is_some_and(|shape| shape.len() >= 3)).then_some(())?;
-    Some(nn::attention(
-        q,
-        &k.swapaxes(-1, -2),
-        v,
-        Attending { mask: mask.as_ref(), scale: Some(scale), ..Attending::default() },
-    ))
+    Some(nn::attention_with(q, &k.swapaxes(-1, -2), v, |products, layout| {
+        let weights = steps.iter().fold(products, |scores, step| step.apply(scores, layout)).softmax(-1);
+        if guard.is_some() { weights.isnan().select(0.0, &weights) } else { weights }
+    }))
 }
 
-/// `q @ k * scale + mask`
+/// What one node does to the scores.
+enum Step<'a> {
+    Scale(f64),
+    Add(&'a Tensor),
+    /// Replaces the scores with `fill` where `test` has the value `hides`.
+    Fill {
+        test: &'a Tensor,
+        hides: bool,
+        fill: &'a Tensor,
+    },
+}
+
+impl Step<'_> {
+    fn apply(&self, scores: Tensor, layout: &Layout) -> Tensor {
+        match *self {
+            Step::Scale(factor) => scores * factor,
+            Step::Add(mask) => scores + layout(mask),
+            Step::Fill { test, hides: true, fill } => layout(test).select(layout(fill), scores),
+            Step::Fill { test, hides: false, fill } => layout(test).select(scores, layout(fill)),
+        }
+    }
+}
+
+/// `q @ k`, and then some steps.
 struct Scores<'a> {
     q: &'a Tensor,
     k: &'a Tensor,
-    scale: f64,
-    mask: Option<Tensor>,
+    steps: Vec<Step<'a>>,
 }
 
 impl<'a> Scores<'a> {
-    fn of(scores: Trace<'a>, masks: usize) -> Option<Scores<'a>> {
-        let masked = |inner: Trace<'a>, added: Tensor| {
-            let inner = Scores::of(inner, masks.checked_sub(1)?)?;
-            Some(Scores { mask: Some(inner.mask.as_ref().map_or(added.clone(), |mask| mask + added)), ..inner })
+    fn of(scores: Trace<'a>, most_steps: usize) -> Option<Scores<'a>> {
+        let after = |inner: Trace<'a>, step: Step<'a>| {
+            let mut scores = Scores::of(inner, most_steps.checked_sub(1)?)?;
+            scores.steps.push(step);
+            Some(scores)
         };
-        if let Some([test, then, otherwise]) = scores.made_by("Where") {
-            let (test, zero) = (test.tensor()?, Tensor::zeros(DType::F32, [0; 0]));
-            let absorbing = |fill: Trace<'a>| fill.number().filter(|&fill| fill <= ABSORBING);
-            return match absorbing(then) {
-                Some(fill) => masked(otherwise, test.select(fill, zero)),
-                None => masked(then, test.select(zero, absorbing(otherwise)?)),
-            };
-        }
-        let (scale, factors) = scores.factors()?;
-        let &[product] = &factors[..] else { return None };
-        match product.made_by("MatMul") {
-            Some([q, k]) => Some(Scores { q: q.tensor()?, k: k.tensor()?, scale, mask: None }),
-            None => scores.either("Add", |inner, mask| masked(inner, mask.tensor()?.clone())),
+        if let Some([q, k]) = scores.made_by("MatMul") {
+            Some(Scores { q: q.tensor()?, k: k.tensor()?, steps: Vec::new() })
+        } else if let Some([test, then, otherwise]) = scores.made_by("Where") {
+            let fill = |hides, fill: Trace<'a>| Some(Step::Fill { test: test.tensor()?, hides, fill: fill.tensor()? });
+            after(then, fill(false, otherwise)?).or_else(|| after(otherwise, fill(true, then)?))
+        } else if let Some((inner, divisor)) = scores.by_number("Div") {
+            // Multiplying is faster, and as good while the inverse has all its digits.
+            after(inner, (divisor.recip() as f32).is_normal().then_some(Step::Scale(divisor.recip()))?)
+        } else {
+            let scaled = scores.either("Mul", |inner, factor| after(inner, Step::Scale(factor.number()?)));
+            scaled.or_else(|| scores.either("Add", |inner, mask| after(inner, Step::Add(mask.tensor()?))))
         }
     }
 }

@@ -22,6 +22,8 @@ const TRIAL_LENGTH: usize = 64;
 /// An argument of the model.
 #[allow(missing_docs)]
 pub struct Given<'a> {
+    /// The position of its input among the [model's](Model::inputs).
+    pub input: usize,
     pub dtype: DType,
     pub shape: &'a [usize],
     /// The elements, little-endian.
@@ -54,7 +56,8 @@ enum Slot {
 
 /// When a [`Reading`] serves other arguments.
 pub struct Assumptions {
-    types: Vec<(DType, usize)>,
+    /// The position, the type and the rank of each input that is given.
+    types: Vec<(usize, DType, usize)>,
     /// For each axis of each input.
     slots: Vec<Slot>,
     /// The axis behind each dimension.
@@ -74,7 +77,10 @@ impl Assumptions {
             Slot::Fixed(fixed) => length == fixed,
         };
         let value_of = |name: &str| Some(lengths[*self.names.get(name)?] as i128);
-        arguments.iter().map(|argument| (argument.dtype, argument.shape.len())).eq(self.types.iter().copied())
+        arguments
+            .iter()
+            .map(|argument| (argument.input, argument.dtype, argument.shape.len()))
+            .eq(self.types.iter().copied())
             && self.slots.iter().zip(lengths.iter().copied()).all(suits)
             && self.guards.iter().all(|guard| guard.holds(value_of))
             && self.values.iter().all(|(input, bytes)| arguments[*input].bytes == bytes)
@@ -90,47 +96,52 @@ struct Axis {
 }
 
 impl Model {
-    /// The outputs for all the sizes that the inputs are declared with.
+    /// The outputs for all the sizes that the inputs are declared with. Those that have a default keep it.
     ///
     /// # Errors
     /// The first node that has no meaning, or that needs to know a size or an input's value.
     pub fn read(&self, most_nodes: usize) -> Result<Reading> {
+        let taken: Vec<usize> = (0..self.required).collect();
         let axes = |example: Option<usize>| -> Result<Vec<Axis>> {
             let mut axes = Vec::new();
-            for (input, port) in self.inputs.iter().enumerate() {
+            for (input, port) in self.inputs[..self.required].iter().enumerate() {
                 let shape =
                     port.shape.as_ref().ok_or_else(|| error!(Unknown, "`{}` has no declared rank", port.name))?;
                 axes.extend(shape.iter().map(|declared| Axis { input, declared: declared.clone(), example }));
             }
             Ok(axes)
         };
-        self.settle(&axes(None)?, None, most_nodes).or_else(|error| {
+        self.settle(&taken, &axes(None)?, None, most_nodes).or_else(|error| {
             let axes = axes(Some(TRIAL_LENGTH))?;
             let open =
                 |(axis, slot): (&Axis, &Slot)| matches!((&axis.declared, slot), (Extent::Open(_), Slot::Fixed(_)));
             let general = |reading: &Reading| !axes.iter().zip(&reading.assumptions.slots).any(open);
             (error.cause == Cause::Shape)
-                .then(|| self.settle(&axes, None, most_nodes).ok().filter(general))
+                .then(|| self.settle(&taken, &axes, None, most_nodes).ok().filter(general))
                 .flatten()
                 .ok_or(error)
         })
     }
 
-    /// The outputs for arguments like these, one for each input. `measure` is asked for what only a launch can tell.
+    /// The outputs for arguments like these, which are in the order of the inputs and leave out only some with a default.
+    /// `measure` is asked for what only a launch can tell.
     ///
     /// # Errors
     /// If an argument is not as declared, or else the first node that has no meaning for them.
     pub fn read_for(&self, arguments: &[Given<'_>], measure: &Measure<'_>, most_nodes: usize) -> Result<Reading> {
         let mut axes = Vec::new();
-        for (input, (port, argument)) in self.inputs.iter().zip(arguments).enumerate() {
-            let declared = fit(port, argument)?.into_iter().zip(argument.shape);
+        for (input, argument) in arguments.iter().enumerate() {
+            let declared = fit(&self.inputs[argument.input], argument)?.into_iter().zip(argument.shape);
             axes.extend(declared.map(|(declared, &length)| Axis { input, declared, example: Some(length) }));
         }
-        self.settle(&axes, Some((arguments, measure)), most_nodes)
+        let taken: Vec<usize> = arguments.iter().map(|argument| argument.input).collect();
+        self.settle(&taken, &axes, Some((arguments, measure)), most_nodes)
     }
 
+    /// Reads the model with the inputs at the positions `taken`, whose `axes` these are.
     fn settle(
         &self,
+        taken: &[usize],
         axes: &[Axis],
         actual: Option<(&[Given<'_>], &Measure<'_>)>,
         most_nodes: usize,
@@ -145,11 +156,12 @@ impl Model {
             _ => Slot::Free,
         };
         let mut slots: Vec<Slot> = axes.iter().enumerate().map(start).collect();
+        let ports: Vec<&Port> = taken.iter().map(|&input| &self.inputs[input]).collect();
         loop {
             let (examples, before) = (Examples::default(), slots.clone());
-            let (inputs, names) = self.declare(axes, &slots, &examples);
-            let facts = Facts::new(self, &inputs, actual, most_nodes);
-            let outcome = self.outputs_from(&inputs, &facts);
+            let (inputs, names) = self.declare(&ports, axes, &slots, &examples);
+            let facts = Facts::new(self, &ports, &inputs, actual, most_nodes);
+            let outcome = self.outputs_from(&ports, &inputs, &facts);
             let guards = examples.guards();
             for (one, other) in guards.iter().filter_map(Guard::equated) {
                 equate(&mut slots, axes, names[one], other.map(|other| names[other]));
@@ -166,7 +178,8 @@ impl Model {
             };
             results[0] = sizes.chain(facts.conditions()).fold(facts.with_inputs(&results[0]), check);
             let results = results.iter().zip(&self.outputs).map(|(result, port)| result.named(&port.name)).collect();
-            let types = inputs.iter().filter_map(|input| Some((input.dtype()?, input.shape()?.len()))).collect();
+            let typed = |(&position, input): (&usize, &Tensor)| Some((position, input.dtype()?, input.shape()?.len()));
+            let types = taken.iter().zip(&inputs).filter_map(typed).collect();
             return Ok(Reading {
                 results,
                 labels: facts.labels.take(),
@@ -177,8 +190,14 @@ impl Model {
     }
 
     /// The inputs under `slots`, and the axis behind each name that they have.
-    fn declare(&self, axes: &[Axis], slots: &[Slot], examples: &Examples) -> (Vec<Tensor>, FxHashMap<String, usize>) {
-        let ports: FxHashSet<&str> = self.inputs.iter().chain(&self.outputs).map(|port| &*port.name).collect();
+    fn declare(
+        &self,
+        ports: &[&Port],
+        axes: &[Axis],
+        slots: &[Slot],
+        examples: &Examples,
+    ) -> (Vec<Tensor>, FxHashMap<String, usize>) {
+        let reserved: FxHashSet<&str> = ports.iter().copied().chain(&self.outputs).map(|port| &*port.name).collect();
         let (mut names, mut dims) = (FxHashMap::default(), Vec::<Dim>::new());
         for (position, (axis, slot)) in axes.iter().zip(slots).enumerate() {
             dims.push(match *slot {
@@ -189,7 +208,7 @@ impl Model {
                     if !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
                         name = format!("n{position}");
                     }
-                    while ports.contains(&*name) || names.contains_key(&name) {
+                    while reserved.contains(&*name) || names.contains_key(&name) {
                         name.push('_');
                     }
                     names.insert(name.clone(), position);
@@ -201,12 +220,12 @@ impl Model {
             let [start, end] = [input, input + 1].map(|input| axes.partition_point(|axis| axis.input < input));
             Some(Tensor::input(&port.name, port.dtype?, &dims[start..end]))
         };
-        (self.inputs.iter().enumerate().filter_map(input).collect(), names)
+        (ports.iter().copied().enumerate().filter_map(input).collect(), names)
     }
 
-    fn outputs_from(&self, inputs: &[Tensor], facts: &Facts<'_>) -> Result<Vec<Tensor>> {
+    fn outputs_from(&self, ports: &[&Port], inputs: &[Tensor], facts: &Facts<'_>) -> Result<Vec<Tensor>> {
         let mut scope = Scope::new(self, facts);
-        for (port, input) in self.inputs.iter().zip(inputs) {
+        for (port, input) in ports.iter().zip(inputs) {
             scope.define(&port.name, input.clone().into())?;
         }
         scope.run(&self.graph)?;

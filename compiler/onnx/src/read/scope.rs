@@ -3,8 +3,8 @@
 use super::{Facts, facts, idioms};
 use crate::Model;
 use crate::error::{Result, ensure, error, fail};
-use crate::file::proto::{Attribute, Function, Graph, Node};
-use crate::model::{label, standard_version};
+use crate::file::proto::{Attribute, Function, Graph, Node, ValueInfo};
+use crate::model::{label, standard_version, title};
 use crate::ops::{self, Call, shape_of};
 use lanevm_graph::Tensor;
 use rustc_hash::FxHashMap;
@@ -17,6 +17,11 @@ const MAX_DEPTH: usize = 32;
 #[derive(Clone)]
 pub(crate) enum Value {
     Tensor(Tensor),
+    /// Half floats that a node has computed in `f32`. Later nodes go on from the `wide` ones.
+    Half {
+        rounded: Tensor,
+        wide: Tensor,
+    },
     Sequence(Rc<[Tensor]>),
     /// An input that is left out, or an optional that is empty.
     Absent,
@@ -25,7 +30,7 @@ pub(crate) enum Value {
 impl Value {
     pub fn tensor(&self) -> Result<&Tensor> {
         match self {
-            Value::Tensor(tensor) => Ok(tensor),
+            Value::Tensor(tensor) | Value::Half { rounded: tensor, .. } => Ok(tensor),
             Value::Sequence(_) => fail!(Type, "a tensor is needed, not a sequence"),
             Value::Absent => fail!(Invalid, "a tensor is missing"),
         }
@@ -51,18 +56,21 @@ pub(crate) struct Scope<'a> {
     /// In a function, the attributes of its call and then its defaults.
     arguments: &'a [(&'a str, &'a Attribute)],
     depth: usize,
+    /// Whether a node has taken a name of an outer graph, so that the name has had two values here.
+    pub shadows: bool,
     /// Each value, with the node that made it.
     values: FxHashMap<&'a str, (Value, Option<&'a Node>)>,
 }
 
 impl<'a> Scope<'a> {
     pub fn new(model: &'a Model, facts: &'a Facts<'a>) -> Scope<'a> {
-        Scope { model, facts, opset: model.opset, outer: None, arguments: &[], depth: 0, values: FxHashMap::default() }
+        let (opset, values) = (model.opset, FxHashMap::default());
+        Scope { model, facts, opset, outer: None, arguments: &[], depth: 0, shadows: false, values }
     }
 
     fn inner(&self) -> Result<Scope<'_>> {
         ensure!(self.depth < MAX_DEPTH, Unsupported, "functions and subgraphs nest more than {MAX_DEPTH} deep");
-        Ok(Scope { outer: Some(self), depth: self.depth + 1, values: FxHashMap::default(), ..*self })
+        Ok(Scope { outer: Some(self), depth: self.depth + 1, shadows: false, values: FxHashMap::default(), ..*self })
     }
 
     pub fn define(&mut self, name: &'a str, value: Value) -> Result<()> {
@@ -71,11 +79,16 @@ impl<'a> Scope<'a> {
 
     fn insert(&mut self, name: &'a str, value: Value, node: Option<&'a Node>) -> Result<()> {
         match &value {
-            Value::Tensor(tensor) => shape_of(tensor).map(drop)?,
+            Value::Tensor(tensor) | Value::Half { rounded: tensor, .. } => shape_of(tensor).map(drop)?,
             Value::Sequence(_) | Value::Absent => {}
         }
+        self.shadows |= node.is_some() && self.outer.is_some_and(|outer| outer.sees(name));
         ensure!(self.values.insert(name, (value, node)).is_none(), Invalid, "`{name}` is defined twice");
         Ok(())
+    }
+
+    fn sees(&self, name: &str) -> bool {
+        self.values.contains_key(name) || self.outer.is_some_and(|outer| outer.sees(name))
     }
 
     pub fn get(&self, name: &str) -> Result<&Value> {
@@ -83,7 +96,7 @@ impl<'a> Scope<'a> {
             _ if name.is_empty() => Ok(&Value::Absent),
             (Some((value, _)), _) => Ok(value),
             (None, Some(outer)) => outer.get(name),
-            (None, None) => fail!(Invalid, "`{name}` is no input, and no earlier node gives it"),
+            (None, None) => fail!(Invalid, "`{name}` is no input, and no node gives it"),
         }
     }
 
@@ -115,8 +128,10 @@ impl<'a> Scope<'a> {
 
     /// The outputs of a subgraph for `inputs`.
     pub fn apply(&self, graph: &Graph, inputs: Vec<Value>) -> Result<Vec<Value>> {
+        let is_stored = |info: &&ValueInfo| graph.initializers.iter().any(|stored| stored.header.name == info.name);
         let (taken, given) = (graph.inputs.len(), inputs.len());
-        ensure!(taken == given, Invalid, "its subgraph takes {taken} inputs, but is given {given}");
+        let defaults = graph.inputs.iter().skip(given).filter(is_stored).count();
+        ensure!(taken == given + defaults, Invalid, "its subgraph takes {taken} inputs, but is given {given}");
         self.facts.count_node()?;
         let mut scope = self.inner()?;
         graph.inputs.iter().zip(inputs).try_for_each(|(info, value)| scope.define(&info.name, value))?;
@@ -125,16 +140,14 @@ impl<'a> Scope<'a> {
     }
 
     fn nodes(&mut self, nodes: &'a [Node]) -> Result<()> {
-        nodes.iter().try_for_each(|node| {
-            self.node(node).map_err(|error| error.within(format!("node `{}` ({})", label(node), node.operator)))
-        })
+        nodes.iter().try_for_each(|node| self.node(node).map_err(|error| error.within(title(node))))
     }
 
     fn node(&mut self, node: &'a Node) -> Result<()> {
         self.facts.count_node()?;
         let inputs = node.inputs.iter().map(|name| self.get(name).cloned()).collect::<Result<Vec<Value>>>()?;
         let results = match (ops::find(node), self.model.function(node)) {
-            (Some(operator), _) => operator.apply(&Call::new(self, node, inputs))?,
+            (Some(operator), _) => operator.apply(Call::new(self, node, inputs))?,
             (None, Some(function)) => self.expand(function, node, inputs)?,
             (None, None) => fail!(Unsupported, "the operator is not supported"),
         };
@@ -146,9 +159,13 @@ impl<'a> Scope<'a> {
             }
             let result = match result.ok_or_else(|| error!(Unsupported, "output {} is not supported", position + 1))? {
                 Value::Tensor(x) => facts::folded(&x).or_else(|| idioms::recognise(self, node, &x)).unwrap_or(x).into(),
+                Value::Half { rounded, wide } => {
+                    let [rounded, wide] = [rounded, wide].map(|x| facts::folded(&x).unwrap_or(x));
+                    Value::Half { rounded, wide }
+                }
                 other => other,
             };
-            if let Value::Tensor(x) = &result {
+            if let Value::Tensor(x) | Value::Half { wide: x, .. } = &result {
                 self.facts.labels.borrow_mut().add(x, label(node));
             }
             self.insert(name, result, Some(node))?;

@@ -149,7 +149,7 @@ fn attention_as_exporters_spell_it() {
     }
 }
 
-/// The operator adds its masks to the scores, but leaves out the keys and values that are not filled.
+/// The operator adds its masks to the scores, but replaces those of the hidden keys of a static cache.
 #[test]
 fn the_attention_operator() {
     let inputs = format!("{OPERANDS}; seen bool[2,1,n,n]; bias f32[n,n]; filled i64[2]");
@@ -163,7 +163,7 @@ fn the_attention_operator() {
         ("is_causal=1", plain, format!("{}\nadd = Identity future", causal("query")), "true"),
         ("bias is_causal=1 softcap=2.0", capped, format!("{}\nadd = Add bias future", causal("query")), "true"),
         ("bias _ _ filled", plain, "add = Identity bias".into(), "is_filled"),
-        ("_ _ _ filled is_causal=1", plain, format!("{}\nadd = Identity future", causal("last")), "is_filled"),
+        ("_ _ _ filled is_causal=1", plain, format!("{}\nadd = Identity future", causal("last")), "early"),
     ] {
         let steps = format!("{places}\n{cache}\n{scale}\n{added}\na = Add s add\nm = Where {is_filled} a -inf");
         // A NaN in the mask does not bring back a key that causality hides.
@@ -172,9 +172,7 @@ fn the_attention_operator() {
             "shut = Equal add -inf\nopen = Not shut\nin_order = {order} open\nvisible = And in_order {is_filled}
              any = ReduceMax visible [-1]\nu = Where any w 0.0"
         );
-        let values = "column = Unsqueeze key [1]\nheld = Less column end\nclean = Where held v 0.0\ny = MatMul u clean";
         let chain = attention(&steps, &guard);
-        let chain = if call.contains("filled") { chain.replace("y = MatMul u v", values) } else { chain };
         agree(&inputs, &format!("y = Attention q k v {call}"), &chain);
         agree(&inputs, &format!("y, , , weights = Attention q k v {call} qk_matmul_output_mode=3"), &chain);
     }

@@ -75,23 +75,17 @@ impl Masks {
         Ok(Masks { keys: iota(count), bias: c.input(3).map(bias).transpose()?, latest, filled })
     }
 
-    /// Masks are added, so a NaN shows through them. The unfilled part of a cache may hold anything, and is replaced.
-    fn apply(&self, mut scores: Tensor, layout: &Layout) -> Tensor {
-        if let Some(bias) = &self.bias {
-            scores = scores + layout(bias);
+    /// Masks are added, so a NaN shows through them. In a static cache, the score of a key that is not filled or comes
+    /// too late is replaced instead, as in ONNX Runtime.
+    fn apply(&self, scores: Tensor, layout: &Layout) -> Tensor {
+        let scores = self.bias.as_ref().map_or(scores.clone(), |bias| scores + layout(bias));
+        let in_time = self.latest.as_ref().map(|latest| layout(&self.keys).less_equal(layout(latest)));
+        match (in_time, &self.filled) {
+            (None, None) => scores,
+            (Some(in_time), None) => additive(&in_time, &scores) + scores,
+            (Some(in_time), Some(_)) => in_time.select(scores, f64::NEG_INFINITY),
+            (None, Some(filled)) => layout(&self.keys.less(filled)).select(scores, f64::NEG_INFINITY),
         }
-        if let Some(latest) = &self.latest {
-            scores = additive(&layout(&self.keys).less_equal(layout(latest)), &scores) + scores;
-        }
-        if let Some(filled) = &self.filled {
-            scores = layout(&self.keys.less(filled)).select(scores, f64::NEG_INFINITY);
-        }
-        scores
-    }
-
-    /// `values` with zeros in the unfilled part of a cache, since a weight of 0 does not cancel a NaN.
-    fn clear_unfilled(&self, values: &Tensor) -> Tensor {
-        self.filled.as_ref().map_or(values.clone(), |filled| self.keys.expand_dims(1).less(filled).select(values, 0.0))
     }
 
     /// Whether each query sees no key, if that can be.
@@ -116,7 +110,7 @@ fn attention(c: &Call) -> Result<Vec<Tensor>> {
     let ([_, heads, _, width], [_, shared, count, _]) = (lengths(&q)?, lengths(&keys)?);
     let group = if heads == shared { 1.into() } else { quotient(heads, c.size(shared)?.max(1)) };
     let (masks, cap) = (Masks::new(c, &q, count)?, c.float("softcap", 0.0)?);
-    let [k, v] = [&keys, &masks.clear_unfilled(&values)].map(|x| typed_as(&x.repeat(&group, 1), &q));
+    let [k, v] = [&keys, &values].map(|x| typed_as(&x.repeat(&group, 1), &q));
     let scale = c.maybe_float("scale")?.map_or_else(|| Tensor::from(width).maximum(1).pow(-0.5), Tensor::from);
 
     // In the order of `qk_matmul_output_mode`. A query that sees no key gives zeros.

@@ -1,9 +1,10 @@
 //! Puts a verified draft in canonical form, so that equal programs print and encode alike however they were made.
 
+use crate::stop::{self, Stopped};
 use crate::{Buf, Buffer, BufferKind, Decl, Draft, Reg, Register, RegisterKind, Stmt, StmtId, StmtKind};
 use std::collections::{HashMap, HashSet};
 
-pub(crate) fn canonicalise(draft: Draft) -> Draft {
+pub(crate) fn canonicalise(draft: Draft) -> Result<Draft, Stopped> {
     let Draft { name, registers, buffers, decls, mut body } = draft;
     let mut pass = Renumber {
         regs: vec![None; registers.len()],
@@ -18,14 +19,15 @@ pub(crate) fn canonicalise(draft: Draft) -> Draft {
     };
     pass.reserve_signature(&decls);
     for decl in decls {
+        stop::check()?;
         let decl = match decl {
             Decl::Reg(reg) => Decl::Reg(pass.reg(reg)),
             Decl::Buf(buf) => Decl::Buf(pass.buf(buf)),
         };
         pass.new.decls.push(decl);
     }
-    pass.block(&mut body);
-    Draft { body, ..pass.new }
+    pass.block(&mut body)?;
+    Ok(Draft { body, ..pass.new })
 }
 
 /// The names in scope.
@@ -50,10 +52,8 @@ impl Names {
         name
     }
 
-    fn release(&mut self, keep: usize) {
-        for name in self.stack.drain(keep..) {
-            self.visible.remove(&name);
-        }
+    fn release(&mut self, keep: usize) -> Result<(), Stopped> {
+        self.stack.drain(keep..).try_for_each(|name| stop::check().map(|()| _ = self.visible.remove(&name)))
     }
 }
 
@@ -119,9 +119,10 @@ impl Renumber {
         *self.bufs[old.0 as usize].insert(self.new.add_buffer(name, ty, shape, kind))
     }
 
-    fn block(&mut self, block: &mut [Stmt]) {
+    fn block(&mut self, block: &mut [Stmt]) -> Result<(), Stopped> {
         let outer = self.names.stack.len();
         for stmt in block {
+            stop::check()?;
             stmt.id = StmtId(self.statements);
             stmt.first_new = Reg(self.new.registers.len() as u32);
             self.statements += 1;
@@ -134,19 +135,19 @@ impl Renumber {
             stmt.map_names(&mut |reg| self.reg(reg), &mut |buf| buf);
             match &mut stmt.kind {
                 StmtKind::Loop(inner) => {
-                    self.block(&mut inner.body);
-                    self.names.release(before);
+                    self.block(&mut inner.body)?;
+                    self.names.release(before)?;
                     self.line += 1;
                 }
                 StmtKind::If { then, otherwise, .. } => {
-                    self.block(then);
+                    self.block(then)?;
                     self.line += u32::from(!otherwise.is_empty());
-                    self.block(otherwise);
+                    self.block(otherwise)?;
                     self.line += 1;
                 }
                 _ => {}
             }
         }
-        self.names.release(outer);
+        self.names.release(outer)
     }
 }

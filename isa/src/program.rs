@@ -173,7 +173,7 @@ impl Program {
     /// The first rule of the instruction set that the draft breaks.
     pub fn new(draft: Draft) -> Result<Program, VerifyError> {
         verify::verify(&draft)?;
-        Ok(Program(canonical::canonicalise(draft)))
+        Ok(Program(canonical::canonicalise(draft)?))
     }
 
     /// Gives up the proof, in order to edit.

@@ -19,6 +19,12 @@ thread_local! {
 #[error("compiling was cancelled")]
 pub struct Stopped;
 
+impl From<Stopped> for String {
+    fn from(stopped: Stopped) -> String {
+        stopped.to_string()
+    }
+}
+
 /// Fails once the flag that this thread watches has been raised, and from then until the end of [`Watch::run`].
 ///
 /// It reads two thread-locals and an atomic, so it may be called for each statement or node.

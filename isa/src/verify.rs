@@ -1,5 +1,6 @@
 //! The verifier: every static rule of the instruction set, checked on any draft without trusting its numbering.
 
+use crate::stop::{self, Stopped};
 use crate::{Access, Buf, BufferKind, Decl, Draft, Loop, Operand, RedOp, Reg, Register, RegisterKind};
 use crate::{Size, Stmt, StmtKind, Target, Type};
 use std::collections::{HashMap, HashSet};
@@ -26,6 +27,12 @@ pub struct VerifyError {
     pub line: u32,
     /// The rule, with the names involved.
     pub message: String,
+}
+
+impl From<Stopped> for VerifyError {
+    fn from(stopped: Stopped) -> VerifyError {
+        VerifyError { line: 0, message: stopped.to_string() }
+    }
 }
 
 type Checked<T = ()> = Result<T, String>;
@@ -88,6 +95,7 @@ impl<'a> Verifier<'a> {
         check_name(&self.draft.name)?;
         let mut arguments = HashSet::new();
         for &decl in &self.draft.decls {
+            stop::check()?;
             let argument = match decl {
                 Decl::Reg(reg) => self.head_register(reg)?,
                 Decl::Buf(buf) => {
@@ -278,6 +286,7 @@ impl<'a> Verifier<'a> {
     }
 
     fn statement(&mut self, stmt: &Stmt) -> Checked {
+        stop::check()?;
         self.line = stmt.line;
         stmt.reads().try_for_each(|reg| self.read(reg).map(drop))?;
         for reg in stmt.indices().flat_map(|index| index.regs()) {

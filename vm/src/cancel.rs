@@ -1,10 +1,12 @@
-//! Stopping a launch from another thread.
+//! Stopping a launch or a compilation from another thread.
 
+use crate::{Error, ErrorKind, Result, Vm};
+use lanevm_isa::stop::{Stopped, Watch};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 /// Stops the launches that were given it by [`Kernel::with_cancel`](crate::Kernel::with_cancel) or
-/// [`Vm::with_cancel`](crate::Vm::with_cancel). Clones share one state.
+/// [`Vm::with_cancel`](crate::Vm::with_cancel), and whatever such a VM is compiling. Clones share one state.
 ///
 /// ```
 /// use lanevm::{CancelToken, ErrorKind, Vm};
@@ -26,7 +28,7 @@ impl CancelToken {
         CancelToken::default()
     }
 
-    /// Stops running launches promptly, and refuses later ones. It is safe to call from a signal handler.
+    /// Stops running launches and compilations promptly, and refuses later ones. It is safe to call from a signal handler.
     pub fn cancel(&self) {
         self.0.store(true, Ordering::Relaxed);
     }
@@ -39,5 +41,32 @@ impl CancelToken {
     /// Whether [`cancel`](Self::cancel) has been called, since any [`reset`](Self::reset).
     pub fn is_cancelled(&self) -> bool {
         self.0.load(Ordering::Relaxed)
+    }
+}
+
+impl Vm {
+    /// Does `work`, in which reading a program or a model is stopped by this VM's [token](Self::with_cancel). The VM's
+    /// own methods need no such call.
+    ///
+    /// ```
+    /// use lanevm::{CancelToken, ErrorKind, Program, Vm};
+    ///
+    /// let token = CancelToken::new();
+    /// let outcome = Vm::new().with_cancel(&token).stoppable(|| {
+    ///     token.cancel();
+    ///     Program::parse(".program p\nMOV.f32 x, 1")
+    /// });
+    /// assert_eq!(outcome.unwrap_err().kind(), ErrorKind::Cancelled);
+    /// ```
+    ///
+    /// # Errors
+    /// [`ErrorKind::Cancelled`] if it was stopped, and otherwise those of `work`.
+    pub fn stoppable<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        let run = || Watch(self.1.cancel.as_ref().map(|token| token.0.clone())).run(work);
+        let outcome = match &self.0.settings.compile_wrapper {
+            Some(wrapper) => wrapper.call(run).unwrap_or(Err(Stopped)),
+            None => run(),
+        };
+        outcome.unwrap_or_else(|stopped| Err(Error::new(ErrorKind::Cancelled, stopped)))
     }
 }

@@ -5,7 +5,7 @@ use crate::compiled::Compiled;
 use crate::engine::Backend;
 use crate::error::fail;
 use crate::runtime::{Brakes, Pool, Spawner, Workspaces, Wrapper, float_mode};
-use crate::tensor::Readings;
+use crate::tensor::Specialisations;
 use crate::{CacheStats, CancelToken, Engine, Kernel, Limit, Limits, Program, Result};
 use std::fmt;
 use std::sync::Arc;
@@ -39,7 +39,7 @@ pub(crate) struct Shared {
     pub settings: VmBuilder,
     pub backend: Backend,
     pub cache: Cache,
-    pub readings: Readings,
+    pub specialisations: Specialisations,
     pub pool: Pool,
     pub workspaces: Workspaces,
 }
@@ -68,6 +68,7 @@ pub struct VmBuilder {
     pub(crate) fast_math: bool,
     spawner: Option<Spawner>,
     pub(crate) wrapper: Option<Wrapper>,
+    pub(crate) compile_wrapper: Option<Wrapper>,
 }
 
 impl VmBuilder {
@@ -127,6 +128,12 @@ impl VmBuilder {
         VmBuilder { wrapper: Some(Wrapper::new(Arc::new(wrap))), ..self }
     }
 
+    /// Has `wrap` called around compiling, as [`wrap_long_launches`](Self::wrap_long_launches) does for launches. There a
+    /// host can watch for Ctrl-C, without paying for that when a kernel is found in the cache. The calls may nest.
+    pub fn wrap_compiling(self, wrap: impl Fn(&mut dyn FnMut()) + Send + Sync + 'static) -> VmBuilder {
+        VmBuilder { compile_wrapper: Some(Wrapper::new(Arc::new(wrap))), ..self }
+    }
+
     /// The limits on the expressions, graphs and models that it compiles, and on a launch's memory.
     pub fn limits(self, limits: Limits) -> VmBuilder {
         VmBuilder { limits, ..self }
@@ -182,9 +189,10 @@ impl VmBuilder {
 
     fn finish(self, backend: Backend) -> Vm {
         let (cache, pool) = (Cache::new(self.cache_capacity), Pool::new(self.workers() - 1, self.spawner.clone()));
-        let (readings, workspaces) = (Readings::new(self.cache_capacity), Workspaces::new(self.workers()));
+        let (specialisations, workspaces) =
+            (Specialisations::new(self.cache_capacity), Workspaces::new(self.workers()));
         let brakes = Brakes { timeout: self.timeout, cancel: None };
-        Vm(Arc::new(Shared { backend, cache, readings, pool, workspaces, settings: self }), brakes)
+        Vm(Arc::new(Shared { backend, cache, specialisations, pool, workspaces, settings: self }), brakes)
     }
 }
 
@@ -210,6 +218,7 @@ impl Vm {
             fast_math: false,
             spawner: None,
             wrapper: None,
+            compile_wrapper: None,
         }
     }
 
@@ -219,7 +228,7 @@ impl Vm {
         Vm(self.0.clone(), Brakes { timeout: Some(timeout), ..self.1.clone() })
     }
 
-    /// A clone whose launches, and those of the kernels that it makes, are stopped when `token` is cancelled.
+    /// A clone whose compiling and launches, and those of the kernels that it makes, are stopped when `token` is cancelled.
     #[must_use]
     pub fn with_cancel(&self, token: &CancelToken) -> Vm {
         Vm(self.0.clone(), Brakes { cancel: Some(token.clone()), timeout: self.1.timeout })
@@ -238,7 +247,7 @@ impl Vm {
     pub(crate) fn cached(&self, key: &Key, make: impl FnOnce() -> Result<Program>) -> Result<Arc<Compiled>> {
         self.0.cache.get(key, || {
             let _mode = float_mode::Standard::enter();
-            Compiled::new(&self.0.backend, make()?)
+            self.stoppable(|| Compiled::new(&self.0.backend, make()?))
         })
     }
 

@@ -29,6 +29,11 @@ impl Effort {
         BUILT.get().wrapping_sub(self.0) / PARTS_PER_NODE
     }
 
+    /// Counts work that is like building so many nodes.
+    pub fn add_nodes(nodes: usize) {
+        Effort::add_parts(nodes * PARTS_PER_NODE);
+    }
+
     /// Counts the elements of a table, or the members of a list.
     pub fn add_parts(parts: usize) {
         BUILT.set(BUILT.get().wrapping_add(parts));

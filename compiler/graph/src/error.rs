@@ -26,6 +26,11 @@ pub struct GraphError {
     pub(crate) message: String,
 }
 
+/// Fails if the compilation has been told to [stop](lanevm_isa::stop).
+pub(crate) fn check_stop() -> Result<(), GraphError> {
+    lanevm_isa::stop::check().map_err(GraphError::spelling)
+}
+
 impl GraphError {
     pub(crate) fn spelling(message: impl Into<String>) -> GraphError {
         GraphError { cause: Cause::Spelling, message: message.into() }

@@ -1,5 +1,6 @@
 //! The flat form of a set of results: each distinct node once, after its sources.
 
+use crate::error::check_stop;
 use crate::expr::Expr;
 use crate::grad::flattened;
 use crate::rewrite::{Terms, rules};
@@ -88,7 +89,9 @@ impl Graph {
         inputs.sort_unstable_by_key(|&(_, (serial, _))| serial);
         let inputs = inputs.into_iter().map(|(name, (_, id))| (name, id)).collect();
         let nodes = terms.into_nodes();
+        check_stop()?;
         let labels = labels.spread(&nodes, &by_address);
+        check_stop()?;
         Ok(Graph { nodes, inputs, results: named, updates, checks, labels }.without_dead_nodes().without_histories())
     }
 
@@ -173,6 +176,7 @@ impl Flattener {
         let (mut path, mut done) = (Vec::<(&Expr, usize)>::new(), Vec::new());
         let mut next = Some(root);
         loop {
+            check_stop()?;
             if let Some(expr) = next {
                 match self.by_address.get(&expr.address()) {
                     Some(&known) => done.push(known),

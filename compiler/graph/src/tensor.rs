@@ -1,6 +1,7 @@
 //! The symbolic tensor: its states, its leaves, and how an error travels through it.
 
 use crate::expr::Expr;
+use crate::long::Long;
 use crate::{Cause, Dim, GraphError, Primitive, Shape};
 use lanevm_isa::{DType, MAX_RANK, Op, Scalar, Type};
 use std::fmt;
@@ -27,10 +28,12 @@ pub struct Tensor {
 pub(crate) enum Value {
     /// An array with a type of its own.
     Array(Expr),
-    /// A Python `bool` or `float`, or an `int` that is only known at launch.
+    /// A Python `bool` or `float`, or an `int` that is only known at launch and fits the node's type.
     Weak(Expr),
     /// A Python `int`, which need not fit any type.
     Integer(i128),
+    /// A Python `int` that is computed at launch, or is too large for `Integer`.
+    Long(Arc<Long>),
 }
 
 impl Value {
@@ -39,7 +42,7 @@ impl Value {
         match self {
             Value::Array(expr) | Value::Weak(expr) => expr.ty,
             Value::Integer(value) if *value > i64::MAX.into() => Type::U64,
-            Value::Integer(_) => Type::I64,
+            Value::Integer(_) | Value::Long(_) => Type::I64,
         }
     }
 
@@ -59,6 +62,7 @@ impl Value {
     /// As an array of type `ty`. A weak integer must fit, if that is an integer type.
     pub fn convert(&self, ty: Type) -> Result<Expr, GraphError> {
         match (self, ty.limits().filter(|_| ty.is_integer())) {
+            (Value::Long(long), _) => long.convert(ty),
             (Value::Integer(value), None) => Ok(Expr::constant(Scalar::from_f64(ty, *value as f64))),
             (Value::Integer(value), Some((least, greatest))) if (least..=greatest).contains(value) => {
                 Ok(Expr::constant(Scalar::from_bits(ty, *value as u64)))
@@ -132,6 +136,11 @@ impl Tensor {
         Tensor::from_result(operation, compute(values))
     }
 
+    /// The weak integer `dim`, which is the length or the size of an array.
+    pub(crate) fn length(dim: &Dim) -> Tensor {
+        Tensor { value: Ok(Value::of_length(dim)), name: None }
+    }
+
     /// The same value with a type of its own, as NumPy's `asarray` gives.
     pub(crate) fn strong(&self) -> Tensor {
         Tensor::derive("array", [self], |[value]| value.array().map(Value::Array))
@@ -181,11 +190,11 @@ impl From<&Tensor> for Tensor {
     }
 }
 
-/// A weak integer, as a length is in Python.
+/// A weak integer, as a length is in Python. Arithmetic on it never wraps: it has Python's value as a float, and is an
+/// error as an integer that does not fit.
 impl From<&Dim> for Tensor {
     fn from(dim: &Dim) -> Tensor {
-        let value = dim.as_ref().as_constant().map_or_else(|| Value::Weak(Expr::length(dim)), Value::Integer);
-        Tensor { value: Ok(value), name: None }
+        Tensor { value: Ok(Value::of_formula(dim)), name: None }
     }
 }
 

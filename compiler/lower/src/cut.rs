@@ -1,5 +1,7 @@
 //! Chooses the nodes that become stages, and so are computed once.
 
+use crate::budget::Budget;
+use crate::copies::{are_too_many, copies};
 use crate::epilogue::epilogues;
 use lanevm_graph::{Graph, Node, NodeId, Primitive};
 use lanevm_isa::Op;
@@ -15,6 +17,9 @@ const BROADCAST_LIMIT: u32 = 4;
 /// The most work that is repeated to avoid a temporary of a broadcast's size. With no limit, a long chain of such
 /// values would take quadratic time.
 const EXPANDED_LIMIT: u32 = 1024;
+
+/// The most steps that such a value may take, since views cost nothing.
+const EXPANDED_STEPS: u32 = 4 * EXPANDED_LIMIT;
 
 const LOAD_COST: u32 = 1;
 const GATHER_COST: u32 = 2;
@@ -72,8 +77,8 @@ pub(crate) fn keeps_places(node: &Node<NodeId>) -> bool {
 }
 
 /// The node whose elements `id` has, through views and reshapes.
-pub(crate) fn behind_moves(graph: &Graph, mut id: NodeId) -> NodeId {
-    while matches!(graph[id].primitive, Primitive::View(_) | Primitive::Reshape) {
+fn behind_moves(graph: &Graph, mut id: NodeId, budget: &Budget) -> NodeId {
+    while matches!(graph[id].primitive, Primitive::View(_) | Primitive::Reshape) && budget.spend(1) {
         id = graph[id].sources[0];
     }
     id
@@ -103,8 +108,19 @@ pub(crate) fn expanded(graph: &Graph) -> Vec<bool> {
     expanded
 }
 
+/// What `of` gives for the sources of one element, together: for one part of a concatenation, else for each source once.
+fn over_sources(node: &Node<NodeId>, of: impl Fn(&NodeId) -> u32) -> u32 {
+    match node.primitive {
+        Primitive::Concatenate(_) | Primitive::Recurrence { .. } => node.sources.iter().map(of).max().unwrap_or(0),
+        _ => {
+            let distinct = node.sources.iter().enumerate().filter(|&(at, source)| !node.sources[..at].contains(source));
+            distinct.fold(0, |sum, (_, source)| sum.saturating_add(of(source)))
+        }
+    }
+}
+
 /// Chooses the stages. The nodes `recomputed` are not among them, if that can be afforded.
-pub(crate) fn cuts(graph: &Graph, recomputed: &[NodeId]) -> Cuts {
+pub(crate) fn cuts(graph: &Graph, recomputed: &[NodeId], budget: &Budget) -> Cuts {
     let count = graph.nodes.len();
     let (mut users, mut broadcast) = (vec![Users::None; count], vec![false; count]);
     let (mut required, mut lenient) = (vec![false; count], vec![false; count]);
@@ -117,7 +133,7 @@ pub(crate) fn cuts(graph: &Graph, recomputed: &[NodeId]) -> Cuts {
         .for_each(|id| users[id.index()] = Users::One(id.index()));
     // A tile loads each element of a left operand many times over, so that is in memory, where it was computed.
     for product in graph.nodes.iter().filter(|node| node.primitive == Primitive::Product) {
-        let source = behind_moves(graph, product.sources[0]);
+        let source = behind_moves(graph, product.sources[0], budget);
         required[source.index()] |= !graph[source].sources.is_empty();
     }
     let epilogues = epilogues(graph, &required);
@@ -126,23 +142,25 @@ pub(crate) fn cuts(graph: &Graph, recomputed: &[NodeId]) -> Cuts {
     let expanded = expanded(graph);
 
     // From the results back, take every node that would be computed more than once for a stage.
-    for (position, node) in graph.nodes.iter().enumerate().rev() {
+    for (position, node) in graph.nodes.iter().enumerate().rev().take_while(|_| budget.spend(0)) {
         let is_view = matches!(node.primitive, Primitive::View(_));
         required[position] |= needs_stage(node);
         let candidate = !is_view && (required[position] || broadcast[position] || users[position] == Users::Many);
         let moved = moves_elements(node) && !keeps_places(node) && users[position] != Users::Many;
         let user = if candidate || moved { Users::One(position) } else { users[position] };
         for (at, &source) in node.sources.iter().enumerate() {
-            users[source.index()].add(user);
+            // A gather reads its array at another place than its indices, which may come from that array.
+            let elsewhere = at == 0 && node.primitive == Primitive::Gather;
+            users[source.index()].add(if elsewhere { Users::One(count + position) } else { user });
             broadcast[source.index()] |= repeats(graph, node, at) || (is_view && broadcast[position]);
             lenient[source.index()] |= lenient[position] && expanded[source.index()];
         }
     }
 
-    let mut is_table = vec![false; count];
+    let (copies, mut steps, mut is_table) = (copies(graph, &required), vec![0_u32; count], vec![false; count]);
     // From the inputs on, keep those that cost too much to repeat.
     let mut cuts = Cuts { is_stage: vec![false; count], costs: vec![0; count], epilogues };
-    for (position, node) in graph.nodes.iter().enumerate() {
+    for (position, node) in graph.nodes.iter().enumerate().take_while(|_| budget.spend(0)) {
         let of = |source: &NodeId| if cuts.is_stage[source.index()] { LOAD_COST } else { cuts.costs[source.index()] };
         let own = match node.primitive {
             Primitive::Map(op) => op.info().cost,
@@ -152,20 +170,18 @@ pub(crate) fn cuts(graph: &Graph, recomputed: &[NodeId]) -> Cuts {
             Primitive::Reshape | Primitive::Concatenate(_) | Primitive::Require(_) => SEAM_COST,
             _ => 0,
         };
-        let cost = if let Primitive::Concatenate(_) = node.primitive {
-            node.sources.iter().map(of).max().unwrap_or(0).saturating_add(own)
-        } else {
-            let distinct = node.sources.iter().enumerate().filter(|&(at, source)| !node.sources[..at].contains(source));
-            distinct.fold(own, |cost, (_, source)| cost.saturating_add(of(source)))
-        };
+        let cost = over_sources(node, of).saturating_add(own);
+        let own_steps = over_sources(node, |source| steps[source.index()]).saturating_add(1);
         let widens = node.primitive == Primitive::Map(Op::Cvt) && graph[node.sources[0]].ty.is_half();
         is_table[position] = match node.primitive {
             Primitive::View(_) | Primitive::Reshape => is_table[node.sources[0].index()],
             _ => matches!(node.primitive, Primitive::Array(_)) || (widens && is_table[node.sources[0].index()]),
         };
+        // A product packs a table at compile time.
+        let is_repeated = lenient[position] || is_table[position];
+        let too_long = are_too_many(copies[position], own_steps) && (!is_repeated || own_steps > EXPANDED_STEPS);
         let limit = match (broadcast[position], users[position]) {
-            // A product packs it at compile time.
-            _ if lenient[position] || is_table[position] => EXPANDED_LIMIT,
+            _ if is_repeated => EXPANDED_LIMIT,
             (true, _) if long_axes(node) == 0 => 0,
             (true, _) => BROADCAST_LIMIT,
             (_, Users::Many) => SHARED_LIMIT,
@@ -173,8 +189,9 @@ pub(crate) fn cuts(graph: &Graph, recomputed: &[NodeId]) -> Cuts {
         };
         let is_view = matches!(node.primitive, Primitive::View(_));
         let optional = is_fusible(node) && (!is_view || cuts.epilogues.contains_key(&NodeId(position as u32)));
-        cuts.is_stage[position] = needs_stage(node) || (optional && (required[position] || cost > limit));
+        cuts.is_stage[position] = needs_stage(node) || too_long || (optional && (required[position] || cost > limit));
         cuts.costs[position] = cost;
+        steps[position] = if cuts.is_stage[position] { 1 } else { own_steps };
     }
     cuts
 }

@@ -5,6 +5,7 @@ use crate::nest::Schedule;
 use crate::place::Place;
 use crate::stage::{Kind, Purpose, Stage, StageId};
 use lanevm_graph::{AxisSet, Graph};
+use lanevm_isa::stop::{self, Stopped};
 
 #[derive(Clone, Copy)]
 pub(crate) enum Home {
@@ -16,13 +17,13 @@ pub(crate) enum Home {
     Local { depth: usize },
 }
 
-pub(crate) fn homes(graph: &Graph, stages: &[Stage], schedule: &Schedule) -> Vec<Home> {
+pub(crate) fn homes(graph: &Graph, stages: &[Stage], schedule: &Schedule) -> Result<Vec<Home>, Stopped> {
     let mut readers: Vec<Vec<(StageId, &Place)>> = vec![Vec::new(); stages.len()];
     for (reader, stage) in stages.iter().enumerate() {
         stage.reads.iter().for_each(|(source, place)| readers[*source].push((reader, place)));
     }
     let mut lent = vec![false; stages.len()];
-    let home = |(id, stage): (StageId, &Stage)| {
+    let mut home = |(id, stage): (StageId, &Stage)| {
         if let Purpose::Result(result) = stage.purpose {
             return Home::Output { result, owner: id };
         }
@@ -52,7 +53,7 @@ pub(crate) fn homes(graph: &Graph, stages: &[Stage], schedule: &Schedule) -> Vec
         }
         Home::Local { depth }
     };
-    stages.iter().enumerate().map(home).collect()
+    stages.iter().enumerate().map(|stage| stop::check().map(|()| home(stage))).collect()
 }
 
 impl Plan<'_> {

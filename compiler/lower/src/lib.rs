@@ -3,15 +3,19 @@
 //!
 //! 1. `prepare` chooses layouts, computes small constants, and takes the bodies of loops out into graphs of their own.
 //! 2. `cut` chooses the nodes that are computed once, in loops of their own. The rest are computed where they are used,
-//!    or as the `epilogue` of a product.
+//!    or as the `epilogue` of a product, unless that would take too many `copies` of them.
 //! 3. `stage` gives each chosen node its loops, and the steps that compute one element. Views become
 //!    subscripts, a reshape may split a loop in two, and a concatenation cuts one into segments.
 //! 4. `nest` lets stages share loops, from the outside in.
 //! 5. `home` keeps each stage's values in a register, an output, or the smallest local that its readers allow.
 //! 6. `emit` writes the program, folding adjacent loops into one where `merge` allows it.
+//!
+//! All of them spend from one `budget`.
 
 #![forbid(unsafe_code)]
 
+mod budget;
+mod copies;
 mod cut;
 mod emit;
 mod epilogue;
@@ -26,8 +30,9 @@ mod table;
 
 pub use lanevm_kernels::Tiles;
 
+use budget::Budget;
 use lanevm_graph::Graph;
-use lanevm_isa::{Program, VerifyError};
+use lanevm_isa::{DEFAULT_STATEMENTS, Program, VerifyError};
 use plan::Plan;
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
@@ -39,21 +44,28 @@ use std::sync::Arc;
 /// input that is updated is `.inout`.
 ///
 /// # Errors
-/// If a name is empty or holds a control character, or a length cannot be had where the program needs it.
+/// If a name is empty or holds a control character, or a length cannot be had where the program needs it; or if the work
+/// passes the default limit on statements, or is [stopped](lanevm_isa::stop).
 pub fn lower(graph: &Graph, name: &str) -> Result<Program, VerifyError> {
-    lower_labelled(graph, name, Tiles::default()).map(|(program, _)| program)
+    lower_labelled(graph, name, Tiles::default(), DEFAULT_STATEMENTS).map(|(program, _)| program)
 }
 
 /// The line of each top-level statement that computes labelled nodes, in rising order, with their labels.
 pub type NestLabels = Vec<(u32, Vec<Arc<str>>)>;
 
-/// As [`lower`] for products with these `tiles`, along with where the graph's labels went.
+/// As [`lower`] for products with these `tiles` and for this limit on `statements`, along with where the graph's labels went.
 ///
 /// # Errors
 /// As for [`lower`].
-pub fn lower_labelled(graph: &Graph, name: &str, tiles: Tiles) -> Result<(Program, NestLabels), VerifyError> {
-    let (prepared, no_loops) = (prepare::prepare(graph), FxHashMap::default());
-    let unnested = prepare::unnest(&prepared);
+pub fn lower_labelled(
+    graph: &Graph,
+    name: &str,
+    tiles: Tiles,
+    statements: usize,
+) -> Result<(Program, NestLabels), VerifyError> {
+    let budget = Budget::new(statements);
+    let (prepared, no_loops) = (prepare::prepare(graph, &budget)?, FxHashMap::default());
+    let unnested = prepare::unnest(&prepared, &budget)?;
     let (graph, loops) = unnested.as_ref().map_or((&*prepared, &no_loops), |own| (&own.graph, &own.loops));
-    emit::emit(&Plan::new(graph, loops, tiles), name)
+    emit::emit(&Plan::new(graph, loops, tiles, &budget)?, name)
 }

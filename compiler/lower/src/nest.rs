@@ -6,6 +6,7 @@
 
 use crate::stage::{Kind, Stage, StageId, Walk};
 use lanevm_graph::Formula;
+use lanevm_isa::stop::{self, Stopped};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use std::collections::BTreeSet;
@@ -31,7 +32,7 @@ pub(crate) struct Schedule {
 }
 
 impl Schedule {
-    pub fn new(stages: &[Stage]) -> Schedule {
+    pub fn new(stages: &[Stage]) -> Result<Schedule, Stopped> {
         let mut schedule = Schedule { body: Vec::new(), paths: vec![SmallVec::new(); stages.len()] };
         // What needs no loop, even indirectly, goes first: checks on sizes fail before any work is done.
         let mut early = vec![false; stages.len()];
@@ -40,9 +41,9 @@ impl Schedule {
         }
         let (prologue, rest): (Vec<StageId>, Vec<StageId>) = (0..stages.len()).partition(|&id| early[id]);
         prologue.iter().for_each(|&id| schedule.paths[id].push(u32::MAX));
-        let rest = schedule.arrange(stages, &rest, 0);
+        let rest = schedule.arrange(stages, &rest, 0)?;
         schedule.body = [Group { stages: prologue, length: None, body: Vec::new() }].into_iter().chain(rest).collect();
-        schedule
+        Ok(schedule)
     }
 
     /// The number of loops that hold both stages.
@@ -57,7 +58,7 @@ impl Schedule {
     }
 
     /// The block of `members`, which share `depth` loops.
-    fn arrange(&mut self, stages: &[Stage], members: &[StageId], depth: usize) -> Vec<Group> {
+    fn arrange(&mut self, stages: &[Stage], members: &[StageId], depth: usize) -> Result<Vec<Group>, Stopped> {
         // The groups run from the end of the block to its start until they are turned round below.
         let mut groups: Vec<Group> = Vec::new();
         let mut by_walk: FxHashMap<Option<&Formula>, [BTreeSet<usize>; 3]> = FxHashMap::default();
@@ -65,6 +66,7 @@ impl Schedule {
         let mut latest: FxHashMap<StageId, (usize, bool)> = FxHashMap::default();
         let mut product = 0;
         for &id in members.iter().rev() {
+            stop::check()?;
             let own = stages[id].loops.get(depth);
             let (length, walk) = (own.map(|own| &own.length), own.map_or(Walk::Any, |own| own.walk));
             let (candidates, (from, reader)) =
@@ -104,9 +106,9 @@ impl Schedule {
         for group in &mut groups {
             group.stages.reverse();
             if group.length.is_some() {
-                group.body = self.arrange(stages, &group.stages, depth + 1);
+                group.body = self.arrange(stages, &group.stages, depth + 1)?;
             }
         }
-        groups
+        Ok(groups)
     }
 }

@@ -1,5 +1,6 @@
 //! Decides the stages of a graph, their loops and their homes.
 
+use crate::budget::Budget;
 use crate::home::{self, Home};
 use crate::nest::Schedule;
 use crate::place::Subscripts;
@@ -7,11 +8,13 @@ use crate::prepare::Loop;
 use crate::stage::{self, Panels, Stage, StageId, Stages};
 use crate::{Tiles, cut};
 use lanevm_graph::{Graph, NodeId};
+use lanevm_isa::VerifyError;
 use rustc_hash::FxHashMap;
 
 /// Everything that is decided before a statement is written.
 pub(crate) struct Plan<'g> {
     pub graph: &'g Graph,
+    pub budget: &'g Budget,
     /// Each comes after those that it reads.
     pub stages: Vec<Stage>,
     /// The stage from which a node is read.
@@ -25,26 +28,38 @@ pub(crate) struct Plan<'g> {
 }
 
 impl<'g> Plan<'g> {
-    pub fn new(graph: &'g Graph, loops: &'g FxHashMap<u64, Loop>, tiles: Tiles) -> Plan<'g> {
-        let mut panels = Panels { tiles, packed: FxHashMap::default() };
-        let mut plan = Plan::recomputing(graph, &[], &mut panels);
+    pub fn new(
+        graph: &'g Graph,
+        loops: &'g FxHashMap<u64, Loop>,
+        tiles: Tiles,
+        budget: &'g Budget,
+    ) -> Result<Plan<'g>, VerifyError> {
+        let mut panels = Panels { tiles, packed: FxHashMap::default(), packed_from: FxHashMap::default() };
+        let mut plan = Plan::recomputing(graph, &[], &mut panels, budget)?;
         let oversized = plan.oversized_temporaries();
         if !oversized.is_empty() {
-            plan = Plan::recomputing(graph, &oversized, &mut panels);
+            plan = Plan::recomputing(graph, &oversized, &mut panels, budget)?;
         }
         for (&serial, own) in loops {
-            let parts = [&own.start, &own.step].map(|part| Plan::new(&part.inner.graph, &part.inner.loops, tiles));
-            plan.loops.insert(serial, (own, parts));
+            let [start, step] =
+                [&own.start, &own.step].map(|part| Plan::new(&part.inner.graph, &part.inner.loops, tiles, budget));
+            plan.loops.insert(serial, (own, [start?, step?]));
         }
-        plan
+        Ok(plan)
     }
 
-    fn recomputing(graph: &'g Graph, recomputed: &[NodeId], panels: &mut Panels) -> Plan<'g> {
-        let Stages { list: stages, of_node: stage_of, subscripts } =
-            stage::stages(graph, &cut::cuts(graph, recomputed), panels);
-        let schedule = Schedule::new(&stages);
-        let homes = home::homes(graph, &stages, &schedule);
-        Plan { graph, stages, stage_of, subscripts, schedule, homes, loops: FxHashMap::default() }
+    fn recomputing(
+        graph: &'g Graph,
+        recomputed: &[NodeId],
+        panels: &mut Panels,
+        budget: &'g Budget,
+    ) -> Result<Plan<'g>, VerifyError> {
+        let cuts = cut::cuts(graph, recomputed, budget);
+        budget.check()?;
+        let Stages { list: stages, of_node: stage_of, subscripts } = stage::stages(graph, &cuts, panels, budget)?;
+        let schedule = Schedule::new(&stages)?;
+        let homes = home::homes(graph, &stages, &schedule)?;
+        Ok(Plan { graph, budget, stages, stage_of, subscripts, schedule, homes, loops: FxHashMap::default() })
     }
 
     /// The nodes that owe their size to broadcasting, and would fill a local of more than a row.

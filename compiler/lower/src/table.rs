@@ -1,6 +1,6 @@
 //! Lays a constant matrix out in the panels that a product's tiles read.
 
-use lanevm_isa::{Data, Type};
+use lanevm_isa::{Data, Type, stop};
 use std::sync::Arc;
 
 /// Terms that are copied together, so that a transposed source is read in whole cache lines.
@@ -58,6 +58,9 @@ fn copy<const BYTES: usize>(from: &[u8], to: &mut [u8], width: usize, [matrices,
     let (from, to) = (from.as_chunks::<BYTES>().0, to.as_chunks_mut::<BYTES>().0);
     let sources = matrices.iter().flat_map(|&matrix| columns.chunks(width).map(move |columns| (matrix, columns)));
     for (panel, (matrix, columns)) in to.chunks_mut((terms.len() * width).max(1)).zip(sources) {
+        if stop::check().is_err() {
+            return;
+        }
         if columns.is_sorted_by(|a, b| a.wrapping_add(1) == *b) {
             for (row, &term) in panel.chunks_exact_mut(width).zip(terms) {
                 let start = matrix.wrapping_add(term).wrapping_add(columns[0]);

@@ -15,7 +15,7 @@ pub(super) struct Uses<'a> {
     numbers: FxHashMap<StmtId, Range<usize>>,
     count: usize,
     /// The loops that have a `BREAK`.
-    breaking: FxHashSet<StmtId>,
+    pub breaking: FxHashSet<StmtId>,
 }
 
 impl<'a> Uses<'a> {
@@ -47,6 +47,16 @@ impl<'a> Uses<'a> {
         &all[position(self.numbers[&first.id].start)..position(self.numbers[&last.id].end)]
     }
 
+    /// The statements of `block` that access `root`, at any depth.
+    pub fn accessing<'b>(&self, root: Buf, mut block: &'b [Stmt]) -> impl Iterator<Item = &'b Stmt> {
+        std::iter::from_fn(move || {
+            let number = self.within(root, block).first()?.0;
+            let found = block.partition_point(|stmt| self.numbers[&stmt.id].end <= number);
+            block = &block[found..];
+            block.split_off_first()
+        })
+    }
+
     /// Whether `block` stores all of `root`, and reads only what it stored.
     pub fn is_covered(&self, symbols: &Symbols, root: Buf, block: &[Stmt]) -> bool {
         let Some(&(_, buf, _)) = self.within(root, block).first() else { return false };
@@ -63,7 +73,7 @@ impl<'a> Uses<'a> {
         let read = accesses.iter().find(|access| !matches!(access.2.kind, StmtKind::Store { .. }));
         let position = |number: usize| block.partition_point(|stmt| self.numbers[&stmt.id].end <= number);
         let end = read.map_or(position(accesses[accesses.len() - 1].0) + 1, |read| position(read.0));
-        regions::fills(symbols, buf, &block[position(accesses[0].0)..end])
+        regions::fills(self, symbols, [root, buf], &block[position(accesses[0].0)..end])
     }
 }
 

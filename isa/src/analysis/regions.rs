@@ -3,7 +3,7 @@
 //! The argument is about elements that exist. A subscript whose polynomial has such a value is that value, so nothing
 //! here depends on whether others wrap or fail.
 
-use super::breaks;
+use super::coverage::Uses;
 use super::symbolic::{AtomId, AtomKind, Condition, Poly, Symbols};
 use crate::{Buf, Loop, Op, Stmt, StmtKind};
 
@@ -29,13 +29,15 @@ struct Region {
 }
 
 struct Regions<'a> {
+    uses: &'a Uses<'a>,
     symbols: &'a Symbols,
+    root: Buf,
     buf: Buf,
 }
 
-/// Whether `block` stores every element of `buf`, under that name.
-pub(super) fn fills(symbols: &Symbols, buf: Buf, block: &[Stmt]) -> bool {
-    let regions = Regions { symbols, buf };
+/// Whether `block` stores every element of `root`, under the name `buf`.
+pub(super) fn fills(uses: &Uses, symbols: &Symbols, [root, buf]: [Buf; 2], block: &[Stmt]) -> bool {
+    let regions = Regions { uses, symbols, root, buf };
     let mut found = regions.block(block);
     found.retain(|region| region.guards.iter().all(|guard| regions.at_least(guard, &1.into())));
     let origin = vec![Poly::default(); symbols.shapes[buf.0 as usize].len()];
@@ -44,12 +46,12 @@ pub(super) fn fills(symbols: &Symbols, buf: Buf, block: &[Stmt]) -> bool {
 
 impl Regions<'_> {
     fn block(&self, block: &[Stmt]) -> Vec<Region> {
-        let regions = block.iter().flat_map(|stmt| match &stmt.kind {
+        let regions = self.uses.accessing(self.root, block).flat_map(|stmt| match &stmt.kind {
             StmtKind::Store { to, .. } if to.buf == self.buf => {
                 let point = |at: &Poly| Interval { starts: vec![at.clone()], ends: vec![at.clone() + 1] };
                 vec![Region { axes: self.symbols.subscripts[&stmt.id].iter().map(point).collect(), guards: Vec::new() }]
             }
-            StmtKind::Loop(looped) if !breaks(&looped.body) => {
+            StmtKind::Loop(looped) if !self.uses.breaking.contains(&stmt.id) => {
                 self.block(&looped.body).into_iter().filter_map(|region| self.swept(stmt, looped, region)).collect()
             }
             _ => Vec::new(),

@@ -215,6 +215,7 @@ impl<'a> Reader<'a> {
     }
 
     fn statement(&mut self, depth: usize) -> Read<StmtKind> {
+        crate::stop::check().map_err(|stopped| self.malformed(stopped))?;
         self.statements += 1;
         if self.statements > self.most {
             return Err(DecodeError::TooLarge(self.most));

@@ -118,7 +118,9 @@ impl Data {
         }
         let copy = self.read(arrange);
         let mut source = self.source();
-        if self.0.lent.get().is_none() && !matches!(*source, Source::Rearranged { .. }) {
+        // An arrangement that was told to stop may be unfinished.
+        if crate::stop::check().is_ok() && self.0.lent.get().is_none() && !matches!(*source, Source::Rearranged { .. })
+        {
             *source = Source::Rearranged { order, copy: copy.clone(), restore: Arc::new(restore) };
         }
         copy

@@ -349,7 +349,7 @@ const char *lanevm_version(void);
 // Makes a VM. What `settings` leaves out has its default.
 lanevm_status lanevm_vm_new(const struct lanevm_setting *settings, size_t count, struct lanevm_vm **vm);
 
-// Makes another handle to the same VM. `token` stops its launches, and those of the kernels that are made from it.
+// Makes another handle to the same VM. `token` stops its compiling and launches, and those of the kernels made from it.
 lanevm_status lanevm_vm_with_cancel(const struct lanevm_vm *vm,
                                     const struct lanevm_cancel_token *token,
                                     struct lanevm_vm **stoppable);

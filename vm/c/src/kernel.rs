@@ -36,11 +36,8 @@ pub unsafe extern "C" fn lanevm_kernel_from_assembly(
     unsafe {
         create(kernel, "kernel", || {
             let vm = &borrow(vm, "vm")?.0;
-            Ok(lanevm_kernel::new(vm.load(&Program::parse_within(
-                "<source>",
-                text(source, "source")?,
-                vm.limits(),
-            )?)?))
+            let source = text(source, "source")?;
+            Ok(lanevm_kernel::new(vm.stoppable(|| vm.load(&Program::parse_within("<source>", source, vm.limits())?))?))
         })
     }
 }
@@ -57,7 +54,8 @@ pub unsafe extern "C" fn lanevm_kernel_from_bytecode(
     unsafe {
         create(kernel, "kernel", || {
             let vm = &borrow(vm, "vm")?.0;
-            Ok(lanevm_kernel::new(vm.load(&Program::from_bytes_within(list(bytes, count, "bytes")?, vm.limits())?)?))
+            let bytes = list(bytes, count, "bytes")?;
+            Ok(lanevm_kernel::new(vm.stoppable(|| vm.load(&Program::from_bytes_within(bytes, vm.limits())?))?))
         })
     }
 }

@@ -28,10 +28,10 @@ enum Origin<'a> {
 #[cfg(feature = "onnx")]
 impl lanevm_model {
     fn read(vm: &Vm, origin: Origin) -> Result<lanevm_model> {
-        let model = match origin {
-            Origin::File(path) => lanevm::onnx::Model::open_within(path, vm.limits())?,
-            Origin::Bytes(bytes) => lanevm::onnx::Model::from_bytes_within(bytes, vm.limits())?,
-        };
+        let model = vm.stoppable(|| match origin {
+            Origin::File(path) => lanevm::onnx::Model::open_within(path, vm.limits()),
+            Origin::Bytes(bytes) => lanevm::onnx::Model::from_bytes_within(bytes, vm.limits()),
+        })?;
         let mut inputs = Signature::default();
         for input in model.inputs() {
             inputs.add(input.name(), crate::LANEVM_ROLE_IN, input.dtype(), input.shape(), false);

@@ -102,7 +102,7 @@ pub unsafe extern "C" fn lanevm_vm_new(
     }
 }
 
-/// Makes another handle to the same VM. `token` stops its launches, and those of the kernels that are made from it.
+/// Makes another handle to the same VM. `token` stops its compiling and launches, and those of the kernels made from it.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn lanevm_vm_with_cancel(
     vm: *const lanevm_vm,

@@ -1,9 +1,10 @@
-//! Ctrl-C. Python only notes a signal for later, so during a long launch a handler of ours stands in front of Python's.
+//! Ctrl-C. Python only notes a signal for later, so during compiling and long launches a handler of ours stands in
+//! front of Python's.
 
 use lanevm::CancelToken;
 use std::sync::LazyLock;
 
-/// Stops the launches of the main thread, which alone is interrupted in Python.
+/// Stops the compiling and the launches of the main thread, which alone is interrupted in Python.
 pub static TOKEN: LazyLock<CancelToken> = LazyLock::new(CancelToken::new);
 
 #[cfg(not(unix))]

@@ -25,7 +25,8 @@ fn shared_vm(choice @ (threads, engine, limits): Choice) -> lanevm::Result<Vm> {
     if let Some((_, vm)) = vms.iter().find(|(known, _)| *known == choice) {
         return Ok(vm.clone());
     }
-    let builder = Vm::builder().engine(engine).limits(limits).wrap_long_launches(long_launch);
+    let builder =
+        Vm::builder().engine(engine).limits(limits).wrap_long_launches(long_launch).wrap_compiling(long_launch);
     let vm = threads.into_iter().fold(builder, |builder, threads| builder.threads(threads)).build()?;
     Ok(vms.push_mut((choice, vm)).1.clone())
 }

@@ -181,6 +181,16 @@ impl<'a, 'py> Operand<'a, 'py> {
         Arg::named(self.wanted.name, self.arg())
     }
 
+    /// Whether this is written through a copy, and both go to the same memory in the end.
+    #[inline]
+    fn writes_back_over(&self, other: &Operand<'_, 'py>) -> PyResult<bool> {
+        let (Some(origin), Some(plain), true) = (&self.origin, other.plain(), other.wanted.is_written()) else {
+            return Ok(false);
+        };
+        let target = other.origin.as_ref().unwrap_or(plain.array.as_any());
+        origin.py().import("numpy")?.call_method1("shares_memory", (origin, target))?.extract()
+    }
+
     /// Ends a launch that has written this array. Gives it, cut to `shape` if the program has trimmed it.
     #[inline]
     pub fn finish(&self, shape: Option<&[usize]>) -> PyResult<Bound<'py, PyAny>> {
@@ -208,7 +218,7 @@ pub fn separate(py: Python, operands: &mut [Operand]) -> PyResult<()> {
             if !written.wanted.is_written() {
                 break;
             } else if let (Some(one), Some(two)) = (written.plain(), read.plain())
-                && one.overlaps(two)
+                && (one.overlaps(two) || written.writes_back_over(read)?)
             {
                 if read.wanted.is_written() {
                     let (one, two) = (written.wanted.name, read.wanted.name);

@@ -1,6 +1,6 @@
 //! Programs and models as callables: the base class of `lanevm.Kernel`.
 
-use crate::errors::{convert, raise};
+use crate::errors::raise;
 use crate::machine::{Machine, named};
 use crate::operand::{List, Operand, Wanted, separate};
 use crate::results::to_numpy;
@@ -48,16 +48,17 @@ impl Runner {
     #[new]
     fn new(py: Python, machine: Py<Machine>, form: &str, content: &[u8], path: Option<PathBuf>) -> PyResult<Runner> {
         let limits = machine.get().limits();
-        let read = || match (form, path) {
+        let read = || match (form, &path) {
             ("onnx", None) => Model::from_bytes_within(content, limits).map(|model| Source::Model(model, Once::new())),
             ("onnx", Some(path)) => Model::open_within(path, limits).map(|model| Source::Model(model, Once::new())),
             ("bytecode", _) => Program::from_bytes_within(content, limits).map(Source::Program),
             (_, path) => {
-                let name = path.map_or("<source>".into(), |path| path.display().to_string());
+                let name = path.as_ref().map_or("<source>".into(), |path| path.display().to_string());
                 Program::parse_within(&name, &String::from_utf8_lossy(content), limits).map(Source::Program)
             }
         };
-        let source = compiling(py, read).map_err(|error| convert(py, error))?;
+        let caller = Caller::current(py)?;
+        let source = caller.attend(py, true, || compiling(py, || machine.get().vm(caller).stoppable(read)))?;
         let slot =
             |name: &str, role, dtype| Slot { name: name.into(), key: PyString::intern(py, name).unbind(), role, dtype };
         let slots: Vec<Slot> = match &source {
@@ -185,7 +186,7 @@ impl Runner {
                 Source::Model(model, _) => vm.compile_model(model),
             }
         };
-        let kernel = compiling(py, compile).map_err(|error| convert(py, error))?;
+        let kernel = caller.attend(py, true, || compiling(py, compile))?;
         Ok(cell.get_or_init(|| kernel))
     }
 

@@ -90,7 +90,8 @@ fn released<T>(py: Python, work: impl FnOnce() -> T) -> T {
     py.detach(|| Staying({ work }.0())).0
 }
 
-/// What every VM wraps its long launches in. A short one keeps the GIL, which it might wait milliseconds to get back.
+/// What every VM wraps its compiling and its long launches in. A short launch keeps the GIL, which it might wait
+/// milliseconds to get back.
 pub fn long_launch(launch: &mut dyn FnMut()) {
     let mut watched = || match CALLER.get() {
         Some(Caller { is_main: true, .. }) => interrupt::watching(launch),

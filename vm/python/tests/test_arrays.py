@@ -69,6 +69,9 @@ def test_written_arrays_may_interleave_but_not_overlap():
     assert both.tolist() == [0, 0, 1, 2]
     with pytest.raises(lanevm.ArgumentError, match="`a` and `b` share memory"):
         kernel(a=both[:2], b=both[1:3])
+    for a, b in [(both[::2], both[1:3]), (both[1:3], both[::2]), (both[::2], both[::3])]:
+        with pytest.raises(lanevm.ArgumentError, match="share memory"):
+            kernel(a=a, b=b)
 
 
 @pytest.mark.parametrize("wrap", [np.asarray, OnlyDLPack, memoryview])

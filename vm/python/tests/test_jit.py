@@ -216,3 +216,17 @@ def test_decorated_functions_pickle_and_methods_bind():
     assert_alike(restore(version, pickle.loads(pickle.dumps(function)), "another process's", *settings)(X), 2 * X)
     assert_alike(pickle.loads(pickle.dumps(doubled))(X), 2 * X)
     assert_alike(Layer().forward(X), X + 1)
+
+
+def test_arithmetic_on_lengths_and_integers_is_python_s():
+    def spearman(d):
+        return 1 - 6 * np.sum(d**2) / (len(d) * (len(d) ** 2 - 1))
+
+    d = np.full(3_000_000, 1e6)
+    assert lanevm.jit(spearman)(d) == spearman(d)
+    assert lanevm.evaluate("1 - 6 * sum(d**2) / (len(d) * (len(d)**2 - 1))", d=d) == spearman(d)
+    for n in [3, 64, 200, -2]:
+        assert lanevm.jit(lambda x, n: x / 2**n)(d[:1], n) == d[0] / 2**n
+        assert lanevm.evaluate("x / 2**n", x=d[:1], n=n) == d[0] / 2**n
+    with pytest.raises(lanevm.Error, match="integer overflow"):
+        lanevm.evaluate("k + 2**n", k=np.arange(2), n=64)

@@ -112,6 +112,19 @@ def test_ctrl_c_stops_an_expression_and_its_search_for_a_size(text):
         timer.cancel()
 
 
+def test_ctrl_c_stops_compiling():
+    # Each line differentiates all that comes before it, so the whole takes minutes.
+    text = "_y = x\n" + "_y = _y + 1\n" * 20_000 + "_g = grad(sum(_y), w)\n" * 20_000 + "_g"
+    timer, before = threading.Timer(0.3, interrupt), lanevm._native.compilations()
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            timer.start()
+            lanevm.evaluate(text, x=np.ones(2), w=np.ones(2))
+    finally:
+        timer.cancel()
+    assert lanevm._native.compilations() == before
+
+
 def test_after_a_handler_that_raises_nothing_a_launch_is_repeated_if_it_can_be():
     started, flag = np.array(0), np.zeros(3, int)
     previous = signal.signal(signal.SIGINT, lambda *_: flag.fill(1))

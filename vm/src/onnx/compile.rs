@@ -92,9 +92,9 @@ impl Vm {
     /// size or the value of an input, which [`compile_model_for`](Self::compile_model_for) can tell it.
     pub fn compile_model(&self, model: &Model) -> Result<Kernel> {
         let _mode = float_mode::Standard::enter();
-        let Reading { results, labels, .. } =
-            model.0.source.read(self.limits().get(Limit::Statements)).map_err(from_onnx)?;
-        self.load(&model.program(&results, &labels, self.lowering())?)
+        let read = || model.0.source.read(self.limits().get(Limit::Statements)).map_err(from_onnx);
+        let Reading { results, labels, .. } = self.stoppable(read)?;
+        self.stoppable(|| self.load(&model.program(&results, &labels, self.lowering())?))
     }
 
     /// Compiles a model for arguments like `args`, or finds it in the cache.
@@ -142,10 +142,11 @@ impl Vm {
             let scalar = |bytes: &[u8]| Scalar::from_le_bytes(array.dtype().into(), bytes);
             Some(array.as_bytes().chunks(array.dtype().size()).map(scalar).collect())
         };
-        let reading = model.0.source.read_for(&given, &measure, self.limits().get(Limit::Statements));
+        let read = || model.0.source.read_for(&given, &measure, self.limits().get(Limit::Statements));
         let Reading { results, labels, assumptions, probe } =
-            reading.map_err(|error| failure.get().cloned().unwrap_or(from_onnx(error)))?;
-        let (program, probe) = (model.program(&results, &labels, lowering)?, probe.as_ref().map(asking).transpose()?);
+            self.stoppable(|| read().map_err(|error| failure.get().cloned().unwrap_or(from_onnx(error))))?;
+        let program = self.stoppable(|| model.program(&results, &labels, lowering))?;
+        let probe = self.stoppable(|| probe.as_ref().map(asking).transpose())?;
         probe.iter().try_for_each(|probe| self.load(probe).map(drop))?;
         let kernel = self.load(&program)?;
 

@@ -49,8 +49,13 @@ impl Wrapper {
     /// Calls `run` through the host's function: at most once, whatever that does.
     #[inline(never)]
     pub(super) fn wrap(&self, run: impl FnOnce() -> Result<(), Stop>) -> Result<(), Stop> {
-        let (mut run, mut outcome) = (Some(run), Err(Stop::Interrupted));
-        (self.0.0)(&mut || run.take().into_iter().for_each(|run| outcome = run()));
+        self.call(run).unwrap_or(Err(Stop::Interrupted))
+    }
+
+    /// What `run` gives, or `None` if the host's function does not call it.
+    pub(crate) fn call<T>(&self, run: impl FnOnce() -> T) -> Option<T> {
+        let (mut run, mut outcome) = (Some(run), None);
+        (self.0.0)(&mut || run.take().into_iter().for_each(|run| outcome = Some(run())));
         outcome
     }
 }

@@ -6,15 +6,15 @@ use crate::data::Source;
 use crate::error::fail;
 use crate::runtime::float_mode;
 use crate::{Arg, Args, DType, Error, Kernel, Limit, Outputs, Result, Role, Tensor, Vm};
-use lanevm_graph::{Assumptions, Bounds, Form, Given};
+use lanevm_graph::{Assumptions, Bounds, Effort, Form, Given, Need};
 use lru::LruCache;
 use parking_lot::Mutex;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 use std::cell::OnceCell;
 use std::collections::VecDeque;
 
-/// The most readings of one expression that are remembered. A look-up tries each.
-const MAX_READINGS: usize = 64;
+/// The most specialisations of one expression that are remembered. A look-up tries each.
+const MAX_SPECIALISATIONS: usize = 64;
 
 /// An expression, and the name, type and rank of each argument that it mentions. A weak number has no rank.
 #[derive(PartialEq, Eq, Hash)]
@@ -23,21 +23,21 @@ struct Use {
     arguments: Vec<(String, DType, Option<usize>)>,
 }
 
-/// The ways in which expressions have been read for different sizes. Each has a kernel in the cache, or had one.
-pub(crate) struct Readings {
+/// The forms that expressions have taken for different sizes. Each has a kernel in the cache, or had one.
+pub(crate) struct Specialisations {
     state: Mutex<State>,
     capacity: usize,
 }
 
 struct State {
-    /// What each reading assumes and its serial number, the latest first.
+    /// What each specialisation assumes and its serial number, the latest first.
     known: LruCache<Use, VecDeque<(Assumptions, u64)>, FxBuildHasher>,
     serial: u64,
 }
 
-impl Readings {
-    pub fn new(capacity: usize) -> Readings {
-        Readings {
+impl Specialisations {
+    pub fn new(capacity: usize) -> Specialisations {
+        Specialisations {
             state: Mutex::new(State { known: LruCache::unbounded_with_hasher(FxBuildHasher), serial: 0 }),
             capacity,
         }
@@ -51,9 +51,9 @@ impl Readings {
     fn insert(&self, key: Use, assumptions: Assumptions) -> u64 {
         let State { known, serial } = &mut *self.state.lock();
         *serial += 1;
-        let readings = known.get_or_insert_mut(key, VecDeque::new);
-        readings.truncate(MAX_READINGS - 1);
-        readings.push_front((assumptions, *serial));
+        let specialisations = known.get_or_insert_mut(key, VecDeque::new);
+        specialisations.truncate(MAX_SPECIALISATIONS - 1);
+        specialisations.push_front((assumptions, *serial));
         if known.len() > self.capacity {
             known.pop_lru();
         }
@@ -126,15 +126,23 @@ impl Vm {
         args.lend(|args| run_on(&self.expression_kernel(source, args)?, args))
     }
 
-    /// Reads `source` for the arguments that it mentions. Sizes that depend on data are computed if they have to be.
-    fn read(&self, source: &str, mentioned: &[Given], args: &[Arg]) -> Result<(Vec<Tensor>, Option<Assumptions>)> {
+    /// Parses `source` for the arguments that it mentions. Sizes that depend on data are computed if they have to be.
+    fn specialise(
+        &self,
+        source: &str,
+        mentioned: &[Given],
+        args: &[Arg],
+    ) -> Result<(Vec<Tensor>, Option<Assumptions>)> {
         let _mode = float_mode::Standard::enter();
         let failure = OnceCell::new();
-        let measure = |number: &Tensor| {
+        let measure = |number: &Tensor, need| {
             // No expression can mention this name, so no argument is taken for the result.
             let kernel = self.compile(&[number.named("a size")]);
+            // Each of these kernels repeats all that leads to its size, so together they count against the limit.
+            let kernel = kernel.inspect(|kernel| Effort::add_nodes(kernel.program().instruction_count()));
             let value = kernel.and_then(|kernel| run_on(&kernel, args)?.into_single());
-            value.map(|value| Arg::from(&value).scalar()).map_err(|error| failure.set(error)).ok()
+            let note = |error| (need == Need::Required).then(|| failure.set(error));
+            value.map(|value| Arg::from(&value).scalar()).map_err(note).ok()
         };
         let limits = self.limits();
         let bounds = Bounds { depth: limits.get(Limit::ExpressionDepth), nodes: limits.get(Limit::Statements) };
@@ -165,17 +173,17 @@ impl Vm {
         let arguments = mentioned.iter().map(|given| (given.name.into(), given.dtype, rank(&given.form))).collect();
         let key = Use { source: source.into(), arguments };
 
-        let read = || self.read(source, &mentioned, args);
+        let specialise = || self.stoppable(|| self.specialise(source, &mentioned, args));
         let program = |results: &[Tensor]| lower("expression", results, self.lowering());
-        let (serial, results) = match self.0.readings.find(&key, &mentioned) {
+        let (serial, results) = match self.0.specialisations.find(&key, &mentioned) {
             Some(serial) => (serial, None),
-            None => match read()? {
-                (results, Some(assumptions)) => (self.0.readings.insert(key, assumptions), Some(results)),
-                (results, None) => return self.load(&program(&results)?),
+            None => match specialise()? {
+                (results, Some(assumptions)) => (self.0.specialisations.insert(key, assumptions), Some(results)),
+                (results, None) => return self.stoppable(|| self.load(&program(&results)?)),
             },
         };
-        // A reading may be remembered for longer than its kernel.
-        let make = || program(&results.map_or_else(|| read().map(|(results, _)| results), Ok)?);
+        // A specialisation may be remembered for longer than its kernel.
+        let make = || program(&results.map_or_else(|| specialise().map(|(results, _)| results), Ok)?);
         Ok(Kernel::new(self, self.cached(&Key::Expression(serial), make)?))
     }
 }

@@ -3,10 +3,10 @@
 mod expression;
 mod one_off;
 
-pub(crate) use expression::Readings;
+pub(crate) use expression::Specialisations;
 
 use crate::runtime::float_mode;
-use crate::{Array, Error, ErrorKind, Kernel, Limits, Program, Result, Tensor, Vm};
+use crate::{Array, Error, ErrorKind, Kernel, Limit, Limits, Program, Result, Tensor, Vm};
 use lanevm_graph::rewrite::{Terms, rules};
 use lanevm_graph::{Cause, Graph, GraphError, Labels, SHORT_AXIS};
 use lanevm_isa::Data;
@@ -33,7 +33,7 @@ impl Vm {
     /// # Errors
     /// The first type or shape error that a result carries, or a name with two meanings.
     pub fn compile(&self, results: &[Tensor]) -> Result<Kernel> {
-        self.load(&lower("graph", results, self.lowering())?)
+        self.stoppable(|| self.load(&lower("graph", results, self.lowering())?))
     }
 
     pub(crate) fn lowering(&self) -> Lowering {
@@ -67,8 +67,9 @@ pub(crate) fn lower_labelled(name: &str, results: &[Tensor], labels: &Labels, lo
     let rules = if lowering.fast_math { &rules::FAST_MATH } else { &rules::EXACT };
     let graph = Graph::labelled(Terms::new(rules), results, labels).map_err(from_graph)?;
     lowering.limits.check_count(graph.nodes.len())?;
-    let (code, nests) = lanevm_lower::lower_labelled(&graph, name, lowering.tiles)
-        .map_err(|error| Error::new(ErrorKind::Program, error.message))?;
+    let (code, nests) =
+        lanevm_lower::lower_labelled(&graph, name, lowering.tiles, lowering.limits.get(Limit::Statements))
+            .map_err(|error| Error::new(ErrorKind::Program, error.message))?;
     lowering.limits.check_lowered(&code)?;
     Ok(Program::labelled(code, graph.results.iter().map(|(name, _)| &**name), nests))
 }

@@ -73,6 +73,10 @@ impl TrainerBuilder {
     /// # Errors
     /// If the loss carries an error, is no float scalar or has no weight to train; or if an option is out of range.
     pub fn build(&self, vm: &Vm, weights: &Weights, loss: &Tensor) -> Result<Trainer> {
+        vm.stoppable(|| self.compile(vm, weights, loss))
+    }
+
+    fn compile(&self, vm: &Vm, weights: &Weights, loss: &Tensor) -> Result<Trainer> {
         self.optimizer.check()?;
         for (option, bound) in [("clip_norm", self.clip_norm), ("clip_value", self.clip_value)] {
             check_option("Trainer", option, bound.unwrap_or(0.0), f64::INFINITY)?;

@@ -168,7 +168,7 @@ def counts(c: Case, x: Step) -> Step | None:
     axis = c.between(-x.value.ndim, x.value.ndim - 1)
     weights = c.numbers.integers(1, 9, c.pick(x.value.shape, x.value.shape[axis]), "uint8")
     weights = c.bind(weights.astype(c.pick("uint8", "float32", "float64")))
-    # Where NumPy refuses weights that broadcast, or that sum to 0, LaneVM goes on.
+    # Where NumPy refuses weights that broadcast, LaneVM goes on.
     return summed(
         f"average({{0}}, {axis}, {{1}}{keep(c)})",
         x,

@@ -135,3 +135,12 @@ fn a_grouped_convolution_of_volumes_takes_a_batch() {
     let sums = run(&Vm::new(), &model, &["[[[[[1]]]],[[[[-1]]]]]"]);
     assert_eq!(sums, "[[24. 48. 72. 224. 280. 336.] [-24. -48. -72. -224. -280. -336.]]");
 }
+
+#[test]
+fn a_chain_of_gathers_compiles_in_proportion_to_its_length() {
+    let links: String = (0..60).map(|link| format!("p{} = Gather p{link} p{link}\n", link + 1)).collect();
+    let (vm, model) = (Vm::new(), model(&format!("p0 i64[n]\n{links}p60")));
+    assert!(vm.compile_model(&model).unwrap().program().instruction_count() < 60 * 20);
+    // A cycle of 7 is turned 2^60 times, which is once.
+    assert_eq!(run(&vm, &model, &["[1,2,3,4,5,6,0]"]), "[1 2 3 4 5 6 0]");
+}

@@ -3,8 +3,10 @@
 mod api;
 mod blocked;
 mod cases;
+mod compiling;
 mod fusion;
 mod loops;
+mod numbers;
 mod one_off;
 mod operations;
 mod random;

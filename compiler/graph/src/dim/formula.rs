@@ -1,6 +1,7 @@
 //! Integer formulas in a canonical form: polynomials over names, quotients and maxima.
 
 use super::decide::Example;
+use crate::Effort;
 use crate::expr::WeakExpr;
 use std::cmp::Ordering;
 use std::fmt;
@@ -11,6 +12,9 @@ use std::sync::Arc;
 /// The most atoms in a formula, inner ones included, and their deepest nesting. They bound every walk over one.
 const MAX_WEIGHT: usize = 2048;
 const MAX_DEPTH: usize = 24;
+
+/// The atoms that count as one part of a node's [`Effort`]. An ordinary formula has fewer, and counts as nothing.
+const ATOMS_PER_PART: usize = 16;
 
 /// An integer that depends on lengths. Equal formulas have equal values; the converse holds for polynomials.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -318,6 +322,7 @@ impl Formula {
             merged.retain(|term| term.scale != 0);
             let sum = Formula { terms: (!merged.is_empty()).then(|| merged.into()), constant };
             let (weight, depth) = sum.measure();
+            Effort::add_parts(weight / ATOMS_PER_PART);
             (weight <= MAX_WEIGHT && depth <= MAX_DEPTH).then_some(sum)
         };
         let excessive =

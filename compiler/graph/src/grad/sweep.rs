@@ -3,6 +3,7 @@
 use super::loops::Body;
 use super::mark::Pull;
 use super::{Mark, folds, indexed, maps, views, walk};
+use crate::error::check_stop;
 use crate::expr::Expr;
 use crate::ops::product_cotangent;
 use crate::promote::is_real;
@@ -104,7 +105,7 @@ fn visits(
         let is_loop = matches!(node.primitive, Primitive::Recurrence { .. });
         let body = is_loop.then(|| Body::new(node));
         let mut sources: Vec<(usize, Expr)> = match (&body, &node.primitive) {
-            _ if is_end(node) => Vec::new(),
+            _ if is_end(node) || check_stop().is_err() => Vec::new(),
             (Some(body), _) => body.operands.iter().cloned().enumerate().collect(),
             (_, Primitive::Outcome(_) | Primitive::History) => vec![(0, node.sources[0].bare().clone())],
             _ => differentiable(node).map(|position| (position, node.sources[position].clone())).collect(),
@@ -115,7 +116,7 @@ fn visits(
         next
     });
     let (mut visits, mut places) = (Vec::<Visit>::new(), FxHashMap::default());
-    for node in order {
+    for node in order.into_iter().take_while(|_| check_stop().is_ok()) {
         let (sources, body) = found.remove(&node.address()).unwrap_or_default();
         let edge = |(position, source): &(usize, Expr)| Some((*position, *places.get(&source.address())?));
         let edges: Vec<(usize, usize)> = sources.iter().filter_map(edge).collect();
@@ -159,6 +160,7 @@ pub(super) fn sweep(
     let mut timeline: Option<Expr> = None;
     let mut found: FxHashMap<usize, (usize, Expr)> = FxHashMap::default();
     for time in 0.. {
+        check_stop()?;
         let Some((_, at)) = ready.pop() else { break };
         let visit = &mut visits[at];
         let (node, edges, cotangent) = (visit.node.clone(), std::mem::take(&mut visit.edges), visit.cotangent.take());

@@ -97,6 +97,7 @@ impl Region {
         let renamed: FxHashMap<u64, u64> = self.loops.iter().map(|&old| (old, Looping::new().serial)).collect();
         let mut copies = Copies(FxHashMap::default());
         for node in &self.nodes {
+            crate::error::check_stop()?;
             let copy = match replace(node)? {
                 Some(replacement) => replacement,
                 None => {

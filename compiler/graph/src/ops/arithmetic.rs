@@ -10,6 +10,9 @@ use lanevm_isa::{DType, Op, Scalar, Type};
 /// The largest whole exponent of an `f32` that is multiplied out in `f64`, where the roundings do not show.
 const WIDE_PRODUCT_LIMIT: f64 = 64.0;
 
+pub(crate) const NEGATIVE_POWER: &str =
+    "an integer cannot be raised to a negative integer power; make the base or the exponent a float";
+
 /// An instruction, or what stands for it on `bool`.
 pub(super) fn apply(op: Op, a: &Expr, b: &Expr) -> Expr {
     match (op, a.ty) {
@@ -88,8 +91,7 @@ pub(super) fn power(values: [&Value; 2]) -> Result<Value, GraphError> {
         if base.ty.is_unsigned() {
             return Ok(power);
         }
-        let message = "an integer cannot be raised to a negative integer power; make the base or the exponent a float";
-        power.checked(&exponent.binary(Op::Ge, 0.0), GraphError::types(message))
+        power.checked(&exponent.binary(Op::Ge, 0.0), GraphError::types(NEGATIVE_POWER))
     })
 }
 
@@ -163,7 +165,7 @@ functions! {
 }
 
 impl Tensor {
-    /// Python's `**`. Integer powers are exact and wrap; a negative integer exponent of an integer is an error.
+    /// Python's `**`. Powers of integer arrays wrap; a negative integer exponent of an integer is an error.
     pub fn pow(&self, exponent: impl Into<Tensor>) -> Tensor {
         Binary::Power.operator(self, &exponent.into())
     }
@@ -217,7 +219,11 @@ impl Tensor {
         let loosen = |bound: Tensor, op: Op| match (&bound.value, limits) {
             (Ok(Value::Integer(value)), Some((least, _))) if op == Op::Max => least.max(*value).into(),
             (Ok(Value::Integer(value)), Some((_, greatest))) => greatest.min(*value).into(),
-            (Ok(Value::Weak(number)), Some((least, greatest))) if number.ty.is_integer() => {
+            (Ok(value), Some((least, greatest)))
+                if value.is_weak()
+                    && value.ty().is_integer()
+                    && let Ok(number) = value.array() =>
+            {
                 let (own_least, own_greatest) = number.ty.limits().unwrap_or_default();
                 let limit = if op == Op::Max { least } else { greatest }.clamp(own_least, own_greatest);
                 let limit = Expr::constant(Scalar::from_bits(number.ty, limit as u64));

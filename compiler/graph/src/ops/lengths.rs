@@ -110,6 +110,7 @@ pub(crate) fn formula(number: &Value, input: &mut dyn FnMut(&Expr) -> Option<Dim
     match number {
         Value::Integer(value) => Some(Dim::signed(*value)),
         Value::Weak(number) => read(number, input, &mut { FORMULA_NODES }),
+        Value::Long(number) => read(number.spelling.as_ref()?, input, &mut { FORMULA_NODES }),
         Value::Array(number) if number.shape.is_empty() => read(number, &mut |_| None, &mut 1),
         Value::Array(_) => None,
     }

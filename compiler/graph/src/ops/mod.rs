@@ -21,6 +21,7 @@ mod reshape;
 mod scatter;
 
 pub(crate) use activation::{softmax, softplus};
+pub(crate) use arithmetic::NEGATIVE_POWER;
 pub(crate) use compare::equal_integers;
 pub(crate) use contract::{Factor, LEAST_TILED, Network, contract, product_cotangent};
 pub(crate) use index::integers;
@@ -31,11 +32,13 @@ pub(crate) use random::keeps;
 pub use repeat::Pad;
 pub(crate) use reshape::merge_last;
 
+use crate::error::check_stop;
 use crate::expr::Expr;
 use crate::promote::{Rule, common_type};
 use crate::tensor::Value;
 use crate::{GraphError, Shape, Tensor};
 use lanevm_isa::Type;
+use std::sync::Arc;
 
 impl Tensor {
     /// The result of the operation `name`, which `body` makes from this tensor as an array.
@@ -61,7 +64,10 @@ impl Tensor {
         operands: impl IntoIterator<Item: Into<Tensor>>,
         body: impl FnOnce(Vec<Expr>) -> Result<Expr, GraphError>,
     ) -> Tensor {
-        let values = operands.into_iter().map(|operand| operand.into().strong().value);
+        let values = operands.into_iter().map(|operand| {
+            check_stop().map_err(Arc::new)?;
+            operand.into().strong().value
+        });
         let values = match values.collect::<Result<Vec<Value>, _>>() {
             Ok(values) => values,
             Err(error) => return Tensor { value: Err(error), name: None },

@@ -1,11 +1,12 @@
 //! Python's operators: NumPy's functions on arrays, and Python's own arithmetic where every operand is weak.
 
 use super::{arithmetic, compare, elementwise};
+use crate::Tensor;
 use crate::expr::Expr;
+use crate::long::Long;
 use crate::promote::Rule;
 use crate::tensor::Value;
-use crate::{GraphError, Tensor};
-use lanevm_isa::{Op, Scalar, Type};
+use lanevm_isa::{DType, Op, Scalar, Type};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Binary {
@@ -80,35 +81,36 @@ impl Binary {
         if !is_weak(a) || !is_weak(b) {
             return self.function(a, b);
         }
-        let logical = matches!(self, Binary::And | Binary::Or | Binary::Xor);
-        let (a, b) = if logical { (a.clone(), b.clone()) } else { (as_number(a), as_number(b)) };
+        if matches!(self, Binary::And | Binary::Or | Binary::Xor) && [a, b].map(Tensor::dtype) == [Some(DType::Bool); 2]
+        {
+            return weaken(&self.function(a, b));
+        }
+        let (a, b) = (as_number(a), as_number(b));
         let exact = match (self, &a.value, &b.value) {
             (Binary::Power, _, Ok(Value::Integer(..0))) => {
                 return self.operator(&a, &Binary::Add.operator(&b, &0.0.into()));
             }
-            (_, Ok(Value::Integer(a)), Ok(Value::Integer(b))) => self.on_integers(*a, *b),
-            (Binary::Power, ..) => known(&a).zip(known(&b)).map(|(a, b)| Ok(Tensor::from(a.powf(b)))),
+            (_, Ok(Value::Integer(a)), Ok(Value::Integer(b))) if let Some(result) = self.on_literals(*a, *b) => {
+                return result;
+            }
+            (_, Ok(a), Ok(b)) if let Some((a, b)) = Long::of(a).zip(Long::of(b)) => a.operate(self, &b).transpose(),
+            (Binary::Power, ..) if let Some((a, b)) = known(&a).zip(known(&b)) => return a.powf(b).into(),
             _ => None,
         };
-        match exact {
-            Some(Ok(result)) => result,
-            Some(Err(message)) => Tensor::derive(self.name(), [], |[]| Err(GraphError::types(message))),
-            None => weaken(&self.function(&a, &b)),
-        }
+        exact.map_or_else(|| weaken(&self.function(&a, &b)), |result| Tensor::derive(self.name(), [], |[]| result))
     }
 
-    /// Python's result, or `None` where NumPy's function gives the same.
-    fn on_integers(self, a: i128, b: i128) -> Option<Result<Tensor, &'static str>> {
+    /// Python's result, if it is an integer of 128 bits at most, or a truth.
+    fn on_literals(self, a: i128, b: i128) -> Option<Tensor> {
         let floor = || a.checked_div(b).map(|quotient| quotient - i128::from(a % b != 0 && (a < 0) != (b < 0)));
         let power = |base: i128| match base {
             -1..=1 if b > 0 => Some(base.pow(2 - (b % 2) as u32)),
             _ => base.checked_pow(b.try_into().ok()?),
         };
         let result = match self {
-            Binary::Divide | Binary::FloorDivide | Binary::Remainder if b == 0 => return Some(Err("division by zero")),
-            Binary::LeftShift | Binary::RightShift if b < 0 => return Some(Err("the shift count is negative")),
+            Binary::LeftShift | Binary::RightShift if b < 0 => return None,
             Binary::Divide | Binary::Matmul => return None,
-            Binary::Compare(op) => return Some(Ok(compare::holds(op, a.cmp(&b)).into())),
+            Binary::Compare(op) => return Some(compare::holds(op, a.cmp(&b)).into()),
             Binary::Add => a.checked_add(b),
             Binary::Subtract => a.checked_sub(b),
             Binary::Multiply => a.checked_mul(b),
@@ -121,7 +123,7 @@ impl Binary {
             Binary::Or => Some(a | b),
             Binary::Xor => Some(a ^ b),
         };
-        Some(result.map(Tensor::from).ok_or("the integer needs more than 128 bits; write an operand as a float"))
+        result.map(Tensor::from)
     }
 }
 
@@ -151,8 +153,8 @@ impl Unary {
         let x = as_number(x);
         match (self, &x.value) {
             (Unary::Positive, _) => x,
-            (Unary::Negative, Ok(Value::Integer(_))) => Binary::Subtract.operator(&0.into(), &x),
-            (Unary::Invert, Ok(Value::Integer(value))) => Tensor::from(!value),
+            (Unary::Negative, Ok(value)) if value.ty().is_integer() => Binary::Subtract.operator(&0.into(), &x),
+            (Unary::Invert, Ok(value)) if value.ty().is_integer() => Binary::Subtract.operator(&(-1).into(), &x),
             _ => weaken(&self.function(&x)),
         }
     }
@@ -167,6 +169,7 @@ pub(crate) fn known(x: &Tensor) -> Option<f64> {
     match x.value.as_ref().ok()? {
         Value::Integer(value) => Some(*value as f64),
         Value::Weak(expr) => expr.as_constant().map(Scalar::to_f64),
+        Value::Long(long) => long.convert(Type::F64).ok()?.as_constant().map(Scalar::to_f64),
         Value::Array(_) => None,
     }
 }

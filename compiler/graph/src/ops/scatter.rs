@@ -1,13 +1,15 @@
 //! Copies of an array in which some elements are replaced or updated.
 
+use super::equal_integers;
 use super::index::{Key, Selection, along_axis, fit_mask};
 use super::lengths::stretch;
 use super::reshape::pick;
 use crate::expr::Expr;
 use crate::promote::is_real;
+use crate::rewrite::Range;
 use crate::tensor::Value;
 use crate::{GraphError, Shape, Subscript, Tensor};
-use lanevm_isa::{RedOp, Type};
+use lanevm_isa::{Op, RedOp, Scalar, Type};
 
 /// `values` in the shape of a selection. As in NumPy, they may have further axes of length 1 in front.
 fn updates(mut values: Expr, shape: &Shape) -> Result<Expr, GraphError> {
@@ -17,11 +19,30 @@ fn updates(mut values: Expr, shape: &Shape) -> Result<Expr, GraphError> {
     stretch(&values, shape)
 }
 
+/// Integers of another type as `ty`, for `op` to keep the least or the greatest. One that could be kept must fit.
+fn candidates(values: &Expr, op: RedOp, ty: Type) -> Result<Expr, GraphError> {
+    let (own, other) = (Range::full(values.ty), Range::full(ty));
+    let (clamp, limit) = match op {
+        RedOp::Min => (Op::Min, own.greatest.min(other.greatest)),
+        _ => (Op::Max, own.least.max(other.least)),
+    };
+    let clamped = values.binary(clamp, Expr::constant(Scalar::from_bits(values.ty, limit as u64)));
+    let error = GraphError::types(format!("integer overflow: a value of {} is out of range for {ty}", values.ty));
+    clamped.cast(ty).checked(&equal_integers(&clamped, &clamped.cast(ty)), error)
+}
+
 fn scatter(x: Expr, op: Option<RedOp>, keys: &[Key], values: &Value) -> Result<Expr, GraphError> {
     if op.is_some() && is_real(values.ty()) && !is_real(x.ty) {
         return Err(GraphError::types(format!("{} values cannot be folded into {}", values.ty(), x.ty)));
     }
-    let values = values.convert(x.ty)?;
+    let values = match (op, values) {
+        (Some(op @ (RedOp::Min | RedOp::Max)), Value::Array(values))
+            if !is_real(x.ty) && !Range::full(values.ty).within(Range::full(x.ty)) =>
+        {
+            candidates(values, op, x.ty)?
+        }
+        _ => values.convert(x.ty)?,
+    };
     // The same values for all that a mask selects need no count of it.
     if let (None, [Key::Mask(mask, _)]) = (op, keys)
         && values.shape.len() + mask.shape.len() <= x.shape.len()

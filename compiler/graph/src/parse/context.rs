@@ -10,7 +10,16 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use std::cell::{Cell, RefCell};
 
 /// Computes a tensor of rank 0 from the actual arguments, if it can.
-pub type Measure<'a> = dyn Fn(&Tensor) -> Option<Scalar> + 'a;
+pub type Measure<'a> = dyn Fn(&Tensor, Need) -> Option<Scalar> + 'a;
+
+/// What it means if a [`Measure`] fails.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Need {
+    /// The failure is the expression's own error.
+    Required,
+    /// Nothing: the expression is then parsed in another way.
+    Optional,
+}
 
 #[derive(Default)]
 pub(super) struct Context<'a> {
@@ -64,7 +73,7 @@ impl Context<'_> {
         self.met_data.set(true);
         let value = match x.as_constant() {
             Some(value) => value,
-            None => self.measure?(&Tensor::combine("size", [], |[]| Ok(x.clone())))?,
+            None => self.measure?(&Tensor::combine("size", [], |[]| Ok(x.clone())), Need::Required)?,
         };
         self.measured.borrow_mut().push(x.binary(Op::Eq, Expr::constant(value)));
         Some(value_of(value))
@@ -93,7 +102,11 @@ impl Context<'_> {
 
     /// Asks for all that the weak `number` depends on to be written out when the expression is read again.
     pub fn want(&self, number: &Tensor) {
-        let Ok(Value::Weak(number)) = &number.value else { return };
+        let number = match &number.value {
+            Ok(Value::Weak(number)) => number,
+            Ok(Value::Long(long)) => &long.low,
+            _ => return,
+        };
         let (mut wanted, mut seen) = (self.wanted.borrow_mut(), FxHashSet::default());
         let mut pending: Vec<&Expr> = vec![number];
         while let Some(node) = pending.pop() {

@@ -14,6 +14,8 @@ const SYMBOLS: [&str; 45] = [
 pub(super) enum Kind<'a> {
     Name(&'a str),
     Integer(i128),
+    /// An integer of more than 128 bits, as the nearest float.
+    Long(f64),
     Float(f64),
     Text(&'a str),
     Symbol(&'static str),
@@ -33,6 +35,7 @@ pub(super) fn tokenise(source: &str) -> Result<Vec<Token<'_>>, GraphError> {
     let mut tokens = Vec::new();
     let (mut start, mut brackets) = (0, 0_usize);
     while let Some(first) = source[start..].chars().next() {
+        crate::error::check_stop()?;
         let rest = &source[start..];
         let run = |belongs: fn(char) -> bool| rest.find(|c| !belongs(c)).unwrap_or(rest.len());
         let fail = |len: usize, message: String| GraphError::spelling(message).at(source, start..start + len);
@@ -90,8 +93,9 @@ fn number(text: &str) -> Result<Kind<'static>, String> {
     let prefixed = [("0x", 16), ("0o", 8), ("0b", 2)].into_iter().find(|(prefix, _)| plain.starts_with(prefix));
     let (digits, radix) = prefixed.map_or((&plain[..], 10), |(_, radix)| (&plain[2..], radix));
     if !digits.is_empty() && digits.chars().all(|c| c.is_digit(radix)) {
-        let too_large = |_| "the integer needs more than 128 bits; write it as a float".into();
-        return i128::from_str_radix(digits, radix).map(Kind::Integer).map_err(too_large);
+        let near = digits.parse().ok().filter(|_| radix == 10).map(Kind::Long);
+        let too_large = || "the integer needs more than 128 bits; write it in decimal".into();
+        return i128::from_str_radix(digits, radix).ok().map(Kind::Integer).or(near).ok_or_else(too_large);
     }
     match plain.parse() {
         Ok(value) => Ok(Kind::Float(value)),

@@ -2,23 +2,25 @@
 
 mod arguments;
 mod context;
-mod doubts;
 mod fault;
 mod functions;
 mod lexer;
 mod object;
 mod specialise;
 mod statement;
+mod unproved;
 
-pub use context::Measure;
+pub use context::{Measure, Need};
 pub use specialise::{Assumptions, Form, Given, SHORT_AXIS, specialise};
 
+use crate::long::Long;
 use crate::ops::{Binary, Unary};
+use crate::tensor::Value;
 use crate::{Effort, GraphError, Tensor};
 use arguments::Argument;
 use context::Context;
 use fault::Fault;
-use lanevm_isa::Op;
+use lanevm_isa::{Op, stop};
 use lexer::{Kind, Token};
 use object::{Item, Object};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -164,6 +166,7 @@ impl<'a> Parser<'a> {
     }
 
     fn check_effort(&self) -> Result<(), Fault> {
+        stop::check().map_err(|stopped| Fault::new(self.span(), stopped))?;
         if self.effort.spent() > self.bounds.nodes {
             return Err(Fault::new(self.span(), lanevm_isa::too_large(self.bounds.nodes)));
         }
@@ -246,6 +249,9 @@ impl<'a> Parser<'a> {
     fn atom(&mut self) -> Result<Item, Fault> {
         let object = match self.peek(0) {
             Kind::Integer(value) => Object::Tensor(value.into()),
+            Kind::Long(value) => {
+                Object::Tensor(Tensor { value: Ok(Value::Long(Long::near(value).into())), name: None })
+            }
             Kind::Float(value) => Object::Tensor(value.into()),
             Kind::Text(text) => Object::Text(text.into()),
             Kind::Name("True") => Object::Tensor(true.into()),

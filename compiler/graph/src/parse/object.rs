@@ -6,7 +6,7 @@ use super::fault::{Fault, suggestion};
 use crate::ops::Binary;
 use crate::tensor::Value;
 use crate::{Dim, Effort, Subscript, Tensor};
-use lanevm_isa::DType;
+use lanevm_isa::{DType, stop};
 use std::ops::Range;
 use std::rc::Rc;
 
@@ -85,6 +85,7 @@ impl Item {
             Object::Tensor(tensor) => return Ok(tensor.clone()),
             Object::Sequence(rows) => {
                 Effort::add_parts(rows.items.len());
+                stop::check().map_err(|stopped| Fault::new(self.span.clone(), stopped))?;
                 let rows = rows.items.iter().map(Item::tensor).collect::<Result<Vec<Tensor>, Fault>>()?;
                 return Item::checked(Tensor::array(rows), self.span.clone())?.tensor();
             }
@@ -163,6 +164,14 @@ impl Item {
             (Binary::Multiply, _, Object::Sequence(_)) if self.is_whole_number() => {
                 other.operate(op, self, symbol, context)
             }
+            // Python's power of integers is a float if the exponent is negative.
+            (Binary::Power, _, Object::Tensor(exponent))
+                if self.is_whole_number()
+                    && other.is_whole_number()
+                    && context.formula(exponent).is_some_and(|exponent| exponent.at_most(-1) == Some(true)) =>
+            {
+                Item::checked(self.tensor()?.pow(exponent + 0.0), symbol)
+            }
             _ => Item::checked(op.operator(&self.tensor()?, &other.tensor()?), symbol),
         }
     }
@@ -174,9 +183,9 @@ impl Item {
         let value = match (name, x.dtype()) {
             ("T", _) => x.transpose(..),
             ("mT", _) => x.swapaxes(-2, -1),
-            ("shape", _) => return Item::tuple(shape.iter().map(Tensor::from), span),
+            ("shape", _) => return Item::tuple(shape.iter().map(Tensor::length), span),
             ("ndim", _) => shape.len().into(),
-            ("size", _) => Dim::product(shape).into(),
+            ("size", _) => Tensor::length(&Dim::product(shape)),
             ("dtype", Some(dtype)) => return Ok(Item { object: Object::Type(dtype), span }),
             ("real" | "dtype", _) => x.clone(),
             _ => {
@@ -231,10 +240,15 @@ impl Item {
     /// The results that this stands for under `name`: one array, or a numbered one for each of a tuple of arrays.
     pub fn results(&self, name: &str) -> Result<Vec<Tensor>, Fault> {
         match self.tuple_items().filter(|items| items.iter().any(|item| item.array().is_some())) {
-            Some(items) => {
-                items.iter().zip(0..).map(|(item, k)| Ok(item.tensor()?.named(&format!("{name}{k}")))).collect()
-            }
-            None => Ok(vec![self.tensor()?.named(name)]),
+            Some(items) => items.iter().zip(0..).map(|(item, k)| item.result(&format!("{name}{k}"))).collect(),
+            None => Ok(vec![self.result(name)?]),
         }
+    }
+
+    /// As the result `name`. An integer must fit a type for that.
+    fn result(&self, name: &str) -> Result<Tensor, Fault> {
+        let result = self.tensor()?;
+        Item::checked(result.strong(), self.span.clone())?;
+        Ok(result.named(name))
     }
 }

@@ -3,9 +3,10 @@
 //! Each axis starts with a name of its own. Where the expression shows that two axes must be equal, or needs the value of
 //! a length or of a number, it is read again with that written in. Any other decision on sizes leaves a [`Guard`].
 
-use super::context::{Context, Measure, depends_on_data, value_of};
-use super::doubts::doubts;
+use super::context::{Context, Measure, Need, depends_on_data, value_of};
+use super::unproved::unproved_equalities;
 use super::{Bounds, lexer, read};
+use crate::error::check_stop;
 use crate::expr::Expr;
 use crate::ops::Network;
 use crate::tensor::Value;
@@ -159,9 +160,10 @@ pub fn specialise(
     let start = |(value, compiled_in)| if compiled_in { Slot::Fixed(value) } else { Slot::Free };
     let (mut slots, mut measuring): (Vec<Slot>, bool) = (quantities(arguments).map(start).collect(), false);
     loop {
+        check_stop()?;
         let (mut context, before) = (Context::default(), slots.clone());
         let (inputs, names) = inputs(arguments, &slots, &mut context);
-        let measure = |number: &Tensor| measure(&guarded(number, &inputs, []));
+        let measure = |number: &Tensor, need| measure(&guarded(number, &inputs, []), need);
         let context = Context { measure: measuring.then_some(&measure), ..context };
         let named = arguments.iter().map(|argument| argument.name).zip(inputs.iter().cloned());
         let outcome = read(source, &tokens, named, &context, bounds);
@@ -187,11 +189,12 @@ pub fn specialise(
         let mut asked_data = measuring;
         if !measuring && context.met_data.get() {
             // A mask's count that differs from the length beside it is either 1, and stretches, or an error.
-            let mut holds = |doubt: &Tensor| {
+            let mut holds = |condition: Tensor| {
                 asked_data = true;
-                measure(doubt).is_some_and(|truth| truth.bits() != 0)
+                measure(&condition, Need::Optional).is_some_and(|truth| truth.bits() != 0)
             };
-            let mut serves = |results: &[Tensor]| !results.iter().any(ragged) && doubts(results).iter().all(&mut holds);
+            let mut serves =
+                |results: &[Tensor]| !results.iter().any(ragged) && unproved_equalities(results).is_none_or(&mut holds);
             measuring = !outcome.as_ref().is_ok_and(|(results, _)| serves(results));
             if measuring {
                 continue;

@@ -44,37 +44,41 @@ impl Range {
                 Some(Range::new(0, node.shape[0].size().map_or(longest, |size| size.max(1) as i128) - 1))
             }
             Primitive::View(_) | Primitive::Reshape | Primitive::Gather | Primitive::Require(_) => sources.next(),
-            Primitive::Map(op) => unbounded(*op, &sources.collect::<SmallVec<[Range; 3]>>()),
+            Primitive::Map(op) => Range::unbounded(*op, &sources.collect::<SmallVec<[Range; 3]>>()),
             _ => None,
         };
         exact.filter(|range| range.within(full)).unwrap_or(full)
     }
-}
 
-/// The range of an instruction in integers that do not wrap.
-fn unbounded(op: Op, sources: &[Range]) -> Option<Range> {
-    // Each of these is monotonic in one source while the other stays, so it is extreme at the corners.
-    let corners = |x: Range, y: Range, f: fn(i128, i128) -> Option<i128>| {
-        let all = [f(x.least, y.least)?, f(x.least, y.greatest)?, f(x.greatest, y.least)?, f(x.greatest, y.greatest)?];
-        Some(Range::new(all.into_iter().min()?, all.into_iter().max()?))
-    };
-    match (op, sources) {
-        (Op::Cvt | Op::Bitcast, &[x]) => Some(x),
-        (Op::Neg, &[x]) => Some(Range::new(-x.greatest, -x.least)),
-        (Op::Abs, &[x]) => Some(Range::new(0, x.greatest.max(-x.least))),
-        (Op::Add, &[x, y]) => corners(x, y, i128::checked_add),
-        (Op::Sub, &[x, y]) => corners(x, y, i128::checked_sub),
-        (Op::Mul, &[x, y]) => corners(x, y, i128::checked_mul),
-        (Op::Min, &[x, y]) => corners(x, y, |x, y| Some(x.min(y))),
-        (Op::Max, &[x, y]) => corners(x, y, |x, y| Some(x.max(y))),
-        (Op::Div, &[x, y]) if y.least > 0 => corners(x, y, i128::checked_div_euclid),
-        (Op::Div, &[x, y]) if y.least == 0 => Some(Range::new(x.least.min(0), x.greatest.max(0))),
-        (Op::Rem, &[_, y]) if y.least >= 0 => Some(Range::new(0, (y.greatest - 1).max(0))),
-        (Op::Shr, &[x, y]) if y.least >= 0 => corners(x, y, |x, count| Some(x >> count.min(64))),
-        (Op::And, &[x, y]) => {
-            [x, y].iter().filter(|mask| mask.least >= 0).map(|mask| mask.greatest).min().map(|mask| Range::new(0, mask))
+    /// The range of an instruction in integers that do not wrap.
+    pub(crate) fn unbounded(op: Op, sources: &[Range]) -> Option<Range> {
+        // Each of these is monotonic in one source while the other stays, so it is extreme at the corners.
+        let corners = |x: Range, y: Range, f: fn(i128, i128) -> Option<i128>| {
+            let all =
+                [f(x.least, y.least)?, f(x.least, y.greatest)?, f(x.greatest, y.least)?, f(x.greatest, y.greatest)?];
+            Some(Range::new(all.into_iter().min()?, all.into_iter().max()?))
+        };
+        match (op, sources) {
+            (Op::Cvt | Op::Bitcast, &[x]) => Some(x),
+            (Op::Neg, &[x]) => Some(Range::new(-x.greatest, -x.least)),
+            (Op::Abs, &[x]) => Some(Range::new(0, x.greatest.max(-x.least))),
+            (Op::Add, &[x, y]) => corners(x, y, i128::checked_add),
+            (Op::Sub, &[x, y]) => corners(x, y, i128::checked_sub),
+            (Op::Mul, &[x, y]) => corners(x, y, i128::checked_mul),
+            (Op::Min, &[x, y]) => corners(x, y, |x, y| Some(x.min(y))),
+            (Op::Max, &[x, y]) => corners(x, y, |x, y| Some(x.max(y))),
+            (Op::Div, &[x, y]) if y.least > 0 => corners(x, y, i128::checked_div_euclid),
+            (Op::Div, &[x, y]) if y.least == 0 => Some(Range::new(x.least.min(0), x.greatest.max(0))),
+            (Op::Rem, &[_, y]) if y.least >= 0 => Some(Range::new(0, (y.greatest - 1).max(0))),
+            (Op::Shr, &[x, y]) if y.least >= 0 => corners(x, y, |x, count| Some(x >> count.min(64))),
+            (Op::And, &[x, y]) => [x, y]
+                .iter()
+                .filter(|mask| mask.least >= 0)
+                .map(|mask| mask.greatest)
+                .min()
+                .map(|mask| Range::new(0, mask)),
+            (Op::Sel, &[_, x, y]) => Some(Range::new(x.least.min(y.least), x.greatest.max(y.greatest))),
+            _ => None,
         }
-        (Op::Sel, &[_, x, y]) => Some(Range::new(x.least.min(y.least), x.greatest.max(y.greatest))),
-        _ => None,
     }
 }

@@ -3,7 +3,7 @@
 use super::{Emitter, OpenLoop};
 use crate::stage::{Blocked, Kernel, Role, StageId};
 use lanevm_graph::Formula;
-use lanevm_isa::{BufferKind, Builder, Op, Operand, Reg, Size};
+use lanevm_isa::{BufferKind, Builder, Op, Operand, Reg, Scalar, Size};
 use lanevm_kernels::{Length, Matrices, Product, digits, fold_columns, matmul};
 
 struct Operands<'a, 'p> {
@@ -64,7 +64,8 @@ impl Operands<'_, '_> {
     fn element(&mut self, b: &mut Builder, role: &Role, indices: &[Reg]) -> Operand {
         let (id, element) = (self.id, self.emitter.plan.stages[self.id].elements()[role.element]);
         let indices = indices.iter().copied().zip(role.digits.iter().flatten());
-        self.at(indices, |emitter| emitter.steps(b, id, &element.steps)[element.results[0]])
+        let values = self.at(indices, |emitter| emitter.steps(b, id, &element.steps));
+        values.map_or(Scalar::from_bits(self.blocked.ty, 0).into(), |values| values[element.results[0]])
     }
 
     /// The element of `role` at a row and a column.

@@ -106,7 +106,7 @@ impl Emitter<'_> {
     }
 
     fn element(&mut self, b: &mut Builder, id: StageId, number: usize, element: &Element, sink: Sink) {
-        let values = self.steps(b, id, &element.steps);
+        let Some(values) = self.steps(b, id, &element.steps) else { return };
         let value = values[element.results[0]];
         match sink {
             Sink::Store => {

@@ -16,7 +16,7 @@ impl Emitter<'_> {
         }
         let mut pending: BTreeSet<NodeId> = stages.iter().map(|&id| plan.stages[id].node).collect();
         let (mut labels, mut seen) = (Vec::new(), FxHashSet::default());
-        while let Some(id) = pending.pop_last() {
+        while let Some(id) = pending.pop_last().filter(|_| plan.budget.spend(1)) {
             let node = &plan.graph[id];
             let moves = node.sources.is_empty() || matches!(node.primitive, Primitive::View(_) | Primitive::Reshape);
             let label = plan.graph.labels[id.index()].as_ref().filter(|_| !moves || plan.stage_of.contains_key(&id));

@@ -30,6 +30,7 @@ pub(crate) fn emit(plan: &Plan<'_>, name: &str) -> Result<(Program, NestLabels),
     let signature = Signature::declare(&mut b, plan, &mut sizes).map_err(refusal)?;
     let mut emitter = Emitter::new(plan, signature, sizes);
     emitter.block(&mut b, &plan.schedule.body);
+    plan.budget.check()?;
     emitter.trim(&mut b);
     let program = emitter.sizes.fault.map_or_else(|| b.finish(), |fault| Err(refusal(fault.into())))?;
     let lines = emitter.nests.into_iter().map(|(position, labels)| (program.body[position].line, labels)).collect();
@@ -89,9 +90,17 @@ impl Emitter<'_> {
         }
     }
 
+    /// Whether the budget is used up. Nothing more is written then, and the program is thrown away.
+    fn has_halted(&self, b: &Builder) -> bool {
+        !self.plan.budget.admits(b.draft().registers.len())
+    }
+
     fn block(&mut self, b: &mut Builder, groups: &[Group]) {
         let (plan, depth) = (self.plan, self.open.len());
         for group in groups {
+            if self.has_halted(b) {
+                return;
+            }
             for &id in &group.stages {
                 if matches!(plan.homes[id], Home::Local { depth: own } if own == depth) {
                     let node = &plan.graph[plan.stages[id].node];
@@ -107,6 +116,9 @@ impl Emitter<'_> {
                 // These stages share the loads and the arithmetic that they have in common.
                 self.known = FxHashMap::default();
                 for &id in &group.stages {
+                    if self.has_halted(b) {
+                        return;
+                    }
                     let start = b.draft().body.len();
                     self.stage(b, id);
                     self.label(b, start, &[id]);
@@ -142,6 +154,9 @@ impl Emitter<'_> {
         [start, end]: [&Formula; 2],
         fill: impl FnOnce(&mut Self, &mut Builder),
     ) {
+        if self.has_halted(b) {
+            return;
+        }
         let (depth, [lo, hi]) = (self.open.len(), [start, end].map(|bound| self.sizes.index(b, bound)));
         let name = INDEX_NAMES[self.open.iter().filter(|open| open.index.is_some()).count()];
         self.apart(b, |this, b| {

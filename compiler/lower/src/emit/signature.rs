@@ -46,6 +46,9 @@ fn names<'a>(dims: impl Iterator<Item = &'a Dim>) -> Vec<&'a Name> {
 fn used_names<'a>(plan: &Plan<'a>) -> Vec<&'a Name> {
     let (graph, mut used) = (plan.graph, Vec::new());
     for id in (0..graph.nodes.len() as u32).map(NodeId).filter(|&id| !graph[id].primitive.is_elementwise()) {
+        if !plan.budget.spend(0) {
+            break;
+        }
         used.extend(names(lengths(graph, id)));
         if let Primitive::Recurrence { serial, .. } = graph[id].primitive {
             used.extend(plan.loops[&serial].1.iter().flat_map(used_names));
@@ -105,7 +108,9 @@ impl Signature {
             updated.entry(*id).and_modify(|own| *own = Some(buf));
             signature.inputs.insert(*id, Input::whole(b, buf));
         }
-        for name in used_names(plan) {
+        let used = used_names(plan);
+        plan.budget.check().map_err(|error| error.message)?;
+        for name in used {
             if !sizes.names.contains_key(name) {
                 unbound(b, sizes, &values, name);
             }

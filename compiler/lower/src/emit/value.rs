@@ -17,16 +17,20 @@ pub(super) fn assert(b: &mut Builder, condition: Operand, message: &str) {
 }
 
 impl Emitter<'_> {
-    /// The value of each of the steps of `reader`. Those that are known are not computed again.
-    pub(super) fn steps(&mut self, b: &mut Builder, reader: StageId, steps: &[Step]) -> Vec<Operand> {
+    /// The value of each of the steps of `reader`. Those that are known are not computed again. `None` if the
+    /// budget is used up.
+    pub(super) fn steps(&mut self, b: &mut Builder, reader: StageId, steps: &[Step]) -> Option<Vec<Operand>> {
         let mut values: Vec<Operand> = Vec::with_capacity(steps.len());
         for step in steps {
+            if self.has_halted(b) {
+                return None;
+            }
             let sources: SmallVec<[Operand; 3]> = step.sources.iter().map(|&source| values[source]).collect();
             let value = self.known.get(&step.value).copied().unwrap_or_else(|| self.step(b, reader, step, &sources));
             self.known.insert(step.value, value);
             values.push(value);
         }
-        values
+        Some(values)
     }
 
     fn step(&mut self, b: &mut Builder, reader: StageId, step: &Step, sources: &[Operand]) -> Operand {

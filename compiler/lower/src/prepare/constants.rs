@@ -1,14 +1,28 @@
 //! Computes at compile time what a model does to its constants alone, such as the scale of a batch norm.
 
 use lanevm_graph::{Affine, Graph, Node, NodeId, Primitive};
-use lanevm_isa::{Data, Scalar, meaning};
+use lanevm_isa::{Data, Scalar, meaning, stop};
 use smallvec::SmallVec;
 
 /// The most elements that arithmetic is done on, one by one: any layer's channels, but not its weights.
 const MAX_COMPUTED: usize = 1 << 13;
 
+/// What is computed from a graph's tables may take this many bytes, and this many times their own. A long chain of
+/// operations on one table would else take that table's size for each link. The rest is computed at launch.
+const BASE_ALLOWANCE: usize = 64 << 20;
+const ALLOWANCE_PER_BYTE: usize = 4;
+
+/// The bytes that may be computed from the tables of `graph`.
+pub(super) fn allowance(graph: &Graph) -> usize {
+    let size = |node: &Node<NodeId>| if let Primitive::Array(data) = &node.primitive { data.size() } else { 0 };
+    graph
+        .nodes
+        .iter()
+        .fold(BASE_ALLOWANCE, |sum, node| sum.saturating_add(size(node).saturating_mul(ALLOWANCE_PER_BYTE)))
+}
+
 /// The position in its source of each element of a view, whose lengths and subscripts must be numbers.
-fn positions(view: &Node<NodeId>, subscripts: &[Affine], source: &Node<NodeId>) -> Option<Vec<usize>> {
+fn positions(view: &Node<NodeId>, subscripts: &[Affine], source: &Node<NodeId>) -> Option<impl Iterator<Item = usize>> {
     let (mut start, mut steps, mut stride) = (0_i64, vec![0_i64; view.shape.len()], 1);
     for (subscript, length) in subscripts.iter().zip(&*source.shape).rev() {
         start = start.wrapping_add((subscript.start.as_ref().as_constant()? as i64).wrapping_mul(stride));
@@ -18,14 +32,18 @@ fn positions(view: &Node<NodeId>, subscripts: &[Affine], source: &Node<NodeId>) 
         stride *= length.size()? as i64;
     }
     let lengths = view.shape.iter().map(|length| length.size()).collect::<Option<Vec<usize>>>()?;
-    Some(crate::table::offsets(start, lengths.into_iter().zip(steps)))
+    let mut outer: Vec<(usize, i64)> = lengths.into_iter().zip(steps).collect();
+    let row = crate::table::offsets(0, outer.pop());
+    let starts = crate::table::offsets(start, outer);
+    Some((0..starts.len() * row.len()).map(move |at| starts[at / row.len()].wrapping_add(row[at % row.len()])))
 }
 
-/// `node` as a table, if it is worth computing from the tables of `graph`.
-pub(super) fn fold(graph: &Graph, node: &Node<NodeId>) -> Option<Node<NodeId>> {
+/// `node` as a table, if it is worth computing from the tables of `graph`. Its bytes are taken from `allowance`.
+pub(super) fn fold(graph: &Graph, node: &Node<NodeId>, allowance: &mut usize) -> Option<Node<NodeId>> {
     let table = |id: NodeId| if let Primitive::Array(data) = &graph[id].primitive { Some(data) } else { None };
     let count = node.shape.iter().try_fold(1_usize, |count, length| count.checked_mul(length.size()?))?;
     let bytes = node.ty.bytes();
+    let mut allow = || allowance.checked_sub(count * bytes).map(|rest| *allowance = rest);
     let data = match (&node.primitive, &node.sources[..]) {
         (Primitive::Reshape, &[source]) => table(source).filter(|data| data.size() / bytes == count)?.clone(),
         (Primitive::Dense, &[view]) if let Primitive::View(subscripts) = &graph[view].primitive => {
@@ -35,8 +53,13 @@ pub(super) fn fold(graph: &Graph, node: &Node<NodeId>) -> Option<Node<NodeId>> {
             let positions = (1..=elements.len() / bytes)
                 .contains(&count)
                 .then(|| positions(&graph[view], subscripts, &graph[source]))??;
-            let found = positions.iter().map(|position| elements.chunks_exact(bytes).nth(*position));
-            Data::from_bytes(&found.collect::<Option<Vec<&[u8]>>>()?.concat())
+            allow()?;
+            let mut all = Vec::with_capacity(count * bytes);
+            for position in positions {
+                stop::check().ok()?;
+                all.extend_from_slice(elements.chunks_exact(bytes).nth(position)?);
+            }
+            Data::from_bytes(&all)
         }
         (&Primitive::Map(op), sources) if count <= MAX_COMPUTED && !node.shape.is_empty() => {
             let element = |&source: &NodeId, position: usize| match &graph[source].primitive {
@@ -44,6 +67,7 @@ pub(super) fn fold(graph: &Graph, node: &Node<NodeId>) -> Option<Node<NodeId>> {
                 _ => Some(table(source)?.element(graph[source].ty, position)),
             };
             sources.iter().try_for_each(|source| (count > 0).then(|| element(source, 0).map(drop))?)?;
+            allow()?;
             Data::build(count * bytes, |all| {
                 for (position, own) in all.chunks_exact_mut(bytes).enumerate() {
                     let values: SmallVec<[Scalar; 3]> =

@@ -3,8 +3,11 @@
 //! A convolution's result is a view of an array with its channels last. Arithmetic, padding and pooling of that view
 //! become the same on the array, so the next convolution finds it as it needs it, and only the graph's ends transpose.
 
+use super::constants;
 use super::nodes::Nodes;
+use crate::budget::Budget;
 use lanevm_graph::{Affine, AxisSet, Graph, Node, NodeId, Primitive, Shape};
+use lanevm_isa::VerifyError;
 use smallvec::SmallVec;
 
 /// For each axis as it is stored, the node's own axis.
@@ -32,18 +35,21 @@ struct Arranger<'a> {
     stored: Vec<Stored>,
 }
 
-pub(super) fn arrange(graph: &Graph) -> Graph {
-    let mut arranger = Arranger { graph, nodes: Nodes::default(), stored: Vec::new() };
+pub(super) fn arrange(graph: &Graph, budget: &Budget) -> Result<Graph, VerifyError> {
+    let mut arranger = Arranger { graph, nodes: Nodes::folding(constants::allowance(graph)), stored: Vec::new() };
     let mut labels = Vec::new();
     for (position, node) in graph.nodes.iter().enumerate() {
+        budget.check()?;
         let stored = arranger.node(node);
         arranger.stored.push(stored);
         graph.labels.get(position).inspect(|&label| labels.resize(arranger.nodes.graph.nodes.len(), label.clone()));
     }
-    let mut arranged = Graph { nodes: Vec::new(), ..graph.clone() };
+    let Graph { inputs, results, updates, checks, .. } = graph;
+    let (inputs, results, updates, checks) = (inputs.clone(), results.clone(), updates.clone(), checks.clone());
+    let mut arranged = Graph { inputs, results, updates, checks, ..Graph::default() };
     arranged.roots_mut().for_each(|id| *id = arranger.ordered(*id, None));
     graph.labels.first().inspect(|_| labels.resize(arranger.nodes.graph.nodes.len(), None));
-    Graph { nodes: arranger.nodes.graph.nodes, labels, ..arranged }
+    Ok(Graph { nodes: arranger.nodes.graph.nodes, labels, ..arranged })
 }
 
 impl Arranger<'_> {

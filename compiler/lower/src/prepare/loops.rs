@@ -3,8 +3,9 @@
 //! A step updates its states in place, and scatters each output into one more state that has room for all steps.
 
 use super::nodes::Nodes;
+use crate::budget::Budget;
 use lanevm_graph::{Affine, Graph, Node, NodeId, Primitive, Shape};
-use lanevm_isa::{Op, Type};
+use lanevm_isa::{Op, Type, VerifyError};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
@@ -47,12 +48,19 @@ fn open_loops(graph: &Graph) -> Vec<SmallVec<[u64; 2]>> {
 }
 
 /// `None` if `graph` has no loop.
-pub(crate) fn unnest(graph: &Graph) -> Option<Unnested> {
-    graph.nodes.iter().any(|node| matches!(node.primitive, Primitive::Recurrence { .. })).then(|| split(graph.clone()))
+pub(crate) fn unnest(graph: &Graph, budget: &Budget) -> Result<Option<Unnested>, VerifyError> {
+    let has_loop = graph.nodes.iter().any(|node| matches!(node.primitive, Primitive::Recurrence { .. }));
+    has_loop.then(|| split(graph.clone(), budget)).transpose()
 }
 
-fn split(mut graph: Graph) -> Unnested {
+fn split(mut graph: Graph, budget: &Budget) -> Result<Unnested, VerifyError> {
+    budget.spend(graph.nodes.len());
+    budget.check()?;
     let (open, mut loops) = (open_loops(&graph), FxHashMap::default());
+    let mut checks_by_loop: FxHashMap<u64, Vec<_>> = FxHashMap::default();
+    for check in &graph.checks {
+        open[check.1.index()].first().inspect(|&&serial| checks_by_loop.entry(serial).or_default().push(check));
+    }
     for position in 0..graph.nodes.len() {
         let node = &graph.nodes[position];
         let Primitive::Recurrence { serial, ref count, states } = node.primitive else { continue };
@@ -66,9 +74,9 @@ fn split(mut graph: Graph) -> Unnested {
         let mut start = Extractor::new(&graph, &open, &mut captured, first.iter().copied());
         let results = first.iter().map(|&id| ("first".into(), start.copy(id, &[]))).collect();
         start.nodes.graph.results = results;
-        let start = start.finish();
+        let start = start.finish(budget)?;
 
-        let checks = graph.checks.iter().filter(|(_, id)| open[id.index()].first() == Some(&serial));
+        let checks = checks_by_loop.get(&serial).into_iter().flatten();
         let roots = rest.iter().copied().chain(checks.clone().map(|check| check.1));
         let mut step = Extractor::new(&graph, &open, &mut captured, roots);
         let mut carried = vec![step.input(Type::I64, Shape::default())];
@@ -83,11 +91,11 @@ fn split(mut graph: Graph) -> Unnested {
         }
         step.nodes.graph.checks = checks.map(|(message, id)| (message.clone(), step.copy(*id, &carried))).collect();
         step.nodes.graph.updates = updates;
-        loops.insert(serial, Loop { start, step: step.finish() });
+        loops.insert(serial, Loop { start, step: step.finish(budget)? });
         graph.nodes[position].sources = captured.into();
     }
     graph.checks.retain(|(_, id)| open[id.index()].is_empty());
-    Unnested { graph: graph.without_dead_nodes(), loops }
+    Ok(Unnested { graph: graph.without_dead_nodes(), loops })
 }
 
 /// Copies some nodes of a graph into a new one.
@@ -179,7 +187,7 @@ impl<'a> Extractor<'a> {
         })
     }
 
-    fn finish(self) -> Part {
-        Part { inner: split(self.nodes.graph), captured: self.captured }
+    fn finish(self, budget: &Budget) -> Result<Part, VerifyError> {
+        Ok(Part { inner: split(self.nodes.graph, budget)?, captured: self.captured })
     }
 }

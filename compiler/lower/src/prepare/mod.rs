@@ -7,13 +7,15 @@ mod nodes;
 
 pub(crate) use loops::{Loop, unnest};
 
+use crate::budget::Budget;
 use lanevm_graph::{Graph, Primitive};
+use lanevm_isa::VerifyError;
 use std::borrow::Cow;
 
 /// `graph` with its layouts chosen and its small constants computed.
-pub(crate) fn prepare(graph: &Graph) -> Cow<'_, Graph> {
+pub(crate) fn prepare<'g>(graph: &'g Graph, budget: &Budget) -> Result<Cow<'g, Graph>, VerifyError> {
     if !graph.nodes.iter().any(|node| matches!(node.primitive, Primitive::Dense | Primitive::Array(_))) {
-        return Cow::Borrowed(graph);
+        return Ok(Cow::Borrowed(graph));
     }
-    Cow::Owned(layout::arrange(graph).without_dead_nodes())
+    Ok(Cow::Owned(layout::arrange(graph, budget)?.without_dead_nodes()))
 }

@@ -8,6 +8,8 @@ use rustc_hash::FxHashMap;
 pub(super) struct Nodes {
     pub graph: Graph,
     known: FxHashMap<Node<NodeId>, NodeId>,
+    /// The bytes of constants that may still be computed.
+    allowance: usize,
 }
 
 /// The subscripts of a view that changes nothing.
@@ -18,6 +20,11 @@ pub(super) fn identity(shape: &Shape) -> Vec<Affine> {
 }
 
 impl Nodes {
+    /// No nodes yet. Constants are computed, up to `allowance` bytes in all.
+    pub fn folding(allowance: usize) -> Nodes {
+        Nodes { allowance, ..Nodes::default() }
+    }
+
     /// Adds `node`, even if an equal one is there.
     pub fn push(&mut self, node: Node<NodeId>) -> NodeId {
         self.graph.nodes.push(node);
@@ -29,7 +36,7 @@ impl Nodes {
         if let Some(&known) = self.known.get(&node) {
             return known;
         }
-        let folded = constants::fold(&self.graph, &node);
+        let folded = constants::fold(&self.graph, &node, &mut self.allowance);
         let id = self.push(folded.unwrap_or_else(|| node.clone()));
         *self.known.entry(node).or_insert(id)
     }

@@ -13,10 +13,11 @@ mod updates;
 pub(crate) use blocked::{Blocked, Kernel, Role};
 pub(crate) use order::lengths;
 
+use crate::budget::Budget;
 use crate::cut::Cuts;
 use crate::place::{Place, Subscript, Subscripts, Value, joins_next};
 use lanevm_graph::{Formula, Graph, NodeId, Sorting};
-use lanevm_isa::RedOp;
+use lanevm_isa::{RedOp, VerifyError};
 use rustc_hash::FxHashMap;
 use segments::Region;
 use smallvec::SmallVec;
@@ -198,29 +199,40 @@ pub(crate) struct Panels {
     pub tiles: crate::Tiles,
     /// The constants that have been packed, by the node that a product reads.
     pub packed: FxHashMap<NodeId, std::rc::Rc<product::Packed>>,
+    /// For each table, the elements that have been packed from it.
+    pub packed_from: FxHashMap<NodeId, usize>,
 }
 
 /// A stage for each result, update and check, and for each node that one of them reads and does not compute.
-pub(crate) fn stages(graph: &Graph, cuts: &Cuts, panels: &mut Panels) -> Stages {
+pub(crate) fn stages(graph: &Graph, cuts: &Cuts, panels: &mut Panels, budget: &Budget) -> Result<Stages, VerifyError> {
     let mut deferred = vec![false; graph.results.len() + graph.updates.len()];
     loop {
         let (region, starts) = Default::default();
-        let mut stager =
-            Stager { graph, cuts: cuts.clone(), subscripts: Subscripts::new(), own: None, region, starts, panels };
-        let (mut list, owners) = make_stages(&mut stager, &deferred);
-        let of_node = order::link(graph, &mut list, owners);
-        let refused = updates::order(graph, &mut list);
+        let mut stager = Stager {
+            graph,
+            cuts: cuts.clone(),
+            subscripts: Subscripts::new(),
+            own: None,
+            region,
+            starts,
+            panels,
+            budget,
+        };
+        let (mut list, owners) = make_stages(&mut stager, &deferred)?;
+        let of_node = order::link(graph, &mut list, owners)?;
+        let refused = updates::order(graph, &mut list, budget);
+        budget.check()?;
         if refused.is_empty() {
-            let (list, of_node) = order::sort(list, of_node);
-            return Stages { list, of_node, subscripts: stager.subscripts };
+            let (list, of_node) = order::sort(list, of_node)?;
+            return Ok(Stages { list, of_node, subscripts: stager.subscripts });
         }
         refused.into_iter().for_each(|update| deferred[graph.results.len() + update] = true);
     }
 }
 
 /// The stages, and the number of the first of them, from which nodes are read. A `deferred` update is a mere copy.
-fn make_stages(stager: &mut Stager, deferred: &[bool]) -> (Vec<Stage>, usize) {
-    let graph = stager.graph;
+fn make_stages(stager: &mut Stager, deferred: &[bool]) -> Result<(Vec<Stage>, usize), VerifyError> {
+    let (graph, budget) = (stager.graph, stager.budget);
     let mut own_result: FxHashMap<NodeId, usize> = FxHashMap::default();
     let mut copies: Vec<(NodeId, Purpose)> = Vec::new();
     for (result, node) in graph.stored().enumerate() {
@@ -246,6 +258,7 @@ fn make_stages(stager: &mut Stager, deferred: &[bool]) -> (Vec<Stage>, usize) {
     };
     for &(node, purpose) in copies.iter().rev() {
         list.push(note_reads(stager.stage(node, purpose, false, None), &mut read_at));
+        budget.check()?;
     }
     for node in (0..graph.nodes.len() as u32).rev().map(NodeId) {
         let stage = match (own_result.get(&node), read_at.get(&node)) {
@@ -253,11 +266,12 @@ fn make_stages(stager: &mut Stager, deferred: &[bool]) -> (Vec<Stage>, usize) {
             (None, Some(agreed)) => stager.stage(node, Purpose::Temporary, true, agreed.as_ref()),
             (None, None) => continue,
         };
+        budget.check()?;
         list.push(note_reads(stage, &mut read_at));
     }
     list.reverse();
     let owners = list.len() - copies.len();
-    (list, owners)
+    Ok((list, owners))
 }
 
 struct Stager<'a> {
@@ -270,6 +284,7 @@ struct Stager<'a> {
     /// For a concatenation, where each part starts, and where the last ends.
     starts: FxHashMap<NodeId, std::rc::Rc<[Formula]>>,
     panels: &'a mut Panels,
+    budget: &'a Budget,
 }
 
 /// A change to the loops, without which an element would need a division or a branch.

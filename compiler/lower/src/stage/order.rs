@@ -3,6 +3,7 @@
 use super::{Stage, StageId};
 use crate::place::{ORIGIN, Value};
 use lanevm_graph::{Dim, Graph, NodeId, Primitive};
+use lanevm_isa::stop::{self, Stopped};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// The lengths that the node's own work may depend on.
@@ -19,28 +20,35 @@ pub(crate) fn lengths(graph: &Graph, id: NodeId) -> impl Iterator<Item = &Dim> {
 }
 
 /// Fills in the `reads` of `list`, whose first `owners` stages are those that nodes are read from.
-pub(super) fn link(graph: &Graph, list: &mut [Stage], owners: usize) -> FxHashMap<NodeId, StageId> {
+pub(super) fn link(graph: &Graph, list: &mut [Stage], owners: usize) -> Result<FxHashMap<NodeId, StageId>, Stopped> {
     let of_node: FxHashMap<NodeId, StageId> = list[..owners].iter().map(|stage| stage.node).zip(0..).collect();
     let counter = |(&node, &stage): (&NodeId, &StageId)| match graph[node].primitive {
         Primitive::Count(serial) => Some((serial, stage)),
         _ => None,
     };
     let counters: FxHashMap<u64, StageId> = of_node.iter().filter_map(counter).collect();
+    let mut counted_by: FxHashMap<NodeId, FxHashSet<StageId>> = FxHashMap::default();
     for stage in list {
+        stop::check()?;
         let mut reads: Vec<_> = stage.read_elements().map(|(node, place)| (of_node[&node], place)).collect();
         if !counters.is_empty() {
             let used = stage
                 .steps()
                 .filter_map(|step| if let Value::Element(node, _) = step.value { Some(node) } else { None });
-            let counts =
-                used.chain([stage.node]).flat_map(|node| lengths(graph, node)).flat_map(|dim| dim.as_ref().counts());
-            let needed: FxHashSet<StageId> = counts.filter_map(|count| counters.get(&count.serial).copied()).collect();
+            let mut needed: FxHashSet<StageId> = FxHashSet::default();
+            for node in used.chain([stage.node]) {
+                stop::check()?;
+                needed.extend(&*counted_by.entry(node).or_insert_with(|| {
+                    let counts = lengths(graph, node).flat_map(|dim| dim.as_ref().counts());
+                    counts.filter_map(|count| counters.get(&count.serial).copied()).collect()
+                }));
+            }
             reads.extend(needed.into_iter().map(|counter| (counter, ORIGIN)));
             reads.sort_unstable();
         }
         stage.reads = reads;
     }
-    of_node
+    Ok(of_node)
 }
 
 /// Puts each stage after those that it needs.
@@ -49,20 +57,26 @@ pub(super) fn link(graph: &Graph, list: &mut [Stage], owners: usize) -> FxHashMa
 pub(super) fn sort(
     mut list: Vec<Stage>,
     mut of_node: FxHashMap<NodeId, StageId>,
-) -> (Vec<Stage>, FxHashMap<NodeId, StageId>) {
+) -> Result<(Vec<Stage>, FxHashMap<NodeId, StageId>), Stopped> {
     let (mut new_id, mut placed) = (vec![None; list.len()], 0);
     let mut path: Vec<(StageId, usize)> = (0..list.len()).rev().map(|id| (id, 0)).collect();
     while let Some((id, next)) = path.pop() {
+        stop::check()?;
         match list[id].earlier().nth(next) {
             _ if new_id[id].is_some() => {}
             Some(&(source, _)) => path.extend([(id, next + 1), (source, 0)]),
             None => (new_id[id], placed) = (Some(placed), placed + 1),
         }
     }
-    let new_id: Vec<StageId> = new_id.into_iter().flatten().collect();
+    let mut new_id: Vec<StageId> = new_id.into_iter().flatten().collect();
     let ids = list.iter_mut().flat_map(|stage| stage.reads.iter_mut().chain(&mut stage.after)).map(|read| &mut read.0);
     ids.chain(of_node.values_mut()).for_each(|id| *id = new_id[*id]);
-    let mut numbered: Vec<(StageId, Stage)> = new_id.into_iter().zip(list).collect();
-    numbered.sort_by_key(|entry| entry.0);
-    (numbered.into_iter().map(|entry| entry.1).collect(), of_node)
+    for id in 0..list.len() {
+        while new_id[id] != id {
+            let other = new_id[id];
+            list.swap(id, other);
+            new_id.swap(id, other);
+        }
+    }
+    Ok((list, of_node))
 }

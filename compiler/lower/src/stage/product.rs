@@ -13,6 +13,9 @@ use std::rc::Rc;
 /// The most elements from one term of a left operand to the next, for which it is still read where it lies.
 const NEAR: i128 = 4;
 
+/// How many times over the views of one table are packed. Any further view is read as an input would be.
+const MAX_PACKINGS: usize = 8;
+
 /// A constant right operand in panels.
 pub(crate) struct Packed {
     pub data: Data,
@@ -102,7 +105,8 @@ impl Stager<'_> {
         while matches!(
             graph[behind].primitive,
             Primitive::View(_) | Primitive::Reshape | Primitive::Map(lanevm_isa::Op::Cvt)
-        ) {
+        ) && self.budget.spend(1)
+        {
             behind = graph[behind].sources[0];
         }
         let Primitive::Array(data) = &graph[behind].primitive else { return None };
@@ -126,6 +130,8 @@ impl Stager<'_> {
             stack.iter().chain(&terms).chain(&columns).try_fold(1_usize, |count, axis| count.checked_mul(axis.0))?;
         let suits = (1..=data.size() / ty.bytes()).contains(&count) && ty.bytes() <= graph[source].ty.bytes();
         let start = position.offset.as_constant().filter(|_| suits && stack.len() + 3 <= MAX_RANK)? as i64;
+        let packed_from = self.panels.packed_from.entry(behind).or_default();
+        *packed_from = Some(*packed_from + count).filter(|&all| all / MAX_PACKINGS <= data.size() / ty.bytes())?;
         let length = |axes: &[(usize, i64)]| axes.iter().map(|axis| axis.0).product::<usize>();
         let shape =
             stack.iter().map(|axis| axis.0).chain([length(&columns).div_ceil(width), length(&terms), width]).collect();

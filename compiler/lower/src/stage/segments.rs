@@ -1,6 +1,7 @@
 //! Cuts loops into segments, in each of which a concatenation is just one of its parts.
 
 use super::{Body, Element, Revision, Segment, Stager};
+use crate::budget::Budget;
 use crate::place::{Linear, Subscript, Variable};
 use lanevm_graph::{Formula, NodeId};
 use rustc_hash::FxHashMap;
@@ -12,7 +13,6 @@ const MAX_COPIES: u32 = 64;
 const MAX_COPIED_COST: u32 = 2048;
 
 /// A stretch of a loop.
-#[derive(Clone)]
 pub(super) struct Span {
     /// At most `end`.
     start: Formula,
@@ -58,7 +58,7 @@ impl Stager<'_> {
         let (floors, ceilings) = (vec![start.clone()], vec![end.clone()]);
         let (mut pending, mut done) =
             (vec![Span { start, end, floors, ceilings, parts: FxHashMap::default() }], Vec::new());
-        while let Some(span) = pending.pop() {
+        while let Some(span) = pending.pop().filter(|_| done.is_empty() || self.budget.spend(0)) {
             let (start, end, spare_copies) = (span.start.clone(), span.end.clone(), self.region.spare_copies);
             self.region.spans.truncate(depth);
             self.region.spans.push(span);
@@ -93,12 +93,15 @@ impl Stager<'_> {
             &[(Variable::Index(depth), ref step)] if let Some(step) = step.as_constant() => {
                 let known = self.region.spans[depth].parts.get(&(node, subscript)).copied();
                 if known.is_none() {
-                    let spans = self.region.spans[depth].cut((node, subscript), &starts, &linear.offset, step);
-                    let affordable = spans.len() <= self.region.spare_copies + 1
-                        && !spans.iter().any(|span| span.end.is_excessive());
+                    let (present, is_own) = (&mut self.region.spans[depth], self.own == Some(node));
+                    let most = if is_own { usize::MAX } else { self.region.spare_copies + 1 };
+                    let cut = present.cut((node, subscript), &starts, (&linear.offset, step), self.budget);
+                    let mut spans = Span::joined(cut.take(most.saturating_add(1)));
+                    let affordable = spans.len() <= most && !spans.iter().any(|span| span.end.is_excessive());
                     if let [only] = &spans[..] {
-                        self.region.spans[depth].parts.clone_from(&only.parts);
-                    } else if affordable || self.own == Some(node) {
+                        present.parts.extend(&only.parts);
+                    } else if (affordable || is_own) && self.budget.spend(spans.len() * present.parts.len()) {
+                        spans.iter_mut().for_each(|span| span.parts.extend(&present.parts));
                         return Err(Revision::Cut { depth, spans });
                     }
                 }
@@ -124,32 +127,59 @@ impl Stager<'_> {
 
 impl Span {
     /// The stretches in which `offset + step * index` lies between neighbouring `starts`, but for those that are empty.
-    fn cut(&self, key: (NodeId, Subscript), starts: &[Formula], offset: &Formula, step: i128) -> Vec<Span> {
+    /// Each has only its part under `key`, and runs to the end of this span until it is [`joined`](Self::joined).
+    fn cut(
+        &self,
+        key: (NodeId, Subscript),
+        starts: &[Formula],
+        (offset, step): (&Formula, i128),
+        budget: &Budget,
+    ) -> impl Iterator<Item = Span> {
         let (stride, parts) = (Formula::constant(step.saturating_abs()), starts.len() - 1);
-        // The first index whose subscript has crossed `start`.
-        let crossing = |start: &Formula| {
-            let distance = if step > 0 { &(start - offset) - &1.into() } else { offset - start };
+        // The first index whose subscript has crossed so many seams.
+        let crossing = move |seams: usize| {
+            let distance =
+                if step > 0 { &(&starts[seams] - offset) - &1.into() } else { offset - &starts[parts - seams] };
             &distance.floor_div(&stride) + &1.into()
         };
-        let mut spans: Vec<Span> = Vec::new();
-        for position in 0..parts {
-            let part = if step > 0 { position } else { parts - 1 - position };
-            let [floor, ceiling] =
-                if step > 0 { [part, part + 1] } else { [part + 1, part] }.map(|at| crossing(&starts[at]));
-            let before = self.floors.iter().chain([&floor]).any(|known| at_most(&ceiling, known));
-            if before || self.ceilings.iter().any(|known| at_most(known, &floor)) {
-                continue;
+        let is_before = |index: &Formula| self.floors.iter().any(|known| at_most(index, known));
+        let is_after = |index: &Formula| self.ceilings.iter().any(|known| at_most(known, index));
+        // Crossings never fall, so a proof about one holds for all that lie further out.
+        let first = bisect(0..parts, |position| is_before(&crossing(position + 1)));
+        let end = bisect(first..parts, |position| !is_after(&crossing(position)));
+        let mut is_first = true;
+        (first..end).take_while(|_| budget.spend(1)).filter_map(move |position| {
+            let (floor, ceiling) = (crossing(position), crossing(position + 1));
+            if is_before(&ceiling) || at_most(&ceiling, &floor) || is_after(&floor) {
+                return None;
             }
-            let mut span = self.clone();
-            if let Some(earlier) = spans.last_mut() {
-                span.start = floor.least(&self.end).greatest(&self.start);
-                earlier.end = span.start.clone();
-            }
-            span.floors.push(floor);
-            span.ceilings.push(ceiling);
-            span.parts.insert(key, part);
-            spans.push(span);
-        }
+            let start = match std::mem::take(&mut is_first) {
+                true => self.start.clone(),
+                false => floor.least(&self.end).greatest(&self.start),
+            };
+            Some(Span {
+                start,
+                end: self.end.clone(),
+                floors: [&self.floors[..], &[floor]].concat(),
+                ceilings: [&self.ceilings[..], &[ceiling]].concat(),
+                parts: FxHashMap::from_iter([(key, if step > 0 { position } else { parts - 1 - position })]),
+            })
+        })
+    }
+
+    /// `spans`, each ending where the next starts.
+    fn joined(spans: impl Iterator<Item = Span>) -> Vec<Span> {
+        let mut spans: Vec<Span> = spans.collect();
+        (1..spans.len()).for_each(|next| spans[next - 1].end = spans[next].start.clone());
         spans
     }
+}
+
+/// A position in `range`, or its end, at which `holds` is false and just before which it is true.
+fn bisect(mut range: std::ops::Range<usize>, holds: impl Fn(usize) -> bool) -> usize {
+    while !range.is_empty() {
+        let middle = range.start.midpoint(range.end);
+        range = if holds(middle) { middle + 1..range.end } else { range.start..middle };
+    }
+    range.start
 }

@@ -21,6 +21,11 @@ impl Stager<'_> {
         let mut pending: Vec<(Value, Option<(bool, Sources)>)> =
             wanted.iter().rev().map(|&value| (value, None)).collect();
         while let Some((value, found)) = pending.pop() {
+            if !self.budget.spend(usize::from(found.is_some())) {
+                // The stage is thrown away. As a read, each value needs no other step.
+                let read = |&value: &Value| Step { value, read: true, sources: SmallVec::new() };
+                return Ok((wanted.iter().map(read).collect(), (0..wanted.len()).collect()));
+            }
             match found {
                 Some((read, sources)) => {
                     steps.push(Step { value, read, sources: sources.iter().map(|source| done[source]).collect() });

@@ -1,16 +1,21 @@
 //! Orders the stages so that an input is overwritten only when its old value is needed no more.
 
 use super::{Body, Kind, Purpose, Stage, StageId};
+use crate::budget::Budget;
 use crate::place::{ORIGIN, Place, Value};
 use lanevm_graph::{Graph, NodeId};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+/// The stages that a search passes in the time that one step takes to plan.
+const VISITS_PER_STEP: usize = 64;
+
 /// Whether `stage` needs `needed`, however indirectly.
-fn needs(list: &[Stage], stage: StageId, needed: StageId) -> bool {
+fn needs(list: &[Stage], stage: StageId, needed: StageId, budget: &Budget) -> bool {
     let (mut pending, mut seen) = (vec![stage], FxHashSet::default());
-    while let Some(id) = pending.pop().filter(|_| !seen.contains(&needed)) {
+    while let Some(id) = pending.pop().filter(|_| !seen.contains(&needed) && budget.spend(0)) {
         pending.extend(list[id].earlier().map(|edge| edge.0).filter(|&source| seen.insert(source)));
     }
+    budget.spend(seen.len() / VISITS_PER_STEP);
     seen.contains(&needed)
 }
 
@@ -35,7 +40,7 @@ fn loads(stage: &Stage, input: NodeId) -> Vec<(Place, bool)> {
 
 /// Puts each stage that updates an input after all that read it. Gives the updates for which that cannot be done,
 /// whose new values have to wait in temporaries.
-pub(super) fn order(graph: &Graph, list: &mut [Stage]) -> Vec<usize> {
+pub(super) fn order(graph: &Graph, list: &mut [Stage], budget: &Budget) -> Vec<usize> {
     let mut readers: FxHashMap<NodeId, Vec<StageId>> =
         graph.updates.iter().map(|update| (update.0, Vec::new())).collect();
     let mut writers = Vec::new();
@@ -59,7 +64,8 @@ pub(super) fn order(graph: &Graph, list: &mut [Stage]) -> Vec<usize> {
     for (update, writer) in writers {
         let input = graph.updates[update].0;
         let others = || readers[&input].iter().copied().filter(|&reader| reader != writer);
-        if loads(&list[writer], input).iter().any(|load| !load.1) || others().any(|reader| needs(list, reader, writer))
+        if loads(&list[writer], input).iter().any(|load| !load.1)
+            || others().any(|reader| needs(list, reader, writer, budget))
         {
             refused.push(update);
             continue;

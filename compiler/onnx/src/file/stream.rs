@@ -1,10 +1,12 @@
 //! A file as a buffer to decode from, so that a model is never in memory twice.
 
+use lanevm_isa::stop;
 use prost::bytes::Buf;
 use std::fs::File;
 use std::io::{self, Read};
 
 const WINDOW_BYTES: usize = 1 << 14;
+const BYTES_PER_POLL: usize = 1 << 22;
 
 /// [`Buf`] cannot fail, so after an error it gives zeros, and [`finish`](Self::finish) reports the error.
 pub(super) struct Stream {
@@ -29,10 +31,12 @@ impl Stream {
 
     fn read(&mut self, bytes: &mut [u8]) {
         self.unread -= bytes.len();
+        let mut read = |part| stop::check().map_err(io::Error::other).and_then(|()| self.file.read_exact(part));
         if self.failure.is_none() {
-            self.failure = self.file.read_exact(bytes).err();
+            self.failure = bytes.chunks_mut(BYTES_PER_POLL).try_for_each(&mut read).err();
         }
-        if self.failure.is_some() {
+        // A tensor's bytes are not decoded, and may be many.
+        if self.failure.is_some() && bytes.len() <= WINDOW_BYTES {
             bytes.fill(0);
         }
     }

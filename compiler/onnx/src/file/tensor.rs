@@ -72,6 +72,7 @@ impl Stored {
     /// # Errors
     /// If they cannot be read, or do not fill the shape.
     pub fn complete(&mut self, folder: Option<&Path>, room: &mut Room) -> Result<()> {
+        lanevm_isa::stop::check().map_err(|stopped| error!(File, "{stopped}"))?;
         let Ok(dtype) = self.dtype() else { return Ok(()) };
         let data = self
             .elements(dtype, folder, room)

@@ -58,6 +58,7 @@ impl<'a> Facts<'a> {
     }
 
     pub fn count_node(&self) -> Result<()> {
+        lanevm_isa::stop::check().map_err(|stopped| error!(Invalid, "{stopped}"))?;
         self.nodes.set(self.nodes.get() + 1);
         let most = self.most_nodes;
         ensure!(

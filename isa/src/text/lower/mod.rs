@@ -78,6 +78,7 @@ impl<'a> Lowerer<'a> {
     }
 
     fn statement(&mut self, statement: &Statement<'a>) -> Outcome {
+        crate::stop::check().map_err(|stopped| statement.span.fault(stopped))?;
         let &Statement { line, span, ref action } = statement;
         self.line = line;
         self.functions.count(span, self.open_blocks);

@@ -73,6 +73,7 @@ impl<'a> Parser<'a> {
             return Err(self.expected("an instruction or a directive"));
         }
         let (line, word) = (self.line, self.advance()?);
+        crate::stop::check().map_err(|stopped| word.span.fault(stopped))?;
         self.statements += 1;
         if self.statements > self.most_statements {
             return Err(word.span.fault(too_large(self.most_statements)));

@@ -1,10 +1,11 @@
 //! Reductions, norms, running totals and sorts.
 
 use super::{along, rank, table, typed};
+use crate::expr::Expr;
 use crate::parse::arguments::{Call, Read};
 use crate::parse::fault::Fault;
 use crate::parse::object::{Item, Object};
-use crate::{Axes, Dim, Tensor};
+use crate::{Axes, Dim, Primitive, Tensor};
 use lanevm_isa::{DType, Type};
 use std::rc::Rc;
 
@@ -115,7 +116,11 @@ fn weighted(x: &Tensor, weights: &Tensor, axes: Axes) -> Tensor {
     let whole = x.dtype().is_some_and(|dtype| Type::from(dtype).limits().is_some());
     let x = typed(x.clone(), whole.then_some(DType::F64));
     let weights = typed(weights.clone(), (&x * weights).dtype()).broadcast_to(x.shape().unwrap_or_default());
-    (x * &weights).sum(axes.clone()) / weights.sum(axes)
+    let total = weights.sum(axes.clone()).transform("average", |total| {
+        let message = "average: the weights sum to zero".into();
+        Ok(Expr::elementwise(Primitive::Require(message), total.ty, &[&total, &total.cast(Type::Bool)]))
+    });
+    (x * &weights).sum(axes) / total
 }
 
 /// `fold` with `neutral` in place of each NaN; NaN where there is nothing else.

@@ -17,7 +17,10 @@ table! {
     "shape ndim size"(a: Item) => a.attribute(call.name, call.span.clone())?;
     "len"(object: Item) => match object.items() {
         Some(items) => Tensor::from(items.len()),
-        None => object.tensor()?.shape().and_then(<[Dim]>::first).ok_or_else(|| object.expected("an array with an axis"))?.into(),
+        None => {
+            let length = object.tensor()?.shape().and_then(<[Dim]>::first).map(Tensor::length);
+            length.ok_or_else(|| object.expected("an array with an axis"))?
+        }
     };
     "reshape"(a|x: Tensor, shape: Rest; order: Rc<str> = "C".into()) =>
         reshape(call, &a, Read::read(shape.packed(), call.context)?, &order)?;

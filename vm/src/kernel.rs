@@ -124,6 +124,7 @@ impl Kernel {
     pub fn listing(&self, stage: Stage) -> Result<String> {
         match stage {
             Stage::Asm => Ok(self.program().to_string()),
+            Stage::Graph => self.program().graph(),
             _ => self.vm.0.backend.listing(&self.compiled.hopeful, stage),
         }
     }

@@ -32,11 +32,13 @@ struct Inner {
     signature: Vec<Parameter>,
     /// For profiles. They are no part of what the program is.
     nests: NestLabels,
+    /// The printed graph that it was lowered from. Nor is that.
+    graph: Option<String>,
 }
 
 impl Program {
     pub(crate) fn new(code: isa::Program) -> Program {
-        Program::labelled(code, std::iter::empty(), Vec::new())
+        Program::labelled(code, std::iter::empty(), Vec::new(), None)
     }
 
     /// A program whose last outputs go by `labels` in [`Outputs`](crate::Outputs).
@@ -44,10 +46,16 @@ impl Program {
         code: isa::Program,
         labels: impl DoubleEndedIterator<Item = &'a str>,
         nests: NestLabels,
+        graph: Option<String>,
     ) -> Program {
         let (hash, mut signature) = (rustc_hash::FxBuildHasher.hash_one(&code), signature::of(&code));
         signature.iter_mut().rev().zip(labels.rev()).for_each(|(output, label)| output.label = label.into());
-        Program(Arc::new(Inner { code, hash, signature, nests }))
+        Program(Arc::new(Inner { code, hash, signature, nests, graph }))
+    }
+
+    pub(crate) fn graph(&self) -> Result<String> {
+        let lack = "there is no graph to list: assembly and bytecode have none, and a VM keeps others only if asked to";
+        self.0.graph.clone().ok_or_else(|| Error::new(ErrorKind::Unsupported, lack))
     }
 
     /// The names of the model's nodes that the top-level statement at `line` computes.

@@ -66,6 +66,7 @@ pub struct VmBuilder {
     pub(crate) limits: Limits,
     timeout: Option<Duration>,
     pub(crate) fast_math: bool,
+    pub(crate) keep_graphs: bool,
     spawner: Option<Spawner>,
     pub(crate) wrapper: Option<Wrapper>,
     pub(crate) compile_wrapper: Option<Wrapper>,
@@ -170,6 +171,11 @@ impl VmBuilder {
         VmBuilder { fast_math: allowed, ..self }
     }
 
+    /// Keeps the text of each graph that is compiled, for [`Stage::Graph`](crate::Stage::Graph). It is off by default.
+    pub fn keep_graphs(self, kept: bool) -> VmBuilder {
+        VmBuilder { keep_graphs: kept, ..self }
+    }
+
     /// Makes the VM.
     ///
     /// # Errors
@@ -216,6 +222,7 @@ impl Vm {
             limits: Limits::new(),
             timeout: None,
             fast_math: false,
+            keep_graphs: false,
             spawner: None,
             wrapper: None,
             compile_wrapper: None,

@@ -4,6 +4,7 @@ use crate::error::check_stop;
 use crate::expr::Expr;
 use crate::grad::flattened;
 use crate::rewrite::{Terms, rules};
+use crate::verify::debug_verify;
 use crate::{GraphError, Labels, Node, Primitive, Tensor};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::ops::Index;
@@ -64,6 +65,7 @@ impl Graph {
         }
         // The roots stay alive to the end, so no address is used twice.
         let roots = results.iter().map(root).collect::<Result<Vec<Expr>, GraphError>>()?;
+        debug_verify(&roots, "parsing or importing");
         let mut flattener = Flattener { terms, ..Flattener::default() };
         let (mut names, mut named) = (FxHashSet::default(), Vec::with_capacity(results.len()));
         let (updating, plain): (Vec<_>, Vec<_>) =
@@ -92,7 +94,8 @@ impl Graph {
         check_stop()?;
         let labels = labels.spread(&nodes, &by_address);
         check_stop()?;
-        Ok(Graph { nodes, inputs, results: named, updates, checks, labels }.without_dead_nodes().without_histories())
+        let graph = Graph { nodes, inputs, results: named, updates, checks, labels };
+        Ok(graph.without_dead_nodes().without_histories().debug_verified("rewriting"))
     }
 
     /// With each history as one more output of its loop, so that the loop runs once for all.

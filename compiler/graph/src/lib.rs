@@ -2,7 +2,7 @@
 //!
 //! A [`Tensor`] follows NumPy's rules for types and shapes, and spells each operation in a few [`Primitive`]s that
 //! have no such rules. [`parse`] makes tensors from text. A [`Graph`] is the flat form that later stages read,
-//! simplified by the rules of [`rewrite`].
+//! simplified by the rules of [`rewrite`]. It can be printed and [verified](Graph::verify).
 //!
 //! `lanevm` re-exports [`Tensor`], [`Dim`], [`Axes`], [`Subscript`], [`Pad`] and the macros, so all that is public in
 //! those is kept for good.
@@ -23,11 +23,13 @@ pub mod nn;
 mod node;
 mod ops;
 mod parse;
+mod print;
 mod promote;
 pub mod rewrite;
 mod shape;
 mod subscript;
 mod tensor;
+mod verify;
 
 pub use axes::Axes;
 pub use dim::{Atom, Count, Dim, Examples, Formula, Guard, Name, Term};

@@ -124,9 +124,9 @@ pub struct Sorting {
 /// A primitive applied to sources, which are pointers while a tensor is built and positions in a [`crate::Graph`].
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[allow(missing_docs)]
-pub struct Node<Source> {
+pub struct Node<Edge> {
     pub primitive: Primitive,
-    pub sources: SmallVec<[Source; 3]>,
+    pub sources: SmallVec<[Edge; 3]>,
     pub ty: Type,
     pub shape: Shape,
 }

@@ -132,6 +132,7 @@ pub struct RunOptions {
 impl RunOptions {
     pub fn settings(&self) -> VmBuilder {
         let mut builder = Vm::builder().engine(self.engine.engine()).limits(self.reading.limits());
+        builder = builder.keep_graphs(matches!(self.emit, Some(StageName::Graph)));
         if let Some(threads) = self.threads {
             builder = builder.threads(threads as usize);
         }
@@ -171,6 +172,7 @@ impl EngineName {
 
 #[derive(Clone, Copy, ValueEnum)]
 pub enum StageName {
+    Graph,
     Asm,
     Clif,
     Native,
@@ -178,7 +180,7 @@ pub enum StageName {
 
 impl From<StageName> for Stage {
     fn from(name: StageName) -> Stage {
-        [Stage::Asm, Stage::Clif, Stage::Native][name as usize]
+        [Stage::Graph, Stage::Asm, Stage::Clif, Stage::Native][name as usize]
     }
 }
 

@@ -12,7 +12,7 @@ use pyo3::types::{PyDict, PyString, PyTuple};
 use std::path::PathBuf;
 use std::sync::{Mutex, Once, OnceLock};
 
-enum Source {
+enum Loaded {
     Program(Program),
     /// With whether a first launch has compiled it.
     Model(Model, Once),
@@ -32,7 +32,7 @@ type Row<'py> = (String, &'static str, &'static str, Option<Vec<String>>, Option
 #[pyclass(frozen, subclass, module = "lanevm._native")]
 pub struct Runner {
     machine: Py<Machine>,
-    source: Source,
+    source: Loaded,
     slots: Vec<Slot>,
     /// Whether a launch that was stopped has lost nothing.
     repeatable: bool,
@@ -49,12 +49,12 @@ impl Runner {
     fn new(py: Python, machine: Py<Machine>, form: &str, content: &[u8], path: Option<PathBuf>) -> PyResult<Runner> {
         let limits = machine.get().limits();
         let read = || match (form, &path) {
-            ("onnx", None) => Model::from_bytes_within(content, limits).map(|model| Source::Model(model, Once::new())),
-            ("onnx", Some(path)) => Model::open_within(path, limits).map(|model| Source::Model(model, Once::new())),
-            ("bytecode", _) => Program::from_bytes_within(content, limits).map(Source::Program),
+            ("onnx", None) => Model::from_bytes_within(content, limits).map(|model| Loaded::Model(model, Once::new())),
+            ("onnx", Some(path)) => Model::open_within(path, limits).map(|model| Loaded::Model(model, Once::new())),
+            ("bytecode", _) => Program::from_bytes_within(content, limits).map(Loaded::Program),
             (_, path) => {
                 let name = path.as_ref().map_or("<source>".into(), |path| path.display().to_string());
-                Program::parse_within(&name, &String::from_utf8_lossy(content), limits).map(Source::Program)
+                Program::parse_within(&name, &String::from_utf8_lossy(content), limits).map(Loaded::Program)
             }
         };
         let caller = Caller::current(py)?;
@@ -62,10 +62,10 @@ impl Runner {
         let slot =
             |name: &str, role, dtype| Slot { name: name.into(), key: PyString::intern(py, name).unbind(), role, dtype };
         let slots: Vec<Slot> = match &source {
-            Source::Program(program) => {
+            Loaded::Program(program) => {
                 program.signature().iter().map(|own| slot(own.name(), own.role(), Some(own.dtype()))).collect()
             }
-            Source::Model(model, _) => {
+            Loaded::Model(model, _) => {
                 let inputs = model.inputs().iter().map(|own| slot(own.name(), Role::In, Some(own.dtype())));
                 inputs.chain(model.output_names().map(|name| slot(name, Role::Out, None))).collect()
             }
@@ -98,8 +98,8 @@ impl Runner {
         }
         let for_these;
         let kernel = match &self.source {
-            Source::Program(_) => self.kernel(py, caller)?,
-            Source::Model(model, first) => {
+            Loaded::Program(_) => self.kernel(py, caller)?,
+            Loaded::Model(model, first) => {
                 for_these = self.specialise(py, caller, model, first, &operands)?;
                 &for_these
             }
@@ -115,14 +115,14 @@ impl Runner {
             Ok((own.name().into(), role, own.dtype().name(), Some(own.shape().to_vec()), default))
         };
         match &self.source {
-            Source::Program(program) => program.signature().iter().map(row).collect(),
-            Source::Model(..) => self.kernel(py, Caller::current(py)?)?.program().signature().iter().map(row).collect(),
+            Loaded::Program(program) => program.signature().iter().map(row).collect(),
+            Loaded::Model(..) => self.kernel(py, Caller::current(py)?)?.program().signature().iter().map(row).collect(),
         }
     }
 
     /// A model's inputs as it declares them, and the names of its outputs.
     fn _declared(&self) -> (Vec<Row<'_>>, Vec<&str>) {
-        let Source::Model(model, _) = &self.source else { return Default::default() };
+        let Loaded::Model(model, _) = &self.source else { return Default::default() };
         let row =
             |own: &lanevm::onnx::Input| (own.name().into(), "in", own.dtype().name(), own.shape().map(Vec::from), None);
         (model.inputs().iter().map(row).collect(), model.output_names().collect())
@@ -130,8 +130,8 @@ impl Runner {
 
     fn _bytecode(&self, py: Python) -> PyResult<Vec<u8>> {
         let program = match &self.source {
-            Source::Program(program) => program,
-            Source::Model(..) => self.kernel(py, Caller::current(py)?)?.program(),
+            Loaded::Program(program) => program,
+            Loaded::Model(..) => self.kernel(py, Caller::current(py)?)?.program(),
         };
         Ok(compiling(py, || program.to_bytes()))
     }
@@ -182,8 +182,8 @@ impl Runner {
         let compile = || {
             let _turn = self.turn.lock();
             match &self.source {
-                Source::Program(program) => vm.load(program),
-                Source::Model(model, _) => vm.compile_model(model),
+                Loaded::Program(program) => vm.load(program),
+                Loaded::Model(model, _) => vm.compile_model(model),
             }
         };
         let kernel = caller.attend(py, true, || compiling(py, compile))?;

@@ -53,6 +53,8 @@ pub enum Stage {
     Clif,
     /// Machine instructions.
     Native,
+    /// The simplified tensor graph, if the VM [keeps graphs](crate::VmBuilder::keep_graphs).
+    Graph,
 }
 
 /// A plan, as one engine runs it.

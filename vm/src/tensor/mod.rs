@@ -38,7 +38,8 @@ impl Vm {
 
     pub(crate) fn lowering(&self) -> Lowering {
         let tiles = if self.0.backend.has_512_bits() { Tiles::Broad } else { Tiles::Narrow };
-        Lowering { fast_math: self.0.settings.fast_math, tiles, limits: *self.limits() }
+        let settings = &self.0.settings;
+        Lowering { fast_math: settings.fast_math, keep_graphs: settings.keep_graphs, tiles, limits: *self.limits() }
     }
 }
 
@@ -46,6 +47,7 @@ impl Vm {
 #[derive(Clone, Copy, Default, PartialEq)]
 pub(crate) struct Lowering {
     fast_math: bool,
+    keep_graphs: bool,
     tiles: Tiles,
     limits: Limits,
 }
@@ -71,7 +73,8 @@ pub(crate) fn lower_labelled(name: &str, results: &[Tensor], labels: &Labels, lo
         lanevm_lower::lower_labelled(&graph, name, lowering.tiles, lowering.limits.get(Limit::Statements))
             .map_err(|error| Error::new(ErrorKind::Program, error.message))?;
     lowering.limits.check_lowered(&code)?;
-    Ok(Program::labelled(code, graph.results.iter().map(|(name, _)| &**name), nests))
+    let text = lowering.keep_graphs.then(|| graph.to_string());
+    Ok(Program::labelled(code, graph.results.iter().map(|(name, _)| &**name), nests, text))
 }
 
 /// The error that `failed` carries.

@@ -379,39 +379,37 @@ impl Sub for &Formula {
     }
 }
 
-fn list<'a>(formulas: impl Iterator<Item = &'a Formula>) -> String {
-    formulas.map(Formula::to_string).collect::<Vec<String>>().join(", ")
-}
-
-impl fmt::Display for Atom {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Atom::Name(name) => f.write_str(name.as_str()),
-            Atom::Count(_) => f.write_str("count"),
-            Atom::Quotient(..) => write!(f, "div({})", list(self.operands())),
-            Atom::Max(_) => write!(f, "max({})", list(self.operands())),
-            Atom::Excessive => f.write_str("overflow"),
-        }
+impl Formula {
+    /// As it is written, where `name` gives the name of each count.
+    pub(crate) fn text(&self, name: &dyn Fn(&Count) -> String) -> String {
+        let call = |function: &str, operands: &mut dyn Iterator<Item = &Formula>| {
+            format!("{function}({})", operands.map(|operand| operand.text(name)).collect::<Vec<String>>().join(", "))
+        };
+        let factor = |atom: &Atom| match atom {
+            Atom::Name(own) => own.as_str().into(),
+            Atom::Count(count) => name(count),
+            Atom::Quotient(..) => call("div", &mut atom.operands()),
+            Atom::Max(_) => call("max", &mut atom.operands()),
+            Atom::Excessive => "overflow".into(),
+        };
+        let mut terms: Vec<Term> = self.all_terms().collect();
+        terms.sort_by_key(|term| (term.scale < 0, term.factors.is_empty()));
+        let written = terms.iter().enumerate().map(|(position, term)| {
+            let (scale, factors): (i128, Vec<String>) = match term.as_minimum() {
+                Some((scale, choices)) => (scale, vec![call("min", &mut choices.iter())]),
+                None => (term.scale, term.factors.iter().map(factor).collect()),
+            };
+            let number = (scale.unsigned_abs() != 1 || factors.is_empty()).then(|| scale.unsigned_abs().to_string());
+            let parts: Vec<String> = number.into_iter().chain(factors).collect();
+            let sign = if scale < 0 { "-" } else { ["+", ""][usize::from(position == 0)] };
+            format!("{sign}{}", parts.join("*"))
+        });
+        if terms.is_empty() { "0".into() } else { written.collect() }
     }
 }
 
 impl fmt::Display for Formula {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut terms: Vec<Term> = self.all_terms().collect();
-        terms.sort_by_key(|term| (term.scale < 0, term.factors.is_empty()));
-        if terms.is_empty() {
-            return f.write_str("0");
-        }
-        for (position, term) in terms.iter().enumerate() {
-            let (scale, factors): (i128, Vec<String>) = match term.as_minimum() {
-                Some((scale, choices)) => (scale, vec![format!("min({})", list(choices.iter()))]),
-                None => (term.scale, term.factors.iter().map(Atom::to_string).collect()),
-            };
-            let number = (scale.unsigned_abs() != 1 || factors.is_empty()).then(|| scale.unsigned_abs().to_string());
-            let parts: Vec<String> = number.into_iter().chain(factors).collect();
-            let sign = if scale < 0 { "-" } else { ["+", ""][usize::from(position == 0)] };
-            write!(f, "{sign}{}", parts.join("*"))?;
-        }
-        Ok(())
+        f.write_str(&self.text(&|_| "count".into()))
     }
 }

@@ -18,23 +18,23 @@ pub(crate) struct Expr(Arc<Node<Expr>>);
 pub(crate) type WeakExpr = Weak<Node<Expr>>;
 
 /// A source of a primitive: a node, or a number that takes the type of its neighbour.
-pub(crate) trait Source {
+pub(crate) trait IntoExpr {
     fn beside(self, neighbour: &Expr) -> Expr;
 }
 
-impl Source for Expr {
+impl IntoExpr for Expr {
     fn beside(self, _: &Expr) -> Expr {
         self
     }
 }
 
-impl Source for &Expr {
+impl IntoExpr for &Expr {
     fn beside(self, _: &Expr) -> Expr {
         self.clone()
     }
 }
 
-impl Source for f64 {
+impl IntoExpr for f64 {
     fn beside(self, neighbour: &Expr) -> Expr {
         neighbour.literal(self)
     }
@@ -109,18 +109,18 @@ impl Expr {
         Expr::map(op, self.ty, &[self])
     }
 
-    pub fn binary(&self, op: Op, other: impl Source) -> Expr {
+    pub fn binary(&self, op: Op, other: impl IntoExpr) -> Expr {
         let ty = if op.info().form == Form::Compare { Type::Bool } else { self.ty };
         Expr::map(op, ty, &[self, &other.beside(self)])
     }
 
     /// `self * factor + addend`, rounded once.
-    pub fn fma(&self, factor: impl Source, addend: impl Source) -> Expr {
+    pub fn fma(&self, factor: impl IntoExpr, addend: impl IntoExpr) -> Expr {
         Expr::map(Op::Fma, self.ty, &[self, &factor.beside(self), &addend.beside(self)])
     }
 
     /// `then` where this condition holds, else `otherwise`.
-    pub fn select(&self, then: &Expr, otherwise: impl Source) -> Expr {
+    pub fn select(&self, then: &Expr, otherwise: impl IntoExpr) -> Expr {
         Expr::map(Op::Sel, then.ty, &[self, then, &otherwise.beside(then)])
     }
 
@@ -220,7 +220,7 @@ impl Drop for Expr {
 
 macro_rules! operators {
     ($($trait:ident $method:ident $op:ident,)*) => {$(
-        impl<S: Source> std::ops::$trait<S> for &Expr {
+        impl<S: IntoExpr> std::ops::$trait<S> for &Expr {
             type Output = Expr;
 
             fn $method(self, other: S) -> Expr {
@@ -228,7 +228,7 @@ macro_rules! operators {
             }
         }
 
-        impl<S: Source> std::ops::$trait<S> for Expr {
+        impl<S: IntoExpr> std::ops::$trait<S> for Expr {
             type Output = Expr;
 
             fn $method(self, other: S) -> Expr {

@@ -77,6 +77,7 @@ fn differentiate(of: &Value, by: &[&Value]) -> Result<Vec<(usize, Expr)>, GraphE
     let slot = |node: &Expr| Some(positions.get(&Variable::of(node)?)?[0]);
     let seed = of.widen().literal(1.0).broadcast_to(&of.shape);
     let found = sweep::sweep(&[(of.clone(), seed)], &slot, &|_| false)?;
+    crate::verify::debug_verify(found.iter().map(|(_, gradient)| gradient), "differentiating");
     let each = found.into_iter().flat_map(|(slot, gradient)| {
         let gradient = gradient.cast(by[slot].ty).keeping(&of);
         Variable::of(&by[slot]).into_iter().flat_map(|own| &positions[&own]).map(move |&at| (at, gradient.clone()))

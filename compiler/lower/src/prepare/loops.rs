@@ -95,7 +95,7 @@ fn split(mut graph: Graph, budget: &Budget) -> Result<Unnested, VerifyError> {
         graph.nodes[position].sources = captured.into();
     }
     graph.checks.retain(|(_, id)| open[id.index()].is_empty());
-    Ok(Unnested { graph: graph.without_dead_nodes(), loops })
+    Ok(Unnested { graph: graph.without_dead_nodes().debug_verified("taking loops apart"), loops })
 }
 
 /// Copies some nodes of a graph into a new one.

@@ -17,5 +17,5 @@ pub(crate) fn prepare<'g>(graph: &'g Graph, budget: &Budget) -> Result<Cow<'g, G
     if !graph.nodes.iter().any(|node| matches!(node.primitive, Primitive::Dense | Primitive::Array(_))) {
         return Ok(Cow::Borrowed(graph));
     }
-    Ok(Cow::Owned(layout::arrange(graph, budget)?.without_dead_nodes()))
+    Ok(Cow::Owned(layout::arrange(graph, budget)?.without_dead_nodes().debug_verified("choosing layouts")))
 }

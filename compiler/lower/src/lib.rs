@@ -53,7 +53,8 @@ pub fn lower(graph: &Graph, name: &str) -> Result<Program, VerifyError> {
 /// The line of each top-level statement that computes labelled nodes, in rising order, with their labels.
 pub type NestLabels = Vec<(u32, Vec<Arc<str>>)>;
 
-/// As [`lower`] for products with these `tiles` and for this limit on `statements`, along with where the graph's labels went.
+/// As [`lower`] for products with these `tiles` and for this limit on `statements`, along with where the graph's labels
+/// went.
 ///
 /// # Errors
 /// As for [`lower`].
@@ -67,5 +68,5 @@ pub fn lower_labelled(
     let (prepared, no_loops) = (prepare::prepare(graph, &budget)?, FxHashMap::default());
     let unnested = prepare::unnest(&prepared, &budget)?;
     let (graph, loops) = unnested.as_ref().map_or((&*prepared, &no_loops), |own| (&own.graph, &own.loops));
-    emit::emit(&Plan::new(graph, loops, tiles, &budget)?, name)
+    emit::emit(Plan::new(graph, loops, tiles, &budget)?, name)
 }

@@ -174,16 +174,16 @@ impl Vm {
         let key = Use { source: source.into(), arguments };
 
         let specialise = || self.stoppable(|| self.specialise(source, &mentioned, args));
-        let program = |results: &[Tensor]| lower("expression", results, self.lowering());
+        let program = |results: Vec<Tensor>| lower("expression", results, self.lowering());
         let (serial, results) = match self.0.specialisations.find(&key, &mentioned) {
             Some(serial) => (serial, None),
             None => match specialise()? {
                 (results, Some(assumptions)) => (self.0.specialisations.insert(key, assumptions), Some(results)),
-                (results, None) => return self.stoppable(|| self.load(&program(&results)?)),
+                (results, None) => return self.stoppable(|| self.load(&program(results)?)),
             },
         };
         // A specialisation may be remembered for longer than its kernel.
-        let make = || program(&results.map_or_else(|| specialise().map(|(results, _)| results), Ok)?);
+        let make = || program(results.map_or_else(|| specialise().map(|(results, _)| results), Ok)?);
         Ok(Kernel::new(self, self.cached(&Key::Expression(serial), make)?))
     }
 }

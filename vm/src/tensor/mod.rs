@@ -59,15 +59,21 @@ impl From<&Array> for Tensor {
     }
 }
 
-pub(crate) fn lower(name: &str, results: &[Tensor], lowering: Lowering) -> Result<Program> {
+pub(crate) fn lower(name: &str, results: impl AsRef<[Tensor]>, lowering: Lowering) -> Result<Program> {
     lower_labelled(name, results, &Labels::default(), lowering)
 }
 
-pub(crate) fn lower_labelled(name: &str, results: &[Tensor], labels: &Labels, lowering: Lowering) -> Result<Program> {
+pub(crate) fn lower_labelled(
+    name: &str,
+    results: impl AsRef<[Tensor]>,
+    labels: &Labels,
+    lowering: Lowering,
+) -> Result<Program> {
     let _span = tracing::debug_span!("lower", program = name).entered();
     let _mode = float_mode::Standard::enter();
     let rules = if lowering.fast_math { &rules::FAST_MATH } else { &rules::EXACT };
-    let graph = Graph::labelled(Terms::new(rules), results, labels).map_err(from_graph)?;
+    let graph = Graph::labelled(Terms::new(rules), results.as_ref(), labels).map_err(from_graph)?;
+    drop(results);
     lowering.limits.check_count(graph.nodes.len())?;
     let (code, nests) =
         lanevm_lower::lower_labelled(&graph, name, lowering.tiles, lowering.limits.get(Limit::Statements))

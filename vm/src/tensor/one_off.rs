@@ -57,7 +57,7 @@ impl OneOffKey {
                 _ => lanevm_graph::weak_input(name, self.types[operand].into()),
             }
         });
-        lower(self.operation.name(), &[self.operation.apply(&a, &b)], super::Lowering::default())
+        lower(self.operation.name(), [self.operation.apply(&a, &b)], super::Lowering::default())
     }
 }
 

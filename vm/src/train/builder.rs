@@ -104,7 +104,7 @@ impl TrainerBuilder {
         }
         results.extend(running_averages(&forward));
         drop(store);
-        let kernel = vm.load(&lower("step", &results, vm.lowering())?)?;
+        let kernel = vm.load(&lower("step", results, vm.lowering())?)?;
         Ok(Trainer::new(kernel, weights.clone(), states, &self.optimizer, self.seed))
     }
 

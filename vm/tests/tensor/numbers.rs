@@ -63,6 +63,7 @@ fn what_cannot_be_computed_names_its_cause() {
         ("k + a * b", [1 << 32, 1 << 32], "integer overflow"),
         ("u + 2 ** a", [64, 0], "integer overflow"),
         ("-a", [i64::MIN, 0], "integer overflow"),
+        ("arange(a, a + 3)", [i64::MAX - 1, 0], "overflow"),
         ("k[a * b]", [1 << 32, 1 << 32], "out of range"),
         ("1.0 * 2 ** a", [1024, 0], "too large to convert to a float"),
         ("1.0 * (2 ** a - (2 ** a - 1))", [200, 0], "integer overflow"),

@@ -2,7 +2,7 @@
 
 use super::Expr;
 use crate::{Affine, AxisSet, Dim, Primitive, Shape};
-use lanevm_isa::{MAX_RANK, Op};
+use lanevm_isa::{MAX_RANK, Op, stop};
 use smallvec::smallvec;
 
 impl Affine {
@@ -137,15 +137,17 @@ impl Expr {
     }
 
     /// `parts` end to end along `axis`. There is at least one, and they have one type and rank. `None` if their other
-    /// lengths differ; those that may differ are compared at launch.
+    /// lengths differ, or compiling is stopped. Those that may differ are compared at launch.
     pub fn concatenate(parts: &[Expr], axis: usize) -> Option<Expr> {
         let common: Shape = parts[1..].iter().try_fold(parts[0].shape.clone(), |common, part| {
+            stop::check().ok()?;
             let lengths = common.iter().zip(part.shape.iter()).enumerate();
             lengths
                 .map(|(own, (a, b))| if own == axis { Some(a.clone()) } else { a.join(b) })
                 .collect::<Option<Shape>>()
         })?;
-        let fitted: Vec<Expr> = parts.iter().map(|part| part.fit(&common.with(axis, &part.shape[axis]))).collect();
+        let fit = |part: &Expr| stop::check().ok().map(|()| part.fit(&common.with(axis, &part.shape[axis])));
+        let fitted = parts.iter().map(fit).collect::<Option<Vec<Expr>>>()?;
         let total = parts.iter().fold(Dim::from(0), |total, part| total + &part.shape[axis]);
         Some(match &fitted[..] {
             [only] => only.clone(),

@@ -64,7 +64,7 @@ fn truth(holds: bool) -> Expr {
 
 /// Whether the formula fits `i64` for the lengths of all arrays that have elements. For others, a size that overflows
 /// is an error at launch.
-fn is_modest(dim: &Dim) -> bool {
+pub(crate) fn is_modest(dim: &Dim) -> bool {
     fn greatest(formula: &Formula) -> f64 {
         let factor = |atom: &Atom| match atom {
             Atom::Name(name) if name.is_parameter() => TWO_TO_63,

@@ -3,6 +3,7 @@
 use super::lengths::{formula, stretch, with_shape};
 use super::{broadcast, known};
 use crate::expr::Expr;
+use crate::long::is_modest;
 use crate::promote::{common_type, is_real};
 use crate::tensor::Value;
 use crate::{Dim, GraphError, Shape, Tensor};
@@ -23,8 +24,18 @@ fn count_by_integers([start, stop, step]: [Dim; 3]) -> Result<Expr, GraphError> 
     if [&start, &step].iter().any(|dim| dim.as_ref().as_constant().is_some_and(|value| i64::try_from(value).is_err())) {
         return Err(GraphError::types("the start and the step must fit i64"));
     }
-    let count = (span + &stride - 1).floor_div(stride).max(0);
-    with_shape([count], |shape| Ok(Expr::iota(shape, 0) * Expr::length(&step) + Expr::length(&start)))
+    let count = (span + &stride - 1).floor_div(&stride).max(0);
+    with_shape([&count], |shape| {
+        let first = Expr::length(&start);
+        let counted = Expr::iota(shape, 0) * Expr::length(&step) + &first;
+        if is_modest(&stop) || start.size() == Some(0) {
+            return Ok(counted);
+        }
+        // The end is computed as a size, which fails if it does not fit. So the elements before it do not wrap.
+        let (end, order) = if step == stride { (&stop - 1, Op::Le) } else { (&stop + 1, Op::Ge) };
+        let in_order = first.binary(order, Expr::length(&end)) | Expr::length(&count).binary(Op::Eq, 0.0);
+        counted.checked(&in_order, GraphError::types("integer overflow: the end does not fit i64"))
+    })
 }
 
 /// As in NumPy, the first two elements are rounded to `ty`, and the rest go on by their difference.

@@ -2,6 +2,7 @@
 
 use super::index::Slice;
 use super::lengths::{check_rank, elements};
+use crate::error::check_stop;
 use crate::expr::Expr;
 use crate::{Axes, Dim, GraphError, Shape, Tensor};
 
@@ -43,7 +44,8 @@ fn stack(parts: &[Expr], axis: isize) -> Result<Expr, GraphError> {
         return Ok(Expr::array(parts[0].ty, shape, &tables.concat()));
     }
     let new = [axis].into_iter().collect();
-    concatenate(&parts.iter().map(|part| part.insert_axes(new)).collect::<Vec<Expr>>(), axis)
+    let parts = parts.iter().map(|part| check_stop().map(|()| part.insert_axes(new)));
+    concatenate(&parts.collect::<Result<Vec<Expr>, GraphError>>()?, axis)
 }
 
 impl Tensor {

@@ -77,7 +77,7 @@ impl Tensor {
                 return Err(GraphError::shapes("needs at least one array"));
             }
             let ty = common_type(&values.iter().collect::<Vec<&Value>>());
-            body(values.iter().map(|value| value.convert(ty)).collect::<Result<_, _>>()?)
+            body(values.iter().map(|value| check_stop().and_then(|()| value.convert(ty))).collect::<Result<_, _>>()?)
         })
     }
 }

@@ -81,11 +81,11 @@ impl Item {
 
     /// As a tensor. A list or a tuple is the array of its members.
     pub fn tensor(&self) -> Result<Tensor, Fault> {
+        stop::check().map_err(|stopped| Fault::new(self.span.clone(), stopped))?;
         let found = match &self.object {
             Object::Tensor(tensor) => return Ok(tensor.clone()),
             Object::Sequence(rows) => {
                 Effort::add_parts(rows.items.len());
-                stop::check().map_err(|stopped| Fault::new(self.span.clone(), stopped))?;
                 let rows = rows.items.iter().map(Item::tensor).collect::<Result<Vec<Tensor>, Fault>>()?;
                 return Item::checked(Tensor::array(rows), self.span.clone())?.tensor();
             }

@@ -24,16 +24,20 @@ use std::sync::Arc;
 
 const INDEX_NAMES: [&str; MAX_RANK] = ["i", "j", "k", "l", "p", "q", "r", "s"];
 
-pub(crate) fn emit(plan: &Plan<'_>, name: &str) -> Result<(Program, NestLabels), VerifyError> {
+pub(crate) fn emit(plan: Plan<'_>, name: &str) -> Result<(Program, NestLabels), VerifyError> {
     let refusal = |message: String| VerifyError { line: 0, message };
     let (mut b, mut sizes) = (Builder::new(name), Sizes::default());
-    let signature = Signature::declare(&mut b, plan, &mut sizes).map_err(refusal)?;
-    let mut emitter = Emitter::new(plan, signature, sizes);
+    let signature = Signature::declare(&mut b, &plan, &mut sizes).map_err(refusal)?;
+    let mut emitter = Emitter::new(&plan, signature, sizes);
     emitter.block(&mut b, &plan.schedule.body);
     plan.budget.check()?;
     emitter.trim(&mut b);
-    let program = emitter.sizes.fault.map_or_else(|| b.finish(), |fault| Err(refusal(fault.into())))?;
-    let lines = emitter.nests.into_iter().map(|(position, labels)| (program.body[position].line, labels)).collect();
+    let (fault, nests) = (emitter.sizes.fault, std::mem::take(&mut emitter.nests));
+    // Freed now, they add neither to the verifier's memory nor to the time that a stop takes.
+    drop(emitter);
+    drop(plan);
+    let program = fault.map_or_else(|| b.finish(), |fault| Err(refusal(fault.into())))?;
+    let lines = nests.into_iter().map(|(position, labels)| (program.body[position].line, labels)).collect();
     Ok((program, lines))
 }
 

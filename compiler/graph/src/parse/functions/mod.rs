@@ -167,7 +167,7 @@ impl Function {
         };
         let mut call = Call::bind((name, span.clone()), parameters, arguments, context)?;
         let result = match self {
-            Function::One(function) => function(&call.take::<Tensor>(None)?.strong()),
+            Function::One(function) => function(&operand_of(function, &call.take(None)?)),
             Function::Two(function) => function(&call.take(None)?, call.take(None)?),
             Function::Operator(op) => op.function(&call.take(None)?, &call.take(None)?),
             Function::Cast(dtype) => call.take::<Tensor>(None)?.astype(dtype),
@@ -175,6 +175,13 @@ impl Function {
         };
         Item::checked(result, span)
     }
+}
+
+/// `x` as an array. A Python integer need not fit an integer type, if `function` makes a float of it.
+fn operand_of(function: fn(&Tensor) -> Tensor, x: &Tensor) -> Tensor {
+    let is_integer = x.value.as_ref().is_ok_and(|value| value.is_weak() && value.ty().is_integer());
+    let makes_float = || function(&Tensor::from(1).strong()).dtype() == Some(DType::F64);
+    if is_integer && makes_float() { x.astype(DType::F64) } else { x.strong() }
 }
 
 /// `x` as a `dtype`, if one is given.

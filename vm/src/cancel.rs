@@ -1,10 +1,10 @@
-//! Stopping a launch from another thread.
+//! Stopping a launch or a compilation from another thread.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 /// Stops the launches that were given it by [`Kernel::with_cancel`](crate::Kernel::with_cancel) or
-/// [`Vm::with_cancel`](crate::Vm::with_cancel). Clones share one state.
+/// [`Vm::with_cancel`](crate::Vm::with_cancel), and whatever such a VM is compiling. Clones share one state.
 ///
 /// ```
 /// use lanevm::{CancelToken, ErrorKind, Vm};
@@ -26,7 +26,7 @@ impl CancelToken {
         CancelToken::default()
     }
 
-    /// Stops running launches promptly, and refuses later ones. It is safe to call from a signal handler.
+    /// Stops running launches and compilations promptly, and refuses later ones. It is safe to call from a signal handler.
     pub fn cancel(&self) {
         self.0.store(true, Ordering::Relaxed);
     }

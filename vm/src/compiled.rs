@@ -20,6 +20,9 @@ const STATEMENT_BYTES: usize = 300;
 /// The most plans that one kernel makes for particular sizes. Further launches run a general one.
 const MAX_SPECIALISED: usize = 8;
 
+/// What a launch needs in order to compile a variant.
+type Machinery<'a> = (&'a Runtime, &'a Backend, &'a Brakes);
+
 /// A plan and the code made from it.
 pub(crate) struct Variant {
     pub launch: LaunchPlan,
@@ -96,7 +99,7 @@ impl Compiled {
         let _mode = float_mode::Standard::enter();
         let choice = match workspace.recall(self.id, &self.program, args) {
             Some(choice) => choice,
-            None => self.prepare(runtime, backend, workspace, args)?,
+            None => self.prepare((runtime, backend, brakes), workspace, args)?,
         };
         let Variant { launch, code, .. } = self.variant(choice);
         // SAFETY: the workspace is bound to these arguments for this variant, so the frame suits the variant's code.
@@ -118,16 +121,16 @@ impl Compiled {
 
     /// Checks `args`, chooses the variant, and finds the memory: all that a launch with like arguments can skip.
     #[inline(never)]
-    fn prepare(&self, runtime: &Runtime, backend: &Backend, workspace: &mut Workspace, args: &[Arg]) -> Result<Choice> {
-        let kernel = (self.id, &self.program);
+    fn prepare(&self, machinery: Machinery, workspace: &mut Workspace, args: &[Arg]) -> Result<Choice> {
+        let (kernel, runtime) = ((self.id, &self.program), machinery.0);
         let provide = |choice, workspace: &mut Workspace| {
             let Variant { launch, code, .. } = self.variant(choice);
             runtime.provide(kernel, (choice, launch), workspace, args, |frame| code.single_call(frame)).map(|()| choice)
         };
-        let choice = self.choose((runtime, backend), &mut runtime.bind(kernel, workspace, args)?)?;
+        let choice = self.choose(machinery, &mut runtime.bind(kernel, workspace, args)?)?;
         match provide(choice, workspace) {
             Err(error) if error.kind() == ErrorKind::Memory && self.variant(choice).launch.plan.may_need_more_memory() => {
-                let choice = self.choose_checked((runtime, backend), &mut runtime.bind(kernel, workspace, args)?)?;
+                let choice = self.choose_checked(machinery, &mut runtime.bind(kernel, workspace, args)?)?;
                 provide(choice, workspace)
             }
             outcome => outcome,
@@ -136,7 +139,7 @@ impl Compiled {
 
     /// Finds the variant for a launch, and compiles it if need be.
     #[inline]
-    pub fn choose(&self, machinery: (&Runtime, &Backend), bound: &mut Bound) -> Result<Choice> {
+    pub fn choose(&self, machinery: Machinery, bound: &mut Bound) -> Result<Choice> {
         let general = &self.general.launch;
         let suits = bound.suits(general);
         if suits && bound.gains_inner_threads(general) {
@@ -156,7 +159,7 @@ impl Compiled {
     }
 
     #[inline(never)]
-    fn choose_specialised(&self, machinery: (&Runtime, &Backend), bound: &mut Bound) -> Result<Option<Choice>> {
+    fn choose_specialised(&self, machinery: Machinery, bound: &mut Bound) -> Result<Option<Choice>> {
         for (choice, cell) in (0..).map(Choice::Specialised).zip(&self.specialised) {
             let (is_new, sizes) = (cell.get().is_none(), || self.general.launch.plan.short_sizes(|reg| bound.value(reg)));
             let plan = |target: &Target| Plan::new(self.program.code(), target, Launch::Like(bound.values()), Threads::Outer);
@@ -171,7 +174,7 @@ impl Compiled {
     }
 
     #[cold]
-    fn choose_checked(&self, machinery: (&Runtime, &Backend), bound: &mut Bound) -> Result<Choice> {
+    fn choose_checked(&self, machinery: Machinery, bound: &mut Bound) -> Result<Choice> {
         let plan = |target: &Target| Plan::checked(self.program.code(), target);
         let variant = self.on_demand(machinery, Choice::Checked, &self.checked, plan, Box::new)?;
         assert!(bound.suits(&variant.launch), "the checked plan suits every launch");
@@ -196,7 +199,7 @@ impl Compiled {
 
     fn on_demand<'a, T>(
         &self,
-        (runtime, backend): (&Runtime, &Backend),
+        (runtime, backend, brakes): Machinery,
         choice: Choice,
         cell: &'a OnceLock<T>,
         plan: impl Fn(&Target) -> Plan,
@@ -206,7 +209,7 @@ impl Compiled {
             return Ok(made);
         }
         let _span = tracing::debug_span!("compile", program = self.program.name(), plan = ?choice).entered();
-        let variant = runtime.compiling(&self.program, || Variant::new(backend, plan))?;
+        let variant = runtime.compiling(brakes, || Variant::new(backend, plan))?;
         Ok(cell.get_or_init(|| keep(variant)))
     }
 }

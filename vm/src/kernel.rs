@@ -155,6 +155,7 @@ impl Kernel {
     fn list(&self, stage: Stage, Variant { launch, code, .. }: &Variant) -> Result<String> {
         match stage {
             Stage::Asm => Ok(self.program().to_string()),
+            Stage::Graph => self.program().graph(),
             Stage::Scheduled => match launch.plan.program() {
                 Ok(program) => Ok(lanevm_isa::text::print(&program)),
                 Err(error) => fail!(Unsupported, "the scheduled program has no text form: {error}"),
@@ -166,7 +167,7 @@ impl Kernel {
     pub(crate) fn variant_for(&self, args: &[Arg]) -> Result<&Variant> {
         let (mut lease, machinery) = (self.vm.0.workspaces.take(), self.vm.machinery());
         let mut bound = machinery.0.bind((self.compiled.id, self.program()), lease.workspace(), args)?;
-        Ok(self.compiled.variant(self.compiled.choose(machinery, &mut bound)?))
+        Ok(self.compiled.variant(self.compiled.choose((machinery.0, machinery.1, &self.vm.1), &mut bound)?))
     }
 }
 

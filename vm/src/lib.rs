@@ -48,7 +48,7 @@ mod engine;
 
 mod cache;
 mod compiled;
-mod readings;
+mod specialisations;
 
 mod kernel;
 mod profile;

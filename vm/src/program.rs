@@ -38,6 +38,8 @@ struct Inner {
     interface: Arc<Interface>,
     /// For profiles. They are no part of what the program is.
     nests: NestLabels,
+    /// The printed graph that it was lowered from. Nor is that.
+    graph: Option<String>,
 }
 
 /// A value that lasts until either this or the program that it is [attached](Program::attach) to is dropped.
@@ -56,7 +58,7 @@ impl Drop for Attachments {
 
 impl Program {
     pub(crate) fn new(code: isa::Program) -> Program {
-        Program::labelled(code, std::iter::empty(), Vec::new())
+        Program::labelled(code, std::iter::empty(), Vec::new(), None)
     }
 
     /// A program whose last outputs go by `labels` in [`Outputs`](crate::Outputs).
@@ -64,13 +66,14 @@ impl Program {
         code: isa::Program,
         labels: impl DoubleEndedIterator<Item = &'a str>,
         nests: NestLabels,
+        graph: Option<String>,
     ) -> Program {
         static NEXT_CLASS: AtomicU64 = AtomicU64::new(0);
         let (hash, mut signature) = (rustc_hash::FxBuildHasher.hash_one(&code), signature::of(&code));
         signature.iter_mut().rev().zip(labels.rev()).for_each(|(output, label)| output.label = label.into());
         let (class, interface) =
             (NEXT_CLASS.fetch_add(1, Relaxed).into(), Interface { name: code.name.clone(), signature });
-        Program(Arc::new(Inner { code, hash, class, interface: Arc::new(interface), nests }), Arc::default())
+        Program(Arc::new(Inner { code, hash, class, interface: Arc::new(interface), nests, graph }), Arc::default())
     }
 
     /// Keeps `value` for no longer than this program or a clone of it lives. The value may hold only a
@@ -92,6 +95,11 @@ impl Program {
     pub(crate) fn constant_bytes(&self) -> usize {
         let bytes = |buffer: &isa::Buffer| if let BufferKind::Const(data) = &buffer.kind { data.size() } else { 0 };
         self.code().buffers.iter().map(bytes).fold(0, usize::saturating_add)
+    }
+
+    pub(crate) fn graph(&self) -> Result<String> {
+        let lack = "there is no graph to list: assembly and bytecode have none, and a VM keeps others only if asked to";
+        self.0.graph.clone().ok_or_else(|| Error::new(ErrorKind::Unsupported, lack))
     }
 
     /// What [`Hash`] writes.

@@ -8,7 +8,7 @@ use crate::error::{Result, fail};
 use crate::float_mode;
 use crate::limits::{Limit, Limits};
 use crate::program::Program;
-use crate::readings::Readings;
+use crate::specialisations::Specialisations;
 use crate::runtime::{Brakes, Hooks, Runtime, Spawner, Workspaces, Wrapper};
 use std::fmt;
 use std::sync::Arc;
@@ -42,7 +42,7 @@ pub(crate) struct Shared {
     pub settings: VmBuilder,
     pub backend: Backend,
     pub cache: Cache,
-    pub readings: Readings,
+    pub specialisations: Specialisations,
     runtime: Runtime,
     pub workspaces: Arc<Workspaces<Compiled>>,
 }
@@ -69,6 +69,7 @@ pub struct VmBuilder {
     limits: Limits,
     timeout: Option<Duration>,
     pub(crate) fast_math: bool,
+    pub(crate) keep_graphs: bool,
     hooks: Hooks,
 }
 
@@ -130,10 +131,11 @@ impl VmBuilder {
         VmBuilder { hooks: Hooks { long_launch: Some(Wrapper::new(Arc::new(wrap))), ..self.hooks }, ..self }
     }
 
-    /// Has `wrap` called around any compiling that a launch has to do before it can run, on the launch's thread. A kernel
-    /// compiles a second form of itself for the first arguments that need one, as when a subscript may leave its buffer.
+    /// Has `wrap` called around compiling, on the thread that asks for it. There a host can watch for Ctrl-C or release
+    /// a lock, without paying for that when a kernel is found in the cache. The calls may nest. A launch compiles too,
+    /// if its arguments are the first to need another form of the kernel.
     ///
-    /// If `wrap` does not call its argument, the launch is [cancelled](crate::ErrorKind::Cancelled).
+    /// If `wrap` does not call its argument, the work is [cancelled](crate::ErrorKind::Cancelled).
     pub fn wrap_compiling(self, wrap: impl Fn(&mut dyn FnMut()) + Send + Sync + 'static) -> VmBuilder {
         VmBuilder { hooks: Hooks { compiling: Some(Wrapper::new(Arc::new(wrap))), ..self.hooks }, ..self }
     }
@@ -180,6 +182,11 @@ impl VmBuilder {
         VmBuilder { fast_math: allowed, ..self }
     }
 
+    /// Keeps the text of each graph that is compiled, for [`Stage::Graph`](crate::Stage::Graph). It is off by default.
+    pub fn keep_graphs(self, kept: bool) -> VmBuilder {
+        VmBuilder { keep_graphs: kept, ..self }
+    }
+
     /// Makes the VM.
     ///
     /// # Errors
@@ -200,9 +207,9 @@ impl VmBuilder {
     fn finish(self, backend: Backend) -> Vm {
         let (cache, memory_limit) = (Cache::new(self.cache_capacity), self.limits.get(Limit::Memory));
         let runtime = Runtime::new(self.workers(), memory_limit, self.hooks.clone());
-        let (readings, workspaces) = (Readings::new(self.cache_capacity), Workspaces::new(self.workers()));
+        let (specialisations, workspaces) = (Specialisations::new(self.cache_capacity), Workspaces::new(self.workers()));
         let brakes = Brakes { timeout: self.timeout, cancel: None };
-        Vm(Arc::new(Shared { backend, cache, readings, runtime, workspaces, settings: self }), brakes)
+        Vm(Arc::new(Shared { backend, cache, specialisations, runtime, workspaces, settings: self }), brakes)
     }
 }
 
@@ -226,6 +233,7 @@ impl Vm {
             limits: Limits::new(),
             timeout: None,
             fast_math: false,
+            keep_graphs: false,
             hooks: Hooks::default(),
         }
     }
@@ -236,10 +244,30 @@ impl Vm {
         Vm(self.0.clone(), Brakes { timeout: Some(timeout), ..self.1.clone() })
     }
 
-    /// A clone whose launches, and those of the kernels that it makes, are stopped when `token` is cancelled.
+    /// A clone whose compiling and launches, and those of the kernels that it makes, are stopped when `token` is cancelled.
     #[must_use]
     pub fn with_cancel(&self, token: &CancelToken) -> Vm {
         Vm(self.0.clone(), Brakes { cancel: Some(token.clone()), timeout: self.1.timeout })
+    }
+
+    /// Does `work`, in which reading a program or a model is stopped by this VM's [token](Self::with_cancel). The VM's
+    /// own methods need no such call.
+    ///
+    /// ```
+    /// use lanevm::{CancelToken, ErrorKind, Program, Vm};
+    ///
+    /// let token = CancelToken::new();
+    /// let outcome = Vm::new().with_cancel(&token).stoppable(|| {
+    ///     token.cancel();
+    ///     Program::parse(".program p\nMOV.f32 x, 1")
+    /// });
+    /// assert_eq!(outcome.unwrap_err().kind(), ErrorKind::Cancelled);
+    /// ```
+    ///
+    /// # Errors
+    /// [`Cancelled`](crate::ErrorKind::Cancelled) if it was stopped, and otherwise those of `work`.
+    pub fn stoppable<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        self.0.runtime.compiling(&self.1, work)
     }
 
     /// What [`Compiled::launch`] runs on.
@@ -253,7 +281,7 @@ impl Vm {
     pub(crate) fn cached(&self, key: &Key, make: impl FnOnce() -> Result<Program>) -> Result<Arc<Compiled>> {
         self.0.cache.get(key, || {
             let _mode = float_mode::Standard::enter();
-            Compiled::new(&self.0.backend, make()?)
+            self.stoppable(|| Compiled::new(&self.0.backend, make()?))
         })
     }
 

@@ -9,7 +9,7 @@ const FLOORS: &[&[&str]] = &[
     &["data", "signature", "limits", "program", "outputs"],
     &["runtime"],
     &["engine"],
-    &["compiled", "cache", "readings"],
+    &["compiled", "cache", "specialisations"],
     &["vm", "kernel", "profile", "report"],
     &["tensor", "files"],
     &["onnx"],

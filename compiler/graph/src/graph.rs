@@ -1,8 +1,10 @@
 //! The flat form of a set of results: each distinct node once, after its sources.
 
+use crate::error::check_stop;
 use crate::expr::Expr;
 use crate::grad::flattened;
 use crate::rewrite::{Terms, rules};
+use crate::verify::debug_verify;
 use crate::{GraphError, Labels, Node, Primitive, Tensor};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::ops::Index;
@@ -63,6 +65,7 @@ impl Graph {
         }
         // The roots stay alive to the end, so no address is used twice.
         let roots = results.iter().map(root).collect::<Result<Vec<Expr>, GraphError>>()?;
+        debug_verify(&roots, "parsing or importing");
         let mut flattener = Flattener { terms, ..Flattener::default() };
         let (mut names, mut named) = (FxHashSet::default(), Vec::with_capacity(results.len()));
         let (updating, plain): (Vec<_>, Vec<_>) =
@@ -88,8 +91,11 @@ impl Graph {
         inputs.sort_unstable_by_key(|&(_, (serial, _))| serial);
         let inputs = inputs.into_iter().map(|(name, (_, id))| (name, id)).collect();
         let nodes = terms.into_nodes();
+        check_stop()?;
         let labels = labels.spread(&nodes, &by_address);
-        Ok(Graph { nodes, inputs, results: named, updates, checks, labels }.without_dead_nodes().without_histories())
+        check_stop()?;
+        let graph = Graph { nodes, inputs, results: named, updates, checks, labels };
+        Ok(graph.without_dead_nodes().without_histories().debug_verified("rewriting"))
     }
 
     /// With each history as one more output of its loop, so that the loop runs once for all.
@@ -173,6 +179,7 @@ impl Flattener {
         let (mut path, mut done) = (Vec::<(&Expr, usize)>::new(), Vec::new());
         let mut next = Some(root);
         loop {
+            check_stop()?;
             if let Some(expr) = next {
                 match self.by_address.get(&expr.address()) {
                     Some(&known) => done.push(known),

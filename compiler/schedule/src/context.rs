@@ -189,6 +189,11 @@ impl<'a> Context<'a> {
         self.assume(self.symbols().atoms.between(value, lo, &hi.into()))
     }
 
+    /// Rests the step on `value` being so small that nothing which it adds to it overflows.
+    pub fn assume_small(&mut self, value: &Poly) -> bool {
+        self.assume_between(value, -MAX_BOUND, MAX_BOUND)
+    }
+
     /// The iterations touch different elements.
     pub fn independent(&mut self, site: Site) -> Legal {
         let conditions = self.independence(site.stmt).clone().map_err(|conflict| site.conflict(conflict))?.conditions;
@@ -237,7 +242,7 @@ impl<'a> Context<'a> {
         require(site.stmt.reads().all(|reg| site.is_fixed(reg)), "the loop changes a register in its bounds")?;
         let facts = &self.symbols().loops[&site.id()];
         let bounds = [facts.lo.clone(), facts.lo.clone() + &facts.span];
-        let are_small = bounds.iter().all(|bound| self.assume_between(bound, -MAX_BOUND, MAX_BOUND));
+        let are_small = bounds.iter().all(|bound| self.assume_small(bound));
         require(are_small && site.looped.step < 1 << 16, "its bounds may overflow")
     }
 

@@ -34,6 +34,9 @@ const MAX_FUSED_COST: f32 = 40.0;
 /// The least work that repays passing its results through memory.
 const MIN_DISTRIBUTED_COST: f32 = 6.0;
 
+/// A body that costs more is not copied for the borders.
+const MAX_PEELED_COST: f32 = 200.0;
+
 /// The most channels that an emitter stores together.
 const MAX_CHANNELS: u64 = 4;
 
@@ -71,6 +74,7 @@ impl Scheduler {
         }
         self.round(&|_| true, &mut collapse);
         self.round(&|_| true, &mut interchange_for_transposing);
+        pass(self, restructures, 1, peel);
         pass(self, for_machine, MAX_ROUNDS, fuse);
         pass(self, for_machine, 1, distribute);
         pass(self, for_machine, 1, carry);
@@ -196,6 +200,18 @@ fn version<'a>(cx: &mut Context<'a>, site: Site<'a>) -> Vec<Change> {
 fn collapse<'a>(cx: &mut Context<'a>, site: Site<'a>) -> Vec<Change> {
     let repays_tables = cx.target.lanes > 1 && *cx.launch != Launch::Any && cx.length(site) >= 2.0 * LONG_TRIPS;
     when(steps::is_collapsible(cx, site).is_some_and(|has_tables| repays_tables || !has_tables), Change::Collapse)
+}
+
+/// Peels the loop that moves from one result to the next. Any loops inside it are short, or only gather terms.
+fn peel<'a>(cx: &mut Context<'a>, site: Site<'a>) -> Vec<Change> {
+    let makes_results = |stmt: &Stmt| {
+        site.inner(stmt).is_some_and(|inner| cx.length(inner) >= MIN_TILE_TRIPS && inner.accesses().iter().any(|own| own.writes))
+    };
+    let wanted = cx.length(site) >= 2.0 * MIN_TILE_TRIPS
+        && code_cost(cx.code, site.body()) <= MAX_PEELED_COST
+        && !any(site.body(), makes_results)
+        && !steps::interior(cx, site).is_whole_loop();
+    when(wanted && (site.looped.parallel || !cx.is_in_lanes(site)), Change::Peel)
 }
 
 fn fuse<'a>(cx: &mut Context<'a>, site: Site<'a>) -> Vec<Change> {

@@ -29,6 +29,8 @@ pub enum Change {
     CarryInRegister,
     /// Finds the best value and its place by two reductions.
     ArgReduce,
+    /// Runs the iterations near the ends in loops of their own, so that those between need not test their index.
+    Peel,
     /// Merges the loop with the one inside it.
     Collapse,
     /// Exchanges the loop with the one inside it.
@@ -63,6 +65,7 @@ impl Change {
             Change::KeepInRegister => "keep in a register",
             Change::CarryInRegister => "carry in a register",
             Change::ArgReduce => "arg-reduce",
+            Change::Peel => "peel",
             Change::Collapse => "collapse",
             Change::Interchange => "interchange",
             Change::Tile => "tile",

@@ -132,6 +132,7 @@ pub struct RunOptions {
 impl RunOptions {
     pub fn settings(&self) -> VmBuilder {
         let mut builder = Vm::builder().engine(self.engine.engine()).limits(self.reading.limits());
+        builder = builder.keep_graphs(matches!(self.emit, Some(StageName::Graph)));
         if let Some(threads) = self.threads {
             builder = builder.threads(threads as usize);
         }
@@ -171,6 +172,7 @@ impl EngineName {
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum StageName {
+    Graph,
     Asm,
     Scheduled,
     Vector,
@@ -180,7 +182,7 @@ pub enum StageName {
 
 impl From<StageName> for Stage {
     fn from(name: StageName) -> Stage {
-        [Stage::Asm, Stage::Scheduled, Stage::Vector, Stage::Clif, Stage::Native][name as usize]
+        [Stage::Graph, Stage::Asm, Stage::Scheduled, Stage::Vector, Stage::Clif, Stage::Native][name as usize]
     }
 }
 

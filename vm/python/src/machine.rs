@@ -4,7 +4,7 @@ use crate::errors::{convert, raise};
 use crate::interrupt::TOKEN;
 use crate::operand::{List, Operand, Wanted, separate};
 use crate::results::to_numpy;
-use crate::threads::{Caller, compiling, compiling_launch, long_launch};
+use crate::threads::{Caller, compiling, long_compile, long_launch};
 use lanevm::{Arg, Engine, Kernel, Limit, Limits, Role, Vm};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString};
@@ -29,7 +29,7 @@ fn shared_vm(choice @ (threads, engine, limits): Choice) -> lanevm::Result<Vm> {
         return Ok(vm.clone());
     }
     let builder =
-        Vm::builder().engine(engine).limits(limits).wrap_long_launches(long_launch).wrap_compiling(compiling_launch);
+        Vm::builder().engine(engine).limits(limits).wrap_long_launches(long_launch).wrap_compiling(long_compile);
     let vm = threads.into_iter().fold(builder, |builder, threads| builder.threads(threads)).build()?;
     if vms.len() == KEPT_VMS {
         vms.remove(0);

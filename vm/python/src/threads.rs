@@ -100,10 +100,11 @@ pub fn long_launch(launch: &mut dyn FnMut()) {
     if RELEASED.get() { watched() } else { released(unsafe { Python::assume_attached() }, watched) }
 }
 
-/// What every VM wraps the compiling in that a launch turns out to need.
-pub fn compiling_launch(compile: &mut dyn FnMut()) {
+/// What every VM wraps its compiling in. If a launch turns out to need some, the GIL is still held.
+pub fn long_compile(compile: &mut dyn FnMut()) {
+    let mut watched = || long_launch(compile);
     // SAFETY: as in `long_launch`.
-    if RELEASED.get() { compile() } else { compiling(unsafe { Python::assume_attached() }, compile) }
+    if RELEASED.get() { watched() } else { compiling(unsafe { Python::assume_attached() }, watched) }
 }
 
 /// Runs `work`, which touches no Python object, without the GIL. A `fork` waits for it.

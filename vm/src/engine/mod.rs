@@ -58,6 +58,8 @@ pub enum Stage {
     Scheduled,
     /// The vector IR, from which both native engines make their code.
     Vector,
+    /// The simplified tensor graph, if the VM [keeps graphs](crate::VmBuilder::keep_graphs).
+    Graph,
 }
 
 /// A plan, as one engine runs it.

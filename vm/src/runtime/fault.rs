@@ -37,7 +37,7 @@ impl Stop {
     }
 }
 
-pub(super) fn cancelled(program: &Program) -> Error {
+fn cancelled(program: &Program) -> Error {
     Error::new(ErrorKind::Cancelled, format!("`{}` was cancelled", program.name()))
 }
 

@@ -34,11 +34,12 @@ pub(crate) use workspace::Workspace;
 
 use crate::cancel::CancelToken;
 use crate::data::Arg;
-use crate::error::Result;
+use crate::error::{Error, ErrorKind, Result};
 use crate::float_mode;
 use crate::outputs::{Arrays, INLINE_EXTENTS, Outputs};
 use crate::program::Program;
 use binding::Binding;
+use lanevm_isa::stop::{Stopped, Watch};
 use pool::Pool;
 use smallvec::SmallVec;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -76,10 +77,14 @@ impl Runtime {
         Runtime { pool: Pool::new(workers - 1, hooks.spawner.clone()), workers, memory_limit, hooks }
     }
 
-    /// Runs `compile`, for which a launch of `program` waits, through the host's wrapper.
-    pub fn compiling<T>(&self, program: &Program, compile: impl FnOnce() -> Result<T>) -> Result<T> {
-        let Some(wrapper) = &self.hooks.compiling else { return compile() };
-        wrapper.wrap(compile).unwrap_or_else(|| Err(fault::cancelled(program)))
+    /// Runs `compile` through the host's wrapper, until the token in `brakes` stops it.
+    pub fn compiling<T>(&self, brakes: &Brakes, compile: impl FnOnce() -> Result<T>) -> Result<T> {
+        let run = || Watch(brakes.cancel.as_ref().map(|token| token.0.clone())).run(compile);
+        let outcome = match &self.hooks.compiling {
+            Some(wrapper) => wrapper.wrap(run).unwrap_or(Err(Stopped)),
+            None => run(),
+        };
+        outcome.unwrap_or_else(|stopped| Err(Error::new(ErrorKind::Cancelled, stopped)))
     }
 
     /// Checks `args` against the program.

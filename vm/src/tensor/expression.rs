@@ -8,10 +8,10 @@ use crate::float_mode;
 use crate::kernel::Kernel;
 use crate::limits::Limit;
 use crate::outputs::Outputs;
-use crate::readings::Use;
+use crate::specialisations::Use;
 use crate::signature::Role;
 use crate::vm::Vm;
-use lanevm_graph::{Assumptions, Bounds, Form, Given, Tensor};
+use lanevm_graph::{Assumptions, Bounds, Effort, Form, Given, Need, Tensor};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::cell::OnceCell;
 
@@ -80,15 +80,23 @@ impl Vm {
         args.lend(|args| run_on(&self.expression_kernel(source, args)?, args))
     }
 
-    /// Reads `source` for the arguments that it mentions. Sizes that depend on data are computed if they have to be.
-    fn read(&self, source: &str, mentioned: &[Given], args: &[Arg]) -> Result<(Vec<Tensor>, Option<Assumptions>)> {
+    /// Parses `source` for the arguments that it mentions. Sizes that depend on data are computed if they have to be.
+    fn specialise(
+        &self,
+        source: &str,
+        mentioned: &[Given],
+        args: &[Arg],
+    ) -> Result<(Vec<Tensor>, Option<Assumptions>)> {
         let _mode = float_mode::Standard::enter();
         let failure = OnceCell::new();
-        let measure = |number: &Tensor| {
+        let measure = |number: &Tensor, need| {
             // No expression can mention this name, so no argument is taken for the result.
             let kernel = self.compile(&[number.named("a size")]);
+            // Each of these kernels repeats all that leads to its size, so together they count against the limit.
+            let kernel = kernel.inspect(|kernel| Effort::add_nodes(kernel.program().instruction_count()));
             let value = kernel.and_then(|kernel| run_on(&kernel, args)?.into_single());
-            value.map(|value| Arg::from(&value).scalar()).map_err(|error| failure.set(error)).ok()
+            let note = |error| (need == Need::Required).then(|| failure.set(error));
+            value.map(|value| Arg::from(&value).scalar()).map_err(note).ok()
         };
         let limits = self.limits();
         let bounds = Bounds { depth: limits.get(Limit::ExpressionDepth), nodes: limits.get(Limit::Statements) };
@@ -121,17 +129,17 @@ impl Vm {
         let arguments = mentioned.iter().map(|given| (given.name.into(), given.dtype, rank(&given.form))).collect();
         let key = Use { source: source.into(), arguments };
 
-        let read = || self.read(source, &mentioned, args);
-        let program = |results: &[Tensor]| lower("expression", results, self.lowering());
-        let (serial, results) = match self.0.readings.find(&key, &mentioned) {
+        let specialise = || self.stoppable(|| self.specialise(source, &mentioned, args));
+        let program = |results: Vec<Tensor>| lower("expression", results, self.lowering());
+        let (serial, results) = match self.0.specialisations.find(&key, &mentioned) {
             Some(serial) => (serial, None),
-            None => match read()? {
-                (results, Some(assumptions)) => (self.0.readings.insert(key, assumptions), Some(results)),
-                (results, None) => return self.load(&program(&results)?),
+            None => match specialise()? {
+                (results, Some(assumptions)) => (self.0.specialisations.insert(key, assumptions), Some(results)),
+                (results, None) => return self.stoppable(|| self.load(&program(results)?)),
             },
         };
-        // A reading may be remembered for longer than its kernel.
-        let make = || program(&results.map_or_else(|| read().map(|(results, _)| results), Ok)?);
+        // A specialisation may be remembered for longer than its kernel.
+        let make = || program(results.map_or_else(|| specialise().map(|(results, _)| results), Ok)?);
         Ok(Kernel::new(self, self.cached(&Key::Expression(serial), make)?))
     }
 }

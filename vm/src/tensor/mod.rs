@@ -9,7 +9,7 @@ use crate::data::Array;
 use crate::error::{Error, ErrorKind, Result};
 use crate::float_mode;
 use crate::kernel::Kernel;
-use crate::limits::Limits;
+use crate::limits::{Limit, Limits};
 use crate::program::Program;
 use crate::vm::Vm;
 use lanevm_graph::rewrite::{Terms, rules};
@@ -38,11 +38,12 @@ impl Vm {
     /// # Errors
     /// The first type or shape error that a result carries, or a name with two meanings.
     pub fn compile(&self, results: &[Tensor]) -> Result<Kernel> {
-        self.load(&lower("graph", results, self.lowering())?)
+        self.stoppable(|| self.load(&lower("graph", results, self.lowering())?))
     }
 
     pub(crate) fn lowering(&self) -> Lowering {
-        Lowering { fast_math: self.0.settings.fast_math, target: *self.0.backend.target(), limits: *self.limits() }
+        let settings = &self.0.settings;
+        Lowering { fast_math: settings.fast_math, keep_graphs: settings.keep_graphs, target: *self.0.backend.target(), limits: *self.limits() }
     }
 }
 
@@ -50,13 +51,14 @@ impl Vm {
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) struct Lowering {
     fast_math: bool,
+    keep_graphs: bool,
     target: Target,
     limits: Limits,
 }
 
 impl Default for Lowering {
     fn default() -> Lowering {
-        Lowering { fast_math: false, target: Target::AVX2, limits: Limits::default() }
+        Lowering { fast_math: false, keep_graphs: false, target: Target::AVX2, limits: Limits::default() }
     }
 }
 
@@ -67,20 +69,28 @@ impl From<&Array> for Tensor {
     }
 }
 
-pub(crate) fn lower(name: &str, results: &[Tensor], lowering: Lowering) -> Result<Program> {
+pub(crate) fn lower(name: &str, results: impl AsRef<[Tensor]>, lowering: Lowering) -> Result<Program> {
     lower_labelled(name, results, &Labels::default(), lowering)
 }
 
-pub(crate) fn lower_labelled(name: &str, results: &[Tensor], labels: &Labels, lowering: Lowering) -> Result<Program> {
+pub(crate) fn lower_labelled(
+    name: &str,
+    results: impl AsRef<[Tensor]>,
+    labels: &Labels,
+    lowering: Lowering,
+) -> Result<Program> {
     let _span = tracing::debug_span!("lower", program = name).entered();
     let _mode = float_mode::Standard::enter();
     let rules = if lowering.fast_math { &rules::FAST_MATH } else { &rules::EXACT };
-    let graph = Graph::labelled(Terms::new(rules), results, labels).map_err(from_graph)?;
+    let graph = Graph::labelled(Terms::new(rules), results.as_ref(), labels).map_err(from_graph)?;
+    drop(results);
     lowering.limits.check_count(graph.nodes.len())?;
-    let (code, nests) = lanevm_lower::lower_labelled(&graph, name, &lowering.target)
-        .map_err(|error| Error::new(ErrorKind::Program, error.message))?;
+    let (code, nests) =
+        lanevm_lower::lower_labelled(&graph, name, &lowering.target, lowering.limits.get(Limit::Statements))
+            .map_err(|error| Error::new(ErrorKind::Program, error.message))?;
     lowering.limits.check_lowered(&code)?;
-    Ok(Program::labelled(code, graph.results.iter().map(|(name, _)| &**name), nests))
+    let text = lowering.keep_graphs.then(|| graph.to_string());
+    Ok(Program::labelled(code, graph.results.iter().map(|(name, _)| &**name), nests, text))
 }
 
 /// The error that `failed` carries.

@@ -18,6 +18,9 @@ const LANE_SETUP: f32 = 4.0;
 /// Where each lane reads along a row of its own, a load costs this share of a scattered one: rows come as whole tiles.
 const TILED_SHARE: f32 = 0.5;
 
+/// The cost of an access whose subscripts leave their vector one by one, over that of another scattered one.
+const EXTRACTED_SHARE: f32 = 2.0;
+
 /// A loop whose bounds differ between lanes runs for its longest lane, which is taken to be this many times the mean.
 const RAGGED_STRETCH: f32 = 2.0;
 
@@ -69,6 +72,13 @@ impl Context<'_> {
         total
     }
 
+    /// Whether each lane's subscript has to be taken out of a vector: no CPU here scatters, or gathers narrow elements.
+    fn goes_by_single_lanes(&self, touch: Touch, lanes: &Lanes) -> bool {
+        self.target.native
+            && (touch.writes || self.code[touch.access.buf].ty.bytes() < 4)
+            && lanes.pattern(self.code, self.symbols(), touch.id, touch.access) == Pattern::Gathered
+    }
+
     /// The cost of one round of lanes through `block`.
     fn lane_cost(&self, block: &[Stmt], lanes: &Lanes) -> f64 {
         let costs = block.iter().map(|stmt| {
@@ -77,6 +87,7 @@ impl Context<'_> {
             });
             let share = match scattered {
                 Some(touch) if !touch.writes && self.is_sequential(touch) => TILED_SHARE * self.target.scatter_cost,
+                Some(touch) if self.goes_by_single_lanes(touch, lanes) => EXTRACTED_SHARE * self.target.scatter_cost,
                 Some(_) => self.target.scatter_cost,
                 None => 1.0,
             };

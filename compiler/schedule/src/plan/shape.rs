@@ -38,6 +38,10 @@ const MIN_TILE_ROWS: usize = 4;
 /// Threads may share a lane loop of fewer iterations than this in pieces of [`FOLD_SLOTS`].
 const MIN_WHOLE_PIECES: u64 = 256;
 
+/// A loop over narrow data that is at most this long, and may be any shorter, gets only so many lanes.
+const MAX_SHORT_RUN: u64 = 258;
+const SHORT_RUN_LANES: usize = 8;
+
 /// How the lanes of a loop fill the registers.
 #[derive(Clone, Copy, Debug)]
 pub struct Shape {
@@ -190,6 +194,8 @@ impl Plan {
         let in_small_pieces = plan.threading.is_some() && plan.most_trips < MIN_WHOLE_PIECES && !straight;
         let most = if in_small_pieces && !masked_tail { most.min(FOLD_SLOTS) } else { most };
         let most = most.min(1 << plan.most_trips.clamp(2, MAX_LANES as u64).ilog2());
+        // A short run whose length the data gives would seldom reach the main loop.
+        let most = if plan.trips.is_none() && plan.most_trips <= MAX_SHORT_RUN && width <= 2 { most.min(SHORT_RUN_LANES) } else { most };
         let one_register =
             (target.register_bytes / width).min(most).min(if folds > 0 { FOLD_SLOTS } else { most });
         let lanes = (one_register * interleave).max(if is_narrow { target.register_bytes / 2 } else { 1 }).min(most);

@@ -9,6 +9,7 @@ mod interchange;
 mod jam;
 mod keep;
 mod parallelise;
+mod peel;
 mod specialise;
 mod tile;
 mod version;
@@ -18,6 +19,7 @@ pub(crate) use collapse::is_collapsible;
 pub(crate) use distribute::parallel_share;
 pub(crate) use induction::has_inductions;
 pub(crate) use keep::{has_carried_element, has_kept_element};
+pub(crate) use peel::interior;
 pub(crate) use specialise::{MAX_SHORT, short_sizes, substitute};
 pub(crate) use tile::panel_loads;
 pub(crate) use version::is_independent_at_entry;
@@ -43,6 +45,7 @@ pub(crate) fn attempt<'a>(cx: &mut Context<'a>, site: Site<'a>, change: Change) 
         Change::KeepInRegister => keep::keep(cx, site),
         Change::CarryInRegister => keep::carry(cx, site),
         Change::ArgReduce => arg_reduce::arg_reduce(cx, site),
+        Change::Peel => peel::peel(cx, site),
         Change::Collapse => collapse::collapse(cx, site),
         Change::Interchange => interchange::interchange(cx, site),
         Change::Tile => tile::tile(cx, site),
@@ -60,7 +63,7 @@ pub(crate) fn all(statements: usize) -> Vec<Change> {
     use Change::*;
     let plain = [Specialise, Induction, Parallelise, Version, KeepInRegister, CarryInRegister, ArgReduce, Collapse];
     let jams = [(2, 0), (3, 0), (2, 1), (3, 1), (2, 2)].map(|(factor, skew)| UnrollAndJam { factor, skew });
-    let nests = [Interchange, Tile, Unroll, Distribute, Fuse];
+    let nests = [Peel, Interchange, Tile, Unroll, Distribute, Fuse];
     plain.into_iter().chain(jams).chain(nests).chain((1..statements).map(Split)).collect()
 }
 

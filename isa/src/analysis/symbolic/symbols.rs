@@ -52,6 +52,8 @@ pub struct Symbols {
     pub loops: FxHashMap<StmtId, LoopSymbols>,
     /// Of each access, and the length of each `TRIM`.
     pub subscripts: FxHashMap<StmtId, Vec<Poly>>,
+    /// Of each integer comparison, `MIN`, `MAX`, `ABS` and `REM` in a loop: its sources, and then any integer result.
+    pub choices: FxHashMap<StmtId, Vec<Poly>>,
     /// By register: the last value that it is given.
     pub(super) values: Vec<Option<Poly>>,
     /// By statement.
@@ -73,6 +75,7 @@ impl Symbols {
             offsets: Vec::new(),
             loops: FxHashMap::default(),
             subscripts: FxHashMap::default(),
+            choices: FxHashMap::default(),
             values: vec![None; code.registers.len()],
             contexts: Vec::new(),
             guards: Vec::new(),

@@ -3,7 +3,7 @@
 use super::symbols::Context;
 use super::{Atom, AtomKind, Bound, Bounds, Condition, Interval, Launch, LoopSymbols, Poly, Symbols};
 use crate::analysis::{MAX_EXTENT, breaks, outer_writes};
-use crate::{BufferKind, Draft, Index, Loop, Op, Operand, Reg, RegisterKind, Size, SizeOp, Stmt, StmtKind, Type};
+use crate::{BufferKind, Draft, Form, Index, Loop, Op, Operand, Reg, RegisterKind, Size, SizeOp, Stmt, StmtKind, Type};
 use rustc_hash::FxHashMap;
 
 /// Above this a coefficient suggests hashing, which wraps on purpose.
@@ -121,6 +121,7 @@ impl Tracer<'_> {
             let position = stmt.id.0 as usize;
             self.symbols.contexts.resize(self.symbols.contexts.len().max(position + 1), Context::default());
             self.symbols.contexts[position] = self.context;
+            let choice = self.sides(stmt);
             match &stmt.kind {
                 StmtKind::Loop(looped) => self.looped(stmt, looped),
                 StmtKind::If { condition, then, otherwise } => self.branch(stmt, *condition, then, otherwise),
@@ -142,7 +143,19 @@ impl Tracer<'_> {
                     self.forget(stmt.written().as_slice());
                 }
             }
+            if let Some(mut sides) = choice {
+                sides.extend(stmt.written().and_then(|dst| self.symbols.value(dst)).cloned());
+                self.symbols.choices.insert(stmt.id, sides);
+            }
         }
+    }
+
+    /// The sources of `stmt`, if it is one of the [choices](Symbols::choices).
+    fn sides(&mut self, stmt: &Stmt) -> Option<Vec<Poly>> {
+        let StmtKind::Compute { op, sources, .. } = &stmt.kind else { return None };
+        let chooses = op.info().form == Form::Compare || matches!(op, Op::Min | Op::Max | Op::Abs | Op::Rem);
+        let counts = chooses && self.level > 0 && matches!(self.code.type_of(sources[0]), Type::I32 | Type::I64);
+        counts.then(|| sources.iter().map(|&source| self.integer(source)).collect())?
     }
 
     fn branch(&mut self, stmt: &Stmt, condition: Operand, then: &[Stmt], otherwise: &[Stmt]) {

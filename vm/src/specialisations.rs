@@ -8,8 +8,8 @@ use parking_lot::Mutex;
 use rustc_hash::FxBuildHasher;
 use std::collections::VecDeque;
 
-/// The most readings of one expression that are remembered. A look-up tries each.
-const MAX_READINGS: usize = 64;
+/// The most specialisations of one expression that are remembered. A look-up tries each.
+const MAX_SPECIALISATIONS: usize = 64;
 
 /// An expression, and the name, type and rank of each argument that it mentions. A weak number has no rank.
 #[derive(PartialEq, Eq, Hash)]
@@ -18,23 +18,23 @@ pub(crate) struct Use {
     pub arguments: Vec<(String, DType, Option<usize>)>,
 }
 
-/// The ways in which expressions have been read for different sizes. Each has a kernel in the cache, or had one.
-pub(crate) struct Readings {
+/// The forms that expressions have taken for different sizes. Each has a kernel in the cache, or had one.
+pub(crate) struct Specialisations {
     state: Mutex<State>,
     capacity: Capacity,
 }
 
 struct State {
-    /// What each reading assumes and its serial number, the latest first.
+    /// What each specialisation assumes and its serial number, the latest first.
     known: LruCache<Use, VecDeque<(Assumptions, u64)>, FxBuildHasher>,
     serial: u64,
     /// The length of all the expressions.
     text_bytes: usize,
 }
 
-impl Readings {
-    pub fn new(capacity: Capacity) -> Readings {
-        Readings {
+impl Specialisations {
+    pub fn new(capacity: Capacity) -> Specialisations {
+        Specialisations {
             state: Mutex::new(State {
                 known: LruCache::unbounded_with_hasher(FxBuildHasher),
                 serial: 0,
@@ -53,9 +53,9 @@ impl Readings {
         let State { known, serial, text_bytes } = &mut *self.state.lock();
         *serial += 1;
         *text_bytes += if known.contains(&key) { 0 } else { key.source.len() };
-        let readings = known.get_or_insert_mut(key, VecDeque::new);
-        readings.truncate(MAX_READINGS - 1);
-        readings.push_front((assumptions, *serial));
+        let specialisations = known.get_or_insert_mut(key, VecDeque::new);
+        specialisations.truncate(MAX_SPECIALISATIONS - 1);
+        specialisations.push_front((assumptions, *serial));
         while known.len() > self.capacity.entries || (known.len() > 1 && *text_bytes > self.capacity.bytes) {
             *text_bytes -= known.pop_lru().map_or(0, |(oldest, _)| oldest.source.len());
         }

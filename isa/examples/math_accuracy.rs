@@ -37,7 +37,11 @@ fn report(arguments: &[String]) -> Option<bool> {
     let mut all_within = true;
     for op in ops.into_iter().filter(|op| sampled.is_some() || op.info().form.arity() == 1) {
         let worst = sampled.map_or_else(|| sweep(op, number), |ty| sample(op, ty, number));
-        println!("{:8} {:3} steps  {worst}", op.info().mnemonic, lanevm_isa::math::recipe(op, sampled.unwrap_or(Type::F32)).instruction_count());
+        println!(
+            "{:8} {:3} steps  {worst}",
+            op.info().mnemonic,
+            lanevm_isa::math::recipe(op, sampled.unwrap_or(Type::F32)).instruction_count()
+        );
         all_within &= worst.ulps <= bound(op);
     }
     Some(all_within)

@@ -77,7 +77,8 @@ impl Compiled {
     /// Roughly the memory that it holds by now.
     pub fn bytes(&self) -> usize {
         let choices = [Choice::General, Choice::InnerThreads, Choice::Checked].into_iter();
-        let variants = choices.chain((0..MAX_SPECIALISED as u8).map(Choice::Specialised)).filter_map(|own| self.made(own));
+        let variants =
+            choices.chain((0..MAX_SPECIALISED as u8).map(Choice::Specialised)).filter_map(|own| self.made(own));
         size_of::<Compiled>() + self.program_bytes + variants.map(|variant| variant.bytes).sum::<usize>()
     }
 
@@ -129,7 +130,9 @@ impl Compiled {
         };
         let choice = self.choose(machinery, &mut runtime.bind(kernel, workspace, args)?)?;
         match provide(choice, workspace) {
-            Err(error) if error.kind() == ErrorKind::Memory && self.variant(choice).launch.plan.may_need_more_memory() => {
+            Err(error)
+                if error.kind() == ErrorKind::Memory && self.variant(choice).launch.plan.may_need_more_memory() =>
+            {
                 let choice = self.choose_checked(machinery, &mut runtime.bind(kernel, workspace, args)?)?;
                 provide(choice, workspace)
             }
@@ -148,7 +151,9 @@ impl Compiled {
             if bound.suits(&variant.launch) {
                 return Ok(Choice::InnerThreads);
             }
-        } else if (suits && general.plan.short_sizes(|reg| bound.value(reg)).next().is_none()) || !bound.repays_compiling(general) {
+        } else if (suits && general.plan.short_sizes(|reg| bound.value(reg)).next().is_none())
+            || !bound.repays_compiling(general)
+        {
             if suits {
                 return Ok(Choice::General);
             }
@@ -161,9 +166,13 @@ impl Compiled {
     #[inline(never)]
     fn choose_specialised(&self, machinery: Machinery, bound: &mut Bound) -> Result<Option<Choice>> {
         for (choice, cell) in (0..).map(Choice::Specialised).zip(&self.specialised) {
-            let (is_new, sizes) = (cell.get().is_none(), || self.general.launch.plan.short_sizes(|reg| bound.value(reg)));
-            let plan = |target: &Target| Plan::new(self.program.code(), target, Launch::Like(bound.values()), Threads::Outer);
-            let made = self.on_demand(machinery, choice, cell, plan, |variant| Box::new(Specialised { sizes: sizes().collect(), variant }))?;
+            let (is_new, sizes) =
+                (cell.get().is_none(), || self.general.launch.plan.short_sizes(|reg| bound.value(reg)));
+            let plan =
+                |target: &Target| Plan::new(self.program.code(), target, Launch::Like(bound.values()), Threads::Outer);
+            let made = self.on_demand(machinery, choice, cell, plan, |variant| {
+                Box::new(Specialised { sizes: sizes().collect(), variant })
+            })?;
             if sizes().eq(made.sizes.iter().copied()) && bound.suits(&made.variant.launch) {
                 return Ok(Some(choice));
             } else if is_new {

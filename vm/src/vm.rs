@@ -8,8 +8,8 @@ use crate::error::{Result, fail};
 use crate::float_mode;
 use crate::limits::{Limit, Limits};
 use crate::program::Program;
-use crate::specialisations::Specialisations;
 use crate::runtime::{Brakes, Hooks, Runtime, Spawner, Workspaces, Wrapper};
+use crate::specialisations::Specialisations;
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
@@ -207,7 +207,8 @@ impl VmBuilder {
     fn finish(self, backend: Backend) -> Vm {
         let (cache, memory_limit) = (Cache::new(self.cache_capacity), self.limits.get(Limit::Memory));
         let runtime = Runtime::new(self.workers(), memory_limit, self.hooks.clone());
-        let (specialisations, workspaces) = (Specialisations::new(self.cache_capacity), Workspaces::new(self.workers()));
+        let (specialisations, workspaces) =
+            (Specialisations::new(self.cache_capacity), Workspaces::new(self.workers()));
         let brakes = Brakes { timeout: self.timeout, cancel: None };
         Vm(Arc::new(Shared { backend, cache, specialisations, runtime, workspaces, settings: self }), brakes)
     }

@@ -168,7 +168,7 @@ fn a_warm_launch_allocates_nothing() {
             ("one row", allocations(|| drop(softmax.run((Arg::shaped(x, [1, n]), &mut y)).unwrap()))),
             ("copies", allocations(|| drop(histogram.run((("x", x), ("counts", &mut [0_i64; 16]))).unwrap()))),
             ("busy", allocations(|| drop(busy.run((0, x, &mut y, &mut total)).unwrap()))),
-            ("careful", allocations(|| drop(busy.run((1, x, &mut y, &mut total)).unwrap()))),
+            ("checked", allocations(|| drop(busy.run((1, x, &mut y, &mut total)).unwrap()))),
             ("twelve", allocations(|| drop(twelve.run((x, x, x, x, x, x, x, x, x, x, x, &mut y)).unwrap()))),
             ("cache hit", allocations(|| drop(config.vm.load(&programs[0]).unwrap()))),
         ];

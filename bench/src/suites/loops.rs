@@ -26,18 +26,28 @@ macro_rules! twin {
 #[rustfmt::skip]
 pub const TWINS: &[Twin] = &[
     twin!("argmax", x[256, 1000] = Uniform(0.0, 1e9)),
+    twin!("biquad", k[5] = LOW_PASS, x[8, 24_000] = NORMAL),
+    twin!("blend", top[200_000, 4] = BYTES, bottom[200_000, 3] = BYTES),
+    twin!("butterflies", passes[] = just(13.0), wr[8192] = TWIDDLES, wi[8192] = TWIDDLES, re[8192] = NORMAL, im[8192] = NORMAL),
     twin!("cholesky", a[250, 250] = Made(positive_definite)),
     twin!("compact", limit[] = just(0.0), x[200_000] = NORMAL),
-    twin!("dot_i8", w[512, 1024] = Uniform(-128.0, 128.0), x[1024] = Uniform(0.0, 256.0)),
+    twin!("crc32", table[256] = Uniform(0.0, 4_294_967_296.0), x[200_000] = BYTES),
+    twin!("dot_i8", w[512, 1024] = Uniform(-128.0, 128.0), x[1024] = BYTES),
     twin!("dtw", a[400] = NORMAL, b[500] = NORMAL),
     twin!("floyd", d[200, 200] = Made(distances)),
+    twin!("forest", feature[20, 255] = Uniform(0.0, 16.0), threshold[20, 255] = NORMAL, x[2000, 16] = NORMAL),
     twin!("gemm", a[200, 240] = NORMAL, b[240, 220] = NORMAL),
     twin!("groupby", groups[] = just(1000.0), key[200_000] = Uniform(0.0, 1000.0), x[200_000] = NORMAL),
     twin!("heat3d", steps[] = just(10.0), u[2, 40, 50, 60] = NORMAL),
-    twin!("median3", x[720, 1280] = Uniform(0.0, 256.0)),
+    twin!("integral", x[480, 640] = BYTES),
+    twin!("median3", x[720, 1280] = BYTES),
     twin!("mix_i16", a[200_000] = Uniform(-3e4, 3e4), b[200_000] = Uniform(-3e4, 3e4)),
+    twin!("motion", block[16, 16] = BYTES, window[96, 128] = BYTES),
+    twin!("nearest", point[5000, 8] = NORMAL, centre[20, 8] = NORMAL),
     twin!("particles", dt[] = just(0.01), g[3] = GRAVITY, pos[50_000, 3] = Made(magnitudes), vel[50_000, 3] = NORMAL),
     twin!("search", table[10_000] = Made(sorted), x[50_000] = NORMAL),
+    twin!("seidel", sweeps[] = just(4.0), u[200, 300] = NORMAL),
+    twin!("sobel", x[720, 1280] = BYTES),
     twin!("syrk", alpha[] = just(1.5), beta[] = just(1.2), a[200, 180] = NORMAL, c[200, 200] = NORMAL),
 ];
 
@@ -45,6 +55,9 @@ pub const TWINS: &[Twin] = &[
 const LARGE_GEMM: Twin = twin!("gemm", a[1024, 1024] = NORMAL, b[1024, 1024] = NORMAL);
 
 const NORMAL: Fill = Made(normal);
+const BYTES: Fill = Uniform(0.0, 256.0);
+const TWIDDLES: Fill = Uniform(-0.7, 0.7);
+const LOW_PASS: Fill = Fill::Indexed(|tap| [0.2, 0.4, 0.2, -0.3, 0.1][tap]);
 const GRAVITY: Fill = Fill::Indexed(|axis| [0.0, -9.8, 0.0][axis]);
 
 const fn just(value: f64) -> Fill {

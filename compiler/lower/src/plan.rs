@@ -1,15 +1,15 @@
 //! Decides the stages of a graph, their loops and their homes.
 
 use crate::budget::Budget;
+use crate::cut;
 use crate::home::{self, Home};
 use crate::nest::Schedule;
 use crate::place::Subscripts;
 use crate::prepare::Loop;
 use crate::stage::{self, Panels, Stage, StageId, Stages};
-use crate::cut;
-use lanevm_target::Target;
 use lanevm_graph::{Graph, NodeId};
 use lanevm_isa::VerifyError;
+use lanevm_target::Target;
 use rustc_hash::FxHashMap;
 
 /// Everything that is decided before a statement is written.

@@ -105,7 +105,11 @@ pub struct Compiler {
 impl Compiler {
     /// A compiler that goes through Cranelift. Below 128 for `max_vector_bits`, its code is scalar.
     pub fn cranelift(cpu: Cpu, max_vector_bits: u32) -> Compiler {
-        Compiler { target: cpu.target().within_bits(max_vector_bits), emitter: Emitter::Cranelift(cpu), functions: Default::default() }
+        Compiler {
+            target: cpu.target().within_bits(max_vector_bits),
+            emitter: Emitter::Cranelift(cpu),
+            functions: Default::default(),
+        }
     }
 
     /// A compiler for this machine that uses 256-bit vectors, and 512-bit ones if the CPU has them and
@@ -154,10 +158,7 @@ impl Compiler {
             Step::Threaded(position) => Some(Step::Threaded(position)),
             Step::Clear(buf) => Some(Step::Clear(buf)),
         });
-        Ok(Executable {
-            steps: steps.collect(),
-            loops: loops.into_iter().zip(units).collect(),
-        })
+        Ok(Executable { steps: steps.collect(), loops: loops.into_iter().zip(units).collect() })
     }
 
     /// Every function of `plan` as text.

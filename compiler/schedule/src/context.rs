@@ -2,8 +2,10 @@
 
 use crate::registers::{self, any};
 use crate::step::Refusal;
-use lanevm_isa::analysis::{self, Condition, Conflict, Dependence, Independence, Lanes, Launch, Poly, Symbols, Touch};
-use lanevm_isa::{Access, Buf, Draft, Loop, Reg, Stmt, StmtId, StmtKind, walk};
+use lanevm_isa::analysis::{
+    self, AtomKind, Condition, Conflict, Dependence, Independence, Lanes, Launch, Poly, Symbols, Touch,
+};
+use lanevm_isa::{Access, Buf, Draft, Loop, Op, RedOp, Reg, Stmt, StmtId, StmtKind, walk};
 use lanevm_target::Target;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -118,7 +120,7 @@ impl<'a> Context<'a> {
     /// The number of iterations, if that is constant, and a number that it never exceeds.
     pub fn trips(&self, id: StmtId, looped: &Loop) -> (Option<u64>, u64) {
         let trips = |span: i128| (span.clamp(0, u64::MAX.into()) as u64).div_ceil(looped.step as u64);
-        (self.span(id).as_constant().map(trips), trips(self.symbols().atoms.range(self.span(id)).hi))
+        (self.span(id).as_constant().map(trips), trips(self.symbols().atoms.greatest(self.span(id))))
     }
 
     pub fn typical_trips(&self, id: StmtId, looped: &Loop) -> f32 {
@@ -129,6 +131,37 @@ impl<'a> Context<'a> {
         }
     }
 
+    /// Whether the loop's length comes from data or from arithmetic that cannot be followed, so that it may often be tiny.
+    pub fn is_irregular(&self, id: StmtId) -> bool {
+        let (atoms, span) = (&self.symbols().atoms, self.span(id));
+        let is_regular = |kind: &AtomKind| match kind {
+            AtomKind::Apply(op, _, operands) => {
+                matches!(op, Op::Min | Op::Max | Op::Div) && !operands.iter().any(|own| atoms.is_from_data(own))
+            }
+            kind => *kind == AtomKind::Iteration,
+        };
+        span.atoms().any(|atom| !atoms[atom].at_launch && !is_regular(&atoms[atom].kind))
+    }
+
+    /// Whether the loop only adds up integers that it makes from bytes or 16-bit values. Vector instructions do that
+    /// without widening them first.
+    pub fn sums_narrow_data(&self, stmt: &Stmt) -> bool {
+        let (mut loads, mut sums) = (false, false);
+        let is_other = |own: &Stmt| match own.kind {
+            StmtKind::Load { dst, .. } => {
+                loads = true;
+                !self.code[dst].ty.is_integer() || self.code[dst].ty.bytes() > 2
+            }
+            StmtKind::Compute { dst, .. } => self.code[dst].ty.is_float(),
+            StmtKind::Reduce { op: RedOp::Add, target: lanevm_isa::Target::Reg(_), .. } => {
+                sums = true;
+                false
+            }
+            _ => own.as_loop().is_none(),
+        };
+        self.target.integer_idioms && !any(std::slice::from_ref(stmt), is_other) && loads && sums
+    }
+
     /// The elements by which `touch` moves in each iteration of the loop `id`, while the loops inside that stand still.
     /// `None` unless it is a constant.
     pub fn stride(&self, touch: Touch, id: StmtId) -> Option<i128> {
@@ -136,7 +169,7 @@ impl<'a> Context<'a> {
         let (slope, rest) = symbols.position(touch.id, touch.access).split(iteration);
         let is_even = |atom| {
             let own = &symbols.atoms[atom];
-            own.level < symbols.atoms[iteration].level || own.kind == analysis::AtomKind::Iteration
+            own.level < symbols.atoms[iteration].level || own.kind == AtomKind::Iteration
         };
         slope.as_constant().filter(|_| !rest.is_unknown() && rest.atoms().all(is_even))
     }
@@ -248,7 +281,8 @@ impl<'a> Context<'a> {
 
     /// The loop can be cut into pieces, or stop being a `LOOP.PAR`, without changing the order of a float `RED`.
     pub fn has_no_ordered_fold(&self, stmt: &Stmt) -> Legal {
-        let folded = registers::ordered_fold(self.code, stmt).filter(|_| stmt.as_loop().is_some_and(|own| own.parallel));
+        let folded =
+            registers::ordered_fold(self.code, stmt).filter(|_| stmt.as_loop().is_some_and(|own| own.parallel));
         folded.map_or(Ok(()), |reg| Err(Refusal::Reorders(self.code[reg].name.clone())))
     }
 
@@ -258,7 +292,9 @@ impl<'a> Context<'a> {
         declares_nothing(site.body())?;
         for reg in analysis::outer_writes(site.stmt) {
             match registers::reduction(site.body(), reg) {
-                Some(op) if op.is_ordered(self.code[reg].ty) => return Err(Refusal::Reorders(self.code[reg].name.clone())),
+                Some(op) if op.is_ordered(self.code[reg].ty) => {
+                    return Err(Refusal::Reorders(self.code[reg].name.clone()));
+                }
                 Some(_) => {}
                 None => return Err(Refusal::Carries(self.code[reg].name.clone())),
             }

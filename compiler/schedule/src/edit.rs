@@ -128,7 +128,8 @@ impl Editor<'_> {
     }
 
     pub fn compute(&mut self, out: &mut Vec<Stmt>, name: &str, op: Op, sources: &[Operand]) -> Reg {
-        let ty = if op.info().form == Form::Compare { Type::Bool } else { self.code.type_of(sources[sources.len() - 1]) };
+        let ty =
+            if op.info().form == Form::Compare { Type::Bool } else { self.code.type_of(sources[sources.len() - 1]) };
         let dst = self.variable(name, ty);
         out.push(self.assign(dst, op, sources));
         dst
@@ -180,7 +181,8 @@ impl Editor<'_> {
             }
             Expr::Binary(op, sides) => {
                 let sources = sides.map(|side| self.operand(out, name, side));
-                self.compute(out, name, [Op::Add, Op::Sub, Op::Mul, Op::Div, Op::Min, Op::Max][op as usize], &sources).into()
+                self.compute(out, name, [Op::Add, Op::Sub, Op::Mul, Op::Div, Op::Min, Op::Max][op as usize], &sources)
+                    .into()
             }
         }
     }

@@ -45,7 +45,8 @@ pub(crate) fn with_views_declared(code: &Draft) -> Draft {
     let (mut of_locals, mut of_others) = (FxHashMap::<Buf, Vec<Stmt>>::default(), Vec::new());
     for view in (0..code.buffers.len() as u32).map(Buf).filter(|&buf| code.root(buf) != buf) {
         let root = code.root(view);
-        let list = if code[root].kind == BufferKind::Local { of_locals.entry(root).or_default() } else { &mut of_others };
+        let list =
+            if code[root].kind == BufferKind::Local { of_locals.entry(root).or_default() } else { &mut of_others };
         list.push(Stmt::new(StmtKind::Declare(view)));
     }
     let mut code = code.clone();

@@ -28,6 +28,9 @@ const MAX_JAMMED_COST: f32 = 16.0;
 /// The most code that the copies of a scalar loop may make.
 const MAX_JAMMED_CODE: f32 = 100.0;
 
+/// A row that lags by less waits for the stores of the row before it.
+const SKEW: u8 = 4;
+
 /// Two loops that cost more than this are not bound by memory.
 const MAX_FUSED_COST: f32 = 40.0;
 
@@ -74,6 +77,7 @@ impl Scheduler {
         }
         self.round(&|_| true, &mut collapse);
         self.round(&|_| true, &mut interchange_for_transposing);
+        pass(self, for_machine, 1, interchange_for_summing);
         pass(self, restructures, 1, peel);
         pass(self, for_machine, MAX_ROUNDS, fuse);
         pass(self, for_machine, 1, distribute);
@@ -141,7 +145,10 @@ fn interchange_for_locality<'a>(cx: &mut Context<'a>, site: Site<'a>) -> Vec<Cha
     let each = || accesses.iter().zip(&strides);
     let walks_across = cx.length(site) >= MIN_TILE_TRIPS
         && each().any(|(touch, [_, own])| touch.writes && is_far(*own))
-        && each().all(|(touch, &[outer, own])| matches!(outer, Some(0 | 1)) && if touch.writes { own != Some(0) } else { own != Some(1) || outer == Some(1) });
+        && each().all(|(touch, &[outer, own])| {
+            matches!(outer, Some(0 | 1))
+                && if touch.writes { own != Some(0) } else { own != Some(1) || outer == Some(1) }
+        });
 
     // With the sum inside, its total stays in a register. That pays unless the other operand then comes from further away.
     let sums = each().any(|(touch, strides)| touch.writes && *strides == [Some(0), Some(1)]);
@@ -164,7 +171,8 @@ fn interchange_for_transposing<'a>(cx: &mut Context<'a>, site: Site<'a>) -> Vec<
     let Some(inner) = site.inner(only).filter(|inner| inner.looped.parallel && site.looped.parallel) else {
         return Vec::new();
     };
-    let moves_data = |stmt: &Stmt| matches!(stmt.kind, StmtKind::Compute { .. } | StmtKind::Load { .. } | StmtKind::Store { .. });
+    let moves_data =
+        |stmt: &Stmt| matches!(stmt.kind, StmtKind::Compute { .. } | StmtKind::Load { .. } | StmtKind::Store { .. });
     let along = |touch: &Touch, [own, other]: [Site; 2]| {
         let is_index = |subscript: &lanevm_isa::Index, site: Site| subscript.as_reg() == Some(site.looped.index);
         let subscripts = &touch.access.subscripts;
@@ -179,6 +187,17 @@ fn interchange_for_transposing<'a>(cx: &mut Context<'a>, site: Site<'a>) -> Vec<
         && is_long(site)
         && is_long(inner);
     when(transposes && *cx.launch != Launch::Any, Change::Interchange)
+}
+
+/// Puts the short rows of a block outside, where they get the lanes. The lanes of a sum are then added up once a block.
+fn interchange_for_summing<'a>(cx: &mut Context<'a>, site: Site<'a>) -> Vec<Change> {
+    let is_short_row = |inner: Site| {
+        (f32::from(MAX_CHANNELS as u8)..LONG_TRIPS).contains(&cx.length(inner))
+            && inner.looped.parallel
+            && cx.loads_in_order(inner)
+    };
+    let wanted = site.looped.parallel && cx.sums_narrow_data(site.stmt) && innermost_of(site).is_some_and(is_short_row);
+    when(wanted && !cx.loads_in_order(site), Change::Interchange)
 }
 
 fn keep<'a>(cx: &mut Context<'a>, site: Site<'a>) -> Vec<Change> {
@@ -205,7 +224,8 @@ fn collapse<'a>(cx: &mut Context<'a>, site: Site<'a>) -> Vec<Change> {
 /// Peels the loop that moves from one result to the next. Any loops inside it are short, or only gather terms.
 fn peel<'a>(cx: &mut Context<'a>, site: Site<'a>) -> Vec<Change> {
     let makes_results = |stmt: &Stmt| {
-        site.inner(stmt).is_some_and(|inner| cx.length(inner) >= MIN_TILE_TRIPS && inner.accesses().iter().any(|own| own.writes))
+        site.inner(stmt)
+            .is_some_and(|inner| cx.length(inner) >= MIN_TILE_TRIPS && inner.accesses().iter().any(|own| own.writes))
     };
     let wanted = cx.length(site) >= 2.0 * MIN_TILE_TRIPS
         && code_cost(cx.code, site.body()) <= MAX_PEELED_COST
@@ -234,12 +254,16 @@ fn distribute<'a>(cx: &mut Context<'a>, site: Site<'a>) -> Vec<Change> {
         return Vec::new();
     }
     let is_scalar = !any(site.body(), |stmt| cx.facts.lanes.contains_key(&stmt.id));
-    let least = MIN_DISTRIBUTED_COST.max(recurrence_cycles(cx.code, site.stmt) * PER_CYCLE - code_cost(cx.code, site.body()));
+    let least =
+        MIN_DISTRIBUTED_COST.max(recurrence_cycles(cx.code, site.stmt) * PER_CYCLE - code_cost(cx.code, site.body()));
     when(is_scalar && steps::parallel_share(cx, site) >= least, Change::Distribute)
 }
 
 fn carry<'a>(cx: &mut Context<'a>, site: Site<'a>) -> Vec<Change> {
-    when(cx.length(site) > 2.0 && !has_loops(site.body()) && steps::has_carried_element(cx, site), Change::CarryInRegister)
+    when(
+        cx.length(site) > 2.0 && !has_loops(site.body()) && steps::has_carried_element(cx, site),
+        Change::CarryInRegister,
+    )
 }
 
 fn tile<'a>(cx: &mut Context<'a>, site: Site<'a>) -> Vec<Change> {
@@ -248,7 +272,8 @@ fn tile<'a>(cx: &mut Context<'a>, site: Site<'a>) -> Vec<Change> {
     let is_long = cx.length(site) >= LONG_TRIPS && loads.iter().all(|(terms, _)| cx.length(*terms) >= MIN_TILE_TRIPS);
     // An operand that moves by only a few elements from term to term is as near as a panel would be.
     let is_spread = |(terms, load): &(Site, &Stmt)| {
-        Touch::of(load).is_some_and(|load| [*terms, columns].iter().any(|own| cx.stride(load, own.id()).is_none_or(|by| by > 64)))
+        Touch::of(load)
+            .is_some_and(|load| [*terms, columns].iter().any(|own| cx.stride(load, own.id()).is_none_or(|by| by > 64)))
     };
     if !is_long || !loads.iter().all(is_spread) || !cx.has_lanes(columns) {
         return Vec::new();
@@ -271,11 +296,11 @@ fn jam<'a>(cx: &mut Context<'a>, site: Site<'a>) -> Vec<Change> {
     let [inner] = inner[..] else { return Vec::new() };
     let cost = code_cost(cx.code, inner.body()).max(1.0);
     let idle = recurrence_cycles(cx.code, inner.stmt) * PER_CYCLE / cost;
-    let factor = idle.round().min(MAX_JAMMED_CODE / cost).min(4.0) as u8;
-    if factor < 2 || has_loops(inner.body()) || cx.length(inner) < LONG_TRIPS {
+    let factor = (1.5 * idle).round().min(MAX_JAMMED_CODE / cost).min(4.0) as u8;
+    if idle < 1.5 || factor < 2 || has_loops(inner.body()) || cx.length(inner) < LONG_TRIPS {
         return Vec::new();
     }
-    [0, 1].map(|skew| Change::UnrollAndJam { factor, skew }).into()
+    vec![Change::UnrollAndJam { factor, skew: if cx.independence(site.stmt).is_ok() { 0 } else { SKEW } }]
 }
 
 /// Whether a short loop under lanes reads and writes the channels of a pixel in turn.
@@ -292,7 +317,8 @@ fn stores_channels<'a>(cx: &mut Context<'a>, site: Site<'a>) -> bool {
 fn shares_vectors<'a>(cx: &mut Context<'a>, site: Site<'a>, inner: Site<'a>) -> bool {
     let is_shared = |touch: &Touch| cx.stride(*touch, site.id()) == Some(0) && cx.stride(*touch, inner.id()) != Some(0);
     let hottest = inner.inner_loops().last().unwrap_or(inner);
-    let sums = hottest.accesses().iter().any(|touch| is_shared(touch) && touch.writes) || !outer_writes(hottest.stmt).is_empty();
+    let sums = hottest.accesses().iter().any(|touch| is_shared(touch) && touch.writes)
+        || !outer_writes(hottest.stmt).is_empty();
     sums && !has_loops(hottest.body())
         && hottest.accesses().iter().any(is_shared)
         && code_cost(cx.code, hottest.body()) <= MAX_JAMMED_COST

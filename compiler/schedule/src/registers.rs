@@ -14,7 +14,9 @@ pub(crate) fn any(block: &[Stmt], mut test: impl FnMut(&Stmt) -> bool) -> bool {
 
 pub(crate) fn first<'a>(block: &'a [Stmt], mut test: impl FnMut(&'a Stmt) -> bool) -> Option<&'a Stmt> {
     fn search<'a>(block: &'a [Stmt], test: &mut impl FnMut(&'a Stmt) -> bool) -> Option<&'a Stmt> {
-        block.iter().find_map(|stmt| if test(stmt) { Some(stmt) } else { stmt.blocks().find_map(|inner| search(inner, test)) })
+        block
+            .iter()
+            .find_map(|stmt| if test(stmt) { Some(stmt) } else { stmt.blocks().find_map(|inner| search(inner, test)) })
     }
     search(block, &mut test)
 }

@@ -46,7 +46,18 @@ impl Scheduler {
         sink_declarations(&code, &mut body);
         code.body = body;
         let (source_buffers, (origins, tests, decisions, collapsed)) = (code.buffers.len(), Default::default());
-        Scheduler { code, target: *target, launch, facts: None, origins, source_buffers, covered: None, tests, decisions, collapsed }
+        Scheduler {
+            code,
+            target: *target,
+            launch,
+            facts: None,
+            origins,
+            source_buffers,
+            covered: None,
+            tests,
+            decisions,
+            collapsed,
+        }
     }
 
     /// Every step that could be tried now, legal or not.
@@ -80,7 +91,8 @@ impl Scheduler {
         let mut search = Search { cx, filter, choose, rewrites: FxHashMap::default(), decisions: Vec::new() };
         search.block(&code.body, None);
         let Search { cx: Context { conditions, .. }, mut rewrites, decisions, .. } = search;
-        let cuts_loops = self.code.size() <= MAX_RESTRUCTURED && decisions.iter().any(|own| own.refusal.is_none() && !steps::keeps_loops_whole(own.change));
+        let cuts_loops = self.code.size() <= MAX_RESTRUCTURED
+            && decisions.iter().any(|own| own.refusal.is_none() && !steps::keeps_loops_whole(own.change));
         decisions.into_iter().for_each(|decision| self.record(decision));
         let Some(Facts { mut symbols, .. }) = self.facts.take_if(|_| !rewrites.is_empty()) else { return false };
         if cuts_loops && self.covered.is_none() {
@@ -161,16 +173,19 @@ impl<'a> Search<'a, '_> {
 
     fn visit(&mut self, site: Site<'a>) -> Option<Change> {
         let kept = self.cx.conditions.len();
-        (self.choose)(&mut self.cx, site).into_iter().find(|&change| {
-            self.cx.conditions.truncate(kept);
-            let outcome = steps::attempt(&mut self.cx, site, change);
-            let refusal = outcome.map(|rewrite| self.rewrites.insert(site.id(), (change, rewrite))).err();
-            self.decisions.push(Decision { at: site.id(), change, refusal: refusal.clone() });
-            refusal.is_none()
-        }).or_else(|| {
-            self.cx.conditions.truncate(kept);
-            None
-        })
+        (self.choose)(&mut self.cx, site)
+            .into_iter()
+            .find(|&change| {
+                self.cx.conditions.truncate(kept);
+                let outcome = steps::attempt(&mut self.cx, site, change);
+                let refusal = outcome.map(|rewrite| self.rewrites.insert(site.id(), (change, rewrite))).err();
+                self.decisions.push(Decision { at: site.id(), change, refusal: refusal.clone() });
+                refusal.is_none()
+            })
+            .or_else(|| {
+                self.cx.conditions.truncate(kept);
+                None
+            })
     }
 }
 

@@ -28,7 +28,8 @@ pub fn run(file: &Path, arguments: &[OsString], options: &RunOptions) -> Result<
     let source = source::read(file, vm.limits())?;
     if let Some(stage) = options.emit {
         let is_general = stage == StageName::Asm && matches!(source, Source::Program(_));
-        let (kernel, mut arrays) = compile(&vm, &source, if is_general { &[] } else { arguments }, options.files(), options.cast)?;
+        let (kernel, mut arrays) =
+            compile(&vm, &source, if is_general { &[] } else { arguments }, options.files(), options.cast)?;
         let listing = match &mut arrays {
             Some(arrays) if stage != StageName::Asm => kernel.listing_for(stage.into(), taken_by(&kernel, arrays)),
             _ => kernel.listing(stage.into()),
@@ -49,8 +50,15 @@ pub fn run(file: &Path, arguments: &[OsString], options: &RunOptions) -> Result<
 type Arrays = Vec<(String, Array)>;
 
 /// A kernel that is not to be run, so that `arguments` may be left out. Also gives their values, if they are not.
-pub fn compile(vm: &Vm, source: &Source, arguments: &[OsString], files: Options, cast: bool) -> Result<(Kernel, Option<Arrays>)> {
-    let arrays = (!arguments.is_empty()).then(|| bind(source, &mut Inputs::parse(arguments, files)?, cast)).transpose()?;
+pub fn compile(
+    vm: &Vm,
+    source: &Source,
+    arguments: &[OsString],
+    files: Options,
+    cast: bool,
+) -> Result<(Kernel, Option<Arrays>)> {
+    let arrays =
+        (!arguments.is_empty()).then(|| bind(source, &mut Inputs::parse(arguments, files)?, cast)).transpose()?;
     let kernel = match (source, &arrays) {
         (Source::Model(model), None) => progress::during("compiling", || vm.compile_model(model))?,
         _ => compile_for(vm, source, arrays.as_deref().unwrap_or_default())?,
@@ -60,7 +68,8 @@ pub fn compile(vm: &Vm, source: &Source, arguments: &[OsString], files: Options,
 
 /// Those of `arrays` that are arguments of `kernel`.
 pub fn taken_by<'a>(kernel: &Kernel, arrays: &'a mut Arrays) -> Vec<Arg<'a>> {
-    let is_taken = |name: &str| kernel.program().signature().iter().any(|own| own.name() == name && own.role() != Role::Out);
+    let is_taken =
+        |name: &str| kernel.program().signature().iter().any(|own| own.name() == name && own.role() != Role::Out);
     arrays.iter_mut().filter(|(name, _)| is_taken(name)).map(|(name, array)| Arg::named(name, array)).collect()
 }
 

@@ -2,7 +2,7 @@
 
 use super::{Code, Engine, Stage, interpreter};
 use crate::error::{Result, fail};
-use lanevm_schedule::{Plan};
+use lanevm_schedule::Plan;
 use lanevm_target::Target;
 
 /// With no compiler, everything is interpreted.
@@ -59,7 +59,11 @@ impl Backend {
             return native.listing(plan, stage);
         }
         let stage = format!("{stage:?}").to_lowercase();
-        fail!(Unsupported, "the {} has no {stage} stage; only the assembly can be listed, as it is or scheduled", code.engine())
+        fail!(
+            Unsupported,
+            "the {} has no {stage} stage; only the assembly can be listed, as it is or scheduled",
+            code.engine()
+        )
     }
 }
 

@@ -8,7 +8,7 @@ mod native;
 pub(crate) use backend::Backend;
 
 use crate::runtime::{Frame, Needs, Observer, Stop};
-use lanevm_schedule::{Plan};
+use lanevm_schedule::Plan;
 use std::fmt;
 use std::time::Instant;
 

@@ -1,9 +1,9 @@
 //! The native engines: they fill the ports of compiled functions from the frame, and call them.
 
 use crate::runtime::{self, Chunk, Fault, Frame, Needs, Observer, Stop, ThreadedLoop};
-use lanevm_schedule::{Extent, MAX_SPLIT_LEVELS, Plan};
 use lanevm_isa::{Buf, Reg, Stmt, StmtId, StmtKind, Type};
 use lanevm_native::{Executable, FaultRecord, Launcher, Port, Status, Unit};
+use lanevm_schedule::{Extent, MAX_SPLIT_LEVELS, Plan};
 use std::cell::Cell;
 use std::time::Instant;
 

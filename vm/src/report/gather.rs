@@ -4,8 +4,8 @@ use super::{Argument, Conflict, Facts, Place, Row, Step};
 use crate::program::Program;
 use crate::signature::Role;
 use lanevm_isa::analysis::{Lanes, Pattern};
-use lanevm_schedule::{LoopPlan, Plan, Shape};
 use lanevm_isa::{Access, Buf, BufferKind, Decl, Draft, RegisterKind, Stmt, StmtId, StmtKind, text, walk};
+use lanevm_schedule::{LoopPlan, Plan, Shape};
 use rustc_hash::FxHashMap;
 use std::mem::discriminant;
 
@@ -69,7 +69,8 @@ pub(super) fn statements(source: &Statements, plan: &Plan) -> Vec<Row> {
     for &(outer, inner) in plan.collapsed.iter().rev() {
         owners.insert(inner, owners.get(&outer).copied().unwrap_or(outer));
     }
-    let mut gatherer = Gatherer { source, code: source.code, plan, copies: FxHashMap::default(), owners, rows: Vec::new() };
+    let mut gatherer =
+        Gatherer { source, code: source.code, plan, copies: FxHashMap::default(), owners, rows: Vec::new() };
     gatherer.find_copies(&plan.code.body, Around::default());
     gatherer.block(&source.code.body, 0);
     gatherer.rows
@@ -208,7 +209,17 @@ impl<'a> Gatherer<'a> {
         let collapsed_into = owner.map(|owner| self.source.get(owner).line);
         let Some((stmt, around)) = self.main_copy(owner.unwrap_or(source)) else {
             let (threaded, lanes, masked, launch_test, vector_bits, conflict, shared) = Default::default();
-            let facts = Facts::Loop { parallel, threaded, lanes, vector_bits, masked, collapsed_into, conflict, launch_test, shared };
+            let facts = Facts::Loop {
+                parallel,
+                threaded,
+                lanes,
+                vector_bits,
+                masked,
+                collapsed_into,
+                conflict,
+                launch_test,
+                shared,
+            };
             return (facts, vec!["unrolled".into()]);
         };
         let (id, plan) = (stmt.id, self.plan.of_loop(stmt.id));
@@ -216,7 +227,8 @@ impl<'a> Gatherer<'a> {
             self.plan.of_loop(outer).threading.iter().flat_map(|threading| &threading.inner).any(|level| level.0 == id)
         });
         // A step may have cut it into a loop over blocks, which has the threads, and a loop within each.
-        let is_threaded = plan.threading.is_some() || around.threaded.is_some_and(|outer| self.plan.origin(outer) == self.plan.origin(id));
+        let is_threaded = plan.threading.is_some()
+            || around.threaded.is_some_and(|outer| self.plan.origin(outer) == self.plan.origin(id));
         let conflict =
             plan.conflict.map(|found| Conflict { write: self.place(found.write), other: self.place(found.other) });
         let mut notes = match (collapsed_into, plan.conflict) {
@@ -257,7 +269,13 @@ impl<'a> Gatherer<'a> {
     }
 
     /// `split` is the enclosing threaded loop, if this one's iterations are shared out along with its own.
-    fn independent(&self, stmt: &Stmt, plan: &LoopPlan, around: Around, (is_threaded, split): (bool, Option<StmtId>)) -> Vec<String> {
+    fn independent(
+        &self,
+        stmt: &Stmt,
+        plan: &LoopPlan,
+        around: Around,
+        (is_threaded, split): (bool, Option<StmtId>),
+    ) -> Vec<String> {
         let mut notes = Vec::new();
         if let Some((outer, _)) = around.lanes {
             notes.push(format!("in order within each lane: line {} has the vector lanes", self.line(outer)));
@@ -269,7 +287,8 @@ impl<'a> Gatherer<'a> {
                 _ => "not threaded: it is short, so loops inside it are".into(),
             });
             if plan.threading.is_some() && !plan.shared.is_empty() {
-                let names: Vec<_> = plan.shared.iter().map(|&(buf, _)| format!("`{}`", self.plan.code[buf].name)).collect();
+                let names: Vec<_> =
+                    plan.shared.iter().map(|&(buf, _)| format!("`{}`", self.plan.code[buf].name)).collect();
                 notes.push(format!("each thread folds into its own copy of {}", names.join(", ")));
             }
             let mut lanes_inside = false;

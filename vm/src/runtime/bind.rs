@@ -5,9 +5,9 @@ use crate::data::{Arg, Source, element_count};
 use crate::error::{Result, fail};
 use crate::program::Program;
 use crate::signature::{Parameter, Role};
-use lanevm_isa::analysis::{MAX_EXTENT};
-use lanevm_schedule::{Plan};
+use lanevm_isa::analysis::MAX_EXTENT;
 use lanevm_isa::{Buf, BufferKind, Decl, Draft, MAX_RANK, Reg, RegisterKind, Size, text};
+use lanevm_schedule::Plan;
 use std::ptr::null_mut;
 
 /// Fills the binding's registers, and the place of each buffer that has memory already. The others get a null base.

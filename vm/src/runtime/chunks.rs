@@ -1,7 +1,7 @@
 //! Cuts a threaded loop into chunks. Numbered in order, chunks follow the order of the iterations.
 
 use lanevm_isa::analysis::{FOLD_BLOCK, FOLD_SLOTS};
-use lanevm_schedule::{MAX_SPLIT_LEVELS};
+use lanevm_schedule::MAX_SPLIT_LEVELS;
 
 /// A loop of fewer whole granules than this cannot be shared evenly in them.
 const FEW_GRANULES: u64 = 4;

@@ -5,8 +5,8 @@
 
 use super::{Frame, Stop};
 use crate::data::Block;
-use lanevm_schedule::{Plan};
 use lanevm_isa::{Buf, RedOp, Type};
+use lanevm_schedule::Plan;
 use std::ops::{BitAnd, BitOr, BitXor};
 
 /// A root buffer that iterations share.

@@ -6,8 +6,8 @@ use super::plan::LaunchPlan;
 use super::workspace::Workspace;
 use super::{Pool, Stop};
 use crate::data::Block;
-use lanevm_schedule::{Extent, Plan};
 use lanevm_isa::{Buf, Reg};
+use lanevm_schedule::{Extent, Plan};
 use std::sync::atomic::{AtomicBool, Ordering};
 
 /// The memory that is filled or merged between two polls: a millisecond's worth, if its pages are fresh.

@@ -89,7 +89,12 @@ impl Runtime {
 
     /// Checks `args` against the program.
     #[inline]
-    pub fn bind<'a>(&self, (id, program): Launched<'a>, workspace: &'a mut Workspace, args: &[Arg]) -> Result<Bound<'a>> {
+    pub fn bind<'a>(
+        &self,
+        (id, program): Launched<'a>,
+        workspace: &'a mut Workspace,
+        args: &[Arg],
+    ) -> Result<Bound<'a>> {
         let binding = &mut workspace.bindings[Workspace::seat(id)];
         binding.forget();
         bind::bind(program, args, binding)?;

@@ -2,8 +2,8 @@
 
 use super::Needs;
 use crate::signature;
-use lanevm_schedule::{Extent, Plan, Trips, Work};
 use lanevm_isa::{Buf, BufferKind, Decl, Reg, walk};
+use lanevm_schedule::{Extent, Plan, Trips, Work};
 use std::sync::atomic::AtomicUsize;
 
 /// An output that some `TRIM` names.

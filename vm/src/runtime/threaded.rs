@@ -6,8 +6,8 @@ use super::copies::{Copies, Shared};
 use super::fold::{PARTIAL_BYTES, Partials};
 use super::plan::LaunchPlan;
 use super::{Chunk, Frame, Stop};
-use lanevm_schedule::{MAX_SPLIT_LEVELS, Plan, Threading};
 use lanevm_isa::{RedOp, Reg, Scalar, StmtId};
+use lanevm_schedule::{MAX_SPLIT_LEVELS, Plan, Threading};
 use std::sync::atomic::Ordering::Relaxed;
 
 /// Less work than this runs inline: sharing it with a helper that is awake costs 1 to 2 us, and an estimate may

@@ -43,7 +43,12 @@ impl Vm {
 
     pub(crate) fn lowering(&self) -> Lowering {
         let settings = &self.0.settings;
-        Lowering { fast_math: settings.fast_math, keep_graphs: settings.keep_graphs, target: *self.0.backend.target(), limits: *self.limits() }
+        Lowering {
+            fast_math: settings.fast_math,
+            keep_graphs: settings.keep_graphs,
+            target: *self.0.backend.target(),
+            limits: *self.limits(),
+        }
     }
 }
 

@@ -12,6 +12,7 @@ mod load;
 mod oracle;
 mod random;
 mod samples;
+mod schedules;
 mod shrink;
 #[cfg(feature = "jit")]
 mod targets;

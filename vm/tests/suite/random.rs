@@ -3,31 +3,33 @@
 //! `LANEVM_SEEDS=5000..9000` picks the seeds, and `LANEVM_SEEDS=17` one. With `--nocapture`, each seed is then printed
 //! before it runs, and a single seed's program too, which is the way to find one that crashes the process.
 
-use crate::configs::{configs, one_for_each_engine};
-use crate::generator::{generate, puzzle};
+use crate::case::Case;
+use crate::configs::{Config, configs, one_for_each_engine};
+use crate::generator::{generate, nests, pixels, puzzle};
 use crate::shrink::shrink;
-use lanevm_isa::analysis::{Machine, Plan};
 use lanevm_isa::{Op, StmtKind, walk};
+use lanevm_schedule::Plan;
+use lanevm_target::Target;
 use std::collections::HashSet;
 use std::ops::Range;
 
 pub const DEFAULT_SEEDS: Range<u64> = 0..400;
 
-fn chosen_seeds() -> Option<Range<u64>> {
+pub fn chosen_seeds() -> Option<Range<u64>> {
     let text = std::env::var("LANEVM_SEEDS").ok()?;
     let seed = |text: &str| text.parse::<u64>().expect("LANEVM_SEEDS is `SEED` or `FIRST..END`");
     Some(text.split_once("..").map_or_else(|| seed(&text)..seed(&text) + 1, |(first, end)| seed(first)..seed(end)))
 }
 
-fn check_seeds(parity: u64) {
-    let (configs, chosen) = (configs(), chosen_seeds());
-    for seed in chosen.clone().unwrap_or(DEFAULT_SEEDS).filter(|seed| seed % 2 == parity) {
-        let case = generate(seed);
+fn check_seeds(make: fn(u64) -> Case, configs: &[Config], wanted: fn(&u64) -> bool) {
+    let chosen = chosen_seeds();
+    for seed in chosen.clone().unwrap_or(DEFAULT_SEEDS).filter(wanted) {
+        let case = make(seed);
         if let Some(seeds) = &chosen {
             eprint!("seed {seed}\n{}", if seeds.end - seeds.start == 1 { case.listing() } else { String::new() });
         }
         case.check_round_trips();
-        if let Some(mismatch) = case.mismatch(&configs, &case.verdict()) {
+        if let Some(mismatch) = case.mismatch(configs, &case.verdict()) {
             let (small, how) = shrink(case, &mismatch);
             let (config, outputs) = (&mismatch.config.name, mismatch.outputs);
             panic!("LANEVM_SEEDS={seed}, {config}, outputs {outputs:?}, once shrunk: {how}\n{}", small.listing());
@@ -37,12 +39,22 @@ fn check_seeds(parity: u64) {
 
 #[test]
 fn even_seeds_agree_with_the_oracle() {
-    check_seeds(0);
+    check_seeds(generate, &configs(), |seed| seed % 2 == 0);
 }
 
 #[test]
 fn odd_seeds_agree_with_the_oracle() {
-    check_seeds(1);
+    check_seeds(generate, &configs(), |seed| seed % 2 == 1);
+}
+
+#[test]
+fn plain_nests_agree_with_the_oracle() {
+    check_seeds(nests, &one_for_each_engine(), |_| true);
+}
+
+#[test]
+fn narrow_arithmetic_agrees_with_the_oracle() {
+    check_seeds(pixels, &one_for_each_engine(), |_| true);
 }
 
 #[test]
@@ -60,7 +72,7 @@ fn subscript_puzzles_agree_with_the_oracle() {
 fn the_generator_reaches_what_it_should() {
     /// The estimated instructions, lanes counted at their share, from which every engine shares a loop out.
     const SHARED_WORK: f32 = 60_000.0;
-    let machine = Machine { lanes: 4, scatter_cost: 3.0, lane_share: 0.3 };
+    let target = Target { scatter_cost: 3.0, lane_share: 0.3, ..Target::portable(16) };
     let least_percent = [
         ("lanes", 75),
         ("threads", 80),
@@ -69,7 +81,7 @@ fn the_generator_reaches_what_it_should() {
         ("a success", 70),
         ("a conflict", 15),
         ("independence tested at launch", 3),
-        ("a careful plan", 4),
+        ("a checked plan", 4),
         ("a collapsed nest", 5),
         ("a shared RED", 4),
         ("a local for each lane", 8),
@@ -79,13 +91,13 @@ fn the_generator_reaches_what_it_should() {
     let (mut counts, mut ops) = (least_percent.map(|_| 0), HashSet::new());
     for case in DEFAULT_SEEDS.map(generate) {
         let (code, failed) = (case.code(), case.verdict().result.is_err());
-        let plan = Plan::hopeful(&code, &machine);
+        let plan = Plan::general(&code, &target);
         let mut values = vec![0; plan.launch_values()];
         let launch = crate::oracle::launch_registers(&plan.code, &case.inputs);
         let holds = plan.holds(|reg| launch[reg.0 as usize].to_i128() as i64, &mut values);
         let mut found = HashSet::from([if failed { "a failure" } else { "a success" }]);
         let mut note = |name, present: bool| found.extend(present.then_some(name));
-        note("a careful plan", !holds);
+        note("a checked plan", !holds);
         note("a collapsed nest", !plan.collapsed.is_empty());
         note("a local for each lane", plan.layouts.iter().any(|layout| layout.home.is_some_and(|home| home.per_lane)));
         walk(&plan.code.body, &mut |stmt| {

@@ -1,8 +1,9 @@
 //! Every test program compiles for the CPUs that the suite does not run on.
 
 use crate::corpus;
-use lanevm_isa::analysis::Plan;
-use lanevm_native::{Compiler, Target};
+use lanevm_native::{Compiler, Cpu, Form};
+use lanevm_schedule::Plan;
+use lanevm_target::Target;
 
 /// Whether it is one of SSE's comparisons of vectors, with an operand in a buffer.
 fn compares_unaligned(line: &&str) -> bool {
@@ -12,13 +13,14 @@ fn compares_unaligned(line: &&str) -> bool {
 }
 
 fn compile_all(triple: &str, features: &[&str]) {
-    let compiler = Compiler::cranelift(Target::named(triple, features).unwrap(), u32::MAX);
+    let compiler = Compiler::cranelift(Cpu::named(triple, features).unwrap(), u32::MAX);
     let mut functions = 0;
     for (name, program) in corpus::programs() {
-        let hopeful = Plan::hopeful(&program, &compiler.machine());
-        let careful = hopeful.assumes().then(|| Plan::careful(&program, &compiler.machine()));
-        for plan in [hopeful].into_iter().chain(careful) {
-            let listing = compiler.listing(&plan, true).unwrap_or_else(|error| panic!("{name} for {triple}: {error}"));
+        let general = Plan::general(&program, compiler.target());
+        let checked = general.assumes().then(|| Plan::checked(&program, compiler.target()));
+        for plan in [general].into_iter().chain(checked) {
+            let listing =
+                compiler.listing(&plan, Form::Machine).unwrap_or_else(|error| panic!("{name} for {triple}: {error}"));
             assert!(!listing.contains("Pshufb"), "{name} for {triple} calls a function that the loader lacks");
             assert_eq!(listing.lines().find(compares_unaligned), None, "{name} for {triple}");
             functions += listing.matches("\nblock0:").count();
@@ -40,4 +42,38 @@ fn every_program_compiles_for_x86_with_sse2_alone() {
 #[test]
 fn every_program_compiles_for_x86_with_sse4_but_no_avx() {
     compile_all("x86_64-unknown-linux-gnu", &["has_sse3", "has_ssse3", "has_sse41", "has_sse42", "has_popcnt"]);
+}
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn every_program_compiles_for_avx_512() {
+    let (compiler, mut double) = (Compiler::wide_for(Target::AVX512).unwrap(), 0);
+    for (name, program) in corpus::programs() {
+        let listing = compiler.listing(&Plan::general(&program, compiler.target()), Form::Machine);
+        double += usize::from(listing.unwrap_or_else(|error| panic!("{name}: {error}")).contains("zmm"));
+    }
+    assert!(double > 10, "only {double} programs use the double registers");
+}
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn integer_idioms_get_their_instructions() {
+    let idioms = [
+        ("i16", "ADD r, a, b\nMAX r, r, -32768\nMIN r, r, 32767", "vpaddsw"),
+        ("u8", "ADD r, a, b\nMIN r, r, 255", "vpaddusb"),
+        ("u8", "SUB r, a, b\nMAX r, r, 0", "vpsubusb"),
+        ("u8", "ADD r, a, b\nADD r, r, 1\nSHR r, r, 1", "vpavgb"),
+        ("u8", "MUL r, a, 3\nSUB r, r, b\nMAX r, r, 0\nMIN r, r, 255", "vpackuswb"),
+        ("u8", "SUB d, a, b\nABS d, d\nADD total, total, d\nMOV r, a", "vpsadbw"),
+        ("i8", "MUL p, a, b\nADD total, total, p\nMOV r, a", "vpmaddwd"),
+    ];
+    let compiler = Compiler::wide_for(Target::AVX2).unwrap();
+    for (ty, body, instruction) in idioms {
+        let head = format!(".program p\n.inout x {ty}[n]\n.in y {ty}[n]\n.out sum i32[]\nMOV.i32 total, 0\nLOOP i, n");
+        let loads = "LDG u, x[i]\nLDG v, y[i]\nCVT.i32 a, u\nCVT.i32 b, v";
+        let source = format!("{head}\n{loads}\n{body}\nCVT.{ty} w, r\nSTG x[i], w\nEND\nSTG sum[], total");
+        let plan = Plan::general(&lanevm_isa::text::assemble(&source).unwrap(), compiler.target());
+        let listing = compiler.listing(&plan, Form::Machine).unwrap();
+        assert!(listing.contains(instruction), "no {instruction} for\n{source}\n{listing}");
+    }
 }

@@ -5,8 +5,9 @@
 
 use fastrand::Rng;
 use lanevm::{Arg, Array, Program};
-use lanevm_isa::analysis::{Machine, Plan};
 use lanevm_isa::{text, walk};
+use lanevm_schedule::Plan;
+use lanevm_target::Target;
 
 #[derive(Clone)]
 struct Dense {
@@ -94,7 +95,7 @@ fn statement(rng: &mut Rng, values: &[(String, Dense)]) -> Option<(String, Dense
 /// Lowered programs must suit the analyses: no loop may fall back to running in order, or to checking subscripts.
 fn assert_runs_freely(program: &Program) {
     let code = text::assemble(&program.to_string()).unwrap();
-    let plan = Plan::hopeful(&code, &Machine { lanes: 4, scatter_cost: 4.0, lane_share: 0.25 });
+    let plan = Plan::general(&code, &Target::portable(16));
     walk(&plan.code.body, &mut |stmt| {
         let parallel = stmt.as_loop().is_some_and(|looped| looped.parallel);
         assert!(!parallel || plan.of_loop(stmt.id).is_independent(), "line {}\n{program}", stmt.line);

@@ -1,17 +1,18 @@
-//! The tests that a blocked kernel leaves to its launch hold at all sizes. Else it would run its careful plan, and
+//! The tests that a blocked kernel leaves to its launch hold at all sizes. Else it would run its checked plan, and
 //! give the right result at half the speed.
 
 use lanevm_graph::nn::{Attending, Sliding, attention, constant, conv, conv_transpose};
 use lanevm_graph::{Tensor, dims};
-use lanevm_isa::analysis::{Machine, Plan};
 use lanevm_isa::{BufferKind, DType, Data, RegisterKind};
+use lanevm_schedule::Plan;
+use lanevm_target::Target;
 
 /// Around the edges of tiles, panels, blocks and stretches.
 const SIZES: [i64; 20] = [1, 2, 3, 5, 6, 7, 11, 16, 17, 23, 64, 69, 133, 255, 525, 529, 577, 1081, 2672, 4096];
 
 fn check(result: Tensor, least: i64) {
     let program = super::lower(&[result]);
-    let plan = Plan::hopeful(&program, &Machine { lanes: 8, scatter_cost: 12.0, lane_share: 0.125 });
+    let plan = Plan::general(&program, &Target::AVX2);
     lanevm_isa::walk(&plan.code.body, &mut |stmt| {
         let conflict = plan.find_loop(stmt.id).and_then(|looped| looped.conflict);
         assert!(

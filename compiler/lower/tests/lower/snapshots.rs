@@ -1,8 +1,9 @@
 //! The programs of typical expressions. `INSTA_UPDATE=always cargo test` refreshes them.
 
 use super::cases::cases;
-use lanevm_isa::analysis::{Machine, Plan};
 use lanevm_isa::{Program, text};
+use lanevm_schedule::Plan;
+use lanevm_target::Target;
 
 /// These fill a buffer in an order that only their data gives, so it has to start as zeros.
 const CLEARED: [&str; 4] = ["mask", "masked_rows", "sort", "top_k"];
@@ -21,7 +22,7 @@ fn typical_expressions() {
 #[test]
 fn no_buffer_that_grows_with_the_data_is_cleared() {
     for (name, _, program) in programs().filter(|(name, ..)| !CLEARED.contains(name)) {
-        let plan = Plan::hopeful(&program, &Machine { lanes: 4, scatter_cost: 4.0, lane_share: 0.25 });
+        let plan = Plan::general(&program, &Target::portable(16));
         for (buffer, layout) in plan.code.buffers.iter().zip(&plan.layouts) {
             let fixed = buffer.shape.iter().all(|size| size.constant().is_some());
             let accumulates = ["partial", "sums", "strip", "totals"].iter().any(|name| buffer.name.starts_with(name));

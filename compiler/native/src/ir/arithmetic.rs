@@ -111,7 +111,8 @@ impl Builder {
         if let Some(winner) = self.sure_winner(op, a, b) {
             return winner;
         }
-        let special = self.idiom(op, sources, range).or_else(|| (ty.lanes > 1).then(|| self.narrowed(op, sources, range))?);
+        let special =
+            self.idiom(op, sources, range).or_else(|| (ty.lanes > 1).then(|| self.narrowed(op, sources, range))?);
         let result = special.unwrap_or_else(|| self.plain(op, sources));
         if op.info().form == Form::Compare { result } else { self.bound(result, range) }
     }
@@ -222,7 +223,8 @@ impl Builder {
             return self.select(inner[0], b, a);
         }
         let counts = |sources: &[Value]| sources[0] == b && self.as_word(sources[1]) == Some(1);
-        if ty.lanes == 1 && ty.elem.is_integer() && self.sources_of(Op::Add, a).is_some_and(|sources| counts(&sources)) {
+        if ty.lanes == 1 && ty.elem.is_integer() && self.sources_of(Op::Add, a).is_some_and(|sources| counts(&sources))
+        {
             let increment = self.convert(condition, ty.elem);
             return self.add(b, increment);
         }

@@ -1,9 +1,9 @@
 //! Builds a function from structured control flow. Each pure instruction is made once, as far out of loops as it can go.
 
 use super::size::MAX_VALUES;
-use super::{Address, Block, BlockId, Edge, Exit, Function, Inst, Ty, Value, Values};
-use lanevm_isa::Scalar;
+use super::{Address, Block, BlockId, Edge, Exit, Function, Inst, Prim, Ty, Value, Values};
 use lanevm_isa::analysis::Interval;
+use lanevm_isa::{Op, Scalar};
 use lanevm_target::Target;
 use rustc_hash::FxHashMap;
 
@@ -138,6 +138,15 @@ impl Builder {
         value
     }
 
+    /// A loop's counter for its next pass. It is not shared with an equal subscript, or both would be live at once.
+    pub fn advance(&mut self, counter: Value, by: i64) -> Value {
+        if self.as_word(counter).is_some() {
+            return self.with(Op::Add, counter, by);
+        }
+        let sources = [counter, self.word(by)];
+        self.effect(Inst::Apply(Prim::Isa(Op::Add), sources[..].into()), Ty::WORD)
+    }
+
     /// An instruction that may run anywhere that its operands exist.
     pub fn pure(&mut self, inst: Inst, ty: Ty) -> Value {
         self.share(inst, ty, |kind| kind != Scope::Cold)
@@ -206,7 +215,13 @@ impl Builder {
     /// A block with a parameter like each of `like`.
     fn new_block(&mut self, like: &[Value]) -> BlockId {
         let params = like.iter().map(|&value| self.define(Inst::Param, self.ty(value), 0)).collect();
-        self.function.blocks.push(Block { params, body: Vec::new(), exit: Exit::Return(0), cold: false, in_register_tile: false });
+        self.function.blocks.push(Block {
+            params,
+            body: Vec::new(),
+            exit: Exit::Return(0),
+            cold: false,
+            in_register_tile: false,
+        });
         BlockId(self.function.blocks.len() as u32 - 1)
     }
 

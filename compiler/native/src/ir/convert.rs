@@ -71,7 +71,9 @@ impl Builder {
             (Type::I64 | Type::U64, _) if to.is_half() => self.round_to_odd_f64(value),
             _ if to.is_half() => self.convert(value, if from.bits() < 32 { Type::F32 } else { Type::F64 }),
             _ if from.is_integer() && to.is_integer() => self.convert_integer(value, to),
-            _ if to.is_float() && from != Type::I32 && from.is_integer() && self.fits(value, Type::I32) => self.convert(value, Type::I32),
+            _ if to.is_float() && from != Type::I32 && from.is_integer() && self.fits(value, Type::I32) => {
+                self.convert(value, Type::I32)
+            }
             _ if from.is_float() && to.bits() < 32 => {
                 let (least, greatest) = to.limits().unwrap_or_default();
                 let whole = self.convert(value, Type::I32);

@@ -1,7 +1,11 @@
 //! Integer `DIV` and `REM`: rounding down, 0 for a zero divisor, and never a trap.
 
 use super::{Builder, Prim, Value};
+use lanevm_isa::analysis::Interval;
 use lanevm_isa::{Op, Scalar, Type};
+
+/// From here, the rounding errors of a quotient in `f32` could show.
+const MAX_FLOAT_DIVIDEND: i128 = 1 << 21;
 
 impl Builder {
     pub(super) fn divide(&mut self, a: Value, b: Value) -> Value {
@@ -63,10 +67,33 @@ impl Builder {
         let is_exact = |&shift: &u32| (magic(shift) * divisor - (1 << shift)) * range.hi < 1 << shift;
         let low = (1..bits).find(is_exact).filter(|&shift| magic(shift) * range.hi < 1 << bits);
         let high = (bits..2 * bits).find(is_exact).filter(|&shift| magic(shift) < 1 << bits);
-        let (op, shift, dropped) = low.map(|shift| (Op::Mul, shift, 0)).or(high.map(|shift| (Op::Mulhi, shift, bits)))?;
+        if low.is_none()
+            && bits == 32
+            && self.ty(a).lanes > 1
+            && self.target.integer_idioms
+            && range.hi < MAX_FLOAT_DIVIDEND
+        {
+            return Some(self.divide_by_reciprocal(a, divisor));
+        }
+        let (op, shift, dropped) =
+            low.map(|shift| (Op::Mul, shift, 0)).or(high.map(|shift| (Op::Mulhi, shift, bits)))?;
         let unsigned = self.bitcast(a, elem.unsigned());
         let quotient = self.chain(unsigned, &[(op, magic(shift) as i64), (Op::Shr, (shift - dropped).into())]);
         Some(self.bitcast(quotient, elem))
+    }
+
+    /// Vectors have no high multiplication of 32 bits. `(a + 0.5) / divisor` is at least `0.5 / divisor` away from a whole
+    /// number, which is more than two roundings can move it.
+    fn divide_by_reciprocal(&mut self, a: Value, divisor: i128) -> Value {
+        let (ty, signed) = (self.ty(a), self.bitcast(a, Type::I32));
+        let [half, reciprocal] = [0.5, 1.0 / divisor as f64]
+            .map(|value| self.constant(ty.of(Type::F32), Scalar::from_f64(Type::F32, value).bits()));
+        let float = self.convert(signed, Type::F32);
+        let centred = self.add(float, half);
+        let quotient = self.mul(centred, reciprocal);
+        let whole = self.prim(Prim::Truncate, ty.of(Type::I32), &[quotient]);
+        self.bound(whole, Interval::new(0, self.range(a).hi / divisor));
+        self.bitcast(whole, ty.elem)
     }
 
     /// A float with more than the integers' digits never rounds their quotient across a whole number.

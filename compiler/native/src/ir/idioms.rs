@@ -61,7 +61,9 @@ impl Builder {
     /// `value` without the `MIN`s and `MAX`es with constants around it.
     fn unclamped(&self, value: Value) -> Value {
         let clamp = [Op::Min, Op::Max].into_iter().find_map(|op| self.sources_of(op, self.unextended(value)));
-        clamp.filter(|sources| self.as_constant(sources[1]).is_some()).map_or(value, |sources| self.unclamped(sources[0]))
+        clamp
+            .filter(|sources| self.as_constant(sources[1]).is_some())
+            .map_or(value, |sources| self.unclamped(sources[0]))
     }
 
     /// Clamps `value`, which is clamped to its type, to the narrower `range`.
@@ -78,7 +80,8 @@ impl Builder {
             .into_iter()
             .find_map(|(prim, op)| Some((prim, self.exact(op, inner)?)))?;
         let width = self.ty(self.unextended(inner)).width.into();
-        let narrow = SMALL.into_iter().find(|&ty| ty.bytes() < width && range.within(limits(ty)) && self.are(&sides, ty))?;
+        let narrow =
+            SMALL.into_iter().find(|&ty| ty.bytes() < width && range.within(limits(ty)) && self.are(&sides, ty))?;
         let sides = sides.map(|side| self.convert(side, narrow));
         let result = self.prim(prim, self.ty(sides[0]), &sides);
         Some(self.clamped(result, range))
@@ -88,7 +91,10 @@ impl Builder {
     pub(super) fn saturated(&mut self, value: Value, to: Type) -> Option<Value> {
         let (range, inner) = (self.range(value), self.unextended(self.unclamped(value)));
         let from = self.ty(inner);
-        if !self.target.integer_idioms || !(to.bytes() + 1..=4).contains(&from.width.into()) || !range.within(limits(to)) {
+        if !self.target.integer_idioms
+            || !(to.bytes() + 1..=4).contains(&from.width.into())
+            || !range.within(limits(to))
+        {
             return None;
         }
         let signed = Some(from.elem.signed()).filter(|&signed| self.fits(inner, signed))?;

@@ -20,7 +20,8 @@ fn is_modular(op: Op) -> bool {
 impl Builder {
     /// Whether `value` can be had in lanes of `width` bytes without packing it.
     pub(super) fn is_within(&self, value: Value, width: usize) -> bool {
-        matches!(self.inst(value), Inst::Const(_) | Inst::Splat(_)) || usize::from(self.ty(self.unextended(value)).width) <= width
+        matches!(self.inst(value), Inst::Const(_) | Inst::Splat(_))
+            || usize::from(self.ty(self.unextended(value)).width) <= width
     }
 
     /// `op` on integer vectors, whose result lies in `range`, in a narrower type if there is one that serves.
@@ -41,7 +42,9 @@ impl Builder {
         let narrow = NARROW.into_iter().find(|&narrow| {
             (least..ty.width.into()).contains(&narrow.bytes())
                 && (compares || range.within(limits(narrow)) && range.within(limits(ty.elem)))
-                && data.iter().all(|&own| self.is_within(own, narrow.bytes()) && (is_modular(op) || self.fits(own, narrow)))
+                && data
+                    .iter()
+                    .all(|&own| self.is_within(own, narrow.bytes()) && (is_modular(op) || self.fits(own, narrow)))
         })?;
         let mut narrowed = Values::from_slice(&sources[..sources.len() - data.len()]);
         narrowed.extend(data.iter().map(|&source| self.convert(source, narrow)));
@@ -91,7 +94,9 @@ impl Builder {
     fn can_truncate(&self, value: Value, width: usize, depth: u32) -> bool {
         self.is_within(value, width)
             || self.modular_sources(self.unextended(value)).is_some_and(|(op, sources)| {
-                depth > 0 && (op != Op::Mul || width > 1) && sources.iter().all(|&own| self.can_truncate(own, width, depth - 1))
+                depth > 0
+                    && (op != Op::Mul || width > 1)
+                    && sources.iter().all(|&own| self.can_truncate(own, width, depth - 1))
             })
     }
 

@@ -31,7 +31,8 @@ impl Function {
 
     fn place(&self, Address { base, index, displacement, spread }: &Address) -> String {
         let index = index.map(|(index, shift)| format!(" + {}*{}", 1_u64 << shift, self.name(index)));
-        let displacement = (*displacement != 0).then(|| format!(" {} {}", if *displacement < 0 { '-' } else { '+' }, displacement.unsigned_abs()));
+        let displacement = (*displacement != 0)
+            .then(|| format!(" {} {}", if *displacement < 0 { '-' } else { '+' }, displacement.unsigned_abs()));
         let spread = match *spread {
             Spread::Contiguous => String::new(),
             Spread::Strided(stride) => format!(", stride {}", self.name(stride)),
@@ -45,7 +46,9 @@ impl Function {
         let word = match inst {
             Inst::Load { from, mask } => return format!("load {}{}", self.place(from), masked(mask)),
             Inst::Column { rows, column } => return format!("column {column} of {}", self.place(rows)),
-            Inst::Store { to, value, mask } => return format!("store {}, {}{}", self.place(to), self.name(*value), masked(mask)),
+            Inst::Store { to, value, mask } => {
+                return format!("store {}, {}{}", self.place(to), self.name(*value), masked(mask));
+            }
             Inst::Stream { to, value } => return format!("stream {}, {}", self.place(to), self.name(*value)),
             Inst::Prefetch(address) => return format!("prefetch {}", self.place(address)),
             Inst::Apply(Prim::Isa(op), _) => op.info().mnemonic.into(),
@@ -69,7 +72,9 @@ impl fmt::Display for Function {
             writeln!(f, "block{}({}):{}", id.0, params.join(", "), if block.cold { " ; cold" } else { "" })?;
             for &value in &block.body {
                 match self.inst(value) {
-                    inst if inst.defines_value() => writeln!(f, "    v{}: {} = {}", value.0, self.ty(value), self.instruction(inst)),
+                    inst if inst.defines_value() => {
+                        writeln!(f, "    v{}: {} = {}", value.0, self.ty(value), self.instruction(inst))
+                    }
                     inst => writeln!(f, "    {}", self.instruction(inst)),
                 }?;
             }

@@ -12,7 +12,9 @@ pub(super) fn limits(ty: Type) -> Interval {
 impl Builder {
     pub(super) fn range(&self, value: Value) -> Interval {
         match *self.inst(value) {
-            Inst::Const(_) => self.as_constant(value).map_or(Interval::ANY, |own| Interval::new(own.to_i128(), own.to_i128())),
+            Inst::Const(_) => {
+                self.as_constant(value).map_or(Interval::ANY, |own| Interval::new(own.to_i128(), own.to_i128()))
+            }
             Inst::Splat(scalar) => self.range(scalar),
             _ => self.ranges.get(&value).copied().unwrap_or_else(|| limits(self.ty(value).elem)),
         }

@@ -61,7 +61,9 @@ impl Function {
             let check = |homes: &[Option<BlockId>], used: Value| {
                 let is_defined = homes[used.0 as usize].is_some_and(|home| dominators.dominates(home, id));
                 let is_available = self.constant(used).is_some() || is_defined && self.inst(used).defines_value();
-                is_available.then_some(()).ok_or_else(|| format!("block{} uses v{} where it may not be defined", id.0, used.0))
+                is_available
+                    .then_some(())
+                    .ok_or_else(|| format!("block{} uses v{} where it may not be defined", id.0, used.0))
             };
             for &value in block.params.iter().chain(&block.body) {
                 self.inst(value).operands().into_iter().try_for_each(|used| check(&homes, used))?;
@@ -77,7 +79,9 @@ impl Function {
                 }
             }
             match block.exit {
-                Exit::Branch(condition, _) if self.ty(condition) != BOOL => return Err(format!("block{} branches on no bool", id.0)),
+                Exit::Branch(condition, _) if self.ty(condition) != BOOL => {
+                    return Err(format!("block{} branches on no bool", id.0));
+                }
                 Exit::Branch(condition, _) => check(&homes, condition)?,
                 _ => {}
             }
@@ -92,7 +96,9 @@ impl Function {
             && match address.spread {
                 Spread::Contiguous => true,
                 Spread::Strided(stride) => is_word(stride),
-                Spread::Indexed { offsets, .. } => self.ty(offsets).elem.is_integer() && self.ty(offsets).lanes == lanes,
+                Spread::Indexed { offsets, .. } => {
+                    self.ty(offsets).elem.is_integer() && self.ty(offsets).lanes == lanes
+                }
             }
     }
 
@@ -123,7 +129,9 @@ impl Function {
             Prim::Isa(Op::Sel) => first == ty.mask() && all_are(&sources[1..], ty),
             Prim::Isa(op) if op.info().form == Form::Compare => all_are(sources, first) && ty == first.mask(),
             Prim::Below => all_are(sources, first) && ty == first.mask(),
-            Prim::ShiftLeft | Prim::ShiftRight | Prim::RotateLeft => first == ty && (all_are(sources, ty) || self.ty(sources[1]).lanes == 1),
+            Prim::ShiftLeft | Prim::ShiftRight | Prim::RotateLeft => {
+                first == ty && (all_are(sources, ty) || self.ty(sources[1]).lanes == 1)
+            }
             Prim::SumOfProducts => all_are(sources, Ty::new(Type::I16, 2 * ty.lanes)) && ty.elem == Type::I32,
             Prim::SumOfDifferences => all_are(sources, Ty::new(Type::U8, 4 * ty.lanes)) && ty.elem == Type::I32,
             _ => all_are(sources, ty),

@@ -51,7 +51,8 @@ impl Vectoriser<'_> {
         let (root, ty) = (self.plan.layout(buf).root, self.code[buf].ty);
         let BufferKind::Const(data) = &self.code[root].kind else { return None };
         let Address { base, index, displacement, .. } = place.address;
-        let is_known = ty.is_integer() && place.uniform && index.is_none() && base == self.port(Port::Base(root), Ty::WORD);
+        let is_known =
+            ty.is_integer() && place.uniform && index.is_none() && base == self.port(Port::Base(root), Ty::WORD);
         let bytes = data.bytes().get(usize::try_from(displacement).ok().filter(|_| is_known)?..)?.get(..ty.bytes())?;
         Some(self.b.constant(Ty::scalar(ty), Scalar::from_le_bytes(ty, bytes).bits()))
     }
@@ -61,7 +62,8 @@ impl Vectoriser<'_> {
         if let Some(known) = self.known_element(access.buf, place) {
             return Val::Uniform(known);
         }
-        let place @ Place { address, uniform } = if self.checked(stmt.id) == 0 { place } else { self.redirected(place) };
+        let place @ Place { address, uniform } =
+            if self.checked(stmt.id) == 0 { place } else { self.redirected(place) };
         if !uniform {
             self.prefetch(access.buf, address);
         }

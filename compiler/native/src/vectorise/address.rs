@@ -77,7 +77,11 @@ impl Vectoriser<'_> {
         let layout = self.plan.layout(buf);
         let bytes = self.code[buf].ty.bytes() as i64;
         // The lanes' copies of a private buffer are interleaved, element by element.
-        let copies = if self.lanes.analysis().is_some_and(|lanes| lanes.is_private(layout.root)) { self.lanes.count() } else { 1 };
+        let copies = if self.lanes.analysis().is_some_and(|lanes| lanes.is_private(layout.root)) {
+            self.lanes.count()
+        } else {
+            1
+        };
         let mut stride = self.b.word(copies.into());
         let mut lane_stride = self.b.word((copies > 1).into());
         let offset = self.extent(layout.offset);

@@ -16,7 +16,9 @@ const MIN_SKIPPED_COST: f32 = 16.0;
 impl<'a> Vectoriser<'a> {
     /// The variables that a `BREAK` from the innermost loop changes.
     fn leaving_vars(&self) -> Vec<Var> {
-        let Some(regs) = self.nest.enclosing.last().and_then(|inner| inner.divergent.as_ref()) else { return Vec::new() };
+        let Some(regs) = self.nest.enclosing.last().and_then(|inner| inner.divergent.as_ref()) else {
+            return Vec::new();
+        };
         let depth = self.nest.enclosing.len() - 1;
         regs.iter().map(|&reg| Var::Taken(depth, reg)).chain([Var::Inside(depth)]).collect()
     }

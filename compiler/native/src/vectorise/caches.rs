@@ -103,12 +103,18 @@ impl Vectoriser<'_> {
         let argument = self.plan.layout(self.plan.layout(buf).root).home.is_none();
         let plain = argument && lines > 0 && address.spread == Spread::Contiguous && self.b.target.cache_hints;
         let mut start = address.displacement;
-        let distance = match self.traffic.prefetching.filter(|_| plain && self.lanes.vector.is_some_and(|vector| !vector.overhang)) {
+        let distance = match self
+            .traffic
+            .prefetching
+            .filter(|_| plain && self.lanes.vector.is_some_and(|vector| !vector.overhang))
+        {
             Some(Ahead::Elements(count, more)) => {
                 start += more as i32 * bytes as i32;
                 self.b.with(Op::Mul, count, bytes as i64)
             }
-            Some(Ahead::Vector { depth }) if depth == self.nest.enclosing.len() => self.b.word((lines * LINE_BYTES) as i64),
+            Some(Ahead::Vector { depth }) if depth == self.nest.enclosing.len() => {
+                self.b.word((lines * LINE_BYTES) as i64)
+            }
             Some(Ahead::Row) if self.code[buf].shape.len() > 1 && !self.traffic.written.contains(&buf) => {
                 let row = self.extent_bytes(buf, 1);
                 let row = self.b.with(Op::Max, row, PREFETCH_DISTANCE[0]);

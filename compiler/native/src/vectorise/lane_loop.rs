@@ -25,7 +25,8 @@ impl<'a> Vectoriser<'a> {
     pub(super) fn can_fail(&self, run: Run) -> bool {
         let mut found = false;
         run.stmt.walk(&mut |stmt| {
-            found |= matches!(stmt.kind, StmtKind::Assert { .. }) || (stmt.access().is_some() && self.checked(stmt.id) != 0);
+            found |=
+                matches!(stmt.kind, StmtKind::Assert { .. }) || (stmt.access().is_some() && self.checked(stmt.id) != 0);
         });
         found
     }
@@ -91,7 +92,9 @@ impl<'a> Vectoriser<'a> {
         let maxima = unordered.iter().filter(|&&(reg, op)| op == RedOp::Max && self.code[reg].ty.is_float());
         self.lanes.negated = maxima.map(|reduction| reduction.0).collect();
         let sums_neighbours = self.shape(run).sums_neighbours && vector.is_some_and(|vector| !vector.overhang);
-        let sums = unordered.iter().filter(|&&(reg, op)| sums_neighbours && op == RedOp::Add && self.code[reg].ty.bytes() >= 4);
+        let sums = unordered
+            .iter()
+            .filter(|&&(reg, op)| sums_neighbours && op == RedOp::Add && self.code[reg].ty.bytes() >= 4);
         self.lanes.summed = sums.map(|reduction| reduction.0).collect();
         let lane_op = |this: &Self, reg, op| if this.lanes.negated.contains(&reg) { RedOp::Min } else { op };
         for &(reg, op) in &unordered {

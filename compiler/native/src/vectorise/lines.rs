@@ -67,7 +67,8 @@ impl<'a> Vectoriser<'a> {
         [from, to]: [Value; 2],
     ) -> Option<Start> {
         let stores = self.light_stores(run);
-        let &(stmt, access) = stores.first().filter(|_| shape.repeatable && self.lanes.vector.is_some_and(|vector| !vector.can_fail))?;
+        let &(stmt, access) =
+            stores.first().filter(|_| shape.repeatable && self.lanes.vector.is_some_and(|vector| !vector.can_fail))?;
         let (stride, width) = (i64::from(shape.lanes), self.code[access.buf].ty.bytes() as i64);
         let alignment = (stride * width).min(LINE_BYTES as i64);
         let count = self.b.sub(to, from);

@@ -86,11 +86,16 @@ impl<'a> Vectoriser<'a> {
             let any = self.b.any(mask);
             end = self.b.select(any, end, zero);
         }
-        if self.plan.of_loop(stmt.id).threading.is_some() && !self.nest.threaded {
-            self.nested_threaded(run, end);
-        } else {
-            self.with_range_tested(run, end, |this| this.whole_loop(run, zero, end));
-        }
+        let in_full = |this: &mut Self| match plan.threading {
+            Some(_) if !this.nest.threaded => this.nested_threaded(run, end),
+            _ => this.with_range_tested(run, end, |this| this.whole_loop(run, zero, end)),
+        };
+        let Some(least) = plan.shape.map(|shape| shape.least_trips).filter(|&least| least > 1) else {
+            return in_full(self);
+        };
+        let (least, vars) = (self.b.word(least.into()), Vec::from_iter(outer_writes(stmt).into_iter().map(Var::Reg)));
+        let is_short = self.b.below(end, least);
+        self.either(is_short, Scope::Branch, &vars, |this| this.counted(run, [zero, end], &[], 1, false), in_full);
     }
 
     /// A threaded loop inside a function: the runtime shares out a long one, and a short one runs in place.
@@ -161,7 +166,8 @@ impl<'a> Vectoriser<'a> {
         let mut regs: Vec<Reg> = outer_writes(run.stmt);
         regs.retain(|&reg| folds.iter().all(|fold| fold.reg != reg));
         let changed: Vec<Var> = regs.iter().map(|&reg| Var::Reg(reg)).collect();
-        let divergent = run.ragged.is_some() || self.lanes.analysis().is_some_and(|lanes| lanes.is_divergent(run.stmt.id));
+        let divergent =
+            run.ragged.is_some() || self.lanes.analysis().is_some_and(|lanes| lanes.is_divergent(run.stmt.id));
         let (outer, any) = ((self.lanes.mask, self.lanes.vector), self.b.below(from, to));
         self.only_if(any, &changed, |this| {
             let (depth, mut carried) = (this.nest.enclosing.len(), changed.clone());
@@ -198,7 +204,7 @@ impl<'a> Vectoriser<'a> {
                 });
                 this.nest.in_tile = None;
             }
-            let next = this.b.with(Op::Add, number, group.into());
+            let next = this.b.advance(number, group.into());
             if polls {
                 this.poll(run, next, group.into());
             }

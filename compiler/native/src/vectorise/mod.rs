@@ -8,6 +8,7 @@ mod address;
 mod branch;
 mod caches;
 mod check;
+mod entry;
 mod fold;
 mod interface;
 mod lane_loop;
@@ -20,7 +21,6 @@ mod outline;
 mod poll;
 mod predicate;
 mod value;
-mod entry;
 
 pub use outline::{Outline, Part, outline};
 
@@ -133,7 +133,8 @@ impl<'a> Vectoriser<'a> {
             if self.b.is_overgrown() || lanevm_isa::stop::check().is_err() {
                 break;
             }
-            self.traffic.prefetching = outer.or(pass.map(|pass| if pass == stmt.id { Ahead::Row } else { Ahead::Nothing }));
+            self.traffic.prefetching =
+                outer.or(pass.map(|pass| if pass == stmt.id { Ahead::Row } else { Ahead::Nothing }));
             self.statement(stmt);
         }
         self.traffic.prefetching = outer;

@@ -28,7 +28,8 @@ const CLEARING_PERIOD: i64 = 1 << 20;
 
 impl<'a> Vectoriser<'a> {
     fn only_sweeps(&self, run: Run<'a>) -> bool {
-        self.plan.straight_cost(&run.looped.body).is_some_and(|cost| cost <= MAX_SWEEP_COST) && self.is_bounded_by_memory()
+        self.plan.straight_cost(&run.looped.body).is_some_and(|cost| cost <= MAX_SWEEP_COST)
+            && self.is_bounded_by_memory()
     }
 
     /// The most that `stmt` can cost, one lane at a time; or some number above [`MAX_BRIEF_COST`].

@@ -125,7 +125,11 @@ impl Vectoriser<'_> {
         let varying = self.lanes.analysis().is_some_and(|analysis| analysis.is_varying(reg));
         if self.lanes.summed.contains(&reg) {
             Ty::new(self.code[reg].ty, self.lanes.count() / 4)
-        } else if varying { self.vector_type(self.code[reg].ty) } else { Ty::scalar(self.code[reg].ty) }
+        } else if varying {
+            self.vector_type(self.code[reg].ty)
+        } else {
+            Ty::scalar(self.code[reg].ty)
+        }
     }
 
     /// `value`, which `reg` may hold, in the register's [carried type](Self::carried_type).

@@ -122,11 +122,7 @@ pub fn promoted(function: &Function) -> Vec<bool> {
                 Inst::Apply(Prim::Isa(Op::Bitcast), _) => 0.0,
                 // A sum of products repays the load of a factor, if it gains at all.
                 _ if has_sums && matches!(addend(function, value), Some(Inst::Param | Inst::Apply(FMA, _))) => {
-                    if !block.in_register_tile {
-                        0.0
-                    } else {
-                        1.0 + PER_ACCESS
-                    }
+                    if !block.in_register_tile { 0.0 } else { 1.0 + PER_ACCESS }
                 }
                 Inst::Apply(..) => 1.0,
                 Inst::Load { .. } | Inst::Store { .. } | Inst::Stream { .. } => -PER_ACCESS,

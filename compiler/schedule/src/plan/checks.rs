@@ -23,7 +23,8 @@ impl Planner<'_> {
         let (code, symbols) = (self.cx.code, &mut self.cx.facts.symbols);
         walk(&code.body, &mut |stmt| {
             let Some(access) = stmt.access() else { return };
-            let mut plan = AccessPlan { checked: 0, assumed: false, pattern: Pattern::Scalar, transposed: false, shared: false };
+            let mut plan =
+                AccessPlan { checked: 0, assumed: false, pattern: Pattern::Scalar, transposed: false, shared: false };
             let is_stopped = lanevm_isa::stop::check().is_err();
             for axis in 0..access.subscripts.len() {
                 let inside = if is_stopped { Condition::False } else { symbols.in_range(stmt.id, access, axis) };
@@ -47,7 +48,8 @@ impl Planner<'_> {
 
     /// The test doubles a loop's code, so only an innermost one gets it.
     fn entry_test(&self, stmt: &Stmt) -> Option<EntryTest> {
-        let is_long = |inner: &Stmt| self.loops.get(&inner.id).is_some_and(|plan| plan.trips.is_none_or(|trips| trips > 8));
+        let is_long =
+            |inner: &Stmt| self.loops.get(&inner.id).is_some_and(|plan| plan.trips.is_none_or(|trips| trips > 8));
         let looped = stmt.as_loop().filter(|looped| !breaks(&looped.body) && !any(&looped.body, is_long))?;
         let (symbols, mut test) = (self.cx.symbols(), EntryTest { subscripts: Vec::new(), steps: Vec::new() });
         for (position, own) in looped.body.iter().enumerate() {

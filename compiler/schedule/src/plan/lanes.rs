@@ -15,6 +15,9 @@ const MIN_LANE_TRIPS: u64 = 4;
 /// The cost of starting and finishing one run of a lane loop, in instructions.
 const LANE_SETUP: f32 = 4.0;
 
+/// A sum of narrow data costs this share of the instructions, and this much to add its lanes up at the end.
+const NARROW_SUM: (f32, f32) = (0.3, 10.0);
+
 /// Where each lane reads along a row of its own, a load costs this share of a scattered one: rows come as whole tiles.
 const TILED_SHARE: f32 = 0.5;
 
@@ -56,10 +59,15 @@ impl Context<'_> {
             if let Some(looped) = stmt.as_loop() {
                 let trips = self.typical_trips(stmt.id, looped);
                 inside = f64::from(trips) * (inside + 1.0);
-                if self.trips(stmt.id, looped).1 >= MIN_LANE_TRIPS && self.is_parallel(stmt) && !self.is_blocked(&looped.body) {
+                if self.trips(stmt.id, looped).1 >= MIN_LANE_TRIPS
+                    && self.is_parallel(stmt)
+                    && !self.is_blocked(&looped.body)
+                {
                     let lanes = Lanes::analyse(self.code, self.symbols(), stmt.id, looped);
                     let rounds = (trips / self.target.lanes as f32).ceil();
-                    let cost = f64::from(rounds) * (self.lane_cost(&looped.body, &lanes) + 1.0) + f64::from(LANE_SETUP);
+                    let (share, setup) = if self.sums_narrow_data(stmt) { NARROW_SUM } else { (1.0, LANE_SETUP) };
+                    let cost =
+                        f64::from(rounds * share) * (self.lane_cost(&looped.body, &lanes) + 1.0) + f64::from(setup);
                     if cost < inside {
                         inside = cost;
                         walk(&looped.body, &mut |inner| drop(self.facts.lanes.remove(&inner.id)));
@@ -83,7 +91,10 @@ impl Context<'_> {
     fn lane_cost(&self, block: &[Stmt], lanes: &Lanes) -> f64 {
         let costs = block.iter().map(|stmt| {
             let scattered = Touch::of(stmt).filter(|touch| {
-                matches!(lanes.pattern(self.code, self.symbols(), stmt.id, touch.access), Pattern::Strided | Pattern::Gathered)
+                matches!(
+                    lanes.pattern(self.code, self.symbols(), stmt.id, touch.access),
+                    Pattern::Strided | Pattern::Gathered
+                )
             });
             let share = match scattered {
                 Some(touch) if !touch.writes && self.is_sequential(touch) => TILED_SHARE * self.target.scatter_cost,

@@ -60,8 +60,20 @@ impl Plan {
 
     /// Whether its steps may have made it need more memory than the [checked](Plan::checked) plan does.
     pub fn may_need_more_memory(&self) -> bool {
-        let adds = |change| matches!(change, Change::Parallelise | Change::Version | Change::Collapse | Change::Tile | Change::Distribute | Change::Specialise);
-        self.code.registers.len() <= 2 * MAX_RESTRUCTURED && self.slots > 0 && self.decisions.iter().any(|own| own.refusal.is_none() && adds(own.change))
+        let adds = |change| {
+            matches!(
+                change,
+                Change::Parallelise
+                    | Change::Version
+                    | Change::Collapse
+                    | Change::Tile
+                    | Change::Distribute
+                    | Change::Specialise
+            )
+        };
+        self.code.registers.len() <= 2 * MAX_RESTRUCTURED
+            && self.slots > 0
+            && self.decisions.iter().any(|own| own.refusal.is_none() && adds(own.change))
     }
 
     /// The registers whose values at this launch make a loop so short, or a stride so small, that a plan for those values

@@ -57,6 +57,8 @@ pub struct LoopPlan {
     pub trips: Option<u64>,
     /// A number that it never exceeds.
     pub most_trips: u64,
+    /// Whether its length depends on data, or varies wildly. Native code then has a quick way through a few iterations.
+    pub is_irregular: bool,
     /// For a `LOOP.PAR`, the registers from outside that it reduces into.
     pub reductions: Vec<(Reg, RedOp)>,
     /// Why a `LOOP.PAR` runs in order, if it must.
@@ -179,7 +181,18 @@ struct Planner<'a> {
 impl Scheduler {
     /// The plan of the program as it stands.
     pub fn finish(self, threads: Threads) -> Plan {
-        let Scheduler { mut code, target, launch, facts, origins, source_buffers, covered, mut tests, decisions, collapsed } = self;
+        let Scheduler {
+            mut code,
+            target,
+            launch,
+            facts,
+            origins,
+            source_buffers,
+            covered,
+            mut tests,
+            decisions,
+            collapsed,
+        } = self;
         let mut facts = facts.unwrap_or_else(|| Facts::new(&code, &launch));
         let cx = Context { code: &code, target: &target, launch: &launch, facts: &mut facts, conditions: Vec::new() };
         let mut planner = Planner { cx, loops: FxHashMap::default(), accesses: FxHashMap::default() };
@@ -193,7 +206,8 @@ impl Scheduler {
         }
         let Planner { loops, accesses, .. } = planner;
 
-        let written = storage::Written { covered: covered.unwrap_or_default(), first_added: Buf(source_buffers as u32) };
+        let written =
+            storage::Written { covered: covered.unwrap_or_default(), first_added: Buf(source_buffers as u32) };
         let (layouts, slots) = storage::plan(&mut code, &facts.symbols, &loops, &written);
         let mut wanted = Vec::new();
         for threading in loops.values().filter_map(|plan| plan.threading.as_ref()) {
@@ -203,7 +217,20 @@ impl Scheduler {
         work.collect_atoms(&mut wanted);
         tests.push(LaunchTest::new(&mut facts.symbols, wanted));
         let predicated = FxHashSet::default();
-        let mut plan = Plan { code, layouts, slots, decisions, collapsed, work, origins, loops, accesses, predicated, tests, sensitive };
+        let mut plan = Plan {
+            code,
+            layouts,
+            slots,
+            decisions,
+            collapsed,
+            work,
+            origins,
+            loops,
+            accesses,
+            predicated,
+            tests,
+            sensitive,
+        };
         if target.native {
             plan.unroll();
             plan.shape_lanes(&target);
@@ -220,6 +247,7 @@ impl Planner<'_> {
             parallel: looped.parallel,
             trips,
             most_trips,
+            is_irregular: self.cx.is_irregular(stmt.id),
             reductions: Vec::new(),
             conflict: None,
             assumed: false,
@@ -258,7 +286,9 @@ impl Planner<'_> {
             return found;
         }
         walk(&code.body, &mut |stmt| {
-            if let Some(looped) = stmt.as_loop().filter(|own| self.loops[&stmt.id].lanes.is_some() || !has_loops(&own.body)) {
+            if let Some(looped) =
+                stmt.as_loop().filter(|own| self.loops[&stmt.id].lanes.is_some() || !has_loops(&own.body))
+            {
                 let sizes = steps::short_sizes(&self.cx, Site { stmt, looped, next: None, top: stmt });
                 found.extend(sizes.into_iter().map(|size| size.0));
             }

@@ -19,6 +19,9 @@ const MIN_TILE_REGISTERS: usize = 8;
 /// Registers that a math instruction's recipe needs beyond its sources.
 const MATH_TEMPORARIES: usize = 4;
 
+/// Registers that an `IF` needs: its mask, and a value as it was before.
+const BRANCH_TEMPORARIES: usize = 2;
+
 /// Past this cost a body has parallelism enough of its own, and interleaving it would only slow compilation.
 const MAX_INTERLEAVED_COST: f32 = 400.0;
 
@@ -57,6 +60,8 @@ pub struct Shape {
     pub pairs_blocks: bool,
     /// Lanes in the loop that finishes: one register's worth under a mask, or 1.
     pub tail_lanes: u8,
+    /// A run of fewer iterations is scalar code that checks its own subscripts, and sets nothing up.
+    pub least_trips: u8,
     /// Bytes in a lane of the widest data, which masks get too.
     pub width: u8,
     /// Whether running an iteration twice changes nothing, so that a last vector may overlap the one before.
@@ -114,7 +119,9 @@ impl Plan {
     pub(super) fn shape_lanes(&mut self, target: &Target) {
         let mut shapes = Vec::new();
         walk(&self.code.body, &mut |stmt| {
-            if let Some((looped, lanes)) = stmt.as_loop().and_then(|own| Some((own, self.of_loop(stmt.id).lanes.as_ref()?))) {
+            if let Some((looped, lanes)) =
+                stmt.as_loop().and_then(|own| Some((own, self.of_loop(stmt.id).lanes.as_ref()?)))
+            {
                 shapes.push((stmt.id, self.shape(target, stmt, looped, lanes)));
             }
         });
@@ -136,7 +143,7 @@ impl Plan {
         let (mut read, mut written) = (FxHashSet::default(), FxHashSet::default());
         // The widest lanes that it loads.
         let (mut loaded_width, mut has_floats, mut diverges) = (0, false, false);
-        let mut maskable = target.masked_access;
+        let (mut maskable, mut gathers) = (target.masked_access, 0);
         // Whether it is a register tile, which only sums products of contiguous lanes, and gets the double registers.
         let (mut tile, mut sums) = (target.double_registers, FxHashSet::default());
         whole.walk(&mut |stmt| {
@@ -158,6 +165,7 @@ impl Plan {
             let (root, how) = (self.layout(access.buf).root, self.of_access(stmt.id));
             can_fail |= how.checked & !tested(stmt.id) != 0;
             if how.pattern != Pattern::Uniform {
+                gathers += usize::from(how.pattern == Pattern::Gathered);
                 tile &= how.pattern == Pattern::Contiguous;
                 maskable &= how.pattern == Pattern::Contiguous && code[root].ty.bytes() >= 4 && !how.shared;
                 let is_load = matches!(stmt.kind, StmtKind::Load { .. });
@@ -178,16 +186,26 @@ impl Plan {
         lives.block(std::slice::from_ref(whole), &is_data);
         // Two chains hide each other's latency even if that spills a little. In straight code a spill is off the critical
         // path, so four do; in an inner loop it is not.
-        let (live, registers) = (lives.peak(), target.registers);
+        let (live, registers) = (lives.peak() + if diverges { BRANCH_TEMPORARIES } else { 0 }, target.registers);
         let straight = self.straight_cost(&looped.body).is_some();
+        let heavy = cost >= MASKED_TAIL_COST_PER_ACCESS * accesses && straight;
         let interleave = match straight {
             _ if cost > MAX_INTERLEAVED_COST || live >= registers - 2 => 1,
+            // Each lane's subscript passes through memory, which leaves nothing to hide.
+            true if gathers > 1 => 1,
+            // With little to do between its accesses, a loop has no latency to hide, and a spill is one more access.
+            true if !heavy && plan.reductions.is_empty() && 4 * (live + 1) > registers => {
+                if 2 * (live + 1) <= registers {
+                    2
+                } else {
+                    1
+                }
+            }
             true if cost <= MAX_FOURFOLD_COST && 4 * live <= 3 * registers => 4,
             false if 4 * (live + 1) < registers => 4,
             false if tile && sums.len() >= MIN_TILE_ROWS && !can_fail && 2 * (live + 1) <= registers => 4,
             _ => 2,
         };
-        let heavy = cost >= MASKED_TAIL_COST_PER_ACCESS * accesses && straight;
         let masked_tail = maskable || heavy;
         let most = if private { PRIVATE_LANES } else { MAX_LANES };
         // A piece that did not fill the main loop would run one iteration at a time.
@@ -195,9 +213,12 @@ impl Plan {
         let most = if in_small_pieces && !masked_tail { most.min(FOLD_SLOTS) } else { most };
         let most = most.min(1 << plan.most_trips.clamp(2, MAX_LANES as u64).ilog2());
         // A short run whose length the data gives would seldom reach the main loop.
-        let most = if plan.trips.is_none() && plan.most_trips <= MAX_SHORT_RUN && width <= 2 { most.min(SHORT_RUN_LANES) } else { most };
-        let one_register =
-            (target.register_bytes / width).min(most).min(if folds > 0 { FOLD_SLOTS } else { most });
+        let most = if plan.is_irregular && plan.most_trips <= MAX_SHORT_RUN && width <= 2 {
+            most.min(SHORT_RUN_LANES)
+        } else {
+            most
+        };
+        let one_register = (target.register_bytes / width).min(most).min(if folds > 0 { FOLD_SLOTS } else { most });
         let lanes = (one_register * interleave).max(if is_narrow { target.register_bytes / 2 } else { 1 }).min(most);
         let chains = folds * FOLD_SLOTS * width / target.register_bytes;
         Shape {
@@ -207,6 +228,11 @@ impl Plan {
             copies: if folds > 0 { FOLD_SLOTS.div_ceil(lanes) as u8 } else { 1 },
             pairs_blocks: chains < MIN_CHAINS && cost <= MAX_PAIRED_COST && straight && !can_fail,
             tail_lanes: if masked_tail { one_register as u8 } else { 1 },
+            least_trips: if plan.is_irregular && straight && folds == 0 && !private {
+                one_register.min(SHORT_RUN_LANES) as u8
+            } else {
+                0
+            },
             width: width as u8,
             repeatable: plan.reductions.is_empty() && read.is_disjoint(&written),
             sums_neighbours: is_narrow && lanes >= 8 && !diverges && target.integer_idioms,

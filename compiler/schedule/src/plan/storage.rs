@@ -63,14 +63,21 @@ pub(crate) fn covered(code: &Draft, symbols: &Symbols) -> FxHashSet<Buf> {
     let outputs = (0..).map(Buf).zip(&code.buffers).filter(|(_, buffer)| buffer.kind == BufferKind::Out);
     let mut scopes: Vec<(Buf, &[Stmt])> = outputs.map(|(buf, _)| (buf, &code.body[..])).collect();
     walk(&code.body, &mut |stmt| blocks.extend(stmt.blocks()));
-    for (block, (position, stmt)) in blocks.into_iter().flat_map(|block| std::iter::repeat(block).zip(block.iter().enumerate())) {
+    for (block, (position, stmt)) in
+        blocks.into_iter().flat_map(|block| std::iter::repeat(block).zip(block.iter().enumerate()))
+    {
         scopes.extend(if let StmtKind::Declare(buf) = stmt.kind { Some((buf, &block[position..])) } else { None });
     }
     scopes.into_iter().filter(|&(buf, block)| uses.is_covered(symbols, buf, block)).map(|scope| scope.0).collect()
 }
 
 /// The layout of each buffer, and the number of slots. Sizes that are not plain registers get new ones in `code`.
-pub(super) fn plan(code: &mut Draft, symbols: &Symbols, loops: &FxHashMap<StmtId, LoopPlan>, written: &Written) -> (Vec<Layout>, usize) {
+pub(super) fn plan(
+    code: &mut Draft,
+    symbols: &Symbols,
+    loops: &FxHashMap<StmtId, LoopPlan>,
+    written: &Written,
+) -> (Vec<Layout>, usize) {
     let mut named = FxHashMap::default();
     let mut extent = |code: &mut Draft, size: Size| match (size.constant(), size) {
         (Some(value), _) => Extent::Constant(value),

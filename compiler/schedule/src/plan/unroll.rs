@@ -49,9 +49,17 @@ impl Plan {
     /// The cost of `block` in native code, unless it holds a loop that stays a loop.
     pub fn straight_cost(&self, block: &[Stmt]) -> Option<f32> {
         let costs = block.iter().map(|stmt| match &stmt.kind {
-            StmtKind::Loop(_) => if let Unroll::Whole(cost) = self.of_loop(stmt.id).unroll { Some(cost) } else { None },
+            StmtKind::Loop(_) => {
+                if let Unroll::Whole(cost) = self.of_loop(stmt.id).unroll {
+                    Some(cost)
+                } else {
+                    None
+                }
+            }
             StmtKind::Declare(buf) if self.layout(*buf).clear => None,
-            _ => Some(statement_cost(&self.code, stmt) + stmt.blocks().map(|b| self.straight_cost(b)).sum::<Option<f32>>()?),
+            _ => Some(
+                statement_cost(&self.code, stmt) + stmt.blocks().map(|b| self.straight_cost(b)).sum::<Option<f32>>()?,
+            ),
         });
         costs.sum()
     }
@@ -69,21 +77,36 @@ impl Plan {
                 stmt.blocks().for_each(|inner| self.unroll_block(inner, around));
                 continue;
             };
-            let &LoopPlan { trips, most_trips, ref lanes, ref threading, ref reductions, .. } = self.of_loop(stmt.id);
+            let &LoopPlan { trips, most_trips, is_irregular, ref lanes, ref threading, ref reductions, .. } =
+                self.of_loop(stmt.id);
             let split: Vec<StmtId> = threading.iter().flat_map(|own| &own.inner).map(|level| level.0).collect();
             let (has_lanes, is_shared) = (lanes.is_some(), threading.is_some() || around.split.contains(&stmt.id));
             let folds = reductions.iter().any(|&(reg, op)| op.is_ordered(self.code[reg].ty));
             let split = if threading.is_some() { &split } else { around.split };
             self.unroll_block(&looped.body, Around { in_lanes: around.in_lanes || has_lanes, split });
 
-            let Some(cost) = self.straight_cost(&looped.body).filter(|_| !has_lanes && !breaks(&looped.body)) else { continue };
-            let longest = if any(&looped.body, |inner| inner.as_loop().is_some()) { MAX_UNROLLED_TRIPS } else { MAX_INNERMOST_TRIPS };
+            let Some(cost) = self.straight_cost(&looped.body).filter(|_| !has_lanes && !breaks(&looped.body)) else {
+                continue;
+            };
+            let longest = if any(&looped.body, |inner| inner.as_loop().is_some()) {
+                MAX_UNROLLED_TRIPS
+            } else {
+                MAX_INNERMOST_TRIPS
+            };
             // Even a free body counts, or nested empty loops would unroll without limit.
             let whole = trips.filter(|&trips| trips <= longest && !is_shared).map(|trips| trips as f32 * cost.max(1.0));
-            let loads_tile = looped.body.iter().any(|inner| inner.access().is_some() && self.of_access(inner.id).transposed);
-            let is_light = !folds && cost <= if around.in_lanes { MAX_GROUPED_COST } else { MAX_GROUPED_SCALAR_COST };
+            let loads_tile =
+                looped.body.iter().any(|inner| inner.access().is_some() && self.of_access(inner.id).transposed);
+            let is_light = !folds
+                && !is_irregular
+                && cost <= if around.in_lanes { MAX_GROUPED_COST } else { MAX_GROUPED_SCALAR_COST };
             let unroll = match whole {
-                Some(cost) if cost <= MAX_UNROLLED_COST && (most_trips <= MAX_UNROLLED_TRIPS || !(loads_tile || around.in_lanes)) => Unroll::Whole(cost),
+                Some(cost)
+                    if cost <= MAX_UNROLLED_COST
+                        && (most_trips <= MAX_UNROLLED_TRIPS || !(loads_tile || around.in_lanes)) =>
+                {
+                    Unroll::Whole(cost)
+                }
                 _ if most_trips > GROUP.into() && (is_light || loads_tile) => Unroll::Groups(GROUP),
                 _ => Unroll::No,
             };

@@ -27,7 +27,8 @@ struct Search {
 fn search(code: &Draft, site: Site) -> Option<Search> {
     let carried = outer_writes(site.stmt);
     let is_carried = |stmt: &Stmt| carried.iter().any(|&reg| mentions(stmt, reg));
-    let is_pure = |stmt: &Stmt| matches!(stmt.kind, StmtKind::Compute { .. } | StmtKind::Load { .. } | StmtKind::If { .. });
+    let is_pure =
+        |stmt: &Stmt| matches!(stmt.kind, StmtKind::Compute { .. } | StmtKind::Load { .. } | StmtKind::If { .. });
     if site.looped.parallel || carried.is_empty() || any(site.body(), |stmt| !is_pure(stmt)) {
         return None;
     }
@@ -57,7 +58,9 @@ fn search(code: &Draft, site: Site) -> Option<Search> {
             })
         }
         StmtKind::Compute { op: Op::Sel, dst, sources } if carried.contains(dst) => {
-            [sources[0], sources[2]] == [*better, *dst].map(Operand::Reg) && is_fresh(&sources[1]) && takes(*dst, Some(sources[1]))
+            [sources[0], sources[2]] == [*better, *dst].map(Operand::Reg)
+                && is_fresh(&sources[1])
+                && takes(*dst, Some(sources[1]))
         }
         StmtKind::Compute { op: own, dst, sources } if *dst == best && *own == op.op() && ty.is_integer() => {
             [best, value].iter().all(|&reg| sources.contains(&reg.into())) && takes(best, Some(value.into()))
@@ -65,7 +68,8 @@ fn search(code: &Draft, site: Site) -> Option<Search> {
         _ => !any(std::slice::from_ref(stmt), is_carried),
     });
     let is_steady = !any(rest, |stmt| stmt.written().is_some_and(|reg| reg == value || reg == *better));
-    let is_search = carried.contains(&best) && ![value, *better].iter().any(|reg| carried.contains(reg)) && ty != Type::Bool;
+    let is_search =
+        carried.contains(&best) && ![value, *better].iter().any(|reg| carried.contains(reg)) && ty != Type::Bool;
     (follows && is_steady && is_search && writes_best == 1).then_some(Search { position, value, op, last_wins })
 }
 
@@ -74,7 +78,8 @@ pub(crate) fn is_arg_reduction(code: &Draft, site: Site) -> bool {
 }
 
 pub(super) fn arg_reduce(cx: &mut Context, site: Site) -> Legal<Rewrite> {
-    let found = search(cx.code, site).ok_or(Refusal::Form("it does more than keep the best value and what goes with it"))?;
+    let found =
+        search(cx.code, site).ok_or(Refusal::Form("it does more than keep the best value and what goes with it"))?;
     require(site.looped.step == 1, "it does not count by 1")?;
     cx.has_plain_bounds(site)?;
     let span = cx.span(site.id()).clone();
@@ -94,16 +99,19 @@ pub(super) fn arg_reduce(cx: &mut Context, site: Site) -> Legal<Rewrite> {
         });
         let [lo, hi] = [&looped.lo, &looped.hi].map(expr_of);
         let last = expr(Sub, hi.clone(), 1);
-        let distance = pass(editor, &mut out, &looped, &found, (RedOp::Min, Type::I32), |editor, body, index, value| {
-            let distance = if last_wins { expr(Sub, last.clone(), index) } else { expr(Sub, index, lo.clone()) };
-            let distance = editor.operand(body, "distance", distance);
-            let (distance, never) = (editor.convert(body, distance, Type::I32), Scalar::from_i64(Type::I32, i32::MAX.into()));
-            let is_top = editor.compute(body, "is_top", Op::Eq, &[value.into(), top.into()]);
-            editor.compute(body, "candidate", Op::Sel, &[is_top.into(), distance, never.into()])
-        });
+        let distance =
+            pass(editor, &mut out, &looped, &found, (RedOp::Min, Type::I32), |editor, body, index, value| {
+                let distance = if last_wins { expr(Sub, last.clone(), index) } else { expr(Sub, index, lo.clone()) };
+                let distance = editor.operand(body, "distance", distance);
+                let (distance, never) =
+                    (editor.convert(body, distance, Type::I32), Scalar::from_i64(Type::I32, i32::MAX.into()));
+                let is_top = editor.compute(body, "is_top", Op::Eq, &[value.into(), top.into()]);
+                editor.compute(body, "candidate", Op::Sel, &[is_top.into(), distance, never.into()])
+            });
         let winner = if last_wins { expr(Sub, last, distance) } else { expr(Add, lo.clone(), distance) };
         let winner = editor.index_as(&mut out, looped.index, winner);
-        let [lo, hi] = [expr(Max, winner, lo), expr(Min, expr(Add, winner, 1), hi)].map(|own| editor.bound(&mut out, "end", own));
+        let [lo, hi] =
+            [expr(Max, winner, lo), expr(Min, expr(Add, winner, 1), hi)].map(|own| editor.bound(&mut out, "end", own));
         out.push(editor.stmt(StmtKind::Loop(Loop { lo, hi, ..looped })));
         out
     })

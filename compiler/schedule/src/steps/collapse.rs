@@ -41,7 +41,8 @@ fn uses<'a>(cx: &Context, site: Site<'a>) -> Option<Uses<'a>> {
             _ if count == 0 || !possible => {}
             Some((access, Some(axis))) if count == 2 => {
                 let sizes = &symbols.shapes[access.buf.0 as usize][axis..];
-                possible &= [site, inner].iter().zip(sizes).all(|(site, size)| symbols.spans(site.id(), site.looped, size));
+                possible &=
+                    [site, inner].iter().zip(sizes).all(|(site, size)| symbols.spans(site.id(), site.looped, size));
                 merged.push(stmt);
             }
             Some((access, None)) if matches!(stmt.kind, StmtKind::Load { .. }) => {
@@ -64,7 +65,8 @@ pub(crate) fn is_collapsible(cx: &Context, site: Site) -> Option<bool> {
 }
 
 pub(super) fn collapse<'a>(cx: &mut Context<'a>, site: Site<'a>) -> Legal<Rewrite> {
-    let Uses { inner, merged, periodic } = uses(cx, site).ok_or(Refusal::Form("the nest does not walk memory in a line"))?;
+    let Uses { inner, merged, periodic } =
+        uses(cx, site).ok_or(Refusal::Form("the nest does not walk memory in a line"))?;
     if let Some(reg) = ordered_fold(cx.code, site.stmt) {
         return Err(Refusal::Reorders(cx.code[reg].name.clone()));
     }
@@ -79,7 +81,9 @@ pub(super) fn collapse<'a>(cx: &mut Context<'a>, site: Site<'a>) -> Legal<Rewrit
     let period = cx.trips(inner.id(), inner.looped).0.unwrap_or(0) as i64;
     let periodic: Vec<StmtId> = periodic.iter().map(|load| load.id).collect();
     rewrite(move |editor, mut outer| {
-        let Some(Stmt { id, kind: StmtKind::Loop(mut inner), .. }) = outer.body.pop() else { unreachable!("it was found") };
+        let Some(Stmt { id, kind: StmtKind::Loop(mut inner), .. }) = outer.body.pop() else {
+            unreachable!("it was found")
+        };
         editor.collapsed.push((editor.id, id));
         let mut out = Vec::new();
         if periodic.is_empty() {
@@ -95,12 +99,20 @@ pub(super) fn collapse<'a>(cx: &mut Context<'a>, site: Site<'a>) -> Legal<Rewrit
                 *stmt.access_mut().expect("it is a load") = Access { buf: table, subscripts: vec![within.into()] };
             }
         });
-        let position = Index { terms: [start, within].map(|reg| Term { scale: 1, factor: None, reg })[..].into(), constant: 0 };
+        let position =
+            Index { terms: [start, within].map(|reg| Term { scale: 1, factor: None, reg })[..].into(), constant: 0 };
         let (length, mut body) = (merge(editor, &mut inner, outer.index, position), Vec::new());
         let count = expr(SizeOp::Min, expr(SizeOp::Sub, length.clone(), start), period * ROWS);
         let (count, hi) = (editor.bound(&mut body, "count", count), editor.bound(&mut out, "collapsed", length));
         body.push(editor.looped(true, within, [0.into(), count], inner.body));
-        out.push(editor.stmt(StmtKind::Loop(Loop { parallel: true, index: start, lo: 0.into(), hi, step: period * ROWS, body })));
+        out.push(editor.stmt(StmtKind::Loop(Loop {
+            parallel: true,
+            index: start,
+            lo: 0.into(),
+            hi,
+            step: period * ROWS,
+            body,
+        })));
         out
     })
 }
@@ -114,7 +126,8 @@ fn merge(editor: &mut Editor, inner: &mut Loop, outer: Reg, position: Index) -> 
         let of = access.buf;
         access.subscripts.splice(axis..axis + 2, [position.clone()]);
         access.buf = *views.entry((of, axis)).or_insert_with(|| {
-            let (name, ty, mut shape) = (editor.code[of].name.clone(), editor.code[of].ty, editor.code[of].shape.clone());
+            let (name, ty, mut shape) =
+                (editor.code[of].name.clone(), editor.code[of].ty, editor.code[of].shape.clone());
             let merged = length.get_or_insert_with(|| {
                 let product = expr(SizeOp::Mul, shape[axis].clone(), shape[axis + 1].clone());
                 editor.size("collapsed", product)

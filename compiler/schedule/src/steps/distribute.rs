@@ -27,7 +27,8 @@ pub(super) fn split<'a>(cx: &mut Context<'a>, site: Site<'a>, position: usize) -
     cx.can_reorder(site)?;
     cx.ordered(site, [back, front], None)?;
     rewrite(move |editor, mut looped| {
-        let back = Loop { body: looped.body.split_off(position), lo: looped.lo.clone(), hi: looped.hi.clone(), ..looped };
+        let back =
+            Loop { body: looped.body.split_off(position), lo: looped.lo.clone(), hi: looped.hi.clone(), ..looped };
         let second = editor.copy_loop(&editor.renaming(), &back, [back.lo.clone(), back.hi.clone()]);
         vec![editor.stmt(StmtKind::Loop(looped)), second]
     })
@@ -52,7 +53,8 @@ struct Partition {
 /// Whether `load` gives the same if it runs before the writes of earlier iterations, and before those of its own.
 fn can_run_early(cx: &mut Context, site: Site, load: Touch) -> bool {
     let root = cx.root(load.access);
-    let writes: Vec<Touch> = site.accesses().into_iter().filter(|own| own.writes && cx.root(own.access) == root).collect();
+    let writes: Vec<Touch> =
+        site.accesses().into_iter().filter(|own| own.writes && cx.root(own.access) == root).collect();
     writes.into_iter().all(|write| {
         let mut dependence = cx.dependence(site.id());
         let at_once = match site.body().iter().any(|stmt| stmt.id == load.id) {
@@ -78,7 +80,8 @@ fn partition(cx: &mut Context, site: Site) -> Partition {
         let is_simple = matches!(stmt.kind, StmtKind::Compute { .. } | StmtKind::Load { .. });
         read.extend(written.iter().filter(|_| !is_simple));
         read.retain(|&reg| reg < stmt.first_new);
-        let home = |reg: &Reg| homes.get(reg).copied().unwrap_or(if site.is_fixed(*reg) { Side::Both } else { Side::Serial });
+        let home =
+            |reg: &Reg| homes.get(reg).copied().unwrap_or(if site.is_fixed(*reg) { Side::Both } else { Side::Serial });
         let before = cx.conditions.len();
         let is_free = read.iter().all(|reg| home(reg) != Side::Serial)
             && written.iter().all(|&reg| reg >= site.stmt.first_new)

@@ -5,13 +5,14 @@ use crate::context::{Context, Legal, Site, require};
 use crate::edit::Renaming;
 use crate::registers::{any, has_loops, mentions};
 use crate::step::Refusal;
-use lanevm_isa::analysis::{Touch, outer_writes};
 use lanevm_isa::StmtKind;
+use lanevm_isa::analysis::{Touch, outer_writes};
 
 pub(super) fn fuse<'a>(cx: &mut Context<'a>, site: Site<'a>) -> Legal<Rewrite> {
     let next = site.next.and_then(|next| site.inner(next)).ok_or(Refusal::Form("no loop follows it"))?;
     let [own, other] = [site, next].map(|each| &cx.symbols().loops[&each.id()]);
-    let (iterations, are_alike) = ([own.iteration, other.iteration], own.lo.same(&other.lo) && own.span.same(&other.span));
+    let (iterations, are_alike) =
+        ([own.iteration, other.iteration], own.lo.same(&other.lo) && own.span.same(&other.span));
     require(are_alike && site.looped.step == next.looped.step, "the next loop has other bounds")?;
     for (each, other) in [(site, next), (next, site)] {
         require(each.looped.parallel && !has_loops(each.body()), "both must be innermost LOOP.PARs")?;
@@ -21,7 +22,10 @@ pub(super) fn fuse<'a>(cx: &mut Context<'a>, site: Site<'a>) -> Legal<Rewrite> {
             return Err(Refusal::Carries(cx.code[reg].name.clone()));
         }
         cx.independent(each)?;
-        require(cx.independence(each.stmt).as_ref().is_ok_and(|own| own.shared.is_empty()), "iterations share a buffer")?;
+        require(
+            cx.independence(each.stmt).as_ref().is_ok_and(|own| own.shared.is_empty()),
+            "iterations share a buffer",
+        )?;
         cx.cannot_fail(each.body())?;
     }
     // Each loop is independent, so an element that both touch in the same iteration is touched in no other.
@@ -34,15 +38,22 @@ pub(super) fn fuse<'a>(cx: &mut Context<'a>, site: Site<'a>) -> Legal<Rewrite> {
     for first in site.accesses() {
         let meets = |second: &Touch| (first.writes || second.writes) && cx.root(first.access) == cx.root(second.access);
         if let Some(second) = next.accesses().into_iter().filter(meets).find(|&second| !is_same(first, second)) {
-            let line = |id, site: Site| crate::registers::first(site.body(), |stmt| stmt.id == id).map_or(0, |own| own.line);
+            let line =
+                |id, site: Site| crate::registers::first(site.body(), |stmt| stmt.id == id).map_or(0, |own| own.line);
             let lines = [line(first.id, site), line(second.id, next)];
-            return Err(if first.writes { Refusal::Conflict(lines[0], lines[1]) } else { Refusal::Conflict(lines[1], lines[0]) });
+            return Err(if first.writes {
+                Refusal::Conflict(lines[0], lines[1])
+            } else {
+                Refusal::Conflict(lines[1], lines[0])
+            });
         }
     }
     let (id, second) = (next.id(), next.looped.clone());
     rewrite(move |editor, mut looped| {
         editor.collapsed.push((editor.id, id));
-        looped.body.extend(editor.copy(&mut Renaming::from(second.index).with(second.index, looped.index), &second.body));
+        looped
+            .body
+            .extend(editor.copy(&mut Renaming::from(second.index).with(second.index, looped.index), &second.body));
         vec![editor.stmt(StmtKind::Loop(looped))]
     })
 }

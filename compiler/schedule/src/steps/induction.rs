@@ -26,7 +26,8 @@ fn inductions(code: &Draft, site: Site) -> Vec<Induction> {
             (Op::Add | Op::Sub, &[own, amount]) | (Op::Add, &[amount, own]) if own == reg.into() => amount,
             _ => return None,
         };
-        let is_steady = code[reg].ty.is_integer() && if let Operand::Reg(by) = amount { site.is_fixed(by) } else { true };
+        let is_steady =
+            code[reg].ty.is_integer() && if let Operand::Reg(by) = amount { site.is_fixed(by) } else { true };
         let is_only_write = !any(site.body(), |stmt| stmt.id != update.id && stmt.written() == Some(reg));
         let is_read = any(site.body(), |stmt| stmt.id != update.id && mentions(stmt, reg));
         (is_steady && is_only_write && is_read).then_some((reg, *op, amount))

@@ -80,11 +80,17 @@ pub(super) fn jam<'a>(cx: &mut Context<'a>, site: Site<'a>, factor: i64) -> Lega
     joinable(cx, site, site, is_independent, &mut joined);
     require(!joined.is_empty(), "no loop in it has the same bounds in every iteration")?;
     cx.can_reorder(site)?;
-    if is_independent { cx.independent(site)? } else { keeps_dependences(cx, site, &joined, 0)? }
+    if is_independent {
+        cx.independent(site)?
+    } else {
+        keeps_dependences(cx, site, &joined, 0)?
+    }
     let innermost = site.inner_loops().filter(|inner| joined.contains(&inner.id()) && !has_loops(inner.body()));
     let shared: Vec<Shared> = innermost.flat_map(|inner| shared_elements(cx, site, inner)).collect();
     rewrite(move |editor, looped| {
-        in_groups(editor, looped, factor, |editor, body, copies, out| join(editor, body, (&joined, &shared), copies, out))
+        in_groups(editor, looped, factor, |editor, body, copies, out| {
+            join(editor, body, (&joined, &shared), copies, out)
+        })
     })
 }
 
@@ -126,7 +132,8 @@ fn join(editor: &mut Editor, body: &[Stmt], how: (&[StmtId], &[Shared]), copies:
         copies.iter_mut().for_each(|renaming| renaming.insert(inner.index, index));
         join(editor, &inner.body, how, copies, &mut body);
         for Shared { access, ids, .. } in how.1.iter().filter(|shared| shared.within == segment[0].id) {
-            let (reg, mut subscripts) = (editor.variable("kept", editor.code[access.buf].ty), access.subscripts.clone());
+            let (reg, mut subscripts) =
+                (editor.variable("kept", editor.code[access.buf].ty), access.subscripts.clone());
             subscripts.iter_mut().for_each(|own| own.map_regs(&mut |reg| editor.renamed(&mut copies[0], reg)));
             redirect(&mut body, ids, reg, false);
             body.insert(0, Stmt { id: ids[0], ..editor.load(reg, access.buf, subscripts.clone()) });
@@ -146,8 +153,13 @@ fn bounds(editor: &mut Editor, renaming: &mut Renaming, looped: &Loop) -> [lanev
 }
 
 pub(super) fn skew<'a>(cx: &mut Context<'a>, site: Site<'a>, factor: i64, skew: i64) -> Legal<Rewrite> {
-    let [inner] = site.inner_loops().collect::<Vec<_>>()[..] else { return Err(Refusal::Form("it has no single inner loop")) };
-    require(has_same_bounds(cx, site, inner) && inner.looped.step == 1, "the inner loop's bounds depend on the outer loop")?;
+    let [inner] = site.inner_loops().collect::<Vec<_>>()[..] else {
+        return Err(Refusal::Form("it has no single inner loop"));
+    };
+    require(
+        has_same_bounds(cx, site, inner) && inner.looped.step == 1,
+        "the inner loop's bounds depend on the outer loop",
+    )?;
     cx.can_reorder(site)?;
     cx.has_plain_bounds(inner)?;
     cx.has_no_ordered_fold(inner.stmt)?;
@@ -159,7 +171,11 @@ pub(super) fn skew<'a>(cx: &mut Context<'a>, site: Site<'a>, factor: i64, skew: 
         in_groups(editor, looped, factor, |editor, body, copies, out| {
             for segment in segments(body, &joined) {
                 match segment[0].as_loop().filter(|_| segment[0].id == joined[0]) {
-                    Some(inner) => out.extend(wavefront(editor, inner, copies, skew).into_iter().map(|own| Stmt { kind: own.kind, ..segment[0] })),
+                    Some(inner) => out.extend(
+                        wavefront(editor, inner, copies, skew)
+                            .into_iter()
+                            .map(|own| Stmt { kind: own.kind, ..segment[0] }),
+                    ),
                     None => copies.iter_mut().for_each(|renaming| out.extend(editor.copy(renaming, segment))),
                 }
             }
@@ -191,7 +207,8 @@ pub(super) fn unroll<'a>(cx: &mut Context<'a>, site: Site<'a>) -> Legal<Rewrite>
     rewrite(move |editor, looped| {
         let mut out = Vec::new();
         let copies = (0..trips).map(|copy| {
-            let index = editor.index_as(&mut out, looped.index, expr(SizeOp::Add, expr_of(&looped.lo), copy * looped.step));
+            let index =
+                editor.index_as(&mut out, looped.index, expr(SizeOp::Add, expr_of(&looped.lo), copy * looped.step));
             editor.renaming().with(looped.index, index)
         });
         let mut copies: Vec<Renaming> = copies.collect();

@@ -118,7 +118,10 @@ pub(super) fn keep<'a>(cx: &mut Context<'a>, site: Site<'a>) -> Legal<Rewrite> {
                 ),
                 None => {
                     keep_in_order(&mut whole, &ids);
-                    (StmtKind::Load { dst: reg, from: access.clone() }, StmtKind::Store { to: access, value: reg.into() })
+                    (
+                        StmtKind::Load { dst: reg, from: access.clone() },
+                        StmtKind::Store { to: access, value: reg.into() },
+                    )
                 }
             };
             redirect(&mut whole, &ids, reg, folded.is_some());
@@ -148,7 +151,8 @@ fn carried_elements(cx: &Context, site: Site) -> Vec<[usize; 2]> {
             && axes.all(|(own, stored)| symbols.slope(own, site.id()).is_some_and(|slope| (slope + own).same(stored)))
     };
     let positions = 0..site.body().len();
-    let stores: Vec<(usize, Touch)> = positions.filter_map(|at| Some((at, touch(at).filter(|own| own.writes)?))).collect();
+    let stores: Vec<(usize, Touch)> =
+        positions.filter_map(|at| Some((at, touch(at).filter(|own| own.writes)?))).collect();
     let pairs = stores.into_iter().take(MAX_KEPT).filter_map(|(end, store)| {
         let start = (0..end).find(|&at| touch(at).is_some_and(|load| !load.writes && follows(load, store)))?;
         let is_own = any(site.body(), |stmt| stmt.kind == StmtKind::Declare(cx.root(store.access)));

@@ -83,10 +83,12 @@ pub(crate) fn interior(cx: &Context, site: Site) -> Interior {
     }
     let (lengths, mut decided) = (lengths(cx, site), Vec::<(AtomId, Poly)>::new());
     for (id, op, sides) in choices {
-        let settle = |side: &Poly| decided.iter().fold(side.clone(), |side, (atom, value)| replace(&side, *atom, value));
+        let settle =
+            |side: &Poly| decided.iter().fold(side.clone(), |side, (atom, value)| replace(&side, *atom, value));
         let own: Vec<Poly> = sides.iter().map(settle).collect();
         let edges = |(outcome, tests): (Outcome, Vec<Poly>)| {
-            let edges: Option<Vec<Edge>> = tests.into_iter().map(|test| edge(cx, site, &inner, &lengths, test)).collect();
+            let edges: Option<Vec<Edge>> =
+                tests.into_iter().map(|test| edge(cx, site, &inner, &lengths, test)).collect();
             Some((outcome, edges?))
         };
         let Some((outcome, edges)) = outcomes(op, &own).into_iter().find_map(edges) else { continue };
@@ -114,7 +116,9 @@ fn replace(poly: &Poly, atom: AtomId, value: &Poly) -> Poly {
 fn lengths(cx: &Context, site: Site) -> Vec<AtomId> {
     let (symbols, own) = (cx.symbols(), cx.symbols().loops[&site.id()].iteration);
     let moves = |atom: AtomId| {
-        atom == own || (symbols.atoms[atom].level >= symbols.atoms[own].level && symbols.atoms[atom].kind != AtomKind::Iteration)
+        atom == own
+            || (symbols.atoms[atom].level >= symbols.atoms[own].level
+                && symbols.atoms[atom].kind != AtomKind::Iteration)
     };
     let mut lengths: Vec<AtomId> = cx.span(site.id()).atoms().collect();
     for touch in site.accesses() {
@@ -135,9 +139,11 @@ fn edge(cx: &Context, site: Site, inner: &[(StmtId, i64)], lengths: &[AtomId], m
     let (span, (slope, rest)) = (cx.span(site.id()), test.split(symbols.loops[&site.id()].iteration));
     let slope = slope.as_constant().filter(|slope| (1..=MAX_BORDER).contains(&slope.abs()))?;
     let (is_start, scale) = (slope > 0, slope.abs());
-    let (rest, beyond) = if is_start { (rest.clone() * -1, rest * -1) } else { (rest.clone(), (span.clone() + -1) * scale - &rest) };
+    let (rest, beyond) =
+        if is_start { (rest.clone() * -1, rest * -1) } else { (rest.clone(), (span.clone() + -1) * scale - &rest) };
     let width = beyond.as_constant().map(|beyond| (beyond + scale - 1).div_euclid(scale));
-    let is_narrow = width.map_or_else(|| beyond.atoms().all(|atom| !lengths.contains(&atom)), |width| width <= MAX_BORDER);
+    let is_narrow =
+        width.map_or_else(|| beyond.atoms().all(|atom| !lengths.contains(&atom)), |width| width <= MAX_BORDER);
     let is_other_length = || {
         rest.atoms().any(|atom| lengths.contains(&atom)) && rest.atoms().all(|atom| span.atoms().all(|own| own != atom))
     };
@@ -250,7 +256,9 @@ fn decide(block: &mut Vec<Stmt>, outcomes: &FxHashMap<StmtId, Outcome>, truths: 
             });
             match outcome {
                 Some(Outcome::Source(position)) => (*op, *sources) = (Op::Mov, [sources[position]][..].into()),
-                Some(Outcome::Truth(own)) => (*op, *sources) = (Op::Mov, [Scalar::from_bits(Type::Bool, own.into()).into()][..].into()),
+                Some(Outcome::Truth(own)) => {
+                    (*op, *sources) = (Op::Mov, [Scalar::from_bits(Type::Bool, own.into()).into()][..].into())
+                }
                 Some(Outcome::Difference) => *op = Op::Sub,
                 None => {}
             }

@@ -61,7 +61,8 @@ pub(crate) fn substitute(code: &mut Draft, fixed: &[(Reg, i64)]) {
         _ => None,
     });
     let of_buffers = code.buffers.iter_mut().flat_map(|buffer| {
-        let offset = if let lanevm_isa::BufferKind::View { offset, .. } = &mut buffer.kind { Some(offset) } else { None };
+        let offset =
+            if let lanevm_isa::BufferKind::View { offset, .. } = &mut buffer.kind { Some(offset) } else { None };
         buffer.shape.iter_mut().chain(offset)
     });
     named.chain(of_buffers).for_each(|size| in_size(size, &value_of));
@@ -71,9 +72,7 @@ pub(crate) fn substitute(code: &mut Draft, fixed: &[(Reg, i64)]) {
 fn in_size(size: &mut Size, value_of: &impl Fn(Reg) -> Option<i64>) {
     match size {
         Size::Reg(reg) if let Some(value) = value_of(*reg) => *size = value.into(),
-        Size::Binary(_, sides) => {
-            sides.iter_mut().for_each(|side| in_size(side, value_of))
-        }
+        Size::Binary(_, sides) => sides.iter_mut().for_each(|side| in_size(side, value_of)),
         _ => {}
     }
 }

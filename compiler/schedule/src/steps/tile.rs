@@ -27,8 +27,10 @@ const MAX_PANELS: usize = 2;
 /// The loads that depend on the inner loop of `site` and on a loop in that, but not on `site`, each with that third loop.
 pub(crate) fn panel_loads<'a>(cx: &Context, site: Site<'a>) -> Vec<(Site<'a>, &'a Stmt)> {
     let Some((columns, _)) = site.last_inner() else { return Vec::new() };
-    let is_plain = |terms: &Site| terms.looped.step == 1 && terms.stmt.reads().all(|reg| cx.code[reg].is_launch_value());
-    let loads = columns.inner_loops().filter(is_plain).flat_map(|terms| terms.body().iter().map(move |stmt| (terms, stmt)));
+    let is_plain =
+        |terms: &Site| terms.looped.step == 1 && terms.stmt.reads().all(|reg| cx.code[reg].is_launch_value());
+    let loads =
+        columns.inner_loops().filter(is_plain).flat_map(|terms| terms.body().iter().map(move |stmt| (terms, stmt)));
     let shared = loads.filter(|(terms, stmt)| {
         let indices = [columns.looped.index, terms.looped.index];
         matches!(&stmt.kind, StmtKind::Load { from, .. } if !cx.is_written(from, site.body()))
@@ -62,7 +64,8 @@ pub(super) fn tile<'a>(cx: &mut Context<'a>, site: Site<'a>) -> Legal<Rewrite> {
         require(cx.assume_between(&rows, 0, MAX_ROWS), "a panel would be too large")?;
         let touch = Touch::of(load).expect("it is a load");
         widest = widest.max(cx.code[touch.access.buf].ty.bytes());
-        let terms = Loop { body: Vec::new(), lo: terms.looped.lo.clone(), hi: terms.looped.hi.clone(), ..*terms.looped };
+        let terms =
+            Loop { body: Vec::new(), lo: terms.looped.lo.clone(), hi: terms.looped.hi.clone(), ..*terms.looped };
         panels.push(Panel { load: load.clone(), terms, transposes: cx.is_sequential(touch) });
     }
     let width = (ROW_BYTES / widest) as i64;
@@ -90,12 +93,24 @@ pub(super) fn tile<'a>(cx: &mut Context<'a>, site: Site<'a>) -> Legal<Rewrite> {
         rows.body.push(Stmt { id, line, ..editor.looped(columns.parallel, within, [0.into(), count], each) });
         let parallel = columns.parallel && rows.parallel;
         body.push(editor.stmt(StmtKind::Loop(rows)));
-        vec![Stmt { id, first_new, line, kind: StmtKind::Loop(Loop { parallel, index: strip, step: width, body, ..columns }) }]
+        vec![Stmt {
+            id,
+            first_new,
+            line,
+            kind: StmtKind::Loop(Loop { parallel, index: strip, step: width, body, ..columns }),
+        }]
     })
 }
 
 /// Appends a panel, and the loops that copy `count` columns from `strip` on into it.
-fn pack(editor: &mut Editor, out: &mut Vec<Stmt>, panel: &Panel, [column, strip]: [Reg; 2], count: &Index, width: i64) -> lanevm_isa::Buf {
+fn pack(
+    editor: &mut Editor,
+    out: &mut Vec<Stmt>,
+    panel: &Panel,
+    [column, strip]: [Reg; 2],
+    count: &Index,
+    width: i64,
+) -> lanevm_isa::Buf {
     let Panel { load, terms, transposes } = panel;
     let from = load.access().expect("it is a load");
     let (ty, rows) = (editor.code[from.buf].ty, editor.size("rows", span(terms)));
@@ -103,7 +118,9 @@ fn pack(editor: &mut Editor, out: &mut Vec<Stmt>, panel: &Panel, [column, strip]
     let (row, within, mut body) = (editor.index("row"), editor.index("within"), Vec::new());
     let own = editor.index_as(&mut body, column, expr(SizeOp::Add, strip, within));
     let mut renaming = editor.renaming().with(column, own).with(terms.index, row).with(value, value);
-    body.extend(editor.copy(&mut renaming, &[Stmt { kind: StmtKind::Load { dst: value, from: from.clone() }, ..*load }]));
+    body.extend(
+        editor.copy(&mut renaming, &[Stmt { kind: StmtKind::Load { dst: value, from: from.clone() }, ..*load }]),
+    );
     body.push(editor.store(buf, vec![minus(row, &terms.lo), within.into()], value));
     let mut levels = [(within, [0.into(), count.clone()]), (row, [terms.lo.clone(), terms.hi.clone()])];
     levels.rotate_left(usize::from(*transposes));

@@ -1,8 +1,8 @@
-//! The tests that a hopeful plan leaves to the launch, and the careful plan that takes over when one fails.
+//! The tests that a general plan leaves to the launch, and the checked plan that takes over when one fails.
 
-use crate::MACHINE;
-use lanevm_isa::analysis::{Machine, Plan};
+use crate::TARGET;
 use lanevm_isa::{Program, StmtId, text};
+use lanevm_schedule::Plan;
 
 /// A loop over `i` with this body, whose first statement has the number 1.
 fn program(range: &str, body: &str) -> Program {
@@ -10,9 +10,9 @@ fn program(range: &str, body: &str) -> Program {
     text::assemble(&format!("{head}\nLOOP.PAR i, {range}\n{body}\nEND")).unwrap()
 }
 
-/// Whether the hopeful plan holds for these values of `count`, `d`, `stride` and `n`.
+/// Whether the general plan holds for these values of `count`, `d`, `stride` and `n`.
 fn holds(program: &Program, registers: [i64; 4]) -> bool {
-    let plan = Plan::hopeful(program, &MACHINE);
+    let plan = Plan::general(program, &TARGET);
     plan.holds(|reg| registers[reg.0 as usize], &mut vec![0; plan.launch_values()])
 }
 
@@ -51,23 +51,23 @@ fn independence_is_tested_where_it_rests_on_a_parameter() {
 }
 
 #[test]
-fn the_careful_plan_assumes_nothing() {
-    let plan = Plan::careful(&program("count", "LDG v, x[i]\nSTG x[i+d], v"), &MACHINE);
+fn the_checked_plan_assumes_nothing() {
+    let plan = Plan::checked(&program("count", "LDG v, x[i]\nSTG x[i+d], v"), &TARGET);
     assert!(plan.holds(|_| -1, &mut vec![0; plan.launch_values()]));
     assert!(plan.of_loop(StmtId(0)).conflict.is_some());
     assert_eq!([1, 2].map(|id| plan.of_access(StmtId(id))).map(|a| (a.checked, a.assumed)), [(1, false); 2]);
 }
 
 #[test]
-fn the_careful_plan_keeps_what_is_proved() {
-    let plan = Plan::careful(&program("n", "RED.ADD x[n-1-i], 1"), &MACHINE);
+fn the_checked_plan_keeps_what_is_proved() {
+    let plan = Plan::checked(&program("n", "RED.ADD x[n-1-i], 1"), &TARGET);
     assert!(plan.of_loop(StmtId(0)).lanes.is_some());
     assert_eq!(plan.of_access(StmtId(1)).checked, 0);
 }
 
 #[test]
 fn a_scalar_machine_gets_threads_but_no_lanes() {
-    let plan = Plan::hopeful(&program("n", "STG x[i], 1"), &Machine { lanes: 1, ..MACHINE });
+    let plan = Plan::general(&program("n", "STG x[i], 1"), &TARGET.within_bits(0));
     let looped = plan.of_loop(StmtId(0));
     assert!(looped.lanes.is_none() && looped.threading.is_some());
 }

@@ -1,19 +1,22 @@
 //! What the analyses conclude about typical kernels.
 //!
-//! In each file of `kernels/`, a comment that starts with `=>` states the hopeful plan's conclusion about its line, and
+//! In each file of `kernels/`, a comment that starts with `=>` states the general plan's conclusion about its line, and
 //! a line without one has nothing to conclude. `LANEVM_BLESS=1` rewrites those comments.
 
 mod launch;
+mod steps;
 
-use lanevm_isa::analysis::{Machine, Pattern, Plan};
-use lanevm_isa::{BufferKind, Program, Stmt, StmtId, StmtKind, text, walk};
+use lanevm_isa::analysis::Pattern;
+use lanevm_isa::{BufferKind, Draft, Stmt, StmtId, StmtKind, text, walk};
+use lanevm_schedule::{Change, Launch, Plan, Threads};
+use lanevm_target::Target;
 use std::collections::BTreeMap;
 use std::path::Path;
 
-const MACHINE: Machine = Machine { lanes: 8, scatter_cost: 4.0, lane_share: 0.2 };
+const TARGET: Target = Target { scatter_cost: 4.0, lane_share: 0.2, ..Target::AVX2 };
 const MARK: &str = " ; => ";
 
-fn find(program: &Program, id: StmtId) -> &Stmt {
+fn find(program: &Draft, id: StmtId) -> &Stmt {
     let mut found = None;
     walk(&program.body, &mut |stmt| found = found.or((stmt.id == id).then_some(stmt)));
     found.unwrap()
@@ -22,23 +25,29 @@ fn find(program: &Program, id: StmtId) -> &Stmt {
 /// The conclusions about each line.
 fn conclusions(source: &str) -> BTreeMap<usize, Vec<String>> {
     let program = text::assemble(source).unwrap_or_else(|error| panic!("{}", error.render("kernel")));
-    let (plan, inward) = (Plan::hopeful(&program, &MACHINE), Plan::inward(&program, &MACHINE));
+    let [plan, inner] =
+        [Threads::Outer, Threads::Inner].map(|threads| Plan::new(&program, &TARGET, Launch::Typical, threads));
     let mut notes = BTreeMap::<usize, Vec<String>>::new();
-    let mut note =
-        |line: u32, when: bool, words: &str| notes.entry(line as usize).or_default().extend(when.then(|| words.into()));
+    let mut note = |line: u32, when: bool, words: &str| {
+        let notes = notes.entry(line as usize).or_default();
+        notes.extend((when && !notes.iter().any(|known| known == words)).then(|| words.into()));
+    };
+    for decision in plan.decisions.iter().filter(|own| own.refusal.is_none() && own.change != Change::Collapse) {
+        note(find(&program, decision.at).line, true, &decision.change.to_string());
+    }
     walk(&plan.code.body, &mut |stmt| {
         if let Some(looped) = plan.find_loop(stmt.id) {
             note(stmt.line, looped.lanes.is_some(), "lanes");
             note(stmt.line, looped.threading.is_some(), "threads");
-            let threaded_inward = inward.of_loop(stmt.id).threading.is_some();
-            note(stmt.line, threaded_inward && looped.threading.is_none(), "threads if inward");
+            let is_threaded_instead = inner.of_loop(stmt.id).threading.is_some() && looped.threading.is_none();
+            note(stmt.line, is_threaded_instead, "inner threads");
             note(stmt.line, looped.assumed, "independence tested at launch");
             for (inner, _) in looped.threading.iter().flat_map(|threading| &threading.inner) {
-                note(find(&program, *inner).line, true, "shared out too");
+                note(find(&plan.code, *inner).line, true, "shared out too");
             }
             if let Some(conflict) = looped.conflict {
-                let [write, other] = [conflict.write, conflict.other].map(|id| find(&program, id));
-                let [write, other] = [write, other].map(|stmt| text::print_statement(&program, stmt));
+                let [write, other] = [conflict.write, conflict.other].map(|id| find(&plan.code, id));
+                let [write, other] = [write, other].map(|stmt| text::print_statement(&plan.code, stmt));
                 note(stmt.line, true, &format!("`{write}` conflicts with `{other}`"));
             }
             if let Some(lanes) = &looped.lanes {
@@ -82,7 +91,7 @@ fn annotate(source: &str) -> String {
 
 #[test]
 fn plans_are_as_the_kernels_state() {
-    let directory = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/analysis/kernels");
+    let directory = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/schedule/kernels");
     for path in std::fs::read_dir(directory).unwrap().map(|entry| entry.unwrap().path()) {
         let stated = std::fs::read_to_string(&path).unwrap();
         let found = annotate(&stated);

@@ -10,6 +10,9 @@ use std::ops::Index;
 /// Enough instructions for the digits of a clamped position.
 const DATA_DEPTH: u32 = 4;
 
+/// The clamps in a bound that are looked through.
+const CLAMP_DEPTH: u32 = 3;
+
 /// Where an atom's value comes from.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum AtomKind {
@@ -137,6 +140,24 @@ impl Atoms {
         self.checked.get(poly).map_or(range, |&checked| range.meet(checked))
     }
 
+    /// A constant that `poly` never exceeds. It tries the operands of the `MIN`s that `poly` adds and of the `MAX`es
+    /// that it subtracts, so that `n - max(n-2, 0)` is at most 2.
+    pub fn greatest(&self, poly: &Poly) -> i128 {
+        self.greatest_within(poly, CLAMP_DEPTH)
+    }
+
+    fn greatest_within(&self, poly: &Poly, depth: u32) -> i128 {
+        let clamp = poly.atoms().filter(|_| depth > 0).find_map(|atom| {
+            let AtomKind::Apply(op @ (Op::Min | Op::Max), Type::I64, operands) = &self[atom].kind else { return None };
+            let (slope, rest) = poly.split(atom);
+            slope.as_constant().filter(|&slope| (slope > 0) == (*op == Op::Min)).map(|slope| (slope, rest, operands))
+        });
+        let limits = clamp.iter().flat_map(|(slope, rest, operands)| {
+            operands.iter().map(|operand| self.greatest_within(&rest.clone().plus_times(operand, *slope), depth - 1))
+        });
+        limits.fold(self.range(poly).hi, i128::min)
+    }
+
     /// Whether `poly` can be computed before the program runs.
     pub fn at_launch(&self, poly: &Poly) -> bool {
         !poly.is_unknown() && poly.atoms().all(|atom| self[atom].at_launch)
@@ -155,11 +176,15 @@ impl Atoms {
         self.launch_limit(&(slope * fixed + &rest))
     }
 
-    /// Whether `poly` may depend on data, as far as `depth` instructions back can tell.
-    fn is_from_data(&self, poly: &Poly, depth: u32) -> bool {
+    /// Whether `poly` may depend on data, as far as a few instructions back can tell.
+    pub fn is_from_data(&self, poly: &Poly) -> bool {
+        self.has_data_within(poly, DATA_DEPTH)
+    }
+
+    fn has_data_within(&self, poly: &Poly, depth: u32) -> bool {
         poly.atoms().filter(|&atom| !self[atom].at_launch).any(|atom| match &self[atom].kind {
             AtomKind::Apply(_, _, sources) => {
-                depth == 0 || sources.iter().any(|source| self.is_from_data(source, depth - 1))
+                depth == 0 || sources.iter().any(|source| self.has_data_within(source, depth - 1))
             }
             kind => *kind != AtomKind::Iteration,
         })
@@ -192,7 +217,7 @@ impl Atoms {
                 (Bounds::NONE, Bounds::Either(vec![(sources[1].clone() + -1).into(), Poly::default().into()]))
             }
             // A counter reaches every remainder, or else stops below the divisor. Data need do neither.
-            (Op::Rem, Some(divisor @ 1..)) if ranges[0].lo >= 0 && !self.is_from_data(&sources[0], DATA_DEPTH) => {
+            (Op::Rem, Some(divisor @ 1..)) if ranges[0].lo >= 0 && !self.is_from_data(&sources[0]) => {
                 let upper = [Poly::from(divisor - 1), sources[0].clone()];
                 (Bounds::Each(vec![Poly::default().into()]), Bounds::Each(upper.map(Bound::from).into()))
             }

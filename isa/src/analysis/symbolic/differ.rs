@@ -27,7 +27,8 @@ impl Atoms {
             let last = stride.iter().fold(Poly::from(factor), |product, &atom| product * &atom.into()) + -1;
             signs.iter().map(move |signed| {
                 let rest = signed.filter(|term, scale| scale % factor != 0 || !holds_all(term, &stride));
-                let rest = rest.as_constant().filter(|_| stride.is_empty()).map_or(rest, |r| r.rem_euclid(factor).into());
+                let rest =
+                    rest.as_constant().filter(|_| stride.is_empty()).map_or(rest, |r| r.rem_euclid(factor).into());
                 let slacks = [rest.clone() + -1, last.clone() - &rest];
                 Condition::all(slacks.iter().map(|slack| self.not_negative_within(slack, horizon)))
             })

@@ -16,7 +16,8 @@ impl Symbols {
     /// Traces `code`, whose statements and registers are numbered as those of a [`Program`](crate::Program) are.
     pub fn trace(code: &Draft, launch: &Launch) -> Symbols {
         let context = Context { unconditional: true, ..Context::default() };
-        let mut tracer = Tracer { code, symbols: Symbols::new(code, launch), truths: FxHashMap::default(), context, level: 0 };
+        let mut tracer =
+            Tracer { code, symbols: Symbols::new(code, launch), truths: FxHashMap::default(), context, level: 0 };
         tracer.head();
         tracer.block(&code.body);
         tracer.symbols
@@ -268,7 +269,8 @@ impl Tracer<'_> {
             upper: Bounds::Each(upper),
         });
         let index = Poly::from(iteration) * step + &lo;
-        self.symbols.values[looped.index.0 as usize] = Some(if index.is_unknown() { self.opaque(looped.index) } else { index });
+        self.symbols.values[looped.index.0 as usize] =
+            Some(if index.is_unknown() { self.opaque(looped.index) } else { index });
         self.symbols.loops.insert(stmt.id, LoopSymbols { iteration, lo, span });
         let changed = outer_writes(stmt);
         self.forget(&changed);

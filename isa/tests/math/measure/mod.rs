@@ -7,7 +7,6 @@ mod samples;
 pub use block::run;
 pub use samples::samples;
 
-use lanevm_isa::math;
 use lanevm_isa::{Op, Type};
 use reference::{Precise, libm_value};
 use std::fmt;

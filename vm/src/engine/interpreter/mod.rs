@@ -10,7 +10,7 @@ mod translate;
 mod worker;
 
 use crate::runtime::{Frame, Needs, Stop};
-use lanevm_schedule::{Plan};
+use lanevm_schedule::Plan;
 use worker::Routine;
 
 /// The time of one unit of a plan's work.

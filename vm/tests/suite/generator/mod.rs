@@ -7,9 +7,13 @@ mod control;
 mod data;
 mod idioms;
 mod memory;
+mod nests;
+mod pixels;
 mod puzzle;
 mod registers;
 
+pub use nests::nests;
+pub use pixels::pixels;
 pub use puzzle::puzzle;
 
 use crate::case::Case;

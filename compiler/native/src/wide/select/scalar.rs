@@ -270,10 +270,15 @@ impl Selector<'_> {
             }
             Prim::Isa(Op::Add) => {
                 let index = literal.is_none().then(|| (self.reg(b, 0), 0));
-                self.general(sized(Lea_r64_m, ty), args![Memory { base: Some(a), index, displacement: literal.unwrap_or(0) }])
+                self.general(
+                    sized(Lea_r64_m, ty),
+                    args![Memory { base: Some(a), index, displacement: literal.unwrap_or(0) }],
+                )
             }
             Prim::Isa(Op::Sub) => self.binary([Sub_r64_rm64, Sub_rm64_imm32], a, b),
-            Prim::Isa(Op::Mul) if let Some(literal) = literal => self.general(sized(Imul_r64_rm64_imm32, ty), args![a, literal]),
+            Prim::Isa(Op::Mul) if let Some(literal) = literal => {
+                self.general(sized(Imul_r64_rm64_imm32, ty), args![a, literal])
+            }
             Prim::Isa(Op::Mul) => self.binary([Imul_r64_rm64; 2], a, b),
             Prim::Isa(Op::Neg) => self.update(Neg_rm64, a, &[]),
             Prim::Isa(Op::Not) => self.update(Not_rm64, a, &[]),

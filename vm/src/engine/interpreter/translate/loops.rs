@@ -11,8 +11,8 @@ use crate::engine::interpreter::steps::fold::{self, LaneFold, SharedFold, Total}
 use crate::engine::interpreter::worker::{Block, Initial, Input, Step};
 use crate::runtime::ThreadedLoop;
 use lanevm_isa::analysis::{Lanes, outer_writes};
-use lanevm_schedule::{LoopPlan};
 use lanevm_isa::{Loop, Op, RedOp, Reg, Stmt, StmtId, StmtKind, Type};
+use lanevm_schedule::LoopPlan;
 use rustc_hash::FxHashSet;
 use std::rc::Rc;
 

@@ -17,7 +17,7 @@ use tracing::Level;
 /// What a statement takes in a program, and again in each of its plans.
 const STATEMENT_BYTES: usize = 300;
 
-/// The most plans that one kernel makes for particular sizes. Further launches run a general one.
+/// The most plans that one kernel makes for particular sizes, unless it is slow to compile. Further launches run a general one.
 const MAX_SPECIALISED: usize = 8;
 
 /// What a launch needs in order to compile a variant.
@@ -165,7 +165,8 @@ impl Compiled {
 
     #[inline(never)]
     fn choose_specialised(&self, machinery: Machinery, bound: &mut Bound) -> Result<Option<Choice>> {
-        for (choice, cell) in (0..).map(Choice::Specialised).zip(&self.specialised) {
+        let most = if self.general.launch.plan.is_quick_to_compile() { MAX_SPECIALISED } else { 1 };
+        for (choice, cell) in (0..).map(Choice::Specialised).zip(&self.specialised[..most]) {
             let (is_new, sizes) =
                 (cell.get().is_none(), || self.general.launch.plan.short_sizes(|reg| bound.value(reg)));
             let plan =

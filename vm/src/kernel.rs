@@ -29,7 +29,8 @@ impl Vm {
     /// # Errors
     /// If a native engine was asked for by name, and the system refuses executable memory.
     pub fn load(&self, program: &Program) -> Result<Kernel> {
-        Ok(Kernel::new(self, self.0.cache.get_program(program, |own| Compiled::new(&self.0.backend, own))?))
+        let compile = |own| self.stoppable(|| Compiled::new(&self.0.backend, own));
+        Ok(Kernel::new(self, self.0.cache.get_program(program, compile)?))
     }
 }
 

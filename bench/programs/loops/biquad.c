@@ -1,7 +1,4 @@
-#include <math.h>
 #include <stdint.h>
-#include <stdlib.h>
-#include <string.h>
 typedef int64_t I;
 void run(I channels, I n, const float *restrict k, const float x[restrict channels][n],
          float y[restrict channels][n]) {

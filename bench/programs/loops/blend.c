@@ -1,7 +1,4 @@
-#include <math.h>
 #include <stdint.h>
-#include <stdlib.h>
-#include <string.h>
 typedef int64_t I;
 void run(I n, const uint8_t top[restrict n][4], uint8_t bottom[restrict n][3]) {
   for (I i = 0; i < n; i++) {

@@ -1,7 +1,4 @@
-#include <math.h>
 #include <stdint.h>
-#include <stdlib.h>
-#include <string.h>
 typedef int64_t I;
 void run(I n, I passes, const float *restrict wr, const float *restrict wi, float *restrict re, float *restrict im) {
   for (I s = 0; s < passes; s++) {

@@ -1,7 +1,4 @@
-#include <math.h>
 #include <stdint.h>
-#include <stdlib.h>
-#include <string.h>
 typedef int64_t I;
 void run(I n, const uint32_t *restrict table, const uint8_t *restrict x, uint32_t *restrict check) {
   uint32_t crc = 0xffffffff;

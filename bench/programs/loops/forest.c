@@ -1,7 +1,4 @@
-#include <math.h>
 #include <stdint.h>
-#include <stdlib.h>
-#include <string.h>
 typedef int64_t I;
 void run(I trees, I nodes, I n, I d, const int32_t feature[restrict trees][nodes],
          const float threshold[restrict trees][nodes], const float x[restrict n][d], float *restrict y) {

@@ -1,6 +1,4 @@
-#include <math.h>
 #include <stdint.h>
-#include <stdlib.h>
 #include <string.h>
 typedef int64_t I;
 void run(I h, I w, const uint8_t x[restrict h][w], uint32_t s[restrict h + 1][w + 1]) {

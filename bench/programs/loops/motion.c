@@ -1,7 +1,5 @@
-#include <math.h>
 #include <stdint.h>
 #include <stdlib.h>
-#include <string.h>
 typedef int64_t I;
 void run(I h, I w, const uint8_t block[restrict 16][16], const uint8_t window[restrict h][w],
          int32_t cost[restrict h - 15][w - 15]) {

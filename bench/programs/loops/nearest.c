@@ -1,7 +1,5 @@
 #include <math.h>
 #include <stdint.h>
-#include <stdlib.h>
-#include <string.h>
 typedef int64_t I;
 void run(I n, I d, I k, const float point[restrict n][d], const float centre[restrict k][d], int32_t *restrict label) {
   for (I i = 0; i < n; i++) {

@@ -1,7 +1,4 @@
-#include <math.h>
 #include <stdint.h>
-#include <stdlib.h>
-#include <string.h>
 typedef int64_t I;
 void run(I h, I w, I sweeps, double u[restrict h][w]) {
   for (I t = 0; t < sweeps; t++)

@@ -1,7 +1,5 @@
-#include <math.h>
 #include <stdint.h>
 #include <stdlib.h>
-#include <string.h>
 typedef int64_t I;
 void run(I h, I w, const uint8_t x[restrict h][w], uint8_t y[restrict h - 2][w - 2]) {
   static const int gx[3][3] = {{-1, 0, 1}, {-2, 0, 2}, {-1, 0, 1}};

@@ -112,6 +112,11 @@ impl Editor<'_> {
         self.variable(&self.code[reg].name.clone(), self.code[reg].ty)
     }
 
+    /// A new variable for an element of `buf`, with its name.
+    pub fn element_of(&mut self, buf: Buf) -> Reg {
+        self.variable(&self.code[buf].name.clone(), self.code[buf].ty)
+    }
+
     pub fn index(&mut self, name: &str) -> Reg {
         self.code.add_register(name, Type::I64, RegisterKind::Index)
     }

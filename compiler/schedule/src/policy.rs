@@ -13,6 +13,10 @@ use rustc_hash::FxHashSet;
 /// Each round analyses the whole program again, so one of more statements gets only the steps that every nest needs.
 pub(crate) const MAX_RESTRUCTURED: usize = 2000;
 
+/// The most loops and accesses in a program that compiles in a few milliseconds, and so can be compiled for each of
+/// several sizes.
+pub(crate) const MAX_SPECIALISED: usize = 160;
+
 /// The most rounds of one kind: the depth of nest that they get through.
 const MAX_ROUNDS: usize = 4;
 
@@ -52,9 +56,10 @@ fn when(wanted: bool, change: Change) -> Vec<Change> {
 impl Scheduler {
     /// Takes the steps that the cost model finds worthwhile.
     pub fn optimise(&mut self) {
-        let (mut statements, mut locals) = (0, FxHashSet::default());
+        let (mut statements, mut planned, mut locals) = (0, 0, FxHashSet::default());
         walk(&self.code.body, &mut |stmt| {
             statements += 1;
+            planned += usize::from(stmt.as_loop().is_some() || stmt.access().is_some());
             locals.extend(if let StmtKind::Declare(buf) = stmt.kind { Some(buf) } else { None });
         });
         let is_free = |stmt: &Stmt| locals.is_empty() || !is_blocked_by_hand(stmt, &locals);
@@ -64,7 +69,7 @@ impl Scheduler {
             wanted && (0..rounds).take_while(|_| this.round(&is_free, &mut choose)).count() > 0
         };
 
-        if matches!(self.launch, Launch::Like(_)) {
+        if matches!(self.launch, Launch::Like(_)) && planned <= MAX_SPECIALISED {
             self.round(&|_| true, &mut specialise);
         }
         pass(self, restructures, MAX_ROUNDS, |cx, site| when(steps::has_inductions(cx.code, site), Change::Induction));
@@ -76,6 +81,10 @@ impl Scheduler {
             pass(self, true, 1, parallelise);
         }
         self.round(&|_| true, &mut collapse);
+        // A loop that has been given tables can no longer be merged with the one around it, so those come last.
+        if self.target.lanes > 1 && self.launch != Launch::Any {
+            self.round(&|_| true, &mut collapse_with_tables);
+        }
         self.round(&|_| true, &mut interchange_for_transposing);
         pass(self, for_machine, 1, interchange_for_summing);
         pass(self, restructures, 1, peel);
@@ -217,8 +226,11 @@ fn version<'a>(cx: &mut Context<'a>, site: Site<'a>) -> Vec<Change> {
 }
 
 fn collapse<'a>(cx: &mut Context<'a>, site: Site<'a>) -> Vec<Change> {
-    let repays_tables = cx.target.lanes > 1 && *cx.launch != Launch::Any && cx.length(site) >= 2.0 * LONG_TRIPS;
-    when(steps::is_collapsible(cx, site).is_some_and(|has_tables| repays_tables || !has_tables), Change::Collapse)
+    when(steps::is_collapsible(cx, site) == Some(false), Change::Collapse)
+}
+
+fn collapse_with_tables<'a>(cx: &mut Context<'a>, site: Site<'a>) -> Vec<Change> {
+    when(cx.length(site) >= 2.0 * LONG_TRIPS && steps::is_collapsible(cx, site) == Some(true), Change::Collapse)
 }
 
 /// Peels the loop that moves from one result to the next. Any loops inside it are short, or only gather terms.

@@ -48,6 +48,8 @@ pub struct Target {
     /// Whether it has the integer instructions of image and signal processing: saturating arithmetic and narrowing,
     /// averages, rotations, and sums of neighbouring products or differences.
     pub integer_idioms: bool,
+    /// Whether it adds four products of bytes to each lane of 32 bits in one instruction, as AVX-512 VNNI does.
+    pub byte_products: bool,
     /// Whether it has as many registers again of twice the size, for arithmetic on contiguous lanes of 4 or 8 bytes.
     pub double_registers: bool,
 }
@@ -90,6 +92,7 @@ impl Target {
             transposed_loads: false,
             cache_hints: false,
             integer_idioms: false,
+            byte_products: false,
             double_registers: false,
         };
         scalar.with_lanes(4)

@@ -122,12 +122,21 @@ impl<'a> Gatherer<'a> {
         }
     }
 
-    /// The copy that does most of a statement's work: the first that has lanes or runs in them, or else the first.
+    /// The copy that does most of a statement's work: the first that has lanes or runs in them, or else the first. A
+    /// loop that a step has added only to fill a table or a panel does not count.
     fn main_copy(&self, id: StmtId) -> Option<Copy<'a>> {
-        let copies = self.copies.get(&id)?;
-        let has_lanes = |(stmt, _): &&Copy| self.plan.find_loop(stmt.id).is_some_and(|plan| plan.lanes.is_some());
-        let in_lanes = copies.iter().find(has_lanes).or(copies.iter().find(|copy| copy.1.lanes.is_some()));
-        in_lanes.or(copies.first()).copied()
+        let only_copies = |stmt: &Stmt| {
+            let mut found = stmt.as_loop().is_some();
+            stmt.walk(&mut |inner| {
+                found &= self.plan.origin(inner.id) == id || matches!(inner.kind, StmtKind::Load { .. });
+            });
+            found
+        };
+        let rank = |&(stmt, around): &Copy| {
+            let has_lanes = self.plan.find_loop(stmt.id).is_some_and(|plan| plan.lanes.is_some());
+            (only_copies(stmt), !has_lanes, around.lanes.is_none())
+        };
+        self.copies.get(&id)?.iter().copied().min_by_key(rank)
     }
 
     fn block(&mut self, block: &[Stmt], depth: usize) {

@@ -32,7 +32,9 @@ impl Bound<'_> {
     /// Whether the plan that was tried last would run for long enough to be worth compiling again.
     #[inline]
     pub fn repays_compiling(&self, LaunchPlan { plan, needs, .. }: &LaunchPlan) -> bool {
-        plan.can_specialise() && plan.work.evaluate(&self.binding.values) * needs.instruction_ns >= MIN_SPECIALISED_NS
+        // A large program takes several times as long to compile with every check as for one kind of launch.
+        !plan.is_quick_to_compile()
+            || plan.work.evaluate(&self.binding.values) * needs.instruction_ns >= MIN_SPECIALISED_NS
     }
 
     /// The value of an integer register that the launch fixes.

@@ -23,13 +23,6 @@ impl Builder {
         Some(self.convert(result, ty.elem))
     }
 
-    /// The sources of `value`, if it is `op` and has not wrapped.
-    fn exact(&self, op: Op, value: Value) -> Option<[Value; 2]> {
-        let value = self.unextended(value);
-        let sources = self.sources_of(op, value)?;
-        self.exact_range(op, &sources).within(limits(self.ty(value).elem)).then(|| [sources[0], sources[1]])
-    }
-
     /// Whether the values can be had as `ty` without packing, and unchanged.
     fn are(&self, values: &[Value], ty: Type) -> bool {
         values.iter().all(|&value| self.is_within(value, ty.bytes()) && self.fits(value, ty))
@@ -119,12 +112,49 @@ impl Builder {
     /// Adds all lanes of `value` to the lanes of `total`, which may be up to four times fewer, in any order.
     pub fn accumulate(&mut self, total: Value, value: Value) -> Value {
         let ty = self.ty(total);
+        if let Some(sum) = self.with_byte_products(total, value) {
+            return sum;
+        }
         let mut terms = self.summed_neighbours(value, ty).map_or(value, |sums| self.convert(sums, ty.elem));
         while self.ty(terms).lanes > ty.lanes {
             let halves = self.halves(terms);
             terms = self.prim(Prim::Isa(Op::Add), self.ty(halves[0]), &halves);
         }
         self.add(total, terms)
+    }
+
+    /// The same, if `value` is a product of bytes. The instruction wants one factor signed and one not, so a factor of
+    /// the wrong kind is shifted by 128, and the shift's own products are taken off again.
+    fn with_byte_products(&mut self, total: Value, value: Value) -> Option<Value> {
+        let (ty, lanes) = (self.ty(total), self.ty(value).lanes);
+        let factors = self.exact(Op::Mul, value).filter(|_| self.target.byte_products && lanes == 4 * ty.lanes)?;
+        let kinds = factors.map(|factor| [Type::U8, Type::I8].into_iter().find(|&byte| self.are(&[factor], byte)));
+        let kinds = [kinds[0]?, kinds[1]?];
+        let mut sides = [0, 1].map(|side| self.convert(factors[side], kinds[side]));
+        if kinds[0] == Type::I8 {
+            sides.reverse();
+        }
+        let zeros = self.constant(ty.of(Type::I32), 0);
+        let add = |this: &mut Self, to: Value, [a, b]: [Value; 2]| {
+            let sources = [to, this.bitcast(a, Type::U8), this.bitcast(b, Type::I8)];
+            this.prim(Prim::AddByteProducts, ty.of(Type::I32), &sources)
+        };
+        if kinds[0] != kinds[1] && ty.width == 4 {
+            let start = self.bitcast(total, Type::I32);
+            let sum = add(self, start, sides);
+            return Some(self.bitcast(sum, ty.elem));
+        }
+        let mut excess = zeros;
+        if kinds[0] == kinds[1] {
+            let (wrong, mut shifts) = (usize::from(kinds[0] == Type::U8), sides);
+            shifts[wrong] = self.constant(self.ty(sides[wrong]), 0x80);
+            sides[wrong] = self.xor(sides[wrong], shifts[wrong]);
+            excess = add(self, zeros, shifts);
+        }
+        let products = add(self, zeros, sides);
+        let terms = self.sub(products, excess);
+        let terms = self.convert(terms, ty.elem);
+        Some(self.add(total, terms))
     }
 
     /// Fewer lanes of `i32` with the same sum as those of `value`, but no fewer than `total` has.

@@ -118,6 +118,9 @@ pub enum Prim {
     SumOfProducts,
     /// Vectors of `u8` to a quarter as many lanes of `i32`, which add up to the absolute differences of all lanes.
     SumOfDifferences,
+    /// Adds to each lane of a vector of `i32` the products of four lanes of `u8` and four of `i8`. It needs the target's
+    /// [byte products](lanevm_target::Target::byte_products).
+    AddByteProducts,
 }
 
 /// Where the lanes of an access lie, from its address.

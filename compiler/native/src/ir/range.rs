@@ -41,7 +41,7 @@ impl Builder {
         let negated = Interval::new(-b.hi, -b.lo);
         let count = Some(b.lo).filter(|&count| count == b.hi && (0..ty.bits().into()).contains(&count));
         match (op, count) {
-            (Op::Add, _) => a.plus(b),
+            (Op::Add, _) => a.plus(b).meet(self.weighted_sum(sources[0], last).unwrap_or(Interval::ANY)),
             (Op::Sub, _) => a.plus(negated),
             (Op::Mul, _) => a.times(b),
             (Op::Neg, _) => negated,
@@ -57,6 +57,29 @@ impl Builder {
             }
             _ => Interval::ANY,
         }
+    }
+
+    /// The sources of `value`, if it is `op` and has not wrapped.
+    pub(super) fn exact(&self, op: Op, value: Value) -> Option<[Value; 2]> {
+        let value = self.unextended(value);
+        let sources = self.sources_of(op, value)?;
+        self.exact_range(op, &sources).within(limits(self.ty(value).elem)).then(|| [sources[0], sources[1]])
+    }
+
+    /// The range of `a + b`, if that is `x * weight + y * (whole - weight)`, as in a blend or an interpolation. It is
+    /// half of what the ranges of the two products would give.
+    fn weighted_sum(&self, a: Value, b: Value) -> Option<Interval> {
+        let orders = |[x, y]: [Value; 2]| [[x, y], [y, x]];
+        let products = [self.exact(Op::Mul, a)?, self.exact(Op::Mul, b)?];
+        let each = [products, [products[1], products[0]]].into_iter();
+        let mut factors = each.flat_map(|[a, b]| orders(a).into_iter().flat_map(move |a| orders(b).map(|b| (a, b))));
+        factors.find_map(|([x, weight], [y, rest])| {
+            let [whole, taken] = self.exact(Op::Sub, rest)?;
+            let are_weights = self.unextended(taken) == self.unextended(weight)
+                && self.range(weight).lo.min(self.range(rest).lo) >= 0;
+            let (x, y) = (self.range(x), self.range(y));
+            are_weights.then(|| Interval::new(x.lo.min(y.lo), x.hi.max(y.hi)).times(self.range(whole)))
+        })
     }
 
     /// The integer that `value` was converted from without any change, or else `value` itself.

@@ -133,6 +133,11 @@ impl Function {
                 first == ty && (all_are(sources, ty) || self.ty(sources[1]).lanes == 1)
             }
             Prim::SumOfProducts => all_are(sources, Ty::new(Type::I16, 2 * ty.lanes)) && ty.elem == Type::I32,
+            Prim::AddByteProducts => {
+                let bytes = |elem| Ty::new(elem, 4 * ty.lanes);
+                let types = sources.iter().map(|&source| self.ty(source));
+                types.eq([ty, bytes(Type::U8), bytes(Type::I8)]) && ty.elem == Type::I32
+            }
             Prim::SumOfDifferences => all_are(sources, Ty::new(Type::U8, 4 * ty.lanes)) && ty.elem == Type::I32,
             _ => all_are(sources, ty),
         }

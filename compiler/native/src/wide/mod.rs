@@ -32,7 +32,8 @@ pub(crate) fn detect() -> Result<Target, CompileError> {
             && has!("popcnt")
         {
             let has_zmm = has!("avx512f") && has!("avx512dq") && has!("avx512vl");
-            return Ok(if has_zmm { Target::AVX512 } else { Target::AVX2 });
+            let with_zmm = Target { byte_products: has!("avx512vnni"), ..Target::AVX512 };
+            return Ok(if has_zmm { with_zmm } else { Target::AVX2 });
         }
     }
     Err(CompileError::Target("the wide engine needs x86-64 with AVX2, FMA, F16C and BMI2, and not Windows".into()))

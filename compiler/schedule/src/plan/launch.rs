@@ -1,15 +1,12 @@
 //! The tests that a plan leaves to the launch.
 
 use super::Plan;
-use crate::policy::MAX_RESTRUCTURED;
+use crate::policy::{MAX_RESTRUCTURED, MAX_SPECIALISED};
 use crate::step::Change;
 use crate::steps::MAX_SHORT;
 use lanevm_isa::Reg;
 use lanevm_isa::analysis::{AtomId, Condition, Symbols, Tape};
 use rustc_hash::FxHashSet;
-
-/// The most loops and accesses in a plan that compiles in a few milliseconds.
-pub(super) const MAX_SPECIALISED: usize = 160;
 
 /// What one analysis has assumed.
 pub(crate) struct LaunchTest {
@@ -53,8 +50,8 @@ impl Plan {
         })
     }
 
-    /// Whether the program is small enough to be compiled again for the sizes of a launch.
-    pub fn can_specialise(&self) -> bool {
+    /// Whether the program is small enough to be compiled again for each of several sizes.
+    pub fn is_quick_to_compile(&self) -> bool {
         self.loops.len() + self.accesses.len() <= MAX_SPECIALISED
     }
 

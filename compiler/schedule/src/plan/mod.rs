@@ -282,7 +282,7 @@ impl Planner<'_> {
     /// compile again.
     fn sensitive_sizes(&self) -> Vec<Reg> {
         let (code, mut found) = (self.cx.code, Vec::new());
-        if self.loops.len() + self.accesses.len() > launch::MAX_SPECIALISED {
+        if self.loops.len() + self.accesses.len() > crate::policy::MAX_SPECIALISED {
             return found;
         }
         walk(&code.body, &mut |stmt| {

@@ -110,7 +110,7 @@ pub(super) fn keep<'a>(cx: &mut Context<'a>, site: Site<'a>) -> Legal<Rewrite> {
         for Kept { ends: [read, written], ids, folded } in found {
             let access = read.access().cloned().expect("it touches the element");
             let ty = editor.code[access.buf].ty;
-            let reg = editor.variable("kept", ty);
+            let reg = editor.element_of(access.buf);
             let (load, store) = match folded {
                 Some(op) => (
                     editor.assign(reg, Op::Mov, &[op.identity(ty).into()]).kind,
@@ -192,7 +192,7 @@ pub(super) fn carry<'a>(cx: &mut Context<'a>, site: Site<'a>) -> Legal<Rewrite> 
         for (mut steps, load, store) in carried {
             let from = load.access().cloned().expect("it is a load");
             let ty = editor.code[from.buf].ty;
-            let reg = editor.variable("carried", ty);
+            let reg = editor.element_of(from.buf);
             out.push(editor.assign(reg, Op::Mov, &[Scalar::from_bits(ty, 0).into()]));
             steps.push(Stmt { kind: StmtKind::Load { dst: reg, from }, ..load });
             let mut renaming = editor.renaming().with(reg, reg);

@@ -4,6 +4,7 @@ use super::{SAXPY, THREADED};
 use crate::configs::{Config, configs_with};
 use lanevm::ErrorKind;
 use rayon::prelude::*;
+use std::cell::Cell;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Barrier};
 
@@ -90,9 +91,12 @@ const PREFIX: &str = ".program prefix\n.param n i64\n.inout x i32[m]\nLOOP.PAR i
 #[test]
 fn a_launch_that_compiles_is_wrapped_and_holds_up_no_warm_call() {
     static MEETING: Barrier = Barrier::new(2);
+    thread_local!(static STALLS: Cell<bool> = const { Cell::new(false) });
     let stall = |compile: &mut dyn FnMut()| {
-        MEETING.wait();
-        MEETING.wait();
+        if STALLS.take() {
+            MEETING.wait();
+            MEETING.wait();
+        }
         compile();
     };
     for config in configs_with(|builder| builder.wrap_compiling(stall)) {
@@ -104,7 +108,11 @@ fn a_launch_that_compiles_is_wrapped_and_holds_up_no_warm_call() {
         };
         warm_calls();
         std::thread::scope(|scope| {
-            let too_short = scope.spawn(|| config.load(PREFIX).run((4, &mut [0; 3])));
+            let too_short = scope.spawn(|| {
+                let kernel = config.load(PREFIX);
+                STALLS.set(true);
+                kernel.run((4, &mut [0; 3]))
+            });
             MEETING.wait();
             warm_calls();
             MEETING.wait();
@@ -112,7 +120,8 @@ fn a_launch_that_compiles_is_wrapped_and_holds_up_no_warm_call() {
         });
     }
     for config in configs_with(|builder| builder.wrap_compiling(|_| ())) {
-        assert_eq!(config.load(PREFIX).run((4, &mut [0; 3])).unwrap_err().kind(), ErrorKind::Cancelled);
+        let program = lanevm::Program::parse(PREFIX).unwrap();
+        assert_eq!(config.vm.load(&program).unwrap_err().kind(), ErrorKind::Cancelled);
     }
 }
 

@@ -109,6 +109,10 @@ impl Selector<'_> {
             Prim::Average => VEX_Vpavgw_ymm_ymm_ymmm256,
             Prim::SumOfProducts => VEX_Vpmaddwd_ymm_ymm_ymmm256,
             Prim::SumOfDifferences => VEX_Vpsadbw_ymm_ymm_ymmm256,
+            Prim::AddByteProducts => {
+                let (total, unsigned, signed) = (self.reg(a, part), self.reg(sources[1], part), self.operand(b, part));
+                return self.update(EVEX_Vpdpbusd_ymm_k1z_ymm_ymmm256b32, total, args![unsigned, signed]);
+            }
             Prim::RotateLeft => {
                 let (width, bytes) = (usize::from(ty.width), self.as_immediate(b).unwrap_or(0) as usize / 8);
                 let control = self.lanes(1, |byte| (byte / width * width + (byte + width - bytes) % width) as u64 % 16);

@@ -165,8 +165,7 @@ fn backticks_name_any_column() {
 fn blank_lines_in_one_column_are_settled_by_a_flag() {
     let scratch = Scratch::new();
     scratch.write("t.csv", "x\n1\n\n2\n");
-    scratch
-        .fails("eval x t.csv", "line 3 is blank, which in a single column may be a missing value; set --blank-lines");
+    scratch.fails("eval x t.csv", "line 3 is blank, which may stand for missing values; set --blank-lines");
     assert_eq!(scratch.run("eval x t.csv --blank-lines missing"), "[ 1. nan  2.]\n");
     assert_eq!(scratch.run("eval x t.csv --blank-lines skip"), "[1 2]\n");
 }

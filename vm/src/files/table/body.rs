@@ -42,12 +42,10 @@ pub(super) fn check(grid: &Grid, top: &Top, width: usize, options: &Options) -> 
         return Err(Fault::new(format!("line {line} has {count} cell(s), but {title} {model} has {width}{hint}")));
     }
 
+    // That is how Polars writes a missing value of a single column, and pandas a row of them.
+    let is_unclear = options.blank_lines.is_none() && (width == 1 || (grid.has_empty_cells && !has_words));
     let mut gaps = with_gaps(grid, top, options).skip(usize::from(top.header.is_none()));
-    match gaps.find(|&(_, gap)| gap > 0 && width == 1 && options.blank_lines.is_none()) {
-        Some((row, gap)) => Err(Fault::new(format!(
-            "line {} is blank, which in a single column may be a missing value; set blank lines to `missing` or `skip`",
-            row.line - gap
-        ))),
-        None => Ok(()),
-    }
+    let advice = "which may stand for missing values; set blank lines to `missing` or `skip`";
+    let blank = gaps.find(|&(_, gap)| gap > 0 && is_unclear).map(|(row, gap)| row.line - gap);
+    blank.map_or(Ok(()), |line| Err(Fault::new(format!("line {line} is blank, {advice}"))))
 }

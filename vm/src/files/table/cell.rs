@@ -193,7 +193,7 @@ impl Parser {
         let is_rounded = |x: f64| format!("{:.0}", x.abs()) != literal.trim_start_matches(['-', '0']);
         let is_long = self.by_spelling && is_whole && ty.is_float() && literal.len() > f64::DIGITS as usize;
         if is_long && literal.parse().is_ok_and(|x| x != 0.0 && is_rounded(x)) {
-            return Err(format!("{} would be rounded, as no integer type holds all that is read", quote(cell)));
+            return Err(format!("{} would be rounded, as a gap or a fraction makes floats of all", quote(cell)));
         }
         // The assembler's reading is exact for every type, but ten times slower than these.
         let quick = match ty {

@@ -25,6 +25,8 @@ pub(super) struct Grid {
     pub delimiter: u8,
     /// The empty rows after the last of these.
     pub tail: usize,
+    /// Whether some empty row above the last of these has delimiters.
+    pub has_empty_cells: bool,
     text: String,
     /// Where each cell ends, from its row's start.
     ends: Vec<u32>,
@@ -102,8 +104,8 @@ impl Grid {
         let mut reader =
             builder.delimiter(self.delimiter).has_headers(false).flexible(true).from_reader(text.as_bytes());
         let (mut record, last_line) = (csv::StringRecord::new(), options.last_line.unwrap_or(usize::MAX));
-        // `line` is that of the byte `counted`, and `free` the first line below the rows so far.
-        let (mut line, mut free, mut counted, mut end) = (1, 1, 0, 0);
+        // `line` is that of the byte `counted`, and `free` the first line below the rows so far, which end at `filled`.
+        let (mut line, mut free, mut counted, mut filled, mut end) = (1, 1, 0, 0, 0);
         while self.len() < most && reader.read_record(&mut record)? {
             let raw = text[end..reader.position().byte() as usize].trim_start_matches(['\r', '\n']);
             end = reader.position().byte() as usize;
@@ -118,8 +120,9 @@ impl Grid {
             // A lone `""` is how a table of one column spells an empty cell.
             let is_empty = record.iter().all(|cell| cell.trim().is_empty());
             if (!is_empty || (record.len() == 1 && raw.contains('"'))) && !(first == 1 && raw.starts_with("sep=")) {
+                self.has_empty_cells |= self.len() > 0 && text[filled..start].contains(char::from(self.delimiter));
                 self.push(&record, raw, first, first - free)?;
-                free = line + 1;
+                (free, filled) = (line + 1, end);
                 if self.len().is_multiple_of(REPORT_ROWS) {
                     options.report(end, text.len());
                 }

@@ -17,15 +17,13 @@ const TOTALS: &str = "total totals subtotal subtotals sum summe zwischensumme ge
 const SUMMARIES: [&str; 7] = ["grand total", "общий итог", "all", "overall", "average", "mean", "mittelwert"];
 
 /// The most by which rounding is taken to make a total differ from the sum of its parts, as a share of it.
-const MAX_ROUNDING: f64 = 0.01;
+const MAX_ROUNDING: f64 = 0.05;
 
 /// A smaller number is the sum of others too often by chance.
 const LARGE: f64 = 10.0;
 
-/// The most columns that are added up.
+/// The most columns that are added up, and the most rows at the end that may be notes.
 const MAX_COLUMNS: usize = 64;
-
-/// The most rows at the end that may be notes.
 const MAX_NOTES: usize = 16;
 
 /// Refuses a row whose label and arithmetic both say that it holds totals, and last rows that are plainly no data.
@@ -86,6 +84,7 @@ fn find(grid: &Grid, first_data: usize, marks: &[Finding]) -> Vec<usize> {
     let sums = vec![OnceCell::new(); marks.len()];
     // For each number of a row from the column `from` on: itself, and whether it is the total of the other rows in `span`.
     let tally = |row, from: usize, span: Range<usize>, label: &str| {
+        let is_last = row + 1 == grid.len() && !label.is_empty();
         let (row, sums, may_be_mean): (Row, _, _) = (grid.row(row), &sums, is_summary(label));
         (from..marks.len().min(MAX_COLUMNS)).filter_map(move |column| {
             let total = value(row.cell(column), mark(column)).filter(|&total| total != 0.0)?;
@@ -94,7 +93,10 @@ fn find(grid: &Grid, first_data: usize, marks: &[Finding]) -> Vec<usize> {
             let decimals = row.cell(column).split_once(mark(column).symbol()).map_or(0, |(_, digits)| digits.len());
             let slack = ((parts + 1.0).sqrt() / 10_f64.powi(decimals as i32)).min(MAX_ROUNDING * total.abs());
             let is_near = |x: f64| (x - total).abs() <= slack.max(1e-9 * total.abs());
-            Some((total.abs(), is_near(sum) || (may_be_mean && is_near(sum / parts))))
+            // A last total counts the values that its table withholds.
+            let lacks = |above: Row| value(above.cell(column), mark(column)).is_none_or(f64::is_nan);
+            let may_hide = is_last && total > sum && sum > 0.0 && grid.rows(span.clone()).any(lacks);
+            Some((total.abs(), is_near(sum) || (may_be_mean && is_near(sum / parts)) || may_hide))
         })
     };
 

@@ -28,6 +28,15 @@ fn spearman_s_coefficient_is_right_for_millions_of_rows() {
 }
 
 #[test]
+fn a_quotient_of_lengths_may_pass_64_bits_on_the_way() {
+    let sum_of_squares = "_n = len(d); 1.0 * (_n * (_n + 1) * (2 * _n + 1) // 6)";
+    for vm in vms() {
+        let outputs = vm.eval(sum_of_squares, (("d", &vec![0_u8; 3_000_000]),)).unwrap();
+        assert_eq!(float(&outputs["out"]), 9_000_004_500_000_500_000.0);
+    }
+}
+
+#[test]
 fn a_float_has_python_s_value() {
     let cases = [
         ("1.0 / 2 ** a", [64, 0], 2_f64.powi(-64)),
@@ -46,6 +55,8 @@ fn a_float_has_python_s_value() {
         ("a ** 5 // 2 ** b * 1.0", [1 << 20, 10], 2_f64.powi(90)),
         ("a / 2 ** 200", [3, 0], 3.0 * 2_f64.powi(-200)),
         ("a / 1361129467683753853853498429727072845824", [1, 0], 2_f64.powi(-130)),
+        ("1.0 * abs(b) ** 3 + int(a) ** 3", [3_000_000, -3_000_000], 5.4e19),
+        ("1.0 * (k < a ** 3) + (b ** 3 < u) + (k == a ** 3 - a ** 3 + 1)", [3_000_000, -3_000_000], 3.0),
         ("sqrt(a ** 4)", [1 << 20, 0], 2_f64.powi(40)),
     ];
     for vm in vms() {

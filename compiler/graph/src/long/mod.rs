@@ -75,7 +75,7 @@ pub(crate) fn is_modest(dim: &Dim) -> bool {
             formula.terms().iter().map(|term| term.factors.iter().map(factor).product::<f64>() * term.scale as f64);
         terms.chain([formula.offset() as f64]).map(f64::abs).sum()
     }
-    dim.as_ref().as_atom().is_some() || greatest(dim.as_ref()) < TWO_TO_63
+    matches!(dim.as_ref().as_atom(), Some(Atom::Name(_) | Atom::Count(_))) || greatest(dim.as_ref()) < TWO_TO_63
 }
 
 impl Value {
@@ -232,6 +232,13 @@ impl Long {
         let finite = if self.range.is_some() { truth(true) } else { self.magnitude.binary(Op::Lt, f64::INFINITY) };
         let error = GraphError::types("integer overflow: an integer is too large to convert to a float");
         Ok([nearest.checked(&finite, error)?, left])
+    }
+
+    /// Compares the number with the integers `other` by `compare`, which is given the number in their type or a wider one.
+    pub fn against(&self, other: &Expr, compare: impl Fn(&Expr, &Expr) -> Expr) -> Result<Expr, GraphError> {
+        let ty = if other.ty == Type::U64 { Type::U64 } else { Type::I64 };
+        let beyond = compare(&self.parts()?[0], &float(0.0));
+        Ok(self.fits(ty).select(&compare(&self.low.cast(ty), &other.cast(ty)), beyond))
     }
 
     /// As an array of type `ty`. The number must fit that type, or `f64` if it is a float.

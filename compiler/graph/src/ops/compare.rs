@@ -58,6 +58,8 @@ pub(super) fn compare(op: Op, values: [&Value; 2]) -> Result<Value, GraphError> 
         }
         [a, b] if let Some(order) = beyond(a, b) => everywhere(holds(op, order), &b.array()?),
         [a, b] if let Some(order) = beyond(b, a) => everywhere(holds(op, order.reverse()), &a.array()?),
+        [Value::Long(long), Value::Array(array)] => long.against(array, |long, array| long.binary(op, array))?,
+        [Value::Array(array), Value::Long(long)] => long.against(array, |long, array| array.binary(op, long))?,
         [a, b] => {
             let own = |value: &Value, other: &Value| match value {
                 Value::Integer(_) if other.ty().is_integer() => value.convert(other.ty()),

@@ -232,7 +232,7 @@ impl<'a> Parser<'a> {
             } else if self.take(Kind::Symbol(".")) {
                 let (name, span) = self.name()?;
                 if self.peek(0) == Kind::Symbol("(") {
-                    self.call(name, span, Some(item))?
+                    self.call(name, span, Some(item), false)?
                 } else {
                     item.attribute(name, span)?
                 }
@@ -299,7 +299,7 @@ impl<'a> Parser<'a> {
     fn named(&mut self) -> Result<Item, Fault> {
         let (name, span, prefixed) = self.path()?;
         match self.peek(0) {
-            Kind::Symbol("(") => self.call(&name, span, None),
+            Kind::Symbol("(") => self.call(&name, span, None, !prefixed),
             Kind::Symbol("[") if name == "s_" && (prefixed || !self.is_variable(&name)) => self.key(),
             _ if prefixed => self.constant(&name, span),
             _ => self.variable(&name, span),
@@ -404,7 +404,8 @@ impl<'a> Parser<'a> {
         })
     }
 
-    fn call(&mut self, name: &str, span: Range<usize>, receiver: Option<Item>) -> Result<Item, Fault> {
+    /// A name that `is_bare` may be that of one of Python's own functions.
+    fn call(&mut self, name: &str, span: Range<usize>, receiver: Option<Item>, is_bare: bool) -> Result<Item, Fault> {
         let function = functions::find(name).map_err(|message| Fault::new(span.clone(), message))?;
         let positional = |item| Argument { keyword: None, item };
         let mut arguments: Vec<_> = receiver.into_iter().map(positional).collect();
@@ -417,6 +418,13 @@ impl<'a> Parser<'a> {
             }
             Ok(())
         })?;
-        function.call(name, span, arguments, self.context)
+        match (name, &arguments[..]) {
+            ("int" | "abs", [Argument { keyword: None, item }]) if is_bare && item.is_whole_number() => {
+                let number = item.tensor()?;
+                let is_negative = Binary::Compare(Op::Lt).operator(&number, &0.into());
+                Item::checked(if name == "abs" { number * (1 - is_negative * 2) } else { number }, span)
+            }
+            _ => function.call(name, span, arguments, self.context),
+        }
     }
 }

@@ -145,7 +145,7 @@ impl Item {
     }
 
     /// Whether it is a Python `int`.
-    fn is_whole_number(&self) -> bool {
+    pub fn is_whole_number(&self) -> bool {
         matches!(&self.object, Object::Tensor(Tensor { value: Ok(value), .. }) if value.is_weak() && value.ty().is_integer())
     }
 

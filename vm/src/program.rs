@@ -98,7 +98,7 @@ impl Program {
     }
 
     pub(crate) fn graph(&self) -> Result<String> {
-        let lack = "there is no graph to list: assembly and bytecode have none, and a VM keeps others only if asked to";
+        let lack = "there is no graph to list: only expressions, tensors and models have one, which a host must ask the VM to keep";
         self.0.graph.clone().ok_or_else(|| Error::new(ErrorKind::Unsupported, lack))
     }
 

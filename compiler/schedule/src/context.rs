@@ -296,7 +296,7 @@ impl<'a> Context<'a> {
                     return Err(Refusal::Reorders(self.code[reg].name.clone()));
                 }
                 Some(_) => {}
-                None => return Err(Refusal::Carries(self.code[reg].name.clone())),
+                None => return Err(registers::carrying(self.code, site.body(), reg)),
             }
         }
         self.cannot_fail(site.body())

@@ -99,11 +99,12 @@ impl Scheduler {
 /// Whether `stmt` is a `LOOP.PAR` that works in `locals` of its own, through more `LOOP.PAR`s. Its author has already cut
 /// it for the caches and the registers, and has marked the loops that are to get lanes.
 fn is_blocked_by_hand(stmt: &Stmt, locals: &FxHashSet<Buf>) -> bool {
-    stmt.as_loop().is_some_and(|looped| {
-        looped.parallel
-            && any(&looped.body, |inner| matches!(inner.kind, StmtKind::Declare(buf) if locals.contains(&buf)))
-            && any(&looped.body, |inner| inner.as_loop().is_some_and(|inner| inner.parallel))
-    })
+    let is_parallel = |stmt: &Stmt| stmt.as_loop().is_some_and(|looped| looped.parallel);
+    let works_in_local = |block: &[Stmt]| {
+        let declares = |stmt: &Stmt| matches!(stmt.kind, StmtKind::Declare(buf) if locals.contains(&buf));
+        block.iter().position(declares).is_some_and(|start| any(&block[start..], is_parallel))
+    };
+    is_parallel(stmt) && any(std::slice::from_ref(stmt), |inner| inner.blocks().any(works_in_local))
 }
 
 impl<'a> Context<'a> {
@@ -287,7 +288,7 @@ fn tile<'a>(cx: &mut Context<'a>, site: Site<'a>) -> Vec<Change> {
         Touch::of(load)
             .is_some_and(|load| [*terms, columns].iter().any(|own| cx.stride(load, own.id()).is_none_or(|by| by > 64)))
     };
-    if !is_long || !loads.iter().all(is_spread) || !cx.has_lanes(columns) {
+    if !is_long || !loads.iter().all(|load| is_spread(load) && jam_factor(cx, load.0) > 1) || !cx.has_lanes(columns) {
         return Vec::new();
     }
     let is_pure = |stmt: &Stmt| matches!(stmt.kind, StmtKind::Compute { .. } | StmtKind::Load { .. });
@@ -301,9 +302,9 @@ fn jam<'a>(cx: &mut Context<'a>, site: Site<'a>) -> Vec<Change> {
         return Vec::new();
     }
     let inner: Vec<Site> = site.inner_loops().collect();
-    if inner.iter().any(|&inner| cx.has_lanes(inner) && shares_vectors(cx, site, inner)) {
-        // Each copy has two registers of sums, and half of the registers are left for the operands.
-        return vec![Change::UnrollAndJam { factor: (cx.target.registers / 4) as u8, skew: 0 }];
+    if let Some(&shared) = inner.iter().find(|&&inner| cx.has_lanes(inner) && shares_vectors(cx, site, inner)) {
+        let factor = jam_factor(cx, shared.inner_loops().last().unwrap_or(shared));
+        return when(factor > 1, Change::UnrollAndJam { factor, skew: 0 });
     }
     let [inner] = inner[..] else { return Vec::new() };
     let cost = code_cost(cx.code, inner.body()).max(1.0);
@@ -313,6 +314,12 @@ fn jam<'a>(cx: &mut Context<'a>, site: Site<'a>) -> Vec<Change> {
         return Vec::new();
     }
     vec![Change::UnrollAndJam { factor, skew: if cx.independence(site.stmt).is_ok() { 0 } else { SKEW } }]
+}
+
+/// The copies of the innermost loop `site` whose running sums fit the registers. Each sum gets two registers, and half of
+/// them all are left for the operands. With fewer than two copies, the loop is a register tile already.
+fn jam_factor(cx: &Context, site: Site) -> u8 {
+    (cx.target.registers / 4 / outer_writes(site.stmt).len().max(1)) as u8
 }
 
 /// Whether a short loop under lanes reads and writes the channels of a pixel in turn.

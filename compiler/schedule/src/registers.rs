@@ -1,6 +1,7 @@
 //! What a loop does with the registers that it carries, and which statements compute a subscript.
 
-use lanevm_isa::{Draft, Op, Operand, RedOp, Reg, Stmt, StmtId, StmtKind, Target, walk};
+use crate::step::Refusal;
+use lanevm_isa::{Draft, Op, Operand, RedOp, Reg, Stmt, StmtId, StmtKind, Target, Type, walk};
 use rustc_hash::FxHashSet;
 
 pub(crate) fn mentions(stmt: &Stmt, reg: Reg) -> bool {
@@ -36,6 +37,13 @@ pub(crate) fn update(stmt: &Stmt, reg: Reg) -> Option<RedOp> {
         (StmtKind::Compute { op: Op::Sub, .. }, Some(0)) | (StmtKind::Compute { op: Op::Fma, .. }, Some(2)) => {
             Some(RedOp::Add)
         }
+        // A flag that is only ever raised, or only ever lowered.
+        (StmtKind::Compute { op: Op::Mov, sources, .. }, None) => match sources[0] {
+            Operand::Literal(value) if value.ty() == Type::Bool => {
+                Some(if value.bits() == 0 { RedOp::And } else { RedOp::Or })
+            }
+            _ => None,
+        },
         (StmtKind::Compute { op, .. }, Some(_)) => RedOp::ALL.into_iter().find(|red| red.op() == *op),
         _ => None,
     }
@@ -45,6 +53,12 @@ pub(crate) fn update(stmt: &Stmt, reg: Reg) -> Option<RedOp> {
 pub(crate) fn reduction(body: &[Stmt], reg: Reg) -> Option<RedOp> {
     let op = update(first(body, |stmt| mentions(stmt, reg))?, reg)?;
     (!any(body, |stmt| mentions(stmt, reg) && update(stmt, reg) != Some(op))).then_some(op)
+}
+
+/// Why the iterations of `body` must stay in order, if `reg` is neither a reduction nor a temporary.
+pub(crate) fn carrying(code: &Draft, body: &[Stmt], reg: Reg) -> Refusal {
+    let refusal = if any(body, |stmt| needs(stmt, reg)) { Refusal::Carries } else { Refusal::LastValue };
+    refusal(code[reg].name.clone())
 }
 
 /// A register from outside the loop `stmt` into which it folds floats with `RED`, so that its being a `LOOP.PAR`, and its

@@ -95,6 +95,9 @@ pub enum Refusal {
     /// The register of this name is a recurrence.
     #[error("each iteration needs the `{0}` of the one before")]
     Carries(String),
+    /// The loop writes the register of this name, and never reads it.
+    #[error("the last iteration that writes `{0}` decides its value")]
+    LastValue(String),
     /// The register of this name holds a float sum or product.
     #[error("the order of the float reduction into `{0}` would change")]
     Reorders(String),

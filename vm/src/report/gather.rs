@@ -7,7 +7,9 @@ use lanevm_isa::analysis::{Lanes, Pattern};
 use lanevm_isa::{Access, Buf, BufferKind, Decl, Draft, RegisterKind, Stmt, StmtId, StmtKind, text, walk};
 use lanevm_schedule::{LoopPlan, Plan, Shape};
 use rustc_hash::FxHashMap;
+use std::cmp::Reverse;
 use std::mem::discriminant;
+use std::ops::RangeInclusive;
 
 pub(super) fn signature(program: &Program, plan: &Plan) -> Vec<Argument> {
     let arguments = program.signature().iter().map(|parameter| {
@@ -69,8 +71,8 @@ pub(super) fn statements(source: &Statements, plan: &Plan) -> Vec<Row> {
     for &(outer, inner) in plan.collapsed.iter().rev() {
         owners.insert(inner, owners.get(&outer).copied().unwrap_or(outer));
     }
-    let mut gatherer =
-        Gatherer { source, code: source.code, plan, copies: FxHashMap::default(), owners, rows: Vec::new() };
+    let (copies, within) = (FxHashMap::default(), StmtId(0)..=StmtId(u32::MAX));
+    let mut gatherer = Gatherer { source, code: source.code, plan, copies, owners, within, rows: Vec::new() };
     gatherer.find_copies(&plan.code.body, Around::default());
     gatherer.block(&source.code.body, 0);
     gatherer.rows
@@ -104,6 +106,8 @@ struct Gatherer<'a> {
     copies: FxHashMap<StmtId, Vec<Copy<'a>>>,
     /// For each collapsed loop, the loop that it has become part of.
     owners: FxHashMap<StmtId, StmtId>,
+    /// The statements of the plan in the main copy of the loop that is being described.
+    within: RangeInclusive<StmtId>,
     rows: Vec<Row>,
 }
 
@@ -122,19 +126,25 @@ impl<'a> Gatherer<'a> {
         }
     }
 
-    /// The copy that does most of a statement's work: the first that has lanes or runs in them, or else the first. A
-    /// loop that a step has added only to fill a table or a panel does not count.
+    /// The copy that does most of a statement's work: one in the main copy of the loop around it, with the most lanes.
+    /// A loop that a step has added only to fill a table or a panel does not count.
     fn main_copy(&self, id: StmtId) -> Option<Copy<'a>> {
-        let only_copies = |stmt: &Stmt| {
-            let mut found = stmt.as_loop().is_some();
-            stmt.walk(&mut |inner| {
-                found &= self.plan.origin(inner.id) == id || matches!(inner.kind, StmtKind::Load { .. });
+        let only_fills = |stmt: &Stmt| {
+            let (mut stores, mut does_more) = (false, false);
+            stmt.walk(&mut |inner| match inner.kind {
+                StmtKind::Load { .. } => {}
+                _ if self.plan.origin(inner.id) != id => does_more = true,
+                _ => stores |= inner.id != stmt.id && inner.access().is_some(),
             });
-            found
+            stores && !does_more
+        };
+        let lanes = |id| {
+            let plan = self.plan.find_loop(id).filter(|plan| plan.lanes.is_some())?;
+            Some(plan.shape.map_or(0, |shape| shape.lanes))
         };
         let rank = |&(stmt, around): &Copy| {
-            let has_lanes = self.plan.find_loop(stmt.id).is_some_and(|plan| plan.lanes.is_some());
-            (only_copies(stmt), !has_lanes, around.lanes.is_none())
+            let most_lanes = Reverse((lanes(stmt.id), around.lanes.and_then(|(id, _)| lanes(id))));
+            (only_fills(stmt), !self.within.contains(&stmt.id), most_lanes)
         };
         self.copies.get(&id)?.iter().copied().min_by_key(rank)
     }
@@ -150,7 +160,12 @@ impl<'a> Gatherer<'a> {
             };
             let Some((facts, notes)) = described else { continue };
             self.rows.push(Row { place: self.source.place(stmt.id), depth, facts, notes });
+            let outer = self.within.clone();
+            if let Some((copy, _)) = self.main_copy(stmt.id).filter(|(copy, _)| copy.as_loop().is_some()) {
+                copy.walk(&mut |inner| self.within = copy.id..=inner.id);
+            }
             stmt.blocks().for_each(|inner| self.block(inner, depth + 1));
+            self.within = outer;
         }
     }
 
@@ -308,9 +323,7 @@ impl<'a> Gatherer<'a> {
             } else if !lanes_inside {
                 notes.push(match plan.trips {
                     Some(trips @ ..4) => format!("no vector lanes: it has only {trips} iteration(s)"),
-                    _ => {
-                        "no vector lanes: its accesses are too scattered, or its inner loops too uneven, to gain".into()
-                    }
+                    _ => "no vector lanes: its work is too scattered or too uneven to gain".into(),
                 });
             }
         }

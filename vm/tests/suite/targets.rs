@@ -77,3 +77,15 @@ fn integer_idioms_get_their_instructions() {
         assert!(listing.contains(instruction), "no {instruction} for\n{source}\n{listing}");
     }
 }
+
+#[test]
+fn products_of_bytes_are_summed_by_one_instruction_where_there_is_one() {
+    let compiler = Compiler::wide_for(Target { byte_products: true, ..Target::AVX512 }).unwrap();
+    for [left, right] in [["u8", "i8"], ["i8", "u8"], ["i8", "i8"], ["u8", "u8"]] {
+        let head = format!(".program p\n.in x {left}[n]\n.in y {right}[n]\n.out sum i32[]\nMOV.i32 total, 0");
+        let body = "LDG u, x[i]\nLDG v, y[i]\nCVT.i32 a, u\nCVT.i32 b, v\nFMA total, a, b, total";
+        let source = format!("{head}\nLOOP i, n\n{body}\nEND\nSTG sum[], total");
+        let plan = Plan::general(&lanevm_isa::text::assemble(&source).unwrap(), compiler.target());
+        assert!(compiler.listing(&plan, Form::Machine).unwrap().contains("vpdpbusd"), "{left} by {right}");
+    }
+}

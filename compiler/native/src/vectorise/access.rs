@@ -62,7 +62,7 @@ impl Vectoriser<'_> {
         if let Some(known) = self.known_element(access.buf, place) {
             return Val::Uniform(known);
         }
-        let place @ Place { address, uniform } =
+        let place @ Place { address, uniform, .. } =
             if self.checked(stmt.id) == 0 { place } else { self.redirected(place) };
         if !uniform {
             self.prefetch(access.buf, address);
@@ -111,7 +111,7 @@ impl Vectoriser<'_> {
             let lanes = lanes.unwrap_or_else(|| self.running());
             self.for_each_element(place, lanes, value, |this, element, staged| {
                 let value = this.b.load(staged, Ty::scalar(stored_type(elem)));
-                let value = combine(this, Place { address: element, uniform: true }, None, value);
+                let value = combine(this, Place { address: element, uniform: true, ..place }, None, value);
                 this.b.store(element, value);
             });
         } else if let (Some(mask), None, Spread::Contiguous) = (self.lanes.mask, lanes, to.spread) {

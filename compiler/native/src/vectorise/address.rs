@@ -18,6 +18,8 @@ pub(super) struct Place {
     pub address: Address,
     /// Whether all lanes are at the one element.
     pub uniform: bool,
+    /// Whether it is a gather whose offsets are whole subscripts, so that an offset of 0 is the start of their axes.
+    pub gathers_from_start: bool,
 }
 
 impl Vectoriser<'_> {
@@ -119,6 +121,7 @@ impl Vectoriser<'_> {
                 Spread::Indexed { offsets: self.b.add(offsets, ramp), scale: bytes as u8 }
             }
         };
-        Place { address, uniform: offsets.is_none() && step == Some(0) }
+        let [uniform, gathers_from_start] = [offsets.is_none(), offsets.is_some()].map(|own| own && step == Some(0));
+        Place { address, uniform, gathers_from_start }
     }
 }

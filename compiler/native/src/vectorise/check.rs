@@ -112,7 +112,7 @@ impl Vectoriser<'_> {
         self.b.not(inside)
     }
 
-    /// A quick scalar test that is true at least whenever any lane is out of range.
+    /// A quick scalar test that is true at least whenever any running lane is out of range.
     fn suspect(&mut self, Bounded { subscript, size, .. }: Bounded) -> Value {
         let small = |stride| self.b.as_word(stride).filter(|stride| stride.unsigned_abs() <= MAX_SAFE_STRIDE);
         let outside = match subscript {
@@ -133,6 +133,10 @@ impl Vectoriser<'_> {
                 self.outside(vector, size)
             }
         };
+        // A lane that is off often holds no subscript at all, as at the leaf of a tree.
+        let running = self.lanes.mask.filter(|_| self.b.ty(outside).lanes > 1);
+        let running = running.map(|mask| self.b.resize(mask, self.b.ty(outside)));
+        let outside = running.map_or(outside, |running| self.b.and(outside, running));
         self.b.any(outside)
     }
 

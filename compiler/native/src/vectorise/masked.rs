@@ -23,11 +23,29 @@ impl Vectoriser<'_> {
         self.b.compute(Op::Eq, &[found, own])
     }
 
-    /// Loads the lanes in a set, or all. The others give 0.
+    /// Where lanes take different paths, as down a tree, some are mostly off. Those read the element at offset 0, which
+    /// exists if any lane's does.
+    fn gather_some(&mut self, from: Address, (offsets, scale): (Value, u8), lanes: Value, ty: Ty) -> Value {
+        let offsets = if self.b.ty(offsets).width < 4 { self.b.convert(offsets, Type::I32) } else { offsets };
+        let (mask, start) = (self.mask_of(lanes, self.b.ty(offsets)), self.b.constant(self.b.ty(offsets), 0));
+        let spread = Spread::Indexed { offsets: self.b.select(mask, offsets, start), scale };
+        let (any, none) = (self.b.with(Op::Ne, lanes, 0), self.b.constant(ty, 0));
+        let open = self.b.begin_if(any, Scope::Branch, &[none]);
+        let loaded = self.b.load(Address { spread, ..from }, ty);
+        self.b.end_if(open, &[loaded])[0]
+    }
+
+    /// Loads the lanes in a set, or all. The others give any value.
     pub(super) fn load_lanes(&mut self, place: Place, lanes: Option<Value>, ty: Ty) -> Value {
         let Some(lanes) = lanes else { return self.b.load(place.address, ty) };
+        let gather = match place.address.spread {
+            Spread::Indexed { offsets, scale } if place.gathers_from_start => self.lanes.mask.map(|_| (offsets, scale)),
+            _ => None,
+        };
         let partial = |this: &mut Self| {
-            if this.has_masked_form(place, ty) {
+            if let Some(gather) = gather {
+                return this.gather_some(place.address, gather, lanes, ty);
+            } else if this.has_masked_form(place, ty) {
                 let mask = Some(this.mask_of(lanes, ty));
                 return this.b.effect(Inst::Load { from: place.address, mask }, ty);
             }

@@ -42,7 +42,7 @@ fn has_form(function: &Function, value: Value) -> bool {
                 widens(from, ty) || matches!((from.elem, ty.elem), (Type::I32, Type::F32) | (Type::F32, Type::I32))
             }
             (Prim::Quotient | Prim::Isa(Op::Mulhi), _) => false,
-            (Prim::RotateLeft | Prim::SumOfProducts | Prim::SumOfDifferences | Prim::AddByteProducts, _) => false,
+            (Prim::SumOfProducts | Prim::SumOfDifferences | Prim::AddByteProducts, _) => false,
             _ => true,
         },
         _ => false,

@@ -195,11 +195,7 @@ impl Plan {
             true if gathers > 1 => 1,
             // With little to do between its accesses, a loop has no latency to hide, and a spill is one more access.
             true if !heavy && plan.reductions.is_empty() && 4 * (live + 1) > registers => {
-                if 2 * (live + 1) <= registers {
-                    2
-                } else {
-                    1
-                }
+                if 2 * (live + 1) <= registers { 2 } else { 1 }
             }
             true if cost <= MAX_FOURFOLD_COST && 4 * live <= 3 * registers => 4,
             false if 4 * (live + 1) < registers => 4,

@@ -132,8 +132,7 @@ fn join(editor: &mut Editor, body: &[Stmt], how: (&[StmtId], &[Shared]), copies:
         copies.iter_mut().for_each(|renaming| renaming.insert(inner.index, index));
         join(editor, &inner.body, how, copies, &mut body);
         for Shared { access, ids, .. } in how.1.iter().filter(|shared| shared.within == segment[0].id) {
-            let (reg, mut subscripts) =
-                (editor.element_of(access.buf), access.subscripts.clone());
+            let (reg, mut subscripts) = (editor.element_of(access.buf), access.subscripts.clone());
             subscripts.iter_mut().for_each(|own| own.map_regs(&mut |reg| editor.renamed(&mut copies[0], reg)));
             redirect(&mut body, ids, reg, false);
             body.insert(0, Stmt { id: ids[0], ..editor.load(reg, access.buf, subscripts.clone()) });

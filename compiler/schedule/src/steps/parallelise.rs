@@ -6,7 +6,7 @@
 use super::{Rewrite, rewrite};
 use crate::context::{Context, Legal, Site, require};
 use crate::edit::{Editor, expand, walk_mut};
-use crate::registers::{is_private, ordered_fold, reduction, update};
+use crate::registers::{carrying, is_private, ordered_fold, reduction, update};
 use crate::step::Refusal;
 use lanevm_isa::analysis::{breaks, outer_writes};
 use lanevm_isa::{Loop, Op, Operand, Reg, Scalar, Stmt, StmtKind, Target};
@@ -31,7 +31,7 @@ impl Carried {
                 Some(op) if op.is_ordered(code[reg].ty) => return Err(Refusal::Reorders(code[reg].name.clone())),
                 Some(_) => carried.reduced.push(reg),
                 None if may_search && is_private(code, site.id(), site.body(), reg) => carried.private.push(reg),
-                None => return Err(Refusal::Carries(code[reg].name.clone())),
+                None => return Err(carrying(code, site.body(), reg)),
             }
         }
         debug_assert!(ordered_fold(code, site.stmt).is_none_or(|reg| carried.private.contains(&reg)));

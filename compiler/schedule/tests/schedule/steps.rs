@@ -66,6 +66,13 @@ fn parallelise_keeps_recurrences_and_float_order() {
 }
 
 #[test]
+fn a_flag_may_be_raised_in_any_order() {
+    let body =
+        "MOV.bool f, false; LOOP i, n; LDG v, x[i]; SET.LT p, v, 0; IF p; MOV f, true; END; END; ASSERT f, \"f\"";
+    check(Change::Parallelise, body, &[("MOV f, true", "SET.LT f, v, -1", Refusal::LastValue("f".into()))]);
+}
+
+#[test]
 fn version_needs_a_distance_that_the_loop_does_not_change() {
     let body = "LDG d, at[0]; LOOP i, 100; LDG v, x[i+d]; STG x[i], v; END";
     check(Change::Version, body, &[("LDG d, at[0]; LOOP i, 100", "LOOP i, 100; LDG d, at[i]", Conflict(4, 3))]);

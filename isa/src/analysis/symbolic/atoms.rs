@@ -141,7 +141,8 @@ impl Atoms {
     }
 
     /// A constant that `poly` never exceeds. It tries the operands of the `MIN`s that `poly` adds and of the `MAX`es
-    /// that it subtracts, so that `n - max(n-2, 0)` is at most 2.
+    /// that it subtracts, so that `n - max(n-2, 0)` is at most 2; and the dividends of the quotients that it subtracts, so
+    /// that `n - 6 * (n / 6)` is at most 5.
     pub fn greatest(&self, poly: &Poly) -> i128 {
         self.greatest_within(poly, CLAMP_DEPTH)
     }
@@ -155,7 +156,13 @@ impl Atoms {
         let limits = clamp.iter().flat_map(|(slope, rest, operands)| {
             operands.iter().map(|operand| self.greatest_within(&rest.clone().plus_times(operand, *slope), depth - 1))
         });
-        limits.fold(self.range(poly).hi, i128::min)
+        let remainder = poly.atoms().filter(|_| depth > 0).find_map(|atom| {
+            let AtomKind::Apply(Op::Div, Type::I64, operands) = &self[atom].kind else { return None };
+            let ((slope, rest), divisor) = (poly.split(atom), operands[1].as_constant().filter(|&by| by > 0)?);
+            let times = slope.as_constant().filter(|slope| *slope < 0 && slope % divisor == 0)? / divisor;
+            Some(self.greatest_within(&rest.plus_times(&(operands[0].clone() + (1 - divisor)), times), depth - 1))
+        });
+        limits.chain(remainder).fold(self.range(poly).hi, i128::min)
     }
 
     /// Whether `poly` can be computed before the program runs.

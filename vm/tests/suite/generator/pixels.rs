@@ -8,7 +8,7 @@ use lanevm_isa::Scalar;
 use lanevm_isa::Type::{self, I8, I16, I32, I64, U8, U16, U32};
 
 /// Each makes the register `#` from the earlier ones `A` and `B`, a constant `K`, a count `S`, and limits `L` and `H`.
-const FORMS: [&str; 19] = [
+const FORMS: [&str; 21] = [
     "add #, A, B",
     "sub #, A, B",
     "mul #, A, B",
@@ -27,6 +27,8 @@ const FORMS: [&str; 19] = [
     "sub #, A, B\nabs #, #",
     "add #, A, B\nadd #, #, 1\nshr #, #, 1",
     "shl #, A, 8\nshr t#, A, 24\nor #, #, t#",
+    "sub t#, H, B\nmul u#, A, B\nfma #, r1, t#, u#",
+    "mul #, r0, r1",
     "set.gt p#, A, B\nsel #, p#, A, K",
 ];
 

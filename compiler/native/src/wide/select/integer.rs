@@ -2,7 +2,7 @@
 
 use super::{Selector, args, by_width};
 use crate::ir::{Inst, Prim, Ty, Value};
-use crate::wide::machine::Arg;
+use crate::wide::machine::{Arg, ZMM};
 use iced_x86::Code::{self, *};
 use lanevm_isa::Op;
 use regalloc2::VReg;
@@ -112,6 +112,11 @@ impl Selector<'_> {
             Prim::AddByteProducts => {
                 let (total, unsigned, signed) = (self.reg(a, part), self.reg(sources[1], part), self.operand(b, part));
                 return self.update(EVEX_Vpdpbusd_ymm_k1z_ymm_ymmm256b32, total, args![unsigned, signed]);
+            }
+            Prim::RotateLeft if self.zmm => {
+                let codes = [EVEX_Vprold_zmm_k1z_zmmm512b32_imm8, EVEX_Vprolq_zmm_k1z_zmmm512b64_imm8];
+                let (x, bits) = (self.reg(a, part), self.as_immediate(b).unwrap_or(0));
+                return self.define(ZMM, codes[usize::from(ty.width == 8)], args![x, bits]);
             }
             Prim::RotateLeft => {
                 let (width, bytes) = (usize::from(ty.width), self.as_immediate(b).unwrap_or(0) as usize / 8);

@@ -36,6 +36,11 @@ impl Builder {
         &self.draft
     }
 
+    /// The same, in order to set what no method does, such as a buffer's strides.
+    pub fn draft_mut(&mut self) -> &mut Draft {
+        &mut self.draft
+    }
+
     /// Declares a `.param`.
     pub fn param(&mut self, name: &str, ty: Type, default: Option<Scalar>) -> Reg {
         let reg = self.draft.add_register(name, ty, RegisterKind::Param(default));
@@ -57,7 +62,7 @@ impl Builder {
 
     /// Declares a buffer: a local or a view in the current block, any other in the head.
     pub fn buffer(&mut self, name: &str, ty: Type, shape: Vec<Size>, kind: BufferKind) -> Buf {
-        let scoped = matches!(kind, BufferKind::Local | BufferKind::View { .. });
+        let scoped = kind.is_scoped();
         let buf = self.draft.add_buffer(name, ty, shape, kind);
         if scoped {
             self.push(StmtKind::Declare(buf));
@@ -131,7 +136,15 @@ impl Builder {
     ) -> R {
         let index = self.draft.add_register(name, Type::I64, RegisterKind::Index);
         let (body, result) = self.block(|builder| fill(builder, index));
-        self.push(StmtKind::Loop(Loop { parallel, index, lo: lo.into(), hi: hi.into(), step, body }));
+        self.push(StmtKind::Loop(Loop {
+            parallel,
+            index,
+            lo: lo.into(),
+            hi: hi.into(),
+            step,
+            step_factor: None,
+            body,
+        }));
         result
     }
 

@@ -1,17 +1,17 @@
 //! Puts a verified draft in canonical form, so that equal programs print and encode alike however they were made.
 
 use crate::stop::{self, Stopped};
-use crate::{Buf, Buffer, BufferKind, Decl, Draft, Reg, Register, RegisterKind, Stmt, StmtId, StmtKind};
+use crate::{Buf, Buffer, BufferKind, Decl, Draft, Loop, Reg, Register, RegisterKind, Stmt, StmtId, StmtKind};
 use std::collections::{HashMap, HashSet};
 
 pub(crate) fn canonicalise(draft: Draft) -> Result<Draft, Stopped> {
-    let Draft { name, registers, buffers, decls, mut body } = draft;
+    let Draft { name, source, registers, buffers, decls, mut body } = draft;
     let mut pass = Renumber {
         regs: vec![None; registers.len()],
         bufs: vec![None; buffers.len()],
         old_registers: registers,
         old_buffers: buffers,
-        new: Draft { name, ..Draft::default() },
+        new: Draft { name, source, ..Draft::default() },
         names: Names::default(),
         statements: 0,
         // The printed form has `.program`, a line for each declaration, and a blank line.
@@ -68,10 +68,6 @@ struct Renumber {
     line: u32,
 }
 
-fn is_argument(kind: &BufferKind) -> bool {
-    matches!(kind, BufferKind::In | BufferKind::InOut | BufferKind::Out)
-}
-
 impl Renumber {
     /// Arguments are bound by name, so theirs never change.
     fn reserve_signature(&mut self, decls: &[Decl]) {
@@ -81,7 +77,7 @@ impl Renumber {
                     .filter(|register| matches!(register.kind, RegisterKind::Param(_)))
                     .map(|register| &register.name),
                 Decl::Buf(buf) => Some(&self.old_buffers[buf.0 as usize])
-                    .filter(|buffer| is_argument(&buffer.kind))
+                    .filter(|buffer| buffer.kind.is_argument())
                     .map(|buffer| &buffer.name),
             };
             self.names.visible.extend(name.cloned());
@@ -107,16 +103,18 @@ impl Renumber {
         if let Some(new) = self.bufs[old.0 as usize] {
             return new;
         }
-        let Buffer { mut name, ty, mut shape, mut kind } = self.old_buffers[old.0 as usize].clone();
-        if !is_argument(&kind) {
+        let Buffer { mut name, ty, mut shape, mut kind, mut strides, complex } =
+            self.old_buffers[old.0 as usize].clone();
+        if !kind.is_argument() {
             name = self.names.claim(&name);
         }
-        shape.iter_mut().for_each(|size| size.map_regs(&mut |reg| self.reg(reg)));
+        shape.iter_mut().chain(strides.iter_mut().flatten()).for_each(|size| size.map_regs(&mut |reg| self.reg(reg)));
         if let BufferKind::View { of, offset } = &mut kind {
             *of = self.buf(*of);
             offset.map_regs(&mut |reg| self.reg(reg));
         }
-        *self.bufs[old.0 as usize].insert(self.new.add_buffer(name, ty, shape, kind))
+        self.new.buffers.push(Buffer { name, ty, shape, kind, strides, complex });
+        *self.bufs[old.0 as usize].insert(Buf(self.new.buffers.len() as u32 - 1))
     }
 
     fn block(&mut self, block: &mut [Stmt]) -> Result<(), Stopped> {
@@ -131,11 +129,16 @@ impl Renumber {
                 stmt.line = self.line;
             }
             let before = self.names.stack.len();
+            stmt.sizes = Box::default();
             stmt.map_names(&mut |reg| reg, &mut |buf| self.buf(buf));
             stmt.map_names(&mut |reg| self.reg(reg), &mut |buf| buf);
+            let declared = if let StmtKind::Declare(buf) = stmt.kind { Some(buf) } else { None };
+            if let Some(buf) = declared.or(stmt.access().map(|access| access.buf)) {
+                stmt.sizes = self.new.computed_sizes(buf).collect();
+            }
             match &mut stmt.kind {
-                StmtKind::Loop(inner) => {
-                    self.block(&mut inner.body)?;
+                StmtKind::Loop(Loop { body, .. }) | StmtKind::While { body, .. } => {
+                    self.block(body)?;
                     self.names.release(before)?;
                     self.line += 1;
                 }

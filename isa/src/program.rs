@@ -18,6 +18,8 @@ pub enum RegisterKind {
     Param(Option<Scalar>),
     /// Bound by the first `.in` or `.inout` buffer in which it stands alone as a size.
     Dimension,
+    /// Bound by the first `.in` or `.inout` buffer in which it stands alone as a stride. It may be negative or 0.
+    Stride,
     /// `.size`: a name for an expression, computed at launch. It may be negative.
     Size(Size),
     /// The index of a loop.
@@ -51,8 +53,12 @@ pub enum BufferKind {
     InOut,
     /// `.out`
     Out,
+    /// An [open](Self::is_open) `.out`. After the launch it has the sizes of its last view, or else no elements.
+    OpenOut,
     /// `.local`
     Local,
+    /// An [open](Self::is_open) `.local`.
+    OpenLocal,
     /// `.const`
     Const(Data),
     /// `.view`
@@ -64,14 +70,40 @@ pub enum BufferKind {
     },
 }
 
-/// A named, typed, row-major buffer.
+impl BufferKind {
+    /// Whether the host passes or receives the buffer.
+    pub fn is_argument(&self) -> bool {
+        matches!(self, BufferKind::In | BufferKind::InOut | BufferKind::Out | BufferKind::OpenOut)
+    }
+
+    /// Whether a statement declares the buffer, for the rest of its block.
+    pub fn is_scoped(&self) -> bool {
+        matches!(self, BufferKind::Local | BufferKind::OpenLocal | BufferKind::View { .. })
+    }
+
+    /// Whether its sizes are written `?`. Its shape then holds zeros, and it starts with no elements.
+    ///
+    /// It is accessed only through a view, of which one may be in scope at a time. Declaring that view gives it the
+    /// view's number of elements. Those that it had keep their row-major positions, and new ones are 0.
+    pub fn is_open(&self) -> bool {
+        matches!(self, BufferKind::OpenOut | BufferKind::OpenLocal)
+    }
+}
+
+/// A named, typed buffer.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[allow(missing_docs)]
 pub struct Buffer {
     pub name: String,
     pub ty: Type,
+    /// A size of a [scoped](BufferKind::is_scoped) buffer, or a view's offset, may be one `i64` register that is not fixed at
+    /// launch. No statement writes that register while the buffer is in scope.
     pub shape: Vec<Size>,
     pub kind: BufferKind,
+    /// Of an `.in` or `.inout` buffer that is not row-major: the elements from one subscript to the next, for each axis.
+    pub strides: Option<Vec<Size>>,
+    /// Whether hosts see an argument as complex numbers. Its last axis then holds the real and the imaginary part.
+    pub complex: bool,
 }
 
 /// A declaration at the head of a program: `.param` or `.size`; `.in`, `.inout`, `.out` or `.const`.
@@ -87,6 +119,8 @@ pub enum Decl {
 pub struct Draft {
     /// The name after `.program`.
     pub name: String,
+    /// The file whose lines the statements have, if that is not assembly.
+    pub source: Option<String>,
     /// Every register. Those that nothing declares are dropped on verification.
     pub registers: Vec<Register>,
     /// Every buffer. Those that nothing declares are dropped on verification.
@@ -106,7 +140,7 @@ impl Draft {
 
     /// Adds a buffer to the table, without declaring it.
     pub fn add_buffer(&mut self, name: impl Into<String>, ty: Type, shape: Vec<Size>, kind: BufferKind) -> Buf {
-        self.buffers.push(Buffer { name: name.into(), ty, shape, kind });
+        self.buffers.push(Buffer { name: name.into(), ty, shape, kind, strides: None, complex: false });
         Buf(self.buffers.len() as u32 - 1)
     }
 
@@ -124,6 +158,20 @@ impl Draft {
             buf = of;
         }
         buf
+    }
+
+    /// The registers that are not fixed at launch among the sizes and offsets of `buf` and of the buffers that it views.
+    pub fn computed_sizes(&self, buf: Buf) -> impl Iterator<Item = Reg> + '_ {
+        let viewed =
+            |buffer: &&Buffer| if let BufferKind::View { of, .. } = buffer.kind { Some(&self[of]) } else { None };
+        let sizes = std::iter::successors(Some(&self[buf]), viewed).flat_map(|buffer| {
+            let offset = if let BufferKind::View { offset, .. } = &buffer.kind { Some(offset) } else { None };
+            buffer.shape.iter().chain(offset)
+        });
+        sizes.filter_map(|size| match *size {
+            Size::Reg(reg) if !self[reg].is_launch_value() => Some(reg),
+            _ => None,
+        })
     }
 
     /// Checks every static rule of the instruction set.

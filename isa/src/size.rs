@@ -25,7 +25,7 @@ impl SizeOp {
 pub enum Size {
     /// A number.
     Literal(i64),
-    /// A dimension, a named size or an integer parameter.
+    /// A dimension, a named size or an integer parameter; or, [on its own](crate::Buffer::shape), any `i64` register.
     Reg(Reg),
     /// An operator and its two sides.
     Binary(SizeOp, Box<[Size; 2]>),

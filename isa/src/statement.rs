@@ -105,7 +105,9 @@ pub enum Target {
     Element(Access),
 }
 
-/// `LOOP` or `LOOP.PAR`: `index` counts from `lo` by `step` while it is below `hi`.
+/// `LOOP` or `LOOP.PAR`: `index` counts from `lo` by `step * step_factor` until it reaches or passes `hi`.
+///
+/// A negative step counts down, and a step of 0 gives no iteration.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[allow(missing_docs)]
 pub struct Loop {
@@ -114,11 +116,12 @@ pub struct Loop {
     pub lo: Index,
     pub hi: Index,
     pub step: i64,
+    pub step_factor: Option<Reg>,
     pub body: Vec<Stmt>,
 }
 
 impl Loop {
-    /// The number of iterations between these bounds.
+    /// The number of iterations between these bounds, for a step that is a positive literal.
     #[inline]
     pub fn trips(&self, lo: i64, hi: i64) -> u64 {
         match (hi > lo, self.step) {
@@ -144,6 +147,8 @@ pub struct Stmt {
     pub line: u32,
     /// What it does.
     pub kind: StmtKind,
+    /// The [computed sizes](crate::Draft::computed_sizes) of the buffer that it declares or accesses. Set along with `id`.
+    pub sizes: Box<[Reg]>,
 }
 
 /// What a statement does.
@@ -164,8 +169,15 @@ pub enum StmtKind {
     Loop(Loop),
     /// `IF`, with an empty `otherwise` if there is no `ELSE`.
     If { condition: Operand, then: Vec<Stmt>, otherwise: Vec<Stmt> },
-    /// `BREAK`
-    Break { condition: Operand },
+    /// `WHILE`, which reads its condition before each iteration.
+    While { condition: Operand, body: Vec<Stmt> },
+    /// `BREAK`, which leaves this many loops.
+    Break { condition: Operand, loops: u8 },
+    /// `CONTINUE`, which ends the present iteration of the loop that is this many out. The innermost is 1.
+    Continue { condition: Operand, loops: u8 },
+    /// `INDEX`: `dst` is `index`, plus `size` if that is negative, and must then be from 0 to below `size`. All are `i64`.
+    /// The error for any other index says that it is out of range for `what`.
+    Subscript { dst: Reg, sources: [Operand; 2], what: String },
     /// `ASSERT`
     Assert { condition: Operand, message: String },
     /// `.local` or `.view`
@@ -175,13 +187,13 @@ pub enum StmtKind {
 impl Stmt {
     /// A statement with no source line.
     pub fn new(kind: StmtKind) -> Stmt {
-        Stmt { id: StmtId(0), first_new: Reg(0), line: 0, kind }
+        Stmt { id: StmtId(0), first_new: Reg(0), line: 0, kind, sizes: Box::default() }
     }
 
     /// The blocks directly inside.
     pub fn blocks(&self) -> impl Iterator<Item = &[Stmt]> {
         let blocks = match &self.kind {
-            StmtKind::Loop(inner) => [Some(&inner.body), None],
+            StmtKind::Loop(Loop { body, .. }) | StmtKind::While { body, .. } => [Some(body), None],
             StmtKind::If { then, otherwise, .. } => [Some(then), Some(otherwise)],
             _ => [None, None],
         };
@@ -191,7 +203,7 @@ impl Stmt {
     /// The blocks directly inside.
     pub fn blocks_mut(&mut self) -> impl Iterator<Item = &mut Vec<Stmt>> {
         let blocks = match &mut self.kind {
-            StmtKind::Loop(inner) => [Some(&mut inner.body), None],
+            StmtKind::Loop(Loop { body, .. }) | StmtKind::While { body, .. } => [Some(body), None],
             StmtKind::If { then, otherwise, .. } => [Some(then), Some(otherwise)],
             _ => [None, None],
         };
@@ -233,6 +245,7 @@ impl Stmt {
         match self.kind {
             StmtKind::Compute { dst, .. }
             | StmtKind::Load { dst, .. }
+            | StmtKind::Subscript { dst, .. }
             | StmtKind::Reduce { target: Target::Reg(dst), .. } => Some(dst),
             _ => None,
         }
@@ -242,10 +255,13 @@ impl Stmt {
     pub fn operands(&self) -> &[Operand] {
         match &self.kind {
             StmtKind::Compute { sources, .. } => sources,
+            StmtKind::Subscript { sources, .. } => sources,
             StmtKind::Store { value: one, .. }
             | StmtKind::Reduce { value: one, .. }
             | StmtKind::If { condition: one, .. }
-            | StmtKind::Break { condition: one }
+            | StmtKind::While { condition: one, .. }
+            | StmtKind::Break { condition: one, .. }
+            | StmtKind::Continue { condition: one, .. }
             | StmtKind::Assert { condition: one, .. } => std::slice::from_ref(one),
             _ => &[],
         }
@@ -263,31 +279,41 @@ impl Stmt {
 
     /// The registers that this statement itself reads. The target of a `RED` does not count.
     pub fn reads(&self) -> impl Iterator<Item = Reg> + '_ {
+        self.named_reads().chain(self.sizes.iter().copied())
+    }
+
+    /// The same without [`sizes`](Self::sizes), which a draft need not have.
+    pub fn named_reads(&self) -> impl Iterator<Item = Reg> + '_ {
         let sources = self.operands().iter().filter_map(|operand| match operand {
             Operand::Reg(reg) => Some(*reg),
             Operand::Literal(_) => None,
         });
-        sources.chain(self.indices().flat_map(Index::regs))
+        sources.chain(self.indices().flat_map(Index::regs)).chain(self.as_loop().and_then(|inner| inner.step_factor))
     }
 
     /// Replaces each register and buffer that this statement itself names. Inner blocks are left alone.
     pub fn map_names(&mut self, reg: &mut impl FnMut(Reg) -> Reg, buf: &mut impl FnMut(Buf) -> Buf) {
+        self.sizes.iter_mut().for_each(|size| *size = reg(*size));
         if let Some(access) = self.access_mut() {
             access.buf = buf(access.buf);
             access.subscripts.iter_mut().for_each(|subscript| subscript.map_regs(reg));
         }
         let (operands, written): (&mut [Operand], _) = match &mut self.kind {
             StmtKind::Compute { dst, sources, .. } => (sources, Some(dst)),
+            StmtKind::Subscript { dst, sources, .. } => (sources, Some(dst)),
             StmtKind::Load { dst, .. } => (&mut [], Some(dst)),
             StmtKind::Reduce { target: Target::Reg(dst), value, .. } => (std::slice::from_mut(value), Some(dst)),
             StmtKind::Store { value: one, .. }
             | StmtKind::Reduce { value: one, .. }
             | StmtKind::If { condition: one, .. }
-            | StmtKind::Break { condition: one }
+            | StmtKind::While { condition: one, .. }
+            | StmtKind::Break { condition: one, .. }
+            | StmtKind::Continue { condition: one, .. }
             | StmtKind::Assert { condition: one, .. } => (std::slice::from_mut(one), None),
-            StmtKind::Loop(Loop { index, lo, hi, .. }) => {
+            StmtKind::Loop(Loop { index, lo, hi, step_factor, .. }) => {
                 lo.map_regs(reg);
                 hi.map_regs(reg);
+                *step_factor = step_factor.map(&mut *reg);
                 (&mut [], Some(index))
             }
             StmtKind::Trim { buf: trimmed, len } => {

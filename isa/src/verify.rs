@@ -1,7 +1,7 @@
 //! The verifier: every static rule of the instruction set, checked on any draft without trusting its numbering.
 
 use crate::stop::{self, Stopped};
-use crate::{Access, Buf, BufferKind, Decl, Draft, Loop, Operand, RedOp, Reg, Register, RegisterKind};
+use crate::{Access, Buf, Buffer, BufferKind, Decl, Draft, Loop, Operand, RedOp, Reg, Register, RegisterKind};
 use crate::{Size, Stmt, StmtKind, Target, Type};
 use std::collections::{HashMap, HashSet};
 
@@ -51,6 +51,8 @@ pub(crate) fn verify(draft: &Draft) -> Result<(), VerifyError> {
         regs: vec![Life::Unborn; draft.registers.len()],
         bufs: vec![Life::Unborn; draft.buffers.len()],
         declared: Vec::new(),
+        sized: HashMap::new(),
+        open_views: HashMap::new(),
         loops: Vec::new(),
         depth: 0,
         line: 0,
@@ -79,6 +81,10 @@ struct Verifier<'a> {
     regs: Vec<Life>,
     bufs: Vec<Life>,
     declared: Vec<Decl>,
+    /// For each computed size, the outermost buffer in scope that has it.
+    sized: HashMap<Reg, Buf>,
+    /// The latest view of each open buffer.
+    open_views: HashMap<Buf, Buf>,
     loops: Vec<OpenLoop>,
     depth: usize,
     line: u32,
@@ -102,7 +108,7 @@ impl<'a> Verifier<'a> {
                     self.declare_buffer(buf)?;
                     let buffer = &self.draft[buf];
                     match buffer.kind {
-                        BufferKind::In | BufferKind::InOut | BufferKind::Out => Some(buffer.name.as_str()),
+                        ref kind if kind.is_argument() => Some(buffer.name.as_str()),
                         BufferKind::Const(_) => None,
                         _ => return Err(format!("`{}` must be declared in the body", buffer.name)),
                     }
@@ -151,14 +157,35 @@ impl<'a> Verifier<'a> {
         check_name(name)?;
         require!(self.bufs[buf.0 as usize] == Life::Unborn, "`{name}` is declared twice");
         require!(buffer.shape.len() <= MAX_RANK, "`{name}` has rank {}; the most is {MAX_RANK}", buffer.shape.len());
-        for size in &buffer.shape {
-            if let (Size::Reg(reg), BufferKind::In | BufferKind::InOut) = (size, &buffer.kind)
-                && self.register(*reg)?.kind == RegisterKind::Dimension
-                && self.regs[reg.0 as usize] == Life::Unborn
-            {
-                self.declare_register(*reg)?;
+        let is_input = matches!(buffer.kind, BufferKind::In | BufferKind::InOut);
+        let lists = [
+            (&buffer.shape[..], RegisterKind::Dimension),
+            (buffer.strides.as_deref().unwrap_or(&[]), RegisterKind::Stride),
+        ];
+        for (sizes, binds) in lists {
+            for size in sizes {
+                if let (Size::Reg(reg), true) = (size, is_input)
+                    && self.register(*reg)?.kind == binds
+                    && self.regs[reg.0 as usize] == Life::Unborn
+                {
+                    self.declare_register(*reg)?;
+                }
+                self.size_of(buf, size)?;
             }
-            self.size(size, 0)?;
+        }
+        if let Some(strides) = &buffer.strides {
+            require!(is_input, "`{name}` cannot have strides, since it is neither .in nor .inout");
+            require!(strides.len() == buffer.shape.len(), "`{name}` needs one stride for each of its sizes");
+        }
+        if buffer.complex {
+            let has_parts = buffer.shape.last() == Some(&Size::Literal(if buffer.kind.is_open() { 0 } else { 2 }));
+            let suits = buffer.kind.is_argument() && buffer.ty.is_float() && has_parts;
+            require!(suits, "`{name}` is complex, so it must be an argument of f32 or f64 whose last size is 2");
+            let step = buffer.strides.as_ref().and_then(|strides| strides.last());
+            require!(
+                step.is_none_or(|step| *step == Size::Literal(1)),
+                "`{name}` is complex, so its last stride must be 1"
+            );
         }
         match &buffer.kind {
             BufferKind::Const(data) => {
@@ -179,13 +206,52 @@ impl<'a> Verifier<'a> {
                     _ => None,
                 });
                 require!(chain.count() <= MAX_NESTING, "`{name}` is a view more than {MAX_NESTING} views deep");
-                self.size(offset, 0)?;
+                let viewed = &self.draft[*of];
+                require!(viewed.strides.is_none(), "`{}` has strides, so it cannot be viewed", viewed.name);
+                self.size_of(buf, offset)?;
+                if viewed.kind.is_open() {
+                    self.resize(*of, buf, offset)?;
+                }
+            }
+            kind if kind.is_open() => {
+                let is_open = !buffer.shape.is_empty() && buffer.shape.iter().all(|size| *size == Size::Literal(0));
+                require!(is_open, "every size of `{name}` must be `?`");
             }
             _ => {}
         }
         self.bufs[buf.0 as usize] = Life::Alive(self.loops.len());
         self.declared.push(Decl::Buf(buf));
         Ok(())
+    }
+
+    /// The declaration of `view`, which gives the buffer `open` its size.
+    fn resize(&mut self, open: Buf, view: Buf, offset: &Size) -> Checked {
+        let (Buffer { name, shape, kind, complex, .. }, own) = (&self.draft[open], &self.draft[view]);
+        require!(*offset == Size::Literal(0), "the sizes of `{name}` are `?`, so a view of it takes no offset");
+        if *kind == BufferKind::OpenOut {
+            require!(own.shape.len() == shape.len(), "`{}` must have the rank of `{name}`", own.name);
+            let has_parts = !complex || own.shape.last() == Some(&Size::Literal(2));
+            require!(has_parts, "`{name}` is complex, so the last size of `{}` must be 2", own.name);
+        }
+        let Life::Alive(loops) = self.bufs[open.0 as usize] else { return Ok(()) };
+        let shared = self.loops[loops..].iter().any(|inner| inner.parallel);
+        require!(!shared, "`{name}` is from outside this LOOP.PAR, so it cannot be given a size here");
+        let earlier = self.open_views.insert(open, view).filter(|earlier| self.bufs[earlier.0 as usize] != Life::Ended);
+        earlier.map_or(Ok(()), |earlier| {
+            Err(format!("`{name}` can have one view at a time, and `{}` is still in scope", self.draft[earlier].name))
+        })
+    }
+
+    /// A size or the offset of `buf`, which may be computed while the program runs if a statement declares `buf`.
+    fn size_of(&mut self, buf: Buf, size: &Size) -> Checked {
+        match *size {
+            Size::Reg(reg) if self.draft[buf].kind.is_scoped() && !self.register(reg)?.is_launch_value() => {
+                require!(self.read(reg)? == Type::I64, "the size `{}` must be i64", self.draft[reg].name);
+                self.sized.entry(reg).or_insert(buf);
+                Ok(())
+            }
+            _ => self.size(size, 0),
+        }
     }
 
     fn size(&mut self, size: &Size, depth: usize) -> Checked {
@@ -197,7 +263,7 @@ impl<'a> Verifier<'a> {
                 let register = &self.draft[*reg];
                 require!(
                     register.is_launch_value() && ty.is_integer(),
-                    "a size is fixed at launch, so it cannot use `{}`: only dimensions and integer parameters",
+                    "this size is fixed at launch, so it cannot use `{}`: only dimensions and integer parameters",
                     register.name
                 );
                 Ok(())
@@ -236,6 +302,12 @@ impl<'a> Verifier<'a> {
     fn writable(&self, reg: Reg) -> Checked<&'a Register> {
         let register = self.register(reg)?;
         require!(register.kind == RegisterKind::Variable, "`{}` is read-only", register.name);
+        if let Some(&buf) = self.sized.get(&reg) {
+            let (size, buffer) = (&register.name, &self.draft[buf].name);
+            return Err(format!(
+                "`{size}` is a size of `{buffer}`, so it cannot change until that block ends; copy it first"
+            ));
+        }
         Ok(register)
     }
 
@@ -260,6 +332,7 @@ impl<'a> Verifier<'a> {
         let ty = self.buffer_type(access.buf)?;
         let buffer = &self.draft[access.buf];
         let (name, rank, given) = (&buffer.name, buffer.shape.len(), access.subscripts.len());
+        require!(!buffer.kind.is_open(), "the sizes of `{name}` are `?`, so use a view of it that has sizes");
         require!(rank == given, "`{name}` has rank {rank}, but {given} subscript(s) are given");
         let read_only = matches!(self.draft[self.draft.root(access.buf)].kind, BufferKind::In | BufferKind::Const(_));
         require!(!(writes && read_only), "`{name}` is read-only");
@@ -280,7 +353,14 @@ impl<'a> Verifier<'a> {
         for decl in self.declared.drain(outer..) {
             match decl {
                 Decl::Reg(reg) => self.regs[reg.0 as usize] = Life::Ended,
-                Decl::Buf(buf) => self.bufs[buf.0 as usize] = Life::Ended,
+                Decl::Buf(buf) => {
+                    self.bufs[buf.0 as usize] = Life::Ended;
+                    for size in self.draft.computed_sizes(buf) {
+                        if self.sized.get(&size) == Some(&buf) {
+                            self.sized.remove(&size);
+                        }
+                    }
+                }
             }
         }
     }
@@ -288,8 +368,10 @@ impl<'a> Verifier<'a> {
     fn statement(&mut self, stmt: &Stmt) -> Checked {
         stop::check()?;
         self.line = stmt.line;
-        stmt.reads().try_for_each(|reg| self.read(reg).map(drop))?;
-        for reg in stmt.indices().flat_map(|index| index.regs()) {
+        stmt.named_reads().try_for_each(|reg| self.read(reg).map(drop))?;
+        for reg in
+            stmt.indices().flat_map(|index| index.regs()).chain(stmt.as_loop().and_then(|inner| inner.step_factor))
+        {
             let Register { name, ty, .. } = &self.draft[reg];
             require!(ty.is_integer(), "subscripts and bounds take integers, but `{name}` is {ty}");
         }
@@ -322,24 +404,41 @@ impl<'a> Verifier<'a> {
                 self.block(then)?;
                 self.block(otherwise)
             }
-            StmtKind::Break { condition } => {
-                let innermost = self.loops.last().ok_or("BREAK is outside any loop")?;
-                require!(!innermost.parallel, "BREAK cannot leave a LOOP.PAR");
-                self.expect(*condition, Type::Bool, "the condition of BREAK")
+            StmtKind::While { condition, body } => {
+                self.expect(*condition, Type::Bool, "the condition of WHILE")?;
+                self.loops.push(OpenLoop { parallel: false, uses: HashMap::new() });
+                self.block(body)?;
+                self.loops.pop();
+                Ok(())
+            }
+            StmtKind::Break { condition, loops } => self.jump("BREAK", *condition, *loops, 0),
+            StmtKind::Continue { condition, loops } => self.jump("CONTINUE", *condition, *loops, 1),
+            StmtKind::Subscript { dst, sources, .. } => {
+                sources.iter().try_for_each(|&source| self.expect(source, Type::I64, "each source of INDEX"))?;
+                self.write(*dst, Type::I64)
             }
             StmtKind::Assert { condition, .. } => self.expect(*condition, Type::Bool, "the condition of ASSERT"),
             StmtKind::Declare(buf) => {
                 self.declare_buffer(*buf)?;
                 let buffer = &self.draft[*buf];
-                let allowed = matches!(buffer.kind, BufferKind::Local | BufferKind::View { .. });
-                require!(allowed, "`{}` must be declared in the head of the program", buffer.name);
+                require!(buffer.kind.is_scoped(), "`{}` must be declared in the head of the program", buffer.name);
                 Ok(())
             }
         }
     }
 
+    /// A `BREAK` or a `CONTINUE` that names this many `loops`, and stays in the outermost `kept` of them.
+    fn jump(&self, mnemonic: &str, condition: Operand, loops: u8, kept: usize) -> Checked {
+        require!(!self.loops.is_empty(), "{mnemonic} is outside any loop");
+        let open = self.loops.len();
+        require!((1..=open).contains(&loops.into()), "{mnemonic} names {loops} loop(s), but is inside {open}");
+        let left = &self.loops[open - usize::from(loops) + kept..];
+        require!(!left.iter().any(|open| open.parallel), "{mnemonic} cannot leave a LOOP.PAR");
+        self.expect(condition, Type::Bool, &format!("the condition of {mnemonic}"))
+    }
+
     fn looped(&mut self, inner: &Loop) -> Checked {
-        require!(inner.step > 0, "the step of a loop must be positive, not {}", inner.step);
+        require!(inner.step != 0, "the step of a loop cannot be 0");
         let index = self.register(inner.index)?;
         require!(index.kind == RegisterKind::Index, "`{}` is not a loop index", index.name);
         let outer = self.declared.len();

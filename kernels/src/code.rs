@@ -66,7 +66,7 @@ impl Code for Builder {
 
     fn break_if(&mut self, op: Op, a: Reg, b: impl Source) {
         let done = self.binary("done", op, a, b);
-        self.push(StmtKind::Break { condition: done.into() });
+        self.push(StmtKind::Break { condition: done.into(), loops: 1 });
     }
 }
 

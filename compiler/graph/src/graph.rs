@@ -5,7 +5,7 @@ use crate::expr::Expr;
 use crate::grad::flattened;
 use crate::rewrite::{Terms, rules};
 use crate::verify::debug_verify;
-use crate::{GraphError, Labels, Node, Primitive, Tensor};
+use crate::{GraphError, Labels, Layout, Node, Primitive, Tensor};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::ops::Index;
 use std::sync::Arc;
@@ -36,6 +36,11 @@ pub struct Graph {
     pub checks: Vec<(Arc<str>, NodeId)>,
     /// For each node, the [label](Labels) of what it is part of. Empty if there are none.
     pub labels: Vec<Option<Arc<str>>>,
+    /// The layout of each input that is not row-major, by its name.
+    pub layouts: FxHashMap<Arc<str>, Layout>,
+    /// Whether every named length is a parameter, as in a graph that becomes part of a larger program. Otherwise an
+    /// input binds each that it can.
+    pub takes_lengths: bool,
 }
 
 impl Graph {
@@ -94,7 +99,7 @@ impl Graph {
         check_stop()?;
         let labels = labels.spread(&nodes, &by_address);
         check_stop()?;
-        let graph = Graph { nodes, inputs, results: named, updates, checks, labels };
+        let graph = Graph { nodes, inputs, results: named, updates, checks, labels, ..Graph::default() };
         Ok(graph.without_dead_nodes().without_histories().debug_verified("rewriting"))
     }
 

@@ -13,7 +13,7 @@ impl Dim {
     /// The one length that two axes must have, unless they differ. If only a launch can tell, formulas are given the
     /// benefit of the doubt, and plain names and numbers are not: whoever declared them could have made them equal.
     pub(crate) fn join(&self, other: &Dim) -> Option<Dim> {
-        let plain = |dim: &Dim| dim.size().is_some() || dim.name().is_some();
+        let plain = Dim::is_declared;
         let simpler = if other.size().is_some() || (plain(other) && !plain(self)) { other } else { self };
         (self == other || self.equals(other).unwrap_or(!plain(self) || !plain(other))).then(|| simpler.clone())
     }

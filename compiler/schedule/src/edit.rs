@@ -96,7 +96,7 @@ pub(crate) struct Editor<'a> {
 
 impl Editor<'_> {
     pub fn stmt(&self, kind: StmtKind) -> Stmt {
-        Stmt { id: self.id, first_new: self.first_new, line: self.line, kind }
+        Stmt { id: self.id, first_new: self.first_new, line: self.line, ..Stmt::new(kind) }
     }
 
     pub fn renaming(&self) -> Renaming {
@@ -162,7 +162,7 @@ impl Editor<'_> {
 
     /// A loop that counts by 1.
     pub fn looped(&self, parallel: bool, index: Reg, [lo, hi]: [Index; 2], body: Vec<Stmt>) -> Stmt {
-        self.stmt(StmtKind::Loop(Loop { parallel, index, lo, hi, step: 1, body }))
+        self.stmt(StmtKind::Loop(Loop { parallel, index, lo, hi, step: 1, step_factor: None, body }))
     }
 
     /// A name for `value`, which the launch fixes. A launch at which it overflows runs another plan.

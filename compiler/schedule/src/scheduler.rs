@@ -195,7 +195,7 @@ fn rewrite(editor: &mut Editor, block: &mut Vec<Stmt>, rewrites: &mut FxHashMap<
     while let Some(mut stmt) = rest.next() {
         stmt.blocks_mut().for_each(|inner| rewrite(editor, inner, rewrites));
         match (rewrites.remove(&stmt.id), stmt) {
-            (Some((change, rewrite)), Stmt { id, first_new, line, kind: StmtKind::Loop(looped) }) => {
+            (Some((change, rewrite)), Stmt { id, first_new, line, kind: StmtKind::Loop(looped), .. }) => {
                 (editor.id, editor.line, editor.first_new) = (id, line, first_new);
                 block.extend(rewrite(editor, looped));
                 if change == Change::Fuse {

@@ -8,7 +8,7 @@ mod write;
 use crate::{Program, VerifyError};
 
 /// The version that [`encode`] writes, and the newest that [`decode`] reads.
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 
 /// How every file starts. The first byte is not UTF-8, so no assembly text starts this way, and the line endings show
 /// up a transfer in text mode.
@@ -20,6 +20,9 @@ const HEADER: usize = MAGIC.len() + size_of::<u32>() + size_of::<u64>();
 /// The bit of a loop's flags that makes it `LOOP.PAR`.
 const PARALLEL: u64 = 1;
 
+/// The bit of a loop's flags which says that a register follows its step.
+const STEP_FACTOR: u64 = 2;
+
 mod register_tag {
     pub const PARAM: u8 = 0;
     pub const PARAM_WITH_DEFAULT: u8 = 1;
@@ -27,6 +30,7 @@ mod register_tag {
     pub const SIZE: u8 = 3;
     pub const INDEX: u8 = 4;
     pub const VARIABLE: u8 = 5;
+    pub const STRIDE: u8 = 6;
 }
 
 mod buffer_tag {
@@ -36,6 +40,12 @@ mod buffer_tag {
     pub const LOCAL: u8 = 3;
     pub const CONST: u8 = 4;
     pub const VIEW: u8 = 5;
+    pub const OPEN_OUT: u8 = 6;
+    pub const OPEN_LOCAL: u8 = 7;
+    /// A bit beside the kind: a list of strides ends the buffer's entry.
+    pub const STRIDED: u8 = 0x40;
+    /// Another such bit.
+    pub const COMPLEX: u8 = 0x80;
 }
 
 mod size_tag {
@@ -57,6 +67,10 @@ mod statement_tag {
     pub const BREAK: u8 = 8;
     pub const ASSERT: u8 = 9;
     pub const DECLARE: u8 = 10;
+    pub const WHILE: u8 = 11;
+    pub const BREAK_SEVERAL: u8 = 12;
+    pub const CONTINUE: u8 = 13;
+    pub const INDEX: u8 = 14;
 }
 
 /// Why some bytes are not a program.

@@ -2,7 +2,7 @@
 //!
 //! Memory is taken only for items that have been read, and each takes at least a byte, so a false count costs nothing.
 
-use super::{DecodeError, PARALLEL, buffer_tag, register_tag, size_tag, statement_tag};
+use super::{DecodeError, PARALLEL, STEP_FACTOR, buffer_tag, register_tag, size_tag, statement_tag};
 use crate::{Access, Buf, Buffer, BufferKind, Data, Decl, Draft, Index, Loop, MAX_NESTING, Op, Operand, RedOp, Reg};
 use crate::{Register, RegisterKind, Scalar, Size, SizeOp, Stmt, StmtKind, Target, Term, Type};
 
@@ -14,6 +14,7 @@ pub(super) fn payload(bytes: &[u8], start: usize, most: usize) -> Read<Draft> {
     reader.flags("program flags", 0)?;
     let draft = Draft {
         name: reader.text()?,
+        source: None,
         registers: reader.table(Reader::register)?,
         buffers: reader.table(Reader::buffer)?,
         decls: reader.table(|reader| {
@@ -161,6 +162,7 @@ impl<'a> Reader<'a> {
             register_tag::PARAM => RegisterKind::Param(None),
             register_tag::PARAM_WITH_DEFAULT => RegisterKind::Param(Some(self.scalar(ty)?)),
             register_tag::DIMENSION => RegisterKind::Dimension,
+            register_tag::STRIDE => RegisterKind::Stride,
             register_tag::SIZE => RegisterKind::Size(self.size(0)?),
             register_tag::INDEX => RegisterKind::Index,
             register_tag::VARIABLE => RegisterKind::Variable,
@@ -171,16 +173,20 @@ impl<'a> Reader<'a> {
 
     fn buffer(&mut self) -> Read<Buffer> {
         let (name, ty, shape) = (self.text()?, self.ty()?, self.list(|reader| reader.size(0))?);
-        let kind = match self.byte()? {
+        let tag = self.byte()?;
+        let kind = match tag & !(buffer_tag::STRIDED | buffer_tag::COMPLEX) {
             buffer_tag::IN => BufferKind::In,
             buffer_tag::INOUT => BufferKind::InOut,
             buffer_tag::OUT => BufferKind::Out,
             buffer_tag::LOCAL => BufferKind::Local,
             buffer_tag::CONST => BufferKind::Const(Data::from_bytes(self.bytes()?)),
             buffer_tag::VIEW => BufferKind::View { of: Buf(self.number()?), offset: self.size(0)? },
-            tag => return Err(self.unknown("kind of buffer", tag)),
+            buffer_tag::OPEN_OUT => BufferKind::OpenOut,
+            buffer_tag::OPEN_LOCAL => BufferKind::OpenLocal,
+            _ => return Err(self.unknown("kind of buffer", tag)),
         };
-        Ok(Buffer { name, ty, shape, kind })
+        let strides = (tag & buffer_tag::STRIDED != 0).then(|| self.list(|reader| reader.size(0))).transpose()?;
+        Ok(Buffer { name, ty, shape, kind, strides, complex: tag & buffer_tag::COMPLEX != 0 })
     }
 
     fn operand(&mut self) -> Read<Operand> {
@@ -239,19 +245,30 @@ impl<'a> Reader<'a> {
                 StmtKind::Reduce { op, target, value: self.operand()? }
             }
             statement_tag::TRIM => StmtKind::Trim { buf: Buf(self.number()?), len: self.index()? },
-            statement_tag::LOOP => StmtKind::Loop(Loop {
-                parallel: self.flags("loop flags", PARALLEL)? & PARALLEL != 0,
-                index: Reg(self.number()?),
-                lo: self.index()?,
-                hi: self.index()?,
-                step: self.signed()?,
-                body: self.block(depth + 1)?,
-            }),
+            statement_tag::LOOP => {
+                let flags = self.flags("loop flags", PARALLEL | STEP_FACTOR)?;
+                StmtKind::Loop(Loop {
+                    parallel: flags & PARALLEL != 0,
+                    index: Reg(self.number()?),
+                    lo: self.index()?,
+                    hi: self.index()?,
+                    step: self.signed()?,
+                    step_factor: (flags & STEP_FACTOR != 0).then(|| self.number().map(Reg)).transpose()?,
+                    body: self.block(depth + 1)?,
+                })
+            }
+            statement_tag::WHILE => StmtKind::While { condition: self.operand()?, body: self.block(depth + 1)? },
             statement_tag::IF => {
                 let condition = self.operand()?;
                 StmtKind::If { condition, then: self.block(depth + 1)?, otherwise: self.block(depth + 1)? }
             }
-            statement_tag::BREAK => StmtKind::Break { condition: self.operand()? },
+            statement_tag::BREAK => StmtKind::Break { condition: self.operand()?, loops: 1 },
+            statement_tag::BREAK_SEVERAL => StmtKind::Break { condition: self.operand()?, loops: self.byte()? },
+            statement_tag::CONTINUE => StmtKind::Continue { condition: self.operand()?, loops: self.byte()? },
+            statement_tag::INDEX => {
+                let dst = Reg(self.number()?);
+                StmtKind::Subscript { dst, sources: [self.operand()?, self.operand()?], what: self.text()? }
+            }
             statement_tag::ASSERT => StmtKind::Assert { condition: self.operand()?, message: self.text()? },
             statement_tag::DECLARE => StmtKind::Declare(Buf(self.number()?)),
             tag => return Err(self.unknown("kind of statement", tag)),

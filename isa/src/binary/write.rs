@@ -1,12 +1,12 @@
 //! Writes the payload of the binary form. `read` mirrors it, function for function.
 
-use super::{PARALLEL, buffer_tag, register_tag, size_tag, statement_tag};
+use super::{PARALLEL, STEP_FACTOR, buffer_tag, register_tag, size_tag, statement_tag};
 use crate::{Access, Buffer, BufferKind, Decl, Draft, Index, Loop, Operand, Register, RegisterKind, Scalar, Size};
 use crate::{Stmt, StmtKind, Target};
 
 pub(super) fn payload(draft: &Draft, bytes: &mut Vec<u8>) {
     let mut writer = Writer(bytes);
-    // Version 1 defines no program flags.
+    // No program flag is defined.
     writer.unsigned(0_u64);
     writer.bytes(draft.name.as_bytes());
     writer.list(&draft.registers, Writer::register);
@@ -83,6 +83,7 @@ impl Writer<'_> {
                 self.scalar(*default);
             }
             RegisterKind::Dimension => self.byte(register_tag::DIMENSION),
+            RegisterKind::Stride => self.byte(register_tag::STRIDE),
             RegisterKind::Size(size) => {
                 self.byte(register_tag::SIZE);
                 self.size(size);
@@ -96,6 +97,7 @@ impl Writer<'_> {
         self.bytes(buffer.name.as_bytes());
         self.byte(buffer.ty as u8);
         self.list(&buffer.shape, Writer::size);
+        let tag = self.0.len();
         match &buffer.kind {
             BufferKind::In => self.byte(buffer_tag::IN),
             BufferKind::InOut => self.byte(buffer_tag::INOUT),
@@ -110,6 +112,15 @@ impl Writer<'_> {
                 self.unsigned(of.0);
                 self.size(offset);
             }
+            BufferKind::OpenOut => self.byte(buffer_tag::OPEN_OUT),
+            BufferKind::OpenLocal => self.byte(buffer_tag::OPEN_LOCAL),
+        }
+        if let Some(strides) = &buffer.strides {
+            self.0[tag] |= buffer_tag::STRIDED;
+            self.list(strides, Writer::size);
+        }
+        if buffer.complex {
+            self.0[tag] |= buffer_tag::COMPLEX;
         }
     }
 
@@ -169,13 +180,14 @@ impl Writer<'_> {
                 self.unsigned(buf.0);
                 self.index(len);
             }
-            StmtKind::Loop(Loop { parallel, index, lo, hi, step, body }) => {
+            StmtKind::Loop(Loop { parallel, index, lo, hi, step, step_factor, body }) => {
                 self.byte(statement_tag::LOOP);
-                self.unsigned(if *parallel { PARALLEL } else { 0 });
+                self.unsigned(if *parallel { PARALLEL } else { 0 } | step_factor.map_or(0, |_| STEP_FACTOR));
                 self.unsigned(index.0);
                 self.index(lo);
                 self.index(hi);
                 self.signed(*step);
+                step_factor.iter().for_each(|factor| self.unsigned(factor.0));
                 self.list(body, Writer::statement);
             }
             StmtKind::If { condition, then, otherwise } => {
@@ -184,9 +196,26 @@ impl Writer<'_> {
                 self.list(then, Writer::statement);
                 self.list(otherwise, Writer::statement);
             }
-            StmtKind::Break { condition } => {
+            StmtKind::While { condition, body } => {
+                self.byte(statement_tag::WHILE);
+                self.operand(condition);
+                self.list(body, Writer::statement);
+            }
+            StmtKind::Break { condition, loops: 1 } => {
                 self.byte(statement_tag::BREAK);
                 self.operand(condition);
+            }
+            StmtKind::Break { condition, loops } | StmtKind::Continue { condition, loops } => {
+                let leaves = matches!(stmt.kind, StmtKind::Break { .. });
+                self.byte(if leaves { statement_tag::BREAK_SEVERAL } else { statement_tag::CONTINUE });
+                self.operand(condition);
+                self.byte(*loops);
+            }
+            StmtKind::Subscript { dst, sources, what } => {
+                self.byte(statement_tag::INDEX);
+                self.unsigned(dst.0);
+                sources.iter().for_each(|source| self.operand(source));
+                self.bytes(what.as_bytes());
             }
             StmtKind::Assert { condition, message } => {
                 self.byte(statement_tag::ASSERT);

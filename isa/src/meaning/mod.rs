@@ -70,6 +70,11 @@ pub fn visit<V: Visitor>(op: Op, ty: Type, result: Type, visitor: V) -> V::Outpu
             })
         };
     }
+    macro_rules! fits {
+        ($method:ident) => {
+            with_type!(ty, T: integer => visitor.binary(|a: T, b: T| Bool::from(a.$method(b).is_some())))
+        };
+    }
     match op {
         Op::Mov | Op::Bitcast => with_type!(ty, T: bits => visitor.unary(|a: T| a)),
         Op::Cvt => with_type!(ty, A: any => with_type!(result, R: any => visitor.unary(|a: A| R::narrow(a.widen())))),
@@ -105,6 +110,9 @@ pub fn visit<V: Visitor>(op: Op, ty: Type, result: Type, visitor: V) -> V::Outpu
         Op::Le => compare!(<=),
         Op::Gt => compare!(>),
         Op::Ge => compare!(>=),
+        Op::FitsAdd => fits!(checked_add),
+        Op::FitsSub => fits!(checked_sub),
+        Op::FitsMul => fits!(checked_mul),
         Op::Sel => with_type!(ty, T: bits => visitor.ternary(|p: Bool, a: T, b: T| if p.get() { a } else { b })),
         _ => unreachable!("{op:?} is defined by a recipe"),
     }

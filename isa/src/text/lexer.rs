@@ -147,7 +147,7 @@ impl<'a> Lexer<'a> {
                 (Kind::Number, open + usize::from(rest[open..].starts_with(')')))
             }
             '-' if second == '>' => (Kind::Symbol, 2),
-            ',' | '[' | ']' | '(' | ')' | '=' | '+' | '-' | '*' | '/' => (Kind::Symbol, 1),
+            ',' | '[' | ']' | '(' | ')' | '=' | '+' | '-' | '*' | '/' | '?' => (Kind::Symbol, 1),
             _ if first == '.' || starts_name(first) => (Kind::Word, run(rest, continues_name)),
             '#' => return Err(here.fault("unexpected character '#'").help("a comment starts with `;`")),
             _ => return Err(here.fault(format!("unexpected character {first:?}"))),

@@ -3,7 +3,7 @@
 use super::lexer::is_plain;
 use super::print_literal;
 use crate::{Access, Buf, BufferKind, Data, Decl, Draft, Form, Index, Loop, Op, Operand, Program, Reg, RegisterKind};
-use crate::{Scalar, Size, SizeOp, Stmt, StmtKind, Target, Type};
+use crate::{Scalar, Size, SizeOp, Stmt, StmtKind, Target, Term, Type};
 use base64::Engine;
 use std::borrow::Cow;
 
@@ -63,15 +63,22 @@ fn buffer_declaration(draft: &Draft, buf: Buf) -> String {
     let (directive, value) = match &buffer.kind {
         BufferKind::In => (".in", String::new()),
         BufferKind::InOut => (".inout", String::new()),
-        BufferKind::Out => (".out", String::new()),
-        BufferKind::Local => (".local", String::new()),
+        BufferKind::Out | BufferKind::OpenOut => (".out", String::new()),
+        BufferKind::Local | BufferKind::OpenLocal => (".local", String::new()),
         BufferKind::Const(data) => (".const", elements(data, buffer.ty)),
         BufferKind::View { of, offset } => {
             (".view", format!(" = {}, {}", name(&draft[*of].name), print_size(draft, offset)))
         }
     };
-    let shape = joined(buffer.shape.iter().map(|size| print_size(draft, size)));
-    format!("{directive} {} {}[{shape}]{value}", name(&buffer.name), buffer.ty)
+    let size = |size| if buffer.kind.is_open() { "?".into() } else { print_size(draft, size) };
+    let strides = buffer.strides.as_ref().map(|strides| format!(" strides({})", joined(strides.iter().map(size))));
+    let layout = strides.unwrap_or_default() + if buffer.complex { " complex" } else { "" };
+    format!(
+        "{directive} {} {}[{}]{layout}{value}",
+        name(&buffer.name),
+        buffer.ty,
+        joined(buffer.shape.iter().map(size))
+    )
 }
 
 fn elements(data: &Data, ty: Type) -> String {
@@ -153,17 +160,24 @@ pub fn print_statement(draft: &Draft, stmt: &Stmt) -> String {
             format!("RED.{} {target}, {operands}", op.op().info().mnemonic)
         }
         StmtKind::Trim { buf, len } => format!("TRIM {}, {}", name(&draft[*buf].name), print_index(draft, len)),
-        StmtKind::Loop(Loop { parallel, index, lo, hi, step, .. }) => {
+        &StmtKind::Loop(Loop { parallel, index, ref lo, ref hi, step, step_factor, .. }) => {
             let hi = print_index(draft, hi);
-            let bounds = match (lo.as_constant(), step) {
-                (Some(0), 1) => hi,
-                (_, 1) => format!("{}, {hi}", print_index(draft, lo)),
-                _ => format!("{}, {hi}, {step}", print_index(draft, lo)),
+            let scaled = |reg| Index { terms: [Term { scale: step, factor: None, reg }].into(), constant: 0 };
+            let step = step_factor.map_or(step.into(), scaled);
+            let bounds = match (lo.as_constant(), step.as_constant()) {
+                (Some(0), Some(1)) => hi,
+                (_, Some(1)) => format!("{}, {hi}", print_index(draft, lo)),
+                _ => format!("{}, {hi}, {}", print_index(draft, lo), print_index(draft, &step)),
             };
-            format!("{} {}, {bounds}", if *parallel { "LOOP.PAR" } else { "LOOP" }, register(*index))
+            format!("{} {}, {bounds}", if parallel { "LOOP.PAR" } else { "LOOP" }, register(index))
         }
         StmtKind::If { .. } => format!("IF {operands}"),
-        StmtKind::Break { .. } => format!("BREAK {operands}"),
+        StmtKind::While { .. } => format!("WHILE {operands}"),
+        StmtKind::Break { loops: 1, .. } => format!("BREAK {operands}"),
+        StmtKind::Break { loops, .. } => format!("BREAK {operands}, {loops}"),
+        StmtKind::Continue { loops: 1, .. } => format!("CONTINUE {operands}"),
+        StmtKind::Continue { loops, .. } => format!("CONTINUE {operands}, {loops}"),
+        StmtKind::Subscript { dst, what, .. } => format!("INDEX {}, {operands}, \"{}\"", register(*dst), escaped(what)),
         StmtKind::Assert { message, .. } => format!("ASSERT {operands}, \"{}\"", escaped(message)),
         StmtKind::Declare(buf) => buffer_declaration(draft, *buf),
     }

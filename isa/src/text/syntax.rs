@@ -85,8 +85,22 @@ pub(super) enum Storage<'a> {
     InOut,
     Out,
     Local,
+    /// An `.out` or a `.local` whose sizes are `?`. Its shape holds zeros.
+    Open {
+        is_output: bool,
+    },
     Const(Elements),
-    View { of: Name<'a>, offset: SizeExpr<'a> },
+    View {
+        of: Name<'a>,
+        offset: SizeExpr<'a>,
+    },
+}
+
+/// What may follow the sizes of an argument.
+#[derive(Default)]
+pub(super) struct Layout<'a> {
+    pub strides: Option<Vec<SizeExpr<'a>>>,
+    pub complex: bool,
 }
 
 pub(super) struct Compute<'a> {
@@ -114,7 +128,7 @@ pub(super) enum Action<'a> {
         name: Name<'a>,
         value: SizeExpr<'a>,
     },
-    Buffer(Shaped<'a>, Storage<'a>),
+    Buffer(Shaped<'a>, Storage<'a>, Layout<'a>),
     Compute(Compute<'a>),
     Load {
         suffix: Option<Type>,
@@ -144,6 +158,7 @@ pub(super) enum Action<'a> {
         lo: Sum<'a>,
         hi: Sum<'a>,
         step: i64,
+        step_factor: Option<Name<'a>>,
         body: Vec<Statement<'a>>,
     },
     If {
@@ -151,7 +166,21 @@ pub(super) enum Action<'a> {
         then: Vec<Statement<'a>>,
         otherwise: Vec<Statement<'a>>,
     },
-    Break(Value<'a>),
+    While {
+        condition: Value<'a>,
+        body: Vec<Statement<'a>>,
+    },
+    /// `BREAK` if it `leaves` the outermost of its loops, or else `CONTINUE`.
+    Jump {
+        leaves: bool,
+        condition: Value<'a>,
+        loops: u8,
+    },
+    Subscript {
+        dst: Name<'a>,
+        sources: [Value<'a>; 2],
+        what: String,
+    },
     Assert(Value<'a>, String),
     Call(Call<'a>),
 }

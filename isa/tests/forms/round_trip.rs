@@ -158,7 +158,7 @@ impl Generator {
                 b.push(StmtKind::Reduce { op: self.pick(&RedOp::ALL), target, value });
             }
             3 => b.push(StmtKind::Trim { buf: self.bufs[0], len: self.index(b) }),
-            4 if may_break => b.push(StmtKind::Break { condition }),
+            4 if may_break => b.push(StmtKind::Break { condition, loops: 1 }),
             5 => {
                 let parts = ["\\", "\"", "\n", "\r", "\0", "\u{85}", "u{41}", "n", ";", "`", "面"];
                 let message = (0..self.random.u8(..5)).map(|_| self.pick(&parts)).collect();

@@ -78,7 +78,10 @@ fn branch(condition: Operand, then: Vec<Stmt>) -> StmtKind {
 fn nested(draft: &mut Draft, parallel: bool, kind: StmtKind) {
     let index = draft.add_register("j", Type::I64, RegisterKind::Index);
     let body = vec![Stmt::new(kind)];
-    inside(draft, [StmtKind::Loop(Loop { parallel, index, lo: 0.into(), hi: 2.into(), step: 1, body })]);
+    inside(
+        draft,
+        [StmtKind::Loop(Loop { parallel, index, lo: 0.into(), hi: 2.into(), step: 1, step_factor: None, body })],
+    );
 }
 
 fn edited(edit: Edit) -> Result<Program, lanevm_isa::VerifyError> {
@@ -173,9 +176,12 @@ fn rules_of_control() {
         (|d| lanes(d).hi = I.into(), "`i` is used before it is written"),
         (|d| after(d, branch(A.into(), Vec::new())), "the condition of IF must be bool"),
         (|d| after(d, StmtKind::Assert { condition: A.into(), message: String::new() }), "of ASSERT must be bool"),
-        (|d| nested(d, false, StmtKind::Break { condition: A.into() }), "the condition of BREAK must be bool"),
-        (|d| after(d, StmtKind::Break { condition: TRUE }), "BREAK is outside any loop"),
-        (|d| inside(d, [StmtKind::Break { condition: TRUE }]), "BREAK cannot leave a LOOP.PAR"),
+        (
+            |d| nested(d, false, StmtKind::Break { condition: A.into(), loops: 1 }),
+            "the condition of BREAK must be bool",
+        ),
+        (|d| after(d, StmtKind::Break { condition: TRUE, loops: 1 }), "BREAK is outside any loop"),
+        (|d| inside(d, [StmtKind::Break { condition: TRUE, loops: 1 }]), "BREAK cannot leave a LOOP.PAR"),
         (|d| inside(d, [compute(Op::Mov, TOTAL, &[V])]), "only RED can change it"),
         (|d| nested(d, false, compute(Op::Mov, TOTAL, &[V])), "only RED can change it"),
         (|d| nested(d, true, compute(Op::Mov, V, &[A])), "only RED can change it"),
@@ -222,7 +228,7 @@ fn what_lanes_may_do() {
     let allowed: [Edit; 4] = [
         |d| inside(d, [reduce(RedOp::Add, TOTAL, V), reduce(RedOp::Add, TOTAL, A)]),
         |d| inside(d, [reduce(RedOp::Add, V, V), reduce(RedOp::Max, V, TOTAL)]),
-        |d| nested(d, false, StmtKind::Break { condition: TRUE }),
+        |d| nested(d, false, StmtKind::Break { condition: TRUE, loops: 1 }),
         |d| {
             nested(d, true, reduce(RedOp::Max, V, A));
             inside(d, [reduce(RedOp::Add, TOTAL, V)]);

@@ -49,7 +49,7 @@ impl Examples {
 
     fn name(&self, name: &str, signed: bool, value: i128) -> Dim {
         let example = Some(Example { value, guards: Arc::downgrade(&self.0) });
-        Dim::from_atom(Atom::Name(Name { text: name.into(), signed, example }))
+        Dim::from_atom(Atom::Name(Name { text: name.into(), signed, is_computed: false, example }))
     }
 
     /// Everything that has been assumed so far.

@@ -54,6 +54,8 @@ pub struct Name {
     pub(super) text: Arc<str>,
     /// Whether it may be negative, as an integer argument may.
     pub(super) signed: bool,
+    /// Whether a statement computes it, so that nobody could have declared it equal to another.
+    pub(super) is_computed: bool,
     pub(super) example: Option<Example>,
 }
 

@@ -32,6 +32,16 @@ impl Dim {
         Dim(Formula::constant(value.into()))
     }
 
+    /// An integer that a function's statements compute, and that may be negative if it is `signed`.
+    pub(crate) fn computed(name: &str, signed: bool) -> Dim {
+        Dim::from_atom(Atom::Name(Name { text: name.into(), signed, is_computed: true, example: None }))
+    }
+
+    /// Whether it is a number, or a name that somebody declared.
+    pub(crate) fn is_declared(&self) -> bool {
+        self.size().is_some() || matches!(self.0.as_atom(), Some(Atom::Name(Name { is_computed: false, .. })))
+    }
+
     pub(crate) fn from_formula(formula: Formula) -> Dim {
         Dim(formula)
     }
@@ -89,7 +99,7 @@ numbers!(usize, isize, i32, i64);
 
 impl From<&str> for Dim {
     fn from(name: &str) -> Dim {
-        Dim(Atom::Name(Name { text: name.into(), signed: false, example: None }).into())
+        Dim(Atom::Name(Name { text: name.into(), signed: false, is_computed: false, example: None }).into())
     }
 }
 

@@ -59,6 +59,10 @@ pub(super) fn pull(op: Op, y: &Expr, position: usize, g: &Expr) -> Option<Expr> 
         (Erf, _) => g * bell(),
         (Erfc, _) => (g * bell()).unary(Neg),
         (Floor | Ceil | Round | Trunc | Copysign | Bitcast, _) => return None,
-        (And | Or | Xor | Not | Shl | Shr | Mulhi | Popcnt | Clz | Eq | Ne | Lt | Le | Gt | Ge, _) => return None,
+        (
+            And | Or | Xor | Not | Shl | Shr | Mulhi | Popcnt | Clz | FitsAdd | FitsSub | FitsMul | Eq | Ne | Lt | Le
+            | Gt | Ge,
+            _,
+        ) => return None,
     })
 }

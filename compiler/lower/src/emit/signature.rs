@@ -63,7 +63,8 @@ impl Signature {
         let (graph, mut signature) = (plan.graph, Signature::default());
         let mut updated: FxHashMap<NodeId, Option<Buf>> = graph.updates.iter().map(|update| (update.0, None)).collect();
         let alone = |id: NodeId| graph[id].shape.iter().filter_map(|dim| as_name(dim.as_ref().as_atom()?));
-        let bound: FxHashSet<&Name> = graph.inputs.iter().flat_map(|&(_, id)| alone(id)).collect();
+        let bound: FxHashSet<&Name> =
+            graph.inputs.iter().filter(|_| !graph.takes_lengths).flat_map(|&(_, id)| alone(id)).collect();
         let mut values: FxHashMap<&str, Reg> = FxHashMap::default();
         let unbound = |b: &mut Builder, sizes: &mut Sizes, values: &FxHashMap<&str, Reg>, name: &Name| {
             let given = values.get(name.as_str()).copied().filter(|_| name.is_parameter());
@@ -90,7 +91,7 @@ impl Signature {
                 for used in names([dim].into_iter()) {
                     if sizes.names.contains_key(used) {
                         continue;
-                    } else if dim.name().is_some() {
+                    } else if dim.name().is_some() && !graph.takes_lengths {
                         sizes.names.insert(used.clone(), b.dimension(used.as_str()));
                     } else if bound.contains(used) {
                         let used = used.as_str();

@@ -117,7 +117,7 @@ fn integer_power(b: &mut Builder, ty: Type, base: Operand, exponent: Operand) ->
         [("power", one), ("square", base), ("rest", exponent)].map(|(name, start)| b.compute(name, Op::Mov, &[start]));
     b.for_each("bit", false, 0, i64::from(ty.bits()), 1, |b, _| {
         let done = b.compute("done", Op::Eq, &[rest.into(), zero]);
-        b.push(StmtKind::Break { condition: done.into() });
+        b.push(StmtKind::Break { condition: done.into(), loops: 1 });
         let low = b.compute("low", Op::And, &[rest.into(), one]);
         let odd = b.compute("odd", Op::Ne, &[low.into(), zero]);
         let factor = b.compute("factor", Op::Sel, &[odd.into(), square.into(), one]);

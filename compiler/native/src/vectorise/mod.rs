@@ -171,7 +171,9 @@ impl<'a> Vectoriser<'a> {
             StmtKind::Assert { condition, .. } => self.assert(stmt.id, *condition),
             StmtKind::Declare(buf) => self.declare(*buf),
             StmtKind::If { condition, then, otherwise } => self.branch(stmt, *condition, then, otherwise),
-            StmtKind::Break { condition } => {
+            StmtKind::While { .. } | StmtKind::Continue { .. } => unreachable!("the schedule has rewritten it"),
+            StmtKind::Subscript { .. } => todo!(),
+            StmtKind::Break { condition, .. } => {
                 let condition = self.operand(*condition);
                 self.leave_if(condition);
             }

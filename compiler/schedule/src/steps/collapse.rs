@@ -106,6 +106,7 @@ pub(super) fn collapse<'a>(cx: &mut Context<'a>, site: Site<'a>) -> Legal<Rewrit
         let (count, hi) = (editor.bound(&mut body, "count", count), editor.bound(&mut out, "collapsed", length));
         body.push(editor.looped(true, within, [0.into(), count], inner.body));
         out.push(editor.stmt(StmtKind::Loop(Loop {
+            step_factor: None,
             parallel: true,
             index: start,
             lo: 0.into(),
@@ -144,7 +145,7 @@ fn tabulate(editor: &mut Editor, out: &mut Vec<Stmt>, load: &Stmt, index: Reg, p
     let (column, row, from) = (editor.index("column"), editor.index("row"), load.access().expect("it is a load"));
     let ty = editor.code[from.buf].ty;
     let (table, value) = (editor.local(out, "table", ty, vec![(period * ROWS).into()]), editor.variable("value", ty));
-    let own = Stmt { kind: StmtKind::Load { dst: value, from: from.clone() }, ..*load };
+    let own = Stmt { kind: StmtKind::Load { dst: value, from: from.clone() }, sizes: load.sizes.clone(), ..*load };
     let mut body = editor.copy(&mut editor.renaming().with(index, column).with(value, value), &[own]);
     let terms = [(period, row), (1, column)].map(|(scale, reg)| Term { scale, factor: None, reg });
     body.push(editor.store(table, vec![Index { terms: terms[..].into(), constant: 0 }], value));

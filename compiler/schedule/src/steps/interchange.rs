@@ -32,11 +32,11 @@ pub(super) fn permutable<'a>(cx: &mut Context<'a>, site: Site<'a>) -> Legal<Site
 pub(super) fn interchange<'a>(cx: &mut Context<'a>, site: Site<'a>) -> Legal<Rewrite> {
     permutable(cx, site)?;
     rewrite(|editor, mut outer| {
-        let Some(Stmt { id, first_new, line, kind: StmtKind::Loop(mut inner) }) = outer.body.pop() else {
+        let Some(Stmt { id, first_new, line, kind: StmtKind::Loop(mut inner), .. }) = outer.body.pop() else {
             unreachable!("it was found")
         };
         outer.body.append(&mut inner.body);
         let body = vec![editor.stmt(StmtKind::Loop(outer))];
-        vec![Stmt { id, first_new, line, kind: StmtKind::Loop(Loop { body, ..inner }) }]
+        vec![Stmt { id, first_new, line, ..Stmt::new(StmtKind::Loop(Loop { body, ..inner })) }]
     })
 }

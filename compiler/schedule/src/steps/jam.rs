@@ -139,7 +139,11 @@ fn join(editor: &mut Editor, body: &[Stmt], how: (&[StmtId], &[Shared]), copies:
             body.push(Stmt { id: ids[ids.len() - 1], ..editor.store(access.buf, subscripts, reg) });
         }
         let [lo, hi] = bounds(editor, &mut copies[0], inner);
-        out.push(Stmt { kind: StmtKind::Loop(Loop { index, lo, hi, body, ..*inner }), ..segment[0] });
+        out.push(Stmt {
+            kind: StmtKind::Loop(Loop { index, lo, hi, body, ..*inner }),
+            sizes: Box::default(),
+            ..segment[0]
+        });
     }
 }
 
@@ -170,11 +174,11 @@ pub(super) fn skew<'a>(cx: &mut Context<'a>, site: Site<'a>, factor: i64, skew: 
         in_groups(editor, looped, factor, |editor, body, copies, out| {
             for segment in segments(body, &joined) {
                 match segment[0].as_loop().filter(|_| segment[0].id == joined[0]) {
-                    Some(inner) => out.extend(
-                        wavefront(editor, inner, copies, skew)
-                            .into_iter()
-                            .map(|own| Stmt { kind: own.kind, ..segment[0] }),
-                    ),
+                    Some(inner) => out.extend(wavefront(editor, inner, copies, skew).into_iter().map(|own| Stmt {
+                        kind: own.kind,
+                        sizes: Box::default(),
+                        ..segment[0]
+                    })),
                     None => copies.iter_mut().for_each(|renaming| out.extend(editor.copy(renaming, segment))),
                 }
             }

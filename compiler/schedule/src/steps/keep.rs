@@ -221,7 +221,7 @@ pub(super) fn carry<'a>(cx: &mut Context<'a>, site: Site<'a>) -> Legal<Rewrite> 
 fn store_through(editor: &Editor, stmt: Stmt, reg: Reg, out: &mut Vec<Stmt>) {
     let (to, value): (Access, _) = (stmt.access().cloned().expect("it writes an element"), stmt.operands()[0]);
     if let StmtKind::Reduce { op, .. } = stmt.kind {
-        out.push(Stmt { kind: StmtKind::Load { dst: reg, from: to.clone() }, ..stmt });
+        out.push(Stmt { kind: StmtKind::Load { dst: reg, from: to.clone() }, sizes: stmt.sizes.clone(), ..stmt });
         out.push(editor.assign(reg, op.op(), &[reg.into(), value]));
     } else {
         out.push(editor.assign(reg, Op::Mov, &[value]));

@@ -70,7 +70,7 @@ pub(super) fn tile<'a>(cx: &mut Context<'a>, site: Site<'a>) -> Legal<Rewrite> {
     }
     let width = (ROW_BYTES / widest) as i64;
     rewrite(move |editor, mut rows| {
-        let Some(Stmt { id, first_new, line, kind: StmtKind::Loop(mut columns) }) = rows.body.pop() else {
+        let Some(Stmt { id, first_new, line, kind: StmtKind::Loop(mut columns), .. }) = rows.body.pop() else {
             unreachable!("it was found")
         };
         let (strip, within, mut body) = (editor.index("strip"), editor.index("within"), Vec::new());
@@ -94,6 +94,7 @@ pub(super) fn tile<'a>(cx: &mut Context<'a>, site: Site<'a>) -> Legal<Rewrite> {
         let parallel = columns.parallel && rows.parallel;
         body.push(editor.stmt(StmtKind::Loop(rows)));
         vec![Stmt {
+            sizes: Box::default(),
             id,
             first_new,
             line,
@@ -118,9 +119,10 @@ fn pack(
     let (row, within, mut body) = (editor.index("row"), editor.index("within"), Vec::new());
     let own = editor.index_as(&mut body, column, expr(SizeOp::Add, strip, within));
     let mut renaming = editor.renaming().with(column, own).with(terms.index, row).with(value, value);
-    body.extend(
-        editor.copy(&mut renaming, &[Stmt { kind: StmtKind::Load { dst: value, from: from.clone() }, ..*load }]),
-    );
+    body.extend(editor.copy(
+        &mut renaming,
+        &[Stmt { kind: StmtKind::Load { dst: value, from: from.clone() }, sizes: load.sizes.clone(), ..*load }],
+    ));
     body.push(editor.store(buf, vec![minus(row, &terms.lo), within.into()], value));
     let mut levels = [(within, [0.into(), count.clone()]), (row, [terms.lo.clone(), terms.hi.clone()])];
     levels.rotate_left(usize::from(*transposes));

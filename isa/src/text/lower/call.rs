@@ -51,9 +51,7 @@ impl<'a> Lowerer<'a> {
                 let reason = || format!("{function} takes {ty} for {name}");
                 let operand = self.typed(self.source(value)?, ty, reason)?;
                 if usage.sizes && !self.pass_as_size(operand) {
-                    let fault =
-                        value.span().fault(format!("{function} uses {name} in a size, so it must be fixed at launch"));
-                    return Err(fault.help("pass a dimension, a parameter, or a literal that fits i64"));
+                    return Err(value.span().fault(format!("{function} uses {name} in a size, so it must fit i64")));
                 }
                 return Ok(Passed::Scalar(operand));
             }
@@ -84,8 +82,8 @@ impl<'a> Lowerer<'a> {
         match value {
             Operand::Literal(value) => i64::try_from(value.to_i128()).is_ok(),
             Operand::Reg(reg) => {
-                let launch_value = self.functions.use_as_size(reg);
-                self.draft[launch_value].is_launch_value()
+                self.functions.use_as_size(reg);
+                true
             }
         }
     }
@@ -121,6 +119,10 @@ impl<'a> Lowerer<'a> {
         for ((argument, passed), usage) in definition.arguments.iter().zip(passed).zip(uses) {
             let name = argument.name();
             let entity = match *passed {
+                // A buffer keeps its sizes from changing, and the caller's register must stay free to.
+                Passed::Scalar(Operand::Reg(reg)) if usage.sizes && !self.is_fixed(reg) => {
+                    Entity::Reg(self.copy(name, reg.into()))
+                }
                 // Nothing changes the caller's register during the call, so it is as good as a copy.
                 Passed::Scalar(Operand::Reg(reg)) if !usage.written => Entity::Reg(reg),
                 Passed::Scalar(Operand::Literal(value)) if usage.sizes => {
@@ -212,8 +214,8 @@ impl<'a> Lowerer<'a> {
         reg
     }
 
-    /// Computes a size by instructions, since one in an argument's shape may use a scalar argument.
-    fn evaluate(&mut self, size: &Size) -> Operand {
+    /// Computes a size by instructions, since it may use any integer register.
+    pub(super) fn evaluate(&mut self, size: &Size) -> Operand {
         let (op, sources) = match size {
             Size::Literal(value) => return Scalar::from_i64(Type::I64, *value).into(),
             Size::Reg(reg) if self.draft[*reg].ty == Type::I64 => return (*reg).into(),
@@ -230,6 +232,6 @@ impl<'a> Lowerer<'a> {
                 (op, sides.iter().map(|side| self.evaluate(side)).collect())
             }
         };
-        self.temporary("wanted".into(), Type::I64, op, &sources).into()
+        self.temporary("size".into(), Type::I64, op, &sources).into()
     }
 }

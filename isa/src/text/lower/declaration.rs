@@ -2,8 +2,8 @@
 
 use super::{Entity, Lowerer};
 use crate::text::error::Outcome;
-use crate::text::syntax::{Elements, Name, Shaped, SizeExpr, Storage};
-use crate::{Buf, BufferKind, Decl, MAX_NESTING, Reg, RegisterKind, Scalar, Size, StmtKind, Type};
+use crate::text::syntax::{Elements, Layout, Name, Shaped, SizeExpr, Storage};
+use crate::{Buf, Buffer, BufferKind, Decl, MAX_NESTING, Operand, Reg, RegisterKind, Scalar, Size, StmtKind, Type};
 
 impl<'a> Lowerer<'a> {
     pub(super) fn param(&mut self, name: Name<'a>, ty: Type, default: Option<Scalar>) -> Outcome {
@@ -13,7 +13,7 @@ impl<'a> Lowerer<'a> {
     }
 
     pub(super) fn named_size(&mut self, name: Name<'a>, value: &SizeExpr<'a>) -> Outcome {
-        let value = self.launch_size(value, "a size")?;
+        let value = self.launch_size(value)?;
         let reg = self.size_register(name.text(), value);
         self.scope.declare_global(name, Entity::Reg(reg))
     }
@@ -50,50 +50,71 @@ impl<'a> Lowerer<'a> {
         })
     }
 
-    fn launch_size(&mut self, size: &SizeExpr<'a>, role: &str) -> Outcome<Size> {
+    /// Whether `reg` has, in a size, a value that is known at launch.
+    pub(super) fn is_fixed(&self, reg: Reg) -> bool {
+        self.functions.is_size_argument(reg) || self.draft[reg].is_launch_value()
+    }
+
+    fn launch_size(&mut self, size: &SizeExpr<'a>) -> Outcome<Size> {
         let mut size = self.size(size, &|name, reg| {
-            let what = match self.draft[reg].kind {
-                _ if self.functions.is_size_argument(reg) => return Ok(()),
-                RegisterKind::Index => "loop index",
-                RegisterKind::Variable => "variable",
-                _ => return Ok(()),
-            };
-            let fault = name.span.fault(format!("{role} is fixed at launch, so it cannot use the {what} {name}"));
-            Err(fault.help("use literals, dimensions and integer parameters here, and put what varies in subscripts"))
+            if self.is_fixed(reg) {
+                return Ok(());
+            }
+            let what = if self.draft[reg].kind == RegisterKind::Index { "loop index" } else { "variable" };
+            let fault = name.span.fault(format!("this size is fixed at launch, so it cannot use the {what} {name}"));
+            Err(fault.help("for a result whose sizes are computed, write `.out y f32[?]` and `.view t f32[k] = y`"))
         })?;
         size.map_regs(&mut |reg| self.functions.use_as_size(reg));
         Ok(size)
     }
 
-    pub(super) fn buffer(&mut self, shaped: &Shaped<'a>, storage: &Storage<'a>) -> Outcome {
-        let &Shaped { name, ty, .. } = shaped;
-        let mut shape = Vec::new();
-        for size in &shaped.shape {
-            if let (&SizeExpr::Name(dimension), Storage::In | Storage::InOut) = (size, storage)
-                && self.scope.find(dimension).is_none()
-            {
-                let reg = self.draft.add_register(dimension.text(), Type::I64, RegisterKind::Dimension);
-                self.scope.declare_global(dimension, Entity::Reg(reg))?;
+    /// A size or an offset in the body. One that is not known at launch is computed here, into a register.
+    fn scoped_size(&mut self, size: &SizeExpr<'a>) -> Outcome<Size> {
+        let (mut size, mut is_fixed) = (self.size(size, &|_, _| Ok(()))?, true);
+        size.for_each_reg(&mut |reg| is_fixed &= self.is_fixed(reg));
+        size.map_regs(&mut |reg| self.functions.use_as_size(reg));
+        Ok(match (!is_fixed).then(|| self.evaluate(&size)) {
+            Some(Operand::Reg(reg)) => reg.into(),
+            _ => size,
+        })
+    }
+
+    /// The sizes or strides of a buffer. In an input, a new name that stands alone becomes a register of the kind `binds`.
+    fn sizes(&mut self, sizes: &[SizeExpr<'a>], storage: &Storage<'a>, binds: RegisterKind) -> Outcome<Vec<Size>> {
+        let resolve = |size: &SizeExpr<'a>| match (size, storage) {
+            (&SizeExpr::Name(name), Storage::In | Storage::InOut) if self.scope.find(name).is_none() => {
+                let reg = self.draft.add_register(name.text(), Type::I64, binds.clone());
+                self.scope.declare_global(name, Entity::Reg(reg)).map(|()| reg.into())
             }
-            shape.push(self.launch_size(size, "a size")?);
-        }
+            (_, Storage::Local | Storage::View { .. }) => self.scoped_size(size),
+            _ => self.launch_size(size),
+        };
+        sizes.iter().map(resolve).collect()
+    }
+
+    pub(super) fn buffer(&mut self, shaped: &Shaped<'a>, storage: &Storage<'a>, layout: &Layout<'a>) -> Outcome {
+        let &Shaped { name, ty, .. } = shaped;
+        let shape = self.sizes(&shaped.shape, storage, RegisterKind::Dimension)?;
+        let strides = layout.strides.as_ref().map(|all| self.sizes(all, storage, RegisterKind::Stride)).transpose()?;
         let kind = match storage {
             Storage::In => BufferKind::In,
             Storage::InOut => BufferKind::InOut,
             Storage::Out => BufferKind::Out,
+            Storage::Open { is_output: true } => BufferKind::OpenOut,
+            Storage::Open { .. } => BufferKind::OpenLocal,
             Storage::Local => BufferKind::Local,
             Storage::View { of, offset } => {
-                BufferKind::View { of: self.viewed(*of)?, offset: self.launch_size(offset, "the offset of a view")? }
+                BufferKind::View { of: self.viewed(*of)?, offset: self.scoped_size(offset)? }
             }
             Storage::Const(elements) => return self.constant(name, ty, shape, elements),
         };
-        let scoped = matches!(kind, BufferKind::Local | BufferKind::View { .. });
-        let buf = self.draft.add_buffer(name.text(), ty, shape, kind);
-        if scoped {
+        let buf = Buf(self.draft.buffers.len() as u32);
+        if kind.is_scoped() {
             self.emit(StmtKind::Declare(buf));
         } else {
             self.draft.decls.push(Decl::Buf(buf));
         }
+        self.draft.buffers.push(Buffer { name: name.text(), ty, shape, kind, strides, complex: layout.complex });
         self.scope.declare(name, Entity::Buf(buf))
     }
 

@@ -27,7 +27,7 @@ pub(super) struct Extent {
 pub(super) struct Use {
     pub written: bool,
     pub trimmed: bool,
-    /// A scalar that stands in a size, and so must be fixed at launch.
+    /// A scalar that stands in a size.
     pub sizes: bool,
 }
 
@@ -101,10 +101,12 @@ impl Functions<'_> {
         }
     }
 
-    pub fn check_break(&self, statement: Span) -> Outcome {
-        if self.trial.as_ref().is_some_and(|trial| trial.open_loops == 0) {
-            let fault = statement.fault("BREAK is outside any loop of this function");
-            return Err(fault.help("a function cannot leave its caller's loop: return a bool and BREAK there"));
+    pub fn check_jump(&self, mnemonic: &str, loops: u8, statement: Span) -> Outcome {
+        if self.trial.as_ref().is_some_and(|trial| trial.open_loops < loops.into()) {
+            let fault = statement.fault(format!("{mnemonic} names a loop outside this function"));
+            return Err(
+                fault.help(format!("a function cannot leave its caller's loop: return a bool and {mnemonic} there"))
+            );
         }
         Ok(())
     }

@@ -88,6 +88,7 @@ impl<'a> Lowerer<'a> {
             }
             RegisterKind::Param(_) => "parameter",
             RegisterKind::Dimension => "dimension",
+            RegisterKind::Stride => "stride",
             RegisterKind::Size(_) => "size",
             RegisterKind::Index => "loop index",
         };

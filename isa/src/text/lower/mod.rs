@@ -77,6 +77,13 @@ impl<'a> Lowerer<'a> {
         Ok(std::mem::replace(&mut self.draft.body, outer))
     }
 
+    fn loop_body(&mut self, statements: &[Statement<'a>]) -> Outcome<Vec<Stmt>> {
+        self.functions.count_loops(1);
+        let body = self.block(statements)?;
+        self.functions.count_loops(-1);
+        Ok(body)
+    }
+
     fn statement(&mut self, statement: &Statement<'a>) -> Outcome {
         crate::stop::check().map_err(|stopped| statement.span.fault(stopped))?;
         let &Statement { line, span, ref action } = statement;
@@ -85,7 +92,7 @@ impl<'a> Lowerer<'a> {
         let kind = match action {
             Action::Param { name, ty, default } => return self.param(*name, *ty, *default),
             Action::Size { name, value } => return self.named_size(*name, value),
-            Action::Buffer(shaped, storage) => return self.buffer(shaped, storage),
+            Action::Buffer(shaped, storage, layout) => return self.buffer(shaped, storage, layout),
             Action::Call(call) => return self.call(call, span),
             Action::Compute(compute) => self.compute(compute, span)?,
             Action::Load { suffix, dst, from } => self.load(*suffix, *dst, from)?,
@@ -98,23 +105,31 @@ impl<'a> Lowerer<'a> {
                 }
                 StmtKind::Trim { buf, len }
             }
-            Action::Loop { parallel, index: name, lo, hi, step, body } => {
+            Action::Loop { parallel, index: name, lo, hi, step, step_factor, body } => {
+                let step_factor = step_factor.map(|factor| self.scope.register(factor)).transpose()?;
                 let (lo, hi, mark) = (self.index(lo)?, self.index(hi)?, self.scope.open_block());
                 let index = self.draft.add_register(name.text(), Type::I64, RegisterKind::Index);
                 self.scope.declare(*name, Entity::Reg(index))?;
-                self.functions.count_loops(1);
-                let body = self.block(body)?;
-                self.functions.count_loops(-1);
+                let body = self.loop_body(body)?;
                 self.scope.close_block(mark);
-                StmtKind::Loop(Loop { parallel: *parallel, index, lo, hi, step: *step, body })
+                StmtKind::Loop(Loop { parallel: *parallel, index, lo, hi, step: *step, step_factor, body })
+            }
+            Action::While { condition, body } => {
+                StmtKind::While { condition: self.condition(condition)?, body: self.loop_body(body)? }
             }
             Action::If { condition, then, otherwise } => {
                 let condition = self.condition(condition)?;
                 StmtKind::If { condition, then: self.block(then)?, otherwise: self.block(otherwise)? }
             }
-            Action::Break(condition) => {
-                self.functions.check_break(span)?;
-                StmtKind::Break { condition: self.condition(condition)? }
+            &Action::Jump { leaves, ref condition, loops } => {
+                self.functions.check_jump(if leaves { "BREAK" } else { "CONTINUE" }, loops, span)?;
+                let condition = self.condition(condition)?;
+                if leaves { StmtKind::Break { condition, loops } } else { StmtKind::Continue { condition, loops } }
+            }
+            Action::Subscript { dst, sources: [index, size], what } => {
+                let source = |value| self.typed(self.source(value)?, Type::I64, || "INDEX takes i64".into());
+                let sources = [source(index)?, source(size)?];
+                StmtKind::Subscript { dst: self.destination(*dst, Type::I64)?, sources, what: what.clone() }
             }
             Action::Assert(condition, message) => {
                 StmtKind::Assert { condition: self.condition(condition)?, message: message.clone() }

@@ -4,7 +4,7 @@ use super::Parser;
 use crate::text::error::{Outcome, quote};
 use crate::text::lexer::{Kind, Token};
 use crate::text::parse_literal;
-use crate::text::syntax::{Action, Argument, Definition, Elements, Name, Shaped, SizeExpr, Storage};
+use crate::text::syntax::{Action, Argument, Definition, Elements, Layout, Name, Shaped, SizeExpr, Storage};
 use crate::{Data, MAX_RANK, Scalar, Type};
 use base64::Engine;
 
@@ -44,27 +44,54 @@ impl<'a> Parser<'a> {
             }
             _ => {
                 let ty = self.ty()?;
-                let shaped = self.shaped(name, ty)?;
+                let mut open = 0;
+                let shaped = self.shaped(name, ty, |parser| {
+                    let is_open = matches!(directive.as_str(), ".out" | ".local") && parser.eat("?")?;
+                    open += usize::from(is_open);
+                    if is_open { Ok(SizeExpr::Literal(0)) } else { parser.size() }
+                })?;
                 let storage = match directive.as_str() {
                     ".in" => Storage::In,
                     ".inout" => Storage::InOut,
+                    _ if open > 0 && open == shaped.shape.len() => Storage::Open { is_output: !anywhere },
+                    _ if open > 0 => {
+                        return Err(name.span.fault(format!("either every size of {name} is `?`, or none is")));
+                    }
                     ".out" => Storage::Out,
                     ".local" => Storage::Local,
                     ".const" => Storage::Const(self.elements(ty)?),
                     _ => self.viewed()?,
                 };
-                Action::Buffer(shaped, storage)
+                Action::Buffer(shaped, storage, if anywhere { Layout::default() } else { self.layout()? })
             }
         })
     }
 
-    fn shaped(&mut self, name: Name<'a>, ty: Type) -> Outcome<Shaped<'a>> {
+    fn layout(&mut self) -> Outcome<Layout<'a>> {
+        let mut layout = Layout::default();
+        if self.at_word("strides") {
+            self.advance()?;
+            layout.strides = Some(self.list(["(", ")"], Self::size)?);
+        }
+        if self.at_word("complex") {
+            self.advance()?;
+            layout.complex = true;
+        }
+        Ok(layout)
+    }
+
+    fn shaped(
+        &mut self,
+        name: Name<'a>,
+        ty: Type,
+        size: impl FnMut(&mut Self) -> Outcome<SizeExpr<'a>>,
+    ) -> Outcome<Shaped<'a>> {
         if !self.at("[") {
             return Err(self
                 .expected("`[`")
                 .help(format!("a buffer has sizes, as in `{ty}[n]`, or `{ty}[]` for rank 0")));
         }
-        let (start, shape) = (self.token.span, self.list(["[", "]"], Self::size)?);
+        let (start, shape) = (self.token.span, self.list(["[", "]"], size)?);
         if shape.len() > MAX_RANK {
             return Err(start.to(self.last).fault(format!("{name} has rank {}; the most is {MAX_RANK}", shape.len())));
         }
@@ -148,7 +175,11 @@ impl<'a> Parser<'a> {
         let name = self.name()?;
         let arguments = self.list(["(", ")"], |parser| {
             let (name, ty) = (parser.name()?, parser.ty()?);
-            Ok(if parser.at("[") { Argument::Buffer(parser.shaped(name, ty)?) } else { Argument::Scalar(name, ty) })
+            Ok(if parser.at("[") {
+                Argument::Buffer(parser.shaped(name, ty, Self::size)?)
+            } else {
+                Argument::Scalar(name, ty)
+            })
         })?;
         let mut results = Vec::new();
         while self.eat(if results.is_empty() { "->" } else { "," })? {

@@ -3,7 +3,7 @@
 use super::{Parser, unknown_type};
 use crate::text::error::{Fault, Outcome, Span, quote};
 use crate::text::lexer::{Kind, Token, unescape};
-use crate::text::syntax::{Action, Call, Compute, Sum};
+use crate::text::syntax::{Action, Call, Compute, Product, Sum};
 use crate::{Form, Op, RedOp, Type};
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
@@ -19,7 +19,9 @@ enum Mnemonic {
     If,
     Else,
     End,
-    Break,
+    While,
+    Jump { leaves: bool },
+    Subscript,
     Assert,
     Call,
 }
@@ -35,7 +37,10 @@ static MNEMONICS: LazyLock<BTreeMap<String, Mnemonic>> = LazyLock::new(|| {
         ("IF", Mnemonic::If),
         ("ELSE", Mnemonic::Else),
         ("END", Mnemonic::End),
-        ("BREAK", Mnemonic::Break),
+        ("WHILE", Mnemonic::While),
+        ("BREAK", Mnemonic::Jump { leaves: true }),
+        ("CONTINUE", Mnemonic::Jump { leaves: false }),
+        ("INDEX", Mnemonic::Subscript),
         ("ASSERT", Mnemonic::Assert),
         ("CALL", Mnemonic::Call),
     ];
@@ -123,16 +128,32 @@ impl<'a> Parser<'a> {
             Mnemonic::If => Action::If { condition: self.value()?, then: Vec::new(), otherwise: Vec::new() },
             Mnemonic::Else => return Err(word.span.fault("this `ELSE` has no `IF`")),
             Mnemonic::End => return Err(word.span.fault("this `END` closes no block")),
-            Mnemonic::Break => Action::Break(self.value()?),
-            Mnemonic::Assert => {
-                let condition = self.value()?;
-                if !self.eat(",")? || self.token.kind != Kind::Text {
-                    return Err(self.expected("a message").help("write `ASSERT p, \"message\"`"));
-                }
-                Action::Assert(condition, unescape(self.advance()?.text))
+            Mnemonic::While => Action::While { condition: self.value()?, body: Vec::new() },
+            Mnemonic::Jump { leaves } => Action::Jump { leaves, condition: self.value()?, loops: self.loop_count()? },
+            Mnemonic::Subscript => {
+                let (dst, _, index, _) = (self.name()?, self.expect(",")?, self.value()?, self.expect(",")?);
+                let sources = [index, self.value()?];
+                Action::Subscript { dst, sources, what: self.message("INDEX d, i, n, \"the rows of x\"")? }
             }
+            Mnemonic::Assert => Action::Assert(self.value()?, self.message("ASSERT p, \"message\"")?),
             Mnemonic::Call => Action::Call(self.call()?),
         })
+    }
+
+    /// The string that ends an instruction, which is written as `usage` shows.
+    fn message(&mut self, usage: &str) -> Outcome<String> {
+        if !self.eat(",")? || self.token.kind != Kind::Text {
+            return Err(self.expected("a message").help(format!("write `{usage}`")));
+        }
+        Ok(unescape(self.advance()?.text))
+    }
+
+    fn loop_count(&mut self) -> Outcome<u8> {
+        if !self.eat(",")? {
+            return Ok(1);
+        }
+        let (text, span) = self.literal()?;
+        text.parse().map_err(|_| span.fault("expected a number of loops, where 1 is the innermost alone"))
     }
 
     fn compute(&mut self, word: Token<'a>, op: Op, suffixes: &[Type]) -> Outcome<Compute<'a>> {
@@ -157,15 +178,20 @@ impl<'a> Parser<'a> {
     fn loop_header(&mut self, parallel: bool) -> Outcome<Action<'a>> {
         let (index, _, first) = (self.name()?, self.expect(",")?, self.sum()?);
         let (lo, hi) = if self.eat(",")? { (first, self.sum()?) } else { (Sum::default(), first) };
-        let mut step = 1;
+        let (mut step, mut step_factor) = (1, None);
         if self.eat(",")? {
             let (start, sum) = (self.token.span, self.sum()?);
-            if !sum.products.is_empty() || sum.constant <= 0 {
-                return Err(start.to(self.last).fault("the step of a loop must be a positive literal"));
-            }
-            step = sum.constant;
+            (step, step_factor) = match (&sum.products[..], sum.constant) {
+                ([], step) if step != 0 => (step, None),
+                ([Product { scale, factor: None, name }], 0) if *scale != 0 => (*scale, Some(*name)),
+                _ => {
+                    return Err(start
+                        .to(self.last)
+                        .fault("the step of a loop is a register, or a literal other than 0"));
+                }
+            };
         }
-        Ok(Action::Loop { parallel, index, lo, hi, step, body: Vec::new() })
+        Ok(Action::Loop { parallel, index, lo, hi, step, step_factor, body: Vec::new() })
     }
 
     fn call(&mut self) -> Outcome<Call<'a>> {
@@ -182,7 +208,7 @@ impl<'a> Parser<'a> {
     /// Fills in the blocks of a loop or an `IF`, up to its `END`.
     pub(super) fn inner_blocks(&mut self, opener: Token<'a>, action: &mut Action<'a>) -> Outcome {
         let (first, second) = match action {
-            Action::Loop { body, .. } => (body, None),
+            Action::Loop { body, .. } | Action::While { body, .. } => (body, None),
             Action::If { then, otherwise, .. } => (then, Some(otherwise)),
             _ => return Ok(()),
         };

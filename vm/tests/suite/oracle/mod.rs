@@ -127,6 +127,7 @@ impl Machine<'_> {
             self.spend(len as u64)?;
             let mut place = Place { root, offset: 0, shape, trimmed: None };
             self.memory.push(match &buffer.kind {
+                BufferKind::OpenOut | BufferKind::OpenLocal => todo!(),
                 BufferKind::In | BufferKind::InOut => match find(inputs, &buffer.name).unwrap() {
                     given if given.shape == place.shape => given.bits.clone(),
                     _ => return refuse(&format!("the argument `{}` has the shape", buffer.name)),
@@ -250,11 +251,12 @@ impl Machine<'_> {
             StmtKind::If { condition, then, otherwise } => {
                 self.block(if self.value(*condition).bits() == 1 { then } else { otherwise })?;
             }
-            StmtKind::Break { condition } if self.value(*condition).bits() == 1 => return Err(Exit::Break),
+            StmtKind::Break { condition, .. } if self.value(*condition).bits() == 1 => return Err(Exit::Break),
             StmtKind::Assert { condition, message } if self.value(*condition).bits() == 0 => {
                 return fail(ErrorKind::Assertion, stmt, format!("assertion failed: {message}"));
             }
             StmtKind::Break { .. } | StmtKind::Assert { .. } => {}
+            StmtKind::While { .. } | StmtKind::Continue { .. } | StmtKind::Subscript { .. } => todo!(),
             StmtKind::Declare(buf) => {
                 self.spend(self.memory[buf.0 as usize].len() as u64 / 8)?;
                 self.memory[buf.0 as usize].fill(0);

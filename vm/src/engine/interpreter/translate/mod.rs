@@ -282,6 +282,8 @@ impl<'p> Translator<'p> {
             }
             StmtKind::Loop(looped) => self.any_loop(stmt, looped, dying),
             StmtKind::If { then, otherwise, .. } => self.branch(stmt, &sources[0], [then, otherwise]),
+            StmtKind::While { .. } | StmtKind::Continue { .. } => unreachable!("the schedule has rewritten it"),
+            StmtKind::Subscript { .. } => todo!(),
             StmtKind::Break { .. } if self.in_divergent_loop => self.emit(control::break_lanes(truth(&sources[0]))),
             StmtKind::Break { .. } => self.emit(control::break_together(sources[0].uniform().word)),
             StmtKind::Assert { .. } => self.emit(control::assert(stmt.id, truth(&sources[0]))),

@@ -27,6 +27,7 @@ mod parse;
 mod print;
 mod promote;
 pub mod rewrite;
+pub mod routine;
 mod shape;
 mod subscript;
 mod tensor;

@@ -184,6 +184,13 @@ impl fmt::Debug for Tensor {
     }
 }
 
+impl Expr {
+    /// As an array with a type of its own.
+    pub(crate) fn tensor(self) -> Tensor {
+        Tensor { value: Ok(Value::Array(self)), name: None }
+    }
+}
+
 impl From<&Tensor> for Tensor {
     fn from(tensor: &Tensor) -> Tensor {
         tensor.clone()

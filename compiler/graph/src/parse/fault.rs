@@ -1,17 +1,29 @@
-//! An error with its place in an expression.
+//! An error with its place in the source.
 
 use crate::GraphError;
 use std::ops::Range;
+
+pub(super) type Outcome<T = ()> = Result<T, Fault>;
 
 /// An error at some bytes of the source.
 pub(super) struct Fault {
     pub span: Range<usize>,
     pub error: GraphError,
+    /// Whether it is no error, but says that the code written last has jumped or failed, so that nothing can follow it.
+    pub is_end: bool,
 }
 
 impl Fault {
     pub fn new(span: Range<usize>, message: impl Into<String>) -> Fault {
-        Fault { span, error: GraphError::spelling(message) }
+        Fault::of(span, GraphError::spelling(message))
+    }
+
+    pub fn of(span: Range<usize>, error: GraphError) -> Fault {
+        Fault { span, error, is_end: false }
+    }
+
+    pub fn end() -> Fault {
+        Fault { is_end: true, ..Fault::new(0..0, "this is never reached") }
     }
 }
 

@@ -1,14 +1,14 @@
-//! Splits an expression into Python's tokens.
+//! Splits an expression or a file into Python's tokens.
 
 use crate::GraphError;
 use std::borrow::Cow;
 use std::ops::Range;
 
 /// Longer spellings come before their prefixes.
-const SYMBOLS: [&str; 45] = [
-    "...", "**=", "//=", "<<=", ">>=", "**", "//", "<<", ">>", "<=", ">=", "==", "!=", "&&", "||", "+=", "-=", "*=",
+const SYMBOLS: [&str; 49] = [
+    "...", "->", ":=", "**=", "//=", "<<=", ">>=", "**", "//", "<<", ">>", "<=", ">=", "==", "!=", "&&", "||", "+=", "-=", "*=",
     "/=", "%=", "@=", "&=", "|=", "^=", "+", "-", "*", "/", "%", "@", "&", "|", "^", "~", "<", ">", "=", "(", ")", "[",
-    "]", ",", ".", ":", "!",
+    "]", "{", "}", ",", ".", ":", "!",
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -19,7 +19,11 @@ pub(super) enum Kind<'a> {
     /// An integer of more than 128 bits, as the nearest float.
     Long(f64),
     Float(f64),
+    Imaginary(f64),
+    /// What stands between the quotes, with its escapes.
     Text(&'a str),
+    /// The same of an f-string.
+    Formatted(&'a str),
     Symbol(&'static str),
     /// `;`, or a line break outside brackets.
     Separator,
@@ -47,10 +51,11 @@ pub(super) fn tokenise(source: &str) -> Result<Vec<Token<'_>>, GraphError> {
             ';' => (Some(Kind::Separator), 1),
             '\n' if brackets == 0 => (Some(Kind::Separator), 1),
             _ if first.is_whitespace() => (None, first.len_utf8()),
-            '"' | '\'' => {
-                let end = rest[1..].find([first, '\n']).filter(|&end| rest[1 + end..].starts_with(first));
-                let end = end.ok_or_else(|| fail(1, "this string is never closed".into()))?;
-                (Some(Kind::Text(&rest[1..=end])), end + 2)
+            _ if let Some(prefix) = string_prefix(rest) => {
+                let is_formatted = prefix.contains(['f', 'F']);
+                let quoted = quoted_text(&rest[prefix.len()..], is_formatted);
+                let (text, len) = quoted.ok_or_else(|| fail(1, "this string is never closed".into()))?;
+                (Some(if is_formatted { Kind::Formatted(text) } else { Kind::Text(text) }), prefix.len() + len)
             }
             '`' => {
                 let len = quoted_len(rest).ok_or_else(|| fail(1, "this name is never closed by a backtick".into()))?;
@@ -71,8 +76,8 @@ pub(super) fn tokenise(source: &str) -> Result<Vec<Token<'_>>, GraphError> {
                 let symbol = SYMBOLS.into_iter().find(|symbol| rest.starts_with(symbol));
                 let symbol = symbol.ok_or_else(|| fail(first.len_utf8(), format!("unexpected character {first:?}")))?;
                 match first {
-                    '(' | '[' => brackets += 1,
-                    ')' | ']' => brackets = brackets.saturating_sub(1),
+                    '(' | '[' | '{' => brackets += 1,
+                    ')' | ']' | '}' => brackets = brackets.saturating_sub(1),
                     _ => {}
                 }
                 (Some(Kind::Symbol(symbol)), symbol.len())
@@ -84,6 +89,32 @@ pub(super) fn tokenise(source: &str) -> Result<Vec<Token<'_>>, GraphError> {
     let end = source.trim_end().len();
     tokens.push(Token { kind: Kind::End, span: end..end });
     Ok(tokens)
+}
+
+/// The letters before the opening quote, if `text` starts with a string.
+fn string_prefix(text: &str) -> Option<&str> {
+    let letters = text.bytes().take(3).position(|byte| !b"rbufRBUF".contains(&byte))?;
+    text[letters..].starts_with(['"', '\'']).then(|| &text[..letters])
+}
+
+/// The contents of the string that opens `text`, and its length with the quotes, if it closes.
+fn quoted_text(text: &str, is_formatted: bool) -> Option<(&str, usize)> {
+    let bytes = text.as_bytes();
+    let quotes = if bytes.starts_with(&[bytes[0]; 3]) { 3 } else { 1 };
+    // The fields of an f-string may hold strings in the same quotes.
+    let (mut at, mut fields) = (quotes, 0_usize);
+    while fields > 0 || !bytes.get(at..)?.starts_with(&bytes[..quotes]) {
+        match *bytes.get(at)? {
+            b'\\' => at += 1,
+            b'\n' if quotes == 1 && fields == 0 => return None,
+            b'{' if fields == 0 && bytes.get(at + 1) == Some(&b'{') => at += 1,
+            b'{' if is_formatted => fields += 1,
+            b'}' => fields = fields.saturating_sub(1),
+            _ => {}
+        }
+        at += 1;
+    }
+    Some((&text[quotes..at], at + quotes))
 }
 
 /// The length, with both backticks, of the name that opens `text`, if it closes before any control character.
@@ -121,9 +152,9 @@ fn number(text: &str) -> Result<Kind<'static>, String> {
         let too_large = || "the integer needs more than 128 bits; write it in decimal".into();
         return i128::from_str_radix(digits, radix).ok().map(Kind::Integer).or(near).ok_or_else(too_large);
     }
-    match plain.parse() {
-        Ok(value) => Ok(Kind::Float(value)),
-        Err(_) if plain.ends_with('j') => Err("complex numbers are not supported".into()),
-        Err(_) => Err(format!("`{text}` is not a number")),
-    }
+    let value = match plain.strip_suffix('j') {
+        Some(size) => size.parse().map(Kind::Imaginary),
+        None => plain.parse().map(Kind::Float),
+    };
+    value.map_err(|_| format!("`{text}` is not a number"))
 }

@@ -1,6 +1,7 @@
 //! The values that an expression can spell, and what Python does with those that are not arrays.
 
 use super::arguments::Read;
+use super::build::{Array, Choice, Number};
 use super::context::Context;
 use super::fault::{Fault, suggestion};
 use crate::ops::Binary;
@@ -17,7 +18,7 @@ const MAX_NESTING: usize = 32;
 /// The [`Effort`] of holding one member of a sequence, whose memory is about a quarter of a node's.
 const COPY_PARTS: usize = 4;
 
-const ATTRIBUTES: [&str; 7] = ["T", "mT", "shape", "ndim", "size", "dtype", "real"];
+const ATTRIBUTES: [&str; 10] = ["T", "mT", "shape", "ndim", "size", "dtype", "real", "imag", "itemsize", "nbytes"];
 
 #[derive(Clone)]
 pub(super) enum Object {
@@ -27,14 +28,47 @@ pub(super) enum Object {
     Slice(Rc<[Item; 3]>),
     Text(Rc<str>),
     Type(DType),
+    /// The complex type whose parts have this one.
+    ComplexType(DType),
     Ellipsis,
     None,
+    /// A number that a function has in a register. Python's own numbers are tensors while they are constants.
+    Number(Rc<Number>),
+    /// An array of a function, which refers to its elements as NumPy's does.
+    Array(Rc<Array>),
+    /// The real and the imaginary part, which have one type and one shape.
+    Complex(Rc<[Item; 2]>),
+    Choice(Rc<Choice>),
+    /// What `range`, `zip` and their like give, with their arguments.
+    Iterable(Iteration, Rc<[Item]>),
+    /// A module or a function by its whole dotted path, such as `numpy.linalg`.
+    Named(Rc<str>),
+    /// A function or a named tuple's type that the source defines, by its number.
+    Defined(usize),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Iteration {
+    /// The start, the stop and the step.
+    Range,
+    /// The same, where sums may fold in any order.
+    ParallelRange,
+    /// An iterable, and the first number.
+    Enumerate,
+    Zip,
+    Reversed,
+    /// The lengths of the axes.
+    Indices,
+    /// An array, whose elements come with their indices.
+    IndexedElements,
 }
 
 pub(super) struct Sequence {
     pub items: Vec<Item>,
     /// Otherwise it is a list.
     pub is_tuple: bool,
+    /// The members' names, if it is a named tuple.
+    pub fields: Option<Rc<[Rc<str>]>>,
     members: usize,
     nesting: usize,
 }
@@ -51,7 +85,7 @@ impl Item {
     pub fn checked(tensor: Tensor, span: Range<usize>) -> Result<Item, Fault> {
         match &tensor.value {
             Ok(_) => Ok(Item { object: Object::Tensor(tensor), span }),
-            Err(error) => Err(Fault { span, error: crate::GraphError::clone(error) }),
+            Err(error) => Err(Fault::of(span, crate::GraphError::clone(error))),
         }
     }
 
@@ -67,7 +101,81 @@ impl Item {
             let message = format!("a list or tuple may have {MAX_MEMBERS} members in all, and nest {MAX_NESTING} deep");
             return Err(Fault::new(span, message));
         }
-        Ok(Item { object: Object::Sequence(Rc::new(Sequence { items, is_tuple, members, nesting })), span })
+        Ok(Item { object: Object::Sequence(Rc::new(Sequence { items, is_tuple, fields: None, members, nesting })), span })
+    }
+
+    pub fn record(items: Vec<Item>, fields: Option<Rc<[Rc<str>]>>, span: Range<usize>) -> Result<Item, Fault> {
+        let mut record = Item::sequence(items, true, span)?;
+        if let Object::Sequence(sequence) = &mut record.object {
+            Rc::get_mut(sequence).into_iter().for_each(|own| own.fields.clone_from(&fields));
+        }
+        Ok(record)
+    }
+
+    /// The values that this is made of.
+    pub fn parts(&self) -> Option<&[Item]> {
+        match &self.object {
+            Object::Sequence(sequence) => Some(&sequence.items),
+            Object::Slice(parts) => Some(&parts[..]),
+            Object::Complex(parts) => Some(&parts[..]),
+            Object::Iterable(_, parts) => Some(parts),
+            _ => None,
+        }
+    }
+
+    /// The same kind of value, with as many other [`parts`](Self::parts).
+    pub fn with_parts(&self, parts: Vec<Item>) -> Result<Item, Fault> {
+        let span = self.span.clone();
+        let object = match &self.object {
+            Object::Sequence(own) if own.is_tuple => return Item::record(parts, own.fields.clone(), span),
+            Object::Sequence(_) => return Item::sequence(parts, false, span),
+            Object::Slice(_) => Object::Slice(Rc::new(std::array::from_fn(|part| parts[part].clone()))),
+            Object::Complex(_) => Object::Complex(Rc::new(std::array::from_fn(|part| parts[part].clone()))),
+            Object::Iterable(kind, _) => Object::Iterable(*kind, parts.into()),
+            other => other.clone(),
+        };
+        Ok(Item { object, span })
+    }
+
+    /// The same, with what `change` gives for each value in it that has no parts.
+    pub fn map(&self, change: &mut impl FnMut(&Item) -> Result<Item, Fault>) -> Result<Item, Fault> {
+        let Some(parts) = self.parts() else { return change(self) };
+        self.with_parts(parts.iter().map(|part| part.map(change)).collect::<Result<_, _>>()?)
+    }
+
+    /// What `pick` first gives, for this or for any value in it.
+    pub fn find<'s, T>(&'s self, pick: &mut impl FnMut(&'s Item) -> Option<T>) -> Option<T> {
+        Effort::add_parts(1);
+        pick(self).or_else(|| self.parts()?.iter().find_map(|part| part.find(pick)))
+    }
+
+    /// What kind of value it is, for a message.
+    pub fn noun(&self) -> &'static str {
+        match &self.object {
+            Object::Tensor(_) | Object::Array(_) if self.rank() > 0 => "an array",
+            Object::Tensor(_) | Object::Array(_) | Object::Number(_) => "a number",
+            Object::Sequence(sequence) if sequence.is_tuple => "a tuple",
+            Object::Sequence(_) => "a list",
+            Object::Slice(_) => "a slice",
+            Object::Text(_) => "a string",
+            Object::Type(_) | Object::ComplexType(_) => "a type",
+            Object::Ellipsis => "`...`",
+            Object::None => "None",
+            Object::Complex(_) => "complex values; use `.real` and `.imag`",
+            Object::Choice(_) => "a value whose kind depends on data",
+            Object::Iterable(..) => "a range or an iterator; use np.arange for an array",
+            Object::Named(_) | Object::Defined(_) => "a function or a module",
+        }
+    }
+
+    /// The number of axes, which is 0 for all but arrays.
+    pub fn rank(&self) -> usize {
+        match &self.object {
+            Object::Tensor(x) => x.shape().map_or(0, <[Dim]>::len),
+            Object::Array(array) => array.shape().len(),
+            Object::Complex(parts) => parts[0].rank(),
+            _ => 0,
+        }
     }
 
     pub fn tuple(tensors: impl IntoIterator<Item = Tensor>, span: Range<usize>) -> Result<Item, Fault> {
@@ -82,20 +190,17 @@ impl Item {
     /// As a tensor. A list or a tuple is the array of its members.
     pub fn tensor(&self) -> Result<Tensor, Fault> {
         stop::check().map_err(|stopped| Fault::new(self.span.clone(), stopped))?;
-        let found = match &self.object {
-            Object::Tensor(tensor) => return Ok(tensor.clone()),
+        match &self.object {
+            Object::Tensor(tensor) => Ok(tensor.clone()),
+            Object::Number(number) => Ok(number.tensor()),
+            Object::Array(array) => Ok(array.elements().tensor()),
             Object::Sequence(rows) => {
                 Effort::add_parts(rows.items.len());
                 let rows = rows.items.iter().map(Item::tensor).collect::<Result<Vec<Tensor>, Fault>>()?;
-                return Item::checked(Tensor::array(rows), self.span.clone())?.tensor();
+                Item::checked(Tensor::array(rows), self.span.clone())?.tensor()
             }
-            Object::Slice(_) => "a slice",
-            Object::Text(_) => "a string",
-            Object::Type(_) => "a type",
-            Object::Ellipsis => "`...`",
-            Object::None => "None",
-        };
-        Err(self.expected(&format!("an array or a number, not {found}")))
+            _ => Err(self.expected(&format!("an array or a number, not {}", self.noun()))),
+        }
     }
 
     /// The tensor, if this is one and is not a Python number.
@@ -109,7 +214,7 @@ impl Item {
     }
 
     /// The members of a tuple.
-    fn tuple_items(&self) -> Option<&[Item]> {
+    pub fn tuple_items(&self) -> Option<&[Item]> {
         self.items().filter(|_| matches!(&self.object, Object::Sequence(sequence) if sequence.is_tuple))
     }
 
@@ -187,6 +292,9 @@ impl Item {
             ("ndim", _) => shape.len().into(),
             ("size", _) => Tensor::length(&Dim::product(shape)),
             ("dtype", Some(dtype)) => return Ok(Item { object: Object::Type(dtype), span }),
+            ("itemsize", Some(dtype)) => dtype.size().into(),
+            ("nbytes", Some(dtype)) => Tensor::length(&Dim::product(shape)) * Tensor::from(dtype.size()),
+            ("imag", _) => x.full_like(false),
             ("real" | "dtype", _) => x.clone(),
             _ => {
                 let near = suggestion(name, ATTRIBUTES.into_iter());

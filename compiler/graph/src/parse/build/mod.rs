@@ -1,0 +1,212 @@
+//! The builder: what Python's values and operations mean, written as a [`Routine`].
+//!
+//! Arithmetic on numbers becomes statements at once. An operation on arrays only describes its result, and all that are
+//! described become one graph when an element is needed, when an array is written, or when control flow starts. A register
+//! is written once, unless it is a slot, in which a variable's values meet after a branch or at the head of a loop.
+//!
+//! Nothing here knows the syntax tree.
+
+mod arithmetic;
+mod array;
+mod control;
+mod form;
+mod join;
+mod lengths;
+mod number;
+mod pending;
+mod reshape;
+mod results;
+mod scalar;
+mod signature;
+mod store;
+mod subscript;
+
+pub(super) use array::Array;
+pub(super) use control::{Arm, Counter, Repeat};
+pub(super) use form::is_same;
+pub(super) use join::{Binding, Choice, Edge, Mark, Values};
+pub(super) use number::Number;
+pub(super) use subscript::Selection;
+
+use super::fault::{Fault, Outcome};
+use super::object::{Item, Object};
+use crate::expr::Expr;
+use crate::routine::{REGISTER_MARK, Routine, Step};
+use crate::{Dim, Effort, GraphError};
+use array::Storage;
+use lanevm_isa::{Buf, Form, Op, Operand, Reg, RegisterKind, Scalar, Stmt, StmtKind, Type, meaning};
+use rustc_hash::FxHashMap;
+use std::ops::Range;
+use std::rc::Weak;
+
+pub(super) const TRUE: Operand = Operand::Literal(Scalar::from_bits(Type::Bool, 1));
+pub(super) const FALSE: Operand = Operand::Literal(Scalar::from_bits(Type::Bool, 0));
+
+/// The name of a register or a buffer that no variable has held.
+const UNNAMED: &str = "t";
+
+/// The block that runs first. It tests what was assumed of the arguments.
+const GUARDS: usize = 1;
+
+/// The block that runs next. It computes the constants of the file.
+const PROLOGUE: usize = 2;
+
+pub(super) struct Builder {
+    routine: Routine,
+    /// The place in the source, and the line, of what is being built.
+    pub span: Range<usize>,
+    pub line: u32,
+    cursor: Cursor,
+    inputs: FxHashMap<Buf, Expr>,
+    /// The nodes of pending arrays whose checks have been written, by address.
+    examined: FxHashMap<usize, Expr>,
+    /// The least and the greatest value of some integer registers.
+    ranges: FxHashMap<Reg, [Option<Dim>; 2]>,
+    /// The copies that NumPy might have made views.
+    doubtful: Vec<Weak<Storage>>,
+    storages: u32,
+}
+
+/// Where statements go, and what is known there.
+#[derive(Default)]
+struct Cursor {
+    block: usize,
+    /// The loops around it, and those of them that may run more than once.
+    loops: usize,
+    repeats: usize,
+    /// The arrays that are described, but not yet computed.
+    pending: Vec<Weak<Storage>>,
+    /// Whether computing one of them can fail.
+    may_fail: bool,
+    /// Formulas, and the names that their values have here.
+    named: Vec<(Dim, Dim)>,
+}
+
+pub(super) fn integer(value: i64) -> Operand {
+    Scalar::from_bits(Type::I64, value as u64).into()
+}
+
+impl Builder {
+    pub fn new() -> Builder {
+        let blocks = vec![vec![Step::Inline(GUARDS), Step::Inline(PROLOGUE)], Vec::new(), Vec::new()];
+        let (cursor, inputs, examined, ranges, doubtful) = Default::default();
+        Builder { routine: Routine { blocks, ..Routine::default() }, span: 0..0, line: 1, cursor, inputs, examined, ranges, doubtful, storages: 1 }
+    }
+
+    /// Whether no statement and no graph has been written.
+    pub fn is_empty(&self) -> bool {
+        self.routine.blocks[0].len() == 2 && self.routine.blocks[PROLOGUE].is_empty()
+    }
+
+    pub fn item(&self, object: Object) -> Item {
+        Item { object, span: self.span.clone() }
+    }
+
+    /// The error for what LaneVM does not do.
+    pub fn refuse(&self, message: impl Into<String>) -> Fault {
+        Fault::new(self.span.clone(), message)
+    }
+
+    pub fn fault(&self, error: GraphError) -> Fault {
+        Fault::of(self.span.clone(), error)
+    }
+
+    /// An error that Python would raise on getting here.
+    pub fn raise(&self, message: impl Into<String>) -> Fault {
+        self.fault(GraphError::types(message))
+    }
+
+    fn step(&mut self, step: Step) {
+        Effort::add_nodes(1);
+        self.routine.blocks[self.cursor.block].push(step);
+    }
+
+    fn statement(&self, kind: StmtKind) -> Stmt {
+        Stmt { line: self.line, ..Stmt::new(kind) }
+    }
+
+    fn push(&mut self, kind: StmtKind) {
+        self.step(Step::Statement(self.statement(kind)));
+    }
+
+    fn register(&mut self, ty: Type) -> Reg {
+        self.routine.draft.add_register(UNNAMED, ty, RegisterKind::Variable)
+    }
+
+    fn type_of(&self, operand: Operand) -> Type {
+        self.routine.draft.type_of(operand)
+    }
+
+    fn assign(&mut self, dst: Reg, value: Operand) {
+        self.push(StmtKind::Compute { op: Op::Mov, dst, sources: [value][..].into() });
+    }
+
+    /// Any instruction but a conversion. Nothing is written if the result is known.
+    pub fn compute(&mut self, op: Op, sources: &[Operand]) -> Operand {
+        match (op, sources) {
+            (Op::And, &[TRUE, kept] | &[kept, TRUE] | &[kept @ FALSE, _] | &[_, kept @ FALSE])
+            | (Op::Or, &[FALSE, kept] | &[kept, FALSE] | &[kept @ TRUE, _] | &[_, kept @ TRUE])
+            | (Op::Sel, &[TRUE, kept, _] | &[FALSE, _, kept]) => kept,
+            (Op::And | Op::Or | Op::Sel, &[.., a, b]) if a == b => a,
+            _ if op.info().form == Form::Compare => self.typed(op, Type::Bool, sources),
+            _ => self.typed(op, self.type_of(sources[sources.len() - 1]), sources),
+        }
+    }
+
+    fn convert(&mut self, value: Operand, ty: Type) -> Operand {
+        if self.type_of(value) == ty { value } else { self.typed(Op::Cvt, ty, &[value]) }
+    }
+
+    fn typed(&mut self, op: Op, ty: Type, sources: &[Operand]) -> Operand {
+        let literal = |source: &Operand| if let Operand::Literal(value) = *source { Some(value) } else { None };
+        if let Some(values) = sources.iter().map(literal).collect::<Option<smallvec::SmallVec<[Scalar; 3]>>>() {
+            return meaning::evaluate(op, ty, &values).into();
+        }
+        let dst = self.register(ty);
+        self.push(StmtKind::Compute { op, dst, sources: sources.into() });
+        dst.into()
+    }
+
+    /// Fails the launch with `message` unless `condition` holds.
+    pub fn require(&mut self, condition: Operand, message: &str) -> Outcome {
+        if condition != TRUE {
+            self.push(StmtKind::Assert { condition, message: message.into() });
+        }
+        if condition == FALSE { Err(Fault::end()) } else { Ok(()) }
+    }
+
+    /// `message`, with the names of variables for the registers in its formulas.
+    pub fn spelt(&self, message: &str) -> String {
+        let mut parts = message.split(REGISTER_MARK);
+        let first = parts.next().unwrap_or_default().to_owned();
+        parts.fold(first, |text, part| {
+            let (digits, rest) = part.split_at(part.find(|c: char| !c.is_ascii_digit()).unwrap_or(part.len()));
+            match digits.parse().ok().and_then(|number: usize| self.routine.draft.registers.get(number)) {
+                Some(register) if register.name == UNNAMED => format!("{text}?{rest}"),
+                Some(register) => format!("{text}{}{rest}", register.name),
+                None => format!("{text}{REGISTER_MARK}{part}"),
+            }
+        })
+    }
+
+    /// Gives `name` to the register or the buffer of `item`, if that has none yet.
+    pub fn christen(&mut self, item: &Item, name: &str) {
+        match &item.object {
+            Object::Number(number) => {
+                if let Operand::Reg(reg) = number.value
+                    && self.routine.draft[reg].name == UNNAMED
+                {
+                    self.routine.draft.registers[reg.0 as usize].name = name.into();
+                }
+            }
+            Object::Array(array) if array.window.is_none() && array.storage.name.get().is_none() => {
+                _ = array.storage.name.set(name.into());
+                if let Some(buf) = array.storage.buffer() {
+                    self.routine.draft.buffers[buf.0 as usize].name = name.into();
+                }
+            }
+            Object::Complex(parts) => parts.iter().for_each(|part| self.christen(part, name)),
+            _ => {}
+        }
+    }
+}

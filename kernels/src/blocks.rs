@@ -20,16 +20,30 @@ pub trait Matrices {
 #[allow(missing_docs)]
 pub enum Length {
     Fixed(i64),
+    /// A launch fixes or computes it.
     Launch(Reg),
 }
 
 impl Length {
-    /// The value of `size`, which is declared under `name` if only a launch knows it.
+    /// The value of `size`, which has `name` if only a launch knows it. One that depends on data is computed here.
     pub fn of(b: &mut Builder, name: &str, size: Size) -> Length {
         match (size.constant(), size) {
             (Some(value), _) => Length::Fixed(value),
             (None, Size::Reg(reg)) => Length::Launch(reg),
-            (None, size) => Length::Launch(b.size(name, size)),
+            (None, size) if is_fixed_at_launch(b, &size) => Length::Launch(b.size(name, size)),
+            (None, Size::Binary(op, sides)) => {
+                let sides = sides.map(|side| Length::of(b, name, side).operand(Type::I64));
+                let op = match op {
+                    SizeOp::Add => Op::Add,
+                    SizeOp::Sub => Op::Sub,
+                    SizeOp::Mul => Op::Mul,
+                    SizeOp::Div => Op::Div,
+                    SizeOp::Min => Op::Min,
+                    SizeOp::Max => Op::Max,
+                };
+                Length::Launch(b.compute(name, op, &sides))
+            }
+            (None, Size::Literal(value)) => Length::Fixed(value),
         }
     }
 
@@ -88,6 +102,17 @@ impl Source for Length {
             Length::Launch(reg) => reg.into(),
         }
     }
+}
+
+fn is_fixed_at_launch(b: &Builder, size: &Size) -> bool {
+    let mut is_fixed = true;
+    size.for_each_reg(&mut |reg| is_fixed &= b.draft()[reg].is_launch_value());
+    is_fixed
+}
+
+/// `size` as a buffer may have it: one that depends on data must be a single register.
+pub(crate) fn extent(b: &mut Builder, size: Size) -> Size {
+    if is_fixed_at_launch(b, &size) { size } else { Length::of(b, "size", size).into() }
 }
 
 /// The subscripts along axes of these `lengths` of the element at the row-major `position`.

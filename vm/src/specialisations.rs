@@ -1,64 +1,155 @@
-//! Which of an expression's kernels serves which sizes.
+//! Chooses among the kernels that an expression, a function or a model has been compiled to for different arguments.
 
 use crate::cache::Capacity;
-use lanevm_graph::{Assumptions, Given};
+use crate::error::Result;
+use lanevm_graph::{Assumptions, Form, Given, Layout};
 use lanevm_isa::DType;
 use lru::LruCache;
 use parking_lot::Mutex;
-use rustc_hash::FxBuildHasher;
+use rustc_hash::{FxBuildHasher, FxHashSet};
 use std::collections::VecDeque;
 
-/// The most specialisations of one expression that are remembered. A look-up tries each.
-const MAX_SPECIALISATIONS: usize = 64;
-
-/// An expression, and the name, type and rank of each argument that it mentions. A weak number has no rank.
-#[derive(PartialEq, Eq, Hash)]
-pub(crate) struct Use {
-    pub source: String,
-    pub arguments: Vec<(String, DType, Option<usize>)>,
-}
-
-/// The forms that expressions have taken for different sizes. Each has a kernel in the cache, or had one.
-pub(crate) struct Specialisations {
-    state: Mutex<State>,
+/// The specialisations of some sources. Each is an `A`, which tells what arguments it serves, and a `K`, which leads to
+/// its kernel.
+pub(crate) struct Specialisations<A, K> {
+    state: Mutex<State<A, K>>,
+    /// For the sources and their text.
     capacity: Capacity,
+    /// The most specialisations of one source that are remembered. A look-up tries each.
+    most: usize,
 }
 
-struct State {
-    /// What each specialisation assumes and its serial number, the latest first.
-    known: LruCache<Use, VecDeque<(Assumptions, u64)>, FxBuildHasher>,
-    serial: u64,
-    /// The length of all the expressions.
+struct State<A, K> {
+    /// Those of each source, the most recently used first.
+    known: LruCache<Box<str>, VecDeque<(A, K)>, FxBuildHasher>,
+    /// The length of all the sources.
     text_bytes: usize,
 }
 
-impl Specialisations {
-    pub fn new(capacity: Capacity) -> Specialisations {
-        Specialisations {
-            state: Mutex::new(State {
-                known: LruCache::unbounded_with_hasher(FxBuildHasher),
-                serial: 0,
-                text_bytes: 0,
-            }),
-            capacity,
-        }
+impl<A, K: Clone> Specialisations<A, K> {
+    pub fn new(capacity: Capacity, most: usize) -> Self {
+        let state = Mutex::new(State { known: LruCache::unbounded_with_hasher(FxBuildHasher), text_bytes: 0 });
+        Specialisations { state, capacity, most }
     }
 
-    pub fn find(&self, key: &Use, given: &[Given]) -> Option<u64> {
+    /// The specialisation of `source` that `serves` the present arguments, or else the one that `specialise` makes for them.
+    #[inline]
+    pub fn choose(
+        &self,
+        source: &str,
+        serves: impl Fn(&A) -> bool,
+        specialise: impl FnOnce() -> Result<(A, K)>,
+    ) -> Result<K> {
+        self.find(source, serves).map_or_else(|| Ok(self.insert(source, specialise()?)), Ok)
+    }
+
+    #[inline]
+    fn find(&self, source: &str, serves: impl Fn(&A) -> bool) -> Option<K> {
         let mut state = self.state.lock();
-        state.known.get(key)?.iter().find(|(assumptions, _)| assumptions.hold(given)).map(|&(_, serial)| serial)
+        let known = state.known.get_mut(source)?;
+        let position = known.iter().position(|(assumed, _)| serves(assumed))?;
+        (0..position).rev().for_each(|before| known.swap(before, before + 1));
+        Some(known[0].1.clone())
     }
 
-    pub fn insert(&self, key: Use, assumptions: Assumptions) -> u64 {
-        let State { known, serial, text_bytes } = &mut *self.state.lock();
-        *serial += 1;
-        *text_bytes += if known.contains(&key) { 0 } else { key.source.len() };
-        let specialisations = known.get_or_insert_mut(key, VecDeque::new);
-        specialisations.truncate(MAX_SPECIALISATIONS - 1);
-        specialisations.push_front((assumptions, *serial));
+    #[cold]
+    fn insert(&self, source: &str, (assumed, kernel): (A, K)) -> K {
+        let mut state = self.state.lock();
+        let State { known, text_bytes } = &mut *state;
+        *text_bytes += if known.contains(source) { 0 } else { source.len() };
+        let own = known.get_or_insert_mut(source.into(), VecDeque::new);
+        own.push_front((assumed, kernel.clone()));
+        let forgotten = own.split_off(self.most.min(own.len()));
         while known.len() > self.capacity.entries || (known.len() > 1 && *text_bytes > self.capacity.bytes) {
-            *text_bytes -= known.pop_lru().map_or(0, |(oldest, _)| oldest.source.len());
+            *text_bytes -= known.pop_lru().map_or(0, |(oldest, _)| oldest.len());
         }
-        *serial
+        // Dropping a program may free its weights, which is too slow to do under the lock.
+        drop(state);
+        drop(forgotten);
+        kernel
+    }
+}
+
+/// The most specialisations of one expression, or of the functions of one file, that are remembered.
+pub(crate) const MAX_USES: usize = 256;
+
+/// The arguments that one specialisation of an expression or a function serves.
+pub(crate) struct Use {
+    function: Option<String>,
+    /// If there are any, an argument that has none of these names is ignored.
+    names: Option<FxHashSet<String>>,
+    /// The name, type, rank and layout of each of the others.
+    arguments: Vec<(String, DType, Rank, Option<Layout>)>,
+    assumptions: Assumptions,
+}
+
+/// Tells arrays of each rank apart, and those from weak numbers.
+#[derive(PartialEq)]
+enum Rank {
+    Weak,
+    Element,
+    Array(usize),
+}
+
+impl Rank {
+    fn of(given: &Given) -> Rank {
+        match given.form {
+            Form::Number(_) => Rank::Weak,
+            Form::Element(_) => Rank::Element,
+            Form::Array(shape) => Rank::Array(shape.len()),
+        }
+    }
+}
+
+impl Use {
+    /// `arguments` are those that have one of the `names`, and `assumptions` are about them.
+    pub fn new(
+        function: Option<&str>,
+        names: Option<FxHashSet<String>>,
+        arguments: &[Given],
+        assumptions: Assumptions,
+    ) -> Use {
+        let describe = |given: &Given| (given.name.into(), given.dtype, Rank::of(given), given.layout.clone());
+        Use {
+            function: function.map(String::from),
+            names,
+            arguments: arguments.iter().map(describe).collect(),
+            assumptions,
+        }
+    }
+
+    pub fn serves(&self, function: Option<&str>, all: &[Given]) -> bool {
+        let are_alike = |given: &[Given]| {
+            let is_alike = |(given, (name, dtype, rank, layout)): (&Given, &(String, _, _, _))| {
+                given.dtype == *dtype && Rank::of(given) == *rank && given.name == name && given.layout == *layout
+            };
+            given.len() == self.arguments.len() && given.iter().zip(&self.arguments).all(is_alike)
+        };
+        let suit = |given: &[Given]| are_alike(given) && self.assumptions.hold(given);
+        let without_ignored = |names: &FxHashSet<String>| {
+            let used = all.iter().filter(|given| names.contains(given.name));
+            suit(&used.cloned().collect::<smallvec::SmallVec<[Given; 8]>>())
+        };
+        self.function.as_deref() == function
+            && if all.len() > self.arguments.len() {
+                self.names.as_ref().is_some_and(without_ignored)
+            } else {
+                suit(all)
+            }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_least_recently_used_is_forgotten() {
+        let (known, made) = (Specialisations::new(Capacity { entries: 1, bytes: 100 }, 2), std::cell::Cell::new(0));
+        let choose = |source, size: u32| {
+            known.choose(source, |&own| own == size, || Ok((size, made.replace(made.get() + 1)))).unwrap()
+        };
+        assert_eq!([10, 20, 10, 30, 10, 20].map(|size| choose("a", size)), [0, 1, 0, 2, 0, 3]);
+        assert_eq!([choose("b", 20), choose("a", 20)], [4, 5]);
     }
 }

@@ -9,7 +9,7 @@ use crate::float_mode;
 use crate::limits::{Limit, Limits};
 use crate::program::Program;
 use crate::runtime::{Brakes, Hooks, Runtime, Spawner, Workspaces, Wrapper};
-use crate::specialisations::Specialisations;
+use crate::specialisations::{MAX_USES, Specialisations, Use};
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
@@ -42,7 +42,7 @@ pub(crate) struct Shared {
     pub settings: VmBuilder,
     pub backend: Backend,
     pub cache: Cache,
-    pub specialisations: Specialisations,
+    pub specialisations: Specialisations<Use, u64>,
     runtime: Runtime,
     pub workspaces: Arc<Workspaces<Compiled>>,
 }
@@ -208,7 +208,7 @@ impl VmBuilder {
         let (cache, memory_limit) = (Cache::new(self.cache_capacity), self.limits.get(Limit::Memory));
         let runtime = Runtime::new(self.workers(), memory_limit, self.hooks.clone());
         let (specialisations, workspaces) =
-            (Specialisations::new(self.cache_capacity), Workspaces::new(self.workers()));
+            (Specialisations::new(self.cache_capacity, MAX_USES), Workspaces::new(self.workers()));
         let brakes = Brakes { timeout: self.timeout, cancel: None };
         Vm(Arc::new(Shared { backend, cache, specialisations, runtime, workspaces, settings: self }), brakes)
     }

@@ -2,7 +2,7 @@
 
 use crate::error::check_stop;
 use crate::expr::Expr;
-use crate::grad::flattened;
+use crate::flatten::Flattener;
 use crate::rewrite::{Terms, rules};
 use crate::verify::debug_verify;
 use crate::{GraphError, Labels, Layout, Node, Primitive, Tensor};
@@ -71,7 +71,7 @@ impl Graph {
         // The roots stay alive to the end, so no address is used twice.
         let roots = results.iter().map(root).collect::<Result<Vec<Expr>, GraphError>>()?;
         debug_verify(&roots, "parsing or importing");
-        let mut flattener = Flattener { terms, ..Flattener::default() };
+        let mut flattener = Flattener::new(terms);
         let (mut names, mut named) = (FxHashSet::default(), Vec::with_capacity(results.len()));
         let (updating, plain): (Vec<_>, Vec<_>) =
             results.iter().zip(&roots).partition(|(_, root)| root.primitive == Primitive::Update);
@@ -144,6 +144,14 @@ impl Graph {
         self
     }
 
+    /// The layout of the node, if it is an input that has one.
+    pub fn layout(&self, id: NodeId) -> Option<&Layout> {
+        match &self[id].primitive {
+            Primitive::Input { name, by_value: false, .. } => self.layouts.get(name),
+            _ => None,
+        }
+    }
+
     /// The results, and then the new values of the updated inputs.
     pub fn stored(&self) -> impl Iterator<Item = NodeId> {
         self.results.iter().map(|result| result.1).chain(self.updates.iter().map(|update| update.1))
@@ -166,74 +174,4 @@ impl Index<NodeId> for Graph {
 
 fn root(result: &Tensor) -> Result<Expr, GraphError> {
     result.value.as_ref().map_err(|error| GraphError::clone(error))?.array()
-}
-
-#[derive(Default)]
-struct Flattener {
-    terms: Terms,
-    by_address: FxHashMap<usize, NodeId>,
-    /// The earliest serial number under each name, and the node.
-    inputs: FxHashMap<Arc<str>, (u64, NodeId)>,
-    checks: Vec<(Arc<str>, NodeId)>,
-    checked: FxHashSet<NodeId>,
-}
-
-impl Flattener {
-    fn flatten(&mut self, root: &Expr) -> Result<NodeId, GraphError> {
-        // Each open node, with the position in `done` at which its sources start.
-        let (mut path, mut done) = (Vec::<(&Expr, usize)>::new(), Vec::new());
-        let mut next = Some(root);
-        loop {
-            check_stop()?;
-            if let Some(expr) = next {
-                match self.by_address.get(&expr.address()) {
-                    Some(&known) => done.push(known),
-                    None => path.push((expr, done.len())),
-                }
-            }
-            let Some(&(expr, start)) = path.last() else { return Ok(done[0]) };
-            next = flattened(expr, done.len() - start);
-            if next.is_none() {
-                let sources = done.drain(start..).collect();
-                let id = self.add(Node {
-                    primitive: expr.primitive.clone(),
-                    sources,
-                    ty: expr.ty,
-                    shape: expr.shape.clone(),
-                })?;
-                self.by_address.insert(expr.address(), id);
-                done.push(id);
-                path.pop();
-            }
-        }
-    }
-
-    fn add(&mut self, node: Node<NodeId>) -> Result<NodeId, GraphError> {
-        match &node.primitive {
-            Primitive::Check(message) => {
-                let condition = node.sources[1];
-                let holds = matches!(self.terms[condition].primitive, Primitive::Constant(truth) if truth.bits() != 0);
-                if !holds && self.checked.insert(condition) {
-                    self.checks.push((message.clone(), condition));
-                }
-                Ok(node.sources[0])
-            }
-            Primitive::Update => Ok(node.sources[0]),
-            Primitive::Mark(_) => Ok(node.sources[node.sources.len() - 1]),
-            Primitive::Input { name, serial, .. } => {
-                let (earliest, id) =
-                    self.inputs.entry(name.clone()).or_insert_with(|| (*serial, self.terms.add(node.clone())));
-                *earliest = *serial.min(earliest);
-                let first = &self.terms[*id];
-                if (first.ty, &first.shape) != (node.ty, &node.shape) {
-                    let (a, b) = (format!("{}{}", first.ty, first.shape), format!("{}{}", node.ty, node.shape));
-                    return Err(GraphError::spelling(format!(
-                        "two inputs are named `{name}`: one is {a}, the other {b}"
-                    )));
-                }
-                Ok(*id)
-            }
-            _ => Ok(self.terms.add(node)),
-        }
-    }
 }

@@ -10,10 +10,12 @@
 #![forbid(unsafe_code)]
 
 mod axes;
+mod counts;
 mod dim;
 mod effort;
 mod error;
 mod expr;
+mod flatten;
 pub mod grad;
 mod graph;
 pub mod import;
@@ -33,6 +35,7 @@ mod tensor;
 mod verify;
 
 pub use axes::Axes;
+pub use counts::Counts;
 pub use dim::{Atom, Count, Dim, Examples, Formula, Guard, Name, Term};
 pub use effort::Effort;
 pub use error::{Cause, GraphError};
@@ -41,7 +44,7 @@ pub use labels::Labels;
 pub use layout::Layout;
 pub use node::{Affine, AxisSet, Node, Primitive, Sorting};
 pub use ops::Pad;
-pub use parse::{Assumptions, Bounds, Form, Given, Measure, Need, SHORT_AXIS, input_names, parse, specialise};
+pub use parse::{Assumptions, Bounds, Form, Given, SHORT_AXIS, input_names, parse, specialise};
 pub use shape::Shape;
 pub use subscript::Subscript;
 pub use tensor::{Tensor, refusal, weak_input};

@@ -33,8 +33,8 @@ pub enum Primitive {
     /// The first source. Computing an element fails with this message unless the second, a `bool`, is true there. An
     /// element that no result needs may go untested. Shapes as for `Map`.
     Require(Arc<str>),
-    /// The source, an `i64` subscript of an axis of this length. It is tested as `Require` is, but a failure is that of
-    /// an access to a buffer of this name, and so tells the subscript and the length.
+    /// The source, an `i64` subscript of an axis of this length, as `INDEX` gives it: a negative one counts from the end.
+    /// It is tested as `Require` is. The error tells the subscript and the length, and calls the axis by this text.
     Bounded(Arc<str>, Dim),
     /// The source's elements under other subscripts: one for each axis of the source, and always in range. The source
     /// repeats along the axes that no subscript follows.
@@ -52,8 +52,8 @@ pub enum Primitive {
     /// The source folded along these axes, which leave the shape. None of them has the fixed length 1.
     Reduce(RedOp, AxisSet),
     /// The products of two stacks of float matrices, which have one shape but for their last two axes. The node has the
-    /// stack's axes, and then any that hold each product's elements in row-major order. No length depends on data, and
-    /// only the left matrices may have a side of the fixed length 1: their rows.
+    /// stack's axes, and then any that hold each product's elements in row-major order. Only the left
+    /// matrices may have a side of the fixed length 1: their rows.
     Product,
     /// The source, which is best stored in this order of its axes, as is what is computed from it. If it is a view, it
     /// is copied.
@@ -74,6 +74,8 @@ pub enum Primitive {
         count: Dim,
         /// The number of states.
         states: u32,
+        /// Whether the loop ends before any step at which its first state, a `bool` of rank 0, is false.
+        stops: bool,
     },
     /// Of the source, a [`Primitive::Recurrence`]: a state's last value, or after those an output of all steps, stacked.
     Outcome(u32),
@@ -97,6 +99,15 @@ pub enum Primitive {
 }
 
 impl Primitive {
+    /// The serial number, if this is a loop of one step that may not be taken. What only that step needs is computed and
+    /// checked only if it is.
+    pub fn as_branch(&self) -> Option<u64> {
+        match self {
+            Primitive::Recurrence { serial, count, stops: true, .. } if count.is_one() => Some(*serial),
+            _ => None,
+        }
+    }
+
     /// Whether each element depends only on the sources' elements at its own place.
     pub fn is_elementwise(&self) -> bool {
         matches!(self, Primitive::Map(_) | Primitive::IntegerPower | Primitive::Require(_) | Primitive::Bounded(..))

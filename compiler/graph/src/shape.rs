@@ -1,6 +1,8 @@
 //! Shapes and the rule of broadcasting.
 
-use crate::Dim;
+use crate::expr::Expr;
+use crate::{Count, Dim};
+use lanevm_isa::Op;
 use std::fmt;
 use std::ops::Deref;
 use std::sync::Arc;
@@ -22,7 +24,25 @@ impl Dim {
         let stretched = |is_one: fn(&Dim) -> bool| {
             if is_one(self) { Some(other.clone()) } else { is_one(other).then(|| self.clone()) }
         };
-        stretched(Dim::is_one).or_else(|| self.join(other)).or_else(|| stretched(|dim| dim.equals(1) == Some(true)))
+        let is_one = |dim: &Dim| dim.equals(1) == Some(true);
+        if self != other && (self.may_broadcast() || other.may_broadcast()) && self.equals(other) != Some(true) {
+            return stretched(is_one).or_else(|| Some(self.broadcast_at_launch(other)));
+        }
+        stretched(Dim::is_one).or_else(|| self.join(other)).or_else(|| stretched(is_one))
+    }
+
+    /// The common length of two axes, of which at least one broadcasts if a launch finds it to be 1.
+    fn broadcast_at_launch(&self, other: &Dim) -> Dim {
+        match [self, other].map(Dim::may_broadcast) {
+            [false, _] => self.clone(),
+            [_, false] => other.clone(),
+            _ => {
+                let own = Expr::length(self);
+                let bound = self.as_ref().capacity().zip(other.as_ref().capacity()).map(|(a, b)| a.greatest(&b));
+                let common = own.binary(Op::Eq, 1.0).select(&Expr::length(other), &own);
+                Count::of(&common).natural(bound).broadcasting(true).dim()
+            }
+        }
     }
 }
 

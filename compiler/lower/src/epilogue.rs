@@ -28,8 +28,7 @@ pub(crate) fn epilogues(graph: &Graph, roots: &[bool]) -> FxHashMap<NodeId, Node
                 Primitive::View(_) => keeps_places(node) && volume(graph, id) == volume(graph, product),
                 _ => id == product || node.primitive == Primitive::Reshape || node.primitive.is_elementwise(),
             };
-            let from_data = node.shape.iter().any(|length| !length.as_ref().counts().is_empty());
-            if !in_place || from_data || taken[id.index()] {
+            if !in_place || taken[id.index()] {
                 break;
             }
             passed.push(id);

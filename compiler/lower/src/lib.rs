@@ -41,7 +41,10 @@ use std::sync::Arc;
 ///
 /// Its arguments are the graph's inputs, then an `i64` for each named length that no input binds, then its results,
 /// each in order and under its own name. A result that has the name of an input gets the suffix `_out`. An
-/// input that is updated is `.inout`.
+/// input that is updated is `.inout`. One that has a [layout](Graph::layouts) has strides, and is never viewed.
+///
+/// A result whose lengths depend on data is open, and gets its sizes from one view outside all loops. But if only its first
+/// length does, and that has a [capacity](lanevm_graph::Formula::capacity), it has that size and ends with a `TRIM`.
 ///
 /// # Errors
 /// If a name is empty or holds a control character, or a length cannot be had where the program needs it; or if the work

@@ -14,9 +14,8 @@ impl Plan<'_> {
     pub(crate) fn merged_loops<'a>(&self, outer: &'a Group, depth: usize) -> Vec<&'a Group> {
         let mut chain = vec![outer];
         let reduces = |&id: &StageId| self.stages[id].fold().is_some() && self.stages[id].kept <= depth;
-        while let [inner @ Group { length: Some(length), .. }] = &chain[chain.len() - 1].body[..]
+        while let [inner @ Group { length: Some(_), .. }] = &chain[chain.len() - 1].body[..]
             && outer.stages.iter().any(reduces)
-            && length.counts().is_empty()
             && outer.stages.iter().all(|&id| self.allows_merge(id, depth, depth + chain.len()))
         {
             chain.push(inner);
@@ -32,7 +31,7 @@ impl Plan<'_> {
                 .variables(subscript)
                 .any(|variable| matches!(variable, Variable::Index(depth) if (inner - 1..=inner).contains(&depth)))
         };
-        let contiguous = |node: NodeId, axes: AxisSet, place: &Place| {
+        let contiguous = |node: NodeId, axes: AxisSet, place: &Place, has_strides: bool| {
             let shape = &self.graph[node].shape;
             let long: Vec<usize> = axes.iter().filter(|&axis| shape[axis].size() != Some(1)).collect();
             let pair = long.windows(2).any(|pair| {
@@ -40,7 +39,7 @@ impl Plan<'_> {
                     && *shape[pair[1]].as_ref() == stage.loops[inner].length
                     && !joins_next(place, pair[1])
             });
-            long.iter().filter(|&&axis| moves(place[axis])).count() == if pair { 2 } else { 0 }
+            long.iter().filter(|&&axis| moves(place[axis])).count() == if pair && !has_strides { 2 } else { 0 }
         };
         // A buffer that an enclosing loop writes must keep one name there, or its lanes would seem to conflict.
         let stored = |writer: StageId, place: &Place| {
@@ -52,7 +51,8 @@ impl Plan<'_> {
             };
             let viewed = axes.iter().any(|axis| place[axis] == Subscript::index(inner));
             let shared = [writer, last_writer].iter().any(|&other| self.schedule.shared_loops(other, id) > 0);
-            contiguous(self.stages[writer].node, axes, place) && !(viewed && shared && declared < outer)
+            let has_strides = self.stages[writer].purpose.layout(self.graph).is_some();
+            contiguous(self.stages[writer].node, axes, place, has_strides) && !(viewed && shared && declared < outer)
         };
         stage.kept != inner
             && matches!(stage.kind, Kind::Plain | Kind::Fold(_))
@@ -64,7 +64,12 @@ impl Plan<'_> {
                 }
                 Value::Element(node, place) => match self.graph[*node].primitive {
                     Primitive::Input { .. } | Primitive::Array(_) | Primitive::Iota | Primitive::Outcome(_) => {
-                        contiguous(*node, (0..self.graph[*node].shape.len()).collect(), place)
+                        contiguous(
+                            *node,
+                            (0..self.graph[*node].shape.len()).collect(),
+                            place,
+                            self.graph.layout(*node).is_some(),
+                        )
                     }
                     _ => true,
                 },

@@ -4,7 +4,7 @@ use super::copy::Copier;
 use super::split::{SHORT, Split, TALL, rest};
 use super::terms::{Stretch, Term, Terms};
 use super::{Product, Right};
-use crate::blocks::{Length, Matrices, Span, digits, size};
+use crate::blocks::{Length, Matrices, Span, digits, extent, size};
 use crate::code::Code;
 use lanevm_isa::{Buf, BufferKind, Builder, Index, Op, Operand, Reg, SizeOp};
 
@@ -52,7 +52,7 @@ pub(super) fn write(b: &mut Builder, product: &Product, rows: Length, terms: &Te
     b.for_each("down", true, 0, split.down.count, 1, |b, down| {
         b.for_each("across", true, 0, split.across.count, 1, |b, across| {
             let carried = needed.may(|needed| needed > 0).then(|| {
-                let shape = vec![size(Mul, needed, size(Add, height, SHORT)), breadth.into()];
+                let shape = vec![extent(b, size(Mul, needed, size(Add, height, SHORT))), breadth.into()];
                 Carried { sums: b.buffer("sums", product.ty, shape, BufferKind::Local), needed }
             });
             let finished = b.buffer("strip", product.ty, vec![TALL.into(), breadth.into()], BufferKind::Local);

@@ -8,6 +8,7 @@ mod radix;
 mod rank;
 mod select;
 
+use crate::blocks::extent;
 use crate::code::{Code, plus};
 use lanevm_isa::{Buf, BufferKind, Builder, Index, Op, Operand, Reg, Size, SizeOp, StmtKind, Type};
 
@@ -49,7 +50,7 @@ impl Sorter {
         let countable = b.binary("countable", Op::Le, length, i64::from(u32::MAX));
         let message = format!("an axis of more than {} elements cannot be sorted", u32::MAX);
         b.push(StmtKind::Assert { condition: countable.into(), message });
-        let halves = Size::binary(SizeOp::Mul, 2.into(), capacity.clone());
+        let halves = extent(b, Size::binary(SizeOp::Mul, 2.into(), capacity.clone()));
         let keys = scratch(b, "keys", order.key_type(), halves.clone());
         let origins = order.positions.then(|| scratch(b, "origins", Type::U32, halves));
         Sorter { order, capacity, keys, origins, length, from: b.variable("from", Type::I64, 0) }

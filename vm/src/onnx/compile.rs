@@ -8,7 +8,7 @@ use crate::kernel::Kernel;
 use crate::limits::Limit;
 use crate::outputs::Outputs;
 use crate::program::Program;
-use crate::tensor::{Lowering, lower_labelled};
+use crate::tensor::{Lowering, lower_laid_out};
 use crate::vm::Vm;
 use lanevm_graph::{Labels, Tensor};
 use lanevm_isa::Scalar;
@@ -61,10 +61,11 @@ impl Model {
 
     fn program(&self, results: &[Tensor], labels: &Labels, lowering: Lowering) -> Result<Program> {
         let name = self.0.source.name();
-        lower_labelled(
+        lower_laid_out(
             if name.is_empty() || name.contains(char::is_control) { "model" } else { name },
             results,
             labels,
+            Default::default(),
             lowering,
         )
     }

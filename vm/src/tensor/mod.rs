@@ -2,6 +2,7 @@
 
 mod expression;
 mod one_off;
+mod source;
 
 pub use expression::input_names;
 
@@ -13,9 +14,11 @@ use crate::limits::{Limit, Limits};
 use crate::program::Program;
 use crate::vm::Vm;
 use lanevm_graph::rewrite::{Terms, rules};
-use lanevm_graph::{Cause, Graph, GraphError, Labels, SHORT_AXIS, Tensor};
+use lanevm_graph::{Cause, Graph, GraphError, Labels, Layout, SHORT_AXIS, Tensor};
 use lanevm_isa::Data;
 use lanevm_target::Target;
+use rustc_hash::FxHashMap;
+use std::sync::Arc;
 
 impl Vm {
     /// Compiles `results` into one fused kernel, or finds it in the cache.
@@ -75,19 +78,21 @@ impl From<&Array> for Tensor {
 }
 
 pub(crate) fn lower(name: &str, results: impl AsRef<[Tensor]>, lowering: Lowering) -> Result<Program> {
-    lower_labelled(name, results, &Labels::default(), lowering)
+    lower_laid_out(name, results, &Labels::default(), FxHashMap::default(), lowering)
 }
 
-pub(crate) fn lower_labelled(
+/// `layouts` has those of the inputs that are not row-major.
+pub(crate) fn lower_laid_out(
     name: &str,
     results: impl AsRef<[Tensor]>,
     labels: &Labels,
+    layouts: FxHashMap<Arc<str>, Layout>,
     lowering: Lowering,
 ) -> Result<Program> {
     let _span = tracing::debug_span!("lower", program = name).entered();
     let _mode = float_mode::Standard::enter();
     let rules = if lowering.fast_math { &rules::FAST_MATH } else { &rules::EXACT };
-    let graph = Graph::labelled(Terms::new(rules), results.as_ref(), labels).map_err(from_graph)?;
+    let graph = Graph { layouts, ..Graph::labelled(Terms::new(rules), results.as_ref(), labels).map_err(from_graph)? };
     drop(results);
     lowering.limits.check_count(graph.nodes.len())?;
     let (code, nests) =

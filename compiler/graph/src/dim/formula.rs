@@ -1,8 +1,8 @@
 //! Integer formulas in a canonical form: polynomials over names, quotients and maxima.
 
+use super::Count;
 use super::decide::Example;
 use crate::Effort;
-use crate::expr::WeakExpr;
 use std::cmp::Ordering;
 use std::fmt;
 use std::hash::{Hash, Hasher};
@@ -71,17 +71,6 @@ impl Name {
     }
 }
 
-/// The length that the node [`Primitive::Count`](crate::Primitive::Count) of the same serial number gives.
-#[derive(Clone, Debug)]
-pub struct Count {
-    /// Tells counts apart.
-    pub serial: u64,
-    /// It is at most this, which depends on no data.
-    pub bound: Formula,
-    /// That node. A strong pointer would make a chain of masks drop by recursion.
-    pub(crate) node: WeakExpr,
-}
-
 macro_rules! compared_by {
     ($ty:ident: $($key:ident),*) => {
         impl PartialEq for $ty {
@@ -128,6 +117,11 @@ impl Term {
 }
 
 impl Atom {
+    /// Whether it is or has a [`Count`].
+    pub fn depends_on_data(&self) -> bool {
+        matches!(self, Atom::Count(_)) || self.operands().any(Formula::depends_on_data)
+    }
+
     /// The formulas directly inside.
     pub fn operands(&self) -> impl Iterator<Item = &Formula> {
         let (pair, list) = match self {
@@ -198,6 +192,11 @@ impl Formula {
         let mut counts = Vec::new();
         self.walk(&mut |atom| counts.extend(if let Atom::Count(count) = atom { Some(count) } else { None }));
         counts
+    }
+
+    /// Whether it has a [`Count`].
+    pub fn depends_on_data(&self) -> bool {
+        self.atoms().any(Atom::depends_on_data)
     }
 
     /// The product of `factors`.

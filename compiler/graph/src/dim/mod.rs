@@ -1,11 +1,13 @@
 //! Lengths as canonical formulas over named dimensions.
 
+mod count;
 mod decide;
 mod formula;
 mod prove;
 
+pub use count::Count;
 pub use decide::{Examples, Guard};
-pub use formula::{Atom, Count, Formula, Name, Term};
+pub use formula::{Atom, Formula, Name, Term};
 
 use std::fmt;
 

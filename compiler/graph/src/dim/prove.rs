@@ -35,7 +35,7 @@ impl Formula {
         match &atom {
             Atom::Max(choices) if term.scale > 0 => choices.iter().any(|choice| with(&rest, choice)),
             Atom::Max(choices) => choices.iter().all(|choice| with(&rest, choice)),
-            Atom::Count(count) => with(&rest, &count.bound),
+            Atom::Count(count) => count.bound.as_ref().is_some_and(|bound| with(&rest, bound)),
             Atom::Quotient(dividend, divisor) if divisor.as_constant().is_some() => {
                 // An integer that is above -1 is at least 0.
                 let slack = divisor - &Formula::constant(1);
@@ -46,27 +46,47 @@ impl Formula {
         }
     }
 
-    /// A limit from above, or else from below, that depends on no data.
-    pub fn limit(&self, above: bool) -> Formula {
-        if self.counts().is_empty() {
-            return self.clone();
+    /// A limit from above that depends on no data, if there is one that is worth setting memory aside for. That of a
+    /// product of counts is not: it is seldom approached.
+    pub fn capacity(&self) -> Option<Formula> {
+        self.limit(true)
+    }
+
+    /// A limit from above, or else from below.
+    fn limit(&self, above: bool) -> Option<Formula> {
+        if !self.depends_on_data() {
+            return Some(self.clone());
         }
         let limit = |atom: &Atom, above: bool| match atom {
+            _ if !atom.depends_on_data() => Some(atom.clone().into()),
             Atom::Count(count) if above => count.bound.clone(),
-            Atom::Count(_) => Formula::default(),
-            Atom::Quotient(dividend, divisor) if !divisor.counts().is_empty() => {
-                dividend.limit(above).floor_div(&divisor.limit(!above).greatest(&Formula::constant(1)))
+            Atom::Count(count) => (!count.signed).then(Formula::default),
+            Atom::Quotient(dividend, divisor) if !divisor.depends_on_data() => {
+                Some(dividend.limit(above)?.floor_div(divisor))
             }
-            Atom::Quotient(dividend, divisor) => dividend.limit(above).floor_div(divisor),
+            Atom::Quotient(dividend, _) if dividend.is_never_negative() => {
+                if above {
+                    dividend.limit(true)
+                } else {
+                    Some(Formula::default())
+                }
+            }
             Atom::Max(choices) => {
-                choices.iter().map(|choice| choice.limit(above)).reduce(|a, b| a.greatest(&b)).unwrap_or_default()
+                let limits: Vec<Formula> = choices.iter().filter_map(|choice| choice.limit(above)).collect();
+                let suffice = !above || limits.len() == choices.len();
+                limits.into_iter().reduce(|a, b| a.greatest(&b)).filter(|_| suffice)
             }
-            _ => atom.clone().into(),
+            _ => None,
         };
-        self.terms().iter().fold(Formula::constant(self.offset()), |sum, term| {
-            let factors: Vec<Formula> =
-                term.factors.iter().map(|atom| limit(atom, above == (term.scale > 0))).collect();
-            &sum + &(&Formula::product(&factors) * &Formula::constant(term.scale))
+        self.terms().iter().try_fold(Formula::constant(self.offset()), |sum, term| {
+            let (counted, others): (Vec<&Atom>, Vec<&Atom>) =
+                term.factors.iter().partition(|own| own.depends_on_data());
+            if counted.len() > 1 || !(counted.is_empty() || others.into_iter().all(Atom::is_natural)) {
+                return None;
+            }
+            let factors = term.factors.iter().map(|atom| limit(atom, above == (term.scale > 0)));
+            let product = Formula::product(&factors.collect::<Option<Vec<Formula>>>()?);
+            Some(&sum + &(&product * &Formula::constant(term.scale)))
         })
     }
 }
@@ -76,7 +96,7 @@ impl Atom {
     fn is_natural(&self) -> bool {
         match self {
             Atom::Name(name) => !name.signed,
-            Atom::Count(_) => true,
+            Atom::Count(count) => !count.signed,
             Atom::Quotient(dividend, _) => dividend.prove(&mut 1),
             Atom::Max(choices) => choices.iter().any(|choice| choice.prove(&mut 1)),
             Atom::Excessive => false,

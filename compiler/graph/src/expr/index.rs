@@ -1,10 +1,8 @@
 //! Builds the nodes that move elements to places known from data: gathers, scatters and masks.
 
 use super::Expr;
-use crate::{Affine, Atom, Count, Dim, Primitive, Shape};
-use lanevm_isa::{Op, RedOp, Type};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use crate::{Affine, Count, Dim, Primitive, Shape};
+use lanevm_isa::{Op, RedOp, Scalar, Type};
 
 impl Expr {
     /// The `i64` index along `axis`, at each place of `shape`.
@@ -13,20 +11,26 @@ impl Expr {
         line.counting([&shape[axis]]).view(shape.clone(), [Affine::along(axis)])
     }
 
-    /// These integers as `i64` subscripts of an axis of `length` elements. A negative one counts from the end, and one
-    /// that is out of range fails the launch with `message`.
-    pub fn subscript(&self, length: &Dim, message: &str) -> Expr {
-        if matches!(&self.primitive, Primitive::Bounded(_, bound) if bound == length) {
+    /// These integers as `i64` subscripts of an axis of `length` elements. A negative one counts from the end. One that
+    /// is out of range fails the launch, with an error that calls the axis `what`.
+    pub fn subscript(&self, length: &Dim, what: &str) -> Expr {
+        if matches!(&self.bare().primitive, Primitive::Bounded(_, bound) if bound == length) {
             return self.clone();
         }
-        let (index, length) = (self.cast(Type::I64), Expr::length(length));
-        let index =
-            if self.ty.is_signed() { index.binary(Op::Lt, 0.0).select(&(&index + &length), &index) } else { index };
-        let inside = index.bitcast(Type::U64).binary(Op::Lt, length.bitcast(Type::U64));
-        match inside.as_constant() {
-            Some(holds) if holds.bits() != 0 => index,
-            _ => Expr::elementwise(Primitive::Require(message.into()), Type::I64, &[&index, &inside]),
+        // A `u64` must not wrap to a negative index.
+        let greatest = Expr::constant(Scalar::from_i64(self.ty, i64::MAX));
+        let index = if self.ty == Type::U64 { self.binary(Op::Min, greatest) } else { self.clone() }.cast(Type::I64);
+        if let Some((index, length)) = index.as_constant().map(Scalar::to_i128).zip(length.as_ref().as_constant())
+            && (-length..length).contains(&index)
+        {
+            return Expr::length(&Dim::signed(index.rem_euclid(length)));
         }
+        Expr::elementwise(Primitive::Bounded(what.into(), length.clone()), Type::I64, &[&index]).counting([length])
+    }
+
+    /// This node, of which computing an element fails with `message` unless `condition` holds there.
+    pub fn required(&self, condition: &Expr, message: &str) -> Expr {
+        Expr::elementwise(Primitive::Require(message.into()), self.ty, &[self, condition])
     }
 
     /// `self[indices[0][p], indices[1][p], ...]` at each place `p` of `shape`, to which the indices broadcast.
@@ -54,23 +58,24 @@ impl Expr {
         Expr::new(Primitive::Scatter(op), &sources, self.ty, self.shape.clone())
     }
 
-    /// For each of `arrays`, its elements where this `bool` is true. All have rank 1 and one length, and so do the
-    /// results, whose length depends on data. To select rows, compress an [`iota`](Self::iota) and gather.
-    pub fn compress<const N: usize>(&self, arrays: [&Expr; N]) -> [Expr; N] {
-        static COUNTED: AtomicU64 = AtomicU64::new(0);
-        let serial = COUNTED.fetch_add(1, Ordering::Relaxed);
-        let total = self.cast(Type::I64).reduce(RedOp::Add, [0].into_iter().collect());
-        let node = Expr::new(Primitive::Count(serial), &[&total], Type::Bool, Shape::default());
-        let bound = self.shape[0].as_ref().limit(true);
-        let length = Dim::from_atom(Atom::Count(Count { serial, bound, node: Arc::downgrade(&node.0) }));
-        let shape: Shape = [length].into_iter().collect();
-        let compress = |array: &Expr| Expr::new(Primitive::Compress, &[array, self], array.ty, shape.clone());
-        arrays.map(|array| compress(array).counting(shape.iter()))
+    /// The number of elements of this `bool` vector that are true, as an `i64`.
+    pub fn total(&self) -> Expr {
+        self.cast(Type::I64).reduce(RedOp::Add, [0].into_iter().collect())
+    }
+
+    /// The elements of the vector `array` where this `bool`, which has its length, is true. `count` is their number, if
+    /// that has a count already. To select rows, compress an [`iota`](Self::iota) and gather.
+    pub fn compress(&self, array: &Expr, count: Option<&Dim>) -> Expr {
+        let counted = || Count::of(&self.total()).natural(self.shape[0].as_ref().capacity()).dim();
+        let shape: Shape = [count.cloned().unwrap_or_else(counted)].into_iter().collect();
+        Expr::new(Primitive::Compress, &[array, self], array.ty, shape.clone()).counting(shape.iter())
     }
 
     /// This node, along with the nodes that give `dims` their values, where those depend on data.
-    pub(super) fn counting<'a>(self, dims: impl IntoIterator<Item = &'a Dim>) -> Expr {
-        let counts = dims.into_iter().flat_map(|dim| dim.as_ref().counts());
-        counts.filter_map(|count| count.node.upgrade()).fold(self, |node, count| node.check(&Expr(count), "count"))
+    pub fn counting<'a>(self, dims: impl IntoIterator<Item = &'a Dim>) -> Expr {
+        let mut counts: Vec<&Count> = dims.into_iter().flat_map(|dim| dim.as_ref().counts()).collect();
+        counts.sort_unstable();
+        counts.dedup();
+        counts.into_iter().fold(self, |node, count| node.check(count.node(), "count"))
     }
 }

@@ -8,14 +8,11 @@ use crate::{AxisSet, Dim, Effort, GraphError, Node, Primitive, Shape, effort};
 use lanevm_isa::{Data, Form, Op, RedOp, Scalar, Type, meaning};
 use smallvec::SmallVec;
 use std::ops::Deref;
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 
 /// A shared, immutable node.
 #[derive(Clone)]
 pub(crate) struct Expr(Arc<Node<Expr>>);
-
-/// A pointer that does not keep its node alive.
-pub(crate) type WeakExpr = Weak<Node<Expr>>;
 
 /// A source of a primitive: a node, or a number that takes the type of its neighbour.
 pub(crate) trait IntoExpr {

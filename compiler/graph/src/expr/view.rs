@@ -82,12 +82,23 @@ impl Expr {
         for (axis, (own, wanted)) in self.shape.iter().zip(&shape[added..]).enumerate() {
             let equal = if own.is_one() { Some(false) } else { own.equals(wanted) };
             let stretched = equal != Some(true) && own.equals(1) == Some(true);
-            if equal != Some(true) && !stretched {
+            if equal != Some(true) && !stretched && own.may_broadcast() {
+                source = source.stretch_at_launch(axis, wanted);
+            } else if equal != Some(true) && !stretched {
                 source = source.provided_alike(own, wanted);
             }
             subscripts.push(if stretched { Affine::at(0) } else { Affine::along(axis + added) });
         }
         source.view(shape.clone(), subscripts)
+    }
+
+    /// This node with `length` elements along `axis`, where a launch must find that it has as many, or else one.
+    fn stretch_at_launch(&self, axis: usize, length: &Dim) -> Expr {
+        let (own, shape) = (Expr::length(&self.shape[axis]), self.shape.with(axis, length));
+        let suits = own.binary(Op::Eq, Expr::length(length)) | own.binary(Op::Eq, 1.0);
+        let message = "the shapes do not broadcast together: a length that depends on data is neither 1 nor the other";
+        let inside = Expr::iota(&shape, axis).binary(Op::Min, own - 1.0);
+        self.check(&suits, message).take_along(axis, &inside)
     }
 
     /// This node, marked as best stored in the order of its axes.
@@ -167,7 +178,10 @@ impl Expr {
 
     /// The message has the formulas, and not their example values, since it serves every launch.
     fn provided_alike(&self, own: &Dim, wanted: &Dim) -> Expr {
-        let message = format!("two axes must have one length, but {} and {} differ", own.as_ref(), wanted.as_ref());
+        let message = match own.depends_on_data() || wanted.depends_on_data() {
+            true => "two axes must have one length, but one that depends on data differs from the other".into(),
+            false => format!("two axes must have one length, but {} and {} differ", own.as_ref(), wanted.as_ref()),
+        };
         self.check(&Expr::length(own).binary(Op::Eq, Expr::length(wanted)), &message)
     }
 }

@@ -12,6 +12,10 @@ pub(crate) fn flattened(node: &Expr, position: usize) -> Option<&Expr> {
     match node.primitive {
         Primitive::Mark(Mark::After) => node.sources.iter().rev().nth(position),
         Primitive::Mark(_) => node.sources[..1].get(position),
+        // A count comes before the nodes that have it as a length.
+        Primitive::Check(_) if matches!(node.sources[1].primitive, Primitive::Count(_)) => {
+            node.sources.iter().rev().nth(position)
+        }
         _ => node.sources.get(position),
     }
 }

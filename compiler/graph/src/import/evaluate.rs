@@ -162,10 +162,13 @@ impl Evaluator<'_> {
             },
             Primitive::Map(op) => self.map(*op, x, place),
             Primitive::Require(_) => self.truth(&sources[1], place)?.then(|| self.at(&sources[0], place))?,
-            Primitive::Bounded(_, length) => self.at(&sources[0], place).filter(|index| {
-                let inside = |index: Dim| Some(self.at_most(&0.into(), &index)? && self.at_most(&(index + 1), length)?);
-                index.length().and_then(inside) == Some(true)
-            }),
+            Primitive::Bounded(_, length) => {
+                let index = self.at(&sources[0], place)?.length()?;
+                let index = if self.at_most(&0.into(), &index)? { index } else { index + length };
+                let inside = self.at_most(&0.into(), &index)? && self.at_most(&(&index + 1), length)?;
+                inside.then(|| Known::of(index, x.ty))
+            }
+            Primitive::Count(_) => Some(Known::Number(Scalar::from_bits(Type::Bool, 1))),
             Primitive::Mark(_) => self.at(&sources[0], place),
             Primitive::Check(_) if self.assumes() => self.at(&sources[0], place),
             Primitive::Check(_) => self.truth(&sources[1], &[])?.then(|| self.at(&sources[0], place))?,

@@ -80,10 +80,14 @@ pub fn provided(x: &Tensor, condition: &Tensor, message: &str) -> Tensor {
     })
 }
 
-/// The integers `x` as subscripts from 0 to below `length`. Any other fails the launch, as one of a buffer called `name`.
-pub fn bounded(x: &Tensor, length: &Dim, name: &str) -> Tensor {
-    let primitive = Primitive::Bounded(name.into(), length.clone());
-    x.transform("index", |x| Ok(Expr::elementwise(primitive, Type::I64, &[&x.cast(Type::I64)])))
+/// The integers `x` as subscripts of an axis of `length`, which an error calls `what`. A negative one counts from the end.
+pub fn bounded(x: &Tensor, length: &Dim, what: &str) -> Tensor {
+    x.transform("index", |x| Ok(x.subscript(length, what)))
+}
+
+/// `x`, of which computing an element fails with `message` unless `condition`, which has its shape, holds there.
+pub fn required(x: &Tensor, condition: &Tensor, message: &str) -> Tensor {
+    Tensor::combine("check", [x, condition], |[x, holds]| Ok(x.required(&holds.cast(Type::Bool), message)))
 }
 
 /// Whether `guard` holds at a launch.

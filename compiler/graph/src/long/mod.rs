@@ -68,6 +68,7 @@ pub(crate) fn is_modest(dim: &Dim) -> bool {
     fn greatest(formula: &Formula) -> f64 {
         let factor = |atom: &Atom| match atom {
             Atom::Name(name) if name.is_parameter() => TWO_TO_63,
+            Atom::Count(count) if count.bound.is_none() => TWO_TO_63,
             Atom::Name(_) | Atom::Count(_) => LONGEST_AXIS,
             _ => atom.operands().map(greatest).fold(0.0, f64::max),
         };

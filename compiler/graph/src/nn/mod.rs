@@ -20,7 +20,7 @@ pub use loss::{Reduction, binary_cross_entropy, binary_cross_entropy_with_logits
 pub use norm::{batch_norm, batch_norm_training, layer_norm, rms_norm};
 pub use pool::{adaptive_average_pool, adaptive_max_pool, average_pool, max_pool, windows};
 pub(crate) use recur::Looping;
-pub use recur::recur;
+pub use recur::{recur, recur_while};
 pub use state::{constant, leading, overwrite};
 pub use transposed::conv_transpose;
 pub use window::Sliding;

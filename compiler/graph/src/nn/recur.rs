@@ -4,7 +4,7 @@ use super::shaped;
 use crate::expr::Expr;
 use crate::ops::check_rank;
 use crate::tensor::Value;
-use crate::{Dim, GraphError, Primitive, Shape, Tensor};
+use crate::{Count, Dim, GraphError, Primitive, Shape, Tensor};
 use lanevm_isa::Type;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -16,12 +16,16 @@ fn arrays(tensors: &[Tensor]) -> Result<Vec<Expr>, GraphError> {
 /// A loop whose body is being described.
 pub(crate) struct Looping {
     pub serial: u64,
+    /// Whether it ends before any step at which its first state is false.
+    stops: bool,
+    /// The counts from this serial number on are made in its body.
+    first_count: u64,
 }
 
 impl Looping {
     pub fn new() -> Looping {
         static OPENED: AtomicU64 = AtomicU64::new(0);
-        Looping { serial: OPENED.fetch_add(1, Ordering::Relaxed) }
+        Looping { serial: OPENED.fetch_add(1, Ordering::Relaxed), stops: false, first_count: Count::next_serial() }
     }
 
     /// The step's number.
@@ -47,13 +51,13 @@ impl Looping {
             *next = shaped(next, "next state", &state.shape)?;
         }
         let sources: Vec<&Expr> = states.iter().chain(&next).chain(outputs).collect();
-        let lengths = sources.iter().flat_map(|source| source.shape.iter());
-        if lengths.chain([count]).any(|dim| !dim.as_ref().counts().is_empty()) {
-            return Err(GraphError::shapes("no length of a loop, or of what it carries, may depend on data"));
+        let mut counts = outputs.iter().flat_map(|output| output.shape.iter()).flat_map(|dim| dim.as_ref().counts());
+        if counts.any(|count| count.serial >= self.first_count) {
+            return Err(GraphError::shapes("no length of a step's output may depend on the data of that step"));
         }
-        let primitive =
-            Primitive::Recurrence { serial: self.serial, count: count.clone(), states: states.len() as u32 };
-        let whole = Expr::new(primitive, &sources, Type::Bool, Shape::default());
+        let Looping { serial, stops, .. } = *self;
+        let primitive = Primitive::Recurrence { serial, count: count.clone(), states: states.len() as u32, stops };
+        let whole = Expr::new(primitive, &sources, Type::Bool, Shape::default()).counting([count]);
         let whole = whole.provided_at_most(&0.into(), count, GraphError::shapes("the number of steps is negative"))?;
         let outcome = |(position, like): (usize, &Expr)| {
             let steps = (position >= states.len()).then_some(count);
@@ -74,7 +78,24 @@ pub fn recur(
     states: &[Tensor],
     body: impl FnOnce(&Tensor, &[Tensor]) -> (Vec<Tensor>, Vec<Tensor>),
 ) -> (Vec<Tensor>, Vec<Tensor>) {
-    let looping = Looping::new();
+    run(&Looping::new(), count, states, body)
+}
+
+/// As [`recur`] without outputs, for up to `most` steps. The first state is a `bool` of rank 0, and the loop ends before
+/// any step at which that is false.
+///
+/// If `most` is 1, this is a branch. What is first needed by its step, and not by its states' first values, is then
+/// computed and checked only if the step is taken.
+pub fn recur_while(most: &Dim, states: &[Tensor], body: impl FnOnce(&Tensor, &[Tensor]) -> Vec<Tensor>) -> Vec<Tensor> {
+    run(&Looping { stops: true, ..Looping::new() }, most, states, |step, states| (body(step, states), Vec::new())).0
+}
+
+fn run(
+    looping: &Looping,
+    count: &Dim,
+    states: &[Tensor],
+    body: impl FnOnce(&Tensor, &[Tensor]) -> (Vec<Tensor>, Vec<Tensor>),
+) -> (Vec<Tensor>, Vec<Tensor>) {
     let step = Tensor::combine("recur", [], |[]| Ok(looping.step()));
     let present = |(at, state): (u32, &Tensor)| state.transform("recur", |x| Ok(looping.state(at, &x)));
     let (next, outputs) = body(&step, &(0..).zip(states).map(present).collect::<Vec<Tensor>>());

@@ -51,7 +51,8 @@ impl Network {
     pub fn order(&self, value_of: &dyn Fn(&Name) -> Option<i128>) -> Vec<(usize, usize)> {
         let guess = |dim: &Dim| {
             let value = |name: &Name| Some(value_of(name).unwrap_or(UNKNOWN_LENGTH));
-            dim.as_ref().limit(true).evaluate(&value).unwrap_or(i128::MAX).max(1) as f64
+            dim.as_ref().capacity().map_or(UNKNOWN_LENGTH, |most| most.evaluate(&value).unwrap_or(i128::MAX)).max(1)
+                as f64
         };
         self.order_for(&self.lengths.iter().map(guess).collect::<Vec<f64>>())
     }
@@ -136,8 +137,7 @@ impl Network {
         let [m, k, n] = [&rows, summed, &columns].map(|group| Dim::product(self.shape(group).iter()));
         let short = |dim: &Dim, least: usize| dim.size().is_some_and(|size| size < least);
         let thin = m.size() == Some(0) || short(&k, LEAST_TILED[0]) || short(&n, LEAST_TILED[1]);
-        let from_data = kept.iter().chain(summed).any(|&label| !self.lengths[label].as_ref().counts().is_empty());
-        if !a.array.ty.is_float() || thin || from_data {
+        if !a.array.ty.is_float() || thin {
             return None;
         }
         let matrices = |factor: &Factor, groups: [&[usize]; 2], sides: [&Dim; 2]| {

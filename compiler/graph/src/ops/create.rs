@@ -6,7 +6,7 @@ use crate::expr::Expr;
 use crate::long::is_modest;
 use crate::promote::{common_type, is_real};
 use crate::tensor::Value;
-use crate::{Dim, GraphError, Shape, Tensor};
+use crate::{Count, Counts, Dim, GraphError, Shape, Tensor};
 use lanevm_isa::{DType, Op, Scalar, Type};
 
 /// The row's index plus `offset`, compared by `op` with the column's, over the last two axes of `shape`.
@@ -19,6 +19,7 @@ fn count_by_integers([start, stop, step]: [Dim; 3]) -> Result<Expr, GraphError> 
     let (span, stride) = match (Dim::from(1).at_most(&step), step.at_most(-1)) {
         (Some(true), _) => (&stop - &start, step.clone()),
         (_, Some(true)) => (&start - &stop, Dim::from(0) - &step),
+        _ if step.depends_on_data() => return count_by_any_step([start, stop, step]),
         _ => return Err(GraphError::shapes("the step may not be 0")),
     };
     if [&start, &step].iter().any(|dim| dim.as_ref().as_constant().is_some_and(|value| i64::try_from(value).is_err())) {
@@ -38,17 +39,31 @@ fn count_by_integers([start, stop, step]: [Dim; 3]) -> Result<Expr, GraphError> 
     })
 }
 
-/// As in NumPy, the first two elements are rounded to `ty`, and the rest go on by their difference.
+/// For a step whose sign only a launch can tell.
+fn count_by_any_step([start, stop, step]: [Dim; 3]) -> Result<Expr, GraphError> {
+    let (span, stride) = (Expr::length(&(stop - &start)), Expr::length(&step));
+    let stride = stride.required(&stride.binary(Op::Ne, 0.0), "arange: the step may not be 0");
+    let is_inexact = span.binary(Op::Rem, &stride).binary(Op::Ne, 0.0);
+    let count = (span / &stride + is_inexact.cast(Type::I64)).binary(Op::Max, 0.0);
+    let count = Count::of(&count).natural(None).broadcasting(true).dim();
+    with_shape([count], |shape| Ok(Expr::iota(shape, 0) * stride + Expr::length(&start)))
+}
+
 fn count_by_floats([start, stop, step]: [f64; 3], ty: Type) -> Result<Expr, GraphError> {
     let count = ((stop - start) / step).ceil();
     if step == 0.0 || !count.is_finite() {
         return Err(GraphError::shapes(format!("the steps of {step} from {start} to {stop} cannot be counted")));
     }
-    let [first, second] = [start, start + step].map(|value| Expr::constant(Scalar::from_f64(ty, value)));
-    with_shape([Dim::signed(count.max(0.0) as i128)], |shape| {
+    let first_two = [start, start + step].map(|value| Expr::constant(Scalar::from_f64(ty, value)));
+    progression(first_two, &Dim::signed(count.max(0.0) as i128))
+}
+
+/// As in NumPy, the first two elements are rounded to their type, and the rest go on by their difference.
+fn progression([first, second]: [Expr; 2], count: &Dim) -> Result<Expr, GraphError> {
+    with_shape([count], |shape| {
         let index = Expr::iota(shape, 0);
         let start = first.widen();
-        let later = (index.cast(start.ty) * (second.widen() - &start) + &start).cast(ty);
+        let later = (index.cast(start.ty) * (second.widen() - &start) + &start).cast(first.ty);
         Ok(index.binary(Op::Eq, 0.0).select(&first, index.binary(Op::Eq, 1.0).select(&second, later)))
     })
 }
@@ -103,6 +118,24 @@ impl Tensor {
                 _ => return Err(GraphError::types("the start, stop and step must be known before the launch")),
             };
             Ok(Value::Array(counted.cast(ty.unwrap_or(counted.ty))))
+        })
+    }
+
+    /// The same for floats of rank 0 that only a launch knows.
+    pub(crate) fn arange_by_data([start, stop, step]: [&Tensor; 3], dtype: Option<DType>, counts: &Counts) -> Tensor {
+        let ty = dtype.map_or(Type::F64, Type::from);
+        let steps = ((stop - start) / step).astype(DType::F64).ceil().transform("arange", |steps| {
+            if !steps.shape.is_empty() {
+                return Err(GraphError::shapes("the start, stop and step must be numbers"));
+            }
+            let is_finite = steps.unary(Op::Abs).binary(Op::Lt, f64::INFINITY);
+            let steps = steps.required(&is_finite, "arange: the steps cannot be counted");
+            Ok(steps.binary(Op::Max, 0.0).cast(Type::I64))
+        });
+        let count = counts.number(&steps).unwrap_or(0.into());
+        Tensor::combine("arange", [start, &(start + step), &steps], |[first, second, _]| match ty {
+            Type::Bool => Err(GraphError::types("cannot count in bool")),
+            _ => progression([first.cast(ty), second.cast(ty)], &count),
         })
     }
 

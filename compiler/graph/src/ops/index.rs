@@ -5,7 +5,7 @@ use super::reshape::ravel;
 use crate::expr::Expr;
 use crate::subscript::Kind;
 use crate::tensor::Value;
-use crate::{Affine, Dim, GraphError, Shape, Subscript, Tensor};
+use crate::{Affine, Count, Dim, GraphError, Primitive, Shape, Subscript, Tensor};
 use lanevm_isa::{Op, Scalar, Type};
 
 /// Where a slice starts, and how many elements it has.
@@ -18,6 +18,12 @@ pub(super) struct Slice {
 fn from_start(x: Expr, axis: usize, position: &Dim) -> Result<(Expr, Dim), GraphError> {
     match Dim::from(0).at_most(position) {
         Some(false) => Ok((x.clone(), position + &x.shape[axis])),
+        None if position.depends_on_data() => {
+            let given = Expr::length(position);
+            let found = given.binary(Op::Lt, 0.0).select(&(&given + Expr::length(&x.shape[axis])), &given);
+            let broadcasts = position.as_ref().counts().iter().any(|count| count.broadcasts);
+            Ok((x, Count::of(&found).broadcasting(broadcasts).dim()))
+        }
         _ => Ok((natural(x, position, "a subscript that is a formula")?, position.clone())),
     }
 }
@@ -134,11 +140,16 @@ pub(super) fn positions(x: &Expr, axis: usize, indices: &Expr) -> Result<Expr, G
     for end in [listed.clone().min(), listed.max()].into_iter().flatten() {
         locate(x.clone(), axis, &Dim::signed(end))?;
     }
-    Ok(indices.subscript(&x.shape[axis], &format!("an index is out of range for axis {axis}")))
+    let what = match &x.bare().primitive {
+        Primitive::Input { name, .. } => format!("axis {axis} of `{name}`"),
+        _ => format!("axis {axis}"),
+    };
+    Ok(indices.subscript(&x.shape[axis], &what))
 }
 
-/// For each axis of `mask`, the indices along it of the elements that are true, in row-major order.
-fn nonzero(mask: &Expr) -> Vec<Expr> {
+/// For each axis of `mask`, the indices along it of the elements that are true, in row-major order. `count` is
+/// their number, if that has a count already.
+fn nonzero(mask: &Expr, count: Option<&Dim>) -> Vec<Expr> {
     let flat = ravel(mask);
     let mut rest = match elements(mask) {
         Some(truths) => {
@@ -146,7 +157,7 @@ fn nonzero(mask: &Expr) -> Vec<Expr> {
             let chosen: Vec<Scalar> = chosen.map(|position| Scalar::from_bits(Type::I64, position as u64)).collect();
             Expr::array(Type::I64, [chosen.len().into()].into_iter().collect(), &chosen)
         }
-        None => flat.compress([&Expr::iota(&flat.shape, 0)])[0].clone(),
+        None => flat.compress(&Expr::iota(&flat.shape, 0), count),
     };
     let mut indices = Vec::new();
     for length in mask.shape.iter().skip(1).rev().map(Expr::length) {
@@ -211,11 +222,7 @@ impl Selection {
                     places.push(Place::Listed(positions(&x, axis, indices)?));
                 }
                 Key::Mask(mask, count) => {
-                    let mut indices = nonzero(&fit_mask(&x, axis, mask)?);
-                    if let Some(count) = count {
-                        let shape: Shape = [count.clone()].into_iter().collect();
-                        indices.iter_mut().for_each(|list| *list = list.rearrange(shape.clone(), |axis| axis));
-                    }
+                    let indices = nonzero(&fit_mask(&x, axis, mask)?, count.as_ref());
                     lists.push(indices[0].shape.clone());
                     if mask.shape.is_empty() {
                         // It indexes no axis, so nothing else holds on to its count.
@@ -311,8 +318,8 @@ impl Tensor {
     pub fn index(&self, subscripts: impl IntoIterator<Item: Into<Subscript>>) -> Tensor {
         let read = |keys: Vec<Key>| {
             self.transform("index", |x| match &keys[..] {
-                [Key::Mask(mask, _)] if mask.shape.len() == x.shape.len() && elements(mask).is_none() => {
-                    Ok(ravel(&fit_mask(&x, 0, mask)?).compress([&ravel(&x)])[0].clone())
+                [Key::Mask(mask, count)] if mask.shape.len() == x.shape.len() && elements(mask).is_none() => {
+                    Ok(ravel(&fit_mask(&x, 0, mask)?).compress(&ravel(&x), count.as_ref()))
                 }
                 _ => Ok(Selection::new(x, &keys)?.read()),
             })
@@ -336,11 +343,14 @@ impl Tensor {
     }
 
     /// For each axis, the indices along it of the elements that are not zero; or one tensor that carries an error.
-    pub(crate) fn nonzero(&self) -> Vec<Tensor> {
-        match &self.astype(lanevm_isa::DType::Bool).value {
-            Ok(Value::Array(mask)) if !mask.shape.is_empty() => {
-                nonzero(mask).into_iter().map(|indices| Tensor::combine("nonzero", [], |[]| Ok(indices))).collect()
-            }
+    pub(crate) fn nonzero(&self, counts: &crate::Counts) -> Vec<Tensor> {
+        let mask = self.astype(lanevm_isa::DType::Bool);
+        let count = counts.mask(&mask);
+        match &mask.value {
+            Ok(Value::Array(mask)) if !mask.shape.is_empty() => nonzero(mask, count.as_ref())
+                .into_iter()
+                .map(|indices| Tensor::combine("nonzero", [], |[]| Ok(indices)))
+                .collect(),
             _ => vec![self.transform("nonzero", |_| Err(GraphError::shapes("needs at least one axis")))],
         }
     }

@@ -30,7 +30,7 @@ pub(crate) use operators::{Binary, Unary, known};
 pub(crate) use product::matmul;
 pub(crate) use random::keeps;
 pub use repeat::Pad;
-pub(crate) use reshape::merge_last;
+pub(crate) use reshape::{merge_last, ravel};
 
 use crate::error::check_stop;
 use crate::expr::Expr;

@@ -4,7 +4,7 @@ use super::lengths::{check_rank, stretch, with_shape};
 use crate::expr::Expr;
 use crate::{Affine, Axes, AxisSet, Dim, GraphError, Shape, Tensor};
 
-pub(super) fn ravel(x: &Expr) -> Expr {
+pub(crate) fn ravel(x: &Expr) -> Expr {
     x.reshape([Dim::product(x.shape.iter())].into_iter().collect())
 }
 

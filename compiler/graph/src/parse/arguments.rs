@@ -1,9 +1,10 @@
 //! How a call's arguments meet its parameters, and become Rust values.
 
-use super::context::Context;
+use super::context::{Context, reads_data};
 use super::fault::{Fault, suggestion};
 use super::functions;
 use super::object::{Item, Object};
+use crate::import::{Leave, evaluate};
 use crate::ops::known;
 use crate::tensor::Value;
 use crate::{Axes, Dim, Tensor};
@@ -27,7 +28,7 @@ pub(super) struct Parameter {
 pub(super) struct Call<'a> {
     pub name: &'a str,
     pub span: Range<usize>,
-    pub context: &'a Context<'a>,
+    pub context: &'a Context,
     parameters: &'static [Parameter],
     slots: Vec<Option<Item>>,
     next: usize,
@@ -39,7 +40,7 @@ impl<'a> Call<'a> {
         (name, span): (&'a str, Range<usize>),
         (parameters, positional): (&'static [Parameter], usize),
         arguments: Vec<Argument<'_>>,
-        context: &'a Context<'a>,
+        context: &'a Context,
     ) -> Result<Call<'a>, Fault> {
         let gatherer = parameters.iter().position(|parameter| parameter.gathers);
         let (mut slots, mut gathered, mut by_keyword) = (vec![None; parameters.len()], Vec::new(), false);
@@ -147,7 +148,13 @@ fn compiled_in<T>(item: &Item, context: &Context, what: &str, value: fn(&Tensor)
         return Ok(value);
     }
     context.want(number);
-    context.measured(number).as_ref().and_then(value).ok_or_else(|| item.expected(what))
+    match context.constant(number) {
+        Some(constant) => value(&constant).ok_or_else(|| item.expected(what)),
+        None if number.shape() == Some(&[]) && reads_data(number) => Err(item.expected(&format!(
+            "{what} that is known before the launch, but this one depends on data; compute it first, and pass it as an argument"
+        ))),
+        None => Err(item.expected(what)),
+    }
 }
 
 fn integer<T: TryFrom<i128>>(item: &Item, context: &Context, what: &str) -> Result<T, Fault> {
@@ -155,6 +162,13 @@ fn integer<T: TryFrom<i128>>(item: &Item, context: &Context, what: &str) -> Resu
         Ok(Value::Integer(value)) => T::try_from(value).ok(),
         _ => None,
     })
+}
+
+/// The integer `number` as a count, if it comes from data. Arithmetic on lengths and numbers alone is compiled in.
+fn length_from_data(number: &Tensor, context: &Context) -> Option<Dim> {
+    number.shape().filter(|shape| shape.is_empty() && reads_data(number))?;
+    let known = || evaluate(number, Leave::None)?.first()?.length();
+    known().or_else(|| context.counts.number(number))
 }
 
 macro_rules! readers {
@@ -181,6 +195,7 @@ readers! {
     bool => compiled_in(item, context, "True or False", |number| Some(known(number)? != 0.0));
     Dim => match &item.object {
         Object::Tensor(number) if let Some(dim) = context.formula(number) => Ok(dim),
+        Object::Tensor(number) if let Some(dim) = length_from_data(number, context) => Ok(dim),
         _ => integer::<i128>(item, context, "a whole number").map(Dim::signed),
     };
     Axes => {

@@ -9,9 +9,7 @@ mod names;
 mod object;
 mod specialise;
 mod statement;
-mod unproved;
 
-pub use context::{Measure, Need};
 pub use names::input_names;
 pub use specialise::{Assumptions, Form, Given, SHORT_AXIS, specialise};
 
@@ -114,7 +112,7 @@ struct Parser<'a> {
     depth: usize,
     effort: Effort,
     bounds: Bounds,
-    context: &'a Context<'a>,
+    context: &'a Context,
     /// Each with whether it has been used.
     inputs: FxHashMap<&'a str, (Tensor, bool)>,
     /// The names that have been assigned, which hide inputs.
@@ -225,7 +223,7 @@ impl<'a> Parser<'a> {
         let mut item = self.atom()?;
         loop {
             self.check_effort()?;
-            item = Item { span: self.since(first.start), ..item.settled(self.context)? };
+            item = Item { span: self.since(first.start), ..item };
             let start = self.span().start;
             item = if self.peek(0) == Kind::Symbol("[") {
                 item.subscript(&self.key()?, self.since(start), self.context)?

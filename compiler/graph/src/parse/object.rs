@@ -132,18 +132,6 @@ impl Item {
             .collect()
     }
 
-    /// The same, with the lengths of an array or of a tuple's arrays [`settled`](Context::settled).
-    pub fn settled(self, context: &Context) -> Result<Item, Fault> {
-        match &self.object {
-            Object::Tensor(x) => Item::checked(context.settled(x.clone()), self.span),
-            Object::Sequence(all) if all.is_tuple && all.nesting == 1 => {
-                let items = all.items.iter().map(|item| item.clone().settled(context));
-                Item::sequence(items.collect::<Result<_, _>>()?, all.is_tuple, self.span)
-            }
-            _ => Ok(self),
-        }
-    }
-
     /// Whether it is a Python `int`.
     pub fn is_whole_number(&self) -> bool {
         matches!(&self.object, Object::Tensor(Tensor { value: Ok(value), .. }) if value.is_weak() && value.ty().is_integer())

@@ -3,33 +3,39 @@
 //! Each axis starts with a name of its own. Where the expression shows that two axes must be equal, or needs the value of
 //! a length or of a number, it is read again with that written in. Any other decision on sizes leaves a [`Guard`].
 
-use super::context::{Context, Measure, Need, depends_on_data, value_of};
-use super::unproved::unproved_equalities;
+use super::context::{Context, value_of};
 use super::{Bounds, lexer, read};
 use crate::error::check_stop;
 use crate::expr::Expr;
 use crate::ops::Network;
 use crate::tensor::Value;
-use crate::{Dim, GraphError, Guard, Tensor, weak_input};
-use lanevm_isa::{DType, Scalar};
+use crate::{Dim, GraphError, Guard, Layout, Tensor, import, weak_input};
+use lanevm_isa::{DType, Op, Scalar, Type};
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 use std::ops::RangeInclusive;
 
 /// Lengths of a last axis that are compiled in, so that points and pixels get the vector lanes instead of their parts.
 pub const SHORT_AXIS: RangeInclusive<usize> = 2..=4;
 
 /// An argument of an expression.
+#[derive(Clone)]
 #[allow(missing_docs)]
 pub struct Given<'a> {
     pub name: &'a str,
     pub dtype: DType,
     pub form: Form<'a>,
+    /// That of an array that is not row-major.
+    pub layout: Option<Layout>,
 }
 
 /// What is known of an argument beyond its type.
+#[derive(Clone, Copy)]
 pub enum Form<'a> {
     /// An array's shape.
     Array(&'a [usize]),
+    /// The value of an array of rank 0. It is compiled in only where it has to be, as for an axis.
+    Element(Scalar),
     /// The value of a number that is weak, as Python's are.
     Number(Scalar),
 }
@@ -39,8 +45,10 @@ fn quantities<'a>(arguments: &'a [Given<'_>]) -> impl Iterator<Item = (i128, boo
     arguments.iter().flat_map(|argument| {
         let (shape, number) = match argument.form {
             Form::Array(shape) => (shape, None),
-            Form::Number(number) if number.ty().is_integer() => (&[][..], Some(number.to_i128())),
-            Form::Number(number) => (&[][..], Some(number.bits().into())),
+            Form::Element(number) | Form::Number(number) if number.ty().is_integer() => {
+                (&[][..], Some(number.to_i128()))
+            }
+            Form::Element(number) | Form::Number(number) => (&[][..], Some(number.bits().into())),
         };
         let short = move |axis: usize| axis > 0 && axis + 1 == shape.len() && SHORT_AXIS.contains(&shape[axis]);
         let lengths = shape.iter().enumerate().map(move |(axis, &length)| (length as i128, length == 1 || short(axis)));
@@ -57,7 +65,7 @@ enum Slot {
     Fixed(i128),
 }
 
-/// When the results of [`specialise`] serve other arguments of the same names, types and ranks.
+/// When the results of [`specialise`] serve other arguments of the same names, types, ranks and layouts.
 pub struct Assumptions {
     /// For each quantity.
     slots: Vec<Slot>,
@@ -71,7 +79,7 @@ pub struct Assumptions {
 impl Assumptions {
     /// Whether the expression would be read in the same way for `arguments`.
     pub fn hold(&self, arguments: &[Given<'_>]) -> bool {
-        let actual: Vec<(i128, bool)> = quantities(arguments).collect();
+        let actual: SmallVec<[(i128, bool); 16]> = quantities(arguments).collect();
         let suits = |(slot, &(value, compiled_in)): (&Slot, &(i128, bool))| match *slot {
             Slot::Free => !compiled_in,
             Slot::Like(other) => !compiled_in && value == actual[other].0,
@@ -84,8 +92,20 @@ impl Assumptions {
     }
 }
 
-/// The inputs for `arguments` under `slots`, and the quantity behind each name that they have.
-fn inputs(arguments: &[Given<'_>], slots: &[Slot], context: &mut Context) -> (Vec<Tensor>, FxHashMap<String, usize>) {
+/// Whether `x` is `value`, even if that is a NaN.
+fn same_bits(x: &Expr, value: Scalar) -> Expr {
+    let bits = |x: &Expr| if x.ty.limits().is_some() { x.clone() } else { x.cast(Type::F64).bitcast(Type::I64) };
+    bits(x).binary(Op::Eq, bits(&Expr::constant(value)))
+}
+
+/// The inputs for `arguments` under `slots`, and the quantity behind each name that they have. An array whose value is
+/// compiled in adds to `conditions`.
+fn inputs(
+    arguments: &[Given<'_>],
+    slots: &[Slot],
+    context: &mut Context,
+    conditions: &mut Vec<(Expr, String)>,
+) -> (Vec<Tensor>, FxHashMap<String, usize>) {
     let mut names: FxHashMap<String, usize> = FxHashMap::default();
     let mut prefix = String::from("n");
     let numbered =
@@ -94,7 +114,7 @@ fn inputs(arguments: &[Given<'_>], slots: &[Slot], context: &mut Context) -> (Ve
         prefix.push('_');
     }
     let (mut dims, mut named): (Vec<Dim>, usize) = (Vec::with_capacity(slots.len()), 0);
-    let input = |&Given { name, dtype, ref form }: &Given<'_>| match *form {
+    let input = |&Given { name, dtype, ref form, .. }: &Given<'_>| match *form {
         Form::Array(shape) => {
             for &length in shape {
                 dims.push(match slots[dims.len()] {
@@ -109,6 +129,18 @@ fn inputs(arguments: &[Given<'_>], slots: &[Slot], context: &mut Context) -> (Ve
                 });
             }
             Tensor::input(name, dtype, &dims[dims.len() - shape.len()..])
+        }
+        Form::Element(number) => {
+            dims.push(0.into());
+            let input = Tensor::scalar_input(name, dtype);
+            if slots[dims.len() - 1] == Slot::Free {
+                names.insert(name.into(), dims.len() - 1);
+                return input;
+            }
+            let same =
+                input.transform("input", |x| Ok(same_bits(&x, number))).value.ok().and_then(|same| same.array().ok());
+            conditions.extend(same.map(|same| (same, format!("another value of `{name}`"))));
+            import::table(dtype, &[], &[number])
         }
         Form::Number(number) => {
             dims.push(0.into());
@@ -139,34 +171,49 @@ fn equate(slots: &mut [Slot], values: &[i128], one: usize, other: Option<usize>)
     }
 }
 
+/// What was read for some arguments, once that no longer changed what is assumed of them.
+pub(crate) struct Settled<T> {
+    pub outcome: T,
+    /// What a launch must check: each a `bool` of rank 0, with words for what was assumed.
+    pub conditions: Vec<(Expr, String)>,
+    pub assumptions: Assumptions,
+}
+
 /// The results of `source` for `arguments`, as NumPy would have them, and what they assume.
 ///
 /// The results check those assumptions at launch. They depend on each argument that the expression uses, but for a
-/// number whose value is compiled in.
-///
-/// An expression that has no program unless sizes that depend on data are known is read again with `measure`. Whether
-/// results that needed it serve other arguments cannot be told from their sizes, so they come without assumptions.
+/// weak number whose value is compiled in.
 ///
 /// # Errors
 /// The first syntax, name, type or shape error, with its place in `source`.
 pub fn specialise(
     source: &str,
     arguments: &[Given<'_>],
-    measure: &Measure<'_>,
     bounds: Bounds,
-) -> Result<(Vec<Tensor>, Option<Assumptions>), GraphError> {
+) -> Result<(Vec<Tensor>, Assumptions), GraphError> {
     let tokens = lexer::tokenise(source)?;
+    let Settled { outcome: (mut results, used), conditions, assumptions } = settle(arguments, |context, inputs| {
+        let named = arguments.iter().map(|argument| argument.name).zip(inputs.iter().cloned());
+        read(source, &tokens, named, context, bounds)
+    })?;
+    results[0] = guarded(&results[0], &used, conditions);
+    Ok((results, assumptions))
+}
+
+/// Calls `read` on an input for each of `arguments`, and again whenever that shows that more has to be compiled in. Only
+/// the last call's error counts.
+pub(crate) fn settle<T, E: From<GraphError>>(
+    arguments: &[Given<'_>],
+    mut read: impl FnMut(&Context, &[Tensor]) -> Result<T, E>,
+) -> Result<Settled<T>, E> {
     let values: Vec<i128> = quantities(arguments).map(|(value, _)| value).collect();
     let start = |(value, compiled_in)| if compiled_in { Slot::Fixed(value) } else { Slot::Free };
-    let (mut slots, mut measuring): (Vec<Slot>, bool) = (quantities(arguments).map(start).collect(), false);
+    let mut slots: Vec<Slot> = quantities(arguments).map(start).collect();
     loop {
         check_stop()?;
-        let (mut context, before) = (Context::default(), slots.clone());
-        let (inputs, names) = inputs(arguments, &slots, &mut context);
-        let measure = |number: &Tensor, need| measure(&guarded(number, &inputs, []), need);
-        let context = Context { measure: measuring.then_some(&measure), ..context };
-        let named = arguments.iter().map(|argument| argument.name).zip(inputs.iter().cloned());
-        let outcome = read(source, &tokens, named, &context, bounds);
+        let (mut context, mut conditions, before) = (Context::default(), Vec::new(), slots.clone());
+        let (inputs, names) = inputs(arguments, &slots, &mut context, &mut conditions);
+        let outcome = read(&context, &inputs);
 
         let guards = context.examples.guards();
         for (one, other) in guards.iter().filter_map(Guard::equated) {
@@ -184,30 +231,14 @@ pub fn specialise(
         if slots != before {
             continue;
         }
-        // A program can shorten only the first axis of a result.
-        let ragged = |result: &Tensor| result.shape().unwrap_or_default().iter().skip(1).any(depends_on_data);
-        let mut asked_data = measuring;
-        if !measuring && context.met_data.get() {
-            // A mask's count that differs from the length beside it is either 1, and stretches, or an error.
-            let mut holds = |condition: Tensor| {
-                asked_data = true;
-                measure(&condition, Need::Optional).is_some_and(|truth| truth.bits() != 0)
-            };
-            let mut serves =
-                |results: &[Tensor]| !results.iter().any(ragged) && unproved_equalities(results).is_none_or(&mut holds);
-            measuring = !outcome.as_ref().is_ok_and(|(results, _)| serves(results));
-            if measuring {
-                continue;
-            }
-        }
-
-        let (mut results, used) = outcome?;
-        let sizes = guards.iter().map(|guard| (guard.condition(), format!("arguments with {guard}")));
-        let data = context.measured.take().into_iter().map(|same| (same, "data that gave other sizes".into()));
-        results[0] = guarded(&results[0], &used, sizes.chain(data));
+        conditions.extend(guards.iter().map(|guard| (guard.condition(), format!("arguments with {guard}"))));
         let order = |network: Network| (network.clone(), network.present_order());
         let orders = context.networks.take().into_iter().map(order).collect();
-        return Ok((results, (!asked_data).then_some(Assumptions { slots, names, guards, orders })));
+        return Ok(Settled {
+            outcome: outcome?,
+            conditions,
+            assumptions: Assumptions { slots, names, guards, orders },
+        });
     }
 }
 

@@ -40,6 +40,9 @@ impl Range {
         let exact = match &node.primitive {
             Primitive::Constant(value) => Some(Range::new(value.to_i128(), value.to_i128())),
             Primitive::Length(dim) if dim.as_ref().is_never_negative() => Some(Range::new(0, longest)),
+            Primitive::Bounded(_, length) => {
+                Some(Range::new(0, length.size().map_or(longest, |size| size.max(1) as i128) - 1))
+            }
             Primitive::Iota => {
                 Some(Range::new(0, node.shape[0].size().map_or(longest, |size| size.max(1) as i128) - 1))
             }

@@ -80,6 +80,13 @@ impl Terms {
         let simplest = match node.primitive {
             Primitive::Constant(value) => self.constant(value),
             Primitive::Map(op) => self.instruction(op, node.ty, &node.sources),
+            Primitive::Bounded(_, ref length)
+                if length
+                    .size()
+                    .is_some_and(|size| self.range(node.sources[0]).within(Range::new(0, size as i128 - 1))) =>
+            {
+                node.sources[0]
+            }
             _ => self.other(node),
         };
         self.spread(simplest, &shape)

@@ -6,7 +6,7 @@ use crate::home::Home;
 use crate::place::{Place, Subscript, Variable};
 use crate::stage::StageId;
 use lanevm_graph::{AxisSet, Formula, NodeId};
-use lanevm_isa::{Buf, BufferKind, Builder, Index, MAX_RANK, Op, Operand, Size, Stmt, StmtKind, Term, Type};
+use lanevm_isa::{Buf, BufferKind, Builder, Index, MAX_RANK, Size, Stmt, Term};
 use rustc_hash::FxHashMap;
 
 /// The views declared in one open block.
@@ -73,13 +73,18 @@ impl Emitter<'_> {
         }
         let split: Vec<_> =
             axes.iter().flat_map(|axis| self.digits(axis).unwrap_or_else(|| vec![axis.clone()])).collect();
-        let splits = split.len() > axes.len() && split.len() <= MAX_RANK;
+        let splits = split.len() > axes.len() && split.len() <= MAX_RANK && b.draft()[storage.buf].strides.is_none();
         let axes = if splits { split } else { axes };
         let subscripts = axes.iter().map(|axis| self.index(b, axis.0)).collect();
         if !merges && !splits {
             return (storage.buf, subscripts);
         }
-        let shape: Vec<Size> = axes.iter().map(|axis| self.sizes.capacity(b, &axis.1)).collect();
+        let lengths = axes.iter().map(|axis| &axis.1);
+        let is_exact = b.draft().computed_sizes(storage.buf).next().is_some();
+        let shape: Vec<Size> = match is_exact {
+            true => lengths.map(|length| self.sizes.extent(b, length)).collect(),
+            false => self.sizes.extents(b, lengths),
+        };
         let Views { by_shape, pending } = &mut self.views[storage.depth];
         let view = by_shape.entry((storage.buf, shape.clone())).or_insert_with(|| {
             let name = format!("{}_{}", b.draft()[storage.buf].name, if splits { "split" } else { "flat" });
@@ -95,26 +100,10 @@ impl Emitter<'_> {
         (view, subscripts)
     }
 
-    /// Fails unless `subscript` is from 0 to below `length`. Only an access reports a value, so the failure is a load
-    /// from a buffer called `name`, whose second axis is empty so that it takes no memory.
-    pub(super) fn bound(&mut self, b: &mut Builder, subscript: Operand, length: &Formula, name: &str) {
-        let shape = vec![self.sizes.capacity(b, length), Size::Literal(0)];
-        let (declaration, empty) = b.block(|b| b.buffer(name, Type::U8, shape, BufferKind::Local));
-        match self.open.len() {
-            0 => declaration.into_iter().for_each(|statement| b.push(statement.kind)),
-            _ => self.views[0].pending.extend(declaration),
-        }
-        let sides = [subscript, self.sizes.operand(b, length)];
-        let unsigned = sides.map(|side| b.convert("t", Op::Bitcast, Type::U64, side).into());
-        let (outside, subscript) = (b.compute("outside", Op::Ge, &unsigned), in_register(b, subscript));
-        let (then, _) = b.block(|b| b.load("v", empty, [subscript; 2]));
-        b.push(StmtKind::If { condition: outside.into(), then, otherwise: Vec::new() });
-    }
-
     /// The loops whose indices are the digits of `subscript`, if together they run over exactly `length` elements.
     fn digits(&self, (subscript, length): &(Subscript, Formula)) -> Option<Vec<(Subscript, Formula)>> {
         let linear = &self.plan.subscripts[*subscript];
-        if linear.terms.len() < 2 || linear.offset.as_constant() != Some(0) || !length.counts().is_empty() {
+        if linear.terms.len() < 2 || linear.offset.as_constant() != Some(0) || length.depends_on_data() {
             return None;
         }
         let (mut left, mut digits, mut stride) = (linear.terms.to_vec(), Vec::new(), Formula::from(1));

@@ -25,6 +25,7 @@ impl Emitter<'_> {
     }
 
     pub(super) fn blocked(&mut self, b: &mut Builder, id: StageId, blocked: &Blocked) {
+        blocked.lengths.iter().for_each(|length| self.sizes.limit(b, length.as_ref()));
         self.apart(b, |emitter, b| {
             let (ty, columns) = (blocked.ty, emitter.length(b, blocked.lengths[2].as_ref()));
             match blocked.kernel {

@@ -69,7 +69,7 @@ impl Emitter<'_> {
         let (graph, stage, axis) = (self.plan.graph, &self.plan.stages[id], usize::from(axis));
         let (node, source) = (&graph[stage.node], &graph[graph[stage.node].sources[0]]);
         let (wanted, length) = (node.shape[axis].as_ref(), source.shape[axis].as_ref());
-        let (capacity, count) = (self.sizes.capacity(b, length), self.sizes.operand(b, length));
+        let (capacity, count) = (self.sizes.extents(b, [length]).remove(0), self.sizes.operand(b, length));
         let sorter = Sorter::begin(b, Order { ty: source.ty, descending, positions }, capacity, count);
         self.body(b, id, body, Sink::Sort(&sorter, axis));
         let fewer = (wanted != length).then(|| self.sizes.operand(b, wanted));

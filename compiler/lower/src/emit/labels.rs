@@ -11,7 +11,7 @@ impl Emitter<'_> {
     /// Gives the loops from the statement `start` on the labels of `stages`, and of all that is fused into those.
     pub(super) fn label(&mut self, b: &Builder, start: usize, stages: &[StageId]) {
         let (plan, body) = (self.plan, &b.draft().body);
-        if plan.graph.labels.is_empty() || !self.open.is_empty() {
+        if plan.graph.labels.is_empty() {
             return;
         }
         let mut pending: BTreeSet<NodeId> = stages.iter().map(|&id| plan.stages[id].node).collect();

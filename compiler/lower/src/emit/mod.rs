@@ -12,10 +12,10 @@ mod value;
 use crate::home::Home;
 use crate::nest::Group;
 use crate::place::Value;
-use crate::stage::StageId;
+use crate::stage::{Kind, StageId};
 use crate::{NestLabels, Plan};
 use lanevm_graph::{Formula, NodeId};
-use lanevm_isa::{Buf, BufferKind, Builder, MAX_RANK, Operand, Program, Reg, StmtKind, VerifyError};
+use lanevm_isa::{Buf, BufferKind, Builder, MAX_RANK, Operand, Program, Reg, Size, StmtKind, VerifyError};
 use rustc_hash::FxHashMap;
 use signature::Signature;
 use sizes::Sizes;
@@ -105,17 +105,8 @@ impl Emitter<'_> {
             if self.has_halted(b) {
                 return;
             }
-            for &id in &group.stages {
-                if matches!(plan.homes[id], Home::Local { depth: own } if own == depth) {
-                    let node = &plan.graph[plan.stages[id].node];
-                    let shape = plan
-                        .stored_axes(id)
-                        .iter()
-                        .map(|axis| self.sizes.capacity(b, node.shape[axis].as_ref()))
-                        .collect();
-                    self.locals.insert(id, b.buffer("temp", node.ty, shape, BufferKind::Local));
-                }
-            }
+            let fixed = group.stages.iter().filter(|&&id| !plan.has_computed_sizes(id));
+            fixed.for_each(|&id| self.declare(b, id));
             if group.length.is_none() {
                 // These stages share the loads and the arithmetic that they have in common.
                 self.known = FxHashMap::default();
@@ -123,9 +114,7 @@ impl Emitter<'_> {
                     if self.has_halted(b) {
                         return;
                     }
-                    let start = b.draft().body.len();
-                    self.stage(b, id);
-                    self.label(b, start, &[id]);
+                    self.nest(b, &[id], |this, b| this.stage(b, id));
                 }
                 continue;
             }
@@ -139,15 +128,44 @@ impl Emitter<'_> {
             folds().for_each(|id| self.begin_fold(b, id));
             let chain = plan.merged_loops(group, depth);
             let trips = Formula::product(chain.iter().filter_map(|group| group.length.as_ref()));
-            let start = b.draft().body.len();
-            self.looped(b, true, [&Formula::default(), &trips], |this, b| {
-                this.open.extend(chain[1..].iter().map(|_| OpenLoop { index: None, end: Formula::default() }));
-                this.block(b, &chain[chain.len() - 1].body);
+            self.nest(b, &group.stages, |this, b| {
+                this.looped(b, true, [&Formula::default(), &trips], |this, b| {
+                    this.open.extend(chain[1..].iter().map(|_| OpenLoop { index: None, end: Formula::default() }));
+                    this.block(b, &chain[chain.len() - 1].body);
+                });
+                folds().for_each(|id| this.end_fold(b, id));
             });
-            self.label(b, start, &group.stages);
-            folds().for_each(|id| self.end_fold(b, id));
         }
         self.views[depth].by_shape.clear();
+    }
+
+    /// What `write` writes for `stages`, after the sizes from data that it needs and the buffers that have those.
+    fn nest(&mut self, b: &mut Builder, stages: &[StageId], write: impl FnOnce(&mut Self, &mut Builder)) {
+        let (plan, start) = (self.plan, b.draft().body.len());
+        stages.iter().filter(|&&id| plan.has_computed_sizes(id)).for_each(|&id| self.declare(b, id));
+        write(self, b);
+        if self.open.is_empty() {
+            b.draft_mut().body.splice(start..start, self.sizes.hoisted.drain(..));
+            self.label(b, start, stages);
+        }
+    }
+
+    /// Declares the buffer of a stage, if this is the block for it: a local, or the view that sizes an open result.
+    fn declare(&mut self, b: &mut Builder, id: StageId) {
+        let (plan, node) = (self.plan, &self.plan.graph[self.plan.stages[id].node]);
+        match plan.homes[id] {
+            Home::Local { depth } if depth == self.open.len() => {
+                let shape = self.sizes.extents(b, plan.stored_lengths(id));
+                self.locals.insert(id, b.buffer("temp", node.ty, shape, BufferKind::Local));
+            }
+            Home::Output { result, .. } if b.draft()[self.signature.outputs[result]].kind.is_open() => {
+                let (of, shape) = (self.signature.outputs[result], self.sizes.extents(b, plan.stored_lengths(id)));
+                let (name, kind) =
+                    (format!("{}_sized", b.draft()[of].name), BufferKind::View { of, offset: Size::Literal(0) });
+                self.signature.outputs[result] = b.buffer(&name, node.ty, shape, kind);
+            }
+            _ => {}
+        }
     }
 
     /// A loop around what `fill` writes.
@@ -180,13 +198,32 @@ impl Emitter<'_> {
         self.views[self.open.len()].pending.drain(..).chain(statements).for_each(|statement| b.push(statement.kind));
     }
 
-    /// Shortens the results whose length depends on data.
+    /// Shortens the results that have room for more elements than their data gives.
     fn trim(&mut self, b: &mut Builder) {
         for (&(_, node), &buf) in self.plan.graph.results.iter().zip(&self.signature.outputs) {
-            if let Some(length) = self.plan.graph[node].shape.first().filter(|dim| !dim.as_ref().counts().is_empty()) {
+            let length = self.plan.graph[node].shape.first().filter(|dim| dim.as_ref().depends_on_data());
+            if let Some(length) = length.filter(|_| b.draft()[buf].kind == BufferKind::Out) {
                 let len = self.sizes.index(b, length.as_ref());
+                b.draft_mut().body.append(&mut self.sizes.hoisted);
                 b.push(StmtKind::Trim { buf, len });
             }
         }
+    }
+}
+
+impl Plan<'_> {
+    /// The lengths of the axes that a stage's buffer has. A mask stores each element before it knows whether to keep it.
+    fn stored_lengths(&self, id: StageId) -> Vec<&Formula> {
+        let (stage, mut node) = (&self.stages[id], &self.graph[self.stages[id].node]);
+        if matches!(stage.kind, Kind::Compress) && node.shape[0].as_ref().capacity().is_none() {
+            node = &self.graph[node.sources[0]];
+        }
+        self.stored_axes(id).iter().map(|axis| node.shape[axis].as_ref()).collect()
+    }
+
+    /// Whether a stage's buffer has to wait for a count.
+    fn has_computed_sizes(&self, id: StageId) -> bool {
+        let from_data = self.graph[self.stages[id].node].shape.iter().any(|dim| dim.as_ref().depends_on_data());
+        from_data && sizes::capacity(&self.stored_lengths(id)).is_none()
     }
 }

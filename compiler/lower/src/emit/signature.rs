@@ -1,11 +1,11 @@
 //! The head of a lowered program: its arguments and dimensions.
 
-use super::sizes::{Sizes, number};
+use super::sizes::{Sizes, capacity, number};
 use super::value::assert;
 use crate::Plan;
 use crate::stage::lengths;
-use lanevm_graph::{Atom, AxisSet, Dim, Name, NodeId, Primitive};
-use lanevm_isa::{Buf, BufferKind, Builder, Op, Reg, Type};
+use lanevm_graph::{Atom, AxisSet, Dim, Formula, Layout, Name, NodeId, Primitive};
+use lanevm_isa::{Buf, BufferKind, Builder, Op, Reg, RegisterKind, Size, Type};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 #[derive(Clone, Copy)]
@@ -36,7 +36,7 @@ fn as_name(atom: &Atom) -> Option<&Name> {
 fn names<'a>(dims: impl Iterator<Item = &'a Dim>) -> Vec<&'a Name> {
     let mut names = Vec::new();
     for dim in dims {
-        let bounds = dim.as_ref().counts().into_iter().map(|count| &count.bound);
+        let bounds = dim.as_ref().counts().into_iter().filter_map(|count| count.bound.as_ref());
         bounds.chain([dim.as_ref()]).for_each(|formula| formula.walk(&mut |atom| names.extend(as_name(atom))));
     }
     names
@@ -45,7 +45,8 @@ fn names<'a>(dims: impl Iterator<Item = &'a Dim>) -> Vec<&'a Name> {
 /// The names in the lengths of a plan's nodes, and in those of its loops.
 fn used_names<'a>(plan: &Plan<'a>) -> Vec<&'a Name> {
     let (graph, mut used) = (plan.graph, Vec::new());
-    for id in (0..graph.nodes.len() as u32).map(NodeId).filter(|&id| !graph[id].primitive.is_elementwise()) {
+    let has_lengths = |node: &Primitive| !node.is_elementwise() || matches!(node, Primitive::Bounded(..));
+    for id in (0..graph.nodes.len() as u32).map(NodeId).filter(|&id| has_lengths(&graph[id].primitive)) {
         if !plan.budget.spend(0) {
             break;
         }
@@ -55,6 +56,15 @@ fn used_names<'a>(plan: &Plan<'a>) -> Vec<&'a Name> {
         }
     }
     used
+}
+
+/// The strides of the input `name`, which a launch binds.
+fn strides(b: &mut Builder, name: &str, layout: &Layout) -> Vec<Size> {
+    let stride = |axis: u8| match layout.is_unit && layout.order.last() == Some(&axis) {
+        true => Size::Literal(1),
+        false => b.draft_mut().add_register(format!("{name}_stride{axis}"), Type::I64, RegisterKind::Stride).into(),
+    };
+    (0..layout.order.len() as u8).map(stride).collect()
 }
 
 impl Signature {
@@ -85,7 +95,7 @@ impl Signature {
             }
             let mut shape = Vec::new();
             for dim in node.shape.iter() {
-                if !dim.as_ref().counts().is_empty() {
+                if dim.as_ref().depends_on_data() {
                     return Err(format!("the shape {} of the input `{name}` depends on data", node.shape));
                 }
                 for used in names([dim].into_iter()) {
@@ -106,6 +116,9 @@ impl Signature {
             }
             let kind = if updated.contains_key(id) { BufferKind::InOut } else { BufferKind::In };
             let buf = b.buffer(name, node.ty, shape, kind);
+            if let Some(layout) = graph.layout(*id) {
+                b.draft_mut().buffers[buf.0 as usize].strides = Some(strides(b, name, layout));
+            }
             updated.entry(*id).and_modify(|own| *own = Some(buf));
             signature.inputs.insert(*id, Input::whole(b, buf));
         }
@@ -126,13 +139,12 @@ impl Signature {
                 unique.push_str("_out");
             }
             let node = &graph[*id];
-            if let Some(axis) = (1..node.shape.len()).find(|&axis| !node.shape[axis].as_ref().counts().is_empty()) {
-                return Err(format!(
-                    "the length of `{name}` along axis {axis} depends on data, which in a result only the first may: transpose it"
-                ));
-            }
-            let shape = node.shape.iter().map(|dim| sizes.capacity(b, dim.as_ref())).collect();
-            signature.outputs.push(b.buffer(&unique, node.ty, shape, BufferKind::Out));
+            let lengths: Vec<&Formula> = node.shape.iter().map(AsRef::as_ref).collect();
+            let (shape, kind) = match lengths.is_empty() || capacity(&lengths).is_some() {
+                true => (sizes.extents(b, lengths), BufferKind::Out),
+                false => (vec![Size::Literal(0); lengths.len()], BufferKind::OpenOut),
+            };
+            signature.outputs.push(b.buffer(&unique, node.ty, shape, kind));
         }
         signature.outputs.extend(graph.updates.iter().filter_map(|update| updated[&update.0]));
         Ok(signature)

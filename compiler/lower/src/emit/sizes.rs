@@ -1,11 +1,15 @@
 //! Writes formulas over lengths as sizes, subscripts and operands.
 
+use super::value::assert;
 use lanevm_graph::{Atom, Formula, Name};
-use lanevm_isa::{Builder, Index, Op, Operand, Reg, Scalar, Size, SizeOp, Term, Type};
+use lanevm_isa::{Builder, Index, Op, Operand, Reg, Scalar, Size, SizeOp, Stmt, Term, Type};
 use rustc_hash::FxHashMap;
 
 /// A sum is named after this many terms, so that no size nests too deep.
 const TERMS_PER_SIZE: usize = 16;
+
+/// The most elements that a buffer may have.
+const LONGEST_AXIS: i64 = 1 << 48;
 
 #[derive(Default)]
 pub(super) struct Sizes {
@@ -14,6 +18,10 @@ pub(super) struct Sizes {
     /// The register of each length that has been counted, by its serial number.
     pub counts: FxHashMap<u64, Reg>,
     named: FxHashMap<Formula, Reg>,
+    /// The register of each formula over counts that is in scope.
+    pub computed: FxHashMap<Formula, Reg>,
+    /// What computes the latest of those. It goes before the outermost statement that is being written.
+    pub hoisted: Vec<Stmt>,
     /// Why some formula could not be written. The program is then of no use.
     pub fault: Option<&'static str>,
 }
@@ -47,23 +55,41 @@ fn is_brief(formula: &Formula) -> bool {
     formula.terms().len() <= 2 && formula.terms().iter().all(plain)
 }
 
+/// Whether each of its counts has a bound, so that it is no larger than a size that is fixed at launch.
+fn is_bounded(formula: &Formula) -> bool {
+    formula.counts().iter().all(|count| count.bound.is_some())
+}
+
+/// That of the first of `lengths`, provided that no other depends on data.
+pub(super) fn capacity(lengths: &[&Formula]) -> Option<Formula> {
+    let (first, rest) = lengths.split_first()?;
+    first.capacity().filter(|_| !rest.iter().any(|length| length.depends_on_data()))
+}
+
 impl Sizes {
-    /// The size of a buffer that has room for `length` elements.
-    pub fn capacity(&mut self, b: &mut Builder, length: &Formula) -> Size {
-        let length = length.limit(true);
-        if is_brief(&length) { self.size(b, &length) } else { self.register(b, &length).into() }
+    /// The sizes of a buffer that holds an array of these `lengths`, with no gaps between its elements. If only the first
+    /// depends on data and it has a capacity, all are fixed at launch.
+    pub fn extents<'a>(&mut self, b: &mut Builder, lengths: impl IntoIterator<Item = &'a Formula>) -> Vec<Size> {
+        let lengths: Vec<&Formula> = lengths.into_iter().collect();
+        let first = capacity(&lengths);
+        let own = |(axis, length)| first.as_ref().filter(|_| axis == 0).unwrap_or(length);
+        lengths.into_iter().enumerate().map(own).map(|length| self.extent(b, length)).collect()
+    }
+
+    /// `length` as the size of a buffer.
+    pub fn extent(&mut self, b: &mut Builder, length: &Formula) -> Size {
+        if is_brief(length) { self.size(b, length) } else { self.register(b, length).into() }
     }
 
     /// `formula` as a subscript or a loop's bound. It wraps, as those do.
     pub fn index(&mut self, b: &mut Builder, formula: &Formula) -> Index {
-        if !is_brief(formula) && formula.counts().is_empty() {
+        let is_linear = formula.terms().iter().all(|term| term.factors.len() == 1) && is_bounded(formula);
+        if !(is_brief(formula) || formula.depends_on_data() && is_linear) {
             return self.register(b, formula).into();
         }
         let term = |term: &lanevm_graph::Term| {
-            let factors: Vec<Operand> = term.factors.iter().map(|atom| self.atom(b, atom)).collect();
-            let product =
-                factors.into_iter().reduce(|product, factor| b.compute("t", Op::Mul, &[product, factor]).into());
-            Term { scale: term.scale as i64, factor: None, reg: in_register(b, product.unwrap_or(number(1))) }
+            let reg = self.register(b, &term.factors[0].clone().into());
+            Term { scale: term.scale as i64, factor: None, reg }
         };
         Index { terms: formula.terms().iter().map(term).collect(), constant: formula.offset() as i64 }
     }
@@ -75,14 +101,13 @@ impl Sizes {
         }
     }
 
-    /// A named size, or else a register that is computed here from counts.
+    /// A named size, or else a register that is computed from counts.
     pub fn register(&mut self, b: &mut Builder, formula: &Formula) -> Reg {
-        if let Some(&reg) = self.named.get(formula) {
+        if let Some(&reg) = self.named.get(formula).or_else(|| self.computed.get(formula)) {
             return reg;
-        } else if !formula.counts().is_empty() {
-            let index = self.index(b, formula);
-            let value = evaluate(b, &index);
-            return in_register(b, value);
+        } else if formula.depends_on_data() {
+            let reg = self.compute(b, formula);
+            return *self.computed.entry(formula.clone()).or_insert(reg);
         }
         let reg = match self.size(b, formula) {
             Size::Reg(reg) => reg,
@@ -97,19 +122,59 @@ impl Sizes {
         *self.named.entry(formula.clone()).or_insert(reg)
     }
 
-    fn atom(&mut self, b: &mut Builder, atom: &Atom) -> Operand {
-        let formula = Formula::from(atom.clone());
-        match atom {
-            _ if formula.counts().is_empty() => self.operand(b, &formula),
-            Atom::Count(count) => self.counts.get(&count.serial).map(|&reg| reg.into()).unwrap_or_else(|| {
-                self.fault = Some("a length depends on data, and the tensor that it came from is gone");
-                number(0)
+    /// Hoists the statements that compute `formula`, which depends on data.
+    fn compute(&mut self, b: &mut Builder, formula: &Formula) -> Reg {
+        let is_checked = !is_bounded(formula);
+        match formula.as_atom() {
+            Some(Atom::Count(count)) => self.counts.get(&count.serial).copied().unwrap_or_else(|| {
+                self.fault = Some("a length depends on data that is not at hand where the length is needed");
+                in_register(b, number(0))
             }),
-            _ => {
+            Some(atom) => {
                 let op = if matches!(atom, Atom::Max(_)) { Op::Max } else { Op::Div };
-                let operands: Vec<Operand> = atom.operands().map(|inner| self.operand(b, inner)).collect();
-                operands.into_iter().reduce(|x, y| b.compute("t", op, &[x, y]).into()).unwrap_or(number(0))
+                let operands = atom.operands().map(|inner| self.operand(b, inner)).collect();
+                self.hoist(b, op, operands, false)
             }
+            None => {
+                let mut addends = Vec::new();
+                for term in formula.terms() {
+                    let mut factors: Vec<Operand> =
+                        term.factors.iter().map(|atom| self.operand(b, &atom.clone().into())).collect();
+                    factors.extend((term.scale != 1).then(|| number(self.literal(term.scale))));
+                    addends.push(self.hoist(b, Op::Mul, factors, is_checked).into());
+                }
+                addends.extend((formula.offset() != 0).then(|| number(self.literal(formula.offset()))));
+                self.hoist(b, Op::Add, addends, is_checked)
+            }
+        }
+    }
+
+    /// Hoists `op` over `operands` from the left. If it `is_checked`, a sum or a product that wraps fails the launch.
+    fn hoist(&mut self, b: &mut Builder, op: Op, operands: Vec<Operand>, is_checked: bool) -> Reg {
+        let (statements, reg) = b.block(|b| {
+            let apply = |left: Operand, right: Operand| {
+                if is_checked {
+                    let fits = b.compute("fits", if op == Op::Add { Op::FitsAdd } else { Op::FitsMul }, &[left, right]);
+                    assert(b, fits.into(), "a length that depends on data overflows");
+                }
+                b.compute("size", op, &[left, right]).into()
+            };
+            let whole = operands.into_iter().reduce(apply).unwrap_or(number(0));
+            in_register(b, whole)
+        });
+        self.hoisted.extend(statements);
+        reg
+    }
+
+    /// Hoists a test that `length` leaves room for a kernel's arithmetic on it, unless its counts are bounded.
+    pub fn limit(&mut self, b: &mut Builder, length: &Formula) {
+        if !is_bounded(length) {
+            let length = self.operand(b, length);
+            let (statements, ()) = b.block(|b| {
+                let fits = b.compute("fits", Op::Le, &[length, number(LONGEST_AXIS)]);
+                assert(b, fits.into(), "a length that depends on data is too large");
+            });
+            self.hoisted.extend(statements);
         }
     }
 
@@ -152,7 +217,7 @@ impl Sizes {
     }
 
     fn joined<'a>(&mut self, b: &mut Builder, op: SizeOp, operands: impl Iterator<Item = &'a Formula>) -> Size {
-        let operands: Vec<Size> = operands.map(|operand| self.capacity(b, operand)).collect();
+        let operands: Vec<Size> = operands.map(|operand| self.extent(b, operand)).collect();
         chain(b, op, operands.into_iter())
     }
 }

@@ -3,11 +3,11 @@
 use super::Emitter;
 use super::access::Storage;
 use super::signature::Input;
-use super::sizes::{evaluate, in_register};
+use super::sizes::evaluate;
 use crate::place::Value;
 use crate::stage::{StageId, Step};
 use lanevm_graph::Primitive;
-use lanevm_isa::{BufferKind, Builder, Op, Operand, Reg, Scalar, StmtKind, Type};
+use lanevm_isa::{BufferKind, Builder, Op, Operand, Reg, RegisterKind, Scalar, StmtKind, Type};
 use smallvec::SmallVec;
 
 pub(super) fn assert(b: &mut Builder, condition: Operand, message: &str) {
@@ -61,7 +61,7 @@ impl Emitter<'_> {
                 Input::Value(reg) => return reg.into(),
             },
             Primitive::Array(data) => whole(*self.tables.entry(id).or_insert_with(|| {
-                let shape = node.shape.iter().map(|dim| self.sizes.capacity(b, dim.as_ref())).collect();
+                let shape = self.sizes.extents(b, node.shape.iter().map(AsRef::as_ref));
                 b.buffer("table", node.ty, shape, BufferKind::Const(data.clone()))
             })),
             Primitive::Outcome(position) => whole(self.outcomes[&node.sources[0]][*position as usize]),
@@ -79,12 +79,15 @@ impl Emitter<'_> {
                 assert(b, sources[1], message);
                 return sources[0];
             }
-            Primitive::Bounded(name, length) => {
-                self.bound(b, sources[0], length.as_ref(), name);
-                return sources[0];
+            Primitive::Bounded(what, length) => {
+                let sources = [sources[0], self.sizes.operand(b, length.as_ref())];
+                let dst = b.draft_mut().add_register("at", Type::I64, RegisterKind::Variable);
+                b.push(StmtKind::Subscript { dst, sources, what: what.to_string() });
+                return dst.into();
             }
             Primitive::Count(serial) => {
-                self.sizes.counts.insert(*serial, in_register(b, sources[0]));
+                // A copy, which nothing writes again and which no launch fixes.
+                self.sizes.counts.insert(*serial, b.compute("count", Op::Mov, &sources[..1]));
                 return Scalar::from_bits(Type::Bool, 1).into();
             }
             Primitive::View(_)

@@ -1,4 +1,4 @@
-//! Carries the order in which a [`Primitive::Dense`] stores its axes on to what is computed from it.
+//! Carries the order in which a [`Primitive::Dense`] or an input with strides stores its axes on to what is computed from it.
 //!
 //! A convolution's result is a view of an array with its channels last. Arithmetic, padding and pooling of that view
 //! become the same on the array, so the next convolution finds it as it needs it, and only the graph's ends transpose.
@@ -40,13 +40,17 @@ pub(super) fn arrange(graph: &Graph, budget: &Budget) -> Result<Graph, VerifyErr
     let mut labels = Vec::new();
     for (position, node) in graph.nodes.iter().enumerate() {
         budget.check()?;
-        let stored = arranger.node(node);
+        let stored = match graph.layout(NodeId(position as u32)).filter(|layout| !layout.order.is_sorted()) {
+            Some(layout) => arranger.input(node, layout.order.iter().map(|&axis| axis.into()).collect()),
+            None => arranger.node(node),
+        };
         arranger.stored.push(stored);
         graph.labels.get(position).inspect(|&label| labels.resize(arranger.nodes.graph.nodes.len(), label.clone()));
     }
     let Graph { inputs, results, updates, checks, .. } = graph;
     let (inputs, results, updates, checks) = (inputs.clone(), results.clone(), updates.clone(), checks.clone());
-    let mut arranged = Graph { inputs, results, updates, checks, ..Graph::default() };
+    let (layouts, takes_lengths) = (graph.layouts.clone(), graph.takes_lengths);
+    let mut arranged = Graph { inputs, results, updates, checks, layouts, takes_lengths, ..Graph::default() };
     arranged.roots_mut().for_each(|id| *id = arranger.ordered(*id, None));
     graph.labels.first().inspect(|_| labels.resize(arranger.nodes.graph.nodes.len(), None));
     Ok(Graph { nodes: arranger.nodes.graph.nodes, labels, ..arranged })
@@ -67,6 +71,13 @@ impl Arranger<'_> {
         }
         let subscripts: Vec<Affine> = present.iter().map(|&axis| Affine::along(position(&wanted, axis))).collect();
         self.nodes.view(stored, permuted(shape, &wanted), &subscripts)
+    }
+
+    /// An input whose axes lie in memory in this `order`.
+    fn input(&mut self, node: &Node<NodeId>, order: Order) -> Stored {
+        let subscripts: Vec<Affine> = (0..order.len()).map(|axis| Affine::along(position(&order, axis))).collect();
+        let input = self.nodes.add(node.clone());
+        Stored { id: self.nodes.view(input, permuted(&node.shape, &order), &subscripts), order: Some(order) }
     }
 
     fn node(&mut self, node: &Node<NodeId>) -> Stored {

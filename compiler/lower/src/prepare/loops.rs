@@ -2,12 +2,14 @@
 //!
 //! A step updates its states in place, and scatters each output into one more state that has room for all steps.
 
+use super::enclosing::{Counters, enclosing_loops};
 use super::nodes::Nodes;
 use crate::budget::Budget;
 use lanevm_graph::{Affine, Graph, Node, NodeId, Primitive, Shape};
 use lanevm_isa::{Op, Type, VerifyError};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
+use std::sync::Arc;
 
 /// A graph in which each recurrence has only the sources that its loop takes from outside.
 pub(crate) struct Unnested {
@@ -30,23 +32,6 @@ pub(crate) struct Loop {
     pub step: Part,
 }
 
-/// For each node, the serial numbers of the loops whose steps it changes with, in rising order.
-fn open_loops(graph: &Graph) -> Vec<SmallVec<[u64; 2]>> {
-    let mut all: Vec<SmallVec<[u64; 2]>> = Vec::with_capacity(graph.nodes.len());
-    for node in &graph.nodes {
-        let mut open: SmallVec<[u64; 2]> = node.sources.iter().flat_map(|source| all[source.index()].clone()).collect();
-        match node.primitive {
-            Primitive::Carried { serial, .. } => open.push(serial),
-            Primitive::Recurrence { serial, .. } => open.retain(|own| *own != serial),
-            _ => {}
-        }
-        open.sort_unstable();
-        open.dedup();
-        all.push(open);
-    }
-    all
-}
-
 /// `None` if `graph` has no loop.
 pub(crate) fn unnest(graph: &Graph, budget: &Budget) -> Result<Option<Unnested>, VerifyError> {
     let has_loop = graph.nodes.iter().any(|node| matches!(node.primitive, Primitive::Recurrence { .. }));
@@ -56,29 +41,30 @@ pub(crate) fn unnest(graph: &Graph, budget: &Budget) -> Result<Option<Unnested>,
 fn split(mut graph: Graph, budget: &Budget) -> Result<Unnested, VerifyError> {
     budget.spend(graph.nodes.len());
     budget.check()?;
-    let (open, mut loops) = (open_loops(&graph), FxHashMap::default());
+    let counters = Counters::new(&graph);
+    let (open, mut loops) = (enclosing_loops(&graph, &counters), FxHashMap::default());
     let mut checks_by_loop: FxHashMap<u64, Vec<_>> = FxHashMap::default();
     for check in &graph.checks {
-        open[check.1.index()].first().inspect(|&&serial| checks_by_loop.entry(serial).or_default().push(check));
+        open[check.1.index()].inspect(|&serial| checks_by_loop.entry(serial).or_default().push(check));
     }
     for position in 0..graph.nodes.len() {
         let node = &graph.nodes[position];
-        let Primitive::Recurrence { serial, ref count, states } = node.primitive else { continue };
-        if !open[position].is_empty() {
+        let Primitive::Recurrence { serial, ref count, states, .. } = node.primitive else { continue };
+        if open[position].is_some() {
             continue;
         }
         let (first, rest) = node.sources.split_at(states as usize);
         let (next, outputs) = rest.split_at(first.len());
         let mut captured = Vec::new();
 
-        let mut start = Extractor::new(&graph, &open, &mut captured, first.iter().copied());
+        let mut start = Extractor::new(&graph, (&open, &counters), &mut captured, first.iter().copied());
         let results = first.iter().map(|&id| ("first".into(), start.copy(id, &[]))).collect();
         start.nodes.graph.results = results;
         let start = start.finish(budget)?;
 
         let checks = checks_by_loop.get(&serial).into_iter().flatten();
         let roots = rest.iter().copied().chain(checks.clone().map(|check| check.1));
-        let mut step = Extractor::new(&graph, &open, &mut captured, roots);
+        let mut step = Extractor::new(&graph, (&open, &counters), &mut captured, roots);
         let mut carried = vec![step.input(Type::I64, Shape::default())];
         carried.extend(first.iter().map(|&id| step.input(graph[id].ty, graph[id].shape.clone())));
         step.serial = Some(serial);
@@ -94,7 +80,7 @@ fn split(mut graph: Graph, budget: &Budget) -> Result<Unnested, VerifyError> {
         loops.insert(serial, Loop { start, step: step.finish(budget)? });
         graph.nodes[position].sources = captured.into();
     }
-    graph.checks.retain(|(_, id)| open[id.index()].is_empty());
+    graph.checks.retain(|(_, id)| open[id.index()].is_none());
     Ok(Unnested { graph: graph.without_dead_nodes().debug_verified("taking loops apart"), loops })
 }
 
@@ -114,7 +100,7 @@ impl<'a> Extractor<'a> {
     /// Finds what `roots` need, and makes an input of each part that is computed outside. Those are added to `captured`.
     fn new(
         graph: &'a Graph,
-        open: &[SmallVec<[u64; 2]>],
+        (open, counters): (&[Option<u64>], &Counters),
         captured: &mut Vec<NodeId>,
         roots: impl Iterator<Item = NodeId>,
     ) -> Extractor<'a> {
@@ -123,7 +109,7 @@ impl<'a> Extractor<'a> {
             Primitive::View(_) | Primitive::Reshape => true,
             Primitive::Map(Op::Cvt) if graph[graph[id].sources[0]].ty.is_half() => true,
             Primitive::Input { .. } => false,
-            _ => graph[id].sources.is_empty() || !open[id.index()].is_empty(),
+            _ => graph[id].sources.is_empty() || open[id.index()].is_some(),
         };
         let (copies, nodes) = Default::default();
         let mut this = Extractor { graph, serial: None, wanted: Vec::new(), copies, nodes, captured: Vec::new() };
@@ -132,9 +118,16 @@ impl<'a> Extractor<'a> {
             if is_inside(id) {
                 this.wanted.push(id);
                 pending.extend(&graph[id].sources);
+                // The loop has to wait for a count that is made outside it.
+                pending.extend(counters.needed_by(graph, id));
                 continue;
             }
             let input = this.input(graph[id].ty, graph[id].shape.clone());
+            if let (Some(layout), Primitive::Input { name, .. }) =
+                (graph.layout(id), &this.nodes.graph[input].primitive)
+            {
+                this.nodes.graph.layouts.insert(name.clone(), layout.clone());
+            }
             this.copies.insert(id, input);
             this.captured.push(captured.len());
             captured.push(id);
@@ -144,9 +137,10 @@ impl<'a> Extractor<'a> {
 
     fn input(&mut self, ty: Type, shape: Shape) -> NodeId {
         let serial = self.nodes.graph.inputs.len() as u64;
-        let primitive = Primitive::Input { name: "carried".into(), serial, by_value: false };
+        let name: Arc<str> = format!("carried{serial}").into();
+        let primitive = Primitive::Input { name: name.clone(), serial, by_value: false };
         let id = self.nodes.push(Node { primitive, sources: SmallVec::new(), ty, shape });
-        self.nodes.graph.inputs.push(("carried".into(), id));
+        self.nodes.graph.inputs.push((name, id));
         id
     }
 

@@ -1,6 +1,7 @@
 //! Changes to a graph that come before its stages are chosen. None changes a value.
 
 mod constants;
+mod enclosing;
 mod layout;
 mod loops;
 mod nodes;
@@ -14,7 +15,8 @@ use std::borrow::Cow;
 
 /// `graph` with its layouts chosen and its small constants computed.
 pub(crate) fn prepare<'g>(graph: &'g Graph, budget: &Budget) -> Result<Cow<'g, Graph>, VerifyError> {
-    if !graph.nodes.iter().any(|node| matches!(node.primitive, Primitive::Dense | Primitive::Array(_))) {
+    let is_turned = graph.layouts.values().any(|layout| !layout.order.is_sorted());
+    if !is_turned && !graph.nodes.iter().any(|node| matches!(node.primitive, Primitive::Dense | Primitive::Array(_))) {
         return Ok(Cow::Borrowed(graph));
     }
     Ok(Cow::Owned(layout::arrange(graph, budget)?.without_dead_nodes().debug_verified("choosing layouts")))

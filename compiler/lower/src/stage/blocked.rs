@@ -71,9 +71,7 @@ impl Stager<'_> {
         };
         let matrices = Matrices { stack: &blocked.stack, sides: [&blocked.lengths[0], &blocked.lengths[2]] };
         let place = self.place_in(matrices, &matrices.plain_digits());
-        let Ok(result) = self.reshaped(&matrices.shape(), shape, &place) else {
-            unreachable!("only lengths that depend on data need a division")
-        };
+        let result = self.reshaped(&matrices.shape(), shape, &place);
         let looped = |(depth, axis): (usize, usize)| {
             let length = &blocked.stack[axis];
             let own = |&own: &usize| {
@@ -117,8 +115,7 @@ impl Stager<'_> {
         let stack = &shape[..first.min(across.start)];
         let sides = [volume(&shape[first..end]), volume(&shape[across])];
         let thin = sides.iter().zip(LEAST_FOLDED).any(|(side, least)| side.size().is_some_and(|size| size < least));
-        let from_data = shape.iter().any(|dim| !dim.as_ref().counts().is_empty());
-        if thin || from_data || end - first != axes.iter().count() {
+        if thin || end - first != axes.iter().count() {
             return None;
         }
         let matrices = Matrices { stack, sides: sides.each_ref() };

@@ -73,6 +73,9 @@ impl Stager<'_> {
             order = (0..order.len()).map(along).collect::<Option<_>>().unwrap_or(order);
         }
         let (outer_count, follows_readers) = (order.len(), !order.is_sorted());
+        if let Some(layout) = purpose.layout(graph) {
+            order.sort_by_key(|&axis| layout.order.iter().position(|&own| usize::from(own) == own_axis(axis)));
+        }
         order.extend(inner.iter());
 
         let mut nest = self.nest(terms, &order, unrolled.clone(), seam, &|_, place, _| own_place(place));
@@ -132,13 +135,14 @@ impl Stager<'_> {
     pub(super) fn grain<'e>(&self, elements: impl IntoIterator<Item = &'e Element>, loops: usize) -> Option<usize> {
         let innermost = Variable::Index(loops.checked_sub(1)?);
         let mut grains = elements.into_iter().flat_map(|element| &element.steps).filter_map(|step| {
-            let Value::Element(node, place) = step.value else { return None };
-            let node = &self.graph[node];
+            let Value::Element(id, place) = step.value else { return None };
+            let node = &self.graph[id];
             let loaded = step.read || matches!(node.primitive, Primitive::Input { .. });
             if !loaded || !place.iter().any(|&at| self.subscripts.variables(at).any(|used| used == innermost)) {
                 return None;
             }
-            let last = long_axes(&node.shape).rfind(|&axis| place[axis] != Subscript::JOINED)?;
+            let moves = |&axis: &usize| node.shape[axis].size() != Some(1) && place[axis] != Subscript::JOINED;
+            let last = self.axes_in_memory(id).rfind(moves)?;
             Some(match self.subscripts[place[last]].terms[..] {
                 [(Variable::Index(depth), _)] => Some(depth),
                 _ => None,
@@ -189,7 +193,7 @@ impl Stager<'_> {
             let lengths = loops.iter().map(|(axis, length)| (length.clone(), Some(*axis) != seam));
             self.region = Region::new(lengths, cost.saturating_mul(places.len() as u32));
             let element = |stager: &mut Stager, place: &Place| {
-                let values: Vec<_> = terms.iter().map(|&term| stager.element(term, *place)).collect();
+                let values = stager.elements(terms, *place)?;
                 let (steps, results) = stager.steps(&values)?;
                 Ok(Element { place: destination(stager, place, &values), steps, results })
             };

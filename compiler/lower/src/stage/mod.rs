@@ -16,7 +16,7 @@ pub(crate) use order::lengths;
 use crate::budget::Budget;
 use crate::cut::Cuts;
 use crate::place::{Place, Subscript, Subscripts, Value, joins_next};
-use lanevm_graph::{Formula, Graph, NodeId, Sorting};
+use lanevm_graph::{Formula, Graph, Layout, NodeId, Primitive, Sorting};
 use lanevm_isa::{RedOp, VerifyError};
 use rustc_hash::FxHashMap;
 use segments::Region;
@@ -90,6 +90,14 @@ pub(crate) enum Purpose {
     Result(usize),
     /// A position in the graph's checks.
     Check(usize),
+}
+
+impl Purpose {
+    /// That of the input which is updated, if it has one.
+    pub fn layout(self, graph: &Graph) -> Option<&Layout> {
+        let Purpose::Result(result) = self else { return None };
+        graph.layout(graph.updates[result.checked_sub(graph.results.len())?].0)
+    }
 }
 
 /// What the loops past the kept ones do with their elements.
@@ -205,11 +213,20 @@ pub(crate) struct Panels {
 
 /// A stage for each result, update and check, and for each node that one of them reads and does not compute.
 pub(crate) fn stages(graph: &Graph, cuts: &Cuts, panels: &mut Panels, budget: &Budget) -> Result<Stages, VerifyError> {
-    let mut deferred = vec![false; graph.results.len() + graph.updates.len()];
+    let (mut deferred, mut cuts) = (vec![false; graph.results.len() + graph.updates.len()], cuts.clone());
+    // A mask stores one element more than it keeps, for which a result of the exact size has no room.
+    for (result, node) in graph.stored().enumerate() {
+        deferred[result] =
+            graph[node].primitive == Primitive::Compress && graph[node].shape[0].as_ref().capacity().is_none();
+    }
+    let inputs = graph.inputs.iter().map(|input| (input.1, input.1));
+    let strided = graph.updates.iter().copied().chain(inputs);
+    let layouts: FxHashMap<_, _> = strided.filter_map(|(input, node)| Some((node, graph.layout(input)?))).collect();
     loop {
         let (region, starts) = Default::default();
         let mut stager = Stager {
             graph,
+            layouts: &layouts,
             cuts: cuts.clone(),
             subscripts: Subscripts::new(),
             own: None,
@@ -226,7 +243,9 @@ pub(crate) fn stages(graph: &Graph, cuts: &Cuts, panels: &mut Panels, budget: &B
             let (list, of_node) = order::sort(list, of_node)?;
             return Ok(Stages { list, of_node, subscripts: stager.subscripts });
         }
-        refused.into_iter().for_each(|update| deferred[graph.results.len() + update] = true);
+        for update in refused {
+            deferred[graph.results.len() + update] = !updates::stage_scattered(graph, update, &mut cuts, budget);
+        }
     }
 }
 
@@ -276,6 +295,8 @@ fn make_stages(stager: &mut Stager, deferred: &[bool]) -> Result<(Vec<Stage>, us
 
 struct Stager<'a> {
     graph: &'a Graph,
+    /// The nodes that may lie in an argument with strides: such inputs, and their new values.
+    layouts: &'a FxHashMap<NodeId, &'a Layout>,
     cuts: Cuts,
     subscripts: Subscripts,
     /// The node that the present stage computes for others to read.

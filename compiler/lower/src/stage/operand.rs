@@ -76,8 +76,9 @@ impl Stager<'_> {
                 place.swap(matrices.stack.len(), matrices.stack.len() + 1);
             }
             let element = |stager: &mut Stager| {
-                let place = if shape == own[..] { place } else { stager.reshaped(&shape, own, &place)? };
-                let (steps, results) = stager.steps(&[Value::Element(source, place)])?;
+                let place = if shape == own[..] { place } else { stager.reshaped(&shape, own, &place) };
+                let wanted = stager.element(source, place)?;
+                let (steps, results) = stager.steps(&[wanted])?;
                 Ok(vec![Element { place, steps, results }])
             };
             let mut body = match self.segments(0, &element) {
@@ -120,16 +121,22 @@ impl Stager<'_> {
         (first.read || self.graph[node].primitive != Primitive::Iota).then_some((node, place, conversions))
     }
 
-    /// `place` as one subscript of the elements of `node` in row-major order.
+    /// `place` as one subscript of the elements of `node`, in the order in which they lie.
     pub(super) fn position(&self, node: NodeId, place: &Place) -> Linear {
         let (mut position, mut stride, mut joined) = (Linear::default(), Formula::from(1), Formula::from(1));
-        for (axis, length) in self.graph[node].shape.iter().enumerate().rev() {
-            joined = &joined * length.as_ref();
+        for axis in self.axes_in_memory(node).rev() {
+            joined = &joined * self.graph[node].shape[axis].as_ref();
             if place[axis] != Subscript::JOINED {
                 position = position.plus(&self.subscripts[place[axis]], &stride);
                 stride = joined.clone();
             }
         }
         position
+    }
+
+    /// The axes of `node`, from that of the widest stride to that of the narrowest.
+    pub(super) fn axes_in_memory(&self, node: NodeId) -> impl DoubleEndedIterator<Item = usize> {
+        let layout = self.layouts.get(&node);
+        (0..self.graph[node].shape.len()).map(move |at| layout.map_or(at, |layout| layout.order[at].into()))
     }
 }

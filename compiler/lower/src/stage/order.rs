@@ -1,6 +1,6 @@
 //! Tells each stage which others it needs, and puts it after them.
 
-use super::{Stage, StageId};
+use super::{Purpose, Stage, StageId};
 use crate::place::{ORIGIN, Value};
 use lanevm_graph::{Dim, Graph, NodeId, Primitive};
 use lanevm_isa::stop::{self, Stopped};
@@ -10,7 +10,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 pub(crate) fn lengths(graph: &Graph, id: NodeId) -> impl Iterator<Item = &Dim> {
     let node = &graph[id];
     let (length, subscripts) = match &node.primitive {
-        Primitive::Length(dim) | Primitive::Recurrence { count: dim, .. } => (Some(dim), &[][..]),
+        Primitive::Length(dim) | Primitive::Bounded(_, dim) | Primitive::Recurrence { count: dim, .. } => {
+            (Some(dim), &[][..])
+        }
         Primitive::View(subscripts) => (None, &subscripts[..]),
         _ => (None, &[][..]),
     };
@@ -28,7 +30,7 @@ pub(super) fn link(graph: &Graph, list: &mut [Stage], owners: usize) -> Result<F
     };
     let counters: FxHashMap<u64, StageId> = of_node.iter().filter_map(counter).collect();
     let mut counted_by: FxHashMap<NodeId, FxHashSet<StageId>> = FxHashMap::default();
-    for stage in list {
+    for stage in list.iter_mut() {
         stop::check()?;
         let mut reads: Vec<_> = stage.read_elements().map(|(node, place)| (of_node[&node], place)).collect();
         if !counters.is_empty() {
@@ -48,7 +50,34 @@ pub(super) fn link(graph: &Graph, list: &mut [Stage], owners: usize) -> Result<F
         }
         stage.reads = reads;
     }
+    if !counters.is_empty() {
+        check_counts_first(graph, list);
+    }
     Ok(of_node)
+}
+
+/// Puts each check that needs only counts and numbers before the stages that need the last of those counts. So a length
+/// is found to be wrong before memory is set aside or read by it.
+fn check_counts_first(graph: &Graph, list: &mut [Stage]) {
+    let is_counter = |stage: &Stage| matches!(graph[stage.node].primitive, Primitive::Count(_));
+    // For a stage without loops that reads only counts and such stages: the node of the last of those counts.
+    let mut last_counts: Vec<Option<Option<NodeId>>> = Vec::with_capacity(list.len());
+    let mut checks: FxHashMap<NodeId, Vec<StageId>> = FxHashMap::default();
+    for (id, stage) in list.iter().enumerate() {
+        let last = stage.reads.iter().try_fold(None, |last, &(source, _)| match is_counter(&list[source]) {
+            true => Some(last.max(Some(list[source].node))),
+            false => Some(last.max(*last_counts.get(source)?.as_ref()?)),
+        });
+        let last = last.filter(|_| !stage.has_loops() && !is_counter(stage));
+        if let (Purpose::Check(_), Some(Some(count))) = (stage.purpose, last) {
+            checks.entry(count).or_default().push(id);
+        }
+        last_counts.push(last);
+    }
+    for id in (0..list.len()).filter(|&id| last_counts[id].is_none()) {
+        let needed = list[id].reads.iter().filter_map(|&(source, _)| checks.get(&list[source].node)).flatten();
+        list[id].after = needed.map(|&check| (check, ORIGIN)).collect();
+    }
 }
 
 /// Puts each stage after those that it needs.

@@ -14,11 +14,6 @@ fn volume(dims: &[Dim]) -> Formula {
     Formula::product(dims.iter().map(Dim::as_ref))
 }
 
-/// Whether these axes lie in a buffer without gaps. One whose length depends on data has room for more.
-fn is_dense(dims: &[Dim]) -> bool {
-    dims[1..].iter().all(|dim| dim.as_ref().counts().is_empty())
-}
-
 /// The runs of axes that share one subscript.
 fn runs(place: &Place, rank: usize) -> impl Iterator<Item = Range<usize>> {
     let heads = (0..rank).filter(|&axis| place[axis] != Subscript::JOINED);
@@ -41,7 +36,7 @@ fn groups(new: &[Dim], old: &[Dim], place: &Place) -> Vec<[Range<usize>; 2]> {
 
 impl Stager<'_> {
     /// The place in the shape `old` of the element that is at `place` in `new`.
-    pub(super) fn reshaped(&mut self, new: &[Dim], old: &[Dim], place: &Place) -> Result<Place, Revision> {
+    pub(super) fn reshaped(&mut self, new: &[Dim], old: &[Dim], place: &Place) -> Place {
         let mut source = ORIGIN;
         for [from, to] in groups(new, old, place) {
             let own = runs(place, new.len()).filter(|run| from.contains(&run.start));
@@ -51,13 +46,10 @@ impl Stager<'_> {
             let mut long = to.filter(|&axis| !is_unit(&old[axis]));
             let Some(first) = long.next() else { continue };
             let run = first..long.next_back().unwrap_or(first) + 1;
-            source[run.clone()].fill(Subscript::JOINED);
+            source[run].fill(Subscript::JOINED);
             source[first] = self.subscripts.intern(flat);
-            if !is_dense(&old[run.clone()]) {
-                self.separate(old, run, &mut source)?;
-            }
         }
-        Ok(source)
+        source
     }
 
     /// The place in the shape `old` of the element that is at `place` in a view of shape `new`.
@@ -108,6 +100,11 @@ impl Stager<'_> {
     pub(super) fn isolate(&mut self, shape: &[Dim], axis: usize, place: &mut Place) -> Result<(), Revision> {
         let run = runs(place, shape.len()).find(|run| run.contains(&axis));
         run.map_or(Ok(()), |run| self.separate(shape, run, place))
+    }
+
+    /// Gives every axis a subscript of its own.
+    pub(super) fn separate_all(&mut self, shape: &[Dim], place: &mut Place) -> Result<(), Revision> {
+        runs(&{ *place }, shape.len()).try_for_each(|run| self.separate(shape, run, place))
     }
 
     /// Gives each axis of `run`, which share one subscript, its own.

@@ -9,9 +9,17 @@ use smallvec::{SmallVec, smallvec};
 type Sources = SmallVec<[Value; 3]>;
 
 impl Stager<'_> {
-    /// The element of `node` that an element-wise user needs at `place`.
-    pub(super) fn element(&self, node: NodeId, place: Place) -> Value {
-        Value::Element(node, if self.graph[node].shape.is_empty() { ORIGIN } else { place })
+    /// The element of `node` at `place`, or its only one. An array with strides takes a subscript for each axis.
+    pub(super) fn element(&mut self, node: NodeId, mut place: Place) -> Result<Value, Revision> {
+        let shape = &self.graph[node].shape;
+        if self.layouts.contains_key(&node) {
+            self.separate_all(shape, &mut place)?;
+        }
+        Ok(Value::Element(node, if shape.is_empty() { ORIGIN } else { place }))
+    }
+
+    pub(super) fn elements(&mut self, nodes: &[NodeId], place: Place) -> Result<Sources, Revision> {
+        nodes.iter().map(|&node| self.element(node, place)).collect()
     }
 
     /// The steps that give `wanted`, each after its sources, and which of them those are.
@@ -65,15 +73,15 @@ impl Stager<'_> {
         let graph = self.graph;
         let node = &graph[id];
         let Some(&first) = node.sources.first() else { return Ok(Some(self.in_subscripts(value))) };
-        let moved = match &node.primitive {
-            Primitive::View(view) => Value::Element(first, self.viewed(&node.shape, &graph[first].shape, view, place)?),
-            Primitive::Reshape => Value::Element(first, self.reshaped(&node.shape, &graph[first].shape, &place)?),
+        let (source, moved) = match &node.primitive {
+            Primitive::View(view) => (first, self.viewed(&node.shape, &graph[first].shape, view, place)?),
+            Primitive::Reshape => (first, self.reshaped(&node.shape, &graph[first].shape, &place)),
             Primitive::Concatenate(axis) => {
                 let axis = usize::from(*axis);
                 self.isolate(&node.shape, axis, &mut place)?;
                 let Some((part, subscript)) = self.part(id, axis, place[axis])? else { return Ok(None) };
                 place[axis] = if graph[part].shape[axis].size() == Some(1) { Subscript::ZERO } else { subscript };
-                Value::Element(part, place)
+                (part, place)
             }
             Primitive::Outcome(_) => {
                 return Ok(Some(
@@ -87,13 +95,13 @@ impl Stager<'_> {
                         self.isolate(&node.shape, axis, &mut place)?;
                     }
                 }
-                let mut sources: Sources = node.sources[1..].iter().map(|&index| self.element(index, place)).collect();
+                let mut sources = self.elements(&node.sources[1..], place)?;
                 sources.push(Value::Element(first, self.indexed(first, &sources)));
                 return Ok(Some(sources));
             }
-            _ => return Ok(Some(node.sources.iter().map(|&source| self.element(source, place)).collect())),
+            _ => return self.elements(&node.sources, place).map(Some),
         };
-        Ok(Some(smallvec![moved]))
+        Ok(Some(smallvec![self.element(source, moved)?]))
     }
 
     /// The axis along which `node` counts from 0, if that is all it does.

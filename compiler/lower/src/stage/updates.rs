@@ -2,8 +2,9 @@
 
 use super::{Body, Kind, Purpose, Stage, StageId};
 use crate::budget::Budget;
-use crate::place::{ORIGIN, Place, Value};
-use lanevm_graph::{Graph, NodeId};
+use crate::cut::Cuts;
+use crate::place::{ORIGIN, Place, Subscript, Value};
+use lanevm_graph::{Graph, NodeId, Primitive};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// The stages that a search passes in the time that one step takes to plan.
@@ -64,7 +65,9 @@ pub(super) fn order(graph: &Graph, list: &mut [Stage], budget: &Budget) -> Vec<u
     for (update, writer) in writers {
         let input = graph.updates[update].0;
         let others = || readers[&input].iter().copied().filter(|&reader| reader != writer);
-        if loads(&list[writer], input).iter().any(|load| !load.1)
+        let is_joined = list[writer].places.iter().any(|place| place.contains(&Subscript::JOINED));
+        if (is_joined && graph.layout(input).is_some())
+            || loads(&list[writer], input).iter().any(|load| !load.1)
             || others().any(|reader| needs(list, reader, writer, budget))
         {
             refused.push(update);
@@ -74,7 +77,28 @@ pub(super) fn order(graph: &Graph, list: &mut [Stage], budget: &Budget) -> Vec<u
         let (own, plain) = (list[writer].places[0], |id: StageId| matches!(list[id].kind, Kind::Plain));
         let alike =
             |id: StageId| plain(writer) && plain(id) && loads(&list[id], input).iter().all(|load| *load == (own, true));
-        list[writer].after = others().map(|reader| (reader, if alike(reader) { own } else { ORIGIN })).collect();
+        let after: Vec<_> = others().map(|reader| (reader, if alike(reader) { own } else { ORIGIN })).collect();
+        list[writer].after.extend(after);
     }
     refused
+}
+
+/// If the update scatters into its own input, makes stages of the values and indices that are computed from that input.
+/// They then wait in temporaries, and not the whole array. Says whether that changed anything.
+pub(super) fn stage_scattered(graph: &Graph, update: usize, cuts: &mut Cuts, budget: &Budget) -> bool {
+    let (input, value) = graph.updates[update];
+    let (Primitive::Scatter(_), [array, scattered @ ..]) = (&graph[value].primitive, &graph[value].sources[..]) else {
+        return false;
+    };
+    if *array != input || !budget.spend(value.index() / VISITS_PER_STEP) {
+        return false;
+    }
+    let mut loads_input: Vec<bool> = Vec::with_capacity(value.index());
+    for (position, node) in graph.nodes[..value.index()].iter().enumerate() {
+        let loads = position == input.index() || node.sources.iter().any(|source| loads_input[source.index()]);
+        loads_input.push(loads && !cuts.is_stage[position]);
+    }
+    let waiting: Vec<&NodeId> = scattered.iter().filter(|source| loads_input[source.index()]).collect();
+    waiting.iter().for_each(|source| cuts.is_stage[source.index()] = true);
+    !waiting.is_empty()
 }

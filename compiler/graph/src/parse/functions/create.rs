@@ -3,6 +3,7 @@
 use super::{rank, table, typed};
 use crate::ops::known;
 use crate::parse::arguments::{Arrays, Call, Read, Rest};
+use crate::parse::context::reads_data;
 use crate::parse::fault::Fault;
 use crate::parse::object::Item;
 use crate::{Dim, Tensor};
@@ -54,9 +55,13 @@ table! {
     ) => spread(Tensor::normal(dtype, size.unwrap_or_else(|| shape_of(&(&loc + &scale))), seed), loc, scale);
 }
 
-/// Integers stay formulas. The number of float steps depends on their roundings, so floats are compiled in.
+/// Integers stay formulas. The number of float steps depends on their roundings, so floats are compiled in
+/// unless they come from data.
 fn arange(call: &Call<'_>, numbers: [Tensor; 3], dtype: Option<DType>) -> Result<Tensor, Fault> {
     let whole = numbers.iter().all(|number| number.dtype().is_some_and(|own| Type::from(own).is_integer()));
+    if !whole && numbers.iter().any(reads_data) {
+        return Ok(Tensor::arange_by_data(numbers.each_ref(), dtype, &call.context.counts));
+    }
     let read = |number: &Tensor| -> Result<Tensor, Fault> {
         let item = Item::checked(number.clone(), call.span.clone())?;
         Ok(if whole { Dim::read(&item, call.context)?.into() } else { f64::read(&item, call.context)?.into() })

@@ -5,19 +5,19 @@ use crate::expr::Expr;
 use crate::parse::arguments::Arrays;
 use crate::parse::object::Item;
 use crate::{Dim, GraphError, Subscript, Tensor};
-use lanevm_isa::{DType, RedOp};
+use lanevm_isa::{DType, Op, RedOp};
 use std::rc::Rc;
 
 table! {
     ALL, call;
     "where"(condition: Tensor, x: Option<Tensor> = None, y: Option<Tensor> = None) => match (x, y) {
         (Some(x), Some(y)) => condition.select(x, y).at(call.span.clone())?,
-        (None, None) => condition.nonzero().at(call.span.clone())?,
+        (None, None) => condition.nonzero(&call.context.counts).at(call.span.clone())?,
         _ => call.fail("needs both `x` and `y`, or neither")?,
     };
-    "nonzero"(a|x: Tensor) => a.nonzero();
-    "flatnonzero"(a: Tensor) => a.ravel().nonzero().remove(0);
-    "argwhere"(a: Tensor) => Tensor::stack(a.nonzero(), 1);
+    "nonzero"(a|x: Tensor) => a.nonzero(&call.context.counts);
+    "flatnonzero"(a: Tensor) => a.ravel().nonzero(&call.context.counts).remove(0);
+    "argwhere"(a: Tensor) => Tensor::stack(a.nonzero(&call.context.counts), 1);
     "take"(a|x: Tensor, indices: Tensor, axis: Option<isize> = None; mode: Rc<str> = "raise".into()) => {
         let (x, axis) = along(a, axis);
         let length = Tensor::from(length(&x, axis));
@@ -50,15 +50,16 @@ table! {
         let cases = condlist.0.iter().zip(choicelist.0).rev();
         cases.fold(default, |otherwise, (condition, choice)| condition.select(typed(choice, common), otherwise))
     };
-    "bincount"(x: Tensor, weights: Option<Tensor> = None, minlength: usize = 0) => {
+    "bincount"(x: Tensor, weights: Option<Tensor> = None, minlength: Dim = 0.into()) => {
         let x = x.transform("bincount", crate::ops::integers).astype(DType::I64);
         if rank(&x) != 1 || weights.as_ref().is_some_and(|weights| rank(weights) != 1) {
             Item::checked(x.clone(), call.span.clone())?;
             call.fail("needs vectors")?;
-        } else if call.read(x.less(0).any(..))? {
-            call.fail("an element is negative")?;
+        } else if Dim::from(0).at_most(&minlength) == Some(false) {
+            call.fail("`minlength` is negative")?;
         }
-        let length: Dim = call.read((x.extreme_from(true, (..).into(), Some(&(-1).into())) + 1).maximum(minlength))?;
+        let natural = x.transform("bincount", |x| Ok(x.required(&x.binary(Op::Ge, 0.0), "bincount: an element is negative")));
+        let length: Dim = call.read((natural.extreme_from(true, (..).into(), Some(&(-1).into())) + 1).maximum(minlength))?;
         match weights {
             Some(weights) => {
                 let weights = Tensor::combine(call.name, [&x, &weights], |[x, weights]| one_for_each(&x, &weights));

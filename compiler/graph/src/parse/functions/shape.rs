@@ -2,7 +2,6 @@
 
 use super::{along, rank, table};
 use crate::parse::arguments::{Arrays, Call, Read, Rest};
-use crate::parse::context::depends_on_data;
 use crate::parse::fault::Fault;
 use crate::parse::object::Item;
 use crate::{Axes, Dim, Pad, Tensor};
@@ -33,9 +32,9 @@ table! {
     "swapaxes"(a: Tensor, axis1: isize, axis2: isize) => a.swapaxes(axis1, axis2);
     "moveaxis"(a|x: Tensor, source: Axes, destination: Axes) => a.moveaxis(source, destination);
     "squeeze"(a|x: Tensor, axis: Axes = Axes::from(..)) => {
-        // Whether a mask's count is 1 decides the rank.
-        for length in a.shape().unwrap_or_default().iter().filter(|dim| axis.listed().is_none() && depends_on_data(dim)) {
-            call.read::<usize>(length)?;
+        let undecided = |dim: &Dim| dim.depends_on_data() && dim.equals(1).is_none();
+        if axis.listed().is_none() && a.shape().unwrap_or_default().iter().any(undecided) {
+            call.fail("a length depends on data, and so would the result's rank; name the axes, as in squeeze(x, axis=0)")?;
         }
         if rank(&a) == 0 && matches!(axis.listed(), Some([0 | -1])) { a.strong() } else { a.squeeze(axis) }
     };

@@ -1,0 +1,87 @@
+//! Finds the loop inside which each node of a graph is computed.
+
+use crate::stage::lengths;
+use lanevm_graph::{Graph, NodeId, Primitive};
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+/// The node that gives each count its value, by serial number.
+pub(super) struct Counters(FxHashMap<u64, NodeId>);
+
+impl Counters {
+    pub fn new(graph: &Graph) -> Counters {
+        let counter = |(node, id): (&lanevm_graph::Node<NodeId>, u32)| match node.primitive {
+            Primitive::Count(serial) => Some((serial, NodeId(id))),
+            _ => None,
+        };
+        Counters(graph.nodes.iter().zip(0..).filter_map(counter).collect())
+    }
+
+    /// Those before the node `id` whose counts are among its lengths.
+    pub fn needed_by(&self, graph: &Graph, id: NodeId) -> impl Iterator<Item = NodeId> {
+        let counts = lengths(graph, id).take_while(|_| !self.0.is_empty()).flat_map(|dim| dim.as_ref().counts());
+        counts.filter_map(|count| self.0.get(&count.serial).copied()).filter(move |&counter| counter < id)
+    }
+}
+
+/// For each node, the serial numbers of the loops whose steps it changes with, in rising order. A loop changes with
+/// whatever its checks do.
+fn open_loops(graph: &Graph, counters: &Counters) -> Vec<SmallVec<[u64; 2]>> {
+    let mut is_check = vec![false; graph.nodes.len()];
+    graph.checks.iter().for_each(|check| is_check[check.1.index()] = true);
+    let mut around_checks: FxHashMap<u64, Vec<u64>> = FxHashMap::default();
+    let mut all: Vec<SmallVec<[u64; 2]>> = Vec::with_capacity(graph.nodes.len());
+    for (position, node) in graph.nodes.iter().enumerate() {
+        let needed = node.sources.iter().copied().chain(counters.needed_by(graph, NodeId(position as u32)));
+        let mut open: SmallVec<[u64; 2]> = needed.flat_map(|source| all[source.index()].clone()).collect();
+        match node.primitive {
+            Primitive::Carried { serial, .. } => open.push(serial),
+            Primitive::Recurrence { serial, .. } => {
+                open.extend(around_checks.remove(&serial).unwrap_or_default());
+                open.retain(|own| *own != serial);
+            }
+            _ => {}
+        }
+        open.sort_unstable();
+        open.dedup();
+        if let (true, [outer @ .., innermost]) = (is_check[position], &open[..]) {
+            around_checks.entry(*innermost).or_default().extend(outer);
+        }
+        all.push(open);
+    }
+    all
+}
+
+/// For each node, the serial number of the outermost loop that computes it, if one does. That is so if the node changes
+/// with the steps of that loop or of one inside, or if the loop is a branch and nothing else needs the node.
+pub(super) fn enclosing_loops(graph: &Graph, counters: &Counters) -> Vec<Option<u64>> {
+    let open = open_loops(graph, counters);
+    // For each node that has a user so far: the outermost branch that holds all its users, if there is one.
+    let mut users: Vec<Option<Option<u64>>> = vec![None; graph.nodes.len()];
+    let roots = graph.inputs.iter().chain(&graph.checks).map(|root| root.1).chain(graph.stored());
+    roots.for_each(|id| users[id.index()] = Some(None));
+    // For each loop so far: the outermost that is or holds it, and whether that is a branch.
+    let mut outermost: FxHashMap<u64, (u64, bool)> = FxHashMap::default();
+    let mut enclosing = vec![None; graph.nodes.len()];
+    for (position, node) in graph.nodes.iter().enumerate().rev() {
+        let around = match open[position].last() {
+            Some(serial) => Some(outermost.get(serial).copied().unwrap_or((*serial, false))),
+            None => users[position].flatten().map(|branch| (branch, true)),
+        };
+        enclosing[position] = around.map(|(serial, _)| serial);
+        let (mut first_values, mut inside) = (node.sources.len(), around);
+        if let Primitive::Recurrence { serial, states, .. } = node.primitive {
+            let own = around.unwrap_or((serial, node.primitive.as_branch().is_some()));
+            outermost.insert(serial, own);
+            (first_values, inside) = (states as usize, Some(own));
+        }
+        let (before, after) = node.sources.split_at(first_values);
+        let before = before.iter().copied().chain(counters.needed_by(graph, NodeId(position as u32)));
+        for (source, place) in before.map(|id| (id, around)).chain(after.iter().map(|&id| (id, inside))) {
+            let branch = place.and_then(|(serial, is_branch)| is_branch.then_some(serial));
+            let known = &mut users[source.index()];
+            *known = Some(branch.filter(|_| known.is_none_or(|known| known == branch)));
+        }
+    }
+    enclosing
+}

@@ -71,7 +71,8 @@ impl Parameter {
         self.dtype
     }
 
-    /// Each size as the program spells it, such as `3`, `n` or `h-2`. Empty for a scalar.
+    /// Each size as the program spells it, such as `3`, `n` or `h-2`, or `?` for one that only the launch
+    /// finds. Empty for a scalar.
     pub fn shape(&self) -> &[String] {
         &self.shape
     }
@@ -104,7 +105,7 @@ pub(crate) struct Interface {
 pub(crate) fn declarations(code: &Draft) -> impl Iterator<Item = Decl> {
     code.decls.iter().copied().filter(|&decl| match decl {
         Decl::Reg(reg) => matches!(code[reg].kind, RegisterKind::Param(_)),
-        Decl::Buf(buf) => matches!(code[buf].kind, BufferKind::In | BufferKind::InOut | BufferKind::Out),
+        Decl::Buf(buf) => code[buf].kind.is_argument(),
     })
 }
 
@@ -124,7 +125,8 @@ pub(crate) fn of(code: &Draft) -> Vec<Parameter> {
                 (&code[buf].name, role, code[buf].ty, &code[buf].shape[..], None)
             }
         };
-        let shape = shape.iter().map(|size| text::print_size(code, size)).collect();
+        let is_open = matches!(decl, Decl::Buf(buf) if code[buf].kind.is_open());
+        let shape = shape.iter().map(|size| if is_open { "?".into() } else { text::print_size(code, size) }).collect();
         Parameter { name: name.clone(), role, dtype: ty.into(), shape, default, decl, label: name.clone() }
     };
     declarations(code).map(parameter).collect()

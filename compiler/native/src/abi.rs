@@ -34,7 +34,31 @@ pub enum Port {
     LauncherData,
     /// The launcher's second argument, which stands for this threaded loop.
     Nested(StmtId),
+    /// The address of the [`Region`] of a computed root buffer, for this worker.
+    Region(Buf),
+    /// The address of a [`Sizer`].
+    Sizer,
+    /// The sizer's first argument.
+    SizerData,
+    /// The sizer's second argument, which stands for this declaration of a computed buffer.
+    Declaration(StmtId, Buf),
 }
+
+/// The memory of a root buffer that gets its sizes while the program runs.
+#[repr(C)]
+pub struct Region {
+    /// Aligned to 64 bytes. Only a [`Sizer`] changes it.
+    pub base: *mut u8,
+    /// The buffer's number of elements, which a declaration sets.
+    pub len: usize,
+    /// The bytes that a `.local` may take without a call of the [`Sizer`]: a multiple of 64.
+    pub granted: usize,
+}
+
+/// Gives a computed buffer its sizes where a function cannot do so itself, given [`Port::SizerData`] and
+/// [`Port::Declaration`]. The words are the sizes, and for a view then its offset and the elements of what it views.
+/// Returns 0 unless the declaration fails.
+pub type Sizer = unsafe extern "C" fn(data: u64, declaration: u64, words: *const i64) -> u64;
 
 /// Runs a threaded loop that stands inside a function, given [`Port::LauncherData`], [`Port::Nested`] and the number of
 /// iterations. The registers that the loop uses are in their words, before and after. Returns 0 unless the loop fails.
@@ -50,8 +74,8 @@ pub enum Status {
     Interrupted,
     /// It met the fault in its [`FaultRecord`].
     Fault,
-    /// The launcher failed.
-    NestedFailed,
+    /// The launcher or the sizer failed.
+    CallFailed,
 }
 
 /// The first fault that a function has met.
@@ -62,6 +86,8 @@ pub struct FaultRecord {
     pub site: u64,
     /// The subscript or length that is out of range.
     pub value: i64,
+    /// The size that it was held against.
+    pub size: i64,
     /// The set of lanes below the one at fault, which still run since they may fail first.
     pub alive: u64,
 }

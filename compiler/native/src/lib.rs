@@ -15,7 +15,7 @@ mod share;
 mod vectorise;
 mod wide;
 
-pub use abi::{FaultRecord, Launcher, PARTIAL_BYTES, Port, Status};
+pub use abi::{FaultRecord, Launcher, PARTIAL_BYTES, Port, Region, Sizer, Status};
 pub use cranelift::Cpu;
 pub use jit::Code;
 
@@ -71,7 +71,7 @@ pub enum Step<Function = Unit> {
     Serial(Function),
     /// Runs the threaded loop at this position among the top-level statements.
     Threaded(usize),
-    /// Zeroes a top-level `.local`.
+    /// Zeroes a top-level `.local` whose sizes the launch knows.
     Clear(Buf),
 }
 

@@ -49,6 +49,12 @@ impl Array {
         Ok(Array { dtype, block: unsafe { Block::unwritten(byte_count(dtype, &shape)?) }?, shape })
     }
 
+    /// `block` must be aligned for `dtype`, and hold exactly the elements of `shape`.
+    pub(crate) fn from_block(dtype: DType, shape: Vec<usize>, block: Block) -> Array {
+        assert_eq!(byte_count(dtype, &shape).ok(), Some(block.bytes().len()), "the block holds the shape");
+        Array { dtype, shape, block }
+    }
+
     /// Takes over `elements` without a copy.
     ///
     /// # Errors

@@ -1,13 +1,19 @@
 //! The native engines: they fill the ports of compiled functions from the frame, and call them.
 
-use crate::runtime::{self, Chunk, Fault, Frame, Needs, Observer, Stop, ThreadedLoop};
+use crate::runtime::{self, Chunk, Fault, Frame, Needs, Observer, Region, Stop, ThreadedLoop};
 use lanevm_isa::{Buf, Reg, Stmt, StmtId, StmtKind, Type};
-use lanevm_native::{Executable, FaultRecord, Launcher, Port, Status, Unit};
+use lanevm_native::{Executable, FaultRecord, Launcher, Port, Sizer, Status, Unit};
 use lanevm_schedule::{Extent, MAX_SPLIT_LEVELS, Plan};
 use std::cell::Cell;
+use std::mem::offset_of;
 use std::time::Instant;
 
 const _: () = assert!(runtime::PARTIAL_BYTES == lanevm_native::PARTIAL_BYTES);
+const _: () = assert!(
+    offset_of!(Region, base) == offset_of!(lanevm_native::Region, base)
+        && offset_of!(Region, len) == offset_of!(lanevm_native::Region, len)
+        && offset_of!(Region, granted) == offset_of!(lanevm_native::Region, granted)
+);
 
 /// About two instructions a cycle.
 const INSTRUCTION_NS: f32 = 0.16;
@@ -24,8 +30,8 @@ struct Function {
     stop_flags: [isize; 2],
     ranges: [[isize; 2]; MAX_SPLIT_LEVELS],
     partials: isize,
-    /// Those that only a serial function has.
-    serial: Vec<(isize, Port)>,
+    /// Those that only a serial function has, or one with computed buffers.
+    others: Vec<(isize, Port)>,
 }
 
 impl Function {
@@ -38,7 +44,7 @@ impl Function {
             stop_flags: [spare; 2],
             ranges: [[spare; 2]; MAX_SPLIT_LEVELS],
             partials: spare,
-            serial: Vec::new(),
+            others: Vec::new(),
         };
         for (at, &port) in (1..).map(isize::wrapping_neg).zip(&ports) {
             match port {
@@ -48,7 +54,7 @@ impl Function {
                 Port::Start(level) => function.ranges[usize::from(level)][0] = at,
                 Port::End(level) => function.ranges[usize::from(level)][1] = at,
                 Port::Partials => function.partials = at,
-                _ => function.serial.push((at, port)),
+                _ => function.others.push((at, port)),
             }
         }
         function
@@ -83,11 +89,12 @@ pub(crate) struct Code {
     scratch_bytes: usize,
 }
 
-/// What a serial function's launcher works with.
+/// What a function's launcher and sizer work with.
 struct Caller<'a> {
     code: &'a Code,
     frame: &'a Frame<'a>,
-    /// Why a threaded loop inside the function failed.
+    worker: usize,
+    /// Why one of them failed.
     failure: Cell<Option<Stop>>,
 }
 
@@ -96,6 +103,19 @@ unsafe extern "C" fn launch_nested(caller: u64, position: u64, trips: u64) -> u6
     let caller = unsafe { &*(caller as *const Caller) };
     // SAFETY: the frame is the one that `run` was promised, and the function has published the loop's registers.
     let outcome = unsafe { caller.code.run_threaded(caller.frame, position as usize, trips) };
+    outcome.map_err(|stop| caller.failure.set(Some(stop))).is_err().into()
+}
+
+unsafe extern "C" fn size_buffer(caller: u64, declaration: u64, words: *const i64) -> u64 {
+    // SAFETY: as in `launch_nested`.
+    let caller = unsafe { &*(caller as *const Caller) };
+    let (stmt, buf, plan) = (StmtId((declaration >> 32) as u32), Buf(declaration as u32), caller.frame.plan);
+    let has_window = plan.layout(buf).within.is_some_and(|within| !plan.code[within].kind.is_open());
+    // SAFETY: the function has written this many words, and is running the declaration as this worker.
+    let outcome = unsafe {
+        let words = std::slice::from_raw_parts(words, plan.layout(buf).shape.len() + 2 * usize::from(has_window));
+        caller.frame.declare(caller.worker, (stmt, buf), words)
+    };
     outcome.map_err(|stop| caller.failure.set(Some(stop))).is_err().into()
 }
 
@@ -110,7 +130,6 @@ impl Code {
         let threaded =
             |(id, unit)| Some(Threaded { id, function: Function::new(unit), runner: ThreadedLoop::new(plan, id)? });
         let loops: Vec<Threaded> = loops.into_iter().filter_map(threaded).collect();
-        assert!(loops.iter().all(|looped| looped.function.serial.is_empty()), "a threaded loop has no serial ports");
         let mut code = Code { steps: Vec::new(), loops, port_bytes, scratch_bytes };
         let steps = steps.into_iter().map(|step| match step {
             Given::Serial(unit) => Step::Serial(Box::new(Function::new(unit))),
@@ -154,7 +173,8 @@ impl Code {
     /// The iterations of the program's only loop, if one call of its function is all that this launch takes.
     pub fn single_call(&self, frame: &Frame) -> Option<u64> {
         let ([Step::Threaded { top, .. }], [only]) = (&self.steps[..], &self.loops[..]) else { return None };
-        Some(trips(frame, *top)).filter(|&trips| only.runner.is_single_call(frame, trips))
+        Some(trips(frame, *top))
+            .filter(|&trips| only.function.others.is_empty() && only.runner.is_single_call(frame, trips))
     }
 
     /// The frame must have been made for this code's plan and [needs](Self::needs).
@@ -175,7 +195,7 @@ impl Code {
     /// As for [`run`](Self::run).
     pub unsafe fn run_timed(&self, frame: &Frame, observer: &mut Observer) -> Result<(), Stop> {
         // A serial step has all the statements up to the next threaded loop or declaration.
-        let declares = |stmt: &Stmt| matches!(stmt.kind, StmtKind::Declare(_));
+        let declares = |stmt: &Stmt| matches!(stmt.kind, StmtKind::Declare(buf) if !frame.plan.layout(buf).computed);
         let alone =
             |stmt: &Stmt| declares(stmt) || self.loops.get(self.position(stmt.id)).is_some_and(|own| own.id == stmt.id);
         let mut parts = frame.plan.code.body.chunk_by(|a, b| !alone(a) && !alone(b)).filter(|part| !declares(&part[0]));
@@ -200,7 +220,7 @@ impl Code {
                     unsafe { self.run_threaded(frame, position, trips) }?;
                 }
                 // SAFETY: as above.
-                Step::Serial(ref function) => unsafe { self.run_serial(frame, function) }?,
+                Step::Serial(ref function) => unsafe { self.call_with_others(frame, function, None) }?,
                 // SAFETY: the frame gives the local this many elements.
                 Step::Clear(buf) => unsafe { frame.clear(0, frame.base(buf, 0), local_bytes(frame, buf)) }?,
             }
@@ -224,30 +244,39 @@ impl Code {
                         context.offset(at).write(word);
                     }
                     context.offset(function.partials).write(partials as u64);
-                    function.call(frame, worker, context)
+                    if function.others.is_empty() {
+                        function.call(frame, worker, context)
+                    } else {
+                        self.call_with_others(frame, function, Some(worker))
+                    }
                 }
             },
         )
     }
 
-    /// As for [`run`](Self::run), and `function` is one of this code's steps.
+    /// As for [`run`](Self::run), and `function` is one of this code's steps. With a `worker` it is a threaded loop
+    /// instead, whose ports for its chunk are filled.
     #[inline(never)]
-    unsafe fn run_serial(&self, frame: &Frame, function: &Function) -> Result<(), Stop> {
-        let (caller, context) = (Caller { code: self, frame, failure: Cell::new(None) }, self.context(frame, None));
-        for &(at, port) in &function.serial {
+    unsafe fn call_with_others(&self, frame: &Frame, function: &Function, worker: Option<usize>) -> Result<(), Stop> {
+        let (context, worker) = (self.context(frame, worker), worker.unwrap_or(0));
+        let caller = Caller { code: self, frame, worker, failure: Cell::new(None) };
+        for &(at, port) in &function.others {
             let word = match port {
                 Port::Word(reg) => frame.word_address(reg) as u64,
                 Port::LeastSplit(id) => self.loops[self.position(id)].runner.least_split_trips(frame),
                 Port::Nested(id) => self.position(id) as u64,
                 Port::Launcher => launch_nested as Launcher as usize as u64,
-                Port::LauncherData => (&raw const caller) as u64,
+                Port::LauncherData | Port::SizerData => (&raw const caller) as u64,
+                Port::Sizer => size_buffer as Sizer as usize as u64,
+                Port::Declaration(stmt, buf) => u64::from(stmt.0) << 32 | u64::from(buf.0),
+                Port::Region(root) => frame.region(root, worker) as u64,
                 _ => unreachable!("{port:?} has a table of its own"),
             };
             // SAFETY: the ports lie in the scratch.
             unsafe { context.offset(at).write(word) };
         }
         // SAFETY: the caller's promise.
-        unsafe { function.call(frame, 0, context) }.map_err(|stop| caller.failure.get().unwrap_or(stop))
+        unsafe { function.call(frame, worker, context) }.map_err(|stop| caller.failure.get().unwrap_or(stop))
     }
 
     /// It is aligned, and has `port_bytes` of the scratch below it.
@@ -272,11 +301,11 @@ impl Function {
             Status::Done => Ok(()),
             Status::Fault => {
                 // SAFETY: the scratch starts with the record, which the function has filled.
-                let FaultRecord { site, value, .. } = unsafe { context.cast::<FaultRecord>().read() };
+                let FaultRecord { site, value, size, .. } = unsafe { context.cast::<FaultRecord>().read() };
                 let (stmt, axis) = self.unit.sites[site as usize];
-                Err(Stop::Fault(Fault { stmt, axis, value }))
+                Err(Stop::Fault(Fault::check(stmt, axis, [value, size])))
             }
-            Status::Interrupted | Status::NestedFailed => Err(Stop::Interrupted),
+            Status::Interrupted | Status::CallFailed => Err(Stop::Interrupted),
         }
     }
 }

@@ -197,6 +197,10 @@ impl Binder<'_> {
         if given.len() != rank && !any_shape {
             fail!(Shape, "the argument `{name}` has the shape {given:?}, but `{parameter}` has rank {rank}");
         }
+        self.places[buf.0 as usize] = Place { base: arg.as_ptr().cast_mut(), worker_stride: 0, len: arg.len };
+        if buffer.kind.is_open() {
+            return Ok(());
+        }
         for (size, &extent) in buffer.shape.iter().zip(given) {
             if let &Size::Reg(reg) = size
                 && reg.0 >= self.bound
@@ -210,12 +214,26 @@ impl Binder<'_> {
             let (wanted, values) = (&shape[..rank], self.values_in(&buffer.shape));
             fail!(Shape, "the argument `{name}` has the shape {given:?}, but `{parameter}` needs {wanted:?}{values}");
         }
-        self.places[buf.0 as usize] = Place { base: arg.as_ptr().cast_mut(), worker_stride: 0, len };
+        Ok(())
+    }
+
+    /// A buffer that its statement measures. The launch only has to compute those of its sizes that are expressions.
+    fn computed_buffer(&mut self, buf: Buf) -> Result<()> {
+        let buffer = &self.code[buf];
+        let offset = if let BufferKind::View { offset, .. } = &buffer.kind { Some(offset) } else { None };
+        let is_computed = |size: &&Size| matches!(**size, Size::Reg(reg) if !self.code[reg].is_launch_value());
+        for size in buffer.shape.iter().chain(offset).filter(|size| !is_computed(size)) {
+            self.evaluate(size, &buffer.name)?;
+        }
+        self.places[buf.0 as usize] = Place { base: null_mut(), worker_stride: 0, len: 0 };
         Ok(())
     }
 
     /// Measures a buffer that the caller did not supply.
     fn own_buffer(&mut self, buf: Buf) -> Result<()> {
+        if self.code[self.code.root(buf)].kind.is_open() || self.code.computed_sizes(buf).next().is_some() {
+            return self.computed_buffer(buf);
+        }
         let (buffer, len) = (&self.code[buf], self.measure(buf, &mut [0; MAX_RANK])?);
         let mut base = null_mut();
         match &buffer.kind {

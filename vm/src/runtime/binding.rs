@@ -125,10 +125,13 @@ pub(super) struct Grant {
     /// Whether any output is to be allocated.
     pub allocates: bool,
     pub local_bytes: usize,
+    /// What the [regions](super::regions) took in the last launch.
+    pub grown_bytes: usize,
     /// All that it needs of the workspace, but for the helpers' copies.
     pub workspace_bytes: usize,
     /// Whether the VM has one thread and every output is given, so that a warm launch may not call on the system.
     pub real_time: bool,
+    pub limit: usize,
     /// What is left of the limit.
     pub spare_bytes: usize,
 }
@@ -152,6 +155,12 @@ impl Binding {
 
     pub fn forget(&mut self) {
         self.kernel = None;
+    }
+
+    /// The shape of the [remembered](Self::remember) argument at `position`, unless it is a plain slice.
+    pub fn given_shape(&self, position: u32) -> Option<&[usize]> {
+        let seen = &self.seen[position as usize];
+        seen.rank.map(|rank| &seen.shape[..usize::from(rank)])
     }
 
     /// Records that `args` have passed every check of `kernel`, and that this binding was made from them.

@@ -89,7 +89,7 @@ mod tests {
     const COUNT: u64 = 43;
 
     fn fault(number: u64) -> Stop {
-        Stop::Fault(Fault { stmt: StmtId(0), axis: 0, value: number as i64 })
+        Stop::Fault(Fault::check(StmtId(0), 0, [number as i64, 0]))
     }
 
     #[test]

@@ -50,7 +50,7 @@ impl Shared {
 
     /// The room for one copy: whole cache lines, so that helpers share none.
     pub fn bytes(&self, frame: &Frame) -> usize {
-        frame.binding.bytes(&frame.plan.code, self.root).next_multiple_of(Block::ALIGN)
+        (frame.len(self.root) * frame.plan.code[self.root].ty.bytes()).next_multiple_of(Block::ALIGN)
     }
 }
 

@@ -47,6 +47,8 @@ pub(crate) struct Frame<'a> {
     pub(super) binding: &'a Binding,
     /// Set inside a threaded loop whose helpers have copies of some buffers.
     pub(super) copies: Option<&'a Copies<'a>>,
+    /// Whether the binding says where every buffer is: none has a region or a copy.
+    pub(super) is_fixed: bool,
     cancel: &'a AtomicBool,
 }
 
@@ -63,7 +65,8 @@ impl<'a> Frame<'a> {
         pool: &'a Pool,
         cancel: &'a AtomicBool,
     ) -> Frame<'a> {
-        Frame { plan: &launch.plan, needs: &launch.needs, workspace, pool, binding, copies: None, cancel }
+        let (plan, needs, is_fixed) = (&launch.plan, &launch.needs, !launch.grows);
+        Frame { plan, needs, workspace, pool, binding, copies: None, is_fixed, cancel }
     }
 
     /// The [bits](lanevm_isa::Scalar::bits) of a register. Those fixed at launch are set. The engine keeps any other here
@@ -97,7 +100,13 @@ impl<'a> Frame<'a> {
     #[cfg(feature = "jit")]
     #[inline]
     pub fn index(&self, index: &lanevm_isa::Index) -> i64 {
-        index.evaluate(|reg| self.binding.words.integer(&self.plan.code, reg) as i64)
+        index.evaluate(|reg| self.integer(reg))
+    }
+
+    /// An integer register that is in the frame, widened.
+    #[inline]
+    pub(super) fn integer(&self, reg: Reg) -> i64 {
+        self.binding.words.integer(&self.plan.code, reg) as i64
     }
 
     #[inline]
@@ -108,19 +117,29 @@ impl<'a> Frame<'a> {
     /// The start of a root buffer as `worker` sees it. A `.local` is aligned to 64 bytes, and padded to a multiple.
     #[inline]
     pub fn base(&self, root: Buf, worker: usize) -> *mut u8 {
-        if let Some(copies) = self.copies
-            && worker > 0
-            && let Some(copy) = copies.find(self, root, worker)
+        if !self.is_fixed
+            && let Some(base) = self.moved_base(root, worker)
         {
-            return copy;
+            return base;
         }
         let place = &self.binding.places[root.0 as usize];
         place.base.wrapping_add(worker * place.worker_stride)
     }
 
-    /// The number of elements in a root buffer, or in one lane's copy of it.
+    #[inline(never)]
+    fn moved_base(&self, root: Buf, worker: usize) -> Option<*mut u8> {
+        let copy = self.copies.filter(|_| worker > 0).and_then(|copies| copies.find(self, root, worker));
+        // SAFETY: the region is this worker's own, or no thread changes it while a threaded loop runs.
+        copy.or_else(|| self.plan.layout(root).computed.then(|| unsafe { (*self.region(root, worker)).base }))
+    }
+
+    /// The number of elements in a root buffer, or in one lane's copy of it. A computed one must be shared by the workers.
     #[inline]
     pub fn len(&self, root: Buf) -> usize {
+        if !self.is_fixed && self.plan.layout(root).computed {
+            // SAFETY: no thread changes a shared region while a threaded loop runs.
+            return unsafe { (*self.region(root, 0)).len };
+        }
         self.binding.places[root.0 as usize].len
     }
 

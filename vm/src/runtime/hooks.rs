@@ -65,6 +65,6 @@ impl Wrapper {
 pub(super) fn may_be_long(launch: &LaunchPlan, binding: &Binding) -> bool {
     let outputs = launch.cleared.iter().map(|&(_, buf)| binding.bytes(&launch.plan.code, buf) as f32).sum::<f32>();
     let clearing_ns = (outputs + binding.grant.local_bytes as f32) * CLEAR_BYTE_NS;
-    let work = launch.plan.work.most(&binding.values);
+    let work = launch.plan.work.most(&binding.values).filter(|_| !launch.grows);
     work.is_none_or(|work| work * launch.needs.instruction_ns + clearing_ns >= LONG_NS)
 }

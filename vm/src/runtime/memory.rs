@@ -7,7 +7,7 @@ use super::plan::LaunchPlan;
 use super::workspace::{LARGE_BYTES, Workspace};
 use super::{Frame, Runtime, Stop, retention};
 use crate::data::{Array, Block};
-use crate::error::{Result, fail};
+use crate::error::{Error, ErrorKind, Result};
 use crate::outputs::Arrays;
 use crate::program::Program;
 use lanevm_isa::{Buf, Decl};
@@ -23,7 +23,7 @@ pub(super) fn provide(
     let (code, binding) = (&launch.plan.code, &workspace.bindings[seat]);
     let limit = runtime.memory_limit;
     let mut budget = Budget { left: limit, limit };
-    let mut grant = Grant { workers: if launch.threaded { runtime.workers } else { 1 }, ..Grant::default() };
+    let mut grant = Grant { workers: if launch.threaded { runtime.workers } else { 1 }, limit, ..Grant::default() };
     for (_, buf) in absent_outputs(program, &binding.slots) {
         budget.spend(&code[buf].name, binding.bytes(code, buf))?;
         grant.allocates = true;
@@ -69,7 +69,7 @@ pub(super) unsafe fn clear_outputs(launch: &LaunchPlan, frame: &Frame) -> Result
     Ok(())
 }
 
-/// Allocates the outputs that have no argument.
+/// Allocates the outputs that have no argument, and are not open.
 #[inline(never)]
 pub(super) fn allocate(
     program: &Program,
@@ -78,7 +78,7 @@ pub(super) fn allocate(
     arrays: &mut Arrays,
 ) -> Result<()> {
     let plan = &launch.plan;
-    for (slot, buf) in absent_outputs(program, &binding.slots) {
+    for (slot, buf) in absent_outputs(program, &binding.slots).filter(|output| !plan.layout(output.1).computed) {
         let (layout, dtype) = (plan.layout(buf), plan.code[buf].ty.into());
         let shape: Vec<usize> = layout.shape.iter().map(|&extent| binding.words.extent(extent)).collect();
         // SAFETY: the plan has proved that every element is written first, and a launch that fails gives no array.
@@ -105,17 +105,20 @@ struct Budget {
 
 impl Budget {
     fn spend(&mut self, name: &str, bytes: usize) -> Result<()> {
-        let Budget { left, limit } = *self;
-        if bytes > limit {
-            fail!(Memory, "`{name}` needs {bytes} bytes, above the memory limit of {limit}");
-        } else if bytes > left {
-            fail!(
-                Memory,
-                "`{name}` needs {bytes} bytes, but other buffers leave {left} of the memory limit of {limit}"
-            );
+        if bytes > self.left {
+            return Err(Error::new(ErrorKind::Memory, over_limit(name, bytes, self.left, self.limit)));
         }
         self.left -= bytes;
         Ok(())
+    }
+}
+
+/// The message for a buffer that needs more than is `left` of the memory limit.
+pub(super) fn over_limit(name: &str, bytes: usize, left: usize, limit: usize) -> String {
+    if bytes > limit {
+        format!("`{name}` needs {bytes} bytes, above the memory limit of {limit}")
+    } else {
+        format!("`{name}` needs {bytes} bytes, but other buffers leave {left} of the memory limit of {limit}")
     }
 }
 
@@ -130,7 +133,7 @@ fn place_locals(
     let Workspace { homes, bindings, locals, large_locals, .. } = workspace;
     let housed = || launch.locals.iter().filter_map(|&buf| Some((buf, launch.plan.layout(buf).home?)));
     homes.clear();
-    homes.resize(launch.plan.slots, [0, usize::MAX]);
+    homes.resize(launch.plan.slots.fixed, [0, usize::MAX]);
     for (buf, home) in housed() {
         let buffer = &launch.plan.code[buf];
         let lanes = if home.per_lane { launch.needs.private_lanes } else { 1 };

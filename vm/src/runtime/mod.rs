@@ -12,9 +12,11 @@ mod frame;
 mod hooks;
 mod lease;
 mod memory;
+mod open;
 mod plan;
 mod pool;
 mod process;
+mod regions;
 mod retention;
 mod signals;
 mod threaded;
@@ -29,6 +31,8 @@ pub(crate) use frame::{Frame, Needs};
 pub(crate) use hooks::{Hooks, Spawner, Wrapper};
 pub(crate) use lease::Workspaces;
 pub(crate) use plan::{Choice, LaunchPlan};
+#[cfg(feature = "jit")]
+pub(crate) use regions::Region;
 pub(crate) use threaded::ThreadedLoop;
 pub(crate) use workspace::Workspace;
 
@@ -146,6 +150,9 @@ impl Runtime {
         for trim in &plan.trims {
             binding.words.set(trim.length, binding.words.extent(plan.extents[trim.extent]) as u64);
         }
+        if plan.grows {
+            open::begin(plan, workspace);
+        }
 
         let cancel = brakes.cancel.as_ref().map_or(&NEVER_CANCELLED, |token| &token.0);
         let armed = brakes.timeout.map(|timeout| watchdog::arm(&workspace.signals, timeout)).transpose()?;
@@ -167,7 +174,15 @@ impl Runtime {
         let timed_out = armed.is_some_and(watchdog::Armed::disarm);
         if let Err(stop) = ran {
             workspace.signals.reset();
-            return Err(stop.into_error(program, &frame, brakes, timed_out));
+            let error = stop.into_error(program, &frame, brakes, timed_out);
+            if plan.grows {
+                open::end(workspace);
+            }
+            return Err(error);
+        } else if plan.grows {
+            let outcome = open::hand_over(program, plan, workspace, arrays);
+            open::end(workspace);
+            outcome?;
         }
         Ok(Finished { plan, binding: &workspace.bindings[seat] })
     }
@@ -196,7 +211,7 @@ impl Finished<'_> {
     pub fn outputs(self, program: &Program, mut arrays: Arrays) -> Outputs {
         let program = program.interface().clone();
         let Finished { plan, binding } = self;
-        let (count, workspace_bytes) = (plan.extents.len(), binding.grant.local_bytes);
+        let (count, workspace_bytes) = (plan.extents.len(), binding.grant.local_bytes + binding.grant.grown_bytes);
         if plan.trims.is_empty() && count <= INLINE_EXTENTS {
             let shapes = SmallVec::from_buf_and_len(binding.extents, count);
             return Outputs { program, shapes, arrays, workspace_bytes };

@@ -19,8 +19,12 @@ pub(crate) struct Trim {
 pub(crate) struct LaunchPlan {
     pub plan: Plan,
     pub needs: Needs,
-    /// The `.local` buffers that are used.
+    /// The `.local` buffers that are used, and whose sizes the launch knows.
     pub locals: Vec<Buf>,
+    /// Whether any buffer has a [region](super::regions).
+    pub grows: bool,
+    /// The open outputs, each after its position in the signature.
+    pub open: Vec<(usize, Buf)>,
     /// The `.out` buffers that must start as zeros, each after its position in the signature.
     pub cleared: Vec<(usize, Buf)>,
     /// The declared shapes of all outputs, end to end.
@@ -39,14 +43,15 @@ pub(crate) struct LaunchPlan {
 impl LaunchPlan {
     pub fn new(plan: Plan, needs: Needs) -> LaunchPlan {
         let buffers = (0..plan.layouts.len() as u32).map(Buf);
-        let locals = buffers.filter(|&buf| plan.layout(buf).home.is_some()).collect();
-        let (mut cleared, mut extents, mut trims) = (Vec::new(), Vec::new(), Vec::new());
+        let locals = buffers.filter(|&buf| plan.layout(buf).home.is_some() && !plan.layout(buf).computed).collect();
+        let (mut cleared, mut extents, mut trims, mut open) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
         for (slot, decl) in signature::declarations(&plan.code).enumerate() {
             if let Decl::Buf(buf) = decl
-                && plan.code[buf].kind == BufferKind::Out
+                && matches!(plan.code[buf].kind, BufferKind::Out | BufferKind::OpenOut)
             {
                 let layout = plan.layout(buf);
                 cleared.extend(layout.clear.then_some((slot, buf)));
+                open.extend(layout.computed.then_some((slot, buf)));
                 trims.extend(layout.trimmed.map(|length| Trim { slot, extent: extents.len(), length }));
                 extents.extend(&layout.shape);
             }
@@ -62,9 +67,11 @@ impl LaunchPlan {
         });
         let (threaded, reductions) = (reductions.is_some(), reductions.unwrap_or(0));
         LaunchPlan {
+            grows: plan.slots.regions != [0, 0],
             plan,
             needs,
             locals,
+            open,
             cleared,
             extents,
             trims,

@@ -73,19 +73,16 @@ impl ThreadedLoop {
     }
 
     #[inline]
-    fn iteration_ns(&self, frame: &Frame) -> f32 {
-        self.threading.work.evaluate(&frame.binding.values) * frame.needs.instruction_ns
-    }
-
-    #[inline]
     fn least_split_ns(frame: &Frame) -> f32 {
         if frame.binding.grant.workers > 1 { MIN_SHARED_NS } else { MAX_CHUNK_NS }
     }
 
-    /// With fewer iterations than this, [`run`](Self::run) makes one chunk, so an engine may run the loop in place.
+    /// With fewer iterations than this, [`run`](Self::run) makes one chunk, so an engine may run the loop in place. That
+    /// holds if no inner loop is longer than [was guessed](lanevm_schedule::Work::guesses).
     #[cfg(feature = "jit")]
     pub fn least_split_trips(&self, frame: &Frame) -> u64 {
-        (Self::least_split_ns(frame) / self.iteration_ns(frame)) as u64
+        let iteration_ns = self.threading.work.evaluate(&frame.binding.values) * frame.needs.instruction_ns;
+        (Self::least_split_ns(frame) / iteration_ns) as u64
     }
 
     /// Whether [`run`](Self::run) would do no more than call the body on `0..trips`.
@@ -93,10 +90,12 @@ impl ThreadedLoop {
     pub fn is_single_call(&self, frame: &Frame, trips: u64) -> bool {
         self.reductions.is_empty()
             && self.threading.inner.is_empty()
+            && self.threading.work.guesses().is_empty()
             && (1..self.least_split_trips(frame)).contains(&trips)
     }
 
-    /// Runs all `trips` iterations, and folds their reductions into the frame's registers.
+    /// Runs all `trips` iterations, and folds their reductions into the frame's registers. The frame must have every
+    /// register that the loop reads.
     #[inline(always)]
     pub fn run(&self, frame: &Frame, trips: u64, body: impl Body) -> Result<(), Stop> {
         if trips == 0 {
@@ -104,10 +103,11 @@ impl ThreadedLoop {
         }
         let mut whole = Chunk { ranges: [[0; 2]; MAX_SPLIT_LEVELS] };
         whole.ranges[0][1] = trips;
+        let (values, value_of) = (&frame.binding.values, |reg| frame.integer(reg));
         for ([_, end], (_, inner)) in whole.ranges[1..].iter_mut().zip(&self.threading.inner) {
-            *end = inner.evaluate(&frame.binding.values).expect("the distance between two i64 bounds fits");
+            *end = inner.at_entry(values, &value_of).expect("the distance between two i64 bounds fits");
         }
-        let total_ns = trips as f32 * self.iteration_ns(frame);
+        let total_ns = trips as f32 * self.threading.work.at_entry(values, &value_of) * frame.needs.instruction_ns;
         if total_ns >= Self::least_split_ns(frame) {
             return self.run_in_chunks(frame, &whole, total_ns, &body);
         }
@@ -124,6 +124,7 @@ impl ThreadedLoop {
         let copies = self.make_copies(frame, total_ns, &mut workers);
         let mut inside = *frame;
         inside.copies = copies.as_ref();
+        inside.is_fixed &= copies.is_none();
         let split = self.split(frame, whole, total_ns, workers);
         let stride = self.reductions.len() * PARTIAL_BYTES;
         assert!(stride == 0 || split.count <= MAX_CHUNKS as u64, "every chunk has room for its partial results");
@@ -157,7 +158,8 @@ impl ThreadedLoop {
     /// Finds room for the helpers' copies of shared buffers, and keeps only as many `workers` as repay theirs and fit.
     fn make_copies(&self, frame: &Frame, total_ns: f32, workers: &mut usize) -> Option<Copies<'_>> {
         let stride = self.shared.iter().map(|buffer| buffer.bytes(frame)).sum::<usize>();
-        let fitting = frame.binding.grant.spare_bytes.checked_div(stride)?;
+        let spare_bytes = if frame.is_fixed { frame.binding.grant.spare_bytes } else { frame.workspace.regions.left() };
+        let fitting = spare_bytes.checked_div(stride)?;
         // The caller merges each copy, so with `w` workers the loop takes `total / w + w * copy`: least at this root.
         let repaid = (total_ns / (stride as f32 * COPY_BYTE_NS)).sqrt() as usize;
         let helpers = (*workers).min(repaid).saturating_sub(1).min(fitting);

@@ -2,6 +2,7 @@
 
 use super::Choice;
 use super::binding::Binding;
+use super::regions::Regions;
 use super::retention::Usage;
 use super::signals::Signals;
 use crate::data::{Arg, Block};
@@ -25,6 +26,8 @@ pub(crate) struct Workspace {
     pub(super) locals: Block,
     /// Takes the place of `locals` for a launch that needs a large block, so that smaller ones lose nothing with it.
     pub(super) large_locals: Block,
+    /// Together they count as one block.
+    pub(super) regions: Regions,
     /// The engine's own memory: one share for each worker, and one for code outside threaded loops.
     pub(super) scratch: Block,
     pub(super) partials: Block,
@@ -44,6 +47,7 @@ impl Workspace {
             homes: Vec::new(),
             locals: Block::default(),
             large_locals: Block::default(),
+            regions: Regions::default(),
             scratch: Block::default(),
             partials: Block::default(),
             copies: Cell::default(),
@@ -80,11 +84,15 @@ impl Workspace {
     }
 
     pub(super) fn large_bytes(&mut self) -> usize {
-        self.large_blocks().map(|block| block.bytes().len()).sum()
+        let regions = Some(self.regions.held()).filter(|&held| held > LARGE_BYTES);
+        self.large_blocks().map(|block| block.bytes().len()).chain(regions).sum()
     }
 
     pub(super) fn free_large_blocks(&mut self) {
         self.bindings.iter_mut().for_each(Binding::forget);
         self.large_blocks().for_each(|block| *block = Block::default());
+        if self.regions.held() > LARGE_BYTES {
+            self.regions = Regions::default();
+        }
     }
 }

@@ -103,6 +103,11 @@ impl Builder {
             let result = if op.info().form == Form::Compare { ty.mask() } else { ty };
             return self.constant(result, meaning::evaluate(op, result.elem, &constants).bits());
         }
+        if let Some(exact) =
+            [(Op::FitsAdd, Op::Add), (Op::FitsSub, Op::Sub), (Op::FitsMul, Op::Mul)].iter().find(|pair| pair.0 == op)
+        {
+            return self.does_not_wrap(exact.1, a, b);
+        }
         // Addresses and counters are most of a function, and gain nothing from a range.
         if !ty.elem.is_integer() || ty == Ty::WORD || matches!(op, Op::Mov | Op::Fma) {
             return self.plain(op, sources);

@@ -143,8 +143,13 @@ impl Builder {
         if self.as_word(counter).is_some() {
             return self.with(Op::Add, counter, by);
         }
-        let sources = [counter, self.word(by)];
-        self.effect(Inst::Apply(Prim::Isa(Op::Add), sources[..].into()), Ty::WORD)
+        let by = self.word(by);
+        self.add_here(counter, by)
+    }
+
+    /// The word `a + b`, made here. Nothing that uses it moves above the checks that come before.
+    pub fn add_here(&mut self, a: Value, b: Value) -> Value {
+        self.effect(Inst::Apply(Prim::Isa(Op::Add), [a, b][..].into()), Ty::WORD)
     }
 
     /// An instruction that may run anywhere that its operands exist.

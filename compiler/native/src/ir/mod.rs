@@ -10,6 +10,7 @@ mod bits;
 mod builder;
 mod convert;
 mod divide;
+mod fits;
 mod float_integer;
 mod idioms;
 mod narrow;

@@ -1,4 +1,4 @@
-//! Loads, stores and `RED`s into buffers, and the clearing of locals.
+//! Loads, stores and `RED`s into buffers.
 
 use super::Vectoriser;
 use super::address::Place;
@@ -7,9 +7,6 @@ use super::value::Val;
 use crate::Port;
 use crate::ir::{Address, Inst, Scope, Spread, Ty, Value};
 use lanevm_isa::{Access, Buf, BufferKind, Op, Operand, RedOp, Scalar, Stmt, StmtId, Type};
-
-/// Locals are padded to whole cache lines, and cleared a line at a time.
-const LINE: Ty = Ty::new(Type::I64, 8);
 
 /// A `bool` is a byte in memory.
 fn stored_type(ty: Type) -> Type {
@@ -130,23 +127,5 @@ impl Vectoriser<'_> {
                 None => self.b.store(to, value),
             }
         }
-    }
-
-    pub(super) fn declare(&mut self, buf: Buf) {
-        if !self.plan.layout(buf).clear {
-            return;
-        }
-        let each = self.buffer_bytes(buf);
-        let bytes = self.b.with(Op::Mul, each, self.lanes.count().into());
-        let (base, any) = (self.port(Port::Base(buf), Ty::WORD), self.b.with(Op::Ne, bytes, 0));
-        self.only_if(any, &[], |this| {
-            let (start, zeros) = (this.b.word(0), this.b.constant(LINE, 0));
-            let open = this.b.begin_loop(&[start]);
-            this.b.store(Address { index: Some((open.carried[0], 0)), ..Address::at(base, 0) }, zeros);
-            let next = this.b.with(Op::Add, open.carried[0], LINE.bytes() as i64);
-            this.poll_clearing(buf, next);
-            let again = this.b.below(next, bytes);
-            this.b.end_loop(open, again, &[next]);
-        });
     }
 }

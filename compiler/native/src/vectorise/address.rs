@@ -2,8 +2,7 @@
 
 use super::Vectoriser;
 use super::value::Val;
-use crate::Port;
-use crate::ir::{Address, Inst, Prim, Spread, Ty, Value};
+use crate::ir::{Address, Inst, Prim, Spread, Value};
 use lanevm_isa::{Buf, Op};
 
 /// How far a subscript is taken apart into terms. Each level may double their number.
@@ -86,10 +85,13 @@ impl Vectoriser<'_> {
         };
         let mut stride = self.b.word(copies.into());
         let mut lane_stride = self.b.word((copies > 1).into());
-        let offset = self.extent(layout.offset);
-        let mut terms = vec![[offset, self.b.with(Op::Mul, stride, bytes)]];
+        let ((base, skipped), element_bytes) = (self.start(buf), self.b.with(Op::Mul, stride, bytes));
+        let mut terms: Vec<_> = skipped.into_iter().map(|offset| [offset, element_bytes]).collect();
         let mut offsets: Option<Value> = None;
-        for (&subscript, &extent) in subscripts.iter().zip(&layout.shape).rev() {
+        for (axis, (&subscript, &extent)) in subscripts.iter().zip(&layout.shape).enumerate().rev() {
+            if let Some(strides) = &layout.strides {
+                stride = self.extent(strides[axis]);
+            }
             let stride_bytes = self.b.with(Op::Mul, stride, bytes);
             match subscript {
                 Val::Uniform(value) => self.expand(value, stride_bytes, 0, &mut terms),
@@ -106,7 +108,6 @@ impl Vectoriser<'_> {
             let size = self.extent(extent);
             stride = self.b.mul(stride, size);
         }
-        let base = self.port(Port::Base(layout.root), Ty::WORD);
         let mut address = self.sum(base, terms);
         let step = self.b.as_word(lane_stride);
         address.spread = match (offsets, step) {

@@ -46,7 +46,12 @@ impl Traffic {
         let mut traffic = Traffic::default();
         walk(body, &mut |stmt| {
             let root = stmt.access().map(|access| plan.layout(access.buf).root);
-            traffic.written.extend(if let StmtKind::Declare(buf) = stmt.kind { Some(buf) } else { None });
+            if let StmtKind::Declare(buf) = stmt.kind
+                && let own = plan.layout(buf).root
+                && (own == buf || plan.code[own].kind.is_open())
+            {
+                traffic.written.insert(own);
+            }
             traffic.written.extend(root.filter(|_| !matches!(stmt.kind, StmtKind::Load { .. })));
             traffic.read.extend(root.filter(|_| !matches!(stmt.kind, StmtKind::Store { .. })));
         });
@@ -91,9 +96,13 @@ impl Vectoriser<'_> {
         })
     }
 
-    /// The bytes in a buffer, or in one lane's copy of it.
-    pub(super) fn buffer_bytes(&mut self, buf: Buf) -> Value {
-        self.extent_bytes(buf, usize::MAX)
+    /// The bytes in a root buffer, or in one lane's copy of it.
+    pub(super) fn buffer_bytes(&mut self, root: Buf) -> Value {
+        if !self.plan.layout(root).computed {
+            return self.extent_bytes(root, usize::MAX);
+        }
+        let len = self.region_len(root);
+        self.b.with(Op::Mul, len, self.code[root].ty.bytes() as i64)
     }
 
     /// In a loop that prefetches, fetches the lines that lie ahead of a vector at `address`.

@@ -23,10 +23,11 @@ pub(super) struct Bounded {
     pub size: Value,
 }
 
-fn record(b: &mut Builder, site: usize, value: Value) {
+fn record(b: &mut Builder, site: usize, [value, size]: [Value; 2]) {
     let site = b.word(site as i64);
     b.store(Address::at(b.context(), offset_of!(FaultRecord, site) as i32), site);
     b.store(Address::at(b.context(), offset_of!(FaultRecord, value) as i32), value);
+    b.store(Address::at(b.context(), offset_of!(FaultRecord, size) as i32), size);
 }
 
 impl Vectoriser<'_> {
@@ -72,32 +73,32 @@ impl Vectoriser<'_> {
         abandoned
     }
 
-    /// All running lanes fail if the scalar `failed` is true, and there is no mask.
-    fn fail_if(&mut self, failed: Value, stmt: StmtId, axis: u8, value: Value) {
+    /// All running lanes fail if the scalar `failed` is true, and there is no mask. `given` is a subscript and its size.
+    pub(super) fn fail_if(&mut self, failed: Value, stmt: StmtId, axis: u8, given: [Value; 2]) {
         if self.b.is_refuted(failed) {
             return;
         }
         let site = self.interface.site(stmt, axis);
         let open = self.lanes.predicate.map(|_| self.b.begin_if(failed, Scope::Cold, &[]));
-        self.b.return_if(self.lanes.predicate.unwrap_or(failed), Status::Fault as u32, |b| record(b, site, value));
+        self.b.return_if(self.lanes.predicate.unwrap_or(failed), Status::Fault as u32, |b| record(b, site, given));
         open.into_iter().for_each(|open| drop(self.b.end_if(open, &[])));
     }
 
-    /// The lanes in the set `failed` fail, each with its own `value`.
-    fn fail_lanes(&mut self, failed: Value, stmt: StmtId, axis: u8, value: Val) {
+    /// The lanes in the set `failed` fail, each with its own subscript and size.
+    pub(super) fn fail_lanes(&mut self, failed: Value, stmt: StmtId, axis: u8, given: [Val; 2]) {
         let (site, failed) = (self.interface.site(stmt, axis), self.living(failed));
         let any = self.b.with(Op::Ne, failed, 0);
         let open = self.b.begin_if(any, Scope::Cold, &[]);
         let lane = self.b.prim(Prim::TrailingZeros, Ty::WORD, &[failed]);
-        let value = match value {
+        let given = given.map(|value| match value {
             Val::Uniform(value) => value,
             Val::Linear { base, stride } => self.b.compute(Op::Fma, &[lane, stride, base]),
             Val::Varying(vector) => self.with_scratch(&[self.b.ty(vector).bytes()], |this, places| {
                 this.b.store(places[0], vector);
                 this.load_lane(places[0], this.b.ty(vector), lane)
             }),
-        };
-        record(&mut self.b, site, value);
+        });
+        record(&mut self.b, site, given);
         let (less, others) = (self.b.with(Op::Sub, failed, 1), self.b.not(failed));
         let lower = self.b.and(less, others);
         self.b.store(self.alive_address(), lower);
@@ -106,7 +107,7 @@ impl Vectoriser<'_> {
         self.b.end_if(open, &[]);
     }
 
-    fn outside(&mut self, subscript: Value, size: Value) -> Value {
+    pub(super) fn outside(&mut self, subscript: Value, size: Value) -> Value {
         let size = self.b.splat(size, self.b.ty(subscript));
         let inside = self.b.below(subscript, size);
         self.b.not(inside)
@@ -147,7 +148,7 @@ impl Vectoriser<'_> {
         } else if self.lanes.mask.is_none() && subscripts.iter().all(|each| matches!(each.subscript, Val::Uniform(_))) {
             for &each in subscripts {
                 let failed = self.suspect(each);
-                self.fail_if(failed, stmt, each.axis, self.scalar(each.subscript));
+                self.fail_if(failed, stmt, each.axis, [self.scalar(each.subscript), each.size]);
             }
             return None;
         }
@@ -160,7 +161,7 @@ impl Vectoriser<'_> {
             let outside = self.outside(vector, size);
             let outside = self.b.bits(outside);
             let failed = self.b.and(passed, outside);
-            self.fail_lanes(failed, stmt, axis, subscript);
+            self.fail_lanes(failed, stmt, axis, [subscript, Val::Uniform(size)]);
             passed = self.b.xor(passed, failed);
         }
         Some(self.b.end_if(open, &[passed])[0])
@@ -169,12 +170,12 @@ impl Vectoriser<'_> {
     pub(super) fn assert(&mut self, stmt: StmtId, condition: Operand) {
         let (condition, zero) = (self.operand(condition), self.b.word(0));
         match self.apply(Op::Not, Type::Bool, &[condition]) {
-            Val::Uniform(failed) if self.lanes.mask.is_none() => self.fail_if(failed, stmt, 0, zero),
+            Val::Uniform(failed) if self.lanes.mask.is_none() => self.fail_if(failed, stmt, 0, [zero; 2]),
             failed => {
                 let (failed, running) = (self.spread(failed), self.running());
                 let failed = self.b.bits(failed);
                 let failed = self.b.and(failed, running);
-                self.fail_lanes(failed, stmt, 0, Val::Uniform(zero));
+                self.fail_lanes(failed, stmt, 0, [Val::Uniform(zero); 2]);
             }
         }
     }
@@ -184,7 +185,7 @@ impl Vectoriser<'_> {
         let (layout, len) = (self.plan.layout(buf), self.index(len));
         let (len, size) = (self.scalar(len), self.extent(layout.shape[0]));
         let failed = self.b.below(size, len);
-        self.fail_if(failed, stmt, 0, len);
+        self.fail_if(failed, stmt, 0, [len, size]);
         if let Some(reg) = layout.trimmed {
             let word = self.port(Port::Word(reg), Ty::WORD);
             self.b.store(Address::at(word, 0), len);

@@ -25,8 +25,8 @@ impl<'a> Vectoriser<'a> {
     pub(super) fn can_fail(&self, run: Run) -> bool {
         let mut found = false;
         run.stmt.walk(&mut |stmt| {
-            found |=
-                matches!(stmt.kind, StmtKind::Assert { .. }) || (stmt.access().is_some() && self.checked(stmt.id) != 0);
+            found |= matches!(stmt.kind, StmtKind::Assert { .. } | StmtKind::Subscript { .. })
+                || (stmt.access().is_some() && self.checked(stmt.id) != 0);
         });
         found
     }

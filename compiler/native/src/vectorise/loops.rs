@@ -7,7 +7,7 @@ use crate::ir::{Address, Inst, OpenLoop, Scope, Ty, Value};
 use crate::{Port, Status};
 use lanevm_isa::analysis::{breaks, outer_writes};
 use lanevm_isa::{Loop, Op, Reg, Stmt, StmtId, Type};
-use lanevm_schedule::Unroll;
+use lanevm_schedule::{Formula, Unroll};
 
 /// A loop that a `BREAK` may leave.
 pub(super) struct Enclosing {
@@ -103,7 +103,14 @@ impl<'a> Vectoriser<'a> {
         let (stmt, reduced) = (run.stmt, outer_writes(run.stmt));
         let vars: Vec<Var> = reduced.iter().map(|&reg| Var::Reg(reg)).collect();
         let least = self.port(Port::LeastSplit(stmt.id), Ty::WORD);
-        let (short, before) = (self.b.below(trips, least), self.gather(&vars));
+        let (mut short, before) = (self.b.below(trips, least), self.gather(&vars));
+        // That count holds only if the inner loops are no longer than the launch has guessed.
+        for (bounds, guess) in self.plan.of_loop(stmt.id).threading.iter().flat_map(|own| own.work.guesses()) {
+            let [lo, hi] = bounds.each_ref().map(|bound| self.formula(bound));
+            let span = self.b.sub(hi, lo);
+            let is_brief = self.b.with(Op::Le, span, guess);
+            short = self.b.and(short, is_brief);
+        }
         let first = self.b.begin_either(short, &before);
         let zero = self.b.word(0);
         self.nest.threaded = true;
@@ -122,7 +129,7 @@ impl<'a> Vectoriser<'a> {
         let call = [Port::Launcher, Port::LauncherData, Port::Nested(stmt.id)].map(|port| self.port(port, Ty::WORD));
         let outcome = self.b.effect(Inst::Call(call.into_iter().chain([trips]).collect()), Ty::WORD);
         let failed = self.b.with(Op::Ne, outcome, 0);
-        self.b.return_if(failed, Status::NestedFailed as u32, |_| {});
+        self.b.return_if(failed, Status::CallFailed as u32, |_| {});
         let results = reduced.iter().map(|&reg| {
             let word = self.port(Port::Word(reg), Ty::WORD);
             self.b.load(Address::at(word, 0), Ty::scalar(self.code[reg].ty))
@@ -130,6 +137,20 @@ impl<'a> Vectoriser<'a> {
         let results: Vec<Value> = results.collect();
         let merged = self.b.end_if(second, &results);
         self.scatter(&vars, &merged);
+    }
+
+    fn formula(&mut self, formula: &Formula) -> Value {
+        match formula {
+            Formula::Literal(value) => self.b.word(*value),
+            Formula::Reg(reg) => {
+                let value = self.index(&(*reg).into());
+                self.scalar(value)
+            }
+            Formula::Apply(op, sides) => {
+                let sides = sides.each_ref().map(|side| self.formula(side));
+                self.b.compute(*op, &sides)
+            }
+        }
     }
 
     /// Gives the loop's index its value in `iteration`.

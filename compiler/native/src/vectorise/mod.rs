@@ -8,6 +8,7 @@ mod address;
 mod branch;
 mod caches;
 mod check;
+mod declare;
 mod entry;
 mod fold;
 mod interface;
@@ -21,6 +22,7 @@ mod outline;
 mod poll;
 mod predicate;
 mod value;
+mod wrap;
 
 pub use outline::{Outline, Part, outline};
 
@@ -29,7 +31,7 @@ use crate::{CompileError, Port, Status};
 use caches::{Ahead, Traffic};
 use interface::Interface;
 use lane_state::LaneState;
-use lanevm_isa::{Draft, Op, Stmt, StmtId, StmtKind, Target};
+use lanevm_isa::{Buf, Draft, Op, Stmt, StmtId, StmtKind, Target};
 use lanevm_schedule::Plan;
 use loops::Nest;
 use rustc_hash::FxHashMap;
@@ -52,6 +54,8 @@ struct Vectoriser<'a> {
     b: Builder,
     /// A register without an entry still has the value that it had when the function was called.
     vars: FxHashMap<Var, Val>,
+    /// The address of each computed buffer that this function declares, as of its latest declaration.
+    starts: FxHashMap<Buf, Value>,
     interface: Interface,
     lanes: LaneState<'a>,
     nest: Nest<'a>,
@@ -60,9 +64,9 @@ struct Vectoriser<'a> {
 
 impl<'a> Vectoriser<'a> {
     fn new(plan: &'a Plan, target: lanevm_target::Target, body: &[Stmt]) -> Vectoriser<'a> {
-        let (vars, lanes, nest) = Default::default();
+        let (vars, starts, lanes, nest) = Default::default();
         let (b, interface, traffic) = (Builder::new(target), Interface::new(), Traffic::of(plan, body));
-        Vectoriser { plan, code: &plan.code, b, vars, interface, lanes, nest, traffic }
+        Vectoriser { plan, code: &plan.code, b, vars, starts, interface, lanes, nest, traffic }
     }
 
     fn finish(self, first: &Stmt) -> Result<Piece, CompileError> {
@@ -169,10 +173,13 @@ impl<'a> Vectoriser<'a> {
             StmtKind::Reduce { op, target: Target::Element(to), value } => self.store(stmt.id, to, Some(*op), *value),
             StmtKind::Trim { buf, len } => self.trim(stmt.id, *buf, len),
             StmtKind::Assert { condition, .. } => self.assert(stmt.id, *condition),
-            StmtKind::Declare(buf) => self.declare(*buf),
+            StmtKind::Declare(buf) => self.declare(stmt.id, *buf),
             StmtKind::If { condition, then, otherwise } => self.branch(stmt, *condition, then, otherwise),
             StmtKind::While { .. } | StmtKind::Continue { .. } => unreachable!("the schedule has rewritten it"),
-            StmtKind::Subscript { .. } => todo!(),
+            StmtKind::Subscript { dst, sources, .. } => {
+                let value = self.wrap(stmt.id, *sources);
+                self.set(*dst, value);
+            }
             StmtKind::Break { condition, .. } => {
                 let condition = self.operand(*condition);
                 self.leave_if(condition);

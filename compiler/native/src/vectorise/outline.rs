@@ -36,12 +36,13 @@ pub fn outline(plan: &Plan) -> Outline<'_> {
             loops.extend(is_threaded(stmt).then_some(stmt));
         });
     }
-    let alone = |stmt: &Stmt| is_threaded(stmt) || matches!(stmt.kind, StmtKind::Declare(_));
+    let alone =
+        |stmt: &Stmt| is_threaded(stmt) || matches!(stmt.kind, StmtKind::Declare(buf) if !plan.layout(buf).computed);
     let (mut steps, mut parts, mut end) = (Vec::new(), Vec::new(), 0);
     for run in body.chunk_by(|a, b| !alone(a) && !alone(b)) {
         end += run.len();
         steps.extend(match run[0].kind {
-            StmtKind::Declare(buf) => plan.layout(buf).clear.then_some(Step::Clear(buf)),
+            StmtKind::Declare(buf) if alone(&run[0]) => plan.layout(buf).clear.then_some(Step::Clear(buf)),
             _ if is_threaded(&run[0]) => Some(Step::Threaded(end - 1)),
             _ => {
                 let mut published = Vec::new();

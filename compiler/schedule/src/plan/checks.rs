@@ -1,9 +1,11 @@
 //! Decides how each subscript is kept in range: by a proof, a test at launch, a test before its loop, or a check.
 
+use super::storage::sizes_buffer;
 use super::{AccessPlan, Planner};
 use crate::registers::{any, slice};
-use lanevm_isa::analysis::{Condition, Pattern, breaks};
-use lanevm_isa::{Stmt, StmtId, walk};
+use lanevm_isa::analysis::{Condition, Lanes, Pattern, breaks};
+use lanevm_isa::{Operand, Reg, Stmt, StmtId, StmtKind, walk};
+use rustc_hash::FxHashSet;
 
 /// A constant slope up to this cannot make a subscript wrap within any loop that ends.
 const MAX_SLOPE: u128 = 1 << 16;
@@ -39,6 +41,31 @@ impl Planner<'_> {
         });
     }
 
+    /// Native lanes that fail an `INDEX`, or that skip it, go on computing with a result that may be out of range. If all
+    /// lanes run it with one size, those that fail take 0 instead, and this returns the statement. After any other, the
+    /// subscripts that come from its result are checked, whatever has been proved of them.
+    pub(super) fn check_unwrapped_lanes(&mut self) -> FxHashSet<StmtId> {
+        let mut clamping = FxHashSet::default();
+        walk(&self.cx.code.body, &mut |stmt| {
+            let Some(lanes) = self.loops.get(&stmt.id).and_then(|plan| plan.lanes.as_ref()) else { return };
+            let mut wraps = Vec::new();
+            find_wraps(stmt, lanes, false, &mut wraps);
+            if wraps.is_empty() {
+                return;
+            }
+            // A lane that has taken 0 must not write over the element of a lower lane, whose own fault would come first.
+            let all = dependent_subscripts(stmt, &wraps.iter().map(|wrap| wrap.0).collect());
+            let overwrites = |(own, _): &(&Stmt, usize)| own.written().is_none() && !self.accesses[&own.id].shared;
+            let may_clamp = !all.iter().any(overwrites);
+            let (clamped, others): (Vec<_>, Vec<_>) = wraps.into_iter().partition(|wrap| wrap.1 && may_clamp);
+            clamping.extend(clamped.into_iter().map(|wrap| wrap.0));
+            for (own, axis) in dependent_subscripts(stmt, &others.into_iter().map(|wrap| wrap.0).collect()) {
+                self.accesses.entry(own.id).and_modify(|plan| plan.checked |= 1 << axis);
+            }
+        });
+        clamping
+    }
+
     pub(super) fn test_at_entries(&mut self) {
         walk(&self.cx.code.body, &mut |stmt| {
             let test = self.entry_test(stmt);
@@ -50,7 +77,8 @@ impl Planner<'_> {
     fn entry_test(&self, stmt: &Stmt) -> Option<EntryTest> {
         let is_long =
             |inner: &Stmt| self.loops.get(&inner.id).is_some_and(|plan| plan.trips.is_none_or(|trips| trips > 8));
-        let looped = stmt.as_loop().filter(|looped| !breaks(&looped.body) && !any(&looped.body, is_long))?;
+        let is_in_the_way = |inner: &Stmt| is_long(inner) || sizes_buffer(self.cx.code, inner);
+        let looped = stmt.as_loop().filter(|looped| !breaks(&looped.body) && !any(&looped.body, is_in_the_way))?;
         let (symbols, mut test) = (self.cx.symbols(), EntryTest { subscripts: Vec::new(), steps: Vec::new() });
         for (position, own) in looped.body.iter().enumerate() {
             let Some(access) = own.access() else { continue };
@@ -68,4 +96,28 @@ impl Planner<'_> {
         test.steps.dedup();
         (!test.subscripts.is_empty()).then_some(test)
     }
+}
+
+/// Adds each `INDEX` in `stmt` that some lanes may fail or skip while others go on, with whether all run it with one size.
+fn find_wraps(stmt: &Stmt, lanes: &Lanes, masked: bool, found: &mut Vec<(StmtId, bool)>) {
+    if let StmtKind::Subscript { sources, .. } = stmt.kind {
+        let [index, size] = sources.map(|source| matches!(source, Operand::Reg(reg) if lanes.is_varying(reg)));
+        found.extend((index || size || masked).then_some((stmt.id, !size && !masked)));
+    }
+    stmt.blocks().flatten().for_each(|inner| find_wraps(inner, lanes, masked || lanes.is_divergent(stmt.id), found));
+}
+
+/// Each access and axis in `stmt` whose proof of range may rest on one of `wraps`.
+fn dependent_subscripts<'a>(stmt: &'a Stmt, wraps: &FxHashSet<StmtId>) -> Vec<(&'a Stmt, usize)> {
+    let (mut dependent, mut found) = (FxHashSet::<Reg>::default(), Vec::new());
+    stmt.walk(&mut |inner| {
+        if let Some(access) = inner.access() {
+            let axes = access.subscripts.iter().enumerate();
+            let axes = axes.filter(|(_, subscript)| subscript.regs().any(|reg| dependent.contains(&reg)));
+            found.extend(axes.map(|(axis, _)| (inner, axis)));
+        } else if wraps.contains(&inner.id) || inner.reads().any(|reg| dependent.contains(&reg)) {
+            dependent.extend(inner.written().or(inner.as_loop().map(|looped| looped.index)));
+        }
+    });
+    found
 }

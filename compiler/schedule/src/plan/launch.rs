@@ -69,7 +69,7 @@ impl Plan {
             )
         };
         self.code.registers.len() <= 2 * MAX_RESTRUCTURED
-            && self.slots > 0
+            && self.layouts.iter().any(|layout| layout.home.is_some())
             && self.decisions.iter().any(|own| own.refusal.is_none() && adds(own.change))
     }
 

@@ -1,5 +1,6 @@
 //! The [`Plan`]: how each loop and access of the scheduled program runs. Engines read these decisions, and make none.
 
+mod bounds;
 mod checks;
 mod lanes;
 mod launch;
@@ -10,11 +11,12 @@ mod threads;
 mod unroll;
 mod work;
 
+pub use bounds::Formula;
 pub use checks::EntryTest;
 pub(crate) use launch::LaunchTest;
 pub use shape::{PRIVATE_LANES, Shape};
 pub(crate) use storage::covered;
-pub use storage::{Extent, Home, Layout};
+pub use storage::{Extent, Home, Layout, Slots};
 pub use threads::{MAX_SPLIT_LEVELS, Threading, Threads};
 pub use unroll::Unroll;
 pub use work::{Trips, Work};
@@ -90,12 +92,12 @@ impl LoopPlan {
 /// A program made ready for an engine.
 pub struct Plan {
     /// The scheduled program. Its buffers and launch-time registers keep the source's numbers, and new ones follow them.
-    /// `Declare` stands only for a `.local` that is used, just before its first use.
+    /// `Declare` stands for each [computed](Layout::computed) buffer, and for any other `.local` just before its first use.
     pub code: Draft,
     /// By buffer.
     pub layouts: Vec<Layout>,
-    /// The number of slots that locals share.
-    pub slots: usize,
+    /// The memory that locals share.
+    pub slots: Slots,
     /// The steps that the cost model asked for, in order.
     pub decisions: Vec<Decision>,
     /// Each pair of the source's loops that have become one, as `(kept, merged)`, innermost pairs first.
@@ -107,6 +109,8 @@ pub struct Plan {
     accesses: FxHashMap<StmtId, AccessPlan>,
     /// The `IF`s that scalar code runs without a branch.
     predicated: FxHashSet<StmtId>,
+    /// See [`clamps`](Self::clamps).
+    clamping: FxHashSet<StmtId>,
     /// The last computes the values for [`Work`] and [`Trips`].
     tests: Vec<LaunchTest>,
     /// The sizes for whose small values another plan would be better.
@@ -165,6 +169,11 @@ impl Plan {
         self.predicated.contains(&id)
     }
 
+    /// Whether native code must give 0 to the lanes that fail this `INDEX`, since later accesses rest on its range.
+    pub fn clamps(&self, id: StmtId) -> bool {
+        self.clamping.contains(&id)
+    }
+
     /// The layout of a buffer.
     pub fn layout(&self, buf: Buf) -> &Layout {
         &self.layouts[buf.0 as usize]
@@ -201,7 +210,9 @@ impl Scheduler {
         planner.place_lanes();
         let work = planner.place_threads(threads);
         let sensitive = planner.sensitive_sizes();
+        let mut clamping = FxHashSet::default();
         if target.native {
+            clamping = planner.check_unwrapped_lanes();
             planner.test_at_entries();
         }
         let Planner { loops, accesses, .. } = planner;
@@ -228,6 +239,7 @@ impl Scheduler {
             loops,
             accesses,
             predicated,
+            clamping,
             tests,
             sensitive,
         };

@@ -2,12 +2,12 @@
 
 use super::LoopPlan;
 use super::slots::{self, Life};
-use crate::numbering::uses;
 use lanevm_isa::analysis::{Symbols, Uses};
 use lanevm_isa::{Buf, BufferKind, Draft, Reg, RegisterKind, Size, SizeOp, Stmt, StmtId, StmtKind, Type, walk};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-/// A size that is ready to use: a number, or an `i64` register that is fixed at launch.
+/// A size that is ready to use: a number, or an `i64` register. Unless its buffer is [computed](Layout::computed), the
+/// register is fixed at launch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[allow(missing_docs)]
 pub enum Extent {
@@ -18,7 +18,8 @@ pub enum Extent {
 /// Where a `.local` lives.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Home {
-    /// Locals with one slot are never live together, so they can share its memory.
+    /// Locals with one slot are never live together, so they can share its memory. A [computed](Layout::computed) buffer has
+    /// a [region](Slots::regions) instead, and this is its number.
     pub slot: usize,
     /// Whether it is declared inside a threaded loop, so that each worker has its own. Alike for a whole slot.
     pub per_worker: bool,
@@ -31,16 +32,41 @@ pub struct Home {
 pub struct Layout {
     /// The buffer that owns the memory: itself, unless it is a view.
     pub root: Buf,
-    /// Elements from the start of the root.
+    /// Whether it gets its sizes while the program runs: it is open, has computed sizes, or is a view of such a buffer.
+    pub computed: bool,
+    /// For a computed view, the buffer that it views.
+    pub within: Option<Buf>,
+    /// Elements from the start of `within`, or else of the root.
     pub offset: Extent,
-    /// Row-major.
+    /// For an open `.out`, these are registers that take the sizes of its last view.
     pub shape: Vec<Extent>,
+    /// In elements, unless the buffer is row-major.
+    pub strides: Option<Vec<Extent>>,
     /// Whether an `.out` or `.local` must be zeroed; if not, the program writes every element before it reads any.
     pub clear: bool,
-    /// For a `.local` that is used.
+    /// For a `.local` that is used, and an open `.out`.
     pub home: Option<Home>,
     /// For a buffer that some `TRIM` names: the register that takes the length. It starts as the first extent.
     pub trimmed: Option<Reg>,
+}
+
+/// How many stretches of memory the buffers with a [`Home`] share.
+#[derive(Clone, Copy, Debug)]
+pub struct Slots {
+    /// Those whose sizes the launch knows.
+    pub fixed: usize,
+    /// Those that grow while the program runs: first the ones that workers share, then the ones of each worker.
+    pub regions: [usize; 2],
+}
+
+/// See [`Layout::computed`].
+pub(crate) fn is_computed(code: &Draft, buf: Buf) -> bool {
+    code[code.root(buf)].kind.is_open() || code.computed_sizes(buf).next().is_some()
+}
+
+/// Whether `stmt` gives a buffer its sizes, which may fail.
+pub(crate) fn sizes_buffer(code: &Draft, stmt: &Stmt) -> bool {
+    matches!(stmt.kind, StmtKind::Declare(buf) if is_computed(code, buf))
 }
 
 /// The buffers that need no clearing, whatever can be proved of the scheduled program.
@@ -71,13 +97,13 @@ pub(crate) fn covered(code: &Draft, symbols: &Symbols) -> FxHashSet<Buf> {
     scopes.into_iter().filter(|&(buf, block)| uses.is_covered(symbols, buf, block)).map(|scope| scope.0).collect()
 }
 
-/// The layout of each buffer, and the number of slots. Sizes that are not plain registers get new ones in `code`.
+/// The layout of each buffer, and the slots. Sizes that are not plain registers get new ones in `code`.
 pub(super) fn plan(
     code: &mut Draft,
     symbols: &Symbols,
     loops: &FxHashMap<StmtId, LoopPlan>,
     written: &Written,
-) -> (Vec<Layout>, usize) {
+) -> (Vec<Layout>, Slots) {
     let mut named = FxHashMap::default();
     let mut extent = |code: &mut Draft, size: Size| match (size.constant(), size) {
         (Some(value), _) => Extent::Constant(value),
@@ -90,18 +116,27 @@ pub(super) fn plan(
     };
     let mut layouts: Vec<Layout> = Vec::new();
     for buf in (0..code.buffers.len() as u32).map(Buf) {
-        let offset = match code[buf].kind.clone() {
+        let computed = is_computed(code, buf);
+        let (within, offset) = match code[buf].kind.clone() {
+            BufferKind::View { of, offset } if computed => (Some(of), offset),
             BufferKind::View { of, offset } => match layouts[of.0 as usize].offset {
-                Extent::Constant(0) => offset,
-                Extent::Constant(base) => Size::binary(SizeOp::Add, base.into(), offset),
-                Extent::Reg(base) => Size::binary(SizeOp::Add, base.into(), offset),
+                Extent::Constant(0) => (None, offset),
+                Extent::Constant(base) => (None, Size::binary(SizeOp::Add, base.into(), offset)),
+                Extent::Reg(base) => (None, Size::binary(SizeOp::Add, base.into(), offset)),
             },
-            _ => 0.into(),
+            _ => (None, 0.into()),
         };
+        let (mut shape, strides) = (code[buf].shape.clone(), code[buf].strides.clone());
+        if code[buf].kind == BufferKind::OpenOut {
+            shape.fill_with(|| code.add_register("open", Type::I64, RegisterKind::Size(0.into())).into());
+        }
         layouts.push(Layout {
             root: code.root(buf),
+            computed,
+            within,
             offset: extent(code, offset),
-            shape: code[buf].shape.clone().into_iter().map(|size| extent(code, size)).collect(),
+            shape: shape.into_iter().map(|size| extent(code, size)).collect(),
+            strides: strides.map(|strides| strides.into_iter().map(|size| extent(code, size)).collect()),
             clear: code[buf].kind == BufferKind::Out,
             home: None,
             trimmed: None,
@@ -120,14 +155,30 @@ pub(super) fn plan(
         layout.clear = layout.clear && !written.contains(buf) && !uses.is_covered(symbols, buf, &code.body);
     }
     let mut homes = Homes { code, uses, symbols, loops, written, layouts, lives: Default::default(), clock: 0 };
+    for (buf, _) in (0..).map(Buf).zip(&code.buffers).filter(|(_, buffer)| buffer.kind == BufferKind::OpenOut) {
+        homes.lives[1][0].push(Life { buf, span: [0, usize::MAX] });
+        homes.layouts[buf.0 as usize].home = Some(Home { slot: 0, per_worker: false, per_lane: false });
+    }
     homes.block(&code.body, false, false);
     let Homes { mut layouts, lives, .. } = homes;
-    let count = lives.into_iter().fold(0, |first, lives| {
-        slots::share(code, lives, first, |buf, slot| {
-            layouts[buf.0 as usize].home.iter_mut().for_each(|home| home.slot = slot)
-        })
+    let [fixed, regions] = lives.map(|[shared, per_worker]| {
+        let mut place = |buf: Buf, slot| layouts[buf.0 as usize].home.iter_mut().for_each(|home| home.slot = slot);
+        let shared = slots::share(code, shared, 0, &mut place);
+        [shared, slots::share(code, per_worker, shared, &mut place) - shared]
     });
-    (layouts, count)
+    (layouts, Slots { fixed: fixed[0] + fixed[1], regions })
+}
+
+/// For each root buffer, the last position in `block` of a statement that accesses it, or declares it or a view of it.
+fn last_mentions(code: &Draft, block: &[Stmt]) -> FxHashMap<Buf, usize> {
+    let mut found = FxHashMap::default();
+    for (position, stmt) in block.iter().enumerate() {
+        stmt.walk(&mut |inner| {
+            let declared = if let StmtKind::Declare(buf) = inner.kind { Some(buf) } else { None };
+            found.extend(declared.or(inner.access().map(|access| access.buf)).map(|buf| (code.root(buf), position)));
+        });
+    }
+    found
 }
 
 struct Homes<'a> {
@@ -137,8 +188,8 @@ struct Homes<'a> {
     loops: &'a FxHashMap<StmtId, LoopPlan>,
     written: &'a Written,
     layouts: Vec<Layout>,
-    /// Of shared locals, then of per-worker ones.
-    lives: [Vec<Life>; 2],
+    /// By whether they are computed, and then by whether each worker has its own.
+    lives: [[Vec<Life>; 2]; 2],
     /// Counts statements.
     clock: usize,
 }
@@ -146,24 +197,28 @@ struct Homes<'a> {
 impl Homes<'_> {
     fn block(&mut self, block: &[Stmt], per_worker: bool, per_lane: bool) {
         let declares = block.iter().any(|stmt| matches!(stmt.kind, StmtKind::Declare(_)));
-        let spans = if declares { uses(self.code, block) } else { FxHashMap::default() };
-        let mut ending = FxHashMap::<usize, Vec<usize>>::default();
+        let lasts = if declares { last_mentions(self.code, block) } else { FxHashMap::default() };
+        let mut ending = FxHashMap::<usize, Vec<(usize, usize)>>::default();
         for (position, stmt) in block.iter().enumerate() {
             self.clock += 1;
-            if let StmtKind::Declare(buf) = stmt.kind {
-                let ((first, last), lives) = (spans[&buf], &mut self.lives[usize::from(per_worker)]);
-                ending.entry(last).or_default().push(lives.len());
-                lives.push(Life { buf, span: [self.clock; 2] });
+            if let StmtKind::Declare(buf) = stmt.kind
+                && self.code.root(buf) == buf
+            {
                 let layout = &mut self.layouts[buf.0 as usize];
+                let lives = &mut self.lives[usize::from(layout.computed)][usize::from(per_worker)];
+                ending.entry(lasts[&buf]).or_default().push((layout.computed.into(), lives.len()));
+                lives.push(Life { buf, span: [self.clock; 2] });
                 layout.home = Some(Home { slot: 0, per_worker, per_lane });
-                layout.clear = !self.written.contains(buf) && !self.uses.is_covered(self.symbols, buf, &block[first..]);
+                layout.clear = self.code[buf].kind == BufferKind::Local
+                    && !self.written.contains(buf)
+                    && !self.uses.is_covered(self.symbols, buf, &block[position..]);
             }
             let plan = self.loops.get(&stmt.id);
             let threaded = per_worker || plan.is_some_and(|plan| plan.threading.is_some());
             let laned = per_lane || plan.is_some_and(|plan| plan.lanes.is_some());
             stmt.blocks().for_each(|inner| self.block(inner, threaded, laned));
-            for ended in ending.remove(&position).unwrap_or_default() {
-                self.lives[usize::from(per_worker)][ended].span[1] = self.clock;
+            for (kind, ended) in ending.remove(&position).unwrap_or_default() {
+                self.lives[kind][usize::from(per_worker)][ended].span[1] = self.clock;
             }
         }
     }

@@ -1,5 +1,6 @@
 //! Decides which loops are spread over threads, and estimates their work.
 
+use super::bounds::Entry;
 use super::{LoopPlan, Planner, Trips, Work};
 use crate::cost::statement_cost;
 use lanevm_isa::analysis::Pattern;
@@ -43,12 +44,14 @@ impl Planner<'_> {
     pub(super) fn place_threads(&mut self, threads: Threads) -> Work {
         self.choose_threads(&self.cx.code.body, threads == Threads::Inner);
         let mut work = Work::default();
-        self.add_work(&self.cx.code.body, 1.0, &mut work);
+        self.add_work(&self.cx.code.body, 1.0, None, &mut work);
         work
     }
 
+    /// Helpers cannot copy a strided buffer, since the memory between its elements is not the launch's.
     fn can_thread(&self, id: StmtId) -> bool {
-        self.loops.get(&id).is_some_and(LoopPlan::is_independent)
+        let can_copy = |plan: &LoopPlan| plan.shared.iter().all(|shared| self.cx.code[shared.0].strides.is_none());
+        self.loops.get(&id).is_some_and(|plan| plan.is_independent() && can_copy(plan))
     }
 
     /// With `may_yield`, the outermost loops that can yield their threads to loops inside them do.
@@ -57,11 +60,12 @@ impl Planner<'_> {
             let has_lanes = self.loops.get(&stmt.id).is_some_and(|plan| plan.lanes.is_some());
             let mut yields_inside = may_yield;
             if let Some(looped) = stmt.as_loop().filter(|_| self.can_thread(stmt.id)) {
-                let inner = self.split_levels(stmt.id, looped);
-                let work = self.work(stmt.id, looped, 1.0);
+                let entry = Entry::new(self.cx.code, stmt);
+                let inner = self.split_levels(stmt.id, looped, &entry);
+                let work = self.work(stmt.id, looped, 1.0, Some(&entry));
                 let is_light = work.fixed().is_some_and(|work| work < MIN_SHARED_WORK);
                 let has_rival = self.has_long_loop(looped) && !has_lanes && inner.is_empty() && !is_light;
-                let yields = Some(self.trips(stmt.id, looped)).filter(|trips| has_rival && trips.span.is_some());
+                let yields = Some(self.trips(stmt.id, looped, None)).filter(|trips| has_rival && trips.span.is_some());
                 match (has_rival && self.is_short(stmt.id) && !self.is_task(looped), may_yield && yields.is_some()) {
                     (true, _) => {}
                     (false, true) => yields_inside = false,
@@ -94,14 +98,15 @@ impl Planner<'_> {
 
     /// Whether each iteration works in locals of its own. However few they are, that is how the work was meant to be cut.
     fn is_task(&self, looped: &Loop) -> bool {
+        let is_local = |stmt: &Stmt| matches!(stmt.kind, StmtKind::Declare(buf) if self.cx.code.root(buf) == buf);
         match looped.body.last().and_then(Stmt::as_loop) {
-            _ if looped.body.iter().any(|stmt| matches!(stmt.kind, StmtKind::Declare(_))) => true,
+            _ if looped.body.iter().any(is_local) => true,
             inner => inner.is_some_and(|inner| inner.parallel && self.is_task(inner)),
         }
     }
 
     /// The loops perfectly nested in this one, such that any box of iterations can run alone.
-    fn split_levels(&self, mut id: StmtId, mut looped: &Loop) -> Vec<(StmtId, Trips)> {
+    fn split_levels(&self, mut id: StmtId, mut looped: &Loop, entry: &Entry) -> Vec<(StmtId, Trips)> {
         let mut written = FxHashSet::default();
         walk(&looped.body, &mut |stmt| match (&stmt.kind, stmt.access()) {
             (StmtKind::Load { .. }, _) | (_, None) => {}
@@ -123,7 +128,8 @@ impl Planner<'_> {
             && self.loops[&last.id].shared.iter().all(|buffer| copied.contains(buffer))
             && (!self.is_short(last.id) || self.is_task(inner))
             && before.iter().all(repeatable)
-            && let trips @ Trips { span: Some(_), .. } = self.trips(last.id, inner)
+            && let trips = self.trips(last.id, inner, Some(entry))
+            && (trips.span.is_some() || trips.bounds.is_some())
         {
             levels.push((last.id, trips));
             (id, looped) = (last.id, inner);
@@ -131,19 +137,20 @@ impl Planner<'_> {
         levels
     }
 
-    fn trips(&self, id: StmtId, looped: &Loop) -> Trips {
+    fn trips(&self, id: StmtId, looped: &Loop, entry: Option<&Entry>) -> Trips {
         let span = Some(&self.cx.symbols().loops[&id].span).filter(|span| self.cx.symbols().atoms.at_launch(span));
-        Trips { span: span.cloned(), step: looped.step as u64 }
+        let bounds = entry.filter(|_| span.is_none()).and_then(|entry| entry.bounds(looped, true));
+        Trips { span: span.cloned(), step: looped.step as u64, bounds }
     }
 
-    fn work(&self, id: StmtId, looped: &Loop, share: f32) -> Work {
+    fn work(&self, id: StmtId, looped: &Loop, share: f32, entry: Option<&Entry>) -> Work {
         let share = if self.loops[&id].lanes.is_some() { self.cx.target.lane_share } else { share };
         let mut work = Work { own: share, loops: Vec::new() };
-        self.add_work(&looped.body, share, &mut work);
+        self.add_work(&looped.body, share, entry, &mut work);
         work
     }
 
-    fn add_work(&self, block: &[Stmt], share: f32, work: &mut Work) {
+    fn add_work(&self, block: &[Stmt], share: f32, entry: Option<&Entry>, work: &mut Work) {
         for stmt in block {
             let pattern = self.accesses.get(&stmt.id).map(|plan| plan.pattern);
             let scattered = matches!(pattern, Some(Pattern::Strided | Pattern::Gathered));
@@ -152,9 +159,11 @@ impl Planner<'_> {
             match stmt.as_loop() {
                 Some(looped) => {
                     let span = self.cx.symbols().atoms.launch_limit(&self.cx.symbols().loops[&stmt.id].span);
-                    work.loops.push((Trips { span, step: looped.step as u64 }, self.work(stmt.id, looped, share)));
+                    let bounds = entry.filter(|_| span.is_none()).and_then(|entry| entry.bounds(looped, false));
+                    let trips = Trips { span, step: looped.step as u64, bounds };
+                    work.loops.push((trips, self.work(stmt.id, looped, share, entry)));
                 }
-                None => stmt.blocks().for_each(|inner| self.add_work(inner, share, work)),
+                None => stmt.blocks().for_each(|inner| self.add_work(inner, share, entry, work)),
             }
         }
     }

@@ -55,7 +55,7 @@ pub fn break_lanes(condition: Input) -> Step {
 }
 
 pub fn assert(stmt: StmtId, condition: Input) -> Step {
-    let fault = Fault { stmt, axis: 0, value: 0 };
+    let fault = Fault::check(stmt, 0, [0, 0]);
     if let Input::Word(word) = condition {
         return Step::new(move |worker| if worker.get(word) != 0 { Ok(()) } else { worker.fail_all(fault) });
     }

@@ -5,10 +5,10 @@
 
 use super::Integers;
 use crate::engine::interpreter::kernels::{Kernel, with_width};
-use crate::engine::interpreter::worker::{Block, Exit, Step, Word, Worker};
+use crate::engine::interpreter::worker::{Block, Step, Word, Worker};
 use crate::runtime::Fault;
 use lanevm_isa::meaning::Element;
-use lanevm_isa::{Buf, Reg, StmtId, Type};
+use lanevm_isa::{Reg, StmtId, Type};
 
 /// The test of one subscript against its extent.
 #[derive(Clone, Copy)]
@@ -21,8 +21,8 @@ pub struct Check {
 }
 
 impl Check {
-    fn fault(&self, value: u64) -> Fault {
-        let fault = Fault { stmt: self.stmt, axis: self.axis, value: value as i64 };
+    fn fault(&self, worker: &Worker, value: u64) -> Fault {
+        let fault = Fault::check(self.stmt, self.axis, [value as i64, worker.get(self.extent) as i64]);
         assert!(!self.proven, "the range analysis ruled out {fault:?}");
         fault
     }
@@ -30,7 +30,7 @@ impl Check {
     pub fn scalar(self, subscript: Word) -> Step {
         Step::new(move |worker| match worker.get(subscript) {
             value if value < worker.get(self.extent) => Ok(()),
-            value => worker.fail_all(self.fault(value)),
+            value => worker.fail_all(self.fault(worker, value)),
         })
     }
 
@@ -46,7 +46,7 @@ impl Check {
                 Integers::Block(block) => unsafe { worker.lanes::<u64>(block).wrapping_add(lane).read() },
             };
             match worker.active.find(|lane| value(lane) >= extent) {
-                Some(lane) => worker.fail(lane, self.fault(value(lane))),
+                Some(lane) => worker.fail(lane, self.fault(worker, value(lane))),
                 None => Ok(()),
             }
         })
@@ -183,20 +183,11 @@ pub fn reduce_in_turn(ty: Type, kernel: Kernel, into: Elements, values: Block) -
     }))
 }
 
-/// Zeroes a local that has `element_bytes` for each element, counting every lane's copy.
-pub fn clear(local: Buf, start: Word, element_bytes: usize) -> Step {
-    Step::new(move |worker| {
-        let bytes = worker.frame.len(local) * element_bytes;
-        // SAFETY: the runtime has given the local this much room, and no copy of it is in use at its declaration.
-        unsafe { worker.frame.clear(worker.number(), element(worker, start, 0), bytes) }.map_err(|_| Exit::Interrupted)
-    })
-}
-
 pub fn trim(stmt: StmtId, trimmed: Reg, len: Word, extent: Word) -> Step {
     Step::new(move |worker| {
         let len = worker.get(len);
         if len > worker.get(extent) {
-            return worker.fail_all(Fault { stmt, axis: 0, value: len as i64 });
+            return worker.fail_all(Fault::check(stmt, 0, [len as i64, worker.get(extent) as i64]));
         }
         worker.frame.set_word(trimmed, len);
         Ok(())

@@ -2,8 +2,10 @@
 
 pub(super) mod compute;
 pub(super) mod control;
+pub(super) mod declare;
 pub(super) mod fold;
 pub(super) mod memory;
+pub(super) mod wrap;
 
 use super::mask::{GROUP, Mask, pack};
 use super::worker::{Block, Input, Word, Worker};

@@ -1,11 +1,11 @@
 //! Translates the statements that touch buffers.
 
 use super::Translator;
-use super::value::Value;
+use super::value::{Uniform, Value};
 use crate::engine::interpreter::PRIVATE_LANES;
 use crate::engine::interpreter::kernels::Kernel;
-use crate::engine::interpreter::steps::Integers;
 use crate::engine::interpreter::steps::memory::{self, Check, Elements};
+use crate::engine::interpreter::steps::{Integers, declare};
 use crate::engine::interpreter::worker::{Initial, Word};
 use lanevm_isa::{Access, Buf, Op, RedOp, StmtId, Type};
 
@@ -43,11 +43,35 @@ impl Translator<'_> {
         }
     }
 
-    pub(super) fn declare(&mut self, local: Buf) {
-        if self.plan.layout(local).clear {
-            let (start, copies) = (self.given(Initial::Base(local)).word, self.copies(local));
-            self.emit(memory::clear(local, start, self.plan.code[local].ty.bytes() * copies));
+    pub(super) fn declare(&mut self, stmt: StmtId, buf: Buf) {
+        let layout = self.plan.layout(buf);
+        if layout.computed {
+            let mut values: Vec<Value> = layout.shape.iter().map(|&extent| self.extent(extent)).collect();
+            let viewed = layout.within.filter(|&within| !self.plan.code[within].kind.is_open());
+            if let Some(viewed) = viewed {
+                values.extend([self.extent(layout.offset), self.scaled_len(viewed, 1)]);
+            }
+            let (words, base) = (values.iter().map(|value| value.uniform().word).collect(), self.new_uniform());
+            self.emit(declare::size((stmt, buf), words, (layout.root, base.word)));
+            self.bases.extend(viewed.is_none().then_some((layout.root, base)));
         }
+        if layout.clear {
+            let bytes = self.scaled_len(buf, self.plan.code[buf].ty.bytes() * self.copies(buf)).uniform().word;
+            let start = self.base(buf).word;
+            self.emit(declare::clear(start, bytes));
+        }
+    }
+
+    /// The number of elements in a buffer, times `scale`.
+    fn scaled_len(&mut self, buf: Buf, scale: usize) -> Value {
+        self.plan.layout(buf).shape.iter().fold(self.constant(scale as u64), |product, &extent| {
+            let size = self.extent(extent);
+            self.integer(Op::Mul, product, size)
+        })
+    }
+
+    fn base(&mut self, root: Buf) -> Uniform {
+        self.bases.get(&root).copied().unwrap_or_else(|| self.given(Initial::Base(root)))
     }
 
     /// How many copies of a root buffer lie interleaved, element by element.
@@ -72,14 +96,20 @@ impl Translator<'_> {
         }
 
         let copies = self.copies(layout.root);
-        let (mut stride, view_offset) = (self.constant(copies as u64), self.extent(layout.offset));
-        let mut terms = vec![self.integer(Op::Mul, view_offset, stride.clone())];
+        let (plan, mut stride, mut terms) = (self.plan, self.constant(copies as u64), Vec::new());
+        for view in std::iter::successors(Some(layout), |view| Some(plan.layout(view.within?))) {
+            let offset = self.extent(view.offset);
+            terms.push(self.integer(Op::Mul, offset, stride.clone()));
+        }
         if copies > 1 {
             terms.push(Value::Linear { base: self.constant(0).uniform(), stride: self.constant(1).uniform() });
         }
         for (axis, subscript) in subscripts.into_iter().enumerate().rev() {
+            if let Some(strides) = &layout.strides {
+                stride = self.extent(strides[axis]);
+            }
             terms.push(self.integer(Op::Mul, subscript, stride.clone()));
-            if axis > 0 {
+            if axis > 0 && layout.strides.is_none() {
                 let extent = self.extent(layout.shape[axis]);
                 stride = self.integer(Op::Mul, stride, extent);
             }
@@ -90,7 +120,7 @@ impl Translator<'_> {
         let (outer, inner) = terms.into_iter().partition(outlasts);
         let ty = self.plan.code[access.buf].ty;
         let (skipped, bytes) = (self.sum(outer), self.constant(ty.bytes() as u64));
-        let (base, skipped) = (self.given(Initial::Base(layout.root)), self.integer(Op::Mul, skipped, bytes));
+        let (base, skipped) = (self.base(layout.root), self.integer(Op::Mul, skipped, bytes));
         let start = self.integer(Op::Add, Value::Uniform(base), skipped).uniform().word;
         Place { root: layout.root, ty, start, offset: self.sum(inner) }
     }

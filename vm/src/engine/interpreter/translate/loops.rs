@@ -8,7 +8,7 @@ use crate::engine::interpreter::mask::{GROUP, MAX_LANES};
 use crate::engine::interpreter::steps::compute::{self, Operation};
 use crate::engine::interpreter::steps::control::{self, Counter, Iterations, LaneLoop, Threaded};
 use crate::engine::interpreter::steps::fold::{self, LaneFold, SharedFold, Total};
-use crate::engine::interpreter::worker::{Block, Initial, Input, Step};
+use crate::engine::interpreter::worker::{Block, Input, Step};
 use crate::runtime::ThreadedLoop;
 use lanevm_isa::analysis::{Lanes, outer_writes};
 use lanevm_isa::{Loop, Op, RedOp, Reg, Stmt, StmtId, StmtKind, Type};
@@ -76,11 +76,12 @@ impl<'p> Translator<'p> {
         self.threaded_bytes = self.threaded_bytes.max(bytes);
 
         let reduced = || plan.reductions.iter().map(|reduction| reduction.0);
-        let read = routine.initial.iter().filter_map(|&(_, initial)| match initial {
-            Initial::Reg(reg) if !code[reg].is_launch_value() => Some(reg),
-            _ => None,
-        });
-        let given = read.chain(reduced()).map(|reg| (reg, self.read(reg).uniform().word)).collect();
+        let mut used: Vec<Reg> = reduced().collect();
+        let is_given = |&reg: &Reg| reg < stmt.first_new && !code[reg].is_launch_value();
+        stmt.walk(&mut |inner| used.extend(inner.reads().filter(is_given)));
+        used.sort_unstable();
+        used.dedup();
+        let given = used.into_iter().map(|reg| (reg, self.read(reg).uniform().word)).collect();
         let lo = self.index(&looped.lo);
         let trips = self.trips(stmt.id, looped, lo).uniform().word;
         let results: Vec<_> = reduced().map(|reg| (reg, self.new_uniform())).collect();

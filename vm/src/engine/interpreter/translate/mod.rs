@@ -9,7 +9,7 @@ mod arithmetic;
 mod loops;
 mod value;
 
-use super::steps::{control, memory};
+use super::steps::{control, memory, wrap};
 use super::worker::{Initial, Input, Routine, Step, Word};
 use lanevm_isa::analysis::{Lanes, outer_writes};
 use lanevm_isa::{Buf, Op, Operand, Reg, Stmt, StmtId, StmtKind, Target, Type};
@@ -55,6 +55,8 @@ struct Translator<'p> {
     open: Vec<Vec<Step>>,
     emitted: usize,
     bindings: FxHashMap<Reg, Binding>,
+    /// The address of each computed root buffer that this routine gives its sizes, as of the latest statement to do so.
+    bases: FxHashMap<Buf, Uniform>,
     word_count: u32,
     initial: FxHashMap<Initial, Word>,
     /// Scalar results by instruction, operand type, result type and sources.
@@ -80,6 +82,7 @@ impl<'p> Translator<'p> {
             open: vec![Vec::new()],
             emitted: 0,
             bindings: FxHashMap::default(),
+            bases: FxHashMap::default(),
             word_count: 0,
             initial: FxHashMap::default(),
             computed: FxHashMap::default(),
@@ -283,12 +286,26 @@ impl<'p> Translator<'p> {
             StmtKind::Loop(looped) => self.any_loop(stmt, looped, dying),
             StmtKind::If { then, otherwise, .. } => self.branch(stmt, &sources[0], [then, otherwise]),
             StmtKind::While { .. } | StmtKind::Continue { .. } => unreachable!("the schedule has rewritten it"),
-            StmtKind::Subscript { .. } => todo!(),
+            StmtKind::Subscript { dst, .. } => {
+                let value = self.wrap(stmt.id, [&sources[0], &sources[1]]);
+                self.assign(*dst, Op::Mov, Type::I64, &[value]);
+            }
             StmtKind::Break { .. } if self.in_divergent_loop => self.emit(control::break_lanes(truth(&sources[0]))),
             StmtKind::Break { .. } => self.emit(control::break_together(sources[0].uniform().word)),
             StmtKind::Assert { .. } => self.emit(control::assert(stmt.id, truth(&sources[0]))),
-            StmtKind::Declare(buf) => self.declare(*buf),
+            StmtKind::Declare(buf) => self.declare(stmt.id, *buf),
         }
+    }
+
+    fn wrap(&mut self, stmt: StmtId, sources: [&Value; 2]) -> Value {
+        if let [Some(index), Some(size)] = sources.map(Value::as_uniform) {
+            let result = self.new_uniform();
+            self.emit(wrap::scalar(stmt, result.word, [index.word, size.word]));
+            return Value::Uniform(result);
+        }
+        let (inputs, result) = (sources.map(|source| self.input(source)), self.new_block());
+        self.emit(wrap::lanes(stmt, result.block, [inputs[0].0, inputs[1].0]));
+        Value::Varying(result)
     }
 
     fn branch(&mut self, stmt: &Stmt, condition: &Value, sides: [&[Stmt]; 2]) {

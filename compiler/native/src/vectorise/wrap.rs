@@ -1,0 +1,56 @@
+//! `INDEX`: counts a negative index from the end, and checks the result.
+
+use super::Vectoriser;
+use super::value::Val;
+use crate::ir::{Scope, Value};
+use lanevm_isa::{Op, Operand, RegisterKind, StmtId, Type};
+
+impl Vectoriser<'_> {
+    pub(super) fn wrap(&mut self, stmt: StmtId, sources: [Operand; 2]) -> Val {
+        let ([index, size], zero) = (sources.map(|source| self.operand(source)), self.literal(0));
+        // Nothing is below a negative size, which an unsigned comparison would take for a large one.
+        let is_dimension = matches!(sources[1], Operand::Reg(reg) if self.code[reg].kind == RegisterKind::Dimension);
+        let limit = if is_dimension { size } else { self.on_words(Op::Max, size, zero) };
+        if let (Val::Uniform(index), Val::Uniform(limit), None) = (index, limit, self.lanes.mask) {
+            return Val::Uniform(self.wrap_scalar(stmt, [index, self.scalar(size)], limit));
+        }
+        let (negative, from_end) =
+            (self.apply(Op::Lt, Type::Bool, &[index, zero]), self.on_words(Op::Add, index, limit));
+        let wrapped = self.apply(Op::Sel, Type::I64, &[negative, from_end, index]);
+        let [vector, limits] = [wrapped, limit].map(|value| self.spread(value));
+        let inside = self.b.below(vector, limits);
+        let outside = self.b.not(inside);
+        let failing = self.lanes.mask.map_or(outside, |mask| self.b.and(outside, mask));
+        let (any, clamps) = (self.b.any(failing), self.plan.clamps(stmt));
+        let open = self.b.begin_if(any, Scope::Cold, &[vector][..clamps.into()]);
+        let failed = self.b.bits(failing);
+        self.fail_lanes(failed, stmt, 0, [index, size]);
+        let zeros = self.spread(zero);
+        let clamped = self.b.select(inside, vector, zeros);
+        self.b.end_if(open, &[clamped][..clamps.into()]).first().map_or(wrapped, |&vector| self.classify(vector))
+    }
+
+    /// The result is made after the check, so that no load which rests on it is hoisted above that.
+    fn wrap_scalar(&mut self, stmt: StmtId, given @ [index, _]: [Value; 2], limit: Value) -> Value {
+        let from_end = |this: &mut Self, is_cold: bool| {
+            let wrapped = if is_cold || this.b.as_word(limit).is_some() {
+                this.b.add(limit, index)
+            } else {
+                this.b.add_here(limit, index)
+            };
+            let failed = this.outside(wrapped, limit);
+            this.fail_if(failed, stmt, 0, given);
+            wrapped
+        };
+        if self.b.as_word(index).is_some_and(|index| index < 0) {
+            return from_end(self, false);
+        }
+        let outside = self.outside(index, limit);
+        if self.b.as_word(outside) == Some(0) {
+            return index;
+        }
+        let open = self.b.begin_if(outside, Scope::Cold, &[index]);
+        let wrapped = from_end(self, true);
+        self.b.end_if(open, &[wrapped])[0]
+    }
+}

@@ -174,6 +174,17 @@ impl Draft {
         })
     }
 
+    /// Whether `buf` gets its size only when the program reaches a declaration, which may then fail: it has
+    /// [computed sizes](Self::computed_sizes), or its memory is that of an [open](BufferKind::is_open) buffer.
+    pub fn is_dynamic(&self, buf: Buf) -> bool {
+        self[self.root(buf)].kind.is_open() || self.computed_sizes(buf).next().is_some()
+    }
+
+    /// Whether `stmt` declares a [dynamic](Self::is_dynamic) buffer.
+    pub fn declares_dynamic(&self, stmt: &Stmt) -> bool {
+        matches!(stmt.kind, StmtKind::Declare(buf) if self.is_dynamic(buf))
+    }
+
     /// Checks every static rule of the instruction set.
     ///
     /// # Errors

@@ -121,6 +121,11 @@ pub struct Loop {
 }
 
 impl Loop {
+    /// Whether it counts from 0 to the end of `i64`, which no run reaches. A `WHILE` is scheduled as such a loop.
+    pub fn is_endless(&self) -> bool {
+        (self.lo.as_constant(), self.hi.as_constant(), self.step) == (Some(0), Some(i64::MAX), 1)
+    }
+
     /// The number of iterations between these bounds, for a step that is a positive literal.
     #[inline]
     pub fn trips(&self, lo: i64, hi: i64) -> u64 {

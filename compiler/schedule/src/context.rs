@@ -82,6 +82,11 @@ impl<'a> Site<'a> {
         reg < self.stmt.first_new && !any(self.body(), |stmt| stmt.written() == Some(reg))
     }
 
+    /// Whether the loop declares `buf`, or the buffer that owns its memory.
+    pub fn declares(&self, code: &Draft, buf: Buf) -> bool {
+        any(self.body(), |stmt| matches!(stmt.kind, StmtKind::Declare(own) if own == buf || own == code.root(buf)))
+    }
+
     /// The accesses in the loop.
     pub fn accesses(&self) -> Vec<Touch<'a>> {
         let mut found = Vec::new();
@@ -195,7 +200,7 @@ impl<'a> Context<'a> {
         let is_lone = stmt.as_loop().is_some_and(|looped| self.trips(stmt.id, looped).1 <= 1);
         let Facts { symbols, independence, .. } = &mut *self.facts;
         independence.entry(stmt.id).or_insert_with(|| {
-            if is_lone && !any(std::slice::from_ref(stmt), |inner| matches!(inner.kind, StmtKind::Trim { .. })) {
+            if is_lone && analysis::resizing(self.code, stmt).is_none() {
                 Ok(Independence::default())
             } else if lanevm_isa::stop::check().is_err() {
                 Err(Conflict { write: stmt.id, other: stmt.id })
@@ -264,7 +269,10 @@ impl<'a> Context<'a> {
     /// Nothing in `block` can fail.
     pub fn cannot_fail(&mut self, block: &[Stmt]) -> Legal {
         block.iter().try_for_each(|stmt| match stmt.kind {
-            StmtKind::Assert { .. } | StmtKind::Trim { .. } => Err(Refusal::MayFail(stmt.line)),
+            StmtKind::Assert { .. } | StmtKind::Trim { .. } | StmtKind::Subscript { .. } => {
+                Err(Refusal::MayFail(stmt.line))
+            }
+            _ if self.code.declares_dynamic(stmt) => Err(Refusal::MayFail(stmt.line)),
             _ => self.in_range_at(stmt.id, stmt).and_then(|()| stmt.blocks().try_for_each(|b| self.cannot_fail(b))),
         })
     }
@@ -275,7 +283,8 @@ impl<'a> Context<'a> {
         require(site.stmt.reads().all(|reg| site.is_fixed(reg)), "the loop changes a register in its bounds")?;
         let facts = &self.symbols().loops[&site.id()];
         let bounds = [facts.lo.clone(), facts.lo.clone() + &facts.span];
-        let are_small = bounds.iter().all(|bound| self.assume_small(bound));
+        let are_small =
+            bounds.iter().all(|bound| self.assume(self.symbols().between_at(site.id(), bound, -MAX_BOUND, MAX_BOUND)));
         require(are_small && site.looped.step < 1 << 16, "its bounds may overflow")
     }
 
@@ -303,7 +312,7 @@ impl<'a> Context<'a> {
     }
 }
 
-/// A block can be copied only if it has no `.local`.
+/// A block can be copied only if it has no `.local`, and no view with computed sizes.
 pub(crate) fn declares_nothing(block: &[Stmt]) -> Legal {
     require(!any(block, |stmt| matches!(stmt.kind, StmtKind::Declare(_))), "the loop declares a .local")
 }

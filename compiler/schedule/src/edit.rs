@@ -38,8 +38,28 @@ pub(crate) fn plus(index: &Index, constant: i64) -> Index {
 
 /// The subscript `a - b`.
 pub(crate) fn minus(a: Reg, b: &Index) -> Index {
-    let negated = b.terms.iter().map(|term| lanevm_isa::Term { scale: term.scale.wrapping_neg(), ..*term });
-    Index { terms: Index::from(a).terms.into_iter().chain(negated).collect(), constant: b.constant.wrapping_neg() }
+    let Index { terms, constant } = subtracted_from(0, b);
+    Index { terms: Index::from(a).terms.into_iter().chain(terms).collect(), constant }
+}
+
+/// `constant - index`, wrapping.
+pub(crate) fn subtracted_from(constant: i64, index: &Index) -> Index {
+    let negated = index.terms.iter().map(|term| lanevm_isa::Term { scale: term.scale.wrapping_neg(), ..*term });
+    Index { terms: negated.collect(), constant: constant.wrapping_sub(index.constant) }
+}
+
+pub(crate) fn integer(value: i64) -> Operand {
+    Scalar::from_i64(Type::I64, value).into()
+}
+
+pub(crate) fn boolean(value: bool) -> Operand {
+    Scalar::from_bits(Type::Bool, value.into()).into()
+}
+
+/// Whether the statements of `block` may join the block around them. The scope of a dynamic buffer must not grow: later
+/// statements may change its sizes, or take another view of its memory.
+pub(crate) fn can_merge(code: &Draft, block: &[Stmt]) -> bool {
+    !block.iter().any(|stmt| code.declares_dynamic(stmt))
 }
 
 /// Calls `visit` on every statement of `block` and all inside them, in text order.
@@ -95,6 +115,15 @@ pub(crate) struct Editor<'a> {
 }
 
 impl Editor<'_> {
+    pub fn new(code: &mut Draft) -> Editor<'_> {
+        Editor { code, id: StmtId(0), line: 0, first_new: Reg(0), fixed: Vec::new(), collapsed: Vec::new() }
+    }
+
+    /// Makes new statements belong to `stmt`.
+    pub fn move_to(&mut self, stmt: &Stmt) {
+        (self.id, self.line, self.first_new) = (stmt.id, stmt.line, stmt.first_new);
+    }
+
     pub fn stmt(&self, kind: StmtKind) -> Stmt {
         Stmt { id: self.id, first_new: self.first_new, line: self.line, ..Stmt::new(kind) }
     }
@@ -198,6 +227,25 @@ impl Editor<'_> {
             Operand::Reg(reg) => reg.into(),
             Operand::Literal(value) => (value.bits() as i64).into(),
         }
+    }
+
+    /// The value of `index`, computed by statements in `out` that wrap as a subscript does.
+    pub fn evaluate(&mut self, out: &mut Vec<Stmt>, name: &str, index: &Index) -> Operand {
+        let mut sum = (index.constant != 0).then(|| integer(index.constant));
+        for term in &index.terms {
+            let mut product = self.convert(out, term.reg.into(), Type::I64);
+            let factor = term.factor.map(|factor| self.convert(out, factor.into(), Type::I64));
+            for by in factor.into_iter().chain((term.scale != 1).then(|| integer(term.scale))) {
+                product = self.compute(out, name, Op::Mul, &[product, by]).into();
+            }
+            sum = Some(sum.map_or(product, |sum| self.compute(out, name, Op::Add, &[product, sum]).into()));
+        }
+        sum.unwrap_or(integer(0))
+    }
+
+    /// Turns the index of a loop into a variable, which the loop's body must then compute.
+    pub fn demote(&mut self, index: Reg) {
+        self.code.registers[index.0 as usize].kind = RegisterKind::Variable;
     }
 
     /// A variable in the place of the index `old`, which holds `value`.

@@ -8,6 +8,7 @@
 mod context;
 mod cost;
 mod edit;
+mod normalise;
 mod numbering;
 mod plan;
 mod policy;

@@ -186,7 +186,13 @@ fn interchange_for_transposing<'a>(cx: &mut Context<'a>, site: Site<'a>) -> Vec<
     let along = |touch: &Touch, [own, other]: [Site; 2]| {
         let is_index = |subscript: &lanevm_isa::Index, site: Site| subscript.as_reg() == Some(site.looped.index);
         let subscripts = &touch.access.subscripts;
-        subscripts.last().is_some_and(|last| is_index(last, own)) && subscripts.iter().any(|each| is_index(each, other))
+        let contiguous = match &cx.code[touch.access.buf].strides {
+            Some(strides) => {
+                subscripts.iter().zip(strides).find(|axis| axis.1.constant() == Some(1)).map(|axis| axis.0)
+            }
+            None => subscripts.last(),
+        };
+        contiguous.is_some_and(|last| is_index(last, own)) && subscripts.iter().any(|each| is_index(each, other))
     };
     let is_long = |site: Site| cx.symbols().atoms.at_launch(cx.span(site.id())) && cx.length(site) >= MIN_TILE_TRIPS;
     let (stores, loads): (Vec<Touch>, Vec<Touch>) = inner.accesses().into_iter().partition(|touch| touch.writes);

@@ -2,13 +2,14 @@
 
 use crate::context::{Context, Facts, Site};
 use crate::edit::Editor;
+use crate::normalise::normalise;
 use crate::numbering::{renumber, sink_declarations, with_views_declared};
 use crate::plan::{self, LaunchTest};
 use crate::policy::MAX_RESTRUCTURED;
 use crate::step::{Change, Decision, Refusal, Step};
 use crate::steps::{self, Rewrite};
 use lanevm_isa::analysis::Launch;
-use lanevm_isa::{Buf, Draft, Program, Reg, Stmt, StmtId, StmtKind, walk};
+use lanevm_isa::{Buf, Draft, MAX_NESTING, Program, Stmt, StmtId, StmtKind, walk};
 use lanevm_target::Target;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -39,14 +40,15 @@ pub(crate) type Chooser<'c> = dyn for<'a> FnMut(&mut Context<'a>, Site<'a>) -> V
 pub(crate) type Filter<'c> = dyn Fn(&Stmt) -> bool + 'c;
 
 impl Scheduler {
-    /// Starts on `program`, with no step taken.
+    /// Starts on `program` in its normal form, with no step taken.
     pub fn new(program: &Program, target: &Target, launch: Launch) -> Scheduler {
         let mut code = Draft::clone(program);
+        let is_rewritten = normalise(&mut code);
         let mut body = std::mem::take(&mut code.body);
         sink_declarations(&code, &mut body);
         code.body = body;
         let (source_buffers, (origins, tests, decisions, collapsed)) = (code.buffers.len(), Default::default());
-        Scheduler {
+        let mut scheduler = Scheduler {
             code,
             target: *target,
             launch,
@@ -57,7 +59,11 @@ impl Scheduler {
             tests,
             decisions,
             collapsed,
+        };
+        if is_rewritten {
+            scheduler.renumber();
         }
+        scheduler
     }
 
     /// Every step that could be tried now, legal or not.
@@ -102,8 +108,7 @@ impl Scheduler {
         self.tests.extend(LaunchTest::of_assumptions(&mut symbols));
 
         let mut body = std::mem::take(&mut self.code.body);
-        let (fixed, collapsed) = Default::default();
-        let mut editor = Editor { code: &mut self.code, id: StmtId(0), line: 0, first_new: Reg(0), fixed, collapsed };
+        let mut editor = Editor::new(&mut self.code);
         rewrite(&mut editor, &mut body, &mut rewrites);
         editor.code.body = body;
         if !editor.fixed.is_empty() {
@@ -112,13 +117,20 @@ impl Scheduler {
         let collapsed = editor.collapsed;
         let collapsed: Vec<_> = collapsed.into_iter().map(|pair| (self.origin(pair.0), self.origin(pair.1))).collect();
         self.collapsed.extend(collapsed);
+        self.renumber();
+        true
+    }
+
+    /// Ends a rewrite.
+    fn renumber(&mut self) {
         self.origins = renumber(&mut self.code).into_iter().map(|id| self.origin(id)).collect();
+        // Rewrites add blocks, so the result may nest deeper than a source can.
         if cfg!(debug_assertions)
+            && depth(&self.code.body) <= MAX_NESTING
             && let Err(error) = with_views_declared(&self.code).verify()
         {
             panic!("line {}: {error}, after {:?}", error.line, self.decisions);
         }
-        true
     }
 
     fn origin(&self, id: StmtId) -> StmtId {
@@ -137,6 +149,10 @@ impl Scheduler {
         }
         self.decisions.push(decision);
     }
+}
+
+fn depth(block: &[Stmt]) -> usize {
+    block.iter().flat_map(Stmt::blocks).map(|inner| 1 + depth(inner)).max().unwrap_or(0)
 }
 
 /// Past this many decisions, repeated ones are not looked for.

@@ -14,6 +14,8 @@ pub struct Uses<'a> {
     /// The numbers of the accesses in each statement.
     numbers: FxHashMap<StmtId, Range<usize>>,
     count: usize,
+    /// The open buffers, whose length changes with each view.
+    open: FxHashSet<Buf>,
     /// The loops that have a `BREAK`.
     pub breaking: FxHashSet<StmtId>,
 }
@@ -21,7 +23,8 @@ pub struct Uses<'a> {
 impl<'a> Uses<'a> {
     /// The uses in `code`.
     pub fn new(code: &'a Draft) -> Uses<'a> {
-        let mut uses = Uses::default();
+        let open = (0..).map(Buf).zip(&code.buffers).filter(|(_, buffer)| buffer.kind.is_open());
+        let mut uses = Uses { open: open.map(|(buf, _)| buf).collect(), ..Uses::default() };
         uses.add(code, &code.body);
         uses
     }
@@ -62,7 +65,7 @@ impl<'a> Uses<'a> {
     pub fn is_covered(&self, symbols: &Symbols, root: Buf, block: &[Stmt]) -> bool {
         let Some(&(_, buf, _)) = self.within(root, block).first() else { return false };
         // A view lies inside its root, so one of the same length is all of it.
-        if buf != root && !symbols.len(buf).same(&symbols.len(root)) {
+        if buf != root && (self.open.contains(&root) || !symbols.len(buf).same(&symbols.len(root))) {
             return false;
         }
         let sizes = &symbols.shapes[buf.0 as usize];

@@ -1,7 +1,7 @@
 //! Dependence analysis: whether two iterations of a loop can touch one element, with at least one writing it.
 
 use super::symbolic::{AtomId, Condition, Poly, Symbols};
-use crate::{Access, Buf, Draft, RedOp, Stmt, StmtId, StmtKind, walk};
+use crate::{Access, Buf, BufferKind, Draft, RedOp, Stmt, StmtId, StmtKind, walk};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeMap;
 
@@ -11,7 +11,7 @@ const MAX_PAIRS: usize = 16_384;
 /// Why a loop's iterations must run in order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Conflict {
-    /// A store, a `RED` or a `TRIM`.
+    /// A store, a `RED`, a `TRIM`, or the view that gives an open buffer its size.
     pub write: StmtId,
     /// What another iteration may do to the same element. It may be `write` again.
     pub other: StmtId,
@@ -53,6 +53,25 @@ pub fn touches<'a>(code: &Draft, block: &'a [Stmt]) -> BTreeMap<Buf, Vec<Touch<'
         if let Some(touch) = Touch::of(stmt).filter(|touch| !private.contains(&code.root(touch.access.buf))) {
             found.entry(code.root(touch.access.buf)).or_default().push(touch);
         }
+    });
+    found
+}
+
+/// A statement in `stmt` that changes the size of a buffer from outside it: a `TRIM`, or a view of an open buffer.
+pub fn resizing(code: &Draft, stmt: &Stmt) -> Option<StmtId> {
+    let (mut found, mut own) = (None, Vec::new());
+    stmt.walk(&mut |inner| {
+        let resizes = match inner.kind {
+            StmtKind::Declare(buf) => match code[buf].kind {
+                BufferKind::View { of, .. } => code[of].kind.is_open() && !own.contains(&of),
+                ref kind => {
+                    own.extend(kind.is_open().then_some(buf));
+                    false
+                }
+            },
+            ref kind => matches!(kind, StmtKind::Trim { .. }),
+        };
+        found = found.or(resizes.then_some(inner.id));
     });
     found
 }
@@ -99,9 +118,7 @@ impl<'a> Dependence<'a> {
     /// # Errors
     /// A pair of accesses that may conflict.
     pub fn independence(&mut self, stmt: &Stmt) -> Result<Independence, Conflict> {
-        let mut trim = None;
-        stmt.walk(&mut |inner| trim = trim.or(matches!(inner.kind, StmtKind::Trim { .. }).then_some(inner.id)));
-        if let Some(id) = trim {
+        if let Some(id) = resizing(self.code, stmt) {
             return Err(Conflict { write: id, other: id });
         }
         let mut found = Independence::default();
@@ -179,7 +196,10 @@ impl<'a> Dependence<'a> {
         let shift = |this: &mut Self, poly: &Poly| if is_later { this.in_later_iteration(poly) } else { poly.clone() };
         let subscripts = |touch: Touch| self.symbols.subscripts[&touch.id].clone();
         let (first, second) = (subscripts(early), subscripts(late));
-        let alike = self.symbols.alike_axes(early.access.buf, late.access.buf);
+        // A view that the loop declares may lie elsewhere in each iteration, so that only positions tell.
+        let bufs = [early.access.buf, late.access.buf];
+        let moves = bufs.iter().any(|&buf| self.symbols.layout_level(buf) >= self.symbols.atoms[self.iteration].level);
+        let alike = if moves { 0 } else { self.symbols.alike_axes(bufs[0], bufs[1]) };
         let mut axes: Vec<[Poly; 2]> =
             first.iter().zip(&second).take(alike).map(|(a, b)| [a.clone(), shift(self, b)]).collect();
         // A proof that fails takes longest, so the likely axes come first.
@@ -192,7 +212,7 @@ impl<'a> Dependence<'a> {
             self.known.insert(pair.clone(), differ.clone());
             differ
         }));
-        if early.access.buf != late.access.buf && at_launch != Condition::True {
+        if (moves || bufs[0] != bufs[1]) && at_launch != Condition::True {
             let late_position = self.symbols.position(late.id, late.access);
             let positions = [self.symbols.position(early.id, early.access), shift(self, &late_position)];
             at_launch = self.symbols.atoms.differ(&positions, 0);

@@ -1,5 +1,8 @@
 //! What can be proved of a program: the ranges of its subscripts, the dependences between its accesses, which values
 //! differ between lanes, and which buffers are written before they are read. Nothing here knows a cost or a machine.
+//!
+//! The analyses take a program in the schedule's normal form: each loop is a `LOOP` with a positive literal step, and the
+//! only jump is a `BREAK` of one loop.
 
 mod coverage;
 mod dependence;
@@ -9,7 +12,7 @@ mod regions;
 mod symbolic;
 
 pub use coverage::Uses;
-pub use dependence::{Conflict, Dependence, Independence, Touch, touches};
+pub use dependence::{Conflict, Dependence, Independence, Touch, resizing, touches};
 pub use lanes::{Lanes, Pattern};
 pub use symbolic::{Atom, AtomId, AtomKind, Atoms, Condition, Interval, Launch, LoopSymbols, Poly, Symbols, Tape};
 

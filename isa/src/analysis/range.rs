@@ -8,7 +8,7 @@ impl Symbols {
     /// indices are within their bounds. That holds whatever `IF` or `BREAK` would have skipped the access.
     ///
     /// An access that some iterations skip gets only a proof: at an image's edge it leaves the buffer in a correct
-    /// program, so a test of its whole range would fail.
+    /// program, so a test of its whole range would fail. The exception is a test that the launch makes in any case.
     pub fn in_range(&self, stmt: StmtId, access: &Access, axis: usize) -> Condition {
         self.in_range_at(stmt, stmt, access, axis)
     }
@@ -18,13 +18,19 @@ impl Symbols {
         let last = self.shapes[access.buf.0 as usize][axis].clone() + -1;
         match self.atoms.between(&self.subscripts[&stmt][axis], 0, &last) {
             settled @ (Condition::True | Condition::False) => settled,
-            _ if !self.context(place).unconditional => Condition::False,
             inside => {
-                let spans = self.loops_around(place).map(|id| &self.loops[&id].span);
-                let empty = spans.filter(|span| self.atoms.at_launch(span)).map(|span| span.clone() * -1);
-                Condition::any([inside].into_iter().chain(empty.map(Condition::NotNegative)))
+                let inside = self.or_never_runs(place, inside);
+                let is_tested = || inside.clone().given(&self.tested, &self.atoms) == Condition::True;
+                if self.is_unconditional(place) || is_tested() { inside } else { Condition::False }
             }
         }
+    }
+
+    /// `condition`, or else that the launch gives some loop around `stmt` no iteration.
+    pub fn or_never_runs(&self, stmt: StmtId, condition: Condition) -> Condition {
+        let spans = self.loops_around(stmt).map(|id| &self.loops[&id].span);
+        let empty = spans.filter(|span| self.atoms.at_launch(span)).map(|span| span.clone() * -1);
+        Condition::any([condition].into_iter().chain(empty.map(Condition::NotNegative)))
     }
 
     /// What each iteration of the loop `id` adds to `value`, if that is the same throughout the loop.

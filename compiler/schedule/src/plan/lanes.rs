@@ -3,6 +3,7 @@
 use super::Planner;
 use crate::context::Context;
 use crate::cost::statement_cost;
+use crate::registers::any;
 use lanevm_isa::analysis::{Lanes, Pattern, Touch};
 use lanevm_isa::{Buf, Stmt, StmtKind, walk};
 
@@ -62,6 +63,8 @@ impl Context<'_> {
                 if self.trips(stmt.id, looped).1 >= MIN_LANE_TRIPS
                     && self.is_parallel(stmt)
                     && !self.is_blocked(&looped.body)
+                    // Each lane would need a buffer of another size.
+                    && !any(&looped.body, |inner| self.code.declares_dynamic(inner))
                 {
                     let lanes = Lanes::analyse(self.code, self.symbols(), stmt.id, looped);
                     let rounds = (trips / self.target.lanes as f32).ceil();

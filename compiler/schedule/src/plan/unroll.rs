@@ -56,7 +56,7 @@ impl Plan {
                     None
                 }
             }
-            StmtKind::Declare(buf) if self.layout(*buf).clear => None,
+            StmtKind::Declare(buf) if self.layout(*buf).clear || self.code.is_dynamic(*buf) => None,
             _ => Some(
                 statement_cost(&self.code, stmt) + stmt.blocks().map(|b| self.straight_cost(b)).sum::<Option<f32>>()?,
             ),

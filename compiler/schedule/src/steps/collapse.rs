@@ -41,6 +41,8 @@ fn uses<'a>(cx: &Context, site: Site<'a>) -> Option<Uses<'a>> {
             _ if count == 0 || !possible => {}
             Some((access, Some(axis))) if count == 2 => {
                 let sizes = &symbols.shapes[access.buf.0 as usize][axis..];
+                // The view that merges the axes is laid out at launch, over row-major memory.
+                possible &= cx.code[access.buf].strides.is_none() && !cx.code.is_dynamic(access.buf);
                 possible &=
                     [site, inner].iter().zip(sizes).all(|(site, size)| symbols.spans(site.id(), site.looped, size));
                 merged.push(stmt);

@@ -36,7 +36,7 @@ fn updated_elements<'a>(cx: &Context<'a>, site: Site<'a>) -> Vec<Vec<Touch<'a>>>
     let mut elements: Vec<Vec<Touch>> = Vec::new();
     for touch in site.accesses() {
         let is_fixed = || touch.access.subscripts.iter().flat_map(|own| own.regs()).all(|reg| site.is_fixed(reg));
-        let is_own = || any(site.body(), |stmt| stmt.kind == StmtKind::Declare(cx.root(touch.access)));
+        let is_own = || site.declares(cx.code, touch.access.buf);
         if let Some(element) = elements.iter_mut().find(|element| is_same_element(cx, element[0], touch)) {
             element.push(touch);
         } else if elements.len() < 4 * MAX_KEPT && is_fixed() && !is_own() {
@@ -155,8 +155,7 @@ fn carried_elements(cx: &Context, site: Site) -> Vec<[usize; 2]> {
         positions.filter_map(|at| Some((at, touch(at).filter(|own| own.writes)?))).collect();
     let pairs = stores.into_iter().take(MAX_KEPT).filter_map(|(end, store)| {
         let start = (0..end).find(|&at| touch(at).is_some_and(|load| !load.writes && follows(load, store)))?;
-        let is_own = any(site.body(), |stmt| stmt.kind == StmtKind::Declare(cx.root(store.access)));
-        (!is_own).then_some([start, end])
+        (!site.declares(cx.code, store.access.buf)).then_some([start, end])
     });
     pairs.collect()
 }

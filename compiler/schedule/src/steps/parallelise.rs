@@ -23,6 +23,7 @@ pub(super) struct Carried {
 impl Carried {
     pub fn of(cx: &Context, site: Site) -> Legal<Carried> {
         require(!site.looped.parallel, "it is a LOOP.PAR already")?;
+        require(!site.looped.is_endless(), "the number of its iterations is not known when it starts")?;
         require(!breaks(site.body()), "the loop has a BREAK")?;
         let (code, mut carried) = (cx.code, Carried { reduced: Vec::new(), private: Vec::new() });
         let may_search = code.registers.len() <= MAX_SEARCHED_REGISTERS;

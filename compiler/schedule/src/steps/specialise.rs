@@ -22,12 +22,13 @@ fn sources(symbols: &Symbols, value: &Poly, found: &mut Vec<(Reg, AtomId)>) {
     }
 }
 
-/// The `i64` dimensions and parameters that decide the length of the loop, and the parameters in its strides.
+/// The `i64` dimensions and parameters that decide the length of the loop, and those in its strides.
 pub(crate) fn short_sizes(cx: &Context, site: Site) -> Vec<(Reg, AtomId)> {
     let (symbols, mut found) = (cx.symbols(), Vec::new());
     for touch in site.accesses() {
         let slope = symbols.subscripts[&touch.id].last().map(|last| last.split(symbols.loops[&site.id()].iteration).0);
-        slope.iter().for_each(|slope| sources(symbols, slope, &mut found));
+        let strides = symbols.strides.get(&touch.access.buf).into_iter().flatten();
+        slope.iter().chain(strides).for_each(|slope| sources(symbols, slope, &mut found));
     }
     if symbols.atoms.at_launch(cx.span(site.id())) {
         sources(symbols, cx.span(site.id()), &mut found);
@@ -63,7 +64,7 @@ pub(crate) fn substitute(code: &mut Draft, fixed: &[(Reg, i64)]) {
     let of_buffers = code.buffers.iter_mut().flat_map(|buffer| {
         let offset =
             if let lanevm_isa::BufferKind::View { offset, .. } = &mut buffer.kind { Some(offset) } else { None };
-        buffer.shape.iter_mut().chain(offset)
+        buffer.shape.iter_mut().chain(offset).chain(buffer.strides.iter_mut().flatten())
     });
     named.chain(of_buffers).for_each(|size| in_size(size, &value_of));
     crate::edit::walk_mut(&mut code.body, &mut |stmt| in_statement(stmt, &value_of));
@@ -97,6 +98,7 @@ fn in_statement(stmt: &mut Stmt, value_of: &impl Fn(Reg) -> Option<i64>) {
     stmt.access_mut().into_iter().flat_map(|access| &mut access.subscripts).for_each(|own| in_index(own, value_of));
     let operands: &mut [Operand] = match &mut stmt.kind {
         StmtKind::Compute { sources, .. } => sources,
+        StmtKind::Subscript { sources, .. } => sources,
         StmtKind::Store { value, .. } | StmtKind::Reduce { value, .. } => std::slice::from_mut(value),
         StmtKind::Loop(Loop { lo, hi, .. }) => return [lo, hi].into_iter().for_each(|bound| in_index(bound, value_of)),
         StmtKind::Trim { len, .. } => return in_index(len, value_of),

@@ -53,6 +53,11 @@ pub enum Bounds {
 impl Bounds {
     pub const NONE: Bounds = Bounds::Each(Vec::new());
 
+    pub fn list(&self) -> &[Bound] {
+        let (Bounds::Each(list) | Bounds::Either(list)) = self;
+        list
+    }
+
     pub fn list_mut(&mut self) -> &mut Vec<Bound> {
         let (Bounds::Each(list) | Bounds::Either(list)) = self;
         list

@@ -6,11 +6,13 @@
 mod atoms;
 mod condition;
 mod differ;
+mod guards;
 mod interval;
 mod poly;
 mod prove;
 mod symbols;
 mod trace;
+mod truth;
 
 pub use atoms::{Atom, AtomKind, Atoms};
 use atoms::{Bound, Bounds};

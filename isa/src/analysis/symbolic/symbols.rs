@@ -44,24 +44,33 @@ pub(crate) struct Context {
 pub struct Symbols {
     /// All that the polynomials name.
     pub atoms: Atoms,
-    /// By buffer.
+    /// By buffer. Computed sizes are as they are where the buffer is declared.
     pub shapes: Vec<Vec<Poly>>,
+    /// Of each buffer that is not row-major.
+    pub strides: FxHashMap<Buf, Vec<Poly>>,
     /// By buffer: elements from the start of its root.
     pub(super) offsets: Vec<Poly>,
+    /// The number of loops around the declaration of each dynamic buffer.
+    pub(super) declared_levels: FxHashMap<Buf, usize>,
     /// Of each loop.
     pub loops: FxHashMap<StmtId, LoopSymbols>,
     /// Of each access, and the length of each `TRIM`.
     pub subscripts: FxHashMap<StmtId, Vec<Poly>>,
-    /// Of each integer comparison, `MIN`, `MAX`, `ABS` and `REM` in a loop: its sources, and then any integer result.
+    /// Of each `INDEX`, and each integer `SET`, `MIN`, `MAX`, `ABS` and `REM` in a loop: its sources, and then any
+    /// integer result.
     pub choices: FxHashMap<StmtId, Vec<Poly>>,
+    /// Of each integer `SET` and `FITS`, and each `ASSERT` of such: what holds if it is false, and if it is true.
+    pub truths: FxHashMap<StmtId, [Condition; 2]>,
     /// By register: the last value that it is given.
     pub(super) values: Vec<Option<Poly>>,
     /// By statement.
     pub(super) contexts: Vec<Context>,
-    /// The condition of an `IF`, with the next such one around it.
+    /// Each [guard](Self::guards), with the one before it.
     pub(super) guards: Vec<(Condition, Option<u32>)>,
     /// What the launch must test for all conclusions to hold.
     pub assumptions: Vec<Condition>,
+    /// What the launch tests in any case, so that assuming it again costs nothing. No proof rests on it.
+    pub(crate) tested: Vec<Condition>,
     launch: Launch,
     /// By atom: the value in that launch.
     typical: Vec<i64>,
@@ -72,14 +81,18 @@ impl Symbols {
         Symbols {
             atoms: Atoms::default(),
             shapes: Vec::new(),
+            strides: FxHashMap::default(),
             offsets: Vec::new(),
+            declared_levels: FxHashMap::default(),
             loops: FxHashMap::default(),
             subscripts: FxHashMap::default(),
             choices: FxHashMap::default(),
+            truths: FxHashMap::default(),
             values: vec![None; code.registers.len()],
             contexts: Vec::new(),
             guards: Vec::new(),
             assumptions: Vec::new(),
+            tested: Vec::new(),
             launch: launch.clone(),
             typical: Vec::new(),
         }
@@ -94,6 +107,16 @@ impl Symbols {
     /// Makes the launch test `condition`.
     pub fn assume(&mut self, condition: Condition) {
         self.assumptions.extend((condition != Condition::True).then_some(condition));
+    }
+
+    /// Notes that the launch tests `conditions`, which come from an earlier trace of the same declarations.
+    pub fn note_tested(&mut self, conditions: &[Condition]) {
+        let is_known = |condition: &&Condition| {
+            let mut atoms = Vec::new();
+            condition.collect_atoms(&mut atoms);
+            atoms.iter().all(|&atom| (atom.0 as usize) < self.atoms.count() && self.atoms[atom].at_launch)
+        };
+        self.tested = conditions.iter().filter(is_known).cloned().collect();
     }
 
     /// Whether `condition` is true, or holds in the kind of launch that the analysis is for.
@@ -132,10 +155,9 @@ impl Symbols {
         std::iter::successors(self.context(stmt).within, |&id| self.context(id).within)
     }
 
-    /// What the `IF`s around `stmt` have found to be true of integers.
-    pub(crate) fn guards(&self, stmt: StmtId) -> impl Iterator<Item = &Condition> {
-        let guard = |position: Option<u32>| position.map(|position| &self.guards[position as usize]);
-        std::iter::successors(guard(self.context(stmt).guard), move |inner| guard(inner.1)).map(|guard| &guard.0)
+    /// Whether every iteration of the loops around `stmt` reaches it, unless the launch fails first.
+    pub fn is_unconditional(&self, stmt: StmtId) -> bool {
+        self.context(stmt).unconditional
     }
 
     /// The last value that an integer register is given, which is its only one unless it is written twice.
@@ -145,6 +167,10 @@ impl Symbols {
 
     /// The element's position in its root buffer.
     pub fn position(&self, stmt: StmtId, access: &Access) -> Poly {
+        if let Some(strides) = self.strides.get(&access.buf) {
+            let pairs = self.subscripts[&stmt].iter().zip(strides);
+            return pairs.fold(Poly::default(), |sum, (subscript, stride)| sum + &(subscript.clone() * stride));
+        }
         let Buf(buf) = access.buf;
         let pairs = self.subscripts[&stmt].iter().zip(&self.shapes[buf as usize]);
         pairs.fold(Poly::default(), |outer, (subscript, size)| outer * size + subscript) + &self.offsets[buf as usize]
@@ -153,6 +179,14 @@ impl Symbols {
     /// The number of elements.
     pub fn len(&self, buf: Buf) -> Poly {
         self.shapes[buf.0 as usize].iter().fold(Poly::from(1), |len, size| len * size)
+    }
+
+    /// How many of the enclosing loops, from the outermost, the offset and the sizes of `buf` may change with.
+    pub(crate) fn layout_level(&self, Buf(buf): Buf) -> usize {
+        let polys = self.shapes[buf as usize].iter().chain([&self.offsets[buf as usize]]);
+        self.declared_levels.get(&Buf(buf)).map_or(0, |&declared| {
+            polys.map(|poly| if poly.is_unknown() { declared } else { self.atoms.level(poly) }).max().unwrap_or(0)
+        })
     }
 
     /// The number of leading axes along which two names of one root select the same memory.

@@ -1,9 +1,11 @@
 //! Runs a program symbolically, to give each size, loop bound and subscript a polynomial.
 
 use super::symbols::Context;
+use super::truth::{self, Truth, UNKNOWN};
 use super::{Atom, AtomKind, Bound, Bounds, Condition, Interval, Launch, LoopSymbols, Poly, Symbols};
 use crate::analysis::{MAX_EXTENT, breaks, outer_writes};
-use crate::{BufferKind, Draft, Form, Index, Loop, Op, Operand, Reg, RegisterKind, Size, SizeOp, Stmt, StmtKind, Type};
+use crate::{Buf, BufferKind, Draft, Form, Index, Loop, Op, Operand, Reg, RegisterKind, Size, SizeOp};
+use crate::{Stmt, StmtKind, Type};
 use rustc_hash::FxHashMap;
 
 /// Above this a coefficient suggests hashing, which wraps on purpose.
@@ -28,8 +30,8 @@ struct Tracer<'a> {
     code: &'a Draft,
     /// Its `values` are the present ones. They are never unknown; `None` is opaque, and has not been asked for.
     symbols: Symbols,
-    /// What holds of integers if a `bool` register is true.
-    truths: FxHashMap<Reg, Condition>,
+    /// Of the `bool` registers about which something is known.
+    truths: FxHashMap<Reg, Truth>,
     context: Context,
     level: usize,
 }
@@ -48,15 +50,45 @@ impl Tracer<'_> {
             let value = value.unwrap_or_else(|| self.symbols.atoms.fresh(AtomKind::Launch(reg), 0, range));
             self.symbols.values[reg.0 as usize] = Some(value);
         }
-        for buffer in &self.code.buffers {
-            let shape: Vec<Poly> = buffer.shape.iter().map(|size| self.size(size)).collect();
-            shape.iter().for_each(|size| self.symbols.atoms.note_checked(size, extent));
-            self.symbols.shapes.push(shape);
-            let offset = match &buffer.kind {
-                BufferKind::View { of, offset } => self.size(offset) + &self.symbols.offsets[of.0 as usize],
-                _ => Poly::default(),
-            };
-            self.symbols.offsets.push(offset);
+        for (buf, buffer) in (0..).map(Buf).zip(&self.code.buffers) {
+            self.symbols.shapes.push(vec![Poly::default(); buffer.shape.len()]);
+            self.symbols.offsets.push(Poly::default());
+            if !self.code.is_dynamic(buf) {
+                self.lay_out(buf);
+                let Symbols { shapes, atoms, .. } = &mut self.symbols;
+                shapes[buf.0 as usize].iter().for_each(|size| atoms.note_checked(size, extent));
+            }
+            if let Some(strides) = &buffer.strides {
+                let strides = strides.iter().map(|stride| self.size(stride)).collect();
+                self.symbols.strides.insert(buf, strides);
+            }
+        }
+    }
+
+    /// Gives `buf` the sizes and the offset that it has at this point.
+    fn lay_out(&mut self, buf: Buf) {
+        let buffer = &self.code[buf];
+        self.symbols.shapes[buf.0 as usize] = buffer.shape.iter().map(|size| self.size(size)).collect();
+        if let BufferKind::View { of, offset } = &buffer.kind {
+            self.symbols.offsets[buf.0 as usize] = self.size(offset) + &self.symbols.offsets[of.0 as usize];
+        }
+    }
+
+    /// The declaration of a dynamic buffer, which fails unless each size is an extent.
+    fn declare(&mut self, buf: Buf) {
+        self.lay_out(buf);
+        self.symbols.declared_levels.insert(buf, self.level);
+        let sizes = self.symbols.shapes[buf.0 as usize].iter().filter(|size| size.atoms().next().is_some());
+        let slacks = sizes.flat_map(|size| [size.clone(), size.clone() * -1 + i128::from(MAX_EXTENT)]);
+        let extents = Condition::all(slacks.map(Condition::NotNegative));
+        self.guard(extents);
+    }
+
+    /// Notes that `holds` is true for the rest of the block.
+    fn guard(&mut self, holds: Condition) {
+        if !matches!(holds, Condition::True | Condition::False) {
+            self.symbols.guards.push((holds, self.context.guard));
+            self.context.guard = Some(self.symbols.guards.len() as u32 - 1);
         }
     }
 
@@ -64,7 +96,8 @@ impl Tracer<'_> {
     fn size(&mut self, size: &Size) -> Poly {
         let (op, [a, b]) = match size {
             Size::Literal(value) => return i128::from(*value).into(),
-            Size::Reg(reg) => return self.register(*reg),
+            Size::Reg(reg) if self.code[*reg].is_launch_value() => return self.register(*reg),
+            Size::Reg(reg) => return self.exact_register(*reg),
             Size::Binary(op, sides) => (op, [self.size(&sides[0]), self.size(&sides[1])]),
         };
         let value = match op {
@@ -86,6 +119,12 @@ impl Tracer<'_> {
 
     fn register(&mut self, reg: Reg) -> Poly {
         self.symbols.values[reg.0 as usize].clone().unwrap_or_else(|| self.opaque(reg))
+    }
+
+    /// The value itself of an `i64` register.
+    fn exact_register(&mut self, reg: Reg) -> Poly {
+        let value = self.register(reg);
+        self.exact(value, Type::I64)
     }
 
     fn forget(&mut self, regs: &[Reg]) {
@@ -118,6 +157,7 @@ impl Tracer<'_> {
     }
 
     fn block(&mut self, block: &[Stmt]) {
+        let guard = self.context.guard;
         for stmt in block {
             let position = stmt.id.0 as usize;
             self.symbols.contexts.resize(self.symbols.contexts.len().max(position + 1), Context::default());
@@ -127,10 +167,28 @@ impl Tracer<'_> {
                 StmtKind::Loop(looped) => self.looped(stmt, looped),
                 StmtKind::If { condition, then, otherwise } => self.branch(stmt, *condition, then, otherwise),
                 StmtKind::Compute { op, dst, sources } if self.code[*dst].ty == Type::Bool => {
-                    match self.truth(*op, sources).filter(|truth| truth.comparisons() <= MAX_COMPARISONS) {
-                        Some(truth) => self.truths.insert(*dst, truth),
-                        None => self.truths.remove(dst),
-                    };
+                    let short = |holds: Condition| Some(holds).filter(|holds| holds.comparisons() <= MAX_COMPARISONS);
+                    let truth = self.truth(*op, sources).map(|holds| short(holds).unwrap_or(Condition::True));
+                    if truth == UNKNOWN {
+                        self.truths.remove(dst);
+                    } else {
+                        self.symbols.truths.extend((op.info().form == Form::Compare).then(|| (stmt.id, truth.clone())));
+                        self.truths.insert(*dst, truth);
+                    }
+                }
+                StmtKind::Assert { condition, .. } => {
+                    let truth = self.known_truth(*condition);
+                    self.guard(truth[1].clone());
+                    self.symbols.truths.insert(stmt.id, truth);
+                }
+                StmtKind::Break { condition, .. } => {
+                    let [stays, _] = self.known_truth(*condition);
+                    self.guard(stays);
+                }
+                StmtKind::Declare(buf) if self.code.is_dynamic(*buf) => self.declare(*buf),
+                &StmtKind::Subscript { dst, .. } => {
+                    let sides = choice.as_ref().expect("an INDEX is a choice");
+                    self.symbols.values[dst.0 as usize] = Some(self.subscript(dst, &sides[1]));
                 }
                 StmtKind::Compute { op, dst, sources } if self.code[*dst].ty.is_integer() => {
                     let value = self.compute(*op, *dst, sources).unwrap_or_else(|| self.opaque(*dst));
@@ -149,60 +207,89 @@ impl Tracer<'_> {
                 self.symbols.choices.insert(stmt.id, sides);
             }
         }
+        self.context.guard = guard;
     }
 
     /// The sources of `stmt`, if it is one of the [choices](Symbols::choices).
     fn sides(&mut self, stmt: &Stmt) -> Option<Vec<Poly>> {
-        let StmtKind::Compute { op, sources, .. } = &stmt.kind else { return None };
-        let chooses = op.info().form == Form::Compare || matches!(op, Op::Min | Op::Max | Op::Abs | Op::Rem);
-        let counts = chooses && self.level > 0 && matches!(self.code.type_of(sources[0]), Type::I32 | Type::I64);
-        counts.then(|| sources.iter().map(|&source| self.integer(source)).collect())?
+        use Op::{Abs, Eq, Ge, Gt, Le, Lt, Max, Min, Ne, Rem};
+        match &stmt.kind {
+            StmtKind::Subscript { sources: [index, size], .. } => {
+                let [index, size] = [self.integer(*index)?, self.integer(*size)?];
+                Some(vec![index, self.exact(size, Type::I64)])
+            }
+            StmtKind::Compute { op: Eq | Ne | Lt | Le | Gt | Ge | Min | Max | Abs | Rem, sources, .. }
+                if self.level > 0 && matches!(self.code.type_of(sources[0]), Type::I32 | Type::I64) =>
+            {
+                sources.iter().map(|&source| self.integer(source)).collect()
+            }
+            _ => None,
+        }
+    }
+
+    /// The result of an `INDEX` that has not failed.
+    fn subscript(&mut self, dst: Reg, size: &Poly) -> Poly {
+        let (atoms, last) = (&mut self.symbols.atoms, size.clone() + -1);
+        let atom = Atom {
+            kind: AtomKind::Opaque(dst),
+            level: self.level,
+            at_launch: false,
+            range: Interval::new(0, atoms.range(&last).hi.clamp(0, i64::MAX.into())),
+            lower: Bounds::Each(vec![Poly::default().into()]),
+            upper: Bounds::Each(vec![last.into()]),
+        };
+        atoms.push(atom).into()
     }
 
     fn branch(&mut self, stmt: &Stmt, condition: Operand, then: &[Stmt], otherwise: &[Stmt]) {
         let (changed, outer) = (outer_writes(stmt), self.context);
         let before: Vec<_> = changed.iter().map(|reg| self.symbols.values[reg.0 as usize].clone()).collect();
+        let [if_false, if_true] = self.known_truth(condition);
         self.context.unconditional = false;
-        if let Some(truth) = self.known_truth(condition) {
-            self.symbols.guards.push((truth, outer.guard));
-            self.context.guard = Some(self.symbols.guards.len() as u32 - 1);
-        }
+        self.guard(if_true.clone());
         self.block(then);
         for (reg, value) in changed.iter().zip(before) {
             self.symbols.values[reg.0 as usize] = value;
             self.truths.remove(reg);
         }
         self.context.guard = outer.guard;
+        self.guard(if_false.clone());
         self.block(otherwise);
         self.context = outer;
         self.forget(&changed);
+        for (side, other) in [(then, if_false), (otherwise, if_true)] {
+            if let Some(&StmtKind::Break { condition: Operand::Literal(leaves), .. }) =
+                side.last().map(|last| &last.kind)
+                && leaves.bits() != 0
+            {
+                self.guard(other);
+            }
+        }
     }
 
-    fn known_truth(&self, operand: Operand) -> Option<Condition> {
-        let Operand::Reg(reg) = operand else { return None };
-        self.truths.get(&reg).cloned()
+    fn known_truth(&self, operand: Operand) -> Truth {
+        match operand {
+            Operand::Reg(reg) => self.truths.get(&reg).cloned().unwrap_or(UNKNOWN),
+            Operand::Literal(value) if value.bits() == 0 => [Condition::True, Condition::False],
+            Operand::Literal(_) => [Condition::False, Condition::True],
+        }
     }
 
-    /// What holds if the result of `op` is true.
-    fn truth(&mut self, op: Op, sources: &[Operand]) -> Option<Condition> {
-        let &[a, b] = sources else { return None };
-        match op {
-            Op::And => return Some(Condition::all([self.known_truth(a)?, self.known_truth(b)?])),
-            Op::Or => return Some(Condition::any([self.known_truth(a)?, self.known_truth(b)?])),
-            _ if self.code.type_of(a) != Type::I64 => return None,
-            _ => {}
+    /// Of the result of `op`, which is a `bool`.
+    fn truth(&mut self, op: Op, sources: &[Operand]) -> Truth {
+        match (op, sources, self.code.type_of(sources[0])) {
+            (Op::Mov, &[a], _) => self.known_truth(a),
+            (Op::Not, &[a], _) => {
+                let [if_false, if_true] = self.known_truth(a);
+                [if_true, if_false]
+            }
+            (Op::And | Op::Or, &[a, b], _) => truth::join(op, self.known_truth(a), self.known_truth(b)),
+            (_, &[a, b], ty @ Type::I64) => {
+                let sides = [a, b].map(|side| self.integer(side).expect("it is an integer"));
+                self.symbols.atoms.comparison(op, ty, &sides)
+            }
+            _ => UNKNOWN,
         }
-        let [a, b] = [self.integer(a)?, self.integer(b)?];
-        if ![&a, &b].iter().all(|side| self.symbols.atoms.range(side).within(Interval::of(Type::I64))) {
-            return None;
-        }
-        let exceeds = |a: &Poly, b: &Poly, least: i128| Condition::NotNegative(a.clone() - b + -least);
-        Some(match op {
-            Op::Lt | Op::Le => exceeds(&b, &a, (op == Op::Lt).into()),
-            Op::Gt | Op::Ge => exceeds(&a, &b, (op == Op::Gt).into()),
-            Op::Ne => Condition::any([exceeds(&a, &b, 1), exceeds(&b, &a, 1)]),
-            _ => return None,
-        })
     }
 
     fn integer(&mut self, source: Operand) -> Option<Poly> {
@@ -251,7 +338,9 @@ impl Tracer<'_> {
 
     fn looped(&mut self, stmt: &Stmt, looped: &Loop) {
         let lo = self.bound(&looped.lo, looped.index);
-        let span = self.bound(&looped.hi, looped.index) - &lo;
+        // An endless loop is left at a time that nothing can tell, so its length must not count as a constant.
+        let span =
+            if looped.is_endless() { self.opaque(looped.index) } else { self.bound(&looped.hi, looped.index) - &lo };
         let (step, last) = (i128::from(looped.step), span.clone() + -1);
         let atoms = &mut self.symbols.atoms;
         let greatest = atoms.range(&last).hi.clamp(0, u64::MAX.into()) / step;

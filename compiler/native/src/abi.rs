@@ -34,13 +34,13 @@ pub enum Port {
     LauncherData,
     /// The launcher's second argument, which stands for this threaded loop.
     Nested(StmtId),
-    /// The address of the [`Region`] of a computed root buffer, for this worker.
+    /// The address of the [`Region`] of a dynamic root buffer, for this worker.
     Region(Buf),
     /// The address of a [`Sizer`].
     Sizer,
     /// The sizer's first argument.
     SizerData,
-    /// The sizer's second argument, which stands for this declaration of a computed buffer.
+    /// The sizer's second argument, which stands for this declaration of a dynamic buffer.
     Declaration(StmtId, Buf),
 }
 
@@ -55,7 +55,7 @@ pub struct Region {
     pub granted: usize,
 }
 
-/// Gives a computed buffer its sizes where a function cannot do so itself, given [`Port::SizerData`] and
+/// Gives a dynamic buffer its sizes where a function cannot do so itself, given [`Port::SizerData`] and
 /// [`Port::Declaration`]. The words are the sizes, and for a view then its offset and the elements of what it views.
 /// Returns 0 unless the declaration fails.
 pub type Sizer = unsafe extern "C" fn(data: u64, declaration: u64, words: *const i64) -> u64;

@@ -30,7 +30,7 @@ struct Function {
     stop_flags: [isize; 2],
     ranges: [[isize; 2]; MAX_SPLIT_LEVELS],
     partials: isize,
-    /// Those that only a serial function has, or one with computed buffers.
+    /// Those that only a serial function has, or one with dynamic buffers.
     others: Vec<(isize, Port)>,
 }
 
@@ -195,7 +195,7 @@ impl Code {
     /// As for [`run`](Self::run).
     pub unsafe fn run_timed(&self, frame: &Frame, observer: &mut Observer) -> Result<(), Stop> {
         // A serial step has all the statements up to the next threaded loop or declaration.
-        let declares = |stmt: &Stmt| matches!(stmt.kind, StmtKind::Declare(buf) if !frame.plan.layout(buf).computed);
+        let declares = |stmt: &Stmt| matches!(stmt.kind, StmtKind::Declare(buf) if !frame.plan.layout(buf).dynamic);
         let alone =
             |stmt: &Stmt| declares(stmt) || self.loops.get(self.position(stmt.id)).is_some_and(|own| own.id == stmt.id);
         let mut parts = frame.plan.code.body.chunk_by(|a, b| !alone(a) && !alone(b)).filter(|part| !declares(&part[0]));

@@ -218,7 +218,7 @@ impl Binder<'_> {
     }
 
     /// A buffer that its statement measures. The launch only has to compute those of its sizes that are expressions.
-    fn computed_buffer(&mut self, buf: Buf) -> Result<()> {
+    fn dynamic_buffer(&mut self, buf: Buf) -> Result<()> {
         let buffer = &self.code[buf];
         let offset = if let BufferKind::View { offset, .. } = &buffer.kind { Some(offset) } else { None };
         let is_computed = |size: &&Size| matches!(**size, Size::Reg(reg) if !self.code[reg].is_launch_value());
@@ -231,8 +231,8 @@ impl Binder<'_> {
 
     /// Measures a buffer that the caller did not supply.
     fn own_buffer(&mut self, buf: Buf) -> Result<()> {
-        if self.code[self.code.root(buf)].kind.is_open() || self.code.computed_sizes(buf).next().is_some() {
-            return self.computed_buffer(buf);
+        if self.code.is_dynamic(buf) {
+            return self.dynamic_buffer(buf);
         }
         let (buffer, len) = (&self.code[buf], self.measure(buf, &mut [0; MAX_RANK])?);
         let mut base = null_mut();

@@ -17,7 +17,7 @@ pub(crate) enum Cause {
     /// The first subscript that is out of range, the index of an `INDEX` or the length of a `TRIM`, with the size that it
     /// was held against. For an `ASSERT`, all are 0.
     Check { axis: u8, value: i64, size: i64 },
-    /// A computed buffer cannot have its sizes.
+    /// A dynamic buffer cannot have its sizes.
     Declaration(Buf, Refusal),
 }
 

@@ -130,13 +130,13 @@ impl<'a> Frame<'a> {
     fn moved_base(&self, root: Buf, worker: usize) -> Option<*mut u8> {
         let copy = self.copies.filter(|_| worker > 0).and_then(|copies| copies.find(self, root, worker));
         // SAFETY: the region is this worker's own, or no thread changes it while a threaded loop runs.
-        copy.or_else(|| self.plan.layout(root).computed.then(|| unsafe { (*self.region(root, worker)).base }))
+        copy.or_else(|| self.plan.layout(root).dynamic.then(|| unsafe { (*self.region(root, worker)).base }))
     }
 
-    /// The number of elements in a root buffer, or in one lane's copy of it. A computed one must be shared by the workers.
+    /// The number of elements in a root buffer, or in one lane's copy of it. A dynamic one must be shared by the workers.
     #[inline]
     pub fn len(&self, root: Buf) -> usize {
-        if !self.is_fixed && self.plan.layout(root).computed {
+        if !self.is_fixed && self.plan.layout(root).dynamic {
             // SAFETY: no thread changes a shared region while a threaded loop runs.
             return unsafe { (*self.region(root, 0)).len };
         }

@@ -78,7 +78,7 @@ pub(super) fn allocate(
     arrays: &mut Arrays,
 ) -> Result<()> {
     let plan = &launch.plan;
-    for (slot, buf) in absent_outputs(program, &binding.slots).filter(|output| !plan.layout(output.1).computed) {
+    for (slot, buf) in absent_outputs(program, &binding.slots).filter(|output| !plan.layout(output.1).dynamic) {
         let (layout, dtype) = (plan.layout(buf), plan.code[buf].ty.into());
         let shape: Vec<usize> = layout.shape.iter().map(|&extent| binding.words.extent(extent)).collect();
         // SAFETY: the plan has proved that every element is written first, and a launch that fails gives no array.

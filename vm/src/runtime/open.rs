@@ -1,4 +1,4 @@
-//! Begins and ends a launch that has computed buffers, and hands over its open outputs.
+//! Begins and ends a launch that has dynamic buffers, and hands over its open outputs.
 
 use super::plan::LaunchPlan;
 use super::workspace::{LARGE_BYTES, Workspace};

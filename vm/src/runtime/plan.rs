@@ -43,7 +43,7 @@ pub(crate) struct LaunchPlan {
 impl LaunchPlan {
     pub fn new(plan: Plan, needs: Needs) -> LaunchPlan {
         let buffers = (0..plan.layouts.len() as u32).map(Buf);
-        let locals = buffers.filter(|&buf| plan.layout(buf).home.is_some() && !plan.layout(buf).computed).collect();
+        let locals = buffers.filter(|&buf| plan.layout(buf).home.is_some() && !plan.layout(buf).dynamic).collect();
         let (mut cleared, mut extents, mut trims, mut open) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
         for (slot, decl) in signature::declarations(&plan.code).enumerate() {
             if let Decl::Buf(buf) = decl
@@ -51,7 +51,7 @@ impl LaunchPlan {
             {
                 let layout = plan.layout(buf);
                 cleared.extend(layout.clear.then_some((slot, buf)));
-                open.extend(layout.computed.then_some((slot, buf)));
+                open.extend(layout.dynamic.then_some((slot, buf)));
                 trims.extend(layout.trimmed.map(|length| Trim { slot, extent: extents.len(), length }));
                 extents.extend(&layout.shape);
             }

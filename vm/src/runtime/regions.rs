@@ -74,22 +74,22 @@ impl Regions {
         self.all.iter_mut().map(|region| region.get_mut().block.bytes().len()).sum()
     }
 
-    /// The region of a computed root buffer.
+    /// The region of a dynamic root buffer.
     #[inline]
     pub fn of(&self, plan: &Plan, root: Buf, worker: usize) -> *mut Region {
-        let home = plan.layout(root).home.expect("a computed root has a region");
+        let home = plan.layout(root).home.expect("a dynamic root has a region");
         self.all[home.slot + if home.per_worker { worker * plan.slots.regions[1] } else { 0 }].get()
     }
 }
 
 impl Frame<'_> {
-    /// The region of a computed root buffer, as `worker` sees it.
+    /// The region of a dynamic root buffer, as `worker` sees it.
     #[inline]
     pub fn region(&self, root: Buf, worker: usize) -> *mut Region {
         self.workspace.regions.of(self.plan, root, worker)
     }
 
-    /// Runs the declaration `stmt` of the computed buffer `buf`, but does not clear a local. `words` are its sizes, and
+    /// Runs the declaration `stmt` of the dynamic buffer `buf`, but does not clear a local. `words` are its sizes, and
     /// for a view of a buffer that is not open, then its offset and the elements of that buffer.
     ///
     /// `worker` must be the calling thread, and have reached the statement. So no other is using the region that changes.

@@ -98,7 +98,7 @@ impl Vectoriser<'_> {
 
     /// The bytes in a root buffer, or in one lane's copy of it.
     pub(super) fn buffer_bytes(&mut self, root: Buf) -> Value {
-        if !self.plan.layout(root).computed {
+        if !self.plan.layout(root).dynamic {
             return self.extent_bytes(root, usize::MAX);
         }
         let len = self.region_len(root);

@@ -1,6 +1,6 @@
-//! Declarations: the clearing of locals, and the sizing of computed buffers.
+//! Declarations: the clearing of locals, and the sizing of dynamic buffers.
 //!
-//! A function makes a quick test that a computed buffer is valid and needs no more memory. If that fails it calls the
+//! A function makes a quick test that a dynamic buffer is valid and needs no more memory. If that fails it calls the
 //! [sizer](crate::Sizer), which decides exactly.
 
 use super::Vectoriser;
@@ -18,7 +18,7 @@ impl Vectoriser<'_> {
         if self.code[buf].kind == BufferKind::OpenLocal {
             let (len, none) = (self.region(buf, offset_of!(Region, len)), self.b.word(0));
             self.b.store(len, none);
-        } else if self.plan.layout(buf).computed {
+        } else if self.plan.layout(buf).dynamic {
             self.size(stmt, buf);
         }
         if self.plan.layout(buf).clear {
@@ -35,7 +35,7 @@ impl Vectoriser<'_> {
         self.b.load(address, Ty::WORD)
     }
 
-    /// The number of elements that a computed root has now. It may be asked for anywhere.
+    /// The number of elements that a dynamic root has now. It may be asked for anywhere.
     pub(super) fn region_len(&mut self, root: Buf) -> Value {
         self.region_word(root, offset_of!(Region, len))
     }

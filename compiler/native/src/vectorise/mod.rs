@@ -54,7 +54,7 @@ struct Vectoriser<'a> {
     b: Builder,
     /// A register without an entry still has the value that it had when the function was called.
     vars: FxHashMap<Var, Val>,
-    /// The address of each computed buffer that this function declares, as of its latest declaration.
+    /// The address of each dynamic buffer that this function declares, as of its latest declaration.
     starts: FxHashMap<Buf, Value>,
     interface: Interface,
     lanes: LaneState<'a>,

@@ -37,7 +37,7 @@ pub fn outline(plan: &Plan) -> Outline<'_> {
         });
     }
     let alone =
-        |stmt: &Stmt| is_threaded(stmt) || matches!(stmt.kind, StmtKind::Declare(buf) if !plan.layout(buf).computed);
+        |stmt: &Stmt| is_threaded(stmt) || matches!(stmt.kind, StmtKind::Declare(buf) if !plan.layout(buf).dynamic);
     let (mut steps, mut parts, mut end) = (Vec::new(), Vec::new(), 0);
     for run in body.chunk_by(|a, b| !alone(a) && !alone(b)) {
         end += run.len();

@@ -1,6 +1,5 @@
 //! Decides how each subscript is kept in range: by a proof, a test at launch, a test before its loop, or a check.
 
-use super::storage::sizes_buffer;
 use super::{AccessPlan, Planner};
 use crate::registers::{any, slice};
 use lanevm_isa::analysis::{Condition, Lanes, Pattern, breaks};
@@ -77,7 +76,7 @@ impl Planner<'_> {
     fn entry_test(&self, stmt: &Stmt) -> Option<EntryTest> {
         let is_long =
             |inner: &Stmt| self.loops.get(&inner.id).is_some_and(|plan| plan.trips.is_none_or(|trips| trips > 8));
-        let is_in_the_way = |inner: &Stmt| is_long(inner) || sizes_buffer(self.cx.code, inner);
+        let is_in_the_way = |inner: &Stmt| is_long(inner) || self.cx.code.declares_dynamic(inner);
         let looped = stmt.as_loop().filter(|looped| !breaks(&looped.body) && !any(&looped.body, is_in_the_way))?;
         let (symbols, mut test) = (self.cx.symbols(), EntryTest { subscripts: Vec::new(), steps: Vec::new() });
         for (position, own) in looped.body.iter().enumerate() {

@@ -92,7 +92,7 @@ impl LoopPlan {
 /// A program made ready for an engine.
 pub struct Plan {
     /// The scheduled program. Its buffers and launch-time registers keep the source's numbers, and new ones follow them.
-    /// `Declare` stands for each [computed](Layout::computed) buffer, and for any other `.local` just before its first use.
+    /// `Declare` stands for each [dynamic](Layout::dynamic) buffer, and for any other `.local` just before its first use.
     pub code: Draft,
     /// By buffer.
     pub layouts: Vec<Layout>,

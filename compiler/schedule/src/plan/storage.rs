@@ -2,11 +2,12 @@
 
 use super::LoopPlan;
 use super::slots::{self, Life};
+use crate::numbering::uses;
 use lanevm_isa::analysis::{Symbols, Uses};
 use lanevm_isa::{Buf, BufferKind, Draft, Reg, RegisterKind, Size, SizeOp, Stmt, StmtId, StmtKind, Type, walk};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-/// A size that is ready to use: a number, or an `i64` register. Unless its buffer is [computed](Layout::computed), the
+/// A size that is ready to use: a number, or an `i64` register. Unless its buffer is [dynamic](Layout::dynamic), the
 /// register is fixed at launch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[allow(missing_docs)]
@@ -18,7 +19,7 @@ pub enum Extent {
 /// Where a `.local` lives.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Home {
-    /// Locals with one slot are never live together, so they can share its memory. A [computed](Layout::computed) buffer has
+    /// Locals with one slot are never live together, so they can share its memory. A [dynamic](Layout::dynamic) buffer has
     /// a [region](Slots::regions) instead, and this is its number.
     pub slot: usize,
     /// Whether it is declared inside a threaded loop, so that each worker has its own. Alike for a whole slot.
@@ -32,9 +33,9 @@ pub struct Home {
 pub struct Layout {
     /// The buffer that owns the memory: itself, unless it is a view.
     pub root: Buf,
-    /// Whether it gets its sizes while the program runs: it is open, has computed sizes, or is a view of such a buffer.
-    pub computed: bool,
-    /// For a computed view, the buffer that it views.
+    /// See [`Draft::is_dynamic`].
+    pub dynamic: bool,
+    /// For a dynamic view, the buffer that it views.
     pub within: Option<Buf>,
     /// Elements from the start of `within`, or else of the root.
     pub offset: Extent,
@@ -57,16 +58,6 @@ pub struct Slots {
     pub fixed: usize,
     /// Those that grow while the program runs: first the ones that workers share, then the ones of each worker.
     pub regions: [usize; 2],
-}
-
-/// See [`Layout::computed`].
-pub(crate) fn is_computed(code: &Draft, buf: Buf) -> bool {
-    code[code.root(buf)].kind.is_open() || code.computed_sizes(buf).next().is_some()
-}
-
-/// Whether `stmt` gives a buffer its sizes, which may fail.
-pub(crate) fn sizes_buffer(code: &Draft, stmt: &Stmt) -> bool {
-    matches!(stmt.kind, StmtKind::Declare(buf) if is_computed(code, buf))
 }
 
 /// The buffers that need no clearing, whatever can be proved of the scheduled program.
@@ -116,9 +107,9 @@ pub(super) fn plan(
     };
     let mut layouts: Vec<Layout> = Vec::new();
     for buf in (0..code.buffers.len() as u32).map(Buf) {
-        let computed = is_computed(code, buf);
+        let dynamic = code.is_dynamic(buf);
         let (within, offset) = match code[buf].kind.clone() {
-            BufferKind::View { of, offset } if computed => (Some(of), offset),
+            BufferKind::View { of, offset } if dynamic => (Some(of), offset),
             BufferKind::View { of, offset } => match layouts[of.0 as usize].offset {
                 Extent::Constant(0) => (None, offset),
                 Extent::Constant(base) => (None, Size::binary(SizeOp::Add, base.into(), offset)),
@@ -132,7 +123,7 @@ pub(super) fn plan(
         }
         layouts.push(Layout {
             root: code.root(buf),
-            computed,
+            dynamic,
             within,
             offset: extent(code, offset),
             shape: shape.into_iter().map(|size| extent(code, size)).collect(),
@@ -169,18 +160,6 @@ pub(super) fn plan(
     (layouts, Slots { fixed: fixed[0] + fixed[1], regions })
 }
 
-/// For each root buffer, the last position in `block` of a statement that accesses it, or declares it or a view of it.
-fn last_mentions(code: &Draft, block: &[Stmt]) -> FxHashMap<Buf, usize> {
-    let mut found = FxHashMap::default();
-    for (position, stmt) in block.iter().enumerate() {
-        stmt.walk(&mut |inner| {
-            let declared = if let StmtKind::Declare(buf) = inner.kind { Some(buf) } else { None };
-            found.extend(declared.or(inner.access().map(|access| access.buf)).map(|buf| (code.root(buf), position)));
-        });
-    }
-    found
-}
-
 struct Homes<'a> {
     code: &'a Draft,
     uses: Uses<'a>,
@@ -188,7 +167,7 @@ struct Homes<'a> {
     loops: &'a FxHashMap<StmtId, LoopPlan>,
     written: &'a Written,
     layouts: Vec<Layout>,
-    /// By whether they are computed, and then by whether each worker has its own.
+    /// By whether they are dynamic, and then by whether each worker has its own.
     lives: [[Vec<Life>; 2]; 2],
     /// Counts statements.
     clock: usize,
@@ -197,7 +176,7 @@ struct Homes<'a> {
 impl Homes<'_> {
     fn block(&mut self, block: &[Stmt], per_worker: bool, per_lane: bool) {
         let declares = block.iter().any(|stmt| matches!(stmt.kind, StmtKind::Declare(_)));
-        let lasts = if declares { last_mentions(self.code, block) } else { FxHashMap::default() };
+        let spans = if declares { uses(self.code, block) } else { FxHashMap::default() };
         let mut ending = FxHashMap::<usize, Vec<(usize, usize)>>::default();
         for (position, stmt) in block.iter().enumerate() {
             self.clock += 1;
@@ -205,8 +184,8 @@ impl Homes<'_> {
                 && self.code.root(buf) == buf
             {
                 let layout = &mut self.layouts[buf.0 as usize];
-                let lives = &mut self.lives[usize::from(layout.computed)][usize::from(per_worker)];
-                ending.entry(lasts[&buf]).or_default().push((layout.computed.into(), lives.len()));
+                let lives = &mut self.lives[usize::from(layout.dynamic)][usize::from(per_worker)];
+                ending.entry(spans[&buf].1).or_default().push((layout.dynamic.into(), lives.len()));
                 lives.push(Life { buf, span: [self.clock; 2] });
                 layout.home = Some(Home { slot: 0, per_worker, per_lane });
                 layout.clear = self.code[buf].kind == BufferKind::Local

@@ -4,7 +4,7 @@ use crate::engine::interpreter::worker::{Exit, Step, Word};
 use crate::runtime::Stop;
 use lanevm_isa::{Buf, MAX_RANK, StmtId};
 
-/// [Declares](crate::runtime::Frame::declare) a computed buffer, and leaves the address of its root in `base`.
+/// [Declares](crate::runtime::Frame::declare) a dynamic buffer, and leaves the address of its root in `base`.
 pub fn size(declaration: (StmtId, Buf), words: Vec<Word>, (root, base): (Buf, Word)) -> Step {
     Step::new(move |worker| {
         let mut values = [0; MAX_RANK + 2];

@@ -45,7 +45,7 @@ impl Translator<'_> {
 
     pub(super) fn declare(&mut self, stmt: StmtId, buf: Buf) {
         let layout = self.plan.layout(buf);
-        if layout.computed {
+        if layout.dynamic {
             let mut values: Vec<Value> = layout.shape.iter().map(|&extent| self.extent(extent)).collect();
             let viewed = layout.within.filter(|&within| !self.plan.code[within].kind.is_open());
             if let Some(viewed) = viewed {

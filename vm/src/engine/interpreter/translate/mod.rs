@@ -55,7 +55,7 @@ struct Translator<'p> {
     open: Vec<Vec<Step>>,
     emitted: usize,
     bindings: FxHashMap<Reg, Binding>,
-    /// The address of each computed root buffer that this routine gives its sizes, as of the latest statement to do so.
+    /// The address of each dynamic root buffer that this routine gives its sizes, as of the latest statement to do so.
     bases: FxHashMap<Buf, Uniform>,
     word_count: u32,
     initial: FxHashMap<Initial, Word>,

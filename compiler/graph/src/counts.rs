@@ -7,11 +7,15 @@ use crate::subscript::Kind;
 use crate::{Count, Dim, Formula, NodeId, Primitive, Subscript, Tensor};
 use lanevm_isa::{Op, RedOp, Scalar, Type};
 use rustc_hash::FxHashMap;
-use std::cell::RefCell;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 /// The counts of one expression or model. An axis that has one as its length broadcasts if that turns out to be 1.
 #[derive(Default)]
-pub struct Counts(RefCell<Known>);
+pub struct Counts(Arc<Mutex<Known>>);
+
+/// A pointer to [`Counts`] that does not keep them alive.
+#[derive(Clone)]
+pub(crate) struct Family(Weak<Mutex<Known>>);
 
 #[derive(Default)]
 struct Known {
@@ -30,6 +34,20 @@ fn summed_mask(total: &Expr) -> Option<&Expr> {
 }
 
 impl Counts {
+    pub(crate) fn of(family: &Family) -> Option<Counts> {
+        family.0.upgrade().map(Counts)
+    }
+
+    fn known(&self) -> MutexGuard<'_, Known> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The value of `length` as a formula, if it is an `i64` of rank 0. The caller knows that it is not negative.
+    pub fn length(&self, length: &Tensor) -> Option<Dim> {
+        let x = length.value.as_ref().ok()?.array().ok().filter(|x| x.shape.is_empty() && x.ty == Type::I64)?;
+        Some(self.natural(&x, None))
+    }
+
     /// The value of `number` as a formula, if it is an integer of rank 0.
     pub fn number(&self, number: &Tensor) -> Option<Dim> {
         let x = number.value.as_ref().ok()?.array().ok().filter(|x| x.shape.is_empty() && x.ty.is_integer())?;
@@ -58,25 +76,29 @@ impl Counts {
         }
     }
 
-    /// What `read` gives. The counts that it makes are not shared with later ones.
-    pub fn apart<R>(&self, read: impl FnOnce() -> R) -> R {
+    /// What `read` gives. It is told the least serial number of the counts that it makes, which no later one shares.
+    pub fn apart<R>(&self, read: impl FnOnce(u64) -> R) -> R {
         let first = Count::next_serial();
-        let result = read();
-        self.0.borrow_mut().counts.retain(|_, count| count.serial < first);
+        let result = read(first);
+        self.known().counts.retain(|_, count| count.serial < first);
         result
     }
 
     fn of_mask(&self, mask: &Expr) -> Dim {
         let flat = ravel(mask);
-        let bound = flat.shape[0].as_ref().capacity();
-        self.shared(&flat.total(), bound.clone(), |count| count.natural(bound))
+        self.natural(&flat.total(), flat.shape[0].as_ref().capacity())
+    }
+
+    /// The count of `value`, which is not negative, nor above `bound`.
+    pub(crate) fn natural(&self, value: &Expr, bound: Option<Formula>) -> Dim {
+        self.shared(value, bound.clone(), |count| count.natural(bound))
     }
 
     /// The count that `value` has already, or else a new one, to which `refine` adds what is known of it.
     fn shared(&self, value: &Expr, bound: Option<Formula>, refine: impl FnOnce(Count) -> Count) -> Dim {
-        let Known { flattener, roots, counts } = &mut *self.0.borrow_mut();
+        let Known { flattener, roots, counts } = &mut *self.known();
         roots.push(value.clone());
-        let new = || refine(Count::of(value)).broadcasting(true);
+        let new = || refine(Count::of(value)).joining(Family(Arc::downgrade(&self.0)));
         match flattener.flatten(value) {
             Ok(id) => counts.entry((id, bound)).or_insert_with(new).clone().dim(),
             Err(_) => new().dim(),

@@ -1,7 +1,7 @@
 //! Shapes and the rule of broadcasting.
 
+use crate::Dim;
 use crate::expr::Expr;
-use crate::{Count, Dim};
 use lanevm_isa::Op;
 use std::fmt;
 use std::ops::Deref;
@@ -40,7 +40,7 @@ impl Dim {
                 let own = Expr::length(self);
                 let bound = self.as_ref().capacity().zip(other.as_ref().capacity()).map(|(a, b)| a.greatest(&b));
                 let common = own.binary(Op::Eq, 1.0).select(&Expr::length(other), &own);
-                Count::of(&common).natural(bound).broadcasting(true).dim()
+                Dim::derived(&[self, other], &common, bound)
             }
         }
     }

@@ -23,6 +23,7 @@ const EXPANDED_STEPS: u32 = 4 * EXPANDED_LIMIT;
 
 const LOAD_COST: u32 = 1;
 const GATHER_COST: u32 = 2;
+const SUBSCRIPT_COST: u32 = 5;
 const SEAM_COST: u32 = 1;
 const INTEGER_POWER_COST: u32 = 40;
 
@@ -167,9 +168,8 @@ pub(crate) fn cuts(graph: &Graph, recomputed: &[NodeId], budget: &Budget) -> Cut
             Primitive::IntegerPower => INTEGER_POWER_COST,
             Primitive::Input { .. } | Primitive::Array(_) => LOAD_COST,
             Primitive::Gather => GATHER_COST,
-            Primitive::Reshape | Primitive::Concatenate(_) | Primitive::Require(_) | Primitive::Bounded(..) => {
-                SEAM_COST
-            }
+            Primitive::Bounded(..) => SUBSCRIPT_COST,
+            Primitive::Reshape | Primitive::Concatenate(_) | Primitive::Require(_) => SEAM_COST,
             _ => 0,
         };
         let cost = over_sources(node, of).saturating_add(own);

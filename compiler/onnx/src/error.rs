@@ -15,7 +15,7 @@ pub enum Cause {
     Invalid,
     /// The model needs something that is not implemented.
     Unsupported,
-    /// A size or a value must be known, and there are no arguments to take it from.
+    /// A size or a value must be known before the launch, and is not.
     Unknown,
     /// Element types do not agree.
     Type,

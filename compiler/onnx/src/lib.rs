@@ -17,4 +17,4 @@ pub use file::Room;
 pub use file::proto;
 pub use model::{Extent, Model, Port};
 pub use ops::reference;
-pub use read::{Assumptions, Given, Measure, Reading};
+pub use read::{Assumptions, Given, Reading};

@@ -1,36 +1,31 @@
 //! Compiles a model, for all sizes or for actual arguments, and remembers which arguments each program serves.
 
 use super::{Model, from_onnx};
+use crate::cache::Capacity;
 use crate::data::{Arg, Args, Source, element_count};
-use crate::error::{Error, Result, fail};
+use crate::error::{Result, fail};
 use crate::float_mode;
 use crate::kernel::Kernel;
 use crate::limits::Limit;
 use crate::outputs::Outputs;
 use crate::program::Program;
+use crate::specialisations::Specialisations;
 use crate::tensor::{Lowering, lower_laid_out};
 use crate::vm::Vm;
 use lanevm_graph::{Labels, Tensor};
-use lanevm_isa::Scalar;
 use lanevm_onnx::{Assumptions, Given, Reading};
-use parking_lot::Mutex;
-use std::cell::OnceCell;
-use std::sync::Arc;
 
-/// The most programs of one model that are remembered. A look-up tries each.
+/// The most programs of one model that are remembered.
 const MAX_PROGRAMS: usize = 32;
 
-struct Specialised {
-    assumptions: Assumptions,
-    lowering: Lowering,
-    /// Tells whether shapes and branches that depend on data are as they were.
-    probe: Option<Program>,
-    program: Program,
-}
+/// The programs that have been made from one model.
+pub(super) struct Programs(Specialisations<(Lowering, Assumptions), Program>);
 
-/// The latest first. The list is replaced and never changed, so that a look-up holds no lock while it probes.
-#[derive(Default)]
-pub(super) struct Programs(Mutex<Arc<[Arc<Specialised>]>>);
+impl Default for Programs {
+    fn default() -> Programs {
+        Programs(Specialisations::new(Capacity { entries: 1, bytes: 0 }, MAX_PROGRAMS))
+    }
+}
 
 impl Model {
     /// The position of each input that is given, with its argument. The other arguments are left to the kernel, which may
@@ -72,8 +67,7 @@ impl Model {
 }
 
 fn given<'a>(input: usize, arg: &'a Arg) -> Given<'a> {
-    // SAFETY: an argument borrows `len` initialised elements. Probes take every input as `.in`, so none writes them, and
-    // the slice ends before the model's own launch.
+    // SAFETY: an argument borrows `len` initialised elements. The slice ends before the model's launch.
     let bytes = unsafe { std::slice::from_raw_parts(arg.as_ptr(), arg.len * arg.ty.bytes()) };
     Given { input, dtype: arg.ty.into(), shape: arg.shape(), bytes }
 }
@@ -110,8 +104,8 @@ impl Vm {
     /// Compiles a model for arguments like `args`, or finds it in the cache.
     ///
     /// The kernel also runs on other sizes and values, as long as the model means the same for them. A launch for which
-    /// it does not is an error. What is compiled in is only what has to be: a length of 1 that broadcasts, an input that
-    /// is a shape or a list of axes, a branch, or a size that depends on data.
+    /// it does not is an error. What is compiled in is only what has to be: a length of 1 that broadcasts, or a small input
+    /// that gives a list of axes or a `bool` condition. Sizes and branches that depend on data are left to the launch.
     ///
     /// # Errors
     /// If an input is missing or is not as declared, or else the first node that has no meaning for these arguments.
@@ -130,39 +124,13 @@ impl Vm {
     fn model_kernel(&self, model: &Model, args: &[Arg]) -> Result<Kernel> {
         let (args, lowering) = (model.arguments(args)?, self.lowering());
         let given: Vec<Given> = args.iter().map(|&(input, arg)| given(input, arg)).collect();
-        let compute = |program: &Program| {
-            self.load(program)?.run(args.iter().map(|(_, arg)| arg.reborrow()).collect::<Vec<_>>())?.into_single()
-        };
-        let serves = |known: &&Arc<Specialised>| {
-            // A probe may fail on other data, just as it may say no.
-            let agrees = |probe: &Program| compute(probe).is_ok_and(|same| same.as_bytes() == [1]);
-            known.lowering == lowering && known.assumptions.hold(&given) && known.probe.as_ref().is_none_or(agrees)
-        };
-        let known = model.0.programs.0.lock().clone();
-        if let Some(found) = known.iter().find(serves) {
-            return self.load(&found.program);
-        }
-
-        let _mode = float_mode::Standard::enter();
-        let asking =
-            |value: &Tensor| model.program(&[value.named("a value to compile in")], &Labels::default(), lowering);
-        let failure = OnceCell::<Error>::new();
-        let measure = |value: &Tensor| {
-            let array = asking(value).and_then(|program| compute(&program)).map_err(|error| failure.set(error)).ok()?;
-            let scalar = |bytes: &[u8]| Scalar::from_le_bytes(array.dtype().into(), bytes);
-            Some(array.as_bytes().chunks(array.dtype().size()).map(scalar).collect())
-        };
-        let read = || model.0.source.read_for(&given, &measure, self.limits().get(Limit::Statements));
-        let Reading { results, labels, assumptions, probe } =
-            self.stoppable(|| read().map_err(|error| failure.get().cloned().unwrap_or(from_onnx(error))))?;
-        let program = self.stoppable(|| model.program(&results, &labels, lowering))?;
-        let probe = self.stoppable(|| probe.as_ref().map(asking).transpose())?;
-        probe.iter().try_for_each(|probe| self.load(probe).map(drop))?;
-        let kernel = self.load(&program)?;
-
-        let mut programs = model.0.programs.0.lock();
-        let latest = Arc::new(Specialised { assumptions, lowering, probe, program });
-        *programs = [latest].into_iter().chain(programs.iter().cloned()).take(MAX_PROGRAMS).collect();
-        Ok(kernel)
+        let serves = |(own, assumptions): &(Lowering, Assumptions)| *own == lowering && assumptions.hold(&given);
+        let program = model.0.programs.0.choose("", serves, || {
+            let _mode = float_mode::Standard::enter();
+            let read = || model.0.source.read_for(&given, self.limits().get(Limit::Statements)).map_err(from_onnx);
+            let Reading { results, labels, assumptions } = self.stoppable(read)?;
+            Ok(((lowering, assumptions), self.stoppable(|| model.program(&results, &labels, lowering))?))
+        })?;
+        self.load(&program)
     }
 }

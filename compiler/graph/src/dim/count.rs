@@ -1,8 +1,9 @@
 //! Integers that a launch computes from data, as parts of formulas.
 
 use super::{Atom, Dim, Formula};
+use crate::counts::Family;
 use crate::expr::Expr;
-use crate::{Primitive, Shape};
+use crate::{Counts, Primitive, Shape};
 use lanevm_isa::Type;
 use std::cell::RefCell;
 use std::fmt;
@@ -20,8 +21,8 @@ pub struct Count {
     pub bound: Option<Formula>,
     /// Whether it may be negative.
     pub(crate) signed: bool,
-    /// Whether an axis of this length broadcasts at a launch that finds it to be 1.
-    pub(crate) broadcasts: bool,
+    /// The [`Counts`] that it belongs to, if any. An axis of this length then broadcasts if a launch finds it to be 1.
+    pub(crate) family: Option<Family>,
     node: Arc<Definition>,
 }
 
@@ -49,7 +50,7 @@ impl Count {
     pub(crate) fn of(value: &Expr) -> Count {
         let serial = NEXT_SERIAL.fetch_add(1, Ordering::Relaxed);
         let node = Expr::new(Primitive::Count(serial), &[value], Type::Bool, Shape::default());
-        Count { serial, bound: None, signed: true, broadcasts: false, node: Arc::new(Definition(Some(node))) }
+        Count { serial, bound: None, signed: true, family: None, node: Arc::new(Definition(Some(node))) }
     }
 
     /// This count, which is known not to be negative, nor above `bound`.
@@ -57,9 +58,8 @@ impl Count {
         Count { bound, signed: false, ..self }
     }
 
-    /// This count, as one that [`broadcasts`](Self::broadcasts) or not.
-    pub(crate) fn broadcasting(self, broadcasts: bool) -> Count {
-        Count { broadcasts, ..self }
+    pub(crate) fn joining(self, family: Family) -> Count {
+        Count { family: Some(family), ..self }
     }
 
     /// The counts that are made from now on have this serial number or a higher one.
@@ -87,8 +87,18 @@ impl Dim {
         self.0.depends_on_data()
     }
 
-    /// Whether it has a count that [`broadcasts`](Count::broadcasts), and only a launch can tell whether it is 1.
+    /// The value of `value`, an `i64` of rank 0 that is computed from the lengths `from`, is not negative, and is at most
+    /// `bound`. It joins the family of their counts.
+    pub(crate) fn derived(from: &[&Dim], value: &Expr, bound: Option<Formula>) -> Dim {
+        let counts = from.iter().flat_map(|dim| dim.0.counts());
+        match counts.filter_map(|count| count.family.as_ref()).find_map(Counts::of) {
+            Some(family) => family.natural(value, bound),
+            None => Count::of(value).natural(bound).dim(),
+        }
+    }
+
+    /// Whether it has a count of a [family](Count::family), and only a launch can tell whether it is 1.
     pub(crate) fn may_broadcast(&self) -> bool {
-        self.0.counts().iter().any(|count| count.broadcasts) && self.equals(1).is_none()
+        self.0.counts().iter().any(|count| count.family.is_some()) && self.equals(1).is_none()
     }
 }

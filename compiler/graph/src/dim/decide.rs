@@ -14,11 +14,15 @@ use std::sync::{Arc, Mutex, PoisonError};
 #[derive(Clone, Debug, Default)]
 pub struct Examples(Arc<Mutex<Guards>>);
 
-/// Each guard with its turn, by its relation and its formula. That of a lower limit is without its offset.
+/// A guard's relation and its formula. That of a lower limit is without its offset.
+type Key = (Op, Formula);
+
+/// Each guard with its turn.
 #[derive(Debug, Default)]
 struct Guards {
-    known: FxHashMap<(Op, Formula), (usize, Guard)>,
-    turns: usize,
+    known: FxHashMap<Key, (usize, Guard)>,
+    /// For each turn, its key and what that had before.
+    history: Vec<(Key, Option<(usize, Guard)>)>,
 }
 
 #[derive(Clone, Debug)]
@@ -50,6 +54,21 @@ impl Examples {
     fn name(&self, name: &str, signed: bool, value: i128) -> Dim {
         let example = Some(Example { value, guards: Arc::downgrade(&self.0) });
         Dim::from_atom(Atom::Name(Name { text: name.into(), signed, is_computed: false, example }))
+    }
+
+    /// What `attempt` gives. If it fails, what it has assumed is taken back.
+    ///
+    /// # Errors
+    /// That of `attempt`.
+    pub fn tentatively<T, E>(&self, attempt: impl FnOnce() -> Result<T, E>) -> Result<T, E> {
+        let turn = self.0.lock().unwrap_or_else(PoisonError::into_inner).history.len();
+        attempt().inspect_err(|_| {
+            let Guards { known, history } = &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner);
+            for (key, before) in history.drain(turn..).rev() {
+                known.remove(&key);
+                known.extend(before.map(|guard| (key, guard)));
+            }
+        })
     }
 
     /// Everything that has been assumed so far.
@@ -102,14 +121,14 @@ impl Guard {
             }
         });
         if let Some(guards) = guards {
-            let Guards { known, turns } = &mut *guards.lock().unwrap_or_else(PoisonError::into_inner);
+            let Guards { known, history } = &mut *guards.lock().unwrap_or_else(PoisonError::into_inner);
             // Of two lower limits on one quantity, the higher says it all.
             let offset = self.formula.offset();
             let key =
                 (self.relation, &self.formula - &Formula::constant(if self.relation == Op::Ge { offset } else { 0 }));
             if known.get(&key).is_none_or(|(_, other)| other.formula.offset() > offset) {
-                *turns += 1;
-                known.insert(key, (*turns, self));
+                let before = known.insert(key.clone(), (history.len(), self));
+                history.push((key, before));
             }
         }
     }

@@ -2,7 +2,7 @@
 
 use crate::expr::Expr;
 use crate::{Atom, Dim, Primitive, Tensor};
-use lanevm_isa::{MAX_RANK, Op, Scalar, Type, meaning};
+use lanevm_isa::{MAX_RANK, Op, RedOp, Scalar, Type, meaning};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
@@ -206,8 +206,8 @@ impl Evaluator<'_> {
                 }
                 self.at(&sources[0], place)
             }
-            // A launch folds floats in an order of its own.
-            Primitive::Reduce(op, axes) if !x.ty.is_float() => {
+            // A launch adds and multiplies floats in an order of its own.
+            Primitive::Reduce(op, axes) if !x.ty.is_float() || matches!(op, RedOp::Min | RedOp::Max) => {
                 let sizes: Place =
                     axes.iter().map(|axis| self.value(&sources[0].shape[axis])).collect::<Option<_>>()?;
                 let mut total = None;

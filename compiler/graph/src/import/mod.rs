@@ -119,6 +119,16 @@ pub fn extreme(x: &Tensor, op: RedOp, axes: &[usize]) -> Tensor {
     })
 }
 
+/// As [`Tensor::argmax`] along `axis`, which is in range and stays with length 1. An empty axis is no error.
+pub fn position_of_greatest(x: &Tensor, axis: usize) -> Tensor {
+    x.transform("argmax", |x| Ok(x.position_of(RedOp::Max, axis).insert_axes([axis].into_iter().collect())))
+}
+
+/// `x` under `shape`, which has its rank. Lengths that may differ are compared at launch.
+pub fn fit(x: &Tensor, shape: &[Dim]) -> Tensor {
+    x.transform("fit", |x| Ok(x.fit(&shape.iter().cloned().collect())))
+}
+
 /// As [`Tensor::scatter`], but `op` folds each value into its element.
 pub fn scatter(x: &Tensor, op: Option<RedOp>, subscripts: Vec<Tensor>, values: &Tensor) -> Tensor {
     x.scatter_by("scatter", op, subscripts, values)

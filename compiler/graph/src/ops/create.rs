@@ -6,7 +6,7 @@ use crate::expr::Expr;
 use crate::long::is_modest;
 use crate::promote::{common_type, is_real};
 use crate::tensor::Value;
-use crate::{Count, Counts, Dim, GraphError, Shape, Tensor};
+use crate::{Counts, Dim, GraphError, Shape, Tensor};
 use lanevm_isa::{DType, Op, Scalar, Type};
 
 /// The row's index plus `offset`, compared by `op` with the column's, over the last two axes of `shape`.
@@ -45,7 +45,7 @@ fn count_by_any_step([start, stop, step]: [Dim; 3]) -> Result<Expr, GraphError> 
     let stride = stride.required(&stride.binary(Op::Ne, 0.0), "arange: the step may not be 0");
     let is_inexact = span.binary(Op::Rem, &stride).binary(Op::Ne, 0.0);
     let count = (span / &stride + is_inexact.cast(Type::I64)).binary(Op::Max, 0.0);
-    let count = Count::of(&count).natural(None).broadcasting(true).dim();
+    let count = Dim::derived(&[&step], &count, None);
     with_shape([count], |shape| Ok(Expr::iota(shape, 0) * stride + Expr::length(&start)))
 }
 
@@ -132,7 +132,7 @@ impl Tensor {
             let steps = steps.required(&is_finite, "arange: the steps cannot be counted");
             Ok(steps.binary(Op::Max, 0.0).cast(Type::I64))
         });
-        let count = counts.number(&steps).unwrap_or(0.into());
+        let count = counts.length(&steps).unwrap_or(0.into());
         Tensor::combine("arange", [start, &(start + step), &steps], |[first, second, _]| match ty {
             Type::Bool => Err(GraphError::types("cannot count in bool")),
             _ => progression([first.cast(ty), second.cast(ty)], &count),

@@ -5,7 +5,7 @@ use super::reshape::ravel;
 use crate::expr::Expr;
 use crate::subscript::Kind;
 use crate::tensor::Value;
-use crate::{Affine, Count, Dim, GraphError, Primitive, Shape, Subscript, Tensor};
+use crate::{Affine, Dim, GraphError, Primitive, Shape, Subscript, Tensor};
 use lanevm_isa::{Op, Scalar, Type};
 
 /// Where a slice starts, and how many elements it has.
@@ -19,10 +19,12 @@ fn from_start(x: Expr, axis: usize, position: &Dim) -> Result<(Expr, Dim), Graph
     match Dim::from(0).at_most(position) {
         Some(false) => Ok((x.clone(), position + &x.shape[axis])),
         None if position.depends_on_data() => {
-            let given = Expr::length(position);
-            let found = given.binary(Op::Lt, 0.0).select(&(&given + Expr::length(&x.shape[axis])), &given);
-            let broadcasts = position.as_ref().counts().iter().any(|count| count.broadcasts);
-            Ok((x, Count::of(&found).broadcasting(broadcasts).dim()))
+            // All positions before the axis are alike, as are all after it. One more than the position is not negative.
+            let (given, length) = (Expr::length(position), Expr::length(&x.shape[axis]));
+            let found = given.binary(Op::Lt, 0.0).select(&(&given + &length), &given);
+            let next = found.binary(Op::Max, -1.0).binary(Op::Min, length) + 1.0;
+            let bound = (&x.shape[axis] + 1).as_ref().capacity();
+            Ok((x, Dim::derived(&[position], &next, bound) - 1))
         }
         _ => Ok((natural(x, position, "a subscript that is a formula")?, position.clone())),
     }

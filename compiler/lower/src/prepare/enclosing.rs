@@ -52,11 +52,11 @@ fn open_loops(graph: &Graph, counters: &Counters) -> Vec<SmallVec<[u64; 2]>> {
     all
 }
 
-/// For each node, the serial number of the outermost loop that computes it, if one does. That is so if the node changes
-/// with the steps of that loop or of one inside, or if the loop is a branch and nothing else needs the node.
+/// For each node, the serial number of an outermost loop that computes it, if one does. That is so if the node changes
+/// with the steps of that loop or of one inside. A node that only branches need is computed by each of them.
 pub(super) fn enclosing_loops(graph: &Graph, counters: &Counters) -> Vec<Option<u64>> {
     let open = open_loops(graph, counters);
-    // For each node that has a user so far: the outermost branch that holds all its users, if there is one.
+    // For each node that has a user so far: an outermost branch that holds one, if all are in branches.
     let mut users: Vec<Option<Option<u64>>> = vec![None; graph.nodes.len()];
     let roots = graph.inputs.iter().chain(&graph.checks).map(|root| root.1).chain(graph.stored());
     roots.for_each(|id| users[id.index()] = Some(None));
@@ -80,7 +80,7 @@ pub(super) fn enclosing_loops(graph: &Graph, counters: &Counters) -> Vec<Option<
         for (source, place) in before.map(|id| (id, around)).chain(after.iter().map(|&id| (id, inside))) {
             let branch = place.and_then(|(serial, is_branch)| is_branch.then_some(serial));
             let known = &mut users[source.index()];
-            *known = Some(branch.filter(|_| known.is_none_or(|known| known == branch)));
+            *known = Some(branch.filter(|_| known.is_none_or(|known| known.is_some())));
         }
     }
     enclosing

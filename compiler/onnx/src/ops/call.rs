@@ -4,7 +4,7 @@ use super::{position, shape_of};
 use crate::error::{Result, ensure, error, fail};
 use crate::file::dtype;
 use crate::file::proto::{Attribute, Graph, Kind, Node};
-use crate::model::{label, title};
+use crate::model::title;
 use crate::read::{Scope, Value};
 use lanevm_graph::{Dim, Tensor};
 use lanevm_isa::{DType, Scalar};
@@ -12,6 +12,9 @@ use std::ops::Index;
 
 /// Above any real count in an attribute, and small enough that a product of two does not overflow.
 const MAX_COUNT: i64 = 1 << 30;
+
+/// The operators whose code gains so much from knowing their sizes that small inputs which give those are compiled in.
+const BEST_KNOWN: &str = "AffineGrid CenterCropPad Col2Im DFT MaxUnpool MelWeightMatrix Resize SplitToSequence STFT";
 
 pub(crate) struct Call<'a> {
     pub scope: &'a Scope<'a>,
@@ -41,9 +44,9 @@ impl<'a> Call<'a> {
         Call { scope, node, declared: declared.collect(), inputs }
     }
 
-    /// How a program names this node. A name there cannot hold a control character.
-    pub fn name(&self) -> String {
-        format!("node {} ({})", label(self.node).replace(char::is_control, " "), self.node.operator)
+    /// How an error names this node.
+    pub fn title(&self) -> String {
+        title(self.node)
     }
 
     /// `x`, provided that `condition` holds everywhere. Otherwise the error has this node's name and `message`.
@@ -169,10 +172,9 @@ impl<'a> Call<'a> {
         position(self.int("axis", default)?, self.rank())
     }
 
-    /// The elements of `x`, which stay formulas where they are lengths.
+    /// The elements of `x`, which stay formulas where they are lengths or depend on data.
     pub fn dims(&self, x: &Tensor) -> Result<Vec<Dim>> {
-        let dims = self.scope.facts.elements(x)?.iter().map(|known| known.length()).collect::<Option<_>>();
-        dims.ok_or_else(|| error!(Type, "integers are needed, not {x:?}"))
+        self.scope.facts.lengths(x, BEST_KNOWN.split(' ').any(|name| name == self.node.operator))
     }
 
     /// The one element of `x`, likewise.
@@ -181,7 +183,7 @@ impl<'a> Call<'a> {
     }
 
     pub fn integers(&self, x: &Tensor) -> Result<Vec<i64>> {
-        self.dims(x)?.iter().map(|dim| self.scope.facts.pinned(dim)).collect()
+        self.scope.facts.lengths(x, true)?.iter().map(|dim| self.scope.facts.pinned(dim)).collect()
     }
 
     pub fn integer(&self, x: &Tensor) -> Result<i64> {

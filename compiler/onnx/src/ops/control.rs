@@ -1,9 +1,12 @@
-//! `If`, `Loop` and `Scan`.
+//! `Loop` and `Scan`.
 //!
-//! A loop becomes a `LOOP` if its steps are counted and alike. One whose shapes change, or that may stop early, is unrolled.
+//! A loop becomes a `LOOP` if its steps are counted and alike. Otherwise it is unrolled, if its steps are few and are known
+//! before the launch, and else it is [open-ended](super::open_ended).
 
-use super::half::{is_half, unrounded};
-use super::{ANY, Call, Operator, position, shape_of, typed_as, values};
+use super::branch::branch;
+use super::open_ended::open_ended;
+use super::shape::number;
+use super::{ANY, Call, Operator, position, shape_of, values};
 use crate::Cause;
 use crate::error::{Result, ensure, error, fail};
 use crate::file::dtype;
@@ -27,60 +30,56 @@ pub(super) const OPERATORS: &[Operator] = &[
     ),
 ];
 
-/// The branch that is taken is compiled in. Where that cannot be known, both are computed.
-fn branch(c: &Call) -> Result<Vec<Value>> {
-    let condition = c.needed(0)?;
-    let side = |taken: bool| c.scope.apply(c.graph(if taken { "then_branch" } else { "else_branch" })?, Vec::new());
-    let unknown = match c.scope.facts.truth(condition) {
-        Ok(taken) => return side(taken),
-        Err(error) if error.cause == Cause::Unknown => error,
-        Err(error) => return Err(error),
-    };
-    let choose = |(then, otherwise): (&Value, &Value)| {
-        let sides = [unrounded(then)?, unrounded(otherwise)?];
-        let (then, otherwise) = (then.tensor().ok()?, otherwise.tensor().ok()?);
-        let alike = (then.dtype(), then.shape()) == (otherwise.dtype(), otherwise.shape());
-        let wide = alike.then(|| condition.reshape([0; 0]).select(&sides[0], &sides[1]))?;
-        Some(if is_half(then) { Value::Half { rounded: typed_as(&wide, then), wide } } else { wide.into() })
-    };
-    side(true)?.iter().zip(&side(false)?).map(choose).collect::<Option<_>>().ok_or(unknown)
+/// What one step gives.
+pub(super) struct Step {
+    /// Whether there is another.
+    pub proceeds: Tensor,
+    pub states: Vec<Value>,
+    pub outputs: Vec<Value>,
 }
 
-/// What one step gives.
-struct Step {
-    /// Whether there is another.
-    proceeds: Tensor,
-    states: Vec<Value>,
-    outputs: Vec<Value>,
+impl Step {
+    pub fn always_proceeds(&self) -> bool {
+        let known = import::evaluate(&self.proceeds, Leave::None);
+        matches!(known.as_deref(), Some([Known::Number(truth)]) if truth.bits() != 0)
+    }
+}
+
+/// Whether a state's length may be `before` in one step and `after` in the next.
+pub(super) fn may_change(before: &Dim, after: &Dim) -> bool {
+    let from_data = || before.as_ref().depends_on_data() || after.as_ref().depends_on_data();
+    import::equal(before, after).map_or_else(from_data, |equal| !equal)
 }
 
 /// Makes a step from its number and the states.
-type Body<'a> = dyn Fn(&Tensor, Vec<Value>) -> Result<Step> + 'a;
+pub(super) type Body<'a> = dyn Fn(&Tensor, Vec<Value>) -> Result<Step> + 'a;
 
-fn tensors(values: &[Value]) -> Result<Vec<Tensor>> {
+pub(super) fn tensors(values: &[Value]) -> Result<Vec<Tensor>> {
     values.iter().map(|value| value.tensor().cloned()).collect()
 }
 
-fn always() -> Tensor {
+pub(super) fn always() -> Tensor {
     Tensor::ones(DType::Bool, [0; 0])
 }
 
 /// The last states and the stacked outputs, by a `LOOP`.
 fn rolled(c: &Call, count: &Dim, states: &[Value], body: &Body<'_>) -> Result<Vec<Tensor>> {
-    let (outside, mut failure) = (c.scope.facts.in_loop.replace(true), None);
+    let mut failure = None;
     let step = |number: &Tensor, states: &[Tensor]| -> Result<_> {
-        let step = body(number, states.iter().cloned().map(Value::from).collect())?;
-        let known = import::evaluate(&step.proceeds, Leave::None);
-        let proceeds = matches!(known.as_deref(), Some([Known::Number(truth)]) if truth.bits() != 0);
-        ensure!(proceeds, Unknown, "the number of steps must be known");
-        Ok((tensors(&step.states)?, tensors(&step.outputs)?))
+        let step = c.scope.facts.counts.apart(|_| body(number, states.iter().cloned().map(Value::from).collect()))?;
+        ensure!(step.always_proceeds(), Unknown, "the number of steps must be known");
+        let next = tensors(&step.states)?;
+        for (state, next) in states.iter().zip(&next) {
+            let changes = shape_of(state)?.iter().zip(shape_of(next)?).any(|(before, after)| may_change(before, after));
+            ensure!(!changes, Shape, "a step turns {state:?} into {next:?}");
+        }
+        Ok((next, tensors(&step.outputs)?))
     };
     let results = tensors(states).map(|states| {
         nn::recur(count, &states, |number, states| {
             step(number, states).map_err(|error| failure = Some(error)).unwrap_or_default()
         })
     });
-    c.scope.facts.in_loop.set(outside);
     let results = failure.map_or(results, Err).map(|(last, outputs)| [last, outputs].concat())?;
     results.iter().try_for_each(|result| shape_of(result).map(drop))?;
     Ok(results)
@@ -96,18 +95,29 @@ fn no_steps(info: &ValueInfo) -> Result<Tensor> {
 }
 
 /// The last states and the stacked outputs, after at most `count` steps.
-fn iterate(c: &Call, graph: &Graph, count: Option<Dim>, mut states: Vec<Value>, body: &Body<'_>) -> Result<Vec<Value>> {
-    if let Some(results) = count.as_ref().and_then(|count| rolled(c, count, &states, body).ok()) {
+fn iterate(c: &Call, graph: &Graph, count: Option<Dim>, states: Vec<Value>, body: &Body<'_>) -> Result<Vec<Value>> {
+    let facts = c.scope.facts;
+    if let Some(results) = count.as_ref().and_then(|count| facts.tentatively(|| rolled(c, count, &states, body)).ok()) {
         return Ok(results.into_iter().map(Value::from).collect());
     }
+    match facts.tentatively(|| unrolled(c, graph, count.clone(), states.clone(), body)) {
+        Err(error) if error.cause == Cause::Unknown => open_ended(c, count, &always(), &states, body),
+        outcome => outcome,
+    }
+}
+
+/// The same with a copy of the body for each step.
+fn unrolled(
+    c: &Call,
+    graph: &Graph,
+    count: Option<Dim>,
+    mut states: Vec<Value>,
+    body: &Body<'_>,
+) -> Result<Vec<Value>> {
     let count = count.map_or(Ok(i64::MAX), |count| c.scope.facts.pinned(&count))?;
     let mut outputs: Vec<Vec<Tensor>> = Vec::new();
     for number in 0..count {
-        ensure!(
-            outputs.len() < MAX_UNROLLED,
-            Unsupported,
-            "a loop that may stop early, or whose shapes change, is supported for up to {MAX_UNROLLED} steps"
-        );
+        ensure!(outputs.len() < MAX_UNROLLED, Unknown, "it has too many steps to unroll");
         let step = body(&Tensor::full(DType::I64, [0; 0], number), states)?;
         outputs.push(tensors(&step.outputs)?);
         states = step.states;
@@ -131,18 +141,20 @@ fn first(results: &mut Vec<Value>, count: usize) -> Result<Vec<Value>> {
 
 fn repeat(c: &Call) -> Result<Vec<Value>> {
     let (graph, states) = (c.graph("body")?, c.inputs.get(2..).unwrap_or_default());
-    let mut count = c.input(0).map(|count| c.dim(count).map(|count| import::greater(&count, 0))).transpose()?;
-    if c.input(1).map(|starts| c.scope.facts.truth(starts)).transpose()? == Some(false) {
-        count = Some(0.into());
-    }
-    iterate(c, graph, count, states.to_vec(), &|number, states| {
+    let count = c.input(0).map(|count| c.dim(count).map(|count| import::greater(&count, 0))).transpose()?;
+    let body = |number: &Tensor, states: Vec<Value>| {
         let carried = states.len();
         let mut outputs =
             c.scope.apply(graph, [number.clone().into(), always().into()].into_iter().chain(states).collect())?;
         let condition = first(&mut outputs, 1)?[0].tensor()?.clone();
         let proceeds = if c.input(1).is_some() { condition } else { always() };
         Ok(Step { proceeds, states: first(&mut outputs, carried)?, outputs })
-    })
+    };
+    match c.input(1).map_or(Ok(true), |starts| c.scope.facts.truth(starts)) {
+        Ok(starts) => iterate(c, graph, if starts { count } else { Some(0.into()) }, states.to_vec(), &body),
+        Err(error) if error.cause == Cause::Unknown => open_ended(c, count, c.needed(1)?, states, &body),
+        Err(error) => Err(error),
+    }
 }
 
 fn scan(c: &Call) -> Result<Vec<Value>> {
@@ -170,9 +182,17 @@ fn scan_once(c: &Call, mut inputs: Vec<Tensor>, directions: &str) -> Result<Vec<
     let sequence = |(at, x): (usize, Tensor)| turned(x.moveaxis(axis(&x, "scan_input_axes", at)?, 0), directions, at);
     let sequences = inputs.split_off(carried).into_iter().enumerate().map(sequence).collect::<Result<Vec<Tensor>>>()?;
     let count = shape_of(&sequences[0])?[0].clone();
-    for sequence in &sequences {
-        ensure!(import::equal(&shape_of(sequence)?[0], &count) == Some(true), Shape, "its sequences differ in length");
-    }
+    let fitted = |sequence: Tensor| {
+        let length = &shape_of(&sequence)?[0];
+        match import::equal(length, &count) {
+            Some(true) => Ok(sequence.clone()),
+            None if (length - &count).as_ref().depends_on_data() => {
+                Ok(c.provided(&sequence, &number(length).equal(number(&count)), "its sequences differ in length"))
+            }
+            _ => fail!(Shape, "its sequences differ in length"),
+        }
+    };
+    let sequences = sequences.into_iter().map(fitted).collect::<Result<Vec<Tensor>>>()?;
     let mut results =
         iterate(c, graph, Some(count), inputs.into_iter().map(Value::from).collect(), &|number, states| {
             let elements = sequences.iter().map(|sequence| sequence.index([number]).into());

@@ -53,17 +53,33 @@ fn constant(c: &Call) -> Result<Tensor> {
 fn range(c: &Call) -> Result<Tensor> {
     let dtype = dtype_of(c.alike(0)?[0])?;
     if !is_real(dtype) {
-        return Ok(Tensor::arange(c.dim(&c[0])?, c.dim(&c[1])?, c.integer(&c[2])?).astype(dtype));
+        return Ok(Tensor::arange(c.dim(&c[0])?, c.dim(&c[1])?, step(c)?).astype(dtype));
     }
     let [start, limit, step] = [0, 1, 2].map(|input| widened(&c[input]).reshape([0; 0]));
-    let (first, stride) = (c.real(&start)?, c.real(&step)?);
-    ensure!(stride != 0.0, Shape, "the step may not be 0");
+    let known = |x: &Tensor| c.scope.facts.constants(x).ok().map(|known| known[0].to_f64());
+    let (first, stride) = (known(&start), known(&step));
+    ensure!(stride != Some(0.0), Shape, "the step may not be 0");
     // Exporters count positions in floats, up to a length that they have cast.
-    let count = match import::uncast(&c[1]).filter(|_| first.fract() == 0.0 && stride == 1.0) {
-        Some(length) => c.dim(&length)? - first as i64,
-        None => (((c.real(&limit)? - first) / stride).ceil() as i64).into(),
+    let count = match (first, stride, import::uncast(&c[1])) {
+        (Some(first), Some(1.0), Some(length)) if first.fract() == 0.0 => c.dim(&length)? - first as i64,
+        (Some(first), Some(stride), _) if let Some(limit) = known(&limit) => {
+            (((limit - first) / stride).ceil() as i64).into()
+        }
+        _ => {
+            let [start, limit, step] = [&start, &limit, &step].map(|x| x.astype(DType::F64));
+            let steps = ((limit - start) / step).ceil();
+            let steps =
+                import::required(&steps, &steps.isfinite(), &format!("{}: the steps cannot be counted", c.title()));
+            c.scope.facts.length(&steps.maximum(0).astype(DType::I64))?
+        }
     };
     Ok((typed_as(&iota(count), &step) * &step + start).astype(dtype))
+}
+
+/// The step of a `Range` of integers. One that is a formula over the sizes of inputs is compiled in.
+fn step(c: &Call) -> Result<Dim> {
+    let step = c.dim(&c[2])?;
+    if step.as_ref().depends_on_data() { Ok(step) } else { c.scope.facts.pinned(&step).map(Dim::from) }
 }
 
 fn one_hot(c: &Call) -> Result<Tensor> {

@@ -4,7 +4,7 @@ use super::index::{true_places, within};
 use super::sample::{linear_taps, total, weighted};
 use super::{Call, Operator, along, iota, lengths, one, oriented, typed_as};
 use crate::error::Result;
-use lanevm_graph::{Axes, Dim, Tensor, dims, import, ix, nn};
+use lanevm_graph::{Dim, Tensor, dims, import, ix, nn};
 use lanevm_isa::{DType, RedOp};
 
 pub(super) const OPERATORS: &[Operator] = &[
@@ -20,8 +20,8 @@ pub(super) const OPERATORS: &[Operator] = &[
 /// Each step takes the best box that is left of every class, and drops those that overlap it.
 fn suppress(c: &Call) -> Result<Tensor> {
     let [batch, classes, count] = lengths(&c[1])?;
-    let most = c.input(2).map_or(Ok(0), |most| c.integer(most))?;
-    let steps = import::lesser(count, most.max(0));
+    let most = c.input(2).map_or(Ok(0.into()), |most| c.dim(most))?;
+    let steps = import::lesser(count, import::greater(&most, 0));
     if import::equal(&steps, 0) == Some(true) {
         return Ok(Tensor::zeros(DType::I64, [0, 3]));
     }
@@ -34,7 +34,7 @@ fn suppress(c: &Call) -> Result<Tensor> {
     let limit = c.scalar(3)?.unwrap_or(0.into());
     let open = c.scalar(4)?.map_or(c[1].equal(&c[1]), |least| c[1].greater(least));
     let (_, chosen) = nn::recur(&steps, &[open], |_, open| {
-        let best = open[0].select(c[1].maximum(f32::MIN), f64::NEG_INFINITY).argmax(Axes::keep(2));
+        let best = import::position_of_greatest(&open[0].select(c[1].maximum(f32::MIN), f64::NEG_INFINITY), 2);
         let [own_low, own_high] = [&low, &high].map(|corner| corner.take_along_axis(best.expand_dims(3), 2));
         let shared = area((high.minimum(&own_high) - low.maximum(&own_low)).relu());
         let overlap = &shared / (area(&high - &low) + area(own_high - own_low) - &shared);

@@ -32,10 +32,15 @@ pub(super) const OPERATORS: &[Operator] = &[
     }),
 ];
 
-/// The positions at which the vector `mask` is true. Their number is compiled in.
+/// The positions at which the vector `mask` is true.
 pub(super) fn true_places(c: &Call, mask: &Tensor) -> Result<Tensor> {
     let ([length], mask) = (lengths(mask)?, mask.astype(DType::Bool));
-    Ok(nn::leading(&iota(length).index([&mask]), 0, &c.scope.facts.count(&mask)?.into()))
+    // A small constant mask, as in exported shape arithmetic, has positions that are constants too.
+    let is_true = |(known, at): (&Known, i64)| matches!(known, Known::Number(truth) if truth.bits() != 0).then_some(at);
+    Ok(match import::evaluate(&mask, Leave::None) {
+        Some(known) => Tensor::array(known.iter().zip(0..).filter_map(is_true)).astype(DType::I64),
+        None => iota(length).index([c.scope.facts.counts.subscript(mask)]),
+    })
 }
 
 /// `x` with the first `counts` elements along `axis` in reverse order. The counts broadcast against it.
@@ -56,21 +61,16 @@ pub(super) fn within(c: &Call, indices: &Tensor, data: &Tensor, axis: usize) -> 
     Ok(if are_known_within(indices, 0.into(), length)? {
         indices.clone()
     } else {
-        import::bounded(indices, length, &c.name())
+        let message = format!("{}: an index is negative, and so out of range", c.title());
+        import::bounded(&import::required(indices, &indices.greater_equal(0), &message), length, &c.title())
     })
 }
 
 /// The same for indices into the first input, of which a negative one counts from the end.
 fn from_either_end(c: &Call, indices: &Tensor, axis: usize) -> Result<Tensor> {
     let length = &c.shape()[axis];
-    let least = Dim::from(0) - length;
-    if are_known_within(indices, least.clone(), length)? {
-        return Ok(indices.clone());
-    }
-    // One that is too far back stays as it is, for the error.
-    let indices = indices.astype(DType::I64);
-    let forward = (indices.less(0) & indices.greater_equal(least)).select(&indices + length, &indices);
-    Ok(import::bounded(&forward, length, &c.name()))
+    let are_within = are_known_within(indices, Dim::from(0) - length, length)?;
+    Ok(if are_within { indices.clone() } else { import::bounded(indices, length, &c.title()) })
 }
 
 /// Whether `indices` are constants from `least` to below `length`. It is an error if one is known not to be.

@@ -1,6 +1,7 @@
 //! The operators, in a table for each family. A row has the name, the number of inputs, the attributes and the meaning.
 
 mod attention;
+mod branch;
 mod call;
 mod control;
 mod create;
@@ -11,6 +12,7 @@ mod index;
 mod loss;
 mod matrix;
 mod normalise;
+mod open_ended;
 mod quantise;
 mod recurrent;
 mod reduce;

@@ -39,7 +39,14 @@ pub(super) const OPERATORS: &[Operator] = &[
     one("Expand", 2..=2, "", |c| {
         let (own, given) = (c.shape(), c.dims(&c[1])?);
         let shape = import::common_shape(own, &given);
-        Ok(c[0].broadcast_to(shape.ok_or_else(|| error!(Shape, "{own:?} and {given:?} do not broadcast together"))?))
+        let shape = shape.ok_or_else(|| error!(Shape, "{own:?} and {given:?} do not broadcast together"))?;
+        let from_data =
+            given.iter().rev().zip(shape.iter().rev()).filter(|(given, _)| given.as_ref().depends_on_data());
+        Ok(from_data.fold(c[0].broadcast_to(&shape), |x, (given, common)| {
+            let given = number(given);
+            let suits = given.equal(1) | (given.equal(number(common)) & given.greater_equal(0));
+            c.provided(&x, &suits, "the shapes do not broadcast together")
+        }))
     }),
     one("Tile", 2..=2, "", |c| {
         let counts = c.dims(&c[1])?;
@@ -93,7 +100,42 @@ fn reshape(c: &Call) -> Result<Tensor> {
             *dim = (-1).into();
         }
     }
+    if shape.iter().any(is_raw) {
+        shape = resolved(c, shape, copies)?;
+    }
     Ok(c[0].reshape(shape))
+}
+
+/// `length` as an `i64` of rank 0.
+pub(super) fn number(length: &Dim) -> Tensor {
+    Tensor::full(DType::I64, [0; 0], length)
+}
+
+/// Whether `dim` depends on data, and may be negative.
+fn is_raw(dim: &Dim) -> bool {
+    dim.as_ref().depends_on_data() && !dim.as_ref().is_never_negative()
+}
+
+/// The `shape` of a `Reshape`, with what a launch takes for each 0 and -1 that comes from data.
+fn resolved(c: &Call, shape: Vec<Dim>, copies: bool) -> Result<Vec<Dim>> {
+    let copied = |(axis, dim): (usize, &Dim)| match (number(dim), c.shape().get(axis)) {
+        (given, _) if !(copies && is_raw(dim)) => given,
+        (given, Some(own)) => given.equal(0).select(number(own), &given),
+        (given, None) => {
+            let message = format!("{}: the input has no axis {axis} whose length a 0 could copy", c.title());
+            import::required(&given, &given.not_equal(0), &message)
+        }
+    };
+    let given: Vec<Tensor> = shape.iter().enumerate().map(copied).collect();
+    let rest = given.iter().fold(number(&1.into()), |rest, given| rest * given.abs());
+    let left = number(&product(c.shape())).floor_divide(rest.maximum(1));
+    let length = |(dim, given): (Dim, Tensor)| {
+        let length = given.equal(-1).select(&left, &given);
+        let length =
+            import::required(&length, &length.greater_equal(0), &format!("{}: a length is negative", c.title()));
+        if is_raw(&dim) { c.scope.facts.length(&length) } else { Ok(dim) }
+    };
+    shape.into_iter().zip(given).map(length).collect()
 }
 
 /// Exporters join empty tensors whose other lengths do not fit, as PyTorch lets them.
@@ -145,7 +187,13 @@ fn slice(c: &Call) -> Result<Tensor> {
         };
         // Unlike Python, ONNX moves a start that lies before the axis to its first element, even to go backward.
         let start = bound(&starts[at]);
-        let start = if step < 0 && at_most(&start + length, -1) == Some(true) { 0.into() } else { start };
+        let start = match (step < 0).then(|| at_most(&start + length, -1)) {
+            Some(Some(true)) => 0.into(),
+            Some(None) if (&start + length).as_ref().depends_on_data() && start != (-1).into() => {
+                c.dim(&number(&start).maximum(-number(length)))?
+            }
+            _ => start,
+        };
         subscripts[axis] = Subscript::slice(Some(start), Some(bound(&ends[at])), step);
     }
     Ok(c[0].index(subscripts))

@@ -1,11 +1,11 @@
 //! Finds the values that operators need before a launch, such as shapes and axes, and records what that assumes.
 
-use super::{Given, Measure};
+use super::Given;
 use crate::error::{Result, ensure, error, fail};
 use crate::ops::{dtype_of, shape_of};
 use crate::{Model, Port};
 use lanevm_graph::import::{self, Known, Leave};
-use lanevm_graph::{Dim, Effort, Labels, Tensor};
+use lanevm_graph::{Counts, Dim, Effort, Examples, Labels, Tensor};
 use lanevm_isa::{DType, Scalar, Type};
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
@@ -13,11 +13,8 @@ use std::collections::BTreeSet;
 /// The most elements of an input that is compiled in, and of a result that is computed as soon as it is made.
 const SMALL: usize = 32;
 
-/// The most elements of a value that an operator may need to know.
-const MAX_NEEDED: usize = 1 << 16;
-
-/// The most values that one reading measures. Each compiles and runs all that leads to it.
-const MAX_MEASURED: usize = 64;
+/// The most lengths that one tensor of data may give. Each becomes a register.
+const MAX_LENGTHS: usize = 1 << 10;
 
 /// The most bytes of repeated numbers that one reading writes out, since a few bytes of a file can ask for any size.
 const MAX_STORED_BYTES: usize = 1 << 30;
@@ -28,13 +25,18 @@ const STORED_COPIES: usize = 3;
 pub(crate) struct Facts<'a> {
     ports: &'a [&'a Port],
     inputs: &'a [Tensor],
-    actual: Option<(&'a [Given<'a>], &'a Measure<'a>)>,
+    actual: Option<&'a [Given<'a>]>,
+    examples: &'a Examples,
+    /// Whether each size and condition that follows from small inputs is compiled in.
+    reads_inputs: bool,
+    /// Whether one has been left to the launch.
+    deferred: Cell<bool>,
     /// The inputs whose elements have been used.
     used: RefCell<BTreeSet<usize>>,
-    /// For each measured value, the condition that it is still the same.
-    measured: RefCell<Vec<Tensor>>,
-    /// Whether nodes are read as the body of a `LOOP`, where a tensor has no single value to measure.
-    pub in_loop: Cell<bool>,
+    /// The lengths that depend on data.
+    pub counts: Counts,
+    /// What subgraphs have taken from the graphs around them, each with the depth of the graph that has it.
+    pub captured: RefCell<Vec<(usize, Tensor)>>,
     nodes: Cell<usize>,
     /// Functions and unrolled loops multiply the nodes of the file.
     most_nodes: usize,
@@ -50,12 +52,44 @@ impl<'a> Facts<'a> {
         model: &Model,
         ports: &'a [&'a Port],
         inputs: &'a [Tensor],
-        actual: Option<(&'a [Given<'a>], &'a Measure<'a>)>,
+        actual: Option<&'a [Given<'a>]>,
+        examples: &'a Examples,
+        reads_inputs: bool,
         most_nodes: usize,
     ) -> Self {
-        let (used, measured, in_loop, nodes, labels) = Default::default();
+        let (deferred, used, counts, captured, nodes, labels) = Default::default();
         let (effort, room) = (Effort::start(), Cell::new(MAX_STORED_BYTES.min(model.room / STORED_COPIES)));
-        Facts { ports, effort, room, inputs, actual, used, measured, in_loop, nodes, most_nodes, labels }
+        Facts {
+            ports,
+            inputs,
+            actual,
+            examples,
+            reads_inputs,
+            deferred,
+            used,
+            counts,
+            captured,
+            nodes,
+            most_nodes,
+            effort,
+            room,
+            labels,
+        }
+    }
+
+    /// Whether a reading that compiles small inputs in might know more than this one.
+    pub fn may_read_more(&self) -> bool {
+        self.actual.is_some() && !self.reads_inputs && self.deferred.get()
+    }
+
+    /// Whether no other reading could know more.
+    pub fn knows_most(&self) -> bool {
+        self.actual.is_some() && self.reads_inputs
+    }
+
+    /// What `attempt` gives, which may be thrown away. If it fails, nothing stays of what it has assumed about lengths.
+    pub fn tentatively<T>(&self, attempt: impl FnOnce() -> Result<T>) -> Result<T> {
+        self.counts.apart(|_| self.examples.tentatively(attempt))
     }
 
     pub fn count_node(&self) -> Result<()> {
@@ -70,14 +104,35 @@ impl<'a> Facts<'a> {
         Ok(())
     }
 
-    /// The elements of `x`.
-    pub fn elements(&self, x: &Tensor) -> Result<Vec<Known>> {
-        self.find(x, |_| true)
+    /// The elements of the integers `x` as formulas. One that depends on data is a count, unless it follows from small
+    /// inputs and those are `best_known`.
+    pub fn lengths(&self, x: &Tensor, best_known: bool) -> Result<Vec<Dim>> {
+        let known = |x: &Tensor| self.find(x, |_| best_known || self.reads_inputs);
+        let no_integers = || error!(Type, "integers are needed, not {x:?}");
+        if let Ok(elements) = known(x) {
+            return elements.iter().map(|element| element.length().ok_or_else(no_integers)).collect();
+        }
+        self.deferred.set(true);
+        let count = self.pinned(&import::product(shape_of(x)?))?;
+        ensure!(count <= MAX_LENGTHS as i64, Shape, "{x:?} is too large here");
+        let length = |position: i64| {
+            let element = x.ravel().index([position]);
+            known(&element).map_or_else(|_| self.counts.number(&element), |known| known[0].length())
+        };
+        (0..count).map(|position| length(position).ok_or_else(no_integers)).collect()
     }
 
-    /// The one element of a condition. Numbers that it tests are not compiled in: many give the same answer.
+    /// The value of `length`, an `i64` of rank 0 that is not negative, as a count.
+    pub fn length(&self, length: &Tensor) -> Result<Dim> {
+        self.deferred.set(true);
+        shape_of(length)?;
+        self.counts.length(length).ok_or_else(|| error!(Type, "a length is needed, not {length:?}"))
+    }
+
+    /// The one element of a condition. Numbers that it tests are best not compiled in: many give the same answer.
     pub fn truth(&self, x: &Tensor) -> Result<bool> {
-        match &self.find(x, |dtype| dtype == DType::Bool)?[..] {
+        let found = self.find(x, |dtype| dtype == DType::Bool || self.reads_inputs);
+        match &found.inspect_err(|_| self.deferred.set(true))?[..] {
             [Known::Number(truth)] if truth.ty() == Type::Bool => Ok(truth.bits() != 0),
             _ => fail!(Type, "a condition must be one bool, not {x:?}"),
         }
@@ -85,12 +140,21 @@ impl<'a> Facts<'a> {
 
     /// The elements of `x` as numbers.
     pub fn numbers(&self, x: &Tensor) -> Result<Vec<Scalar>> {
+        self.numbers_if(x, true)
+    }
+
+    /// The same, unless that would compile an input in which this reading leaves to the launch.
+    pub fn constants(&self, x: &Tensor) -> Result<Vec<Scalar>> {
+        self.numbers_if(x, self.reads_inputs)
+    }
+
+    fn numbers_if(&self, x: &Tensor, reads_inputs: bool) -> Result<Vec<Scalar>> {
         let ty = dtype_of(x)?.into();
         let number = |known: &Known| match known {
             Known::Number(number) => Ok(*number),
             Known::Length(dim) => Ok(Scalar::from_i64(ty, self.pinned(dim)?)),
         };
-        self.elements(x)?.iter().map(number).collect()
+        self.find(x, |_| reads_inputs)?.iter().map(number).collect()
     }
 
     /// The value of `dim`, which is compiled in.
@@ -98,41 +162,25 @@ impl<'a> Facts<'a> {
         import::pin(dim).ok_or_else(|| error!(Unknown, "the length {dim} must be known"))
     }
 
-    /// The number of elements of `mask` that are true.
-    pub fn count(&self, mask: &Tensor) -> Result<usize> {
-        Ok(self.find(&mask.sum(..), |_| false)?.iter().filter_map(|count| count.length()?.size()).sum())
-    }
-
+    /// The elements of `x`, which may come from small inputs of the types that it `compiles_in`.
     fn find(&self, x: &Tensor, compiles_in: impl Fn(DType) -> bool) -> Result<Vec<Known>> {
-        let shape = shape_of(x)?;
+        shape_of(x)?;
         let touched = RefCell::new(Vec::new());
         let element = |name: &str, position: usize| {
             let input = self.ports.iter().position(|port| port.name == name)?;
-            let given = &self.actual?.0[input];
+            let given = &self.actual?[input];
             touched.borrow_mut().push(input);
             (compiles_in(given.dtype) && given.bytes.len() <= SMALL * given.dtype.size()).then_some(())?;
             scalars(given).nth(position)
         };
-        if let Some(elements) = import::evaluate(x, Leave::Examples(&element)) {
-            for input in touched.take() {
-                shape_of(&self.inputs[input])?.iter().try_for_each(|dim| self.pinned(dim).map(drop))?;
-                self.used.borrow_mut().insert(input);
-            }
-            return Ok(elements);
+        let unknown = || error!(Unknown, "a value must be known before the launch");
+        let elements =
+            self.examples.tentatively(|| import::evaluate(x, Leave::Examples(&element)).ok_or_else(unknown))?;
+        for input in touched.take() {
+            shape_of(&self.inputs[input])?.iter().try_for_each(|dim| self.pinned(dim).map(drop))?;
+            self.used.borrow_mut().insert(input);
         }
-        let Some((_, measure)) = self.actual.filter(|_| !self.in_loop.get()) else {
-            fail!(Unknown, "a value that depends on the inputs must be known");
-        };
-        let sizes = shape.iter().map(|dim| Ok(self.pinned(dim)?.into())).collect::<Result<Vec<Dim>>>()?;
-        ensure!(import::at_most(import::product(&sizes), MAX_NEEDED) == Some(true), Shape, "{x:?} is too large here");
-        ensure!(
-            self.measured.borrow().len() < MAX_MEASURED,
-            Unsupported,
-            "more than {MAX_MEASURED} shapes and conditions depend on data"
-        );
-        let values = measure(&self.with_inputs(x)).ok_or_else(|| error!(Unknown, "a value cannot be computed"))?;
-        self.measured.borrow_mut().push(same_bits(x, &import::table(dtype_of(x)?, &sizes, &values)));
-        Ok(values.into_iter().map(Known::Number).collect())
+        Ok(elements)
     }
 
     /// `x`, in a graph that takes all the model's inputs.
@@ -141,17 +189,12 @@ impl<'a> Facts<'a> {
     }
 
     fn compiled_in(&self) -> Vec<(usize, &Given<'a>)> {
-        self.used.borrow().iter().filter_map(|&input| Some((input, &self.actual?.0[input]))).collect()
+        self.used.borrow().iter().filter_map(|&input| Some((input, &self.actual?[input]))).collect()
     }
 
     /// The bytes of each input that is compiled in.
     pub fn values(&self) -> Vec<(usize, Vec<u8>)> {
         self.compiled_in().into_iter().map(|(input, given)| (input, given.bytes.to_vec())).collect()
-    }
-
-    /// Whether all that was measured is still the same.
-    pub fn probe(&self) -> Option<Tensor> {
-        self.measured.borrow().iter().cloned().reduce(|all, next| all & next).map(|all| self.with_inputs(&all))
     }
 
     /// What a launch must check, each with words for what was assumed.
@@ -161,8 +204,7 @@ impl<'a> Facts<'a> {
             let known = import::table(given.dtype, &shape, &scalars(given).collect::<Vec<Scalar>>());
             (same_bits(&self.inputs[input], &known), format!("another value of `{}`", self.ports[input].name))
         };
-        let measured = self.probe().map(|same| (same, "data that gave other shapes or branches".into()));
-        self.compiled_in().into_iter().map(unchanged).chain(measured).collect()
+        self.compiled_in().into_iter().map(unchanged).collect()
     }
 }
 

@@ -2,6 +2,9 @@
 //!
 //! Each open axis starts with a name. Where the model shows that two axes must be equal, or needs the value of a length,
 //! it is read again with that written in. Any other decision leaves a condition, which the results check at launch.
+//!
+//! Sizes and branches that depend on data are left to the launch. If the model cannot be read so, as when a rank depends
+//! on them, it is read again with the small inputs that they come from compiled in.
 
 mod facts;
 mod idioms;
@@ -13,7 +16,7 @@ pub(crate) use scope::{Scope, Value};
 use crate::error::{Result, ensure, error, fail};
 use crate::{Cause, Extent, Model, Port};
 use lanevm_graph::{Dim, Examples, Guard, Labels, Tensor, import};
-use lanevm_isa::{DType, Scalar};
+use lanevm_isa::DType;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// The length that open axes are tried with, to learn which must be equal, if there are no arguments.
@@ -30,9 +33,6 @@ pub struct Given<'a> {
     pub bytes: &'a [u8],
 }
 
-/// Computes a tensor from the actual arguments, if it can.
-pub type Measure<'a> = dyn Fn(&Tensor) -> Option<Vec<Scalar>> + 'a;
-
 /// A model's outputs as tensors.
 pub struct Reading {
     /// They have the outputs' names, depend on all inputs, and check at launch what was assumed.
@@ -41,8 +41,6 @@ pub struct Reading {
     pub labels: Labels,
     /// What was assumed of the arguments' shapes, and of the elements of small ones.
     pub assumptions: Assumptions,
-    /// Whether the values that were [measured](Measure) are the same for other arguments, if any were.
-    pub probe: Option<Tensor>,
 }
 
 /// What is assumed of one axis.
@@ -68,7 +66,7 @@ pub struct Assumptions {
 }
 
 impl Assumptions {
-    /// Whether the model would be read in the same way for `arguments`, but for its [probe](Reading::probe).
+    /// Whether the model would be read in the same way for `arguments`.
     pub fn hold(&self, arguments: &[Given<'_>]) -> bool {
         let lengths: Vec<usize> = arguments.iter().flat_map(|argument| argument.shape).copied().collect();
         let suits = |(slot, length): (&Slot, usize)| match *slot {
@@ -124,18 +122,20 @@ impl Model {
     }
 
     /// The outputs for arguments like these, which are in the order of the inputs and leave out only some with a default.
-    /// `measure` is asked for what only a launch can tell.
     ///
     /// # Errors
     /// If an argument is not as declared, or else the first node that has no meaning for them.
-    pub fn read_for(&self, arguments: &[Given<'_>], measure: &Measure<'_>, most_nodes: usize) -> Result<Reading> {
+    pub fn read_for(&self, arguments: &[Given<'_>], most_nodes: usize) -> Result<Reading> {
         let mut axes = Vec::new();
         for (input, argument) in arguments.iter().enumerate() {
             let declared = fit(&self.inputs[argument.input], argument)?.into_iter().zip(argument.shape);
             axes.extend(declared.map(|(declared, &length)| Axis { input, declared, example: Some(length) }));
         }
         let taken: Vec<usize> = arguments.iter().map(|argument| argument.input).collect();
-        self.settle(&taken, &axes, Some((arguments, measure)), most_nodes)
+        self.settle(&taken, &axes, Some(arguments), most_nodes).map_err(|error| match error.cause {
+            Cause::Unknown => error!(Unsupported, "{error}, but it depends on data; make it an input or a constant"),
+            _ => error,
+        })
     }
 
     /// Reads the model with the inputs at the positions `taken`, whose `axes` these are.
@@ -143,7 +143,7 @@ impl Model {
         &self,
         taken: &[usize],
         axes: &[Axis],
-        actual: Option<(&[Given<'_>], &Measure<'_>)>,
+        actual: Option<&[Given<'_>]>,
         most_nodes: usize,
     ) -> Result<Reading> {
         // Exporters reuse a name for lengths that differ, and other runtimes let them.
@@ -157,10 +157,11 @@ impl Model {
         };
         let mut slots: Vec<Slot> = axes.iter().enumerate().map(start).collect();
         let ports: Vec<&Port> = taken.iter().map(|&input| &self.inputs[input]).collect();
+        let mut reads_inputs = false;
         loop {
             let (examples, before) = (Examples::default(), slots.clone());
             let (inputs, names) = self.declare(&ports, axes, &slots, &examples);
-            let facts = Facts::new(self, &ports, &inputs, actual, most_nodes);
+            let facts = Facts::new(self, &ports, &inputs, actual, &examples, reads_inputs, most_nodes);
             let outcome = self.outputs_from(&ports, &inputs, &facts);
             let guards = examples.guards();
             for (one, other) in guards.iter().filter_map(Guard::equated) {
@@ -169,8 +170,11 @@ impl Model {
             if slots != before {
                 continue;
             }
-            let mut results = outcome?;
-            let (values, probe) = (facts.values(), facts.probe());
+            if outcome.is_err() && facts.may_read_more() {
+                reads_inputs = true;
+                continue;
+            }
+            let (mut results, values) = (outcome?, facts.values());
             let sizes = guards.iter().map(|guard| (import::holds(guard), format!("sizes with {guard}")));
             let check = |result: Tensor, (condition, assumed): (Tensor, String)| {
                 let message = format!("the model was compiled for {assumed}; compile it again for these arguments");
@@ -184,7 +188,6 @@ impl Model {
                 results,
                 labels: facts.labels.take(),
                 assumptions: Assumptions { types, slots, names, guards, values },
-                probe,
             });
         }
     }

@@ -36,6 +36,18 @@ impl Value {
         }
     }
 
+    /// All that it holds.
+    fn tensors(&self) -> impl Iterator<Item = &Tensor> {
+        let (all, wide) = match self {
+            Value::Tensor(tensor) => (std::slice::from_ref(tensor), None),
+            Value::Half { rounded, wide } => (std::slice::from_ref(rounded), Some(wide)),
+            Value::Sequence(items) => (&items[..], None),
+            Value::Absent => (&[][..], None),
+        };
+        lanevm_graph::Effort::add_parts(all.len());
+        all.iter().chain(wide)
+    }
+
     pub fn sequence(&self) -> Result<&[Tensor]> {
         if let Value::Sequence(items) = self { Ok(items) } else { fail!(Type, "a sequence is needed") }
     }
@@ -92,12 +104,25 @@ impl<'a> Scope<'a> {
     }
 
     pub fn get(&self, name: &str) -> Result<&Value> {
-        match (self.values.get(name), self.outer) {
-            _ if name.is_empty() => Ok(&Value::Absent),
-            (Some((value, _)), _) => Ok(value),
-            (None, Some(outer)) => outer.get(name),
-            (None, None) => fail!(Invalid, "`{name}` is no input, and no node gives it"),
+        if name.is_empty() {
+            return Ok(&Value::Absent);
         }
+        let mut scopes = std::iter::successors(Some(self), |scope| scope.outer);
+        let Some((depth, (value, _))) = scopes.find_map(|scope| Some((scope.depth, scope.values.get(name)?))) else {
+            fail!(Invalid, "`{name}` is no input, and no node gives it");
+        };
+        if depth < self.depth {
+            self.facts.captured.borrow_mut().extend(value.tensors().map(|tensor| (depth, tensor.clone())));
+        }
+        Ok(value)
+    }
+
+    /// What `read` gives, and the tensors that its subgraphs take from this graph and from those around it.
+    pub fn capturing<R>(&self, read: impl FnOnce() -> R) -> (R, Vec<Tensor>) {
+        let start = self.facts.captured.borrow().len();
+        let result = read();
+        let captured = self.facts.captured.borrow();
+        (result, captured[start..].iter().filter(|own| own.0 <= self.depth).map(|own| own.1.clone()).collect())
     }
 
     /// The node of this scope that gave `name` its value.

@@ -1,6 +1,6 @@
 //! The public face of [`Type`]: `lanevm` re-exports it, so it offers only what hosts need and may gain variants.
 
-use crate::Type;
+use crate::{Buffer, Type};
 use std::fmt;
 
 macro_rules! dtypes {
@@ -10,14 +10,21 @@ macro_rules! dtypes {
         #[non_exhaustive]
         pub enum DType {
             $(#[doc = $doc] $name,)*
+            /// A complex number of two `f32`s, the real part first: NumPy's `complex64`.
+            C64,
+            /// A complex number of two `f64`s: NumPy's `complex128`.
+            C128,
         }
 
+        /// A complex type gives that of its parts.
         #[doc(hidden)]
         impl From<DType> for Type {
             #[inline]
             fn from(dtype: DType) -> Type {
                 match dtype {
                     $(DType::$name => Type::$name,)*
+                    DType::C64 => Type::F32,
+                    DType::C128 => Type::F64,
                 }
             }
         }
@@ -51,19 +58,55 @@ dtypes! {
 }
 
 impl DType {
-    /// The spelling in assembly text, such as `f32`.
+    /// The spelling in assembly text, such as `f32`, or else `c64` or `c128`.
     pub fn name(self) -> &'static str {
-        Type::from(self).name()
+        match self {
+            DType::C64 => "c64",
+            DType::C128 => "c128",
+            _ => Type::from(self).name(),
+        }
     }
 
     /// Bytes per element.
+    #[inline]
     pub fn size(self) -> usize {
-        Type::from(self).bytes()
+        Type::from(self).bytes() << u8::from(self.is_complex())
     }
 
-    /// Whether it is a floating-point type, of any width.
+    /// Whether it is a real floating-point type, of any width.
     pub fn is_float(self) -> bool {
         matches!(self, DType::F16 | DType::BF16 | DType::F32 | DType::F64)
+    }
+
+    /// Whether it is `C64` or `C128`.
+    #[inline]
+    pub fn is_complex(self) -> bool {
+        matches!(self, DType::C64 | DType::C128)
+    }
+
+    /// The type of each part of a complex type. Any other type gives itself.
+    #[inline]
+    #[must_use]
+    pub fn real(self) -> DType {
+        Type::from(self).into()
+    }
+}
+
+impl Buffer {
+    /// The element type as hosts see it.
+    #[inline]
+    pub fn dtype(&self) -> DType {
+        match (self.complex, self.ty) {
+            (true, Type::F32) => DType::C64,
+            (true, _) => DType::C128,
+            (false, ty) => ty.into(),
+        }
+    }
+
+    /// The number of axes as hosts see it: without that of a complex number's parts.
+    #[inline]
+    pub fn host_rank(&self) -> usize {
+        self.shape.len() - usize::from(self.complex)
     }
 }
 

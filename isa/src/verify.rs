@@ -181,6 +181,10 @@ impl<'a> Verifier<'a> {
             let has_parts = buffer.shape.last() == Some(&Size::Literal(if buffer.kind.is_open() { 0 } else { 2 }));
             let suits = buffer.kind.is_argument() && buffer.ty.is_float() && has_parts;
             require!(suits, "`{name}` is complex, so it must be an argument of f32 or f64 whose last size is 2");
+            require!(
+                !buffer.kind.is_open() || buffer.host_rank() > 0,
+                "`{name}` is one complex number, so its size is 2, not `?`"
+            );
             let step = buffer.strides.as_ref().and_then(|strides| strides.last());
             require!(
                 step.is_none_or(|step| *step == Size::Literal(1)),
@@ -394,7 +398,7 @@ impl<'a> Verifier<'a> {
             StmtKind::Trim { buf, .. } => {
                 self.buffer_type(*buf)?;
                 let buffer = &self.draft[*buf];
-                let allowed = buffer.kind == BufferKind::Out && !buffer.shape.is_empty();
+                let allowed = buffer.kind == BufferKind::Out && buffer.host_rank() > 0;
                 require!(allowed, "TRIM takes an .out buffer of rank 1 or more, which `{}` is not", buffer.name);
                 Ok(())
             }

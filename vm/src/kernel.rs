@@ -180,3 +180,21 @@ impl fmt::Debug for Kernel {
             .finish_non_exhaustive()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn errors_name_the_file_that_a_program_comes_from() {
+        let source = ".program p\n.in x i64[n]\n.param k i64\nSET.NE p, k, 0\nASSERT p, \"k is zero\"\nLDG v, x[k]";
+        for (file, start) in [("f.py", "f.py, line"), ("", "line")] {
+            let mut draft = lanevm_isa::text::assemble(source).unwrap().into_draft();
+            draft.source = Some(file.into());
+            let kernel = Vm::new().load(&Program::new(lanevm_isa::Program::new(draft).unwrap())).unwrap();
+            let message = |k: i64| kernel.run((&[0_i64; 2], k)).unwrap_err().to_string();
+            assert_eq!(message(0), format!("{start} 5: k is zero"));
+            assert_eq!(message(7), format!("{start} 6: index 7 is out of range for axis 0 of `x`, which has size 2"));
+        }
+    }
+}

@@ -78,6 +78,7 @@ pub use kernel::Kernel;
 pub use lanevm_graph::{Axes, Dim, Pad, Subscript, Tensor, dims, ix};
 pub use lanevm_isa::DType;
 pub use limits::{Limit, Limits};
+pub use num_complex::{Complex, Complex32, Complex64};
 pub use outputs::Outputs;
 pub use profile::Timing;
 pub use program::Program;

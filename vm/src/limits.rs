@@ -126,9 +126,9 @@ impl Limits {
         let most = self.get(Limit::Rank);
         for decl in signature::declarations(code) {
             if let Decl::Buf(buf) = decl
-                && code[buf].shape.len() > most
+                && code[buf].host_rank() > most
             {
-                let (name, rank) = (&code[buf].name, code[buf].shape.len());
+                let (name, rank) = (&code[buf].name, code[buf].host_rank());
                 fail!(Shape, "`{name}` has rank {rank}, above {most}, the limit on rank");
             }
         }

@@ -1,7 +1,7 @@
 //! What a program takes and gives.
 
 use crate::data::Array;
-use lanevm_isa::{BufferKind, DType, Decl, Draft, RegisterKind, Scalar, text};
+use lanevm_isa::{BufferKind, DType, Decl, Draft, Register, RegisterKind, Scalar, text};
 use std::fmt;
 
 /// How a [`Parameter`] is declared.
@@ -43,6 +43,8 @@ pub struct Parameter {
     role: Role,
     dtype: DType,
     shape: Vec<String>,
+    /// The declaration from its type on.
+    spelling: String,
     default: Option<Scalar>,
     pub(crate) decl: Decl,
     pub(crate) label: String,
@@ -66,7 +68,7 @@ impl Parameter {
         self.role
     }
 
-    /// The element type.
+    /// The element type. For a buffer that is declared `complex`, it is a complex one, and the shape lacks the last size.
     pub fn dtype(&self) -> DType {
         self.dtype
     }
@@ -85,12 +87,7 @@ impl Parameter {
 
 impl fmt::Display for Parameter {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, ".{} {} {}", self.role.name(), self.name, self.dtype)?;
-        match (self.role, self.default) {
-            (Role::Param, Some(default)) => write!(f, " = {}", text::print_literal(default)),
-            (Role::Param, None) => Ok(()),
-            _ => write!(f, "[{}]", self.shape.join(", ")),
-        }
+        write!(f, ".{} {} {}", self.role.name(), self.name, self.spelling)
     }
 }
 
@@ -111,23 +108,33 @@ pub(crate) fn declarations(code: &Draft) -> impl Iterator<Item = Decl> {
 
 pub(crate) fn of(code: &Draft) -> Vec<Parameter> {
     let parameter = |decl: Decl| {
-        let (name, role, ty, shape, default) = match decl {
+        let (name, role, dtype, shape, spelling, default) = match decl {
             Decl::Reg(reg) => {
-                let default = if let RegisterKind::Param(default) = code[reg].kind { default } else { None };
-                (&code[reg].name, Role::Param, code[reg].ty, &[][..], default)
+                let Register { name, ty, kind } = &code[reg];
+                let default = if let RegisterKind::Param(default) = *kind { default } else { None };
+                let spelling =
+                    default.map_or(ty.to_string(), |default| format!("{ty} = {}", text::print_literal(default)));
+                (name, Role::Param, (*ty).into(), Vec::new(), spelling, default)
             }
             Decl::Buf(buf) => {
-                let role = match code[buf].kind {
+                let buffer = &code[buf];
+                let role = match buffer.kind {
                     BufferKind::In => Role::In,
                     BufferKind::InOut => Role::InOut,
                     _ => Role::Out,
                 };
-                (&code[buf].name, role, code[buf].ty, &code[buf].shape[..], None)
+                let spell = |size| if buffer.kind.is_open() { "?".into() } else { text::print_size(code, size) };
+                let mut shape: Vec<String> = buffer.shape.iter().map(spell).collect();
+                let mut spelling = format!("{}[{}]", buffer.ty, shape.join(", "));
+                if let Some(strides) = &buffer.strides {
+                    spelling += &format!(" strides({})", strides.iter().map(spell).collect::<Vec<_>>().join(", "));
+                }
+                spelling += if buffer.complex { " complex" } else { "" };
+                shape.truncate(buffer.host_rank());
+                (&buffer.name, role, buffer.dtype(), shape, spelling, None)
             }
         };
-        let is_open = matches!(decl, Decl::Buf(buf) if code[buf].kind.is_open());
-        let shape = shape.iter().map(|size| if is_open { "?".into() } else { text::print_size(code, size) }).collect();
-        Parameter { name: name.clone(), role, dtype: ty.into(), shape, default, decl, label: name.clone() }
+        Parameter { name: name.clone(), role, dtype, shape, spelling, default, decl, label: name.clone() }
     };
     declarations(code).map(parameter).collect()
 }

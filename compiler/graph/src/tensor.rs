@@ -90,7 +90,7 @@ impl Tensor {
     /// Inputs with one name are one argument, so they must agree in type and shape.
     pub fn input(name: &str, dtype: DType, shape: impl IntoIterator<Item: Into<Dim>>) -> Tensor {
         let shape = shape.into_iter().map(Into::into).collect();
-        Tensor::from_result("input", input(name, dtype.into(), shape, false).map(Value::Array))
+        Tensor::from_result("input", input(name, dtype, shape, false).map(Value::Array))
     }
 
     /// An [`input`](Self::input) of rank 0.
@@ -154,7 +154,7 @@ pub fn weak_input(name: &str, dtype: DType) -> Tensor {
         ty if ty.is_integer() => Type::I64,
         _ => Type::F64,
     };
-    let input = input(name, dtype.into(), Shape::default(), true);
+    let input = input(name, dtype, Shape::default(), true);
     Tensor::from_result("input", input.map(|input| Value::Weak(input.cast(widest))))
 }
 
@@ -163,8 +163,18 @@ pub fn refusal(operation: &str, cause: Cause, message: String) -> Tensor {
     Tensor::from_result(operation, Err(GraphError { cause, message }))
 }
 
-fn input(name: &str, ty: Type, shape: Shape, by_value: bool) -> Result<Expr, GraphError> {
+/// The type of a tensor's elements, which are never complex.
+pub(crate) fn real(dtype: DType) -> Result<Type, GraphError> {
+    if dtype.is_complex() {
+        Err(GraphError::types(format!("tensors are real, so none is {dtype}")))
+    } else {
+        Ok(dtype.into())
+    }
+}
+
+fn input(name: &str, dtype: DType, shape: Shape, by_value: bool) -> Result<Expr, GraphError> {
     static CREATED: AtomicU64 = AtomicU64::new(0);
+    let ty = real(dtype).map_err(|error| GraphError::types(format!("`{name}`: {error}")))?;
     if shape.len() > MAX_RANK {
         return Err(GraphError::shapes(format!("`{name}` has rank {}; the most is {MAX_RANK}", shape.len())));
     }

@@ -2,7 +2,7 @@
 
 use crate::pointer::{bad_list, list, try_list};
 use crate::status::{Failure, LANEVM_ERROR_ARGUMENT, LANEVM_ERROR_SHAPE, LANEVM_ERROR_TYPE, Result, failure};
-use lanevm::{Arg, DType, bf16, f16};
+use lanevm::{Arg, Complex32, Complex64, DType, bf16, f16};
 use smallvec::SmallVec;
 use std::ffi::{CStr, c_char, c_void};
 
@@ -35,11 +35,15 @@ pub const LANEVM_BF16: lanevm_dtype = 11;
 pub const LANEVM_F32: lanevm_dtype = 12;
 /// `double`
 pub const LANEVM_F64: lanevm_dtype = 13;
+/// `float _Complex`: a real part, then an imaginary one.
+pub const LANEVM_C64: lanevm_dtype = 14;
+/// `double _Complex`
+pub const LANEVM_C128: lanevm_dtype = 15;
 
 /// In the order of their codes.
-const DTYPES: [DType; 13] = {
+const DTYPES: [DType; 15] = {
     use DType::*;
-    [Bool, I8, I16, I32, I64, U8, U16, U32, U64, F16, BF16, F32, F64]
+    [Bool, I8, I16, I32, I64, U8, U16, U32, U64, F16, BF16, F32, F64, C64, C128]
 };
 
 pub(crate) fn code_of(dtype: DType) -> lanevm_dtype {
@@ -62,7 +66,7 @@ pub const LANEVM_NUMBER: lanevm_access = 2;
 pub struct lanevm_arg {
     /// Null to bind it by position. Such arguments come first.
     pub name: *const c_char,
-    /// Aligned to the size of an element. It may be null if there is none.
+    /// Aligned to the size of an element, or of one part of a complex one. It may be null if there is none.
     pub data: *const c_void,
     /// The element type.
     pub dtype: lanevm_dtype,
@@ -144,7 +148,7 @@ impl lanevm_arg {
             data = std::ptr::dangling::<u64>().cast();
         } else if data.is_null() {
             return Err(Flaw::Null);
-        } else if data.addr() & (size - 1) != 0 {
+        } else if data.addr() & (dtype.real().size() - 1) != 0 {
             return Err(Flaw::Misaligned(dtype));
         }
         // SAFETY: `data` is aligned, and by the contract has `len` elements that can be used as `access` says.
@@ -182,9 +186,10 @@ impl lanevm_arg {
                 (LANEVM_ERROR_SHAPE, format!("has the shape {shape:?}, which is too large"))
             }
             Flaw::Null => (LANEVM_ERROR_ARGUMENT, "has null for its data".into()),
-            Flaw::Misaligned(dtype) => {
-                (LANEVM_ERROR_ARGUMENT, format!("is not aligned to the {} bytes of {dtype}", dtype.size()))
-            }
+            Flaw::Misaligned(dtype) => (
+                LANEVM_ERROR_ARGUMENT,
+                format!("is not aligned to the {} bytes of {}", dtype.real().size(), dtype.real()),
+            ),
             Flaw::RankedNumber => (LANEVM_ERROR_SHAPE, "is a number, so its rank must be 0".into()),
             Flaw::Name => (LANEVM_ERROR_ARGUMENT, "has a name that is not UTF-8".into()),
             Flaw::Overlaps(other) => {
@@ -221,5 +226,5 @@ unsafe fn number<'a>(dtype: DType, data: *const u8) -> Arg<'a> {
             }
         };
     }
-    read!(I8: i8, I16: i16, I32: i32, I64: i64, U8: u8, U16: u16, U32: u32, U64: u64, F16: f16, BF16: bf16, F32: f32, F64: f64)
+    read!(I8: i8, I16: i16, I32: i32, I64: i64, U8: u8, U16: u16, U32: u32, U64: u64, F16: f16, BF16: bf16, F32: f32, F64: f64, C64: Complex32, C128: Complex64)
 }

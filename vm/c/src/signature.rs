@@ -30,7 +30,8 @@ pub struct lanevm_parameter {
     pub dtype: lanevm_dtype,
     /// The number of axes.
     pub rank: usize,
-    /// Each length as it is spelled, such as "3", "n" or "h-2". Null for a model's input that may have any rank.
+    /// Each length as it is spelled, such as "3", "n" or "h-2", or "?" for one that only a launch finds.
+    /// Null for a model's input that may have any rank.
     pub shape: *const *const c_char,
     /// Whether it is a `.param` that has a default.
     pub has_default: bool,

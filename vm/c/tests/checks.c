@@ -184,6 +184,7 @@ static void models(const char *path) {
 int main(int argc, char **argv) {
     OK(lanevm_vm_new(NULL, 0, &vm));
     handles();
+    complex_and_open_outputs();
     programs();
     element_types();
     limits();

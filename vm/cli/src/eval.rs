@@ -4,7 +4,7 @@ use crate::inputs::{Inputs, Value};
 use crate::options::{RunOptions, StageName};
 use crate::{launch, output, progress};
 use anyhow::{Context, Result, anyhow, bail};
-use lanevm::{Arg, Array, DType, Program, Role};
+use lanevm::{Arg, Array, Complex64, DType, Program, Role};
 use std::collections::HashSet;
 use std::ffi::OsString;
 use std::time::Instant;
@@ -29,6 +29,7 @@ impl Operand {
             DType::Bool => Arg::named(name, array.as_slice::<bool>()?[0]),
             DType::I64 => Arg::named(name, array.as_slice::<i64>()?[0]),
             DType::U64 => Arg::named(name, array.as_slice::<u64>()?[0]),
+            DType::C128 => Arg::named(name, array.as_slice::<Complex64>()?[0]),
             _ => Arg::named(name, array.as_slice::<f64>()?[0]),
         })
     }
@@ -108,7 +109,9 @@ fn explain(error: lanevm::Error, variables: &[String], inputs: &mut Inputs) -> a
 
 /// `program` with an argument that it does not use, so that `lanevm run` takes the arguments that `eval` took.
 fn declare(program: Program, Operand { name, array, .. }: &Operand) -> Result<Program> {
-    let declaration = format!("\n.in `{}` {}{:?}\n\n", name.replace('`', "``"), array.dtype(), array.shape());
+    let (parts, mark): (&[usize], _) = if array.dtype().is_complex() { (&[2], " complex") } else { (&[], "") };
+    let (ty, shape) = (array.dtype().real(), [array.shape(), parts].concat());
+    let declaration = format!("\n.in `{}` {ty}{shape:?}{mark}\n\n", name.replace('`', "``"));
     let declared = Program::parse(&program.to_string().replacen("\n\n", &declaration, 1)).ok();
     declared.with_context(|| {
         format!("the expression does not use `{name}`, and its assembly cannot declare it; leave it out")

@@ -148,7 +148,7 @@ impl Source {
     fn of(value: &OsStr) -> Result<Source> {
         let text = value.to_string_lossy();
         let is_list = text.trim_start().starts_with('[');
-        let is_number = || [DType::F64, DType::Bool].into_iter().any(|dtype| Array::parse(&text, dtype).is_ok());
+        let is_number = || [DType::C128, DType::Bool].into_iter().any(|dtype| Array::parse(&text, dtype).is_ok());
         match find_file(value) {
             _ if !is_list && is_number() => Ok(Source::Text(text.into_owned())),
             Some((path, key)) => Ok(Source::File { path, key }),

@@ -1,4 +1,4 @@
-"""Makes plain what the extension cannot take as it is: other containers, strides, byte orders and alignments.
+"""Makes plain what the extension cannot take as it is: other containers, byte orders and alignments.
 
 Each adapter takes an argument's name, its value and the declared type. It gives the plain value, and the array that a
 result is to be copied to.
@@ -49,7 +49,9 @@ def view(name: str, value: Any, *, written: bool = False) -> np.ndarray:  # noqa
 
 def plain(array: np.ndarray) -> np.ndarray:
     native = array.dtype if array.dtype.isnative else array.dtype.newbyteorder("=")
-    return np.require(array, native, ["C", "A"])
+    steps = (stride for stride, length in zip(array.strides, array.shape, strict=True) if length > 1)
+    is_even = all(stride % max(array.itemsize, 1) == 0 for stride in steps)
+    return np.require(array, native, ["A"] if is_even else ["C", "A"])
 
 
 def as_number(name: str, value: object, _declared: str) -> tuple[object, None]:
@@ -63,9 +65,9 @@ def as_number(name: str, value: object, _declared: str) -> tuple[object, None]:
 
 def as_input(name: str, value: object, declared: str | None) -> tuple[np.ndarray, None]:
     array = view(name, value)
-    if declared is not None and type(value) in (bool, int, float, list, tuple, range):
+    if declared is not None and type(value) in (bool, int, float, complex, list, tuple, range):
         dtype = dtype_named(declared)
-        kinds = {"b": "b", "i": "biu", "u": "biu"}.get(dtype.kind, "biuf")
+        kinds = {"b": "b", "i": "biu", "u": "biu", "c": "biufc"}.get(dtype.kind, "biuf")
         if array.size == 0 or array.dtype.kind in kinds:
             try:
                 array = np.array(value, dtype)

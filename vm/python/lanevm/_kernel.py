@@ -29,7 +29,7 @@ class Parameter:
     dtype: np.dtype | None
     """None for an output of a model that compiles only for given inputs."""
     shape: tuple[int | str, ...] | None
-    """Each length: a number, or a formula such as "n" or "h-2". None if the rank is open."""
+    """Each length: a number, a formula such as "n" or "h-2", or "?" if only a call finds it. None if the rank is open."""
     default: np.generic | None
 
 

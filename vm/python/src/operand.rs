@@ -1,13 +1,14 @@
 //! Python's values as arguments. Plain arrays and numbers are taken here, and `lanevm._arrays` makes the rest plain.
 
 use crate::errors::raise;
-use lanevm::{Arg, Array, DType, Element, Role, bf16, f16};
+use lanevm::{Arg, Array, Complex64, DType, Element, Role, bf16, f16};
 use numpy::npyffi::{NPY_ARRAY_ALIGNED, NPY_ARRAY_C_CONTIGUOUS, NPY_ARRAY_WRITEABLE};
 use numpy::{PyArrayDescr, PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::types::{PyBool, PyFloat, PyInt, PySlice};
+use pyo3::types::{PyBool, PyComplex, PyFloat, PyInt, PySlice};
 use smallvec::SmallVec;
+use std::ops::Range;
 
 /// A call with more arguments than this allocates.
 const INLINE: usize = 6;
@@ -29,12 +30,16 @@ impl Wanted<'_> {
     }
 }
 
-/// A row-major, aligned array in this machine's byte order.
+/// An aligned array in this machine's byte order, whose strides are whole elements.
 struct Plain<'py> {
     array: Bound<'py, PyUntypedArray>,
     dtype: DType,
+    /// The element with the lowest address.
     data: *mut u8,
+    /// The elements from there to the highest, gaps included.
     len: usize,
+    /// Unless the array is row-major: the elements from `data` to its first one.
+    start: Option<usize>,
 }
 
 enum Value<'py> {
@@ -42,6 +47,7 @@ enum Value<'py> {
     Signed(i64),
     Unsigned(u64),
     Float(f64, DType),
+    Complex(Complex64),
     Array(Plain<'py>),
 }
 
@@ -61,6 +67,7 @@ fn dtype_of(descr: &Bound<PyArrayDescr>) -> Option<DType> {
         b'f' => [F16, F32, F64].get(width.wrapping_sub(1)).copied(),
         b'i' => [I8, I16, I32, I64].get(width).copied(),
         b'u' => [U8, U16, U32, U64].get(width).copied(),
+        b'c' => [C64, C128].get(width.wrapping_sub(3)).copied(),
         b'b' => Some(Bool),
         _ => (width == 1 && descr.typeobj().name().is_ok_and(|name| name == "bfloat16")).then_some(BF16),
     }
@@ -79,17 +86,48 @@ impl<'py> Plain<'py> {
         let array = value.cast_exact::<PyUntypedArray>().ok()?;
         // SAFETY: it is a live array.
         let fields = unsafe { &(*array.as_array_ptr()).fields };
-        let needed = NPY_ARRAY_C_CONTIGUOUS | NPY_ARRAY_ALIGNED | if written { NPY_ARRAY_WRITEABLE } else { 0 };
+        let needed = NPY_ARRAY_ALIGNED | if written { NPY_ARRAY_WRITEABLE } else { 0 };
         let (dtype, len) = (dtype_of(&array.dtype()).filter(|_| fields.flags & needed == needed)?, array.len());
         let data: *mut u8 = if len == 0 { std::ptr::dangling_mut::<u64>().cast() } else { fields.data.cast() };
         // NumPy's flag speaks of the dtype's own alignment, which for a user's dtype may be 1.
-        (data.addr() & (dtype.size() - 1) == 0).then(|| Plain { array: array.clone(), dtype, data, len })
+        if data.addr() & (dtype.real().size() - 1) != 0 {
+            return None;
+        }
+        let plain = Plain { array: array.clone(), dtype, data, len, start: None };
+        if fields.flags & NPY_ARRAY_C_CONTIGUOUS != 0 || len == 0 { Some(plain) } else { plain.with_gaps() }
+    }
+
+    /// The same with the memory that its strides reach, if they are whole elements.
+    #[inline(never)]
+    fn with_gaps(self) -> Option<Plain<'py>> {
+        let (size, mut before, mut after) = (self.dtype.size(), 0_usize, 0_usize);
+        for (&length, &stride) in self.array.shape().iter().zip(self.array.strides()).filter(|axis| *axis.0 > 1) {
+            let step = Some(stride.unsigned_abs()).filter(|bytes| bytes % size == 0)? / size;
+            let side = if stride < 0 { &mut before } else { &mut after };
+            *side = side.checked_add(step.checked_mul(length - 1)?)?;
+        }
+        let len = before.checked_add(after).filter(|&last| last < isize::MAX as usize / size)? + 1;
+        Some(Plain { data: self.data.wrapping_sub(before * size), len, start: Some(before), ..self })
     }
 
     #[inline]
-    fn overlaps(&self, other: &Plain) -> bool {
-        let end = |own: &Plain| own.data.addr() + own.len * own.dtype.size();
-        self.data.addr().max(other.data.addr()) < end(self).min(end(other))
+    fn addresses(&self) -> Range<usize> {
+        self.data.addr()..self.data.addr().saturating_add(self.len * self.dtype.size())
+    }
+
+    /// Whether the stretches of memory that hold the two meet. Arrays with gaps may still have no element in common.
+    #[inline]
+    fn meets(&self, other: &Plain) -> bool {
+        let (own, other) = (self.addresses(), other.addresses());
+        own.start.max(other.start) < own.end.min(other.end)
+    }
+
+    /// `whole` has the elements from `data`.
+    #[inline(never)]
+    fn strided<'a>(&self, whole: Arg<'a>, start: usize) -> Arg<'a> {
+        let strides: List<isize> =
+            self.array.strides().iter().map(|bytes| bytes / self.dtype.size() as isize).collect();
+        Arg::strided(whole, start, self.array.shape(), strides).expect("the array was measured by these strides")
     }
 }
 
@@ -105,6 +143,8 @@ impl<'py> Value<'py> {
         let float = wanted.dtype.filter(|dtype| dtype.is_float());
         Ok(Some(if let Ok(number) = value.cast_exact::<PyFloat>() {
             Value::Float(number.value(), float.unwrap_or(DType::F64))
+        } else if let Ok(number) = value.cast_exact::<PyComplex>() {
+            Value::Complex(Complex64::new(number.real(), number.imag()))
         } else if let Ok(truth) = value.cast_exact::<PyBool>() {
             Value::Bool(truth.is_true())
         } else if value.is_exact_instance_of::<PyInt>() {
@@ -171,13 +211,16 @@ impl<'a, 'py> Operand<'a, 'py> {
             Value::Float(value, DType::F16) => rounded::<f16>(value).into(),
             Value::Float(value, DType::BF16) => rounded::<bf16>(value).into(),
             Value::Float(value, _) => value.into(),
+            Value::Complex(value) => value.into(),
             // SAFETY: the array is plain and kept alive, and if it is written no other overlaps it. That nothing writes it
             // or moves its memory, as `resize(refcheck=False)` does, until the call ends is the user's promise.
-            Value::Array(Plain { ref array, dtype, data, len }) => unsafe {
-                match self.wanted.is_written() {
-                    true => Arg::shaped(Arg::from_raw_parts_mut(dtype, data, len), array.shape()),
-                    false if array.ndim() == 1 => Arg::from_raw_parts(dtype, data, len),
-                    false => Arg::shaped(Arg::from_raw_parts(dtype, data, len), array.shape()),
+            Value::Array(ref plain @ Plain { ref array, dtype, data, len, start }) => unsafe {
+                match (self.wanted.is_written(), start) {
+                    (true, None) => Arg::shaped(Arg::from_raw_parts_mut(dtype, data, len), array.shape()),
+                    (false, None) if array.ndim() == 1 => Arg::from_raw_parts(dtype, data, len),
+                    (false, None) => Arg::shaped(Arg::from_raw_parts(dtype, data, len), array.shape()),
+                    (true, Some(start)) => plain.strided(Arg::from_raw_parts_mut(dtype, data, len), start),
+                    (false, Some(start)) => plain.strided(Arg::from_raw_parts(dtype, data, len), start),
                 }
             },
         }
@@ -188,14 +231,20 @@ impl<'a, 'py> Operand<'a, 'py> {
         Arg::named(self.wanted.name, self.arg())
     }
 
-    /// Whether this is written through a copy, and both go to the same memory in the end.
+    /// The array that the caller has given.
+    fn given(&self) -> Option<&Bound<'py, PyAny>> {
+        self.origin.as_ref().or(self.plain().map(|plain| plain.array.as_any()))
+    }
+
+    /// Whether writing this may change an element of `other`. For two that are written, the answer is exact.
     #[inline]
-    fn writes_back_over(&self, other: &Operand<'_, 'py>) -> PyResult<bool> {
-        let (Some(origin), Some(plain), true) = (&self.origin, other.plain(), other.wanted.is_written()) else {
-            return Ok(false);
-        };
-        let target = other.origin.as_ref().unwrap_or(plain.array.as_any());
-        origin.py().import("numpy")?.call_method1("shares_memory", (origin, target))?.extract()
+    fn reaches(&self, other: &Operand<'_, 'py>) -> PyResult<bool> {
+        let (Some(one), Some(two)) = (self.plain(), other.plain()) else { return Ok(false) };
+        let meet = one.meets(two);
+        if !other.wanted.is_written() || (!meet && self.origin.is_none()) {
+            return Ok(meet);
+        }
+        one.array.py().import("numpy")?.call_method1("shares_memory", (self.given(), other.given()))?.extract()
     }
 
     /// Ends a launch that has written this array. Gives it, cut to `shape` if the program has trimmed it.
@@ -224,14 +273,14 @@ pub fn separate(py: Python, operands: &mut [Operand]) -> PyResult<()> {
             let (written, read) = (&operands[target], &operands[other]);
             if !written.wanted.is_written() {
                 break;
-            } else if let (Some(one), Some(two)) = (written.plain(), read.plain())
-                && (one.overlaps(two) || written.writes_back_over(read)?)
+            } else if let Some(two) = read.plain()
+                && written.reaches(read)?
             {
                 if read.wanted.is_written() {
                     let (one, two) = (written.wanted.name, read.wanted.name);
                     raise!(py, ArgumentError, "`{one}` and `{two}` share memory, and both are written");
                 }
-                operands[other] = Operand::new(&two.array.call_method0("copy")?, read.wanted)?;
+                operands[other] = Operand::new(&two.array.call_method1("copy", ("K",))?, read.wanted)?;
             }
         }
     }

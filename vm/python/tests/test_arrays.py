@@ -84,6 +84,68 @@ def test_contiguous_memory_is_not_copied(saxpy, wrap):
     assert peak < x.nbytes / 10 and (y == 3).all()
 
 
+@pytest.mark.parametrize("layout", ["fortran", "reversed", "stepped"])
+@pytest.mark.parametrize("wrap", [np.asarray, OnlyDLPack, memoryview])
+def test_strided_memory_is_used_where_it_lies(wrap, layout):
+    kernel = lanevm.assemble(".program p\n.inout x f32[n, m] strides(s, t)\nCVT.f32 v, s\nSTG x[1, 2], v")
+    x = LAYOUTS[layout](X)
+    kernel(wrap(x))
+    assert x[1, 2] == x.strides[0] // x.itemsize
+
+
+def test_a_row_of_a_large_array_needs_no_copy_of_the_rest():
+    huge = np.broadcast_to(X[1], (1 << 44, 4))
+    assert_array_equal(lanevm.evaluate("x[0] + 1", x=huge), X[1] + 1)
+
+
+def test_strides_need_not_be_whole_elements():
+    records = np.zeros(3, [("z", np.complex128), ("gap", np.float64)])
+    kernel = lanevm.assemble(".program p\n.inout z f64[n, 2] strides(s, 1) complex\nSTG z[1, 1], 5")
+    kernel(records["z"])
+    assert records.tolist() == [(0, 0), (5j, 0), (0, 0)]
+
+
+def test_a_written_array_may_not_overlap_itself():
+    folded = np.lib.stride_tricks.as_strided(np.zeros(6, np.float32), (3, 4), (4, 4))
+    with pytest.raises(lanevm.ArgumentError, match="elements may overlap"):
+        lanevm.evaluate("x + 1", x=X, out=folded)
+
+
+def test_an_open_output_has_the_shape_that_the_call_finds():
+    kernel = lanevm.assemble(".program p\n.in k i64[]\n.out y i8[?, ?]\nLDG n, k[]\n.view v i8[n, 2] = y\nSTG v[0, 1], 7")
+    assert kernel.signature[1].shape == ("?", "?")
+    assert kernel(2)["y"].tolist() == [[0, 7], [0, 0]]
+    given = np.ones((2, 3), np.int8).T
+    assert kernel(3, given)["y"] is given and given.tolist() == [[0, 7], [0, 0], [0, 0]]
+    with pytest.raises(lanevm.ShapeError, match=r"has the shape \[4, 2\], but its argument has \[3, 2\]"):
+        kernel(4, given)
+
+
+@pytest.mark.parametrize(("part", "dtype"), [("f32", np.complex64), ("f64", np.complex128)])
+def test_complex_arrays_numbers_and_lists(part, dtype):
+    kernel = lanevm.assemble(
+        f""".program p
+        .in z {part}[n, 2] complex
+        .in shift {part}[2] complex
+        .out w {part}[n, 2] complex
+        LOOP.PAR i, n
+          LOOP k, 2
+            LDG a, z[i, k]
+            LDG b, shift[k]
+            ADD a, a, b
+            STG w[i, k], a
+          END
+        END"""
+    )
+    assert (kernel.signature[0].dtype, kernel.signature[0].shape) == (dtype, ("n",))
+    z = np.array([1 + 2j, 3, -1j], dtype)
+    for given in [z, z[::-1], z.astype(z.dtype.newbyteorder()), misaligned(z), z.tolist()]:
+        for shift in [1 - 1j, 2, dtype(3j)]:
+            assert_array_equal(kernel(given, shift)["w"], np.array(given, dtype) + shift, strict=True)
+    with pytest.raises(lanevm.DTypeError, match=r"`z` must be c\d+, but the argument is f"):
+        kernel(z.real, 0)
+
+
 @pytest.mark.parametrize("dtype", [*"?bhilqBHILQefd", ml_dtypes.bfloat16])
 @pytest.mark.parametrize("layout", [np.copy, misaligned])
 def test_every_dtype_comes_back_as_itself(dtype, layout):
@@ -114,7 +176,7 @@ def test_a_result_owns_writable_memory():
 @pytest.mark.parametrize(
     ("value", "error", "words"),
     [
-        (np.ones(2, complex), lanevm.DTypeError, "complex128"),
+        (np.ones(2, np.clongdouble), lanevm.DTypeError, "not supported"),
         (np.ones(2, np.longdouble), lanevm.DTypeError, "not supported"),
         (np.ones(2, "M8[s]"), lanevm.DTypeError, "datetime64"),
         (np.ma.ones(2), lanevm.DTypeError, "mask would be lost"),

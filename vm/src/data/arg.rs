@@ -1,7 +1,10 @@
 //! Arguments: scalars, and borrows of the host's memory.
 
-use super::{Array, Element};
-use lanevm_isa::{DType, MAX_RANK, Scalar, Type};
+use super::strided::Strided;
+use super::{Array, Element, element_count};
+use crate::error::{Result, fail};
+use lanevm_graph::Layout;
+use lanevm_isa::{DType, MAX_RANK, Scalar};
 use smallvec::SmallVec;
 use std::fmt;
 use std::marker::PhantomData;
@@ -9,21 +12,20 @@ use std::marker::PhantomData;
 /// Where an argument's elements are.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Source {
-    /// A Rust scalar, as its bits.
+    /// A real Rust scalar, as its bits.
     Scalar(u64),
+    /// A complex Rust scalar, as it lies in memory.
+    Complex([u64; 2]),
     /// Borrowed for reading.
     Shared(*const u8),
     /// Borrowed for writing.
     Exclusive(*mut u8),
 }
 
-/// Memory that stands in for a strided view during a launch. Dropping it writes any change back.
-pub(crate) trait Staging {}
-
-/// One argument of a launch: a scalar, or a borrow of the host's memory. Nothing is copied.
+/// One argument of a launch: a scalar, or a borrow of the host's memory.
 ///
 /// Scalars, and references to slices, Rust arrays, `Vec`s and [`Array`]s convert to it, so it needs spelling out only to
-/// give a [name](Self::named) or a [shape](Self::shaped). A `.inout` or `.out` buffer takes a `&mut`.
+/// give a [name](Self::named), a [shape](Self::shaped) or [strides](Self::strided). A `.inout` or `.out` buffer takes a `&mut`.
 ///
 /// An integer scalar suits an integer `.param` of any type that holds its value. Nothing else converts.
 ///
@@ -37,14 +39,14 @@ pub(crate) trait Staging {}
 /// ```
 pub struct Arg<'a> {
     pub(crate) name: Option<&'a str>,
-    pub(crate) ty: Type,
+    pub(crate) dtype: DType,
     pub(crate) source: Source,
-    /// The number of elements at `source`.
+    /// The number of elements. Unless they are `strided`, they follow each other at `source`.
     pub(crate) len: usize,
     /// `None` for a plain slice. The caller chose it, so it may disagree with `len`.
     shape: Option<SmallVec<[usize; MAX_RANK]>>,
-    #[allow(dead_code, reason = "it is held for its memory and its `Drop`")]
-    pub(super) staging: Option<Box<dyn Staging + 'a>>,
+    /// Where the elements lie, if that is not row-major. There is then a `shape`, which may differ from this one's.
+    strided: Option<Box<Strided>>,
     borrow: PhantomData<&'a mut [u8]>,
 }
 
@@ -52,7 +54,7 @@ impl<'a> Arg<'a> {
     /// `source` must be valid for `len` elements of `dtype` throughout `'a`, as its variant says.
     #[inline]
     pub(super) fn raw(dtype: DType, source: Source, len: usize) -> Arg<'a> {
-        Arg { name: None, ty: dtype.into(), source, len, shape: None, staging: None, borrow: PhantomData }
+        Arg { name: None, dtype, source, len, shape: None, strided: None, borrow: PhantomData }
     }
 
     /// `len` elements at `data`, to be read, for a host that learns their type at run time.
@@ -72,7 +74,8 @@ impl<'a> Arg<'a> {
     /// ```
     ///
     /// # Safety
-    /// As for [`std::slice::from_raw_parts`], but a `bool` may be any byte.
+    /// As for [`std::slice::from_raw_parts`], but a `bool` may be any byte. If the argument is then given
+    /// [strides](Self::strided), others may use the elements that those skip.
     #[inline]
     pub unsafe fn from_raw_parts(dtype: DType, data: *const u8, len: usize) -> Arg<'a> {
         Arg::raw(dtype, Source::Shared(data), len)
@@ -82,7 +85,8 @@ impl<'a> Arg<'a> {
     ///
     /// # Safety
     /// As for [`std::slice::from_raw_parts_mut`], but a `bool` may be any byte. An `.out` buffer may be uninitialised, and
-    /// may still be so after a failure.
+    /// may still be so after a failure. If the argument is then given [strides](Self::strided), others may use the elements
+    /// that those skip.
     #[inline]
     pub unsafe fn from_raw_parts_mut(dtype: DType, data: *mut u8, len: usize) -> Arg<'a> {
         Arg::raw(dtype, Source::Exclusive(data), len)
@@ -100,11 +104,95 @@ impl<'a> Arg<'a> {
         Arg { shape: Some(SmallVec::from_slice(shape.as_ref())), ..value.into() }
     }
 
+    /// Some of the elements of `value`, as an array whose element `[i, j, ..]` is the one at position
+    /// `start + i * strides[0] + j * strides[1] + ..`. A stride may be negative or 0.
+    ///
+    /// Expressions, and buffers that are declared with `strides`, use the elements where they lie. For any other buffer a
+    /// launch makes a row-major copy, which it writes back.
+    ///
+    /// ```
+    /// use lanevm::{Arg, Vm};
+    ///
+    /// let matrix = [1, 2, 3, 4, 5, 6];
+    /// let last_column_upwards = Arg::strided(&matrix, 5, [2], [-3])?;
+    /// assert_eq!(Vm::new().eval("10 * x", (("x", last_column_upwards),))?["out"].as_slice::<i32>()?, [60, 30]);
+    /// # Ok::<(), lanevm::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If there is not one stride for each axis, an element would lie outside `value`, or `value` is not a row-major borrow.
+    /// It is the launch that refuses to write an array whose elements overlap.
+    pub fn strided(
+        value: impl Into<Arg<'a>>,
+        start: usize,
+        shape: impl AsRef<[usize]>,
+        strides: impl AsRef<[isize]>,
+    ) -> Result<Arg<'a>> {
+        let (mut whole, shape, strides) = (value.into(), shape.as_ref(), strides.as_ref());
+        let Some(len) = element_count(shape).filter(|&len| len <= isize::MAX as usize) else {
+            fail!(Shape, "the shape {shape:?} is too large");
+        };
+        if shape.len() != strides.len() {
+            fail!(Shape, "the shape {shape:?} needs {} strides, not {strides:?}", shape.len());
+        } else if whole.is_number() || whole.strided.is_some() {
+            fail!(Argument, "only a row-major array can be given strides");
+        }
+        let strided = Strided { shape: shape.into(), strides: strides.into() };
+        let is_inside = |offset: isize| start.checked_add_signed(offset).is_some_and(|position| position < whole.len);
+        if len > 0 && !strided.reach().is_some_and(|ends| ends.into_iter().all(is_inside)) {
+            let len = whole.len;
+            fail!(
+                Shape,
+                "the shape {shape:?} with the strides {strides:?} from position {start} does not lie within {len} elements"
+            );
+        }
+        let skipped = if len > 0 { start * whole.dtype.size() } else { 0 };
+        match &mut whole.source {
+            Source::Shared(data) => *data = data.wrapping_add(skipped),
+            Source::Exclusive(data) => *data = data.wrapping_add(skipped),
+            Source::Scalar(_) | Source::Complex(_) => {}
+        }
+        Ok(Arg { len, ..whole }.laid_out(strided))
+    }
+
+    /// The argument whose `len` elements lie as `strided` says, from its source.
+    pub(super) fn laid_out(self, strided: Strided) -> Arg<'a> {
+        Arg {
+            shape: Some(strided.shape.clone()),
+            strided: (!strided.is_row_major()).then(|| Box::new(strided)),
+            ..self
+        }
+    }
+
+    /// Where the elements lie, unless they are row-major. If the argument has been [reshaped](Self::shaped), this has the
+    /// earlier shape.
+    #[inline]
+    pub(crate) fn strides(&self) -> Option<&Strided> {
+        self.strided.as_deref()
+    }
+
+    /// What a program may assume in order to use the elements in place. `None` if it should take them as row-major.
+    #[inline]
+    pub(crate) fn layout(&self) -> Option<Layout> {
+        self.strides().filter(|strided| strided.shape[..] == *self.shape()).map(Strided::layout)
+    }
+
+    /// A row-major copy of the elements, unless they are row-major as they lie.
+    #[cfg(feature = "onnx")]
+    pub(crate) fn gathered(&self) -> Result<Option<Array>> {
+        let Some(strided) = self.strides() else { return Ok(None) };
+        let array = Array::zeros(self.dtype, &strided.shape)?;
+        let to = (array.as_ptr(), &Strided::dense(&strided.shape, None));
+        // SAFETY: the argument borrows the elements that its strides select, and the array is new.
+        unsafe { super::strided::copy(self.dtype.size(), (self.as_ptr(), strided), to) };
+        Ok(Some(array))
+    }
+
     #[inline]
     pub(crate) fn shape(&self) -> &[usize] {
         match (&self.shape, self.source) {
             (Some(shape), _) => shape,
-            (None, Source::Scalar(_)) => &[],
+            (None, Source::Scalar(_) | Source::Complex(_)) => &[],
             (None, _) => std::slice::from_ref(&self.len),
         }
     }
@@ -123,12 +211,12 @@ impl<'a> Arg<'a> {
 
     #[inline]
     pub(crate) fn owns_nothing(&self) -> bool {
-        self.shape.is_none() && self.staging.is_none()
+        self.shape.is_none()
     }
 
     /// The same argument again. Whoever holds `self` exclusively may launch with one such copy in its place.
     pub(crate) fn reborrow(&self) -> Arg<'_> {
-        Arg { shape: self.shape.clone(), staging: None, ..*self }
+        Arg { shape: self.shape.clone(), strided: self.strided.clone(), ..*self }
     }
 
     #[inline]
@@ -139,10 +227,16 @@ impl<'a> Arg<'a> {
     /// Gives the elements rank 1.
     #[inline]
     pub(crate) fn flatten(&mut self) {
-        self.shape = matches!(self.source, Source::Scalar(_)).then(|| SmallVec::from_slice(&[1]));
+        self.shape = (self.is_number() || self.strided.is_some()).then(|| SmallVec::from_slice(&[self.len]));
     }
 
-    /// Whether this is a Rust scalar, which tensor operations treat as Python's numbers are treated.
+    /// Whether this holds a Rust scalar, real or complex, and borrows nothing.
+    #[inline]
+    pub(crate) fn is_number(&self) -> bool {
+        matches!(self.source, Source::Scalar(_) | Source::Complex(_))
+    }
+
+    /// Whether this is a real Rust scalar, which tensor operations treat as Python's numbers are treated.
     #[inline]
     pub(crate) fn is_weak(&self) -> bool {
         self.shape.is_none() && matches!(self.source, Source::Scalar(_))
@@ -151,19 +245,20 @@ impl<'a> Arg<'a> {
     /// Whether this is a plain slice, which has no shape of its own.
     #[inline]
     pub(crate) fn is_flat(&self) -> bool {
-        self.shape.is_none() && !matches!(self.source, Source::Scalar(_))
+        self.shape.is_none() && !self.is_number()
     }
 
-    /// The value of an argument that has one element.
+    /// The value of an argument that has one element, which is real.
     #[inline]
     pub(crate) fn scalar(&self) -> Scalar {
+        let ty = self.dtype.into();
         if let Source::Scalar(bits) = self.source {
-            return Scalar::from_bits(self.ty, bits);
+            return Scalar::from_bits(ty, bits);
         }
         let mut bits = [0; 8];
         // SAFETY: this reads at most one element, which has at most 8 bytes.
-        unsafe { self.as_ptr().copy_to_nonoverlapping(bits.as_mut_ptr(), self.len.min(1) * self.ty.bytes()) };
-        Scalar::from_bits(self.ty, u64::from_ne_bytes(bits))
+        unsafe { self.as_ptr().copy_to_nonoverlapping(bits.as_mut_ptr(), self.len.min(1) * ty.bytes()) };
+        Scalar::from_bits(ty, u64::from_ne_bytes(bits))
     }
 
     /// The first element. For a scalar it lies inside `self`.
@@ -171,6 +266,7 @@ impl<'a> Arg<'a> {
     pub(crate) fn as_ptr(&self) -> *const u8 {
         match &self.source {
             Source::Scalar(bits) => std::ptr::from_ref(bits).cast(),
+            Source::Complex(words) => words.as_ptr().cast(),
             Source::Shared(data) => *data,
             Source::Exclusive(data) => data.cast_const(),
         }
@@ -179,16 +275,16 @@ impl<'a> Arg<'a> {
 
 impl fmt::Debug for Arg<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Arg({}{:?})", self.ty, self.shape())
+        write!(f, "Arg({}{:?})", self.dtype, self.shape())
     }
 }
 
 impl<T: Element> From<T> for Arg<'_> {
     #[inline]
     fn from(value: T) -> Self {
-        let mut bits = [0; 8];
-        bits[..size_of::<T>()].copy_from_slice(bytemuck::bytes_of(&value));
-        Arg::raw(T::DTYPE, Source::Scalar(u64::from_ne_bytes(bits)), 1)
+        let mut words = [0_u64; 2];
+        bytemuck::bytes_of_mut(&mut words)[..size_of::<T>()].copy_from_slice(bytemuck::bytes_of(&value));
+        Arg::raw(T::DTYPE, if T::DTYPE.is_complex() { Source::Complex(words) } else { Source::Scalar(words[0]) }, 1)
     }
 }
 

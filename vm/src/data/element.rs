@@ -2,6 +2,7 @@
 
 use half::{bf16, f16};
 use lanevm_isa::DType;
+use num_complex::{Complex32, Complex64};
 
 /// A Rust type that kernels can read and write in place. It cannot be implemented outside this crate.
 ///
@@ -31,4 +32,4 @@ macro_rules! elements {
 }
 
 elements!(bool: Bool, i8: I8, i16: I16, i32: I32, i64: I64, u8: U8, u16: U16, u32: U32, u64: U64);
-elements!(f16: F16, bf16: BF16, f32: F32, f64: F64);
+elements!(f16: F16, bf16: BF16, f32: F32, f64: F64, Complex32: C64, Complex64: C128);

@@ -1,48 +1,24 @@
-//! `ndarray` arrays and views, as arguments and of results. Row-major ones are borrowed; others pass through a row-major copy.
+//! `ndarray` arrays and views, as arguments and of results.
 
-use super::arg::Staging;
+use super::strided::Strided;
 use super::{Arg, Array, Element, Source};
 use crate::error::{Result, fail};
 use ndarray::{ArrayBase, ArrayView, ArrayViewD, ArrayViewMut, ArrayViewMutD, Data, DataMut, Dimension};
 
-struct Copied<'a, T: Element, D: Dimension> {
-    elements: Vec<T>,
-    origin: Option<ArrayViewMut<'a, T, D>>,
-}
-
-impl<T: Element, D: Dimension> Staging for Copied<'_, T, D> {}
-
-impl<T: Element, D: Dimension> Drop for Copied<'_, T, D> {
-    fn drop(&mut self) {
-        self.origin.iter_mut().flatten().zip(&self.elements).for_each(|(element, &value)| *element = value);
-    }
-}
-
-fn staged<'a, T: Element, D: Dimension + 'a>(mut elements: Vec<T>, origin: Option<ArrayViewMut<'a, T, D>>) -> Arg<'a> {
-    let data = elements.as_mut_ptr().cast();
-    let source = if origin.is_some() { Source::Exclusive(data) } else { Source::Shared(data) };
-    let mut arg = Arg::raw(T::DTYPE, source, elements.len());
-    arg.staging = Some(Box::new(Copied { elements, origin }));
-    arg
+fn laid_out<'a, T: Element>(source: Source, shape: &[usize], strides: &[isize]) -> Arg<'a> {
+    Arg::raw(T::DTYPE, source, shape.iter().product())
+        .laid_out(Strided { shape: shape.into(), strides: strides.into() })
 }
 
 impl<'a, T: Element, D: Dimension + 'a> From<ArrayView<'a, T, D>> for Arg<'a> {
     fn from(view: ArrayView<'a, T, D>) -> Self {
-        let flat = view.to_slice().map_or_else(|| staged::<T, D>(view.iter().copied().collect(), None), Arg::from);
-        Arg::shaped(flat, view.shape())
+        laid_out::<T>(Source::Shared(view.as_ptr().cast()), view.shape(), view.strides())
     }
 }
 
-/// A view that is not row-major is updated when the argument is dropped.
 impl<'a, T: Element, D: Dimension + 'a> From<ArrayViewMut<'a, T, D>> for Arg<'a> {
     fn from(mut view: ArrayViewMut<'a, T, D>) -> Self {
-        let shape = view.raw_dim();
-        let flat = if view.is_standard_layout() {
-            Arg::raw(T::DTYPE, Source::Exclusive(view.as_mut_ptr().cast()), view.len())
-        } else {
-            staged(view.iter().copied().collect(), Some(view))
-        };
-        Arg::shaped(flat, shape.slice())
+        laid_out::<T>(Source::Exclusive(view.as_mut_ptr().cast()), view.shape(), view.strides())
     }
 }
 

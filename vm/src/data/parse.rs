@@ -12,7 +12,8 @@ pub(crate) const MAX_AXES: usize = 64;
 
 impl Array {
     /// Reads a number, or nested lists such as `[[1, 2], [3, 4]]`, as the given type. Integers are read exactly, and
-    /// floats are rounded once. `nan`, `inf`, `true` and `false` may have any letter case.
+    /// floats are rounded once. `nan`, `inf`, `true` and `false` may have any letter case. A complex number is written
+    /// as in Python, without spaces: `2j`, `1-2j` or `(1-2j)`.
     ///
     /// ```
     /// use lanevm::{Array, DType};
@@ -31,7 +32,7 @@ impl Array {
 }
 
 /// As [`Array::parse`], with the type that the spelling suggests: `bool`, `i64`, `u64` for integers that need it,
-/// or `f64` if the list is empty or any number is spelled as a float.
+/// `f64` if the list is empty or any number is spelled as a float, or `c128` if any has an imaginary part.
 impl FromStr for Array {
     type Err = Error;
 
@@ -43,7 +44,9 @@ impl FromStr for Array {
         }
         lists.words.iter_mut().for_each(|word| *word = truth(word).map_or(*word, |truth| ["0", "1"][truth]));
         let all_fit = |ty| lists.words.iter().all(|word| parse_literal(word, ty).is_ok());
-        let dtype = if lists.words.is_empty() || !lists.words.iter().all(|word| is_spelled_as_integer(word)) {
+        let dtype = if lists.words.iter().any(|word| complex_parts(word).is_some()) {
+            DType::C128
+        } else if lists.words.is_empty() || !lists.words.iter().all(|word| is_spelled_as_integer(word)) {
             DType::F64
         } else if !all_fit(Type::I64) && all_fit(Type::U64) {
             DType::U64
@@ -57,6 +60,15 @@ impl FromStr for Array {
 fn is_spelled_as_integer(word: &str) -> bool {
     let digits = word.trim_start_matches(['-', '+']);
     digits.starts_with("0x") || digits.starts_with("0X") || digits.bytes().all(|byte| byte.is_ascii_digit())
+}
+
+/// The real and the imaginary part, if `word` has the latter.
+fn complex_parts(word: &str) -> Option<[&str; 2]> {
+    let word =
+        word.strip_prefix('(').and_then(|word| word.strip_suffix(')')).unwrap_or(word).strip_suffix(['j', 'J'])?;
+    let mut signs = word.rmatch_indices(['+', '-']).map(|sign| sign.0);
+    let split = signs.find(|&at| at > 0 && !word[..at].ends_with(['e', 'E']));
+    Some(split.map_or(["0", word], |at| [&word[..at], &word[at..]]))
 }
 
 struct Lists<'a> {
@@ -131,12 +143,16 @@ impl<'a> Lists<'a> {
     fn into_array(self, dtype: DType) -> Result<Array> {
         let _mode = float_mode::Standard::enter();
         let mut bytes = Vec::new();
-        for word in self.words {
+        let parts = self.words.into_iter().flat_map(|word| match dtype.is_complex() {
+            true => complex_parts(word).unwrap_or([word, "0"]).map(Some),
+            false => [Some(word), None],
+        });
+        for word in parts.flatten() {
             // JSON writers spell infinity out.
             let is_infinity = word.trim_start_matches(['-', '+']).eq_ignore_ascii_case("infinity");
             let word = if is_infinity { &word[..word.len() - "inity".len()] } else { word };
             let value = parse_literal(word, dtype.into()).map_err(|cause| Error::new(ErrorKind::Type, cause))?;
-            bytes.extend_from_slice(&value.bits().to_ne_bytes()[..dtype.size()]);
+            bytes.extend_from_slice(&value.bits().to_ne_bytes()[..dtype.real().size()]);
         }
         Array::from_bytes(dtype, self.sizes.into_iter().flatten().collect::<Vec<_>>(), &bytes)
     }

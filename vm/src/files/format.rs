@@ -22,6 +22,7 @@ pub(super) struct Format {
     /// Whether it can hold arrays of these names and types.
     pub check: fn(&Typed) -> Result<(), Fault>,
     pub write: fn(&mut File, &Named, &Options) -> Result<(), Fault>,
+    pub holds_complex: bool,
     pub holds_metadata: bool,
 }
 
@@ -110,6 +111,10 @@ pub(super) fn to_hold(path: &Path, arrays: &[(&str, DType)]) -> Result<&'static 
     let mut seen = FxHashSet::default();
     if let Some((name, _)) = arrays.iter().find(|(name, _)| !seen.insert(name)) {
         return Err(Fault::new(format!("two arrays are named `{name}`")));
+    } else if let Some((name, dtype)) = arrays.iter().find(|array| array.1.is_complex() && !format.holds_complex) {
+        return Err(Fault::unsupported(format!(
+            "`{name}` is {dtype}, but complex numbers are saved only as .npy or .npz"
+        )));
     }
     (format.check)(arrays).map(|()| format)
 }

@@ -18,6 +18,7 @@ pub(super) const FORMAT: Format = Format {
     open: |input, _, _| Archive::open(input),
     check: npy::check_types,
     write,
+    holds_complex: true,
     holds_metadata: false,
 };
 

@@ -17,6 +17,7 @@ pub(super) const FORMAT: Format = Format {
     open: |input, stem, _| Single::open(input, stem, read),
     check: |arrays| only_one("a .png file", arrays),
     write,
+    holds_complex: false,
     holds_metadata: false,
 };
 

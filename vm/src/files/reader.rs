@@ -166,7 +166,7 @@ impl Reader {
 
     fn take(&mut self, name: Option<&str>, dtype: Option<DType>) -> Result<Array> {
         let _mode = float_mode::Standard::enter();
-        let array = self.find(name).and_then(|part| self.content.read(part, dtype, &self.options));
+        let array = self.find(name).and_then(|part| self.content.read(part, dtype.map(DType::real), &self.options));
         let array = array.map_err(|fault| fault.during("read", &self.path))?;
         dtype.filter(|&dtype| dtype != array.dtype()).map(|dtype| array.cast(dtype)).unwrap_or(Ok(array))
     }

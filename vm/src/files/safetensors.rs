@@ -23,6 +23,7 @@ pub(super) const FORMAT: Format = Format {
         None => Ok(()),
     },
     write,
+    holds_complex: false,
     holds_metadata: true,
 };
 

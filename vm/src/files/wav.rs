@@ -19,6 +19,7 @@ pub(super) const FORMAT: Format = Format {
     open: Sound::open,
     check,
     write,
+    holds_complex: false,
     holds_metadata: false,
 };
 

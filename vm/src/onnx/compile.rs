@@ -1,7 +1,7 @@
 //! Compiles a model, for all sizes or for actual arguments, and remembers which arguments each program serves.
 
 use super::{Model, from_onnx};
-use crate::data::{Arg, Args, Source, element_count};
+use crate::data::{Arg, Args, Array, Source, element_count};
 use crate::error::{Error, Result, fail};
 use crate::float_mode;
 use crate::kernel::Kernel;
@@ -71,11 +71,15 @@ impl Model {
     }
 }
 
-fn given<'a>(input: usize, arg: &'a Arg) -> Given<'a> {
-    // SAFETY: an argument borrows `len` initialised elements. Probes take every input as `.in`, so none writes them, and
+/// `gathered` is what the argument's method of that name gives.
+fn given<'a>(input: usize, arg: &'a Arg, gathered: Option<&'a Array>) -> Given<'a> {
+    // SAFETY: a row-major argument borrows `len` initialised elements. Probes take every input as `.in`, so none writes them, and
     // the slice ends before the model's own launch.
-    let bytes = unsafe { std::slice::from_raw_parts(arg.as_ptr(), arg.len * arg.ty.bytes()) };
-    Given { input, dtype: arg.ty.into(), shape: arg.shape(), bytes }
+    let bytes = gathered.map_or_else(
+        || unsafe { std::slice::from_raw_parts(arg.as_ptr(), arg.len * arg.dtype.size()) },
+        Array::as_bytes,
+    );
+    Given { input, dtype: arg.dtype, shape: arg.shape(), bytes }
 }
 
 impl Vm {
@@ -129,7 +133,9 @@ impl Vm {
 
     fn model_kernel(&self, model: &Model, args: &[Arg]) -> Result<Kernel> {
         let (args, lowering) = (model.arguments(args)?, self.lowering());
-        let given: Vec<Given> = args.iter().map(|&(input, arg)| given(input, arg)).collect();
+        let gathered = args.iter().map(|(_, arg)| arg.gathered()).collect::<Result<Vec<_>>>()?;
+        let given: Vec<Given> =
+            args.iter().zip(&gathered).map(|(&(input, arg), own)| given(input, arg, own.as_ref())).collect();
         let compute = |program: &Program| {
             self.load(program)?.run(args.iter().map(|(_, arg)| arg.reborrow()).collect::<Vec<_>>())?.into_single()
         };

@@ -1,6 +1,8 @@
 //! Checks a launch's arguments against the signature, and computes every size. Nothing here writes to a buffer.
 
 use super::binding::{Binding, Place, Words};
+use super::staging::Staged;
+use crate::data::strided::Strided;
 use crate::data::{Arg, Source, element_count};
 use crate::error::{Result, fail};
 use crate::program::Program;
@@ -16,8 +18,10 @@ pub(super) fn bind(program: &Program, args: &[Arg], binding: &mut Binding) -> Re
     let code = program.code();
     binding.fit(code);
     assign_slots(program, args, binding)?;
-    let mut binder = Binder { code, words: &binding.words, places: &mut binding.places, bound: 0 };
-    let mut given = program.signature().iter().zip(&binding.slots).peekable();
+    let Binding { words, places, staged, slots, .. } = binding;
+    staged.clear();
+    let mut binder = Binder { code, words, places, staged, bound: 0 };
+    let mut given = program.signature().iter().zip(&*slots).peekable();
     let mut buffers = 0;
     for &decl in &code.decls {
         let entry = given.next_if(|(parameter, _)| parameter.decl == decl);
@@ -41,7 +45,8 @@ pub(super) fn bind(program: &Program, args: &[Arg], binding: &mut Binding) -> Re
 pub(super) fn extend(plan: &Plan, binding: &mut Binding) -> Result<()> {
     let (code, [registers, buffers]) = (&plan.code, binding.bound);
     binding.fit(code);
-    let mut binder = Binder { code, words: &binding.words, places: &mut binding.places, bound: registers };
+    let Binding { words, places, staged, .. } = binding;
+    let mut binder = Binder { code, words, places, staged, bound: registers };
     (registers..code.registers.len() as u32).try_for_each(|reg| binder.named_size(Reg(reg)))?;
     (buffers..code.buffers.len() as u32).try_for_each(|buf| binder.own_buffer(Buf(buf)))
 }
@@ -90,6 +95,7 @@ struct Binder<'a> {
     code: &'a Draft,
     words: &'a Words,
     places: &'a mut [Place],
+    staged: &'a mut Vec<Staged>,
     /// Registers are numbered as they are declared, so those below this have their values.
     bound: u32,
 }
@@ -148,6 +154,9 @@ impl Binder<'_> {
             (Some(arg), _) if !arg.shape().is_empty() || arg.len != 1 => {
                 fail!(Shape, "`{name}` is a scalar, but the argument has the shape {:?}", arg.shape())
             }
+            (Some(arg), _) if arg.dtype.is_complex() => {
+                fail!(Type, "`{name}` must be {ty}, but the argument is {}", arg.dtype)
+            }
             (Some(arg), _) => arg.scalar(),
         };
         if value.ty() == ty {
@@ -185,9 +194,9 @@ impl Binder<'_> {
     #[inline]
     fn argument(&mut self, buf: Buf, parameter: &Parameter, arg: &Arg) -> Result<()> {
         let (buffer, given) = (&self.code[buf], arg.shape());
-        let (name, rank) = (&buffer.name, buffer.shape.len());
-        if arg.ty != buffer.ty {
-            fail!(Type, "`{name}` must be {}, but the argument is {}", buffer.ty, arg.ty);
+        let (name, rank) = (&buffer.name, buffer.host_rank());
+        if arg.dtype != buffer.dtype() {
+            fail!(Type, "`{name}` must be {}, but the argument is {}", buffer.dtype(), arg.dtype);
         } else if parameter.role() != Role::In && !matches!(arg.source, Source::Exclusive(_)) {
             fail!(Argument, "the program writes to `{name}`, but the argument is read-only");
         } else if !arg.is_flat() && element_count(given) != Some(arg.len) {
@@ -197,9 +206,10 @@ impl Binder<'_> {
         if given.len() != rank && !any_shape {
             fail!(Shape, "the argument `{name}` has the shape {given:?}, but `{parameter}` has rank {rank}");
         }
-        self.places[buf.0 as usize] = Place { base: arg.as_ptr().cast_mut(), worker_stride: 0, len: arg.len };
+        let parts = arg.len.saturating_mul(1 + usize::from(buffer.complex));
+        self.places[buf.0 as usize] = Place { base: arg.as_ptr().cast_mut(), worker_stride: 0, len: parts };
         if buffer.kind.is_open() {
-            return Ok(());
+            return self.lay_out(buf, parameter, arg, given);
         }
         for (size, &extent) in buffer.shape.iter().zip(given) {
             if let &Size::Reg(reg) = size
@@ -210,11 +220,65 @@ impl Binder<'_> {
         }
         let mut shape = [0; MAX_RANK];
         let len = self.measure(buf, &mut shape)?;
-        if len != arg.len || !(any_shape || shape.iter().zip(given).all(|(a, b)| a == b)) {
+        if len != parts || !(any_shape || shape.iter().zip(given).all(|(a, b)| a == b)) {
             let (wanted, values) = (&shape[..rank], self.values_in(&buffer.shape));
             fail!(Shape, "the argument `{name}` has the shape {given:?}, but `{parameter}` needs {wanted:?}{values}");
         }
+        if buffer.strides.is_none() && arg.strides().is_none() {
+            Ok(())
+        } else {
+            self.lay_out(buf, parameter, arg, &shape[..rank])
+        }
+    }
+
+    /// Gives the strides of `buf` their values. An argument of this `shape` whose own do not suit is staged.
+    #[inline(never)]
+    fn lay_out(&mut self, buf: Buf, parameter: &Parameter, arg: &Arg, shape: &[usize]) -> Result<()> {
+        let (buffer, bound) = (&self.code[buf], self.bound);
+        let name = &buffer.name;
+        let mut own = Strided::dense(shape, None);
+        match arg.strides() {
+            Some(given @ Strided { shape, strides }) if parameter.role() != Role::In && given.may_overlap() => {
+                let (shape, strides) = (&shape[..], &strides[..]);
+                fail!(
+                    Argument,
+                    "the program writes to `{name}`, but the argument's elements may overlap: its shape is {shape:?} and its strides are {strides:?}"
+                );
+            }
+            Some(given) if buffer.strides.is_some() && given.shape == own.shape => own = given.clone(),
+            Some(given) => {
+                self.staged.push(Staged::new(buf, buffer, given.clone(), Strided::dense(&given.shape, None)))
+            }
+            None => {}
+        }
+        let Some(declared) = &buffer.strides else { return Ok(()) };
+        let parts = 1 + i64::from(buffer.complex);
+        if self.take_strides(name, declared, parts, &own)? {
+            return Ok(());
+        }
+        self.bound = bound;
+        let unit = (0..shape.len()).rev().find(|&axis| shape[axis] > 1 && declared[axis].constant() == Some(parts));
+        let dense = Strided::dense(shape, unit);
+        if !self.take_strides(name, declared, parts, &dense)? {
+            let (strides, values) = (&own.strides[..], self.values_in(declared));
+            fail!(Shape, "the argument `{name}` has the strides {strides:?}, which do not suit `{parameter}`{values}");
+        }
+        self.staged.push(Staged::new(buf, buffer, own, dense));
         Ok(())
+    }
+
+    /// Binds the new names among the `declared` strides, and says whether all are those of `array`, whose elements have this
+    /// many `parts`. A stride that no step is taken by may be anything.
+    fn take_strides(&mut self, name: &str, declared: &[Size], parts: i64, array: &Strided) -> Result<bool> {
+        let mut agree = true;
+        for ((size, &stride), &length) in declared.iter().zip(&array.strides).zip(&array.shape) {
+            let stride = (stride as i64).wrapping_mul(parts);
+            match *size {
+                Size::Reg(reg) if reg.0 >= self.bound => self.set(reg, stride as u64),
+                _ => agree &= self.evaluate(size, name)? == stride || length == 1 || array.shape.contains(&0),
+            }
+        }
+        Ok(agree)
     }
 
     /// A buffer that its statement measures. The launch only has to compute those of its sizes that are expressions.

@@ -1,10 +1,12 @@
 //! What a launch works out from its arguments' types and sizes, kept so that a launch with like ones need not.
 
 use super::Choice;
+use super::staging::Staged;
+use crate::data::strided::Strided;
 use crate::data::{Arg, Source};
 use crate::outputs::INLINE_EXTENTS;
 use crate::program::Program;
-use lanevm_isa::{Buf, Decl, Draft, MAX_RANK, Reg, Scalar, Type};
+use lanevm_isa::{Buf, DType, Decl, Draft, MAX_RANK, Reg, Scalar};
 use lanevm_schedule::Extent;
 use smallvec::SmallVec;
 use std::mem::{Discriminant, discriminant};
@@ -63,7 +65,7 @@ enum Purpose {
 
 /// All of an argument that the checks of a launch depend on.
 struct Seen {
-    ty: Type,
+    dtype: DType,
     source: Discriminant<Source>,
     len: usize,
     /// Whether it was given neither a name nor a shape.
@@ -71,6 +73,7 @@ struct Seen {
     /// The rank of the shape that it was given.
     rank: Option<u8>,
     shape: [usize; MAX_RANK],
+    strided: Option<Strided>,
     /// Its position in the signature, if it came by name.
     named: Option<u32>,
     purpose: Purpose,
@@ -79,7 +82,7 @@ struct Seen {
 impl Seen {
     #[inline]
     fn describes(&self, program: &Program, arg: &Arg) -> bool {
-        (self.ty == arg.ty && self.len == arg.len && self.source == discriminant(&arg.source))
+        (self.dtype == arg.dtype && self.len == arg.len && self.source == discriminant(&arg.source))
             && if arg.is_bare() { self.bare } else { self.has_name_and_shape_of(program, arg) }
     }
 
@@ -89,7 +92,9 @@ impl Seen {
             (Some(rank), Some(given)) => self.shape[..usize::from(rank)].iter().eq(given),
             (rank, given) => rank.is_none() && given.is_none(),
         };
-        same_shape && arg.name == self.named.map(|slot| program.signature()[slot as usize].name())
+        same_shape
+            && self.strided.as_ref() == arg.strides()
+            && arg.name == self.named.map(|slot| program.signature()[slot as usize].name())
     }
 }
 
@@ -108,6 +113,7 @@ pub(super) struct Binding {
     pub values: Vec<i64>,
     /// By buffer.
     pub places: Vec<Place>,
+    pub staged: Vec<Staged>,
     /// The first of the [outputs' extents](super::LaunchPlan::extents).
     pub extents: [usize; INLINE_EXTENTS],
     pub choice: Choice,
@@ -124,6 +130,9 @@ pub(super) struct Grant {
     pub workers: usize,
     /// Whether any output is to be allocated.
     pub allocates: bool,
+    /// Whether the launch has [regions](super::regions) or [staged](super::staging) arguments, and so has work to do
+    /// before and after the program.
+    pub is_elaborate: bool,
     pub local_bytes: usize,
     /// What the [regions](super::regions) took in the last launch.
     pub grown_bytes: usize,
@@ -172,13 +181,14 @@ impl Binding {
             let slot = (position..self.slots.len()).chain(0..position).find(given_at).expect("each has a slot");
             let purpose = match program.signature()[slot].decl {
                 Decl::Buf(buf) => Purpose::Buffer(buf),
-                Decl::Reg(reg) if arg.ty.is_float() => Purpose::Float(reg),
+                Decl::Reg(reg) if arg.dtype.is_float() => Purpose::Float(reg),
                 Decl::Reg(_) => Purpose::Fixed(arg.scalar().bits()),
             };
             let (mut shape, rank) = ([0; MAX_RANK], arg.given_shape().map(|shape| shape.len() as u8));
             shape.iter_mut().zip(arg.shape()).for_each(|(kept, &extent)| *kept = extent);
             let (source, named) = (discriminant(&arg.source), arg.name.map(|_| slot as u32));
-            self.seen.push(Seen { ty: arg.ty, source, len: arg.len, bare: arg.is_bare(), rank, shape, named, purpose });
+            let (dtype, bare, strided) = (arg.dtype, arg.is_bare(), arg.strides().cloned());
+            self.seen.push(Seen { dtype, source, len: arg.len, bare, rank, shape, strided, named, purpose });
         }
         self.kernel = Some(kernel);
     }

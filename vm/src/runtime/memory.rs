@@ -38,7 +38,8 @@ pub(super) fn provide(
     reserve(scratch, scratch_bytes, bindings)?;
     reserve(partials, partial_bytes, bindings)?;
     grant.workspace_bytes = grant.local_bytes + scratch_bytes + partial_bytes;
-    grant.real_time = runtime.workers == 1 && !grant.allocates;
+    grant.real_time = runtime.workers == 1 && !grant.allocates && bindings[seat].staged.is_empty();
+    grant.is_elaborate = launch.grows || !bindings[seat].staged.is_empty();
     bindings[seat].grant = grant;
     workspace.note_need(grant.workspace_bytes);
     if grant.real_time {
@@ -79,8 +80,8 @@ pub(super) fn allocate(
 ) -> Result<()> {
     let plan = &launch.plan;
     for (slot, buf) in absent_outputs(program, &binding.slots).filter(|output| !plan.layout(output.1).dynamic) {
-        let (layout, dtype) = (plan.layout(buf), plan.code[buf].ty.into());
-        let shape: Vec<usize> = layout.shape.iter().map(|&extent| binding.words.extent(extent)).collect();
+        let (layout, dtype, rank) = (plan.layout(buf), plan.code[buf].dtype(), plan.code[buf].host_rank());
+        let shape: Vec<usize> = layout.shape[..rank].iter().map(|&extent| binding.words.extent(extent)).collect();
         // SAFETY: the plan has proved that every element is written first, and a launch that fails gives no array.
         let array = if layout.clear { Array::zeros(dtype, shape) } else { unsafe { Array::unwritten(dtype, shape) } };
         arrays.push((slot, array?));

@@ -19,6 +19,7 @@ mod process;
 mod regions;
 mod retention;
 mod signals;
+mod staging;
 mod threaded;
 mod watchdog;
 mod workspace;
@@ -150,8 +151,10 @@ impl Runtime {
         for trim in &plan.trims {
             binding.words.set(trim.length, binding.words.extent(plan.extents[trim.extent]) as u64);
         }
-        if plan.grows {
-            open::begin(plan, workspace);
+        let is_elaborate = binding.grant.is_elaborate;
+        if is_elaborate {
+            // SAFETY: the caller's promise.
+            unsafe { begin(plan, workspace) }?;
         }
 
         let cancel = brakes.cancel.as_ref().map_or(&NEVER_CANCELLED, |token| &token.0);
@@ -175,16 +178,38 @@ impl Runtime {
         if let Err(stop) = ran {
             workspace.signals.reset();
             let error = stop.into_error(program, &frame, brakes, timed_out);
-            if plan.grows {
-                open::end(workspace);
-            }
+            // SAFETY: nothing is written back after a failure.
+            unsafe { end(plan, workspace, false) };
             return Err(error);
-        } else if plan.grows {
+        } else if is_elaborate {
             let outcome = open::hand_over(program, plan, workspace, arrays);
-            open::end(workspace);
+            // SAFETY: the launch has begun, and still borrows its arguments.
+            unsafe { end(plan, workspace, outcome.is_ok()) };
             outcome?;
         }
         Ok(Finished { plan, binding: &workspace.bindings[seat] })
+    }
+}
+
+/// Starts an [elaborate](binding::Grant::is_elaborate) launch, whose arguments the workspace must hold.
+#[inline(never)]
+unsafe fn begin(plan: &LaunchPlan, workspace: &mut Workspace) -> Result<()> {
+    if plan.grows {
+        open::begin(plan, workspace);
+    }
+    // SAFETY: the caller's promise, and nothing is written back after a failure.
+    unsafe {
+        staging::copy_in(&mut workspace.bindings[workspace.last_seat]).inspect_err(|_| end(plan, workspace, false))
+    }
+}
+
+/// Ends a launch. If it has `succeeded`, it must have [begun](begin), and still borrow its arguments.
+#[inline(never)]
+unsafe fn end(plan: &LaunchPlan, workspace: &mut Workspace, succeeded: bool) {
+    // SAFETY: the caller's promise.
+    unsafe { staging::copy_back(&mut workspace.bindings[workspace.last_seat], succeeded) };
+    if plan.grows {
+        open::end(workspace);
     }
 }
 

@@ -9,7 +9,6 @@ use crate::program::Program;
 use lanevm_schedule::Extent;
 
 /// Empties the regions and the open outputs.
-#[inline(never)]
 pub(super) fn begin(launch: &LaunchPlan, workspace: &mut Workspace) {
     let binding = &workspace.bindings[workspace.last_seat];
     workspace.regions.begin(&launch.plan, binding.grant.workers, binding.grant.spare_bytes);
@@ -21,7 +20,6 @@ pub(super) fn begin(launch: &LaunchPlan, workspace: &mut Workspace) {
 }
 
 /// Notes what the launch has needed, whether or not it has succeeded.
-#[inline(never)]
 pub(super) fn end(workspace: &mut Workspace) {
     let binding = &mut workspace.bindings[workspace.last_seat];
     let (granted, held) = (binding.grant.spare_bytes - workspace.regions.left(), workspace.regions.held());
@@ -46,7 +44,7 @@ pub(super) fn hand_over(
     binding.extents.iter_mut().zip(&launch.extents).for_each(|(kept, &extent)| *kept = binding.words.extent(extent));
     for &(slot, buf) in &launch.open {
         let (parameter, place) = (&program.signature()[slot], binding.places[buf.0 as usize]);
-        let extents = &plan.layout(buf).shape[..parameter.shape().len()];
+        let extents = &plan.layout(buf).shape[..plan.code[buf].host_rank()];
         let shape = || extents.iter().map(|&extent| binding.words.extent(extent));
         // SAFETY: the launch has ended, so nothing else refers to the region.
         let region = unsafe { &mut *workspace.regions.of(plan, buf, 0) };

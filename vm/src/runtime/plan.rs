@@ -53,7 +53,7 @@ impl LaunchPlan {
                 cleared.extend(layout.clear.then_some((slot, buf)));
                 open.extend(layout.dynamic.then_some((slot, buf)));
                 trims.extend(layout.trimmed.map(|length| Trim { slot, extent: extents.len(), length }));
-                extents.extend(&layout.shape);
+                extents.extend(&layout.shape[..plan.code[buf].host_rank()]);
             }
         }
         let (mut reductions, mut yielding) = (None, Vec::new());

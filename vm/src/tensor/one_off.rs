@@ -8,7 +8,7 @@ use crate::error::{Error, Result, fail};
 use crate::program::Program;
 use crate::vm::Vm;
 use lanevm_graph::{Dim, Tensor};
-use lanevm_isa::{MAX_RANK, Type};
+use lanevm_isa::{DType, MAX_RANK};
 use smallvec::SmallVec;
 use std::sync::Arc;
 
@@ -31,7 +31,7 @@ struct Layout {
 #[repr(C)]
 struct OneOffKey {
     operation: Operation,
-    types: [Type; 2],
+    types: [DType; 2],
     /// A bit for each operand that is a weak number.
     weak: u8,
     layout: Layout,
@@ -54,8 +54,8 @@ impl OneOffKey {
                 _ => format!("n{axis}").into(),
             };
             match (self.weak >> operand) & 1 {
-                0 => Tensor::input(name, self.types[operand].into(), (0..rank).map(dim)),
-                _ => lanevm_graph::weak_input(name, self.types[operand].into()),
+                0 => Tensor::input(name, self.types[operand], (0..rank).map(dim)),
+                _ => lanevm_graph::weak_input(name, self.types[operand]),
             }
         });
         lower(self.operation.name(), [self.operation.apply(&a, &b)], super::Lowering::default())
@@ -144,7 +144,7 @@ impl Vm {
         args.iter_mut().for_each(|arg| arg.name = None);
         let [operands @ .., out] = &mut args[..] else { unreachable!("every operation has an output") };
         let (types, weak) =
-            ([operands[0].ty, operands[operands.len() - 1].ty], bits(operands.iter().map(Arg::is_weak)));
+            ([operands[0].dtype, operands[operands.len() - 1].dtype], bits(operands.iter().map(Arg::is_weak)));
         let layout = if are_flat(operands, out) || flatten(operands, out) {
             Layout { rank: 1, present: [!weak & 1, u8::from(operands.len() == 2 && weak & 2 == 0)], short: 0 }
         } else {

@@ -24,10 +24,10 @@ const FEW_ARGUMENTS: usize = 8;
 pub(super) fn given<'a>(arg: &'a Arg) -> Given<'a> {
     let form = match arg.shape() {
         _ if arg.is_weak() => Form::Number(arg.scalar()),
-        [] if arg.len == 1 => Form::Element(arg.scalar()),
+        [] if arg.len == 1 && !arg.dtype.is_complex() => Form::Element(arg.scalar()),
         shape => Form::Array(shape),
     };
-    Given { name: arg.name.unwrap_or_default(), dtype: arg.ty.into(), form, layout: None }
+    Given { name: arg.name.unwrap_or_default(), dtype: arg.dtype, form, layout: arg.layout() }
 }
 
 /// The layout of each of `arguments` that has one, by its name.

@@ -37,11 +37,12 @@ fn fortran_order_becomes_row_major() {
 #[test]
 fn other_types_are_refused_by_name_and_spoil_nothing() {
     let mut reader = Reader::open(fixture("mixed.npz")).unwrap();
-    for kind in ["object", "complex", "string", "structured", "datetime"] {
+    for kind in ["object", "string", "structured", "datetime"] {
         assert_eq!(reader.read(kind).unwrap_err().kind(), ErrorKind::Unsupported);
         assert_fails(reader.read(kind), &format!("array `{kind}`: {kind} arrays"));
     }
     assert_same(&reader.read("plain").unwrap(), &counting(&[4], DType::F64));
+    assert_eq!(reader.read("complex").unwrap().as_slice::<lanevm::Complex64>().unwrap(), [lanevm::Complex64::I]);
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! `INDEX`, `FITS`, and the messages of programs that come from another language.
+//! `INDEX` and `FITS`.
 
 use crate::{kernels, message};
 use lanevm::{Arg, ErrorKind};

@@ -1,7 +1,9 @@
 //! What engines and launches do for `INDEX`, `FITS`, dynamic buffers, strided arguments and complex numbers.
 
+mod complex;
 mod dynamic;
 mod indices;
+mod strides;
 
 use lanevm::{Engine, Error, Kernel, Limits, Program, Vm};
 

@@ -3,14 +3,14 @@
 use super::shaped;
 use crate::expr::Expr;
 use crate::ops::check_rank;
-use crate::tensor::Value;
+use crate::tensor::{Value, real};
 use crate::{Dim, GraphError, Primitive, Shape, Tensor};
 use lanevm_isa::{DType, Data, Type};
 
 /// An array that is stored in the program. `data` has its elements in row-major order, and is shared.
 pub fn constant(dtype: DType, shape: &[usize], data: Data) -> Tensor {
     Tensor::combine("constant", [], |[]| {
-        let (ty, dims): (Type, Shape) = (dtype.into(), shape.iter().map(Dim::from).collect());
+        let (ty, dims): (Type, Shape) = (real(dtype)?, shape.iter().map(Dim::from).collect());
         check_rank(shape.len())?;
         if shape.iter().try_fold(ty.bytes(), |bytes, &size| bytes.checked_mul(size)) != Some(data.size()) {
             return Err(GraphError::shapes(format!("{} bytes do not fill {ty}{dims}", data.size())));

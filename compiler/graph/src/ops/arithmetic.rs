@@ -3,7 +3,7 @@
 use super::{Binary, broadcast, compute, elementwise, functions};
 use crate::expr::Expr;
 use crate::promote::Rule;
-use crate::tensor::Value;
+use crate::tensor::{Value, real};
 use crate::{GraphError, Primitive, Tensor};
 use lanevm_isa::{DType, Op, Scalar, Type};
 
@@ -244,7 +244,7 @@ impl Tensor {
 
     /// Converted to `dtype`. Integers wrap; a float becomes an integer by truncation, saturating, with NaN as 0.
     pub fn astype(&self, dtype: DType) -> Tensor {
-        Tensor::derive("astype", [self], |[value]| value.convert(dtype.into()).map(Value::Array))
+        Tensor::derive("astype", [self], |[value]| value.convert(real(dtype)?).map(Value::Array))
     }
 
     /// The magnitude as a float.

@@ -5,7 +5,7 @@ use super::{broadcast, known};
 use crate::expr::Expr;
 use crate::long::is_modest;
 use crate::promote::{common_type, is_real};
-use crate::tensor::Value;
+use crate::tensor::{Value, real};
 use crate::{Count, Counts, Dim, GraphError, Shape, Tensor};
 use lanevm_isa::{DType, Op, Scalar, Type};
 
@@ -86,7 +86,7 @@ impl Tensor {
 
     fn filled(name: &str, dtype: DType, shape: impl IntoIterator<Item: Into<Dim>>, value: Tensor) -> Tensor {
         Tensor::derive(name, [&value], |[value]| {
-            with_shape(shape, |shape| stretch(&value.convert(dtype.into())?, shape)).map(Value::Array)
+            with_shape(shape, |shape| stretch(&value.convert(real(dtype)?)?, shape)).map(Value::Array)
         })
     }
 
@@ -164,7 +164,7 @@ impl Tensor {
     pub fn eye(dtype: DType, rows: impl Into<Dim>, columns: impl Into<Dim>, offset: isize) -> Tensor {
         Tensor::combine("eye", [], |[]| {
             with_shape([rows.into(), columns.into()], |shape| {
-                Ok(against_diagonal(shape, Op::Eq, offset).cast(dtype.into()))
+                Ok(against_diagonal(shape, Op::Eq, offset).cast(real(dtype)?))
             })
         })
     }

@@ -78,16 +78,17 @@ impl Tensor {
     /// Each is a function of `seed` and of its row-major position, so a seed gives the same bits on every engine and
     /// thread count. The seed is an integer, or an integer tensor of rank 0: as an input, it changes without a compile.
     pub fn uniform(dtype: DType, shape: impl IntoIterator<Item: Into<Dim>>, seed: impl Into<Tensor>) -> Tensor {
-        seed.into().draw("uniform", dtype.into(), shape.into_iter().map(Into::into).collect(), uniform)
+        seed.into().draw("uniform", dtype, shape.into_iter().map(Into::into).collect(), uniform)
     }
 
     /// Random floats with a mean of 0 and a standard deviation of 1, seeded as those of [`uniform`](Self::uniform) are.
     pub fn normal(dtype: DType, shape: impl IntoIterator<Item: Into<Dim>>, seed: impl Into<Tensor>) -> Tensor {
-        seed.into().draw("normal", dtype.into(), shape.into_iter().map(Into::into).collect(), normal)
+        seed.into().draw("normal", dtype, shape.into_iter().map(Into::into).collect(), normal)
     }
 
-    fn draw(&self, name: &str, ty: Type, shape: Shape, sample: fn(Type, &Expr, &Expr) -> Expr) -> Tensor {
+    fn draw(&self, name: &str, dtype: DType, shape: Shape, sample: fn(Type, &Expr, &Expr) -> Expr) -> Tensor {
         self.transform(name, |seed| {
+            let ty = crate::tensor::real(dtype)?;
             if !is_real(ty) {
                 return Err(GraphError::types(format!("makes floats, not {ty}")));
             } else if !seed.ty.is_integer() || !seed.shape.is_empty() {

@@ -1,5 +1,6 @@
 //! Prints an array as NumPy's `print` does with its default options.
 
+mod complex;
 mod float;
 
 use crate::data::Array;
@@ -28,20 +29,31 @@ impl fmt::Display for Array {
         if self.is_empty() {
             return f.write_str("[]");
         } else if self.shape().is_empty() {
-            return f.write_str(&lone(element(self, 0)));
+            let text = match self.dtype().is_complex() {
+                true => complex::lone(number(self, 0), number(self, 1)),
+                false => lone(number(self, 0)),
+            };
+            return f.write_str(&text);
         }
         let summarise = self.len() > SUMMARY_THRESHOLD;
         let positions = self.shape().iter().fold(vec![0], |starts, &size| {
             let rows = starts.into_iter();
             rows.flat_map(|row| shown(size, summarise).flatten().map(move |index| row * size + index)).collect()
         });
-        let values: Vec<Scalar> = positions.into_iter().map(|position| element(self, position)).collect();
-        Layout { shape: self.shape(), summarise, words: column(&values).into_iter() }.axis(0, f)
+        let values =
+            |parts, part| Vec::from_iter(positions.iter().map(|position| number(self, position * parts + part)));
+        let words = if self.dtype().is_complex() {
+            complex::column(&values(2, 0), &values(2, 1))
+        } else {
+            column(&values(1, 0))
+        };
+        Layout { shape: self.shape(), summarise, words: words.into_iter() }.axis(0, f)
     }
 }
 
-fn element(array: &Array, position: usize) -> Scalar {
-    let (size, mut word) = (array.dtype().size(), [0; 8]);
+/// An element, where the parts of a complex number count as two.
+fn number(array: &Array, position: usize) -> Scalar {
+    let (size, mut word) = (array.dtype().real().size(), [0; 8]);
     word[..size].copy_from_slice(&array.as_bytes()[position * size..][..size]);
     Scalar::from_bits(array.dtype().into(), u64::from_ne_bytes(word))
 }

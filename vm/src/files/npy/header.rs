@@ -6,7 +6,7 @@
 use crate::files::{Fault, check_rank};
 use lanevm_isa::DType::{self, *};
 
-const TYPES: [(DType, &str); 12] = [
+const TYPES: [(DType, &str); 14] = [
     (Bool, "b1"),
     (I8, "i1"),
     (I16, "i2"),
@@ -19,12 +19,14 @@ const TYPES: [(DType, &str); 12] = [
     (F16, "f2"),
     (F32, "f4"),
     (F64, "f8"),
+    (C64, "c8"),
+    (C128, "c16"),
 ];
 
 /// NumPy's other types, by how their codes start.
 const REFUSED: [(&str, &str); 9] = [
     ("O", "object"),
-    ("c", "complex"),
+    ("c", "long double complex"),
     ("U", "string"),
     ("S", "string"),
     ("M", "datetime"),

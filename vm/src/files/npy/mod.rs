@@ -21,6 +21,7 @@ pub(super) const FORMAT: Format = Format {
     open: |input, stem, _| Single::open(input, stem, |input, options| read(&mut input.stream, input.len, options)),
     check: |arrays| only_one("an .npy file", arrays).and_then(|()| check_types(arrays)),
     write: |file, arrays, options| write(&mut Metered::writing(file, arrays, options), arrays[0].1),
+    holds_complex: true,
     holds_metadata: false,
 };
 
@@ -55,7 +56,7 @@ pub(super) fn read(input: &mut dyn Read, len: u64, options: &Options) -> Result<
     array.edit_bytes(|bytes| {
         input.read_exact(bytes)?;
         if swapped {
-            order::swap_bytes(bytes, dtype.size());
+            order::swap_bytes(bytes, dtype.real().size());
         }
         Ok::<(), Fault>(())
     })?;

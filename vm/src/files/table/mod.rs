@@ -26,6 +26,7 @@ pub(super) const CSV: Format = Format {
     open: |input, stem, options| Table::open(input, stem, false, options),
     check: |arrays| if arrays.is_empty() { Err(Fault::new("a table needs a column")) } else { Ok(()) },
     write: |file, arrays, options| write::write(file, arrays, b',', options),
+    holds_complex: false,
     holds_metadata: false,
 };
 

@@ -2,7 +2,7 @@
 
 use super::{Model, from_onnx};
 use crate::cache::Capacity;
-use crate::data::{Arg, Args, Source, element_count};
+use crate::data::{Arg, Args, Array, Source, element_count};
 use crate::error::{Result, fail};
 use crate::float_mode;
 use crate::kernel::Kernel;
@@ -10,16 +10,23 @@ use crate::limits::Limit;
 use crate::outputs::Outputs;
 use crate::program::Program;
 use crate::specialisations::Specialisations;
-use crate::tensor::{Lowering, lower_laid_out};
+use crate::tensor::{Layouts, Lowering, lower_laid_out};
 use crate::vm::Vm;
 use lanevm_graph::{Labels, Tensor};
-use lanevm_onnx::{Assumptions, Given, Reading};
+use lanevm_onnx::{Assumptions, Given, Reading, SMALL_INPUT};
 
 /// The most programs of one model that are remembered.
 const MAX_PROGRAMS: usize = 32;
 
 /// The programs that have been made from one model.
-pub(super) struct Programs(Specialisations<(Lowering, Assumptions), Program>);
+pub(super) struct Programs(Specialisations<Served, Program>);
+
+/// What one of them serves.
+struct Served {
+    lowering: Lowering,
+    layouts: Layouts,
+    assumptions: Assumptions,
+}
 
 impl Default for Programs {
     fn default() -> Programs {
@@ -54,22 +61,27 @@ impl Model {
         Ok(found)
     }
 
-    fn program(&self, results: &[Tensor], labels: &Labels, lowering: Lowering) -> Result<Program> {
+    fn program(&self, results: &[Tensor], labels: &Labels, layouts: Layouts, lowering: Lowering) -> Result<Program> {
         let name = self.0.source.name();
         lower_laid_out(
             if name.is_empty() || name.contains(char::is_control) { "model" } else { name },
             results,
             labels,
-            Default::default(),
+            layouts,
             lowering,
         )
     }
 }
 
-fn given<'a>(input: usize, arg: &'a Arg) -> Given<'a> {
-    // SAFETY: an argument borrows `len` initialised elements. The slice ends before the model's launch.
-    let bytes = unsafe { std::slice::from_raw_parts(arg.as_ptr(), arg.len * arg.ty.bytes()) };
-    Given { input, dtype: arg.ty.into(), shape: arg.shape(), bytes }
+/// `gathered` is a row-major copy of a small argument that has strides.
+fn given<'a>(input: usize, arg: &'a Arg, gathered: Option<&'a Array>) -> Given<'a> {
+    let bytes = match (gathered, arg.strides()) {
+        (Some(gathered), _) => gathered.as_bytes(),
+        (None, Some(_)) => &[],
+        // SAFETY: a row-major argument borrows `len` initialised elements. The slice ends before the model's launch.
+        (None, None) => unsafe { std::slice::from_raw_parts(arg.as_ptr(), arg.len * arg.dtype.size()) },
+    };
+    Given { input, dtype: arg.dtype, shape: arg.shape(), bytes }
 }
 
 impl Vm {
@@ -98,7 +110,7 @@ impl Vm {
         let _mode = float_mode::Standard::enter();
         let read = || model.0.source.read(self.limits().get(Limit::Statements)).map_err(from_onnx);
         let Reading { results, labels, .. } = self.stoppable(read)?;
-        self.stoppable(|| self.load(&model.program(&results, &labels, self.lowering())?))
+        self.stoppable(|| self.load(&model.program(&results, &labels, Layouts::default(), self.lowering())?))
     }
 
     /// Compiles a model for arguments like `args`, or finds it in the cache.
@@ -123,13 +135,20 @@ impl Vm {
 
     fn model_kernel(&self, model: &Model, args: &[Arg]) -> Result<Kernel> {
         let (args, lowering) = (model.arguments(args)?, self.lowering());
-        let given: Vec<Given> = args.iter().map(|&(input, arg)| given(input, arg)).collect();
-        let serves = |(own, assumptions): &(Lowering, Assumptions)| *own == lowering && assumptions.hold(&given);
+        let gather = |(_, arg): &(usize, &Arg)| if arg.len <= SMALL_INPUT { arg.gathered() } else { Ok(None) };
+        let gathered = args.iter().map(gather).collect::<Result<Vec<_>>>()?;
+        let given: Vec<Given> =
+            args.iter().zip(&gathered).map(|(&(input, arg), own)| given(input, arg, own.as_ref())).collect();
+        let layout = |(input, arg): &(usize, &Arg)| Some((model.0.inputs[*input].name().into(), arg.layout()?));
+        let layouts: Layouts = args.iter().filter_map(layout).collect();
+        let serves =
+            |known: &Served| known.lowering == lowering && known.layouts == layouts && known.assumptions.hold(&given);
         let program = model.0.programs.0.choose("", serves, || {
             let _mode = float_mode::Standard::enter();
             let read = || model.0.source.read_for(&given, self.limits().get(Limit::Statements)).map_err(from_onnx);
             let Reading { results, labels, assumptions } = self.stoppable(read)?;
-            Ok(((lowering, assumptions), self.stoppable(|| model.program(&results, &labels, lowering))?))
+            let program = self.stoppable(|| model.program(&results, &labels, layouts.clone(), lowering))?;
+            Ok((Served { lowering, layouts: layouts.clone(), assumptions }, program))
         })?;
         self.load(&program)
     }

@@ -148,7 +148,7 @@ fn errors_have_a_kind_and_real_sizes() {
         ("~(x / 2)", ErrorKind::Type, "invert: needs integers or bool"),
         ("max(empty)", ErrorKind::Shape, "axis 0 is empty, so it has no maximum"),
         ("x[:, 1:] @ y", ErrorKind::Shape, "matmul: the shapes [2, 4] and [6] do not fit"),
-        ("x[y + 1]", ErrorKind::Assertion, "an index is out of range for axis 0"),
+        ("x[y + 1]", ErrorKind::OutOfRange, "index 2 is out of range for axis 0 of `x`, whose size is 2"),
         ("y ** -y", ErrorKind::Assertion, "an integer cannot be raised to a negative integer power"),
     ];
     for vm in vms() {

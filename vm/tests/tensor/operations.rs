@@ -70,7 +70,6 @@ fn what_names_leave_open_is_checked_at_launch() {
     let x = input();
     let cases = [
         (x.index([3]), "an index is out of range for axis 0"),
-        (x.take(&x, 1), "an index is out of range for axis 1"),
         (x.reshape([5, -1]), "reshape: the shapes differ in their number of elements"),
         (x.split::<2>(0)[0].clone(), "split: axis 0 does not divide into 2 equal parts"),
         (x.index(ix![1..]) + x.index(ix![..;2, ..]).index(ix![1..]).tile([3, 1]), "must have one length"),

@@ -7,15 +7,16 @@ use lanevm_isa::Op;
 impl Tensor {
     /// Each matrix with zeros above the diagonal that lies `offset` above the main one.
     pub fn tril(&self, offset: isize) -> Tensor {
-        self.triangle("tril", Op::Ge, offset)
+        self.triangle("tril", Op::Ge, &offset.into())
     }
 
     /// Each matrix with zeros below the diagonal that lies `offset` above the main one.
     pub fn triu(&self, offset: isize) -> Tensor {
-        self.triangle("triu", Op::Le, offset)
+        self.triangle("triu", Op::Le, &offset.into())
     }
 
-    fn triangle(&self, name: &str, kept: Op, offset: isize) -> Tensor {
+    /// With zeros where the row plus `offset` does not compare with the column as `kept` says.
+    pub(crate) fn triangle(&self, name: &str, kept: Op, offset: &Dim) -> Tensor {
         self.transform(name, |x| {
             let shape: Shape = match &x.shape[..] {
                 [] => return Err(GraphError::shapes("needs a matrix or a vector, not the shape []")),

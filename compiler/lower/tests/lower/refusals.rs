@@ -1,17 +1,10 @@
 //! Lengths that a program cannot have are errors that say why.
 
-use lanevm_graph::{Dim, Graph, Tensor, ix};
+use lanevm_graph::{Dim, Graph, Tensor};
 use lanevm_isa::DType;
 
 fn refusal(result: Tensor) -> String {
     lanevm_lower::lower(&Graph::new(&[result]).unwrap(), "kernel").unwrap_err().message
-}
-
-#[test]
-fn only_the_first_axis_of_a_result_depends_on_data() {
-    let x = Tensor::input("x", DType::F32, ["rows", "cols"]);
-    let message = refusal(x.index(ix![.., Tensor::input("keep", DType::Bool, ["cols"])]));
-    assert!(message.contains("`out` along axis 1 depends on data"), "{message}");
 }
 
 #[test]

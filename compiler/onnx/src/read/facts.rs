@@ -10,7 +10,10 @@ use lanevm_isa::{DType, Scalar, Type};
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
 
-/// The most elements of an input that is compiled in, and of a result that is computed as soon as it is made.
+/// The most elements of an input that is compiled in.
+pub const SMALL_INPUT: usize = 32;
+
+/// The most elements of a result that is computed as soon as it is made.
 const SMALL: usize = 32;
 
 /// The most lengths that one tensor of data may give. Each becomes a register.
@@ -170,7 +173,7 @@ impl<'a> Facts<'a> {
             let input = self.ports.iter().position(|port| port.name == name)?;
             let given = &self.actual?[input];
             touched.borrow_mut().push(input);
-            (compiles_in(given.dtype) && given.bytes.len() <= SMALL * given.dtype.size()).then_some(())?;
+            (compiles_in(given.dtype) && given.bytes.len() <= SMALL_INPUT * given.dtype.size()).then_some(())?;
             scalars(given).nth(position)
         };
         let unknown = || error!(Unknown, "a value must be known before the launch");

@@ -11,6 +11,7 @@ mod idioms;
 mod scope;
 
 pub(crate) use facts::Facts;
+pub use facts::SMALL_INPUT;
 pub(crate) use scope::{Scope, Value};
 
 use crate::error::{Result, ensure, error, fail};
@@ -29,7 +30,7 @@ pub struct Given<'a> {
     pub input: usize,
     pub dtype: DType,
     pub shape: &'a [usize],
-    /// The elements, little-endian.
+    /// The elements, little-endian. They may be left out if there are more than [`SMALL_INPUT`].
     pub bytes: &'a [u8],
 }
 

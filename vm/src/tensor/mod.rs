@@ -55,6 +55,9 @@ impl Vm {
     }
 }
 
+/// The layout of each input that is not row-major, by its name.
+pub(crate) type Layouts = FxHashMap<Arc<str>, Layout>;
+
 /// What a graph's program depends on, besides the graph.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) struct Lowering {
@@ -78,15 +81,14 @@ impl From<&Array> for Tensor {
 }
 
 pub(crate) fn lower(name: &str, results: impl AsRef<[Tensor]>, lowering: Lowering) -> Result<Program> {
-    lower_laid_out(name, results, &Labels::default(), FxHashMap::default(), lowering)
+    lower_laid_out(name, results, &Labels::default(), Layouts::default(), lowering)
 }
 
-/// `layouts` has those of the inputs that are not row-major.
 pub(crate) fn lower_laid_out(
     name: &str,
     results: impl AsRef<[Tensor]>,
     labels: &Labels,
-    layouts: FxHashMap<Arc<str>, Layout>,
+    layouts: Layouts,
     lowering: Lowering,
 ) -> Result<Program> {
     let _span = tracing::debug_span!("lower", program = name).entered();

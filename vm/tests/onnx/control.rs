@@ -22,6 +22,46 @@ fn only_the_branch_that_is_taken_runs() {
 }
 
 #[test]
+fn a_branch_on_data_guards_its_loads_and_checks() {
+    let text = "x i64[n]
+        positive = Greater x 0
+        kept = Compress x positive
+        count = Size kept
+        any = Greater count 0
+        y, z = If any then_branch=@0 else_branch=@1
+        w = If any then_branch=@2 else_branch=@3
+        y; z; w";
+    let bodies = [
+        "\nfirst = Gather kept 0\nrange = Range 0 first 1\nplace = ArgMax kept\nrange; place",
+        "\nnone = Identity [-1]\nx; none",
+        "\nagain = Gather kept 0\nagain",
+        "\nzero = Identity 0\nzero",
+    ];
+    let (vm, model) = (Vm::new(), nested(text, &bodies));
+    assert_eq!(run(&vm, &model, &["[0,3,5]"]), "[0 1 2]; [1]; 3");
+    assert_eq!(run(&vm, &model, &["[0,0]"]), "[0 0]; [-1]; 0");
+    assert_eq!(run(&vm, &model, &["[1,0,0,0]"]), "[0]; [0]; 1");
+    assert_eq!(vm.cache_stats().misses, 1);
+}
+
+#[test]
+fn a_branch_that_has_no_meaning_fails_only_if_it_is_taken() {
+    let text = "x f32[2]\ntop = ReduceMax x\nlarge = Greater top 5.0\ny = If large then_branch=@0 else_branch=@1\ny";
+    let (vm, model) = (Vm::new(), nested(text, &["\nthird = Gather x [2]\nthird", "\nminus = Neg x\nminus"]));
+    assert_eq!(run(&vm, &model, &["[1,2]"]), "[-1. -2.]");
+    assert!(
+        run(&vm, &model, &["[9,8]"]).ends_with("node `third` (Gather): index 2 is out of range for an axis of size 2")
+    );
+}
+
+#[test]
+fn branches_of_two_ranks_are_chosen_by_a_small_input() {
+    let text = "x f32[n]; rate i64[]\nslow = Equal rate 8\ny = If slow then_branch=@0 else_branch=@1\ny";
+    let (vm, model) = (Vm::new(), nested(text, &["\nrow = Unsqueeze x [0]\nrow", "\nminus = Neg x\nminus"]));
+    assert_eq!(["8", "16"].map(|rate| run(&vm, &model, &["[1,2]", rate])), ["[[1. 2.]]", "[-1. -2.]"]);
+}
+
+#[test]
 fn branches_of_one_shape_compile_without_inputs() {
     let text = "x f32[n]; negate bool[]\ny = If negate then_branch=@0 else_branch=@1\ny";
     let kernel = Vm::new().compile_model(&nested(text, &["\na = Neg x\na", "\nb = Abs x\nb"])).unwrap();
@@ -41,14 +81,41 @@ fn a_counted_loop_serves_every_length() {
 }
 
 #[test]
-fn a_loop_that_grows_or_stops_early_is_unrolled() {
+fn a_counted_loop_that_grows_is_unrolled() {
     let doubling = "i; go; v\nlonger = Concat v v axis=0\ngo; longer";
     assert_eq!(run(&Vm::new(), &nested("x i32[1]\ny = Loop 2 _ x body=@0\ny", &[doubling]), &["[7]"]), "[7 7 7 7]");
+}
+
+#[test]
+fn a_loop_that_data_stops_compiles_once() {
     let halving = "i; go; v\nhalf = Div v 2.0\nmore = Greater half 1.0\nmore; half; half";
-    let model = nested("x f32[]\ny, all = Loop _ true x body=@0\nall", &[halving]);
-    assert_eq!(run(&Vm::new(), &model, &["8"]), "[4. 2. 1.]");
+    let text = "x f32[]; most i64[]\nstarts = Greater x 1.0\ny, all = Loop most starts x body=@0\ny; all";
+    let (vm, model) = (Vm::new(), nested(text, &[halving]));
+    assert_eq!(run(&vm, &model, &["8", "9223372036854775807"]), "1.0; [4. 2. 1.]");
+    assert_eq!(run(&vm, &model, &["8", "2"]), "2.0; [4. 2.]");
+    assert_eq!(run(&vm, &model, &["0.5", "9"]), "0.5; []");
+    assert_eq!(vm.cache_stats().misses, 1);
     let endless = nested("x f32[]\ny = Loop _ true x body=@0\ny", &["i; go; v\ngo; v"]);
-    assert!(run(&Vm::new(), &endless, &["8"]).ends_with("is supported for up to 1024 steps"));
+    assert!(run(&vm, &endless, &["8"]).ends_with("it never ends"));
+}
+
+#[test]
+fn a_loop_that_data_stops_may_grow_and_branch() {
+    // It appends each step's number, or 0 for an odd one, until the sum reaches `x`.
+    let body = "i; go; list
+        odd = Mod i 2
+        is_odd = Cast odd to=9
+        item = If is_odd then_branch=@0 else_branch=@1
+        longer = Concat list item axis=0
+        total = ReduceSum longer keepdims=0
+        more = Less total x
+        more; longer; total";
+    let body = graph(body, &[graph("\nzero = Identity [0]\nzero", &[]), graph("\none = Unsqueeze i [0]\none", &[])]);
+    let text = "x i64[]\nlist, totals = Loop _ true [1] body=@0\nn = Size list\nlast = Slice list [-3] [99999]\nsteps = Size totals\nn; last; steps";
+    let (vm, model) = (Vm::new(), load(&file(18, graph(text, &[body]))).unwrap());
+    assert_eq!(run(&vm, &model, &["7"]), "6; [2 0 4]; 5");
+    assert_eq!(run(&vm, &model, &["1001001"]), "2002; [1998 0 2000]; 2001");
+    assert_eq!(vm.cache_stats().misses, 1);
 }
 
 #[test]

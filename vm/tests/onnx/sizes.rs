@@ -56,33 +56,91 @@ fn open_axes_meet_and_broadcast_whatever_their_names() {
 }
 
 #[test]
-fn an_input_that_is_a_shape_is_compiled_in_and_checked() {
+fn an_input_that_is_a_shape_is_left_to_the_launch() {
     let (vm, model) = (Vm::new(), model("x i32[n]; shape i64[2]\ny = Reshape x shape\ny"));
+    assert_eq!(run(&vm, &model, &["[1,2,3,4]", "[2,-1]"]), "[[1 2] [3 4]]");
+    assert_eq!(run(&vm, &model, &["[1,2,3]", "[0,1]"]), "[[1] [2] [3]]");
+    for (shape, message) in [
+        ("[1,0]", "node `y` (Reshape): the input has no axis 1 whose length a 0 could copy"),
+        ("[-2,-2]", "node `y` (Reshape): a length is negative"),
+        ("[3,-1]", "the shapes differ in their number of elements"),
+    ] {
+        assert!(run(&vm, &model, &["[1,2,3,4]", shape]).ends_with(message), "{shape}");
+    }
+    assert_eq!(vm.cache_stats().misses, 1);
+    assert_eq!(vm.compile_model(&model).unwrap().run((&[1, 2], &[2_i64, 1])).unwrap()["y"].shape(), [2, 1]);
+}
+
+#[test]
+fn an_input_that_is_an_axis_is_compiled_in_and_checked() {
+    let (vm, model) = (Vm::new(), model("x i32[2,n]; axes i64[1]\ny = ReduceSum x axes keepdims=0\ny"));
     for _ in 0..2 {
-        assert_eq!(run(&vm, &model, &["[1,2,3,4]", "[2,-1]"]), "[[1 2] [3 4]]");
-        assert_eq!(
-            run(&vm, &model, &["[1,2,3,4]", "[1,0]"]),
-            "node `y` (Reshape): the input has no axis 1 whose length a 0 could copy"
-        );
-        assert_eq!(run(&vm, &model, &["[1,2,3,4]", "[0,1]"]), "[[1] [2] [3] [4]]");
+        assert_eq!(run(&vm, &model, &["[[1,2],[3,4]]", "[0]"]), "[4 6]");
+        assert_eq!(run(&vm, &model, &["[[1,2],[3,4]]", "[1]"]), "[3 7]");
     }
     assert_eq!(vm.cache_stats().misses, 2);
 
-    let kernel = vm.compile_model_for(&model, args(&arrays(&model, &["[1,2,3,4]", "[2,-1]"]))).unwrap();
-    let error = kernel.run((&[1, 2, 3, 4], &[4_i64, 1])).unwrap_err();
-    assert!(error.to_string().contains("compiled for another value of `shape`"), "{error}");
+    let kernel = vm.compile_model_for(&model, args(&arrays(&model, &["[[1,2],[3,4]]", "[0]"]))).unwrap();
+    let error = kernel.run((Arg::shaped(&[1, 2, 3, 4], [2, 2]), &[1_i64])).unwrap_err();
+    assert!(error.to_string().contains("compiled for another value of `axes`"), "{error}");
     assert_eq!(vm.compile_model(&model).unwrap_err().kind(), ErrorKind::Argument);
 }
 
 #[test]
-fn a_size_that_depends_on_data_is_measured() {
-    let (vm, model) = (Vm::new(), model("x i32[2,2]\ny = NonZero x\ny"));
-    assert_eq!(run(&vm, &model, &["[[0,5],[7,0]]"]), "[[0 1] [1 0]]");
-    assert_eq!(run(&vm, &model, &["[[0,0],[0,1]]"]), "[[1] [1]]");
-    assert_eq!(run(&vm, &model, &["[[0,0],[0,0]]"]), "[]");
-    let compiled = vm.cache_stats().misses;
-    assert_eq!(run(&vm, &model, &["[[1,1],[0,0]]"]), "[[0 0] [0 1]]");
-    assert_eq!(vm.cache_stats().misses, compiled);
+fn sizes_that_depend_on_data_compile_once() {
+    let inputs = ["[0,3,0,3,1]", "[2,0]", "[0,0,0]"];
+    let cases = [
+        ("y = NonZero x", ["[[1 3 4]]", "[[0]]", "[]"]),
+        ("m = Cast x to=9\ny = Compress x m", ["[3 3 1]", "[2]", "[]"]),
+        ("u, a, b, y = Unique x", ["[2 1 2]", "[1 1]", "[3]"]),
+        ("s = ReduceMax x keepdims=0\ny = Range 0 s 1", ["[0 1 2]", "[0 1]", "[]"]),
+        ("s = ReduceMax x keepdims=0\nf = Cast s to=1\ny = Range 0.5 f 1.0", ["[0.5 1.5 2.5]", "[0.5 1.5]", "[]"]),
+        ("y, at = TopK x k", ["[3 3 1]", "[2 0]", "[]"]),
+        ("y = ConstantOfShape k", ["[0. 0. 0.]", "[0. 0.]", "[]"]),
+        ("s = Concat [2] k axis=0\ny = Expand [7] s", ["[[7 7 7] [7 7 7]]", "[[7 7] [7 7]]", "[]"]),
+        ("e = Neg k\ny = Slice x e [99]", ["[0 3 1]", "[2 0]", "[0 0 0]"]),
+        ("e = Mul k [-2]\ny = Slice x e [-99] [0] [-1]", ["[0]", "[2]", "[0]"]),
+        ("y = Tile [5] k", ["[5 5 5]", "[5 5]", "[]"]),
+        ("z = NonZero x\ns = Shape z\nr = Expand [10] s\ny = Add r z", ["[[11 13 14]]", "[[10]]", "[]"]),
+    ];
+    for (nodes, expected) in cases {
+        let (vm, model) = (Vm::new(), model(&format!("x i64[n]\nk = ReduceMax x\n{nodes}\ny")));
+        assert_eq!(inputs.map(|x| run(&vm, &model, &[x])), expected, "{nodes}");
+        assert_eq!(vm.cache_stats().misses, 1, "{nodes}");
+    }
+}
+
+#[test]
+fn suppression_takes_any_number_of_boxes() {
+    let model = model(
+        "boxes f32[1,n,4]; scores f32[n]; most i64[1]
+        likely = Greater scores 0.5
+        kept = Compress boxes likely axis=1
+        line = Compress scores likely
+        ranks = Unsqueeze line [0,1]
+        y = NonMaxSuppression kept ranks most [0.5]
+        y",
+    );
+    let (vm, boxes) = (Vm::new(), "[[[0,0,1,1],[0,0,1,1.1],[5,5,6,6]]]");
+    assert_eq!(run(&vm, &model, &[boxes, "[0.7,0.9,0.8]", "[9]"]), "[[0 0 1] [0 0 2]]");
+    assert_eq!(run(&vm, &model, &[boxes, "[0.1,0.6,0.8]", "[1]"]), "[[0 0 1]]");
+    assert_eq!(run(&vm, &model, &[boxes, "[0.1,0.2,0.3]", "[9]"]), "[]");
+    assert_eq!(vm.cache_stats().misses, 1);
+}
+
+#[test]
+fn a_rank_that_depends_on_data_is_refused() {
+    let error = run(&Vm::new(), &model("x i32[n]\nz = NonZero x\ny = Squeeze z\ny"), &["[1,0]"]);
+    assert!(error.starts_with("node `y` (Squeeze)") && error.contains("depends on data"), "{error}");
+}
+
+#[test]
+fn a_model_reads_a_transposed_input_in_place() {
+    let (vm, model) = (Vm::new(), model("x i32[n,m]; order i64[2]\ny = Gather x order axis=1\ny"));
+    let args = || (Arg::strided(&[1, 2, 3, 4], 0, [2, 2], [1, 2]).unwrap(), &[1_i64, 0]);
+    let kernel = vm.compile_model_for(&model, args()).unwrap();
+    assert!(kernel.program().to_string().contains("strides("));
+    assert_eq!(kernel.run(args()).unwrap()["y"].as_slice::<i32>().unwrap(), [3, 1, 4, 2]);
 }
 
 #[test]

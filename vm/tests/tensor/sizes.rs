@@ -66,38 +66,15 @@ fn a_number_that_is_an_axis_is_compiled_in() {
 }
 
 #[test]
-fn a_size_from_data_is_compiled_in_only_where_it_has_to_be() {
-    let (vm, x) = (Vm::new(), [1, 2, 3, 4, 5, 6]);
-    let args = |limit: i32| (("x", Arg::shaped(&x, [2, 3])), ("k", limit));
-    for limit in 0..7 {
-        assert_eq!(vm.eval("x[x > k]", args(limit)).unwrap()["out"].as_slice::<i32>().unwrap(), &x[limit as usize..]);
+fn an_array_of_rank_0_that_is_an_axis_is_compiled_in_and_checked() {
+    let (vm, x, axes) = (Vm::new(), [1, 2, 3, 4, 5, 6], [[1_i64], [2]]);
+    let args = |axis: usize| (("x", Arg::shaped(&x, [2, 3])), ("k", Arg::shaped(&axes[axis], [0; 0])));
+    for (axis, expected) in [(0, &[5, 7, 9][..]), (1, &[6, 15]), (0, &[5, 7, 9])] {
+        assert_eq!(vm.eval("sum(x, axis=k - 1)", args(axis)).unwrap()["out"].as_slice::<i64>().unwrap(), expected);
     }
-    assert_eq!(vm.cache_stats().misses, 1);
-
-    for (limit, expected) in [(1, &[2, 3, 5, 6][..]), (2, &[3, 6]), (3, &[])] {
-        assert_eq!(vm.eval("x[:, x[0] > k]", args(limit)).unwrap()["out"].as_slice::<i32>().unwrap(), expected);
-    }
-    let kernel = vm.compile_expression("ones(max(x) - k)", args(2)).unwrap();
-    assert_eq!(kernel.run(args(2)).unwrap()["out"].shape(), [4]);
-    assert!(kernel.run(args(3)).unwrap_err().to_string().contains("compile it again"));
-}
-
-#[test]
-fn a_mask_that_selects_one_element_broadcasts() {
-    let vm = Vm::new();
-    let sum = |limit: i32| vm.eval("x[x > k] + y", (("x", &[1, 2, 3]), ("y", &[10, 20]), ("k", limit)));
-    assert_eq!(sum(1).unwrap()["out"].as_slice::<i32>().unwrap(), [12, 23]);
-    assert_eq!(sum(2).unwrap()["out"].as_slice::<i32>().unwrap(), [13, 23]);
-    let error = sum(0).unwrap_err();
-    assert!(error.kind() == ErrorKind::Shape && error.to_string().contains("[3] and [2]"), "{error}");
-
-    let squeezed = |limit: i32| vm.eval("x[x > k].squeeze()", (("x", &[1, 2, 3]), ("k", limit))).unwrap();
-    assert_eq!([squeezed(1)["out"].shape(), squeezed(2)["out"].shape()], [&[2][..], &[]]);
-
-    // One mask gives one length, which needs no kernel to find it.
-    let vm = Vm::new();
-    let outputs = vm.eval("x[x > 1] * y[x > 1]", (("x", &[1, 2, 3]), ("y", &[4, 5, 6]))).unwrap();
-    assert_eq!((outputs["out"].as_slice::<i32>().unwrap(), vm.cache_stats().misses), (&[10, 18][..], 1));
+    assert_eq!(vm.cache_stats().misses, 2);
+    let error = vm.compile_expression("sum(x, axis=k - 1)", args(0)).unwrap().run(args(1)).unwrap_err();
+    assert!(error.to_string().contains("compiled for another value of `k`"), "{error}");
 }
 
 #[test]

@@ -5,14 +5,14 @@ use super::{broadcast, known};
 use crate::expr::Expr;
 use crate::long::is_modest;
 use crate::promote::{common_type, is_real};
-use crate::tensor::Value;
-use crate::{Count, Counts, Dim, GraphError, Shape, Tensor};
+use crate::tensor::{Value, real};
+use crate::{Counts, Dim, GraphError, Shape, Tensor};
 use lanevm_isa::{DType, Op, Scalar, Type};
 
 /// The row's index plus `offset`, compared by `op` with the column's, over the last two axes of `shape`.
-pub(super) fn against_diagonal(shape: &Shape, op: Op, offset: isize) -> Expr {
+pub(super) fn against_diagonal(shape: &Shape, op: Op, offset: &Dim) -> Expr {
     let beyond = Expr::iota(shape, shape.len() - 1) - Expr::iota(shape, shape.len() - 2);
-    Expr::length(&offset.into()).binary(op, beyond)
+    Expr::length(offset).binary(op, beyond)
 }
 
 fn count_by_integers([start, stop, step]: [Dim; 3]) -> Result<Expr, GraphError> {
@@ -45,7 +45,7 @@ fn count_by_any_step([start, stop, step]: [Dim; 3]) -> Result<Expr, GraphError> 
     let stride = stride.required(&stride.binary(Op::Ne, 0.0), "arange: the step may not be 0");
     let is_inexact = span.binary(Op::Rem, &stride).binary(Op::Ne, 0.0);
     let count = (span / &stride + is_inexact.cast(Type::I64)).binary(Op::Max, 0.0);
-    let count = Count::of(&count).natural(None).broadcasting(true).dim();
+    let count = Dim::derived(&[&step], &count, None);
     with_shape([count], |shape| Ok(Expr::iota(shape, 0) * stride + Expr::length(&start)))
 }
 
@@ -86,7 +86,7 @@ impl Tensor {
 
     fn filled(name: &str, dtype: DType, shape: impl IntoIterator<Item: Into<Dim>>, value: Tensor) -> Tensor {
         Tensor::derive(name, [&value], |[value]| {
-            with_shape(shape, |shape| stretch(&value.convert(dtype.into())?, shape)).map(Value::Array)
+            with_shape(shape, |shape| stretch(&value.convert(real(dtype)?)?, shape)).map(Value::Array)
         })
     }
 
@@ -132,7 +132,7 @@ impl Tensor {
             let steps = steps.required(&is_finite, "arange: the steps cannot be counted");
             Ok(steps.binary(Op::Max, 0.0).cast(Type::I64))
         });
-        let count = counts.number(&steps).unwrap_or(0.into());
+        let count = counts.length(&steps).unwrap_or(0.into());
         Tensor::combine("arange", [start, &(start + step), &steps], |[first, second, _]| match ty {
             Type::Bool => Err(GraphError::types("cannot count in bool")),
             _ => progression([first.cast(ty), second.cast(ty)], &count),
@@ -162,10 +162,12 @@ impl Tensor {
 
     /// A matrix of zeros with ones on the diagonal that lies `offset` above the main one.
     pub fn eye(dtype: DType, rows: impl Into<Dim>, columns: impl Into<Dim>, offset: isize) -> Tensor {
+        Tensor::eye_of(dtype, [&rows.into(), &columns.into()], &offset.into())
+    }
+
+    pub(crate) fn eye_of(dtype: DType, shape: [&Dim; 2], offset: &Dim) -> Tensor {
         Tensor::combine("eye", [], |[]| {
-            with_shape([rows.into(), columns.into()], |shape| {
-                Ok(against_diagonal(shape, Op::Eq, offset).cast(dtype.into()))
-            })
+            with_shape(shape, |shape| Ok(against_diagonal(shape, Op::Eq, offset).cast(real(dtype)?)))
         })
     }
 }

@@ -5,6 +5,7 @@ use crate::parse::arguments::{Arrays, Call, Read, Rest};
 use crate::parse::fault::Fault;
 use crate::parse::object::Item;
 use crate::{Axes, Dim, Pad, Tensor};
+use lanevm_isa::Op;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
@@ -51,8 +52,8 @@ table! {
         2 => m.flip([0, 1]),
         _ => m.swapaxes(0, 1).flip(1),
     };
-    "tril"(m|x: Tensor, k: isize = 0) => m.tril(k);
-    "triu"(m|x: Tensor, k: isize = 0) => m.triu(k);
+    "tril"(m|x: Tensor, k: Dim = 0.into()) => m.triangle("tril", Op::Ge, &k);
+    "triu"(m|x: Tensor, k: Dim = 0.into()) => m.triangle("triu", Op::Le, &k);
     "diagonal"(a: Tensor, offset: isize = 0, axis1: isize = 0, axis2: isize = 1) => a.diagonal(offset, axis1, axis2);
     "diag"(v: Tensor, k: isize = 0) => match rank(&v) {
         1 => {

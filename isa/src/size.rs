@@ -1,6 +1,6 @@
 //! Size expressions: the extents of buffers, evaluated exactly at launch.
 
-use crate::Reg;
+use crate::{Op, Reg};
 
 /// An operator in a [`Size`]. The discriminant is its code in the binary form.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -18,6 +18,11 @@ pub enum SizeOp {
 impl SizeOp {
     /// Every operator, by code.
     pub const ALL: [SizeOp; 6] = [SizeOp::Add, SizeOp::Sub, SizeOp::Mul, SizeOp::Div, SizeOp::Min, SizeOp::Max];
+
+    /// The instruction that computes the same, but wraps.
+    pub const fn instruction(self) -> Op {
+        [Op::Add, Op::Sub, Op::Mul, Op::Div, Op::Min, Op::Max][self as usize]
+    }
 }
 
 /// An expression over literals, dimensions, named sizes and integer parameters.

@@ -23,6 +23,8 @@ pub enum Cause {
 pub struct GraphError {
     /// The class of the error.
     pub cause: Cause,
+    /// The line at fault, if it is one of a file.
+    pub line: Option<u32>,
     pub(crate) message: String,
 }
 
@@ -33,24 +35,34 @@ pub(crate) fn check_stop() -> Result<(), GraphError> {
 
 impl GraphError {
     pub(crate) fn spelling(message: impl Into<String>) -> GraphError {
-        GraphError { cause: Cause::Spelling, message: message.into() }
+        GraphError { cause: Cause::Spelling, line: None, message: message.into() }
     }
 
     pub(crate) fn types(message: impl Into<String>) -> GraphError {
-        GraphError { cause: Cause::Type, message: message.into() }
+        GraphError { cause: Cause::Type, line: None, message: message.into() }
     }
 
     pub(crate) fn shapes(message: impl Into<String>) -> GraphError {
-        GraphError { cause: Cause::Shape, message: message.into() }
+        GraphError { cause: Cause::Shape, line: None, message: message.into() }
     }
 
     /// This error, placed at the bytes `span` of `source`.
     pub(crate) fn at(self, source: &str, span: Range<usize>) -> GraphError {
-        let GraphError { cause, mut message } = self;
-        let (before, after) = source.split_at(span.start);
-        if source.trim_end().contains('\n') {
-            let _ = write!(message, " (line {})", before.matches('\n').count() + 1);
-        }
+        let line = source[..span.start].matches('\n').count() + 1;
+        let place = if source.trim_end().contains('\n') { format!(" (line {line})") } else { String::new() };
+        GraphError { message: self.message + &place, ..self }.shown(source, span)
+    }
+
+    /// The same for the source of `file`, whose name may be empty.
+    pub(crate) fn in_file(self, file: &str, source: &str, span: Range<usize>) -> GraphError {
+        let line = source[..span.start].matches('\n').count() as u32 + 1;
+        let message = format!("{file}{}line {line}: {self}", if file.is_empty() { "" } else { ", " });
+        GraphError { message, line: Some(line), ..self }.shown(source, span)
+    }
+
+    /// With the line of `source` that has `span`, and a caret under that.
+    fn shown(self, source: &str, span: Range<usize>) -> GraphError {
+        let (mut message, (before, after)) = (self.message, source.split_at(span.start));
         let before = before.rsplit('\n').next().unwrap_or_default();
         let after = after.split(['\r', '\n']).next().unwrap_or_default();
 
@@ -65,6 +77,6 @@ impl GraphError {
             line.push_str("...");
         }
         let _ = write!(message, "\n  {line}\n  {:indent$}{}", "", "^".repeat(width));
-        GraphError { cause, message }
+        GraphError { message, ..self }
     }
 }

@@ -45,7 +45,7 @@ pub use labels::Labels;
 pub use layout::Layout;
 pub use node::{Affine, AxisSet, Node, Primitive, Sorting};
 pub use ops::Pad;
-pub use parse::{Assumptions, Bounds, Form, Given, SHORT_AXIS, input_names, parse, specialise};
+pub use parse::{Assumptions, Bounds, Form, Given, SHORT_AXIS, Translation, input_names, parameters, parse, specialise, specialise_function};
 pub use shape::Shape;
 pub use subscript::Subscript;
 pub use tensor::{Tensor, refusal, weak_input};

@@ -30,8 +30,8 @@ pub enum Step {
     Nest(Stmt, Vec<usize>),
     /// The steps of this block, with no scope of their own.
     Inline(usize),
-    /// Declares a register that gets its value where control flow joins.
-    Slot(Reg),
+    /// Declares a register that gets its value where control flow joins, for this line.
+    Slot(Reg, u32),
     /// Computes tensors together, for this line. No result sees what another stores.
     Graph(u32, Vec<(Tensor, Destination)>),
 }

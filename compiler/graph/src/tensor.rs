@@ -160,7 +160,7 @@ pub fn weak_input(name: &str, dtype: DType) -> Tensor {
 
 /// A tensor that carries an error of `operation`, for layers and importers that have rules of their own.
 pub fn refusal(operation: &str, cause: Cause, message: String) -> Tensor {
-    Tensor::from_result(operation, Err(GraphError { cause, message }))
+    Tensor::from_result(operation, Err(GraphError { cause, line: None, message }))
 }
 
 /// The type of a tensor's elements, which are never complex.

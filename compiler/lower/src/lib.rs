@@ -10,7 +10,7 @@
 //! 5. `home` keeps each stage's values in a register, an output, or the smallest local that its readers allow.
 //! 6. `emit` writes the program, folding adjacent loops into one where `merge` allows it.
 //!
-//! All of them spend from one `budget`.
+//! All of them spend from one `budget`. `function` does this for each graph of a Python function, and joins the programs.
 
 #![forbid(unsafe_code)]
 
@@ -19,6 +19,7 @@ mod copies;
 mod cut;
 mod emit;
 mod epilogue;
+mod function;
 mod home;
 mod merge;
 mod nest;
@@ -28,8 +29,9 @@ mod prepare;
 mod stage;
 mod table;
 
-use lanevm_target::Target;
+pub use function::lower_routine;
 
+use lanevm_target::Target;
 use budget::Budget;
 use lanevm_graph::Graph;
 use lanevm_isa::{DEFAULT_STATEMENTS, Program, VerifyError};
@@ -67,9 +69,12 @@ pub fn lower_labelled(
     target: &Target,
     statements: usize,
 ) -> Result<(Program, NestLabels), VerifyError> {
-    let budget = Budget::new(statements);
-    let (prepared, no_loops) = (prepare::prepare(graph, &budget)?, FxHashMap::default());
-    let unnested = prepare::unnest(&prepared, &budget)?;
+    lower_within(graph, name, target, &Budget::new(statements))
+}
+
+fn lower_within(graph: &Graph, name: &str, target: &Target, budget: &Budget) -> Result<(Program, NestLabels), VerifyError> {
+    let (prepared, no_loops) = (prepare::prepare(graph, budget)?, FxHashMap::default());
+    let unnested = prepare::unnest(&prepared, budget)?;
     let (graph, loops) = unnested.as_ref().map_or((&*prepared, &no_loops), |own| (&own.graph, &own.loops));
-    emit::emit(Plan::new(graph, loops, target, &budget)?, name)
+    emit::emit(Plan::new(graph, loops, target, budget)?, name)
 }

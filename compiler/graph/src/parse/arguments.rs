@@ -12,6 +12,7 @@ use lanevm_isa::DType;
 use std::ops::Range;
 use std::rc::Rc;
 
+#[derive(Clone)]
 pub(super) struct Argument<'a> {
     pub keyword: Option<(&'a str, Range<usize>)>,
     pub item: Item,

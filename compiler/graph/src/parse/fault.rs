@@ -27,6 +27,12 @@ impl Fault {
     }
 }
 
+impl From<GraphError> for Fault {
+    fn from(error: GraphError) -> Fault {
+        Fault::of(0..0, error)
+    }
+}
+
 /// "; did you mean ...?" with the candidate nearest to `name`, or nothing if none is near.
 pub(super) fn suggestion<'a>(name: &str, candidates: impl Iterator<Item = &'a str>) -> String {
     let (length, lower) = (name.chars().count(), name.to_lowercase());

@@ -1,5 +1,6 @@
 //! Splits an expression or a file into Python's tokens.
 
+use super::fault::{Fault, Outcome};
 use crate::GraphError;
 use std::borrow::Cow;
 use std::ops::Range;
@@ -36,15 +37,20 @@ pub(super) struct Token<'a> {
     pub span: Range<usize>,
 }
 
-/// The tokens of `source`; the last is [`Kind::End`].
+/// The [`tokens`] of an expression.
 pub(super) fn tokenise(source: &str) -> Result<Vec<Token<'_>>, GraphError> {
+    tokens(source).map_err(|fault| fault.error.at(source, fault.span))
+}
+
+/// The tokens of `source`; the last is [`Kind::End`].
+pub(super) fn tokens(source: &str) -> Outcome<Vec<Token<'_>>> {
     let mut tokens = Vec::new();
     let (mut start, mut brackets) = (0, 0_usize);
     while let Some(first) = source[start..].chars().next() {
         crate::error::check_stop()?;
         let rest = &source[start..];
         let run = |belongs: fn(char) -> bool| rest.find(|c| !belongs(c)).unwrap_or(rest.len());
-        let fail = |len: usize, message: String| GraphError::spelling(message).at(source, start..start + len);
+        let fail = |len: usize, message: String| Fault::new(start..start + len, message);
         let (kind, len) = match first {
             '#' => (None, run(|c| c != '\n')),
             '\\' if let Some(ending) = ["\\\n", "\\\r\n"].iter().find(|&s| rest.starts_with(s)) => (None, ending.len()),

@@ -6,7 +6,7 @@ use super::context::Context;
 use super::fault::{Fault, suggestion};
 use crate::ops::Binary;
 use crate::tensor::Value;
-use crate::{Dim, Effort, Subscript, Tensor};
+use crate::{Dim, Effort, GraphError, Subscript, Tensor};
 use lanevm_isa::{DType, stop};
 use std::ops::Range;
 use std::rc::Rc;
@@ -28,8 +28,6 @@ pub(super) enum Object {
     Slice(Rc<[Item; 3]>),
     Text(Rc<str>),
     Type(DType),
-    /// The complex type whose parts have this one.
-    ComplexType(DType),
     Ellipsis,
     None,
     /// A number that a function has in a register. Python's own numbers are tensors while they are constants.
@@ -85,7 +83,7 @@ impl Item {
     pub fn checked(tensor: Tensor, span: Range<usize>) -> Result<Item, Fault> {
         match &tensor.value {
             Ok(_) => Ok(Item { object: Object::Tensor(tensor), span }),
-            Err(error) => Err(Fault::of(span, crate::GraphError::clone(error))),
+            Err(error) => Err(Fault::of(span, GraphError::clone(error))),
         }
     }
 
@@ -158,7 +156,7 @@ impl Item {
             Object::Sequence(_) => "a list",
             Object::Slice(_) => "a slice",
             Object::Text(_) => "a string",
-            Object::Type(_) | Object::ComplexType(_) => "a type",
+            Object::Type(_) => "a type",
             Object::Ellipsis => "`...`",
             Object::None => "None",
             Object::Complex(_) => "complex values; use `.real` and `.imag`",
@@ -199,6 +197,8 @@ impl Item {
                 let rows = rows.items.iter().map(Item::tensor).collect::<Result<Vec<Tensor>, Fault>>()?;
                 Item::checked(Tensor::array(rows), self.span.clone())?.tensor()
             }
+            Object::Named(path) => Err(self.expected(&format!("an array or a number, but `{path}` is none that LaneVM knows"))),
+            Object::None => Err(Fault::of(self.span.clone(), GraphError::types("expected an array or a number, not None"))),
             _ => Err(self.expected(&format!("an array or a number, not {}", self.noun()))),
         }
     }
@@ -333,16 +333,25 @@ impl Item {
         self.tuple_items().unwrap_or(std::slice::from_ref(self)).iter().map(subscript).collect()
     }
 
-    /// The results that this stands for under `name`: one array, or a numbered one for each of a tuple of arrays.
-    pub fn results(&self, name: &str) -> Result<Vec<Tensor>, Fault> {
-        match self.tuple_items().filter(|items| items.iter().any(|item| item.array().is_some())) {
-            Some(items) => items.iter().zip(0..).map(|(item, k)| item.result(&format!("{name}{k}"))).collect(),
-            None => Ok(vec![self.result(name)?]),
+    /// The results that this stands for under `name`: itself, or a numbered one for each of a tuple of arrays.
+    pub fn results(&self, name: &str) -> Vec<(String, Item)> {
+        let is_array = |item: &Item| item.array().is_some() || item.rank() > 0;
+        match self.tuple_items().filter(|items| items.iter().any(is_array)) {
+            Some(items) => items.iter().zip(0..).map(|(item, k)| (format!("{name}{k}"), item.clone())).collect(),
+            None => vec![(name.into(), self.clone())],
         }
     }
 
+    pub fn has_complex(&self) -> bool {
+        let is_complex = |item: &Item| match &item.object {
+            Object::Type(dtype) => dtype.is_complex(),
+            object => matches!(object, Object::Complex(_)),
+        };
+        self.find(&mut |item| is_complex(item).then_some(())).is_some()
+    }
+
     /// As the result `name`. An integer must fit a type for that.
-    fn result(&self, name: &str) -> Result<Tensor, Fault> {
+    pub fn result(&self, name: &str) -> Result<Tensor, Fault> {
         let result = self.tensor()?;
         Item::checked(result.strong(), self.span.clone())?;
         Ok(result.named(name))

@@ -4,7 +4,10 @@
 //! a length or of a number, it is read again with that written in. Any other decision on sizes leaves a [`Guard`].
 
 use super::context::{Context, value_of};
-use super::{Bounds, lexer, read};
+use super::fault::Fault;
+use super::walk::Walker;
+use super::{Bounds, lexer, syntax};
+use crate::routine::Routine;
 use crate::error::check_stop;
 use crate::expr::Expr;
 use crate::ops::Network;
@@ -128,7 +131,8 @@ fn inputs(
                     }
                 });
             }
-            Tensor::input(name, dtype, &dims[dims.len() - shape.len()..])
+            let parts = dtype.is_complex().then(|| Dim::from(2));
+            Tensor::input(name, dtype.real(), dims[dims.len() - shape.len()..].iter().chain(&parts))
         }
         Form::Element(number) => {
             dims.push(0.into());
@@ -179,25 +183,35 @@ pub(crate) struct Settled<T> {
     pub assumptions: Assumptions,
 }
 
-/// The results of `source` for `arguments`, as NumPy would have them, and what they assume.
+/// What an expression becomes.
+pub enum Translation {
+    /// Its results, named and in order.
+    Graph(Vec<Tensor>),
+    /// It calls a library function that has loops, or it has complex values.
+    Routine(Box<Routine>),
+}
+
+/// `source` for `arguments`, as NumPy would have it, and what that assumes.
 ///
-/// The results check those assumptions at launch. They depend on each argument that the expression uses, but for a
-/// weak number whose value is compiled in.
+/// The translation checks those assumptions at launch. It takes each argument that the expression uses, but for a weak
+/// number whose value is compiled in.
 ///
 /// # Errors
 /// The first syntax, name, type or shape error, with its place in `source`.
-pub fn specialise(
-    source: &str,
-    arguments: &[Given<'_>],
-    bounds: Bounds,
-) -> Result<(Vec<Tensor>, Assumptions), GraphError> {
-    let tokens = lexer::tokenise(source)?;
-    let Settled { outcome: (mut results, used), conditions, assumptions } = settle(arguments, |context, inputs| {
-        let named = arguments.iter().map(|argument| argument.name).zip(inputs.iter().cloned());
-        read(source, &tokens, named, context, bounds)
+pub fn specialise(source: &str, arguments: &[Given<'_>], bounds: Bounds) -> Result<(Translation, Assumptions), GraphError> {
+    let (tokens, place) = (lexer::tokenise(source)?, |fault: Fault| fault.error.at(source, fault.span));
+    let statements = syntax::formula(source, &tokens, bounds.depth).map_err(place)?;
+    let Settled { outcome, conditions, assumptions } = settle(arguments, |context, inputs| {
+        Walker::new(context, bounds).translate_formula(&statements, &tokens, arguments, inputs).map_err(place)
     })?;
-    results[0] = guarded(&results[0], &used, conditions);
-    Ok((results, assumptions))
+    let translation = match outcome {
+        Ok((mut results, used)) => {
+            results[0] = guarded(&results[0], &used, conditions);
+            Translation::Graph(results)
+        }
+        Err(builder) => Translation::Routine(builder.finish("expression", &conditions).map_err(place)?.into()),
+    };
+    Ok((translation, assumptions))
 }
 
 /// Calls `read` on an input for each of `arguments`, and again whenever that shows that more has to be compiled in. Only

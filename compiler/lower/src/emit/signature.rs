@@ -80,7 +80,7 @@ impl Signature {
             let given = values.get(name.as_str()).copied().filter(|_| name.is_parameter());
             let reg = given.unwrap_or_else(|| b.param(name.as_str(), Type::I64, None));
             let wide = if b.draft()[reg].ty == Type::I64 { reg } else { b.size("size", reg.into()) };
-            if !name.is_parameter() {
+            if !name.is_parameter() && !graph.takes_lengths {
                 let natural = b.compute("natural", Op::Ge, &[wide.into(), number(0)]);
                 assert(b, natural.into(), &format!("the length `{}` is negative", name.as_str()));
             }

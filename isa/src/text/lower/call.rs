@@ -4,7 +4,7 @@ use super::function::{Extent, Function, Trial, Use};
 use super::{Entity, Lowerer};
 use crate::text::error::{Outcome, Span};
 use crate::text::syntax::{Argument, Call, Definition, Name, Shaped, Value};
-use crate::{Buf, BufferKind, MAX_NESTING, Op, Operand, Reg, Scalar, Size, SizeOp, StmtKind, Type, too_large};
+use crate::{Buf, BufferKind, MAX_NESTING, Op, Operand, Reg, Scalar, Size, StmtKind, Type, too_large};
 use std::rc::Rc;
 
 /// An argument of a call, looked up in the caller's scope.
@@ -220,17 +220,7 @@ impl<'a> Lowerer<'a> {
             Size::Literal(value) => return Scalar::from_i64(Type::I64, *value).into(),
             Size::Reg(reg) if self.draft[*reg].ty == Type::I64 => return (*reg).into(),
             Size::Reg(reg) => (Op::Cvt, vec![(*reg).into()]),
-            Size::Binary(op, sides) => {
-                let op = match op {
-                    SizeOp::Add => Op::Add,
-                    SizeOp::Sub => Op::Sub,
-                    SizeOp::Mul => Op::Mul,
-                    SizeOp::Div => Op::Div,
-                    SizeOp::Min => Op::Min,
-                    SizeOp::Max => Op::Max,
-                };
-                (op, sides.iter().map(|side| self.evaluate(side)).collect())
-            }
+            Size::Binary(op, sides) => (op.instruction(), sides.iter().map(|side| self.evaluate(side)).collect()),
         };
         self.temporary("size".into(), Type::I64, op, &sources).into()
     }

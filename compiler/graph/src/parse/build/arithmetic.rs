@@ -292,6 +292,13 @@ impl Builder {
         self.binary(Binary::Subtract, &self.constant(from), operand)
     }
 
+    /// `math.fma`: the product of the first two plus the third, rounded once.
+    pub fn fused(&mut self, operands: [&Item; 3]) -> Outcome<Item> {
+        let [a, b, c] = operands.map(|own| self.to_float(own).and_then(|own| self.number(&own)));
+        let value = self.compute(Op::Fma, &[a?.value, b?.value, c?.value]);
+        Ok(self.value(self.fresh(value, TRUE)))
+    }
+
     /// Python's `abs`, for real numbers and arrays.
     pub fn magnitude(&mut self, operand: &Item) -> Outcome<Item> {
         match &operand.object {

@@ -182,6 +182,11 @@ impl Array {
         Array { window: (window != Window::whole(self.storage.shape())).then_some(window), ..self.clone() }
     }
 
+    /// Whether it is all of a buffer, so that one input stands for it in graphs.
+    pub fn is_whole_buffer(&self) -> bool {
+        self.window.is_none() && self.storage.buffer().is_some()
+    }
+
     /// The same array, which may not be written, for this reason.
     pub fn frozen(&self, reason: &'static str) -> Array {
         Array { frozen: Some(reason), ..self.clone() }

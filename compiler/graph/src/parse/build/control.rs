@@ -27,10 +27,10 @@ pub struct Arm {
 pub struct Outer(Cursor);
 
 /// The header of a counting loop.
-pub struct Counter {
+struct Counter {
     header: Loop,
     /// The Python `int` that it counts.
-    pub index: Item,
+    index: Item,
 }
 
 /// A loop whose body is being built.
@@ -60,9 +60,17 @@ impl Builder {
         Outer(std::mem::replace(&mut self.cursor, cursor))
     }
 
-    /// Goes on with the block that runs before all others.
+    /// Starts a block that will run before the function, and after all such blocks that are closed before it.
     pub fn open_prologue(&mut self) -> Outer {
-        Outer(std::mem::replace(&mut self.cursor, Cursor { block: PROLOGUE, ..Cursor::default() }))
+        let cursor = Cursor { block: self.new_block(), ..Cursor::default() };
+        Outer(std::mem::replace(&mut self.cursor, cursor))
+    }
+
+    pub fn close_prologue(&mut self, outer: Outer) {
+        let block = self.close(outer).block;
+        if !self.routine.blocks[block].is_empty() {
+            self.routine.blocks[PROLOGUE].push(Step::Inline(block));
+        }
     }
 
     pub fn close(&mut self, outer: Outer) -> Arm {
@@ -104,7 +112,7 @@ impl Builder {
         self.switch(tests, &arms);
         let Arm { block, cursor } = survivor.ok_or_else(Fault::end)?;
         self.step(Step::Inline(block));
-        self.cursor = Cursor { block: self.cursor.block, ..cursor };
+        self.cursor = Cursor { block: self.cursor.block, loops: self.cursor.loops, ..cursor };
         Ok(())
     }
 
@@ -294,6 +302,31 @@ impl Builder {
         self.enter(&join).map(Some)
     }
 
+    /// The member of `options` at `position`, which is in range. Constants of one type are read from a table.
+    pub fn pick(&mut self, options: &[Item], position: &crate::Dim) -> Outcome<Item> {
+        let types: Option<Vec<Type>> = options.iter().map(|own| matches!(own.object, Object::Tensor(_)).then(|| Some(self.kind(own)?.ty))?).collect();
+        let widths: Vec<Option<usize>> = options.iter().map(|own| own.items().map(<[Item]>::len)).collect();
+        if let Some(known) = position.size().or((options.len() == 1).then_some(0)) {
+            return options.get(known).cloned().ok_or_else(Fault::end);
+        } else if let Some(&Some(width)) = widths.first().filter(|first| widths.iter().all(|own| own == *first)) {
+            let column = |at: usize| options.iter().filter_map(|own| own.items()?.get(at).cloned()).collect::<Vec<Item>>();
+            let members = (0..width).map(|at| self.pick(&column(at), position)).collect::<Outcome<_>>()?;
+            return options[0].with_parts(members);
+        } else if options.is_empty() {
+            return Err(Fault::end());
+        } else if !types.is_some_and(|types| types.iter().all(|&ty| ty == types[0] && ty != Type::U64)) {
+            let choice = Choice { selector: self.in_register(position), options: options.to_vec() };
+            return Ok(self.item(Object::Choice(choice.into())));
+        }
+        let table = self.adopt(Item::sequence(options.to_vec(), false, self.span.clone())?.tensor()?)?;
+        let Object::Array(table) = &table.object else { unreachable!("a list of numbers is an array") };
+        self.make_constant(table);
+        let key = self.length(position);
+        let selection = self.select(table, &key)?;
+        let element = self.read(&selection)?;
+        self.to_python(&element)
+    }
+
     /// Python's `range(start, stop, step)`, as its three integers.
     pub fn range(&mut self, parts: [&Item; 3]) -> Outcome<Vec<Item>> {
         let [start, stop, step] = parts.map(|part| self.position(part));
@@ -306,7 +339,8 @@ impl Builder {
 }
 
 impl Repeat {
-    pub fn counters(&self) -> &[Counter] {
-        &self.counters
+    /// The indices of the loops, from the outside in.
+    pub fn indices(&self) -> Vec<Item> {
+        self.counters.iter().map(|counter| counter.index.clone()).collect()
     }
 }

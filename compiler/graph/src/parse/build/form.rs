@@ -206,7 +206,7 @@ pub(in crate::parse) fn is_same(a: &Item, b: &Item) -> bool {
         (Object::Tensor(a), Object::Tensor(b)) => constant(a) == constant(b),
         (Object::Number(a), Object::Number(b)) => (a.value, a.is_python) == (b.value, b.is_python),
         (Object::Text(a), Object::Text(b)) | (Object::Named(a), Object::Named(b)) => a == b,
-        (Object::Type(a), Object::Type(b)) | (Object::ComplexType(a), Object::ComplexType(b)) => a == b,
+        (Object::Type(a), Object::Type(b)) => a == b,
         (Object::Defined(a), Object::Defined(b)) => a == b,
         (Object::None, Object::None) | (Object::Ellipsis, Object::Ellipsis) => true,
         _ => false,

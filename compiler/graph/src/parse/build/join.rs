@@ -28,11 +28,11 @@ pub struct Choice {
 #[derive(Clone)]
 pub struct Binding {
     pub item: Item,
-    /// A register, if some way here has not assigned the variable.
+    /// False for a variable that has not been assigned, and a register if that depends on the way taken.
     pub is_bound: Operand,
 }
 
-/// Some variables, of which `None` is one that has no value.
+/// Some variables. At an edge, `None` is one that nothing will read.
 pub type Values = Vec<Option<Binding>>;
 
 /// The end of one way to a join. What the join needs is written there later.
@@ -81,6 +81,10 @@ pub(super) struct Transfer {
 impl Binding {
     pub fn of(item: Item) -> Binding {
         Binding { item, is_bound: TRUE }
+    }
+
+    pub fn unbound() -> Binding {
+        Binding { item: Item { object: Object::None, span: 0..0 }, is_bound: FALSE }
     }
 }
 
@@ -188,7 +192,7 @@ impl Builder {
         let carries = keys.iter().map(|&key| former.carry(key, movable.iter().flatten().filter(|own| own.0 == key).map(|own| own.1))).collect();
         let (columns, versions) = former.columns(samples, &carried)?;
         let selector = (versions > 1).then(|| former.slot(Type::I64));
-        former.slots.clone().into_iter().for_each(|slot| self.step(Step::Slot(slot)));
+        former.slots.clone().into_iter().for_each(|slot| self.step(Step::Slot(slot, self.line)));
         Ok(Join { declarations: self.close(outer).block, carries, columns, selector, versions })
     }
 
@@ -208,12 +212,13 @@ impl Builder {
         let moves = (0..join.versions).find_map(|version| {
             let mut moves = Vec::from_iter(join.selector.map(|selector| (selector, Moved::Operand(integer(version as i64)))));
             for ((forms, is_bound), value) in join.columns.iter().zip(values) {
-                match (*is_bound, value.as_ref().map_or(FALSE, |own| own.is_bound)) {
-                    (Operand::Reg(slot), own) => moves.push((slot, Moved::Operand(own))),
-                    (all, own) => (all == own).then_some(())?,
+                let Some(value) = value else { continue };
+                match *is_bound {
+                    Operand::Reg(slot) => moves.push((slot, Moved::Operand(value.is_bound))),
+                    all => (all == value.is_bound).then_some(())?,
                 }
-                if let Some(Binding { item, .. }) = value {
-                    self.fits(forms[version % forms.len()].as_ref()?, &(item.clone(), &carried), &mut moves).then_some(())?;
+                if value.is_bound != FALSE {
+                    self.fits(forms[version % forms.len()].as_ref()?, &(value.item.clone(), &carried), &mut moves).then_some(())?;
                 }
             }
             Some(moves)
@@ -278,7 +283,7 @@ impl Builder {
     }
 
     fn is_slot_of(&self, join: &Join, reg: Reg) -> bool {
-        self.routine.blocks[join.declarations].iter().any(|step| matches!(*step, Step::Slot(slot) if slot == reg))
+        self.routine.blocks[join.declarations].iter().any(|step| matches!(*step, Step::Slot(slot, _) if slot == reg))
     }
 
     /// The variables just after `join`.
@@ -339,7 +344,7 @@ impl Former<'_> {
     fn columns(&mut self, samples: &[&Values], carried: &[Carried]) -> Outcome<(Vec<(Vec<Option<Form>>, Operand)>, usize)> {
         // `Some(None)` if no way binds the variable. The slots of an attempt that fails are given up.
         let form = |this: &mut Self, column: usize, ways: &[usize]| {
-            let sample = |&way: &usize| Some((samples[way][column].as_ref()?.item.clone(), &carried[way]));
+            let sample = |&way: &usize| Some((samples[way][column].as_ref().filter(|own| own.is_bound != FALSE)?.item.clone(), &carried[way]));
             let (column, slots): (Vec<Sample>, _) = (ways.iter().filter_map(sample).collect(), this.slots.len());
             let form = if column.is_empty() { Some(None) } else { this.form(&column).map(Some) };
             this.slots.truncate(if form.is_some() { usize::MAX } else { slots });
@@ -361,8 +366,8 @@ impl Former<'_> {
         let mut columns = Vec::new();
         for (column, shared) in shared.into_iter().enumerate() {
             let forms = shared.map_or_else(|| versions.iter().map(|ways| form(self, column, ways).flatten()).collect(), |only| vec![only]);
-            let bound = |way: &&Values| way[column].as_ref().map_or(FALSE, |own| own.is_bound);
-            let is_bound = [TRUE, FALSE].into_iter().find(|&truth| samples.iter().all(|way| bound(way) == truth));
+            let bound = || samples.iter().filter_map(|way| Some(way[column].as_ref()?.is_bound));
+            let is_bound = [FALSE, TRUE].into_iter().find(|&truth| bound().all(|own| own == truth));
             columns.push((forms, is_bound.unwrap_or_else(|| self.slot(Type::Bool).into())));
         }
         Ok((columns, versions.len()))

@@ -73,7 +73,7 @@ impl Builder {
         }
     }
 
-    pub(super) fn least(&self, a: &Dim, b: &Dim) -> Dim {
+    pub fn least(&self, a: &Dim, b: &Dim) -> Dim {
         self.at_most(a, b).map_or_else(|| Dim::min(a, b), |is_first| if is_first { a } else { b }.clone())
     }
 
@@ -135,7 +135,11 @@ impl Builder {
         if let Some(reg) = self.register_of(atom) {
             return self.convert(reg.into(), Type::I64);
         }
-        let operands = atom.operands().map(|inner| self.evaluate(inner)).collect();
+        let operands: Vec<Operand> = atom.operands().map(|inner| self.evaluate(inner)).collect();
+        if operands.is_empty() {
+            _ = self.require(super::FALSE, "a length is too large, or too intricate a formula");
+            return integer(0);
+        }
         self.fold(if matches!(atom, Atom::Max(_)) { Op::Max } else { Op::Div }, operands)
     }
 

@@ -22,7 +22,7 @@ mod store;
 mod subscript;
 
 pub(super) use array::Array;
-pub(super) use control::{Arm, Counter, Repeat};
+pub(super) use control::{Arm, Outer};
 pub(super) use form::is_same;
 pub(super) use join::{Binding, Choice, Edge, Mark, Values};
 pub(super) use number::Number;
@@ -35,7 +35,8 @@ use crate::routine::{REGISTER_MARK, Routine, Step};
 use crate::{Dim, Effort, GraphError};
 use array::Storage;
 use lanevm_isa::{Buf, Form, Op, Operand, Reg, RegisterKind, Scalar, Stmt, StmtKind, Type, meaning};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
+use smallvec::SmallVec;
 use std::ops::Range;
 use std::rc::Weak;
 
@@ -65,6 +66,12 @@ pub(super) struct Builder {
     /// The copies that NumPy might have made views.
     doubtful: Vec<Weak<Storage>>,
     storages: u32,
+    /// The locals that are declared outside every loop that may repeat.
+    declared_once: FxHashSet<Buf>,
+    /// The message of the latest failure that is certain where it stands.
+    pub failure: String,
+    /// What each register that an instruction writes is computed from.
+    operands: FxHashMap<Reg, (Op, SmallVec<[Operand; 3]>)>,
 }
 
 /// Where statements go, and what is known there.
@@ -89,8 +96,8 @@ pub(super) fn integer(value: i64) -> Operand {
 impl Builder {
     pub fn new() -> Builder {
         let blocks = vec![vec![Step::Inline(GUARDS), Step::Inline(PROLOGUE)], Vec::new(), Vec::new()];
-        let (cursor, inputs, examined, ranges, doubtful) = Default::default();
-        Builder { routine: Routine { blocks, ..Routine::default() }, span: 0..0, line: 1, cursor, inputs, examined, ranges, doubtful, storages: 1 }
+        let (cursor, inputs, examined, ranges, doubtful, declared_once, failure, operands) = Default::default();
+        Builder { routine: Routine { blocks, ..Routine::default() }, span: 0..0, line: 0, cursor, inputs, examined, ranges, doubtful, storages: 1, declared_once, failure, operands }
     }
 
     /// Whether no statement and no graph has been written.
@@ -148,9 +155,20 @@ impl Builder {
             | (Op::Or, &[FALSE, kept] | &[kept, FALSE] | &[kept @ TRUE, _] | &[_, kept @ TRUE])
             | (Op::Sel, &[TRUE, kept, _] | &[FALSE, _, kept]) => kept,
             (Op::And | Op::Or | Op::Sel, &[.., a, b]) if a == b => a,
+            (Op::Not, &[Operand::Reg(reg)]) if let Some((op, sources)) = self.opposite(reg) => self.compute(op, &sources),
+            (Op::Mov, &[kept]) => kept,
             _ if op.info().form == Form::Compare => self.typed(op, Type::Bool, sources),
             _ => self.typed(op, self.type_of(sources[sources.len() - 1]), sources),
         }
+    }
+
+    /// One instruction that gives the negation of the `bool` in `reg`, from what that was computed from.
+    fn opposite(&self, reg: Reg) -> Option<(Op, SmallVec<[Operand; 3]>)> {
+        let (op, sources) = self.operands.get(&reg).filter(|_| self.routine.draft[reg].ty == Type::Bool)?;
+        let is_total = !self.type_of(sources[0]).is_float();
+        let pairs = [(Op::Not, Op::Mov, true), (Op::Eq, Op::Ne, true), (Op::Lt, Op::Ge, is_total), (Op::Gt, Op::Le, is_total)];
+        let (one, other, _) = pairs.into_iter().find(|&(one, other, holds)| holds && (*op == one || (*op == other && other != Op::Mov)))?;
+        Some((if *op == one { other } else { one }, sources.clone()))
     }
 
     fn convert(&mut self, value: Operand, ty: Type) -> Operand {
@@ -159,10 +177,11 @@ impl Builder {
 
     fn typed(&mut self, op: Op, ty: Type, sources: &[Operand]) -> Operand {
         let literal = |source: &Operand| if let Operand::Literal(value) = *source { Some(value) } else { None };
-        if let Some(values) = sources.iter().map(literal).collect::<Option<smallvec::SmallVec<[Scalar; 3]>>>() {
+        if let Some(values) = sources.iter().map(literal).collect::<Option<SmallVec<[Scalar; 3]>>>() {
             return meaning::evaluate(op, ty, &values).into();
         }
         let dst = self.register(ty);
+        self.operands.insert(dst, (op, sources.into()));
         self.push(StmtKind::Compute { op, dst, sources: sources.into() });
         dst.into()
     }
@@ -172,7 +191,11 @@ impl Builder {
         if condition != TRUE {
             self.push(StmtKind::Assert { condition, message: message.into() });
         }
-        if condition == FALSE { Err(Fault::end()) } else { Ok(()) }
+        if condition != FALSE {
+            return Ok(());
+        }
+        self.failure = message.into();
+        Err(Fault::end())
     }
 
     /// `message`, with the names of variables for the registers in its formulas.

@@ -12,7 +12,8 @@ use crate::parse::object::{Item, Object};
 use crate::routine::{Destination, Source, Step};
 use crate::tensor::Value;
 use crate::{Dim, GraphError, Primitive, Shape, Tensor};
-use lanevm_isa::{Buf, BufferKind, Decl, Size, StmtKind, Type};
+use lanevm_isa::{Buf, BufferKind, Decl, Reg, Size, StmtKind, Type};
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::cell::{Cell, OnceCell, RefCell};
 use std::rc::{Rc, Weak};
 use std::sync::Arc;
@@ -21,7 +22,7 @@ use std::sync::Arc;
 pub(super) type Results = Vec<(Tensor, Destination)>;
 
 pub(super) fn is_counted(shape: &Shape) -> bool {
-    shape.iter().any(|dim| !dim.as_ref().counts().is_empty())
+    shape.iter().any(Dim::depends_on_data)
 }
 
 /// Whether `x` is all zeros, as a new buffer is.
@@ -71,6 +72,7 @@ impl Builder {
     pub(super) fn declare(&mut self, name: Option<&String>, ty: Type, shape: &[Dim], kind: BufferKind) -> Buf {
         let sizes = shape.iter().map(|dim| self.size(dim)).collect();
         let buf = self.routine.draft.add_buffer(name.map_or(UNNAMED, String::as_str), ty, sizes, kind);
+        self.declared_once.extend((self.cursor.repeats == 0).then_some(buf));
         self.push(StmtKind::Declare(buf));
         buf
     }
@@ -152,8 +154,9 @@ impl Builder {
     /// The same, in one graph with `results`.
     pub(super) fn flush_with(&mut self, mut results: Results) -> Outcome {
         let held = self.held();
+        let mut lengths = FxHashMap::default();
         for storage in held.iter().filter(|storage| storage.parent.is_none()) {
-            let state = self.place(storage, &mut results);
+            let state = self.place(storage, &mut results, &mut lengths);
             storage.state.replace(state);
         }
         if !results.is_empty() {
@@ -165,8 +168,9 @@ impl Builder {
         Ok(())
     }
 
-    /// Makes room for a pending storage, and adds what fills that to `results`.
-    fn place(&mut self, storage: &Storage, results: &mut Results) -> State {
+    /// Makes room for a pending storage, and adds what fills that to `results`. `lengths` has the registers of the
+    /// graph's lengths that depend on data.
+    fn place(&mut self, storage: &Storage, results: &mut Results, lengths: &mut FxHashMap<Dim, Reg>) -> State {
         let x = storage.elements();
         if x.shape.is_empty() {
             let reg = self.register(x.ty);
@@ -179,21 +183,18 @@ impl Builder {
         }
         let (mut shape, mut sizes) = (Vec::new(), Vec::<Size>::new());
         for dim in x.shape.iter() {
-            if dim.as_ref().counts().is_empty() {
+            if !dim.depends_on_data() {
                 sizes.push(self.size(dim));
                 shape.push(dim.clone());
                 continue;
             }
-            // Arrays that one mask has selected get one name for their length.
-            let known = self.cursor.named.iter().rev().find(|known| known.0 == *dim).map(|known| known.1.clone());
-            let length = known.unwrap_or_else(|| {
+            let reg = *lengths.entry(dim.clone()).or_insert_with(|| {
                 let reg = self.register(Type::I64);
                 results.push((Expr::length(dim).tensor(), Destination::Register(reg)));
-                self.cursor.named.push((dim.clone(), length_in(reg, true)));
-                length_in(reg, true)
+                reg
             });
-            sizes.extend(length.as_ref().atoms().filter_map(|atom| self.register_of(atom)).map(Size::from));
-            shape.push(length);
+            sizes.push(reg.into());
+            shape.push(length_in(reg, true));
         }
         let view = self.routine.draft.add_buffer(storage.name.get().map_or(UNNAMED, String::as_str), x.ty, sizes, BufferKind::Local);
         results.push((x.tensor(), Destination::View(view)));
@@ -233,7 +234,7 @@ impl Builder {
 
     /// Whether a float under `x`, other than `points`, has been computed by statements, which no gradient can pass.
     pub fn hides_gradient(&self, x: &Expr, points: &[Expr]) -> bool {
-        let (mut seen, mut nodes) = (rustc_hash::FxHashSet::from_iter(points.iter().map(Expr::address)), vec![x]);
+        let (mut seen, mut nodes) = (FxHashSet::from_iter(points.iter().map(Expr::address)), vec![x]);
         while let Some(node) = nodes.pop() {
             let draft = &self.routine.draft;
             let is_computed = |source| match source {

@@ -15,7 +15,7 @@ const MAX_NODES: usize = 256;
 fn needed(x: &Expr) -> Option<&[Expr]> {
     match &x.primitive {
         _ if !x.shape.is_empty() => None,
-        Primitive::Length(dim) if !dim.as_ref().counts().is_empty() || dim.as_ref().is_excessive() => None,
+        Primitive::Length(dim) if dim.depends_on_data() || dim.as_ref().is_excessive() => None,
         Primitive::Mark(_) => Some(&x.sources[..1]),
         Primitive::Check(_) | Primitive::Require(_) => Some(&x.sources[..2]),
         Primitive::Constant(_) | Primitive::Length(_) | Primitive::Input { .. } | Primitive::Map(_) => Some(&x.sources),

@@ -103,7 +103,7 @@ pub(super) const PLAIN: Table = &[
     ("float16", Cast(DType::F16)),
     ("bfloat16", Cast(DType::BF16)),
     ("float32", Cast(DType::F32)),
-    ("float64 float", Cast(DType::F64)),
+    ("float64 float double", Cast(DType::F64)),
 ];
 
 table! {

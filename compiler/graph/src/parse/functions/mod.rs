@@ -104,14 +104,13 @@ static FUNCTIONS: LazyLock<BTreeMap<&str, Function>> = LazyLock::new(|| {
 });
 
 /// The names that stand before a dot in a function's name.
-pub(super) const PREFIXES: [&str; 7] = ["linalg", "random", "add", "subtract", "multiply", "minimum", "maximum"];
+pub(super) const PREFIXES: [&str; 8] = ["fft", "linalg", "random", "add", "subtract", "multiply", "minimum", "maximum"];
 
 const CONSTANTS: [(&str, f64); 4] = [("pi", consts::PI), ("e", consts::E), ("inf", f64::INFINITY), ("nan", f64::NAN)];
 
 /// Well-known functions that must not be taken for misspellings.
-const UNSUPPORTED: &str = "unique isin histogram digitize searchsorted percentile quantile partition argpartition \
-    interp convolve correlate cov corrcoef gradient trapezoid sinc cross kron insert delete linalg.inv linalg.solve linalg.det \
-    linalg.svd linalg.eig random.rand random.randn random.randint";
+const UNSUPPORTED: &str = "argpartition trapezoid sinc kron insert delete linalg.svd linalg.eig linalg.eigh linalg.lstsq \
+    linalg.qr random.rand random.randn random.randint random.random random.seed random.default_rng";
 
 pub(super) fn find(name: &str) -> Result<Function, String> {
     FUNCTIONS.get(name).copied().ok_or_else(|| {
@@ -125,18 +124,23 @@ pub(super) fn find(name: &str) -> Result<Function, String> {
 
 /// Whether NumPy's function of this name changes its first argument, and gives nothing.
 pub(super) fn works_in_place(name: &str) -> bool {
-    name.ends_with(".at") || name == "put_along_axis"
+    name.ends_with(".at") || matches!(name, "put_along_axis" | "fill_diagonal")
 }
 
 pub(super) fn dtype(name: &str) -> Option<DType> {
-    if let Some(&Function::Cast(dtype)) = FUNCTIONS.get(name) { Some(dtype) } else { None }
+    match (name, FUNCTIONS.get(name)) {
+        ("complex64", _) => Some(DType::C64),
+        ("complex128" | "complex", _) => Some(DType::C128),
+        (_, Some(&Function::Cast(dtype))) => Some(dtype),
+        _ => None,
+    }
 }
 
 /// The meaning of a name that is not called, and is none of `variables`.
 pub(super) fn constant<'a>(name: &str, variables: impl Iterator<Item = &'a str>) -> Result<Object, String> {
     match (CONSTANTS.iter().find(|&&(known, _)| known == name), FUNCTIONS.get(name)) {
         (Some(&(_, value)), _) => Ok(Object::Tensor(value.into())),
-        (_, Some(&Function::Cast(dtype))) => Ok(Object::Type(dtype)),
+        _ if let Some(dtype) = dtype(name) => Ok(Object::Type(dtype)),
         (_, Some(Function::Two(_) | Function::Operator(_))) => Err(format!(
             "`{name}` is a function; write {name}(...). Only add, multiply, minimum and maximum have `.reduce` and its like"
         )),

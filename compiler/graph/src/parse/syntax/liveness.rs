@@ -12,9 +12,9 @@ pub const MAX_VARIABLES: usize = 1024;
 /// Variables by their numbers.
 pub type Variables = FixedBitSet;
 
-pub struct Liveness<'a> {
+pub struct Liveness {
     /// The number of each parameter, in order, and of each other variable.
-    pub numbers: FxHashMap<&'a str, usize>,
+    pub numbers: FxHashMap<Box<str>, usize>,
     /// The variables that inner functions read. They are live everywhere.
     pub captured: Variables,
     /// By the statements' numbers.
@@ -39,14 +39,14 @@ struct Exits<'s> {
 
 impl<'a> Definition<'a> {
     /// `None` if it has too many variables.
-    pub fn liveness(&self) -> Option<&Liveness<'a>> {
+    pub fn liveness(&self) -> Option<&Liveness> {
         self.liveness.get_or_init(|| Liveness::of(self)).as_ref()
     }
 
     /// Calls `visit` on each name that it or a function inside it reads, and does not bind.
     fn each_free_name(&self, visit: &mut dyn FnMut(&'a str)) {
         let own = self.liveness().map(|liveness| &liveness.numbers);
-        let mut visit = |name| if !own.is_some_and(|own| own.contains_key(name)) { visit(name) };
+        let mut visit = |name: &'a str| if !own.is_some_and(|own| own.contains_key(name)) { visit(name) };
         for statement in self.body.iter().flatten() {
             statement.walk(&mut |statement| each_name(statement, &mut |name, _| visit(name)));
         }
@@ -67,12 +67,12 @@ fn each_name<'a>(statement: &Statement<'a>, visit: &mut impl FnMut(&'a str, bool
     }
 }
 
-impl<'a> Liveness<'a> {
-    fn of(definition: &Definition<'a>) -> Option<Liveness<'a>> {
+impl Liveness {
+    fn of(definition: &Definition) -> Option<Liveness> {
         let (body, mut numbers) = (definition.body.as_deref().unwrap_or_default(), FxHashMap::default());
-        let mut add = |name| {
+        let mut add = |name: &str| {
             let next = numbers.len();
-            numbers.entry(name).or_insert(next);
+            numbers.entry(name.into()).or_insert(next);
         };
         definition.parameters.iter().for_each(|parameter| add(parameter.name));
         body.iter().for_each(|statement| statement.walk(&mut |inner| inner.bound().into_iter().for_each(&mut add)));
@@ -87,7 +87,7 @@ impl<'a> Liveness<'a> {
     }
 
     /// Fills in what is read and written. `own` gets the same without the statements inside.
-    fn collect(&mut self, statement: &Statement<'a>, own: &mut [[Variables; 2]]) {
+    fn collect(&mut self, statement: &Statement, own: &mut [[Variables; 2]]) {
         let [read, written] = &mut own[statement.number];
         written.extend(statement.bound().into_iter().map(|name| self.numbers[name]));
         each_name(statement, &mut |name, is_captured| {
@@ -107,7 +107,7 @@ impl<'a> Liveness<'a> {
     /// What is live before `block`. One pass finds that; only a pass that `records` walks a loop's body again.
     fn live_before(
         &mut self,
-        block: &[Statement<'a>],
+        block: &[Statement],
         mut live: Variables,
         exits: &Exits,
         own: &[[Variables; 2]],
@@ -126,16 +126,19 @@ impl<'a> Liveness<'a> {
                 }
                 Action::Loop { header, body, otherwise } => {
                     let mut head = self.live_before(otherwise, live.clone(), exits, own, records);
-                    if matches!(header, Header::While(_)) {
-                        head.union_with(read);
+                    match header {
+                        Header::While(condition) if matches!(condition.term, Term::Truth(true) | Term::Integer(1..)) => head.clear(),
+                        Header::While(_) => head.union_with(read),
+                        Header::For { .. } => {}
                     }
+                    head.union_with(&self.captured);
                     let inner = Exits { after: &live, head: &head };
                     let mut exposed = self.live_before(body, head.clone(), &inner, own, false);
                     exposed.difference_with(written);
                     head.union_with(&exposed);
                     // The target of a `for` may be an element, whose subscripts are read in each iteration.
-                    if matches!(header, Header::For { target, .. } if !matches!(target.term, Term::Name(_))) {
-                        head.union_with(read);
+                    if let Header::For { target, .. } = header {
+                        target.each_target(&mut |part| if !matches!(part.term, Term::Name(_)) { head.union_with(read) });
                     }
                     if records {
                         self.live_before(body, head.clone(), &Exits { after: &live, head: &head }, own, true);

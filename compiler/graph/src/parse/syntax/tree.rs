@@ -115,7 +115,7 @@ pub struct Definition<'a> {
     /// Why it cannot be called, and where that shows.
     pub refusal: Option<(&'static str, Span)>,
     pub(super) statements: usize,
-    pub(super) liveness: OnceLock<Option<Liveness<'a>>>,
+    pub(super) liveness: OnceLock<Option<Liveness>>,
 }
 
 pub struct Parameter<'a> {
@@ -189,7 +189,7 @@ impl<'a> Statement<'a> {
         self.blocks().into_iter().flatten().for_each(|inner| inner.walk(visit));
     }
 
-    fn targets(&self) -> &[Expression<'a>] {
+    pub fn targets(&self) -> &[Expression<'a>] {
         match &self.action {
             Action::Assign { targets, .. } => targets,
             Action::Update { target, .. } | Action::Loop { header: Header::For { target, .. }, .. } => {

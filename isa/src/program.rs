@@ -106,6 +106,14 @@ pub struct Buffer {
     pub complex: bool,
 }
 
+impl Buffer {
+    /// Its sizes, then a view's offset, then any strides.
+    pub fn sizes_mut(&mut self) -> impl Iterator<Item = &mut Size> {
+        let offset = if let BufferKind::View { offset, .. } = &mut self.kind { Some(offset) } else { None };
+        self.shape.iter_mut().chain(offset).chain(self.strides.iter_mut().flatten())
+    }
+}
+
 /// A declaration at the head of a program: `.param` or `.size`; `.in`, `.inout`, `.out` or `.const`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[allow(missing_docs)]

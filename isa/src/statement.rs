@@ -282,6 +282,31 @@ impl Stmt {
         own.into_iter().flatten().chain(self.access().into_iter().flat_map(|access| &access.subscripts))
     }
 
+    /// The [operands](Self::operands), in order to change them.
+    pub fn operands_mut(&mut self) -> &mut [Operand] {
+        match &mut self.kind {
+            StmtKind::Compute { sources, .. } => sources,
+            StmtKind::Subscript { sources, .. } => sources,
+            StmtKind::Store { value: one, .. }
+            | StmtKind::Reduce { value: one, .. }
+            | StmtKind::If { condition: one, .. }
+            | StmtKind::While { condition: one, .. }
+            | StmtKind::Break { condition: one, .. }
+            | StmtKind::Continue { condition: one, .. }
+            | StmtKind::Assert { condition: one, .. } => std::slice::from_mut(one),
+            _ => &mut [],
+        }
+    }
+
+    /// Calls `visit` on each of the [indices](Self::indices), in order to change it.
+    pub fn for_each_index(&mut self, mut visit: impl FnMut(&mut Index)) {
+        match &mut self.kind {
+            StmtKind::Loop(Loop { lo, hi, .. }) => [lo, hi].into_iter().for_each(visit),
+            StmtKind::Trim { len, .. } => visit(len),
+            _ => self.access_mut().into_iter().flat_map(|access| &mut access.subscripts).for_each(visit),
+        }
+    }
+
     /// The registers that this statement itself reads. The target of a `RED` does not count.
     pub fn reads(&self) -> impl Iterator<Item = Reg> + '_ {
         self.named_reads().chain(self.sizes.iter().copied())
@@ -299,45 +324,26 @@ impl Stmt {
     /// Replaces each register and buffer that this statement itself names. Inner blocks are left alone.
     pub fn map_names(&mut self, reg: &mut impl FnMut(Reg) -> Reg, buf: &mut impl FnMut(Buf) -> Buf) {
         self.sizes.iter_mut().for_each(|size| *size = reg(*size));
+        self.for_each_index(|index| index.map_regs(reg));
         if let Some(access) = self.access_mut() {
             access.buf = buf(access.buf);
-            access.subscripts.iter_mut().for_each(|subscript| subscript.map_regs(reg));
         }
-        let (operands, written): (&mut [Operand], _) = match &mut self.kind {
-            StmtKind::Compute { dst, sources, .. } => (sources, Some(dst)),
-            StmtKind::Subscript { dst, sources, .. } => (sources, Some(dst)),
-            StmtKind::Load { dst, .. } => (&mut [], Some(dst)),
-            StmtKind::Reduce { target: Target::Reg(dst), value, .. } => (std::slice::from_mut(value), Some(dst)),
-            StmtKind::Store { value: one, .. }
-            | StmtKind::Reduce { value: one, .. }
-            | StmtKind::If { condition: one, .. }
-            | StmtKind::While { condition: one, .. }
-            | StmtKind::Break { condition: one, .. }
-            | StmtKind::Continue { condition: one, .. }
-            | StmtKind::Assert { condition: one, .. } => (std::slice::from_mut(one), None),
-            StmtKind::Loop(Loop { index, lo, hi, step_factor, .. }) => {
-                lo.map_regs(reg);
-                hi.map_regs(reg);
-                *step_factor = step_factor.map(&mut *reg);
-                (&mut [], Some(index))
-            }
-            StmtKind::Trim { buf: trimmed, len } => {
-                *trimmed = buf(*trimmed);
-                len.map_regs(reg);
-                (&mut [], None)
-            }
-            StmtKind::Declare(declared) => {
-                *declared = buf(*declared);
-                (&mut [], None)
-            }
-        };
-        for operand in operands {
+        for operand in self.operands_mut() {
             if let Operand::Reg(source) = operand {
                 *source = reg(*source);
             }
         }
-        if let Some(written) = written {
-            *written = reg(*written);
+        match &mut self.kind {
+            StmtKind::Compute { dst, .. }
+            | StmtKind::Subscript { dst, .. }
+            | StmtKind::Load { dst, .. }
+            | StmtKind::Reduce { target: Target::Reg(dst), .. } => *dst = reg(*dst),
+            StmtKind::Loop(Loop { index, step_factor, .. }) => {
+                *step_factor = step_factor.map(&mut *reg);
+                *index = reg(*index);
+            }
+            StmtKind::Trim { buf: named, .. } | StmtKind::Declare(named) => *named = buf(*named),
+            _ => {}
         }
     }
 }

@@ -70,6 +70,15 @@ pub(crate) fn walk_mut(block: &mut [Stmt], visit: &mut impl FnMut(&mut Stmt)) {
     }
 }
 
+/// The expressions of all named sizes and of all buffers.
+pub(crate) fn sizes_mut(code: &mut Draft) -> impl Iterator<Item = &mut Size> {
+    let named = code.registers.iter_mut().filter_map(|register| match &mut register.kind {
+        RegisterKind::Size(size) => Some(size),
+        _ => None,
+    });
+    named.chain(code.buffers.iter_mut().flat_map(lanevm_isa::Buffer::sizes_mut))
+}
+
 /// Puts what `replace` gives in the place of every statement of `block` and all inside them, innermost first.
 pub(crate) fn expand(block: &mut Vec<Stmt>, replace: &mut impl FnMut(Stmt, &mut Vec<Stmt>)) {
     for mut stmt in std::mem::take(block) {

@@ -10,10 +10,12 @@ mod cost;
 mod edit;
 mod normalise;
 mod numbering;
+mod outcome;
 mod plan;
 mod policy;
 mod registers;
 mod scheduler;
+mod simplify;
 mod step;
 mod steps;
 

@@ -120,9 +120,8 @@ impl Renumber<'_> {
 
     /// `computed` starts with the new numbers of the buffer's own computed sizes.
     fn rename_sizes(&mut self, buf: Buf, computed: &[Reg]) {
-        let (buffer, mut computed) = (&mut self.code.buffers[buf.0 as usize], computed.iter());
-        let offset = if let BufferKind::View { offset, .. } = &mut buffer.kind { Some(offset) } else { None };
-        for size in buffer.shape.iter_mut().chain(offset).chain(buffer.strides.iter_mut().flatten()) {
+        let mut computed = computed.iter();
+        for size in self.code.buffers[buf.0 as usize].sizes_mut() {
             match size {
                 Size::Reg(reg) if self.computed[reg.0 as usize] => {
                     *reg = *computed.next().expect("a declaration has its buffer's computed sizes")

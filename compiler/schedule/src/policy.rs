@@ -2,12 +2,12 @@
 
 use crate::context::{Context, Site};
 use crate::cost::{PER_CYCLE, code_cost, recurrence_cycles};
-use crate::registers::{any, has_loops};
+use crate::registers::{any, has_loops, reduction};
 use crate::scheduler::Scheduler;
 use crate::step::Change;
 use crate::steps;
-use lanevm_isa::analysis::{Launch, Touch, outer_writes};
-use lanevm_isa::{Buf, Stmt, StmtKind, walk};
+use lanevm_isa::analysis::{Launch, Touch, breaks, outer_writes};
+use lanevm_isa::{Buf, Op, Reg, Stmt, StmtKind, walk};
 use rustc_hash::FxHashSet;
 
 /// Each round analyses the whole program again, so one of more statements gets only the steps that every nest needs.
@@ -45,7 +45,7 @@ const MIN_DISTRIBUTED_COST: f32 = 6.0;
 const MAX_PEELED_COST: f32 = 200.0;
 
 /// The most channels that an emitter stores together.
-const MAX_CHANNELS: u64 = 4;
+pub(crate) const MAX_CHANNELS: u64 = 4;
 
 type Choose = for<'a> fn(&mut Context<'a>, Site<'a>) -> Vec<Change>;
 
@@ -56,6 +56,13 @@ fn when(wanted: bool, change: Change) -> Vec<Change> {
 impl Scheduler {
     /// Takes the steps that the cost model finds worthwhile.
     pub fn optimise(&mut self) {
+        // Assembly and lowered graphs that use none of these are as simple as their authors could make them.
+        let is_fits = |stmt: &Stmt| matches!(stmt.kind, StmtKind::Compute { op: Op::FitsAdd | Op::FitsSub | Op::FitsMul, .. });
+        let has_checks = |this: &Self| any(&this.code.body, |stmt| is_index(stmt) || is_fits(stmt));
+        let is_raw = self.is_normalised || self.code.source.is_some() || has_checks(self);
+        if is_raw {
+            self.simplify();
+        }
         let (mut statements, mut planned, mut locals) = (0, 0, FxHashSet::default());
         walk(&self.code.body, &mut |stmt| {
             statements += 1;
@@ -69,10 +76,23 @@ impl Scheduler {
             wanted && (0..rounds).take_while(|_| this.round(&is_free, &mut choose)).count() > 0
         };
 
-        if matches!(self.launch, Launch::Like(_)) && planned <= MAX_SPECIALISED {
-            self.round(&|_| true, &mut specialise);
+        let is_specialised =
+            matches!(self.launch, Launch::Like(_)) && planned <= MAX_SPECIALISED && self.round(&|_| true, &mut specialise);
+        let induction: Choose = |cx, site| when(steps::has_inductions(cx.code, site), Change::Induction);
+        if (pass(self, restructures, MAX_ROUNDS, induction) || is_specialised) && is_raw {
+            self.simplify();
         }
-        pass(self, restructures, MAX_ROUNDS, |cx, site| when(steps::has_inductions(cx.code, site), Change::Induction));
+        // The checks that are left keep loops in their order, so these steps come before those that look for independence.
+        if pass(self, restructures && has_checks(self), 1, peel_indices) {
+            self.simplify();
+        }
+        if pass(self, restructures && is_raw, 1, pretest) {
+            self.tidy();
+        }
+        if pass(self, restructures && is_raw, MAX_ROUNDS, reverse) {
+            self.tidy();
+        }
+        pass(self, restructures, MAX_ROUNDS, extremum);
         pass(self, restructures, 1, arg_reduce);
         pass(self, restructures, 2, interchange_for_locality);
         pass(self, restructures, 2, keep);
@@ -93,6 +113,7 @@ impl Scheduler {
         pass(self, for_machine, 1, carry);
         pass(self, for_machine, 2, tile);
         pass(self, for_machine, 1, jam);
+        self.analyse();
     }
 }
 
@@ -137,8 +158,55 @@ fn innermost_of(site: Site) -> Option<Site> {
 fn specialise<'a>(cx: &mut Context<'a>, site: Site<'a>) -> Vec<Change> {
     let Launch::Like(values) = cx.launch else { return Vec::new() };
     let is_inner = site.looped.parallel || site.inner_loops().all(|inner| !has_loops(inner.body()));
-    let is_short = |&(reg, _): &(lanevm_isa::Reg, _)| matches!(values.get(reg.0 as usize), Some(1..=steps::MAX_SHORT));
+    let is_short = |&(reg, _): &(Reg, _)| matches!(values.get(reg.0 as usize), Some(1..=steps::MAX_SHORT));
     when(is_inner && steps::short_sizes(cx, site).iter().any(is_short), Change::Specialise)
+}
+
+fn is_index(stmt: &Stmt) -> bool {
+    matches!(stmt.kind, StmtKind::Subscript { .. })
+}
+
+fn peel_indices<'a>(cx: &mut Context<'a>, site: Site<'a>) -> Vec<Change> {
+    if any(site.body(), is_index) { peel(cx, site) } else { Vec::new() }
+}
+
+/// The test doubles the code, so a nest gets it only if no check is then left, and otherwise its innermost loops do.
+fn pretest<'a>(cx: &mut Context<'a>, site: Site<'a>) -> Vec<Change> {
+    let can_fail = |stmt: &Stmt| is_index(stmt) || matches!(stmt.kind, StmtKind::Assert { .. });
+    if cx.length(site) < MIN_TILE_TRIPS || !any(site.body(), can_fail) {
+        return Vec::new();
+    }
+    let is_long = |stmt: &Stmt| site.inner(stmt).is_some_and(|inner| cx.length(inner) >= MIN_TILE_TRIPS);
+    let checks = steps::checks(cx, site);
+    // A check that runs once for each run of a long loop costs nothing.
+    let is_only_outside = !any(site.body(), |stmt| is_long(stmt) && stmt.blocks().any(|body| any(body, can_fail)));
+    let wanted = !checks.is_empty()
+        && (checks.others == 0 || !any(site.body(), is_long))
+        && code_cost(cx.code, site.body()) <= MAX_PEELED_COST
+        && !(any(site.body(), is_long) && is_only_outside);
+    when(wanted, Change::Pretest)
+}
+
+fn reverse<'a>(cx: &mut Context<'a>, site: Site<'a>) -> Vec<Change> {
+    when(steps::descends(site) && site.looped.step == 1 && cx.independence(site.stmt).is_ok(), Change::Reverse)
+}
+
+/// Floats cost more instructions that way, which only a loop that then runs in parallel repays.
+fn extremum<'a>(cx: &mut Context<'a>, site: Site<'a>) -> Vec<Change> {
+    let found: Vec<Reg> = steps::extrema(cx.code, site).iter().map(|own| own.best).collect();
+    if found.iter().all(|&best| cx.code[best].ty.is_integer()) {
+        return when(!found.is_empty(), Change::Extremum);
+    }
+    let is_free = |reg: &Reg| {
+        found.contains(reg) || reduction(site.body(), *reg).is_some_and(|op| !op.is_ordered(cx.code[*reg].ty))
+    };
+    let wanted = cx.target.lanes > 1
+        && cx.length(site) >= LONG_TRIPS
+        && (has_loops(site.body()) || cx.loads_in_order(site))
+        && !breaks(site.body())
+        && outer_writes(site.stmt).iter().all(is_free)
+        && cx.independence(site.stmt).is_ok();
+    when(wanted, Change::Extremum)
 }
 
 fn arg_reduce<'a>(cx: &mut Context<'a>, site: Site<'a>) -> Vec<Change> {
@@ -184,7 +252,7 @@ fn interchange_for_transposing<'a>(cx: &mut Context<'a>, site: Site<'a>) -> Vec<
     let moves_data =
         |stmt: &Stmt| matches!(stmt.kind, StmtKind::Compute { .. } | StmtKind::Load { .. } | StmtKind::Store { .. });
     let along = |touch: &Touch, [own, other]: [Site; 2]| {
-        let is_index = |subscript: &lanevm_isa::Index, site: Site| subscript.as_reg() == Some(site.looped.index);
+        let names = |subscript: &lanevm_isa::Index, site: Site| subscript.as_reg() == Some(site.looped.index);
         let subscripts = &touch.access.subscripts;
         let contiguous = match &cx.code[touch.access.buf].strides {
             Some(strides) => {
@@ -192,7 +260,7 @@ fn interchange_for_transposing<'a>(cx: &mut Context<'a>, site: Site<'a>) -> Vec<
             }
             None => subscripts.last(),
         };
-        contiguous.is_some_and(|last| is_index(last, own)) && subscripts.iter().any(|each| is_index(each, other))
+        contiguous.is_some_and(|last| names(last, own)) && subscripts.iter().any(|each| names(each, other))
     };
     let is_long = |site: Site| cx.symbols().atoms.at_launch(cx.span(site.id())) && cx.length(site) >= MIN_TILE_TRIPS;
     let (stores, loads): (Vec<Touch>, Vec<Touch>) = inner.accesses().into_iter().partition(|touch| touch.writes);

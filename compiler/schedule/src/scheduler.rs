@@ -8,7 +8,7 @@ use crate::plan::{self, LaunchTest};
 use crate::policy::MAX_RESTRUCTURED;
 use crate::step::{Change, Decision, Refusal, Step};
 use crate::steps::{self, Rewrite};
-use lanevm_isa::analysis::Launch;
+use lanevm_isa::analysis::{Condition, Launch};
 use lanevm_isa::{Buf, Draft, MAX_NESTING, Program, Stmt, StmtId, StmtKind, walk};
 use lanevm_target::Target;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -28,6 +28,10 @@ pub struct Scheduler {
     pub(crate) covered: Option<FxHashSet<Buf>>,
     /// What the steps so far rest on.
     pub(crate) tests: Vec<LaunchTest>,
+    /// Those of the tests that keep indices in range. The accesses by those indices may rest on them too.
+    pub(crate) tested: Vec<Condition>,
+    /// Whether the source needed [normalising](normalise).
+    pub(crate) is_normalised: bool,
     pub(crate) decisions: Vec<Decision>,
     /// Each pair of the source's loops that have become one, innermost pairs first.
     pub(crate) collapsed: Vec<(StmtId, StmtId)>,
@@ -43,7 +47,7 @@ impl Scheduler {
     /// Starts on `program` in its normal form, with no step taken.
     pub fn new(program: &Program, target: &Target, launch: Launch) -> Scheduler {
         let mut code = Draft::clone(program);
-        let is_rewritten = normalise(&mut code);
+        let is_normalised = normalise(&mut code);
         let mut body = std::mem::take(&mut code.body);
         sink_declarations(&code, &mut body);
         code.body = body;
@@ -57,10 +61,12 @@ impl Scheduler {
             source_buffers,
             covered: None,
             tests,
+            tested: Vec::new(),
+            is_normalised,
             decisions,
             collapsed,
         };
-        if is_rewritten {
+        if is_normalised {
             scheduler.renumber();
         }
         scheduler
@@ -89,10 +95,18 @@ impl Scheduler {
         decision.refusal.map_or(Ok(()), Err)
     }
 
+    /// Makes sure that there are `facts`.
+    pub(crate) fn analyse(&mut self) {
+        if self.facts.is_none() {
+            self.facts.insert(Facts::new(&self.code, &self.launch)).symbols.note_tested(&self.tested);
+        }
+    }
+
     /// Takes the steps that `choose` names and that are legal. Returns whether there were any.
     pub(crate) fn round(&mut self, filter: &Filter, choose: &mut Chooser) -> bool {
+        self.analyse();
         let (code, target, launch) = (&self.code, &self.target, &self.launch);
-        let facts = self.facts.get_or_insert_with(|| Facts::new(code, launch));
+        let facts = self.facts.as_mut().expect("it has been analysed");
         let cx = Context { code, target, launch, facts, conditions: Vec::new() };
         let mut search = Search { cx, filter, choose, rewrites: FxHashMap::default(), decisions: Vec::new() };
         search.block(&code.body, None);
@@ -122,7 +136,7 @@ impl Scheduler {
     }
 
     /// Ends a rewrite.
-    fn renumber(&mut self) {
+    pub(crate) fn renumber(&mut self) {
         self.origins = renumber(&mut self.code).into_iter().map(|id| self.origin(id)).collect();
         // Rewrites add blocks, so the result may nest deeper than a source can.
         if cfg!(debug_assertions)

@@ -29,6 +29,12 @@ pub enum Change {
     CarryInRegister,
     /// Finds the best value and its place by two reductions.
     ArgReduce,
+    /// Turns a best value that a comparison keeps into reductions.
+    Extremum,
+    /// Adds a copy without some checks, which runs instead if a test before the loop finds that they will pass.
+    Pretest,
+    /// Runs the iterations in the opposite order.
+    Reverse,
     /// Runs the iterations near the ends in loops of their own, so that those between need not test their index.
     Peel,
     /// Merges the loop with the one inside it.
@@ -65,6 +71,9 @@ impl Change {
             Change::KeepInRegister => "keep in a register",
             Change::CarryInRegister => "carry in a register",
             Change::ArgReduce => "arg-reduce",
+            Change::Extremum => "reduce a running extremum",
+            Change::Pretest => "test before the loop",
+            Change::Reverse => "reverse",
             Change::Peel => "peel",
             Change::Collapse => "collapse",
             Change::Interchange => "interchange",

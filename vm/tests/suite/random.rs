@@ -5,7 +5,7 @@
 
 use crate::case::Case;
 use crate::configs::{Config, configs, one_for_each_engine};
-use crate::generator::{generate, nests, pixels, puzzle};
+use crate::generator::{generate, nests, pixels, puzzle, respell, respelled, respelled_nests};
 use crate::shrink::shrink;
 use lanevm_isa::{Op, StmtKind, walk};
 use lanevm_schedule::Plan;
@@ -50,6 +50,26 @@ fn odd_seeds_agree_with_the_oracle() {
 #[test]
 fn plain_nests_agree_with_the_oracle() {
     check_seeds(nests, &one_for_each_engine(), |_| true);
+}
+
+#[test]
+fn respelled_programs_agree_with_the_oracle() {
+    check_seeds(respelled, &one_for_each_engine(), |_| true);
+}
+
+#[test]
+fn respelled_nests_agree_with_the_oracle() {
+    check_seeds(respelled_nests, &one_for_each_engine(), |_| true);
+}
+
+#[test]
+fn respelled_puzzles_agree_with_the_oracle() {
+    let configs = one_for_each_engine();
+    for seed in chosen_seeds().unwrap_or(DEFAULT_SEEDS) {
+        for case in puzzle(seed) {
+            respell(case, seed).check(&configs);
+        }
+    }
 }
 
 #[test]

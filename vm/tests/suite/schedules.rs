@@ -2,7 +2,7 @@
 
 use crate::case::Case;
 use crate::configs::one_for_each_engine;
-use crate::generator::{generate, nests};
+use crate::generator::{generate, nests, respelled, respelled_nests};
 use crate::oracle::{self, Verdict};
 use crate::random::{DEFAULT_SEEDS, chosen_seeds};
 use fastrand::Rng;
@@ -37,6 +37,9 @@ fn random_plan(case: &Case, rng: &mut Rng) -> Plan {
     let launch = if rng.bool() { Launch::Typical } else { Launch::Like(launch_values(case)) };
     let mut scheduler = Scheduler::new(&code, &Target::AVX2, launch);
     for _ in 0..rng.usize(1..=5) {
+        if rng.u32(0..3) == 0 {
+            scheduler.simplify();
+        }
         let mut steps = scheduler.candidates();
         let mut kinds = Vec::from_iter(BTreeSet::from_iter(steps.iter().map(|step| step.change.name())));
         rng.shuffle(&mut steps);
@@ -86,7 +89,8 @@ fn check(make: fn(u64) -> Case, schedules: usize) -> BTreeMap<&'static str, usiz
 
 #[test]
 fn random_schedules_of_nests_agree_with_the_oracle() {
-    let counts = check(nests, 4);
+    let mut counts = check(nests, 4);
+    check(respelled_nests, 3).into_iter().for_each(|(kind, count)| *counts.entry(kind).or_default() += count);
     let any_nest = Scheduler::new(&nests(0).code(), &Target::AVX2, Launch::Typical);
     println!("{counts:#?}");
     for kind in any_nest.candidates().iter().map(|step| step.change.name()).filter(|_| chosen_seeds().is_none()) {
@@ -96,5 +100,7 @@ fn random_schedules_of_nests_agree_with_the_oracle() {
 
 #[test]
 fn random_schedules_of_other_programs_agree_with_the_oracle() {
-    assert!(check(generate, 1).len() >= 6 || chosen_seeds().is_some());
+    for make in [generate, respelled] {
+        assert!(check(make, 1).len() >= 6 || chosen_seeds().is_some());
+    }
 }

@@ -201,6 +201,7 @@ impl Scheduler {
             mut tests,
             decisions,
             collapsed,
+            ..
         } = self;
         let mut facts = facts.unwrap_or_else(|| Facts::new(&code, &launch));
         let cx = Context { code: &code, target: &target, launch: &launch, facts: &mut facts, conditions: Vec::new() };

@@ -3,6 +3,7 @@
 mod arg_reduce;
 mod collapse;
 mod distribute;
+mod extremum;
 mod fuse;
 mod induction;
 mod interchange;
@@ -10,6 +11,8 @@ mod jam;
 mod keep;
 mod parallelise;
 mod peel;
+mod pretest;
+mod reverse;
 mod specialise;
 mod tile;
 mod version;
@@ -17,9 +20,12 @@ mod version;
 pub(crate) use arg_reduce::is_arg_reduction;
 pub(crate) use collapse::is_collapsible;
 pub(crate) use distribute::parallel_share;
+pub(crate) use extremum::extrema;
 pub(crate) use induction::has_inductions;
 pub(crate) use keep::{has_carried_element, has_kept_element};
 pub(crate) use peel::interior;
+pub(crate) use pretest::checks;
+pub(crate) use reverse::descends;
 pub(crate) use specialise::{MAX_SHORT, short_sizes, substitute};
 pub(crate) use tile::panel_loads;
 pub(crate) use version::is_independent_at_entry;
@@ -45,6 +51,9 @@ pub(crate) fn attempt<'a>(cx: &mut Context<'a>, site: Site<'a>, change: Change) 
         Change::KeepInRegister => keep::keep(cx, site),
         Change::CarryInRegister => keep::carry(cx, site),
         Change::ArgReduce => arg_reduce::arg_reduce(cx, site),
+        Change::Extremum => extremum::extremum(cx, site),
+        Change::Pretest => pretest::pretest(cx, site),
+        Change::Reverse => reverse::reverse(cx, site),
         Change::Peel => peel::peel(cx, site),
         Change::Collapse => collapse::collapse(cx, site),
         Change::Interchange => interchange::interchange(cx, site),
@@ -63,7 +72,7 @@ pub(crate) fn all(statements: usize) -> Vec<Change> {
     use Change::*;
     let plain = [Specialise, Induction, Parallelise, Version, KeepInRegister, CarryInRegister, ArgReduce, Collapse];
     let jams = [(2, 0), (3, 0), (2, 1), (3, 1), (2, 2)].map(|(factor, skew)| UnrollAndJam { factor, skew });
-    let nests = [Peel, Interchange, Tile, Unroll, Distribute, Fuse];
+    let nests = [Extremum, Pretest, Reverse, Peel, Interchange, Tile, Unroll, Distribute, Fuse];
     plain.into_iter().chain(jams).chain(nests).chain((1..statements).map(Split)).collect()
 }
 

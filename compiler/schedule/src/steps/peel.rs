@@ -1,4 +1,5 @@
 //! Peels the borders off a loop, so that the iterations between them need not clamp, wrap or test their index.
+//! An `INDEX` wraps where its index is negative.
 //!
 //! ```text
 //! LOOP i, n                    LOOP i, 0, 1 ...
@@ -10,23 +11,15 @@
 use super::{Rewrite, rewrite};
 use crate::context::{Context, Legal, Site, declares_nothing, require};
 use crate::edit::{Expr, expr, expr_of};
+use crate::outcome::{self, Outcome, Outcomes};
 use lanevm_isa::analysis::{AtomId, AtomKind, Poly};
-use lanevm_isa::{Loop, Op, Operand, Reg, Scalar, SizeOp, Stmt, StmtId, StmtKind, Type, walk};
-use rustc_hash::FxHashMap;
+use lanevm_isa::{Loop, Op, SizeOp, Stmt, StmtId, StmtKind, Type, walk};
 
 /// A constant border is no wider than this.
 const MAX_BORDER: i128 = 16;
 
 /// The most sizes that bound the interior.
 const MAX_EDGES: usize = 8;
-
-/// What a choice comes to in the interior.
-#[derive(Clone, Copy)]
-enum Outcome {
-    Source(usize),
-    Difference,
-    Truth(bool),
-}
 
 /// The iterations from `rest / scale`, rounded up, if it is the start, and otherwise those up to it, rounded down.
 #[derive(Clone)]
@@ -42,13 +35,14 @@ struct Edge {
 #[derive(Default)]
 pub(crate) struct Interior {
     edges: Vec<Edge>,
-    outcomes: FxHashMap<StmtId, Outcome>,
+    outcomes: Outcomes,
     /// The sources that are taken not to have wrapped.
     sides: Vec<Poly>,
 }
 
-/// Each way in which `op` may come out, with the values that must then not be negative.
-fn outcomes(op: Op, sides: &[Poly]) -> Vec<(Outcome, Vec<Poly>)> {
+/// Each way in which `stmt` may come out, with the values that must then not be negative.
+fn outcomes(stmt: &Stmt, sides: &[Poly]) -> Vec<(Outcome, Vec<Poly>)> {
+    let StmtKind::Compute { op, .. } = stmt.kind else { return vec![(Outcome::NotNegative, vec![sides[0].clone()])] };
     let (a, b) = (&sides[0], if op == Op::Abs { &Poly::default() } else { &sides[1] });
     let above = |least: i128| vec![a.clone() - b + -least];
     let below = |least: i128| vec![b.clone() - a + -least];
@@ -75,14 +69,13 @@ pub(crate) fn interior(cx: &Context, site: Site) -> Interior {
     let (mut inner, mut choices) = (Vec::new(), Vec::new());
     walk(site.body(), &mut |stmt| match stmt.kind {
         StmtKind::Loop(Loop { step, .. }) => inner.push((stmt.id, step)),
-        StmtKind::Compute { op, .. } => choices.extend(symbols.choices.get(&stmt.id).map(|sides| (stmt.id, op, sides))),
-        _ => {}
+        _ => choices.extend(symbols.choices.get(&stmt.id).map(|sides| (stmt, sides))),
     });
     if choices.is_empty() || site.looped.step != 1 || !symbols.atoms.at_launch(cx.span(site.id())) {
         return found;
     }
     let (lengths, mut decided) = (lengths(cx, site), Vec::<(AtomId, Poly)>::new());
-    for (id, op, sides) in choices {
+    for (stmt, sides) in choices {
         let settle =
             |side: &Poly| decided.iter().fold(side.clone(), |side, (atom, value)| replace(&side, *atom, value));
         let own: Vec<Poly> = sides.iter().map(settle).collect();
@@ -91,17 +84,19 @@ pub(crate) fn interior(cx: &Context, site: Site) -> Interior {
                 tests.into_iter().map(|test| edge(cx, site, &inner, &lengths, test)).collect();
             Some((outcome, edges?))
         };
-        let Some((outcome, edges)) = outcomes(op, &own).into_iter().find_map(edges) else { continue };
+        let Some((outcome, edges)) = outcomes(stmt, &own).into_iter().find_map(edges) else { continue };
         let value = match outcome {
             Outcome::Source(position) => Some(own[position].clone()),
+            Outcome::NotNegative => Some(own[0].clone()),
+            Outcome::Sum => Some(own[0].clone() + &own[1]),
             Outcome::Difference => Some(own[0].clone() - &own[1]),
             Outcome::Truth(_) => None,
         };
-        let sources = op.info().form.arity();
+        let sources = stmt.operands().len();
         let result = sides.get(sources).and_then(|result| result.atoms().find(|&atom| result.same(&atom.into())));
         decided.extend(result.zip(value));
         edges.into_iter().for_each(|edge| found.narrow(edge));
-        found.outcomes.insert(id, outcome);
+        found.outcomes.insert(stmt.id, outcome);
         found.sides.extend_from_slice(&sides[..sources]);
     }
     found
@@ -229,51 +224,8 @@ pub(super) fn peel(cx: &mut Context, site: Site) -> Legal<Rewrite> {
         let first = start.map(|start| border(&mut out, parallel[0], [lo, expr(Min, start, hi.clone())]));
         let last = end.map(|end| border(&mut out, parallel[1], [expr(Max, end, inside[0].clone()), hi]));
         [looped.lo, looped.hi] = inside.map(|bound| editor.bound(&mut out, "interior", bound));
-        decide(&mut looped.body, &outcomes, &mut FxHashMap::default());
+        outcome::apply(editor, &mut looped.body, &outcomes);
         out.extend(first.into_iter().chain([editor.stmt(StmtKind::Loop(looped))]).chain(last));
         out
     })
-}
-
-/// Gives the choices their outcomes, and drops the branches that are then never taken. `truths` has the registers whose
-/// values are known at this point.
-fn decide(block: &mut Vec<Stmt>, outcomes: &FxHashMap<StmtId, Outcome>, truths: &mut FxHashMap<Reg, bool>) {
-    let truth = |truths: &FxHashMap<Reg, bool>, operand: Operand| match operand {
-        Operand::Reg(reg) => truths.get(&reg).copied(),
-        Operand::Literal(value) => (value.ty() == Type::Bool).then(|| value.bits() != 0),
-    };
-    for mut stmt in std::mem::take(block) {
-        let mut known = None;
-        if let StmtKind::Compute { op, sources, .. } = &mut stmt.kind {
-            let given: Vec<_> = sources.iter().map(|&source| truth(truths, source)).collect();
-            let outcome = outcomes.get(&stmt.id).copied().or(match (*op, &given[..]) {
-                (Op::Not, &[Some(own)]) => Some(Outcome::Truth(!own)),
-                (Op::Mov, &[Some(own)]) => Some(Outcome::Truth(own)),
-                (Op::Sel, &[Some(own), ..]) => Some(Outcome::Source(if own { 1 } else { 2 })),
-                (Op::And | Op::Or, &[Some(own), _]) => Some(Outcome::Source(usize::from(own == (*op == Op::And)))),
-                (Op::And | Op::Or, &[_, Some(own)]) => Some(Outcome::Source(usize::from(own != (*op == Op::And)))),
-                _ => None,
-            });
-            match outcome {
-                Some(Outcome::Source(position)) => (*op, *sources) = (Op::Mov, [sources[position]][..].into()),
-                Some(Outcome::Truth(own)) => {
-                    (*op, *sources) = (Op::Mov, [Scalar::from_bits(Type::Bool, own.into()).into()][..].into())
-                }
-                Some(Outcome::Difference) => *op = Op::Sub,
-                None => {}
-            }
-            known = outcome.filter(|_| *op == Op::Mov).and_then(|_| truth(truths, sources[0]));
-        } else if let StmtKind::If { condition, then, otherwise } = &mut stmt.kind
-            && let Some(holds) = truth(truths, *condition)
-        {
-            let taken = if holds { then } else { otherwise };
-            decide(taken, outcomes, truths);
-            block.append(taken);
-            continue;
-        }
-        stmt.walk(&mut |inner| inner.written().into_iter().for_each(|reg| _ = truths.remove(&reg)));
-        truths.extend(stmt.written().zip(known));
-        stmt.blocks_mut().for_each(|inner| decide(inner, outcomes, &mut truths.clone()));
-        block.push(stmt);
-    }
 }

@@ -2,8 +2,10 @@
 
 use super::{Rewrite, rewrite};
 use crate::context::{Context, Legal, Site, require};
-use lanevm_isa::analysis::{AtomId, AtomKind, Condition, Launch, Poly, Symbols};
-use lanevm_isa::{Draft, Index, Loop, Operand, Reg, RegisterKind, Scalar, Size, Stmt, StmtKind, Type};
+use crate::edit::{sizes_mut, walk_mut};
+use crate::policy::MAX_CHANNELS;
+use lanevm_isa::analysis::{AtomId, AtomKind, Condition, Interval, Launch, Poly, Symbols, Touch};
+use lanevm_isa::{Draft, Index, Operand, Reg, RegisterKind, Scalar, Size, Stmt, StmtKind, Type};
 
 /// A size up to this leaves a vector of 4-byte lanes, or the pair of them that most loops run, partly empty.
 pub(crate) const MAX_SHORT: i64 = 16;
@@ -22,13 +24,23 @@ fn sources(symbols: &Symbols, value: &Poly, found: &mut Vec<(Reg, AtomId)>) {
     }
 }
 
+/// The size of the last axis, if the loop goes from row to row and uses only the first few elements of each, as in
+/// `points[i, 2]`.
+fn row_length<'c>(cx: &'c Context, site: Site, touch: Touch) -> Option<&'c Poly> {
+    let symbols = cx.symbols();
+    let [.., row, column] = &symbols.subscripts[&touch.id][..] else { return None };
+    let is_first_few = symbols.atoms.range(column).within(Interval::new(0, MAX_CHANNELS as i128 - 1));
+    let moves = row.atoms().any(|atom| atom == symbols.loops[&site.id()].iteration);
+    symbols.shapes[touch.access.buf.0 as usize].last().filter(|_| moves && is_first_few)
+}
+
 /// The `i64` dimensions and parameters that decide the length of the loop, and those in its strides.
 pub(crate) fn short_sizes(cx: &Context, site: Site) -> Vec<(Reg, AtomId)> {
     let (symbols, mut found) = (cx.symbols(), Vec::new());
     for touch in site.accesses() {
         let slope = symbols.subscripts[&touch.id].last().map(|last| last.split(symbols.loops[&site.id()].iteration).0);
         let strides = symbols.strides.get(&touch.access.buf).into_iter().flatten();
-        slope.iter().chain(strides).for_each(|slope| sources(symbols, slope, &mut found));
+        slope.iter().chain(strides).chain(row_length(cx, site, touch)).for_each(|slope| sources(symbols, slope, &mut found));
     }
     if symbols.atoms.at_launch(cx.span(site.id())) {
         sources(symbols, cx.span(site.id()), &mut found);
@@ -57,17 +69,8 @@ pub(super) fn specialise(cx: &mut Context, site: Site) -> Legal<Rewrite> {
 /// Puts the values in `fixed` in the place of their registers, throughout `code`.
 pub(crate) fn substitute(code: &mut Draft, fixed: &[(Reg, i64)]) {
     let value_of = |reg: Reg| fixed.iter().find(|entry| entry.0 == reg).map(|entry| entry.1);
-    let named = code.registers.iter_mut().filter_map(|register| match &mut register.kind {
-        RegisterKind::Size(size) => Some(size),
-        _ => None,
-    });
-    let of_buffers = code.buffers.iter_mut().flat_map(|buffer| {
-        let offset =
-            if let lanevm_isa::BufferKind::View { offset, .. } = &mut buffer.kind { Some(offset) } else { None };
-        buffer.shape.iter_mut().chain(offset).chain(buffer.strides.iter_mut().flatten())
-    });
-    named.chain(of_buffers).for_each(|size| in_size(size, &value_of));
-    crate::edit::walk_mut(&mut code.body, &mut |stmt| in_statement(stmt, &value_of));
+    sizes_mut(code).for_each(|size| in_size(size, &value_of));
+    walk_mut(&mut code.body, &mut |stmt| in_statement(stmt, &value_of));
 }
 
 fn in_size(size: &mut Size, value_of: &impl Fn(Reg) -> Option<i64>) {
@@ -95,16 +98,8 @@ fn in_index(index: &mut Index, value_of: &impl Fn(Reg) -> Option<i64>) {
 }
 
 fn in_statement(stmt: &mut Stmt, value_of: &impl Fn(Reg) -> Option<i64>) {
-    stmt.access_mut().into_iter().flat_map(|access| &mut access.subscripts).for_each(|own| in_index(own, value_of));
-    let operands: &mut [Operand] = match &mut stmt.kind {
-        StmtKind::Compute { sources, .. } => sources,
-        StmtKind::Subscript { sources, .. } => sources,
-        StmtKind::Store { value, .. } | StmtKind::Reduce { value, .. } => std::slice::from_mut(value),
-        StmtKind::Loop(Loop { lo, hi, .. }) => return [lo, hi].into_iter().for_each(|bound| in_index(bound, value_of)),
-        StmtKind::Trim { len, .. } => return in_index(len, value_of),
-        _ => return,
-    };
-    for operand in operands {
+    stmt.for_each_index(|index| in_index(index, value_of));
+    for operand in stmt.operands_mut() {
         if let Operand::Reg(reg) = *operand
             && let Some(value) = value_of(reg)
         {

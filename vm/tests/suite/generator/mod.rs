@@ -11,10 +11,12 @@ mod nests;
 mod pixels;
 mod puzzle;
 mod registers;
+mod respell;
 
 pub use nests::nests;
 pub use pixels::pixels;
 pub use puzzle::puzzle;
+pub use respell::respell;
 
 use crate::case::Case;
 use crate::values::Values;
@@ -119,6 +121,14 @@ pub fn generate(seed: u64) -> Case {
     generator.program();
     let Generator { head, body, inputs, .. } = generator;
     Case { name: format!("seed {seed}"), text: [head, body].concat().join("\n"), inputs }
+}
+
+pub fn respelled(seed: u64) -> Case {
+    respell(generate(seed), seed)
+}
+
+pub fn respelled_nests(seed: u64) -> Case {
+    respell(nests(seed), seed)
 }
 
 impl Generator {

@@ -1,10 +1,12 @@
 //! The judge of every engine: it runs a program in order, one element at a time, with no analysis.
 
+mod buffers;
 mod numbers;
 
-use crate::values::{Values, words};
+use crate::values::Values;
+use buffers::Place;
 use lanevm::ErrorKind;
-use lanevm_isa::{Access, Buf, BufferKind, Draft, Index, Loop, Operand, Program, RedOp, Reg, RegisterKind, Scalar};
+use lanevm_isa::{BufferKind, Draft, Index, Loop, Operand, Program, RedOp, Reg, RegisterKind, Scalar};
 use lanevm_isa::{Size, SizeOp, Stmt, StmtKind, Target, Type, walk};
 
 /// The statements and elements after which a run is given up.
@@ -27,7 +29,10 @@ pub struct Verdict {
 }
 
 enum Exit {
-    Break,
+    /// Leaves this many loops.
+    Break(u8),
+    /// Ends the iteration of the loop that is this many out.
+    Continue(u8),
     Failed(Failure),
     OverBudget,
 }
@@ -51,7 +56,7 @@ pub fn judge(code: &Program, inputs: &[(String, Values)]) -> Option<Verdict> {
         Ok(()) => Ok(machine.results()),
         Err(Exit::Failed(failure)) => Err(failure),
         Err(Exit::OverBudget) => return None,
-        Err(Exit::Break) => unreachable!("a BREAK stands inside a loop"),
+        Err(Exit::Break(_) | Exit::Continue(_)) => unreachable!("a jump stands inside its loops"),
     };
     Some(Verdict { shapes, result })
 }
@@ -65,13 +70,6 @@ pub fn launch_registers(code: &Draft, inputs: &[(String, Values)]) -> Vec<Scalar
 
 fn find<'a>(inputs: &'a [(String, Values)], name: &str) -> Option<&'a Values> {
     inputs.iter().find(|input| input.0 == name).map(|input| &input.1)
-}
-
-struct Place {
-    root: usize,
-    offset: usize,
-    shape: Vec<usize>,
-    trimmed: Option<usize>,
 }
 
 struct Machine<'a> {
@@ -111,39 +109,17 @@ impl Machine<'_> {
                     });
                     extents.next().unwrap() as u64
                 }
+                RegisterKind::Stride => {
+                    let mut strides = code.buffers.iter().filter_map(|buffer| {
+                        let axis = buffer.strides.as_ref()?.iter().position(|size| *size == Size::Reg(reg))?;
+                        Some(find(inputs, &buffer.name)?.shape[axis + 1..].iter().product::<usize>())
+                    });
+                    strides.next().unwrap() as u64
+                }
                 RegisterKind::Size(size) => self.size(size)? as u64,
                 _ => 0,
             };
             self.set(reg, Scalar::from_bits(register.ty, bits));
-        }
-        Ok(())
-    }
-
-    fn bind_buffers(&mut self, inputs: &[(String, Values)]) -> Result<(), Exit> {
-        for (root, buffer) in self.code.buffers.iter().enumerate() {
-            let extent = |size| usize::try_from(self.size(size)?).or(refuse("is negative"));
-            let shape = buffer.shape.iter().map(extent).collect::<Result<Vec<_>, _>>()?;
-            let len = shape.iter().fold(1_usize, |len, &extent| len.saturating_mul(extent));
-            self.spend(len as u64)?;
-            let mut place = Place { root, offset: 0, shape, trimmed: None };
-            self.memory.push(match &buffer.kind {
-                BufferKind::OpenOut | BufferKind::OpenLocal => todo!(),
-                BufferKind::In | BufferKind::InOut => match find(inputs, &buffer.name).unwrap() {
-                    given if given.shape == place.shape => given.bits.clone(),
-                    _ => return refuse(&format!("the argument `{}` has the shape", buffer.name)),
-                },
-                BufferKind::Out | BufferKind::Local => vec![0; len],
-                BufferKind::Const(data) => words(buffer.ty, data.bytes()),
-                BufferKind::View { of, offset } => {
-                    let (of, offset) = (&self.places[of.0 as usize], self.size(offset)?);
-                    if offset < 0 || offset as usize + len > of.shape.iter().product() {
-                        return refuse(&format!("the view `{}` takes {len} elements", buffer.name));
-                    }
-                    (place.root, place.offset) = (of.root, of.offset + offset as usize);
-                    Vec::new()
-                }
-            });
-            self.places.push(place);
         }
         Ok(())
     }
@@ -168,20 +144,6 @@ impl Machine<'_> {
         i64::try_from(exact).or_else(|_| refuse("overflows"))
     }
 
-    fn results(self) -> Vec<(String, Values)> {
-        let mut results = Vec::new();
-        for ((buffer, mut place), mut bits) in self.code.buffers.iter().zip(self.places).zip(self.memory) {
-            if let Some(rows) = place.trimmed {
-                place.shape[0] = rows;
-                bits.truncate(place.shape.iter().product());
-            }
-            if matches!(buffer.kind, BufferKind::InOut | BufferKind::Out) {
-                results.push((buffer.name.clone(), Values { ty: buffer.ty, shape: place.shape, bits }));
-            }
-        }
-        results
-    }
-
     fn get(&self, reg: Reg) -> Scalar {
         self.registers[reg.0 as usize]
     }
@@ -204,20 +166,6 @@ impl Machine<'_> {
             sum = sum.wrapping_add((i128::from(term.scale) * factor).wrapping_mul(self.get(term.reg).to_i128()));
         }
         sum as i64
-    }
-
-    fn element(&mut self, stmt: &Stmt, access: &Access) -> Result<&mut u64, Exit> {
-        let (place, mut position) = (&self.places[access.buf.0 as usize], 0);
-        for (axis, (subscript, &size)) in access.subscripts.iter().zip(&place.shape).enumerate() {
-            let (index, name) = (self.index(subscript), &self.code[access.buf].name);
-            if index < 0 || index as usize >= size {
-                let cause =
-                    format!("index {index} is out of range for axis {axis} of `{name}`, which has size {size},");
-                return fail(ErrorKind::OutOfRange, stmt, cause);
-            }
-            position = position * size + index as usize;
-        }
-        Ok(&mut self.memory[place.root][place.offset + position])
     }
 
     fn block(&mut self, block: &[Stmt]) -> Result<(), Exit> {
@@ -251,28 +199,41 @@ impl Machine<'_> {
             StmtKind::If { condition, then, otherwise } => {
                 self.block(if self.value(*condition).bits() == 1 { then } else { otherwise })?;
             }
-            StmtKind::Break { condition, .. } if self.value(*condition).bits() == 1 => return Err(Exit::Break),
+            StmtKind::While { condition, body } => {
+                while self.value(*condition).bits() == 1 && self.iteration(body)? {}
+            }
+            StmtKind::Break { condition, loops } if self.value(*condition).bits() == 1 => {
+                return Err(Exit::Break(*loops));
+            }
+            StmtKind::Continue { condition, loops } if self.value(*condition).bits() == 1 => {
+                return Err(Exit::Continue(*loops));
+            }
             StmtKind::Assert { condition, message } if self.value(*condition).bits() == 0 => {
                 return fail(ErrorKind::Assertion, stmt, format!("assertion failed: {message}"));
             }
-            StmtKind::Break { .. } | StmtKind::Assert { .. } => {}
-            StmtKind::While { .. } | StmtKind::Continue { .. } | StmtKind::Subscript { .. } => todo!(),
-            StmtKind::Declare(buf) => {
-                self.spend(self.memory[buf.0 as usize].len() as u64 / 8)?;
-                self.memory[buf.0 as usize].fill(0);
+            StmtKind::Break { .. } | StmtKind::Continue { .. } | StmtKind::Assert { .. } => {}
+            StmtKind::Subscript { dst, sources, what } => {
+                let [index, size] = sources.map(|source| self.value(source).to_i128());
+                if !(-size..size).contains(&index) {
+                    let cause = format!("index {index} is out of range for {what}, whose size is {size}");
+                    return fail(ErrorKind::OutOfRange, stmt, cause);
+                }
+                self.set(*dst, Scalar::from_bits(Type::I64, index.rem_euclid(size) as u64));
             }
+            StmtKind::Declare(buf) => self.declare(stmt, *buf)?,
         }
         Ok(())
     }
 
-    fn trim(&mut self, stmt: &Stmt, buf: Buf, rows: i64) -> Result<(), Exit> {
-        let (place, name) = (&mut self.places[buf.0 as usize], &self.code[buf].name);
-        if rows < 0 || rows as usize > place.shape[0] {
-            let cause = format!("cannot trim `{name}` to {rows}: its first axis has size {}", place.shape[0]);
-            return fail(ErrorKind::OutOfRange, stmt, cause);
+    /// Runs the body of a loop once. Returns whether the loop goes on.
+    fn iteration(&mut self, body: &[Stmt]) -> Result<bool, Exit> {
+        match self.block(body) {
+            Ok(()) | Err(Exit::Continue(1)) => Ok(true),
+            Err(Exit::Break(1)) => Ok(false),
+            Err(Exit::Break(loops)) => Err(Exit::Break(loops - 1)),
+            Err(Exit::Continue(loops)) => Err(Exit::Continue(loops - 1)),
+            Err(other) => Err(other),
         }
-        place.trimmed = Some(rows as usize);
-        Ok(())
     }
 
     fn looped(&mut self, looped: &Loop) -> Result<(), Exit> {
@@ -286,12 +247,13 @@ impl Machine<'_> {
                 folds.push((reg, op, self.get(reg), Vec::new()));
             }
         });
-        for index in (self.index(&looped.lo)..self.index(&looped.hi)).step_by(looped.step as usize) {
+        let step = looped.step.wrapping_mul(looped.step_factor.map_or(1, |factor| self.get(factor).to_i128() as i64));
+        let [lo, hi, step] = [self.index(&looped.lo), self.index(&looped.hi), step].map(i128::from);
+        for index in (0..).map(|number| lo + number * step).take_while(|index| (hi - index) * step.signum() > 0) {
             self.set(looped.index, Scalar::from_bits(Type::I64, index as u64));
             folds.iter().for_each(|(reg, op, before, _)| self.set(*reg, numbers::identity(*op, before.ty())));
-            match self.block(&looped.body) {
-                Err(Exit::Break) => break,
-                other => other?,
+            if !self.iteration(&looped.body)? {
+                break;
             }
             folds.iter_mut().for_each(|(reg, _, _, iterations)| iterations.push(self.get(*reg)));
         }

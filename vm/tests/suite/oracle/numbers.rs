@@ -144,6 +144,9 @@ pub fn compute(op: Op, result: Type, sources: &[Scalar]) -> Scalar {
     let last = sources.len() - 1;
     let (a, b, c, ty) = (sources[0], sources[last.min(1)], sources[last], sources[last].ty());
     let order = || if ty.is_float() { real(a).partial_cmp(&real(b)) } else { Some(a.to_i128().cmp(&b.to_i128())) };
+    let fits = |exact: Option<i128>| {
+        truth(exact.zip(ty.limits()).is_some_and(|(exact, (least, greatest))| (least..=greatest).contains(&exact)))
+    };
     match op {
         _ if op.is_math() => meaning::evaluate(op, result, sources),
         Op::Mov | Op::Bitcast => Scalar::from_bits(result, a.bits()),
@@ -155,6 +158,9 @@ pub fn compute(op: Op, result: Type, sources: &[Scalar]) -> Scalar {
         Op::Le => truth(order().is_some_and(Ordering::is_le)),
         Op::Gt => truth(order().is_some_and(Ordering::is_gt)),
         Op::Ge => truth(order().is_some_and(Ordering::is_ge)),
+        Op::FitsAdd => fits(a.to_i128().checked_add(b.to_i128())),
+        Op::FitsSub => fits(a.to_i128().checked_sub(b.to_i128())),
+        Op::FitsMul => fits(a.to_i128().checked_mul(b.to_i128())),
         _ if ty.is_float() => float(ty, arithmetic(op, ty, [real(a), real(b), real(c)])),
         _ => Scalar::from_bits(ty, integer(op, ty, [a.to_i128(), b.to_i128(), c.to_i128()]) as u64),
     }

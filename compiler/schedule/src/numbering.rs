@@ -21,8 +21,14 @@ pub(crate) fn uses(code: &Draft, block: &[Stmt]) -> FxHashMap<Buf, (usize, usize
 }
 
 /// Moves each `.local` down to its first use, which shortens its life, and drops those of views and unused locals.
-pub(crate) fn sink_declarations(code: &Draft, block: &mut Vec<Stmt>) {
-    block.iter_mut().flat_map(Stmt::blocks_mut).for_each(|inner| sink_declarations(code, inner));
+pub(crate) fn sink_declarations(code: &mut Draft) {
+    let mut body = std::mem::take(&mut code.body);
+    sink(code, &mut body);
+    code.body = body;
+}
+
+fn sink(code: &Draft, block: &mut Vec<Stmt>) {
+    block.iter_mut().flat_map(Stmt::blocks_mut).for_each(|inner| sink(code, inner));
     if !block.iter().any(|stmt| matches!(stmt.kind, StmtKind::Declare(_))) {
         return;
     }

@@ -48,9 +48,7 @@ impl Scheduler {
     pub fn new(program: &Program, target: &Target, launch: Launch) -> Scheduler {
         let mut code = Draft::clone(program);
         let is_normalised = normalise(&mut code);
-        let mut body = std::mem::take(&mut code.body);
-        sink_declarations(&code, &mut body);
-        code.body = body;
+        sink_declarations(&mut code);
         let (source_buffers, (origins, tests, decisions, collapsed)) = (code.buffers.len(), Default::default());
         let mut scheduler = Scheduler {
             code,
@@ -137,6 +135,7 @@ impl Scheduler {
 
     /// Ends a rewrite.
     pub(crate) fn renumber(&mut self) {
+        sink_declarations(&mut self.code);
         self.origins = renumber(&mut self.code).into_iter().map(|id| self.origin(id)).collect();
         // Rewrites add blocks, so the result may nest deeper than a source can.
         if cfg!(debug_assertions)

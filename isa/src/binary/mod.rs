@@ -3,11 +3,12 @@
 //! Files outlive releases, so a code that has been given out never changes its meaning.
 
 mod read;
+mod version;
 mod write;
 
 use crate::{Program, VerifyError};
 
-/// The version that [`encode`] writes, and the newest that [`decode`] reads.
+/// The newest version. [`encode`] writes the oldest one that can hold the program.
 pub const VERSION: u32 = 2;
 
 /// How every file starts. The first byte is not UTF-8, so no assembly text starts this way, and the line endings show
@@ -107,7 +108,7 @@ pub enum DecodeError {
 
 /// The program as self-contained bytes. Programs that differ only in line numbers give the same bytes.
 pub fn encode(program: &Program) -> Vec<u8> {
-    let mut bytes = [&MAGIC[..], &VERSION.to_le_bytes(), &0_u64.to_le_bytes()].concat();
+    let mut bytes = [&MAGIC[..], &version::needed(program).to_le_bytes(), &0_u64.to_le_bytes()].concat();
     write::payload(program, &mut bytes);
     let length = (bytes.len() - HEADER) as u64;
     bytes[HEADER - size_of::<u64>()..HEADER].copy_from_slice(&length.to_le_bytes());
@@ -151,5 +152,11 @@ pub fn decode_within(bytes: &[u8], most: usize) -> Result<Program, DecodeError> 
     if version == 0 {
         return Err(DecodeError::Malformed { offset: MAGIC.len(), reason: "there is no version 0".into() });
     }
-    Program::new(read::payload(covered, HEADER, most)?).map_err(DecodeError::Invalid)
+    let draft = read::payload(covered, HEADER, most)?;
+    let needed = version::needed(&draft);
+    if needed > version {
+        let reason = format!("the file has format version {version}, but its program needs version {needed}");
+        return Err(DecodeError::Malformed { offset: MAGIC.len(), reason });
+    }
+    Program::new(draft).map_err(DecodeError::Invalid)
 }

@@ -263,7 +263,10 @@ impl<'a> Reader<'a> {
                 StmtKind::If { condition, then: self.block(depth + 1)?, otherwise: self.block(depth + 1)? }
             }
             statement_tag::BREAK => StmtKind::Break { condition: self.operand()?, loops: 1 },
-            statement_tag::BREAK_SEVERAL => StmtKind::Break { condition: self.operand()?, loops: self.byte()? },
+            statement_tag::BREAK_SEVERAL => match (self.operand()?, self.byte()?) {
+                (condition, loops @ 2..) => StmtKind::Break { condition, loops },
+                (_, loops) => return Err(self.malformed(format!("a BREAK of several loops names {loops}"))),
+            },
             statement_tag::CONTINUE => StmtKind::Continue { condition: self.operand()?, loops: self.byte()? },
             statement_tag::INDEX => {
                 let dst = Reg(self.number()?);

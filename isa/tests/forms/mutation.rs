@@ -1,6 +1,6 @@
 //! Seeded damage to text and bytes gives an error or a program that round-trips, and never a panic.
 
-use crate::bytecode::FROZEN;
+use crate::bytecode::{FROZEN, FROZEN_2};
 use crate::{assembled, assert_round_trips, read, resealed, samples};
 use fastrand::Rng;
 use lanevm_isa::binary::{decode, encode};
@@ -85,7 +85,7 @@ fn text_with_pieces_replaced() {
 #[test]
 fn payloads_changed_under_a_sound_checksum() {
     let mut files: Vec<Vec<u8>> = samples().iter().map(|source| encode(&assembled(source))).collect();
-    files.push(FROZEN.to_vec());
+    files.extend([FROZEN, FROZEN_2].map(<[u8]>::to_vec));
     let (mut random, mut accepted) = (Rng::with_seed(3), 0);
     for _ in 0..30_000 {
         let mut bytes = random.choice(&files).unwrap().clone();

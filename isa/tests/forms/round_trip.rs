@@ -3,8 +3,8 @@
 use crate::{assembled, assert_round_trips, samples};
 use fastrand::Rng;
 use lanevm_isa::text::{print, print_statement};
-use lanevm_isa::{Access, Buf, BufferKind, Builder, Data, Form, Index, Op, Operand, RedOp, Reg, Scalar, Size, SizeOp};
-use lanevm_isa::{StmtKind, Target, Term, Type, walk};
+use lanevm_isa::{Access, Buf, BufferKind, Builder, Data, Form, Index, Loop, Op, Operand, RedOp, Reg, Scalar, Size, SizeOp};
+use lanevm_isa::{RegisterKind, StmtKind, Target, Term, Type, walk};
 
 #[test]
 fn samples_round_trip() {
@@ -62,6 +62,8 @@ struct Generator {
     regs: Vec<Reg>,
     sizes: Vec<Reg>,
     bufs: Vec<Buf>,
+    /// For each open loop, whether it is a `LOOP.PAR`.
+    loops: Vec<bool>,
 }
 
 impl Generator {
@@ -96,8 +98,19 @@ impl Generator {
         }
     }
 
-    fn shape(&mut self) -> Vec<Size> {
-        (0..self.random.u8(..3)).map(|_| self.size(3)).collect()
+    /// A size of a local or a view, which may be computed.
+    fn scoped_size(&mut self, b: &Builder) -> Size {
+        let computed = self.register(b, |ty| ty == Type::I64).filter(|_| self.random.bool());
+        computed.map_or_else(|| self.size(3), Size::Reg)
+    }
+
+    fn shape(&mut self, b: &Builder) -> Vec<Size> {
+        (0..self.random.u8(..3)).map(|_| self.scoped_size(b)).collect()
+    }
+
+    fn message(&mut self) -> String {
+        let parts = ["\\", "\"", "\n", "\r", "\0", "\u{85}", "u{41}", "n", ";", "`", "面"];
+        (0..self.random.u8(..5)).map(|_| self.pick(&parts)).collect()
     }
 
     fn index(&mut self, b: &Builder) -> Index {
@@ -118,6 +131,13 @@ impl Generator {
         self.bufs = vec![b.buffer(arguments[2], Type::I32, vec![self.size(2)], BufferKind::Out)];
         let size = b.size(self.pick(&NAMES), self.size(4));
         self.sizes.push(size);
+        let stride = b.draft_mut().add_register(self.pick(&NAMES), Type::I64, RegisterKind::Stride);
+        let (shape, strides) = (vec![dimension.into(), self.size(1), 2.into()], vec![stride.into(), self.size(2), 1.into()]);
+        let Buf(strided) = b.buffer(arguments[4], Type::F32, shape, BufferKind::InOut);
+        let buffer = &mut b.draft_mut().buffers[strided as usize];
+        (buffer.strides, buffer.complex) = (Some(strides), self.random.bool());
+        b.buffer(arguments[5], self.pick(&Type::ALL), vec![0.into(); self.random.usize(1..4)], BufferKind::OpenOut);
+        self.sizes.push(stride);
         self.regs = self.sizes.clone();
         let (ty, count) = (self.pick(&Type::ALL), self.pick(&[0, 1, 64, 65, 100]));
         let default = self.literal(ty);
@@ -145,12 +165,13 @@ impl Generator {
         }
     }
 
-    fn statement(&mut self, b: &mut Builder, depth: u8, may_break: bool) {
+    fn statement(&mut self, b: &mut Builder, depth: u8) {
         let (name, buf, condition) =
             (self.pick(&NAMES), self.random.choice(&self.bufs).copied().unwrap(), self.operand(b, Type::Bool));
         let (ty, rank) = (b.draft()[buf].ty, b.draft()[buf].shape.len());
         let (subscripts, value): (Vec<Index>, _) = ((0..rank).map(|_| self.index(b)).collect(), self.operand(b, ty));
-        match self.random.u8(..20) {
+        let plain = self.loops.iter().rev().take_while(|&&parallel| !parallel).count();
+        match self.random.u8(..24) {
             0 => self.regs.push(b.load(name, buf, subscripts)),
             1 => b.store(buf, subscripts, value),
             2 if ty.is_integer() => {
@@ -158,39 +179,61 @@ impl Generator {
                 b.push(StmtKind::Reduce { op: self.pick(&RedOp::ALL), target, value });
             }
             3 => b.push(StmtKind::Trim { buf: self.bufs[0], len: self.index(b) }),
-            4 if may_break => b.push(StmtKind::Break { condition, loops: 1 }),
-            5 => {
-                let parts = ["\\", "\"", "\n", "\r", "\0", "\u{85}", "u{41}", "n", ";", "`", "面"];
-                let message = (0..self.random.u8(..5)).map(|_| self.pick(&parts)).collect();
-                b.push(StmtKind::Assert { condition, message });
-            }
+            4 if plain > 0 => b.push(StmtKind::Break { condition, loops: self.random.usize(1..=plain) as u8 }),
+            5 => b.push(StmtKind::Assert { condition, message: self.message() }),
             6 => {
-                let kind = if self.random.bool() {
-                    BufferKind::Local
-                } else {
-                    BufferKind::View { of: buf, offset: self.size(2) }
+                let kind = match self.random.u8(..3) {
+                    0 => BufferKind::Local,
+                    1 => BufferKind::View { of: buf, offset: self.scoped_size(b) },
+                    _ => {
+                        let of = b.buffer(self.pick(&NAMES), ty, vec![0.into()], BufferKind::OpenLocal);
+                        BufferKind::View { of, offset: 0.into() }
+                    }
                 };
-                let declared = b.buffer(name, ty, self.shape(), kind);
+                let declared = b.buffer(name, ty, self.shape(b), kind);
                 self.bufs.push(declared);
             }
             7 | 8 if depth > 0 => {
-                let (then, ()) = b.block(|b| self.block(b, depth - 1, may_break, None));
-                let (otherwise, ()) = b.block(|b| self.block(b, depth - 1, may_break, None));
+                let [then, otherwise] = [(); 2].map(|()| b.block(|b| self.block(b, depth - 1, None)).0);
                 b.push(StmtKind::If { condition, then, otherwise });
             }
             9 | 10 if depth > 0 => {
-                let (parallel, lo, hi, step) =
-                    (self.random.bool(), self.index(b), self.index(b), self.integer().max(1));
-                b.for_each(name, parallel, lo, hi, step, |b, index| self.block(b, depth - 1, !parallel, Some(index)));
+                let (parallel, lo, hi) = (self.random.bool(), self.index(b), self.index(b));
+                let step = Some(self.integer()).filter(|&step| step != 0).unwrap_or(1);
+                let step_factor = self.register(b, Type::is_integer).filter(|_| self.random.bool());
+                let index = b.draft_mut().add_register(name, Type::I64, RegisterKind::Index);
+                let body = self.body(b, depth - 1, parallel, Some(index));
+                b.push(StmtKind::Loop(Loop { parallel, index, lo, hi, step, step_factor, body }));
+            }
+            11 if depth > 0 => {
+                let body = self.body(b, depth - 1, false, None);
+                b.push(StmtKind::While { condition, body });
+            }
+            12 if !self.loops.is_empty() => {
+                let loops = self.random.usize(1..=self.loops.len().min(plain + 1)) as u8;
+                b.push(StmtKind::Continue { condition, loops });
+            }
+            13 => {
+                let sources = [(); 2].map(|()| self.operand(b, Type::I64));
+                let dst = b.draft_mut().add_register(name, Type::I64, RegisterKind::Variable);
+                b.push(StmtKind::Subscript { dst, sources, what: self.message() });
+                self.regs.push(dst);
             }
             _ => self.compute(b, name),
         }
     }
 
-    fn block(&mut self, b: &mut Builder, depth: u8, may_break: bool, index: Option<Reg>) {
+    fn body(&mut self, b: &mut Builder, depth: u8, parallel: bool, index: Option<Reg>) -> Vec<lanevm_isa::Stmt> {
+        self.loops.push(parallel);
+        let (body, ()) = b.block(|b| self.block(b, depth, index));
+        self.loops.pop();
+        body
+    }
+
+    fn block(&mut self, b: &mut Builder, depth: u8, index: Option<Reg>) {
         let (regs, bufs) = (self.regs.len(), self.bufs.len());
         self.regs.extend(index);
-        (0..self.random.u8(..4 + 6 * depth)).for_each(|_| self.statement(b, depth, may_break));
+        (0..self.random.u8(..4 + 6 * depth)).for_each(|_| self.statement(b, depth));
         self.regs.truncate(regs);
         self.bufs.truncate(bufs);
     }
@@ -199,10 +242,10 @@ impl Generator {
 #[test]
 fn random_programs_round_trip_and_know_their_printed_lines() {
     for seed in 0..1500 {
-        let mut generator = Generator { random: Rng::with_seed(seed), regs: vec![], sizes: vec![], bufs: vec![] };
+        let mut generator = Generator { random: Rng::with_seed(seed), regs: vec![], sizes: vec![], bufs: vec![], loops: vec![] };
         let mut b = Builder::new(generator.pick(&NAMES));
         generator.head(&mut b);
-        generator.block(&mut b, 3, false, None);
+        generator.block(&mut b, 3, None);
         let program = b.finish().unwrap();
         assert_round_trips(&program);
         let text = print(&program);

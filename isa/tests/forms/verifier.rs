@@ -70,6 +70,10 @@ fn store(buf: Buf, subscripts: &[Reg], value: Reg) -> StmtKind {
     StmtKind::Store { to: lanevm_isa::Access { buf, subscripts }, value: value.into() }
 }
 
+fn subscript(dst: Reg, sources: [Reg; 2]) -> StmtKind {
+    StmtKind::Subscript { dst, sources: sources.map(Operand::Reg), what: String::new() }
+}
+
 fn branch(condition: Operand, then: Vec<Stmt>) -> StmtKind {
     StmtKind::If { condition, then, otherwise: Vec::new() }
 }
@@ -122,7 +126,9 @@ fn rules_of_the_head() {
 fn rules_of_buffers() {
     refused(&[
         (|d| buf(d, T).shape = vec![1.into(); 9], "`t` has rank 9"),
-        (|d| buf(d, T).shape = vec![I.into()], "cannot use `i`"),
+        (|d| buf(d, T).shape = vec![Size::binary(SizeOp::Add, I.into(), 1.into())], "cannot use `i`"),
+        (|d| buf(d, T).shape = vec![V.into()], "the size `v` must be i64"),
+        (|d| buf(d, Y).shape = vec![I.into()], "`i` is used before it is written"),
         (|d| buf(d, T).shape = vec![A.into()], "cannot use `a`"),
         (|d| buf(d, C).shape = vec![N.into()], "must be constant and not negative"),
         (|d| buf(d, C).shape = vec![(-2).into()], "must be constant and not negative"),
@@ -130,7 +136,12 @@ fn rules_of_buffers() {
         (|d| buf(d, C).kind = BufferKind::Const(Data::from_bytes(&[0, 2])), "must be 0 or 1"),
         (|d| buf(d, W).ty = Type::I32, "the view `w` is i32, but `x` is f32"),
         (|d| buf(d, W).kind = BufferKind::View { of: W, offset: 0.into() }, "used where it is not declared"),
-        (|d| buf(d, T).kind = BufferKind::View { of: X, offset: I.into() }, "cannot use `i`"),
+        (|d| buf(d, T).kind = BufferKind::View { of: X, offset: V.into() }, "the size `v` must be i64"),
+        (|d| buf(d, Y).strides = Some(vec![1.into()]), "`y` cannot have strides"),
+        (|d| buf(d, X).strides = Some(Vec::new()), "`x` needs one stride for each of its sizes"),
+        (|d| buf(d, X).strides = Some(vec![2.into()]), "`x` has strides, so it cannot be viewed"),
+        (|d| buf(d, X).complex = true, "`x` is complex, so it must be an argument of f32 or f64 whose last size is 2"),
+        (|d| buf(d, Y).kind = BufferKind::OpenOut, "every size of `y` must be `?`"),
         (|d| after(d, store(T, &[], A)), "used where it is not declared"),
         (|d| after(d, store(Y, &[], A)), "`y` has rank 1, but 0 subscript(s)"),
         (|d| after(d, store(Y, &[A], A)), "take integers, but `a` is f32"),
@@ -171,7 +182,7 @@ fn rules_of_registers_and_types() {
 #[test]
 fn rules_of_control() {
     refused(&[
-        (|d| lanes(d).step = 0, "must be positive, not 0"),
+        (|d| lanes(d).step = 0, "the step of a loop cannot be 0"),
         (|d| lanes(d).index = V, "`v` is not a loop index"),
         (|d| lanes(d).hi = I.into(), "`i` is used before it is written"),
         (|d| after(d, branch(A.into(), Vec::new())), "the condition of IF must be bool"),
@@ -182,6 +193,15 @@ fn rules_of_control() {
         ),
         (|d| after(d, StmtKind::Break { condition: TRUE, loops: 1 }), "BREAK is outside any loop"),
         (|d| inside(d, [StmtKind::Break { condition: TRUE, loops: 1 }]), "BREAK cannot leave a LOOP.PAR"),
+        (|d| nested(d, false, StmtKind::Break { condition: TRUE, loops: 2 }), "BREAK cannot leave a LOOP.PAR"),
+        (|d| nested(d, true, StmtKind::Continue { condition: TRUE, loops: 2 }), "CONTINUE cannot leave a LOOP.PAR"),
+        (|d| inside(d, [StmtKind::Continue { condition: TRUE, loops: 2 }]), "names 2 loop(s), but is inside 1"),
+        (|d| inside(d, [StmtKind::Continue { condition: TRUE, loops: 0 }]), "names 0 loop(s)"),
+        (|d| after(d, StmtKind::Continue { condition: TRUE, loops: 1 }), "CONTINUE is outside any loop"),
+        (|d| after(d, StmtKind::While { condition: A.into(), body: Vec::new() }), "of WHILE must be bool"),
+        (|d| lanes(d).step_factor = Some(A), "take integers, but `a` is f32"),
+        (|d| after(d, subscript(TOTAL, [N, A])), "each source of INDEX must be i64, not f32"),
+        (|d| after(d, subscript(TOTAL, [N, N])), "`total` is f32, but the result is i64"),
         (|d| inside(d, [compute(Op::Mov, TOTAL, &[V])]), "only RED can change it"),
         (|d| nested(d, false, compute(Op::Mov, TOTAL, &[V])), "only RED can change it"),
         (|d| nested(d, true, compute(Op::Mov, V, &[A])), "only RED can change it"),
@@ -225,7 +245,9 @@ fn limits_of_nesting() {
 
 #[test]
 fn what_lanes_may_do() {
-    let allowed: [Edit; 4] = [
+    let allowed: [Edit; 6] = [
+        |d| inside(d, [StmtKind::Continue { condition: TRUE, loops: 1 }]),
+        |d| nested(d, false, StmtKind::Continue { condition: TRUE, loops: 2 }),
         |d| inside(d, [reduce(RedOp::Add, TOTAL, V), reduce(RedOp::Add, TOTAL, A)]),
         |d| inside(d, [reduce(RedOp::Add, V, V), reduce(RedOp::Max, V, TOTAL)]),
         |d| nested(d, false, StmtKind::Break { condition: TRUE, loops: 1 }),

@@ -4,12 +4,17 @@ use super::{Argument, Conflict, Facts, Place, Row, Step};
 use crate::program::Program;
 use crate::signature::Role;
 use lanevm_isa::analysis::{Lanes, Pattern};
-use lanevm_isa::{Access, Buf, BufferKind, Decl, Draft, RegisterKind, Stmt, StmtId, StmtKind, text, walk};
+use lanevm_isa::{Access, Buf, BufferKind, Decl, Draft, Loop, RegisterKind, Stmt, StmtId, StmtKind, text, walk};
 use lanevm_schedule::{LoopPlan, Plan, Shape};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::cmp::Reverse;
 use std::mem::discriminant;
 use std::ops::RangeInclusive;
+
+/// A copy of a loop with no more iterations than this is taken to be a border or a remainder.
+const MAX_BORDER: u64 = 16;
+
+const NEVER_RUNS: &str = "removed: it has no effect";
 
 pub(super) fn signature(program: &Program, plan: &Plan) -> Vec<Argument> {
     let arguments = program.signature().iter().map(|parameter| {
@@ -72,7 +77,8 @@ pub(super) fn statements(source: &Statements, plan: &Plan) -> Vec<Row> {
         owners.insert(inner, owners.get(&outer).copied().unwrap_or(outer));
     }
     let (copies, within) = (FxHashMap::default(), StmtId(0)..=StmtId(u32::MAX));
-    let mut gatherer = Gatherer { source, code: source.code, plan, copies, owners, within, rows: Vec::new() };
+    let survivors = FxHashSet::default();
+    let mut gatherer = Gatherer { source, code: source.code, plan, copies, survivors, owners, within, rows: Vec::new() };
     gatherer.find_copies(&plan.code.body, Around::default());
     gatherer.block(&source.code.body, 0);
     gatherer.rows
@@ -104,6 +110,8 @@ struct Gatherer<'a> {
     plan: &'a Plan,
     /// For each statement of the source, those of its kind that steps have made of it.
     copies: FxHashMap<StmtId, Vec<Copy<'a>>>,
+    /// The statements of the source of which the plan has anything left.
+    survivors: FxHashSet<StmtId>,
     /// For each collapsed loop, the loop that it has become part of.
     owners: FxHashMap<StmtId, StmtId>,
     /// The statements of the plan in the main copy of the loop that is being described.
@@ -115,7 +123,10 @@ impl<'a> Gatherer<'a> {
     fn find_copies(&mut self, block: &'a [Stmt], around: Around<'a>) {
         for stmt in block {
             let (origin, looped) = (self.source.get(self.plan.origin(stmt.id)), self.plan.find_loop(stmt.id));
-            if discriminant(&origin.kind) == discriminant(&stmt.kind) || origin.access().and(stmt.access()).is_some() {
+            let is_while = matches!(origin.kind, StmtKind::While { .. }) && stmt.as_loop().is_some_and(Loop::is_endless);
+            let is_access = origin.access().and(stmt.access()).is_some();
+            self.survivors.insert(origin.id);
+            if discriminant(&origin.kind) == discriminant(&stmt.kind) || is_while || is_access {
                 self.copies.entry(origin.id).or_default().push((stmt, around));
             }
             let inside = Around {
@@ -142,9 +153,16 @@ impl<'a> Gatherer<'a> {
             let plan = self.plan.find_loop(id).filter(|plan| plan.lanes.is_some())?;
             Some(plan.shape.map_or(0, |shape| shape.lanes))
         };
+        // A border is short, and the copy that runs when a test before the loop fails has more checks.
+        let is_short = |stmt: &Stmt| self.plan.find_loop(stmt.id).is_some_and(|plan| plan.most_trips <= MAX_BORDER);
+        let indices = |stmt: &Stmt| {
+            let mut count = 0;
+            stmt.walk(&mut |inner| count += usize::from(matches!(inner.kind, StmtKind::Subscript { .. })));
+            count
+        };
         let rank = |&(stmt, around): &Copy| {
             let most_lanes = Reverse((lanes(stmt.id), around.lanes.and_then(|(id, _)| lanes(id))));
-            (only_fills(stmt), !self.within.contains(&stmt.id), most_lanes)
+            (only_fills(stmt), !self.within.contains(&stmt.id), most_lanes, is_short(stmt), indices(stmt))
         };
         self.copies.get(&id)?.iter().copied().min_by_key(rank)
     }
@@ -154,7 +172,9 @@ impl<'a> Gatherer<'a> {
             let described = match (&stmt.kind, stmt.access()) {
                 (_, Some(access)) => Some(self.access(stmt.id, access)),
                 (StmtKind::Loop(looped), _) => Some(self.looped(stmt.id, looped.parallel)),
+                (StmtKind::While { .. }, _) => Some(self.looped(stmt.id, false)),
                 (StmtKind::If { .. }, _) => Some(self.branch(stmt.id)),
+                (StmtKind::Subscript { .. }, _) => Some(self.index(stmt.id)),
                 (&StmtKind::Declare(buf), _) if self.code[buf].kind == BufferKind::Local => Some(self.local(buf)),
                 _ => None,
             };
@@ -179,7 +199,9 @@ impl<'a> Gatherer<'a> {
     }
 
     fn branch(&self, id: StmtId) -> (Facts, Vec<String>) {
-        let (id, around) = self.main_copy(id).map_or((id, Around::default()), |(stmt, around)| (stmt.id, around));
+        let Some((&Stmt { id, .. }, around)) = self.main_copy(id) else {
+            return (Facts::If { masked: false }, vec!["no branch: the optimiser has removed it".into()]);
+        };
         let masked = around.masks(id);
         let note = match around.lanes {
             _ if masked => "masked: lanes may take different sides",
@@ -188,6 +210,15 @@ impl<'a> Gatherer<'a> {
             None => "a branch",
         };
         (Facts::If { masked }, vec![note.into()])
+    }
+
+    fn index(&self, id: StmtId) -> (Facts, Vec<String>) {
+        let (range, note) = match self.main_copy(id) {
+            Some((copy, _)) if self.within.contains(&copy.id) => ("checked", "checked at each use"),
+            Some(_) => ("loop", "checked only at the loop's borders, or if a test before the loop fails"),
+            None => ("settled", "not checked: it is proved, or tested once at launch"),
+        };
+        (Facts::Index { range }, vec![note.into()])
     }
 
     fn local(&self, buf: Buf) -> (Facts, Vec<String>) {
@@ -204,7 +235,8 @@ impl<'a> Gatherer<'a> {
     fn access(&self, id: StmtId, access: &Access) -> (Facts, Vec<String>) {
         let buffer = self.code[access.buf].name.clone();
         let Some(plan) = self.main_copy(id).map(|(stmt, _)| self.plan.of_access(stmt.id)) else {
-            return (Facts::Access { buffer, pattern: "scalar", range: "proved" }, vec!["kept in a register".into()]);
+            let note = if self.survivors.contains(&id) { "kept in a register" } else { NEVER_RUNS };
+            return (Facts::Access { buffer, pattern: "scalar", range: "proved" }, vec![note.into()]);
         };
         let pattern = match plan.pattern {
             Pattern::Scalar => "scalar",
@@ -244,7 +276,9 @@ impl<'a> Gatherer<'a> {
                 launch_test,
                 shared,
             };
-            return (facts, vec!["unrolled".into()]);
+            let mut survives = false;
+            self.source.get(source).walk(&mut |inner| survives |= self.survivors.contains(&inner.id));
+            return (facts, vec![if survives { "unrolled" } else { NEVER_RUNS }.into()]);
         };
         let (id, plan) = (stmt.id, self.plan.of_loop(stmt.id));
         let split = around.threaded.filter(|&outer| {
@@ -285,6 +319,7 @@ impl<'a> Gatherer<'a> {
         };
         let reason = match self.source.get(self.plan.origin(write)).kind {
             StmtKind::Trim { .. } => "the last TRIM is the one that counts",
+            StmtKind::Declare(_) => "each iteration gives the buffer another size",
             _ if write == other => "two iterations may write one element",
             _ => "one iteration may write what another uses",
         };

@@ -147,6 +147,10 @@ enum Facts {
         pattern: &'static str,
         range: &'static str,
     },
+    Index {
+        /// `checked`; `loop`, if the loop's main copy has no check; or `settled`, by a proof or at launch.
+        range: &'static str,
+    },
     Local {
         cleared: bool,
     },

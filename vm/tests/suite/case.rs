@@ -2,6 +2,7 @@
 
 use crate::configs::Config;
 use crate::oracle::{self, Verdict};
+use crate::placement::Placement;
 use crate::values::Values;
 use lanevm::{Arg, Array, Program, Role, Vm};
 use lanevm_isa::text;
@@ -100,17 +101,29 @@ impl Case {
         verdict: &Verdict,
     ) -> lanevm::Result<Vec<(String, Values)>> {
         let parameter = |name: &str| program.signature().iter().find(|parameter| parameter.name() == name).unwrap();
-        let mut arrays: Vec<(&str, Array)> = self.inputs.iter().map(|(name, v)| (&name[..], v.to_array())).collect();
+        let placement = |name: &str| {
+            let given = self.inputs.iter().find(|input| input.0 == name)?;
+            parameter(name).to_string().contains(" strides(").then(|| Placement::of(name, &given.1.shape))
+        };
+        let laid_out = |name: &str, values: &Values| placement(name).map_or_else(|| values.to_array(), |own| own.spread(values).to_array());
+        let mut arrays: Vec<(&str, Array)> = self.inputs.iter().map(|(name, v)| (&name[..], laid_out(name, v))).collect();
         for (name, shape) in verdict.shapes.iter().filter(|_| outputs == Outputs::Supplied) {
             let dtype = parameter(name).dtype();
             let garbage = vec![0xa5; shape.iter().product::<usize>() * dtype.size()];
             arrays.push((name, Array::from_bytes(dtype, shape, &garbage)?));
         }
-        let args: Vec<Arg> = arrays.iter_mut().map(|(name, array)| Arg::named(name, array)).collect();
+        let args: Vec<Arg> = arrays
+            .iter_mut()
+            .map(|(name, array)| match placement(name) {
+                Some(own) => Arg::named(name, Arg::strided(array, own.start, own.shape, own.strides).unwrap()),
+                None => Arg::named(name, array),
+            })
+            .collect();
         let launched = vm.load(program)?.run(args)?;
         let written = arrays.iter().filter(|(name, _)| matches!(parameter(name).role(), Role::InOut | Role::Out));
         let results = written.map(|(name, array)| {
-            let mut values = Values::from_array(array);
+            let memory = Values::from_array(array);
+            let mut values = placement(name).map_or_else(|| memory.clone(), |own| own.gather(&memory));
             values.shape = launched.shape(name).map_or(values.shape, <[usize]>::to_vec);
             values.bits.truncate(values.shape.iter().product());
             (name.to_string(), values)

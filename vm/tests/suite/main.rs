@@ -10,6 +10,7 @@ mod instructions;
 mod layouts;
 mod load;
 mod oracle;
+mod placement;
 mod random;
 mod samples;
 mod schedules;

@@ -64,12 +64,7 @@ fn respelled_nests_agree_with_the_oracle() {
 
 #[test]
 fn respelled_puzzles_agree_with_the_oracle() {
-    let configs = one_for_each_engine();
-    for seed in chosen_seeds().unwrap_or(DEFAULT_SEEDS) {
-        for case in puzzle(seed) {
-            respell(case, seed).check(&configs);
-        }
-    }
+    check_puzzles(respell);
 }
 
 #[test]
@@ -79,10 +74,15 @@ fn narrow_arithmetic_agrees_with_the_oracle() {
 
 #[test]
 fn subscript_puzzles_agree_with_the_oracle() {
+    check_puzzles(|case, _| case);
+}
+
+fn check_puzzles(change: fn(Case, u64) -> Case) {
     let (configs, chosen) = (one_for_each_engine(), chosen_seeds());
     for seed in chosen.clone().unwrap_or(DEFAULT_SEEDS) {
         chosen.iter().for_each(|_| eprintln!("puzzle {seed}"));
-        for case in puzzle(seed) {
+        for case in puzzle(seed).into_iter().map(|case| change(case, seed)) {
+            chosen.iter().filter(|seeds| seeds.end - seeds.start == 1).for_each(|_| eprint!("{}", case.listing()));
             case.check(&configs);
         }
     }

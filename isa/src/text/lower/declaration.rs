@@ -115,6 +115,8 @@ impl<'a> Lowerer<'a> {
             self.draft.decls.push(Decl::Buf(buf));
         }
         self.draft.buffers.push(Buffer { name: name.text(), ty, shape, kind, strides, complex: layout.complex });
+        // The verifier knows no line for a declaration in the head.
+        crate::verify::check_layout(&self.draft[buf]).map_err(|message| name.span.fault(message))?;
         self.scope.declare(name, Entity::Buf(buf))
     }
 

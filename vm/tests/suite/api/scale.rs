@@ -19,6 +19,8 @@ fn blocks_nest_to_the_limit() {
         ("branches", "SET.GT p#, v, #\nIF p#"),
         ("loops", "LOOP j#, 1"),
         ("lanes", "LOOP.PAR j#, n-36"),
+        ("skips", "LOOP j#, 0, 1, n\nSET.EQ p#, v, #\nCONTINUE p#, #\nSET.EQ q#, v, 1#\nBREAK q#, #"),
+        ("blocks", "LOOP j#, 1\nSET.EQ p#, v, #\nCONTINUE p#\nSET.EQ q#, v, 1#\nBREAK q#, #"),
         ("ragged", "MIN m#, v, 1\nLOOP j#, m#\n.local t# i64[2]\nRED.ADD t#[m#], v\nSET.EQ p#, v, #\nBREAK p#"),
     ];
     for (name, opener) in openers {
@@ -34,6 +36,15 @@ fn a_loop_holds_twenty_thousand_statements() {
     let step = |k: usize| format!("{} v{}, v{k}, v{}\n", ["ADD", "XOR", "SUB"][k % 3], k + 1, k.saturating_sub(7));
     let chain: String = (0..20_000).map(step).collect();
     check("chain", &format!("LOOP.PAR i, n\nLDG v0, x[i]\n{chain}STG y[i], v20000\nEND"));
+}
+
+#[test]
+fn a_loop_holds_hundreds_of_jumps() {
+    for jump in ["CONTINUE p#", "IF p#\nRED.ADD y[i], 1\nCONTINUE true, 2\nEND", "CONTINUE p#\nBREAK p#"] {
+        let step = |k: usize| format!("ADD v, v, j\nSET.EQ p#, v, {}\n{jump}\n", 3 * k).replace('#', &k.to_string());
+        let steps: String = (0..300).map(step).collect();
+        check("jumps", &format!("LOOP.PAR i, n\nLDG v, x[i]\nLOOP j, 3\n{steps}RED.ADD y[i], v\nEND\nEND"));
+    }
 }
 
 #[test]

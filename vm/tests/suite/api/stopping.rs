@@ -6,7 +6,11 @@ use lanevm::{CancelToken, ErrorKind};
 use std::time::Duration;
 
 /// Each runs for centuries if `n` is 2^62.
-const ENDLESS: [&str; 8] = [
+const ENDLESS: [&str; 12] = [
+    "WHILE true \n END",
+    "SET.GT p, n, 0 \n WHILE p \n RED.XOR h, n \n CONTINUE p \n MOV p, false \n END",
+    "LOOP.PAR i, 64 \n SET.GT p, i, 40 \n WHILE p \n RED.XOR h, i \n END \n END",
+    "LOOP i, n, 0, -1 \n LOOP j, 0, 9, i \n RED.XOR h, j \n END \n END",
     "LOOP i, n \n RED.XOR h, i \n END",
     "LOOP.PAR i, n \n RED.XOR h, i \n END",
     "LOOP.PAR i, n \n CVT.f32 v, i \n RED.ADD sum, v \n END",
@@ -36,7 +40,7 @@ fn a_timeout_stops_every_kind_of_loop() {
 #[test]
 fn a_timeout_can_be_set_for_the_whole_vm() {
     for config in configs_with(|builder| builder.timeout(Duration::from_millis(5))) {
-        let kernel = config.load(&endless(ENDLESS[0]));
+        let kernel = config.load(&endless(ENDLESS[4]));
         assert_eq!(kernel.run(()).unwrap_err().kind(), ErrorKind::Timeout);
         let outputs = kernel.with_timeout(Duration::MAX).run((3,)).unwrap();
         assert_eq!(outputs["y"].as_slice::<i64>().unwrap(), [3]);

@@ -3,6 +3,7 @@
 mod buffers;
 mod numbers;
 
+use crate::placement::Placement;
 use crate::values::Values;
 use buffers::Place;
 use lanevm::ErrorKind;
@@ -112,7 +113,7 @@ impl Machine<'_> {
                 RegisterKind::Stride => {
                     let mut strides = code.buffers.iter().filter_map(|buffer| {
                         let axis = buffer.strides.as_ref()?.iter().position(|size| *size == Size::Reg(reg))?;
-                        Some(find(inputs, &buffer.name)?.shape[axis + 1..].iter().product::<usize>())
+                        Some(Placement::of(&buffer.name, &find(inputs, &buffer.name)?.shape).strides[axis])
                     });
                     strides.next().unwrap() as u64
                 }

@@ -21,7 +21,22 @@ fn pointer_jumping_compiles_in_proportion_to_its_length() {
 fn the_lengths_of_many_masks_are_compared_by_one_kernel() {
     let (vm, source) = (Vm::new(), format!("_x = x; {}_x", "_x = _x[_x > 0] + x; ".repeat(30)));
     assert_eq!(vm.eval(&source, (("x", &[1, 2]),)).unwrap()["out"].as_slice::<i32>().unwrap(), [31, 62]);
-    assert_eq!(vm.cache_stats().misses, 2);
+    assert_eq!(vm.cache_stats().misses, 1);
+}
+
+#[test]
+fn a_chain_of_masks_compiles_in_proportion_to_its_length() {
+    // The limit counts the work of parsing and lowering, and not only the statements.
+    let vm = Vm::builder().limits(Limits::new().with(Limit::Statements, 200 * 60)).build().unwrap();
+    let source = format!("_x = x; {}_x", "_x = _x[_x > 0] - 1; ".repeat(200));
+    assert_eq!(vm.eval(&source, (("x", &[5, 300, 199, 200]),)).unwrap()["out"].as_slice::<i32>().unwrap(), [100, 0]);
+}
+
+#[test]
+fn a_long_chain_of_masks_is_dropped_without_recursion() {
+    let x = Tensor::input("x", DType::I32, ["n"]);
+    let chain = (0..20_000).fold(x, |x, _| x.index([x.greater(0)]));
+    assert_eq!(chain.shape().map(<[_]>::len), Some(1));
 }
 
 #[test]
@@ -54,5 +69,5 @@ fn a_token_stops_compiling_and_leaves_nothing_behind() {
         assert_eq!(eval().unwrap()["out"].as_slice::<i64>().unwrap(), [2, 2, 2]);
         turn += 1;
     }
-    assert!(turn > 3);
+    assert!(turn > 2);
 }

@@ -117,7 +117,7 @@ fn errors_point_into_the_expression() {
         "x[p]",
         "x[x]",
         "x[::0]",
-        "x[:k[0]]",
+        "x.sum(axis=k[0])",
         "x[[0, 1], k]",
         "x[]",
         "x.shap",

@@ -55,9 +55,9 @@ table! {
         if rank(&x) != 1 || weights.as_ref().is_some_and(|weights| rank(weights) != 1) {
             Item::checked(x.clone(), call.span.clone())?;
             call.fail("needs vectors")?;
-        } else if Dim::from(0).at_most(&minlength) == Some(false) {
-            call.fail("`minlength` is negative")?;
         }
+        let x = x.transform("bincount", |x| x.provided_at_most(&0.into(), &minlength, GraphError::shapes("`minlength` is negative")));
+        Item::checked(x.clone(), call.span.clone())?;
         let natural = x.transform("bincount", |x| Ok(x.required(&x.binary(Op::Ge, 0.0), "bincount: an element is negative")));
         let length: Dim = call.read((natural.extreme_from(true, (..).into(), Some(&(-1).into())) + 1).maximum(minlength))?;
         match weights {

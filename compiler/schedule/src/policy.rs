@@ -57,7 +57,8 @@ impl Scheduler {
     /// Takes the steps that the cost model finds worthwhile.
     pub fn optimise(&mut self) {
         // Assembly and lowered graphs that use none of these are as simple as their authors could make them.
-        let is_fits = |stmt: &Stmt| matches!(stmt.kind, StmtKind::Compute { op: Op::FitsAdd | Op::FitsSub | Op::FitsMul, .. });
+        let is_fits =
+            |stmt: &Stmt| matches!(stmt.kind, StmtKind::Compute { op: Op::FitsAdd | Op::FitsSub | Op::FitsMul, .. });
         let has_checks = |this: &Self| any(&this.code.body, |stmt| is_index(stmt) || is_fits(stmt));
         let is_raw = self.is_normalised || self.code.source.is_some() || has_checks(self);
         if is_raw {
@@ -76,8 +77,9 @@ impl Scheduler {
             wanted && (0..rounds).take_while(|_| this.round(&is_free, &mut choose)).count() > 0
         };
 
-        let is_specialised =
-            matches!(self.launch, Launch::Like(_)) && planned <= MAX_SPECIALISED && self.round(&|_| true, &mut specialise);
+        let is_specialised = matches!(self.launch, Launch::Like(_))
+            && planned <= MAX_SPECIALISED
+            && self.round(&|_| true, &mut specialise);
         let induction: Choose = |cx, site| when(steps::has_inductions(cx.code, site), Change::Induction);
         if (pass(self, restructures, MAX_ROUNDS, induction) || is_specialised) && is_raw {
             self.simplify();

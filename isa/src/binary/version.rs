@@ -16,7 +16,10 @@ fn buffer_needs_second(draft: &Draft, buffer: &Buffer) -> bool {
         Size::Reg(reg) => draft.registers.get(reg.0 as usize).is_some_and(|register| !register.is_launch_value()),
         _ => false,
     };
-    buffer.kind.is_open() || buffer.complex || buffer.strides.is_some() || buffer.shape.iter().chain(offset).any(is_computed)
+    buffer.kind.is_open()
+        || buffer.complex
+        || buffer.strides.is_some()
+        || buffer.shape.iter().chain(offset).any(is_computed)
 }
 
 fn statement_needs_second(stmt: &Stmt) -> bool {

@@ -156,21 +156,21 @@ impl<'a> Verifier<'a> {
 /// The rules of `strides` and `complex`.
 pub(crate) fn check_layout(buffer: &Buffer) -> Checked {
     let (name, is_input) = (&buffer.name, matches!(buffer.kind, BufferKind::In | BufferKind::InOut));
-        if let Some(strides) = &buffer.strides {
-            require!(is_input, "`{name}` cannot have strides, since it is neither .in nor .inout");
-            require!(strides.len() == buffer.shape.len(), "`{name}` needs one stride for each of its sizes");
-        }
-        if buffer.complex {
-            let has_parts = buffer.shape.last() == Some(&Size::Literal(if buffer.kind.is_open() { 0 } else { 2 }));
-            let suits = buffer.kind.is_argument() && buffer.ty.is_float() && has_parts;
-            require!(suits, "`{name}` is complex, so it must be an argument of f32 or f64 whose last size is 2");
-            let is_array = !buffer.kind.is_open() || buffer.host_rank() > 0;
-            require!(is_array, "`{name}` is one complex number, so its size is 2, not `?`");
-            let step = buffer.strides.as_ref().and_then(|strides| strides.last());
-            require!(
-                step.is_none_or(|step| *step == Size::Literal(1)),
-                "`{name}` is complex, so its last stride must be 1"
-            );
-        }
+    if let Some(strides) = &buffer.strides {
+        require!(is_input, "`{name}` cannot have strides, since it is neither .in nor .inout");
+        require!(strides.len() == buffer.shape.len(), "`{name}` needs one stride for each of its sizes");
+    }
+    if buffer.complex {
+        let has_parts = buffer.shape.last() == Some(&Size::Literal(if buffer.kind.is_open() { 0 } else { 2 }));
+        let suits = buffer.kind.is_argument() && buffer.ty.is_float() && has_parts;
+        require!(suits, "`{name}` is complex, so it must be an argument of f32 or f64 whose last size is 2");
+        let is_array = !buffer.kind.is_open() || buffer.host_rank() > 0;
+        require!(is_array, "`{name}` is one complex number, so its size is 2, not `?`");
+        let step = buffer.strides.as_ref().and_then(|strides| strides.last());
+        require!(
+            step.is_none_or(|step| *step == Size::Literal(1)),
+            "`{name}` is complex, so its last stride must be 1"
+        );
+    }
     Ok(())
 }

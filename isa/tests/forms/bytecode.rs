@@ -56,7 +56,10 @@ fn version_1_cannot_hold_what_version_2_added() {
         let mut bytes = encode(&assembled(&format!(".program p\n{body}")));
         assert_eq!(std::mem::replace(&mut bytes[8], 1), 2, "{body}");
         let message = decode(&resealed(bytes)).unwrap_err().to_string();
-        assert!(message.ends_with("the file has format version 1, but its program needs version 2"), "{body}: {message}");
+        assert!(
+            message.ends_with("the file has format version 1, but its program needs version 2"),
+            "{body}: {message}"
+        );
     }
 }
 

@@ -3,7 +3,9 @@
 use crate::{assembled, assert_round_trips, samples};
 use fastrand::Rng;
 use lanevm_isa::text::{print, print_statement};
-use lanevm_isa::{Access, Buf, BufferKind, Builder, Data, Form, Index, Loop, Op, Operand, RedOp, Reg, Scalar, Size, SizeOp};
+use lanevm_isa::{
+    Access, Buf, BufferKind, Builder, Data, Form, Index, Loop, Op, Operand, RedOp, Reg, Scalar, Size, SizeOp,
+};
 use lanevm_isa::{RegisterKind, StmtKind, Target, Term, Type, walk};
 
 #[test]
@@ -132,7 +134,8 @@ impl Generator {
         let size = b.size(self.pick(&NAMES), self.size(4));
         self.sizes.push(size);
         let stride = b.draft_mut().add_register(self.pick(&NAMES), Type::I64, RegisterKind::Stride);
-        let (shape, strides) = (vec![dimension.into(), self.size(1), 2.into()], vec![stride.into(), self.size(2), 1.into()]);
+        let (shape, strides) =
+            (vec![dimension.into(), self.size(1), 2.into()], vec![stride.into(), self.size(2), 1.into()]);
         let Buf(strided) = b.buffer(arguments[4], Type::F32, shape, BufferKind::InOut);
         let buffer = &mut b.draft_mut().buffers[strided as usize];
         (buffer.strides, buffer.complex) = (Some(strides), self.random.bool());
@@ -242,7 +245,8 @@ impl Generator {
 #[test]
 fn random_programs_round_trip_and_know_their_printed_lines() {
     for seed in 0..1500 {
-        let mut generator = Generator { random: Rng::with_seed(seed), regs: vec![], sizes: vec![], bufs: vec![], loops: vec![] };
+        let mut generator =
+            Generator { random: Rng::with_seed(seed), regs: vec![], sizes: vec![], bufs: vec![], loops: vec![] };
         let mut b = Builder::new(generator.pick(&NAMES));
         generator.head(&mut b);
         generator.block(&mut b, 3, None);

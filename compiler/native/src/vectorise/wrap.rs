@@ -17,6 +17,14 @@ impl Vectoriser<'_> {
         let (negative, from_end) =
             (self.apply(Op::Lt, Type::Bool, &[index, zero]), self.on_words(Op::Add, index, limit));
         let wrapped = self.apply(Op::Sel, Type::I64, &[negative, from_end, index]);
+        if let (Val::Uniform(wrapped), Val::Uniform(limit)) = (wrapped, limit) {
+            // The result passes through the check, so that no load which rests on it is hoisted above that.
+            let outside = self.outside(wrapped, limit);
+            let open = self.b.begin_if(outside, Scope::Cold, &[wrapped]);
+            let failed = self.running();
+            self.fail_lanes(failed, stmt, 0, [index, size]);
+            return Val::Uniform(self.b.end_if(open, &[self.scalar(zero)])[0]);
+        }
         let [vector, limits] = [wrapped, limit].map(|value| self.spread(value));
         let inside = self.b.below(vector, limits);
         let outside = self.b.not(inside);

@@ -74,7 +74,8 @@ impl Judge<'_> {
     fn choice(&self, id: StmtId, op: Op) -> Option<Outcome> {
         let (atoms, sides, zero) = (&self.symbols.atoms, self.symbols.choices.get(&id)?, Poly::default());
         let (a, b) = (&sides[0], if op == Op::Abs { &zero } else { &sides[1] });
-        let exceeds = |a: &Poly, b: &Poly, least: i128| atoms.not_negative(&(a.clone() - b + -least)) == Condition::True;
+        let exceeds =
+            |a: &Poly, b: &Poly, least: i128| atoms.not_negative(&(a.clone() - b + -least)) == Condition::True;
         let source = match op {
             Op::Rem => (exceeds(a, &zero, 0) && exceeds(b, a, 1)).then_some(0),
             Op::Abs => exceeds(a, b, 0).then_some(0),

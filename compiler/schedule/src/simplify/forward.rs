@@ -76,7 +76,8 @@ fn plus_times(mut sum: Index, other: &Index, scale: i64) -> Option<Index> {
     for term in &other.terms {
         let added = term.scale.wrapping_mul(scale);
         let is_alike = |own: &&mut Term| {
-            (own.factor, own.reg) == (term.factor, term.reg) || (own.factor, Some(own.reg)) == (Some(term.reg), term.factor)
+            (own.factor, own.reg) == (term.factor, term.reg)
+                || (own.factor, Some(own.reg)) == (Some(term.reg), term.factor)
         };
         match sum.terms.iter_mut().find(is_alike) {
             Some(own) => own.scale = own.scale.wrapping_add(added),

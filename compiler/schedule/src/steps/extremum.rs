@@ -32,7 +32,9 @@ fn recognise(code: &Draft, site: Site, compare: &Stmt, keep: &Stmt) -> Option<Ex
         return None;
     };
     let (best, value) = match &keep.kind {
-        StmtKind::Compute { op: Op::Sel, dst, sources } if [sources[0], sources[2]] == [*better, *dst].map(Operand::Reg) => {
+        StmtKind::Compute { op: Op::Sel, dst, sources }
+            if [sources[0], sources[2]] == [*better, *dst].map(Operand::Reg) =>
+        {
             (*dst, sources[1])
         }
         StmtKind::If { condition, then, otherwise } if *condition == (*better).into() && otherwise.is_empty() => {
@@ -54,7 +56,12 @@ fn recognise(code: &Draft, site: Site, compare: &Stmt, keep: &Stmt) -> Option<Ex
         count == 2
     };
     let op = if matches!(op, Op::Gt | Op::Ge) == is_first { RedOp::Max } else { RedOp::Min };
-    (suits && is_private(best) && is_private(*better)).then_some(Extremum { best, value, op, ids: [compare.id, keep.id] })
+    (suits && is_private(best) && is_private(*better)).then_some(Extremum {
+        best,
+        value,
+        op,
+        ids: [compare.id, keep.id],
+    })
 }
 
 /// Those that an iteration of the loop updates at most once, and uses in no other way.
@@ -84,7 +91,11 @@ pub(super) fn extremum(cx: &mut Context, site: Site) -> Legal<Rewrite> {
                 update.push(editor.assign(own.best, own.op.op(), &[own.best.into(), own.value.into()]));
             } else {
                 let number = editor.compute(&mut update, "number", Op::Sub, &[looped.index.into(), lo.into()]);
-                let number = editor.convert(&mut update, number.into(), if is_short && ty == Type::F32 { Type::I32 } else { Type::I64 });
+                let number = editor.convert(
+                    &mut update,
+                    number.into(),
+                    if is_short && ty == Type::F32 { Type::I32 } else { Type::I64 },
+                );
                 fold_floats(editor, [&mut out, &mut update, &mut after], &own, number);
             }
             expand(&mut looped.body, &mut |stmt, body| match own.ids.iter().position(|&id| id == stmt.id) {
@@ -104,7 +115,8 @@ fn fold_floats(editor: &mut Editor, [before, update, after]: [&mut Vec<Stmt>; 3]
     let word = if ty == Type::F32 { Type::U32 } else { Type::U64 };
     let literal = |ty: Type, value: i64| Operand::from(Scalar::from_i64(ty, value));
     let (worst, never, value) = (own.op.identity(ty).into(), RedOp::Min.identity(key).into(), own.value.into());
-    let (is_better, sign_place) = (if own.op == RedOp::Max { Op::Gt } else { Op::Lt }, literal(word, i64::from(ty.bits()) - 1));
+    let (is_better, sign_place) =
+        (if own.op == RedOp::Max { Op::Gt } else { Op::Lt }, literal(word, i64::from(ty.bits()) - 1));
     let top = editor.compute(before, "top", Op::Mov, &[worst]);
     let first_zero = editor.compute(before, "first_zero", Op::Mov, &[never]);
 

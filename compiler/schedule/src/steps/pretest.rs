@@ -81,7 +81,8 @@ pub(crate) fn checks(cx: &Context, site: Site) -> Checks {
 fn motion(cx: &Context, site: Site, id: StmtId) -> Option<Motion> {
     let (symbols, sides) = (cx.symbols(), &cx.symbols().choices[&id]);
     let slope = symbols.slope(&sides[0], site.id())?;
-    let suits = symbols.is_invariant(&sides[1], site.id()) && (symbols.is_unconditional(id) || !symbols.is_guarded(id, &sides[0]));
+    let suits = symbols.is_invariant(&sides[1], site.id())
+        && (symbols.is_unconditional(id) || !symbols.is_guarded(id, &sides[0]));
     suits.then_some(if matches!(slope.as_constant(), Some(1 | -1)) { Motion::Unit } else { Motion::Even })
 }
 
@@ -93,8 +94,9 @@ pub(super) fn pretest(cx: &mut Context, site: Site) -> Legal<Rewrite> {
         let mut test = Test { editor, out: Vec::new(), parts: Vec::new() };
         let results = test.checks(&looped, &found);
         let Test { mut out, parts, .. } = test;
-        let condition =
-            parts[1..].iter().fold(parts[0], |all, &part| editor.compute(&mut out, "passes", Op::And, &[all, part]).into());
+        let condition = parts[1..]
+            .iter()
+            .fold(parts[0], |all, &part| editor.compute(&mut out, "passes", Op::And, &[all, part]).into());
         let otherwise = vec![editor.copy_loop(&editor.renaming(), &looped, [looped.lo.clone(), looped.hi.clone()])];
         expand(&mut looped.body, &mut |stmt, body| match (results.get(&stmt.id), stmt.written()) {
             (Some(&Some(value)), Some(dst)) => body.push(Stmt { id: stmt.id, ..editor.assign(dst, Op::Mov, &[value]) }),
@@ -163,7 +165,8 @@ impl Test<'_, '_> {
             };
             let size = self.source(&mut iterations[0], size);
             let result = if *motion == Motion::None {
-                let (wraps, wrapped) = (self.compute(Op::Lt, &[first, integer(0)]), self.compute(Op::Add, &[first, size]));
+                let (wraps, wrapped) =
+                    (self.compute(Op::Lt, &[first, integer(0)]), self.compute(Op::Add, &[first, size]));
                 let result = self.compute(Op::Sel, &[wraps, wrapped, first]);
                 self.require_inside(result, size);
                 result

@@ -40,7 +40,11 @@ pub(crate) fn short_sizes(cx: &Context, site: Site) -> Vec<(Reg, AtomId)> {
     for touch in site.accesses() {
         let slope = symbols.subscripts[&touch.id].last().map(|last| last.split(symbols.loops[&site.id()].iteration).0);
         let strides = symbols.strides.get(&touch.access.buf).into_iter().flatten();
-        slope.iter().chain(strides).chain(row_length(cx, site, touch)).for_each(|slope| sources(symbols, slope, &mut found));
+        slope
+            .iter()
+            .chain(strides)
+            .chain(row_length(cx, site, touch))
+            .for_each(|slope| sources(symbols, slope, &mut found));
     }
     if symbols.atoms.at_launch(cx.span(site.id())) {
         sources(symbols, cx.span(site.id()), &mut found);

@@ -39,7 +39,8 @@ impl Kernel {
         Kernel { vm: vm.clone(), compiled }
     }
 
-    /// Runs the program. Once warm, a launch that supplies every output allocates nothing and takes no lock.
+    /// Runs the program. Once warm, a launch that supplies every output allocates nothing and takes no lock,
+    /// unless it has to copy a [strided](Arg::strided) argument.
     ///
     /// ```
     /// use lanevm::{Arg, Program, Vm};
@@ -66,11 +67,13 @@ impl Kernel {
     /// # Ok::<(), lanevm::Error>(())
     /// ```
     ///
-    /// An output may be supplied as a plain slice of the right length, whatever its rank.
+    /// An output may be supplied as a plain slice of the right length, whatever its rank. For an open output, whose
+    /// sizes are `?`, the slice may be longer.
     ///
     /// # Errors
     /// If the arguments do not suit the signature or the memory limit, nothing has been written. If the program itself
-    /// fails or is stopped, the buffers that it may write hold unspecified values.
+    /// fails or is stopped, or its result does not suit the argument for an open output, the buffers that it may write hold
+    /// unspecified values.
     #[inline]
     pub fn run<'a>(&self, args: impl Args<'a>) -> Result<Outputs> {
         args.lend(|args| self.launch(args))

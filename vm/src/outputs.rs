@@ -71,7 +71,7 @@ impl Outputs {
         Ok(self.arrays.remove(0).1)
     }
 
-    /// The shape of an output, supplied or allocated, after any `TRIM`.
+    /// The shape of an output, supplied or allocated, after any `TRIM`. That of an open one is its last view's.
     pub fn shape(&self, name: &str) -> Option<&[usize]> {
         let outputs = || self.program.signature.iter().filter(|parameter| parameter.role() == Role::Out);
         let rank = |parameter: &Parameter| parameter.shape().len();
@@ -79,7 +79,7 @@ impl Outputs {
         Some(&self.shapes[start..][..rank(outputs().find(|parameter| goes_by(parameter, name))?)])
     }
 
-    /// The bytes of workspace that the launch's `.local` buffers took.
+    /// The bytes of workspace that the launch's `.local` buffers and open outputs took.
     pub fn workspace_bytes(&self) -> usize {
         self.workspace_bytes
     }

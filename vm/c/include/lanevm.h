@@ -92,7 +92,7 @@ typedef uint32_t lanevm_access;
 typedef struct lanevm_arg {
     // Null to bind it by position. Such arguments come first.
     const char *name;
-    // Aligned to the size of an element. It may be null if there is none.
+    // Aligned to the size of an element, or of one part of a complex one. It may be null if there is none.
     const void *data;
     // The element type.
     lanevm_dtype dtype;
@@ -117,7 +117,8 @@ typedef struct lanevm_parameter {
     lanevm_dtype dtype;
     // The number of axes.
     size_t rank;
-    // Each length as it is spelled, such as "3", "n" or "h-2". Null for a model's input that may have any rank.
+    // Each length as it is spelled, such as "3", "n" or "h-2", or "?" for one that only a launch finds.
+    // Null for a model's input that may have any rank.
     const char *const *shape;
     // Whether it is a `.param` that has a default.
     bool has_default;
@@ -169,6 +170,12 @@ typedef struct lanevm_setting {
 
 // `double`
 #define LANEVM_F64 13
+
+// `float _Complex`: a real part, then an imaginary one.
+#define LANEVM_C64 14
+
+// `double _Complex`
+#define LANEVM_C128 15
 
 // It is only read.
 #define LANEVM_READ 0

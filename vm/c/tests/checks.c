@@ -181,6 +181,29 @@ static void models(const char *path) {
     lanevm_kernel_free(kernel);
 }
 
+static void complex_and_open_outputs(void) {
+    static const char SOURCE[] =
+        ".program p\n.in z f64[2] complex\n.out w f64[?, ?] complex\n"
+        ".view v f64[2, 2] = w\nLDG im, z[1]\nSTG v[1, 0], im";
+    double z[] = {3, 4};
+    lanevm_arg given = {.data = z, .dtype = LANEVM_C128, .access = LANEVM_NUMBER}, result;
+    lanevm_kernel *kernel;
+    lanevm_outputs *outputs;
+    const lanevm_parameter *parameters;
+    size_t count;
+    OK(lanevm_kernel_from_assembly(vm, SOURCE, &kernel));
+    OK(lanevm_kernel_signature(kernel, &parameters, &count));
+    HOLDS(parameters[1].dtype == LANEVM_C128 && parameters[1].rank == 1 && strcmp(parameters[1].shape[0], "?") == 0);
+    OK(lanevm_kernel_run(kernel, &given, 1, &outputs));
+    OK(lanevm_outputs_get(outputs, "w", &result));
+    HOLDS(result.dtype == LANEVM_C128 && result.rank == 1 && result.shape[0] == 2);
+    HOLDS(((const double *)result.data)[2] == 4);
+    given.dtype = LANEVM_C64;
+    FAILS(lanevm_kernel_run(kernel, &given, 1, NULL), TYPE, "must be c128, but the argument is c64");
+    lanevm_outputs_free(outputs);
+    lanevm_kernel_free(kernel);
+}
+
 int main(int argc, char **argv) {
     OK(lanevm_vm_new(NULL, 0, &vm));
     handles();

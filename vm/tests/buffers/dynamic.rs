@@ -2,7 +2,7 @@
 
 use crate::{kernels, kernels_within, message};
 use lanevm::{Arg, ErrorKind, Limit, Limits, Stage};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 const POSITIVES: &str = ".program positives
     .in x i32[n]
@@ -262,4 +262,18 @@ fn a_warm_launch_allocates_nothing() {
         run();
         assert_eq!(allocation_counter::measure(|| drop(run())).count_total, 0);
     }
+}
+
+#[test]
+fn a_large_region_goes_back_once_launches_stop_needing_it() {
+    let source = ".program p\n.in size i64[]\n.out y u8[]\nLDG k, size[]\n.local t u8[k]\nLDG v, t[0]\nSTG y[], v";
+    let (kernel, large) = (&kernels(source)[1], 40_i64 << 20);
+    let held_after = |sizes: &[i64]| {
+        let run = |&size: &i64| drop(kernel.run((size, &mut [0_u8])).unwrap());
+        allocation_counter::measure(|| sizes.iter().for_each(run)).bytes_current
+    };
+    // A timer on another thread frees the region too, but only after a second in which no launch has needed it.
+    assert!(held_after(&[large]) >= large);
+    let start = Instant::now();
+    assert!(held_after(&[1; 9]) <= -large || start.elapsed() >= Duration::from_secs(1));
 }

@@ -115,7 +115,11 @@ impl<'a> Gatherer<'a> {
     fn find_copies(&mut self, block: &'a [Stmt], around: Around<'a>) {
         for stmt in block {
             let (origin, looped) = (self.source.get(self.plan.origin(stmt.id)), self.plan.find_loop(stmt.id));
-            if discriminant(&origin.kind) == discriminant(&stmt.kind) || origin.access().and(stmt.access()).is_some() {
+            let is_alike = match origin.access() {
+                Some(_) => stmt.access().is_some(),
+                None => discriminant(&origin.kind) == discriminant(&stmt.kind),
+            };
+            if is_alike {
                 self.copies.entry(origin.id).or_default().push((stmt, around));
             }
             let inside = Around {

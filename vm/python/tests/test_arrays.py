@@ -112,7 +112,9 @@ def test_a_written_array_may_not_overlap_itself():
 
 
 def test_an_open_output_has_the_shape_that_the_call_finds():
-    kernel = lanevm.assemble(".program p\n.in k i64[]\n.out y i8[?, ?]\nLDG n, k[]\n.view v i8[n, 2] = y\nSTG v[0, 1], 7")
+    kernel = lanevm.assemble(
+        ".program p\n.in k i64[]\n.out y i8[?, ?]\nLDG n, k[]\n.view v i8[n, 2] = y\nSTG v[0, 1], 7"
+    )
     assert kernel.signature[1].shape == ("?", "?")
     assert kernel(2)["y"].tolist() == [[0, 7], [0, 0]]
     given = np.ones((2, 3), np.int8).T

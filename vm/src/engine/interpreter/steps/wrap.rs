@@ -25,8 +25,8 @@ pub fn scalar(stmt: StmtId, to: Word, sources: [Word; 2]) -> Step {
 pub fn lanes(stmt: StmtId, to: Block, sources: [Input; 2]) -> Step {
     Step::new(move |worker| {
         let (to, sources) = (worker.room::<i64>(to), sources.map(|source| worker.source(source)));
-        // SAFETY: a uniform source points to a word, and a block is valid over the active groups.
         let given = |lane: usize| {
+            // SAFETY: a uniform source points to a word, and a block is valid over the active groups.
             sources.map(|own| unsafe { *own.start.cast::<i64>().add(if own.uniform { 0 } else { lane }) })
         };
         let (groups, mut are_inside) = (worker.active.groups(), true);

@@ -40,7 +40,12 @@ fn check_saved(name: &str, array: &Array) {
         } else {
             reader.read_whole_as(array.dtype())
         };
-        assert_eq!(Values::from_array(&again.unwrap()).check(name, &Values::from_array(array)), Ok(()));
+        let again = again.unwrap();
+        if array.dtype().is_complex() {
+            assert_eq!((again.shape(), again.as_bytes()), (array.shape(), array.as_bytes()));
+        } else {
+            assert_eq!(Values::from_array(&again).check(name, &Values::from_array(array)), Ok(()));
+        }
     }
 }
 

@@ -7,7 +7,7 @@ use super::workspace::Workspace;
 use super::{Pool, Stop};
 use crate::data::Block;
 use lanevm_isa::{Buf, Reg};
-use lanevm_schedule::{Extent, Plan};
+use lanevm_schedule::Plan;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 /// The memory that is filled or merged between two polls: a millisecond's worth, if its pages are fresh.
@@ -109,8 +109,9 @@ impl<'a> Frame<'a> {
         self.binding.words.integer(&self.plan.code, reg) as i64
     }
 
+    #[cfg(feature = "jit")]
     #[inline]
-    pub fn extent(&self, extent: Extent) -> usize {
+    pub fn extent(&self, extent: lanevm_schedule::Extent) -> usize {
         self.binding.words.extent(extent)
     }
 

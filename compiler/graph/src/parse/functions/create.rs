@@ -7,7 +7,7 @@ use crate::parse::context::reads_data;
 use crate::parse::fault::Fault;
 use crate::parse::object::Item;
 use crate::{Dim, Tensor};
-use lanevm_isa::{DType, Type};
+use lanevm_isa::{DType, Op, Type};
 use std::rc::Rc;
 
 table! {
@@ -35,11 +35,11 @@ table! {
         let points = Tensor::linspace_of(&start, &stop, &num, endpoint);
         typed(if dtype.is_some_and(|dtype| Type::from(dtype).is_integer()) { points.floor() } else { points }, dtype)
     };
-    "eye"(rows|N: Dim, columns|M: Option<Dim> = None, k: isize = 0, dtype: Option<DType> = None) =>
-        Tensor::eye(dtype.unwrap_or(DType::F64), &rows, columns.as_ref().unwrap_or(&rows), k);
+    "eye"(rows|N: Dim, columns|M: Option<Dim> = None, k: Dim = 0.into(), dtype: Option<DType> = None) =>
+        Tensor::eye_of(dtype.unwrap_or(DType::F64), [&rows, columns.as_ref().unwrap_or(&rows)], &k);
     "identity"(n: Dim, dtype: Option<DType> = None) => Tensor::eye(dtype.unwrap_or(DType::F64), &n, &n, 0);
-    "tri"(rows|N: Dim, columns|M: Option<Dim> = None, k: isize = 0, dtype: Option<DType> = None) =>
-        Tensor::ones(dtype.unwrap_or(DType::F64), [&rows, columns.as_ref().unwrap_or(&rows)]).tril(k);
+    "tri"(rows|N: Dim, columns|M: Option<Dim> = None, k: Dim = 0.into(), dtype: Option<DType> = None) =>
+        Tensor::ones(dtype.unwrap_or(DType::F64), [&rows, columns.as_ref().unwrap_or(&rows)]).triangle("tri", Op::Ge, &k);
     "meshgrid"(arrays: Rest; indexing: Rc<str> = "xy".into()) =>
         meshgrid(&Arrays::read(&arrays.0, call.context)?.0, call.choose(&indexing, [("xy", true), ("ij", false)])?);
     "uniform random.uniform"(

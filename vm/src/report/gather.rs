@@ -123,10 +123,13 @@ impl<'a> Gatherer<'a> {
     fn find_copies(&mut self, block: &'a [Stmt], around: Around<'a>) {
         for stmt in block {
             let (origin, looped) = (self.source.get(self.plan.origin(stmt.id)), self.plan.find_loop(stmt.id));
-            let is_while = matches!(origin.kind, StmtKind::While { .. }) && stmt.as_loop().is_some_and(Loop::is_endless);
-            let is_access = origin.access().and(stmt.access()).is_some();
+            let is_alike = match (origin.access(), &origin.kind) {
+                (Some(_), _) => stmt.access().is_some(),
+                (_, StmtKind::While { .. }) => stmt.as_loop().is_some_and(Loop::is_endless),
+                (_, kind) => discriminant(kind) == discriminant(&stmt.kind),
+            };
             self.survivors.insert(origin.id);
-            if discriminant(&origin.kind) == discriminant(&stmt.kind) || is_while || is_access {
+            if is_alike {
                 self.copies.entry(origin.id).or_default().push((stmt, around));
             }
             let inside = Around {

@@ -21,8 +21,14 @@ pub(crate) fn uses(code: &Draft, block: &[Stmt]) -> FxHashMap<Buf, (usize, usize
 }
 
 /// Moves each `.local` down to its first use, which shortens its life, and drops those of views and unused locals.
-pub(crate) fn sink_declarations(code: &Draft, block: &mut Vec<Stmt>) {
-    block.iter_mut().flat_map(Stmt::blocks_mut).for_each(|inner| sink_declarations(code, inner));
+pub(crate) fn sink_declarations(code: &mut Draft) {
+    let mut body = std::mem::take(&mut code.body);
+    sink(code, &mut body);
+    code.body = body;
+}
+
+fn sink(code: &Draft, block: &mut Vec<Stmt>) {
+    block.iter_mut().flat_map(Stmt::blocks_mut).for_each(|inner| sink(code, inner));
     if !block.iter().any(|stmt| matches!(stmt.kind, StmtKind::Declare(_))) {
         return;
     }
@@ -120,9 +126,8 @@ impl Renumber<'_> {
 
     /// `computed` starts with the new numbers of the buffer's own computed sizes.
     fn rename_sizes(&mut self, buf: Buf, computed: &[Reg]) {
-        let (buffer, mut computed) = (&mut self.code.buffers[buf.0 as usize], computed.iter());
-        let offset = if let BufferKind::View { offset, .. } = &mut buffer.kind { Some(offset) } else { None };
-        for size in buffer.shape.iter_mut().chain(offset).chain(buffer.strides.iter_mut().flatten()) {
+        let mut computed = computed.iter();
+        for size in self.code.buffers[buf.0 as usize].sizes_mut() {
             match size {
                 Size::Reg(reg) if self.computed[reg.0 as usize] => {
                     *reg = *computed.next().expect("a declaration has its buffer's computed sizes")

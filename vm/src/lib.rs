@@ -84,5 +84,5 @@ pub use profile::Timing;
 pub use program::Program;
 pub use report::Report;
 pub use signature::{Parameter, Role};
-pub use tensor::input_names;
+pub use tensor::{Function, input_names};
 pub use vm::{Vm, VmBuilder};

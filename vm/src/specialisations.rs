@@ -75,9 +75,10 @@ pub(crate) const MAX_USES: usize = 256;
 
 /// The arguments that one specialisation of an expression or a function serves.
 pub(crate) struct Use {
-    function: Option<String>,
-    /// If there are any, an argument that has none of these names is ignored.
-    names: Option<FxHashSet<String>>,
+    /// The name of the function's file, and its own.
+    function: Option<[String; 2]>,
+    /// An argument that has none of these names is ignored, if it [may be](may_be_ignored).
+    names: FxHashSet<String>,
     /// The name, type, rank and layout of each of the others.
     arguments: Vec<(String, DType, Rank, Option<Layout>)>,
     assumptions: Assumptions,
@@ -94,31 +95,37 @@ enum Rank {
 impl Rank {
     fn of(given: &Given) -> Rank {
         match given.form {
-            Form::Number(_) => Rank::Weak,
+            Form::Number(_) | Form::Complex => Rank::Weak,
             Form::Element(_) => Rank::Element,
             Form::Array(shape) => Rank::Array(shape.len()),
         }
     }
 }
 
+/// An expression ignores any argument that it does not name, and a function only one that may receive a result.
+pub(crate) fn may_be_ignored(function: Option<[&str; 2]>, given: &Given) -> bool {
+    function.is_none()
+        || given.name.strip_prefix("out").is_some_and(|rest| rest.bytes().all(|byte| byte.is_ascii_digit()))
+}
+
 impl Use {
     /// `arguments` are those that have one of the `names`, and `assumptions` are about them.
     pub fn new(
-        function: Option<&str>,
-        names: Option<FxHashSet<String>>,
+        function: Option<[&str; 2]>,
+        names: FxHashSet<String>,
         arguments: &[Given],
         assumptions: Assumptions,
     ) -> Use {
         let describe = |given: &Given| (given.name.into(), given.dtype, Rank::of(given), given.layout.clone());
         Use {
-            function: function.map(String::from),
+            function: function.map(|names| names.map(String::from)),
             names,
             arguments: arguments.iter().map(describe).collect(),
             assumptions,
         }
     }
 
-    pub fn serves(&self, function: Option<&str>, all: &[Given]) -> bool {
+    pub fn serves(&self, function: Option<[&str; 2]>, all: &[Given]) -> bool {
         let are_alike = |given: &[Given]| {
             let is_alike = |(given, (name, dtype, rank, layout)): (&Given, &(String, _, _, _))| {
                 given.dtype == *dtype && Rank::of(given) == *rank && given.name == name && given.layout == *layout
@@ -126,16 +133,12 @@ impl Use {
             given.len() == self.arguments.len() && given.iter().zip(&self.arguments).all(is_alike)
         };
         let suit = |given: &[Given]| are_alike(given) && self.assumptions.hold(given);
-        let without_ignored = |names: &FxHashSet<String>| {
-            let used = all.iter().filter(|given| names.contains(given.name));
+        let without_ignored = || {
+            let used = all.iter().filter(|given| self.names.contains(given.name) || !may_be_ignored(function, given));
             suit(&used.cloned().collect::<smallvec::SmallVec<[Given; 8]>>())
         };
-        self.function.as_deref() == function
-            && if all.len() > self.arguments.len() {
-                self.names.as_ref().is_some_and(without_ignored)
-            } else {
-                suit(all)
-            }
+        self.function.as_ref().map(|[file, name]| [&**file, &**name]) == function
+            && if all.len() > self.arguments.len() { without_ignored() } else { suit(all) }
     }
 }
 

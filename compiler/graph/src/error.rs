@@ -28,6 +28,11 @@ pub struct GraphError {
     pub(crate) message: String,
 }
 
+/// How a message names a line of `file`, whose name may be empty.
+pub fn place(file: &str, line: u32) -> String {
+    format!("{file}{}line {line}", if file.is_empty() { "" } else { ", " })
+}
+
 /// Fails if the compilation has been told to [stop](lanevm_isa::stop).
 pub(crate) fn check_stop() -> Result<(), GraphError> {
     lanevm_isa::stop::check().map_err(GraphError::spelling)
@@ -53,10 +58,10 @@ impl GraphError {
         GraphError { message: self.message + &place, ..self }.shown(source, span)
     }
 
-    /// The same for the source of `file`, whose name may be empty.
+    /// The same for the source of `file`.
     pub(crate) fn in_file(self, file: &str, source: &str, span: Range<usize>) -> GraphError {
         let line = source[..span.start].matches('\n').count() as u32 + 1;
-        let message = format!("{file}{}line {line}: {self}", if file.is_empty() { "" } else { ", " });
+        let message = format!("{}: {self}", place(file, line));
         GraphError { message, line: Some(line), ..self }.shown(source, span)
     }
 

@@ -39,13 +39,16 @@ pub use axes::Axes;
 pub use counts::Counts;
 pub use dim::{Atom, Count, Dim, Examples, Formula, Guard, Name, Term};
 pub use effort::Effort;
-pub use error::{Cause, GraphError};
+pub use error::{Cause, GraphError, place};
 pub use graph::{Graph, NodeId};
 pub use labels::Labels;
 pub use layout::Layout;
 pub use node::{Affine, AxisSet, Node, Primitive, Sorting};
 pub use ops::Pad;
-pub use parse::{Assumptions, Bounds, Form, Given, SHORT_AXIS, Translation, input_names, parameters, parse, specialise, specialise_function};
+pub use parse::{
+    Assumptions, Bounds, Form, Given, SHORT_AXIS, Translation, input_names, parameters, parse, specialise,
+    specialise_function,
+};
 pub use shape::Shape;
 pub use subscript::Subscript;
 pub use tensor::{Tensor, refusal, weak_input};

@@ -31,10 +31,10 @@ mod table;
 
 pub use function::lower_routine;
 
-use lanevm_target::Target;
 use budget::Budget;
 use lanevm_graph::Graph;
 use lanevm_isa::{DEFAULT_STATEMENTS, Program, VerifyError};
+use lanevm_target::Target;
 use plan::Plan;
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
@@ -72,7 +72,12 @@ pub fn lower_labelled(
     lower_within(graph, name, target, &Budget::new(statements))
 }
 
-fn lower_within(graph: &Graph, name: &str, target: &Target, budget: &Budget) -> Result<(Program, NestLabels), VerifyError> {
+fn lower_within(
+    graph: &Graph,
+    name: &str,
+    target: &Target,
+    budget: &Budget,
+) -> Result<(Program, NestLabels), VerifyError> {
     let (prepared, no_loops) = (prepare::prepare(graph, budget)?, FxHashMap::default());
     let unnested = prepare::unnest(&prepared, budget)?;
     let (graph, loops) = unnested.as_ref().map_or((&*prepared, &no_loops), |own| (&own.graph, &own.loops));

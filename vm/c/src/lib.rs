@@ -10,6 +10,7 @@
 
 mod arg;
 mod cancel;
+mod function;
 mod kernel;
 mod model;
 mod outputs;
@@ -20,6 +21,7 @@ mod vm;
 
 pub use arg::*;
 pub use cancel::*;
+pub use function::*;
 pub use kernel::*;
 pub use model::*;
 pub use outputs::*;

@@ -1,10 +1,11 @@
 //! `lanevm eval`: compiles an expression for the types and shapes that its arguments have.
 
-use crate::inputs::{Inputs, Value};
+use crate::inputs::Inputs;
+use crate::operands::{self, Operand};
 use crate::options::{RunOptions, StageName};
 use crate::{launch, output, progress};
 use anyhow::{Context, Result, anyhow, bail};
-use lanevm::{Arg, Array, Complex64, DType, Program, Role};
+use lanevm::{Program, Role};
 use std::collections::HashSet;
 use std::ffi::OsString;
 use std::time::Instant;
@@ -12,34 +13,12 @@ use std::time::Instant;
 /// The constants of an expression, which a column of another spelling may or may not be meant to hide.
 const CONSTANTS: [&str; 4] = ["e", "pi", "inf", "nan"];
 
-struct Operand {
-    name: String,
-    array: Array,
-    /// Whether it is a bare number, which adapts to the other operand's type as a Python number does.
-    weak: bool,
-    /// Whether it was given as `NAME=VALUE`.
-    named: bool,
-}
-
-impl Operand {
-    fn arg(&self) -> Result<Arg<'_>> {
-        let Operand { name, array, .. } = self;
-        Ok(match array.dtype() {
-            _ if !self.weak => Arg::named(name, array),
-            DType::Bool => Arg::named(name, array.as_slice::<bool>()?[0]),
-            DType::I64 => Arg::named(name, array.as_slice::<i64>()?[0]),
-            DType::U64 => Arg::named(name, array.as_slice::<u64>()?[0]),
-            DType::C128 => Arg::named(name, array.as_slice::<Complex64>()?[0]),
-            _ => Arg::named(name, array.as_slice::<f64>()?[0]),
-        })
-    }
-}
-
 pub fn eval(expression: &str, arguments: &[OsString], fast_math: bool, options: &RunOptions) -> Result<()> {
     let vm = options.settings().fast_math(fast_math).build()?;
     let mut inputs = Inputs::parse(arguments, options.files())?;
     let variables = lanevm::input_names(expression)?;
-    let operands = read(&variables, &mut inputs)?;
+    check_constants(&variables, &inputs)?;
+    let operands = operands::read(&variables, &mut inputs)?;
     let args = operands.iter().map(Operand::arg).collect::<Result<Vec<_>>>()?;
     let start = Instant::now();
     let kernel = progress::during("compiling", || vm.compile_expression(expression, args));
@@ -66,35 +45,18 @@ pub fn eval(expression: &str, arguments: &[OsString], fast_math: bool, options: 
     }
 }
 
-/// The arguments, of which those that are `variables` of the expression are read.
-fn read(variables: &[String], inputs: &mut Inputs) -> Result<Vec<Operand>> {
-    let variables: Vec<&str> = variables.iter().map(String::as_str).collect();
-    for constant in variables.iter().filter(|word| CONSTANTS.contains(word) && !inputs.names().any(|own| own == **word))
+/// Refuses a name among `variables` that may mean a constant or a column.
+fn check_constants(variables: &[String], inputs: &Inputs) -> Result<()> {
+    for constant in variables
+        .iter()
+        .map(String::as_str)
+        .filter(|word| CONSTANTS.contains(word) && !inputs.names().any(|own| own == *word))
     {
-        if let Some(column) = inputs.own_name(constant).filter(|column| column != constant) {
+        if let Some(column) = inputs.own_name(constant).filter(|column| *column != constant) {
             bail!("`{constant}` may be the constant or the column `{column}`; write np.{constant}, or `{column}`");
         }
     }
-    let named = inputs.names().map(|name| (name.to_owned(), true));
-    let loose = variables.iter().copied().filter(|word| inputs.offers(word));
-    let mut names: Vec<_> = named.chain(inputs.offered().chain(loose).map(|name| (name.to_owned(), false))).collect();
-    let (mut seen, variables) = (HashSet::new(), HashSet::<&str>::from_iter(variables));
-    names.retain(|(name, _)| seen.insert(name.clone()));
-    let operands = names.into_iter().map(|(name, named)| {
-        let value = if named || variables.contains(&*name) { inputs.read(&name, None)? } else { None };
-        let (array, weak) = match value {
-            Some(Value::Text(text)) => {
-                let array: Array = text.parse().with_context(|| format!("`{name}`"))?;
-                let is_number = array.shape().is_empty();
-                (array, is_number)
-            }
-            Some(Value::Stored(array)) => (array, false),
-            // The array stays unread. The compiler needs only its name, to propose it for a misspelling.
-            None => (Array::zeros(DType::Bool, [])?, false),
-        };
-        Ok(Operand { name, array, weak, named })
-    });
-    operands.collect()
+    Ok(())
 }
 
 /// Adds to the error for an unknown name what a table has in its place.

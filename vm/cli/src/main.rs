@@ -3,9 +3,11 @@
 #![forbid(unsafe_code)]
 
 mod eval;
+mod function;
 mod hints;
 mod inputs;
 mod launch;
+mod operands;
 mod options;
 mod output;
 mod profile;
@@ -42,32 +44,44 @@ fn execute(command: Command) -> Result<()> {
             output::check_targets(inputs::paths(&inputs).collect(), &options)?;
             eval::eval(&expression, &inputs, fast_math, &options)
         }
-        Command::Run { file, inputs, options } => {
+        Command::Run { file, function, inputs, options } => {
             output::check_targets(inputs::paths(&inputs).chain([file.clone()]).collect(), &options)?;
-            run::run(&file, &inputs, &options)
+            run::run(&file, function.as_deref(), &inputs, &options)
         }
-        Command::Check { file, inputs, json, engine, reading } => {
+        Command::Check { file, function, inputs, json, engine, reading } => {
             let vm = Vm::builder().engine(engine.engine()).limits(reading.limits()).build()?;
-            let report = match run::compile(&vm, &source::read(&file, vm.limits())?, &inputs, reading.files(), false)? {
+            let report = match run::compile(
+                &vm,
+                &source::read(&file, function.as_deref(), vm.limits())?,
+                &inputs,
+                reading.files(),
+                false,
+            )? {
                 (kernel, Some(mut arrays)) => kernel.report_for(run::taken_by(&kernel, &mut arrays))?,
                 (kernel, None) => kernel.report(),
             };
             if json { output::print(serde_json::to_string_pretty(&report)?) } else { output::print(report) }
         }
-        Command::Asm { file, inputs, output, reading } => {
+        Command::Asm { file, function, inputs, output, reading } => {
             let is_text = source::has_extension(&output, "lasm");
             ensure!(!is_text, "{} is a name for assembly text; name the bytecode .lbc", output.display());
-            Ok(lanevm::files::replace(output, &program(&file, &inputs, &reading)?.to_bytes())?)
+            Ok(lanevm::files::replace(output, &program(&file, function.as_deref(), &inputs, &reading)?.to_bytes())?)
         }
-        Command::Disasm { file, limits } => output::print(program(&file, &[], &limits.into())?.to_string().trim_end()),
+        Command::Disasm { file, limits } => {
+            output::print(program(&file, None, &[], &limits.into())?.to_string().trim_end())
+        }
     }
 }
 
-fn program(file: &Path, inputs: &[OsString], reading: &Reading) -> Result<Program> {
+fn program(file: &Path, function: Option<&str>, inputs: &[OsString], reading: &Reading) -> Result<Program> {
     let vm = Vm::builder().limits(reading.limits()).build()?;
-    match source::read(file, vm.limits())? {
+    match source::read(file, function, vm.limits())? {
         Source::Program(program) => {
-            ensure!(inputs.is_empty(), "`{}` is a program, and only a model is compiled for inputs", program.name());
+            ensure!(
+                inputs.is_empty(),
+                "`{}` is a program, and only a model or a function is compiled for inputs",
+                program.name()
+            );
             Ok(program)
         }
         source => Ok(run::compile(&vm, &source, inputs, reading.files(), false)?.0.program().clone()),

@@ -38,11 +38,14 @@ pub enum Command {
         #[command(flatten)]
         options: RunOptions,
     },
-    /// Run a program or a model
+    /// Run a Python function, a program or a model
     #[command(after_help = VALUES)]
     Run {
-        /// Assembly text (.lasm), bytecode (.lbc) or a model (.onnx)
+        /// Python (.py), assembly text (.lasm), bytecode (.lbc) or a model (.onnx)
         file: PathBuf,
+        /// The function of a .py file [default: its last]
+        #[arg(long, value_name = "NAME")]
+        function: Option<String>,
         /// The program's arguments
         #[arg(value_name = "NAME=VALUE")]
         inputs: Vec<OsString>,
@@ -51,8 +54,11 @@ pub enum Command {
     },
     /// Verify a program; print its signature, and how each loop and access will run, and why
     Check {
-        /// Assembly text (.lasm), bytecode (.lbc) or a model (.onnx)
+        /// Python (.py), assembly text (.lasm), bytecode (.lbc) or a model (.onnx)
         file: PathBuf,
+        /// The function of a .py file [default: its last]
+        #[arg(long, value_name = "NAME")]
+        function: Option<String>,
         /// Arguments for whose sizes to report [default: large sizes, or those that a model declares]
         #[arg(value_name = "NAME=VALUE")]
         inputs: Vec<OsString>,
@@ -67,9 +73,12 @@ pub enum Command {
     },
     /// Assemble a program into self-contained bytecode
     Asm {
-        /// Assembly text (.lasm) or a model (.onnx)
+        /// Python (.py), assembly text (.lasm) or a model (.onnx)
         file: PathBuf,
-        /// Inputs to compile a model for [default: all the sizes that it declares]
+        /// The function of a .py file [default: its last]
+        #[arg(long, value_name = "NAME")]
+        function: Option<String>,
+        /// Inputs to compile a function or a model for [default: all the sizes that a model declares]
         #[arg(value_name = "NAME=VALUE")]
         inputs: Vec<OsString>,
         /// Where the bytecode goes

@@ -1,4 +1,4 @@
-//! `lanevm run`: gives each argument the type that the program or the model declares.
+//! `lanevm run`. An argument of a program or a model gets the type that is declared for it.
 
 use crate::hints::{listed, suggest};
 use crate::inputs::{Inputs, Value};
@@ -8,11 +8,12 @@ use crate::stored::Declared;
 use crate::{launch, output, progress};
 use anyhow::{Context, Result, bail, ensure};
 use lanevm::files::Options;
-use lanevm::{Arg, Array, DType, Kernel, Role, Vm};
+use lanevm::onnx::Model;
+use lanevm::{Arg, Array, DType, Kernel, Program, Role, Vm};
 use std::collections::HashSet;
 use std::ffi::OsString;
 use std::path::Path;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 /// An argument that a program or a model takes.
 struct Taken<'a> {
@@ -23,9 +24,9 @@ struct Taken<'a> {
     has_default: bool,
 }
 
-pub fn run(file: &Path, arguments: &[OsString], options: &RunOptions) -> Result<()> {
+pub fn run(file: &Path, function: Option<&str>, arguments: &[OsString], options: &RunOptions) -> Result<()> {
     let vm = options.settings().build()?;
-    let source = source::read(file, vm.limits())?;
+    let source = source::read(file, function, vm.limits())?;
     if let Some(stage) = options.emit {
         let is_general = stage == StageName::Asm && matches!(source, Source::Program(_));
         let (kernel, mut arrays) =
@@ -37,11 +38,8 @@ pub fn run(file: &Path, arguments: &[OsString], options: &RunOptions) -> Result<
         return output::listing(&listing?, options);
     }
     let mut inputs = Inputs::parse(arguments, options.files())?;
-    let arrays = bind(&source, &mut inputs, options.cast)?;
+    let (kernel, arrays, compile_time) = compile_for(&vm, &source, &mut inputs, options.cast)?;
     let sample_rates = inputs.into_sample_rates();
-    let start = Instant::now();
-    let kernel = compile_for(&vm, &source, &arrays)?;
-    let compile_time = start.elapsed();
     // A model's own copy of the weights has served its purpose.
     drop(source);
     launch::launch(&vm, &kernel, arrays, compile_time, &sample_rates, options)
@@ -57,13 +55,14 @@ pub fn compile(
     files: Options,
     cast: bool,
 ) -> Result<(Kernel, Option<Arrays>)> {
-    let arrays =
-        (!arguments.is_empty()).then(|| bind(source, &mut Inputs::parse(arguments, files)?, cast)).transpose()?;
-    let kernel = match (source, &arrays) {
-        (Source::Model(model), None) => progress::during("compiling", || vm.compile_model(model))?,
-        _ => compile_for(vm, source, arrays.as_deref().unwrap_or_default())?,
-    };
-    Ok((kernel, arrays))
+    Ok(match source {
+        Source::Model(model) if arguments.is_empty() => {
+            (progress::during("compiling", || vm.compile_model(model))?, None)
+        }
+        Source::Program(program) if arguments.is_empty() => (progress::during("compiling", || vm.load(program))?, None),
+        _ => compile_for(vm, source, &mut Inputs::parse(arguments, files)?, cast)
+            .map(|(kernel, arrays, _)| (kernel, Some(arrays)))?,
+    })
 }
 
 /// Those of `arrays` that are arguments of `kernel`.
@@ -73,45 +72,48 @@ pub fn taken_by<'a>(kernel: &Kernel, arrays: &'a mut Arrays) -> Vec<Arg<'a>> {
     arrays.iter_mut().filter(|(name, _)| is_taken(name)).map(|(name, array)| Arg::named(name, array)).collect()
 }
 
-fn compile_for(vm: &Vm, source: &Source, arrays: &[(String, Array)]) -> lanevm::Result<Kernel> {
-    progress::during("compiling", || match source {
-        Source::Program(program) => vm.load(program),
-        Source::Model(model) => {
-            vm.compile_model_for(model, arrays.iter().map(|(name, array)| Arg::named(name, array)).collect::<Vec<_>>())
-        }
-    })
-}
-
-/// How messages call `source`, what it takes, and the names of its results.
-fn signature(source: &Source) -> (String, Vec<Taken<'_>>, Vec<&str>) {
+/// The kernel for `inputs`, the arrays that it is given, and the time that compiling took.
+fn compile_for(vm: &Vm, source: &Source, inputs: &mut Inputs, cast: bool) -> Result<(Kernel, Arrays, Duration)> {
+    let timed = |arrays: Arrays, compile: &dyn Fn(&Arrays) -> lanevm::Result<Kernel>| {
+        let start = Instant::now();
+        Ok((progress::during("compiling", || compile(&arrays))?, arrays, start.elapsed()))
+    };
     match source {
-        Source::Program(program) => {
-            let (results, taken): (Vec<_>, Vec<_>) =
-                program.signature().iter().partition(|own| own.role() == Role::Out);
-            let taken = taken.into_iter().map(|own| Taken {
-                name: own.name(),
-                dtype: own.dtype(),
-                rank: Some(own.shape().len()),
-                declaration: own.to_string(),
-                has_default: own.default().is_some(),
-            });
-            (format!("`{}`", program.name()), taken.collect(), results.into_iter().map(|own| own.name()).collect())
-        }
-        Source::Model(model) => {
-            let taken = model.inputs().iter().chain(model.optional_inputs()).enumerate().map(|(position, own)| Taken {
-                name: own.name(),
-                dtype: own.dtype(),
-                rank: own.shape().map(<[String]>::len),
-                declaration: own.to_string(),
-                has_default: position >= model.inputs().len(),
-            });
-            ("the model".into(), taken.collect(), model.output_names().collect())
-        }
+        Source::Script(script) => script.compile(vm, inputs),
+        Source::Program(program) => timed(bind(of_program(program), inputs, cast)?, &|_| vm.load(program)),
+        Source::Model(model) => timed(bind(of_model(model), inputs, cast)?, &|arrays| {
+            vm.compile_model_for(model, arrays.iter().map(|(name, array)| Arg::named(name, array)).collect::<Vec<_>>())
+        }),
     }
 }
 
-fn bind(source: &Source, inputs: &mut Inputs, cast: bool) -> Result<Vec<(String, Array)>> {
-    let (title, taken, results) = signature(source);
+/// How messages call a program or a model, what it takes, and the names of its results.
+type Signature<'a> = (String, Vec<Taken<'a>>, Vec<&'a str>);
+
+fn of_program(program: &Program) -> Signature<'_> {
+    let (results, taken): (Vec<_>, Vec<_>) = program.signature().iter().partition(|own| own.role() == Role::Out);
+    let taken = taken.into_iter().map(|own| Taken {
+        name: own.name(),
+        dtype: own.dtype(),
+        rank: Some(own.shape().len()),
+        declaration: own.to_string(),
+        has_default: own.default().is_some(),
+    });
+    (format!("`{}`", program.name()), taken.collect(), results.into_iter().map(|own| own.name()).collect())
+}
+
+fn of_model(model: &Model) -> Signature<'_> {
+    let taken = model.inputs().iter().chain(model.optional_inputs()).enumerate().map(|(position, own)| Taken {
+        name: own.name(),
+        dtype: own.dtype(),
+        rank: own.shape().map(<[String]>::len),
+        declaration: own.to_string(),
+        has_default: position >= model.inputs().len(),
+    });
+    ("the model".into(), taken.collect(), model.output_names().collect())
+}
+
+fn bind((title, taken, results): Signature, inputs: &mut Inputs, cast: bool) -> Result<Arrays> {
     let names = || taken.iter().map(|own| own.name);
     let known: HashSet<&str> = names().collect();
     if let Some(name) = inputs.names().find(|name| !known.contains(name)) {

@@ -146,6 +146,14 @@ impl Options {
         program::load(path.as_ref(), self)
     }
 
+    /// Reads a text in any common encoding, such as the source of a [`Function`](crate::Function).
+    ///
+    /// # Errors
+    /// If the system refuses, or the file is not text.
+    pub fn load_text(&self, path: impl AsRef<Path>) -> Result<String> {
+        program::load_text(path.as_ref(), self)
+    }
+
     pub(super) fn report(&self, done: usize, total: usize) {
         self.progress.iter().for_each(|report| report((done as f64 / total.max(1) as f64).min(1.0)));
     }

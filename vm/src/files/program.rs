@@ -1,4 +1,4 @@
-//! Reads a file of assembly text or bytecode.
+//! Reads a file of assembly text or bytecode, or the text of Python functions.
 
 use super::stream::Peeked;
 use super::{Fault, Options, format, text};
@@ -16,6 +16,13 @@ pub(super) fn load(path: &Path, options: &Options) -> Result<Program> {
     match read(path, options).map_err(|fault| fault.during("read", path))? {
         Form::Bytecode(program) => Ok(program),
         Form::Text(text) => Program::parse_within(&path.display().to_string(), &text, &options.limits),
+    }
+}
+
+pub(super) fn load_text(path: &Path, options: &Options) -> Result<String> {
+    match read(path, options).map_err(|fault| fault.during("read", path))? {
+        Form::Bytecode(_) => Err(Fault::new("it is bytecode; give it a name that ends in .lbc").during("read", path)),
+        Form::Text(text) => Ok(text),
     }
 }
 

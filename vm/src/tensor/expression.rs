@@ -1,13 +1,13 @@
 //! Compiles an expression for the types and shapes of actual arguments.
 
 use super::source::{bounds, given, layouts, run_on};
-use super::{from_graph, lower_laid_out};
+use super::{from_graph, lower_laid_out, lower_routine};
 use crate::data::{Arg, Args};
 use crate::error::Result;
 use crate::kernel::Kernel;
 use crate::outputs::Outputs;
 use crate::vm::Vm;
-use lanevm_graph::{Assumptions, Given, Labels, Tensor};
+use lanevm_graph::{Assumptions, Given, Labels, Translation};
 
 impl Vm {
     /// Compiles an expression for arguments like `args`, or finds it in the cache. Each argument needs a name.
@@ -56,7 +56,7 @@ impl Vm {
     }
 
     /// Parses `source` for the arguments that it mentions.
-    fn specialise(&self, source: &str, mentioned: &[Given], args: &[Arg]) -> Result<(Vec<Tensor>, Assumptions)> {
+    fn specialise(&self, source: &str, mentioned: &[Given], args: &[Arg]) -> Result<(Translation, Assumptions)> {
         let bounds = bounds(self.limits());
         lanevm_graph::specialise(source, mentioned, bounds).map_err(|error| {
             // With every argument at hand, the message can propose one for a misspelt name.
@@ -72,9 +72,13 @@ impl Vm {
             args,
             || mentioned(source),
             |mentioned| {
-                let (results, assumptions) = self.specialise(source, mentioned, args)?;
-                let program =
-                    lower_laid_out("expression", results, &Labels::default(), layouts(mentioned), self.lowering())?;
+                let (translation, assumptions) = self.specialise(source, mentioned, args)?;
+                let program = match translation {
+                    Translation::Graph(results) => {
+                        lower_laid_out("expression", results, &Labels::default(), layouts(mentioned), self.lowering())
+                    }
+                    Translation::Routine(routine) => lower_routine(*routine, self.lowering()),
+                }?;
                 Ok((program, assumptions))
             },
         )
@@ -82,10 +86,10 @@ impl Vm {
 }
 
 /// The names by which `source` may refer to an argument.
-fn mentioned(source: &str) -> Result<Option<Vec<String>>> {
+fn mentioned(source: &str) -> Result<Vec<String>> {
     let words = source.split(|c: char| !c.is_alphanumeric() && c != '_').map(String::from);
     let quoted = if source.contains('`') { input_names(source)? } else { Vec::new() };
-    Ok(Some(words.chain(quoted).collect()))
+    Ok(words.chain(quoted).collect())
 }
 
 /// The names that an expression may take from its arguments, in order, so that a caller need load no others.

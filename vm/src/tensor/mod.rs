@@ -1,10 +1,12 @@
-//! Tensors, expressions and one-off operations as kernels.
+//! Tensors, expressions, Python functions and one-off operations as kernels.
 
 mod expression;
+mod function;
 mod one_off;
 mod source;
 
 pub use expression::input_names;
+pub use function::Function;
 
 use crate::data::Array;
 use crate::error::{Error, ErrorKind, Result};
@@ -14,6 +16,7 @@ use crate::limits::{Limit, Limits};
 use crate::program::Program;
 use crate::vm::Vm;
 use lanevm_graph::rewrite::{Terms, rules};
+use lanevm_graph::routine::Routine;
 use lanevm_graph::{Cause, Graph, GraphError, Labels, Layout, SHORT_AXIS, Tensor};
 use lanevm_isa::Data;
 use lanevm_target::Target;
@@ -67,6 +70,12 @@ pub(crate) struct Lowering {
     limits: Limits,
 }
 
+impl Lowering {
+    fn terms(self) -> Terms {
+        Terms::new(if self.fast_math { &rules::FAST_MATH } else { &rules::EXACT })
+    }
+}
+
 impl Default for Lowering {
     fn default() -> Lowering {
         Lowering { fast_math: false, keep_graphs: false, target: Target::AVX2, limits: Limits::default() }
@@ -93,8 +102,7 @@ pub(crate) fn lower_laid_out(
 ) -> Result<Program> {
     let _span = tracing::debug_span!("lower", program = name).entered();
     let _mode = float_mode::Standard::enter();
-    let rules = if lowering.fast_math { &rules::FAST_MATH } else { &rules::EXACT };
-    let graph = Graph { layouts, ..Graph::labelled(Terms::new(rules), results.as_ref(), labels).map_err(from_graph)? };
+    let graph = Graph { layouts, ..Graph::labelled(lowering.terms(), results.as_ref(), labels).map_err(from_graph)? };
     drop(results);
     lowering.limits.check_count(graph.nodes.len())?;
     let (code, nests) =
@@ -103,6 +111,31 @@ pub(crate) fn lower_laid_out(
     lowering.limits.check_lowered(&code)?;
     let text = lowering.keep_graphs.then(|| graph.to_string());
     Ok(Program::labelled(code, graph.results.iter().map(|(name, _)| &**name), nests, text))
+}
+
+fn lower_routine(mut routine: Routine, lowering: Lowering) -> Result<Program> {
+    let _span = tracing::debug_span!("lower", program = routine.draft.name).entered();
+    let (labels, file) = (std::mem::take(&mut routine.labels), routine.draft.source.clone());
+    let mut text = lowering.keep_graphs.then(String::new);
+    let mut keep = |line: u32, graph: &Graph| {
+        let place = if line > 0 { format!(" for line {line}") } else { String::new() };
+        text.iter_mut().for_each(|text| *text += &format!("; A run of array operations{place}\n{graph}\n"));
+    };
+    let (target, statements) = (&lowering.target, lowering.limits.get(Limit::Statements));
+    let code =
+        lanevm_lower::lower_routine(routine, &|| lowering.terms(), &mut keep, target, statements).map_err(|error| {
+            match file.filter(|_| error.line > 0) {
+                Some(file) => {
+                    Error::new(ErrorKind::Program, format!("{}: {error}", lanevm_graph::place(&file, error.line)))
+                        .at_line(error.line)
+                }
+                None => Error::new(ErrorKind::Program, error.message),
+            }
+        })?;
+    lowering.limits.check_lowered(&code)?;
+    let text = text
+        .map(|text| if text.is_empty() { "; There are no array operations, only statements\n".into() } else { text });
+    Ok(Program::labelled(code, labels.iter().map(String::as_str), Vec::new(), text))
 }
 
 /// The error that `failed` carries.
@@ -116,5 +149,5 @@ fn from_graph(error: GraphError) -> Error {
         Cause::Type => ErrorKind::Type,
         Cause::Shape => ErrorKind::Shape,
     };
-    Error::new(kind, error.to_string())
+    error.line.into_iter().fold(Error::new(kind, error.to_string()), Error::at_line)
 }

@@ -9,7 +9,7 @@ use crate::limits::{Limit, Limits};
 use crate::outputs::Outputs;
 use crate::program::Program;
 use crate::signature::Role;
-use crate::specialisations::Use;
+use crate::specialisations::{Use, may_be_ignored};
 use crate::vm::Vm;
 use lanevm_graph::Assumptions;
 use lanevm_graph::{Bounds, Form, Given, Layout};
@@ -24,6 +24,7 @@ const FEW_ARGUMENTS: usize = 8;
 pub(super) fn given<'a>(arg: &'a Arg) -> Given<'a> {
     let form = match arg.shape() {
         _ if arg.is_weak() => Form::Number(arg.scalar()),
+        _ if arg.is_number() => Form::Complex,
         [] if arg.len == 1 && !arg.dtype.is_complex() => Form::Element(arg.scalar()),
         shape => Form::Array(shape),
     };
@@ -59,7 +60,7 @@ pub(super) fn run_on(kernel: &Kernel, args: &[Arg]) -> Result<Outputs> {
 fn check_names(args: &[Arg]) -> Result<()> {
     let mut names = FxHashSet::default();
     for (position, arg) in args.iter().enumerate() {
-        let Some(name) = arg.name else { fail!(Argument, "argument {} of the expression has no name", position + 1) };
+        let Some(name) = arg.name else { fail!(Argument, "argument {} has no name", position + 1) };
         let is_repeated = match args.len() > FEW_ARGUMENTS {
             true => !names.insert(name),
             false => args[..position].iter().any(|earlier| earlier.name == arg.name),
@@ -74,14 +75,14 @@ fn check_names(args: &[Arg]) -> Result<()> {
 impl Vm {
     /// The kernel of `source`, or of its `function`, for `args`, which all have names.
     ///
-    /// If there is none yet, `compile` makes its program from the arguments that have one of the `names`, or from all if
-    /// that gives `None`.
+    /// If there is none yet, `compile` makes its program from the arguments, without those that it ignores. None of
+    /// the `names` is ignored.
     pub(super) fn source_kernel(
         &self,
         source: &str,
-        function: Option<&str>,
+        function: Option<[&str; 2]>,
         args: &[Arg],
-        names: impl Fn() -> Result<Option<Vec<String>>>,
+        names: impl Fn() -> Result<Vec<String>>,
         compile: impl Fn(&[Given]) -> Result<(Program, Assumptions)>,
     ) -> Result<Kernel> {
         static SERIAL: AtomicU64 = AtomicU64::new(0);
@@ -89,9 +90,9 @@ impl Vm {
         let all: SmallVec<[Given; FEW_ARGUMENTS]> = args.iter().map(given).collect();
         let specialise = || {
             let _mode = float_mode::Standard::enter();
-            let names: Option<FxHashSet<String>> = names()?.map(FromIterator::from_iter);
+            let names = FxHashSet::from_iter(names()?);
             let mut used = all.clone();
-            used.retain(|given| names.as_ref().is_none_or(|names| names.contains(given.name)));
+            used.retain(|given| names.contains(given.name) || !may_be_ignored(function, given));
             let (program, assumptions) = self.stoppable(|| compile(&used))?;
             Ok((program, Use::new(function, names, &used, assumptions)))
         };

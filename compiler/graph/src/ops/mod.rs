@@ -26,7 +26,7 @@ pub(crate) use compare::equal_integers;
 pub(crate) use contract::{Factor, LEAST_TILED, Network, contract, product_cotangent};
 pub(crate) use index::integers;
 pub(crate) use lengths::{check_rank, formula, stretch};
-pub(crate) use operators::{Binary, Unary, known};
+pub(crate) use operators::{Binary, Unary, known, weaken};
 pub(crate) use product::matmul;
 pub(crate) use random::keeps;
 pub use repeat::Pad;

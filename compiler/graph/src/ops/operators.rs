@@ -181,7 +181,8 @@ fn weak(expr: Expr) -> Value {
     }
 }
 
-fn weaken(x: &Tensor) -> Tensor {
+/// The same number, as one of Python's own.
+pub(crate) fn weaken(x: &Tensor) -> Tensor {
     Tensor::derive("number", [x], |[value]| value.array().map(weak))
 }
 

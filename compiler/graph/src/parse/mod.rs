@@ -51,9 +51,12 @@ pub fn parse<'a>(
     source: &'a str,
     inputs: impl IntoIterator<Item = (&'a str, Tensor)>,
 ) -> Result<Vec<Tensor>, GraphError> {
-    let (tokens, context, place) = (lexer::tokenise(source)?, Context::default(), |fault: fault::Fault| fault.error.at(source, fault.span));
+    let (tokens, context, place) =
+        (lexer::tokenise(source)?, Context::default(), |fault: fault::Fault| fault.error.at(source, fault.span));
     let statements = syntax::formula(source, &tokens, Bounds::WIDEST.depth).map_err(place)?;
     let mut walker = Walker::new(&context, Bounds::WIDEST);
-    let results = walker.formula(&statements, &tokens, inputs.into_iter().map(|(name, input)| (name, input, false))).map_err(place)?;
+    let results = walker
+        .formula(&statements, &tokens, inputs.into_iter().map(|(name, input)| (name, input, None)))
+        .map_err(place)?;
     results.iter().map(|(name, item)| item.result(name).map_err(place)).collect()
 }

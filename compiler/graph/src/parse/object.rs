@@ -99,7 +99,10 @@ impl Item {
             let message = format!("a list or tuple may have {MAX_MEMBERS} members in all, and nest {MAX_NESTING} deep");
             return Err(Fault::new(span, message));
         }
-        Ok(Item { object: Object::Sequence(Rc::new(Sequence { items, is_tuple, fields: None, members, nesting })), span })
+        Ok(Item {
+            object: Object::Sequence(Rc::new(Sequence { items, is_tuple, fields: None, members, nesting })),
+            span,
+        })
     }
 
     pub fn record(items: Vec<Item>, fields: Option<Rc<[Rc<str>]>>, span: Range<usize>) -> Result<Item, Fault> {
@@ -197,8 +200,12 @@ impl Item {
                 let rows = rows.items.iter().map(Item::tensor).collect::<Result<Vec<Tensor>, Fault>>()?;
                 Item::checked(Tensor::array(rows), self.span.clone())?.tensor()
             }
-            Object::Named(path) => Err(self.expected(&format!("an array or a number, but `{path}` is none that LaneVM knows"))),
-            Object::None => Err(Fault::of(self.span.clone(), GraphError::types("expected an array or a number, not None"))),
+            Object::Named(path) => {
+                Err(self.expected(&format!("an array or a number, but `{path}` is none that LaneVM knows")))
+            }
+            Object::None => {
+                Err(Fault::of(self.span.clone(), GraphError::types("expected an array or a number, not None")))
+            }
             _ => Err(self.expected(&format!("an array or a number, not {}", self.noun()))),
         }
     }

@@ -18,7 +18,9 @@ fn find<'a>(statements: &'a [Statement<'a>], name: Option<&str>) -> Result<&'a D
     };
     functions().find(|own| name.is_none_or(|name| own.name == name)).ok_or_else(|| {
         GraphError::spelling(match name {
-            Some(name) => format!("the file has no function `{name}`{}", suggestion(name, functions().map(|own| own.name))),
+            Some(name) => {
+                format!("the file has no function `{name}`{}", suggestion(name, functions().map(|own| own.name)))
+            }
             None => "the file has no function; write one with `def`".into(),
         })
     })
@@ -37,14 +39,14 @@ fn with_function<T>(
     read(&tokens, &statements, find(&statements, name)?).map_err(place)
 }
 
-/// The name of the function `name` of `source`, or else of its last; and its parameters, each with whether it has a default.
+/// The names of the parameters of the function `name` of `source`, or else of its last.
 ///
 /// # Errors
 /// If `source` is not Python, or lacks the function. Messages call it `file`.
-pub fn parameters(file: &str, source: &str, name: Option<&str>, bounds: Bounds) -> Result<(String, Vec<(String, bool)>), GraphError> {
+pub fn parameters(file: &str, source: &str, name: Option<&str>, bounds: Bounds) -> Result<Vec<String>, GraphError> {
     with_function((file, source), name, bounds, |_, _, function| {
         let named = function.parameters.iter().filter(|own| own.passing != Passing::Gathered);
-        Ok((function.name.into(), named.map(|own| (own.name.into(), own.default.is_some())).collect()))
+        Ok(named.map(|own| own.name.into()).collect())
     })
 }
 
@@ -65,8 +67,8 @@ pub fn specialise_function(
         let Settled { outcome, conditions, assumptions } = settle(arguments, |context, inputs| {
             Walker::new(context, bounds).translate_function(source, tokens, statements, function, arguments, inputs)
         })?;
-        let mut routine = outcome.finish("function", &conditions)?;
-        (routine.draft.name, routine.draft.source) = (function.name.into(), Some(file.into()));
+        let mut routine = outcome.finish(function.name, "function", &conditions)?;
+        routine.draft.source = Some(file.into());
         Ok((routine, assumptions))
     })
 }

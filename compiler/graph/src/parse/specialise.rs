@@ -7,10 +7,10 @@ use super::context::{Context, value_of};
 use super::fault::Fault;
 use super::walk::Walker;
 use super::{Bounds, lexer, syntax};
-use crate::routine::Routine;
 use crate::error::check_stop;
 use crate::expr::Expr;
 use crate::ops::Network;
+use crate::routine::Routine;
 use crate::tensor::Value;
 use crate::{Dim, GraphError, Guard, Layout, Tensor, import, weak_input};
 use lanevm_isa::{DType, Op, Scalar, Type};
@@ -41,6 +41,8 @@ pub enum Form<'a> {
     Element(Scalar),
     /// The value of a number that is weak, as Python's are.
     Number(Scalar),
+    /// A complex number that is weak. It is passed as an array of its two parts.
+    Complex,
 }
 
 /// For each length and each number among `arguments`: its value, and whether that is always compiled in.
@@ -48,6 +50,7 @@ fn quantities<'a>(arguments: &'a [Given<'_>]) -> impl Iterator<Item = (i128, boo
     arguments.iter().flat_map(|argument| {
         let (shape, number) = match argument.form {
             Form::Array(shape) => (shape, None),
+            Form::Complex => (&[][..], None),
             Form::Element(number) | Form::Number(number) if number.ty().is_integer() => {
                 (&[][..], Some(number.to_i128()))
             }
@@ -134,6 +137,7 @@ fn inputs(
             let parts = dtype.is_complex().then(|| Dim::from(2));
             Tensor::input(name, dtype.real(), dims[dims.len() - shape.len()..].iter().chain(&parts))
         }
+        Form::Complex => Tensor::input(name, dtype.real(), [2]),
         Form::Element(number) => {
             dims.push(0.into());
             let input = Tensor::scalar_input(name, dtype);
@@ -198,7 +202,11 @@ pub enum Translation {
 ///
 /// # Errors
 /// The first syntax, name, type or shape error, with its place in `source`.
-pub fn specialise(source: &str, arguments: &[Given<'_>], bounds: Bounds) -> Result<(Translation, Assumptions), GraphError> {
+pub fn specialise(
+    source: &str,
+    arguments: &[Given<'_>],
+    bounds: Bounds,
+) -> Result<(Translation, Assumptions), GraphError> {
     let (tokens, place) = (lexer::tokenise(source)?, |fault: Fault| fault.error.at(source, fault.span));
     let statements = syntax::formula(source, &tokens, bounds.depth).map_err(place)?;
     let Settled { outcome, conditions, assumptions } = settle(arguments, |context, inputs| {
@@ -209,7 +217,9 @@ pub fn specialise(source: &str, arguments: &[Given<'_>], bounds: Bounds) -> Resu
             results[0] = guarded(&results[0], &used, conditions);
             Translation::Graph(results)
         }
-        Err(builder) => Translation::Routine(builder.finish("expression", &conditions).map_err(place)?.into()),
+        Err(builder) => {
+            Translation::Routine(builder.finish("expression", "expression", &conditions).map_err(place)?.into())
+        }
     };
     Ok((translation, assumptions))
 }

@@ -11,7 +11,9 @@ const MAX_CANDIDATES: usize = 8192;
 /// The two registers of a `MOV`.
 fn moved(stmt: &Stmt) -> Option<[Reg; 2]> {
     match &stmt.kind {
-        StmtKind::Compute { op: Op::Mov, dst, sources } if let [Operand::Reg(source)] = sources[..] => Some([*dst, source]),
+        StmtKind::Compute { op: Op::Mov, dst, sources } if let [Operand::Reg(source)] = sources[..] => {
+            Some([*dst, source])
+        }
         _ => None,
     }
 }
@@ -38,7 +40,9 @@ impl Conflicts {
                 }
                 StmtKind::Loop(lanevm_isa::Loop { body, .. }) | StmtKind::While { body, .. } => {
                     let mut head = if is_sure { FixedBitSet::with_capacity(live.len()) } else { live.clone() };
-                    head.extend(stmt.operands().iter().filter_map(|own| if let Operand::Reg(reg) = own { self.numbers.get(reg).copied() } else { None }));
+                    head.extend(stmt.operands().iter().filter_map(|own| {
+                        if let Operand::Reg(reg) = own { self.numbers.get(reg).copied() } else { None }
+                    }));
                     self.exits.push([live, head.clone()]);
                     head.union_with(&self.live_before(body, head.clone(), false));
                     if let (Some(exits), true) = (self.exits.last_mut(), records) {
@@ -52,13 +56,19 @@ impl Conflicts {
                     if is_sure {
                         live.clear();
                     }
-                    live.union_with(&self.exits[self.exits.len() - usize::from(*loops)][usize::from(matches!(stmt.kind, StmtKind::Continue { .. }))]);
+                    live.union_with(
+                        &self.exits[self.exits.len() - usize::from(*loops)]
+                            [usize::from(matches!(stmt.kind, StmtKind::Continue { .. }))],
+                    );
                 }
                 _ => {}
             }
             if let Some(&written) = stmt.written().and_then(|reg| self.numbers.get(&reg)) {
                 let equal = moved(stmt).and_then(|[_, source]| self.numbers.get(&source).copied());
-                for other in live.ones().filter(|&other| records && stmt.id != DECLARATION && other != written && Some(other) != equal) {
+                for other in live
+                    .ones()
+                    .filter(|&other| records && stmt.id != DECLARATION && other != written && Some(other) != equal)
+                {
                     self.with[written].insert(other);
                     self.with[other].insert(written);
                 }
@@ -80,7 +90,11 @@ fn moves(block: &[Stmt], depth: usize, is_free: &impl Fn(Reg) -> bool, found: &m
 
 pub(super) fn coalesce(draft: &mut Draft) {
     let (mut sizes, mut pairs, mut candidates) = (FxHashSet::default(), Vec::new(), Vec::new());
-    walk(&draft.body, &mut |stmt| if let StmtKind::Declare(buf) = stmt.kind { sizes.extend(draft.computed_sizes(buf)) });
+    walk(&draft.body, &mut |stmt| {
+        if let StmtKind::Declare(buf) = stmt.kind {
+            sizes.extend(draft.computed_sizes(buf))
+        }
+    });
     moves(&draft.body, 0, &|reg| draft[reg].kind == RegisterKind::Variable && !sizes.contains(&reg), &mut pairs);
     let mut unseen: FxHashSet<Reg> = pairs.iter().flat_map(|own| own.1).collect();
     walk(&draft.body, &mut |stmt| candidates.extend(stmt.written().filter(|reg| unseen.remove(reg))));

@@ -2,7 +2,9 @@
 
 use super::{Assembler, IN_RANGE, declaration};
 use lanevm_graph::routine::{Destination, Source, WindowAxis};
-use lanevm_isa::{Access, Buf, Buffer, BufferKind, Decl, Draft, Index, Op, Operand, Program, Reg, RegisterKind, Scalar};
+use lanevm_isa::{
+    Access, Buf, Buffer, BufferKind, Decl, Draft, Index, Op, Operand, Program, Reg, RegisterKind, Scalar,
+};
 use lanevm_isa::{Size, Stmt, StmtKind, Term, Type};
 
 struct Inliner<'a, 'r> {
@@ -15,10 +17,18 @@ struct Inliner<'a, 'r> {
 }
 
 /// Appends the statements of `part`, whose results go to `destinations`.
-pub(super) fn inline(whole: &mut Assembler, part: Program, destinations: Vec<Destination>, line: u32, out: &mut Vec<Stmt>) {
+pub(super) fn inline(
+    whole: &mut Assembler,
+    part: Program,
+    destinations: Vec<Destination>,
+    line: u32,
+    out: &mut Vec<Stmt>,
+) {
     let mut part = part.into_draft();
-    let (body, regs, bufs) = (std::mem::take(&mut part.body), vec![None; part.registers.len()], vec![None; part.buffers.len()]);
-    let (mut inliner, mut destinations, mut results) = (Inliner { whole, part, regs, bufs, line }, destinations.into_iter(), Vec::new());
+    let (body, regs, bufs) =
+        (std::mem::take(&mut part.body), vec![None; part.registers.len()], vec![None; part.buffers.len()]);
+    let (mut inliner, mut destinations, mut results) =
+        (Inliner { whole, part, regs, bufs, line }, destinations.into_iter(), Vec::new());
     for decl in inliner.part.decls.clone() {
         match decl {
             Decl::Reg(reg) => inliner.regs[reg.0 as usize] = Some(inliner.launch_value(reg, out)),
@@ -67,7 +77,8 @@ impl Inliner<'_, '_> {
 
     fn reg(&mut self, old: Reg) -> Reg {
         let (register, draft) = (&self.part[old], &mut self.whole.draft);
-        *self.regs[old.0 as usize].get_or_insert_with(|| draft.add_register(&*register.name, register.ty, register.kind.clone()))
+        *self.regs[old.0 as usize]
+            .get_or_insert_with(|| draft.add_register(&*register.name, register.ty, register.kind.clone()))
     }
 
     /// The register that has the value of a parameter or a named size.
@@ -128,7 +139,9 @@ impl Inliner<'_, '_> {
     }
 
     fn buffer(&self, old: Buf) -> Buf {
-        let Some(Source::Buffer(new)) = self.bufs[old.0 as usize] else { unreachable!("only a whole buffer is viewed") };
+        let Some(Source::Buffer(new)) = self.bufs[old.0 as usize] else {
+            unreachable!("only a whole buffer is viewed")
+        };
         new
     }
 
@@ -139,7 +152,11 @@ impl Inliner<'_, '_> {
                 out.push(declaration(&self.whole.draft, reg, self.line));
                 self.bufs[old.0 as usize] = Some(Source::Register(reg));
             }
-            _ => self.declare(old, if self.part[old].kind.is_open() { BufferKind::OpenLocal } else { BufferKind::Local }, out),
+            _ => self.declare(
+                old,
+                if self.part[old].kind.is_open() { BufferKind::OpenLocal } else { BufferKind::Local },
+                out,
+            ),
         }
     }
 
@@ -149,7 +166,10 @@ impl Inliner<'_, '_> {
                 out.push(self.statement(StmtKind::Load { dst, from: Access { buf, subscripts: Vec::new() } }));
             }
             (Destination::View(view), _) => {
-                let sizes = |own: &Buf| self.part[old].kind.is_open() && matches!(self.part[*own].kind, BufferKind::View { of, .. } if of == old);
+                let sizes = |own: &Buf| {
+                    self.part[old].kind.is_open()
+                        && matches!(self.part[*own].kind, BufferKind::View { of, .. } if of == old)
+                };
                 let of = self.buffer((0..self.part.buffers.len() as u32).map(Buf).find(sizes).unwrap_or(old));
                 self.whole.draft.buffers[view.0 as usize].kind = BufferKind::View { of, offset: 0.into() };
                 out.push(self.statement(StmtKind::Declare(view)));
@@ -171,7 +191,9 @@ impl Inliner<'_, '_> {
                 (StmtKind::Trim { .. }, _) => continue,
                 (&StmtKind::Declare(old), _) => {
                     let kind = match self.part[old].kind.clone() {
-                        BufferKind::View { of, offset } => BufferKind::View { of: self.buffer(of), offset: self.size(offset, out) },
+                        BufferKind::View { of, offset } => {
+                            BufferKind::View { of: self.buffer(of), offset: self.size(offset, out) }
+                        }
                         kind => kind,
                     };
                     self.declare(old, kind, out);
@@ -182,7 +204,10 @@ impl Inliner<'_, '_> {
                 (_, Some(Source::Buffer(buf))) => stmt.access_mut().into_iter().for_each(|access| access.buf = buf),
                 (_, Some(Source::Window(buf, axes))) => {
                     let access = stmt.access_mut().expect("it has a buffer");
-                    *access = Access { buf, subscripts: axes.iter().map(|axis| self.subscript(axis, &access.subscripts, out)).collect() };
+                    *access = Access {
+                        buf,
+                        subscripts: axes.iter().map(|axis| self.subscript(axis, &access.subscripts, out)).collect(),
+                    };
                 }
                 _ => {}
             }

@@ -72,9 +72,14 @@ impl Assembler<'_> {
                 Step::Statement(stmt) => out.push(stmt),
                 Step::Slot(reg, line) => out.push(declaration(&self.draft, reg, line)),
                 Step::Inline(inner) => self.block(inner, depth, out)?,
-                Step::Graph(line, results) => self.graph(line, results, out).map_err(|error| VerifyError { line, ..error })?,
+                Step::Graph(line, results) => {
+                    self.graph(line, results, out).map_err(|error| VerifyError { line, ..error })?
+                }
                 Step::Nest(stmt, _) if depth == MAX_NESTING => {
-                    return Err(VerifyError { line: stmt.line, message: format!("blocks nest more than {MAX_NESTING} deep") });
+                    return Err(VerifyError {
+                        line: stmt.line,
+                        message: format!("blocks nest more than {MAX_NESTING} deep"),
+                    });
                 }
                 Step::Nest(mut stmt, blocks) => {
                     stmt.blocks_mut().zip(blocks).try_for_each(|(body, inner)| self.block(inner, depth + 1, body))?;
@@ -85,11 +90,19 @@ impl Assembler<'_> {
         Ok(())
     }
 
-    fn graph(&mut self, line: u32, results: Vec<(Tensor, Destination)>, out: &mut Vec<Stmt>) -> Result<(), VerifyError> {
-        let named = |(position, (tensor, _)): (usize, &(Tensor, Destination))| tensor.named(&format!("result {position}"));
+    fn graph(
+        &mut self,
+        line: u32,
+        results: Vec<(Tensor, Destination)>,
+        out: &mut Vec<Stmt>,
+    ) -> Result<(), VerifyError> {
+        let named =
+            |(position, (tensor, _)): (usize, &(Tensor, Destination))| tensor.named(&format!("result {position}"));
         let graph = Graph::through((self.terms)(), &results.iter().enumerate().map(named).collect::<Vec<Tensor>>());
         let mut graph = graph.map_err(|error| VerifyError { line, message: error.to_string() })?;
-        let layout = |(name, _): &(_, _)| self.routine.layouts.get_key_value(name).map(|(name, layout)| (name.clone(), layout.clone()));
+        let layout = |(name, _): &(_, _)| {
+            self.routine.layouts.get_key_value(name).map(|(name, layout)| (name.clone(), layout.clone()))
+        };
         (graph.layouts, graph.takes_lengths) = (graph.inputs.iter().filter_map(layout).collect(), true);
         (self.inspect)(line, &graph);
         let (part, _) = crate::lower_within(&graph, "part", self.target, &self.budget)?;

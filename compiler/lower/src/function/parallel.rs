@@ -33,7 +33,8 @@ fn leaves(block: &[Stmt], depth: u8) -> bool {
 
 /// Whether all that `body` does to the `outer` registers that it writes is to fold into each with one operator.
 fn only_folds(draft: &Draft, body: &[Stmt], outer: &FxHashSet<Reg>) -> bool {
-    let (mut folds, mut read, mut declared, mut suits) = (FxHashMap::default(), FxHashSet::default(), FxHashSet::default(), true);
+    let (mut folds, mut read, mut declared, mut suits) =
+        (FxHashMap::default(), FxHashSet::default(), FxHashSet::default(), true);
     walk(body, &mut |stmt| {
         let written = stmt.written().filter(|reg| outer.contains(reg));
         read.extend(super::tidy::reads(draft, stmt).filter(|&reg| Some(reg) != written));
@@ -50,10 +51,15 @@ fn only_folds(draft: &Draft, body: &[Stmt], outer: &FxHashSet<Reg>) -> bool {
 fn reduce(draft: &mut Draft, block: &mut Vec<Stmt>, outer: &FxHashSet<Reg>) {
     for mut stmt in std::mem::take(block) {
         stmt.blocks_mut().for_each(|inner| reduce(draft, inner, outer));
-        if let Some((reg, (op, mut value, subtracts))) = stmt.written().filter(|reg| outer.contains(reg)).zip(fold(&stmt)) {
+        if let Some((reg, (op, mut value, subtracts))) =
+            stmt.written().filter(|reg| outer.contains(reg)).zip(fold(&stmt))
+        {
             if subtracts {
                 let dst = draft.add_register("negative", draft[reg].ty, RegisterKind::Variable);
-                block.push(Stmt { line: stmt.line, ..Stmt::new(StmtKind::Compute { op: Op::Neg, dst, sources: [value][..].into() }) });
+                block.push(Stmt {
+                    line: stmt.line,
+                    ..Stmt::new(StmtKind::Compute { op: Op::Neg, dst, sources: [value][..].into() })
+                });
                 value = dst.into();
             }
             stmt.kind = StmtKind::Reduce { op, target: Target::Reg(reg), value };

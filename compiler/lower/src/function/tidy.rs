@@ -33,7 +33,8 @@ struct Used {
 
 impl Used {
     fn of(draft: &Draft) -> Used {
-        let mut used = Used { regs: vec![false; draft.registers.len()], bufs: FxHashSet::default(), named: FxHashSet::default() };
+        let mut used =
+            Used { regs: vec![false; draft.registers.len()], bufs: FxHashSet::default(), named: FxHashSet::default() };
         let (mut writers, mut pending) = (vec![Vec::new(); draft.registers.len()], Vec::new());
         walk(&draft.body, &mut |stmt| {
             match pure_result(stmt) {
@@ -110,7 +111,9 @@ fn shorten_block(draft: &mut Draft, block: &mut Vec<Stmt>) {
         written_next.extend(stmt.written());
         stmt.walk(&mut |inner| {
             let is_own_write = std::ptr::eq(inner, &stmt) && !matches!(inner.kind, StmtKind::Reduce { .. });
-            reads(draft, inner).chain(inner.written().filter(|_| !is_own_write)).for_each(|reg| _ = written_next.remove(&reg));
+            reads(draft, inner)
+                .chain(inner.written().filter(|_| !is_own_write))
+                .for_each(|reg| _ = written_next.remove(&reg));
         });
         block.extend(shortened(draft, stmt).into_iter().rev());
     }
@@ -121,7 +124,8 @@ fn shortened(draft: &mut Draft, mut stmt: Stmt) -> Vec<Stmt> {
     let (mut before, line) = (Vec::new(), stmt.line);
     let mut negated = |condition: Operand| {
         let dst = draft.add_register("not", Type::Bool, RegisterKind::Variable);
-        before.push(Stmt { line, ..Stmt::new(StmtKind::Compute { op: Op::Not, dst, sources: [condition][..].into() }) });
+        before
+            .push(Stmt { line, ..Stmt::new(StmtKind::Compute { op: Op::Not, dst, sources: [condition][..].into() }) });
         Operand::Reg(dst)
     };
     if let StmtKind::If { condition, then, otherwise } = &mut stmt.kind {
@@ -132,7 +136,9 @@ fn shortened(draft: &mut Draft, mut stmt: Stmt) -> Vec<Stmt> {
         let is_alone = then.len() == 1 && otherwise.is_empty();
         let truth = |holds: bool| Operand::Literal(Scalar::from_bits(Type::Bool, holds.into()));
         let folded = match then.first_mut().filter(|_| is_alone).map(|only| &mut only.kind) {
-            Some(StmtKind::Break { condition: own, .. } | StmtKind::Continue { condition: own, .. }) if *own == truth(true) => {
+            Some(StmtKind::Break { condition: own, .. } | StmtKind::Continue { condition: own, .. })
+                if *own == truth(true) =>
+            {
                 Some((own, *condition))
             }
             Some(StmtKind::Assert { condition: own, .. }) if *own == truth(false) => Some((own, negated(*condition))),

@@ -43,13 +43,15 @@ impl Builder {
         }
         if let [Some(a), Some(b)] = tensors.each_ref().map(known) {
             let result = op.operator(&tensors[0], &tensors[1]);
-            let may_raise = (divides(op) && b == 0.0) || (op == Binary::Power && !known(&result).is_some_and(f64::is_finite));
+            let may_raise =
+                (divides(op) && b == 0.0) || (op == Binary::Power && !known(&result).is_some_and(f64::is_finite));
             if !may_raise || !a.is_finite() && op == Binary::Power {
                 return self.adopt(result);
             }
         }
         // A constant of any size may stand beside a float, or beside one of NumPy's integers that holds it.
-        let takes_any = |other: &Tensor| other.value.as_ref().is_ok_and(|own| is_real(own.ty()) || own.ty() == Type::U64);
+        let takes_any =
+            |other: &Tensor| other.value.as_ref().is_ok_and(|own| is_real(own.ty()) || own.ty() == Type::U64);
         let [a, b] = [(left, &tensors[1]), (right, &tensors[0])].map(|(own, other)| match self.number(own) {
             Err(_) if takes_any(other) => self.to_float(own).and_then(|own| self.number(&own)),
             number => number,
@@ -94,7 +96,9 @@ impl Builder {
                 self.compute(exact, &sources)
             };
             let ty = result.ty;
-            let message = format!("a variable holds a Python int here and {ty} elsewhere, and this result does not fit {ty}; convert with int()");
+            let message = format!(
+                "a variable holds a Python int here and {ty} elsewhere, and this result does not fit {ty}; convert with int()"
+            );
             self.require_when(when, fits, &message)?;
         }
         Ok(Number::clone(&result))
@@ -159,7 +163,12 @@ impl Builder {
         let sum = if counts { (larger + smaller).min(ANY_COUNT) } else { larger + smaller };
         let (instruction, formula, is_natural, reach) = match op {
             Binary::Add => (Op::Add, Some(x + y), false, sum),
-            Binary::Subtract => (Op::Sub, Some(x - y), false, if natural == [true; 2] && !counts { larger.min(ANY_INTEGER.next_down()) } else { sum }),
+            Binary::Subtract => (
+                Op::Sub,
+                Some(x - y),
+                false,
+                if natural == [true; 2] && !counts { larger.min(ANY_INTEGER.next_down()) } else { sum },
+            ),
             Binary::Multiply => (Op::Mul, Some(x * y), false, larger * smaller),
             Binary::Divide => return self.on_floats(op, a, b, when),
             Binary::FloorDivide | Binary::Remainder => return self.quotient(op, a, b, when),
@@ -202,11 +211,13 @@ impl Builder {
             }
             return Ok(self.whole(value, quotient.map(|quotient| x - quotient * y), natural[1], b.reach));
         } else if a.reach >= ANY_INTEGER && natural == [false; 2] {
-            let differs = [(a.value, i64::MIN), (b.value, -1)].map(|(own, worst)| self.compute(Op::Ne, &[own, integer(worst)]));
+            let differs =
+                [(a.value, i64::MIN), (b.value, -1)].map(|(own, worst)| self.compute(Op::Ne, &[own, integer(worst)]));
             let fits = self.compute(Op::Or, &differs);
             self.require_when(when, fits, OVERFLOW)?;
         }
-        let (value, divisor) = (self.compute(Op::Div, &sources), b.literal().map_or(1.0, |known| known.to_f64().abs().max(1.0)));
+        let (value, divisor) =
+            (self.compute(Op::Div, &sources), b.literal().map_or(1.0, |known| known.to_f64().abs().max(1.0)));
         Ok(self.whole(value, quotient, natural == [true; 2], (a.reach / divisor).ceil()))
     }
 
@@ -283,7 +294,8 @@ impl Builder {
             Unary::Positive => return self.binary(Binary::Add, operand, &self.constant(0)),
             Unary::Negative => 0,
             Unary::Invert if number.ty.is_unsigned() => {
-                let message = "a variable holds a Python int here and an unsigned integer elsewhere; convert it before `~`";
+                let message =
+                    "a variable holds a Python int here and an unsigned integer elsewhere; convert it before `~`";
                 self.require_when(number.is_python, FALSE, message)?;
                 return self.adopt(op.function(&operand.tensor()?));
             }
@@ -302,7 +314,9 @@ impl Builder {
     /// Python's `abs`, for real numbers and arrays.
     pub fn magnitude(&mut self, operand: &Item) -> Outcome<Item> {
         match &operand.object {
-            Object::Tensor(constant) if known(constant).is_some_and(f64::is_sign_negative) => self.unary(Unary::Negative, operand),
+            Object::Tensor(constant) if known(constant).is_some_and(f64::is_sign_negative) => {
+                self.unary(Unary::Negative, operand)
+            }
             Object::Tensor(_) => self.unary(Unary::Positive, operand),
             Object::Number(number) if number.ty == Type::Bool && number.is_python == TRUE => self.to_int(operand),
             Object::Number(number) if number.ty == Type::I64 => {

@@ -92,7 +92,10 @@ impl Place {
 
 impl From<&Affine> for Place {
     fn from(affine: &Affine) -> Place {
-        Place { start: affine.start.clone(), steps: affine.steps.iter().map(|&(axis, step)| (axis.into(), step.into())).collect() }
+        Place {
+            start: affine.start.clone(),
+            steps: affine.steps.iter().map(|&(axis, step)| (axis.into(), step.into())).collect(),
+        }
     }
 }
 
@@ -103,7 +106,10 @@ impl Window {
 
     /// The lengths, and then the start and the steps of each subscript.
     pub fn dims(&self) -> impl Iterator<Item = &Dim> {
-        let places = self.places.iter().flat_map(|place| [&place.start].into_iter().chain(place.steps.iter().map(|step| &step.1)));
+        let places = self
+            .places
+            .iter()
+            .flat_map(|place| [&place.start].into_iter().chain(place.steps.iter().map(|step| &step.1)));
         self.shape.iter().chain(places)
     }
 
@@ -131,7 +137,12 @@ impl Storage {
         match (&*self.state.borrow(), &self.parent) {
             (State::Pending(x), _) | (State::Buffer(_, x), _) => x.clone(),
             (State::Reshaped(shape), Some(parent)) => parent.elements().reshape(shape.clone()),
-            (State::Number(number), _) if let Ok(value) = number.tensor().value && let Ok(x) = value.array() => x,
+            (State::Number(number), _)
+                if let Ok(value) = number.tensor().value
+                    && let Ok(x) = value.array() =>
+            {
+                x
+            }
             _ => unreachable!("a reshaped storage has a parent, and a number in a register fits its type"),
         }
     }
@@ -200,7 +211,8 @@ impl Array {
             return whole.view(shape.clone(), subscripts);
         }
         let term = |sum: Expr, (axis, step): &(usize, Dim)| Expr::iota(shape, *axis) * Expr::length(step) + sum;
-        let indices: Vec<Expr> = places.iter().map(|place| place.steps.iter().fold(Expr::length(&place.start), term)).collect();
+        let indices: Vec<Expr> =
+            places.iter().map(|place| place.steps.iter().fold(Expr::length(&place.start), term)).collect();
         whole.gather(shape, &indices)
     }
 }

@@ -90,7 +90,10 @@ impl Builder {
     }
 
     fn nest_if(&mut self, condition: Operand, blocks: Vec<usize>) {
-        self.step(Step::Nest(self.statement(StmtKind::If { condition, then: Vec::new(), otherwise: Vec::new() }), blocks));
+        self.step(Step::Nest(
+            self.statement(StmtKind::If { condition, then: Vec::new(), otherwise: Vec::new() }),
+            blocks,
+        ));
     }
 
     /// Runs the first of `arms` whose test holds, or else the last, which has none.
@@ -134,7 +137,9 @@ impl Builder {
     pub fn short_circuit(&mut self, is_and: bool, first: Operand, arm: Arm, second: Option<Operand>) -> Operand {
         let steps = &self.routine.blocks[arm.block];
         let is_cheap = |step: &Step| match step {
-            Step::Statement(stmt) => matches!(stmt.kind, StmtKind::Compute { op, .. } if !op.is_math() && !matches!(op, Op::Div | Op::Rem)),
+            Step::Statement(stmt) => {
+                matches!(stmt.kind, StmtKind::Compute { op, .. } if !op.is_math() && !matches!(op, Op::Div | Op::Rem))
+            }
             _ => false,
         };
         if let Some(second) = second.filter(|_| steps.len() <= MAX_SPECULATED && steps.iter().all(is_cheap)) {
@@ -159,7 +164,9 @@ impl Builder {
         let Some(ty) = kinds.and_then(|kinds| common_type(&kinds)).filter(|&ty| ty != Type::U64) else {
             let selector = self.convert(is_beyond, Type::I64);
             let Operand::Reg(selector) = selector else { unreachable!("the condition is a register") };
-            return Ok(self.item(Object::Choice(Choice { selector, options: vec![first.clone(), second.clone()] }.into())));
+            return Ok(
+                self.item(Object::Choice(Choice { selector, options: vec![first.clone(), second.clone()] }.into()))
+            );
         };
         let (a, b) = (self.number(first)?, self.number(second)?);
         let [x, y] = [&a, &b].map(|own| self.convert(own.value, ty));
@@ -174,7 +181,8 @@ impl Builder {
         let limit = Some(if self.is_fixed(x) { x } else { y }.clone());
         self.ranges.insert(reg, if op == Op::Min { [None, limit] } else { [limit, None] });
         let reach = [&a, &b].into_iter().filter(|own| own.is_python != FALSE).map(|own| own.reach).fold(0.0, f64::max);
-        let number = self.whole(value, Some(crate::Dim::from_formula(formula)), naturals > usize::from(op == Op::Min), reach);
+        let number =
+            self.whole(value, Some(crate::Dim::from_formula(formula)), naturals > usize::from(op == Op::Min), reach);
         Ok(self.value(Number { is_python, ..number }))
     }
 
@@ -187,7 +195,11 @@ impl Builder {
     pub fn jump(&mut self, condition: Operand, depth: usize, leaves: bool) -> Outcome {
         let loops = (self.cursor.loops - depth) as u8;
         if condition != FALSE {
-            self.push(if leaves { StmtKind::Break { condition, loops } } else { StmtKind::Continue { condition, loops } });
+            self.push(if leaves {
+                StmtKind::Break { condition, loops }
+            } else {
+                StmtKind::Continue { condition, loops }
+            });
         }
         if condition == TRUE { Err(Fault::end()) } else { Ok(()) }
     }
@@ -209,7 +221,8 @@ impl Builder {
 
     pub fn place_once(&mut self, body: &Arm) {
         let index = self.routine.draft.add_register("once", Type::I64, RegisterKind::Index);
-        let once = Loop { parallel: false, index, lo: 0.into(), hi: 1.into(), step: 1, step_factor: None, body: Vec::new() };
+        let once =
+            Loop { parallel: false, index, lo: 0.into(), hi: 1.into(), step: 1, step_factor: None, body: Vec::new() };
         self.step(Step::Nest(self.statement(StmtKind::Loop(once)), vec![body.block]));
     }
 
@@ -225,10 +238,15 @@ impl Builder {
     pub fn begin_loop(&mut self, ranges: &[[Item; 3]], is_parallel: bool, values: Values) -> Outcome<Repeat> {
         let bounds = ranges.iter().map(|range| self.bounds(range)).collect::<Outcome<Vec<_>>>()?;
         let mut mark = self.mark()?;
-        for array in values.iter().flatten().filter_map(|own| if let Object::Array(array) = &own.item.object { Some(array) } else { None }) {
+        for array in values
+            .iter()
+            .flatten()
+            .filter_map(|own| if let Object::Array(array) = &own.item.object { Some(array) } else { None })
+        {
             let is_local = array.storage.buffer().is_some_and(|buf| self.routine.draft[buf].kind.is_scoped());
             let is_alone = Rc::strong_count(array) == 1 && Rc::strong_count(&array.storage) == 1;
-            mark.owned.extend((is_local && is_alone && array.storage.parent.is_none()).then(|| Rc::as_ptr(&array.storage)));
+            mark.owned
+                .extend((is_local && is_alone && array.storage.parent.is_none()).then(|| Rc::as_ptr(&array.storage)));
         }
         let counters = bounds.into_iter().map(|(numbers, header)| self.counter(numbers, header, is_parallel)).collect();
         let (mut entry, declarations) = (Vec::new(), self.new_block());
@@ -249,7 +267,12 @@ impl Builder {
         Ok((numbers, (bounds, scale, factor)))
     }
 
-    fn counter(&mut self, numbers: [Number; 3], ([lo, hi], step, step_factor): ([Index; 2], i64, Option<Reg>), parallel: bool) -> Counter {
+    fn counter(
+        &mut self,
+        numbers: [Number; 3],
+        ([lo, hi], step, step_factor): ([Index; 2], i64, Option<Reg>),
+        parallel: bool,
+    ) -> Counter {
         let index = self.routine.draft.add_register(super::UNNAMED, Type::I64, RegisterKind::Index);
         let [start, stop, stride] = numbers.each_ref().map(|own| own.dim.clone().expect("an i64 has a formula"));
         let range = match self.at_most(&0.into(), &stride) {
@@ -259,8 +282,14 @@ impl Builder {
         };
         let is_natural = range[0].as_ref().is_some_and(|least| self.is_natural(least));
         self.ranges.insert(index, range);
-        let number = self.whole(index.into(), Some(length_in(index, is_natural)), is_natural, numbers[0].reach.max(numbers[1].reach));
-        let is_short = step_factor.is_none() && step.unsigned_abs() <= 256 && numbers[0].reach <= super::arithmetic::ANY_COUNT;
+        let number = self.whole(
+            index.into(),
+            Some(length_in(index, is_natural)),
+            is_natural,
+            numbers[0].reach.max(numbers[1].reach),
+        );
+        let is_short =
+            step_factor.is_none() && step.unsigned_abs() <= 256 && numbers[0].reach <= super::arithmetic::ANY_COUNT;
         let reach = if is_short { number.reach.min(super::arithmetic::ANY_COUNT) } else { number.reach };
         let header = Loop { parallel, index, lo, hi, step, step_factor, body: Vec::new() };
         Counter { header, index: self.value(Number { reach, ..number }) }
@@ -270,7 +299,9 @@ impl Builder {
     pub fn begin_body(&mut self, repeat: &mut Repeat) -> Outcome<(Outer, Values)> {
         repeat.attempts += 1;
         if repeat.attempts > MAX_ATTEMPTS {
-            return Err(self.refuse("a variable of this loop changes its type, its rank or its length as a tuple in every iteration"));
+            return Err(self.refuse(
+                "a variable of this loop changes its type, its rank or its length as a tuple in every iteration",
+            ));
         }
         let samples: Vec<&Values> = repeat.entry.iter().map(|edge| &edge.values).chain(&repeat.earlier).collect();
         let join = self.join(&repeat.mark, &samples, true)?;
@@ -283,7 +314,8 @@ impl Builder {
     pub fn end_body(&mut self, repeat: &mut Repeat, outer: Outer, edges: Vec<Edge>) -> Outcome<Option<Values>> {
         let (mut body, join) = (self.close(outer).block, repeat.join.take().expect("an attempt has begun"));
         let ways = repeat.entry.iter().chain(&edges);
-        let transfers = ways.map(|edge| self.transfer(&repeat.mark, &join, &edge.values)).collect::<Outcome<Option<Vec<_>>>>()?;
+        let transfers =
+            ways.map(|edge| self.transfer(&repeat.mark, &join, &edge.values)).collect::<Outcome<Option<Vec<_>>>>()?;
         let Some(transfers) = transfers else {
             repeat.earlier.extend(edges.into_iter().map(|edge| edge.values));
             return Ok(None);
@@ -304,12 +336,16 @@ impl Builder {
 
     /// The member of `options` at `position`, which is in range. Constants of one type are read from a table.
     pub fn pick(&mut self, options: &[Item], position: &crate::Dim) -> Outcome<Item> {
-        let types: Option<Vec<Type>> = options.iter().map(|own| matches!(own.object, Object::Tensor(_)).then(|| Some(self.kind(own)?.ty))?).collect();
+        let types: Option<Vec<Type>> = options
+            .iter()
+            .map(|own| matches!(own.object, Object::Tensor(_)).then(|| Some(self.kind(own)?.ty))?)
+            .collect();
         let widths: Vec<Option<usize>> = options.iter().map(|own| own.items().map(<[Item]>::len)).collect();
         if let Some(known) = position.size().or((options.len() == 1).then_some(0)) {
             return options.get(known).cloned().ok_or_else(Fault::end);
         } else if let Some(&Some(width)) = widths.first().filter(|first| widths.iter().all(|own| own == *first)) {
-            let column = |at: usize| options.iter().filter_map(|own| own.items()?.get(at).cloned()).collect::<Vec<Item>>();
+            let column =
+                |at: usize| options.iter().filter_map(|own| own.items()?.get(at).cloned()).collect::<Vec<Item>>();
             let members = (0..width).map(|at| self.pick(&column(at), position)).collect::<Outcome<_>>()?;
             return options[0].with_parts(members);
         } else if options.is_empty() {

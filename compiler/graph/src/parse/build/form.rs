@@ -24,7 +24,12 @@ pub(super) enum Form {
     Same(Item),
     /// Its value is a slot, and so may be whether it is Python's.
     Number(Number),
-    Array { home: Home, window: Option<Window>, slots: Vec<Option<Reg>>, frozen: Option<&'static str> },
+    Array {
+        home: Home,
+        window: Option<Window>,
+        slots: Vec<Option<Reg>>,
+        frozen: Option<&'static str>,
+    },
     /// Like this item, with other parts.
     Parts(Item, Vec<Form>),
 }
@@ -64,7 +69,9 @@ impl Kind {
             (None, Some((least, greatest))) => (self.reach as i128) <= greatest && (self.is_natural || least < 0),
             (Some(known), None) => {
                 let (exact, rounded) = (known.to_f64(), known.convert(ty).to_f64());
-                exact == rounded || exact.is_nan() || (is_real(self.ty) && (rounded / exact - 1.0).abs() < f32::EPSILON.into())
+                exact == rounded
+                    || exact.is_nan()
+                    || (is_real(self.ty) && (rounded / exact - 1.0).abs() < f32::EPSILON.into())
             }
             (None, None) => false,
         }
@@ -95,7 +102,9 @@ fn parts_like(item: &Item, model: &Item) -> Option<Vec<Item>> {
 }
 
 fn home_of(array: &Array, carried: &Carried) -> Home {
-    carried.get(&Rc::as_ptr(&array.storage)).map_or_else(|| Home::Outer(array.storage.clone()), |&carry| Home::Carry(carry))
+    carried
+        .get(&Rc::as_ptr(&array.storage))
+        .map_or_else(|| Home::Outer(array.storage.clone()), |&carry| Home::Carry(carry))
 }
 
 impl PartialEq for Home {
@@ -138,15 +147,20 @@ impl Former<'_> {
     pub fn form(&mut self, samples: &[Sample]) -> Option<Form> {
         let first = &samples[0].0;
         if let Some((model, _)) = samples.iter().find(|sample| sample.0.parts().is_some()) {
-            let parts = samples.iter().map(|sample| parts_like(&sample.0, model)).collect::<Option<Vec<Vec<Item>>>>()?;
-            let column = |part: usize| parts.iter().zip(samples).map(|(own, sample)| (own[part].clone(), sample.1)).collect();
-            let forms = (0..parts[0].len()).map(column).map(|column: Vec<Sample>| self.form(&column)).collect::<Option<_>>()?;
+            let parts =
+                samples.iter().map(|sample| parts_like(&sample.0, model)).collect::<Option<Vec<Vec<Item>>>>()?;
+            let column =
+                |part: usize| parts.iter().zip(samples).map(|(own, sample)| (own[part].clone(), sample.1)).collect();
+            let forms =
+                (0..parts[0].len()).map(column).map(|column: Vec<Sample>| self.form(&column)).collect::<Option<_>>()?;
             let emptied = vec![self.b.item(Object::None); parts[0].len()];
             return Some(Form::Parts(model.with_parts(emptied).ok()?, forms));
         }
         let is_outer = |operand| !matches!(operand, Operand::Reg(reg) if reg >= self.first_inner || self.repeats);
         let may_stay = match &first.object {
-            Object::Number(own) => is_outer(own.value) && is_outer(own.is_python) && own.dim.as_ref().is_none_or(|dim| self.is_outer(dim)),
+            Object::Number(own) => {
+                is_outer(own.value) && is_outer(own.is_python) && own.dim.as_ref().is_none_or(|dim| self.is_outer(dim))
+            }
             _ => true,
         };
         if may_stay && samples.iter().all(|sample| is_same(first, &sample.0)) {
@@ -161,13 +175,20 @@ impl Former<'_> {
     fn number(&mut self, kinds: &[Kind]) -> Option<Number> {
         let ty = common_type(kinds)?;
         let value = self.slot(ty);
-        let is_python = match kinds[0].is_python.filter(|&first| kinds.iter().all(|kind| kind.is_python == Some(first))) {
+        let is_python = match kinds[0].is_python.filter(|&first| kinds.iter().all(|kind| kind.is_python == Some(first)))
+        {
             Some(true) => TRUE,
             Some(false) => FALSE,
             None => self.slot(Type::Bool).into(),
         };
         let reach = kinds.iter().map(|kind| kind.reach).fold(0.0, f64::max);
-        let reach = if !self.repeats { reach } else if reach <= ANY_COUNT { ANY_COUNT } else { ANY_INTEGER };
+        let reach = if !self.repeats {
+            reach
+        } else if reach <= ANY_COUNT {
+            ANY_COUNT
+        } else {
+            ANY_INTEGER
+        };
         let dim = (ty == Type::I64).then(|| length_in(value, kinds.iter().all(|kind| kind.is_natural)));
         Some(Number { value: value.into(), ty, is_python, dim, reach })
     }
@@ -179,7 +200,9 @@ impl Former<'_> {
         };
         let (arrays, homes): (Vec<Rc<Array>>, Vec<Home>) = samples.iter().map(array).collect::<Option<_>>()?;
         let (windows, frozen): (Vec<Window>, _) = (arrays.iter().map(|own| own.window()).collect(), arrays[0].frozen);
-        let is_alike = |own: usize| homes[own] == homes[0] && arrays[own].frozen == frozen && have_one_pattern(&windows[own], &windows[0]);
+        let is_alike = |own: usize| {
+            homes[own] == homes[0] && arrays[own].frozen == frozen && have_one_pattern(&windows[own], &windows[0])
+        };
         (0..arrays.len()).all(is_alike).then_some(())?;
         let (home, mut slots) = (homes[0].clone(), Vec::new());
         if arrays.iter().all(|own| own.window.is_none()) {
@@ -200,7 +223,11 @@ impl Former<'_> {
 pub(in crate::parse) fn is_same(a: &Item, b: &Item) -> bool {
     let constant = |x: &crate::Tensor| match x.value.as_ref().ok()? {
         crate::tensor::Value::Integer(value) => Some((*value, None)),
-        value => value.convert(if value.ty().is_integer() { Type::F64 } else { value.ty() }).ok()?.as_constant().map(|own| (0, Some((own, value.ty())))),
+        value => value
+            .convert(if value.ty().is_integer() { Type::F64 } else { value.ty() })
+            .ok()?
+            .as_constant()
+            .map(|own| (0, Some((own, value.ty())))),
     };
     match (&a.object, &b.object) {
         (Object::Tensor(a), Object::Tensor(b)) => constant(a) == constant(b),
@@ -241,11 +268,14 @@ impl Builder {
     pub(super) fn fits(&self, form: &Form, (item, carried): &Sample, moves: &mut Vec<(Reg, Moved)>) -> bool {
         match (form, &item.object) {
             (Form::Same(own), _) => is_same(own, item),
-            (Form::Parts(model, forms), _) => parts_like(item, model)
-                .is_some_and(|parts| forms.iter().zip(parts).all(|(form, part)| self.fits(form, &(part, carried), moves))),
+            (Form::Parts(model, forms), _) => parts_like(item, model).is_some_and(|parts| {
+                forms.iter().zip(parts).all(|(form, part)| self.fits(form, &(part, carried), moves))
+            }),
             (Form::Number(slot), _) => {
                 let (Some(kind), own) = (self.kind(item), self.kind_of(slot)) else { return false };
-                for (operand, moved) in [(slot.value, Moved::Value(item.clone())), (slot.is_python, Moved::IsPython(item.clone()))] {
+                for (operand, moved) in
+                    [(slot.value, Moved::Value(item.clone())), (slot.is_python, Moved::IsPython(item.clone()))]
+                {
                     moves.extend(if let Operand::Reg(reg) = operand { Some((reg, moved)) } else { None });
                 }
                 common_type(&[own, kind]) == Some(slot.ty)

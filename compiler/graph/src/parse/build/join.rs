@@ -7,10 +7,10 @@ use super::array::{Array, Storage};
 use super::form::{Carried, Form, Former, Moved, Sample, shape_in};
 use super::pending::{is_counted, update};
 use super::{Builder, FALSE, TRUE, integer};
+use crate::Shape;
 use crate::parse::fault::Outcome;
 use crate::parse::object::{Item, Object};
 use crate::routine::{Destination, Step};
-use crate::Shape;
 use lanevm_isa::{Buf, BufferKind, Op, Operand, Reg, Type};
 use std::rc::{Rc, Weak};
 
@@ -106,7 +106,11 @@ impl Item {
     pub(super) fn arrays(&self) -> Vec<&Rc<Array>> {
         let mut arrays = Vec::new();
         self.find(&mut |item| {
-            arrays.extend(if let (Object::Array(array), 1..) = (&item.object, item.rank()) { Some(array) } else { None });
+            arrays.extend(if let (Object::Array(array), 1..) = (&item.object, item.rank()) {
+                Some(array)
+            } else {
+                None
+            });
             None::<()>
         });
         arrays
@@ -122,7 +126,9 @@ impl Builder {
 
     /// For each option of `choice` but the last: whether it is the one.
     pub fn tests(&mut self, choice: &Choice) -> Vec<Operand> {
-        (1..choice.options.len() as i64).map(|option| self.compute(Op::Eq, &[choice.selector.into(), integer(option - 1)])).collect()
+        (1..choice.options.len() as i64)
+            .map(|option| self.compute(Op::Eq, &[choice.selector.into(), integer(option - 1)]))
+            .collect()
     }
 
     /// Ends a way here, with these values: as one edge, or as one for each option of the choices among them.
@@ -156,7 +162,9 @@ impl Builder {
     }
 
     fn too_many_versions(&self) -> crate::parse::fault::Fault {
-        self.refuse(format!("variables have more than {MAX_VERSIONS} combinations of types and arrays here; give each one type"))
+        self.refuse(format!(
+            "variables have more than {MAX_VERSIONS} combinations of types and arrays here; give each one type"
+        ))
     }
 
     /// The storages among `values` that may go to a carry, each with its key and whether it has to.
@@ -167,7 +175,9 @@ impl Builder {
                 let (storage, root) = (&array.storage, array.storage.root());
                 let is_inner = storage.serial.get() > mark.storage;
                 let twin = found.iter().find(|known| Rc::ptr_eq(known.1.root(), root));
-                if is_inner && (root.serial.get() <= mark.storage || twin.is_some_and(|twin| !Rc::ptr_eq(twin.1, storage))) {
+                if is_inner
+                    && (root.serial.get() <= mark.storage || twin.is_some_and(|twin| !Rc::ptr_eq(twin.1, storage)))
+                {
                     let message = "a reshaped view of another array cannot outlive the branch or the iteration that made it; \
                         reshape before or after that, or take a .copy()";
                     return Err(self.refuse(message));
@@ -189,7 +199,10 @@ impl Builder {
         let carried: Vec<Carried> = movable.iter().map(|all| all.iter().filter_map(carry_of).collect()).collect();
         let outer = self.open();
         let mut former = Former { b: self, first_inner: mark.register, repeats, slots: Vec::new() };
-        let carries = keys.iter().map(|&key| former.carry(key, movable.iter().flatten().filter(|own| own.0 == key).map(|own| own.1))).collect();
+        let carries = keys
+            .iter()
+            .map(|&key| former.carry(key, movable.iter().flatten().filter(|own| own.0 == key).map(|own| own.1)))
+            .collect();
         let (columns, versions) = former.columns(samples, &carried)?;
         let selector = (versions > 1).then(|| former.slot(Type::I64));
         former.slots.clone().into_iter().for_each(|slot| self.step(Step::Slot(slot, self.line)));
@@ -210,7 +223,8 @@ impl Builder {
         }
         let carried: Carried = copies.iter().map(|(carry, storage)| (Rc::as_ptr(storage), *carry)).collect();
         let moves = (0..join.versions).find_map(|version| {
-            let mut moves = Vec::from_iter(join.selector.map(|selector| (selector, Moved::Operand(integer(version as i64)))));
+            let mut moves =
+                Vec::from_iter(join.selector.map(|selector| (selector, Moved::Operand(integer(version as i64)))));
             for ((forms, is_bound), value) in join.columns.iter().zip(values) {
                 let Some(value) = value else { continue };
                 match *is_bound {
@@ -218,7 +232,8 @@ impl Builder {
                     all => (all == value.is_bound).then_some(())?,
                 }
                 if value.is_bound != FALSE {
-                    self.fits(forms[version % forms.len()].as_ref()?, &(value.item.clone(), &carried), &mut moves).then_some(())?;
+                    self.fits(forms[version % forms.len()].as_ref()?, &(value.item.clone(), &carried), &mut moves)
+                        .then_some(())?;
                 }
             }
             Some(moves)
@@ -227,7 +242,11 @@ impl Builder {
     }
 
     /// What `write` gives, writing at the end of the way `edge`.
-    pub(super) fn at_edge<T>(&mut self, edge: Edge, write: impl FnOnce(&mut Builder, Values) -> Outcome<T>) -> Outcome<T> {
+    pub(super) fn at_edge<T>(
+        &mut self,
+        edge: Edge,
+        write: impl FnOnce(&mut Builder, Values) -> Outcome<T>,
+    ) -> Outcome<T> {
         let cursor = super::Cursor { block: edge.block, pending: edge.pending, ..Default::default() };
         let (outer, line) = (std::mem::replace(&mut self.cursor, cursor), std::mem::replace(&mut self.line, edge.line));
         let result = write(self, edge.values);
@@ -254,7 +273,8 @@ impl Builder {
             moves.extend(lengths.iter().zip(own.iter()).map(|(&slot, length)| (slot, Moved::Length(length.clone()))));
             let Some(storage) = storage.filter(|storage| storage.buffer() != Some(*buf)) else { continue };
             let kind = BufferKind::View { of: *buf, offset: 0.into() };
-            let target = if lengths.is_empty() { *buf } else { self.declare(storage.name.get(), storage.ty, &own, kind) };
+            let target =
+                if lengths.is_empty() { *buf } else { self.declare(storage.name.get(), storage.ty, &own, kind) };
             results.push(update(&self.input_of(target, own), &storage.elements()));
         }
         drop(copies);
@@ -306,7 +326,8 @@ impl Builder {
         let binding = |(forms, is_bound): &(Vec<Option<Form>>, Operand)| {
             // A version in which the variable is not bound never reads it.
             let any = forms.iter().flatten().next()?;
-            let mut options: Vec<Item> = forms.iter().map(|form| self.formed(form.as_ref().unwrap_or(any), &storages)).collect();
+            let mut options: Vec<Item> =
+                forms.iter().map(|form| self.formed(form.as_ref().unwrap_or(any), &storages)).collect();
             let item = match join.selector.filter(|_| options.len() > 1) {
                 Some(selector) => self.item(Object::Choice(Choice { selector, options }.into())),
                 None => options.remove(0),
@@ -336,15 +357,26 @@ impl Former<'_> {
             return Carry { key, buf: self.b.declare(name, ty, &shape, BufferKind::Local), shape, lengths: Vec::new() };
         }
         let lengths: Vec<Reg> = (0..rank).map(|_| self.slot(Type::I64)).collect();
-        Carry { key, buf: self.b.declare(name, ty, &[0.into()], BufferKind::OpenLocal), shape: shape_in(&lengths), lengths }
+        Carry {
+            key,
+            buf: self.b.declare(name, ty, &[0.into()], BufferKind::OpenLocal),
+            shape: shape_in(&lengths),
+            lengths,
+        }
     }
 
     /// The forms of each variable and whether it is bound, and the number of versions.
     #[allow(clippy::type_complexity)]
-    fn columns(&mut self, samples: &[&Values], carried: &[Carried]) -> Outcome<(Vec<(Vec<Option<Form>>, Operand)>, usize)> {
+    fn columns(
+        &mut self,
+        samples: &[&Values],
+        carried: &[Carried],
+    ) -> Outcome<(Vec<(Vec<Option<Form>>, Operand)>, usize)> {
         // `Some(None)` if no way binds the variable. The slots of an attempt that fails are given up.
         let form = |this: &mut Self, column: usize, ways: &[usize]| {
-            let sample = |&way: &usize| Some((samples[way][column].as_ref().filter(|own| own.is_bound != FALSE)?.item.clone(), &carried[way]));
+            let sample = |&way: &usize| {
+                Some((samples[way][column].as_ref().filter(|own| own.is_bound != FALSE)?.item.clone(), &carried[way]))
+            };
             let (column, slots): (Vec<Sample>, _) = (ways.iter().filter_map(sample).collect(), this.slots.len());
             let form = if column.is_empty() { Some(None) } else { this.form(&column).map(Some) };
             this.slots.truncate(if form.is_some() { usize::MAX } else { slots });
@@ -355,7 +387,8 @@ impl Former<'_> {
         let varying: Vec<usize> = (0..shared.len()).filter(|&column| shared[column].is_none()).collect();
         let (mut versions, slots) = (Vec::<Vec<usize>>::new(), self.slots.len());
         for &way in &all {
-            let mut takes = |ways: &[usize]| varying.iter().all(|&column| form(self, column, &[ways, &[way]].concat()).is_some());
+            let mut takes =
+                |ways: &[usize]| varying.iter().all(|&column| form(self, column, &[ways, &[way]].concat()).is_some());
             match versions.iter().position(|ways| varying.is_empty() || takes(ways)) {
                 Some(version) => versions[version].push(way),
                 None if versions.len() < MAX_VERSIONS && takes(&[]) => versions.push(vec![way]),
@@ -365,7 +398,10 @@ impl Former<'_> {
         self.slots.truncate(slots);
         let mut columns = Vec::new();
         for (column, shared) in shared.into_iter().enumerate() {
-            let forms = shared.map_or_else(|| versions.iter().map(|ways| form(self, column, ways).flatten()).collect(), |only| vec![only]);
+            let forms = shared.map_or_else(
+                || versions.iter().map(|ways| form(self, column, ways).flatten()).collect(),
+                |only| vec![only],
+            );
             let bound = || samples.iter().filter_map(|way| Some(way[column].as_ref()?.is_bound));
             let is_bound = [FALSE, TRUE].into_iter().find(|&truth| bound().all(|own| own == truth));
             columns.push((forms, is_bound.unwrap_or_else(|| self.slot(Type::Bool).into())));

@@ -25,7 +25,8 @@ impl Builder {
     /// Whether `accept` takes every register in `dim`, and no other length in it depends on data.
     pub(super) fn is_over(&self, dim: &Dim, accept: impl Fn(Reg) -> bool) -> bool {
         let mut all = true;
-        dim.as_ref().walk(&mut |atom| all &= atom.operands().next().is_some() || self.register_of(atom).is_some_and(&accept));
+        dim.as_ref()
+            .walk(&mut |atom| all &= atom.operands().next().is_some() || self.register_of(atom).is_some_and(&accept));
         all
     }
 
@@ -49,11 +50,14 @@ impl Builder {
 
     /// A formula that is no greater, with a limit in place of the latest register that has one.
     fn lowered(&self, formula: &Formula) -> Option<Formula> {
-        let ranged = formula.atoms().filter_map(|atom| Some((self.register_of(atom).filter(|reg| self.ranges.contains_key(reg))?, atom)));
+        let ranged = formula
+            .atoms()
+            .filter_map(|atom| Some((self.register_of(atom).filter(|reg| self.ranges.contains_key(reg))?, atom)));
         let (reg, atom) = ranged.max_by_key(|&(reg, _)| reg)?;
         let mut weight = Formula::default();
         for term in formula.terms().iter().filter(|term| term.factors.contains(atom)) {
-            let others: Vec<Formula> = term.factors.iter().filter(|&own| own != atom).cloned().map(Formula::from).collect();
+            let others: Vec<Formula> =
+                term.factors.iter().filter(|&own| own != atom).cloned().map(Formula::from).collect();
             (others.len() + 1 == term.factors.len()).then_some(())?;
             weight = &weight + &(&Formula::product(&others) * &Formula::constant(term.scale));
         }
@@ -84,8 +88,11 @@ impl Builder {
     /// Whether `dim` is cheap enough to compute again wherever it is used.
     pub(super) fn is_brief(&self, dim: &Dim) -> bool {
         let terms = dim.as_ref().terms();
-        let is_plain = |term: &crate::Term| term.factors.len() <= 2 && term.factors.iter().all(|atom| matches!(atom, Atom::Name(_)));
-        let is_small = i64::try_from(dim.as_ref().offset()).is_ok() && terms.iter().all(|term| i64::try_from(term.scale).is_ok());
+        let is_plain = |term: &crate::Term| {
+            term.factors.len() <= 2 && term.factors.iter().all(|atom| matches!(atom, Atom::Name(_)))
+        };
+        let is_small =
+            i64::try_from(dim.as_ref().offset()).is_ok() && terms.iter().all(|term| i64::try_from(term.scale).is_ok());
         is_small && terms.len() <= MAX_TERMS && (terms.iter().all(is_plain) || self.is_fixed(dim))
     }
 
@@ -121,7 +128,9 @@ impl Builder {
             let scale = (term.scale != 1 && !subtracts).then(|| integer(term.scale as i64));
             let factors: Vec<Operand> = term.factors.iter().map(|atom| self.atom(atom)).chain(scale).collect();
             let product = self.fold(Op::Mul, factors);
-            sum = Some(sum.map_or(product, |sum| self.compute(if subtracts { Op::Sub } else { Op::Add }, &[sum, product])));
+            sum = Some(
+                sum.map_or(product, |sum| self.compute(if subtracts { Op::Sub } else { Op::Add }, &[sum, product])),
+            );
         }
         let offset = (formula.offset() != 0 || sum.is_none()).then(|| integer(formula.offset() as i64));
         self.fold(Op::Add, sum.into_iter().chain(offset).collect())
@@ -162,7 +171,11 @@ impl Builder {
 
     /// `dim` as a size of a buffer that is declared next.
     pub(super) fn size(&mut self, dim: &Dim) -> Size {
-        if self.is_fixed(dim) && self.is_brief(dim) { self.fixed_size(dim.as_ref()) } else { self.in_register(dim).into() }
+        if self.is_fixed(dim) && self.is_brief(dim) {
+            self.fixed_size(dim.as_ref())
+        } else {
+            self.in_register(dim).into()
+        }
     }
 
     pub(super) fn fixed_size(&self, formula: &Formula) -> Size {

@@ -32,7 +32,7 @@ use super::fault::{Fault, Outcome};
 use super::object::{Item, Object};
 use crate::expr::Expr;
 use crate::routine::{REGISTER_MARK, Routine, Step};
-use crate::{Dim, Effort, GraphError};
+use crate::{Counts, Dim, Effort, GraphError};
 use array::Storage;
 use lanevm_isa::{Buf, Form, Op, Operand, Reg, RegisterKind, Scalar, Stmt, StmtKind, Type, meaning};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -52,6 +52,7 @@ const GUARDS: usize = 1;
 /// The block that runs next. It computes the constants of the file.
 const PROLOGUE: usize = 2;
 
+#[derive(Default)]
 pub(super) struct Builder {
     routine: Routine,
     /// The place in the source, and the line, of what is being built.
@@ -59,6 +60,7 @@ pub(super) struct Builder {
     pub line: u32,
     cursor: Cursor,
     inputs: FxHashMap<Buf, Expr>,
+    counts: Counts,
     /// The nodes of pending arrays whose checks have been written, by address.
     examined: FxHashMap<usize, Expr>,
     /// The least and the greatest value of some integer registers.
@@ -96,8 +98,7 @@ pub(super) fn integer(value: i64) -> Operand {
 impl Builder {
     pub fn new() -> Builder {
         let blocks = vec![vec![Step::Inline(GUARDS), Step::Inline(PROLOGUE)], Vec::new(), Vec::new()];
-        let (cursor, inputs, examined, ranges, doubtful, declared_once, failure, operands) = Default::default();
-        Builder { routine: Routine { blocks, ..Routine::default() }, span: 0..0, line: 0, cursor, inputs, examined, ranges, doubtful, storages: 1, declared_once, failure, operands }
+        Builder { routine: Routine { blocks, ..Routine::default() }, ..Builder::default() }
     }
 
     /// Whether no statement and no graph has been written.
@@ -155,7 +156,9 @@ impl Builder {
             | (Op::Or, &[FALSE, kept] | &[kept, FALSE] | &[kept @ TRUE, _] | &[_, kept @ TRUE])
             | (Op::Sel, &[TRUE, kept, _] | &[FALSE, _, kept]) => kept,
             (Op::And | Op::Or | Op::Sel, &[.., a, b]) if a == b => a,
-            (Op::Not, &[Operand::Reg(reg)]) if let Some((op, sources)) = self.opposite(reg) => self.compute(op, &sources),
+            (Op::Not, &[Operand::Reg(reg)]) if let Some((op, sources)) = self.opposite(reg) => {
+                self.compute(op, &sources)
+            }
             (Op::Mov, &[kept]) => kept,
             _ if op.info().form == Form::Compare => self.typed(op, Type::Bool, sources),
             _ => self.typed(op, self.type_of(sources[sources.len() - 1]), sources),
@@ -166,8 +169,11 @@ impl Builder {
     fn opposite(&self, reg: Reg) -> Option<(Op, SmallVec<[Operand; 3]>)> {
         let (op, sources) = self.operands.get(&reg).filter(|_| self.routine.draft[reg].ty == Type::Bool)?;
         let is_total = !self.type_of(sources[0]).is_float();
-        let pairs = [(Op::Not, Op::Mov, true), (Op::Eq, Op::Ne, true), (Op::Lt, Op::Ge, is_total), (Op::Gt, Op::Le, is_total)];
-        let (one, other, _) = pairs.into_iter().find(|&(one, other, holds)| holds && (*op == one || (*op == other && other != Op::Mov)))?;
+        let pairs =
+            [(Op::Not, Op::Mov, true), (Op::Eq, Op::Ne, true), (Op::Lt, Op::Ge, is_total), (Op::Gt, Op::Le, is_total)];
+        let (one, other, _) = pairs
+            .into_iter()
+            .find(|&(one, other, holds)| holds && (*op == one || (*op == other && other != Op::Mov)))?;
         Some((if *op == one { other } else { one }, sources.clone()))
     }
 

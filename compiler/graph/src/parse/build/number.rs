@@ -42,7 +42,8 @@ impl Number {
             (Operand::Literal(value), _) => Expr::constant(value),
             (_, Some(dim)) => Expr::length(dim),
             (Operand::Reg(reg), None) => {
-                let input = Primitive::Input { name: format!("{REGISTER_MARK}{}", reg.0).into(), serial: 0, by_value: true };
+                let input =
+                    Primitive::Input { name: format!("{REGISTER_MARK}{}", reg.0).into(), serial: 0, by_value: true };
                 Expr::new(input, &[], self.ty, Shape::default())
             }
         };
@@ -70,7 +71,9 @@ impl Builder {
     pub(super) fn whole(&mut self, value: Operand, formula: Option<Dim>, is_natural: bool, reach: f64) -> Number {
         let Operand::Reg(reg) = value else { return self.fresh(value, TRUE) };
         let dim = match formula {
-            Some(dim) if let Some(known) = dim.as_ref().as_constant() => return self.fresh(integer(known as i64), TRUE),
+            Some(dim) if let Some(known) = dim.as_ref().as_constant() => {
+                return self.fresh(integer(known as i64), TRUE);
+            }
             Some(dim) if self.is_brief(&dim) => dim,
             _ => length_in(reg, is_natural || formula.is_some_and(|dim| self.is_natural(&dim))),
         };
@@ -145,7 +148,8 @@ impl Builder {
             let reach = if number.is_python == TRUE { number.reach } else { self.fresh(number.value, TRUE).reach };
             return Number { is_python: TRUE, reach, ..number.clone() };
         }
-        let (value, (least, greatest)) = (self.convert(number.value, Type::I64), number.ty.limits().unwrap_or_default());
+        let (value, (least, greatest)) =
+            (self.convert(number.value, Type::I64), number.ty.limits().unwrap_or_default());
         self.whole(value, None, least == 0, greatest.max(-least) as f64)
     }
 
@@ -197,7 +201,10 @@ impl Builder {
         let (Some(own), Some((least, greatest))) = (number.ty.limits(), ty.limits()) else { return Ok(()) };
         let reach = if number.ty == Type::I64 && number.is_python == TRUE { number.reach as i128 } else { i128::MAX };
         let is_natural = number.dim.as_ref().is_some_and(|dim| self.is_natural(dim));
-        let ends = [(Op::Ge, least, own.0.max(-reach) < least && !is_natural), (Op::Le, greatest, own.1.min(reach) > greatest)];
+        let ends = [
+            (Op::Ge, least, own.0.max(-reach) < least && !is_natural),
+            (Op::Le, greatest, own.1.min(reach) > greatest),
+        ];
         let mut fits = TRUE;
         for (op, limit, _) in ends.into_iter().filter(|end| end.2 && when != FALSE) {
             let holds = self.compute(op, &[number.value, Scalar::from_bits(number.ty, limit as u64).into()]);
@@ -214,7 +221,11 @@ impl Builder {
         let op = if below.to_f64() == least as f64 { Op::Ge } else { Op::Gt };
         let ends = [self.compute(op, &[value, below.into()]), self.compute(Op::Lt, &[value, end.into()])];
         let fits = self.compute(Op::And, &ends);
-        self.require_when(when, fits, &format!("OverflowError or ValueError: a float is NaN, infinite or too large for {ty}"))?;
+        self.require_when(
+            when,
+            fits,
+            &format!("OverflowError or ValueError: a float is NaN, infinite or too large for {ty}"),
+        )?;
         Ok(self.convert(value, ty))
     }
 
@@ -236,7 +247,12 @@ impl Builder {
             let wide = self.convert(number.value, Type::I64);
             return Ok(self.convert(wide, ty));
         } else if ty.is_integer() {
-            self.require_range(&number, ty, is_checked, &format!("OverflowError: an integer is out of range for {ty}"))?;
+            self.require_range(
+                &number,
+                ty,
+                is_checked,
+                &format!("OverflowError: an integer is out of range for {ty}"),
+            )?;
         }
         Ok(self.convert(number.value, ty))
     }
@@ -258,7 +274,9 @@ impl Builder {
                 let value = self.number(&only)?.value;
                 return Ok(self.convert(value, Type::Bool));
             }
-            Object::Iterable(..) => return Err(self.refuse("the truth of a range or an iterator is not supported; test its len()")),
+            Object::Iterable(..) => {
+                return Err(self.refuse("the truth of a range or an iterator is not supported; test its len()"));
+            }
             _ => true,
         };
         Ok(if known { TRUE } else { FALSE })

@@ -196,7 +196,12 @@ impl Builder {
             sizes.push(reg.into());
             shape.push(length_in(reg, true));
         }
-        let view = self.routine.draft.add_buffer(storage.name.get().map_or(UNNAMED, String::as_str), x.ty, sizes, BufferKind::Local);
+        let view = self.routine.draft.add_buffer(
+            storage.name.get().map_or(UNNAMED, String::as_str),
+            x.ty,
+            sizes,
+            BufferKind::Local,
+        );
         results.push((x.tensor(), Destination::View(view)));
         self.held_in(view, shape.into_iter().collect())
     }

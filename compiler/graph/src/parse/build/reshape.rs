@@ -40,7 +40,9 @@ impl Builder {
         for node in chain.into_iter().rev() {
             let is_last = node.address() == x.bare().address();
             if let Primitive::View(subscripts) = &node.primitive {
-                view = view.through(node.shape.clone(), &subscripts.iter().map(Place::from).collect::<Vec<Place>>()).into();
+                view = view
+                    .through(node.shape.clone(), &subscripts.iter().map(Place::from).collect::<Vec<Place>>())
+                    .into();
             }
             if node.primitive == Primitive::Reshape || (is_ravel && is_last && self.offset(&view).is_none()) {
                 view = self.reshaped(&view, node.shape.clone(), is_ravel)?.into();
@@ -56,13 +58,15 @@ impl Builder {
             return None;
         }
         let (window, whole) = (array.window(), array.storage.shape());
-        let (mut offset, mut strides, mut stride) = (Dim::from(0), vec![Dim::from(0); window.shape.len()], Dim::from(1));
+        let (mut offset, mut strides, mut stride) =
+            (Dim::from(0), vec![Dim::from(0); window.shape.len()], Dim::from(1));
         for (place, length) in window.places.iter().zip(whole.iter()).rev() {
             offset = offset + &place.start * &stride;
             place.steps.iter().for_each(|(axis, step)| strides[*axis] = &strides[*axis] + step * &stride);
             stride = stride * length;
         }
-        let is_dense = |axis: usize| window.shape[axis].is_one() || strides[axis] == Dim::product(&window.shape[axis + 1..]);
+        let is_dense =
+            |axis: usize| window.shape[axis].is_one() || strides[axis] == Dim::product(&window.shape[axis + 1..]);
         (0..strides.len()).all(is_dense).then_some(offset)
     }
 
@@ -81,7 +85,9 @@ impl Builder {
             return Ok(Array { frozen: array.frozen, ..Array::whole(storage) });
         }
         let old = array.shape();
-        if let (&[long], false) = (&(0..old.len()).filter(|&axis| !old[axis].is_one()).collect::<Vec<usize>>()[..], is_ravel) {
+        if let (&[long], false) =
+            (&(0..old.len()).filter(|&axis| !old[axis].is_one()).collect::<Vec<usize>>()[..], is_ravel)
+        {
             let steps = (0..shape.len()).map(|axis| (axis, Dim::product(&shape[axis + 1..]))).collect();
             let mut places = vec![Place::at(0.into()); old.len()];
             places[long] = Place { start: 0.into(), steps };
@@ -103,7 +109,9 @@ impl Builder {
     pub(super) fn check_copies(&self, written: &Rc<Storage>) -> Outcome {
         let mut copies = self.doubtful.iter().filter_map(std::rc::Weak::upgrade);
         if copies.any(|copy| copy.original.get().is_some_and(|original| Rc::ptr_eq(original, written.root()))) {
-            return Err(self.refuse(format!("this array has been reshaped, and that result is still in use: {DOUBTFUL}")));
+            return Err(
+                self.refuse(format!("this array has been reshaped, and that result is still in use: {DOUBTFUL}"))
+            );
         }
         Ok(())
     }
@@ -123,6 +131,10 @@ impl Builder {
 
     /// `item`, or a view of it that cannot be written if it is an array.
     pub fn read_only(&self, item: &Item, reason: &'static str) -> Item {
-        if let Object::Array(array) = &item.object { self.item(Object::Array(array.frozen(reason).into())) } else { item.clone() }
+        if let Object::Array(array) = &item.object {
+            self.item(Object::Array(array.frozen(reason).into()))
+        } else {
+            item.clone()
+        }
     }
 }

@@ -48,7 +48,11 @@ impl Builder {
             _ if is_complex => Tensor::stack([item.tensor()?, item.tensor()?.strong().full_like(false)], -1),
             _ => item.tensor()?,
         };
-        tensor.value.map_err(|error| GraphError::clone(&error)).and_then(|value| value.array()).map_err(|error| self.fault(error))
+        tensor
+            .value
+            .map_err(|error| GraphError::clone(&error))
+            .and_then(|value| value.array())
+            .map_err(|error| self.fault(error))
     }
 
     /// Declares the outputs, and fills them at each of `edges`, whose one value is what is returned there.
@@ -56,11 +60,13 @@ impl Builder {
     /// The outputs have `names`, or else `out` for one value, and `out0`, `out1` and so on for a tuple.
     pub fn deliver(&mut self, edges: Vec<Edge>, names: Option<Vec<String>>) -> Outcome {
         let returned = |edge: &Edge| edge.values[0].as_ref().expect("a return has a value").item.clone();
-        let members = |item: Item| if names.is_some() { item.items().unwrap_or_default().to_vec() } else { flattened(&item) };
+        let members =
+            |item: Item| if names.is_some() { item.items().unwrap_or_default().to_vec() } else { flattened(&item) };
         let is_tuple = edges.iter().any(|edge| returned(edge).tuple_items().is_some());
         let values: Vec<Vec<Item>> = edges.iter().map(returned).map(members).collect();
         let count = values.iter().map(Vec::len).max().unwrap_or(0);
-        let names = names.unwrap_or_else(|| (0..count).map(|at| if is_tuple { format!("out{at}") } else { "out".into() }).collect());
+        let names = names
+            .unwrap_or_else(|| (0..count).map(|at| if is_tuple { format!("out{at}") } else { "out".into() }).collect());
         let mut outputs = Vec::new();
         for (at, name) in names.iter().enumerate() {
             let column: Vec<&Item> = values.iter().filter(|own| own.len() == count).map(|own| &own[at]).collect();
@@ -91,7 +97,8 @@ impl Builder {
             let is_straight = window.places.iter().enumerate().all(|(axis, place)| *place == Place::along(axis));
             Rc::ptr_eq(&own.storage, &arrays[0].storage) && is_straight && window.shape.get(1..) == whole.get(1..)
         };
-        (arrays.iter().all(is_start) && !whole.is_empty()).then(|| (arrays[0], arrays.iter().any(|own| own.window.is_some())))
+        (arrays.iter().all(is_start) && !whole.is_empty())
+            .then(|| (arrays[0], arrays.iter().any(|own| own.window.is_some())))
     }
 
     /// Declares the output `label`, which gets one of `column`.
@@ -106,13 +113,18 @@ impl Builder {
         while draft.decls.iter().any(|decl| *name_of(decl).0 == name) {
             name.push_str("_out");
         }
-        let sole = self.sole_array(column).and_then(|(array, is_cut)| Some((array.storage.buffer()?, array.storage.shape(), is_cut)));
+        let sole = self
+            .sole_array(column)
+            .and_then(|(array, is_cut)| Some((array.storage.buffer()?, array.storage.shape(), is_cut)));
         if let Some((buf, _, false)) = sole.clone().filter(|own| Some(own.0) == changed) {
             return Ok((buf, Filling::Nothing));
         }
         self.routine.labels.push(if changed.is_some() { name.clone() } else { label.into() });
-        let local = sole.filter(|own| self.declared_once.contains(&own.0) && self.routine.draft[own.0].kind == BufferKind::Local);
-        if let Some((buf, _, is_cut)) = local.clone().filter(|own| self.routine.draft.computed_sizes(own.0).next().is_none()) {
+        let local = sole
+            .filter(|own| self.declared_once.contains(&own.0) && self.routine.draft[own.0].kind == BufferKind::Local);
+        if let Some((buf, _, is_cut)) =
+            local.clone().filter(|own| self.routine.draft.computed_sizes(own.0).next().is_none())
+        {
             let buffer = &mut self.routine.draft.buffers[buf.0 as usize];
             (buffer.name, buffer.kind) = (name, BufferKind::Out);
             self.routine.draft.decls.push(Decl::Buf(buf));
@@ -120,15 +132,31 @@ impl Builder {
         }
         let complex = column.iter().copied().any(is_complex);
         let (ty, rank, shape) = self.output_type(column, complex)?;
-        let sizes = shape.as_ref().map_or(vec![Size::Literal(0); rank], |shape| shape.iter().map(|dim| self.fixed_size(dim.as_ref())).collect());
-        let buf = self.routine.draft.add_buffer(name, ty, sizes, if shape.is_some() { BufferKind::Out } else { BufferKind::OpenOut });
+        let sizes = shape.as_ref().map_or(vec![Size::Literal(0); rank], |shape| {
+            shape.iter().map(|dim| self.fixed_size(dim.as_ref())).collect()
+        });
+        let buf = self.routine.draft.add_buffer(
+            name,
+            ty,
+            sizes,
+            if shape.is_some() { BufferKind::Out } else { BufferKind::OpenOut },
+        );
         self.routine.draft.buffers[buf.0 as usize].complex = complex;
         self.routine.draft.decls.push(Decl::Buf(buf));
         if let Some((local, _, false)) = local {
             self.routine.draft.buffers[local.0 as usize].kind = BufferKind::View { of: buf, offset: 0.into() };
             return Ok((buf, Filling::Nothing));
         }
-        Ok((buf, if rank == 0 { Filling::Number } else if shape.is_some() { Filling::Graph } else { Filling::View }))
+        Ok((
+            buf,
+            if rank == 0 {
+                Filling::Number
+            } else if shape.is_some() {
+                Filling::Graph
+            } else {
+                Filling::View
+            },
+        ))
     }
 
     /// The type and the rank of an output, and its shape if that is known at launch.
@@ -137,12 +165,17 @@ impl Builder {
         let shape = all[0].shape.clone();
         if let Some(other) = all.iter().find(|own| own.shape.len() != shape.len()) {
             let (one, other) = (shape.len() - usize::from(is_complex), other.shape.len() - usize::from(is_complex));
-            return Err(self.refuse(format!("this result has {one} axes here and {other} elsewhere; return one kind of value")));
+            return Err(
+                self.refuse(format!("this result has {one} axes here and {other} elsewhere; return one kind of value"))
+            );
         }
         let values: Vec<Value> = all.iter().cloned().map(Value::Array).collect();
         let kinds: Option<Vec<_>> = column.iter().map(|item| self.kind(item)).collect();
-        let ty = kinds.and_then(|kinds| common_type(&kinds)).unwrap_or_else(|| promote::common_type(&values.iter().collect::<Vec<_>>()));
-        let is_fixed = all.iter().all(|own| own.shape == shape) && shape.iter().all(|dim| self.is_fixed(dim) && self.is_brief(dim));
+        let ty = kinds
+            .and_then(|kinds| common_type(&kinds))
+            .unwrap_or_else(|| promote::common_type(&values.iter().collect::<Vec<_>>()));
+        let is_fixed = all.iter().all(|own| own.shape == shape)
+            && shape.iter().all(|dim| self.is_fixed(dim) && self.is_brief(dim));
         Ok((ty, shape.len(), is_fixed.then_some(shape)))
     }
 

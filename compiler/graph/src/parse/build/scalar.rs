@@ -1,10 +1,10 @@
 //! Writes tensors of rank 0 as instructions, so that NumPy's functions of numbers need no graph.
 
 use super::Builder;
+use crate::Primitive;
 use crate::expr::Expr;
 use crate::parse::fault::Outcome;
 use crate::routine::Source;
-use crate::Primitive;
 use lanevm_isa::{Access, Form, Operand, StmtKind};
 use rustc_hash::{FxHashMap, FxHashSet};
 

@@ -61,19 +61,27 @@ impl Builder {
         let item = self.borrow(input.clone())?;
         self.christen(&item, name);
         Ok(match (&item.object, context.formula(input)) {
-            (Object::Number(number), dim @ Some(_)) if number.ty == Type::I64 => self.value(Number { dim, ..Number::clone(number) }),
+            (Object::Number(number), dim @ Some(_)) if number.ty == Type::I64 => {
+                self.value(Number { dim, ..Number::clone(number) })
+            }
             _ => item,
         })
     }
 
     /// Asks for the arguments behind each register whose value was needed, so that they are compiled in next time.
     pub fn trace_wanted(&self, context: &Context) {
-        let register = |name: &String| if let Source::Register(reg) = self.routine.source(name)? { Some(reg) } else { None };
+        let register =
+            |name: &String| if let Source::Register(reg) = self.routine.source(name)? { Some(reg) } else { None };
         let mut wanted = context.wanted.borrow_mut();
-        let (mut pending, mut seen): (Vec<Reg>, _) = (wanted.iter().filter_map(register).collect(), FxHashSet::default());
+        let (mut pending, mut seen): (Vec<Reg>, _) =
+            (wanted.iter().filter_map(register).collect(), FxHashSet::default());
         while let Some(reg) = pending.pop() {
             let sources = self.operands.get(&reg).into_iter().flat_map(|own| &own.1);
-            pending.extend(sources.filter_map(|own| if let Operand::Reg(reg) = *own { Some(reg) } else { None }).filter(|&reg| seen.insert(reg)));
+            pending.extend(
+                sources
+                    .filter_map(|own| if let Operand::Reg(reg) = *own { Some(reg) } else { None })
+                    .filter(|&reg| seen.insert(reg)),
+            );
             wanted.extend(self.routine.draft[reg].is_launch_value().then(|| self.routine.draft[reg].name.clone()));
         }
     }
@@ -88,13 +96,14 @@ impl Builder {
         self.routine.draft.decls = decls;
     }
 
-    /// The routine, which first tests `conditions`. Each has words for what it assumes of a `noun`'s arguments.
-    pub fn finish(mut self, noun: &str, conditions: &[(Expr, String)]) -> Outcome<Routine> {
+    /// The routine `name`, which first tests `conditions`. Each has words for what it assumes of a `noun`'s arguments.
+    pub fn finish(mut self, name: &str, noun: &str, conditions: &[(Expr, String)]) -> Outcome<Routine> {
         self.cursor = Cursor { block: GUARDS, ..Cursor::default() };
         for (condition, assumed) in conditions.iter().filter(|own| !matches!(own.0.primitive, Primitive::Constant(_))) {
             let holds = self.scalar(condition)?;
             self.require(holds, &format!("the {noun} was compiled for {assumed}; compile it again for these"))?;
         }
+        self.routine.draft.name = name.into();
         Ok(self.routine)
     }
 }

@@ -35,10 +35,11 @@ impl Builder {
                 drop(value);
                 self.fill(&view, &tensor)
             }
-            Selection::Listed(view, subscripts) => {
+            Selection::Listed(view, keys) => {
                 self.shape(&view)?;
-                let changed = view.elements().tensor().scatter_by("assignment", None, subscripts, &value.tensor()?);
-                drop(value);
+                let changed =
+                    view.elements().tensor().scatter_by("assignment", None, self.subscripts(&keys)?, &value.tensor()?);
+                drop((keys, value));
                 self.fill(&view, &changed)
             }
         }
@@ -49,7 +50,9 @@ impl Builder {
         if let Some(reason) = array.frozen {
             return Err(self.refuse(format!("this array cannot be written: {reason}")));
         } else if array.storage.shape().is_empty() {
-            return Err(self.refuse("an array of rank 0 is a number here, and cannot be written; give it the shape (1,)"));
+            return Err(
+                self.refuse("an array of rank 0 is a number here, and cannot be written; give it the shape (1,)")
+            );
         }
         self.check_copies(&array.storage)?;
         if let Some(buf) = array.storage.root().buffer()
@@ -104,7 +107,8 @@ impl Builder {
         };
         let window = target.and_then(|target| Some((target.window.as_ref()?, target.storage.elements().address())));
         // Each node, and whether its elements are used only at their own places in the result.
-        let (mut nodes, mut seen): (Vec<(&Expr, bool)>, _) = (values.iter().map(|x| (x, true)).collect(), FxHashSet::default());
+        let (mut nodes, mut seen): (Vec<(&Expr, bool)>, _) =
+            (values.iter().map(|x| (x, true)).collect(), FxHashSet::default());
         let (mut is_one_pass, mut reads_in_step) = (true, false);
         while let Some((x, is_aligned)) = nodes.pop() {
             match (&x.primitive, window) {
@@ -122,7 +126,8 @@ impl Builder {
                 (Primitive::Check(_), _) => nodes.extend([(&x.sources[0], is_aligned), (&x.sources[1], false)]),
                 (Primitive::Mark(_), _) => nodes.push((&x.sources[0], is_aligned)),
                 (primitive, _) => {
-                    is_one_pass &= primitive.is_elementwise() || x.sources.is_empty() || matches!(primitive, Primitive::View(_));
+                    is_one_pass &=
+                        primitive.is_elementwise() || x.sources.is_empty() || matches!(primitive, Primitive::View(_));
                     nodes.extend(x.sources.iter().map(|source| (source, is_aligned && primitive.is_elementwise())));
                 }
             }
@@ -157,16 +162,23 @@ impl Builder {
             let steps = steps.iter().map(step).collect();
             axes.push(WindowAxis { start: self.index(start), steps });
         }
-        let (whole, input) = (array.storage.elements(), self.input(Source::Window(buf, axes), buf, window.shape.clone()));
-        let name = |x: &Expr| if let Primitive::Input { name, .. } = &x.primitive { name.clone() } else { unreachable!("it is an input") };
+        let (whole, input) =
+            (array.storage.elements(), self.input(Source::Window(buf, axes), buf, window.shape.clone()));
+        let name = |x: &Expr| {
+            if let Primitive::Input { name, .. } = &x.primitive { name.clone() } else { unreachable!("it is an input") }
+        };
         let row_major = Layout { order: (0..whole.shape.len() as u8).collect(), is_unit: true };
         let outer = self.routine.layouts.get(&name(&whole)).unwrap_or(&row_major);
-        let moving: Vec<&(usize, Dim)> = outer.order.iter().flat_map(|&axis| &window.places[usize::from(axis)].steps).collect();
+        let moving: Vec<&(usize, Dim)> =
+            outer.order.iter().flat_map(|&axis| &window.places[usize::from(axis)].steps).collect();
         let mut order: Vec<usize> = (0..window.shape.len()).collect();
         order.sort_by_key(|&axis| moving.iter().position(|step| step.0 == axis));
         let innermost = outer.order.last().and_then(|&axis| window.places[usize::from(axis)].steps.last());
-        let is_unit = outer.is_unit && innermost.is_some_and(|(axis, step)| step.is_one() && order.last() == Some(axis));
-        self.routine.layouts.insert(name(&input), Layout { order: order.into_iter().map(|axis| axis as u8).collect(), is_unit });
+        let is_unit =
+            outer.is_unit && innermost.is_some_and(|(axis, step)| step.is_one() && order.last() == Some(axis));
+        self.routine
+            .layouts
+            .insert(name(&input), Layout { order: order.into_iter().map(|axis| axis as u8).collect(), is_unit });
         input
     }
 }

@@ -14,10 +14,10 @@ pub enum Selection {
     Element(Rc<Array>, Access),
     View(Rc<Array>),
     /// What these subscripts, among which are arrays, choose of this view.
-    Listed(Rc<Array>, Vec<Subscript>),
+    Listed(Rc<Array>, Vec<Key>),
 }
 
-enum Key {
+pub enum Key {
     At(Dim),
     Slice([Option<Dim>; 3]),
     NewAxis,
@@ -42,8 +42,9 @@ impl Builder {
             Object::None => Key::NewAxis,
             Object::Ellipsis => Key::Ellipsis,
             Object::Slice(parts) => {
-                let [start, stop, step] =
-                    parts.each_ref().map(|part| (!matches!(part.object, Object::None)).then(|| self.dim(part)).transpose());
+                let [start, stop, step] = parts
+                    .each_ref()
+                    .map(|part| (!matches!(part.object, Object::None)).then(|| self.dim(part)).transpose());
                 Key::Slice([start?, stop?, step?])
             }
             Object::Number(number) if number.ty != Type::Bool => Key::At(self.dim(item)?),
@@ -92,7 +93,8 @@ impl Builder {
                     return name.clone();
                 }
                 let [bound, length] = [bound, length].map(|dim| self.operand(dim));
-                let [negative, wrapped] = [self.compute(Op::Lt, &[bound, integer(0)]), self.compute(Op::Add, &[bound, length])];
+                let [negative, wrapped] =
+                    [self.compute(Op::Lt, &[bound, integer(0)]), self.compute(Op::Add, &[bound, length])];
                 let chosen = self.compute(Op::Sel, &[negative, wrapped, bound]);
                 let name = self.fresh(chosen, FALSE).dim.expect("an i64 has a formula");
                 self.cursor.named.push((question, name.clone()));
@@ -108,7 +110,10 @@ impl Builder {
         if !is_backward && self.at_most(&1.into(), &step) != Some(true) {
             let step = self.operand(&step);
             let is_positive = self.compute(Op::Gt, &[step, integer(0)]);
-            self.require(is_positive, "ValueError: a slice's step cannot be 0, and one that is computed cannot be negative")?;
+            self.require(
+                is_positive,
+                "ValueError: a slice's step cannot be 0, and one that is computed cannot be negative",
+            )?;
         }
         let [start, stop] = [start, stop].map(|bound| bound.as_ref().map(|bound| self.bound(bound, length)));
         // A bound is clamped only at the end where it would lengthen the slice. Beyond the other, the slice is empty.
@@ -128,7 +133,7 @@ impl Builder {
         let keys = key.tuple_items().unwrap_or(std::slice::from_ref(key)).iter().map(|item| self.key(item));
         let mut keys = keys.collect::<Outcome<Vec<Key>>>()?;
         if matches!(keys[..], [Key::List(..)]) {
-            return self.listed(array.clone(), keys);
+            return Ok(Selection::Listed(array.clone(), keys));
         }
         let (shape, given) = (self.shape(array)?, keys.iter().map(Key::rank).sum::<usize>());
         let ellipses = keys.iter().filter(|key| matches!(key, Key::Ellipsis)).count();
@@ -137,7 +142,8 @@ impl Builder {
             return Err(self.fault(GraphError::shapes(message)));
         }
         let positions = keys.iter().map(|key| if let Key::At(index) = key { Some(index) } else { None });
-        if let Some(positions) = positions.collect::<Option<Vec<&Dim>>>().filter(|_| given == shape.len() && given > 0) {
+        if let Some(positions) = positions.collect::<Option<Vec<&Dim>>>().filter(|_| given == shape.len() && given > 0)
+        {
             return Ok(Selection::Element(array.clone(), self.element(array, &positions)?));
         }
         keys.extend((ellipses == 0).then_some(Key::Ellipsis));
@@ -170,19 +176,20 @@ impl Builder {
         }
         crate::ops::check_rank(dims.len()).map_err(|error| self.fault(error))?;
         let view = Rc::new(array.through(dims.into_iter().collect(), &places));
-        if has_list { self.listed(view, keys) } else { self.viewed(view) }
+        if has_list { Ok(Selection::Listed(view, keys)) } else { self.viewed(view) }
     }
 
-    fn listed(&mut self, view: Rc<Array>, keys: Vec<Key>) -> Outcome<Selection> {
-        let subscript = |key| {
+    /// The subscripts that `keys` are now, for a view that has taken their slices and new axes.
+    pub(super) fn subscripts(&self, keys: &[Key]) -> Outcome<Vec<Subscript>> {
+        let subscript = |key: &Key| {
             Ok(match key {
                 Key::At(position) => position.into(),
                 Key::Slice(_) | Key::NewAxis => Subscript::from(..),
                 Key::Ellipsis => Subscript::ELLIPSIS,
-                Key::List(list, _) => list.tensor()?.into(),
+                Key::List(list, _) => self.counts.subscript(list.tensor()?),
             })
         };
-        Ok(Selection::Listed(view, keys.into_iter().map(subscript).collect::<Outcome<_>>()?))
+        keys.iter().map(subscript).collect()
     }
 
     /// `view`, or its one element if it has no axes.
@@ -200,10 +207,17 @@ impl Builder {
             // The access checks an axis of the buffer's own, so an index that is not negative needs no more.
             let mut own = window.places.iter().zip(whole.iter());
             let is_checked = own.any(|(place, length)| *place == Place::along(axis) && *length == window.shape[axis]);
-            Place::at(if is_checked && self.is_natural(index) { index.clone() } else { self.locate(array, axis, index) })
+            Place::at(if is_checked && self.is_natural(index) {
+                index.clone()
+            } else {
+                self.locate(array, axis, index)
+            })
         };
         let positions: Vec<Place> = indices.iter().enumerate().map(position).collect();
-        Ok(Access { buf, subscripts: window.places.iter().map(|place| self.index(&place.compose(&positions).start)).collect() })
+        Ok(Access {
+            buf,
+            subscripts: window.places.iter().map(|place| self.index(&place.compose(&positions).start)).collect(),
+        })
     }
 
     /// The value of what has been selected.
@@ -214,7 +228,7 @@ impl Builder {
                 Ok(self.value(self.fresh(value, FALSE)))
             }
             Selection::View(view) => Ok(self.item(Object::Array(view.clone()))),
-            Selection::Listed(view, subscripts) => self.adopt(view.elements().tensor().index(subscripts.clone())),
+            Selection::Listed(view, keys) => self.adopt(view.elements().tensor().index(self.subscripts(keys)?)),
         }
     }
 

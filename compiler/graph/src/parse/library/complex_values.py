@@ -15,7 +15,7 @@ def _quotient(z: Any, w: Any) -> Any:
     """Smith's division, which scales by the larger part of the divisor so that nothing overflows needlessly."""
     a, b, c, d = z.real, z.imag, w.real, w.imag
     if np.ndim(w) == 0 and not isinstance(w, np.generic):
-        ratio = d / c if _size(c) >= _size(d) else c / d
+        ratio = 0.0 if d == 0 else d / c if _size(c) >= _size(d) else c / d
         x, y = (1.0, ratio) if _size(c) >= _size(d) else (ratio, 1.0)
     else:
         is_flat, is_zero = np.abs(c) >= np.abs(d), (c == 0) & (d == 0)

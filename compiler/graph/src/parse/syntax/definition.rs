@@ -16,7 +16,8 @@ fn last_name<'a>(expression: &Expression<'a>) -> Option<&'a str> {
     match &expression.term {
         Term::Name(name) => Some(name),
         Term::Trailers(first, trailers) => {
-            let attribute = |trailer: &Trailer<'a>| if let Trailer::Attribute(name, _) = trailer { Some(*name) } else { None };
+            let attribute =
+                |trailer: &Trailer<'a>| if let Trailer::Attribute(name, _) = trailer { Some(*name) } else { None };
             trailers.iter().rev().find_map(attribute).or_else(|| last_name(first))
         }
         _ => None,
@@ -39,7 +40,8 @@ impl<'a> Parser<'a, '_> {
             return Err(self.unexpected("`def`"));
         }
         let name = self.name()?;
-        let definition = self.scoped(name, |parser| if is_class { parser.class(indentation) } else { parser.function(indentation) })?;
+        let definition = self
+            .scoped(name, |parser| if is_class { parser.class(indentation) } else { parser.function(indentation) })?;
         Ok(Definition { refusal: refusal.or(definition.refusal.clone()), ..definition })
     }
 

@@ -37,8 +37,10 @@ pub(super) const OPERATORS: [(&str, u8, Binary); 13] = [
 const KEYWORDS: &str = "and as assert async await break class continue def del elif else except finally for from global if \
     import in is lambda nonlocal not or pass raise return try while with yield";
 
-const COMPREHENSION: &str = "comprehensions are not supported; fill an array from np.zeros in a loop, or use array functions";
-const DICT: &str = "dicts and sets are not supported; use an array indexed by the key, or sorted keys and np.searchsorted";
+const COMPREHENSION: &str =
+    "comprehensions are not supported; fill an array from np.zeros in a loop, or use array functions";
+const DICT: &str =
+    "dicts and sets are not supported; use an array indexed by the key, or sorted keys and np.searchsorted";
 const NAMED: &str = "`:=` is not supported; assign the name in a statement of its own";
 const YIELD: &str = "generators are not supported; fill an array and return it";
 
@@ -158,7 +160,8 @@ impl<'a> Parser<'a, '_> {
 
     /// A signed or negated operand, or an atom and its trailers.
     fn operand(&mut self, least: u8) -> Outcome<Expression<'a>> {
-        let (start, signs) = (self.span().start, [("-", Unary::Negative), ("+", Unary::Positive), ("~", Unary::Invert)]);
+        let (start, signs) =
+            (self.span().start, [("-", Unary::Negative), ("+", Unary::Positive), ("~", Unary::Invert)]);
         let term = if let Some((_, op)) = signs.into_iter().find(|&(symbol, _)| self.eat(symbol)) {
             Term::Unary(op, self.operation(SIGN)?.into())
         } else if least <= NOT && self.take_keyword("not") {
@@ -200,7 +203,8 @@ impl<'a> Parser<'a, '_> {
             self.expression()?;
             return Ok(Argument { keyword: None, value: self.made(span.start, Term::Unsupported(DICT)) });
         }
-        let keyword = if let (Kind::Name(name), Kind::Symbol("=")) = (self.peek(0), self.peek(1)) { Some(name) } else { None };
+        let keyword =
+            if let (Kind::Name(name), Kind::Symbol("=")) = (self.peek(0), self.peek(1)) { Some(name) } else { None };
         self.next += 2 * usize::from(keyword.is_some());
         Ok(Argument { keyword: keyword.map(|name| (name, span)), value: self.member(Self::expression)? })
     }
@@ -277,7 +281,11 @@ impl<'a> Parser<'a, '_> {
     }
 
     /// Reads what follows an opening bracket, up to `close`. Says whether it held a comma.
-    pub(super) fn list<T>(&mut self, close: &'static str, mut read: impl FnMut(&mut Self) -> Outcome<T>) -> Outcome<(Vec<T>, bool)> {
+    pub(super) fn list<T>(
+        &mut self,
+        close: &'static str,
+        mut read: impl FnMut(&mut Self) -> Outcome<T>,
+    ) -> Outcome<(Vec<T>, bool)> {
         self.next += 1;
         let (mut all, mut comma) = (Vec::new(), false);
         while !self.eat(close) {

@@ -46,7 +46,11 @@ impl<'a> Definition<'a> {
     /// Calls `visit` on each name that it or a function inside it reads, and does not bind.
     fn each_free_name(&self, visit: &mut dyn FnMut(&'a str)) {
         let own = self.liveness().map(|liveness| &liveness.numbers);
-        let mut visit = |name: &'a str| if !own.is_some_and(|own| own.contains_key(name)) { visit(name) };
+        let mut visit = |name: &'a str| {
+            if !own.is_some_and(|own| own.contains_key(name)) {
+                visit(name)
+            }
+        };
         for statement in self.body.iter().flatten() {
             statement.walk(&mut |statement| each_name(statement, &mut |name, _| visit(name)));
         }
@@ -127,7 +131,11 @@ impl Liveness {
                 Action::Loop { header, body, otherwise } => {
                     let mut head = self.live_before(otherwise, live.clone(), exits, own, records);
                     match header {
-                        Header::While(condition) if matches!(condition.term, Term::Truth(true) | Term::Integer(1..)) => head.clear(),
+                        Header::While(condition)
+                            if matches!(condition.term, Term::Truth(true) | Term::Integer(1..)) =>
+                        {
+                            head.clear()
+                        }
                         Header::While(_) => head.union_with(read),
                         Header::For { .. } => {}
                     }
@@ -138,7 +146,11 @@ impl Liveness {
                     head.union_with(&exposed);
                     // The target of a `for` may be an element, whose subscripts are read in each iteration.
                     if let Header::For { target, .. } = header {
-                        target.each_target(&mut |part| if !matches!(part.term, Term::Name(_)) { head.union_with(read) });
+                        target.each_target(&mut |part| {
+                            if !matches!(part.term, Term::Name(_)) {
+                                head.union_with(read)
+                            }
+                        });
                     }
                     if records {
                         self.live_before(body, head.clone(), &Exits { after: &live, head: &head }, own, true);

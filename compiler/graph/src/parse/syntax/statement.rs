@@ -53,7 +53,9 @@ impl<'a> Parser<'a, '_> {
             }
             while parser.take(Kind::Separator) {}
             match parser.indentation() {
-                own if parser.peek(0) == Kind::End || outer.starts_with(own) => Err(parser.unexpected("an indented block")),
+                own if parser.peek(0) == Kind::End || outer.starts_with(own) => {
+                    Err(parser.unexpected("an indented block"))
+                }
                 own if own.starts_with(outer) => parser.lines(own),
                 _ => Err(parser.bad_indentation()),
             }
@@ -96,7 +98,8 @@ impl<'a> Parser<'a, '_> {
     }
 
     fn line_ends_with_colon(&self) -> bool {
-        let line = self.tokens[self.next..].iter().take_while(|token| !matches!(token.kind, Kind::Separator | Kind::End));
+        let line =
+            self.tokens[self.next..].iter().take_while(|token| !matches!(token.kind, Kind::Separator | Kind::End));
         line.last().is_some_and(|token| token.kind == Kind::Symbol(":"))
     }
 
@@ -178,7 +181,9 @@ impl<'a> Parser<'a, '_> {
         let (Kind::Name(word), span) = (self.peek(0), self.span()) else { return self.assignment() };
         self.next += 1;
         Ok(match word {
-            "break" | "continue" if self.scope.loops == 0 => return Err(Fault::new(span, format!("`{word}` is outside any loop"))),
+            "break" | "continue" if self.scope.loops == 0 => {
+                return Err(Fault::new(span, format!("`{word}` is outside any loop")));
+            }
             "return" if !self.scope.is_function => return Err(Fault::new(span, "`return` is outside any function")),
             "pass" => Action::Pass,
             "break" => Action::Break,
@@ -190,9 +195,10 @@ impl<'a> Parser<'a, '_> {
                 self.take_keyword("from").then(|| self.expression()).transpose()?;
                 Action::Raise(error)
             }
-            "assert" => {
-                Action::Assert { condition: self.expression()?, message: self.eat(",").then(|| self.expression()).transpose()? }
-            }
+            "assert" => Action::Assert {
+                condition: self.expression()?,
+                message: self.eat(",").then(|| self.expression()).transpose()?,
+            },
             "import" => Action::Import(self.imports(None)?),
             "from" => self.import_from()?,
             "global" | "nonlocal" | "del" => {
@@ -237,7 +243,8 @@ impl<'a> Parser<'a, '_> {
         let mut imports = Vec::new();
         while imports.is_empty() || (self.eat(",") && !self.at(")")) {
             let parts = self.dotted()?;
-            let (name, parts) = if self.take_keyword("as") { (self.name()?.0, &parts[..]) } else { (parts[0], &parts[..1]) };
+            let (name, parts) =
+                if self.take_keyword("as") { (self.name()?.0, &parts[..]) } else { (parts[0], &parts[..1]) };
             imports.push((name, module.iter().chain(parts).copied().collect::<Vec<&str>>().join(".")));
         }
         Ok(imports)
@@ -252,7 +259,10 @@ impl<'a> Parser<'a, '_> {
                 return Err(Fault::new(value.span, "an operator before `=` takes one name or one subscript"));
             }
             self.next += 1;
-            return Ok(Action::Update { target: target(value)?, change: Link { operator, span, operand: self.expressions()? } });
+            return Ok(Action::Update {
+                target: target(value)?,
+                change: Link { operator, span, operand: self.expressions()? },
+            });
         } else if self.is_file && self.eat(":") {
             self.expression()?;
             if !self.at("=") {

@@ -25,7 +25,10 @@ pub enum Term<'a> {
     Name(&'a str),
     /// A name in backticks, which is never a constant or a function.
     Quoted(&'a str),
-    Sequence { members: Vec<Expression<'a>>, is_tuple: bool },
+    Sequence {
+        members: Vec<Expression<'a>>,
+        is_tuple: bool,
+    },
     Starred(Box<Expression<'a>>),
     /// `start:stop:step`, with `None` for what is left out.
     Slice(Box<[Expression<'a>; 3]>),
@@ -34,7 +37,10 @@ pub enum Term<'a> {
     /// Applied from the left.
     Operations(Box<Expression<'a>>, Vec<Link<'a, Binary>>),
     Comparisons(Box<Expression<'a>>, Vec<Link<'a, Relation>>),
-    Logic { is_and: bool, operands: Vec<Expression<'a>> },
+    Logic {
+        is_and: bool,
+        operands: Vec<Expression<'a>>,
+    },
     /// The condition, the value if it holds, and the value otherwise.
     Conditional(Box<[Expression<'a>; 3]>),
     Trailers(Box<Expression<'a>>, Vec<Trailer<'a>>),
@@ -81,17 +87,34 @@ pub type Block<'a> = Vec<Statement<'a>>;
 
 pub enum Action<'a> {
     Evaluate(Expression<'a>),
-    Assign { targets: Vec<Expression<'a>>, value: Expression<'a> },
+    Assign {
+        targets: Vec<Expression<'a>>,
+        value: Expression<'a>,
+    },
     /// `target += value` and its like.
-    Update { target: Expression<'a>, change: Link<'a, Binary> },
-    If { condition: Expression<'a>, then: Block<'a>, otherwise: Block<'a> },
+    Update {
+        target: Expression<'a>,
+        change: Link<'a, Binary>,
+    },
+    If {
+        condition: Expression<'a>,
+        then: Block<'a>,
+        otherwise: Block<'a>,
+    },
     /// The block after `else` runs unless a `break` ends the loop.
-    Loop { header: Header<'a>, body: Block<'a>, otherwise: Block<'a> },
+    Loop {
+        header: Header<'a>,
+        body: Block<'a>,
+        otherwise: Block<'a>,
+    },
     Break,
     Continue,
     Return(Expression<'a>),
     Raise(Option<Expression<'a>>),
-    Assert { condition: Expression<'a>, message: Option<Expression<'a>> },
+    Assert {
+        condition: Expression<'a>,
+        message: Option<Expression<'a>>,
+    },
     /// A `def`, or the `class` of a named tuple.
     Define(Box<Definition<'a>>),
     /// Each name, and the dotted path that it stands for.
@@ -141,8 +164,12 @@ impl<'a> Expression<'a> {
             Term::Sequence { members: all, .. } | Term::Logic { operands: all, .. } => all.iter().for_each(inner),
             Term::Starred(only) | Term::Unary(_, only) | Term::Not(only) => inner(only),
             Term::Slice(all) | Term::Conditional(all) => all.iter().for_each(inner),
-            Term::Operations(first, links) => [&**first].into_iter().chain(links.iter().map(|link| &link.operand)).for_each(inner),
-            Term::Comparisons(first, links) => [&**first].into_iter().chain(links.iter().map(|link| &link.operand)).for_each(inner),
+            Term::Operations(first, links) => {
+                [&**first].into_iter().chain(links.iter().map(|link| &link.operand)).for_each(inner)
+            }
+            Term::Comparisons(first, links) => {
+                [&**first].into_iter().chain(links.iter().map(|link| &link.operand)).for_each(inner)
+            }
             Term::Trailers(first, trailers) => {
                 inner(first);
                 for trailer in trailers {
@@ -177,7 +204,9 @@ impl<'a> Definition<'a> {
 impl<'a> Statement<'a> {
     pub fn blocks(&self) -> [&[Statement<'a>]; 2] {
         match &self.action {
-            Action::If { then: first, otherwise, .. } | Action::Loop { body: first, otherwise, .. } => [first, otherwise],
+            Action::If { then: first, otherwise, .. } | Action::Loop { body: first, otherwise, .. } => {
+                [first, otherwise]
+            }
             Action::Unsupported(_, inner) => [inner, &[]],
             _ => [&[], &[]],
         }
@@ -207,7 +236,9 @@ impl<'a> Statement<'a> {
             _ => Vec::new(),
         };
         for target in self.targets() {
-            target.each_target(&mut |part| names.extend(if let Term::Name(name) = part.term { Some(name) } else { None }));
+            target.each_target(&mut |part| {
+                names.extend(if let Term::Name(name) = part.term { Some(name) } else { None })
+            });
         }
         names
     }

@@ -3,7 +3,7 @@
 use super::Walker;
 use super::formula::in_place;
 use crate::ops::Binary;
-use crate::parse::build::Selection;
+use crate::parse::build::{Selection, TRUE};
 use crate::parse::fault::Outcome;
 use crate::parse::object::{Item, Iteration, Object};
 use crate::parse::syntax::Link;
@@ -20,7 +20,9 @@ impl<'a> Walker<'a> {
             (Object::Type(dtype), _) => this.type_attribute(*dtype, name),
             (Object::Sequence(record), _) if let Some(fields) = &record.fields => {
                 let position = fields.iter().position(|field| **field == *name);
-                position.map(|at| record.items[at].clone()).ok_or_else(|| this.b.refuse(format!("the named tuple has no field `{name}`")))
+                position
+                    .map(|at| record.items[at].clone())
+                    .ok_or_else(|| this.b.refuse(format!("the named tuple has no field `{name}`")))
             }
             (Object::Iterable(Iteration::Range, _) | Object::Slice(_), "start" | "stop" | "step") => {
                 let position = ["start", "stop", "step"].iter().position(|own| *own == name);
@@ -37,6 +39,12 @@ impl<'a> Walker<'a> {
                 this.binary(Binary::Multiply, half, this.b.constant(2))
             }
             (Object::Complex(parts), _) => this.attribute(parts[0].clone(), name),
+            (Object::Tensor(own), "imag") if crate::ops::known(own).is_some() => {
+                Ok(this.b.constant(if item.is_whole_number() { 0.into() } else { Tensor::from(0.0) }))
+            }
+            (Object::Number(own), "imag") if own.is_python == TRUE => {
+                Ok(this.b.constant(if own.ty.is_float() { Tensor::from(0.0) } else { 0.into() }))
+            }
             _ if !this.in_function() => item.attribute(name, this.b.span.clone()),
             (_, "real") => item.tensor().map(|_| item.clone()),
             (Object::Array(_), "T") => this.numpy_on("transpose", [&item]),
@@ -53,13 +61,17 @@ impl<'a> Walker<'a> {
 
     /// `item`, with the builder's values for its tensors.
     pub(super) fn adopted(&mut self, item: &Item) -> Outcome<Item> {
-        item.map(&mut |part| if let Object::Tensor(tensor) = &part.object { self.b.adopt(tensor.clone()) } else { Ok(part.clone()) })
+        item.map(&mut |part| {
+            if let Object::Tensor(tensor) = &part.object { self.b.adopt(tensor.clone()) } else { Ok(part.clone()) }
+        })
     }
 
     /// `item`, with tensors for the builder's values.
     pub(super) fn as_tensors(item: &Item) -> Outcome<Item> {
         item.map(&mut |part| match part.object {
-            Object::Number(_) | Object::Array(_) | Object::Choice(_) => Item::checked(part.tensor()?, part.span.clone()),
+            Object::Number(_) | Object::Array(_) | Object::Choice(_) => {
+                Item::checked(part.tensor()?, part.span.clone())
+            }
             _ => Ok(part.clone()),
         })
     }
@@ -72,7 +84,9 @@ impl<'a> Walker<'a> {
         self.resolved([item, key], |this, [item, key]| match &item.object {
             Object::Complex(_) => item.map(&mut |part| this.subscript(part.clone(), key.clone())),
             _ if !this.in_function() => item.subscript(&key, this.b.span.clone(), this.context),
-            Object::Array(array) if item.rank() > 0 => this.b.select(array, &key).and_then(|selection| this.b.read(&selection)),
+            Object::Array(array) if item.rank() > 0 => {
+                this.b.select(array, &key).and_then(|selection| this.b.read(&selection))
+            }
             Object::Sequence(_) if matches!(key.object, Object::Slice(_) | Object::Tensor(_)) => {
                 item.subscript(&Self::as_tensors(&key)?, this.b.span.clone(), this.context)
             }
@@ -84,17 +98,20 @@ impl<'a> Walker<'a> {
                 this.element(&item, &position)
             }
             Object::Named(path) if **path == *"numpy.s_" => Ok(key),
-            Object::Named(_) | Object::Text(_) => Err(this.b.refuse(format!("{} takes no subscript here", item.noun()))),
-            _ if item.tensor().is_ok() && !matches!(key.object, Object::Tensor(_) | Object::Number(_)) => {
-                item.subscript(&Self::as_tensors(&key)?, this.b.span.clone(), this.context).and_then(|value| this.adopted(&value))
+            Object::Named(_) | Object::Text(_) => {
+                Err(this.b.refuse(format!("{} takes no subscript here", item.noun())))
             }
+            _ if item.tensor().is_ok() && !matches!(key.object, Object::Tensor(_) | Object::Number(_)) => item
+                .subscript(&Self::as_tensors(&key)?, this.b.span.clone(), this.context)
+                .and_then(|value| this.adopted(&value)),
             _ => Err(this.b.raise(format!("TypeError: {} takes no subscript", item.noun()))),
         })
     }
 
     /// What `container[key]` refers to: one selection, or one for each part of a complex array.
     fn selections(&mut self, container: &Item, key: &Item) -> Outcome<Vec<Selection>> {
-        let parts = if let Object::Complex(parts) = &container.object { &parts[..] } else { std::slice::from_ref(container) };
+        let parts =
+            if let Object::Complex(parts) = &container.object { &parts[..] } else { std::slice::from_ref(container) };
         let select = |part: &Item| match &part.object {
             Object::Array(array) => self.b.select(array, key),
             Object::Sequence(sequence) if !sequence.is_tuple => Err(self.b.refuse(LISTS)),
@@ -105,7 +122,9 @@ impl<'a> Walker<'a> {
 
     fn write(&mut self, selections: Vec<Selection>, value: Item) -> Outcome {
         if selections.len() == 1 && value.has_complex() {
-            return Err(self.b.raise("TypeError: a real array cannot hold complex values; store `.real`, or make the array complex"));
+            return Err(self.b.raise(
+                "TypeError: a real array cannot hold complex values; store `.real`, or make the array complex",
+            ));
         }
         let parts = if selections.len() == 1 { vec![value] } else { self.copied_parts(value)?.into() };
         selections.into_iter().zip(parts).try_for_each(|(selection, part)| self.b.write(selection, part))
@@ -127,11 +146,18 @@ impl<'a> Walker<'a> {
     }
 
     /// `container[key] += operand` and its like. `release` is called once the operand is known.
-    pub(super) fn update_element(&mut self, container: Item, key: Item, change: &'a Link<'a, Binary>, release: impl Fn(&mut Self)) -> Outcome {
+    pub(super) fn update_element(
+        &mut self,
+        container: Item,
+        key: Item,
+        change: &'a Link<'a, Binary>,
+        release: impl Fn(&mut Self),
+    ) -> Outcome {
         let place = self.b.span.clone();
         let updated = self.resolved([container, key], |this, [container, key]| {
             let selections = this.selections(&container, &key)?;
-            let mut parts = selections.iter().map(|selection| this.b.read(selection)).collect::<Outcome<Vec<Item>>>()?;
+            let mut parts =
+                selections.iter().map(|selection| this.b.read(selection)).collect::<Outcome<Vec<Item>>>()?;
             let old = if parts.len() == 1 { parts.remove(0) } else { container.with_parts(parts)? };
             let new = this.changed(&old, change)?;
             release(this);

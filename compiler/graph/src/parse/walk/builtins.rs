@@ -36,13 +36,19 @@ impl<'a> Walker<'a> {
             return self.b.fused([&a.item, &b.item, &c.item]);
         }
         let advice = ADVICE.iter().find(|own| own.0.split(' ').any(|own| own == path));
-        let advice = advice.map_or("a function can call those of its file, and NumPy's and `math`'s that the manual lists", |own| own.1);
-        Err(self.b.refuse(format!("`{}` is not supported in this form; {advice}", path.trim_start_matches("builtins."))))
+        let advice = advice
+            .map_or("a function can call those of its file, and NumPy's and `math`'s that the manual lists", |own| {
+                own.1
+            });
+        Err(self
+            .b
+            .refuse(format!("`{}` is not supported in this form; {advice}", path.trim_start_matches("builtins."))))
     }
 
     pub(super) fn builtin(&mut self, name: &str, arguments: Vec<Argument<'a>>) -> Outcome<Item> {
         self.resolved_call(arguments, |this, arguments| {
-            let is_plain = |own: &Argument| own.keyword.as_ref().is_none_or(|keyword| (name, keyword.0) == ("enumerate", "start"));
+            let is_plain =
+                |own: &Argument| own.keyword.as_ref().is_none_or(|keyword| (name, keyword.0) == ("enumerate", "start"));
             let items: Vec<Item> = arguments.iter().map(|own| own.item.clone()).collect();
             let value = if arguments.iter().all(is_plain) { this.plain_builtin(name, &items)? } else { None };
             value.map_or_else(|| this.other_call(&format!("builtins.{name}"), arguments), Ok)
@@ -55,7 +61,11 @@ impl<'a> Walker<'a> {
         let iterable = |this: &Self, kind, parts: &[Item]| Ok(this.b.item(Object::Iterable(kind, parts.into())));
         let value = match (name, items) {
             ("range" | "prange", [_, ..]) if items.len() <= 3 => {
-                let parts = if let [stop] = items { [&zero, stop, &one] } else { [&items[0], &items[1], items.get(2).unwrap_or(&one)] };
+                let parts = if let [stop] = items {
+                    [&zero, stop, &one]
+                } else {
+                    [&items[0], &items[1], items.get(2).unwrap_or(&one)]
+                };
                 let parts = self.b.range(parts)?;
                 iterable(self, if name == "range" { Iteration::Range } else { Iteration::ParallelRange }, &parts)
             }
@@ -63,18 +73,24 @@ impl<'a> Walker<'a> {
             ("enumerate", [_, _]) => iterable(self, Iteration::Enumerate, items),
             ("zip", _) => iterable(self, Iteration::Zip, items),
             ("reversed", [_]) => iterable(self, Iteration::Reversed, items),
-            ("slice", [stop]) => Ok(self.b.item(Object::Slice([self.b.item(Object::None), stop.clone(), self.b.item(Object::None)].into()))),
+            ("slice", [stop]) => Ok(self
+                .b
+                .item(Object::Slice([self.b.item(Object::None), stop.clone(), self.b.item(Object::None)].into()))),
             ("slice", [start, stop, step @ ..]) if step.len() <= 1 && items.iter().all(|own| own.parts().is_none()) => {
                 let step = step.first().cloned().unwrap_or_else(|| self.b.item(Object::None));
                 Ok(self.b.item(Object::Slice([start.clone(), stop.clone(), step].into())))
             }
             ("len", [item]) => self.length(item),
             ("tuple" | "list", []) => Item::sequence(Vec::new(), name == "tuple", self.b.span.clone()),
-            ("tuple" | "list", [item]) => self.members(item, None).and_then(|all| Item::sequence(all, name == "tuple", self.b.span.clone())),
-            ("bool", [item]) => self.b.truth(item).map(|truth| self.b.truth_value(truth)),
-            ("float", [Item { object: Object::Text(text), .. }]) => {
-                text.trim().parse::<f64>().map(|value| self.b.constant(value)).map_err(|_| self.b.raise(format!("ValueError: {text:?} is not a number")))
+            ("tuple" | "list", [item]) => {
+                self.members(item, None).and_then(|all| Item::sequence(all, name == "tuple", self.b.span.clone()))
             }
+            ("bool", [item]) => self.b.truth(item).map(|truth| self.b.truth_value(truth)),
+            ("float", [Item { object: Object::Text(text), .. }]) => text
+                .trim()
+                .parse::<f64>()
+                .map(|value| self.b.constant(value))
+                .map_err(|_| self.b.raise(format!("ValueError: {text:?} is not a number"))),
             ("int" | "float", [item]) => {
                 let only = self.b.only_element(item, "TypeError: only an array of one element converts to a number")?;
                 if name == "int" { self.b.to_int(&only) } else { self.b.to_float(&only) }
@@ -98,7 +114,11 @@ impl<'a> Walker<'a> {
         let first = items.remove(0);
         items.into_iter().try_fold(first, |best, next| {
             self.resolved([best, next], |this, [best, next]| {
-                let is_beyond = this.binary(Binary::Compare(if op == Op::Min { Op::Lt } else { Op::Gt }), next.clone(), best.clone())?;
+                let is_beyond = this.binary(
+                    Binary::Compare(if op == Op::Min { Op::Lt } else { Op::Gt }),
+                    next.clone(),
+                    best.clone(),
+                )?;
                 let is_beyond = this.b.truth(&is_beyond)?;
                 this.b.extreme(op, is_beyond, &best, &next)
             })
@@ -110,7 +130,9 @@ impl<'a> Walker<'a> {
         let text = |item: &Item| if let Object::Text(text) = &item.object { Some(text.to_string()) } else { None };
         let (name, fields, defaults) = match arguments {
             [name, fields] => (name, fields, &[][..]),
-            [name, fields, Argument { keyword: Some(("defaults", _)), item }] if let Some(defaults) = item.items() => (name, fields, defaults),
+            [name, fields, Argument { keyword: Some(("defaults", _)), item }] if let Some(defaults) = item.items() => {
+                (name, fields, defaults)
+            }
             _ => return Err(self.b.refuse("namedtuple takes a name, the fields, and maybe `defaults`")),
         };
         let listed = || fields.item.items()?.iter().map(text).collect::<Option<Vec<String>>>().map(|all| all.join(" "));
@@ -119,13 +141,22 @@ impl<'a> Walker<'a> {
         };
         let fields: Vec<&str> = fields.split([',', ' ', '\n', '\t']).filter(|field| !field.is_empty()).collect();
         let default = |at: usize| defaults.get((at + defaults.len()).checked_sub(fields.len())?).cloned();
-        let parameters = fields.iter().enumerate().map(|(at, &field)| (field.into(), Passing::Either, default(at))).collect();
+        let parameters =
+            fields.iter().enumerate().map(|(at, &field)| (field.into(), Passing::Either, default(at))).collect();
         Ok(self.callable(Callable { name: name.into(), parameters, function: None }))
     }
 
     /// `record._replace(field=value)`.
-    pub(super) fn replaced(&mut self, record: &Item, fields: &[std::rc::Rc<str>], arguments: Vec<Argument>) -> Outcome<Item> {
-        let parameters = fields.iter().zip(record.items().unwrap_or_default()).map(|(field, old)| (field.clone(), Passing::KeywordOnly, Some(old.clone())));
+    pub(super) fn replaced(
+        &mut self,
+        record: &Item,
+        fields: &[std::rc::Rc<str>],
+        arguments: Vec<Argument>,
+    ) -> Outcome<Item> {
+        let parameters = fields
+            .iter()
+            .zip(record.items().unwrap_or_default())
+            .map(|(field, old)| (field.clone(), Passing::KeywordOnly, Some(old.clone())));
         self.invoke(Callable { name: "_replace".into(), parameters: parameters.collect(), function: None }, arguments)
     }
 }

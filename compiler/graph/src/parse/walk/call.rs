@@ -2,13 +2,13 @@
 
 use super::{Early, Frame, Scope, Walker};
 use crate::Tensor;
-use crate::parse::Given;
 use crate::parse::arguments::Argument;
 use crate::parse::build::{Arm, Binding, Builder, Edge, Mark};
 use crate::parse::fault::{Fault, Outcome, suggestion};
 use crate::parse::lexer::Token;
 use crate::parse::object::{Item, Object};
 use crate::parse::syntax::{Definition, MAX_VARIABLES, Passing, Statement};
+use crate::parse::{Form, Given};
 use std::rc::Rc;
 
 /// How often a function may be under way at once. A helper that takes a function may well be, but recursion passes this.
@@ -52,7 +52,10 @@ impl<'a> Walker<'a> {
         let entered = self.enter_file(function, arguments, inputs);
         self.b.trace_wanted(self.context);
         match entered {
-            Err(fault) if !fault.is_end => Err(Fault::of(fault.span, crate::GraphError { message: self.b.spelt(&fault.error.message), ..fault.error })),
+            Err(fault) if !fault.is_end => Err(Fault::of(
+                fault.span,
+                crate::GraphError { message: self.b.spelt(&fault.error.message), ..fault.error },
+            )),
             _ => {
                 self.at(&function.span);
                 Ok(self.b)
@@ -69,9 +72,14 @@ impl<'a> Walker<'a> {
             self.b.declare_argument(given, input);
             let mut item = self.b.argument(given.name, input, self.context)?;
             if given.dtype.is_complex() {
-                let key = |part: usize| Item::sequence(vec![self.b.item(Object::Ellipsis), self.b.constant(part)], true, span.clone());
+                let key = |part: usize| {
+                    Item::sequence(vec![self.b.item(Object::Ellipsis), self.b.constant(part)], true, span.clone())
+                };
                 let [real, imaginary] = [key(0)?, key(1)?].map(|key| self.subscript(item.clone(), key));
                 item = self.b.item(Object::Complex([real?, imaginary?].into()));
+            }
+            if matches!(given.form, Form::Complex) {
+                item = item.map(&mut |part| self.b.to_float(part))?;
             }
             values.push(Argument { keyword: Some((given.name, span.clone())), item });
         }
@@ -112,7 +120,10 @@ impl<'a> Walker<'a> {
         match &callee.object {
             Object::Defined(number) => self.invoke(self.callables[*number].clone(), arguments),
             Object::Named(path) => self.call_named(path, arguments),
-            Object::Type(dtype) => self.numpy("astype", arguments.into_iter().chain(positional([&self.b.item(Object::Type(*dtype))])).collect()),
+            Object::Type(dtype) => self.numpy(
+                "astype",
+                arguments.into_iter().chain(positional([&self.b.item(Object::Type(*dtype))])).collect(),
+            ),
             Object::Choice(_) => self.resolved([callee], |this, [callee]| this.call(callee, arguments.clone())),
             _ => Err(self.b.refuse(format!("{} cannot be called", callee.noun()))),
         }
@@ -126,7 +137,10 @@ impl<'a> Walker<'a> {
     ) -> Outcome<Item> {
         let (keywords, items): (Vec<_>, Vec<Item>) = arguments.into_iter().map(|own| (own.keyword, own.item)).unzip();
         self.resolved_list(items, &mut |this, items| {
-            operation(this, keywords.iter().cloned().zip(items).map(|(keyword, item)| Argument { keyword, item }).collect())
+            operation(
+                this,
+                keywords.iter().cloned().zip(items).map(|(keyword, item)| Argument { keyword, item }).collect(),
+            )
         })
     }
 
@@ -140,7 +154,12 @@ impl<'a> Walker<'a> {
                 match (position < leading, gatherer) {
                     (true, _) => values[position] = Some(item),
                     (_, Some(_)) => gathered.push(item),
-                    _ => return Err(Fault::new(item.span, format!("{name} takes at most {leading} positional argument(s)"))),
+                    _ => {
+                        return Err(Fault::new(
+                            item.span,
+                            format!("{name} takes at most {leading} positional argument(s)"),
+                        ));
+                    }
                 }
                 continue;
             };
@@ -156,7 +175,9 @@ impl<'a> Walker<'a> {
             values[slot] = Some(self.tuple(gathered)?);
         }
         let value = |(value, (parameter, _, default)): (Option<Item>, &(Rc<str>, Passing, Option<Item>))| {
-            value.or_else(|| default.clone()).ok_or_else(|| self.b.refuse(format!("{name} needs the argument `{parameter}`")))
+            value
+                .or_else(|| default.clone())
+                .ok_or_else(|| self.b.refuse(format!("{name} needs the argument `{parameter}`")))
         };
         values.into_iter().zip(parameters.iter()).map(value).collect()
     }
@@ -174,7 +195,9 @@ impl<'a> Walker<'a> {
         self.at(&place);
         match ending {
             Ending::Value(value) => Ok(value),
-            Ending::Edges(mark, body, edges) => Ok(self.b.join_once(&mark, &body, edges)?.remove(0).expect("a return has a value").item),
+            Ending::Edges(mark, body, edges) => {
+                Ok(self.b.join_once(&mark, &body, edges)?.remove(0).expect("a return has a value").item)
+            }
         }
     }
 
@@ -187,13 +210,24 @@ impl<'a> Walker<'a> {
         let is_same = |&frame: &usize| self.frames[frame].function.is_some_and(|own| std::ptr::eq(own.0, definition));
         if callers.filter(is_same).count() >= MAX_ACTIVATIONS {
             let name = definition.name;
-            return Err(self.b.refuse(format!("`{name}` calls itself, and recursion is not supported; write a loop, with an array as its stack")));
+            return Err(self.b.refuse(format!(
+                "`{name}` calls itself, and recursion is not supported; write a loop, with an array as its stack"
+            )));
         }
-        let liveness = definition.liveness().ok_or_else(|| self.b.refuse(format!("a function may have {MAX_VARIABLES} variables at most")))?;
+        let liveness = definition
+            .liveness()
+            .ok_or_else(|| self.b.refuse(format!("a function may have {MAX_VARIABLES} variables at most")))?;
         let mut variables: Vec<Option<Binding>> = values.into_iter().map(Binding::of).map(Some).collect();
         variables.resize(liveness.numbers.len(), None);
         let call_site = self.modules[scope.module].is_library().then(|| self.b.span.clone());
-        self.frames.push(Frame { function: Some((definition, liveness)), scope, caller: self.current, call_site, variables, ..Frame::default() });
+        self.frames.push(Frame {
+            function: Some((definition, liveness)),
+            scope,
+            caller: self.current,
+            call_site,
+            variables,
+            ..Frame::default()
+        });
         let (own, caller) = (self.frames.len() - 1, self.current.replace(self.frames.len() - 1));
         let ending = self.body(definition);
         self.current = caller;
@@ -210,7 +244,12 @@ impl<'a> Walker<'a> {
             this.return_value(this.b.item(Object::None))
         });
         if self.frame().early.is_none() {
-            return self.frame().result.take().map(Ending::Value).ok_or_else(|| walked.err().unwrap_or_else(Fault::end));
+            return self
+                .frame()
+                .result
+                .take()
+                .map(Ending::Value)
+                .ok_or_else(|| walked.err().unwrap_or_else(Fault::end));
         }
         self.reached(|_| walked)?;
         let Early { mark, outer, edges, .. } = self.frame().early.take().expect("it is open");

@@ -2,12 +2,12 @@
 
 use super::Walker;
 use super::numpy::is_among;
+use crate::Tensor;
 use crate::ops::{Binary, Unary};
 use crate::parse::arguments::Argument;
 use crate::parse::fault::Outcome;
 use crate::parse::object::{Item, Object};
 use crate::promote::is_real;
-use crate::Tensor;
 use lanevm_isa::{DType, Op, Type};
 use std::ops::Range;
 
@@ -43,7 +43,11 @@ const OPERATORS: [(&str, Binary); 7] = [
 
 /// The real part, and the imaginary one if there is any.
 fn split(item: &Item) -> (Item, Option<Item>) {
-    if let Object::Complex(parts) = &item.object { (parts[0].clone(), Some(parts[1].clone())) } else { (item.clone(), None) }
+    if let Object::Complex(parts) = &item.object {
+        (parts[0].clone(), Some(parts[1].clone()))
+    } else {
+        (item.clone(), None)
+    }
 }
 
 impl<'a> Walker<'a> {
@@ -51,12 +55,19 @@ impl<'a> Walker<'a> {
     fn complex(&mut self, real: Item, imaginary: Item) -> Outcome<Item> {
         let tensors = [real.tensor()?, imaginary.tensor()?];
         let sum = Item::checked(&tensors[0] + &tensors[1], self.b.span.clone())?.tensor()?;
-        let (ty, is_weak) = (sum.dtype().map_or(Type::F64, Type::from), sum.value.as_ref().is_ok_and(|own| own.is_weak()));
+        let (ty, is_weak) =
+            (sum.dtype().map_or(Type::F64, Type::from), sum.value.as_ref().is_ok_and(|own| own.is_weak()));
         let dtype = if is_real(ty) && ty != Type::F64 { DType::F32 } else { DType::F64 };
         let mut part = |item: Item, tensor: &Tensor| match &item.object {
             _ if is_weak && self.in_function() => self.b.to_float(&item),
             _ if is_weak => self.lift(tensor * 1.0),
-            Object::Number(number) if number.ty == dtype.into() && sum.shape() == Some(&[]) && !tensor.value.as_ref().is_ok_and(|own| own.is_weak()) => Ok(item),
+            Object::Number(number)
+                if number.ty == dtype.into()
+                    && sum.shape() == Some(&[])
+                    && !tensor.value.as_ref().is_ok_and(|own| own.is_weak()) =>
+            {
+                Ok(item)
+            }
             _ => self.lift(tensor.astype(dtype).broadcast_to(sum.shape().unwrap_or_default())),
         };
         let parts = [part(real, &tensors[0])?, part(imaginary, &tensors[1])?];
@@ -89,7 +100,12 @@ impl<'a> Walker<'a> {
     }
 
     /// What `change` gives for `old` and `new`, or for each of their parts if `old` is complex.
-    pub(super) fn by_parts(&mut self, old: &Item, new: Item, mut change: impl FnMut(&mut Self, &Item, Item) -> Outcome<Item>) -> Outcome<Item> {
+    pub(super) fn by_parts(
+        &mut self,
+        old: &Item,
+        new: Item,
+        mut change: impl FnMut(&mut Self, &Item, Item) -> Outcome<Item>,
+    ) -> Outcome<Item> {
         let Object::Complex(parts) = &old.object else {
             return match (new.has_complex(), old.rank()) {
                 (true, 0) => Ok(new),
@@ -115,14 +131,20 @@ impl<'a> Walker<'a> {
                 };
                 (self.binary(op, a, c)?, imaginary)
             }
-            (Binary::Multiply | Binary::Matmul, ..) => return self.bilinear(&left, &right, |this, x, y| this.binary(op, x, y)),
+            (Binary::Multiply | Binary::Matmul, ..) => {
+                return self.bilinear(&left, &right, |this, x, y| this.binary(op, x, y));
+            }
             (Binary::Divide, Some(b), None) => (self.binary(op, a, c.clone())?, self.binary(op, b, c)?),
             (Binary::Divide, ..) => return self.library_call("complex._quotient", [&left, &right]),
             (Binary::Power, ..) => return self.complex_power(&left, &right),
             (Binary::Compare(Op::Eq | Op::Ne), b, d) => {
                 let [b, d] = [b, d].map(|part| part.unwrap_or_else(|| self.b.constant(0.0)));
                 let (real, imaginary) = (self.binary(op, a, c)?, self.binary(op, b, d)?);
-                return self.binary(if op == Binary::Compare(Op::Eq) { Binary::And } else { Binary::Or }, real, imaginary);
+                return self.binary(
+                    if op == Binary::Compare(Op::Eq) { Binary::And } else { Binary::Or },
+                    real,
+                    imaginary,
+                );
             }
             _ => return Err(self.b.raise("TypeError: this operator does not take complex numbers")),
         };
@@ -146,10 +168,19 @@ impl<'a> Walker<'a> {
     }
 
     /// The complex form of the real `product`.
-    fn bilinear(&mut self, left: &Item, right: &Item, mut product: impl FnMut(&mut Self, Item, Item) -> Outcome<Item>) -> Outcome<Item> {
+    fn bilinear(
+        &mut self,
+        left: &Item,
+        right: &Item,
+        mut product: impl FnMut(&mut Self, Item, Item) -> Outcome<Item>,
+    ) -> Outcome<Item> {
         let ((a, b), (c, d)) = (split(left), split(right));
-        let mut term = |this: &mut Self, x: Option<&Item>, y: Option<&Item>| x.zip(y).map(|(x, y)| product(this, x.clone(), y.clone())).transpose();
-        let [ac, bd, ad, bc] = [(Some(&a), Some(&c)), (b.as_ref(), d.as_ref()), (Some(&a), d.as_ref()), (b.as_ref(), Some(&c))].map(|(x, y)| term(self, x, y));
+        let mut term = |this: &mut Self, x: Option<&Item>, y: Option<&Item>| {
+            x.zip(y).map(|(x, y)| product(this, x.clone(), y.clone())).transpose()
+        };
+        let [ac, bd, ad, bc] =
+            [(Some(&a), Some(&c)), (b.as_ref(), d.as_ref()), (Some(&a), d.as_ref()), (b.as_ref(), Some(&c))]
+                .map(|(x, y)| term(self, x, y));
         let mut joined = |op, first: Option<Item>, second: Option<Item>| match (first, second) {
             (Some(first), Some(second)) => self.binary(op, first, second),
             (first, second) => Ok(first.or(second).expect("an operand is complex")),
@@ -165,16 +196,21 @@ impl<'a> Walker<'a> {
             ([a, b], _) if let Some(&(_, op)) = operator => self.complex_binary(op, &a.item, &b.item),
             ([a, b, rest @ ..], _) if is_among(BILINEAR, name) && !rest.iter().any(|own| own.item.has_complex()) => {
                 let (a, b) = (self.as_array(&a.item)?, self.as_array(&b.item)?);
-                self.bilinear(&a, &b, |this, x, y| this.real_call(name, super::call::positional([&x, &y]).into_iter().chain(rest.to_vec()).collect()))
+                self.bilinear(&a, &b, |this, x, y| {
+                    this.real_call(name, super::call::positional([&x, &y]).into_iter().chain(rest.to_vec()).collect())
+                })
             }
             (_, Some((_, data))) => self.linear(name, arguments, data.clone()),
             _ if is_among(REAL_VALUED, name) => self.linear(name, arguments, 0..usize::from(name == "ones_like")),
             _ => {
                 let own = self.library_function(&format!("complex.{}", name.replace('.', "_")))?;
-                let shared = library_takes_complex(name).then(|| self.library_function(&format!("numpy.{name}"))).transpose()?;
+                let shared =
+                    library_takes_complex(name).then(|| self.library_function(&format!("numpy.{name}"))).transpose()?;
                 self.check_known(name)?;
                 let function = own.or(shared.flatten());
-                let function = function.ok_or_else(|| self.b.refuse(format!("`{name}` does not take complex values; apply it to `.real` and `.imag`")))?;
+                let function = function.ok_or_else(|| {
+                    self.b.refuse(format!("`{name}` does not take complex values; apply it to `.real` and `.imag`"))
+                })?;
                 self.numpy_library(function, name, arguments)
             }
         }
@@ -185,11 +221,16 @@ impl<'a> Walker<'a> {
         let is_type = |own: &&Argument| matches!(own.item.object, Object::Type(_));
         let is_real = arguments.iter().find(is_type).is_some_and(|own| !own.item.has_complex());
         let is_other_data = |(at, own): (usize, &Argument)| {
-            let is_filler = matches!(own.keyword, Some(("constant_values" | "prepend" | "append" | "nan" | "posinf" | "neginf", _)));
+            let is_filler = matches!(
+                own.keyword,
+                Some(("constant_values" | "prepend" | "append" | "nan" | "posinf" | "neginf", _))
+            );
             !data.contains(&at) && (is_filler || (own.item.has_complex() && !is_type(&own)))
         };
         if arguments.iter().enumerate().any(is_other_data) {
-            return Err(self.b.refuse(format!("`{name}` does not take complex values in this form; apply it to `.real` and `.imag`")));
+            return Err(self.b.refuse(format!(
+                "`{name}` does not take complex values in this form; apply it to `.real` and `.imag`"
+            )));
         }
         let part = |this: &mut Self, part: usize| {
             let mut own = arguments.clone();
@@ -209,11 +250,16 @@ impl<'a> Walker<'a> {
         let imaginary = if is_among(REAL_VALUED, name) { self.part_of(&real, 1)? } else { part(self, 1)? };
         match real.items().zip(imaginary.items()) {
             Some((reals, imaginaries)) => {
-                let pair = |(real, imaginary): (&Item, &Item)| self.b.item(Object::Complex([real.clone(), imaginary.clone()].into()));
+                let pair = |(real, imaginary): (&Item, &Item)| {
+                    self.b.item(Object::Complex([real.clone(), imaginary.clone()].into()))
+                };
                 real.with_parts(reals.iter().zip(imaginaries).map(pair).collect())
             }
             // Parts that agree already may be views, and must stay so.
-            None if real.tensor()?.dtype() == imaginary.tensor()?.dtype() && real.rank() > 0 && real.rank() == imaginary.rank() => {
+            None if real.tensor()?.dtype() == imaginary.tensor()?.dtype()
+                && real.rank() > 0
+                && real.rank() == imaginary.rank() =>
+            {
                 Ok(self.b.item(Object::Complex([real, imaginary].into())))
             }
             None => self.complex(real, imaginary),
@@ -231,7 +277,11 @@ impl<'a> Walker<'a> {
             _ if part == 0 => Ok(item.clone()),
             _ => {
                 let tensor = item.tensor()?;
-                self.lift(if tensor.value.as_ref().is_ok_and(|own| own.is_weak()) { 0.0.into() } else { tensor.full_like(false) })
+                self.lift(if tensor.value.as_ref().is_ok_and(|own| own.is_weak()) {
+                    0.0.into()
+                } else {
+                    tensor.full_like(false)
+                })
             }
         }
     }
@@ -239,5 +289,9 @@ impl<'a> Walker<'a> {
 
 /// Whether the library's function `name` is written for complex values too.
 fn library_takes_complex(name: &str) -> bool {
-    name.starts_with("fft.") || is_among("polyval array_equal fill_diagonal gradient angle correlate linalg.solve linalg.inv linalg.det", name)
+    name.starts_with("fft.")
+        || is_among(
+            "polyval array_equal fill_diagonal gradient angle correlate linalg.solve linalg.inv linalg.det",
+            name,
+        )
 }

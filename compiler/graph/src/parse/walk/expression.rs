@@ -1,6 +1,7 @@
 //! The value of an expression: its operators, comparisons and conditions.
 
 use super::Walker;
+use crate::Tensor;
 use crate::long::Long;
 use crate::ops::{Binary, Unary};
 use crate::parse::arguments::Argument;
@@ -9,7 +10,6 @@ use crate::parse::fault::Outcome;
 use crate::parse::object::{Item, Iteration, Object};
 use crate::parse::syntax::{self, Expression, Link, Relation, Term, Trailer};
 use crate::tensor::Value;
-use crate::Tensor;
 use lanevm_isa::{Op, Operand};
 use std::rc::Rc;
 
@@ -50,7 +50,9 @@ impl<'a> Walker<'a> {
     fn leaf(&mut self, term: &'a Term<'a>) -> Outcome<Item> {
         let object = match *term {
             Term::Integer(value) => Object::Tensor(value.into()),
-            Term::Long(value) => Object::Tensor(Tensor { value: Ok(Value::Long(Long::near(value).into())), name: None }),
+            Term::Long(value) => {
+                Object::Tensor(Tensor { value: Ok(Value::Long(Long::near(value).into())), name: None })
+            }
             Term::Float(value) => Object::Tensor(value.into()),
             Term::Imaginary(value) => Object::Complex([0.0, value].map(|part| self.b.constant(part)).into()),
             Term::Text(ref text) => Object::Text(text[..].into()),
@@ -58,7 +60,9 @@ impl<'a> Walker<'a> {
             Term::None => Object::None,
             Term::Ellipsis => Object::Ellipsis,
             Term::Name(name) if self.in_function() => return self.variable(name),
-            Term::Name(name) | Term::Quoted(name) => return self.formula_name(name, self.b.span.clone(), matches!(term, Term::Quoted(_))),
+            Term::Name(name) | Term::Quoted(name) => {
+                return self.formula_name(name, self.b.span.clone(), matches!(term, Term::Quoted(_)));
+            }
             Term::Unsupported(reason) => return Err(self.b.refuse(reason)),
             _ => return Err(self.b.refuse("`*` unpacks only in a list, a tuple or a call")),
         };
@@ -84,7 +88,9 @@ impl<'a> Walker<'a> {
         let mut all = Vec::new();
         for argument in arguments {
             let keyword = argument.keyword.as_ref().map(|(name, span)| (*name, self.at(span)));
-            all.extend(self.spread(&argument.value)?.into_iter().map(|item| Argument { keyword: keyword.clone(), item }));
+            all.extend(
+                self.spread(&argument.value)?.into_iter().map(|item| Argument { keyword: keyword.clone(), item }),
+            );
         }
         Ok(all)
     }
@@ -92,7 +98,9 @@ impl<'a> Walker<'a> {
     fn slice(&mut self, parts: &'a [Expression<'a>; 3]) -> Outcome<Item> {
         let parts = [self.expression(&parts[0])?, self.expression(&parts[1])?, self.expression(&parts[2])?];
         // Only numbers, so that slices never nest.
-        match parts.iter().find(|part| part.parts().is_some() || !(is_numeric(part) || matches!(part.object, Object::None | Object::Choice(_)))) {
+        match parts.iter().find(|part| {
+            part.parts().is_some() || !(is_numeric(part) || matches!(part.object, Object::None | Object::Choice(_)))
+        }) {
             Some(wrong) => Err(wrong.expected("a whole number")),
             None => Ok(self.b.item(Object::Slice(Rc::new(parts)))),
         }
@@ -115,7 +123,10 @@ impl<'a> Walker<'a> {
         loop {
             self.check_effort()?;
             let done = trailers[..trailers.len() - rest.len()].last();
-            let end = done.map_or(first.span.end, |(Trailer::Attribute(_, own) | Trailer::Subscript(_, own) | Trailer::Call(_, own))| own.end);
+            let end = done.map_or(
+                first.span.end,
+                |(Trailer::Attribute(_, own) | Trailer::Subscript(_, own) | Trailer::Call(_, own))| own.end,
+            );
             item.span = self.at(&(first.span.start..end));
             (item, rest) = match rest {
                 [] => return Ok(item),
@@ -152,11 +163,20 @@ impl<'a> Walker<'a> {
 
     pub(super) fn binary(&mut self, op: Binary, left: Item, right: Item) -> Outcome<Item> {
         self.resolved([left, right], |this, [left, right]| {
-            let is_array = |item: &Item| is_numeric(item) && !matches!(item.object, Object::Tensor(_)) && item.rank() > 0;
+            let is_array =
+                |item: &Item| is_numeric(item) && !matches!(item.object, Object::Tensor(_)) && item.rank() > 0;
             if !this.in_function() && !left.has_complex() && !right.has_complex() {
                 left.operate(op, &right, this.b.span.clone(), this.context)
-            } else if is_numeric(&left) && is_numeric(&right) || is_array(&left) || is_array(&right) || !this.in_function() {
-                if left.has_complex() || right.has_complex() { this.complex_binary(op, &left, &right) } else { this.b.binary(op, &left, &right) }
+            } else if is_numeric(&left) && is_numeric(&right)
+                || is_array(&left)
+                || is_array(&right)
+                || !this.in_function()
+            {
+                if left.has_complex() || right.has_complex() {
+                    this.complex_binary(op, &left, &right)
+                } else {
+                    this.b.binary(op, &left, &right)
+                }
             } else {
                 this.on_objects(op, &left, &right)
             }
@@ -171,12 +191,18 @@ impl<'a> Walker<'a> {
                 let truth = if op == Op::Eq { equal } else { self.b.compute(Op::Not, &[equal]) };
                 Ok(self.b.truth_value(truth))
             }
-            (Binary::Add, Object::Text(a), Object::Text(b)) if a.len() + b.len() < 1 << 16 => Ok(self.b.item(Object::Text(format!("{a}{b}").into()))),
-            (Binary::Add, Object::Sequence(_), Object::Sequence(_)) => left.operate(op, right, self.b.span.clone(), self.context),
-            (Binary::Multiply, Object::Sequence(_), Object::Tensor(_)) | (Binary::Multiply, Object::Tensor(_), Object::Sequence(_)) => {
+            (Binary::Add, Object::Text(a), Object::Text(b)) if a.len() + b.len() < 1 << 16 => {
+                Ok(self.b.item(Object::Text(format!("{a}{b}").into())))
+            }
+            (Binary::Add, Object::Sequence(_), Object::Sequence(_)) => {
                 left.operate(op, right, self.b.span.clone(), self.context)
             }
-            (Binary::Multiply, Object::Sequence(_), Object::Number(_)) | (Binary::Multiply, Object::Number(_), Object::Sequence(_)) => {
+            (Binary::Multiply, Object::Sequence(_), Object::Tensor(_))
+            | (Binary::Multiply, Object::Tensor(_), Object::Sequence(_)) => {
+                left.operate(op, right, self.b.span.clone(), self.context)
+            }
+            (Binary::Multiply, Object::Sequence(_), Object::Number(_))
+            | (Binary::Multiply, Object::Number(_), Object::Sequence(_)) => {
                 Err(self.b.refuse("a list's length must be a constant; use np.zeros or np.full for an array"))
             }
             (_, Object::None, _) | (_, _, Object::None) => Err(self.b.raise("TypeError: an operand is None")),
@@ -187,7 +213,9 @@ impl<'a> Walker<'a> {
     /// Python's `==`, as a condition.
     fn are_equal(&mut self, left: &Item, right: &Item) -> Outcome<Operand> {
         match (&left.object, &right.object) {
-            (Object::Sequence(a), Object::Sequence(b)) if (a.is_tuple, a.items.len()) == (b.is_tuple, b.items.len()) => {
+            (Object::Sequence(a), Object::Sequence(b))
+                if (a.is_tuple, a.items.len()) == (b.is_tuple, b.items.len()) =>
+            {
                 a.items.iter().zip(&b.items).try_fold(TRUE, |all, (a, b)| {
                     let equal = self.are_equal(a, b)?;
                     Ok(self.b.compute(Op::And, &[all, equal]))
@@ -199,7 +227,9 @@ impl<'a> Walker<'a> {
             }
             (Object::Type(dtype), _) => Ok(if self.as_type(right) == Some(*dtype) { TRUE } else { FALSE }),
             (_, Object::Type(_)) => self.are_equal(right, left),
-            (Object::Iterable(..) | Object::Slice(_), _) => Err(self.b.refuse("ranges and slices cannot be compared; compare their bounds")),
+            (Object::Iterable(..) | Object::Slice(_), _) => {
+                Err(self.b.refuse("ranges and slices cannot be compared; compare their bounds"))
+            }
             _ => Ok(if is_same(left, right) { TRUE } else { FALSE }),
         }
     }
@@ -210,7 +240,11 @@ impl<'a> Walker<'a> {
             return self.binary(op, left, right);
         };
         self.resolved([left, right], |this, [left, right]| {
-            let holds = if matches!(relation, Relation::Is { .. }) { this.is_identical(&left, &right)? } else { this.contains(&right, &left)? };
+            let holds = if matches!(relation, Relation::Is { .. }) {
+                this.is_identical(&left, &right)?
+            } else {
+                this.contains(&right, &left)?
+            };
             let truth = if negated { this.b.compute(Op::Not, &[holds]) } else { holds };
             Ok(this.b.truth_value(truth))
         })
@@ -218,13 +252,17 @@ impl<'a> Walker<'a> {
 
     /// Python's `is`.
     fn is_identical(&mut self, left: &Item, right: &Item) -> Outcome<Operand> {
-        let is_truth = |item: &Item| matches!(&item.object, Object::Tensor(own) if own.dtype() == Some(lanevm_isa::DType::Bool));
+        let is_truth =
+            |item: &Item| matches!(&item.object, Object::Tensor(own) if own.dtype() == Some(lanevm_isa::DType::Bool));
         match (&left.object, &right.object) {
             (Object::Number(number), _) if is_truth(right) && number.ty == lanevm_isa::Type::Bool => {
                 let equal = self.are_equal(left, right)?;
                 Ok(self.b.compute(Op::And, &[equal, number.is_python]))
             }
-            _ if (is_numeric(left) || left.parts().is_some()) && (is_numeric(right) || right.parts().is_some()) && !is_truth(right) => {
+            _ if (is_numeric(left) || left.parts().is_some())
+                && (is_numeric(right) || right.parts().is_some())
+                && !is_truth(right) =>
+            {
                 Err(self.b.refuse("`is` is supported only with None, True and False; compare with `==`"))
             }
             _ => Ok(if is_same(left, right) { TRUE } else { FALSE }),
@@ -241,7 +279,9 @@ impl<'a> Walker<'a> {
                     Ok(self.b.compute(Op::Or, &[any, equal]))
                 });
             }
-            (Object::Iterable(Iteration::Range, parts), _) => self.library_call("builtins._is_in_range", [wanted].into_iter().chain(&parts[..]))?,
+            (Object::Iterable(Iteration::Range, parts), _) => {
+                self.library_call("builtins._is_in_range", [wanted].into_iter().chain(&parts[..]))?
+            }
             (Object::Array(_), _) => self.library_call("builtins._is_in_array", [wanted, container])?,
             _ => return Err(self.b.refuse(format!("`in` is not supported for {}", container.noun()))),
         };
@@ -256,7 +296,9 @@ impl<'a> Walker<'a> {
         }
         let first = self.relation(links[0].operator, left, right.clone())?;
         let truth = self.truth(first.clone())?;
-        self.either(truth, |this, holds| if holds { this.nested(|this| this.comparisons(right.clone(), &links[1..])) } else { Ok(first.clone()) })
+        self.either(truth, |this, holds| {
+            if holds { this.nested(|this| this.comparisons(right.clone(), &links[1..])) } else { Ok(first.clone()) }
+        })
     }
 
     fn logic(&mut self, is_and: bool, operands: &'a [Expression<'a>]) -> Outcome<Item> {
@@ -264,7 +306,10 @@ impl<'a> Walker<'a> {
         for operand in &operands[1..] {
             value = self.resolved([value], |this, [first]| {
                 let truth = this.b.truth(&first)?;
-                this.either(truth, |this, holds| if holds == is_and { this.expression(operand) } else { Ok(first.clone()) })
+                this.either(
+                    truth,
+                    |this, holds| if holds == is_and { this.expression(operand) } else { Ok(first.clone()) },
+                )
             })?;
         }
         Ok(value)
@@ -284,9 +329,13 @@ impl<'a> Walker<'a> {
             Term::Not(inner) => this.condition(inner).map(|truth| this.b.compute(Op::Not, &[truth])),
             Term::Logic { is_and, operands } => {
                 let start = if *is_and { TRUE } else { FALSE };
-                operands.iter().try_fold(start, |first, operand| this.short_circuit(*is_and, first, |this| this.condition(operand)))
+                operands.iter().try_fold(start, |first, operand| {
+                    this.short_circuit(*is_and, first, |this| this.condition(operand))
+                })
             }
-            Term::Comparisons(first, links) if links.len() > 1 => this.expression(first).and_then(|left| this.all_hold(left, links)),
+            Term::Comparisons(first, links) if links.len() > 1 => {
+                this.expression(first).and_then(|left| this.all_hold(left, links))
+            }
             _ => this.expression(expression).and_then(|value| this.truth(value)),
         })
     }
@@ -296,6 +345,10 @@ impl<'a> Walker<'a> {
         let right = self.expression(&links[0].operand)?;
         self.at(&links[0].span);
         let first = self.relation(links[0].operator, left, right.clone()).and_then(|first| self.truth(first))?;
-        if links.len() == 1 { Ok(first) } else { self.short_circuit(true, first, |this| this.nested(|this| this.all_hold(right, &links[1..]))) }
+        if links.len() == 1 {
+            Ok(first)
+        } else {
+            self.short_circuit(true, first, |this| this.nested(|this| this.all_hold(right, &links[1..])))
+        }
     }
 }

@@ -29,7 +29,11 @@ fn jumps(block: &[Statement]) -> bool {
 
 /// The operands of `a and b`, or else the condition itself.
 fn conjuncts<'e, 'a>(condition: &'e Expression<'a>) -> &'e [Expression<'a>] {
-    if let Term::Logic { is_and: true, operands } = &condition.term { operands } else { std::slice::from_ref(condition) }
+    if let Term::Logic { is_and: true, operands } = &condition.term {
+        operands
+    } else {
+        std::slice::from_ref(condition)
+    }
 }
 
 impl<'a> Walker<'a> {
@@ -70,7 +74,8 @@ impl<'a> Walker<'a> {
         self.frame().variables = before;
         self.at(&place);
         if ends.iter().filter(|end| end.1.is_some()).count() <= 1 {
-            let (survivor, (arms, ends)): (_, (Vec<_>, Vec<_>)) = (ends.iter().position(|end| end.1.is_some()), ends.into_iter().unzip());
+            let (survivor, (arms, ends)): (_, (Vec<_>, Vec<_>)) =
+                (ends.iter().position(|end| end.1.is_some()), ends.into_iter().unzip());
             self.b.branch_aside(tests, arms, survivor)?;
             let (after, value) = ends.into_iter().flatten().next().expect("one arm reaches its end");
             self.frame().variables = after;
@@ -80,7 +85,8 @@ impl<'a> Walker<'a> {
             let own = variables.iter().map(|&number| after[number].take().or_else(|| Some(Binding::unbound())));
             own.chain([value.map(Binding::of)]).collect()
         };
-        let mut values = self.b.branch(&mark, tests, ends.into_iter().map(|(arm, end)| (arm, end.map(joined))).collect())?;
+        let mut values =
+            self.b.branch(&mark, tests, ends.into_iter().map(|(arm, end)| (arm, end.map(joined))).collect())?;
         let value = values.pop().flatten().map(|own| own.item);
         self.restore(variables, values);
         Ok(value)
@@ -91,7 +97,11 @@ impl<'a> Walker<'a> {
     }
 
     /// What `value` gives for the truth of `condition`.
-    pub(super) fn either(&mut self, condition: Operand, mut value: impl FnMut(&mut Self, bool) -> Outcome<Item>) -> Outcome<Item> {
+    pub(super) fn either(
+        &mut self,
+        condition: Operand,
+        mut value: impl FnMut(&mut Self, bool) -> Outcome<Item>,
+    ) -> Outcome<Item> {
         if let Operand::Literal(truth) = condition {
             return value(self, truth.bits() != 0);
         }
@@ -99,7 +109,12 @@ impl<'a> Walker<'a> {
     }
 
     /// `first and second` if `is_and`, or else `first or second`.
-    pub(super) fn short_circuit(&mut self, is_and: bool, first: Operand, second: impl FnOnce(&mut Self) -> Outcome<Operand>) -> Outcome<Operand> {
+    pub(super) fn short_circuit(
+        &mut self,
+        is_and: bool,
+        first: Operand,
+        second: impl FnOnce(&mut Self) -> Outcome<Operand>,
+    ) -> Outcome<Operand> {
         if let Operand::Literal(truth) = first {
             return if (truth.bits() != 0) == is_and { second(self) } else { Ok(first) };
         }
@@ -120,10 +135,16 @@ impl<'a> Walker<'a> {
         if !self.in_function() || items.iter().all(|item| item.choice().is_none()) {
             return operation(self, items);
         }
-        self.resolved_list(items.into(), &mut |this, items| operation(this, std::array::from_fn(|at| items[at].clone())))
+        self.resolved_list(items.into(), &mut |this, items| {
+            operation(this, std::array::from_fn(|at| items[at].clone()))
+        })
     }
 
-    pub(super) fn resolved_list(&mut self, items: Vec<Item>, operation: &mut dyn FnMut(&mut Self, Vec<Item>) -> Outcome<Item>) -> Outcome<Item> {
+    pub(super) fn resolved_list(
+        &mut self,
+        items: Vec<Item>,
+        operation: &mut dyn FnMut(&mut Self, Vec<Item>) -> Outcome<Item>,
+    ) -> Outcome<Item> {
         let Some(choice) = items.iter().find_map(Item::choice) else { return operation(self, items) };
         let (tests, place) = (self.b.tests(&choice), self.b.span.clone());
         let value = self.branch(&tests, &[], |this, option| {
@@ -136,7 +157,10 @@ impl<'a> Walker<'a> {
 
     /// Opens the block that early returns leave, if `block` has one and none is open.
     fn prepare_returns(&mut self, block: &[Statement]) -> Outcome {
-        if self.frame().early.is_none() && self.frame().nesting == 0 && contains(block, |own| matches!(own, Action::Return(_))) {
+        if self.frame().early.is_none()
+            && self.frame().nesting == 0
+            && contains(block, |own| matches!(own, Action::Return(_)))
+        {
             let (mark, depth) = (self.b.mark()?, self.b.depth());
             self.frame().early = Some(Early { mark, outer: self.b.open_once()?, depth, edges: Vec::new() });
         }
@@ -171,7 +195,8 @@ impl<'a> Walker<'a> {
 
     pub(super) fn block(&mut self, mut block: &'a [Statement<'a>]) -> Outcome {
         while let Some(statement) = block.first() {
-            let Some(choice) = self.open_choice(statement).filter(|_| !matches!(statement.action, Action::Return(_))) else {
+            let Some(choice) = self.open_choice(statement).filter(|_| !matches!(statement.action, Action::Return(_)))
+            else {
                 self.statement(statement)?;
                 block = &block[1..];
                 continue;
@@ -183,15 +208,21 @@ impl<'a> Walker<'a> {
 
     /// Builds the first statements of `block`, up to the last that reads `choice`, once for each option. Gives their number.
     fn versions(&mut self, block: &'a [Statement<'a>], choice: &Choice) -> Outcome<usize> {
-        let has_choice = |item: &Item| item.find(&mut |own| matches!(&own.object, Object::Choice(own) if own.selector == choice.selector).then_some(()));
+        let has_choice = |item: &Item| {
+            item.find(&mut |own| {
+                matches!(&own.object, Object::Choice(own) if own.selector == choice.selector).then_some(())
+            })
+        };
         let variables = self.frame().variables.iter().enumerate();
-        let holders: Vec<usize> = variables.filter_map(|(number, own)| has_choice(&own.as_ref()?.item).map(|()| number)).collect();
+        let holders: Vec<usize> =
+            variables.filter_map(|(number, own)| has_choice(&own.as_ref()?.item).map(|()| number)).collect();
         let usage = &self.liveness().statements;
         let reads = |statement: &Statement| holders.iter().any(|&number| usage[statement.number].read[number]);
         let run = &block[..=block.iter().rposition(reads).unwrap_or(0)];
         self.at(&run[0].span);
         self.prepare_returns(run)?;
-        let (tests, assigned) = (self.b.tests(choice), self.assigned(run, &usage[run[run.len() - 1].number].live_after));
+        let (tests, assigned) =
+            (self.b.tests(choice), self.assigned(run, &usage[run[run.len() - 1].number].live_after));
         self.branch(&tests, &assigned, |this, option| {
             for &number in &holders {
                 if let Some(binding) = &mut this.frame().variables[number] {
@@ -204,7 +235,12 @@ impl<'a> Walker<'a> {
         Ok(run.len())
     }
 
-    pub(super) fn conditional(&mut self, statement: &'a Statement<'a>, condition: &'a Expression<'a>, arms: [&'a [Statement<'a>]; 2]) -> Outcome {
+    pub(super) fn conditional(
+        &mut self,
+        statement: &'a Statement<'a>,
+        condition: &'a Expression<'a>,
+        arms: [&'a [Statement<'a>]; 2],
+    ) -> Outcome {
         if let ([Statement { action: Action::Raise(error), span, .. }], []) = (arms[0], arms[1]) {
             let (fails, message) = (self.condition(condition)?, self.raised(error.as_ref()));
             self.at(span);
@@ -231,7 +267,8 @@ impl<'a> Walker<'a> {
 
     /// The values that a loop carries along an edge after which `live` may be read. The last is whether it has been left.
     fn carried(&mut self, carried: &[usize], live: &Variables, is_left: bool) -> Values {
-        let (variables, is_left) = (&mut self.frames[self.current.expect("only a function loops")].variables, self.b.constant(is_left));
+        let (variables, is_left) =
+            (&mut self.frames[self.current.expect("only a function loops")].variables, self.b.constant(is_left));
         let value = |&number: &usize| live[number].then(|| variables[number].take().unwrap_or_else(Binding::unbound));
         carried.iter().map(value).chain([Some(Binding::of(is_left))]).collect()
     }
@@ -253,7 +290,13 @@ impl<'a> Walker<'a> {
         made.map(|()| depth)
     }
 
-    pub(super) fn looped(&mut self, statement: &'a Statement<'a>, header: &'a Header<'a>, body: &'a [Statement<'a>], otherwise: &'a [Statement<'a>]) -> Outcome {
+    pub(super) fn looped(
+        &mut self,
+        statement: &'a Statement<'a>,
+        header: &'a Header<'a>,
+        body: &'a [Statement<'a>],
+        otherwise: &'a [Statement<'a>],
+    ) -> Outcome {
         let is_left = match header {
             Header::While(condition) => self.repeat(statement, body, &[], false, &mut |this, _| {
                 for operand in conjuncts(condition) {
@@ -277,7 +320,13 @@ impl<'a> Walker<'a> {
     }
 
     /// `for target in source`. Gives whether a `break` has left it.
-    fn over(&mut self, statement: &'a Statement<'a>, target: &'a Expression<'a>, source: Item, body: &'a [Statement<'a>]) -> Outcome<Item> {
+    fn over(
+        &mut self,
+        statement: &'a Statement<'a>,
+        target: &'a Expression<'a>,
+        source: Item,
+        body: &'a [Statement<'a>],
+    ) -> Outcome<Item> {
         if source.choice().is_some() && source.items().is_none() {
             return Err(self.b.refuse("what this loop runs over depends on data; assign it to a variable first"));
         }
@@ -287,13 +336,17 @@ impl<'a> Walker<'a> {
             Object::Iterable(kind @ (Iteration::Range | Iteration::ParallelRange), parts) => {
                 (vec![std::array::from_fn(|part| parts[part].clone())], *kind == Iteration::ParallelRange)
             }
-            Object::Iterable(Iteration::Indices | Iteration::IndexedElements, _) if let Some(shape) = self.index_shape(&source)? => {
+            Object::Iterable(Iteration::Indices | Iteration::IndexedElements, _)
+                if let Some(shape) = self.index_shape(&source)? =>
+            {
                 (shape.iter().map(from_zero).collect(), false)
             }
             _ => (vec![from_zero(&self.length(&source)?)], false),
         };
-        let has_tuple = source.find(&mut |own| own.items().map(drop)).is_some() && !matches!(source.object, Object::Iterable(Iteration::Indices, _));
-        let count = self.b.dim(&ranges[0][1])?.size().filter(|&count| has_tuple && count <= MAX_UNROLLED && !jumps(body));
+        let has_tuple = source.find(&mut |own| own.items().map(drop)).is_some()
+            && !matches!(source.object, Object::Iterable(Iteration::Indices, _));
+        let count =
+            self.b.dim(&ranges[0][1])?.size().filter(|&count| has_tuple && count <= MAX_UNROLLED && !jumps(body));
         if let Some(count) = count {
             for position in 0..count {
                 let member = self.element(&source, &self.b.constant(position))?;
@@ -305,7 +358,9 @@ impl<'a> Walker<'a> {
         self.repeat(statement, body, &ranges, is_parallel, &mut |this, mut indices| {
             let member = match &source.object {
                 Object::Iterable(Iteration::Range | Iteration::ParallelRange, _) => indices.remove(0),
-                Object::Iterable(Iteration::Indices | Iteration::IndexedElements, _) if this.index_shape(&source)?.is_some() => {
+                Object::Iterable(Iteration::Indices | Iteration::IndexedElements, _)
+                    if this.index_shape(&source)?.is_some() =>
+                {
                     this.indexed(&source, indices)?
                 }
                 _ => this.element(&source, &indices[0])?,
@@ -326,7 +381,12 @@ impl<'a> Walker<'a> {
         let usage = &self.liveness().statements[statement.number];
         let live = [usage.live_at_head.clone(), usage.live_after.clone()];
         let carried: Vec<usize> = usage.written.ones().filter(|&number| live.iter().any(|live| live[number])).collect();
-        self.frame().variables.iter_mut().enumerate().filter(|own| !live.iter().any(|live| live[own.0])).for_each(|own| *own.1 = None);
+        self.frame()
+            .variables
+            .iter_mut()
+            .enumerate()
+            .filter(|own| !live.iter().any(|live| live[own.0]))
+            .for_each(|own| *own.1 = None);
         self.prepare_returns(body)?;
         let (values, depth) = (self.carried(&carried, &live[0], false), self.b.depth());
         self.at(&statement.span);
@@ -336,8 +396,18 @@ impl<'a> Walker<'a> {
             let (outer, values) = self.b.begin_body(&mut repeat)?;
             self.restore(&carried, values);
             let (depths, edges) = ([depth, self.b.depth() - 1], Vec::new());
-            self.frame().loops.push(OpenLoop { depths, carried: carried.clone(), live: live.clone(), edges, is_left: !ranges.is_empty() });
-            self.reached(|this| this.nested(|this| start(this, repeat.indices()).and_then(|()| this.block(body)).and_then(|()| this.loop_edge(false))))?;
+            self.frame().loops.push(OpenLoop {
+                depths,
+                carried: carried.clone(),
+                live: live.clone(),
+                edges,
+                is_left: !ranges.is_empty(),
+            });
+            self.reached(|this| {
+                this.nested(|this| {
+                    start(this, repeat.indices()).and_then(|()| this.block(body)).and_then(|()| this.loop_edge(false))
+                })
+            })?;
             let open = self.frame().loops.pop().expect("it has been pushed");
             self.frame().variables.clone_from(&before);
             self.at(&statement.span);

@@ -8,15 +8,16 @@ use crate::parse::fault::{Fault, Outcome};
 use crate::parse::lexer::{Kind, Token, unescaped};
 use crate::parse::object::{Item, Object};
 use crate::parse::syntax::{Action, Expression, Link, Span, Statement, Term, Trailer};
-use crate::parse::{Given, functions};
+use crate::parse::{Form, Given, functions};
 use crate::promote::keeps_kind;
 use crate::{GraphError, Tensor, ix};
+use lanevm_isa::DType;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 #[derive(Default)]
 pub(super) struct Names<'a> {
-    /// Each with whether it is complex, and whether it has been used.
-    inputs: FxHashMap<&'a str, (Tensor, bool, bool)>,
+    /// Each with its parts if it is complex, and whether it has been used.
+    inputs: FxHashMap<&'a str, (Tensor, Option<[Tensor; 2]>, bool)>,
     /// The names that have been assigned, which hide inputs.
     variables: FxHashMap<&'a str, Item>,
     /// Those of them that are results, in order.
@@ -43,6 +44,14 @@ fn points<'a>(tokens: &[Token<'a>]) -> FxHashSet<&'a str> {
     points
 }
 
+/// The real and the imaginary part of a complex argument.
+fn parts(given: &Given, input: &Tensor) -> [Tensor; 2] {
+    let part = |part: usize| input.index(ix![..., part]);
+    [0, 1].map(|own| {
+        if matches!(given.form, Form::Complex) { crate::ops::weaken(&part(own).astype(DType::F64)) } else { part(own) }
+    })
+}
+
 fn name_of<'a>(expression: &Expression<'a>) -> Option<&'a str> {
     if let Term::Name(name) | Term::Quoted(name) = expression.term { Some(name) } else { None }
 }
@@ -58,14 +67,20 @@ impl<'a> Walker<'a> {
         inputs: &[Tensor],
     ) -> Outcome<Result<(Vec<Tensor>, Vec<Tensor>), Box<Builder>>> {
         arguments.iter().zip(inputs).for_each(|(given, input)| self.b.declare_argument(given, input));
-        let named = arguments.iter().zip(inputs).map(|(given, input)| (given.name, input.clone(), given.dtype.is_complex()));
+        let named = arguments
+            .iter()
+            .zip(inputs)
+            .map(|(given, input)| (given.name, input.clone(), given.dtype.is_complex().then(|| parts(given, input))));
         let results = self.formula(statements, tokens, named);
         self.b.trace_wanted(self.context);
         let (results, inputs) = (results?, std::mem::take(&mut self.formula.inputs));
-        let is_plain = |&(_, is_complex, is_used): &(Tensor, bool, bool)| !(is_complex && is_used);
+        let is_plain = |(_, parts, is_used): &(Tensor, Option<[Tensor; 2]>, bool)| parts.is_none() || !is_used;
         if self.b.is_empty() && inputs.values().all(is_plain) && !results.iter().any(|result| result.1.has_complex()) {
             let results = results.iter().map(|(name, item)| item.result(name)).collect::<Outcome<_>>()?;
-            return Ok(Ok((results, inputs.into_values().filter_map(|(input, _, is_used)| is_used.then_some(input)).collect())));
+            return Ok(Ok((
+                results,
+                inputs.into_values().filter_map(|(input, _, is_used)| is_used.then_some(input)).collect(),
+            )));
         }
         self.b.keep_arguments(|name| inputs[name].2);
         let (names, items): (Vec<String>, Vec<Item>) = results.into_iter().unzip();
@@ -76,14 +91,14 @@ impl<'a> Walker<'a> {
         Ok(Err(self.b.into()))
     }
 
-    /// The results of an expression, named and in order. Each input comes with whether it holds complex numbers.
+    /// The results of an expression, named and in order. A complex input comes with its parts.
     pub fn formula(
         &mut self,
         statements: &'a [Statement<'a>],
         tokens: &[Token<'a>],
-        inputs: impl Iterator<Item = (&'a str, Tensor, bool)>,
+        inputs: impl Iterator<Item = (&'a str, Tensor, Option<[Tensor; 2]>)>,
     ) -> Outcome<Vec<(String, Item)>> {
-        self.formula.inputs = inputs.map(|(name, input, is_complex)| (name, (input, is_complex, false))).collect();
+        self.formula.inputs = inputs.map(|(name, input, parts)| (name, (input, parts, false))).collect();
         self.formula.points = points(tokens);
         for (position, statement) in statements.iter().enumerate() {
             let Some(lone) = self.formula_statement(statement)? else { continue };
@@ -95,7 +110,8 @@ impl<'a> Walker<'a> {
             self.name_value("out", lone)?;
         }
         let Names { results, variables, .. } = &self.formula;
-        let results: Vec<(String, Item)> = results.iter().flat_map(|name| variables[name].results(&unescaped(name))).collect();
+        let results: Vec<(String, Item)> =
+            results.iter().flat_map(|name| variables[name].results(&unescaped(name))).collect();
         if results.is_empty() {
             let end = tokens[tokens.len() - 1].span.clone();
             return Err(Fault::new(end, "there is no result: write an expression, or a name without `_`"));
@@ -144,7 +160,9 @@ impl<'a> Walker<'a> {
                 return members.iter().zip(values).try_for_each(|(member, value)| self.replace(member, None, value));
             }
             Term::Starred(inner) => return self.replace(inner, None, value),
-            Term::Trailers(first, trailers) if let [Trailer::Subscript(key, _)] = &trailers[..] => (&**first, Some(key)),
+            Term::Trailers(first, trailers) if let [Trailer::Subscript(key, _)] = &trailers[..] => {
+                (&**first, Some(key))
+            }
             _ => (target, None),
         };
         let (span, wrong) = (target.span.clone(), "only a name, or a name with one subscript, can be assigned");
@@ -163,7 +181,8 @@ impl<'a> Walker<'a> {
         if let Some(key) = key {
             self.at(&span);
             value = self.by_parts(&old, value, |this, old, new| {
-                let changed = old.tensor()?.scatter_by("assignment", None, key.subscripts(this.context)?, &new.tensor()?);
+                let changed =
+                    old.tensor()?.scatter_by("assignment", None, key.subscripts(this.context)?, &new.tensor()?);
                 Item::checked(changed, span.clone())
             })?;
         }
@@ -184,14 +203,22 @@ impl<'a> Walker<'a> {
 
     /// The name, such as `x`, `np.pi` or `np.linalg.norm`, that `first` and some of `trailers` spell. Gives it without
     /// `np.`, with its place, whether it had a prefix, and the other trailers.
-    fn path<'t>(&self, first: &Expression<'a>, mut trailers: &'t [Trailer<'a>]) -> Option<(String, Span, bool, &'t [Trailer<'a>])> {
+    fn path<'t>(
+        &self,
+        first: &Expression<'a>,
+        mut trailers: &'t [Trailer<'a>],
+    ) -> Option<(String, Span, bool, &'t [Trailer<'a>])> {
         let Term::Name(mut name) = first.term else { return None };
         let (mut span, mut prefixed) = (first.span.clone(), false);
-        if let ("np" | "numpy", [Trailer::Attribute(own, place), rest @ ..], false) = (name, trailers, self.is_variable(name)) {
+        if let ("np" | "numpy", [Trailer::Attribute(own, place), rest @ ..], false) =
+            (name, trailers, self.is_variable(name))
+        {
             (name, span, prefixed, trailers) = (own, place.clone(), true, rest);
         }
         Some(match trailers {
-            [Trailer::Attribute(last, place), rest @ ..] if functions::PREFIXES.contains(&name) && (prefixed || !self.is_variable(name)) => {
+            [Trailer::Attribute(last, place), rest @ ..]
+                if functions::PREFIXES.contains(&name) && (prefixed || !self.is_variable(name)) =>
+            {
                 (format!("{name}.{last}"), span.start..place.end, true, rest)
             }
             _ => (name.into(), span, prefixed, trailers),
@@ -199,8 +226,14 @@ impl<'a> Walker<'a> {
     }
 
     /// The value that a run of trailers starts from, and those that remain. Functions have a namespace of their own.
-    pub(super) fn formula_head(&mut self, first: &'a Expression<'a>, trailers: &'a [Trailer<'a>]) -> Outcome<(Item, &'a [Trailer<'a>])> {
-        let Some((name, span, prefixed, rest)) = self.path(first, trailers) else { return Ok((self.expression(first)?, trailers)) };
+    pub(super) fn formula_head(
+        &mut self,
+        first: &'a Expression<'a>,
+        trailers: &'a [Trailer<'a>],
+    ) -> Outcome<(Item, &'a [Trailer<'a>])> {
+        let Some((name, span, prefixed, rest)) = self.path(first, trailers) else {
+            return Ok((self.expression(first)?, trailers));
+        };
         Ok(match rest {
             [Trailer::Call(arguments, _), rest @ ..] => {
                 self.at(&span);
@@ -209,7 +242,9 @@ impl<'a> Walker<'a> {
                 self.at(&span);
                 (self.formula_call(&name, arguments, !prefixed)?, rest)
             }
-            [Trailer::Subscript(key, _), rest @ ..] if name == "s_" && (prefixed || !self.is_variable(&name)) => (self.expression(key)?, rest),
+            [Trailer::Subscript(key, _), rest @ ..] if name == "s_" && (prefixed || !self.is_variable(&name)) => {
+                (self.expression(key)?, rest)
+            }
             _ if prefixed => (self.formula_constant(&name, span)?, rest),
             _ => (self.expression(first)?, rest),
         })
@@ -232,12 +267,10 @@ impl<'a> Walker<'a> {
     pub(super) fn formula_name(&mut self, name: &str, span: Span, is_quoted: bool) -> Outcome<Item> {
         if let Some(item) = self.formula.variables.get(name) {
             return Ok(Item { span, ..item.clone() });
-        } else if let Some((input, is_complex, is_used)) = self.formula.inputs.get_mut(&*unescaped(name)) {
+        } else if let Some((input, parts, is_used)) = self.formula.inputs.get_mut(&*unescaped(name)) {
             *is_used = true;
-            if !*is_complex {
-                return Item::checked(input.clone(), span);
-            }
-            let [real, imaginary] = [0, 1].map(|part| Item::checked(input.index(ix![..., part]), span.clone()));
+            let Some(parts) = parts else { return Item::checked(input.clone(), span) };
+            let [real, imaginary] = parts.clone().map(|part| Item::checked(part, span.clone()));
             return Ok(Item { object: Object::Complex([real?, imaginary?].into()), span });
         } else if is_quoted {
             return Err(Fault::new(span, functions::unknown(&unescaped(name), self.formula_names())));
@@ -264,7 +297,10 @@ pub(super) fn in_place(old: &Item, new: Item) -> Outcome<Item> {
     }
     let stored = Tensor::combine("assignment", [&old.tensor()?, &new.tensor()?], |[old, new]| {
         if !keeps_kind(new.ty, old.ty) {
-            return Err(GraphError::types(format!("the result is {}, which does not suit an array of {}", new.ty, old.ty)));
+            return Err(GraphError::types(format!(
+                "the result is {}, which does not suit an array of {}",
+                new.ty, old.ty
+            )));
         }
         crate::ops::stretch(&new.cast(old.ty), &old.shape)
     });

@@ -1,10 +1,10 @@
 //! What a `for` runs over. Everything has a length, and a member at each position, so every loop counts.
 
 use super::Walker;
+use crate::Dim;
 use crate::ops::{Binary, Unary};
 use crate::parse::fault::Outcome;
 use crate::parse::object::{Item, Iteration, Object};
-use crate::Dim;
 use lanevm_isa::Op;
 
 /// The most members of an array or a range that are unpacked.
@@ -70,7 +70,10 @@ impl Walker<'_> {
                 self.binary(Binary::Add, parts[0].clone(), distance)
             }
             Object::Iterable(Iteration::Enumerate, parts) => {
-                let pair = vec![self.binary(Binary::Add, position.clone(), parts[1].clone())?, self.element(&parts[0], position)?];
+                let pair = vec![
+                    self.binary(Binary::Add, position.clone(), parts[1].clone())?,
+                    self.element(&parts[0], position)?,
+                ];
                 self.tuple(pair)
             }
             Object::Iterable(Iteration::Zip, parts) => {
@@ -100,7 +103,11 @@ impl Walker<'_> {
         match &item.object {
             Object::Complex(parts) if !self.in_function() => {
                 let [real, imaginary] = [parts[0].members(self.context)?, parts[1].members(self.context)?];
-                return real.into_iter().zip(imaginary).map(|(real, imaginary)| item.with_parts(vec![real, imaginary])).collect();
+                return real
+                    .into_iter()
+                    .zip(imaginary)
+                    .map(|(real, imaginary)| item.with_parts(vec![real, imaginary]))
+                    .collect();
             }
             _ if item.items().is_some() || !self.in_function() => return item.members(self.context),
             _ => {}
@@ -116,7 +123,9 @@ impl Walker<'_> {
             (None, None) => crate::parse::arguments::Read::read(&Self::as_tensors(&length)?, self.context)?,
         };
         if count > MAX_UNPACKED {
-            return Err(self.b.refuse(format!("at most {MAX_UNPACKED} members can be unpacked; keep them in an array")));
+            return Err(self
+                .b
+                .refuse(format!("at most {MAX_UNPACKED} members can be unpacked; keep them in an array")));
         }
         (0..count).map(|position| self.element(item, &self.b.constant(position))).collect()
     }

@@ -63,8 +63,11 @@ fn names_in<'a>(expression: &Expression<'a>, names: &mut FxHashSet<&'a str>) {
 fn flatten<'a>(block: &'a [Statement<'a>], statements: &mut Vec<&'a Statement<'a>>) {
     for statement in block {
         match &statement.action {
-            Action::If { condition: Expression { term: Term::Comparisons(left, _), .. }, .. } if matches!(left.term, Term::Name("__name__")) => {}
-            Action::Unsupported(_, inner) if inner.iter().all(|own| matches!(own.action, Action::Import(_))) => flatten(inner, statements),
+            Action::If { condition: Expression { term: Term::Comparisons(left, _), .. }, .. }
+                if matches!(left.term, Term::Name("__name__")) => {}
+            Action::Unsupported(_, inner) if inner.iter().all(|own| matches!(own.action, Action::Import(_))) => {
+                flatten(inner, statements)
+            }
             _ => statements.push(statement),
         }
     }
@@ -72,19 +75,28 @@ fn flatten<'a>(block: &'a [Statement<'a>], statements: &mut Vec<&'a Statement<'a
 
 impl<'a> Module<'a> {
     pub fn new(block: &'a [Statement<'a>], tokens: &[Token<'a>], file: Option<usize>) -> Module<'a> {
-        let (mut statements, mut bindings, mut touched) = (Vec::new(), FxHashMap::<_, Vec<usize>>::default(), FxHashSet::default());
+        let (mut statements, mut bindings, mut touched) =
+            (Vec::new(), FxHashMap::<_, Vec<usize>>::default(), FxHashSet::default());
         flatten(block, &mut statements);
         for (position, statement) in statements.iter().enumerate() {
-            statement.walk(&mut |inner| inner.bound().into_iter().for_each(|name| bindings.entry(name).or_default().push(position)));
+            statement.walk(&mut |inner| {
+                inner.bound().into_iter().for_each(|name| bindings.entry(name).or_default().push(position))
+            });
             match &statement.action {
                 _ if file.is_some() => {}
                 Action::Define(definition) => note_writes(definition, &mut touched),
                 Action::Assign { .. } if !statement.bound().is_empty() => {}
-                _ => statement.walk(&mut |inner| inner.evaluated().into_iter().for_each(|own| names_in(own, &mut touched))),
+                _ => statement
+                    .walk(&mut |inner| inner.evaluated().into_iter().for_each(|own| names_in(own, &mut touched))),
             }
         }
-        let lines = tokens.split(|token| token.kind == Kind::Separator).filter(|line| line.first().is_some_and(|own| own.kind == Kind::Name("global")));
-        let rebound = lines.flatten().filter_map(|token| if let Kind::Name(name) = token.kind { Some(name) } else { None }).collect();
+        let lines = tokens
+            .split(|token| token.kind == Kind::Separator)
+            .filter(|line| line.first().is_some_and(|own| own.kind == Kind::Name("global")));
+        let rebound = lines
+            .flatten()
+            .filter_map(|token| if let Kind::Name(name) = token.kind { Some(name) } else { None })
+            .collect();
         Module { file, horizon: statements.len(), statements, bindings, rebound, touched, values: FxHashMap::default() }
     }
 
@@ -123,18 +135,26 @@ impl<'a> Walker<'a> {
     pub(super) fn global(&mut self, name: &str) -> Outcome<Item> {
         let number = self.frame().scope.module;
         let module = &self.modules[number];
-        let latest = |name: &str| module.bindings.get(name).into_iter().flatten().rev().copied().filter(|&at| at < module.horizon);
+        let latest = |name: &str| {
+            module.bindings.get(name).into_iter().flatten().rev().copied().filter(|&at| at < module.horizon)
+        };
         if let Some(position) = latest(name).next() {
             return self.bound_at(number, position, name);
         }
-        let starred = latest("*").filter_map(|at| if let Action::Import(all) = &module.statements[at].action { all.first() } else { None });
-        let is_known = |path: &String| library::find(path).is_some() || !matches!(self.named(path).object, Object::Named(_));
+        let starred = latest("*")
+            .filter_map(|at| if let Action::Import(all) = &module.statements[at].action { all.first() } else { None });
+        let is_known =
+            |path: &String| library::find(path).is_some() || !matches!(self.named(path).object, Object::Named(_));
         let is_function = |path: &String| path.strip_prefix("numpy.").is_some_and(|own| functions::find(own).is_ok());
         let path = starred.map(|(_, from)| format!("{from}.{name}")).find(|path| is_known(path) || is_function(path));
         let builtin = || BUILTINS.split(' ').any(|own| own == name).then(|| format!("builtins.{name}"));
         let path = path.or_else(builtin).or_else(|| IMPLIED.iter().find(|own| own.0 == name).map(|own| own.1.into()));
         path.map(|path| self.named(&path)).ok_or_else(|| {
-            let locals = self.current.and_then(|frame| self.frames[frame].function).into_iter().flat_map(|own| own.1.numbers.keys());
+            let locals = self
+                .current
+                .and_then(|frame| self.frames[frame].function)
+                .into_iter()
+                .flat_map(|own| own.1.numbers.keys());
             self.b.refuse(functions::unknown(name, locals.map(|own| &**own).chain(module.bindings.keys().copied())))
         })
     }
@@ -149,20 +169,29 @@ impl<'a> Walker<'a> {
     /// What the statement at `position` of a module gives `name`.
     fn bound_at(&mut self, number: usize, position: usize, name: &str) -> Outcome<Item> {
         let (module, statement) = (&self.modules[number], self.modules[number].statements[position]);
-        let unrun = || format!("`{name}` is changed by code of the file that is never run; build it in a function, as in `{name} = make()`");
+        let unrun = || {
+            format!(
+                "`{name}` is changed by code of the file that is never run; build it in a function, as in `{name} = make()`"
+            )
+        };
         let is_touched = module.touched.contains(name);
         let value = match &statement.action {
             _ if module.rebound.contains(name) => return Err(self.b.refuse(unrun())),
-            Action::Import(imports) => return Ok(self.named(&imports.iter().rfind(|own| own.0 == name).expect("it binds the name").1)),
+            Action::Import(imports) => {
+                return Ok(self.named(&imports.iter().rfind(|own| own.0 == name).expect("it binds the name").1));
+            }
             Action::Define(definition) => self.evaluated(number, position, |this| this.define(definition))?,
             Action::Assign { targets, value } => {
                 let value = self.evaluated(number, position, |this| this.expression(value))?;
                 let found = targets.iter().rev().find_map(|target| part_for(name, target, &value));
-                found.ok_or_else(|| self.b.refuse(format!("`{name}` is unpacked from something that is no tuple; assign it on its own")))?
+                found.ok_or_else(|| {
+                    self.b.refuse(format!("`{name}` is unpacked from something that is no tuple; assign it on its own"))
+                })?
             }
             _ => return Err(self.b.refuse(unrun())),
         };
-        let is_mutable = |own: &Item| (own.rank() > 0 || own.items().is_some() && own.tuple_items().is_none()).then_some(());
+        let is_mutable =
+            |own: &Item| (own.rank() > 0 || own.items().is_some() && own.tuple_items().is_none()).then_some(());
         if is_touched && value.find(&mut |own| is_mutable(own)).is_some() {
             return Err(self.b.refuse(unrun()));
         }
@@ -171,7 +200,12 @@ impl<'a> Walker<'a> {
     }
 
     /// The value of the statement at `position` of a module, which `evaluate` gives the first time.
-    fn evaluated(&mut self, module: usize, position: usize, evaluate: impl FnOnce(&mut Self) -> Outcome<Item>) -> Outcome<Item> {
+    fn evaluated(
+        &mut self,
+        module: usize,
+        position: usize,
+        evaluate: impl FnOnce(&mut Self) -> Outcome<Item>,
+    ) -> Outcome<Item> {
         if let Some(value) = self.modules[module].values.get(&position) {
             return Ok(value.clone());
         }
@@ -183,7 +217,12 @@ impl<'a> Walker<'a> {
         self.b.close_prologue(outer);
         (self.current, self.modules[module].horizon) = (caller, horizon);
         self.at(&place);
-        let value = value.map_err(|fault| Fault::new(if fault.is_end { place } else { fault.span }, if fault.is_end { self.b.failure.clone() } else { fault.error.message }))?;
+        let value = value.map_err(|fault| {
+            Fault::new(
+                if fault.is_end { place } else { fault.span },
+                if fault.is_end { self.b.failure.clone() } else { fault.error.message },
+            )
+        })?;
         Ok(self.modules[module].values.entry(position).or_insert(value).clone())
     }
 
@@ -191,7 +230,11 @@ impl<'a> Walker<'a> {
     fn constant(&mut self, value: &Item) -> Outcome<Item> {
         if let Object::Defined(number) = value.object {
             let mut parameters = self.callables[number].parameters.to_vec();
-            for default in parameters.iter_mut().filter_map(|own| own.2.as_mut()).filter(|own| !matches!(own.object, Object::Defined(_))) {
+            for default in parameters
+                .iter_mut()
+                .filter_map(|own| own.2.as_mut())
+                .filter(|own| !matches!(own.object, Object::Defined(_)))
+            {
                 *default = self.constant(default)?;
             }
             self.callables[number].parameters = parameters.into();
@@ -228,14 +271,22 @@ impl<'a> Walker<'a> {
             return self.call(function, arguments);
         }
         for argument in &mut arguments {
-            let borrow = &mut |part: &Item| if let Object::Tensor(x) = &part.object { self.b.borrow(self.context.with_lengths(x.clone())) } else { Ok(part.clone()) };
+            let borrow = &mut |part: &Item| {
+                if let Object::Tensor(x) = &part.object {
+                    self.b.borrow(self.context.with_lengths(x.clone()))
+                } else {
+                    Ok(part.clone())
+                }
+            };
             argument.item = argument.item.map(borrow)?;
         }
         let place = self.b.span.clone();
         match self.call(function, arguments) {
             Ok(value) => Self::as_tensors(&value)?.map(&mut |part| Ok(Item { span: place.clone(), ..part.clone() })),
             Err(fault) if fault.is_end => Err(Fault::of(place, crate::GraphError::shapes(self.b.failure.clone()))),
-            Err(fault) => Err(Fault::of(place, crate::GraphError { message: self.b.spelt(&fault.error.message), ..fault.error })),
+            Err(fault) => {
+                Err(Fault::of(place, crate::GraphError { message: self.b.spelt(&fault.error.message), ..fault.error }))
+            }
         }
     }
 }

@@ -43,25 +43,34 @@ impl<'a> Walker<'a> {
 
     /// `receiver.name(arguments)`.
     pub(super) fn method(&mut self, receiver: Item, name: &str, arguments: Vec<Argument<'a>>) -> Outcome<Item> {
-        let with_receiver = |receiver: Item| [Argument { keyword: None, item: receiver }].into_iter().chain(arguments.clone()).collect();
+        let with_receiver = |receiver: Item| {
+            [Argument { keyword: None, item: receiver }].into_iter().chain(arguments.clone()).collect()
+        };
         self.resolved([receiver], |this, [receiver]| match (&receiver.object, name, &arguments[..]) {
             _ if !this.in_function() => this.numpy(name, with_receiver(receiver)),
-            (Object::Sequence(record), "_replace", _) if let Some(fields) = &record.fields => this.replaced(&receiver, fields, arguments.clone()),
+            (Object::Sequence(record), "_replace", _) if let Some(fields) = &record.fields => {
+                this.replaced(&receiver, fields, arguments.clone())
+            }
             (Object::Sequence(list), ..) if list.fields.is_none() => this.refuse_list(),
             (Object::Named(_) | Object::Type(_) | Object::Sequence(_), ..) => {
                 this.attribute(receiver, name).and_then(|callee| this.call(callee, arguments.clone()))
             }
-            (Object::Text(_), ..) => Err(this.b.refuse("strings are only constants that choose a branch, and have no methods")),
+            (Object::Text(_), ..) => {
+                Err(this.b.refuse("strings are only constants that choose a branch, and have no methods"))
+            }
             (_, "sort" | "partition", _) => {
                 let ordered = this.numpy(name, with_receiver(receiver.clone()))?;
                 this.fill(receiver, ordered).map(|()| this.b.item(Object::None))
             }
             (_, "fill", [value]) => this.fill(receiver, value.item.clone()).map(|()| this.b.item(Object::None)),
             (_, "item", []) => receiver.map(&mut |part| {
-                let only = this.b.only_element(part, "ValueError: only an array of one element converts to a number")?;
+                let only =
+                    this.b.only_element(part, "ValueError: only an array of one element converts to a number")?;
                 this.b.to_python(&only)
             }),
-            (_, "bit_length" | "bit_count" | "is_integer", []) => this.library_call(&format!("builtins._{name}"), [&receiver]),
+            (_, "bit_length" | "bit_count" | "is_integer", []) => {
+                this.library_call(&format!("builtins._{name}"), [&receiver])
+            }
             _ => this.numpy(name, with_receiver(receiver)),
         })
     }
@@ -79,7 +88,9 @@ impl<'a> Walker<'a> {
                 return this.fill(out.clone(), value).map(|()| out);
             }
             for argument in &mut arguments {
-                let dtype = this.as_type(&argument.item).filter(|own| own.is_complex() || matches!(argument.item.object, Object::Named(_)));
+                let dtype = this
+                    .as_type(&argument.item)
+                    .filter(|own| own.is_complex() || matches!(argument.item.object, Object::Named(_)));
                 dtype.into_iter().for_each(|dtype| argument.item.object = Object::Type(dtype));
             }
             let items: Vec<&Item> = arguments.iter().map(|own| &own.item).collect();
@@ -98,19 +109,25 @@ impl<'a> Walker<'a> {
     fn special(&mut self, name: &str, items: &[&Item]) -> Outcome<Option<Item>> {
         let iterable = |this: &Self, kind, parts: Vec<Item>| Ok(this.b.item(Object::Iterable(kind, parts.into())));
         let value = match (name, items) {
-            ("complex64" | "complex128", [item]) => {
-                self.numpy_on("astype", [*item, &self.b.item(Object::Type(functions::dtype(name).expect("it is a type")))])
-            }
+            ("complex64" | "complex128", [item]) => self
+                .numpy_on("astype", [*item, &self.b.item(Object::Type(functions::dtype(name).expect("it is a type")))]),
             ("shape" | "ndim" | "size", [item]) => self.as_array(item).and_then(|array| self.attribute(array, name)),
             _ if !self.in_function() => return Ok(None),
             ("real" | "imag", [item]) => self.as_array(item).and_then(|array| self.attribute(array, name)),
             ("ndindex", _) => {
-                let lengths = items.first().and_then(|first| first.items()).map_or_else(|| items.to_vec(), |all| all.iter().collect());
+                let lengths = items
+                    .first()
+                    .and_then(|first| first.items())
+                    .map_or_else(|| items.to_vec(), |all| all.iter().collect());
                 let lengths = lengths.into_iter().map(|length| self.b.to_int(length)).collect::<Outcome<_>>()?;
                 iterable(self, Iteration::Indices, lengths)
             }
-            ("ndenumerate", [item]) => self.as_array(item).and_then(|array| iterable(self, Iteration::IndexedElements, vec![array])),
-            ("copyto", [target, value]) => self.fill((*target).clone(), (*value).clone()).map(|()| self.b.item(Object::None)),
+            ("ndenumerate", [item]) => {
+                self.as_array(item).and_then(|array| iterable(self, Iteration::IndexedElements, vec![array]))
+            }
+            ("copyto", [target, value]) => {
+                self.fill((*target).clone(), (*value).clone()).map(|()| self.b.item(Object::None))
+            }
             _ => return Ok(None),
         };
         value.map(Some)
@@ -129,7 +146,12 @@ impl<'a> Walker<'a> {
     }
 
     /// Calls the library's `function`. In an expression, one that works in place gives a changed copy.
-    pub(super) fn numpy_library(&mut self, function: Item, name: &str, mut arguments: Vec<Argument<'a>>) -> Outcome<Item> {
+    pub(super) fn numpy_library(
+        &mut self,
+        function: Item,
+        name: &str,
+        mut arguments: Vec<Argument<'a>>,
+    ) -> Outcome<Item> {
         if self.in_function() || !functions::works_in_place(name) {
             return self.call_library(function, arguments);
         }
@@ -147,7 +169,9 @@ impl<'a> Walker<'a> {
         }
         let first = arguments.first().map(|first| first.item.clone()).filter(|first| first.rank() > 0);
         if let Some(first @ Item { object: Object::Array(array), .. }) = &first {
-            let keeps_type = arguments.get(1).is_none_or(|own| self.as_type(&own.item).is_none_or(|dtype| dtype == array.ty().into()));
+            let keeps_type = arguments
+                .get(1)
+                .is_none_or(|own| self.as_type(&own.item).is_none_or(|dtype| dtype == array.ty().into()));
             match name {
                 "asarray" if keeps_type => return Ok(first.clone()),
                 "ascontiguousarray" if self.b.is_contiguous(array) => return Ok(first.clone()),
@@ -173,7 +197,9 @@ impl<'a> Walker<'a> {
 
     /// A function that gives views of the array that is its first argument.
     fn view_call(&mut self, function: Function, name: &str, mut arguments: Vec<Argument<'a>>) -> Outcome<Item> {
-        let Object::Array(array) = arguments[0].item.object.clone() else { unreachable!("the caller has seen an array") };
+        let Object::Array(array) = arguments[0].item.object.clone() else {
+            unreachable!("the caller has seen an array")
+        };
         let stand_in = self.b.stand_in(&array)?;
         arguments[0].item.object = Object::Tensor(stand_in.clone().tensor());
         for argument in &mut arguments[1..] {

@@ -1,11 +1,11 @@
 //! The statements of a function that neither branch nor loop, and its variables.
 
 use super::Walker;
+use crate::ops::Binary;
 use crate::parse::build::{Binding, FALSE, TRUE};
 use crate::parse::fault::Outcome;
 use crate::parse::object::{Item, Iteration, Object};
 use crate::parse::syntax::{Action, Expression, Link, Liveness, Statement, Term, Trailer};
-use crate::ops::Binary;
 
 /// The words of the first string in `expression`, which is how people build the message of an error.
 fn words(expression: &Expression) -> Option<String> {
@@ -48,7 +48,8 @@ impl<'a> Walker<'a> {
     }
 
     fn bind(&mut self, name: &str, value: Item) -> Outcome {
-        if matches!(value.object, Object::Iterable(kind, _) if !matches!(kind, Iteration::Range | Iteration::ParallelRange)) {
+        if matches!(value.object, Object::Iterable(kind, _) if !matches!(kind, Iteration::Range | Iteration::ParallelRange))
+        {
             return Err(self.b.refuse("an iterator cannot be kept in a variable; write it in the `for` that uses it"));
         }
         self.b.christen(&value, name);
@@ -83,7 +84,8 @@ impl<'a> Walker<'a> {
         match &statement.action {
             Action::Evaluate(value) => self.expression(value).and_then(|_value| self.b.settle()),
             Action::Assign { targets, value } => {
-                let (value, (last, others)) = (self.expression(value)?, targets.split_last().expect("an assignment has a target"));
+                let (value, (last, others)) =
+                    (self.expression(value)?, targets.split_last().expect("an assignment has a target"));
                 others.iter().try_for_each(|target| self.assign(target, value.clone(), None))?;
                 self.assign(last, value, Some(statement))
             }
@@ -107,8 +109,12 @@ impl<'a> Walker<'a> {
     fn message(&mut self, expression: &Expression) -> Option<String> {
         let Term::Name(name) = expression.term else { return words(expression) };
         let number = self.liveness().numbers.get(name).copied();
-        let value = number.map_or_else(|| self.global(name).ok(), |number| Some(self.frames[self.current?].variables[number].clone()?.item));
-        if let Object::Text(text) = value?.object { Some(text.to_string()) } else { None }
+        let value = if let Some(number) = number {
+            self.frame().variables[number].clone()?.item
+        } else {
+            self.global(name).ok()?
+        };
+        if let Object::Text(text) = value.object { Some(text.to_string()) } else { None }
     }
 
     /// The message of `raise error`.
@@ -133,8 +139,14 @@ impl<'a> Walker<'a> {
         let Term::Trailers(first, trailers) = &target.term else { unreachable!("the parser takes no other target") };
         let place = match trailers.split_last() {
             Some((Trailer::Subscript(key, _), rest)) => [self.trailers(first, rest)?, self.expression(key)?],
-            Some((Trailer::Attribute("real" | "imag", _), _)) => [self.expression(target)?, self.b.item(Object::Ellipsis)],
-            _ => return Err(self.b.refuse("an attribute cannot be assigned; use reshape for a shape, and `_replace` for a field")),
+            Some((Trailer::Attribute("real" | "imag", _), _)) => {
+                [self.expression(target)?, self.b.item(Object::Ellipsis)]
+            }
+            _ => {
+                return Err(self
+                    .b
+                    .refuse("an attribute cannot be assigned; use reshape for a shape, and `_replace` for a field"));
+            }
         };
         self.at(&target.span);
         Ok(place)
@@ -150,7 +162,9 @@ impl<'a> Walker<'a> {
                 let values = match value.items() {
                     Some(_) => self.unpacked(&value, members)?,
                     None => {
-                        let tuple = self.resolved([value.clone()], |this, [value]| this.unpacked(&value, members).and_then(|all| this.tuple(all)))?;
+                        let tuple = self.resolved([value.clone()], |this, [value]| {
+                            this.unpacked(&value, members).and_then(|all| this.tuple(all))
+                        })?;
                         self.parts_of(&tuple)?
                     }
                 };
@@ -189,7 +203,12 @@ impl<'a> Walker<'a> {
         Ok(members)
     }
 
-    fn update(&mut self, statement: &'a Statement<'a>, target: &'a Expression<'a>, change: &'a Link<'a, Binary>) -> Outcome {
+    fn update(
+        &mut self,
+        statement: &'a Statement<'a>,
+        target: &'a Expression<'a>,
+        change: &'a Link<'a, Binary>,
+    ) -> Outcome {
         let Term::Name(name) = target.term else {
             let [container, key] = self.place(target)?;
             return self.update_element(container, key, change, |this| this.release(statement));

@@ -1,13 +1,13 @@
 //! Questions about types: `isinstance`, `np.issubdtype`, `np.finfo` and their like. All are answered while compiling.
 
 use super::Walker;
+use crate::Tensor;
 use crate::parse::build::{FALSE, TRUE};
 use crate::parse::fault::Outcome;
 use crate::parse::functions;
 use crate::parse::object::{Item, Object};
 use crate::promote::common_type;
 use crate::tensor::Value;
-use crate::Tensor;
 use lanevm_isa::{DType, Op, Operand, Scalar, Type};
 
 /// NumPy's abstract types, and the letters of the kinds in each.
@@ -74,7 +74,9 @@ impl Walker<'_> {
 
     pub(super) fn is_instance(&mut self, item: &Item, class: &Item) -> Outcome<Operand> {
         if let Some(classes) = class.tuple_items() {
-            return classes.iter().try_fold(FALSE, |any, class| self.is_instance(item, class).map(|own| self.b.compute(Op::Or, &[any, own])));
+            return classes.iter().try_fold(FALSE, |any, class| {
+                self.is_instance(item, class).map(|own| self.b.compute(Op::Or, &[any, own]))
+            });
         }
         let path = match &class.object {
             Object::Named(path) if path.starts_with("builtins.") || path.starts_with("numpy.") => &**path,
@@ -85,7 +87,9 @@ impl Walker<'_> {
         let part = if let Object::Complex(parts) = &item.object { &parts[0] } else { item };
         let is_python = match &part.object {
             _ if item.rank() > 0 => return known(path == "numpy.ndarray"),
-            Object::Sequence(sequence) => return known(path == if sequence.is_tuple { "builtins.tuple" } else { "builtins.list" }),
+            Object::Sequence(sequence) => {
+                return known(path == if sequence.is_tuple { "builtins.tuple" } else { "builtins.list" });
+            }
             Object::Text(_) => return known(path == "builtins.str"),
             Object::Tensor(_) => TRUE,
             Object::Number(number) => number.is_python,
@@ -108,11 +112,17 @@ impl Walker<'_> {
     pub(super) fn type_function(&mut self, name: &str, items: &[&Item]) -> Outcome<Option<Item>> {
         Ok(Some(match (name, items) {
             ("dtype", [item]) => self.type_of(item).map(|dtype| self.b.item(Object::Type(dtype)))?,
-            ("issubdtype", [item, class]) => self.type_of(item).map(|dtype| self.b.constant(self.is_subtype(dtype, class)))?,
+            ("issubdtype", [item, class]) => {
+                self.type_of(item).map(|dtype| self.b.constant(self.is_subtype(dtype, class)))?
+            }
             ("iscomplexobj" | "isrealobj", [item]) => self.b.constant(item.has_complex() == (name == "iscomplexobj")),
-            ("isscalar", [item]) => self.b.constant(item.rank() == 0 && item.items().is_none() && !matches!(item.object, Object::None)),
+            ("isscalar", [item]) => {
+                self.b.constant(item.rank() == 0 && item.items().is_none() && !matches!(item.object, Object::None))
+            }
             ("result_type" | "promote_types", [_, ..]) => self.result_type(items)?,
-            ("finfo" | "iinfo", [item]) => self.type_of(item).and_then(|dtype| self.limits(dtype.into(), name == "finfo"))?,
+            ("finfo" | "iinfo", [item]) => {
+                self.type_of(item).and_then(|dtype| self.limits(dtype.into(), name == "finfo"))?
+            }
             _ => return Ok(None),
         }))
     }
@@ -120,9 +130,12 @@ impl Walker<'_> {
     fn result_type(&mut self, items: &[&Item]) -> Outcome<Item> {
         let (mut values, mut is_complex) = (Vec::new(), false);
         for &item in items {
-            let (dtype, part) = (self.type_of(item)?, if let Object::Complex(parts) = &item.object { &parts[0] } else { item });
+            let (dtype, part) =
+                (self.type_of(item)?, if let Object::Complex(parts) = &item.object { &parts[0] } else { item });
             let weak = part.tensor().ok().and_then(|own| own.value.ok()).filter(Value::is_weak);
-            values.push(weak.unwrap_or_else(|| Value::Array(crate::expr::Expr::constant(Scalar::from_bits(dtype.into(), 0)))));
+            values.push(
+                weak.unwrap_or_else(|| Value::Array(crate::expr::Expr::constant(Scalar::from_bits(dtype.into(), 0)))),
+            );
             is_complex |= dtype.is_complex();
         }
         let ty = common_type(&values.iter().collect::<Vec<&Value>>());
@@ -133,15 +146,27 @@ impl Walker<'_> {
     fn limits(&mut self, ty: Type, is_float: bool) -> Outcome<Item> {
         let mut fields: Vec<(&str, Tensor)> = vec![("bits", ty.bits().into())];
         match (ty.limits(), is_float) {
-            (Some((least, greatest)), false) if ty != Type::Bool => fields.extend([("min", least.into()), ("max", greatest.into())]),
+            (Some((least, greatest)), false) if ty != Type::Bool => {
+                fields.extend([("min", least.into()), ("max", greatest.into())])
+            }
             (None, true) => {
                 let [one, infinity] = [1.0, f64::INFINITY].map(|value| Scalar::from_f64(ty, value).bits());
                 let [above_one, greatest] = [one + 1, infinity - 1].map(|bits| Scalar::from_bits(ty, bits).to_f64());
                 let tiny = Scalar::from_bits(ty, 1 << infinity.trailing_zeros()).to_f64();
-                let all = [("eps", above_one - 1.0), ("max", greatest), ("min", -greatest), ("tiny", tiny), ("smallest_normal", tiny)];
+                let all = [
+                    ("eps", above_one - 1.0),
+                    ("max", greatest),
+                    ("min", -greatest),
+                    ("tiny", tiny),
+                    ("smallest_normal", tiny),
+                ];
                 fields.extend(all.map(|(name, value)| (name, Tensor::from(value).astype(ty.into()))));
             }
-            _ => return Err(self.b.raise(format!("ValueError: {ty} is not {}", if is_float { "a float" } else { "an integer" }))),
+            _ => {
+                return Err(self
+                    .b
+                    .raise(format!("ValueError: {ty} is not {}", if is_float { "a float" } else { "an integer" })));
+            }
         }
         let names = fields.iter().map(|field| field.0.into()).collect();
         let members = fields.into_iter().map(|field| self.lift(field.1)).collect::<Outcome<_>>()?;

@@ -131,9 +131,17 @@ impl<'a> Context<'a> {
     pub fn typical_trips(&self, id: StmtId, looped: &Loop) -> f32 {
         match self.trips(id, looped) {
             (Some(trips), _) => trips as f32,
-            (None, most) if self.symbols().atoms.at_launch(self.span(id)) => LAUNCH_TRIPS.min(most as f32),
+            (None, most) if self.walks_an_array(id) => LAUNCH_TRIPS.min(most as f32),
             (None, most) => UNKNOWN_TRIPS.min(most as f32),
         }
+    }
+
+    /// Whether the loop's length is fixed at launch, or by a buffer that gets its size once.
+    fn walks_an_array(&self, id: StmtId) -> bool {
+        let (symbols, span) = (self.symbols(), self.span(id));
+        let is_size =
+            |atom| symbols.atoms[atom].at_launch || (symbols.atoms[atom].level == 0 && symbols.is_extent(atom));
+        !span.is_unknown() && span.atoms().all(is_size)
     }
 
     /// Whether the loop's length comes from data or from arithmetic that cannot be followed, so that it may often be tiny.

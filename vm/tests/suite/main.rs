@@ -6,6 +6,7 @@ mod configs;
 mod corpus;
 mod files;
 mod generator;
+mod indices;
 mod instructions;
 mod layouts;
 mod load;

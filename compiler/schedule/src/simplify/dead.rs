@@ -1,20 +1,29 @@
 //! Removes the instructions whose results nothing reads, the `IF`s that hold nothing, and needless temporaries.
 
 use super::{Uses, count_uses};
-use lanevm_isa::{Draft, Op, Operand, Stmt, StmtKind};
+use lanevm_isa::{Draft, Op, Operand, Stmt, StmtKind, walk};
 
 pub(super) fn remove(code: &mut Draft) {
     let mut uses = count_uses(code);
-    sweep(&mut code.body, &mut uses);
+    // All the writes to such a register can go together.
+    let mut unread: Vec<bool> = uses.iter().map(|own| own.reads == 0).collect();
+    walk(&code.body, &mut |stmt| {
+        if let (Some(reg), false) = (stmt.written(), matches!(stmt.kind, StmtKind::Compute { .. })) {
+            unread[reg.0 as usize] = false;
+        }
+    });
+    sweep(&mut code.body, &mut uses, &unread);
 }
 
-/// Works backwards, so that a statement's sources die with it. A register that is written twice is left alone, since its
-/// first write declares it.
-fn sweep(block: &mut Vec<Stmt>, uses: &mut [Uses]) {
+/// Works backwards, so that a statement's sources die with it. Unless it was `unread` from the start, a register
+/// that is written twice is left alone, since its first write declares it.
+fn sweep(block: &mut Vec<Stmt>, uses: &mut [Uses], unread: &[bool]) {
     for mut stmt in std::mem::take(block).into_iter().rev() {
-        stmt.blocks_mut().for_each(|inner| sweep(inner, uses));
+        stmt.blocks_mut().for_each(|inner| sweep(inner, uses, unread));
         let is_dead = match &stmt.kind {
-            StmtKind::Compute { dst, .. } => matches!(uses[dst.0 as usize], Uses { writes: 1, reads: 0 }),
+            StmtKind::Compute { dst, .. } => {
+                unread[dst.0 as usize] || matches!(uses[dst.0 as usize], Uses { writes: 1, reads: 0 })
+            }
             StmtKind::If { then, otherwise, .. } => then.is_empty() && otherwise.is_empty(),
             _ => false,
         };

@@ -4,6 +4,7 @@
 //! a line without one has nothing to conclude. `LANEVM_BLESS=1` rewrites those comments.
 
 mod launch;
+mod normal_form;
 mod steps;
 
 use lanevm_isa::analysis::Pattern;
@@ -20,6 +21,10 @@ fn find(program: &Draft, id: StmtId) -> &Stmt {
     let mut found = None;
     walk(&program.body, &mut |stmt| found = found.or((stmt.id == id).then_some(stmt)));
     found.unwrap()
+}
+
+fn is_overflow_check(stmt: &Stmt) -> bool {
+    matches!(&stmt.kind, StmtKind::Assert { message, .. } if message == "overflow")
 }
 
 /// The conclusions about each line.
@@ -63,8 +68,11 @@ fn conclusions(source: &str) -> BTreeMap<usize, Vec<String>> {
             note(stmt.line, access.checked == 0 && !access.assumed, "proved");
             note(stmt.line, access.assumed, "tested at launch");
             (0..8).for_each(|axis| note(stmt.line, access.checked >> axis & 1 == 1, &format!("axis {axis} checked")));
-        } else if let StmtKind::Declare(buf) = stmt.kind {
-            let home = plan.layout(buf).home.unwrap();
+        } else if matches!(stmt.kind, StmtKind::Subscript { .. }) || is_overflow_check(stmt) {
+            note(stmt.line, true, "checked");
+        } else if let StmtKind::Declare(buf) = stmt.kind
+            && let Some(home) = plan.layout(buf).home
+        {
             note(stmt.line, true, &format!("slot {}", home.slot));
             note(stmt.line, home.per_worker, "per worker");
             note(stmt.line, home.per_lane, "per lane");

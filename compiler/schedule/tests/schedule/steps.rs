@@ -103,6 +103,31 @@ fn arg_reduce_needs_the_best_value_unread() {
 }
 
 #[test]
+fn an_extremum_must_not_be_read_meanwhile() {
+    let none = Form("it keeps no best value by a comparison");
+    let edits = [
+        ("; END", "; STG y[i], s; END", none.clone()),
+        ("SET.GT", "SET.GE", none.clone()),
+        ("p, v, s; END", "p, s, v; END", none),
+    ];
+    check(Change::Extremum, "LOOP i, n; LDG v, x[i]; SET.GT p, v, s; SEL s, p, v, s; END", &edits);
+}
+
+#[test]
+fn a_test_before_the_loop_needs_an_index_that_is_not_data() {
+    let body = "LOOP i, o, n; ADD k, i, o; INDEX j, k, n, \"x\"; STG x[j], 1; END";
+    let none = Form("it has no check that can be made before it");
+    let edits = [("ADD k, i, o", "LDG u, at[i]; CVT.i64 k, u", none.clone()), ("; END", "; ADD o, o, i; END", none)];
+    check(Change::Pretest, body, &edits);
+}
+
+#[test]
+fn reverse_keeps_dependences_and_the_first_error() {
+    let edits = [("STG x[i]", "STG x[i-1]", Conflict(3, 2)), ("STG x[i], v", "LDG k, at[i]; STG y[k], v", MayFail(4))];
+    check(Change::Reverse, "LOOP i, 1, n; LDG v, x[i]; STG x[i], v; END", &edits);
+}
+
+#[test]
 fn peel_keeps_the_order_of_a_float_sum() {
     let body = "LOOP.PAR i, n; SUB j, i, 1; MAX j, j, 0; LDG v, x[j]; RED.MAX s, v; END";
     let nothing = Form("nothing in it depends only on how near an end is");

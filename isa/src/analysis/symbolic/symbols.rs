@@ -3,7 +3,7 @@
 use super::atoms::compute;
 use super::{AtomId, AtomKind, Atoms, Condition, Poly};
 use crate::{Access, Buf, Draft, Loop, Reg, RegisterKind, StmtId};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 /// What a launch's sizes and parameters without a default are taken to be, when judging what is likely.
 const TYPICAL_SIZE: i64 = 1024;
@@ -52,6 +52,8 @@ pub struct Symbols {
     pub(super) offsets: Vec<Poly>,
     /// The number of loops around the declaration of each dynamic buffer.
     pub(super) declared_levels: FxHashMap<Buf, usize>,
+    /// The atoms in their sizes.
+    pub(super) extent_atoms: FxHashSet<AtomId>,
     /// Of each loop.
     pub loops: FxHashMap<StmtId, LoopSymbols>,
     /// Of each access, and the length of each `TRIM`.
@@ -84,6 +86,7 @@ impl Symbols {
             strides: FxHashMap::default(),
             offsets: Vec::new(),
             declared_levels: FxHashMap::default(),
+            extent_atoms: FxHashSet::default(),
             loops: FxHashMap::default(),
             subscripts: FxHashMap::default(),
             choices: FxHashMap::default(),
@@ -187,6 +190,11 @@ impl Symbols {
         self.declared_levels.get(&Buf(buf)).map_or(0, |&declared| {
             polys.map(|poly| if poly.is_unknown() { declared } else { self.atoms.level(poly) }).max().unwrap_or(0)
         })
+    }
+
+    /// Whether `atom` is part of a size of some dynamic buffer.
+    pub fn is_extent(&self, atom: AtomId) -> bool {
+        self.extent_atoms.contains(&atom)
     }
 
     /// The number of leading axes along which two names of one root select the same memory.

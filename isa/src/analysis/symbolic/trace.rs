@@ -14,12 +14,15 @@ const MAX_ADDRESS_COEFFICIENT: u128 = 1 << 32;
 /// A truth made of more comparisons than this is not followed.
 const MAX_COMPARISONS: usize = 16;
 
+/// Only so many of the latest computed sizes are compared with a loop's bound.
+const MAX_EXTENTS: usize = 16;
+
 impl Symbols {
     /// Traces `code`, whose statements and registers are numbered as those of a [`Program`](crate::Program) are.
     pub fn trace(code: &Draft, launch: &Launch) -> Symbols {
         let context = Context { unconditional: true, ..Context::default() };
-        let mut tracer =
-            Tracer { code, symbols: Symbols::new(code, launch), truths: FxHashMap::default(), context, level: 0 };
+        let (truths, extents) = Default::default();
+        let mut tracer = Tracer { code, symbols: Symbols::new(code, launch), truths, extents, context, level: 0 };
         tracer.head();
         tracer.block(&code.body);
         tracer.symbols
@@ -32,6 +35,8 @@ struct Tracer<'a> {
     symbols: Symbols,
     /// Of the `bool` registers about which something is known.
     truths: FxHashMap<Reg, Truth>,
+    /// The sizes of the dynamic buffers in scope.
+    extents: Vec<Poly>,
     context: Context,
     level: usize,
 }
@@ -79,6 +84,8 @@ impl Tracer<'_> {
         self.lay_out(buf);
         self.symbols.declared_levels.insert(buf, self.level);
         let sizes = self.symbols.shapes[buf.0 as usize].iter().filter(|size| size.atoms().next().is_some());
+        self.symbols.extent_atoms.extend(sizes.clone().flat_map(Poly::atoms));
+        self.extents.extend(sizes.clone().cloned());
         let slacks = sizes.flat_map(|size| [size.clone(), size.clone() * -1 + i128::from(MAX_EXTENT)]);
         let extents = Condition::all(slacks.map(Condition::NotNegative));
         self.guard(extents);
@@ -157,7 +164,7 @@ impl Tracer<'_> {
     }
 
     fn block(&mut self, block: &[Stmt]) {
-        let guard = self.context.guard;
+        let (guard, extents) = (self.context.guard, self.extents.len());
         for stmt in block {
             let position = stmt.id.0 as usize;
             self.symbols.contexts.resize(self.symbols.contexts.len().max(position + 1), Context::default());
@@ -208,6 +215,7 @@ impl Tracer<'_> {
             }
         }
         self.context.guard = guard;
+        self.extents.truncate(extents);
     }
 
     /// The sources of `stmt`, if it is one of the [choices](Symbols::choices).
@@ -333,7 +341,18 @@ impl Tracer<'_> {
 
     fn bound(&mut self, bound: &Index, index: Reg) -> Poly {
         let value = self.index(bound);
-        if value.is_unknown() { self.opaque(index) } else { self.exact(value, Type::I64) }
+        // A declaration has checked its sizes, for all lanes alike, so a bound near one does not wrap.
+        let is_near = |extent: &Poly| {
+            let distances = [1, -1].map(|sign| self.symbols.atoms.range(&value.clone().plus_times(extent, sign)));
+            distances.iter().any(|distance| distance.within(Interval::new(i32::MIN.into(), i32::MAX.into())))
+        };
+        if value.is_unknown() {
+            self.opaque(index)
+        } else if self.extents.iter().rev().take(MAX_EXTENTS).any(is_near) {
+            value
+        } else {
+            self.exact(value, Type::I64)
+        }
     }
 
     fn looped(&mut self, stmt: &Stmt, looped: &Loop) {

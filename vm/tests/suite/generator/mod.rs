@@ -16,7 +16,7 @@ mod respell;
 pub use nests::nests;
 pub use pixels::pixels;
 pub use puzzle::puzzle;
-pub use respell::respell;
+pub use respell::{respell, with_indices};
 
 use crate::case::Case;
 use crate::values::Values;

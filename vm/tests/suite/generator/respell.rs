@@ -9,6 +9,7 @@ use lanevm_isa::{Access, Buf, BufferKind, Decl, Draft, Index, Loop, Op, Operand,
 use lanevm_isa::{Size, Stmt, StmtKind, Term, Type, text, walk};
 
 /// How often each change is made, in percent.
+#[derive(Default)]
 struct Habits {
     indices: u32,
     /// Of those, the indices that count from the end.
@@ -16,6 +17,7 @@ struct Habits {
     loops: u32,
     jumps: u32,
     buffers: u32,
+    extrema: u32,
 }
 
 struct Respeller {
@@ -37,13 +39,22 @@ pub fn respell(case: Case, seed: u64) -> Case {
         loops: pick(&[0, 30, 70]),
         jumps: pick(&[0, 0, 8, 25]),
         buffers: pick(&[0, 40, 90]),
+        extrema: 80,
     };
-    let mut this = Respeller { rng, code: case.code().into_draft(), habits, loops: Vec::new(), out: Vec::new() };
+    Case { name: format!("{}, respelled", case.name), text: text::print(&apply(case.code(), habits, rng)), ..case }
+}
+
+/// `program` with an `INDEX` for every subscript and dimensions for every input, and no other change.
+pub fn with_indices(program: Program) -> Program {
+    apply(program, Habits { indices: 100, ..Habits::default() }, Rng::with_seed(0))
+}
+
+fn apply(program: Program, habits: Habits, rng: Rng) -> Program {
+    let mut this = Respeller { rng, code: program.into_draft(), habits, loops: Vec::new(), out: Vec::new() };
     let mut body = std::mem::take(&mut this.code.body);
     this.arguments(&mut body);
     this.code.body = this.block(body, |_| {});
-    let program = Program::new(this.code).unwrap_or_else(|error| panic!("{error}\n{}", case.listing()));
-    Case { name: format!("{}, respelled", case.name), text: text::print(&program), ..case }
+    Program::new(this.code).unwrap()
 }
 
 fn integer(value: i64) -> Operand {
@@ -77,7 +88,8 @@ impl Respeller {
     fn arguments(&mut self, body: &mut Vec<Stmt>) {
         let (mut bound, mut whole) = (Vec::new(), Vec::new());
         walk(body, &mut |stmt| whole.extend(if let StmtKind::Trim { buf, .. } = stmt.kind { Some(buf) } else { None }));
-        let viewed = |buffer: &lanevm_isa::Buffer| if let BufferKind::View { of, .. } = buffer.kind { Some(of) } else { None };
+        let viewed =
+            |buffer: &lanevm_isa::Buffer| if let BufferKind::View { of, .. } = buffer.kind { Some(of) } else { None };
         whole.extend(self.code.buffers.iter().filter_map(viewed));
         for buf in (0..self.code.buffers.len() as u32).map(Buf) {
             let (at, rank) = (buf.0 as usize, self.code[buf].shape.len());
@@ -87,9 +99,12 @@ impl Respeller {
                     let size = self.code[buf].shape[axis].clone();
                     let binds = matches!(size, Size::Reg(reg) if self.code[reg].kind == RegisterKind::Dimension)
                         && !bound.contains(&size);
+                    // A front end knows a short axis only from the launch, which then specialises the plan.
+                    let stays = binds || size.constant().is_some();
                     bound.push(size);
-                    if !binds && self.chance(self.habits.indices) {
-                        self.code.buffers[at].shape[axis] = self.code.add_register("d", Type::I64, RegisterKind::Dimension).into();
+                    if !stays && self.chance(self.habits.indices) {
+                        self.code.buffers[at].shape[axis] =
+                            self.code.add_register("d", Type::I64, RegisterKind::Dimension).into();
                     }
                 }
                 let stride = |_| self.code.add_register("stride", Type::I64, RegisterKind::Stride).into();
@@ -143,7 +158,8 @@ impl Respeller {
         } else {
             StmtKind::Continue { condition, loops: self.rng.usize(1..=self.loops.len().min(plain + 1)) as u8 }
         };
-        let guarded = |condition| StmtKind::If { condition, then: vec![Stmt::new(jump.clone())], otherwise: Vec::new() };
+        let guarded =
+            |condition| StmtKind::If { condition, then: vec![Stmt::new(jump.clone())], otherwise: Vec::new() };
         self.push(guard.map_or(jump.clone(), guarded));
     }
 
@@ -158,8 +174,11 @@ impl Respeller {
                 self.push(StmtKind::If { condition, then, otherwise });
             }
             StmtKind::Declare(buf) => self.declaration(buf),
-            StmtKind::Compute { op: op @ (Op::Min | Op::Max), dst, ref sources } if sources[0] == dst.into() && self.chance(80) => {
-                let better = self.compute(Type::Bool, if op == Op::Max { Op::Gt } else { Op::Lt }, &[sources[1], sources[0]]);
+            StmtKind::Compute { op: op @ (Op::Min | Op::Max), dst, ref sources }
+                if sources[0] == dst.into() && self.chance(self.habits.extrema) =>
+            {
+                let better =
+                    self.compute(Type::Bool, if op == Op::Max { Op::Gt } else { Op::Lt }, &[sources[1], sources[0]]);
                 self.assign(dst, Op::Sel, &[better.into(), sources[1], sources[0]]);
             }
             kind => self.push(kind),
@@ -188,7 +207,8 @@ impl Respeller {
     }
 
     fn evaluate(&mut self, index: &Index) -> Operand {
-        let mut terms = Vec::from_iter((index.constant != 0 || index.terms.is_empty()).then(|| integer(index.constant)));
+        let mut terms =
+            Vec::from_iter((index.constant != 0 || index.terms.is_empty()).then(|| integer(index.constant)));
         for term in &index.terms {
             let mut factors = Vec::from_iter((term.scale != 1).then(|| integer(term.scale)));
             for reg in term.factor.into_iter().chain([term.reg]) {
@@ -215,7 +235,8 @@ impl Respeller {
     fn subscripts(&mut self, access: &mut Access) {
         for (axis, subscript) in access.subscripts.iter_mut().enumerate() {
             if self.chance(self.habits.indices) {
-                let (mut index, size) = (self.evaluate(subscript), self.size(self.code[access.buf].shape[axis].clone()));
+                let (mut index, size) =
+                    (self.evaluate(subscript), self.size(self.code[access.buf].shape[axis].clone()));
                 if self.chance(self.habits.negative) {
                     let by = if self.chance(50) { size } else { integer(self.rng.i64(1..3)) };
                     index = self.compute(Type::I64, Op::Sub, &[index, by]).into();
@@ -290,7 +311,8 @@ impl Respeller {
                 self.compute(Type::I64, Op::Rem, &[sum, integer(3)])
             }
             _ => {
-                let (name, default) = (format!("step{}", self.code.registers.len()), Scalar::from_i64(Type::I32, value));
+                let (name, default) =
+                    (format!("step{}", self.code.registers.len()), Scalar::from_i64(Type::I32, value));
                 let param = self.code.add_register(name, Type::I32, RegisterKind::Param(Some(default)));
                 self.code.decls.push(Decl::Reg(param));
                 param

@@ -9,6 +9,7 @@ use lanevm_isa::{Access, Buf, BufferKind, Decl, Draft, Index, Loop, Op, Operand,
 use lanevm_isa::{Size, Stmt, StmtKind, Term, Type, text, walk};
 
 /// How often each change is made, in percent.
+#[derive(Default)]
 struct Habits {
     indices: u32,
     /// Of those, the indices that count from the end.
@@ -16,6 +17,7 @@ struct Habits {
     loops: u32,
     jumps: u32,
     buffers: u32,
+    extrema: u32,
 }
 
 struct Respeller {
@@ -37,13 +39,22 @@ pub fn respell(case: Case, seed: u64) -> Case {
         loops: pick(&[0, 30, 70]),
         jumps: pick(&[0, 0, 8, 25]),
         buffers: pick(&[0, 40, 90]),
+        extrema: 80,
     };
-    let mut this = Respeller { rng, code: case.code().into_draft(), habits, loops: Vec::new(), out: Vec::new() };
+    Case { name: format!("{}, respelled", case.name), text: text::print(&apply(case.code(), habits, rng)), ..case }
+}
+
+/// `program` with an `INDEX` for every subscript and dimensions for every input, and no other change.
+pub fn with_indices(program: Program) -> Program {
+    apply(program, Habits { indices: 100, ..Habits::default() }, Rng::with_seed(0))
+}
+
+fn apply(program: Program, habits: Habits, rng: Rng) -> Program {
+    let mut this = Respeller { rng, code: program.into_draft(), habits, loops: Vec::new(), out: Vec::new() };
     let mut body = std::mem::take(&mut this.code.body);
     this.arguments(&mut body);
     this.code.body = this.block(body, |_| {});
-    let program = Program::new(this.code).unwrap_or_else(|error| panic!("{error}\n{}", case.listing()));
-    Case { name: format!("{}, respelled", case.name), text: text::print(&program), ..case }
+    Program::new(this.code).unwrap()
 }
 
 fn integer(value: i64) -> Operand {
@@ -88,8 +99,10 @@ impl Respeller {
                     let size = self.code[buf].shape[axis].clone();
                     let binds = matches!(size, Size::Reg(reg) if self.code[reg].kind == RegisterKind::Dimension)
                         && !bound.contains(&size);
+                    // A front end knows a short axis only from the launch, which then specialises the plan.
+                    let stays = binds || size.constant().is_some();
                     bound.push(size);
-                    if !binds && self.chance(self.habits.indices) {
+                    if !stays && self.chance(self.habits.indices) {
                         self.code.buffers[at].shape[axis] =
                             self.code.add_register("d", Type::I64, RegisterKind::Dimension).into();
                     }
@@ -162,7 +175,7 @@ impl Respeller {
             }
             StmtKind::Declare(buf) => self.declaration(buf),
             StmtKind::Compute { op: op @ (Op::Min | Op::Max), dst, ref sources }
-                if sources[0] == dst.into() && self.chance(80) =>
+                if sources[0] == dst.into() && self.chance(self.habits.extrema) =>
             {
                 let better =
                     self.compute(Type::Bool, if op == Op::Max { Op::Gt } else { Op::Lt }, &[sources[1], sources[0]]);

@@ -53,7 +53,7 @@ impl Examples {
 
     fn name(&self, name: &str, signed: bool, value: i128) -> Dim {
         let example = Some(Example { value, guards: Arc::downgrade(&self.0) });
-        Dim::from_atom(Atom::Name(Name { text: name.into(), signed, is_computed: false, example }))
+        Dim::from_atom(Atom::Name(Name { text: name.into(), signed, is_computed: false, broadcasts: false, example }))
     }
 
     /// What `attempt` gives. If it fails, what it has assumed is taken back.

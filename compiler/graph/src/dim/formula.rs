@@ -56,6 +56,8 @@ pub struct Name {
     pub(super) signed: bool,
     /// Whether a statement computes it, so that nobody could have declared it equal to another.
     pub(super) is_computed: bool,
+    /// Whether an axis of this length broadcasts if a launch finds it to be 1.
+    pub(super) broadcasts: bool,
     pub(super) example: Option<Example>,
 }
 

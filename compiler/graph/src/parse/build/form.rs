@@ -135,6 +135,7 @@ pub(super) struct Former<'b> {
 impl Former<'_> {
     pub fn slot(&mut self, ty: Type) -> Reg {
         let reg = self.b.register(ty);
+        self.b.slots.insert(reg);
         self.slots.push(reg);
         reg
     }

@@ -68,6 +68,7 @@ pub(super) struct Builder {
     /// The copies that NumPy might have made views.
     doubtful: Vec<Weak<Storage>>,
     storages: u32,
+    slots: FxHashSet<Reg>,
     /// The locals that are declared outside every loop that may repeat.
     declared_once: FxHashSet<Buf>,
     /// The message of the latest failure that is certain where it stands.

@@ -80,6 +80,19 @@ impl Builder {
         Number { value, ty: Type::I64, is_python: TRUE, dim: Some(dim), reach: reach.min(ANY_INTEGER) }
     }
 
+    /// `item` as a variable holds it. After `k += 1`, its formula is its own register, so that the slot of `k` is free.
+    pub fn kept(&self, item: Item) -> Item {
+        match &item.object {
+            Object::Number(number)
+                if let (Operand::Reg(reg), Some(dim)) = (number.value, &number.dim)
+                    && !self.is_over(dim, |own| own == reg || !self.slots.contains(&own)) =>
+            {
+                self.value(Number { dim: Some(length_in(reg, self.is_natural(dim))), ..Number::clone(number) })
+            }
+            _ => item,
+        }
+    }
+
     /// `number` as a value. A constant of Python's is a tensor, as in an expression.
     pub fn value(&self, number: Number) -> Item {
         self.item(match (number.value, number.is_python) {

@@ -186,6 +186,10 @@ impl Builder {
             if filling == Filling::Nothing {
                 continue;
             }
+            if let (Filling::Number, Object::Number(number)) = (filling, &value.object) {
+                numbers.push((buf, Ok(self.convert(number.value, ty))));
+                continue;
+            }
             let x = self.elements_of(&value, complex)?.cast(ty);
             match filling {
                 Filling::Trim => {

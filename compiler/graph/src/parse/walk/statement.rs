@@ -54,7 +54,7 @@ impl<'a> Walker<'a> {
         }
         self.b.christen(&value, name);
         let number = self.liveness().numbers[name];
-        self.frame().variables[number] = Some(Binding::of(value));
+        self.frame().variables[number] = Some(Binding::of(self.b.kept(value)));
         Ok(())
     }
 

@@ -54,6 +54,15 @@ def expression() -> Iterator[bytes]:
     yield b"conv2d(float32(u), ones((4, 2, 3, 3)), stride=2, padding=1), einsum('ij,jk->ki', x, a)"
 
 
+def function() -> Iterator[bytes]:
+    """Each function of the tests and of the harness, below the imports and the helpers that may stand above it."""
+    for path in files("vm/tests/functions/cases/*.py", "bench/programs/loops/*.py"):
+        head, *functions = path.read_text().split("\n\n\ndef ")
+        for position, own in enumerate(functions):
+            called = [other for other in functions[:position] if other.split("(")[0] + "(" in own]
+            yield "\n\ndef ".join([head, *called, own]).encode()
+
+
 def onnx() -> Iterator[bytes]:
     """With the package `onnx`, also its own test models."""
     package = importlib.util.find_spec("onnx")
@@ -71,7 +80,7 @@ def arrays() -> Iterator[bytes]:
 
 
 def main(target: str, folder: Path) -> None:
-    makers = {make.__name__: make for make in (assembler, bytecode, engines, expression, onnx, table, arrays)}
+    makers = {make.__name__: make for make in (assembler, bytecode, engines, expression, function, onnx, table, arrays)}
     if target not in makers:
         sys.exit(f"there is no target {target}; there are {', '.join(makers)}")
     folder.mkdir(parents=True, exist_ok=True)

@@ -1,9 +1,9 @@
-//! An expression or a model gives an error, or a program that prints, assembles, and runs alike on two engines.
+//! An expression, a function or a model gives an error, or a program that prints, assembles, and runs alike on two engines.
 
 use crate::values::Values;
 use crate::{limits, rng};
 use lanevm::onnx::Model;
-use lanevm::{Arg, Array, DType, Engine, ErrorKind, Kernel, Outputs, Program, Result, Role, Vm};
+use lanevm::{Arg, Array, DType, Engine, ErrorKind, Function, Kernel, Outputs, Program, Result, Role, Vm};
 use std::sync::LazyLock;
 use std::time::Duration;
 
@@ -46,6 +46,19 @@ pub fn expression(data: &[u8]) {
     check(VMS[0].compile_expression(&String::from_utf8_lossy(data), args(&arrays)), &arrays, data);
 }
 
+/// Each parameter gets the array of its name, or else one by its position.
+pub fn function(data: &[u8]) {
+    let source = String::from_utf8_lossy(data);
+    let Ok(parameters) = Function::new(&source).parameters() else { return };
+    let array = |(position, name): (usize, String)| {
+        let by_position = [(DType::F64, &[6][..]), (DType::I64, &[]), (DType::F64, &[6, 6]), (DType::F64, &[])][position % 4];
+        let (dtype, shape) = ARRAYS.iter().find(|own| own.0 == name).map_or(by_position, |own| (own.1, own.2));
+        (name, filled(dtype, shape))
+    };
+    let arrays: Vec<(String, Array)> = parameters.into_iter().enumerate().map(array).collect();
+    check(VMS[0].compile_function(&*source, args(&arrays)), &arrays, data);
+}
+
 pub fn onnx(data: &[u8]) {
     let (Ok(model), mut rng) = (Model::from_bytes_within(data, &limits()), rng(data)) else { return };
     let open = rng.usize(0..4);
@@ -69,9 +82,11 @@ fn check(kernel: Result<Kernel>, arrays: &[(String, Array)], data: &[u8]) {
     assert!(Program::parse(&program.to_string()).unwrap().to_bytes() == program.to_bytes(), "{program}");
     let takes = |name: &str| program.signature().iter().any(|own| own.name() == name && own.role() != Role::Out);
     let taken: Vec<_> = arrays.iter().filter(|(name, _)| takes(name)).cloned().collect();
-    let interpreted = kernel.run(args(&taken));
+    // A kernel may change its arguments, so each launch gets its own.
+    let run = |kernel: &Kernel| kernel.run(taken.clone().iter_mut().map(|(name, array)| Arg::named(name, array)).collect::<Vec<_>>());
+    let interpreted = run(&kernel);
     if rng(data).u32(0..NATIVE_PERIOD) == 0 {
-        compare(interpreted, VMS[1].load(program).unwrap().run(args(&taken)));
+        compare(interpreted, run(&VMS[1].load(program).unwrap()));
     }
 }
 

@@ -24,11 +24,12 @@ use std::sync::LazyLock;
 
 type Target = fn(&[u8]);
 
-const TARGETS: [(&str, Target); 7] = [
+const TARGETS: [(&str, Target); 8] = [
     ("assembler", programs::assembler),
     ("bytecode", programs::bytecode),
     ("engines", programs::engines),
     ("expression", graphs::expression),
+    ("function", graphs::function),
     ("onnx", graphs::onnx),
     ("table", files::table),
     ("arrays", files::arrays),

@@ -97,8 +97,10 @@ impl Dim {
         }
     }
 
-    /// Whether it has a count of a [family](Count::family), and only a launch can tell whether it is 1.
+    /// Whether it is a name that [broadcasts](Dim::broadcasting) or has a count of a [family](Count::family), and only
+    /// a launch can tell whether it is 1.
     pub(crate) fn may_broadcast(&self) -> bool {
-        self.0.counts().iter().any(|count| count.family.is_some()) && self.equals(1).is_none()
+        let is_marked = matches!(self.0.as_atom(), Some(Atom::Name(name)) if name.broadcasts);
+        (is_marked || self.0.counts().iter().any(|count| count.family.is_some())) && self.equals(1).is_none()
     }
 }

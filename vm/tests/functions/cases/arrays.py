@@ -185,6 +185,11 @@ def gather(x, indices):
     return picked * 2
 
 
+def kept_axis(a, i):
+    j = int(a[0, 0] > 100) + i
+    return a - a[j : j + 1], a[:, j : j + 1] * a
+
+
 def cases(rng):
     x, a = rng.normal(size=30), rng.normal(size=(6, 6))
     yield from [(views, a), (views, np.arange(15).reshape(5, 3)), (shifts, x), (earlier_values, x)]
@@ -198,3 +203,4 @@ def cases(rng):
     yield from [(eliminate, a), (kmeans, rng.normal(size=(40, 2)), rng.normal(size=(5, 2)), 3)]
     yield from [(in_place, x, x * 0), (mismatch, x, x[:7], False), (mismatch, x, x[:7], True)]
     yield from [(gather, x, np.array([3, -1, 0])), (gather, x, np.array([3, 30]))]
+    yield from [(kept_axis, a, 2), (kept_axis, a, 6)]

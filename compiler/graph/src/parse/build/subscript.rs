@@ -115,6 +115,8 @@ impl Builder {
                 "ValueError: a slice's step cannot be 0, and one that is computed cannot be negative",
             )?;
         }
+        // People write `x[i:i + 1]` to keep an axis, which then broadcasts.
+        let is_single = start.as_ref().zip(stop.as_ref()).is_some_and(|(start, stop)| (stop - start).is_one());
         let [start, stop] = [start, stop].map(|bound| bound.as_ref().map(|bound| self.bound(bound, length)));
         // A bound is clamped only at the end where it would lengthen the slice. Beyond the other, the slice is empty.
         let (first, span, stride) = if is_backward {
@@ -125,7 +127,8 @@ impl Builder {
             (first.clone(), stop.map_or(length.clone(), |stop| self.least(&stop, length)) - first, step.clone())
         };
         let count = self.greatest(&(span + &stride - 1).floor_div(stride), &zero);
-        Ok([self.named(&first, false), self.named(&step, false), self.named(&count, true)])
+        let count = self.named(&count, true);
+        Ok([self.named(&first, false), self.named(&step, false), if is_single { count.broadcasting() } else { count }])
     }
 
     /// What `array[key]` refers to.

@@ -4,7 +4,7 @@ use crate::case::{Case, Runner, Subject, Task, Timed, repeat};
 use crate::data::{Data, Fill, Kind, Slot, Tolerance, compare_last};
 use crate::peers::c::{COMPILERS, Compiled};
 use anyhow::{Context, Result};
-use lanevm::{Engine, Kernel, Program, Role, Vm, VmBuilder};
+use lanevm::{Arg, Engine, Kernel, Program, Role, Vm, VmBuilder};
 use std::cell::OnceCell;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
@@ -12,10 +12,12 @@ use std::time::{Duration, Instant};
 /// Wide enough for the fused multiply-adds that a C compiler makes.
 const TOLERANCE: Tolerance = Tolerance { relative: 1e-4, outliers: 0.0 };
 
-/// A kernel, the same in C, and its inputs.
+/// A kernel, the same in Python and in C, and its inputs.
 pub struct Twin {
     pub name: &'static str,
     pub assembly: &'static str,
+    /// Ends with a function that has the kernel's names for its inputs, and returns its outputs in their order.
+    pub python: &'static str,
     /// Defines `void run(...)`, whose parameters have the names of the kernel's arguments and dimensions.
     pub c: &'static str,
     pub inputs: &'static [(&'static str, &'static [usize], Fill)],
@@ -27,6 +29,7 @@ pub enum Form {
     Written,
     /// With `LOOP` for every `LOOP.PAR`.
     Plain,
+    Python,
     /// An expression with the kernel's names for its inputs and results.
     Expression(&'static str),
 }
@@ -96,8 +99,22 @@ impl Arrays {
         Arrays { data, arguments, written, outputs, initial }
     }
 
-    fn args(&mut self) -> Vec<lanevm::Arg<'_>> {
+    fn args(&mut self) -> Vec<Arg<'_>> {
         self.data.named_args(self.written).split_off(self.arguments)
+    }
+
+    fn inputs(&mut self) -> Vec<Arg<'_>> {
+        let count = self.outputs - self.arguments;
+        self.args().into_iter().take(count).collect()
+    }
+
+    /// The arguments, with the outputs under the names that `kernel` has for them.
+    fn args_for<'a>(&'a mut self, kernel: &'a Kernel) -> Vec<Arg<'a>> {
+        let first = self.outputs - self.arguments;
+        let mut args = self.args();
+        let outputs = args.split_off(first).into_iter().zip(output_names(kernel));
+        args.extend(outputs.map(|(arg, name)| Arg::named(name, arg)));
+        args
     }
 
     /// Gives the arrays that are written, up to the slot `end`, their first content again.
@@ -170,10 +187,8 @@ impl Problem {
         Ok(match form {
             Form::Written => vm.load(&Program::parse(self.twin.assembly)?)?,
             Form::Plain => vm.load(&Program::parse(&self.twin.assembly.replace("LOOP.PAR", "LOOP"))?)?,
-            Form::Expression(text) => {
-                let inputs = arrays.outputs - arrays.arguments;
-                vm.compile_expression(text, &mut arrays.args()[..inputs])?
-            }
+            Form::Python => vm.compile_function(self.twin.python, arrays.inputs())?,
+            Form::Expression(text) => vm.compile_expression(text, arrays.inputs())?,
         })
     }
 
@@ -209,11 +224,15 @@ impl Problem {
     }
 }
 
+fn output_names(kernel: &Kernel) -> impl Iterator<Item = &str> {
+    kernel.program().signature().iter().filter(|own| own.role() == Role::Out).map(|own| own.result_name())
+}
+
 /// Runs `kernel`, and clears what lies beyond the end of a result that `TRIM` has shortened, where C writes nothing.
 fn launch_and_trim(kernel: &Kernel, arrays: &mut Arrays) -> Result<()> {
-    let (outputs, slots) = (kernel.run(arrays.args())?, arrays.data.slots().to_vec());
-    for (slot, array) in slots.iter().zip(arrays.data.arrays()) {
-        if let Some(shape) = outputs.shape(&slot.name) {
+    let (outputs, slots) = (kernel.run(arrays.args_for(kernel))?, arrays.data.slots().to_vec());
+    for ((slot, array), name) in slots.iter().zip(arrays.data.arrays()).skip(arrays.outputs).zip(output_names(kernel)) {
+        if let Some(shape) = outputs.shape(name) {
             array[Slot { shape: shape.into(), ..slot.clone() }.bytes()..].fill(0);
         }
     }
@@ -232,7 +251,7 @@ struct Race {
 impl Timed for &mut Race {
     fn time(&mut self, operations: u64, batches: usize) -> Result<Vec<f64>> {
         self.arrays.time(operations, batches, |arrays| {
-            let mut args = arrays.args();
+            let mut args = arrays.args_for(&self.kernel);
             let start = Instant::now();
             self.kernel.run(&mut args)?;
             Ok(start.elapsed())
@@ -299,6 +318,7 @@ mod tests {
             Twin {
                 name: "double",
                 assembly: ".program double\n.inout x i32[n]\nLOOP.PAR i, n\nLDG v, x[i]\nADD v, v, v\nSTG x[i], v\nEND",
+                python: "def double(x): x += x",
                 c: concat!("void run(int64_t n, int32_t *x) { while (n--) x[n] *= ", $factor, "; }"),
                 inputs: &[("x", &[3], Fill::Uniform(5.0, 5.0))],
             }

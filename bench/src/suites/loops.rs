@@ -1,4 +1,4 @@
-//! The `loops` suite: everyday kernels, as written and with plain loops only, beside their twins in C.
+//! The `loops` suite: everyday kernels, as written, with plain loops only and in Python, beside their twins in C.
 
 use crate::Suite;
 use crate::benchmark::{Medians, fastest_peer};
@@ -10,13 +10,14 @@ use crate::twin::{Form, Twin};
 use fastrand::Rng;
 use std::rc::Rc;
 
-/// The kernel `programs/loops/NAME.lasm` and its twin `NAME.c`, with each input's name, shape and values. A `.param`
+/// The kernel `programs/loops/NAME.lasm` and its twins `NAME.py` and `NAME.c`, with each input's name, shape and values. A `.param`
 /// has the shape `[]`. The types and the outputs follow from the kernel's signature.
 macro_rules! twin {
     ($name:literal $(, $input:ident $shape:tt = $fill:expr)*) => {
         Twin {
             name: $name,
             assembly: include_str!(concat!("../../programs/loops/", $name, ".lasm")),
+            python: include_str!(concat!("../../programs/loops/", $name, ".py")),
             c: include_str!(concat!("../../programs/loops/", $name, ".c")),
             inputs: &[$((stringify!($input), &$shape, $fill)),*],
         }
@@ -94,7 +95,7 @@ fn distances(random: &mut Rng, shape: &[usize]) -> Vec<f64> {
 }
 
 pub fn suites() -> Vec<Suite> {
-    const FORMS: [(&str, Form); 2] = [("written", Form::Written), ("plain", Form::Plain)];
+    const FORMS: [(&str, Form); 3] = [("written", Form::Written), ("plain", Form::Plain), ("python", Form::Python)];
     let mut suite = Suite::new("core", "loops");
     for twin in TWINS {
         let problem = Rc::new(twin.problem());
@@ -105,6 +106,7 @@ pub fn suites() -> Vec<Suite> {
     let large = |(name, form)| Case { on_request: true, ..problem.race(format!("gemm/1024_{name}"), form, false) };
     suite = suite.cases(FORMS.into_iter().chain([("matmul", Form::Expression("c = a @ b"))]).map(large));
 
+    let greatest = |values: Vec<f64>| values.into_iter().reduce(f64::max);
     for (form, _) in FORMS {
         let ratios = move |time: Medians| -> Option<Vec<f64>> {
             let ratio = |name: String| Some(time(&name)? / time(&fastest_peer(&name))?);
@@ -113,7 +115,6 @@ pub fn suites() -> Vec<Suite> {
         let compile_times = move |time: Medians| -> Option<Vec<f64>> {
             TWINS.iter().map(|twin| Some(time(&format!("{}/compile_{form}", twin.name))? / 1e6)).collect()
         };
-        let greatest = |values: Vec<f64>| values.into_iter().reduce(f64::max);
         suite = suite
             .derive(format!("{form} loops over C, geometric mean"), "times the time", move |time| {
                 Some(geometric_mean(&ratios(time)?))
@@ -124,5 +125,16 @@ pub fn suites() -> Vec<Suite> {
             })
             .derive(format!("compiling {form} loops, at worst"), "ms", move |time| greatest(compile_times(time)?));
     }
+    let over_assembly = |time: Medians| -> Option<Vec<f64>> {
+        let ratio = |name| Some(time(&format!("{name}/python"))? / time(&format!("{name}/written"))?);
+        TWINS.iter().map(|twin| ratio(twin.name)).collect()
+    };
+    let suite = suite
+        .derive("python loops over written ones, geometric mean", "times the time", move |time| {
+            Some(geometric_mean(&over_assembly(time)?))
+        })
+        .derive("python loops over written ones, at worst", "times the time", move |time| {
+            greatest(over_assembly(time)?)
+        });
     vec![suite]
 }

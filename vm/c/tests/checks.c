@@ -204,11 +204,34 @@ static void complex_and_open_outputs(void) {
     lanevm_kernel_free(kernel);
 }
 
+static void functions(void) {
+    static const char SOURCE[] = "def halve(x, k):\n    x[k] /= 2\n    return x.sum()\ndef last():\n    return {}\n";
+    double x[] = {2, 4, 6}, sum;
+    int64_t k = -1;
+    size_t n = 3;
+    lanevm_arg args[] = {{"x", x, LANEVM_F64, LANEVM_WRITE, 1, &n}, {"k", &k, LANEVM_I64, LANEVM_NUMBER, 0, NULL},
+                         {"out", &sum, LANEVM_F64, LANEVM_WRITE, 0, NULL}};
+    lanevm_kernel *kernel;
+    OK(lanevm_call(vm, SOURCE, "halve", args, 3, NULL));
+    HOLDS(x[2] == 3 && sum == 9);
+    OK(lanevm_kernel_from_function(vm, SOURCE, "halve", args, 2, &kernel));
+    k = 0;
+    OK(lanevm_kernel_run(kernel, args, 3, NULL));
+    HOLDS(x[0] == 1 && sum == 8);
+    k = 3;
+    FAILS(lanevm_kernel_run(kernel, args, 3, NULL), OUT_OF_RANGE, "index 3");
+    HOLDS(lanevm_last_error_line() == 2);
+    lanevm_kernel_free(kernel);
+    HOLDS(lanevm_call(vm, SOURCE, NULL, NULL, 0, NULL) != LANEVM_OK && lanevm_last_error_line() == 5);
+    FAILS(lanevm_call(vm, NULL, NULL, NULL, 0, NULL), ARGUMENT, "`source` is null");
+}
+
 int main(int argc, char **argv) {
     OK(lanevm_vm_new(NULL, 0, &vm));
     handles();
     complex_and_open_outputs();
     programs();
+    functions();
     element_types();
     limits();
     lanevm_model *model;

@@ -51,7 +51,8 @@ pub fn function(data: &[u8]) {
     let source = String::from_utf8_lossy(data);
     let Ok(parameters) = Function::new(&source).parameters() else { return };
     let array = |(position, name): (usize, String)| {
-        let by_position = [(DType::F64, &[6][..]), (DType::I64, &[]), (DType::F64, &[6, 6]), (DType::F64, &[])][position % 4];
+        let by_position =
+            [(DType::F64, &[6][..]), (DType::I64, &[]), (DType::F64, &[6, 6]), (DType::F64, &[])][position % 4];
         let (dtype, shape) = ARRAYS.iter().find(|own| own.0 == name).map_or(by_position, |own| (own.1, own.2));
         (name, filled(dtype, shape))
     };
@@ -83,7 +84,9 @@ fn check(kernel: Result<Kernel>, arrays: &[(String, Array)], data: &[u8]) {
     let takes = |name: &str| program.signature().iter().any(|own| own.name() == name && own.role() != Role::Out);
     let taken: Vec<_> = arrays.iter().filter(|(name, _)| takes(name)).cloned().collect();
     // A kernel may change its arguments, so each launch gets its own.
-    let run = |kernel: &Kernel| kernel.run(taken.clone().iter_mut().map(|(name, array)| Arg::named(name, array)).collect::<Vec<_>>());
+    let run = |kernel: &Kernel| {
+        kernel.run(taken.clone().iter_mut().map(|(name, array)| Arg::named(name, array)).collect::<Vec<_>>())
+    };
     let interpreted = run(&kernel);
     if rng(data).u32(0..NATIVE_PERIOD) == 0 {
         compare(interpreted, run(&VMS[1].load(program).unwrap()));

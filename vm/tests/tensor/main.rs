@@ -1,10 +1,11 @@
-//! Tensors, expressions and one-off operations, run on every engine.
+//! Tensors, expressions, functions and one-off operations, run on every engine.
 
 mod api;
 mod blocked;
 mod cases;
 mod compiling;
 mod counts;
+mod functions;
 mod fusion;
 mod layouts;
 mod loops;

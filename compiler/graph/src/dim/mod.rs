@@ -36,7 +36,13 @@ impl Dim {
 
     /// An integer that a function's statements compute, and that may be negative if it is `signed`.
     pub(crate) fn computed(name: &str, signed: bool) -> Dim {
-        Dim::from_atom(Atom::Name(Name { text: name.into(), signed, is_computed: true, broadcasts: false, example: None }))
+        Dim::from_atom(Atom::Name(Name {
+            text: name.into(),
+            signed,
+            is_computed: true,
+            broadcasts: false,
+            example: None,
+        }))
     }
 
     /// The same name, for an axis that broadcasts if a launch finds it to be 1.
@@ -107,7 +113,8 @@ numbers!(usize, isize, i32, i64);
 
 impl From<&str> for Dim {
     fn from(name: &str) -> Dim {
-        Dim(Atom::Name(Name { text: name.into(), signed: false, is_computed: false, broadcasts: false, example: None }).into())
+        Dim(Atom::Name(Name { text: name.into(), signed: false, is_computed: false, broadcasts: false, example: None })
+            .into())
     }
 }
 

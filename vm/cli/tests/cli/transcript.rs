@@ -1,5 +1,5 @@
-//! Replays a Markdown page: each `lasm` block is saved under its program's name, each `csv NAME` block under that name,
-//! and each `console` block is run.
+//! Replays a Markdown page: each `lasm` block is saved under its program's name, each `csv NAME` or `python NAME` block
+//! under that name, and each `console` block is run.
 //!
 //! Only commands that start with `lanevm` or `cargo run --release --` are run. One may end in `> FILE`, and a `\` at
 //! the end of a line continues it. In the output, `...` on a line of its own stands for any lines. With
@@ -25,7 +25,7 @@ pub fn replay(path: &Path) -> usize {
             in_console = line == "```console";
         }
         let block = || lines.clone().take_while(|line| *line != "```").collect::<Vec<&str>>();
-        if let Some(name) = line.strip_prefix("```csv ") {
+        if let Some(name) = line.strip_prefix("```csv ").or(line.strip_prefix("```python ")) {
             scratch.write(name, block().join("\n"));
         } else if line == "```lasm" {
             let block = block();

@@ -374,7 +374,10 @@ fn tile<'a>(cx: &mut Context<'a>, site: Site<'a>) -> Vec<Change> {
 fn jam<'a>(cx: &mut Context<'a>, site: Site<'a>) -> Vec<Change> {
     if !has_loops(site.body()) {
         return when(stores_channels(cx, site), Change::Unroll);
-    } else if cx.length(site) < 4.0 || cx.is_in_lanes(site) {
+    }
+    // A few rows that may be fewer still, such as those that a tile leaves over, do not repay two copies of the nest.
+    let least = if cx.trips(site.id(), site.looped).0.is_some() { 4.0 } else { 8.0 };
+    if cx.length(site) < least || cx.is_in_lanes(site) {
         return Vec::new();
     }
     let inner: Vec<Site> = site.inner_loops().collect();

@@ -90,8 +90,9 @@ pub struct Dependence<'a> {
     later: FxHashMap<AtomId, AtomId>,
     /// Those of them whose bounds lead back to the loop's own counter.
     following: FxHashSet<AtomId>,
-    /// When two subscripts differ. The stores of a register tile ask the same of one axis many times.
-    known: FxHashMap<[Poly; 2], Condition>,
+    /// When two subscripts differ, by the horizon of the proof. The stores of a register tile ask the same of one axis many
+    /// times, and so do those to several arrays.
+    known: FxHashMap<([Poly; 2], usize), Condition>,
 }
 
 impl<'a> Dependence<'a> {
@@ -204,18 +205,11 @@ impl<'a> Dependence<'a> {
             first.iter().zip(&second).take(alike).map(|(a, b)| [a.clone(), shift(self, b)]).collect();
         // A proof that fails takes longest, so the likely axes come first.
         axes.sort_by_key(|[a, _]| !a.atoms().any(|atom| self.following.contains(&atom)));
-        let mut at_launch = Condition::any(axes.iter().map(|pair| {
-            if let Some(known) = self.known.get(pair) {
-                return known.clone();
-            }
-            let differ = self.symbols.atoms.differ(pair, 0);
-            self.known.insert(pair.clone(), differ.clone());
-            differ
-        }));
+        let mut at_launch = Condition::any(axes.iter().map(|pair| self.differ(pair, 0)));
         if (moves || bufs[0] != bufs[1]) && at_launch != Condition::True {
             let late_position = self.symbols.position(late.id, late.access);
             let positions = [self.symbols.position(early.id, early.access), shift(self, &late_position)];
-            at_launch = self.symbols.atoms.differ(&positions, 0);
+            at_launch = self.differ(&positions, 0);
             axes.push(positions);
         }
         if at_launch == Condition::True {
@@ -233,14 +227,21 @@ impl<'a> Dependence<'a> {
         }
     }
 
+    fn differ(&mut self, pair: &[Poly; 2], horizon: usize) -> Condition {
+        let known = self.known.entry((pair.clone(), horizon));
+        known.or_insert_with(|| self.symbols.atoms.differ(pair, horizon)).clone()
+    }
+
     /// When some pair of subscripts differs, with each value that the loop does not change kept as a symbol.
-    fn apart_at_entry(&self, axes: &[[Poly; 2]], accesses: [StmtId; 2]) -> Condition {
-        let (symbols, atoms) = (&*self.symbols, &self.symbols.atoms);
+    fn apart_at_entry(&mut self, axes: &[[Poly; 2]], accesses: [StmtId; 2]) -> Condition {
+        let atoms = &self.symbols.atoms;
         let horizon = atoms[self.iteration].level;
         let has_symbol = |[a, b]: &&[Poly; 2]| {
             (b.clone() - a).atoms().any(|atom| !atoms[atom].at_launch && atoms[atom].level < horizon)
         };
-        let differ = Condition::any(axes.iter().filter(has_symbol).map(|pair| atoms.differ(pair, horizon)));
+        let axes: Vec<_> = axes.iter().filter(has_symbol).collect();
+        let differ = Condition::any(axes.into_iter().map(|pair| self.differ(pair, horizon)));
+        let (symbols, atoms) = (&*self.symbols, &self.symbols.atoms);
         if matches!(differ, Condition::True | Condition::False) {
             return differ;
         }

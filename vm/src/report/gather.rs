@@ -2,7 +2,6 @@
 
 use super::{Argument, Conflict, Facts, Place, Row, Step};
 use crate::program::Program;
-use crate::signature::Role;
 use lanevm_isa::analysis::{Lanes, Pattern};
 use lanevm_isa::{Access, Buf, BufferKind, Decl, Draft, Loop, RegisterKind, Stmt, StmtId, StmtKind, text, walk};
 use lanevm_schedule::{LoopPlan, Plan, Shape};
@@ -23,7 +22,7 @@ pub(super) fn signature(program: &Program, plan: &Plan) -> Vec<Argument> {
                 RegisterKind::Param(default) => (default.map(text::print_literal), None),
                 _ => (None, None),
             },
-            Decl::Buf(buf) => (None, (parameter.role() == Role::Out).then(|| plan.layout(buf).clear)),
+            Decl::Buf(buf) => (None, (program.code()[buf].kind == BufferKind::Out).then(|| plan.layout(buf).clear)),
         };
         Argument {
             name: parameter.name().into(),

@@ -113,8 +113,8 @@ fn the_generator_reaches_what_it_should() {
         let (code, failed) = (case.code(), case.verdict().result.is_err());
         let plan = Plan::general(&code, &target);
         let mut values = vec![0; plan.launch_values()];
-        let launch = crate::oracle::launch_registers(&plan.code, &case.inputs);
-        let holds = plan.holds(|reg| launch[reg.0 as usize].to_i128() as i64, &mut values);
+        let launch = crate::schedules::plan_values(&plan, &case).unwrap();
+        let holds = plan.holds(|reg| launch[reg.0 as usize], &mut values);
         let mut found = HashSet::from([if failed { "a failure" } else { "a success" }]);
         let mut note = |name, present: bool| found.extend(present.then_some(name));
         note("a checked plan", !holds);
@@ -129,7 +129,7 @@ fn the_generator_reaches_what_it_should() {
             note("independence tested at launch", looped.assumed);
             note("a shared RED", !looped.shared.is_empty());
             if let Some(threading) = &looped.threading {
-                let bound = |index: &lanevm_isa::Index| index.evaluate(|reg| launch[reg.0 as usize].to_i128() as i64);
+                let bound = |index: &lanevm_isa::Index| index.evaluate(|reg| launch[reg.0 as usize]);
                 let trips = source.trips(bound(&source.lo), bound(&source.hi)) as f32;
                 note("threads", true);
                 note("enough work to share", trips * threading.work.evaluate(&values) > SHARED_WORK);

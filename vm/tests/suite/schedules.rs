@@ -18,17 +18,21 @@ fn launch_values(case: &Case) -> Vec<i64> {
     oracle::launch_registers(&case.code(), &case.inputs).iter().map(|value| value.to_i128() as i64).collect()
 }
 
-/// Whether a launch on the case's inputs may run `plan`, whose steps have added sizes of their own.
-fn holds(plan: &Plan, case: &Case) -> bool {
+/// The registers of `plan` at a launch on the case's inputs, unless a size that its steps have added has no value.
+pub fn plan_values(plan: &Plan, case: &Case) -> Option<Vec<i64>> {
     let mut values = launch_values(case);
     values.resize(plan.code.registers.len(), 0);
     for (position, register) in plan.code.registers.iter().enumerate() {
         if let RegisterKind::Size(size) = &register.kind {
-            let Ok(value) = size.evaluate(&|reg| values[reg.0 as usize].into()) else { return false };
-            values[position] = value;
+            values[position] = size.evaluate(&|reg| values[reg.0 as usize].into()).ok()?;
         }
     }
-    plan.holds(|reg| values[reg.0 as usize], &mut vec![0; plan.launch_values()])
+    Some(values)
+}
+
+fn holds(plan: &Plan, case: &Case) -> bool {
+    plan_values(plan, case)
+        .is_some_and(|values| plan.holds(|reg| values[reg.0 as usize], &mut vec![0; plan.launch_values()]))
 }
 
 /// Takes a few legal steps, each of a kind that is drawn first, so that rare kinds get their turn.

@@ -78,6 +78,11 @@ impl<'a> Vectoriser<'a> {
             emit(this);
             this.nest.tested = &[];
         };
-        self.either(inside, Scope::Cold, &vars, unchecked, &emit);
+        // The run that is going to fail needs no vectors, which would take as long to compile as those of the other.
+        let has_scalar_form = self.plan.of_loop(run.stmt.id).shape.is_some_and(|shape| shape.least_trips > 0);
+        let zero = self.b.word(0);
+        let checked =
+            |this: &mut Self| if has_scalar_form { this.polled(run, [zero, count], &[], 1) } else { emit(this) };
+        self.either(inside, Scope::Cold, &vars, unchecked, checked);
     }
 }

@@ -62,6 +62,7 @@ impl Scheduler {
         let has_checks = |this: &Self| any(&this.code.body, |stmt| is_index(stmt) || is_fits(stmt));
         let is_raw = self.is_normalised || self.code.source.is_some() || has_checks(self);
         if is_raw {
+            self.tidy();
             self.simplify();
         }
         let (mut statements, mut planned, mut locals) = (0, 0, FxHashSet::default());

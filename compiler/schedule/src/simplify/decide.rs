@@ -2,9 +2,13 @@
 //!
 //! The checks inside loops may rest on tests at launch. A choice needs a proof, since either outcome is as likely.
 
+use super::counters::Counters;
 use crate::outcome::{Outcome, Outcomes};
 use lanevm_isa::analysis::{AtomKind, Condition, Poly, Symbols};
 use lanevm_isa::{Draft, Op, Reg, RegisterKind, Size, Stmt, StmtId, StmtKind, walk};
+
+/// The most dimensions that give way to others. Each takes a walk over the program.
+const MAX_EQUAL: usize = 32;
 
 #[derive(Default)]
 pub(super) struct Decisions {
@@ -17,7 +21,7 @@ pub(super) struct Decisions {
 
 /// Adds what the decisions rest on to the assumptions of `symbols`.
 pub(super) fn decide(code: &Draft, symbols: &mut Symbols) -> Decisions {
-    let mut judge = Judge { code, symbols, found: Decisions::default() };
+    let mut judge = Judge { code, symbols, counters: None, found: Decisions::default() };
     walk(&code.body, &mut |stmt| {
         let outcome = lanevm_isa::stop::check().ok().and_then(|()| judge.statement(stmt));
         judge.found.outcomes.extend(outcome.map(|outcome| (stmt.id, outcome)));
@@ -28,6 +32,8 @@ pub(super) fn decide(code: &Draft, symbols: &mut Symbols) -> Decisions {
 struct Judge<'a> {
     code: &'a Draft,
     symbols: &'a mut Symbols,
+    /// Found when a `FITS` first needs them.
+    counters: Option<Counters<'a>>,
     found: Decisions,
 }
 
@@ -37,7 +43,13 @@ impl Judge<'_> {
         match stmt.kind {
             StmtKind::Subscript { .. } => self.index(id),
             StmtKind::Assert { .. } | StmtKind::Compute { op: Op::FitsAdd | Op::FitsSub | Op::FitsMul, .. } => {
-                let holds = self.symbols.refute_at(id, &self.symbols.truths.get(&id)?[0]);
+                let mut holds = self.symbols.refute_at(id, &self.symbols.truths.get(&id)?[0]);
+                if let (StmtKind::Compute { op: Op::FitsAdd | Op::FitsSub, sources, .. }, Condition::False) =
+                    (&stmt.kind, &holds)
+                {
+                    let counters = self.counters.get_or_insert_with(|| Counters::new(self.code));
+                    holds = counters.fits(self.symbols, [sources[0], sources[1]]);
+                }
                 let must_hold = matches!(stmt.kind, StmtKind::Assert { .. }) && self.symbols.is_unconditional(id);
                 self.may_assume(id, &holds, must_hold).then(|| {
                     self.assume(id, holds);
@@ -138,11 +150,11 @@ impl Judge<'_> {
             let matrices = self.code.buffers.iter().filter(|buffer| buffer.shape.len() > 1 && buffer.strides.is_none());
             matrices.flat_map(|buffer| &buffer.shape[first..]).any(|size| *size == Size::Reg(reg))
         };
-        let gains = is_axis(walked, 1) || (is_axis(walked, 0) && is_axis(counted, 0));
+        let gains = || is_axis(walked, 1) || (is_axis(walked, 0) && is_axis(counted, 0));
         let equal = Condition::all([inside.clone(), Condition::NotNegative(excess.clone() * -1)]);
         let kept = |reg| self.found.equal.iter().fold(reg, |reg, &[old, new]| if reg == old { new } else { reg });
         let [a, b] = [walked, counted].map(kept);
-        if gains && a != b && self.symbols.is_likely(self.code, &equal) {
+        if a != b && self.found.equal.len() < MAX_EQUAL && gains() && self.symbols.is_likely(self.code, &equal) {
             self.symbols.assume(equal);
             // The lower number is declared first.
             self.found.equal.push([a.max(b), a.min(b)]);

@@ -13,6 +13,7 @@
 //! END
 //! ```
 
+mod counters;
 mod dead;
 mod decide;
 mod forward;

@@ -17,6 +17,18 @@ fn holds(program: &Program, registers: [i64; 4]) -> bool {
 }
 
 #[test]
+fn a_launch_orders_loops_by_the_strides_that_it_finds() {
+    let source = ".program p\n.inout a f32[n, m] strides(s, t)\nLOOP i, n\nLOOP j, m\nSTG a[i, j], 1\nEND\nEND";
+    let program = lanevm_isa::text::assemble(source).unwrap();
+    let interchanges = |[s, t]: [i64; 2]| {
+        let launch = lanevm_schedule::Launch::Like(vec![100, 100, s, t]);
+        let plan = Plan::new(&program, &TARGET, launch, lanevm_schedule::Threads::Outer);
+        plan.decisions.iter().any(|own| own.change == lanevm_schedule::Change::Interchange && own.refusal.is_none())
+    };
+    assert_eq!([[1, 100], [100, 1]].map(interchanges), [true, false]);
+}
+
+#[test]
 fn a_range_is_tested_exactly() {
     let strided = program("count", "LDG v, x[stride*i+d]");
     let launches = [

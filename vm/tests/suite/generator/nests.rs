@@ -329,7 +329,7 @@ impl Nests {
         let index = self.open(size, false, "N");
         let (value, op) = (self.value(), self.pick(&["LT", "LE", "GT", "GE"]));
         let better = self.emit(format!("SET.{op} #, {value}, {best}"));
-        let forms = ["IF P\nMOV B, V\nMOV A, X\nEND", "SEL B, P, V, B\nSEL A, P, X, A"];
+        let forms = ["IF P\nMOV B, V\nMOV A, X\nEND", "SEL B, P, V, B\nSEL A, P, X, A", "SEL B, P, V, B"];
         let words = [(" P", better), (" V", value), (" B", best.clone()), (" A", place.clone()), (" X", index)];
         let form = words
             .iter()

@@ -18,6 +18,7 @@ struct Habits {
     jumps: u32,
     buffers: u32,
     extrema: u32,
+    sums: u32,
 }
 
 struct Respeller {
@@ -40,6 +41,7 @@ pub fn respell(case: Case, seed: u64) -> Case {
         jumps: pick(&[0, 0, 8, 25]),
         buffers: pick(&[0, 40, 90]),
         extrema: 80,
+        sums: pick(&[0, 100]),
     };
     Case { name: format!("{}, respelled", case.name), text: text::print(&apply(case.code(), habits, rng)), ..case }
 }
@@ -180,6 +182,12 @@ impl Respeller {
                 let better =
                     self.compute(Type::Bool, if op == Op::Max { Op::Gt } else { Op::Lt }, &[sources[1], sources[0]]);
                 self.assign(dst, Op::Sel, &[better.into(), sources[1], sources[0]]);
+            }
+            StmtKind::Compute { op: Op::Add, dst, ref sources }
+                if self.code[dst].ty == Type::I64 && self.chance(self.habits.sums) =>
+            {
+                let sum = self.checked(Op::Add, [sources[0], sources[1]]);
+                self.assign(dst, Op::Mov, &[sum]);
             }
             kind => self.push(kind),
         }

@@ -186,14 +186,21 @@ impl Tracer<'_, '_> {
         is_fits || self.cx.symbols().is_unconditional(id)
     }
 
+    /// False if the `INDEX` numbered `id` is likely to leave its axis at an end of the nest: if it starts below 0, as `i - 1`
+    /// does, or the program tests it for itself.
+    fn may_stay_inside(&self, id: StmtId) -> bool {
+        let (symbols, atoms) = (self.cx.symbols(), &self.cx.symbols().atoms);
+        let (index, level) = (&symbols.choices[&id][0], atoms[symbols.loops[&self.site.id()].iteration].level);
+        let first = index.filter(|term, _| term.iter().all(|&atom| atoms[atom].level < level));
+        let wraps = atoms.at_launch(&first) && first.terms().map(|term| term.1).max().is_some_and(|most| most < 0);
+        !wraps && (symbols.is_unconditional(id) || !symbols.is_guarded(id, index))
+    }
+
     fn index(&mut self, id: StmtId, index: Id, size: Id) -> Option<Check> {
-        let symbols = self.cx.symbols();
         if self.found.values.moves(size) {
             None
         } else if self.found.values.moves(index) {
-            // An index that the program tests for itself is likely to leave its axis at an end of the loop.
-            let is_tested = !symbols.is_unconditional(id) && symbols.is_guarded(id, &symbols.choices[&id][0]);
-            (!is_tested).then_some(Check::Index { result: index, size })
+            self.may_stay_inside(id).then_some(Check::Index { result: index, size })
         } else {
             let zero = self.operand(integer(0))?;
             let (wraps, wrapped) = (self.integer(Op::Lt, &[index, zero])?, self.integer(Op::Add, &[index, size])?);

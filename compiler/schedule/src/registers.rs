@@ -9,8 +9,8 @@ pub(crate) fn mentions(stmt: &Stmt, reg: Reg) -> bool {
 }
 
 /// Whether any statement of `block`, or inside one, passes `test`.
-pub(crate) fn any(block: &[Stmt], mut test: impl FnMut(&Stmt) -> bool) -> bool {
-    first(block, |stmt| test(stmt)).is_some()
+pub(crate) fn any(block: &[Stmt], test: impl FnMut(&Stmt) -> bool) -> bool {
+    first(block, test).is_some()
 }
 
 pub(crate) fn first<'a>(block: &'a [Stmt], mut test: impl FnMut(&'a Stmt) -> bool) -> Option<&'a Stmt> {
@@ -121,7 +121,7 @@ impl Flow {
 
 /// The statements among the first `end` in the body of the loop `stmt` that give `wanted` their values, in order. `None`
 /// unless they only compute, from the index and from registers that the loop does not change.
-pub(crate) fn slice<'a>(stmt: &'a Stmt, end: usize, wanted: impl IntoIterator<Item = Reg>) -> Option<Vec<&'a Stmt>> {
+pub(crate) fn slice(stmt: &Stmt, end: usize, wanted: impl IntoIterator<Item = Reg>) -> Option<Vec<&Stmt>> {
     let looped = stmt.as_loop()?;
     let (mut wanted, mut found) = (FxHashSet::from_iter(wanted), Vec::new());
     for earlier in looped.body[..end].iter().rev() {

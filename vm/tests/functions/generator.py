@@ -50,7 +50,7 @@ EXPRESSIONS = {
     "vector": """({vector} + {vector}) | ({vector} * {float}) | np.abs({vector}) | {vector}[::-1] | {vector}.copy() | m[{index}]
         | m[:, {index}] | m.T[{index}] | np.where({mask}, {vector}, 0.25) | np.zeros(len(a)) | np.sort({vector})
         | {vector}[k] | np.roll({vector}, 2) | ({vector} if {bool} else {vector}) | (m * {vector}).max(axis=1)
-        | ({vector} - {vector}.min()) | np.arange(len(a)) * 0.5""",
+        | ({vector} - {vector}.min()) | (np.arange(len(a)) * 0.5)""",
     "part": """{vector}[{slice}] | {vector}[{mask}] | {part}[{slice}] | ({part} * 2) | np.full({int} % 5, 1.0 * {float})
         | np.append({part}[:6], {float}) | m[{index}, {slice}]""",
     "mask": "({vector} > {float}) | (k % 2 == 0) | ({vector} < {vector})",

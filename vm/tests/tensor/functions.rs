@@ -34,7 +34,7 @@ fn strided_arguments_change_in_place_and_nothing_between() {
         for (i, j) in (0..2).flat_map(|i| (0..5).map(move |j| (i, j))) {
             wanted[start.wrapping_add_signed(i * strides[0] + j * strides[1])] = 2.0 + i as f64;
         }
-        let outputs = vm.call(SCALE, (("a", Arg::strided(&mut memory, start, [2, 5], strides)),)).unwrap();
+        let outputs = vm.call(SCALE, (("a", Arg::strided(&mut memory, start, [2, 5], strides).unwrap()),)).unwrap();
         assert_eq!((memory, outputs["out"].as_slice::<f64>().unwrap()), (wanted, &[10.0][..]), "{strides:?}");
     }
 }

@@ -12,6 +12,8 @@ mod configs;
 mod generator;
 #[path = "../../tests/suite/oracle/mod.rs"]
 mod oracle;
+#[path = "../../tests/suite/placement.rs"]
+mod placement;
 #[path = "../../tests/suite/values.rs"]
 mod values;
 

@@ -47,7 +47,8 @@ pub fn bytecode(data: &[u8]) {
 /// A seed of the suite's generator, and then edits of its program, each of which is kept if the program still verifies.
 pub fn engines(data: &[u8]) {
     let Some((seed, edits)) = data.split_first_chunk() else { return };
-    let mut case = generator::generate(u32::from_le_bytes(*seed).into());
+    let seed = u32::from_le_bytes(*seed).into();
+    let mut case = if seed % 2 == 0 { generator::generate(seed) } else { generator::respelled(seed) };
     for &[kind, here, there, word] in edits.as_chunks().0 {
         let mut lines: Vec<String> = case.text.lines().map(String::from).collect();
         let head = lines.iter().take_while(|line| line.starts_with('.') && !line.starts_with(".local")).count();
@@ -111,6 +112,12 @@ fn inputs(code: &Draft, rng: &mut fastrand::Rng) -> Option<Vec<(String, Values)>
         0 => rng.choice(awkward(ty)).unwrap(),
         _ => Scalar::from_i64(ty, rng.i64(0..6)),
     };
+    // The oracle knows no complex arrays, and strides only where each is a register of its own.
+    let strides = code.buffers.iter().flat_map(|buffer| buffer.strides.iter().flatten()).count();
+    let registers = code.registers.iter().filter(|register| register.kind == RegisterKind::Stride).count();
+    if strides != registers || code.buffers.iter().any(|buffer| buffer.complex) {
+        return None;
+    }
     let (mut known, mut inputs) = (Vec::<i128>::new(), Vec::new());
     for register in &code.registers {
         known.push(match &register.kind {

@@ -97,7 +97,7 @@ fn programs_are_evicted_for_their_bytes_but_the_latest_stays() {
 fn with_weights(second: i64) -> Program {
     let mut table = vec![0; 100_000];
     table[1] = second;
-    let found = Tensor::from(&Array::from(table)).take(&Tensor::input("at", DType::I64, ["n"]), 0);
+    let found = Tensor::from(&Array::from(table)).take(Tensor::input("at", DType::I64, ["n"]), 0);
     Program::from_bytes(&Vm::new().compile(&[found]).unwrap().program().to_bytes()).unwrap()
 }
 

@@ -276,12 +276,20 @@ impl<'a> Context<'a> {
 
     /// Nothing in `block` can fail.
     pub fn cannot_fail(&mut self, block: &[Stmt]) -> Legal {
+        self.fails_only_as(block, None)
+    }
+
+    /// Nothing in `block` can fail but an `ASSERT` with this line and message.
+    fn fails_only_as(&mut self, block: &[Stmt], error: Option<(u32, &str)>) -> Legal {
         block.iter().try_for_each(|stmt| match stmt.kind {
+            StmtKind::Assert { ref message, .. } if error == Some((stmt.line, message)) => Ok(()),
             StmtKind::Assert { .. } | StmtKind::Trim { .. } | StmtKind::Subscript { .. } => {
                 Err(Refusal::MayFail(stmt.line))
             }
             _ if self.code.declares_dynamic(stmt) => Err(Refusal::MayFail(stmt.line)),
-            _ => self.in_range_at(stmt.id, stmt).and_then(|()| stmt.blocks().try_for_each(|b| self.cannot_fail(b))),
+            _ => self
+                .in_range_at(stmt.id, stmt)
+                .and_then(|()| stmt.blocks().try_for_each(|b| self.fails_only_as(b, error))),
         })
     }
 
@@ -316,7 +324,16 @@ impl<'a> Context<'a> {
                 None => return Err(registers::carrying(self.code, site.body(), reg)),
             }
         }
-        self.cannot_fail(site.body())
+        // If all failures give one error, any may come first, so long as no iteration can run for ever.
+        let mut error = None;
+        if !any(site.body(), |stmt| stmt.as_loop().is_some_and(|inner| inner.is_endless())) {
+            lanevm_isa::walk(site.body(), &mut |stmt| {
+                if let StmtKind::Assert { message, .. } = &stmt.kind {
+                    error = Some((stmt.line, &**message));
+                }
+            });
+        }
+        self.fails_only_as(site.body(), error)
     }
 }
 

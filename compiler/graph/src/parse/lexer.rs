@@ -144,7 +144,9 @@ fn number_len(text: &str) -> usize {
     let hexadecimal = matches!(bytes, [b'0', b'x' | b'X', ..]);
     let belongs = |at: usize| match bytes[at] {
         b'+' | b'-' => !hexadecimal && bytes[at - 1].eq_ignore_ascii_case(&b'e'),
-        byte => byte.is_ascii_alphanumeric() || matches!(byte, b'.' | b'_'),
+        // A second point that a letter follows begins an attribute, as in `0.5.real`.
+        b'.' => !bytes[..at].contains(&b'.') || !bytes.get(at + 1).is_some_and(u8::is_ascii_alphabetic),
+        byte => byte.is_ascii_alphanumeric() || byte == b'_',
     };
     (1..bytes.len()).find(|&at| !belongs(at)).unwrap_or(bytes.len())
 }

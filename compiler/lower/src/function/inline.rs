@@ -147,7 +147,10 @@ impl Inliner<'_, '_> {
 
     fn begin_result(&mut self, old: Buf, destination: Destination, body: &[Stmt], out: &mut Vec<Stmt>) {
         match destination {
-            Destination::Buffer(new) => self.bufs[old.0 as usize] = Some(Source::Buffer(new)),
+            Destination::Buffer(new) => {
+                self.bufs[old.0 as usize] = Some(Source::Buffer(new));
+                self.whole.tables.extend(super::tables::copied(&self.part, body, old).map(|data| (new, data)));
+            }
             Destination::Register(reg) if suits_register(&self.part, old, body, false) => {
                 out.push(declaration(&self.whole.draft, reg, self.line));
                 self.bufs[old.0 as usize] = Some(Source::Register(reg));

@@ -5,14 +5,19 @@
 
 mod coalesce;
 mod inline;
+mod interval;
+mod narrow;
 mod parallel;
+mod ranges;
+mod share;
+mod tables;
 mod tidy;
 
 use crate::budget::Budget;
 use lanevm_graph::rewrite::Terms;
 use lanevm_graph::routine::{Destination, Routine, Step};
 use lanevm_graph::{Graph, Tensor};
-use lanevm_isa::{Draft, MAX_NESTING, Op, Program, Reg, Scalar, Size, Stmt, StmtId, StmtKind, VerifyError};
+use lanevm_isa::{Buf, Data, Draft, MAX_NESTING, Op, Program, Reg, Scalar, Size, Stmt, StmtId, StmtKind, VerifyError};
 use lanevm_target::Target;
 use rustc_hash::FxHashMap;
 
@@ -35,13 +40,19 @@ pub fn lower_routine(
 ) -> Result<Program, VerifyError> {
     let (draft, blocks) = (std::mem::take(&mut routine.draft), std::mem::take(&mut routine.blocks));
     let (budget, sizes) = (Budget::new(statements), FxHashMap::default());
-    let mut assembler = Assembler { routine: &routine, draft, blocks, sizes, terms, inspect, target, budget };
+    let mut assembler =
+        Assembler { routine: &routine, draft, blocks, sizes, tables: Vec::new(), terms, inspect, target, budget };
     let mut body = Vec::new();
     assembler.block(0, 0, &mut body)?;
     let mut draft = Draft { body, ..assembler.draft };
+    tables::use_in_place(&mut draft, &assembler.tables);
+    share::share(&mut draft);
     tidy::remove_dead(&mut draft);
     coalesce::coalesce(&mut draft);
     tidy::shorten(&mut draft);
+    let ranges = ranges::settle(&mut draft);
+    tidy::remove_dead(&mut draft);
+    narrow::narrow(&mut draft, &ranges);
     parallel::settle(&mut draft);
     Program::new(draft)
 }
@@ -52,6 +63,8 @@ struct Assembler<'a> {
     blocks: Vec<Vec<Step>>,
     /// The register of each `.size` that has been declared.
     sizes: FxHashMap<Size, Reg>,
+    /// The arrays that start as copies of constants.
+    tables: Vec<(Buf, Data)>,
     terms: &'a dyn Fn() -> Terms,
     inspect: &'a mut dyn FnMut(u32, &Graph),
     target: &'a Target,

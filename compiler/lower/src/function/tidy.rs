@@ -64,6 +64,8 @@ impl Used {
         match (&stmt.kind, stmt.access().map(|access| draft.root(access.buf))) {
             _ if let Some(reg) = pure_result(stmt) => self.regs[reg.0 as usize],
             (_, Some(root)) => self.bufs.contains(&root) || !draft[root].kind.is_scoped(),
+            (StmtKind::Assert { condition: Operand::Literal(truth), .. }, _) => truth.bits() == 0,
+            (StmtKind::Break { condition: Operand::Literal(truth), .. }, _) => truth.bits() != 0,
             (StmtKind::Declare(buf), _) => self.named.contains(buf),
             (StmtKind::If { .. } | StmtKind::Loop(_), _) => stmt.blocks().any(|inner| !inner.is_empty()),
             _ => true,

@@ -195,7 +195,10 @@ impl<'a> Search<'a, '_> {
             match taken {
                 Some(Change::Fuse) => rest = &after[1..],
                 Some(change) if !steps::composes(change) => {}
-                _ => stmt.blocks().for_each(|inner| self.block(inner, Some(top))),
+                _ => {
+                    let count = if steps::is_pretest(self.cx.code, stmt) { 1 } else { usize::MAX };
+                    stmt.blocks().take(count).for_each(|inner| self.block(inner, Some(top)));
+                }
             }
         }
     }

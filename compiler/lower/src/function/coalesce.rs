@@ -108,10 +108,10 @@ pub(super) fn coalesce(draft: &mut Draft) {
     // Both registers of a move are in scope there, so the one that was declared first is in scope wherever the other is.
     let Conflicts { numbers, mut with, .. } = conflicts;
     let mut leaders: Vec<usize> = (0..candidates.len()).collect();
-    // Slots go together first, so that a value that only one branch assigns needs no move in the other.
-    let mut writes = FxHashMap::<Reg, usize>::default();
-    walk(&draft.body, &mut |stmt| stmt.written().into_iter().for_each(|reg| *writes.entry(reg).or_default() += 1));
-    pairs.sort_by_key(|(depth, pair)| std::cmp::Reverse((pair.iter().all(|reg| writes[reg] > 1), *depth)));
+    // A pair that several moves join goes first, so that a value that only one branch assigns needs no move in the other.
+    let (mut counts, unordered) = (FxHashMap::<_, usize>::default(), |[a, b]: [Reg; 2]| (a.min(b), a.max(b)));
+    pairs.iter().for_each(|own| *counts.entry(unordered(own.1)).or_default() += 1);
+    pairs.sort_by_key(|&(depth, pair)| std::cmp::Reverse((counts[&unordered(pair)], depth)));
     for (_, pair) in pairs {
         let [one, other] = pair.map(|reg| leaders[numbers[&reg]]);
         let (first, second) = (one.min(other), one.max(other));

@@ -3,6 +3,7 @@
 //! The builder writes each register once, and moves values into slots where control flow joins. `coalesce` turns that into
 //! the updates in place that a person would write, and that the schedule recognises.
 
+mod blend;
 mod coalesce;
 mod inline;
 mod interval;

@@ -6,6 +6,7 @@
 //! A pass takes what a loop carries from the pass before it, and the first pass assumes nothing. So each pass is sound, and
 //! takes a time in proportion to the program.
 
+use super::blend;
 use super::interval::Interval;
 use lanevm_isa::{BufferKind, Draft, Index, Op, Operand, Reg, RegisterKind, Scalar, Stmt, StmtKind, Type};
 use rustc_hash::FxHashMap;
@@ -40,8 +41,8 @@ struct Finder<'a> {
     /// Counts statements; and when each register was last written.
     now: u32,
     written: Vec<u32>,
-    /// The instruction that has written each `bool` in the blocks around here, with its time.
-    conditions: FxHashMap<Reg, (Op, [Operand; 2], u32)>,
+    /// The instruction that has written each register in the blocks around here, with its time.
+    definitions: FxHashMap<Reg, (Op, [Operand; 2], u32)>,
     /// The changes that the statements of the innermost loop have made so far.
     changes: Changes,
     /// Those of each whole loop in the pass before, by the time at which it starts.
@@ -57,7 +58,7 @@ pub(super) fn settle(draft: &mut Draft) -> Vec<Option<Interval>> {
     };
     for _ in 0..PASSES {
         let (ranges, count) = (draft.registers.iter().map(at_start).collect(), draft.registers.len());
-        let (trail, conditions, changes) = Default::default();
+        let (trail, definitions, changes) = Default::default();
         let mut finder = Finder {
             draft,
             ranges,
@@ -65,7 +66,7 @@ pub(super) fn settle(draft: &mut Draft) -> Vec<Option<Interval>> {
             trail,
             now: 0,
             written: vec![0; count],
-            conditions,
+            definitions,
             changes,
             loops,
             jumps: 0,
@@ -131,15 +132,18 @@ impl Finder<'_> {
         }
     }
 
+    /// The instruction that has given `operand` its value, unless its sources have changed since.
+    fn definition(&self, operand: Operand) -> Option<(Op, [Operand; 2])> {
+        let Operand::Reg(reg) = operand else { return None };
+        let &(op, sources, time) = self.definitions.get(&reg)?;
+        let is_stale = |own: &Operand| matches!(own, Operand::Reg(own) if self.written[own.0 as usize] >= time);
+        (!sources.iter().any(is_stale)).then_some((op, sources))
+    }
+
     fn assume(&mut self, condition: Operand, holds: bool, depth: u8) {
         self.confine(condition, Interval::point(holds.into()));
-        let Operand::Reg(reg) = condition else { return };
-        let Some(&(op, [a, b], time)) = self.conditions.get(&reg).filter(|_| depth < MAX_CONDITION_DEPTH) else {
-            return;
-        };
-        let is_stale = |own: Operand| matches!(own, Operand::Reg(own) if self.written[own.0 as usize] >= time);
+        let Some((op, [a, b])) = self.definition(condition).filter(|_| depth < MAX_CONDITION_DEPTH) else { return };
         let (less, greater, gap) = match (op, holds) {
-            _ if is_stale(a) || is_stale(b) => return,
             (Op::Not, _) => return self.assume(a, !holds, depth + 1),
             (Op::And, true) | (Op::Or, false) => {
                 return [a, b].into_iter().for_each(|own| self.assume(own, holds, depth + 1));
@@ -169,7 +173,7 @@ impl Finder<'_> {
             }
             self.statement(stmt);
         }
-        block.iter().filter_map(Stmt::written).for_each(|reg| _ = self.conditions.remove(&reg));
+        block.iter().filter_map(Stmt::written).for_each(|reg| _ = self.definitions.remove(&reg));
     }
 
     fn statement(&mut self, stmt: &mut Stmt) {
@@ -220,10 +224,15 @@ impl Finder<'_> {
             (Op::Add, &[a, b]) if a == own || b == own => ranges[usize::from(a == own)],
             (Op::Sub, &[a, _]) if a == own => ranges[1].negated(),
             _ => {
-                self.assign(dst, range);
-                if self.draft[dst].ty == Type::Bool && op != Op::Sel {
-                    self.conditions.insert(dst, (op, [sources[0], sources[sources.len() - 1]], self.now));
-                }
+                let definition = (op, [sources[0], sources[sources.len() - 1]], self.now);
+                self.definitions.insert(dst, definition);
+                let is_sum = matches!(op, Op::Add | Op::Sub) && !sources.contains(&own);
+                let exact = is_sum.then(|| blend::range(own, |own| self.definition(own), |own| self.range(own)));
+                self.assign(
+                    dst,
+                    exact.flatten().and_then(|exact| exact.meet(range)).filter(|_| range.fits(ty)).unwrap_or(range),
+                );
+                self.definitions.insert(dst, definition);
                 return;
             }
         };
@@ -289,6 +298,6 @@ impl Finder<'_> {
     fn renew(&mut self, reg: Reg, range: Interval) {
         self.set(reg, range.wrapped(self.draft[reg].ty));
         self.written[reg.0 as usize] = self.now;
-        self.conditions.remove(&reg);
+        self.definitions.remove(&reg);
     }
 }

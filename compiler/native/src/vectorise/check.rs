@@ -114,7 +114,7 @@ impl Vectoriser<'_> {
     }
 
     /// A quick scalar test that is true at least whenever any running lane is out of range.
-    fn suspect(&mut self, Bounded { subscript, size, .. }: Bounded) -> Value {
+    pub(super) fn suspect(&mut self, Bounded { subscript, size, .. }: Bounded) -> Value {
         let small = |stride| self.b.as_word(stride).filter(|stride| stride.unsigned_abs() <= MAX_SAFE_STRIDE);
         let outside = match subscript {
             Val::Uniform(subscript) => self.outside(subscript, size),

@@ -1,6 +1,7 @@
 //! `INDEX`: counts a negative index from the end, and checks the result.
 
 use super::Vectoriser;
+use super::check::Bounded;
 use super::value::Val;
 use crate::ir::{Scope, Value};
 use lanevm_isa::{Op, Operand, RegisterKind, StmtId, Type};
@@ -14,6 +15,19 @@ impl Vectoriser<'_> {
         if let (Val::Uniform(index), Val::Uniform(limit), None) = (index, limit, self.lanes.mask) {
             return Val::Uniform(self.wrap_scalar(stmt, [index, self.scalar(size)], limit));
         }
+        // Negative indices from data are rare, so the usual path only compares.
+        if let (Val::Varying(vector), Val::Uniform(bound)) = (index, limit) {
+            let suspect = self.suspect(Bounded { axis: 0, subscript: index, size: bound });
+            let open = self.b.begin_if(suspect, Scope::Cold, &[vector]);
+            let wrapped = self.wrap_lanes(stmt, [index, size], limit);
+            let wrapped = self.spread(wrapped);
+            return Val::Varying(self.b.end_if(open, &[wrapped])[0]);
+        }
+        self.wrap_lanes(stmt, [index, size], limit)
+    }
+
+    fn wrap_lanes(&mut self, stmt: StmtId, [index, size]: [Val; 2], limit: Val) -> Val {
+        let zero = self.literal(0);
         let (negative, from_end) =
             (self.apply(Op::Lt, Type::Bool, &[index, zero]), self.on_words(Op::Add, index, limit));
         let wrapped = self.apply(Op::Sel, Type::I64, &[negative, from_end, index]);

@@ -56,6 +56,16 @@ impl Judge<'_> {
                     Outcome::Truth(true)
                 })
             }
+            StmtKind::Load { from: ref access, .. } | StmtKind::Store { to: ref access, .. }
+                if access.subscripts.len() > 1 && self.symbols.is_unconditional(id) =>
+            {
+                for axis in 0..access.subscripts.len() {
+                    let last = self.symbols.shapes[access.buf.0 as usize][axis].clone() + -1;
+                    let inside = self.symbols.not_negative_at(id, &(last - &self.symbols.subscripts[&id][axis]));
+                    self.identify(&inside);
+                }
+                None
+            }
             StmtKind::Compute { op: op @ (Op::Min | Op::Max | Op::Abs | Op::Rem), .. } => self.choice(id, op),
             _ => {
                 let cases = self.symbols.truths.get(&id)?;

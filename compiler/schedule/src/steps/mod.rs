@@ -24,7 +24,7 @@ pub(crate) use extremum::extrema;
 pub(crate) use induction::has_inductions;
 pub(crate) use keep::{has_carried_element, has_kept_element};
 pub(crate) use peel::interior;
-pub(crate) use pretest::checks;
+pub(crate) use pretest::{checks, is_pretest};
 pub(crate) use reverse::descends;
 pub(crate) use specialise::{MAX_SHORT, short_sizes, substitute};
 pub(crate) use tile::panel_loads;

@@ -161,6 +161,8 @@ impl Builder {
                 self.compute(op, &sources)
             }
             (Op::Mov, &[kept]) => kept,
+            (Op::Mul, &[one, kept] | &[kept, one]) if one == integer(1) => kept,
+            (Op::Add, &[zero, kept] | &[kept, zero]) if zero == integer(0) => kept,
             _ if op.info().form == Form::Compare => self.typed(op, Type::Bool, sources),
             _ => self.typed(op, self.type_of(sources[sources.len() - 1]), sources),
         }

@@ -6,6 +6,8 @@
 //!   INDEX j, k, n, "x"       =>      LOOP k, first, end:  LDG v, x[k]
 //!   LDG v, x[j]                    ELSE the loop as it was
 //! ```
+//!
+//! The loop as it was seldom runs, so no further step is spent on it.
 
 mod ranges;
 mod values;
@@ -15,9 +17,17 @@ pub(crate) use values::checks;
 use super::{Rewrite, rewrite};
 use crate::context::{Context, Legal, Site, declares_nothing, require};
 use crate::edit::expand;
-use lanevm_isa::{Op, Stmt, StmtKind};
+use lanevm_isa::{Draft, Op, Operand, Stmt, StmtKind};
 use rustc_hash::FxHashMap;
 use values::Check;
+
+/// The name of the register that has a test's outcome. No source can spell it.
+const OUTCOME: &str = "test passes";
+
+/// Whether `stmt` is the `IF` of such a test.
+pub(crate) fn is_pretest(code: &Draft, stmt: &Stmt) -> bool {
+    matches!(stmt.kind, StmtKind::If { condition: Operand::Reg(reg), .. } if code[reg].name == OUTCOME)
+}
 
 pub(super) fn pretest(cx: &mut Context, site: Site) -> Legal<Rewrite> {
     let found = checks(cx, site);
@@ -35,6 +45,7 @@ pub(super) fn pretest(cx: &mut Context, site: Site) -> Legal<Rewrite> {
         });
         let results: FxHashMap<_, _> = results.collect();
         let (mut out, condition) = test.finish();
+        let condition = editor.compute(&mut out, OUTCOME, Op::And, &[condition; 2]).into();
         let otherwise = vec![editor.copy_loop(&editor.renaming(), &looped, [looped.lo.clone(), looped.hi.clone()])];
         expand(&mut looped.body, &mut |stmt, body| match (results.get(&stmt.id), stmt.written()) {
             (Some(result), Some(dst)) => {

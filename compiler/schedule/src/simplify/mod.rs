@@ -17,6 +17,7 @@ mod counters;
 mod dead;
 mod decide;
 mod forward;
+mod positions;
 
 use crate::edit::{Editor, sizes_mut, walk_mut};
 use crate::outcome;
@@ -33,6 +34,7 @@ impl Scheduler {
         self.analyse();
         let mut symbols = self.facts.take().expect("it has been analysed").symbols;
         let decide::Decisions { outcomes, indices, equal } = decide::decide(&self.code, &mut symbols);
+        let positions = positions::find(&self.code, &mut symbols);
         self.tests.extend(LaunchTest::of_assumptions(&mut symbols));
         for test in indices {
             if self.tested.len() < MAX_TESTED && !self.tested.contains(&test) {
@@ -42,6 +44,7 @@ impl Scheduler {
         let mut body = std::mem::take(&mut self.code.body);
         outcome::apply(&mut Editor::new(&mut self.code), &mut body, &outcomes);
         self.code.body = body;
+        positions::narrow(&mut self.code, &positions);
         equal.into_iter().for_each(|pair| replace_dimension(&mut self.code, pair));
         self.tidy();
     }

@@ -94,6 +94,10 @@ impl<'a> Walker<'a> {
 
     fn restore(&mut self, variables: &[usize], values: Values) {
         variables.iter().zip(values).for_each(|(&number, value)| self.frame().variables[number] = value);
+        let Some(frame) = self.current.map(|frame| &self.frames[frame]) else { return };
+        for (name, &number) in frame.function.iter().flat_map(|own| &own.1.numbers).filter(|own| variables.contains(own.1)) {
+            frame.variables[number].iter().for_each(|binding| self.b.christen(&binding.item, name));
+        }
     }
 
     /// What `value` gives for the truth of `condition`.

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -13,6 +14,7 @@ from variants import (
     GELU_SCALE,
     SOFTENING,
     Array,
+    ByName,
     Kernel,
     Scalar,
     Variant,
@@ -189,7 +191,16 @@ def row_top(x: Array, out: Array) -> None:
     out[:, ::-1] = np.sort(np.partition(x, -count)[:, -count:])
 
 
-KERNELS: dict[str, Kernel] = {
+def library_function(inputs: dict[str, Array], out: Array) -> list[Variant]:
+    """Runs the text that LaneVM compiles. Complex numbers come and go as pairs."""
+    names: dict[str, Any] = {"np": np}
+    exec(inputs.pop("source").tobytes(), names)  # noqa: S102 (the text is the harness's own)
+    arrays = [x.view(np.complex128)[:, 0] if name == "z" else x for name, x in inputs.items()]
+    call = partial(names["function"], *arrays)
+    return [Variant(call, lambda: np.ravel(call()).view(out.dtype))]
+
+
+KERNELS: dict[str, Kernel | ByName] = {
     "add": writing(np.add),
     "call_add": by_keyword(np.add),
     "sub": writing(np.subtract),
@@ -247,4 +258,5 @@ KERNELS: dict[str, Kernel] = {
     "sort": writing(sort),
     "row_argsort": returning(np.argsort),
     "row_top": writing(row_top),
+    "library_function": ByName(library_function),
 }

@@ -3,6 +3,7 @@
 mod core;
 mod hardware;
 mod hosts;
+mod library;
 pub(crate) mod loops;
 mod models;
 mod nn;
@@ -26,6 +27,7 @@ pub fn suites() -> Vec<Suite> {
         core::suites(),
         operations::suites(),
         loops::suites(),
+        library::suites(),
         vm::suites(),
         hosts::suites(),
         scaling::suites(),

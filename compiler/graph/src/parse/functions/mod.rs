@@ -109,8 +109,8 @@ pub(super) const PREFIXES: [&str; 8] = ["fft", "linalg", "random", "add", "subtr
 const CONSTANTS: [(&str, f64); 4] = [("pi", consts::PI), ("e", consts::E), ("inf", f64::INFINITY), ("nan", f64::NAN)];
 
 /// Well-known functions that must not be taken for misspellings.
-const UNSUPPORTED: &str = "argpartition trapezoid sinc kron insert delete linalg.svd linalg.eig linalg.eigh linalg.lstsq \
-    linalg.qr random.rand random.randn random.randint random.random random.seed random.default_rng";
+const UNSUPPORTED: &str = "sinc kron insert delete linalg.svd linalg.eig linalg.eigh linalg.lstsq linalg.qr \
+    random.rand random.randn random.randint random.random random.seed random.default_rng";
 
 pub(super) fn find(name: &str) -> Result<Function, String> {
     FUNCTIONS.get(name).copied().ok_or_else(|| {

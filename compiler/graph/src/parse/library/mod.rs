@@ -13,6 +13,15 @@ const FILES: &[(&str, &str)] = &[
     ("math", include_str!("python_math.py")),
     ("cmath", include_str!("python_cmath.py")),
     ("complex", include_str!("complex_values.py")),
+    ("numpy", include_str!("calculus.py")),
+    ("numpy", include_str!("convolution.py")),
+    ("numpy", include_str!("counting.py")),
+    ("numpy", include_str!("elements.py")),
+    ("numpy", include_str!("moments.py")),
+    ("numpy", include_str!("searching.py")),
+    ("numpy", include_str!("selection.py")),
+    ("numpy.fft", include_str!("fourier.py")),
+    ("numpy.linalg", include_str!("linear_algebra.py")),
 ];
 
 /// The position of the file that defines the function at the dotted `path`, and its name there.

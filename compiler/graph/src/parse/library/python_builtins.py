@@ -32,7 +32,7 @@ def min(values: Any) -> Any:
         raise ValueError("min() of nothing")
     least = values[0]
     for value in values:
-        if value < least:
+        if value < least:  # noqa: PLR1730 (this defines `min`)
             least = value
     return least
 
@@ -42,7 +42,7 @@ def max(values: Any) -> Any:
         raise ValueError("max() of nothing")
     greatest = values[0]
     for value in values:
-        if value > greatest:
+        if value > greatest:  # noqa: PLR1730 (this defines `max`)
             greatest = value
     return greatest
 

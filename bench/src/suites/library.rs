@@ -1,0 +1,206 @@
+//! The `library` suite: the functions that are written in Python, beside NumPy, which runs the same text.
+
+use crate::Suite;
+use crate::benchmark::{Medians, fastest_peer};
+use crate::case::{Case, Runner, Subject, Task, repeat};
+use crate::data::Fill::{Indexed, Made, Uniform};
+use crate::data::{Data, Fill, Kind, Slot, Tolerance};
+use crate::report::geometric_mean;
+use anyhow::{Result, ensure};
+use fastrand::Rng;
+use lanevm::{Arg, Array, DType, Kernel, VmBuilder};
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+/// Wide enough for the condition number of a random matrix.
+const TOLERANCE: Tolerance = Tolerance { relative: 1e-8, outliers: 0.0 };
+
+/// Each with the next prime.
+const LENGTHS: [(usize, usize); 2] = [(1_000, 1_009), (1_000_000, 1_000_003)];
+const SIDES: [usize; 3] = [16, 128, 512];
+
+/// The input that holds complex numbers, as pairs along its last axis.
+const COMPLEX: &str = "z";
+
+/// A benchmark's name, the value that its function returns, and that function's arguments.
+type Row = (&'static str, &'static str, Vec<Slot>);
+
+fn floats(name: &str, shape: &[usize], fill: Fill) -> Slot {
+    Slot::new(name, Kind::Float64, shape, fill)
+}
+
+fn unordered(random: &mut Rng, shape: &[usize]) -> Vec<f64> {
+    let bell = |_| (0..12).map(|_| random.f64()).sum::<f64>() - 6.0;
+    (0..shape.iter().product()).map(bell).collect()
+}
+
+fn ordered(random: &mut Rng, shape: &[usize]) -> Vec<f64> {
+    let mut values = unordered(random, shape);
+    values.sort_by(f64::total_cmp);
+    values
+}
+
+fn with_holes(random: &mut Rng, shape: &[usize]) -> Vec<f64> {
+    unordered(random, shape).into_iter().map(|value| if random.u8(..10) == 0 { f64::NAN } else { value }).collect()
+}
+
+/// A matrix with a dominant diagonal, so that either of its triangles stands for a positive definite one.
+fn dominant(random: &mut Rng, shape: &[usize]) -> Vec<f64> {
+    let n = shape[0];
+    (0..n * n).map(|at| if at / n == at % n { n as f64 } else { random.f64() }).collect()
+}
+
+fn of_length(n: usize, prime: usize) -> Vec<Row> {
+    let any = |name, shape: &[usize]| floats(name, shape, Made(unordered));
+    let ascending = |name, length| floats(name, &[length], Made(ordered));
+    let below = |name, end: usize| Slot::new(name, Kind::Int64, &[n], Uniform(0.0, end as f64));
+    let counting = |name| floats(name, &[n], Indexed(|at| at as f64));
+    let (x, holes) = (|| any("x", &[n]), || floats("x", &[n], Made(with_holes)));
+    vec![
+        ("unique", "np.unique(x)", vec![x()]),
+        ("unique_integers", "np.unique(k, return_counts=True)[1]", vec![below("k", n / 10)]),
+        ("searchsorted", "np.searchsorted(a, x)", vec![ascending("a", n), x()]),
+        ("digitize", "np.digitize(x, edges)", vec![x(), ascending("edges", 100)]),
+        ("histogram", "np.histogram(x, 100)[0]", vec![x()]),
+        ("histogram_edges", "np.histogram(x, edges)[0]", vec![x(), ascending("edges", 100)]),
+        ("percentile", "np.percentile(x, 90)", vec![x()]),
+        ("quantile", "np.quantile(x, [0.25, 0.5, 0.75])", vec![x()]),
+        ("partition", "np.partition(x, len(x) // 2)[len(x) // 2]", vec![x()]),
+        ("isin", "np.isin(x, y)", vec![x(), any("y", &[n / 10])]),
+        ("isin_integers", "np.isin(k, j)", vec![below("k", n), below("j", n)]),
+        ("interp", "np.interp(x, xp, fp)", vec![x(), ascending("xp", n / 10), any("fp", &[n / 10])]),
+        (
+            "interp_sorted",
+            "np.interp(x, xp, fp)",
+            vec![ascending("x", n), ascending("xp", n / 10), any("fp", &[n / 10])],
+        ),
+        ("gradient", "np.gradient(x, 0.1)", vec![x()]),
+        ("convolve", "np.convolve(x, v)", vec![x(), any("v", &[31])]),
+        ("correlate", "np.correlate(x, v, 'same')", vec![x(), any("v", &[5])]),
+        ("cov", "np.cov(m)", vec![any("m", &[10, n / 10])]),
+        ("corrcoef", "np.corrcoef(x, y)", vec![x(), any("y", &[n])]),
+        ("cross", "np.cross(a, b)", vec![any("a", &[n / 3, 3]), any("b", &[n / 3, 3])]),
+        ("polyval", "np.polyval(p, x)", vec![any("p", &[8]), x()]),
+        ("array_equal", "np.array_equal(a, b)", vec![counting("a"), counting("b")]),
+        ("fill_diagonal", "np.fill_diagonal(m, 2.0) or m[1, 1]", vec![any("m", &[n.isqrt(); 2])]),
+        ("nanstd", "np.nanstd(x)", vec![holes()]),
+        ("nanvar", "np.nanvar(x.reshape(-1, 100), axis=0)", vec![holes()]),
+        ("repeat", "np.repeat(x, k)", vec![x(), below("k", 4)]),
+        ("angle", "np.angle(z)", vec![any(COMPLEX, &[n, 2])]),
+        ("fft", "np.fft.fft(z)", vec![any(COMPLEX, &[n, 2])]),
+        ("fft_prime", "np.fft.fft(z)", vec![any(COMPLEX, &[prime, 2])]),
+        ("ifft", "np.fft.ifft(z)", vec![any(COMPLEX, &[n, 2])]),
+        ("rfft", "np.fft.rfft(x)", vec![x()]),
+        ("irfft", "np.fft.irfft(z)", vec![any(COMPLEX, &[n / 2 + 1, 2])]),
+    ]
+}
+
+fn of_side(n: usize) -> Vec<Row> {
+    let a = || floats("a", &[n, n], Made(unordered));
+    // Entries of this size keep the determinant in range.
+    let size = (8.0 / n as f64).sqrt();
+    vec![
+        ("solve", "np.linalg.solve(a, b)", vec![a(), floats("b", &[n], Made(unordered))]),
+        ("inv", "np.linalg.inv(a)", vec![a()]),
+        ("det", "np.linalg.det(a)", vec![floats("a", &[n, n], Uniform(-size, size))]),
+        ("cholesky", "np.linalg.cholesky(a)", vec![floats("a", &[n, n], Made(dominant))]),
+        ("cov", "np.cov(a)", vec![a()]),
+    ]
+}
+
+pub fn suites() -> Vec<Suite> {
+    let vectors = LENGTHS.map(|(n, prime)| (n.to_string(), of_length(n, prime)));
+    let matrices = SIDES.map(|n| (format!("{n}x{n}"), of_side(n)));
+    let sized = |(size, rows): (String, Vec<Row>)| rows.into_iter().map(move |row| case(&size, row));
+    let cases: Vec<Case> = vectors.into_iter().chain(matrices).flat_map(sized).collect();
+    let names: Rc<[String]> = cases.iter().map(|case| case.name.clone()).collect();
+    let ratios = move |time: Medians| -> Option<Vec<f64>> {
+        names.iter().map(|name| Some(time(name)? / time(&fastest_peer(name))?)).collect()
+    };
+    let all = ratios.clone();
+    let suite = Suite::new("core", "library")
+        .cases(cases)
+        .derive("library functions over NumPy, geometric mean", "times the time", move |time| {
+            Some(geometric_mean(&all(time)?))
+        })
+        .derive("library functions over NumPy, at worst", "times the time", move |time| {
+            ratios(time)?.into_iter().reduce(f64::max)
+        });
+    vec![suite]
+}
+
+fn case(size: &str, (name, value, inputs): Row) -> Case {
+    let setup = move |settings| Ok(Box::new(Instance::new(value, &inputs, settings)?) as Box<dyn Subject>);
+    Case::new(format!("{name}/{size}"), setup)
+}
+
+struct Instance {
+    kernel: Kernel,
+    compile_time: Duration,
+    inputs: Vec<(String, Array)>,
+    /// For the peer: the function's text, its inputs and the output.
+    data: Data,
+    expected: Array,
+}
+
+fn arguments(inputs: &mut [(String, Array)]) -> Vec<Arg<'_>> {
+    inputs.iter_mut().map(|(name, array)| Arg::named(name, array)).collect()
+}
+
+impl Instance {
+    fn new(value: &str, inputs: &[Slot], settings: VmBuilder) -> Result<Instance> {
+        let names: Vec<&str> = inputs.iter().map(|slot| &*slot.name).collect();
+        let source = format!("def function({}):\n    return {value}\n", names.join(", "));
+        let mut slots = vec![Slot::new("source", Kind::Uint8, &[source.len()], Fill::Unwritten)];
+        slots.extend_from_slice(inputs);
+
+        let array = |(slot, bytes): (&Slot, &&mut [u8])| {
+            let (dtype, shape) = match slot.dtype {
+                _ if slot.name == COMPLEX => (DType::C128, &slot.shape[..1]),
+                Kind::Int64 => (DType::I64, &slot.shape[..]),
+                _ => (DType::F64, &slot.shape[..]),
+            };
+            Ok((slot.name.clone(), Array::from_bytes(dtype, shape, bytes)?))
+        };
+        let mut inputs =
+            inputs.iter().zip(&Data::generate(&slots)?.arrays()[1..]).map(array).collect::<Result<Vec<_>>>()?;
+        let (vm, start) = (settings.build()?, Instant::now());
+        let kernel = vm.compile_function(&source, arguments(&mut inputs))?;
+        let compile_time = start.elapsed();
+
+        let expected = kernel.run(arguments(&mut inputs))?.into_single()?;
+        slots.push(match expected.dtype() {
+            DType::Bool => Slot::new("out", Kind::Uint8, &[expected.len()], Fill::Unwritten),
+            DType::C128 => floats("out", &[expected.len(), 2], Fill::Unwritten),
+            dtype => Slot::new("out", Kind::of(dtype)?, &[expected.len()], Fill::Unwritten),
+        });
+        let mut data = Data::generate(&slots)?;
+        data.arrays()[0].copy_from_slice(source.as_bytes());
+        Ok(Instance { kernel, compile_time, inputs, data, expected })
+    }
+}
+
+impl Subject for Instance {
+    /// Each call allocates its result, as NumPy's does.
+    fn runner(&mut self) -> Runner<'_> {
+        let (kernel, mut args) = (&self.kernel, arguments(&mut self.inputs));
+        repeat(move || kernel.run(&mut args))
+    }
+
+    /// NumPy judges the values.
+    fn check(&mut self) -> Result<()> {
+        let again = self.kernel.run(arguments(&mut self.inputs))?.into_single()?;
+        ensure!(again.as_bytes() == self.expected.as_bytes(), "wrong result: it differs between launches");
+        Ok(())
+    }
+
+    fn compiled(&self) -> Option<(Duration, String)> {
+        Some((self.compile_time, self.kernel.engine().to_string()))
+    }
+
+    fn task(&mut self) -> Result<Option<Task<'_>>> {
+        self.data.reset_output();
+        let (data, expected) = (&mut self.data, self.expected.as_bytes());
+        Ok(Some(Task { kernel: "library_function", data, expected, tolerance: TOLERANCE }))
+    }
+}

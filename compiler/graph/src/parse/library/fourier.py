@@ -1,0 +1,372 @@
+"""Discrete Fourier transforms of any length, in n log n steps and in double precision.
+
+A length with small prime factors is split in two, as the sides of a matrix. The columns are transformed, multiplied by
+twiddle factors and transposed, and then the new columns are transformed. So vector lanes always run over neighbouring
+columns, which share their twiddle factors. Any other length becomes a convolution of such a length, by Bluestein's method.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+from lanevm import prange
+
+# So many columns are copied to a strip, and transformed together while they are in the cache.
+LANES = 16
+
+# A larger prime factor makes Bluestein's method the faster one.
+MAX_RADIX = 61
+
+# The Taylor series of sin(x) / x and of cos(x) in x * x, which are exact to rounding up to an eighth of a turn.
+SINE = (-1 / 1307674368000, 1 / 6227020800, -1 / 39916800, 1 / 362880, -1 / 5040, 1 / 120, -1 / 6)
+COSINE = (1 / 20922789888000, -1 / 87178291200, 1 / 479001600, -1 / 3628800, 1 / 40320, -1 / 720, 1 / 24, -1 / 2)
+
+
+def _series(coefficients: Any, z: Any) -> Any:
+    total = coefficients[0]
+    for coefficient in coefficients[1:]:
+        total = math.fma(total, z, coefficient)
+    return total * z
+
+
+def _root(k: Any, n: int) -> Any:
+    """`exp(-2j * pi * k / n)` for a whole `k` from 0 to `n`. Quarter turns are taken off exactly."""
+    quarters = np.rint(np.float64(k) * (4 / np.float64(n)))
+    x = (4 * np.float64(k) - quarters * n) * (np.pi / 2 / np.float64(n))
+    sine, cosine = x + x * _series(SINE, x * x), 1 + _series(COSINE, x * x)
+    is_odd = (quarters == 1) | (quarters == 3)
+    sine, cosine = np.where(is_odd, cosine, sine), np.where(is_odd, -sine, cosine)
+    sign = np.where((quarters == 2) | (quarters == 3), -1.0, 1.0)
+    return complex(sign * cosine, -sign * sine)
+
+
+def _times(z: Any, w: Any) -> Any:
+    return complex(math.fma(z.real, w.real, -z.imag * w.imag), math.fma(z.real, w.imag, z.imag * w.real))
+
+
+def _turned(a: Any, b: Any) -> tuple[Any, Any]:
+    """`a - 1j * b` and `a + 1j * b`."""
+    return complex(a.real + b.imag, a.imag - b.real), complex(a.real - b.imag, a.imag + b.real)
+
+
+def _scaled(z: Any, factor: Any) -> Any:
+    return complex(z.real * factor, z.imag * factor)
+
+
+def _two(a: Any, b: Any) -> Any:
+    return a + b, a - b
+
+
+def _three(a: Any, b: Any, c: Any) -> Any:
+    return (a + (b + c), *_turned(a - _scaled(b + c, 0.5), _scaled(b - c, 0.8660254037844386)))
+
+
+def _four(a: Any, b: Any, c: Any, d: Any) -> Any:
+    second, fourth = _turned(a - c, b - d)
+    return (a + c) + (b + d), second, (a + c) - (b + d), fourth
+
+
+def _five(a: Any, b: Any, c: Any, d: Any, e: Any) -> Any:
+    outer, inner, sine, other = b + e, c + d, 0.9510565162951535, 0.5877852522924731
+    middle, spread = a - _scaled(outer + inner, 0.25), _scaled(outer - inner, 0.5590169943749475)
+    second, fifth = _turned(middle + spread, _scaled(b - e, sine) + _scaled(c - d, other))
+    third, fourth = _turned(middle - spread, _scaled(b - e, other) - _scaled(c - d, sine))
+    return a + (outer + inner), second, third, fourth, fifth
+
+
+def _merge(strip: Any, roots: Any, span: int, groups: int, radix: int, butterfly: Any) -> None:
+    """Joins each `radix` transforms of the length `span` down the columns of `strip`, in place."""
+    blocks = strip[: groups * radix * span].reshape(groups, radix, span, LANES)
+    for p in range(span):
+        twiddles: Any = (1,)
+        for j in tuple(range(1, radix)):
+            twiddles = (*twiddles, roots[j * p * groups])
+        for g in range(groups):
+            for c in prange(LANES):
+                values: Any = (blocks[g, 0, p, c],)
+                for j in tuple(range(1, radix)):
+                    values = (*values, _times(blocks[g, j, p, c], twiddles[j]))
+                for j, value in enumerate(butterfly(*values)):
+                    blocks[g, j, p, c] = value
+
+
+def _merge_odd(strip: Any, roots: Any, span: int, groups: int, radix: int) -> None:
+    """The same for any odd radix. Opposite terms, and opposite results, share their products."""
+    blocks, terms = (
+        strip[: groups * radix * span].reshape(groups, radix, span, LANES),
+        np.empty((radix, LANES), complex),
+    )
+    for p, g in np.ndindex(span, groups):
+        for j in range(radix):
+            for c in prange(LANES):
+                terms[j, c] = _times(blocks[g, j, p, c], roots[j * p * groups])
+        for k in range(radix // 2 + 1):
+            for c in prange(LANES):
+                even, odd, power = terms[0, c], np.complex128(0), 0
+                for j in range(1, radix // 2 + 1):
+                    power += k - radix * int(power + k >= radix)
+                    a, b, root = terms[j, c], terms[radix - j, c], roots[power * span * groups]
+                    even, odd = even + _scaled(a + b, root.real), odd - _scaled(a - b, root.imag)
+                blocks[g, k, p, c], blocks[g, (radix - k) % radix, p, c] = _turned(even, odd)
+
+
+def _radix(n: int) -> int:
+    """The factor that is taken next from `n`, which is above 1. It is above `MAX_RADIX` if there is no small one."""
+    radix = 4 if n & 3 == 0 else 2 if n & 1 == 0 else 3
+    while radix <= MAX_RADIX and n % radix != 0:
+        radix += 2
+    return radix
+
+
+def _workspace(count: int, n: int) -> Any:
+    """Zeros for `_transform` of `count` rows of length `n`. Bluestein's method needs longer rows, and one more."""
+    rest, size = n, n
+    while rest > 1 and size == n:
+        radix = _radix(rest)
+        rest //= radix
+        if radix > MAX_RADIX:
+            size = 4 * n
+            for odd in range(1, 16, 2):
+                length = odd if odd < 7 else 3 * (odd - 4) if odd < 11 else 5 * (odd - 6)
+                while length < 2 * n - 1:
+                    length *= 2
+                size = min(size, length)
+    return np.zeros((count + int(size != n), size), complex)
+
+
+def _transform_rows(work: Any, count: int) -> None:
+    """Transforms the first `count` rows in place. Their length has only small factors."""
+    n = work.shape[1]
+    short = int(math.sqrt(n))
+    while n % short != 0:
+        short -= 1
+    long = n // short
+    strips = (long + LANES - 1) // LANES
+    # The twiddle factor of a column is that of its strip times that of its lane.
+    powers = np.zeros(long + short * (1 + LANES + strips))
+    for i in prange(long):
+        powers[i] = i * np.float64(short)
+    for i in range(short):
+        powers[long + i] = i * np.float64(long)
+        for c in prange(LANES + strips):
+            column = np.minimum(np.where(c < LANES, c, (c - LANES) * LANES), long)
+            powers[long + short + i * (LANES + strips) + c] = i * np.float64(column)
+    table = np.empty(len(powers), complex)
+    for i in prange(len(powers)):
+        table[i] = _root(powers[i], n)
+    twiddles = table[long + short :].reshape(short, LANES + strips)
+    # For each step: its radices, and the order in which a strip takes the rows so that it ends in natural order.
+    radices, orders = np.zeros((2, 64), np.int64), np.zeros((2, long), np.int64)
+    for step in range(2):
+        rest, done, at = long if step else short, 1, 0
+        while rest > 1:
+            radix = _radix(rest)
+            radices[step, at], rest, at = radix, rest // radix, at + 1
+            for i in range(done, done * radix):
+                orders[step, i] = orders[step, i - done] + rest
+            done *= radix
+    turned, strip = np.empty((long, short), complex), np.zeros((long, LANES), complex)
+    for row, step in np.ndindex(count, 2):
+        before, after = work[row].reshape(short, long), work[row].reshape(long, short)
+        length, columns = (long, short) if step else (short, long)
+        roots = table[0 if step else long :]
+        for first in range(0, columns, LANES):
+            width = min(LANES, columns - first)
+            for i in range(length):
+                source = max(int(orders[step, i]), 0)
+                for c in prange(width):
+                    strip[i, c] = turned[source, first + c] if step else before[source, first + c]
+            span, groups, at = 1, length, 0
+            while groups > 1:
+                radix = max(int(radices[step, at]), 1)
+                groups //= radix
+                if radix == 4:
+                    _merge(strip, roots, span, groups, 4, _four)
+                elif radix == 5:
+                    _merge(strip, roots, span, groups, 5, _five)
+                elif radix == 2:
+                    _merge(strip, roots, span, groups, 2, _two)
+                elif radix == 3:
+                    _merge(strip, roots, span, groups, 3, _three)
+                else:
+                    _merge_odd(strip, roots, span, groups, radix)
+                span, at = span * radix, at + 1
+            if step:
+                for i in range(long):
+                    for c in prange(width):
+                        after[i, first + c] = strip[i, c]
+                continue
+            for i in range(short):
+                own = twiddles[i, LANES + first // LANES]
+                for c in prange(LANES):
+                    strip[i, c] = _times(strip[i, c], _times(twiddles[i, c], own))
+            for c in range(width):
+                for i in prange(short):
+                    turned[first + c, i] = strip[i, c]
+
+
+def _transform(work: Any, count: int, n: int) -> None:
+    """Transforms `work[:count, :n]` in place, where `work` comes from `_workspace`."""
+    size = work.shape[1]
+    is_padded = size != n
+    chirp, square = np.empty(n if is_padded else 0, complex), 0
+    for i in range(len(chirp)):
+        chirp.real[i] = square
+        square += 2 * i + 1 - 2 * n * int(square + 2 * i + 1 >= 2 * n)
+    for i in prange(len(chirp)):
+        chirp[i] = _root(chirp[i].real, 2 * n)
+    for i in range(len(chirp)):
+        work[count, i] = work[count, -i] = _scaled(chirp[i].conjugate(), 1 / size)
+    # The convolution's inverse transform is a forward one between conjugates.
+    for stage in range(3 if is_padded else 1):
+        for row in range(count if is_padded else 0):
+            for i in prange(size if stage == 1 else n):
+                z = work[row, i].conjugate() if stage == 2 else work[row, i]
+                work[row, i] = _times(z, work[count, i]).conjugate() if stage == 1 else _times(z, chirp[i])
+        if stage < 2:
+            _transform_rows(work, len(work) if stage == 0 else count)
+
+
+def _lines(a: Any, axis: int) -> Any:
+    lines = np.moveaxis(a, axis, -1)
+    return lines.reshape(math.prod(lines.shape[:-1]), lines.shape[-1])
+
+
+def _restored(lines: Any, a: Any, axis: int) -> Any:
+    shaped = lines.reshape((*np.moveaxis(a, axis, -1).shape[:-1], lines.shape[1]))
+    return shaped if a.ndim == 1 else np.moveaxis(shaped, -1, axis)
+
+
+def _scale(n: Any, norm: Any, is_inverse: bool) -> float:
+    if np.result_type(n).kind not in "iu" or n < 1:
+        raise ValueError("the length of a Fourier transform must be a positive integer")
+    if norm not in (None, "backward", "ortho", "forward"):
+        raise ValueError("`norm` must be 'backward', 'ortho' or 'forward'")
+    return 1 / math.sqrt(n) if norm == "ortho" else 1 / int(n) if (norm == "forward") != is_inverse else 1.0
+
+
+def _complex_type(a: Any) -> Any:
+    return np.result_type(a, np.complex64) if a.dtype.kind in "fc" else np.complex128
+
+
+def _complex_transform(a: Any, n: Any, axis: int, norm: Any, is_inverse: bool) -> Any:
+    lines = _lines(a, axis)
+    n = lines.shape[1] if n is None else n
+    scale, n, count = _scale(n, norm, is_inverse), int(n), len(lines)
+    work = _workspace(count, n)
+    for row in range(count):
+        for i in prange(min(n, lines.shape[1])):
+            work[row, i] = np.conj(lines[row, i]) if is_inverse and np.iscomplexobj(a) else lines[row, i]
+    _transform(work, count, n)
+    result = complex(work.real[:count, :n] * scale, work.imag[:count, :n] * (-scale if is_inverse else scale))
+    return _restored(result.astype(_complex_type(a)), a, axis)
+
+
+def fft(a: Any, n: Any = None, axis: int = -1, norm: Any = None) -> Any:
+    return _complex_transform(np.asarray(a), n, axis, norm, False)
+
+
+def ifft(a: Any, n: Any = None, axis: int = -1, norm: Any = None) -> Any:
+    return _complex_transform(np.asarray(a), n, axis, norm, True)
+
+
+def _untangled(z: Any, mirror: Any, root: Any) -> Any:
+    """Twice a term of a real transform, from two of the transform whose parts are its even and its odd samples."""
+    return _turned(z + mirror.conjugate(), _times(z - mirror.conjugate(), root))[0]
+
+
+def rfft(a: Any, n: Any = None, axis: int = -1, norm: Any = None) -> Any:
+    a = np.asarray(a)
+    if np.iscomplexobj(a):
+        raise TypeError("rfft takes real values")
+    lines = _lines(a, axis)
+    n = lines.shape[1] if n is None else n
+    scale, n, count = _scale(n, norm, False), int(n), len(lines)
+    # An even length is packed into half as many complex numbers.
+    half, given = n // 2, min(n, lines.shape[1])
+    work, result = _workspace(count, n if n & 1 else half), np.empty((count, half + 1), complex)
+    for row in range(count):
+        for i in prange(given if n & 1 else 0):
+            work.real[row, i] = lines[row, i]
+        for i in prange(0 if n & 1 else given // 2):
+            work.real[row, i], work.imag[row, i] = lines[row, 2 * i], lines[row, 2 * i + 1]
+        if given & 1 and not n & 1:
+            work.real[row, given // 2] = lines[row, given - 1]
+    _transform(work, count, n if n & 1 else half)
+    for row in range(count):
+        first = work[row, 0]
+        if n & 1:
+            for k in prange(half + 1):
+                result[row, k] = _scaled(work[row, k], scale)
+        else:
+            for k in prange(1, half):
+                result[row, k] = _scaled(_untangled(work[row, k], work[row, half - k], _root(k, n)), scale / 2)
+            result[row, half] = (first.real - first.imag) * scale
+        result[row, 0] = (first.real if n & 1 else first.real + first.imag) * scale
+    return _restored(np.asarray(result, _complex_type(a)), a, axis)
+
+
+def irfft(a: Any, n: Any = None, axis: int = -1, norm: Any = None) -> Any:
+    a = np.asarray(a)
+    lines = _lines(a, axis)
+    n = 2 * (lines.shape[1] - 1) if n is None else n
+    scale, n, count = _scale(n, norm, True), int(n), len(lines)
+    half, real = n // 2, a.real.dtype if a.dtype.kind in "fc" else np.float64
+    work, terms = _workspace(count, n if n & 1 else half), np.zeros(half + 1, complex)
+    for row in range(count):
+        for k in prange(min(half + 1, lines.shape[1])):
+            terms[k] = np.complex128(lines[row, k]).conjugate()
+        if n & 1:
+            work[row, 0] = terms[0].real
+            for k in range(1, half + 1):
+                work[row, k], work[row, n - k] = terms[k], terms[k].conjugate()
+        else:
+            work[row, 0] = complex(terms[0].real + terms[half].real, terms[half].real - terms[0].real)
+            for k in prange(1, half):
+                work[row, k] = _untangled(terms[k], terms[half - k], _root(k, n))
+    _transform(work, count, n if n & 1 else half)
+    result = np.empty((count, n), real)
+    for row in range(count):
+        for i in prange(n if n & 1 else 0):
+            result[row, i] = work.real[row, i] * scale
+        for i in prange(0 if n & 1 else half):
+            result[row, 2 * i], result[row, 2 * i + 1] = work.real[row, i] * scale, work.imag[row, i] * -scale
+    return _restored(result, a, axis)
+
+
+def _along_two(transform: Any, a: Any, s: Any, axes: Any, norm: Any) -> Any:
+    if len(axes) != 2 or (s is not None and len(s) != 2):
+        raise ValueError("`axes` and `s` must be pairs")
+    first, second = (None, None) if s is None else s
+    return transform(transform(a, second, axes[1], norm), first, axes[0], norm)
+
+
+def fft2(a: Any, s: Any = None, axes: Any = (-2, -1), norm: Any = None) -> Any:
+    return _along_two(fft, a, s, axes, norm)
+
+
+def ifft2(a: Any, s: Any = None, axes: Any = (-2, -1), norm: Any = None) -> Any:
+    return _along_two(ifft, a, s, axes, norm)
+
+
+def fftfreq(n: int, d: Any = 1.0) -> Any:
+    k = np.arange(range(n).stop)
+    return np.where(k < (n + 1) // 2, k, k - n) * (_scale(n, None, True) / d)
+
+
+def rfftfreq(n: int, d: Any = 1.0) -> Any:
+    return np.arange(range(n).stop // 2 + 1) * (_scale(n, None, True) / d)
+
+
+def _shifted(x: Any, axes: Any, direction: int) -> Any:
+    for axis in tuple(range(x.ndim)) if axes is None else axes if isinstance(axes, (tuple, list)) else (axes,):
+        x = np.roll(x, direction * (len(np.moveaxis(x, axis, 0)) // 2), axis)
+    return x
+
+
+def fftshift(x: Any, axes: Any = None) -> Any:
+    return _shifted(np.array(x), axes, 1)
+
+
+def ifftshift(x: Any, axes: Any = None) -> Any:
+    return _shifted(np.array(x), axes, -1)

@@ -1,0 +1,148 @@
+"""Order statistics without a whole sort: partitions and quantiles."""
+
+import math
+from typing import Any
+
+import numpy as np
+from lanevm import prange
+
+# A pivot is chosen among at most so many elements.
+MAX_SAMPLE = 512
+
+
+def _pivot(x: Any, low: int, high: int, rank: int, sample: Any) -> Any:
+    """A value of `x[low:high]` whose rank is near `rank`, and likely on the side that leaves less to search."""
+    size = min(int(0.5 * math.sqrt(high - low)) + 1, MAX_SAMPLE)
+    stride, share = (high - low) / size, (rank - low + 0.5) / (high - low)
+    for i in range(size):
+        # The golden ratio spreads the offsets, so that no period in the data matches them.
+        phase = np.float64(i + high) * 0.6180339887498949
+        value = x[min(low + int((i + (phase - np.floor(phase))) * stride), high - 1)]
+        sample[i] = np.fmin(value, np.inf) if x.dtype.kind == "f" else value
+    wanted = share * size + (0.5 - share) * np.sqrt(size)
+    pivot = sample[:size].min()
+    for i in prange(size):
+        below = np.int64(0)
+        for j in range(size):
+            below += sample[j] < sample[i]
+        pivot = np.maximum(pivot, np.where(below <= wanted, sample[i], pivot))
+    return pivot
+
+
+def _move_left(x: Any, origins: Any, low: int, high: int, belongs: Any) -> int:
+    """Moves the elements of `x[low:high]` that `belongs` accepts to its start, with no branch. Gives their end."""
+    end = low
+    for i in range(low, high):
+        value = x[i]
+        x[i], x[end] = x[end], value
+        if origins is not None:
+            origins[i], origins[end] = origins[end], origins[i]
+        end += int(belongs(value))
+    return end
+
+
+def _select(x: Any, origins: Any, low: int, high: int, rank: int, sample: Any) -> None:
+    """Quickselect. A NaN is below no pivot, so it ends up last."""
+    while low <= rank < high and high - low > 1:
+        pivot = _pivot(x, low, high, rank, sample)
+        middle = _move_left(x, origins, low, high, lambda value: value < pivot)  # noqa: B023
+        if middle == low:
+            middle = _move_left(x, origins, low, high, lambda value: value <= pivot)  # noqa: B023
+            if rank < middle or middle == low:
+                break
+        low, high = (low, middle) if rank < middle else (middle, high)
+
+
+def _select_all(x: Any, origins: Any, ranks: Any) -> None:
+    """Puts the element of each of the ascending `ranks` in its place. They are taken by bisection."""
+    sample, step = np.empty(MAX_SAMPLE, x.dtype), 1
+    while 2 * step <= len(ranks):
+        step *= 2
+    while step > 0:
+        for i in range(step - 1, len(ranks), 2 * step):
+            low = int(ranks[i - step]) + 1 if i >= step else 0
+            high = int(ranks[i + step]) if i + step < len(ranks) else len(x)
+            _select(x, origins, low, high, int(ranks[i]), sample)
+        step >>= 1
+
+
+def _partitioned(a: Any, kth: Any, axis: Any, kind: str, order: Any, gives_origins: bool) -> Any:
+    a, kth = np.asarray(a), np.asarray(kth)
+    if kind != "introselect" or order is not None:
+        raise ValueError("partition: `kind` must be 'introselect', and `order` must be None")
+    if kth.dtype.kind not in "iu" or kth.ndim > 1:
+        raise TypeError("partition: `kth` must be an integer or a vector of integers")
+    if axis is None or (gives_origins and a.ndim == 0):
+        a, axis = a.ravel(), -1
+    lines = np.moveaxis(a, axis, -1).copy()
+    length, ranks = lines.shape[-1], kth.astype(np.int64).ravel()
+    if a.size > 0 and ((ranks < -length) | (ranks >= length)).any():
+        raise ValueError("partition: `kth` is out of bounds")
+    ranks = np.where(ranks < 0, ranks + length, ranks)
+    ranks = np.sort(ranks) if kth.ndim > 0 else ranks
+    origins: Any = np.broadcast_to(np.arange(length), lines.shape).copy() if gives_origins else None
+    if length > 0:
+        for line in np.ndindex(lines.shape[:-1]):
+            _select_all(lines[line], origins[line] if gives_origins else None, ranks)
+    result = origins if gives_origins else lines
+    return result if a.ndim == 1 else np.moveaxis(result, -1, axis)
+
+
+def partition(a: Any, kth: Any, axis: Any = -1, kind: str = "introselect", order: Any = None) -> Any:
+    return _partitioned(a, kth, axis, kind, order, False)
+
+
+def argpartition(a: Any, kth: Any, axis: Any = -1, kind: str = "introselect", order: Any = None) -> Any:
+    return _partitioned(a, kth, axis, kind, order, True)
+
+
+def percentile(
+    a: Any, q: Any, axis: Any = None, *, overwrite_input: bool = False, method: str = "linear", keepdims: bool = False
+) -> Any:
+    return _quantiles(np.asarray(a), np.asarray(q) / 100, _is_weak(q), axis, method, keepdims)
+
+
+def quantile(
+    a: Any, q: Any, axis: Any = None, *, overwrite_input: bool = False, method: str = "linear", keepdims: bool = False
+) -> Any:
+    return _quantiles(np.asarray(a), np.asarray(q), _is_weak(q), axis, method, keepdims)
+
+
+def _is_weak(q: Any) -> bool:
+    return np.ndim(q) == 0 and not isinstance(q, np.generic)
+
+
+def _quantiles(a: Any, q: Any, is_weak: bool, axis: Any, method: str, keepdims: bool) -> Any:
+    if method not in ("linear", "lower", "higher", "nearest", "midpoint"):
+        raise ValueError("`method` must be 'linear', 'lower', 'higher', 'nearest' or 'midpoint'")
+    if q.ndim > 2 or not np.all((q >= 0) & (q <= 1)):
+        raise ValueError("quantiles must be in the range [0, 1], and percentiles in [0, 100]")
+    axes = tuple(range(a.ndim)) if axis is None else tuple(axis) if isinstance(axis, (tuple, list)) else (axis,)
+    kept = a.ndim - len(axes)
+    moved = np.moveaxis(a, axes, tuple(range(kept, a.ndim)))
+    length = math.prod(moved.shape[kept:])
+    if length == 0:
+        raise IndexError("there is no quantile of nothing")
+    lines = moved.copy().reshape(math.prod(moved.shape[:kept]), length)
+    place = (length - 1) * (q.ravel() if q.dtype.kind == "f" else q.ravel().astype(np.int64))
+    is_blend = method == "midpoint" or (method == "linear" and q.dtype.kind == "f")
+    rounded = np.ceil(place) if method == "higher" else np.rint(place) if method == "nearest" else np.floor(place)
+    below = np.minimum(rounded.astype(np.int64), length - 1)
+    above = np.minimum(below + 1, length - 1)
+    ranks = np.concatenate((below, above)) if is_blend else below
+    ranks = np.sort(ranks) if q.ndim > 0 else ranks
+    for line in lines:
+        if a.dtype.kind == "f" and np.isnan(line).any():
+            line[:] = np.nan
+        else:
+            _select_all(line, None, ranks)
+    result = lines.T[below]
+    if is_blend:
+        weight = place - rounded if method == "linear" else np.where(place == rounded, 0.0, 0.5)
+        weight = float(weight[0]) if is_weak else weight.astype(np.result_type(place, 0.5))[:, None]
+        upper = lines.T[above]
+        gap = upper - result
+        result = np.where(weight < 0.5, result + gap * weight, upper - gap * (1 - weight))
+    if keepdims:
+        return result.reshape(q.shape + np.expand_dims(moved[(..., *[0] * len(axes))], axes).shape)
+    return result.reshape(q.shape + moved.shape[:kept])

@@ -76,11 +76,11 @@ def _five(a: Any, b: Any, c: Any, d: Any, e: Any) -> Any:
 
 def _merge(strip: Any, roots: Any, span: int, groups: int, radix: int, butterfly: Any) -> None:
     """Joins each `radix` transforms of the length `span` down the columns of `strip`, in place."""
-    blocks = strip[: groups * radix * span].reshape(groups, radix, span, LANES)
+    blocks = strip.reshape(groups, radix, span, LANES)
     for p in range(span):
         twiddles: Any = (1,)
         for j in tuple(range(1, radix)):
-            twiddles = (*twiddles, roots[j * p * groups])
+            twiddles = (*twiddles, roots[j * (p * groups)])
         for g in range(groups):
             for c in prange(LANES):
                 values: Any = (blocks[g, 0, p, c],)
@@ -92,21 +92,22 @@ def _merge(strip: Any, roots: Any, span: int, groups: int, radix: int, butterfly
 
 def _merge_odd(strip: Any, roots: Any, span: int, groups: int, radix: int) -> None:
     """The same for any odd radix. Opposite terms, and opposite results, share their products."""
-    blocks, terms = (
-        strip[: groups * radix * span].reshape(groups, radix, span, LANES),
-        np.empty((radix, LANES), complex),
-    )
+    blocks, half = strip.reshape(groups, radix, span, LANES), radix // 2
+    terms, turns = np.empty((radix, LANES), complex), np.empty(radix, complex)
     for p, g in np.ndindex(span, groups):
         for j in range(radix):
+            twiddle = roots[j * p * groups]
             for c in prange(LANES):
-                terms[j, c] = _times(blocks[g, j, p, c], roots[j * p * groups])
-        for k in range(radix // 2 + 1):
+                terms[j, c] = _times(blocks[g, j, p, c], twiddle)
+        for k in range(half + 1):
+            power = 0
+            for j in range(radix):
+                turns[j], power = roots[power * span * groups], power + k - radix * int(power + k >= radix)
             for c in prange(LANES):
-                even, odd, power = terms[0, c], np.complex128(0), 0
-                for j in range(1, radix // 2 + 1):
-                    power += k - radix * int(power + k >= radix)
-                    a, b, root = terms[j, c], terms[radix - j, c], roots[power * span * groups]
-                    even, odd = even + _scaled(a + b, root.real), odd - _scaled(a - b, root.imag)
+                even, odd = terms[0, c], np.complex128(0)
+                for j in range(1, half + 1):
+                    a, b = terms[j, c], terms[radix - j, c]
+                    even, odd = even + _scaled(a + b, turns[j].real), odd - _scaled(a - b, turns[j].imag)
                 blocks[g, k, p, c], blocks[g, (radix - k) % radix, p, c] = _turned(even, odd)
 
 
@@ -119,112 +120,118 @@ def _radix(n: int) -> int:
 
 
 def _workspace(count: int, n: int) -> Any:
-    """Zeros for `_transform` of `count` rows of length `n`. Bluestein's method needs longer rows, and one more."""
+    """Zeros for `_transform` of `count` rows of length `n`. Bluestein's method needs longer rows, and two more."""
     rest, size = n, n
     while rest > 1 and size == n:
         radix = _radix(rest)
         rest //= radix
         if radix > MAX_RADIX:
-            size = 4 * n
-            for odd in range(1, 16, 2):
-                length = odd if odd < 7 else 3 * (odd - 4) if odd < 11 else 5 * (odd - 6)
-                while length < 2 * n - 1:
-                    length *= 2
-                size = min(size, length)
-    return np.zeros((count + int(size != n), size), complex)
+            size = 1
+            while size < 2 * n - 1:
+                size *= 2
+            # The least of 5/8, 6/8 and all of that power of 2 that is long enough.
+            size = size // 8 * (5 + int(size // 8 * 5 < 2 * n - 1) + 2 * int(size // 8 * 6 < 2 * n - 1))
+    return np.zeros((count + 2 * int(size != n), size), complex)
+
+
+def _plan(length: int) -> tuple[Any, Any]:
+    """The radices of `length`, and the order in which a strip takes the rows so that it ends in natural order."""
+    radices, order = np.zeros(64, np.int64), np.zeros(length, np.int64)
+    rest, done, at = length, 1, 0
+    while rest > 1:
+        radix = _radix(rest)
+        radices[at], rest, at = radix, rest // radix, at + 1
+        for i in range(done, done * radix):
+            order[i] = order[i - done] + rest
+        done *= radix
+    return radices, order
+
+
+def _transform_strip(strip: Any, radices: Any, roots: Any) -> None:
+    span, groups, at = 1, len(strip), 0
+    while groups > 1:
+        radix = max(int(radices[at]), 1)
+        groups //= radix
+        if radix == 4:
+            _merge(strip, roots, span, groups, 4, _four)
+        elif radix == 5:
+            _merge(strip, roots, span, groups, 5, _five)
+        elif radix == 2:
+            _merge(strip, roots, span, groups, 2, _two)
+        elif radix == 3:
+            _merge(strip, roots, span, groups, 3, _three)
+        else:
+            _merge_odd(strip, roots, span, groups, radix)
+        span, at = max(span * radix, 1), at + 1
 
 
 def _transform_rows(work: Any, count: int) -> None:
     """Transforms the first `count` rows in place. Their length has only small factors."""
     n = work.shape[1]
-    short = int(math.sqrt(n))
+    short = max(int(math.sqrt(n)), 1)
     while n % short != 0:
         short -= 1
-    long = n // short
-    strips = (long + LANES - 1) // LANES
-    # The twiddle factor of a column is that of its strip times that of its lane.
-    powers = np.zeros(long + short * (1 + LANES + strips))
-    for i in prange(long):
-        powers[i] = i * np.float64(short)
-    for i in range(short):
-        powers[long + i] = i * np.float64(long)
-        for c in prange(LANES + strips):
-            column = np.minimum(np.where(c < LANES, c, (c - LANES) * LANES), long)
-            powers[long + short + i * (LANES + strips) + c] = i * np.float64(column)
-    table = np.empty(len(powers), complex)
-    for i in prange(len(powers)):
-        table[i] = _root(powers[i], n)
-    twiddles = table[long + short :].reshape(short, LANES + strips)
-    # For each step: its radices, and the order in which a strip takes the rows so that it ends in natural order.
-    radices, orders = np.zeros((2, 64), np.int64), np.zeros((2, long), np.int64)
+    room = np.empty(n + LANES * (n // short), complex)
     for step in range(2):
-        rest, done, at = long if step else short, 1, 0
-        while rest > 1:
-            radix = _radix(rest)
-            radices[step, at], rest, at = radix, rest // radix, at + 1
-            for i in range(done, done * radix):
-                orders[step, i] = orders[step, i - done] + rest
-            done *= radix
-    turned, strip = np.empty((long, short), complex), np.zeros((long, LANES), complex)
-    for row, step in np.ndindex(count, 2):
-        before, after = work[row].reshape(short, long), work[row].reshape(long, short)
-        length, columns = (long, short) if step else (short, long)
-        roots = table[0 if step else long :]
-        for first in range(0, columns, LANES):
-            width = min(LANES, columns - first)
-            for i in range(length):
-                source = max(int(orders[step, i]), 0)
-                for c in prange(width):
-                    strip[i, c] = turned[source, first + c] if step else before[source, first + c]
-            span, groups, at = 1, length, 0
-            while groups > 1:
-                radix = max(int(radices[step, at]), 1)
-                groups //= radix
-                if radix == 4:
-                    _merge(strip, roots, span, groups, 4, _four)
-                elif radix == 5:
-                    _merge(strip, roots, span, groups, 5, _five)
-                elif radix == 2:
-                    _merge(strip, roots, span, groups, 2, _two)
-                elif radix == 3:
-                    _merge(strip, roots, span, groups, 3, _three)
+        length = max(n // short if step else short, 1)
+        columns = max(n // length, 1)
+        count_of_strips = (columns + LANES - 1) // LANES
+        strips = room[: count_of_strips * length * LANES].reshape(count_of_strips, length, LANES)
+        radices, order = _plan(length)
+        # The roots of unity for a column. Then, for the first step, the twiddle factors of each lane and each strip.
+        table = np.empty((1 if step else 1 + LANES + count_of_strips, length), complex)
+        for r in range(len(table)):
+            column = columns if r == 0 else min(r - 1, columns) if r <= LANES else (r - 1 - LANES) * LANES
+            for i in prange(length):
+                table[r, i] = _root(np.float64(i) * column, n)
+        for row in range(count):
+            grid, transposed = work[row].reshape(length, columns), work[row].reshape(columns, length)
+            for s in prange(count_of_strips):
+                strip = np.empty((length, LANES), complex)
+                for i in range(length):
+                    source = min(max(int(order[i]), 0), length - 1)
+                    for c in prange(min(LANES, columns - s * LANES)):
+                        strip[i, c] = grid[source, s * LANES + c]
+                _transform_strip(strip, radices, table[0])
+                for i in range(length):
+                    for c in prange(LANES):
+                        strips[s, i, c] = strip[i, c]
+            for s in prange(count_of_strips):
+                width = min(LANES, columns - s * LANES)
+                if step:
+                    for i in range(length):
+                        for c in prange(width):
+                            grid[i, s * LANES + c] = strips[s, i, c]
                 else:
-                    _merge_odd(strip, roots, span, groups, radix)
-                span, at = span * radix, at + 1
-            if step:
-                for i in range(long):
-                    for c in prange(width):
-                        after[i, first + c] = strip[i, c]
-                continue
-            for i in range(short):
-                own = twiddles[i, LANES + first // LANES]
-                for c in prange(LANES):
-                    strip[i, c] = _times(strip[i, c], _times(twiddles[i, c], own))
-            for c in range(width):
-                for i in prange(short):
-                    turned[first + c, i] = strip[i, c]
+                    for c in range(width):
+                        for i in prange(length):
+                            twiddle = _times(table[1 + c, i], table[1 + LANES + s, i])
+                            transposed[s * LANES + c, i] = _times(strips[s, i, c], twiddle)
 
 
 def _transform(work: Any, count: int, n: int) -> None:
     """Transforms `work[:count, :n]` in place, where `work` comes from `_workspace`."""
     size = work.shape[1]
     is_padded = size != n
-    chirp, square = np.empty(n if is_padded else 0, complex), 0
-    for i in range(len(chirp)):
-        chirp.real[i] = square
-        square += 2 * i + 1 - 2 * n * int(square + 2 * i + 1 >= 2 * n)
-    for i in prange(len(chirp)):
-        chirp[i] = _root(chirp[i].real, 2 * n)
-    for i in range(len(chirp)):
-        work[count, i] = work[count, -i] = _scaled(chirp[i].conjugate(), 1 / size)
+    if is_padded:
+        # The kernel of the convolution, and the chirp that multiplies its input and its result.
+        extra = work[count:].reshape(2, size)
+        for i in prange(size):
+            m = float(min(i, size - i))
+            rest = math.fma(-np.floor(m * m / (2.0 * np.float64(n))), 2.0 * n, m * m) + math.fma(m, m, -m * m)
+            chirp = _root(rest, 2 * n)
+            extra[0, i] = _scaled(chirp.conjugate(), np.float64(m < n) / size)
+            extra[1, i] = _scaled(chirp, np.float64(i < n))
     # The convolution's inverse transform is a forward one between conjugates.
     for stage in range(3 if is_padded else 1):
         for row in range(count if is_padded else 0):
-            for i in prange(size if stage == 1 else n):
-                z = work[row, i].conjugate() if stage == 2 else work[row, i]
-                work[row, i] = _times(z, work[count, i]).conjugate() if stage == 1 else _times(z, chirp[i])
+            factors = count + int(stage != 1)
+            for i in prange(size):
+                z, w = work[row, i], work[factors, i]
+                z = complex(z.real, np.where(stage == 0, z.imag, -z.imag))
+                work[row, i] = _times(z, complex(w.real, np.where(stage == 1, -w.imag, w.imag)))
         if stage < 2:
-            _transform_rows(work, len(work) if stage == 0 else count)
+            _transform_rows(work, count + int(is_padded and stage == 0))
 
 
 def _lines(a: Any, axis: int) -> Any:

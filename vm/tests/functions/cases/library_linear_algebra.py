@@ -52,6 +52,8 @@ def cases(rng):
     yield from [(solve, general(5, 1, 6, 6), general(7, 6, 6)), (solve, general(5, 9, 9), a[0]), (solve, a, a[0] * 1j)]
     yield from [(solve, a.astype("f4"), a[0].astype("f4")), (solve, (a + 1j * a.T).astype("c8"), a.astype("f4"))]
     yield from [(det, np.diag(sizes)) for sizes in ([1e300, 1e300, 1e-290, -1e-290, 3], [1e300] * 5, [1e-300] * 5)]
-    yield from [(slogdet, own) for own in (a, twice, general(5, 6, 6).astype("f4"))]
+    yield from [(slogdet, own) for own in (a, twice, general(5, 6, 6).astype("f4"), (a + 1j).astype("c8"))]
     yield from [(cholesky, own) for own in (definite(2, 40, 40), definite(9, 9).astype("f4"), a, a * 0, a[:5])]
     yield from [(cholesky, np.eye(6, dtype=int) * 4), (forms, definite(9, 9).T.copy())]
+    z = general(40, 40) + 1j * rng.normal(size=(40, 40))
+    yield from [(cholesky, z @ z.conj().T), (forms, z @ z.conj().T)]

@@ -104,9 +104,11 @@ def cases(rng):
     yield from [(array_equal, *pair) for pair in [*pairs, (z, z), (z, z.conj()), (2, 2.0), (x[:1], x[0])]]
     yield from [(array_equal_forms, np.arange(25).reshape(5, 5)), (array_equal_forms, np.ones((5, 6)))]
     yield from [(fill_diagonal, x.reshape(shape), 7) for shape in [(30, 30), (9, 100), (100, 9), (900,), (9, 10, 10)]]
-    yield from [(fill_diagonal, k.reshape(30, 30), value) for value in (x[:7] * 9, x[:0], 2.5)]
+    yield from [(fill_diagonal, k.reshape(30, 30), value) for value in (x[:7] * 9, x[:0], 2.5, np.nan, 1j)]
     yield from [(fill_diagonal, x[:125].reshape(5, 5, 5), k), (fill_diagonal, z.reshape(6, 10), 1j)]
     yield from [(fill_views, x[:100].reshape(20, 5)), (fill_views, x[:39].reshape(13, 3))]
-    yield from [(repeat, x, counts) for counts in (k, k * 0, k[:1], k[:9], k - 1, k * 1.0, x > 0, k.astype("u1"))]
+    yield from [
+        (repeat, x, counts) for counts in (k, k * 3, k * 0, k[:1], k[:9], k - 1, k * 1.0, x > 0, k.astype("u1"))
+    ]
     yield from [(repeat, z, k[:60]), (repeat, rows, k), (repeat, x[:0], k[:0]), (repeat_axis, x.reshape(-1, 9), k[:9])]
     yield from [(angle, own) for own in (z, z.astype("c8"), special, -single, k - 5, -1 - 1j)]

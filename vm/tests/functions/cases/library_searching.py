@@ -79,6 +79,8 @@ def cases(rng):
     yield from [(interp, own, a, x[:90]) for own in (mixed, np.sort(x), a, 0.3, x[:0], k.reshape(7, -1))]
     yield from [(interp, mixed, a[:count], x[:count]) for count in (0, 1, 2)]
     yield from [(interp, x, np.arange(-3.0, 4), special), (interp, x, a, x), (periodic, x * 300)]
+    yield from [(interp, np.sort(mixed)[:-2], knots, special) for knots in (np.arange(-3.0, 4), np.sort(a[::13]))]
+    yield interp, np.sort(x), special[:6], x[:6]
     yield interp, x.astype("f4"), np.array([-1, 0, 0, 2]), np.array([3, 1, 4, 1], "u1")
     for function in (unique, unique_all, unique_counts):
         yield from [(function, own) for own in (mixed, x[:0], k, k << 50, k[:0], k.astype("i1") * 3, x > 0)]
@@ -90,4 +92,8 @@ def cases(rng):
     yield from [(histogram_range, mixed, 7, *ends) for ends in [(-1.0, 1.0), (1.0, 1.0), (1.0, 0.0), (0.0, np.inf)]]
     yield from [(histogram_range, k, 8, -4, 20), (histogram_range, (k / 10).astype("f4"), 30, -1.1, 1.9)]
     yield from [(histogram_weights, x, bins, weights) for bins in (6, a[::9].copy()) for weights in (x * x, k + 50)]
-    yield from [(histogram_weights, x, 6, (k + 50).astype("f4")), (histogram_weights, x, 6, a)]
+    yield from [
+        (histogram_weights, x, 6, (k + 50).astype("f4")),
+        (histogram_weights, x, 6, a),
+        (histogram_weights, x, 6, k.astype("u1")),
+    ]

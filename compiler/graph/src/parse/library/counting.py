@@ -103,7 +103,7 @@ def histogram(a: Any, bins: Any = 10, range: Any = None, density: Any = None, we
         first, last = _extent(x) if range is None else range
         edges, totals = _count_equal_bins(x, weights, bins, first, last)
     else:
-        edges = np.array(bins)
+        edges = np.asarray(bins)
         if edges.ndim != 1 or (edges[:-1] > edges[1:]).any():
             raise ValueError("histogram: `bins` must be a vector that increases monotonically")
         totals = _count_between(x, weights, edges)
@@ -114,6 +114,10 @@ def histogram(a: Any, bins: Any = 10, range: Any = None, density: Any = None, we
 def _extent(x: Any) -> tuple[Any, Any]:
     real = x.dtype.type if x.dtype.kind == "f" else np.float64
     return (real(x.min()), real(x.max())) if len(x) > 0 else (real(0), real(1))
+
+
+def _totals(count: int, weights: Any) -> Any:
+    return np.zeros(count, np.int64 if weights is None or weights.dtype.kind != "f" else np.float64)
 
 
 def _count_equal_bins(x: Any, weights: Any, bins: Any, first: Any, last: Any) -> tuple[Any, Any]:
@@ -131,7 +135,7 @@ def _count_equal_bins(x: Any, weights: Any, bins: Any, first: Any, last: Any) ->
     if (edges[:-1] >= edges[1:]).any():
         raise ValueError("histogram: the range is too narrow for so many bins")
     # The entry after the last bin takes what is out of range.
-    totals = np.zeros(bins + 1, np.int64 if weights is None else np.float64)
+    totals = _totals(bins + 1, weights)
     places, width = np.empty(STRETCH, np.int64), np.float64(edges[-1]) - np.float64(edges[0])
     for start in range(0, len(x), STRETCH):
         part = x[start : start + STRETCH]
@@ -143,13 +147,13 @@ def _count_equal_bins(x: Any, weights: Any, bins: Any, first: Any, last: Any) ->
             place += np.int64((value >= edges[place + 1]) & (place < bins - 1)) - np.int64(value < edges[place])
             places[i] = np.where((value >= edges[0]) & (value <= edges[-1]), place, bins)
         for i in range(len(part)):
-            totals[places[i]] += 1 if weights is None else weights[start + i]
+            totals[places[i]] += 1 if weights is None else weights[start + i].astype(totals.dtype)
     return edges, totals[:-1]
 
 
 def _count_between(x: Any, weights: Any, edges: Any) -> Any:
     # The first and the last entry take what is out of range. The last bin includes its upper edge.
-    totals = np.zeros(len(edges) + 1, np.int64 if weights is None or weights.dtype.kind != "f" else np.float64)
+    totals = _totals(len(edges) + 1, weights)
     if len(edges) > 0:
         places = np.searchsorted(edges, x, "right")
         for i in range(len(x)):

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from lanevm import prange
 
-# `repeat` stores so many copies whatever the count is, and lets later elements overwrite the surplus.
-SHORT_RUN = 8
+# Up to this mean count, a loop for each run of `repeat` would spend its time on mispredicted branches.
+SHORT_RUN = 6
 
 
 def angle(z: Any, deg: bool = False) -> Any:
@@ -39,12 +39,12 @@ def fill_diagonal(a: Any, val: Any, wrap: bool = False) -> None:
     if a.ndim < 2 or (a.ndim > 2 and a.shape != a.shape[:1] * a.ndim):
         raise ValueError("fill_diagonal: the array must be a matrix, or have more axes that are equally long")
     rows, columns = a.shape[:2]
-    values = np.array(val, a.dtype).ravel()
+    values = np.asarray(val).flatten() if np.ndim(val) != 1 else np.asarray(val)
     # A diagonal that wraps starts again after one row that it skips.
     at = 0
     for start in range(0, (rows if wrap else 1) if len(values) > 0 else 0, columns + 1):
         for i in range(min(rows - start, columns)):
-            a[(start + i,) + (i,) * (a.ndim - 1)] = values[at]
+            a[(start + i,) + (i,) * (a.ndim - 1)] = val if np.ndim(val) == 0 else np.asarray(values[at], a.dtype)
             at = at + 1 if at + 1 < len(values) else 0
 
 
@@ -64,14 +64,18 @@ def repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
 
 
 def _runs(values: Any, counts: Any) -> Any:
-    out, at = np.empty(int(counts.sum()), values.dtype), 0
-    for i in range(len(values)):
-        value, count = values[i], int(counts[i])
-        if count <= SHORT_RUN and at + SHORT_RUN <= len(out):
-            for j in prange(SHORT_RUN):
-                out[at + j] = value
-        else:
-            for j in prange(count):
-                out[at + j] = value
-        at += count
+    out, at = np.empty(int(counts.sum()), values.dtype), np.int64(0)
+    if len(out) > SHORT_RUN * len(values):
+        for i in range(len(values)):
+            out[at : at + counts[i]] = values[i]
+            at += counts[i]
+    else:
+        # Each run marks its start, where it overwrites the marks of empty runs.
+        marks, source = np.zeros(len(out) + 1, np.int64), np.int64(0)
+        for i in range(len(values)):
+            marks[at] = i
+            at += counts[i]
+        for j in range(len(out)):
+            source = np.maximum(source, marks[j])
+            out[j] = values[source]
     return out

@@ -178,13 +178,14 @@ def slogdet(a: Any) -> SlogdetResult:
     a = _squares(a)
     pivots = _pivots(a)
     sign, size = np.sign(pivots).prod(-1) + 0.0, np.log(np.abs(pivots)).sum(-1)
-    return SlogdetResult(sign.astype(_inexact(a)), size.astype(_inexact(a)))
+    return SlogdetResult(sign.astype(_inexact(a)), size.astype(np.zeros(0, _inexact(a)).real.dtype))
 
 
 def cholesky(a: Any, *, upper: bool = False) -> Any:
     a = _squares(a)
     n, factors = a.shape[-1], np.zeros(a.shape, _inexact(a))
-    w, panel, column = _room(n, n, a.dtype), _room(min(n, PANEL), n, a.dtype), np.empty(n)
+    w, panel = _room(n, n, a.dtype), _room(min(n, PANEL), n, a.dtype)
+    column, conjugate = np.empty(n, w.dtype), np.zeros_like(panel) if np.iscomplexobj(a) else panel
     for at in np.ndindex(a.shape[:-2]):
         w[:n, :n] = a[at].T if upper else a[at]
         factor = factors[at].T if upper else factors[at]
@@ -193,17 +194,19 @@ def cholesky(a: Any, *, upper: bool = False) -> Any:
             for j in range(width):
                 d = k + j
                 for i in prange(d, n):
-                    column[i] = _minus_dot(w[i, d], panel[:, i], panel[:, d], j)
-                if column[d] <= 0:
+                    column[i] = _minus_dot(w[i, d], panel[:, i], conjugate[:, d], j)
+                if column[d].real <= 0:
                     raise np.linalg.LinAlgError("Matrix is not positive definite")
-                root = np.sqrt(column[d])
+                root = np.sqrt(column[d].real)
                 for i in prange(d, n):
                     panel[j, i] = column[i] / root
                 panel[j, d] = root
+                if np.iscomplexobj(a):
+                    conjugate[j] = np.conj(panel[j])
             for i in range(k, n):
                 for j in prange(min(width, i - k + 1)):
                     factor[i, k + j] = panel[j, i]
             for tile in prange((n - k - PANEL + TILE - 1) // TILE):
                 i = k + PANEL + TILE * tile
-                _update_tile(w, i, k + PANEL, i + TILE, panel, panel, PANEL)
+                _update_tile(w, i, k + PANEL, i + TILE, panel, conjugate, PANEL)
     return factors

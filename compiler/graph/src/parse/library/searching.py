@@ -8,8 +8,8 @@ from lanevm import prange
 # So many keys are searched side by side, which lets their cache misses overlap.
 BLOCK = 256
 
-# Up to so many candidates, comparing with each is faster than sorting and searching them.
-FEW_CANDIDATES = 32
+# Up to so many elements, comparing a key with each is faster than a search.
+FEW = 32
 
 
 def _is_before(element: Any, key: Any, is_right: bool) -> Any:
@@ -28,24 +28,31 @@ def _place(a: Any, key: Any, is_right: bool) -> int:
     return low
 
 
-def _places(a: Any, keys: Any, is_right: bool) -> Any:
-    places = np.empty(len(keys), np.int64)
+def _search(a: Any, keys: Any, is_right: bool, out: Any, result: Any) -> Any:
+    """Fills `out` with the `result` of each key and its place in `a`."""
     for block in prange((len(keys) + BLOCK - 1) // BLOCK):
         own = keys[block * BLOCK : (block + 1) * BLOCK]
         # Keys that are close together, as sorted ones are, leave only a short stretch of `a` to search.
         least, greatest = own.min(), own.max()
-        low = _place(a, least, is_right) if not np.isnan(least) else 0
-        length = _place(a, greatest, is_right) - low
-        found = np.full(len(own), low)
+        low = 0 if np.isnan(least) else _place(a, least, is_right)
+        stretch = a[low : _place(a, greatest, is_right)]
+        found, length = np.empty(len(own), np.int64), len(stretch)
+        counted = length if length <= FEW else 0
+        for i in prange(len(own)):
+            place = np.int64(low)
+            for element in stretch[:counted]:
+                place += _is_before(element.astype(keys.dtype), own[i], is_right)
+            found[i] = place
+        length -= counted
         while length > 0:
             half = (length + 1) >> 1
             for i in prange(len(own)):
-                element = a[np.maximum(found[i] + (half - 1), 0)].astype(keys.dtype)
+                element = a[found[i] + (half - 1)].astype(keys.dtype)
                 found[i] += np.where(_is_before(element, own[i], is_right), half, 0)
             length -= half
         for i in prange(len(own)):
-            places[block * BLOCK + i] = found[i]
-    return places
+            out[block * BLOCK + i] = result(own[i], found[i])
+    return out
 
 
 def searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> Any:
@@ -62,7 +69,8 @@ def searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> Any:
     keys = np.asarray(v, np.result_type(a, v))
     if v.ndim == 0:
         return np.int64(_place(a, keys, side == "right"))
-    return _places(a, keys.ravel(), side == "right").reshape(v.shape)
+    places = np.empty(v.size, np.int64)
+    return _search(a, keys.ravel(), side == "right", places, lambda _, place: place).reshape(v.shape)
 
 
 def digitize(x: Any, bins: Any, right: bool = False) -> Any:
@@ -100,7 +108,7 @@ def isin(
 
 def _are_among(values: Any, candidates: Any) -> Any:
     found = np.empty(len(values), np.bool_)
-    if len(candidates) <= FEW_CANDIDATES or values.dtype.kind == "b":
+    if len(candidates) <= FEW or values.dtype.kind == "b":
         for i in prange(len(values)):
             is_found = np.bool_(False)
             for candidate in candidates:
@@ -108,7 +116,7 @@ def _are_among(values: Any, candidates: Any) -> Any:
             found[i] = is_found
     elif values.dtype.kind == "f" or not _look_up(values, candidates, found):
         ordered = np.sort(candidates)
-        found[:] = ordered[np.maximum(_places(ordered, values, True) - 1, 0)] == values
+        _search(ordered, values, True, found, lambda value, place: ordered[place - 1] == value)
     return found
 
 
@@ -140,15 +148,33 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period
     ends = np.float64(fp[0] if left is None else left), np.float64(fp[-1] if right is None else right)
     if x.ndim == 0:
         return _interpolated(x, _place(xp, x, True), xp, fp, ends)
-    points = x.ravel()
-    places, values = _places(xp, points, True), np.empty(len(points))
-    for i in prange(len(points)):
-        values[i] = _interpolated(points[i], places[i], xp, fp, ends)
+    points, values = x.ravel(), np.empty(x.size)
+    if len(xp) <= len(points) and (points[:-1] <= points[1:]).all():
+        _interpolate_ascending(points, xp, fp, ends, values)
+    else:
+        _search(xp, points, True, values, lambda point, place: _interpolated(point, place, xp, fp, ends))
     return values.reshape(x.shape)
 
 
+def _interpolate_ascending(x: Any, xp: Any, fp: Any, ends: tuple[Any, Any], values: Any) -> None:
+    """Walks along the segments, and keeps the slope of each for the points that lie inside it."""
+    place, x0, x1, y0, slope = 0, xp[0], xp[0], fp[0], fp[0]
+    for i in range(len(x)):
+        value = slope * (x[i] - x0) + y0
+        if not x0 < x[i] < x1 or np.isnan(value):
+            while place < len(xp) and xp[place] <= x[i]:
+                place += 1
+            before, after = max(place - 1, 0), min(place, len(xp) - 1)
+            x0, x1, y0 = xp[before], xp[after], fp[before]
+            slope = (fp[after] - y0) / (x1 - x0)
+            value = slope * (x[i] - x0) + y0
+            if not x0 < x[i] < x1 or np.isnan(value):
+                value = _interpolated(x[i], place, xp, fp, ends)
+        values[i] = value
+
+
 def _interpolated(x: Any, place: Any, xp: Any, fp: Any, ends: tuple[Any, Any]) -> Any:
-    before, after = np.maximum(place - 1, 0), np.maximum(np.minimum(place, len(xp) - 1), 0)
+    before, after = np.clip(place - 1, 0, len(xp) - 1), np.clip(place, 0, len(xp) - 1)
     x0, x1, y0, y1 = xp[before], xp[after], fp[before], fp[after]
     slope = (y1 - y0) / (x1 - x0)
     y = slope * (x - x0) + y0

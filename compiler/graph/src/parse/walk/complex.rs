@@ -291,7 +291,8 @@ impl<'a> Walker<'a> {
 fn library_takes_complex(name: &str) -> bool {
     name.starts_with("fft.")
         || is_among(
-            "polyval array_equal fill_diagonal gradient angle correlate linalg.solve linalg.inv linalg.det",
+            "polyval array_equal fill_diagonal gradient trapezoid angle correlate linalg.solve linalg.inv linalg.det \
+            linalg.slogdet linalg.cholesky",
             name,
         )
 }

@@ -95,7 +95,7 @@ fn an_index_error_names_the_node_the_value_and_the_size() {
         ("GatherND x i", "[[9,0]]", 9),
         ("ScatterElements x i [[1.0,1.0]]", "[[0,-5]]", -5),
         ("ScatterND x i [1.0]", "[[4,1]]", 4),
-        ("NegativeLogLikelihoodLoss scores i", "[[1,-1]]", -1),
+        ("NegativeLogLikelihoodLoss scores i", "[[1,3]]", 3),
         ("Gather x 5", "[[0,0]]", 5),
         ("Gather x [1,6]", "[[0,0]]", 6),
     ] {
@@ -105,11 +105,16 @@ fn an_index_error_names_the_node_the_value_and_the_size() {
         let at_launch = vm.load(&stored).unwrap().run(args(&arrays)).unwrap_err();
         assert_eq!(at_launch.kind(), ErrorKind::OutOfRange, "{at_launch}");
         for error in [at_launch, vm.run_model(&model, args(&arrays)).unwrap_err()] {
-            let parts =
-                ["picked", call.split(' ').next().unwrap(), &format!("index {value} is out of range"), "size 3"];
+            let parts = ["picked", call.split(' ').next().unwrap(), &format!("index {value} is out of range")];
             assert!(parts.iter().all(|part| error.to_string().contains(part)), "{call}: {error}");
+            assert!(error.to_string().ends_with(" 3") && !error.to_string().contains("axis 0"), "{call}: {error}");
         }
     }
+    let loss = model("scores f32[1,2]; i i64[1]\ny = NegativeLogLikelihoodLoss scores i\ny");
+    assert!(
+        run(&vm, &loss, &["[[1,2]]", "[-1]"])
+            .ends_with("(NegativeLogLikelihoodLoss): an index is negative, and so out of range")
+    );
 }
 
 #[test]

@@ -5,7 +5,7 @@
 
 use crate::case::Case;
 use crate::configs::{Config, configs, one_for_each_engine};
-use crate::generator::{generate, nests, pixels, puzzle};
+use crate::generator::{generate, nests, pixels, puzzle, respell, respelled, respelled_nests};
 use crate::shrink::shrink;
 use lanevm_isa::{Op, StmtKind, walk};
 use lanevm_schedule::Plan;
@@ -53,16 +53,36 @@ fn plain_nests_agree_with_the_oracle() {
 }
 
 #[test]
+fn respelled_programs_agree_with_the_oracle() {
+    check_seeds(respelled, &one_for_each_engine(), |_| true);
+}
+
+#[test]
+fn respelled_nests_agree_with_the_oracle() {
+    check_seeds(respelled_nests, &one_for_each_engine(), |_| true);
+}
+
+#[test]
+fn respelled_puzzles_agree_with_the_oracle() {
+    check_puzzles(respell);
+}
+
+#[test]
 fn narrow_arithmetic_agrees_with_the_oracle() {
     check_seeds(pixels, &one_for_each_engine(), |_| true);
 }
 
 #[test]
 fn subscript_puzzles_agree_with_the_oracle() {
+    check_puzzles(|case, _| case);
+}
+
+fn check_puzzles(change: fn(Case, u64) -> Case) {
     let (configs, chosen) = (one_for_each_engine(), chosen_seeds());
     for seed in chosen.clone().unwrap_or(DEFAULT_SEEDS) {
         chosen.iter().for_each(|_| eprintln!("puzzle {seed}"));
-        for case in puzzle(seed) {
+        for case in puzzle(seed).into_iter().map(|case| change(case, seed)) {
+            chosen.iter().filter(|seeds| seeds.end - seeds.start == 1).for_each(|_| eprint!("{}", case.listing()));
             case.check(&configs);
         }
     }

@@ -104,7 +104,7 @@ impl Source for Length {
     }
 }
 
-fn is_fixed_at_launch(b: &Builder, size: &Size) -> bool {
+pub(crate) fn is_fixed_at_launch(b: &Builder, size: &Size) -> bool {
     let mut is_fixed = true;
     size.for_each_reg(&mut |reg| is_fixed &= b.draft()[reg].is_launch_value());
     is_fixed

@@ -8,6 +8,9 @@ use std::collections::BTreeMap;
 /// Pairs of accesses to one buffer beyond this are not examined, so that analysis stays quick.
 const MAX_PAIRS: usize = 16_384;
 
+/// The clamps in a subscript that are looked through, for a value that a loop does not change.
+const CLAMP_DEPTH: u32 = 1;
+
 /// Why a loop's iterations must run in order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Conflict {
@@ -237,9 +240,7 @@ impl<'a> Dependence<'a> {
     fn apart_at_entry(&self, axes: &[[Poly; 2]], accesses: [StmtId; 2]) -> Condition {
         let (symbols, atoms) = (&*self.symbols, &self.symbols.atoms);
         let horizon = atoms[self.iteration].level;
-        let has_symbol = |[a, b]: &&[Poly; 2]| {
-            (b.clone() - a).atoms().any(|atom| !atoms[atom].at_launch && atoms[atom].level < horizon)
-        };
+        let has_symbol = |[a, b]: &&[Poly; 2]| atoms.leads_to_symbol(&(b.clone() - a), horizon, CLAMP_DEPTH);
         let differ = Condition::any(axes.iter().filter(has_symbol).map(|pair| atoms.differ(pair, horizon)));
         if matches!(differ, Condition::True | Condition::False) {
             return differ;

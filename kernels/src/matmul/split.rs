@@ -2,7 +2,7 @@
 
 use super::terms::{Cut, Terms};
 use super::{Product, Right};
-use crate::blocks::{Length, ceiling, size};
+use crate::blocks::{Length, ceiling, is_fixed_at_launch, size};
 use crate::code::Code;
 use lanevm_isa::SizeOp::{Add, Div, Max, Min, Mul, Sub};
 use lanevm_isa::{Builder, Op, Reg, Size};
@@ -50,11 +50,14 @@ pub(super) struct Split {
     pub tall: Length,
 }
 
-/// `total` in about `wanted` blocks: one, or an even number, which shares out evenly.
-pub(super) fn evenly(b: &mut Builder, total: Length, wanted: Size) -> Cut {
+/// `total` in about `wanted` blocks: one, or an even number, which shares out evenly. So many are wanted that none
+/// is longer than `longest`.
+pub(super) fn evenly(b: &mut Builder, total: Length, wanted: Size, longest: i64) -> Cut {
     let wanted = Length::of(b, "wanted", wanted);
     let even = Length::of(b, "even", size(Max, 1, size(Mul, 2, size(Min, ceiling(wanted, 2), size(Sub, wanted, 1)))));
-    let each = Length::of(b, "each", size(Max, 1, ceiling(total, even)));
+    let each = size(Max, 1, ceiling(total, even));
+    // The minimum changes nothing, but shows that no position overflows where a launch cannot test that.
+    let each = Length::of(b, "each", if is_fixed_at_launch(b, &each) { each } else { size(Min, each, longest) });
     Cut { total, each, count: Length::of(b, "blocks", ceiling(total, each)) }
 }
 
@@ -82,10 +85,11 @@ impl Split {
             tasks
         };
         let for_threads = size(Min, size(Div, panels, product.panels_in(LEAST_ROW_BYTES)), tasks);
-        let across = evenly(b, panels, size(Max, for_threads, ceiling(panels, fitting)));
+        let across =
+            evenly(b, panels, size(Max, for_threads, ceiling(panels, fitting)), product.panels_in(MOST_PANEL_BYTES));
         let for_threads = size(Min, size(Div, strips, least), size(Div, ENOUGH_TASKS, size(Max, 1, across.count)));
         let halves = size(Div, size(Min, 2, size(Div, strips, LEAST_HALF_STRIPS)), size(Max, 1, across.count));
-        let down = evenly(b, strips, size(Max, size(Max, for_threads, halves), ceiling(strips, most)));
+        let down = evenly(b, strips, size(Max, size(Max, for_threads, halves), ceiling(strips, most)), most);
 
         // Each short strip in place of a tall one covers two rows fewer. A tall one may not reach past the last row, so
         // where it would by one, two of them become three short ones.

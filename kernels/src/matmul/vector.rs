@@ -88,7 +88,8 @@ impl Vector<'_> {
         let stretches = Length::of(b, "stretches", size(Mul, size(Sub, self.rows[1], self.rows[0]), terms.stretches));
         let for_threads =
             size(Min, size(Sub, 3, terms.stretches), size(Div, panels, self.product.panels_in(NARROWEST)));
-        let across = evenly(b, panels, size(Max, ceiling(panels, self.product.panels_in(WIDEST)), for_threads));
+        let widest = self.product.panels_in(WIDEST);
+        let across = evenly(b, panels, size(Max, ceiling(panels, widest), for_threads), widest);
         let breadth = Length::of(b, "breadth", size(Mul, across.each, self.product.width));
         let padded = Length::of(b, "padded", size(Mul, panels, self.product.width));
         let totals = b.buffer("totals", ty, vec![stretches.into(), padded.into()], BufferKind::Local);

@@ -78,7 +78,8 @@ pub(super) fn statements(source: &Statements, plan: &Plan) -> Vec<Row> {
     }
     let (copies, within) = (FxHashMap::default(), StmtId(0)..=StmtId(u32::MAX));
     let survivors = FxHashSet::default();
-    let mut gatherer = Gatherer { source, code: source.code, plan, copies, survivors, owners, within, rows: Vec::new() };
+    let mut gatherer =
+        Gatherer { source, code: source.code, plan, copies, survivors, owners, within, rows: Vec::new() };
     gatherer.find_copies(&plan.code.body, Around::default());
     gatherer.block(&source.code.body, 0);
     gatherer.rows

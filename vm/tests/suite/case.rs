@@ -105,8 +105,11 @@ impl Case {
             let given = self.inputs.iter().find(|input| input.0 == name)?;
             parameter(name).to_string().contains(" strides(").then(|| Placement::of(name, &given.1.shape))
         };
-        let laid_out = |name: &str, values: &Values| placement(name).map_or_else(|| values.to_array(), |own| own.spread(values).to_array());
-        let mut arrays: Vec<(&str, Array)> = self.inputs.iter().map(|(name, v)| (&name[..], laid_out(name, v))).collect();
+        let laid_out = |name: &str, values: &Values| {
+            placement(name).map_or_else(|| values.to_array(), |own| own.spread(values).to_array())
+        };
+        let mut arrays: Vec<(&str, Array)> =
+            self.inputs.iter().map(|(name, v)| (&name[..], laid_out(name, v))).collect();
         for (name, shape) in verdict.shapes.iter().filter(|_| outputs == Outputs::Supplied) {
             let dtype = parameter(name).dtype();
             let garbage = vec![0xa5; shape.iter().product::<usize>() * dtype.size()];

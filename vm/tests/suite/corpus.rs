@@ -9,7 +9,9 @@ pub fn programs() -> impl Iterator<Item = (String, Program)> {
     let mut seen = std::collections::HashSet::new();
     let made = instructions::cases().chain(random::DEFAULT_SEEDS.map(generator::generate));
     let made = made.chain(random::DEFAULT_SEEDS.flat_map(generator::puzzle));
-    let made = made.chain((0..100).flat_map(|seed| [generator::nests, generator::pixels, generator::respelled].map(|make| make(seed))));
+    let made = made.chain(
+        (0..100).flat_map(|seed| [generator::nests, generator::pixels, generator::respelled].map(|make| make(seed))),
+    );
     let made = made.filter(move |case| seen.insert(case.text.clone())).map(|case| (case.name, case.text));
     sources.chain(made).map(|(name, source)| (name, text::assemble(&source).unwrap()))
 }

@@ -15,7 +15,8 @@ pub struct Placement {
 impl Placement {
     pub fn of(name: &str, shape: &[usize]) -> Placement {
         let numbers = name.bytes().map(usize::from).chain(shape.iter().copied());
-        let mut rng = Rng::with_seed(numbers.fold(0, |seed, number| 31_u64.wrapping_mul(seed).wrapping_add(number as u64)));
+        let mut rng =
+            Rng::with_seed(numbers.fold(0, |seed, number| 31_u64.wrapping_mul(seed).wrapping_add(number as u64)));
         let (mut axes, mut strides) = (Vec::from_iter(0..shape.len()), vec![0; shape.len()]);
         rng.shuffle(&mut axes);
         let (mut start, mut len) = (0, 1);

@@ -32,7 +32,8 @@ fn cuts(text: &str, first: usize) -> Vec<String> {
     let mut depth = 0;
     let last = (first..lines.len()).find(|&at| {
         let line = lines[at].trim_start();
-        depth += i32::from(["LOOP", "IF", "WHILE"].iter().any(|opener| line.starts_with(opener))) - i32::from(line == "END");
+        depth +=
+            i32::from(["LOOP", "IF", "WHILE"].iter().any(|opener| line.starts_with(opener))) - i32::from(line == "END");
         depth <= 0
     });
     let Some(last) = last else { return Vec::new() };

@@ -126,10 +126,17 @@ impl Sizes {
     fn compute(&mut self, b: &mut Builder, formula: &Formula) -> Reg {
         let is_checked = !is_bounded(formula);
         match formula.as_atom() {
-            Some(Atom::Count(count)) => self.counts.get(&count.serial).copied().unwrap_or_else(|| {
-                self.fault = Some("a length depends on data that is not at hand where the length is needed");
-                in_register(b, number(0))
-            }),
+            Some(Atom::Count(count)) => {
+                let Some(&value) = self.counts.get(&count.serial) else {
+                    self.fault = Some("a length depends on data that is not at hand where the length is needed");
+                    return in_register(b, number(0));
+                };
+                // These change nothing, but show the range.
+                let floor = formula.is_never_negative().then(|| (Op::Max, number(0)));
+                let ceiling = count.bound.as_ref().map(|bound| (Op::Min, self.operand(b, bound)));
+                let clamp = |value: Reg, (op, limit)| self.hoist(b, op, vec![value.into(), limit], false);
+                floor.into_iter().chain(ceiling).fold(value, clamp)
+            }
             Some(atom) => {
                 let op = if matches!(atom, Atom::Max(_)) { Op::Max } else { Op::Div };
                 let operands = atom.operands().map(|inner| self.operand(b, inner)).collect();

@@ -86,7 +86,7 @@ impl Emitter<'_> {
                 return dst.into();
             }
             Primitive::Count(serial) => {
-                // A copy, which nothing writes again and which no launch fixes.
+                // As a copy, it is never written again.
                 self.sizes.counts.insert(*serial, b.compute("count", Op::Mov, &sources[..1]));
                 return Scalar::from_bits(Type::Bool, 1).into();
             }

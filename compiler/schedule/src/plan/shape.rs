@@ -151,6 +151,9 @@ impl Plan {
             has_floats |= stmt.written().is_some_and(|reg| is_data(reg) && code[reg].ty.is_float());
             diverges |= analysis.is_divergent(stmt.id);
             width = width.max(stmt.written().filter(|&reg| is_data(reg)).map_or(0, |reg| code[reg].ty.bytes()));
+            if matches!(stmt.kind, StmtKind::Subscript { dst, .. } if analysis.is_varying(dst)) {
+                width = Type::I64.bytes();
+            }
             can_fail |= matches!(stmt.kind, StmtKind::Assert { .. } | StmtKind::Subscript { .. });
             private |= matches!(stmt.kind, StmtKind::Declare(_));
             match stmt.kind {

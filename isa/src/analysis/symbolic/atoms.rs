@@ -202,6 +202,18 @@ impl Atoms {
         })
     }
 
+    /// Whether `poly`, or an operand of its clamps up to `depth` deep, names a value that is not fixed at launch, and whose
+    /// level is below `horizon`.
+    pub(crate) fn leads_to_symbol(&self, poly: &Poly, horizon: usize, depth: u32) -> bool {
+        poly.atoms().filter(|&atom| !self[atom].at_launch).any(|atom| match &self[atom].kind {
+            _ if self[atom].level < horizon => true,
+            AtomKind::Apply(Op::Min | Op::Max, _, operands) if depth > 0 => {
+                operands.iter().any(|operand| self.leads_to_symbol(operand, horizon, depth - 1))
+            }
+            _ => false,
+        })
+    }
+
     /// How many of the enclosing loops, from the outermost, `poly` may change with.
     pub fn level(&self, poly: &Poly) -> usize {
         poly.atoms().map(|atom| self[atom].level).max().unwrap_or(0)
@@ -218,10 +230,10 @@ impl Atoms {
         }
         let ranges: Vec<Interval> = sources.iter().map(|source| self.range(source).meet(Interval::of(ty))).collect();
         let ordered = ty != Type::U64 || ranges.iter().all(|range| range.lo >= 0);
-        // A proof tries bounds in order, and one that the launch fixes ends it soonest.
+        // A proof tries bounds in order, and one that no loop changes ends it soonest.
         let both = || {
             let mut bounds: Vec<Bound> = sources.iter().cloned().map(Bound::from).collect();
-            bounds.sort_by_key(|bound| !self.at_launch(&bound.value));
+            bounds.sort_by_key(|bound| (!self.at_launch(&bound.value), self.level(&bound.value) > 0));
             bounds
         };
         let (lower, upper) = match (op, sources.last().and_then(Poly::as_constant)) {

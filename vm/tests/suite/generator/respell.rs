@@ -77,7 +77,8 @@ impl Respeller {
     fn arguments(&mut self, body: &mut Vec<Stmt>) {
         let (mut bound, mut whole) = (Vec::new(), Vec::new());
         walk(body, &mut |stmt| whole.extend(if let StmtKind::Trim { buf, .. } = stmt.kind { Some(buf) } else { None }));
-        let viewed = |buffer: &lanevm_isa::Buffer| if let BufferKind::View { of, .. } = buffer.kind { Some(of) } else { None };
+        let viewed =
+            |buffer: &lanevm_isa::Buffer| if let BufferKind::View { of, .. } = buffer.kind { Some(of) } else { None };
         whole.extend(self.code.buffers.iter().filter_map(viewed));
         for buf in (0..self.code.buffers.len() as u32).map(Buf) {
             let (at, rank) = (buf.0 as usize, self.code[buf].shape.len());
@@ -89,7 +90,8 @@ impl Respeller {
                         && !bound.contains(&size);
                     bound.push(size);
                     if !binds && self.chance(self.habits.indices) {
-                        self.code.buffers[at].shape[axis] = self.code.add_register("d", Type::I64, RegisterKind::Dimension).into();
+                        self.code.buffers[at].shape[axis] =
+                            self.code.add_register("d", Type::I64, RegisterKind::Dimension).into();
                     }
                 }
                 let stride = |_| self.code.add_register("stride", Type::I64, RegisterKind::Stride).into();
@@ -143,7 +145,8 @@ impl Respeller {
         } else {
             StmtKind::Continue { condition, loops: self.rng.usize(1..=self.loops.len().min(plain + 1)) as u8 }
         };
-        let guarded = |condition| StmtKind::If { condition, then: vec![Stmt::new(jump.clone())], otherwise: Vec::new() };
+        let guarded =
+            |condition| StmtKind::If { condition, then: vec![Stmt::new(jump.clone())], otherwise: Vec::new() };
         self.push(guard.map_or(jump.clone(), guarded));
     }
 
@@ -158,8 +161,11 @@ impl Respeller {
                 self.push(StmtKind::If { condition, then, otherwise });
             }
             StmtKind::Declare(buf) => self.declaration(buf),
-            StmtKind::Compute { op: op @ (Op::Min | Op::Max), dst, ref sources } if sources[0] == dst.into() && self.chance(80) => {
-                let better = self.compute(Type::Bool, if op == Op::Max { Op::Gt } else { Op::Lt }, &[sources[1], sources[0]]);
+            StmtKind::Compute { op: op @ (Op::Min | Op::Max), dst, ref sources }
+                if sources[0] == dst.into() && self.chance(80) =>
+            {
+                let better =
+                    self.compute(Type::Bool, if op == Op::Max { Op::Gt } else { Op::Lt }, &[sources[1], sources[0]]);
                 self.assign(dst, Op::Sel, &[better.into(), sources[1], sources[0]]);
             }
             kind => self.push(kind),
@@ -188,7 +194,8 @@ impl Respeller {
     }
 
     fn evaluate(&mut self, index: &Index) -> Operand {
-        let mut terms = Vec::from_iter((index.constant != 0 || index.terms.is_empty()).then(|| integer(index.constant)));
+        let mut terms =
+            Vec::from_iter((index.constant != 0 || index.terms.is_empty()).then(|| integer(index.constant)));
         for term in &index.terms {
             let mut factors = Vec::from_iter((term.scale != 1).then(|| integer(term.scale)));
             for reg in term.factor.into_iter().chain([term.reg]) {
@@ -215,7 +222,8 @@ impl Respeller {
     fn subscripts(&mut self, access: &mut Access) {
         for (axis, subscript) in access.subscripts.iter_mut().enumerate() {
             if self.chance(self.habits.indices) {
-                let (mut index, size) = (self.evaluate(subscript), self.size(self.code[access.buf].shape[axis].clone()));
+                let (mut index, size) =
+                    (self.evaluate(subscript), self.size(self.code[access.buf].shape[axis].clone()));
                 if self.chance(self.habits.negative) {
                     let by = if self.chance(50) { size } else { integer(self.rng.i64(1..3)) };
                     index = self.compute(Type::I64, Op::Sub, &[index, by]).into();
@@ -290,7 +298,8 @@ impl Respeller {
                 self.compute(Type::I64, Op::Rem, &[sum, integer(3)])
             }
             _ => {
-                let (name, default) = (format!("step{}", self.code.registers.len()), Scalar::from_i64(Type::I32, value));
+                let (name, default) =
+                    (format!("step{}", self.code.registers.len()), Scalar::from_i64(Type::I32, value));
                 let param = self.code.add_register(name, Type::I32, RegisterKind::Param(Some(default)));
                 self.code.decls.push(Decl::Reg(param));
                 param

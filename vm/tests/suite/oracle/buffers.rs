@@ -68,10 +68,12 @@ impl Machine<'_> {
                 let room: usize = viewed.shape.iter().product();
                 if offset < 0 || offset as usize + len > room {
                     let (name, of) = (&buffer.name, &self.code[*of].name);
-                    let cause = format!("the view `{name}` takes {len} elements from offset {offset}, but `{of}` has {room}");
+                    let cause =
+                        format!("the view `{name}` takes {len} elements from offset {offset}, but `{of}` has {room}");
                     return fail(ErrorKind::Shape, stmt, cause);
                 }
-                self.places[at] = Place { root: viewed.root, offset: viewed.offset + offset as usize, shape, trimmed: None };
+                self.places[at] =
+                    Place { root: viewed.root, offset: viewed.offset + offset as usize, shape, trimmed: None };
             }
             _ => {
                 self.spend(len as u64)?;
@@ -87,7 +89,11 @@ impl Machine<'_> {
         for (axis, size) in sizes.iter().enumerate() {
             match self.size(size)? {
                 size @ ..0 => {
-                    return fail(ErrorKind::Shape, stmt, format!("the size of axis {axis} of `{name}` is negative: {size}"));
+                    return fail(
+                        ErrorKind::Shape,
+                        stmt,
+                        format!("the size of axis {axis} of `{name}` is negative: {size}"),
+                    );
                 }
                 size => shape.push(size as usize),
             }

@@ -200,9 +200,7 @@ impl Machine<'_> {
             StmtKind::If { condition, then, otherwise } => {
                 self.block(if self.value(*condition).bits() == 1 { then } else { otherwise })?;
             }
-            StmtKind::While { condition, body } => {
-                while self.value(*condition).bits() == 1 && self.iteration(body)? {}
-            }
+            StmtKind::While { condition, body } => while self.value(*condition).bits() == 1 && self.iteration(body)? {},
             StmtKind::Break { condition, loops } if self.value(*condition).bits() == 1 => {
                 return Err(Exit::Break(*loops));
             }

@@ -5,7 +5,7 @@ Usage: python run.py PATH_TO_EVALUATOR [--seed N] [--cases N] [--only CASE]
 An expression grows one operation at a time. Where an operation may round otherwise than NumPy's, the expression so far
 is checked within that operation's own bound, and NumPy goes on from LaneVM's value. So errors never add up, and all
 other operations are held to NumPy's bits, however they nest. Each expression is then run on other sizes, where the
-kernels that are cached for it must either serve or make way.
+kernels that are cached for it must either serve or make way. In every fourth case, the inputs' lengths seem to come from data.
 """
 
 import argparse
@@ -81,12 +81,27 @@ def agrees(step: Step, found: np.ndarray) -> np.ndarray:
     return same_bits(found, expected, step.signed_zeros) | near & ((found != 0) | (expected != 0))
 
 
+def with_counts(source: str, inputs: dict[str, Any]) -> tuple[str, dict[str, Any]]:
+    """The same expression, in which only data tells the length of one axis of each input."""
+    statements = []
+    for name, value in inputs.items():
+        number, text = int(name[1:]), name
+        if np.ndim(value):
+            axis = number % value.ndim
+            length = f"{name}.shape[{axis}]"
+            keys = [f"arange({length}) >= zero", f":zero + {length}", f"arange(zero + {length})"]
+            text = f"{name}[{':, ' * axis}{keys[(number + value.size) % 3]}]"
+        statements.append(f"_{name} = {text}")
+    return "; ".join([*statements, re.sub(r"\bv\d+\b", r"_\g<0>", source)]), {**inputs, "zero": np.array(0)}
+
+
 class Checker:
     def __init__(self, evaluator: str) -> None:
         self.command = evaluator
         self.start()
         self.counts: Counter[str] = Counter()
         self.engines: list[str] = []
+        self.hides_lengths = False
 
     def start(self) -> None:
         self.process = subprocess.Popen([self.command], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
@@ -117,7 +132,12 @@ class Checker:
         inputs = {name: case.inputs[name].value for name in re.findall(r"\bv\d+\b", source)}
         expected = step.value
         try:
-            found = self.ask(source, inputs)
+            # A length from data cancels in `x.reshape(len(x), -1)`, even if it is 0.
+            cancels = isinstance(expected, ValueError) and "size 0" in str(expected)
+            found = self.ask(*with_counts(source, inputs)) if self.hides_lengths and not cancels else None
+            # Only what would decide a rank or a number of results is refused.
+            if found is None or (isinstance(found, str) and re.search("name the axes|pass it as an argument", found)):
+                found = self.ask(source, inputs)
             if isinstance(found, str) or isinstance(expected, Exception):
                 if not (isinstance(found, str) and isinstance(expected, Exception)):
                     raise Mismatch(f"NumPy gives {expected!r}\nbut LaneVM {found!r}")
@@ -199,6 +219,7 @@ def main() -> None:
     numbers = range(options.cases) if options.only is None else [options.only]
     for number in numbers:
         case = Case(f"{options.seed}/{number}")
+        checker.hides_lengths = number % 4 == 3
         try:
             checker.grow(case)
             checker.resize(case)

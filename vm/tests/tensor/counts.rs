@@ -123,6 +123,8 @@ fn a_count_of_1_broadcasts() {
         let both = [[1, 1], [2, 0], [0, 2], [2, 3], [3, 2], [0, 1]].map(|limits| sum("x[x > a] + x[x > b]", limits));
         assert_eq!(both, ["[4 6]", "[4 5 6]", "[4 5 6]", "[]", "[]", "true"]);
         assert_eq!(vm.cache_stats().misses, 2);
+        assert_eq!(sum("_z = x * 1; _z[:] = y[:1][y[:1] > a]; _z", [0, 0]), "[10 10 10]");
+        assert_eq!(sum("_z = x * 1; _z[0] = y[y > a]; _z", [10, 0]), "[20  2  3]");
     }
 }
 

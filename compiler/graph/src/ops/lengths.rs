@@ -56,7 +56,9 @@ pub(super) fn natural(x: Expr, number: &Dim, what: &str) -> Result<Expr, GraphEr
 
 /// `x` broadcast to `shape`, which does not itself stretch.
 pub(crate) fn stretch(x: &Expr, shape: &Shape) -> Result<Expr, GraphError> {
-    let suits = |(own, wanted): (&Dim, &Dim)| own.is_one() || own.join(wanted).is_some() || own.equals(1) == Some(true);
+    let suits = |(own, wanted): (&Dim, &Dim)| {
+        own.is_one() || own.join(wanted).is_some() || own.equals(1) == Some(true) || own.may_broadcast()
+    };
     if x.shape.len() > shape.len() || !x.shape.iter().rev().zip(shape.iter().rev()).all(suits) {
         return Err(GraphError::shapes(format!("the shape {} does not broadcast to {shape}", x.shape)));
     }

@@ -13,8 +13,11 @@ use lanevm_isa::{Op, RedOp, Scalar, Type};
 
 /// `values` in the shape of a selection. As in NumPy, they may have further axes of length 1 in front.
 fn updates(mut values: Expr, shape: &Shape) -> Result<Expr, GraphError> {
-    while values.shape.len() > shape.len() && values.shape[0].equals(1) == Some(true) {
-        values = pick(&values, 0, &0.into());
+    while values.shape.len() > shape.len()
+        && (values.shape[0].equals(1) == Some(true) || values.shape[0].may_broadcast())
+    {
+        let error = GraphError::shapes("assignment: the values have more axes than the selection");
+        values = pick(&values.provided_equal(&values.shape[0], &1.into(), error)?, 0, &0.into());
     }
     stretch(&values, shape)
 }

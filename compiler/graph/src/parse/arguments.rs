@@ -151,7 +151,7 @@ fn compiled_in<T>(item: &Item, context: &Context, what: &str, value: fn(&Tensor)
     match context.constant(number) {
         Some(constant) => value(&constant).ok_or_else(|| item.expected(what)),
         None if number.shape() == Some(&[]) && reads_data(number) => Err(item.expected(&format!(
-            "{what} that is known before the launch, but this one depends on data; compute it first, and pass it as an argument"
+            "{what}, but this one depends on data, and must be known before the launch; compute it first, and pass it as an argument"
         ))),
         None => Err(item.expected(what)),
     }

@@ -4,7 +4,7 @@ use super::{along, rank, table};
 use crate::parse::arguments::{Arrays, Call, Read, Rest};
 use crate::parse::fault::Fault;
 use crate::parse::object::Item;
-use crate::{Axes, Dim, Pad, Tensor};
+use crate::{Axes, Dim, GraphError, Pad, Tensor};
 use lanevm_isa::Op;
 use std::collections::BTreeMap;
 use std::rc::Rc;
@@ -156,12 +156,14 @@ fn repeat_each(call: &Call<'_>, x: &Tensor, counts: &[usize], axis: isize) -> Re
     let rows = x.moveaxis(axis, 0);
     Item::checked(rows.clone(), call.span.clone())?;
     let length = &rows.shape().unwrap_or_default()[0];
-    if call.read::<usize>(length)? != counts.len() {
-        return call.fail(&format!("{} counts do not suit an axis of length {length}", counts.len()));
+    let listed = Dim::from(counts.len());
+    if length.equals(&listed) == Some(false) {
+        return call.fail(&format!("{listed} counts do not suit an axis of length {length}"));
     } else if counts.iter().fold(0_usize, |total, &count| total.saturating_add(count)) > MAX_LISTED_REPEATS {
         return call.fail(&format!("a list of counts may add up to {MAX_LISTED_REPEATS}"));
     }
-    Ok(x.take(
+    let misfit = GraphError::shapes(format!("repeat: {listed} counts do not suit the length of the axis"));
+    Ok(x.transform("repeat", |x| x.provided_equal(length, &listed, misfit)).take(
         Tensor::array(counts.iter().zip(0_usize..).flat_map(|(&count, at)| std::iter::repeat_n(at, count))),
         axis,
     ))

@@ -62,6 +62,7 @@ impl Scheduler {
         let has_checks = |this: &Self| any(&this.code.body, |stmt| is_index(stmt) || is_fits(stmt));
         let is_raw = self.is_normalised || self.code.source.is_some() || has_checks(self);
         if is_raw {
+            self.tidy();
             self.simplify();
         }
         let (mut statements, mut planned, mut locals) = (0, 0, FxHashSet::default());
@@ -374,7 +375,10 @@ fn tile<'a>(cx: &mut Context<'a>, site: Site<'a>) -> Vec<Change> {
 fn jam<'a>(cx: &mut Context<'a>, site: Site<'a>) -> Vec<Change> {
     if !has_loops(site.body()) {
         return when(stores_channels(cx, site), Change::Unroll);
-    } else if cx.length(site) < 4.0 || cx.is_in_lanes(site) {
+    }
+    // A few rows that may be fewer still, such as those that a tile leaves over, do not repay two copies of the nest.
+    let least = if cx.trips(site.id(), site.looped).0.is_some() { 4.0 } else { 8.0 };
+    if cx.length(site) < least || cx.is_in_lanes(site) {
         return Vec::new();
     }
     let inner: Vec<Site> = site.inner_loops().collect();

@@ -151,9 +151,10 @@ fn compiled_in<T>(item: &Item, context: &Context, what: &str, value: fn(&Tensor)
     context.want(number);
     match context.constant(number) {
         Some(constant) => value(&constant).ok_or_else(|| item.expected(what)),
-        None if number.shape() == Some(&[]) && reads_data(number) => Err(item.expected(&format!(
-            "{what}, but this one depends on data, and must be known before the launch; compute it first, and pass it as an argument"
-        ))),
+        None if number.shape() == Some(&[]) && reads_data(number) => Err(Fault::new(
+            item.span.clone(),
+            "this number depends on data, but must be known before the launch; compute it first, and pass it as an argument",
+        )),
         None => Err(item.expected(what)),
     }
 }

@@ -87,6 +87,14 @@ fn twelve_arguments() -> String {
     format!(".program twelve\n{inputs}.out y f32[n]\nLOOP.PAR i, n\nMOV.f32 sum, 0\n{terms}STG y[i], sum\nEND")
 }
 
+/// Finding an expression's kernel allocates nothing either, even past an argument that it ignores.
+fn expressions_allocate_nothing() {
+    let (vm, x, mut out) = (Vm::new(), [1.0_f32; 9], [0.0_f32; 8]);
+    let count =
+        allocations(|| drop(vm.eval("a * x[1:]", (("a", 2.0), ("x", &x), ("other", &x), ("out", &mut out))).unwrap()));
+    assert_eq!((count, out), (0, [2.0; 8]));
+}
+
 /// A convolution, a transformer block with a cache, dropout and a recurrent layer, in a row.
 fn forward_passes_allocate_nothing() -> lanevm::Result<()> {
     let (weights, mut cache) = (Weights::seeded(0), KvCache::new("past", 64));
@@ -175,6 +183,7 @@ fn a_warm_launch_allocates_nothing() {
         assert_eq!(counts, counts.map(|(name, _)| (name, 0)), "{}, {n} elements", config.name);
         assert_eq!(y[0], 5.5);
     }
+    expressions_allocate_nothing();
     forward_passes_allocate_nothing().unwrap();
     steps_of_training_allocate_nothing().unwrap();
     launches_with_a_large_workspace_allocate_nothing().unwrap();

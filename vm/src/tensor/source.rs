@@ -24,7 +24,7 @@ const FEW_ARGUMENTS: usize = 8;
 pub(super) fn given<'a>(arg: &'a Arg) -> Given<'a> {
     let form = match arg.shape() {
         _ if arg.is_weak() => Form::Number(arg.scalar()),
-        _ if arg.is_number() => Form::Complex,
+        _ if arg.is_number() && arg.dtype.is_complex() => Form::Complex,
         [] if arg.len == 1 && !arg.dtype.is_complex() => Form::Element(arg.scalar()),
         shape => Form::Array(shape),
     };

@@ -157,7 +157,7 @@ fn errors_have_a_kind_and_real_sizes() {
             let error = vm.eval(source, args).unwrap_err();
             assert!(error.kind() == kind && error.to_string().contains(message), "{source}: {error:?}");
         }
-        assert_eq!(vm.eval("1", (2,)).unwrap_err().to_string(), "argument 1 of the expression has no name");
+        assert_eq!(vm.eval("1", (2,)).unwrap_err().to_string(), "argument 1 has no name");
     }
 }
 

@@ -11,18 +11,23 @@ pub(super) fn find(code: &Draft, symbols: &mut Symbols) -> FxHashSet<Reg> {
     let (mut writes, mut others) = (FxHashMap::<Reg, Vec<&Stmt>>::default(), FxHashSet::default());
     walk(&code.body, &mut |stmt| {
         match stmt.kind {
-            StmtKind::Compute { op: Op::Mov, dst, .. } if code[dst].ty == Type::I64 => writes.entry(dst).or_default().push(stmt),
+            StmtKind::Compute { op: Op::Mov, dst, .. } if code[dst].ty == Type::I64 => {
+                writes.entry(dst).or_default().push(stmt)
+            }
             _ => others.extend(stmt.written()),
         }
         others.extend(stmt.indices().flat_map(|index| index.regs()).chain(stmt.sizes.iter().copied()));
     });
-    let mut candidates: Vec<_> = writes.into_iter().filter(|(reg, writes)| writes.len() > 1 && !others.contains(reg)).collect();
+    let mut candidates: Vec<_> =
+        writes.into_iter().filter(|(reg, writes)| writes.len() > 1 && !others.contains(reg)).collect();
     candidates.sort_by_key(|own| own.0);
     let mut found = FxHashSet::default();
     for (reg, writes) in candidates {
         let fits = Condition::all(writes.iter().map(|write| match write.operands()[0] {
             Operand::Literal(value) if i32::try_from(value.to_i128()).is_ok() => Condition::True,
-            Operand::Reg(index) if let (RegisterKind::Index, Some(value)) = (&code[index].kind, symbols.value(index)) => {
+            Operand::Reg(index)
+                if let (RegisterKind::Index, Some(value)) = (&code[index].kind, symbols.value(index)) =>
+            {
                 symbols.atoms.between(value, i32::MIN.into(), &i128::from(i32::MAX).into())
             }
             _ => Condition::False,
@@ -47,7 +52,11 @@ pub(super) fn narrow(code: &mut Draft, positions: &FxHashSet<Reg>) {
                 Operand::Reg(_) => *op = Op::Cvt,
             },
             _ => {
-                for operand in stmt.operands_mut().iter_mut().filter(|own| matches!(own, Operand::Reg(reg) if positions.contains(reg))) {
+                for operand in stmt
+                    .operands_mut()
+                    .iter_mut()
+                    .filter(|own| matches!(own, Operand::Reg(reg) if positions.contains(reg)))
+                {
                     let wide = editor.variable("position", Type::I64);
                     out.push(editor.assign(wide, Op::Cvt, &[*operand]));
                     *operand = wide.into();

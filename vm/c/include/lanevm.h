@@ -253,6 +253,25 @@ lanevm_status lanevm_cancel_token_reset(const struct lanevm_cancel_token *token)
 // Frees the handle.
 void lanevm_cancel_token_free(struct lanevm_cancel_token *token);
 
+// Compiles the function `name` of the text of a Python file, or finds it in the cache, and runs it. A null `name` means
+// the last function. Each argument needs a name, and an array that the function changes must be writable. What it returns
+// is the result "out", or "out0", "out1" and so on for a tuple. `outputs` is as for `lanevm_kernel_run`.
+lanevm_status lanevm_call(const struct lanevm_vm *vm,
+                          const char *source,
+                          const char *name,
+                          const struct lanevm_arg *args,
+                          size_t count,
+                          struct lanevm_outputs **outputs);
+
+// Gives the kernel that `lanevm_call` runs for arguments like `args`. It takes those in the order of the function's
+// parameters, and then its results.
+lanevm_status lanevm_kernel_from_function(const struct lanevm_vm *vm,
+                                          const char *source,
+                                          const char *name,
+                                          const struct lanevm_arg *args,
+                                          size_t count,
+                                          struct lanevm_kernel **kernel);
+
 // Assembles, verifies and compiles a program's text.
 lanevm_status lanevm_kernel_from_assembly(const struct lanevm_vm *vm,
                                           const char *source,

@@ -54,7 +54,8 @@ impl Counts {
         if let Some(value) = x.as_constant() {
             return Some(Dim::signed(value.to_i128()));
         } else if let Some(mask) = summed_mask(&x) {
-            return Some(self.of_mask(mask));
+            let flat = ravel(mask);
+            return Some(self.natural(&flat.total(), flat.shape[0].as_ref().capacity()));
         }
         let fits = || x.binary(Op::Le, Expr::constant(Scalar::from_i64(Type::U64, i64::MAX)));
         let value =
@@ -65,7 +66,8 @@ impl Counts {
 
     /// The number of elements of `mask` that are true, if it is of `bool`.
     pub fn mask(&self, mask: &Tensor) -> Option<Dim> {
-        Some(self.of_mask(&mask.value.as_ref().ok()?.array().ok().filter(|mask| mask.ty == Type::Bool)?))
+        let flat = ravel(&mask.value.as_ref().ok()?.array().ok().filter(|mask| mask.ty == Type::Bool)?);
+        Some(self.shared(&flat.total(), flat.shape[0].as_ref().capacity(), |count| count.of_mask(&flat)))
     }
 
     /// `key` as a subscript, with its count if it is a mask.
@@ -82,11 +84,6 @@ impl Counts {
         let result = read(first);
         self.known().counts.retain(|_, count| count.serial < first);
         result
-    }
-
-    fn of_mask(&self, mask: &Expr) -> Dim {
-        let flat = ravel(mask);
-        self.natural(&flat.total(), flat.shape[0].as_ref().capacity())
     }
 
     /// The count of `value`, which is not negative, nor above `bound`.

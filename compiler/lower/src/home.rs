@@ -1,6 +1,7 @@
 //! Decides where each stage's values wait for their readers.
 
 use crate::Plan;
+use crate::emit::is_open;
 use crate::nest::Schedule;
 use crate::place::Place;
 use crate::stage::{Kind, Purpose, Stage, StageId};
@@ -41,7 +42,7 @@ pub(crate) fn homes(graph: &Graph, stages: &[Stage], schedule: &Schedule) -> Res
             && let (own, other) = (&graph[stage.node], &graph[stages[owner].node])
             && (own.ty, &own.shape) == (other.ty, &other.shape)
             && !lent[owner]
-            && (!matches!(stage.kind, Kind::Compress) || own.shape[0].as_ref().capacity().is_some())
+            && (!matches!(stage.kind, Kind::Compress) || !is_open(&[own.shape[0].as_ref()]))
             && result < graph.results.len()
             && readers.iter().all(|&(reader, place)| {
                 (0..schedule.shared_loops(owner, reader)).all(|depth| stages[owner].follows(depth, place))

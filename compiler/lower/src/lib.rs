@@ -46,7 +46,7 @@ use std::sync::Arc;
 /// input that is updated is `.inout`. One that has a [layout](Graph::layouts) has strides, and is never viewed.
 ///
 /// A result whose lengths depend on data is open, and gets its sizes from one view outside all loops. But if only its first
-/// length does, and that has a [capacity](lanevm_graph::Formula::capacity), it has that size and ends with a `TRIM`.
+/// length does, through masks, and has a [capacity](lanevm_graph::Formula::capacity), it has that size and ends with a `TRIM`.
 ///
 /// # Errors
 /// If a name is empty or holds a control character, or a length cannot be had where the program needs it; or if the work

@@ -39,6 +39,7 @@ fn a_count_may_stand_on_any_axis() {
         "_y = x[:, M] * 3; _z = exp2(_y - _y.max(0)); concatenate([_z, _y[:, ::-1], _z[:, 1:]], 1)",
         "outer(x[0, M], x[1, M]).ravel()[::-1].cumsum()",
         "pad(x[:2, M], 1).T",
+        "_y = cumsum(x[M][:, 2:, None] * x[0, 2:], 1); _y.reshape(-1, 22) @ x[2:]",
     ];
     let (x, twins) = (numbers(&[24, 24]), Vm::builder().engine(lanevm::Engine::Interpreter).build().unwrap());
     for vm in vms() {
@@ -99,6 +100,16 @@ fn any_integer_of_rank_0_may_be_a_length() {
             assert_eq!(vm.cache_stats().misses, before + 1, "{source}");
         }
     }
+}
+
+#[test]
+fn a_result_may_go_to_an_array_of_its_size_or_of_its_masks() {
+    let (vm, x, mut exact, mut roomy) = (Vm::new(), [5, 1, 7, 1], [0; 2], [0; 4]);
+    vm.eval("x[:x[1] + 1]", (("x", &x), ("out", &mut exact))).unwrap();
+    assert_eq!(exact, [5, 1]);
+    vm.eval("_z = zeros((x > 1).sum(), int32); x[x > 1] + _z", (("x", &x), ("out", &mut exact))).unwrap();
+    vm.eval("x[x > 1]", (("x", &x), ("out", &mut roomy))).unwrap();
+    assert_eq!([&exact[..], &roomy[..2]], [[5, 7]; 2]);
 }
 
 #[test]

@@ -19,6 +19,8 @@ pub struct Count {
     pub serial: u64,
     /// It is at most this, which depends on no data.
     pub bound: Option<Formula>,
+    /// Whether it is the number of elements that a mask selects as a subscript.
+    pub is_of_mask: bool,
     /// Whether it may be negative.
     pub(crate) signed: bool,
     /// The [`Counts`] that it belongs to, if any. An axis of this length then broadcasts if a launch finds it to be 1.
@@ -50,12 +52,24 @@ impl Count {
     pub(crate) fn of(value: &Expr) -> Count {
         let serial = NEXT_SERIAL.fetch_add(1, Ordering::Relaxed);
         let node = Expr::new(Primitive::Count(serial), &[value], Type::Bool, Shape::default());
-        Count { serial, bound: None, signed: true, family: None, node: Arc::new(Definition(Some(node))) }
+        Count {
+            serial,
+            bound: None,
+            is_of_mask: false,
+            signed: true,
+            family: None,
+            node: Arc::new(Definition(Some(node))),
+        }
     }
 
     /// This count, which is known not to be negative, nor above `bound`.
     pub(crate) fn natural(self, bound: Option<Formula>) -> Count {
         Count { bound, signed: false, ..self }
+    }
+
+    /// This count, which is that of the `bool` vector `mask`.
+    pub(crate) fn of_mask(self, mask: &Expr) -> Count {
+        Count { is_of_mask: true, ..self.natural(mask.shape[0].as_ref().capacity()) }
     }
 
     pub(crate) fn joining(self, family: Family) -> Count {

@@ -66,7 +66,7 @@ impl Expr {
     /// The elements of the vector `array` where this `bool`, which has its length, is true. `count` is their number, if
     /// that has a count already. To select rows, compress an [`iota`](Self::iota) and gather.
     pub fn compress(&self, array: &Expr, count: Option<&Dim>) -> Expr {
-        let counted = || Count::of(&self.total()).natural(self.shape[0].as_ref().capacity()).dim();
+        let counted = || Count::of(&self.total()).of_mask(self).dim();
         let shape: Shape = [count.cloned().unwrap_or_else(counted)].into_iter().collect();
         Expr::new(Primitive::Compress, &[array, self], array.ty, shape.clone()).counting(shape.iter())
     }

@@ -64,11 +64,15 @@ impl Emitter<'_> {
                 || place[axis].as_index().is_some_and(|depth| self.open[depth].index.is_none())
         };
         let mut axes: Vec<(Subscript, Formula)> = Vec::new();
+        // A buffer whose sizes are fixed at launch has the capacity of its first length.
+        let is_exact = b.draft().computed_sizes(storage.buf).next().is_some();
         let merges = storage.axes.iter().any(joined);
         for axis in storage.axes.iter().filter(|&axis| !merges || node.shape[axis].size() != Some(1)) {
+            let own = node.shape[axis].as_ref();
+            let own = own.capacity().filter(|_| !is_exact).unwrap_or_else(|| own.clone());
             match axes.last_mut().filter(|_| joined(axis)) {
-                Some((_, length)) => *length = &*length * node.shape[axis].as_ref(),
-                None => axes.push((place[axis], node.shape[axis].as_ref().clone())),
+                Some((_, length)) => *length = &*length * &own,
+                None => axes.push((place[axis], own)),
             }
         }
         let split: Vec<_> =
@@ -79,12 +83,7 @@ impl Emitter<'_> {
         if !merges && !splits {
             return (storage.buf, subscripts);
         }
-        let lengths = axes.iter().map(|axis| &axis.1);
-        let is_exact = b.draft().computed_sizes(storage.buf).next().is_some();
-        let shape: Vec<Size> = match is_exact {
-            true => lengths.map(|length| self.sizes.extent(b, length)).collect(),
-            false => self.sizes.extents(b, lengths),
-        };
+        let shape: Vec<Size> = axes.iter().map(|axis| self.sizes.extent(b, &axis.1)).collect();
         let Views { by_shape, pending } = &mut self.views[storage.depth];
         let view = by_shape.entry((storage.buf, shape.clone())).or_insert_with(|| {
             let name = format!("{}_{}", b.draft()[storage.buf].name, if splits { "split" } else { "flat" });

@@ -9,6 +9,8 @@ mod signature;
 mod sizes;
 mod value;
 
+pub(crate) use signature::is_open;
+
 use crate::home::Home;
 use crate::nest::Group;
 use crate::place::Value;
@@ -159,7 +161,8 @@ impl Emitter<'_> {
                 self.locals.insert(id, b.buffer("temp", node.ty, shape, BufferKind::Local));
             }
             Home::Output { result, .. } if b.draft()[self.signature.outputs[result]].kind.is_open() => {
-                let (of, shape) = (self.signature.outputs[result], self.sizes.extents(b, plan.stored_lengths(id)));
+                let shape = node.shape.iter().map(|length| self.sizes.extent(b, length.as_ref())).collect();
+                let of = self.signature.outputs[result];
                 let (name, kind) =
                     (format!("{}_sized", b.draft()[of].name), BufferKind::View { of, offset: Size::Literal(0) });
                 self.signature.outputs[result] = b.buffer(&name, node.ty, shape, kind);
@@ -224,6 +227,10 @@ impl Plan<'_> {
     /// Whether a stage's buffer has to wait for a count.
     fn has_computed_sizes(&self, id: StageId) -> bool {
         let from_data = self.graph[self.stages[id].node].shape.iter().any(|dim| dim.as_ref().depends_on_data());
-        from_data && sizes::capacity(&self.stored_lengths(id)).is_none()
+        from_data
+            && match self.homes[id] {
+                Home::Output { .. } => is_open(&self.stored_lengths(id)),
+                _ => sizes::capacity(&self.stored_lengths(id)).is_none(),
+            }
     }
 }

@@ -58,6 +58,14 @@ fn used_names<'a>(plan: &Plan<'a>) -> Vec<&'a Name> {
     used
 }
 
+/// Whether a result of these `lengths` gets its sizes while the program runs. Any other is fixed at launch, or else has
+/// room for all the rows that masks could select.
+pub(crate) fn is_open(lengths: &[&Formula]) -> bool {
+    lengths
+        .first()
+        .is_some_and(|first| capacity(lengths).is_none() || first.counts().iter().any(|count| !count.is_of_mask))
+}
+
 /// The strides of the input `name`, which a launch binds.
 fn strides(b: &mut Builder, name: &str, layout: &Layout) -> Vec<Size> {
     let stride = |axis: u8| match layout.is_unit && layout.order.last() == Some(&axis) {
@@ -140,9 +148,9 @@ impl Signature {
             }
             let node = &graph[*id];
             let lengths: Vec<&Formula> = node.shape.iter().map(AsRef::as_ref).collect();
-            let (shape, kind) = match lengths.is_empty() || capacity(&lengths).is_some() {
-                true => (sizes.extents(b, lengths), BufferKind::Out),
-                false => (vec![Size::Literal(0); lengths.len()], BufferKind::OpenOut),
+            let (shape, kind) = match is_open(&lengths) {
+                true => (vec![Size::Literal(0); lengths.len()], BufferKind::OpenOut),
+                false => (sizes.extents(b, lengths), BufferKind::Out),
             };
             signature.outputs.push(b.buffer(&unique, node.ty, shape, kind));
         }

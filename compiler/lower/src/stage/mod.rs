@@ -15,6 +15,7 @@ pub(crate) use order::lengths;
 
 use crate::budget::Budget;
 use crate::cut::Cuts;
+use crate::emit::is_open;
 use crate::place::{Place, Subscript, Subscripts, Value, joins_next};
 use lanevm_graph::{Formula, Graph, Layout, NodeId, Primitive, Sorting};
 use lanevm_isa::{RedOp, VerifyError};
@@ -216,8 +217,7 @@ pub(crate) fn stages(graph: &Graph, cuts: &Cuts, panels: &mut Panels, budget: &B
     let (mut deferred, mut cuts) = (vec![false; graph.results.len() + graph.updates.len()], cuts.clone());
     // A mask stores one element more than it keeps, for which a result of the exact size has no room.
     for (result, node) in graph.stored().enumerate() {
-        deferred[result] =
-            graph[node].primitive == Primitive::Compress && graph[node].shape[0].as_ref().capacity().is_none();
+        deferred[result] = graph[node].primitive == Primitive::Compress && is_open(&[graph[node].shape[0].as_ref()]);
     }
     let inputs = graph.inputs.iter().map(|input| (input.1, input.1));
     let strided = graph.updates.iter().copied().chain(inputs);

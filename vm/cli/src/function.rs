@@ -1,9 +1,10 @@
 //! Compiles a function of a Python file for the arguments of a command.
 
+use crate::hints::suggest;
 use crate::inputs::Inputs;
 use crate::operands::{self, Operand};
 use crate::progress;
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, bail};
 use lanevm::{Array, Function, Kernel, Role, Vm};
 use std::time::{Duration, Instant};
 
@@ -20,6 +21,13 @@ impl Script {
         let function =
             self.function.iter().fold(Function::new(&self.text).in_file(&self.file), |last, name| last.named(name));
         let parameters = function.parameters()?;
+        if let (None, Some(stray)) =
+            (&self.function, inputs.names().find(|name| !parameters.iter().any(|own| own == name)))
+        {
+            let hint = suggest(stray, parameters.iter().map(String::as_str));
+            let hint = hint.unwrap_or_else(|| "; --function NAME chooses another".into());
+            bail!("the last function of {} has no parameter `{stray}`{hint}", self.file);
+        }
         let mut operands = operands::read(&parameters, inputs)?;
         operands.retain(|operand| operand.named || parameters.contains(&operand.name));
         let (args, start) = (operands.iter().map(Operand::arg).collect::<Result<Vec<_>>>()?, Instant::now());

@@ -112,7 +112,11 @@ class Writer:
                 if self.random.random() < 0.15:
                     lines += ["else:", *self.inner(1, in_loop, ending)]
             elif self.random.random() < 0.15:
-                jumps = [ending, *["break", "continue"] * 3 * in_loop, "raise ValueError('stop')" if roll < 0.5 else "pass"]
+                jumps = [
+                    ending,
+                    *["break", "continue"] * 3 * in_loop,
+                    "raise ValueError('stop')" if roll < 0.5 else "pass",
+                ]
                 lines += [self.fill("if {bool}:", 1), "    " + self.random.choice(jumps)]
             else:
                 lines.append(self.fill(STATEMENTS, 2))

@@ -97,7 +97,7 @@ fn what_is_not_supported_is_refused_with_its_line_and_a_way_round() {
         ("global g", "array argument"),
         ("try: pass\nexcept: pass", "test with `if`"),
         ("yield 1", "fill an array"),
-        ("class A: pass", "named tuple"),
+        ("class A: pass\nreturn A()", "named tuple"),
     ];
     for (statement, advice) in cases {
         let error = failure(&Vm::new(), &function(&format!("x[0] = 9\n{statement}")));

@@ -14,6 +14,7 @@ mod names;
 mod object;
 mod script;
 mod specialise;
+mod stack;
 mod syntax;
 mod walk;
 

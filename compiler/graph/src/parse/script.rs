@@ -65,7 +65,11 @@ pub fn specialise_function(
 ) -> Result<(Routine, Assumptions), GraphError> {
     with_function((file, source), name, bounds, |tokens, statements, function| {
         let Settled { outcome, conditions, assumptions } = settle(arguments, |context, inputs| {
-            Walker::new(context, bounds).translate_function(source, tokens, statements, function, arguments, inputs)
+            let build = |keeps_types| {
+                let walker = Walker::new(context, bounds).keeping_types(keeps_types);
+                walker.translate_function(source, tokens, statements, function, arguments, inputs)
+            };
+            build(false).and_then(|built| if built.drifts() { build(true) } else { Ok(built) })
         })?;
         let mut routine = outcome.finish(function.name, "function", &conditions)?;
         routine.draft.source = Some(file.into());

@@ -127,7 +127,10 @@ fn only_a_model_is_compiled_for_inputs() {
     assert!(report.contains(".in x f32[batch, 2]"), "{report}");
     scratch.fails("check vm/examples/models/classifier.onnx x=[3,1]", "`x` must have the shape [batch, 2], not [2]");
     scratch.fails("run vm/examples/models/classifier.onnx", "give x=VALUE for `x f32[batch, 2]`");
-    scratch.fails("asm vm/examples/programs/saxpy.lasm a=2 -o saxpy.lbc", "only a model is compiled for inputs");
+    scratch.fails(
+        "asm vm/examples/programs/saxpy.lasm a=2 -o saxpy.lbc",
+        "only a model or a function is compiled for inputs",
+    );
     scratch.write("model.bin", scratch.read("vm/examples/models/classifier.onnx"));
     scratch.fails("run model.bin", "give it a name that ends in .onnx");
 }

@@ -56,8 +56,19 @@ def updates(z, x):
 
 def cases(rng):
     z, w = rng.normal(size=(2, 12)) + 1j * rng.normal(size=(2, 12))
-    yield from [(escape, 0.4 + 0.4j, 50), (escape, -0.1j, 20), (mandelbrot, 9, 7), (transform, z), (transform, z.real + 0)]
-    yield from [(arithmetic, z, w), (arithmetic, z.astype("c8"), w.astype("c8")), (arithmetic, z, 2.5), (arithmetic, z, 1j)]
+    yield from [
+        (escape, 0.4 + 0.4j, 50),
+        (escape, -0.1j, 20),
+        (mandelbrot, 9, 7),
+        (transform, z),
+        (transform, z.real + 0),
+    ]
+    yield from [
+        (arithmetic, z, w),
+        (arithmetic, z.astype("c8"), w.astype("c8")),
+        (arithmetic, z, 2.5),
+        (arithmetic, z, 1j),
+    ]
     yield from [(arithmetic, 1 + 2j, 3 - 0.5j), (arithmetic, 1 + 2j, 0j), (arithmetic, z[0], 0j)]
     yield from [(functions, z), (functions, z.astype("c8")), (functions, -4 + 0j)]
     yield from [(reductions, z, w.reshape(3, 4)), (updates, z, w.real + 0)]

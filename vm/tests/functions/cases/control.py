@@ -169,6 +169,50 @@ def at(x, i):
     return x[i] + x[-1]
 
 
+def clock(x):
+    t = 0.0
+    for v in x:
+        if v > 2:
+            t = v
+        t += 0.1
+    return float(t)
+
+
+def counter(small):
+    count = 0
+    for v in small:
+        if v > 250:
+            count = v
+        count += 1
+    return int(count)
+
+
+MASK = (1 << 32) - 1
+
+
+def murmur(small):
+    h = 0xDEADBEEF
+    for v in small:
+        k = (int(v) * 0x01010101 * 0xCC9E2D51) & MASK
+        h ^= ((k << 15) | (k >> 17)) * 0x1B873593 & 0xFFFFFFFF
+        h = (h * 0xE6546B64 + (h << 40) - 5) % 2**32
+    return h
+
+
+def congruential(state, count):
+    for _ in range(count):
+        state = (6364136223846793005 * state + 1442695040888963407) & (2**63 - 1)
+    return state
+
+
+def keywords(x, t):
+    same, columns = x.astype(np.float32, copy=False), np.zeros((2, 3), order="F")
+    same[0], columns[0, 1] = ord("A"), 1
+    flat, (whole, flag) = columns.T.ravel(), map(int, (x[1] * 9, t))
+    flat[0] = 7
+    return columns, flat, whole, flag
+
+
 def cases(rng):
     x = rng.normal(size=40)
     yield relax, rng.normal(size=12), 1e-3
@@ -191,3 +235,11 @@ def cases(rng):
     yield roots, np.array([0, 0, 1, 2, 4, 4, 5], "i4")
     yield from [(logic, a, b) for a, b in [(0, 3), (2, 0), (2, 2), (2, 5)]]
     yield from [(at, x, i) for i in (3, -40, 40, -41)]
+    single, small = rng.random(2000).astype("f4"), rng.integers(0, 200, 700, "u1")
+    yield from [
+        (clock, single),
+        (counter, small),
+        (murmur, small),
+        (congruential, 12345, 50),
+        (keywords, single[:6], True),
+    ]

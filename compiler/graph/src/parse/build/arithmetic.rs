@@ -78,6 +78,12 @@ impl Builder {
         }
         let result = self.adopt(op.function(&tensors[0], &tensors[1]))?;
         let result = self.number(&result)?;
+        if when != FALSE && !matches!(result.ty, Type::Bool | Type::I64 | Type::F64) {
+            // Integers stay in range under the other operators.
+            let grows =
+                matches!(op, Binary::Add | Binary::Subtract | Binary::Multiply | Binary::LeftShift | Binary::Power);
+            self.drift.note(result.value, &[a.value, b.value], grows || is_real(result.ty));
+        }
         let exact = match op {
             Binary::Add => Op::FitsAdd,
             Binary::Subtract => Op::FitsSub,
@@ -190,12 +196,27 @@ impl Builder {
         let tests = [(Op::Add, Op::FitsAdd), (Op::Sub, Op::FitsSub), (Op::Mul, Op::FitsMul)];
         if let Some(&(_, test)) = tests.iter().find(|test| test.0 == instruction && reach >= ANY_INTEGER) {
             let fits = self.compute(test, &sources);
+            if self.wraps {
+                return Ok(self.wrapped(instruction, sources, fits));
+            }
             self.require_when(when, fits, OVERFLOW)?;
         }
         let value = self.compute(instruction, &sources);
         // One of NumPy's integers may wrap, which no formula does.
         let is_exact = when == TRUE || smaller <= MAX_COUNT_STEP && instruction != Op::Mul;
         Ok(self.whole(value, formula.filter(|_| is_exact), is_natural, reach))
+    }
+
+    /// The low 64 bits of a result, which are all of it if it `fits`.
+    fn wrapped(&mut self, op: Op, sources: [Operand; 2], fits: Operand) -> Number {
+        self.waived.push(fits);
+        let value = self.compute(op, &sources);
+        self.fresh(value, TRUE)
+    }
+
+    /// Makes the tests for overflow after all that have been waived, from the one numbered `first`.
+    pub fn enforce_waived(&mut self, first: usize) -> Outcome {
+        self.waived.split_off(first).into_iter().try_for_each(|fits| self.require(fits, OVERFLOW))
     }
 
     fn quotient(&mut self, op: Binary, a: &Number, b: &Number, when: Operand) -> Outcome<Number> {
@@ -240,6 +261,9 @@ impl Builder {
                     self.compute(Op::Eq, &[back, a.value])
                 }
             };
+            if self.wraps {
+                return Ok(self.wrapped(Op::Shl, [a.value, b.value], fits));
+            }
             self.require_when(when, fits, OVERFLOW)?;
         }
         Ok(self.whole(value, None, natural[0] && when == TRUE, reach))
@@ -289,6 +313,7 @@ impl Builder {
             _ if !is_whole || number.is_python == FALSE => {
                 let result = self.adopt(op.function(&operand.tensor()?))?;
                 let result = self.number(&result)?;
+                self.drift.note(result.value, &[number.value], false);
                 return Ok(self.value(Number { is_python: number.is_python, ..Number::clone(&result) }));
             }
             Unary::Positive => return self.binary(Binary::Add, operand, &self.constant(0)),
@@ -331,6 +356,7 @@ impl Builder {
             Object::Number(number) => {
                 let result = self.adopt(operand.tensor()?.strong().abs())?;
                 let result = self.number(&result)?;
+                self.drift.note(result.value, &[number.value], false);
                 Ok(self.value(Number { is_python: number.is_python, ..Number::clone(&result) }))
             }
             _ => self.adopt(operand.tensor()?.abs()),

@@ -15,7 +15,7 @@ use std::rc::Rc;
 const MAX_ATTEMPTS: usize = 24;
 
 /// The most instructions that are computed needlessly, to save a branch in a condition.
-const MAX_SPECULATED: usize = 8;
+const MAX_SPECULATED: usize = 16;
 
 /// A block that has been written, but not yet put anywhere.
 pub struct Arm {
@@ -133,16 +133,21 @@ impl Builder {
         self.enter(&join)
     }
 
+    /// The number of instructions in `block`, if all are cheap and none can fail.
+    fn cheap_work(&self, block: usize) -> Option<usize> {
+        let work = |step: &Step| match step {
+            Step::Statement(stmt) if let StmtKind::Compute { op, .. } = stmt.kind => {
+                (!op.is_math() && !matches!(op, Op::Div | Op::Rem)).then_some(1)
+            }
+            Step::Inline(inner) => self.cheap_work(*inner),
+            _ => None,
+        };
+        self.routine.blocks[block].iter().map(work).sum()
+    }
+
     /// `first and second` if `is_and`, or else `first or second`, where `arm` computes the second, unless it never ends.
     pub fn short_circuit(&mut self, is_and: bool, first: Operand, arm: Arm, second: Option<Operand>) -> Operand {
-        let steps = &self.routine.blocks[arm.block];
-        let is_cheap = |step: &Step| match step {
-            Step::Statement(stmt) => {
-                matches!(stmt.kind, StmtKind::Compute { op, .. } if !op.is_math() && !matches!(op, Op::Div | Op::Rem))
-            }
-            _ => false,
-        };
-        if let Some(second) = second.filter(|_| steps.len() <= MAX_SPECULATED && steps.iter().all(is_cheap)) {
+        if let Some(second) = second.filter(|_| self.cheap_work(arm.block).is_some_and(|work| work <= MAX_SPECULATED)) {
             self.step(Step::Inline(arm.block));
             return self.compute(if is_and { Op::And } else { Op::Or }, &[first, second]);
         }
@@ -172,6 +177,9 @@ impl Builder {
         let [x, y] = [&a, &b].map(|own| self.convert(own.value, ty));
         let value = if ty.is_integer() { self.compute(op, &[x, y]) } else { self.compute(Op::Sel, &[is_beyond, y, x]) };
         let is_python = self.compute(Op::Sel, &[is_beyond, b.is_python, a.is_python]);
+        if is_python != FALSE {
+            self.drift.note(value, &[a.value, b.value], false);
+        }
         let (Some(x), Some(y), Operand::Reg(reg)) = (&a.dim, &b.dim, value) else {
             return Ok(self.value(self.fresh(value, is_python)));
         };

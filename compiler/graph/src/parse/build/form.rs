@@ -57,6 +57,8 @@ pub(super) struct Kind {
     pub constant: Option<Scalar>,
     is_natural: bool,
     reach: f64,
+    /// Whether it may be held in a narrower type.
+    adapts: bool,
 }
 
 impl Kind {
@@ -64,6 +66,7 @@ impl Kind {
     fn suits(&self, ty: Type) -> bool {
         match (self.constant, ty.limits()) {
             _ if self.ty == ty || self.ty == Type::Bool || ty == Type::F64 => true,
+            _ if !self.adapts => false,
             (_, Some(_)) if is_real(self.ty) || ty == Type::Bool => false,
             (Some(known), Some((least, greatest))) => (least..=greatest).contains(&known.to_i128()),
             (None, Some((least, greatest))) => (self.reach as i128) <= greatest && (self.is_natural || least < 0),
@@ -248,12 +251,24 @@ impl Builder {
                 let known = x.value.as_ref().ok()?.array().ok()?.as_constant()?;
                 let (ty, value) = (known.ty(), known.to_f64());
                 let reach = if is_real(ty) { 0.0 } else { value.abs() };
-                Some(Kind { ty, is_python: Some(true), constant: Some(known), is_natural: value >= 0.0, reach })
+                Some(Kind {
+                    ty,
+                    is_python: Some(true),
+                    constant: Some(known),
+                    is_natural: value >= 0.0,
+                    reach,
+                    adapts: !self.keeps_types,
+                })
             }
             Object::Number(number) => Some(self.kind_of(number)),
-            Object::Array(array) if item.rank() == 0 => {
-                Some(Kind { ty: array.ty(), is_python: Some(false), constant: None, is_natural: false, reach: 0.0 })
-            }
+            Object::Array(array) if item.rank() == 0 => Some(Kind {
+                ty: array.ty(),
+                is_python: Some(false),
+                constant: None,
+                is_natural: false,
+                reach: 0.0,
+                adapts: false,
+            }),
             _ => None,
         }
     }
@@ -262,7 +277,7 @@ impl Builder {
         let is_python = if let Operand::Literal(truth) = number.is_python { Some(truth.bits() != 0) } else { None };
         let is_natural = number.dim.as_ref().map_or(number.ty == Type::Bool, |dim| self.is_natural(dim));
         let reach = if is_python == Some(false) { 0.0 } else { number.reach };
-        Kind { ty: number.ty, is_python, constant: number.literal(), is_natural, reach }
+        Kind { ty: number.ty, is_python, constant: number.literal(), is_natural, reach, adapts: !self.keeps_types }
     }
 
     /// Whether `form` takes `sample`. If so, what its slots get is added to `moves`.

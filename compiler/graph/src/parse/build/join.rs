@@ -285,7 +285,13 @@ impl Builder {
             let value = match moved {
                 Moved::Value(item) => match self.kind(&item).and_then(|kind| kind.constant) {
                     Some(known) => known.into(),
-                    None => self.number(&item)?.value,
+                    None => {
+                        let number = self.number(&item)?;
+                        if number.is_python != FALSE {
+                            self.drift.note(slot.into(), &[number.value], false);
+                        }
+                        number.value
+                    }
                 },
                 Moved::IsPython(Item { object: Object::Tensor(_), .. }) => TRUE,
                 Moved::IsPython(item) => self.number(&item)?.is_python,

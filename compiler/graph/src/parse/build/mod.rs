@@ -9,6 +9,7 @@
 mod arithmetic;
 mod array;
 mod control;
+mod drift;
 mod form;
 mod join;
 mod lengths;
@@ -71,6 +72,13 @@ pub(super) struct Builder {
     slots: FxHashSet<Reg>,
     /// The locals that are declared outside every loop that may repeat.
     declared_once: FxHashSet<Buf>,
+    drift: drift::Drift,
+    /// Whether Python's numbers keep their own types where they meet NumPy's narrower ones.
+    pub keeps_types: bool,
+    /// Whether only the low 64 bits of the Python `int`s that are being computed matter.
+    pub wraps: bool,
+    /// The tests for overflow that have been left out for that reason.
+    pub waived: Vec<Operand>,
     /// The message of the latest failure that is certain where it stands.
     pub failure: String,
     /// What each register that an instruction writes is computed from.
@@ -100,6 +108,11 @@ impl Builder {
     pub fn new() -> Builder {
         let blocks = vec![vec![Step::Inline(GUARDS), Step::Inline(PROLOGUE)], Vec::new(), Vec::new()];
         Builder { routine: Routine { blocks, ..Routine::default() }, ..Builder::default() }
+    }
+
+    /// Whether the function must be built again, by a builder that [`keeps_types`](Self::keeps_types).
+    pub fn drifts(&self) -> bool {
+        self.drift.builds_up()
     }
 
     /// Whether no statement and no graph has been written.
@@ -211,14 +224,15 @@ impl Builder {
     pub fn spelt(&self, message: &str) -> String {
         let mut parts = message.split(REGISTER_MARK);
         let first = parts.next().unwrap_or_default().to_owned();
-        parts.fold(first, |text, part| {
+        let spelt = parts.fold(first, |text, part| {
             let (digits, rest) = part.split_at(part.find(|c: char| !c.is_ascii_digit()).unwrap_or(part.len()));
             match digits.parse().ok().and_then(|number: usize| self.routine.draft.registers.get(number)) {
-                Some(register) if register.name == UNNAMED => format!("{text}?{rest}"),
+                Some(register) if register.name == UNNAMED => format!("{text}a computed length{rest}"),
                 Some(register) => format!("{text}{}{rest}", register.name),
                 None => format!("{text}{REGISTER_MARK}{part}"),
             }
-        })
+        });
+        spelt.replace("a computed length and a computed length", "their computed lengths")
     }
 
     /// Gives `name` to the register or the buffer of `item`, if that has none yet.
@@ -227,6 +241,7 @@ impl Builder {
             Object::Number(number) => {
                 if let Operand::Reg(reg) = number.value
                     && self.routine.draft[reg].name == UNNAMED
+                    && !self.routine.draft[reg].is_launch_value()
                 {
                     self.routine.draft.registers[reg.0 as usize].name = name.into();
                 }

@@ -11,8 +11,11 @@ use crate::parse::object::{Item, Object};
 use crate::routine::Destination;
 use crate::tensor::Value;
 use crate::{GraphError, Shape, Tensor, promote};
-use lanevm_isa::{Access, Buf, BufferKind, Decl, Size, StmtKind, Type};
+use lanevm_isa::{Access, Buf, BufferKind, Decl, Op, Size, StmtKind, Type};
 use std::rc::Rc;
+
+const ROUNDED: &str = "the result is an integer here and a float elsewhere, and float64 would round it; \
+    start its variable as an integer of the same type, such as np.iinfo(np.int64).max";
 
 /// How each way that returns fills one output.
 #[derive(Clone, Copy, PartialEq)]
@@ -166,7 +169,7 @@ impl Builder {
         if let Some(other) = all.iter().find(|own| own.shape.len() != shape.len()) {
             let (one, other) = (shape.len() - usize::from(is_complex), other.shape.len() - usize::from(is_complex));
             return Err(
-                self.refuse(format!("this result has {one} axes here and {other} elsewhere; return one kind of value"))
+                self.refuse(format!("a result has rank {one} on one way through the function and {other} on another; give it one, as by starting a sum of rows with np.zeros"))
             );
         }
         let values: Vec<Value> = all.iter().cloned().map(Value::Array).collect();
@@ -187,7 +190,13 @@ impl Builder {
                 continue;
             }
             if let (Filling::Number, Object::Number(number)) = (filling, &value.object) {
-                numbers.push((buf, Ok(self.convert(number.value, ty))));
+                let converted = self.convert(number.value, ty);
+                if matches!((number.ty, ty), (Type::I64 | Type::U64, Type::F64)) {
+                    let back = self.convert(converted, number.ty);
+                    let is_exact = self.compute(Op::Eq, &[back, number.value]);
+                    self.require(is_exact, ROUNDED)?;
+                }
+                numbers.push((buf, Ok(converted)));
                 continue;
             }
             let x = self.elements_of(&value, complex)?.cast(ty);

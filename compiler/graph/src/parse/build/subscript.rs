@@ -109,11 +109,9 @@ impl Builder {
         let is_backward = self.at_most(&step, &(-1).into()) == Some(true);
         if !is_backward && self.at_most(&1.into(), &step) != Some(true) {
             let step = self.operand(&step);
-            let is_positive = self.compute(Op::Gt, &[step, integer(0)]);
-            self.require(
-                is_positive,
-                "ValueError: a slice's step cannot be 0, and one that is computed cannot be negative",
-            )?;
+            let [moves, is_forward] = [Op::Ne, Op::Ge].map(|op| self.compute(op, &[step, integer(0)]));
+            self.require(moves, "ValueError: a slice's step cannot be 0")?;
+            self.require(is_forward, "a slice's step that is computed cannot be negative; write x[::-1][::-step]")?;
         }
         // People write `x[i:i + 1]` to keep an axis, which then broadcasts.
         let is_single = start.as_ref().zip(stop.as_ref()).is_some_and(|(start, stop)| (stop - start).is_one());

@@ -7,7 +7,8 @@ use crate::parse::lexer::Kind;
 /// The last names of the decorators that leave a function's meaning as it is.
 const TRANSPARENT: [&str; 5] = ["jit", "njit", "register_jitable", "cache", "lru_cache"];
 
-const DECORATOR: &str = "this decorator is not supported, since it may change what the function does; leave it out";
+const DECORATOR: &str = "this decorator is not supported, since it may change what the function does; \
+    leave it out, and for `vectorize` or `stencil` call the function in a loop";
 const CLASS: &str = "classes are not supported; pass arrays and numbers, or a named tuple of them";
 const KEYWORDS: &str = "`**` parameters are not supported; name each parameter";
 

@@ -11,6 +11,7 @@ pub(super) use tree::*;
 
 use super::fault::{Fault, Outcome};
 use super::lexer::{Kind, Token};
+use super::stack::{self, Stack};
 use lanevm_isa::stop;
 
 /// The statements of an expression. There, `and`, `if` and their like are errors, and every other word is a name.
@@ -46,6 +47,7 @@ struct Parser<'a, 't> {
     next: usize,
     depth: usize,
     most_depth: usize,
+    stack: Stack,
     is_file: bool,
     scope: Scope,
 }
@@ -61,7 +63,7 @@ struct Scope {
 
 impl<'a, 't> Parser<'a, 't> {
     fn new(source: &'a str, tokens: &'t [Token<'a>], most_depth: usize, is_file: bool) -> Parser<'a, 't> {
-        Parser { source, tokens, next: 0, depth: 0, most_depth, is_file, scope: Scope::default() }
+        Parser { source, tokens, next: 0, depth: 0, stack: Stack::here(), most_depth, is_file, scope: Scope::default() }
     }
 
     fn peek(&self, ahead: usize) -> Kind<'a> {
@@ -114,6 +116,8 @@ impl<'a, 't> Parser<'a, 't> {
         stop::check().map_err(|stopped| Fault::new(self.span(), stopped))?;
         if self.depth > self.most_depth {
             return Err(Fault::new(self.span(), super::too_deep(self.most_depth)));
+        } else if self.stack.is_exhausted() {
+            return Err(Fault::new(self.span(), stack::EXHAUSTED));
         }
         self.depth += 1;
         let result = read(self);

@@ -1,7 +1,7 @@
 //! Python's own functions, and the dispatch of every call by a dotted name.
 
 use super::Walker;
-use super::call::Callable;
+use super::call::{Callable, positional};
 use crate::ops::Binary;
 use crate::parse::arguments::Argument;
 use crate::parse::fault::Outcome;
@@ -79,6 +79,18 @@ impl<'a> Walker<'a> {
             ("slice", [start, stop, step @ ..]) if step.len() <= 1 && items.iter().all(|own| own.parts().is_none()) => {
                 let step = step.first().cloned().unwrap_or_else(|| self.b.item(Object::None));
                 Ok(self.b.item(Object::Slice([start.clone(), stop.clone(), step].into())))
+            }
+            ("ord", [Item { object: Object::Text(text), .. }])
+                if let &[only] = &text.chars().collect::<Vec<char>>()[..] =>
+            {
+                Ok(self.b.constant(only as usize))
+            }
+            ("map", [function, source]) if let Some(members) = source.items() => {
+                let mapped = members
+                    .iter()
+                    .map(|member| self.call(function.clone(), positional([member])))
+                    .collect::<Outcome<_>>()?;
+                self.tuple(mapped)
             }
             ("len", [item]) => self.length(item),
             ("tuple" | "list", []) => Item::sequence(Vec::new(), name == "tuple", self.b.span.clone()),

@@ -13,8 +13,24 @@ use crate::tensor::Value;
 use lanevm_isa::{Op, Operand};
 use std::rc::Rc;
 
+/// A mask is evaluated ahead of its turn, so it must be small.
+const MAX_MASK_TERMS: usize = 8;
+
 fn is_numeric(item: &Item) -> bool {
     matches!(item.object, Object::Tensor(_) | Object::Number(_) | Object::Array(_) | Object::Complex(_))
+}
+
+fn is_python_int(item: &Item) -> bool {
+    match &item.object {
+        Object::Number(number) => number.is_python == TRUE && !number.ty.is_float(),
+        object => matches!(object, Object::Tensor(Tensor { value: Ok(Value::Integer(_)), .. })),
+    }
+}
+
+/// Whether the low bits of a result follow from those of the operands alone, a shift's count apart.
+fn keeps_low_bits(op: Binary) -> bool {
+    use Binary::*;
+    matches!(op, Add | Subtract | Multiply | LeftShift | And | Or | Xor)
 }
 
 impl<'a> Walker<'a> {
@@ -34,7 +50,12 @@ impl<'a> Walker<'a> {
                 self.unary(*op, operand)
             }
             Term::Not(_) => self.condition(expression).map(|truth| self.b.truth_value(truth)),
-            Term::Operations(first, links) => self.operations(first, links),
+            Term::Operations(first, links) => {
+                let waived = self.b.waived.len();
+                let result = self.operations(first, links, false);
+                self.b.waived.truncate(waived);
+                result
+            }
             Term::Comparisons(first, links) => self.expression(first).and_then(|left| self.comparisons(left, links)),
             Term::Logic { is_and, operands } => self.logic(*is_and, operands),
             Term::Conditional(parts) => {
@@ -106,15 +127,77 @@ impl<'a> Walker<'a> {
         }
     }
 
-    fn operations(&mut self, first: &'a Expression<'a>, links: &'a [Link<'a, Binary>]) -> Outcome<Item> {
-        let mut left = self.expression(first)?;
-        for Link { operator, span, operand } in links {
-            let right = self.expression(operand)?;
+    /// If it `is_masked`, only the low bits of the result are used, as those of `h * 31 + c` are in `(h * 31 + c) & 0xffffffff`.
+    /// Sums and products of Python's `int`s may then wrap, since those bits owe nothing to higher ones.
+    fn operations(
+        &mut self,
+        first: &'a Expression<'a>,
+        links: &'a [Link<'a, Binary>],
+        is_masked: bool,
+    ) -> Outcome<Item> {
+        // The same for the first operand, and for the result of each operator.
+        let mut masked = vec![is_masked; links.len() + 1];
+        for (position, link) in links.iter().enumerate().rev() {
+            masked[position] = (masked[position + 1] && keeps_low_bits(link.operator)) || self.is_mask(link);
+        }
+        let (waived, mut left) = (self.b.waived.len(), self.operand(first, masked[0])?);
+        for (Link { operator, span, operand }, &is_masked) in links.iter().zip(&masked[1..]) {
+            let wraps = is_masked && keeps_low_bits(*operator);
+            let right = self.operand(operand, wraps && *operator != Binary::LeftShift)?;
             self.at(span);
-            let object = self.binary(*operator, left, right)?.object;
-            left = Item { object, span: self.at(&(first.span.start..operand.span.end)) };
+            let are_ints = [&left, &right].into_iter().all(is_python_int);
+            if !are_ints {
+                self.b.enforce_waived(waived)?;
+            }
+            self.b.wraps = wraps && are_ints;
+            let result = self.binary(*operator, left, right);
+            self.b.wraps = false;
+            if !is_masked {
+                self.b.waived.truncate(waived);
+            }
+            left = Item { object: result?.object, span: self.at(&(first.span.start..operand.span.end)) };
         }
         Ok(left)
+    }
+
+    fn operand(&mut self, operand: &'a Expression<'a>, is_masked: bool) -> Outcome<Item> {
+        match &operand.term {
+            Term::Operations(first, links) if is_masked => self.nested(|this| this.operations(first, links, true)),
+            _ => self.expression(operand),
+        }
+    }
+
+    /// Whether `link` keeps only some of the low 63 bits of what stands before it, by a constant.
+    fn is_mask(&mut self, link: &'a Link<'a, Binary>) -> bool {
+        let mut is_plain = self.in_function() && matches!(link.operator, Binary::And | Binary::Remainder);
+        if is_plain {
+            let mut terms = 0;
+            link.operand.walk(&mut |inner| {
+                terms += 1;
+                is_plain &= terms <= MAX_MASK_TERMS
+                    && match inner.term {
+                        Term::Name(name) => self.is_constant(name),
+                        Term::Integer(_) | Term::Operations(..) => true,
+                        _ => false,
+                    }
+            });
+        }
+        let known = is_plain.then(|| self.expression(&link.operand).ok()).flatten();
+        let Some(Object::Tensor(Tensor { value: Ok(Value::Integer(mask)), .. })) = known.map(|own| own.object) else {
+            return false;
+        };
+        i64::try_from(mask).is_ok_and(|mask| mask > 0 && (link.operator == Binary::And || mask.count_ones() == 1))
+    }
+
+    /// Whether `name` is a constant of the file, or a variable whose value is known.
+    fn is_constant(&self, name: &str) -> bool {
+        let Some(frame) = self.current.map(|frame| &self.frames[frame]) else { return false };
+        match frame.function.and_then(|own| own.1.numbers.get(name)) {
+            Some(&number) => frame.variables[number]
+                .as_ref()
+                .is_some_and(|own| own.is_bound == TRUE && matches!(own.item.object, Object::Tensor(_))),
+            None => frame.scope.enclosing.is_none(),
+        }
     }
 
     pub(super) fn trailers(&mut self, first: &'a Expression<'a>, trailers: &'a [Trailer<'a>]) -> Outcome<Item> {

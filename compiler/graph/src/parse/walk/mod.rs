@@ -21,6 +21,7 @@ use super::build::{Builder, Edge, Mark, Outer, Values};
 use super::context::Context;
 use super::fault::{Fault, Outcome};
 use super::object::Item;
+use super::stack::{self, Stack};
 use super::syntax::{Definition, Liveness, Span, Variables};
 use crate::{Effort, Tensor};
 use call::Callable;
@@ -32,6 +33,7 @@ pub(super) struct Walker<'a> {
     b: Builder,
     bounds: Bounds,
     effort: Effort,
+    stack: Stack,
     depth: usize,
     /// Where each line of the file starts. It is empty for an expression, whose errors cite its listing.
     line_starts: Vec<usize>,
@@ -92,7 +94,25 @@ impl<'a> Walker<'a> {
     pub fn new(context: &'a Context, bounds: Bounds) -> Walker<'a> {
         let (line_starts, formula, modules, callables, frames) = Default::default();
         let (b, effort) = (Builder::new(), Effort::start());
-        Walker { context, b, bounds, effort, depth: 0, line_starts, formula, modules, callables, frames, current: None }
+        Walker {
+            context,
+            b,
+            bounds,
+            effort,
+            depth: 0,
+            stack: Stack::here(),
+            line_starts,
+            formula,
+            modules,
+            callables,
+            frames,
+            current: None,
+        }
+    }
+
+    pub fn keeping_types(mut self, keeps_types: bool) -> Self {
+        self.b.keeps_types = keeps_types;
+        self
     }
 
     fn in_function(&self) -> bool {
@@ -116,6 +136,8 @@ impl<'a> Walker<'a> {
         self.check_effort()?;
         if self.depth > self.bounds.depth + usize::from(!self.in_function()) * self.bounds.depth {
             return Err(self.b.refuse(super::too_deep(self.bounds.depth)));
+        } else if self.stack.is_exhausted() {
+            return Err(self.b.refuse(stack::EXHAUSTED));
         }
         self.depth += 1;
         let result = walk(self);

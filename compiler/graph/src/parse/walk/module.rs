@@ -19,7 +19,7 @@ const CONSTANT: &str = "it belongs to the file, and not to the call; pass it as 
 const IMPLIED: [(&str, &str); 4] = [("np", "numpy"), ("numpy", "numpy"), ("math", "math"), ("prange", "lanevm.prange")];
 
 /// The functions of Python's own that are known, though some only to be refused.
-const BUILTINS: &str = "abs all any bool complex divmod enumerate float int isinstance len list max min pow range reversed round \
+const BUILTINS: &str = "abs all any bool complex divmod enumerate float int isinstance len list max min ord pow range reversed round \
     slice sum tuple zip dict set sorted map filter print str open type next iter";
 
 const FLOATS: [(&str, f64); 14] = [
@@ -123,6 +123,12 @@ fn note_writes<'a>(definition: &Definition<'a>, touched: &mut FxHashSet<&'a str>
 impl<'a> Walker<'a> {
     /// What the dotted `path` stands for.
     pub(super) fn named(&self, path: &str) -> Item {
+        if let Some(name) =
+            path.strip_prefix("numba.").map(|own| own.trim_start_matches("types.").replace("boolean", "bool"))
+            && functions::dtype(&name).is_some()
+        {
+            return self.named(&format!("numpy.{name}"));
+        }
         let constant = path.strip_prefix("numpy.").and_then(|name| functions::constant(name, std::iter::empty()).ok());
         self.b.item(match FLOATS.iter().find(|known| known.0 == path) {
             Some(&(_, value)) => Object::Tensor(value.into()),

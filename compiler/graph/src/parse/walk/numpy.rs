@@ -4,6 +4,7 @@ use super::Walker;
 use super::call::positional;
 use crate::expr::Expr;
 use crate::parse::arguments::Argument;
+use crate::parse::build::TRUE;
 use crate::parse::fault::Outcome;
 use crate::parse::functions::{self, Function};
 use crate::parse::library;
@@ -17,6 +18,20 @@ const VIEWS: &str = "reshape ravel transpose permute_dims matrix_transpose swapa
 
 /// Those whose views cannot be written.
 const READ_ONLY_VIEWS: &str = "broadcast_to diagonal diag";
+
+/// Those that take an `order`.
+const ORDERED: &str =
+    "zeros ones empty full zeros_like ones_like empty_like full_like array copy ravel flatten reshape astype";
+
+/// What to write in place of a function that is not supported, by the start of its name.
+const ADVICE: [(&str, &str); 3] = [
+    (
+        "random.",
+        "a function has no hidden state, so write np.random.uniform(size=n, seed=1), or pass the numbers as an argument",
+    ),
+    ("view", "use astype for the values, or math.frexp for a float's parts"),
+    ("tolist", "keep the array"),
+];
 
 /// The functions that are neither in the table nor in the library.
 const OTHERS: &str = "complex complex64 complex128 angle dtype issubdtype iscomplexobj isrealobj isscalar result_type \
@@ -87,6 +102,9 @@ impl<'a> Walker<'a> {
                 this.by_parts(&out, value.clone(), |_, old, new| super::formula::in_place(old, new))?;
                 return this.fill(out.clone(), value).map(|()| out);
             }
+            if let Some(value) = this.with_layout(name, &mut arguments)? {
+                return Ok(value);
+            }
             for argument in &mut arguments {
                 let dtype = this
                     .as_type(&argument.item)
@@ -103,6 +121,32 @@ impl<'a> Walker<'a> {
                 None => this.real_call(name, arguments),
             }
         })
+    }
+
+    /// Takes the keywords `order` and `copy` from `arguments`. Gives the result, if they make it another than without them.
+    fn with_layout(&mut self, name: &str, arguments: &mut Vec<Argument<'a>>) -> Outcome<Option<Item>> {
+        let keyed = |keyword: &str, arguments: &[Argument]| {
+            arguments.iter().position(|own| own.keyword.as_ref().is_some_and(|own| own.0 == keyword))
+        };
+        if let Some(at) = keyed("order", arguments).filter(|_| is_among(ORDERED, name))
+            && let Object::Text(order) = arguments[at].item.object.clone()
+            && (*order == *"C" || (*order == *"F" && is_among("zeros ones empty full", name) && at > 0))
+        {
+            arguments.remove(at);
+            if let (Some(lengths), "F") = (arguments[0].item.items(), &*order) {
+                let reversed = lengths.iter().rev().cloned().collect();
+                arguments[0].item = self.tuple(reversed)?;
+                let transposed = self.numpy(name, std::mem::take(arguments))?;
+                return self.numpy_on("transpose", [&transposed]).map(Some);
+            }
+        }
+        if let Some(at) = keyed("copy", arguments).filter(|_| is_among("astype array", name)) {
+            let copies = self.b.truth(&arguments.remove(at).item)?;
+            if copies != TRUE {
+                return self.numpy("asarray", std::mem::take(arguments)).map(Some);
+            }
+        }
+        Ok(None)
     }
 
     /// The functions that treat real and complex arguments alike, and are in no table.
@@ -139,7 +183,9 @@ impl<'a> Walker<'a> {
             Ok(function) if !repeats_by_array => self.table_call(function, name, arguments),
             found => {
                 let function = self.library_function(&format!("numpy.{name}"))?;
-                let function = function.ok_or_else(|| self.b.refuse(found.err().unwrap_or_default()))?;
+                let advice = ADVICE.iter().find(|own| name.starts_with(own.0));
+                let message = advice.map(|own| format!("`{name}` is not supported; {}", own.1)).or(found.err());
+                let function = function.ok_or_else(|| self.b.refuse(message.unwrap_or_default()))?;
                 self.numpy_library(function, name, arguments)
             }
         }

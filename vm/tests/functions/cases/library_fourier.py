@@ -56,6 +56,8 @@ def cases(rng):
         (fft, x[:9] * np.nan),
     ]
     yield from [(irfft, z[:90].astype("c8"), 50), (irfft, cube, 9), (rfft, np.arange(10))]
+    yield from [(fft, z[: rows * n].reshape(rows, n)) for rows, n in [(8, 5), (37, 60), (9, 67), (300, 7)]]
+    yield from [(rfft, rng.normal(size=(70, 2000))), (irfft, z.reshape(-1, 9), 15)]
     yield from [(resized, cube, n) for n in (1, 4, 5, 8, 9, 0, -1)]
     yield from [(round_trip, x[:120].reshape(5, 24)), (wrong_norm, x), (planes, cube)]
     yield from [(frequencies, cube, n) for n in (1, 8, 9, 0)]

@@ -14,6 +14,10 @@ from lanevm import prange
 # So many columns are copied to a strip, and transformed together while they are in the cache.
 LANES = 16
 
+# Rows up to this length fit in a strip whole. A group of them has up to `GROUP` elements, which stay in the cache.
+MAX_BATCHED = 2048
+GROUP = 32768
+
 # A larger prime factor makes Bluestein's method the faster one.
 MAX_RADIX = 61
 
@@ -167,36 +171,40 @@ def _transform_strip(strip: Any, radices: Any, roots: Any) -> None:
 
 def _transform_rows(work: Any, count: int) -> None:
     """Transforms the first `count` rows in place. Their length has only small factors."""
-    n = work.shape[1]
-    short = max(int(math.sqrt(n)), 1)
+    n, flat = work.shape[1], work.reshape(-1)
+    # Enough short rows are the lanes themselves, so one step transforms a group of them.
+    is_batch = n <= MAX_BATCHED and count >= LANES // 2
+    short = n if is_batch else max(int(math.sqrt(n)), 1)
     while n % short != 0:
         short -= 1
-    room = np.empty(n + LANES * (n // short), complex)
-    for step in range(2):
-        length = max(n // short if step else short, 1)
-        columns = max(n // length, 1)
-        count_of_strips = (columns + LANES - 1) // LANES
-        strips = room[: count_of_strips * length * LANES].reshape(count_of_strips, length, LANES)
+    group = min(LANES * (GROUP // LANES // n), count) if is_batch else 1
+    room = np.empty(group * n + LANES * max(short, n // short), complex)
+    for step in range(1 if is_batch else 2):
+        length, has_twiddles = max(n // short if step else short, 1), step == 0 and not is_batch
         radices, order = _plan(length)
-        # The roots of unity for a column. Then, for the first step, the twiddle factors of each lane and each strip.
-        table = np.empty((1 if step else 1 + LANES + count_of_strips, length), complex)
+        # The roots of unity for a column, and then the twiddle factors of each lane and of each strip.
+        table = np.empty((2 + LANES + n // length // LANES if has_twiddles else 1, length), complex)
         for r in range(len(table)):
-            column = columns if r == 0 else min(r - 1, columns) if r <= LANES else (r - 1 - LANES) * LANES
+            column = n // length if r == 0 else min(r - 1, n // length) if r <= LANES else (r - 1 - LANES) * LANES
             for i in prange(length):
                 table[r, i] = _root(np.float64(i) * column, n)
-        for row in range(count):
-            grid, transposed = work[row].reshape(length, columns), work[row].reshape(columns, length)
+        for row in range(0, count, group):
+            part = flat[row * n : min(row + group, count) * n]
+            columns = len(part) // length
+            grid, transposed = part.reshape(length, columns), part.reshape(columns, length)
+            count_of_strips = (columns + LANES - 1) // LANES
+            strips = room[: count_of_strips * length * LANES].reshape(count_of_strips, length, LANES)
             for s in prange(count_of_strips):
-                strip = np.empty((length, LANES), complex)
+                strip, first = np.empty((length, LANES), complex), s * LANES
                 for i in range(length):
                     source = min(max(int(order[i]), 0), length - 1)
-                    for c in prange(min(LANES, columns - s * LANES)):
-                        strip[i, c] = grid[source, s * LANES + c]
+                    for c in prange(min(LANES, columns - first)):
+                        strip[i, c] = transposed[first + c, source] if is_batch else grid[source, first + c]
                 _transform_strip(strip, radices, table[0])
                 for i in range(length):
                     for c in prange(LANES):
                         strips[s, i, c] = strip[i, c]
-            for s in prange(count_of_strips):
+            for s in range(count_of_strips):
                 width = min(LANES, columns - s * LANES)
                 if step:
                     for i in range(length):
@@ -205,8 +213,10 @@ def _transform_rows(work: Any, count: int) -> None:
                 else:
                     for c in range(width):
                         for i in prange(length):
-                            twiddle = _times(table[1 + c, i], table[1 + LANES + s, i])
-                            transposed[s * LANES + c, i] = _times(strips[s, i, c], twiddle)
+                            z = strips[s, i, c]
+                            if has_twiddles:
+                                z = _times(z, _times(table[1 + c, i], table[1 + LANES + s, i]))
+                            transposed[s * LANES + c, i] = z
 
 
 def _transform(work: Any, count: int, n: int) -> None:

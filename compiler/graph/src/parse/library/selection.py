@@ -4,28 +4,29 @@ import math
 from typing import Any
 
 import numpy as np
-from lanevm import prange
 
 # A pivot is chosen among at most so many elements.
 MAX_SAMPLE = 512
 
+# Up to so many elements are sorted outright.
+FEW = 12
 
-def _pivot(x: Any, low: int, high: int, rank: int, sample: Any) -> Any:
+
+def _pivot(x: Any, low: int, high: int, rank: int) -> Any:
     """A value of `x[low:high]` whose rank is near `rank`, and likely on the side that leaves less to search."""
     size = min(int(0.5 * math.sqrt(high - low)) + 1, MAX_SAMPLE)
-    stride, share = (high - low) / size, (rank - low + 0.5) / (high - low)
+    sample, stride, phase = np.empty(size, x.dtype), (high - low) / size, np.float64(high)
     for i in range(size):
         # The golden ratio spreads the offsets, so that no period in the data matches them.
-        phase = np.float64(i + high) * 0.6180339887498949
-        value = x[min(low + int((i + (phase - np.floor(phase))) * stride), high - 1)]
+        phase = phase - np.floor(phase) + 0.6180339887498949
+        value = x[min(low + int((i + phase - np.floor(phase)) * stride), high - 1)]
         sample[i] = np.fmin(value, np.inf) if x.dtype.kind == "f" else value
-    wanted = share * size + (0.5 - share) * np.sqrt(size)
-    pivot = sample[:size].min()
-    for i in prange(size):
-        below = np.int64(0)
-        for j in range(size):
-            below += sample[j] < sample[i]
-        pivot = np.maximum(pivot, np.where(below <= wanted, sample[i], pivot))
+    share = (rank - low + 0.5) / (high - low)
+    wanted, pivot, best = share * size + (0.5 - share) * np.sqrt(size), sample[0], -1
+    for value in sample:
+        below = int((sample < value).sum())
+        if best < below <= wanted:
+            pivot, best = value, below
     return pivot
 
 
@@ -41,13 +42,31 @@ def _move_left(x: Any, origins: Any, low: int, high: int, belongs: Any) -> int:
     return end
 
 
-def _select(x: Any, origins: Any, low: int, high: int, rank: int, sample: Any) -> None:
+def _sort_few(x: Any, origins: Any, low: int, high: int) -> None:
+    """An insertion sort whose branches do not depend on the data."""
+    for i in range(low + 1, high):
+        value, origin = x[i], None if origins is None else origins[i]
+        for j in range(low, i):
+            other = x[j]
+            swaps = (value < other) | np.isnan(other)
+            x[j], value = np.where(swaps, value, other), np.where(swaps, other, value)
+            if origins is not None:
+                origins[j], origin = np.where(swaps, origin, origins[j]), np.where(swaps, origins[j], origin)
+        x[i] = value
+        if origins is not None:
+            origins[i] = origin
+
+
+def _select(x: Any, origins: Any, low: int, high: int, rank: int) -> None:
     """Quickselect. A NaN is below no pivot, so it ends up last."""
-    while low <= rank < high and high - low > 1:
-        pivot = _pivot(x, low, high, rank, sample)
-        middle = _move_left(x, origins, low, high, lambda value: value < pivot)  # noqa: B023
+    while low <= rank < high:
+        if high - low <= FEW:
+            _sort_few(x, origins, max(low, 0), high)
+            break
+        pivot = _pivot(x, low, high, rank)
+        middle = _move_left(x, origins, max(low, 0), high, lambda value: value < pivot)  # noqa: B023
         if middle == low:
-            middle = _move_left(x, origins, low, high, lambda value: value <= pivot)  # noqa: B023
+            middle = _move_left(x, origins, max(low, 0), high, lambda value: value <= pivot)  # noqa: B023
             if rank < middle or middle == low:
                 break
         low, high = (low, middle) if rank < middle else (middle, high)
@@ -55,14 +74,14 @@ def _select(x: Any, origins: Any, low: int, high: int, rank: int, sample: Any) -
 
 def _select_all(x: Any, origins: Any, ranks: Any) -> None:
     """Puts the element of each of the ascending `ranks` in its place. They are taken by bisection."""
-    sample, step = np.empty(MAX_SAMPLE, x.dtype), 1
+    step = 1
     while 2 * step <= len(ranks):
         step *= 2
     while step > 0:
         for i in range(step - 1, len(ranks), 2 * step):
             low = int(ranks[i - step]) + 1 if i >= step else 0
             high = int(ranks[i + step]) if i + step < len(ranks) else len(x)
-            _select(x, origins, low, high, int(ranks[i]), sample)
+            _select(x, origins, low, high, int(ranks[i]))
         step >>= 1
 
 

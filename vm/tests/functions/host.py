@@ -13,7 +13,7 @@ LIBRARY = c.CDLL(os.environ.get("LANEVM_LIBRARY", str(BUILT)))
 LIBRARY.lanevm_last_error.restype = c.c_char_p
 
 # By their codes in `lanevm.h`.
-DTYPES = [None, *"? i1 i2 i4 i8 u1 u2 u4 u8 f2".split(), None, *"f4 f8 c8 c16".split()]
+DTYPES = [None, "?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", None, "f4", "f8", "c8", "c16"]
 CODES = {np.dtype(name): code for code, name in enumerate(DTYPES) if name}
 ENGINES = {"interpreter": 1, "cranelift": 2, "wide": 3}
 SET_THREADS, SET_ENGINE, SET_TIMEOUT = 1, 2, 4

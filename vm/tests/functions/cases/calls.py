@@ -113,7 +113,7 @@ def floats(a, b):
 
 
 def domain(x):
-    return math.sqrt(x) + math.log(x + 1, 2) + math.exp(x) + x**0.5 + math.hypot(x, 3)
+    return math.sqrt(x) + math.log(x + 1, 3) + math.exp(x) + x**0.5 + math.hypot(x, 3)
 
 
 def specials(x):

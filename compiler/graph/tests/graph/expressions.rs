@@ -137,7 +137,7 @@ fn errors_point_into_the_expression() {
         "pad(e, 1, 'wrap')",
         "topk(x, 4)",
         "np.linalg.norm(x, 2)",
-        "np.linalg.inv(x)",
+        "np.linalg.svd(x)",
         "einsum('ij,j', x, weights)",
         "einsum('ij->k', x)",
         "uniform(size=3)",

@@ -254,6 +254,7 @@ pub struct Tolerance {
 }
 
 /// Checks `actual` against `expected`, and names the first element that is wrong.
+#[allow(clippy::unnecessary_cast, reason = "`T` is each type in turn")]
 pub fn compare(dtype: Kind, actual: &[u8], expected: &[u8], tolerance: Tolerance) -> Result<()> {
     ensure!(actual.len() == expected.len(), "the result has {} bytes, not {}", actual.len(), expected.len());
     if actual == expected {

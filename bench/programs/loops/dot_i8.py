@@ -7,7 +7,7 @@ from numpy import ndarray as Array
 def dot_i8(w: Array, x: Array) -> Array:
     y = np.empty(len(w), np.int32)
     for r in range(len(w)):
-        s = 0
+        s = np.int32(0)
         for k in range(len(x)):
             s += np.int32(w[r, k]) * np.int32(x[k])
         y[r] = s

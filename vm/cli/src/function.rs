@@ -4,8 +4,9 @@ use crate::hints::suggest;
 use crate::inputs::Inputs;
 use crate::operands::{self, Operand};
 use crate::progress;
+use crate::run::Arrays;
 use anyhow::{Result, anyhow, bail};
-use lanevm::{Array, Function, Kernel, Role, Vm};
+use lanevm::{Function, Kernel, Role, Vm};
 use std::time::{Duration, Instant};
 
 /// The text of a file, and which of its functions is meant.
@@ -17,7 +18,7 @@ pub struct Script {
 
 impl Script {
     /// The kernel, the arrays that it takes in its order, and the time that compiling took.
-    pub fn compile(&self, vm: &Vm, inputs: &mut Inputs) -> Result<(Kernel, Vec<(String, Array)>, Duration)> {
+    pub fn compile(&self, vm: &Vm, inputs: &mut Inputs) -> Result<(Kernel, Arrays, Duration)> {
         let function =
             self.function.iter().fold(Function::new(&self.text).in_file(&self.file), |last, name| last.named(name));
         let parameters = function.parameters()?;

@@ -45,7 +45,7 @@ pub fn run(file: &Path, function: Option<&str>, arguments: &[OsString], options:
     launch::launch(&vm, &kernel, arrays, compile_time, &sample_rates, options)
 }
 
-type Arrays = Vec<(String, Array)>;
+pub type Arrays = Vec<(String, Array)>;
 
 /// A kernel that is not to be run, so that `arguments` may be left out. Also gives their values, if they are not.
 pub fn compile(

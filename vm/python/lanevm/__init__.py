@@ -30,6 +30,9 @@ from ._settings import set_limits
 
 __version__ = _native.VERSION
 
+# Where a compiled function loops over it, float sums may fold in another fixed order.
+prange = range
+
 __all__ = [
     "ArgumentError",
     "AssertError",
@@ -52,6 +55,7 @@ __all__ = [
     "grad",
     "jit",
     "load",
+    "prange",
     "set_limits",
 ]
 

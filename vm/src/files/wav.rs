@@ -169,7 +169,7 @@ fn frames(input: &mut Input, start: u64, length: u64, frame: u64) -> Result<usiz
     }
     if length > room {
         return Err(Fault::new(format!("it is cut short: its samples take {length} bytes, but it has {room}")));
-    } else if length % frame != 0 {
+    } else if !length.is_multiple_of(frame) {
         return Err(Fault::new(format!("it is damaged: {length} bytes are no whole number of frames of {frame}")));
     }
     Ok((length / frame) as usize)

@@ -130,7 +130,8 @@ mod tests {
                 let results = Interval::apply(op, Type::I8, &[a, b]).wrapped(ty);
                 for pair in members(a).flat_map(|x| members(b).map(move |y| [x, y])) {
                     let result =
-                        lanevm_isa::evaluate(op, ty, &pair.map(|own| Scalar::from_i64(Type::I8, own as i64))).to_i128();
+                        lanevm_isa::meaning::evaluate(op, ty, &pair.map(|own| Scalar::from_i64(Type::I8, own as i64)))
+                            .to_i128();
                     assert!((results.lo..=results.hi).contains(&result), "{op:?} of {pair:?} is outside {results:?}");
                 }
             }

@@ -53,7 +53,7 @@ impl Builder {
         let takes_any =
             |other: &Tensor| other.value.as_ref().is_ok_and(|own| is_real(own.ty()) || own.ty() == Type::U64);
         let [a, b] = [(left, &tensors[1]), (right, &tensors[0])].map(|(own, other)| match self.number(own) {
-            Err(_) if takes_any(other) => self.to_float(own).and_then(|own| self.number(&own)),
+            Err(_) if takes_any(other) => self.python_float(own).and_then(|own| self.number(&own)),
             number => number,
         });
         let (a, b) = (a?, b?);
@@ -331,7 +331,7 @@ impl Builder {
 
     /// `math.fma`: the product of the first two plus the third, rounded once.
     pub fn fused(&mut self, operands: [&Item; 3]) -> Outcome<Item> {
-        let [a, b, c] = operands.map(|own| self.to_float(own).and_then(|own| self.number(&own)));
+        let [a, b, c] = operands.map(|own| self.python_float(own).and_then(|own| self.number(&own)));
         let value = self.compute(Op::Fma, &[a?.value, b?.value, c?.value]);
         Ok(self.value(self.fresh(value, TRUE)))
     }
@@ -343,7 +343,7 @@ impl Builder {
                 self.unary(Unary::Negative, operand)
             }
             Object::Tensor(_) => self.unary(Unary::Positive, operand),
-            Object::Number(number) if number.ty == Type::Bool && number.is_python == TRUE => self.to_int(operand),
+            Object::Number(number) if number.ty == Type::Bool && number.is_python == TRUE => self.python_int(operand),
             Object::Number(number) if number.ty == Type::I64 => {
                 if number.reach >= ANY_INTEGER {
                     let fits = self.compute(Op::Ne, &[number.value, integer(i64::MIN)]);

@@ -368,7 +368,7 @@ impl Builder {
         let key = self.length(position);
         let selection = self.select(table, &key)?;
         let element = self.read(&selection)?;
-        self.to_python(&element)
+        self.python_number(&element)
     }
 
     /// Python's `range(start, stop, step)`, as its three integers.

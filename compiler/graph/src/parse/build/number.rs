@@ -167,7 +167,7 @@ impl Builder {
     }
 
     /// Python's `int(item)`.
-    pub fn to_int(&mut self, item: &Item) -> Outcome<Item> {
+    pub fn python_int(&mut self, item: &Item) -> Outcome<Item> {
         if item.is_whole_number() {
             return Ok(item.clone());
         }
@@ -183,7 +183,7 @@ impl Builder {
     }
 
     /// Python's `float(item)`.
-    pub fn to_float(&mut self, item: &Item) -> Outcome<Item> {
+    pub fn python_float(&mut self, item: &Item) -> Outcome<Item> {
         if let Object::Tensor(constant) = &item.object {
             return Item::checked(constant * 1.0, self.span.clone());
         }
@@ -193,12 +193,12 @@ impl Builder {
     }
 
     /// The same number as one of Python's own, as `item()` gives it.
-    pub fn to_python(&mut self, item: &Item) -> Outcome<Item> {
+    pub fn python_number(&mut self, item: &Item) -> Outcome<Item> {
         let number = self.number(item)?;
         match number.ty {
             Type::Bool => Ok(self.truth_value(number.value)),
-            ty if is_real(ty) => self.to_float(item),
-            _ => self.to_int(item),
+            ty if is_real(ty) => self.python_float(item),
+            _ => self.python_int(item),
         }
     }
 

@@ -88,7 +88,7 @@ impl Builder {
         if !is_scalar(&x) {
             let array = self.described(x)?;
             let item = self.item(Object::Array(array.into()));
-            return if value.is_weak() { self.to_python(&item) } else { Ok(item) };
+            return if value.is_weak() { self.python_number(&item) } else { Ok(item) };
         }
         let operand = self.scalar(&x)?;
         let number = match &x.bare().primitive {

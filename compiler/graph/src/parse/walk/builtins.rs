@@ -105,7 +105,7 @@ impl<'a> Walker<'a> {
                 .map_err(|_| self.b.raise(format!("ValueError: {text:?} is not a number"))),
             ("int" | "float", [item]) => {
                 let only = self.b.only_element(item, "TypeError: only an array of one element converts to a number")?;
-                if name == "int" { self.b.to_int(&only) } else { self.b.to_float(&only) }
+                if name == "int" { self.b.python_int(&only) } else { self.b.python_float(&only) }
             }
             ("complex", [_] | [_, _]) => self.python_complex(items),
             ("abs", [item]) if item.has_complex() => self.library_call("complex._magnitude", items),

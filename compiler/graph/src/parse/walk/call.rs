@@ -11,6 +11,9 @@ use crate::parse::syntax::{Definition, MAX_VARIABLES, Passing, Statement};
 use crate::parse::{Form, Given};
 use std::rc::Rc;
 
+/// A name, how its argument is passed, and its default.
+type Parameter = (Rc<str>, Passing, Option<Item>);
+
 /// How often a function may be under way at once. A helper that takes a function may well be, but recursion passes this.
 const MAX_ACTIVATIONS: usize = 3;
 
@@ -18,8 +21,7 @@ const MAX_ACTIVATIONS: usize = 3;
 #[derive(Clone)]
 pub(super) struct Callable<'a> {
     pub name: Rc<str>,
-    /// Each with its default.
-    pub parameters: Rc<[(Rc<str>, Passing, Option<Item>)]>,
+    pub parameters: Rc<[Parameter]>,
     pub function: Option<(&'a Definition<'a>, Scope)>,
 }
 
@@ -79,7 +81,7 @@ impl<'a> Walker<'a> {
                 item = self.b.item(Object::Complex([real?, imaginary?].into()));
             }
             if matches!(given.form, Form::Complex) {
-                item = item.map(&mut |part| self.b.to_float(part))?;
+                item = item.map(&mut |part| self.b.python_float(part))?;
             }
             values.push(Argument { keyword: Some((given.name, span.clone())), item });
         }
@@ -174,7 +176,7 @@ impl<'a> Walker<'a> {
         if let Some(slot) = gatherer {
             values[slot] = Some(self.tuple(gathered)?);
         }
-        let value = |(value, (parameter, _, default)): (Option<Item>, &(Rc<str>, Passing, Option<Item>))| {
+        let value = |(value, (parameter, _, default)): (Option<Item>, &Parameter)| {
             value
                 .or_else(|| default.clone())
                 .ok_or_else(|| self.b.refuse(format!("{name} needs the argument `{parameter}`")))

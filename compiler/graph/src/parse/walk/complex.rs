@@ -59,7 +59,7 @@ impl<'a> Walker<'a> {
             (sum.dtype().map_or(Type::F64, Type::from), sum.value.as_ref().is_ok_and(|own| own.is_weak()));
         let dtype = if is_real(ty) && ty != Type::F64 { DType::F32 } else { DType::F64 };
         let mut part = |item: Item, tensor: &Tensor| match &item.object {
-            _ if is_weak && self.in_function() => self.b.to_float(&item),
+            _ if is_weak && self.in_function() => self.b.python_float(&item),
             _ if is_weak => self.lift(tensor * 1.0),
             Object::Number(number)
                 if number.ty == dtype.into()
@@ -85,7 +85,7 @@ impl<'a> Walker<'a> {
         if is_library || !self.in_function() || real.rank() + imaginary.rank() > 0 {
             return self.complex(real, imaginary);
         }
-        let parts = [self.b.to_float(&real)?, self.b.to_float(&imaginary)?];
+        let parts = [self.b.python_float(&real)?, self.b.python_float(&imaginary)?];
         Ok(self.b.item(Object::Complex(parts.into())))
     }
 

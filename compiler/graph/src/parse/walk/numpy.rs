@@ -81,7 +81,7 @@ impl<'a> Walker<'a> {
             (_, "item", []) => receiver.map(&mut |part| {
                 let only =
                     this.b.only_element(part, "ValueError: only an array of one element converts to a number")?;
-                this.b.to_python(&only)
+                this.b.python_number(&only)
             }),
             (_, "bit_length" | "bit_count" | "is_integer", []) => {
                 this.library_call(&format!("builtins._{name}"), [&receiver])
@@ -163,7 +163,7 @@ impl<'a> Walker<'a> {
                     .first()
                     .and_then(|first| first.items())
                     .map_or_else(|| items.to_vec(), |all| all.iter().collect());
-                let lengths = lengths.into_iter().map(|length| self.b.to_int(length)).collect::<Outcome<_>>()?;
+                let lengths = lengths.into_iter().map(|length| self.b.python_int(length)).collect::<Outcome<_>>()?;
                 iterable(self, Iteration::Indices, lengths)
             }
             ("ndenumerate", [item]) => {
@@ -250,8 +250,8 @@ impl<'a> Walker<'a> {
         arguments[0].item.object = Object::Tensor(stand_in.clone().tensor());
         for argument in &mut arguments[1..] {
             let whole = argument.item.map(&mut |part| match &part.object {
-                Object::Number(number) if !is_real(number.ty) => self.b.to_int(part),
-                Object::Array(own) if part.rank() == 0 && !is_real(own.ty()) => self.b.to_int(part),
+                Object::Number(number) if !is_real(number.ty) => self.b.python_int(part),
+                Object::Array(own) if part.rank() == 0 && !is_real(own.ty()) => self.b.python_int(part),
                 _ => Ok(part.clone()),
             });
             argument.item = Self::as_tensors(&whole?)?;

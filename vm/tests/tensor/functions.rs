@@ -13,7 +13,7 @@ fn function(body: &str) -> String {
 }
 
 fn failure(vm: &Vm, source: &str) -> lanevm::Error {
-    vm.call(Function::new(source).in_file("f.py"), (("x", &mut [1.0, 2.0, 3.0]), ("n", 70))).err().expect(source)
+    vm.call(Function::new(source).in_file("f.py"), (("x", &mut [1.0, 2.0, 3.0]), ("n", 70))).expect_err(source)
 }
 
 #[test]

@@ -54,6 +54,12 @@ def updates(z, x):
     return np.concatenate((z, x)), np.where(x > 0, z, 1), z.astype(np.complex64), z.reshape(2, -1)[1], x * 1j
 
 
+def precisions(z, x):
+    single = z[::-1].astype(np.complex64)
+    products = np.einsum("i,j->ij", z, single), np.einsum("i,i", x, z), np.einsum("i->", z)
+    return z / single, x / single, single**z, single**x, products, np.nansum(z), np.interp(x, np.arange(5.0), z)
+
+
 def cases(rng):
     z, w = rng.normal(size=(2, 12)) + 1j * rng.normal(size=(2, 12))
     yield from [
@@ -72,3 +78,4 @@ def cases(rng):
     yield from [(arithmetic, 1 + 2j, 3 - 0.5j), (arithmetic, 1 + 2j, 0j), (arithmetic, z[0], 0j)]
     yield from [(functions, z), (functions, z.astype("c8")), (functions, -4 + 0j)]
     yield from [(reductions, z, w.reshape(3, 4)), (updates, z, w.real + 0)]
+    yield precisions, rng.normal(size=5) + 1j * rng.normal(size=5), rng.normal(size=5)

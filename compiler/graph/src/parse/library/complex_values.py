@@ -11,8 +11,16 @@ def _magnitude(z: Any) -> Any:
     return size if np.ndim(z) > 0 or isinstance(z, np.generic) else float(size)
 
 
+def _as_precise(z: Any, other: Any) -> Any:
+    """`z` with the precision of a result that it has with `other`."""
+    if np.ndim(z) == 0 and not isinstance(z, np.generic):
+        return z
+    return z.astype(np.result_type(z, other), copy=False)
+
+
 def _quotient(z: Any, w: Any) -> Any:
     """Smith's division, which scales by the larger part of the divisor so that nothing overflows needlessly."""
+    w = _as_precise(w, z)
     a, b, c, d = z.real, z.imag, w.real, w.imag
     if np.ndim(w) == 0 and not isinstance(w, np.generic):
         ratio = 0.0 if d == 0 else d / c if _size(c) >= _size(d) else c / d
@@ -195,3 +203,22 @@ def prod(a: Any, axis: int | None = None) -> Any:
     for line in lines:
         product *= line
     return product
+
+
+def nansum(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    return np.sum(np.where(np.isnan(a), 0, a), axis, keepdims=keepdims)
+
+
+def interp(x: Any, xp: Any, fp: Any) -> Any:
+    return complex(np.interp(x, xp, fp.real), np.interp(x, xp, fp.imag))
+
+
+def einsum(subscripts: str, a: Any, b: Any = None) -> Any:
+    if b is None:
+        return complex(np.einsum(subscripts, a.real), np.einsum(subscripts, a.imag))
+    if not np.iscomplexobj(a):
+        return complex(np.einsum(subscripts, a, b.real), np.einsum(subscripts, a, b.imag))
+    if not np.iscomplexobj(b):
+        return complex(np.einsum(subscripts, a.real, b), np.einsum(subscripts, a.imag, b))
+    real = np.einsum(subscripts, a.real, b.real) - np.einsum(subscripts, a.imag, b.imag)
+    return complex(real, np.einsum(subscripts, a.real, b.imag) + np.einsum(subscripts, a.imag, b.real))

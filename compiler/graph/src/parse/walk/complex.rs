@@ -209,7 +209,7 @@ impl<'a> Walker<'a> {
                 self.check_known(name)?;
                 let function = own.or(shared.flatten());
                 let function = function.ok_or_else(|| {
-                    self.b.refuse(format!("`{name}` does not take complex values; apply it to `.real` and `.imag`"))
+                    self.b.refuse(format!("`{name}` does not take complex values; write it with `.real`, `.imag` and `abs`"))
                 })?;
                 self.numpy_library(function, name, arguments)
             }
@@ -229,7 +229,7 @@ impl<'a> Walker<'a> {
         };
         if arguments.iter().enumerate().any(is_other_data) {
             return Err(self.b.refuse(format!(
-                "`{name}` does not take complex values in this form; apply it to `.real` and `.imag`"
+                "`{name}` does not take complex values in this form; write it with `.real`, `.imag` and `abs`"
             )));
         }
         let part = |this: &mut Self, part: usize| {

@@ -10,9 +10,6 @@ const DOUBLE_MATH: f32 = 1.6;
 /// A store needs its address too, and a loop or a branch a test and a jump.
 const EFFECT: f32 = 2.0;
 
-/// An `INDEX` adds the size to a negative index, and compares the result with it.
-const INDEX: f32 = 3.0;
-
 /// The cycles of a load whose address is only just known.
 const LOAD_LATENCY: u32 = 5;
 
@@ -27,7 +24,6 @@ pub fn statement_cost(code: &Draft, stmt: &Stmt) -> f32 {
         }
         StmtKind::Compute { op, .. } => lanevm_target::cost(*op) as f32,
         StmtKind::Declare(_) => 0.0,
-        StmtKind::Subscript { .. } => INDEX,
         StmtKind::Store { .. } | StmtKind::Reduce { .. } | StmtKind::Loop(_) | StmtKind::If { .. } => EFFECT,
         _ => 1.0,
     }

@@ -5,6 +5,8 @@
 
 mod blend;
 mod coalesce;
+mod halve;
+mod histogram;
 mod inline;
 mod interval;
 mod narrow;
@@ -54,6 +56,8 @@ pub fn lower_routine(
     let ranges = ranges::settle(&mut draft);
     tidy::remove_dead(&mut draft);
     narrow::narrow(&mut draft, &ranges);
+    halve::halve(&mut draft, &ranges);
+    histogram::fold_updates(&mut draft);
     parallel::settle(&mut draft);
     Program::new(draft)
 }

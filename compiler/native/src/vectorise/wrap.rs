@@ -18,10 +18,14 @@ impl Vectoriser<'_> {
         // Negative indices from data are rare, so the usual path only compares.
         if let (Val::Varying(vector), Val::Uniform(bound)) = (index, limit) {
             let suspect = self.suspect(Bounded { axis: 0, subscript: index, size: bound });
-            let open = self.b.begin_if(suspect, Scope::Cold, &[vector]);
+            let narrow = self.narrow_source(vector).filter(|_| self.plan.has_short_axis(stmt));
+            let usual = narrow.map_or(vector, |narrow| self.b.convert(narrow, Type::I32));
+            let open = self.b.begin_if(suspect, Scope::Cold, &[usual]);
             let wrapped = self.wrap_lanes(stmt, [index, size], limit);
             let wrapped = self.spread(wrapped);
-            return Val::Varying(self.b.end_if(open, &[wrapped])[0]);
+            let wrapped = self.b.convert(wrapped, self.b.ty(usual).elem);
+            let either = self.b.end_if(open, &[wrapped])[0];
+            return Val::Varying(self.b.convert(either, Type::I64));
         }
         self.wrap_lanes(stmt, [index, size], limit)
     }

@@ -65,6 +65,25 @@ impl Planner<'_> {
         clamping
     }
 
+    /// The `INDEX`es under lanes whose sizes the launch finds to fit an `i32`.
+    pub(super) fn assume_short_axes(&mut self) -> FxHashSet<StmtId> {
+        let (code, symbols, mut found) = (self.cx.code, &mut self.cx.facts.symbols, FxHashSet::default());
+        walk(&code.body, &mut |stmt| {
+            let Some(lanes) = self.loops.get(&stmt.id).and_then(|plan| plan.lanes.as_ref()) else { return };
+            let mut wraps = Vec::new();
+            find_wraps(stmt, lanes, false, &mut wraps);
+            for (id, _) in wraps {
+                let Some(sides) = symbols.choices.get(&id) else { continue };
+                let is_short = symbols.between_at(id, &sides[1], i32::MIN.into(), i32::MAX.into());
+                if symbols.is_likely(code, &is_short) {
+                    symbols.assume(is_short);
+                    found.insert(id);
+                }
+            }
+        });
+        found
+    }
+
     pub(super) fn test_at_entries(&mut self) {
         walk(&self.cx.code.body, &mut |stmt| {
             let test = self.entry_test(stmt);

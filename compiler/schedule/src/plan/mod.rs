@@ -111,6 +111,8 @@ pub struct Plan {
     predicated: FxHashSet<StmtId>,
     /// See [`clamps`](Self::clamps).
     clamping: FxHashSet<StmtId>,
+    /// See [`has_short_axis`](Self::has_short_axis).
+    short_axes: FxHashSet<StmtId>,
     /// The last computes the values for [`Work`] and [`Trips`].
     tests: Vec<LaunchTest>,
     /// The sizes for whose small values another plan would be better.
@@ -174,6 +176,11 @@ impl Plan {
         self.clamping.contains(&id)
     }
 
+    /// Whether the size in this `INDEX` fits an `i32`, so that an index of 32 bits need not be widened.
+    pub fn has_short_axis(&self, id: StmtId) -> bool {
+        self.short_axes.contains(&id)
+    }
+
     /// The layout of a buffer.
     pub fn layout(&self, buf: Buf) -> &Layout {
         &self.layouts[buf.0 as usize]
@@ -211,9 +218,10 @@ impl Scheduler {
         planner.place_lanes();
         let work = planner.place_threads(threads);
         let sensitive = planner.sensitive_sizes();
-        let mut clamping = FxHashSet::default();
+        let (mut clamping, mut short_axes) = Default::default();
         if target.native {
             clamping = planner.check_unwrapped_lanes();
+            short_axes = planner.assume_short_axes();
             planner.test_at_entries();
         }
         let Planner { loops, accesses, .. } = planner;
@@ -241,6 +249,7 @@ impl Scheduler {
             accesses,
             predicated,
             clamping,
+            short_axes,
             tests,
             sensitive,
         };

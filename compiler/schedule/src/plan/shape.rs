@@ -3,7 +3,7 @@
 use super::Plan;
 use crate::cost::statement_cost;
 use lanevm_isa::analysis::{FOLD_SLOTS, Lanes, Pattern};
-use lanevm_isa::{Loop, Op, Reg, Stmt, StmtKind, Type, walk};
+use lanevm_isa::{Loop, Op, Operand, Reg, Stmt, StmtKind, Type, walk};
 use lanevm_target::Target;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -140,7 +140,7 @@ impl Plan {
         // An `i64` that is not loaded or stored is most likely a subscript, which needs no vector.
         let is_data = |reg: Reg| analysis.is_varying(reg) && !matches!(code[reg].ty, Type::Bool | Type::I64);
         let (mut width, mut cost, mut accesses, mut can_fail, mut private) = (0, 0.0, 0.0, false, false);
-        let (mut read, mut written) = (FxHashSet::default(), FxHashSet::default());
+        let (mut read, mut written, mut widened) = (FxHashSet::default(), FxHashSet::default(), FxHashSet::default());
         // The widest lanes that it loads.
         let (mut loaded_width, mut has_floats, mut diverges) = (0, false, false);
         let (mut maskable, mut gathers) = (target.masked_access, 0);
@@ -151,8 +151,17 @@ impl Plan {
             has_floats |= stmt.written().is_some_and(|reg| is_data(reg) && code[reg].ty.is_float());
             diverges |= analysis.is_divergent(stmt.id);
             width = width.max(stmt.written().filter(|&reg| is_data(reg)).map_or(0, |reg| code[reg].ty.bytes()));
-            if matches!(stmt.kind, StmtKind::Subscript { dst, .. } if analysis.is_varying(dst)) {
-                width = Type::I64.bytes();
+            // An `INDEX` works on vectors of `i64`, unless its index was only just widened to that.
+            match (&stmt.kind, stmt.operands().first()) {
+                (StmtKind::Compute { op: Op::Cvt, dst, .. }, Some(&source)) if code.type_of(source).is_integer() => {
+                    widened.insert(Operand::Reg(*dst));
+                }
+                (StmtKind::Subscript { dst, .. }, Some(index))
+                    if analysis.is_varying(*dst) && !widened.contains(index) =>
+                {
+                    width = Type::I64.bytes();
+                }
+                _ => {}
             }
             can_fail |= matches!(stmt.kind, StmtKind::Assert { .. } | StmtKind::Subscript { .. });
             private |= matches!(stmt.kind, StmtKind::Declare(_));

@@ -18,7 +18,7 @@ const MAX_INNERMOST_TRIPS: u64 = 16;
 const MAX_GROUPED_COST: f32 = 24.0;
 
 /// The same for scalar code.
-const MAX_GROUPED_SCALAR_COST: f32 = 7.0;
+const MAX_GROUPED_SCALAR_COST: f32 = 8.0;
 
 /// The iterations that run together in such a loop, or in one that loads tiles: 16 bytes of 4-byte elements.
 const GROUP: u8 = 4;

@@ -5,7 +5,8 @@
 use super::counters::Counters;
 use crate::outcome::{Outcome, Outcomes};
 use lanevm_isa::analysis::{AtomKind, Condition, Poly, Symbols};
-use lanevm_isa::{Draft, Op, Reg, RegisterKind, Size, Stmt, StmtId, StmtKind, walk};
+use lanevm_isa::{Access, Draft, Op, Reg, RegisterKind, Size, Stmt, StmtId, StmtKind, walk};
+use rustc_hash::FxHashMap;
 
 /// The most dimensions that give way to others. Each takes a walk over the program.
 const MAX_EQUAL: usize = 32;
@@ -21,7 +22,7 @@ pub(super) struct Decisions {
 
 /// Adds what the decisions rest on to the assumptions of `symbols`.
 pub(super) fn decide(code: &Draft, symbols: &mut Symbols) -> Decisions {
-    let mut judge = Judge { code, symbols, counters: None, found: Decisions::default() };
+    let mut judge = Judge { code, symbols, counters: None, axes: FxHashMap::default(), found: Decisions::default() };
     walk(&code.body, &mut |stmt| {
         let outcome = lanevm_isa::stop::check().ok().and_then(|()| judge.statement(stmt));
         judge.found.outcomes.extend(outcome.map(|outcome| (stmt.id, outcome)));
@@ -34,6 +35,8 @@ struct Judge<'a> {
     symbols: &'a mut Symbols,
     /// Found when a `FITS` first needs them.
     counters: Option<Counters<'a>>,
+    /// The size of the first axis of a matrix that each variable is a subscript of.
+    axes: FxHashMap<Reg, Poly>,
     found: Decisions,
 }
 
@@ -56,14 +59,8 @@ impl Judge<'_> {
                     Outcome::Truth(true)
                 })
             }
-            StmtKind::Load { from: ref access, .. } | StmtKind::Store { to: ref access, .. }
-                if access.subscripts.len() > 1 && self.symbols.is_unconditional(id) =>
-            {
-                for axis in 0..access.subscripts.len() {
-                    let last = self.symbols.shapes[access.buf.0 as usize][axis].clone() + -1;
-                    let inside = self.symbols.not_negative_at(id, &(last - &self.symbols.subscripts[&id][axis]));
-                    self.identify(&inside);
-                }
+            StmtKind::Load { from: ref access, .. } | StmtKind::Store { to: ref access, .. } => {
+                self.match_axes(id, access);
                 None
             }
             StmtKind::Compute { op: op @ (Op::Min | Op::Max | Op::Abs | Op::Rem), .. } => self.choice(id, op),
@@ -144,6 +141,22 @@ impl Judge<'_> {
             self.found.indices.extend((test != Condition::True).then_some(test));
         }
         is_safe
+    }
+
+    /// Takes each axis of a matrix to be as long as the loop that walks it, or as another axis that has the same subscript.
+    fn match_axes(&mut self, id: StmtId, access: &Access) {
+        for (axis, subscript) in access.subscripts.iter().enumerate().filter(|_| access.subscripts.len() > 1) {
+            let size = self.symbols.shapes[access.buf.0 as usize][axis].clone();
+            if self.symbols.is_unconditional(id) {
+                let inside =
+                    self.symbols.not_negative_at(id, &(size.clone() + -1 - &self.symbols.subscripts[&id][axis]));
+                self.identify(&inside);
+            }
+            if let Some(reg) = subscript.as_reg().filter(|&reg| self.code[reg].kind == RegisterKind::Variable) {
+                let first = self.axes.entry(reg).or_insert_with(|| size.clone()).clone();
+                self.identify(&Condition::NotNegative(size - &first));
+            }
+        }
     }
 
     /// Where a loop over one matrix's axis walks another's, as `inside` says, takes the two to be equally long. The rows of

@@ -209,7 +209,9 @@ impl<'a> Walker<'a> {
                 self.check_known(name)?;
                 let function = own.or(shared.flatten());
                 let function = function.ok_or_else(|| {
-                    self.b.refuse(format!("`{name}` does not take complex values; write it with `.real`, `.imag` and `abs`"))
+                    self.b.refuse(format!(
+                        "`{name}` does not take complex values; write it with `.real`, `.imag` and `abs`"
+                    ))
                 })?;
                 self.numpy_library(function, name, arguments)
             }

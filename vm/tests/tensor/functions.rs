@@ -151,3 +151,26 @@ fn deep_and_large_files_are_refused_on_a_small_stack() {
         std::thread::Builder::new().stack_size(2 << 20).spawn_scoped(scope, refuse_all).unwrap().join().unwrap()
     });
 }
+
+#[test]
+fn checks_that_cannot_fail_are_gone_and_small_integers_are_narrow() {
+    let bodies = [
+        "for i in range(n): x[i] = (int(x[i]) * int(y[i]) + 9 * (255 - int(y[i]))) // 255",
+        "for i in range(n): x[i] = max(0, min(255, int(x[i]) - 3 * int(y[i])))",
+        "for i in range(n):\n  t = 0\n  for j in range(4): t += abs(int(y[j]) - int(x[i]))\n  x[i] = t // 4",
+    ];
+    for body in bodies {
+        let source = function(body).replace("(x, n)", "(x, y, n)");
+        let kernel = Vm::new().compile_function(&source, (("x", &mut [0_u8; 9]), ("y", &[0_u8; 9]), ("n", 9))).unwrap();
+        let text = kernel.program().to_string();
+        assert!(!text.contains("ASSERT") && !text.contains("CVT.i64"), "{text}");
+    }
+}
+
+#[test]
+fn an_integer_result_is_not_rounded_for_the_float_that_it_might_have_been() {
+    let least = function("lo = np.inf\nfor v in x: lo = min(lo, v)\nreturn lo");
+    let call = |x: [i64; 2]| Vm::new().call(&least, (("x", &x), ("n", 0)));
+    assert_eq!(call([7, 1 << 60]).unwrap()["out"].as_slice::<f64>().unwrap(), [7.0]);
+    assert!(call([(1 << 60) + 1; 2]).unwrap_err().to_string().contains("float64 would round it"));
+}

@@ -152,6 +152,11 @@ def kinds(x, y):
     return limits.max, isinstance(y, int), isinstance(x, np.ndarray), x.dtype == np.float32, first, len(rest), x.ndim
 
 
+def renamed(k, t):
+    flag, step = t, 2
+    return k * step + flag
+
+
 def cases(rng):
     x = rng.normal(size=25)
     yield from [(crc, rng.integers(0, 256, 50, "u1")), (smooth, x), (integrals, 0.7), (bounce, x, 30)]
@@ -165,3 +170,4 @@ def cases(rng):
     yield from [(narrow, np.array([200, 100, 7], "u1")), (narrow, np.array([100, 100, 7], "u1"))]
     yield from [(hashed, rng.integers(0, 1 << 32, count, "u4"), 2166136261) for count in (9, 0)]
     yield from [(kinds, x.astype("f4"), 3), (kinds, np.zeros((5, 7), "i2"), 3.0)]
+    yield renamed, np.array([3, 1, 3]), True

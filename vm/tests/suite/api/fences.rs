@@ -4,7 +4,7 @@ use crate::case::Case;
 use crate::configs::one_for_each_engine;
 use crate::values::{Values, words};
 use crate::{files, generator, instructions, layouts};
-use lanevm::{Arg, Program, Role, bf16, f16};
+use lanevm::{Arg, Program, bf16, f16};
 use lanevm_isa::Type;
 
 /// A copy of an array in a mapping of its own, between two inaccessible pages.
@@ -72,8 +72,9 @@ fn check_fenced(cases: impl Iterator<Item = Case>) {
     for case in cases {
         eprintln!("{}", case.name);
         let (program, verdict) = (Program::parse(&case.text).unwrap(), case.verdict());
-        let outputs = program.signature().iter().filter(|parameter| parameter.role() == Role::Out);
-        let outputs = outputs.zip(&verdict.shapes).map(|(parameter, (name, shape))| {
+        // Open outputs have no shape yet, so the launch allocates those.
+        let outputs = verdict.shapes.iter().map(|(name, shape)| {
+            let parameter = program.signature().iter().find(|own| own.name() == name).unwrap();
             let bits = vec![1; shape.iter().product()];
             (name.clone(), Values { ty: parameter.dtype().into(), shape: shape.clone(), bits })
         });
@@ -84,7 +85,8 @@ fn check_fenced(cases: impl Iterator<Item = Case>) {
             let launch = config.vm.load(&program).unwrap().run(args);
             assert_eq!(launch.is_ok(), verdict.result.is_ok(), "{}, {}", case.name, config.name);
             for (name, wanted) in verdict.result.iter().flatten() {
-                let got = fenced.iter().find(|entry| entry.0 == name).unwrap().1.read(&wanted.shape);
+                let Some((_, fenced)) = fenced.iter().find(|entry| entry.0 == name) else { continue };
+                let got = fenced.read(&wanted.shape);
                 assert_eq!(got.check(name, wanted), Ok(()), "{}, {}", case.name, config.name);
             }
         }

@@ -78,3 +78,10 @@ fn gpt2_decodes_with_its_cache_as_in_one_pass() -> Result<()> {
     assert!(found.iter().zip(wanted.as_slice::<f32>()?).all(|(a, b)| (a - b).abs() < 1e-5));
     Ok(())
 }
+
+#[test]
+fn products_after_an_embedding_keep_their_threads() {
+    let logits = small_transformer(&Weights::seeded(0), &Tensor::input("tokens", DType::I64, [4, 128])).unwrap();
+    let report = Vm::new().compile(&[logits]).unwrap().report().to_string();
+    assert!(report.contains("threaded") && !report.contains("two iterations may write one element"));
+}

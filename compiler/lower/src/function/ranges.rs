@@ -276,6 +276,7 @@ impl Finder<'_> {
             let first = self.range(reg.into());
             self.renew(reg, change.assigned.map_or(first, |assigned| assigned.hull(first)).plus(change.added));
         }
+        let anywhere: Vec<(Reg, Interval)> = carried.keys().map(|&reg| (reg, self.range(reg.into()))).collect();
         let (mark, outer) = (self.trail.len(), std::mem::take(&mut self.changes));
         if let StmtKind::While { condition, .. } = stmt.kind {
             self.assume(condition, true, 0);
@@ -284,6 +285,7 @@ impl Finder<'_> {
         if trips.lo == 0 || self.jumps > jumps {
             self.undo(mark);
         }
+        anywhere.into_iter().for_each(|(reg, range)| self.confine(reg.into(), range));
         let mut own = std::mem::replace(&mut self.changes, outer);
         own.retain(|reg, _| carried.contains_key(reg));
         for (&reg, change) in &mut own {

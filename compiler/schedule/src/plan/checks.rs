@@ -2,6 +2,7 @@
 
 use super::{AccessPlan, Planner};
 use crate::registers::{any, slice};
+use crate::steps::is_pretest;
 use lanevm_isa::analysis::{Condition, Lanes, Pattern, breaks};
 use lanevm_isa::{Operand, Reg, Stmt, StmtId, StmtKind, walk};
 use rustc_hash::FxHashSet;
@@ -85,10 +86,17 @@ impl Planner<'_> {
     }
 
     pub(super) fn test_at_entries(&mut self) {
-        walk(&self.cx.code.body, &mut |stmt| {
+        self.test_entries_in(&self.cx.code.body);
+    }
+
+    /// The copy of a loop that runs when a [pretest](is_pretest) fails needs no second test.
+    fn test_entries_in(&mut self, block: &[Stmt]) {
+        for stmt in block {
             let test = self.entry_test(stmt);
             self.loops.entry(stmt.id).and_modify(|plan| plan.entry_test = test);
-        });
+            let count = if is_pretest(self.cx.code, stmt) { 1 } else { usize::MAX };
+            stmt.blocks().take(count).for_each(|inner| self.test_entries_in(inner));
+        }
     }
 
     /// The test doubles a loop's code, so only an innermost one gets it.

@@ -101,7 +101,12 @@ impl Judge<'_> {
             _ if exceeds(a, b, 0) => Some(usize::from(op == Op::Min)),
             _ => exceeds(b, a, 0).then_some(usize::from(op == Op::Max)),
         };
-        source.filter(|_| [a, b].iter().all(|side| atoms.fits(side) == Condition::True)).map(Outcome::Source)
+        // A bound that moves with a loop may be what shows that its iterations keep apart, even where a fixed one is tighter.
+        let keeps_moving = |&source: &usize| atoms.level([a, b][source]) > 0 || atoms.level([a, b][1 - source]) == 0;
+        source
+            .filter(keeps_moving)
+            .filter(|_| [a, b].iter().all(|side| atoms.fits(side) == Condition::True))
+            .map(Outcome::Source)
     }
 
     fn index(&mut self, id: StmtId) -> Option<Outcome> {

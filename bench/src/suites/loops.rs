@@ -126,7 +126,9 @@ pub fn suites() -> Vec<Suite> {
             .derive(format!("compiling {form} loops, at worst"), "ms", move |time| greatest(compile_times(time)?));
     }
     let over_assembly = |time: Medians| -> Option<Vec<f64>> {
-        let ratio = |name| Some(time(&format!("{name}/python"))? / time(&format!("{name}/written"))?);
+        // The two rows are timed at different moments. The peers, which take turns with each, take out the drift.
+        let steady = |row: String| Some(time(&row)? / time(&fastest_peer(&row)).unwrap_or(1.0));
+        let ratio = |name| Some(steady(format!("{name}/python"))? / steady(format!("{name}/written"))?);
         TWINS.iter().map(|twin| ratio(twin.name)).collect()
     };
     let suite = suite

@@ -1,6 +1,6 @@
 //! How a call's arguments meet its parameters, and become Rust values.
 
-use super::context::{Context, reads_data};
+use super::context::{Context, reads_data, reads_registers};
 use super::fault::{Fault, suggestion};
 use super::functions;
 use super::object::{Item, Object};
@@ -151,7 +151,7 @@ fn compiled_in<T>(item: &Item, context: &Context, what: &str, value: fn(&Tensor)
     context.want(number);
     match context.constant(number) {
         Some(constant) => value(&constant).ok_or_else(|| item.expected(what)),
-        None if number.shape() == Some(&[]) && reads_data(number) => Err(Fault::new(
+        None if number.shape() == Some(&[]) && (reads_data(number) || reads_registers(number)) => Err(Fault::new(
             item.span.clone(),
             "this number depends on data, but must be known before the launch; compute it first, and pass it as an argument",
         )),

@@ -3,6 +3,7 @@
 use crate::expr::Expr;
 use crate::import::{Leave, evaluate};
 use crate::ops::{Network, formula};
+use crate::routine::REGISTER_MARK;
 use crate::tensor::Value;
 use crate::{Atom, Counts, Dim, Examples, Primitive, Subscript, Tensor};
 use lanevm_isa::{Scalar, Type};
@@ -33,14 +34,31 @@ pub(super) fn value_of(number: Scalar) -> Tensor {
 
 /// Whether `number` depends on the elements of an array, or on a length that does.
 pub(super) fn reads_data(number: &Tensor) -> bool {
+    reads(number, |primitive| {
+        matches!(
+            primitive,
+            Primitive::Input { by_value: false, .. } | Primitive::Count(_) | Primitive::Array(_) | Primitive::Iota
+        )
+    })
+}
+
+/// Whether `number` depends on a register of a function.
+pub(super) fn reads_registers(number: &Tensor) -> bool {
+    reads(number, |primitive| match primitive {
+        Primitive::Input { name, .. } => name.starts_with(REGISTER_MARK),
+        Primitive::Length(dim) => dim.as_ref().to_string().contains(REGISTER_MARK),
+        _ => false,
+    })
+}
+
+fn reads(number: &Tensor, is_wanted: fn(&Primitive) -> bool) -> bool {
     let Some(root) = number.value.as_ref().ok().and_then(|value| value.array().ok()) else { return false };
     let (mut pending, mut seen) = (vec![&root], FxHashSet::default());
     while let Some(node) = pending.pop() {
-        match node.primitive {
-            Primitive::Input { by_value: false, .. } | Primitive::Count(_) => return true,
-            Primitive::Array(_) | Primitive::Iota => return true,
-            _ => pending.extend(node.sources.iter().filter(|source| seen.insert(source.address()))),
+        if is_wanted(&node.primitive) {
+            return true;
         }
+        pending.extend(node.sources.iter().filter(|source| seen.insert(source.address())));
     }
     false
 }

@@ -190,6 +190,11 @@ def kept_axis(a, i):
     return a - a[j : j + 1], a[:, j : j + 1] * a
 
 
+def float_ranges(x, dt):
+    count = int(x[0] > 99) + 4
+    return np.arange(x[0], x[0] + 1.9, 0.5), np.arange(0, 1, 1 / count), np.arange(0, 1, dt), np.zeros(count, np.int_)
+
+
 def cases(rng):
     x, a = rng.normal(size=30), rng.normal(size=(6, 6))
     yield from [(views, a), (views, np.arange(15).reshape(5, 3)), (shifts, x), (earlier_values, x)]
@@ -204,3 +209,4 @@ def cases(rng):
     yield from [(in_place, x, x * 0), (mismatch, x, x[:7], False), (mismatch, x, x[:7], True)]
     yield from [(gather, x, np.array([3, -1, 0])), (gather, x, np.array([3, 30]))]
     yield from [(kept_axis, a, 2), (kept_axis, a, 6)]
+    yield from [(float_ranges, rng.random(5), dt) for dt in (0.3, -0.1)]

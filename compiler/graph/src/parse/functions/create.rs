@@ -3,7 +3,7 @@
 use super::{rank, table, typed};
 use crate::ops::known;
 use crate::parse::arguments::{Arrays, Call, Read, Rest};
-use crate::parse::context::reads_data;
+use crate::parse::context::{reads_data, reads_registers};
 use crate::parse::fault::Fault;
 use crate::parse::object::Item;
 use crate::{Dim, Tensor};
@@ -59,7 +59,7 @@ table! {
 /// unless they come from data.
 fn arange(call: &Call<'_>, numbers: [Tensor; 3], dtype: Option<DType>) -> Result<Tensor, Fault> {
     let whole = numbers.iter().all(|number| number.dtype().is_some_and(|own| Type::from(own).is_integer()));
-    if !whole && numbers.iter().any(reads_data) {
+    if !whole && numbers.iter().any(|number| reads_data(number) || reads_registers(number)) {
         return Ok(Tensor::arange_by_data(numbers.each_ref(), dtype, &call.context.counts));
     }
     let read = |number: &Tensor| -> Result<Tensor, Fault> {

@@ -43,7 +43,7 @@ VIEWS = frozenset(
 )
 
 # Functions that give several arrays.
-SEVERAL = frozenset(["split", "array_split", "unstack", "meshgrid", "nonzero"])
+SEVERAL = frozenset(["split", "array_split", "unstack", "meshgrid", "nonzero", "histogram", "linalg.slogdet"])
 
 BINARY = {
     "add": "+", "sub": "-", "mul": "*", "truediv": "/", "floordiv": "//", "mod": "%", "pow": "**", "matmul": "@",
@@ -206,7 +206,7 @@ class Tracer:
             return getattr(args[0], name)
         if name in ("result_type", "iscomplexobj", "isrealobj"):
             return function(*(np.empty(0, own.dtype) if isinstance(own, Tracer) else own for own in args))
-        if name == "put_along_axis":
+        if name in ("put_along_axis", "fill_diagonal"):
             writable(args[0])._change(f"{name}({', '.join(['{}', *arguments(args[1:], keywords)])})")
             return None
         return call("nonzero" if name == "where" and len(args) == 1 else name, args, keywords)
@@ -293,6 +293,15 @@ def arguments(args: tuple[object, ...], keywords: dict[str, Any]) -> list[str]:
     return [*map(spell, args), *(f"{key}={spell(own)}" for key, own in keywords.items() if key not in IGNORED)]
 
 
+def gives_several(name: str, args: tuple[Any, ...], keywords: dict[str, Any]) -> bool:
+    if name == "unique":
+        return any(args[1:4]) or any(own for key, own in keywords.items() if key.startswith("return_"))
+    if name == "gradient":
+        axis = keywords.get("axis")
+        return bool((np.ndim(args[0]) if axis is None else np.size(axis)) > 1)
+    return name in SEVERAL
+
+
 def call(name: str, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:  # noqa: ANN401
     """Traces a call of NumPy's function `name`."""
     name, keywords = RENAMED.get(name, name), dict(keywords)
@@ -311,7 +320,7 @@ def call(name: str, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:  # 
     is_view = name in VIEWS and len(args) > 0 and isinstance(args[0], Tracer)
     recipe = f"{name}({', '.join(['{}', *arguments(args[1:], keywords)] if is_view else arguments(args, keywords))})"
     make = args[0]._view if is_view else derive
-    if name not in SEVERAL:
+    if not gives_several(name, args, keywords):
         return make(recipe)
     count = int(current().ask(f"len({make(recipe)._name})"))
     members = [make(f"{recipe}[{position}]") for position in range(count)]

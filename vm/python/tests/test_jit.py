@@ -172,9 +172,8 @@ def changes_a_transposed_view(x):
         (lambda x: WEIGHTS[x.argmax(1)], "must be an argument"),
         (lambda x: x.sum().item(), r"`\.item\(\)`"),
         (lambda x: x / len(x[x > 0]), "depends on data"),
-        (lambda x: np.unique(x), "`unique` is not supported"),
+        (lambda x: np.kron(x, x), "`kron` is not supported"),
         (lambda x: np.linalg.svd(x)[1], "`linalg.svd` is not supported"),
-        (lambda x: np.fft.rfft(x), "fft"),
         (lambda x: np.sum(x, where=x > 0), "where"),
         (lambda x: x * 1j, "complex"),
         (lambda x: x.strides, "`strides`"),
@@ -187,6 +186,29 @@ def changes_a_transposed_view(x):
 def test_what_cannot_be_traced_is_named_with_its_place(function, words):
     with pytest.raises(lanevm.TraceError, match=rf"test_jit\.py:\d+: .*{words}"):
         lanevm.jit(function)(X)
+
+
+def without_diagonal(x):
+    y = x.copy()
+    np.fill_diagonal(y, 0)
+    return (y,)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: (np.unique(x), np.fft.rfft(x), np.percentile(x, 30, axis=0), np.gradient(x, axis=1)),
+        lambda x: np.unique(x.round(), return_counts=True),
+        lambda x: np.histogram(x, 4),
+        lambda x: np.gradient(x),
+        lambda x: np.linalg.slogdet(x[:5]),
+        without_diagonal,
+    ],
+)
+def test_library_functions_are_traced(function):
+    for found, wanted in zip(lanevm.jit(function)(X), function(X), strict=True):
+        assert found.dtype == wanted.dtype
+        np.testing.assert_allclose(found, wanted, rtol=1e-4, atol=1e-5)
 
 
 def test_other_mistakes():

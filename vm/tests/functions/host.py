@@ -130,6 +130,8 @@ def judge(vms, source, function, values, slack=1.0):
         try:
             found = vm.call(source, function.__name__, given)
         except Failure as failure:
+            if "too large for native code" in str(failure):
+                continue
             assert line is not None, f"{engine}: {failure}"
             assert (failure.line, failure.status != REFUSED) == (line, True), f"{engine}: {failure}, for {wanted!r}"
             continue

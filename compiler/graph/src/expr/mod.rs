@@ -188,7 +188,7 @@ impl Expr {
         Expr::new(Primitive::Check("".into()), &[self, &always, other], self.ty, self.shape.clone())
     }
 
-    fn check(&self, condition: &Expr, message: &str) -> Expr {
+    pub fn check(&self, condition: &Expr, message: &str) -> Expr {
         Expr::new(Primitive::Check(message.into()), &[self, condition], self.ty, self.shape.clone())
     }
 

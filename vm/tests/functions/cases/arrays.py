@@ -195,6 +195,12 @@ def float_ranges(x, dt):
     return np.arange(x[0], x[0] + 1.9, 0.5), np.arange(0, 1, 1 / count), np.arange(0, 1, dt), np.zeros(count, np.int_)
 
 
+def squeezed(x):
+    found, first = np.argwhere(x >= 0).squeeze(), x[None, : int(x[0] > 99) + 2].squeeze()
+    first[0] = 7
+    return found
+
+
 def cases(rng):
     x, a = rng.normal(size=30), rng.normal(size=(6, 6))
     yield from [(views, a), (views, np.arange(15).reshape(5, 3)), (shifts, x), (earlier_values, x)]
@@ -210,3 +216,4 @@ def cases(rng):
     yield from [(gather, x, np.array([3, -1, 0])), (gather, x, np.array([3, 30]))]
     yield from [(kept_axis, a, 2), (kept_axis, a, 6)]
     yield from [(float_ranges, rng.random(5), dt) for dt in (0.3, -0.1)]
+    yield squeezed, rng.random(5)

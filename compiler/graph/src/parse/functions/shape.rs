@@ -1,6 +1,7 @@
 //! Functions that reshape, join, split and repeat arrays.
 
 use super::{along, rank, table};
+use crate::expr::Expr;
 use crate::parse::arguments::{Arrays, Call, Read, Rest};
 use crate::parse::fault::Fault;
 use crate::parse::object::Item;
@@ -33,10 +34,7 @@ table! {
     "swapaxes"(a: Tensor, axis1: isize, axis2: isize) => a.swapaxes(axis1, axis2);
     "moveaxis"(a|x: Tensor, source: Axes, destination: Axes) => a.moveaxis(source, destination);
     "squeeze"(a|x: Tensor, axis: Axes = Axes::from(..)) => {
-        let undecided = |dim: &Dim| dim.depends_on_data() && dim.equals(1).is_none();
-        if axis.listed().is_none() && a.shape().unwrap_or_default().iter().any(undecided) {
-            call.fail("a length depends on data, and so would the result's rank; name the axes, as in squeeze(x, axis=0)")?;
-        }
+        let a = if axis.listed().is_none() { without_hidden_ones(a) } else { a };
         if rank(&a) == 0 && matches!(axis.listed(), Some([0 | -1])) { a.strong() } else { a.squeeze(axis) }
     };
     "expand_dims"(a|x: Tensor, axis: Axes = Axes::from(0)) => a.expand_dims(axis);
@@ -167,4 +165,17 @@ fn repeat_each(call: &Call<'_>, x: &Tensor, counts: &[usize], axis: isize) -> Re
         Tensor::array(counts.iter().zip(0_usize..).flat_map(|(&count, at)| std::iter::repeat_n(at, count))),
         axis,
     ))
+}
+
+/// `a`, where a launch must find that no length from data is 1, since `squeeze` would then give another rank.
+fn without_hidden_ones(a: Tensor) -> Tensor {
+    let is_hidden = |dim: &&Dim| dim.equals(1).is_none();
+    if !a.shape().unwrap_or_default().iter().any(|dim| is_hidden(&dim)) {
+        return a;
+    }
+    let message = "squeeze: a length from data is 1, which would change the result's rank; name the axes, as in squeeze(x, axis=1)";
+    a.transform("squeeze", |x| {
+        let is_other = |dim| Expr::length(dim).binary(Op::Ne, 1.0);
+        Ok(x.shape.iter().filter(is_hidden).fold(x.clone(), |checked, dim| checked.check(&is_other(dim), message)))
+    })
 }

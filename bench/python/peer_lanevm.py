@@ -3,7 +3,10 @@
 from functools import partial
 
 import lanevm
-from variants import CHAIN_TEXT, Array, Kernel, Variant
+from corpus import INSTALLED, SCIENTIFIC
+from corpus.trial import add, in_lanevm
+from jit_kernels import jit_kernels
+from variants import CHAIN_TEXT, Array, Kernel, RefusalError, Variant, returning
 
 VERSION = lanevm.__version__
 
@@ -31,8 +34,20 @@ def evaluating(text: str) -> Kernel:
     return bind
 
 
+def refusable(kernel: Kernel) -> Kernel:
+    def bind(*arrays: Array) -> list[Variant]:
+        try:
+            return kernel(*arrays)
+        except lanevm.Error as error:
+            raise RefusalError(f"{type(error).__name__}: {error}") from error
+
+    return bind
+
+
 KERNELS: dict[str, Kernel] = {
     "call_add": call_add,
     "evaluate_add": evaluating("a + b"),
     "evaluate_chain": evaluating(CHAIN_TEXT),
+    "jit_add": returning(lanevm.jit(add, threads=1)),
+    **{name: refusable(kernel) for name, kernel in jit_kernels(INSTALLED + SCIENTIFIC, in_lanevm).items()},
 }

@@ -10,6 +10,9 @@ from types import FunctionType
 
 import numba
 import numpy as np
+from corpus import INSTALLED, SCIENTIFIC
+from corpus.trial import in_numba
+from jit_kernels import jit_kernels
 from numba import njit, prange
 from numpy import float32 as f32
 from numpy import uint16 as u16
@@ -17,7 +20,7 @@ from numpy import uint32 as u32
 from variants import EPSILON, GELU_CUBIC, GELU_SCALE, SOFTENING, SQRT_HALF, THREADS, Array, Kernel, Variant
 
 VERSION = numba.__version__
-KERNELS: dict[str, Kernel] = {}
+KERNELS: dict[str, Kernel] = jit_kernels(INSTALLED + SCIENTIFIC, in_numba)
 REORDER = frozenset({"reassoc", "contract", "nsz"})
 TILE = 32
 

@@ -5,6 +5,9 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from corpus import SCIENTIFIC
+from corpus.trial import in_numpy
+from jit_kernels import jit_kernels
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy.sparse import csr_array
 from scipy.special import expit, logsumexp, ndtr
@@ -259,4 +262,6 @@ KERNELS: dict[str, Kernel | ByName] = {
     "row_argsort": returning(np.argsort),
     "row_top": writing(row_top),
     "library_function": ByName(library_function),
+    "jit_add": returning(np.add),
+    **jit_kernels(SCIENTIFIC, in_numpy),
 }

@@ -26,6 +26,10 @@ SOFTENING = 0.01
 CHAIN_TEXT = "2*a + 3*b*c - sqrt(abs(a))"
 
 
+class RefusalError(Exception):
+    """LaneVM has declined to compile a function, as it may. That is reported, but fails no run."""
+
+
 def nothing() -> None:
     return None
 
@@ -39,6 +43,10 @@ class Variant:
     """Gives the result of the last call, unless that is in the output array."""
     wait: Callable[[], object] = nothing
     """Returns once every call so far has finished."""
+    timer: Callable[[int], int] | None = None
+    """Gives the nanoseconds of so many operations, in place of `call`, if some work between them is not to be timed."""
+    compile_ns: int | None = None
+    """The time of the first call, if that compiled the kernel and is to be reported."""
 
 
 Kernel = Callable[..., list[Variant]]

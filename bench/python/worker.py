@@ -12,7 +12,7 @@ from time import perf_counter_ns
 from typing import Any, BinaryIO
 
 import numpy as np
-from variants import Array, ByName, Variant
+from variants import Array, ByName, RefusalError, Variant
 
 PROTOCOL = 1
 HUGE_PAGE = 2 << 20
@@ -38,6 +38,8 @@ def raw(array: Array) -> memoryview:
 
 
 def time_batch(variant: Variant, operations: int) -> int:
+    if variant.timer:
+        return variant.timer(operations)
     call, turns = variant.call, repeat(None, operations)
     start = perf_counter_ns()
     for _ in turns:
@@ -70,7 +72,7 @@ class Server:
             self.variants = bind.variants({slot["name"]: x for slot, x in zip(slots, inputs, strict=False)}, self.out)
         else:
             self.variants = bind(*inputs, self.out)
-        return {"variants": len(self.variants)}
+        return {"variants": len(self.variants), "compile_ns": self.variants[0].compile_ns if self.variants else None}
 
     def result(self, variant: int) -> dict[str, Any]:
         self.out[...] = self.initial
@@ -92,6 +94,8 @@ class Server:
             request = json.loads(line)
             try:
                 reply = handlers[request.pop("do")](**request)
+            except RefusalError as error:
+                reply = {"refusal": str(error)}
             except Exception as error:  # noqa: BLE001 (whatever a library raises is reported for that benchmark alone)
                 reply = {"error": f"{type(error).__name__}: {error}"}
             send(self.replies, reply)

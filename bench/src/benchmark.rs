@@ -110,6 +110,16 @@ pub(crate) fn fastest_peer(name: &str) -> String {
     format!("{name} in the fastest peer")
 }
 
+/// The name under which [`Medians`] gives one peer's time for `name`.
+pub(crate) fn in_peer(name: &str, peer: &str) -> String {
+    format!("{name} in {peer}")
+}
+
+/// The name under which [`Medians`] gives the compile time of the benchmark `name`.
+pub(crate) fn compiling(name: &str) -> String {
+    format!("compiling {name}")
+}
+
 /// A number that follows from several benchmarks.
 pub(crate) struct Derivation {
     pub name: String,

@@ -4,6 +4,7 @@ use crate::data::{Data, Tolerance};
 use anyhow::Result;
 use lanevm::VmBuilder;
 use serde::{Deserialize, Serialize};
+use std::fmt;
 use std::time::{Duration, Instant};
 
 /// Runs a given number of operations. The loop is inside, so that no indirect call is added to each.
@@ -73,6 +74,18 @@ pub struct Task<'a> {
     pub expected: &'a [u8],
     pub tolerance: Tolerance,
 }
+
+/// The error of a function that LaneVM has declined to compile, as it may. That is reported, but fails no run.
+#[derive(Debug)]
+pub struct Refusal(pub String);
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Refusal {}
 
 /// What one operation does, from which rates follow.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -1,6 +1,6 @@
 //! The results of a run, which are also its JSON. Fields are only ever added, each with a default.
 
-use crate::case::Work;
+use crate::case::{Refusal, Work};
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -30,6 +30,9 @@ pub struct Run {
     /// The error of each benchmark that failed, by its full name.
     #[serde(default)]
     pub failures: BTreeMap<String, String>,
+    /// Why `lanevm.jit` declined each function that it did, by the benchmark's full name.
+    #[serde(default)]
+    pub refusals: BTreeMap<String, String>,
     pub suites: Vec<SuiteResult>,
 }
 
@@ -116,6 +119,8 @@ pub struct Measurement {
     pub threads: usize,
     /// The median of each peer.
     pub peers: BTreeMap<String, f64>,
+    /// The first call of each peer that compiled the benchmark's function then.
+    pub peer_compile_ns: BTreeMap<String, f64>,
     pub peer_errors: BTreeMap<String, String>,
     pub comparison: Option<Comparison>,
     /// The median time of a fixed loop around the rounds below.
@@ -187,6 +192,12 @@ impl Run {
             ensure!(times.all(|&time| time > 0.0), "{id} has a time that is missing, zero or negative");
         }
         Ok(run)
+    }
+
+    /// Notes why the benchmark `id` has no result.
+    pub fn note(&mut self, id: &str, error: &anyhow::Error) {
+        let notes = if error.is::<Refusal>() { &mut self.refusals } else { &mut self.failures };
+        notes.insert(id.into(), format!("{error:#}"));
     }
 
     /// Each with its full name.

@@ -37,6 +37,7 @@ pub struct Record {
     peers: BTreeMap<String, Vec<f64>>,
     pub peer_errors: BTreeMap<String, String>,
     compile_times: Vec<f64>,
+    peer_compile_times: BTreeMap<String, f64>,
     first_times: Vec<f64>,
     engine: Option<String>,
     heap: Option<(HeapUse, u64)>,
@@ -223,6 +224,7 @@ impl<'a> Session<'a> {
             engine: record.engine.clone(),
             threads,
             peers: sound_peers.map(|(name, samples)| (name.clone(), median(samples))).collect(),
+            peer_compile_ns: record.peer_compile_times.clone(),
             peer_errors: record.peer_errors.clone(),
             comparison: None,
             calibration_ns: quiet.calibration_ns,
@@ -246,6 +248,7 @@ fn load_peers<'a>(
     let (kernel, mut rivals) = (task.kernel, Vec::new());
     for (name, worker) in peers.iter_mut().filter(|(_, worker)| worker.has(kernel)) {
         let chosen = worker.load(&mut task).and_then(|variants| {
+            record.peer_compile_times.extend(worker.compile_ns.map(|time| (name.to_string(), time as f64)));
             timing.map(|(budget, warm)| fastest_variant(worker, variants, budget, warm)).transpose()
         });
         match chosen {

@@ -1,7 +1,7 @@
 //! Checks or measures every case, and measures again those that look slower than their baseline.
 
 use crate::app::start;
-use crate::benchmark::fastest_peer;
+use crate::benchmark::{compiling, fastest_peer, in_peer};
 use crate::case::Case;
 use crate::options::Options;
 use crate::report::console::Console;
@@ -31,7 +31,9 @@ pub(super) fn check(suites: &[Suite], options: &Options, console: &Console, mut 
     for (id, case) in cases(suites) {
         console.step(&id);
         let mut record = Record::default();
-        run.failures.extend(session.check(case, &mut record).err().map(|error| (id.clone(), format!("{error:#}"))));
+        if let Err(error) = session.check(case, &mut record) {
+            run.note(&id, &error);
+        }
         run.failures.extend(record.peer_errors.into_iter().map(|(peer, error)| (format!("{id} in {peer}"), error)));
     }
     console.checked(&run, count);
@@ -60,10 +62,8 @@ pub(super) fn measure(
         let measured =
             suite.cases.iter().filter_map(|case| Some(session.summarise(case, records.get(&suite.id(case))?)));
         let benchmarks: Vec<Measurement> = measured.collect::<Result<_>>()?;
-        let median = |name: &str| {
-            let ours = benchmarks.iter().find(|one| one.name == name).map(|one| one.median_ns);
-            ours.or_else(|| Some(benchmarks.iter().find(|one| fastest_peer(&one.name) == name)?.fastest_peer()?.1))
-        };
+        let times: BTreeMap<String, f64> = benchmarks.iter().flat_map(named_times).collect();
+        let median = |name: &str| times.get(name).copied();
         let figures = suite.derivations.iter().filter_map(|derivation| {
             Some(Figure {
                 name: derivation.name.clone(),
@@ -91,6 +91,16 @@ pub(super) fn measure(
     Ok(trials)
 }
 
+/// The times of a benchmark, under the names by which derivations ask for them.
+fn named_times(one: &Measurement) -> Vec<(String, f64)> {
+    let mut times = vec![(one.name.clone(), one.median_ns)];
+    times.extend(one.fastest_peer().map(|(_, time)| (fastest_peer(&one.name), time)));
+    times.extend(one.peers.iter().map(|(peer, &time)| (in_peer(&one.name, peer), time)));
+    times.extend(one.compile_ns.map(|time| (compiling(&one.name), time)));
+    times.extend(one.peer_compile_ns.iter().map(|(peer, &time)| (in_peer(&compiling(&one.name), peer), time)));
+    times
+}
+
 /// Measures `cases` in every pass. One that fails is noted in `run`, and has no record.
 fn sweep(
     cases: Vec<(String, &Case)>,
@@ -104,9 +114,10 @@ fn sweep(
     for (id, case) in (0..passes).flat_map(|_| &cases) {
         console.step(id);
         if !run.failures.contains_key(id)
+            && !run.refusals.contains_key(id)
             && let Err(error) = session.pass(id, case, passes, records.entry(id.clone()).or_default())
         {
-            run.failures.insert(id.clone(), format!("{error:#}"));
+            run.note(id, &error);
             records.remove(id);
         }
     }

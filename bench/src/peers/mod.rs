@@ -10,6 +10,7 @@ use crate::options::Options;
 use crate::worker::Worker;
 use anyhow::Result;
 use loops::Bind;
+pub use python::SOURCES as PYTHON_SOURCES;
 
 #[derive(Clone, Copy)]
 pub enum Home {

@@ -15,7 +15,7 @@ macro_rules! embedded {
 }
 
 /// Embedded, so that an installed harness needs no source tree.
-const SOURCES: [(&str, &str); 16] = embedded!(
+pub const SOURCES: [(&str, &str); 28] = embedded!(
     "worker.py",
     "variants.py",
     "networks.py",
@@ -24,6 +24,18 @@ const SOURCES: [(&str, &str); 16] = embedded!(
     "training.py",
     "jax_training.py",
     "torch_training.py",
+    "corpus/__init__.py",
+    "corpus/case.py",
+    "corpus/trial.py",
+    "corpus/twin.py",
+    "corpus/installed.py",
+    "corpus/polybench_slices.py",
+    "corpus/polybench_loops.py",
+    "corpus/stencils.py",
+    "corpus/physics.py",
+    "corpus/sparse.py",
+    "corpus/dynamic.py",
+    "jit_kernels.py",
     "peer_lanevm.py",
     "peer_numpy.py",
     "peer_numexpr.py",
@@ -158,7 +170,7 @@ fn unpack(home: &Path) -> Result<PathBuf> {
     let mut hasher = DefaultHasher::new();
     SOURCES.hash(&mut hasher);
     let (_lock, folder) = (lock(home)?, home.join("lanevm-bench").join(format!("{:016x}", hasher.finish())));
-    fs::create_dir_all(&folder)?;
+    fs::create_dir_all(folder.join("corpus"))?;
     for (name, text) in SOURCES {
         if !fs::read_to_string(folder.join(name)).is_ok_and(|found| found == text) {
             fs::write(folder.join(name), text)?;

@@ -37,13 +37,14 @@ pub(super) fn roster(run: &Run) -> Vec<String> {
     peer_names(run).into_iter().map(entry).collect()
 }
 
-/// Each wrong result or error: LaneVM's, then the peers'.
+/// Each wrong result, error or refusal: LaneVM's, then the peers'.
 pub(super) fn problems(run: &Run) -> Vec<String> {
     let ours = run.failures.iter().map(|(id, error)| format!("{id} failed: {error}"));
+    let refused = run.refusals.iter().map(|(id, reason)| format!("{id} was refused: {reason}"));
     let theirs = run.benchmarks().flat_map(|(id, benchmark)| {
         benchmark.peer_errors.iter().map(move |(peer, error)| format!("{peer} has no time for {id}: {error}"))
     });
-    ours.chain(theirs).collect()
+    ours.chain(refused).chain(theirs).collect()
 }
 
 /// LaneVM's time over the fastest peer's, for each benchmark that has a peer.

@@ -107,7 +107,7 @@ struct InPython {
     worker: Worker,
 }
 
-fn from_python(workload: Workload, kernel: &'static str) -> Case {
+pub(super) fn from_python(workload: Workload, kernel: &'static str) -> Case {
     let case = Case::from(workload.peers(Some(kernel)));
     let setup = move |settings: VmBuilder| -> Result<Box<dyn Subject>> {
         let mut worker = peers::python_host(settings.clone().build()?.threads())?;

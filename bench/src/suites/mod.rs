@@ -3,6 +3,7 @@
 mod core;
 mod hardware;
 mod hosts;
+mod jit;
 mod library;
 pub(crate) mod loops;
 mod models;
@@ -30,6 +31,7 @@ pub fn suites() -> Vec<Suite> {
         library::suites(),
         vm::suites(),
         hosts::suites(),
+        jit::suites(),
         scaling::suites(),
         rewrite::suites(),
         nn::suites(),

@@ -1,7 +1,7 @@
 //! The harness's end of a worker.
 
 use super::protocol::{self, MARKER, Reply, Request};
-use crate::case::{Task, Timed};
+use crate::case::{Refusal, Task, Timed};
 use crate::data::compare_last;
 use crate::options::Options;
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -12,6 +12,8 @@ use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
 
 pub struct Worker {
     pub version: String,
+    /// The time of the first call of the kernel that was loaded last, if the worker reports one.
+    pub compile_ns: Option<u64>,
     names: Vec<String>,
     child: Child,
     requests: ChildStdin,
@@ -36,7 +38,8 @@ impl Worker {
         end_with_parent(&mut command);
         let mut child = command.spawn().with_context(|| format!("cannot run {}", command.get_program().display()))?;
         let (requests, replies) = child.stdin.take().zip(child.stdout.take()).context("the worker has no pipes")?;
-        Ok(Worker { version: String::new(), names: Vec::new(), child, requests, replies: BufReader::new(replies), log })
+        let replies = BufReader::new(replies);
+        Ok(Worker { version: String::new(), compile_ns: None, names: Vec::new(), child, requests, replies, log })
     }
 
     pub fn greet(mut self) -> Result<Worker> {
@@ -69,7 +72,8 @@ impl Worker {
     /// Sets up a peer's kernel, checks the result of each of its variants, and gives their number.
     pub fn load(&mut self, task: &mut Task) -> Result<usize> {
         let request = Request::Load { kernel: task.kernel.into(), slots: task.data.slots().to_vec() };
-        let variants = self.ask(&request, &task.data.arrays(), &mut [])?.variants;
+        let Reply { variants, compile_ns, .. } = self.ask(&request, &task.data.arrays(), &mut [])?;
+        self.compile_ns = compile_ns;
         let mut result = vec![0; task.expected.len()];
         for variant in 0..variants {
             let bytes = self.ask(&Request::Result { variant }, &[], &mut result)?.bytes;
@@ -111,6 +115,7 @@ impl Worker {
         }
         match serde_json::from_slice(&line[MARKER.len()..])? {
             Reply { error: Some(error), .. } => bail!(error),
+            Reply { refusal: Some(reason), .. } => Err(Refusal(reason).into()),
             reply => Ok(reply),
         }
     }

@@ -43,11 +43,15 @@ pub enum Request {
 #[serde(default)]
 pub struct Reply {
     pub error: Option<String>,
+    /// Why LaneVM's Python package has declined to compile the kernel.
+    pub refusal: Option<String>,
     pub protocol: u32,
     pub version: String,
     /// The kernels, or the full names of the benchmarks, that the worker has.
     pub names: Vec<String>,
     pub variants: usize,
+    /// The time of the kernel's first call, if that compiled it.
+    pub compile_ns: Option<u64>,
     pub bytes: usize,
     pub times_ns: Vec<f64>,
 }

@@ -84,5 +84,7 @@ pub use profile::Timing;
 pub use program::Program;
 pub use report::Report;
 pub use signature::{Parameter, Role};
+#[doc(hidden)]
+pub use tensor::trace;
 pub use tensor::{Function, input_names};
 pub use vm::{Vm, VmBuilder};

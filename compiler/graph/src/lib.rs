@@ -47,7 +47,7 @@ pub use node::{Affine, AxisSet, Node, Primitive, Sorting};
 pub use ops::Pad;
 pub use parse::{
     Assumptions, Bounds, Form, Given, SHORT_AXIS, Translation, input_names, parameters, parse, specialise,
-    specialise_function,
+    specialise_function, trace,
 };
 pub use shape::Shape;
 pub use subscript::Subscript;

@@ -24,14 +24,11 @@ from ._errors import (
     TraceError,
     UnsupportedError,
 )
-from ._jit import grad, jit
+from ._jit import grad, jacobian, jit, prange, value_and_grad
 from ._kernel import Kernel, Model, Parameter, assemble, evaluate, load
 from ._settings import set_limits
 
 __version__ = _native.VERSION
-
-# Where a compiled function loops over it, float sums may fold in another fixed order.
-prange = range
 
 __all__ = [
     "ArgumentError",
@@ -53,10 +50,12 @@ __all__ = [
     "assemble",
     "evaluate",
     "grad",
+    "jacobian",
     "jit",
     "load",
     "prange",
     "set_limits",
+    "value_and_grad",
 ]
 
 # Pickles and tracebacks then name these where they will stay.

@@ -2,6 +2,7 @@
 
 mod errors;
 mod interrupt;
+mod jit;
 mod machine;
 mod operand;
 mod results;
@@ -10,6 +11,8 @@ mod threads;
 
 #[pyo3::pymodule(gil_used = true)]
 mod _native {
+    #[pymodule_export]
+    use crate::jit::{Dispatcher, Entry, Handle, Outline, Read, Tracer};
     #[pymodule_export]
     use crate::machine::{Machine, compilations, limits};
     #[pymodule_export]

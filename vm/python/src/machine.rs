@@ -95,13 +95,6 @@ impl Machine {
         Ok(self.vm(Caller::current(py)?).threads())
     }
 
-    /// Compiles an expression for `values`, and gives its assembly.
-    fn compile(&self, py: Python, source: &str, values: &Bound<PyDict>) -> PyResult<String> {
-        let entries = entries(values)?;
-        let kernel = self.kernel(py, source, &inputs(source, &entries)?)?;
-        Ok(compiling(py, || kernel.program().to_string()))
-    }
-
     /// The results of an expression by their names. A lone one goes to `out`, if that is given.
     fn evaluate<'py>(
         &self,

@@ -59,7 +59,7 @@ pub struct Operand<'a, 'py> {
 }
 
 #[inline]
-fn dtype_of(descr: &Bound<PyArrayDescr>) -> Option<DType> {
+pub fn dtype_of(descr: &Bound<PyArrayDescr>) -> Option<DType> {
     use DType::*;
     let width = descr.itemsize().trailing_zeros() as usize;
     match descr.kind() {
@@ -236,15 +236,21 @@ impl<'a, 'py> Operand<'a, 'py> {
         self.origin.as_ref().or(self.plain().map(|plain| plain.array.as_any()))
     }
 
+    /// Whether the two have an element in common.
+    #[inline]
+    pub fn overlaps(&self, other: &Operand<'_, 'py>) -> PyResult<bool> {
+        let (Some(one), Some(two)) = (self.plain(), other.plain()) else { return Ok(false) };
+        if !one.meets(two) && self.origin.is_none() {
+            return Ok(false);
+        }
+        one.array.py().import("numpy")?.call_method1("shares_memory", (self.given(), other.given()))?.extract()
+    }
+
     /// Whether writing this may change an element of `other`. For two that are written, the answer is exact.
     #[inline]
     fn reaches(&self, other: &Operand<'_, 'py>) -> PyResult<bool> {
-        let (Some(one), Some(two)) = (self.plain(), other.plain()) else { return Ok(false) };
-        let meet = one.meets(two);
-        if !other.wanted.is_written() || (!meet && self.origin.is_none()) {
-            return Ok(meet);
-        }
-        one.array.py().import("numpy")?.call_method1("shares_memory", (self.given(), other.given()))?.extract()
+        let meet = || self.plain().zip(other.plain()).is_some_and(|(one, two)| one.meets(two));
+        if other.wanted.is_written() { self.overlaps(other) } else { Ok(meet()) }
     }
 
     /// Ends a launch that has written this array. Gives it, cut to `shape` if the program has trimmed it.

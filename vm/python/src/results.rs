@@ -16,7 +16,7 @@ struct Memory {
 /// Room for each variant of [`DType`], and for those to come.
 const DTYPES: usize = 32;
 
-fn descr_of(py: Python, dtype: DType) -> PyResult<Bound<PyArrayDescr>> {
+pub fn descr_of(py: Python, dtype: DType) -> PyResult<Bound<PyArrayDescr>> {
     static KNOWN: [PyOnceLock<Py<PyArrayDescr>>; DTYPES] = [const { PyOnceLock::new() }; _];
     let ask = || {
         PyResult::Ok(py.import("lanevm._arrays")?.call_method1("dtype_named", (dtype.name(),))?.cast_into()?.unbind())
@@ -39,5 +39,16 @@ pub fn to_numpy(py: Python, mut array: Array) -> PyResult<Bound<PyAny>> {
             0 => Ok(made),
             _ => Err(PyErr::fetch(py)),
         }
+    }
+}
+
+/// NumPy's number of this type, whose bytes `bytes` starts with.
+pub fn to_scalar<'py>(py: Python<'py>, dtype: DType, bytes: &[u8]) -> PyResult<Bound<'py, PyAny>> {
+    let (descr, mut aligned) = (descr_of(py, dtype)?, [0_u128]);
+    aligned[0] = bytes[..dtype.size()].iter().rev().fold(0, |all, &byte| all << 8 | u128::from(byte));
+    // SAFETY: NumPy copies one element from `aligned`, which is as large as any, and keeps no reference to `descr`.
+    unsafe {
+        let made = PY_ARRAY_API.PyArray_Scalar(py, aligned.as_mut_ptr().cast(), descr.as_dtype_ptr(), null_mut());
+        Bound::from_owned_ptr_or_err(py, made)
     }
 }

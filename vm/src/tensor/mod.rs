@@ -4,6 +4,7 @@ mod expression;
 mod function;
 mod one_off;
 mod source;
+pub mod trace;
 
 pub use expression::input_names;
 pub use function::Function;

@@ -14,7 +14,7 @@ use std::cell::RefCell;
 pub(crate) struct Context {
     pub examples: Examples,
     /// The present value of each integer that is passed by value.
-    pub integers: FxHashMap<String, i128>,
+    pub integers: RefCell<FxHashMap<String, i128>>,
     /// The dimensions and numbers whose values were needed, and not known.
     pub wanted: RefCell<FxHashSet<String>>,
     /// The contractions whose order depends on lengths.
@@ -68,7 +68,7 @@ impl Context {
     pub fn formula(&self, number: &Tensor) -> Option<Dim> {
         formula(number.value.as_ref().ok()?, &mut |input| match &input.primitive {
             Primitive::Input { name, .. } if input.ty != Type::U64 => {
-                Some(self.examples.parameter(name, *self.integers.get(&**name)?))
+                Some(self.examples.parameter(name, *self.integers.borrow().get(&**name)?))
             }
             _ => None,
         })

@@ -1,16 +1,21 @@
 //! An error with its place in the source.
 
 use crate::GraphError;
+use std::any::Any;
 use std::ops::Range;
+use std::rc::Rc;
 
 pub(super) type Outcome<T = ()> = Result<T, Fault>;
 
 /// An error at some bytes of the source.
+#[derive(Clone)]
 pub(super) struct Fault {
     pub span: Range<usize>,
     pub error: GraphError,
     /// Whether it is no error, but says that the code written last has jumped or failed, so that nothing can follow it.
     pub is_end: bool,
+    /// The exception, if a host has raised it.
+    pub exception: Option<Rc<dyn Any>>,
 }
 
 impl Fault {
@@ -19,7 +24,7 @@ impl Fault {
     }
 
     pub fn of(span: Range<usize>, error: GraphError) -> Fault {
-        Fault { span, error, is_end: false }
+        Fault { span, error, is_end: false, exception: None }
     }
 
     pub fn end() -> Fault {

@@ -21,6 +21,7 @@ mod walk;
 pub use names::input_names;
 pub use script::{parameters, specialise_function};
 pub use specialise::{Assumptions, Form, Given, SHORT_AXIS, Translation, specialise};
+pub use walk::trace;
 
 use crate::{GraphError, Tensor};
 use context::Context;

@@ -43,6 +43,18 @@ pub(super) enum Object {
     Named(Rc<str>),
     /// A function or a named tuple's type that the source defines, by its number.
     Defined(usize),
+    Foreign(Foreign),
+}
+
+/// An object of a host that traces a function, which only that host can look into.
+#[derive(Clone)]
+pub struct Foreign {
+    /// Is equal for two that are one object.
+    pub identity: usize,
+    /// Whether it may hold values of the trace, which are of no use outside the branch or the iteration that made them.
+    pub is_scoped: bool,
+    /// The host's own.
+    pub object: Rc<dyn std::any::Any>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -166,6 +178,7 @@ impl Item {
             Object::Choice(_) => "a value whose kind depends on data",
             Object::Iterable(..) => "a range or an iterator; use np.arange for an array",
             Object::Named(_) | Object::Defined(_) => "a function or a module",
+            Object::Foreign(_) => "an object of Python's",
         }
     }
 

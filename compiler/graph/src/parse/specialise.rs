@@ -16,6 +16,7 @@ use crate::{Dim, GraphError, Guard, Layout, Tensor, import, weak_input};
 use lanevm_isa::{DType, Op, Scalar, Type};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
+use std::cell::RefCell;
 use std::ops::RangeInclusive;
 
 /// Lengths of a last axis that are compiled in, so that points and pixels get the vector lanes instead of their parts.
@@ -104,63 +105,82 @@ fn same_bits(x: &Expr, value: Scalar) -> Expr {
     bits(x).binary(Op::Eq, bits(&Expr::constant(value)))
 }
 
-/// The inputs for `arguments` under `slots`, and the quantity behind each name that they have. An array whose value is
-/// compiled in adds to `conditions`.
-fn inputs(
-    arguments: &[Given<'_>],
-    slots: &[Slot],
-    context: &mut Context,
-    conditions: &mut Vec<(Expr, String)>,
-) -> (Vec<Tensor>, FxHashMap<String, usize>) {
-    let mut names: FxHashMap<String, usize> = FxHashMap::default();
-    let mut prefix = String::from("n");
-    let numbered =
-        |name: &str, prefix: &str| name.strip_prefix(prefix).is_some_and(|rest| rest.parse::<usize>().is_ok());
-    while arguments.iter().any(|argument| numbered(argument.name, &prefix)) {
-        prefix.push('_');
-    }
-    let (mut dims, mut named): (Vec<Dim>, usize) = (Vec::with_capacity(slots.len()), 0);
-    let input = |&Given { name, dtype, ref form, .. }: &Given<'_>| match *form {
-        Form::Array(shape) => {
-            for &length in shape {
-                dims.push(match slots[dims.len()] {
-                    Slot::Fixed(_) => length.into(),
-                    Slot::Like(other) => dims[other].clone(),
-                    Slot::Free => {
-                        let name = format!("{prefix}{named}");
-                        named += 1;
-                        names.insert(name.clone(), dims.len());
-                        context.examples.dim(&name, length)
-                    }
-                });
+/// One reading of a source, with the inputs that it has been given so far.
+#[derive(Default)]
+pub(crate) struct Reading {
+    pub context: Context,
+    inputs: RefCell<Inputs>,
+}
+
+#[derive(Default)]
+struct Inputs {
+    /// For each quantity that this or an earlier reading has met: what is assumed of it, and its value.
+    slots: Vec<Slot>,
+    values: Vec<i128>,
+    /// For each that this reading has met.
+    dims: Vec<Dim>,
+    /// What the names of dimensions start with, and their number.
+    prefix: String,
+    named: usize,
+    /// The quantity behind each name.
+    names: FxHashMap<String, usize>,
+    /// What a launch must check of the arrays whose values are compiled in.
+    conditions: Vec<(Expr, String)>,
+}
+
+impl Reading {
+    /// The input for the next argument. Every reading takes its arguments in one order.
+    pub fn input(&self, given: &Given) -> Tensor {
+        let Inputs { slots, values, dims, prefix, named, names, conditions } = &mut *self.inputs.borrow_mut();
+        if slots.len() == dims.len() {
+            for (value, compiled_in) in quantities(std::slice::from_ref(given)) {
+                slots.push(if compiled_in { Slot::Fixed(value) } else { Slot::Free });
+                values.push(value);
             }
-            let parts = dtype.is_complex().then(|| Dim::from(2));
-            Tensor::input(name, dtype.real(), dims[dims.len() - shape.len()..].iter().chain(&parts))
         }
-        Form::Complex => Tensor::input(name, dtype.real(), [2]),
-        Form::Element(number) => {
-            dims.push(0.into());
-            let input = Tensor::scalar_input(name, dtype);
-            if slots[dims.len() - 1] == Slot::Free {
+        let &Given { name, dtype, form, .. } = given;
+        match form {
+            Form::Array(shape) => {
+                for &length in shape {
+                    dims.push(match slots[dims.len()] {
+                        Slot::Fixed(_) => length.into(),
+                        Slot::Like(other) => dims[other].clone(),
+                        Slot::Free => {
+                            let name = format!("{prefix}{named}");
+                            *named += 1;
+                            names.insert(name.clone(), dims.len());
+                            self.context.examples.dim(&name, length)
+                        }
+                    });
+                }
+                let parts = dtype.is_complex().then(|| Dim::from(2));
+                Tensor::input(name, dtype.real(), dims[dims.len() - shape.len()..].iter().chain(&parts))
+            }
+            Form::Complex => Tensor::input(name, dtype.real(), [2]),
+            Form::Element(number) => {
+                dims.push(0.into());
+                let input = Tensor::scalar_input(name, dtype);
+                if slots[dims.len() - 1] == Slot::Free {
+                    names.insert(name.into(), dims.len() - 1);
+                    return input;
+                }
+                let same = input.transform("input", |x| Ok(same_bits(&x, number))).value.ok();
+                let same = same.and_then(|same| same.array().ok());
+                conditions.extend(same.map(|same| (same, format!("another value of `{name}`"))));
+                import::table(dtype, &[], &[number])
+            }
+            Form::Number(number) => {
+                dims.push(0.into());
+                if slots[dims.len() - 1] != Slot::Free {
+                    return value_of(number);
+                }
                 names.insert(name.into(), dims.len() - 1);
-                return input;
+                let integer = number.ty().is_integer().then(|| (name.into(), number.to_i128()));
+                self.context.integers.borrow_mut().extend(integer);
+                weak_input(name, dtype)
             }
-            let same =
-                input.transform("input", |x| Ok(same_bits(&x, number))).value.ok().and_then(|same| same.array().ok());
-            conditions.extend(same.map(|same| (same, format!("another value of `{name}`"))));
-            import::table(dtype, &[], &[number])
         }
-        Form::Number(number) => {
-            dims.push(0.into());
-            if slots[dims.len() - 1] != Slot::Free {
-                return value_of(number);
-            }
-            names.insert(name.into(), dims.len() - 1);
-            context.integers.extend(number.ty().is_integer().then(|| (name.into(), number.to_i128())));
-            weak_input(name, dtype)
-        }
-    };
-    (arguments.iter().map(input).collect(), names)
+    }
 }
 
 /// Writes into `slots` that a quantity equals another, or else keeps its value.
@@ -230,15 +250,31 @@ pub(crate) fn settle<T, E: From<GraphError>>(
     arguments: &[Given<'_>],
     mut read: impl FnMut(&Context, &[Tensor]) -> Result<T, E>,
 ) -> Result<Settled<T>, E> {
-    let values: Vec<i128> = quantities(arguments).map(|(value, _)| value).collect();
-    let start = |(value, compiled_in)| if compiled_in { Slot::Fixed(value) } else { Slot::Free };
-    let mut slots: Vec<Slot> = quantities(arguments).map(start).collect();
+    let mut prefix = String::from("n");
+    let numbered =
+        |name: &str, prefix: &str| name.strip_prefix(prefix).is_some_and(|rest| rest.parse::<usize>().is_ok());
+    while arguments.iter().any(|argument| numbered(argument.name, &prefix)) {
+        prefix.push('_');
+    }
+    settle_as_met(&prefix, |reading| {
+        read(&reading.context, &arguments.iter().map(|given| reading.input(given)).collect::<Vec<Tensor>>())
+    })
+}
+
+/// The same where `read` asks for the inputs. No argument's name is `prefix` and a number.
+pub(crate) fn settle_as_met<T, E: From<GraphError>>(
+    prefix: &str,
+    mut read: impl FnMut(&Reading) -> Result<T, E>,
+) -> Result<Settled<T>, E> {
+    let mut next = Inputs::default();
     loop {
         check_stop()?;
-        let (mut context, mut conditions, before) = (Context::default(), Vec::new(), slots.clone());
-        let (inputs, names) = inputs(arguments, &slots, &mut context, &mut conditions);
-        let outcome = read(&context, &inputs);
+        let reading = Reading { inputs: Inputs { prefix: prefix.into(), ..next }.into(), ..Reading::default() };
+        let outcome = read(&reading);
+        let (context, Inputs { mut slots, values, names, mut conditions, .. }) =
+            (reading.context, reading.inputs.into_inner());
 
+        let before = slots.clone();
         let guards = context.examples.guards();
         for (one, other) in guards.iter().filter_map(Guard::equated) {
             equate(&mut slots, &values, names[one], other.map(|other| names[other]));
@@ -253,6 +289,7 @@ pub(crate) fn settle<T, E: From<GraphError>>(
             }
         }
         if slots != before {
+            next = Inputs { slots, values, ..Inputs::default() };
             continue;
         }
         conditions.extend(guards.iter().map(|guard| (guard.condition(), format!("arguments with {guard}"))));

@@ -2,11 +2,12 @@
 
 use super::number::Number;
 use crate::expr::Expr;
-use crate::{Affine, Dim, Shape};
+use crate::{Affine, Dim, Primitive, Shape};
 use lanevm_isa::{Buf, Type};
 use smallvec::SmallVec;
 use std::cell::{Cell, OnceCell, RefCell};
 use std::rc::Rc;
+use std::sync::Arc;
 
 /// The elements that an array and all views of it share.
 pub struct Storage {
@@ -20,6 +21,10 @@ pub struct Storage {
     pub(super) parent: Option<Rc<Array>>,
     /// What it is a copy of, where NumPy may give a view.
     pub(super) original: OnceCell<Rc<Storage>>,
+    /// Whether NumPy may have laid it out with its axes in another order, as it does `x.T * 2`.
+    pub(super) may_be_permuted: Cell<bool>,
+    /// Whether its buffer has been used.
+    pub(super) is_read: Rc<Cell<bool>>,
 }
 
 pub(super) enum State {
@@ -113,6 +118,12 @@ impl Window {
         self.shape.iter().chain(places)
     }
 
+    /// For each axis of the storage, the subscript of each element.
+    pub fn indices(&self) -> Vec<Expr> {
+        let term = |sum: Expr, (axis, step): &(usize, Dim)| Expr::iota(&self.shape, *axis) * Expr::length(step) + sum;
+        self.places.iter().map(|place| place.steps.iter().fold(Expr::length(&place.start), term)).collect()
+    }
+
     /// The same window, with what `change` gives for each of its [`dims`](Self::dims).
     pub fn map(&self, mut change: impl FnMut(&Dim) -> Dim) -> Window {
         let shape = self.shape.iter().map(&mut change).collect();
@@ -134,6 +145,7 @@ impl Storage {
     }
 
     pub(super) fn elements(&self) -> Expr {
+        self.is_read.set(true);
         match (&*self.state.borrow(), &self.parent) {
             (State::Pending(x), _) | (State::Buffer(_, x), _) => x.clone(),
             (State::Reshaped(shape), Some(parent)) => parent.elements().reshape(shape.clone()),
@@ -152,7 +164,16 @@ impl Storage {
     }
 
     pub(super) fn buffer(&self) -> Option<Buf> {
+        self.is_read.set(true);
         if let State::Buffer(buf, _) = *self.state.borrow() { Some(buf) } else { None }
+    }
+
+    /// The name of the input that stands for its buffer.
+    pub(super) fn input_name(&self) -> Option<Arc<str>> {
+        match &*self.state.borrow() {
+            State::Buffer(_, x) if let Primitive::Input { name, .. } = &x.primitive => Some(name.clone()),
+            _ => None,
+        }
     }
 
     pub(super) fn number(&self) -> Option<Rc<Number>> {
@@ -193,6 +214,16 @@ impl Array {
         Array { window: (window != Window::whole(self.storage.shape())).then_some(window), ..self.clone() }
     }
 
+    /// Whether NumPy is sure to have laid its storage out as it lies here.
+    pub fn has_known_layout(&self) -> bool {
+        !self.storage.root().may_be_permuted.get() || self.storage.shape().len() < 2
+    }
+
+    /// Whether the two are the same elements, in the same order.
+    pub fn coincides(&self, other: &Array) -> bool {
+        Rc::ptr_eq(&self.storage, &other.storage) && self.window == other.window
+    }
+
     /// Whether it is all of a buffer, so that one input stands for it in graphs.
     pub fn is_whole_buffer(&self) -> bool {
         self.window.is_none() && self.storage.buffer().is_some()
@@ -210,9 +241,6 @@ impl Array {
         if let Some(subscripts) = places.iter().map(Place::as_affine).collect::<Option<Vec<Affine>>>() {
             return whole.view(shape.clone(), subscripts);
         }
-        let term = |sum: Expr, (axis, step): &(usize, Dim)| Expr::iota(shape, *axis) * Expr::length(step) + sum;
-        let indices: Vec<Expr> =
-            places.iter().map(|place| place.steps.iter().fold(Expr::length(&place.start), term)).collect();
-        whole.gather(shape, &indices)
+        whole.gather(shape, &self.window().indices())
     }
 }

@@ -56,7 +56,8 @@ impl Builder {
     /// Starts a block. No array is pending.
     pub fn open(&mut self) -> Outer {
         let named = self.cursor.named[self.cursor.named.len().saturating_sub(64)..].to_vec();
-        let cursor = Cursor { block: self.new_block(), pending: Vec::new(), may_fail: false, named, ..self.cursor };
+        let Cursor { loops, repeats, .. } = self.cursor;
+        let cursor = Cursor { block: self.new_block(), loops, repeats, named, ..Cursor::default() };
         Outer(std::mem::replace(&mut self.cursor, cursor))
     }
 

@@ -239,6 +239,7 @@ pub(in crate::parse) fn is_same(a: &Item, b: &Item) -> bool {
         (Object::Text(a), Object::Text(b)) | (Object::Named(a), Object::Named(b)) => a == b,
         (Object::Type(a), Object::Type(b)) => a == b,
         (Object::Defined(a), Object::Defined(b)) => a == b,
+        (Object::Foreign(a), Object::Foreign(b)) => a.identity == b.identity,
         (Object::None, Object::None) | (Object::Ellipsis, Object::Ellipsis) => true,
         _ => false,
     }

@@ -103,7 +103,7 @@ impl Item {
     }
 
     /// The arrays with axes in it, in order.
-    pub(super) fn arrays(&self) -> Vec<&Rc<Array>> {
+    pub fn arrays(&self) -> Vec<&Rc<Array>> {
         let mut arrays = Vec::new();
         self.find(&mut |item| {
             arrays.extend(if let (Object::Array(array), 1..) = (&item.object, item.rank()) {
@@ -191,6 +191,12 @@ impl Builder {
 
     /// The join that takes each of `samples`.
     pub(super) fn join(&mut self, mark: &Mark, samples: &[&Values], repeats: bool) -> Outcome<Join> {
+        let is_scoped = |item: &Item| matches!(&item.object, Object::Foreign(own) if own.is_scoped).then_some(());
+        if samples.iter().copied().flatten().flatten().any(|own| own.item.find(&mut |item| is_scoped(item)).is_some()) {
+            return Err(self.refuse(
+                "which list, dict, function or object this gives depends on data; use an array or a tuple for it",
+            ));
+        }
         let movable = samples.iter().map(|values| self.movable(mark, values)).collect::<Outcome<Vec<_>>>()?;
         let mut keys: Vec<Key> = movable.iter().flatten().filter(|own| own.2).map(|own| own.0).collect();
         keys.sort_unstable();
@@ -314,7 +320,7 @@ impl Builder {
 
     /// The variables just after `join`.
     pub(super) fn enter(&mut self, join: &Join) -> Outcome<Values> {
-        let mut storages = Vec::new();
+        let mut storages: Vec<Rc<Storage>> = Vec::new();
         for Carry { key: (.., ty, _), buf, shape, lengths } in &join.carries {
             let mut held = *buf;
             if !lengths.is_empty() {
@@ -327,7 +333,8 @@ impl Builder {
                 })?;
             }
             let state = self.held_in(held, shape.clone());
-            storages.push(self.storage(*ty, state, None));
+            let storage = storages.push_mut(self.storage(*ty, state, None));
+            storage.may_be_permuted.set(self.has_permuted);
         }
         let binding = |(forms, is_bound): &(Vec<Option<Form>>, Operand)| {
             // A version in which the variable is not bound never reads it.

@@ -114,6 +114,7 @@ impl Builder {
     pub(super) fn in_register(&mut self, dim: &Dim) -> Reg {
         let (value, reg) = (self.operand(dim), self.register(Type::I64));
         self.assign(reg, value);
+        self.operands.insert(reg, (Op::Mov, [value][..].into()));
         reg
     }
 

@@ -11,12 +11,15 @@ mod array;
 mod control;
 mod drift;
 mod form;
+mod gradient;
 mod join;
+mod layout;
 mod lengths;
 mod number;
 mod pending;
 mod reshape;
 mod results;
+mod returns;
 mod scalar;
 mod signature;
 mod store;
@@ -27,6 +30,7 @@ pub(super) use control::{Arm, Outer};
 pub(super) use form::is_same;
 pub(super) use join::{Binding, Choice, Edge, Mark, Values};
 pub(super) use number::Number;
+pub use returns::{Home, Returned};
 pub(super) use subscript::Selection;
 
 use super::fault::{Fault, Outcome};
@@ -38,8 +42,9 @@ use array::Storage;
 use lanevm_isa::{Buf, Form, Op, Operand, Reg, RegisterKind, Scalar, Stmt, StmtKind, Type, meaning};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
+use std::cell::Cell;
 use std::ops::Range;
-use std::rc::Weak;
+use std::rc::{Rc, Weak};
 
 pub(super) const TRUE: Operand = Operand::Literal(Scalar::from_bits(Type::Bool, 1));
 pub(super) const FALSE: Operand = Operand::Literal(Scalar::from_bits(Type::Bool, 0));
@@ -81,6 +86,12 @@ pub(super) struct Builder {
     pub waived: Vec<Operand>,
     /// The message of the latest failure that is certain where it stands.
     pub failure: String,
+    /// The gradients that are being taken. Their arrays must all stay pending.
+    pub gradients: usize,
+    /// Whether some array [may be permuted](Storage::may_be_permuted).
+    has_permuted: bool,
+    /// The locals that graphs fill only because something still held them, and whether each has been read since.
+    spills: Vec<(Buf, Rc<Cell<bool>>)>,
     /// What each register that an instruction writes is computed from.
     operands: FxHashMap<Reg, (Op, SmallVec<[Operand; 3]>)>,
 }
@@ -98,6 +109,8 @@ struct Cursor {
     may_fail: bool,
     /// Formulas, and the names that their values have here.
     named: Vec<(Dim, Dim)>,
+    /// The latest subscripts that have been checked in this block, each with its axis's length and its position.
+    located: Vec<[Dim; 3]>,
 }
 
 pub(super) fn integer(value: i64) -> Operand {
@@ -118,6 +131,16 @@ impl Builder {
     /// Whether no statement and no graph has been written.
     pub fn is_empty(&self) -> bool {
         self.routine.blocks[0].len() == 2 && self.routine.blocks[PROLOGUE].is_empty()
+    }
+
+    /// The number of registers so far.
+    pub fn registers(&self) -> usize {
+        self.routine.draft.registers.len()
+    }
+
+    /// Tells apart the branches and iterations that statements go to. It is 0 outside them all.
+    pub fn region(&self) -> usize {
+        self.cursor.block
     }
 
     pub fn item(&self, object: Object) -> Item {

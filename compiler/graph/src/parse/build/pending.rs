@@ -9,10 +9,11 @@ use crate::expr::Expr;
 use crate::ops::known;
 use crate::parse::fault::Outcome;
 use crate::parse::object::{Item, Object};
+use crate::promote::is_real;
 use crate::routine::{Destination, Source, Step};
 use crate::tensor::Value;
 use crate::{Dim, GraphError, Primitive, Shape, Tensor};
-use lanevm_isa::{Buf, BufferKind, Decl, Reg, Size, StmtKind, Type};
+use lanevm_isa::{Buf, BufferKind, Decl, Reg, Size, Stmt, StmtKind, Type};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::cell::{Cell, OnceCell, RefCell};
 use std::rc::{Rc, Weak};
@@ -43,7 +44,8 @@ impl Builder {
     pub(super) fn storage(&mut self, ty: Type, state: State, parent: Option<Rc<Array>>) -> Rc<Storage> {
         self.storages += 1;
         let (serial, name, original) = (Cell::new(self.storages), OnceCell::new(), OnceCell::new());
-        let storage = Rc::new(Storage { serial, ty, name, state: RefCell::new(state), parent, original });
+        let (state, (may_be_permuted, is_read)) = (RefCell::new(state), Default::default());
+        let storage = Rc::new(Storage { serial, ty, name, state, parent, original, may_be_permuted, is_read });
         self.cursor.pending.extend(storage.is_pending().then(|| Rc::downgrade(&storage)));
         storage
     }
@@ -85,7 +87,7 @@ impl Builder {
         }
         let x = value.array().map_err(|error| self.fault(error))?;
         let is_python = if value.is_weak() { TRUE } else { FALSE };
-        if !is_scalar(&x) {
+        if !is_scalar(&x) || (self.gradients > 0 && is_real(x.ty) && !value.is_weak()) {
             let array = self.described(x)?;
             let item = self.item(Object::Array(array.into()));
             return if value.is_weak() { self.python_number(&item) } else { Ok(item) };
@@ -111,6 +113,7 @@ impl Builder {
         {
             let array = Array::whole(self.storage(x.ty, State::Buffer(buf, x.clone()), None));
             _ = array.storage.name.set(self.routine.draft[buf].name.clone());
+            array.storage.serial.set(0);
             return Ok(self.item(Object::Array(array.into())));
         }
         self.adopt(tensor)
@@ -139,7 +142,7 @@ impl Builder {
 
     /// Ends a statement. An array that may fail is computed now, so that its error has this line and comes in order.
     pub fn settle(&mut self) -> Outcome {
-        if self.cursor.may_fail { self.flush() } else { Ok(()) }
+        if self.cursor.may_fail && self.gradients == 0 { self.flush() } else { Ok(()) }
     }
 
     /// Computes every pending array that is still held.
@@ -154,6 +157,9 @@ impl Builder {
     /// The same, in one graph with `results`.
     pub(super) fn flush_with(&mut self, mut results: Results) -> Outcome {
         let held = self.held();
+        if self.gradients > 0 && !(held.is_empty() && results.is_empty()) {
+            return Err(self.refuse(super::gradient::NOT_STRAIGHT));
+        }
         let mut lengths = FxHashMap::default();
         for storage in held.iter().filter(|storage| storage.parent.is_none()) {
             let state = self.place(storage, &mut results, &mut lengths);
@@ -179,6 +185,8 @@ impl Builder {
         } else if !is_counted(&x.shape) {
             let (buf, shape) = (self.declare(storage.name.get(), x.ty, &x.shape, BufferKind::Local), x.shape.clone());
             results.extend((!is_cleared(&x)).then(|| (x.tensor(), Destination::Buffer(buf))));
+            storage.is_read.set(self.cursor.may_fail);
+            self.spills.push((buf, storage.is_read.clone()));
             return self.held_in(buf, shape);
         }
         let (mut shape, mut sizes) = (Vec::new(), Vec::<Size>::new());
@@ -204,6 +212,21 @@ impl Builder {
         );
         results.push((x.tensor(), Destination::View(view)));
         self.held_in(view, shape.into_iter().collect())
+    }
+
+    /// Leaves out the arrays that were computed for nothing. Python holds each temporary until its statement ends.
+    pub(super) fn drop_unread(&mut self) {
+        let unread: FxHashSet<Buf> = self.spills.iter().filter(|own| !own.1.get()).map(|own| own.0).collect();
+        for block in self.routine.blocks.iter_mut().filter(|_| !unread.is_empty()) {
+            block.retain_mut(|step| match step {
+                Step::Statement(Stmt { kind: StmtKind::Declare(buf), .. }) => !unread.contains(buf),
+                Step::Graph(_, results) => {
+                    results.retain(|result| !matches!(result.1, Destination::Buffer(buf) if unread.contains(&buf)));
+                    !results.is_empty()
+                }
+                _ => true,
+            });
+        }
     }
 
     /// The lengths of `array`, which is computed if they depend on its data.
@@ -235,23 +258,5 @@ impl Builder {
             let state = self.held_in(buf, x.shape.clone());
             array.storage.state.replace(state);
         }
-    }
-
-    /// Whether a float under `x`, other than `points`, has been computed by statements, which no gradient can pass.
-    pub fn hides_gradient(&self, x: &Expr, points: &[Expr]) -> bool {
-        let (mut seen, mut nodes) = (FxHashSet::from_iter(points.iter().map(Expr::address)), vec![x]);
-        while let Some(node) = nodes.pop() {
-            let draft = &self.routine.draft;
-            let is_computed = |source| match source {
-                Source::Register(reg) => !draft[reg].is_launch_value(),
-                Source::Buffer(buf) | Source::Window(buf, _) => draft[buf].kind.is_scoped(),
-            };
-            match &node.primitive {
-                _ if !seen.insert(node.address()) || node.ty.limits().is_some() => {}
-                Primitive::Input { name, .. } if self.routine.source(name).is_some_and(is_computed) => return true,
-                _ => nodes.extend(&node.sources),
-            }
-        }
-        false
     }
 }

@@ -76,7 +76,10 @@ impl Builder {
     }
 
     fn reshaped(&mut self, array: &Rc<Array>, shape: Shape, is_ravel: bool) -> Outcome<Array> {
-        if self.is_contiguous(array) && !array.storage.shape().is_empty() {
+        let is_known = array.has_known_layout();
+        if is_known && is_ravel && self.is_permuted(array) == Some(true) {
+            return self.described(array.elements().reshape(shape));
+        } else if is_known && self.is_contiguous(array) && !array.storage.shape().is_empty() {
             let parent = array.storage.parent.as_ref().filter(|_| array.window.is_none()).unwrap_or(array);
             if parent.storage.ancestry().count() > MAX_RESHAPES {
                 return Err(self.refuse(format!("views are reshaped more than {MAX_RESHAPES} deep; take a .copy()")));

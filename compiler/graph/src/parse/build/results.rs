@@ -19,7 +19,7 @@ const ROUNDED: &str = "the result is an integer here and a float elsewhere, and 
 
 /// How each way that returns fills one output.
 #[derive(Clone, Copy, PartialEq)]
-enum Filling {
+pub(super) enum Filling {
     /// It holds the elements already.
     Nothing,
     /// It holds them, and more.
@@ -105,7 +105,7 @@ impl Builder {
     }
 
     /// Declares the output `label`, which gets one of `column`.
-    fn output(&mut self, label: &str, column: &[&Item]) -> Outcome<(Buf, Filling)> {
+    pub(super) fn output(&mut self, label: &str, column: &[&Item]) -> Outcome<(Buf, Filling)> {
         let draft = &self.routine.draft;
         let name_of = |decl: &Decl| match *decl {
             Decl::Reg(reg) => (&draft[reg].name, None),
@@ -182,7 +182,7 @@ impl Builder {
         Ok((ty, shape.len(), is_fixed.then_some(shape)))
     }
 
-    fn fill_outputs(&mut self, outputs: &[(Buf, Filling)], values: Vec<Item>) -> Outcome {
+    pub(super) fn fill_outputs(&mut self, outputs: &[(Buf, Filling)], values: Vec<Item>) -> Outcome {
         let (mut results, mut numbers) = (Vec::new(), Vec::new());
         for (&(buf, filling), value) in outputs.iter().zip(values) {
             let (ty, complex) = (self.routine.draft[buf].ty, self.routine.draft[buf].complex);

@@ -86,6 +86,28 @@ impl Builder {
         }
     }
 
+    /// The latest register that `item` is computed from, among loops' indices and the variables that ways join in. It is
+    /// `Err` if an element of an array has a part in it.
+    pub fn latest_variable(&self, item: &Item) -> Result<Option<usize>, ()> {
+        let Object::Number(number) = &item.object else { return Err(()) };
+        let (mut pending, mut seen, mut latest) = (vec![number.value], FxHashSet::default(), None);
+        while let Some(operand) = pending.pop() {
+            match operand {
+                Operand::Reg(reg) if seen.insert(reg) && !self.routine.draft[reg].is_launch_value() => {
+                    match self.operands.get(&reg) {
+                        Some((_, sources)) => pending.extend(sources),
+                        None if self.slots.contains(&reg) || self.routine.draft[reg].kind == RegisterKind::Index => {
+                            latest = latest.max(Some(reg.0 as usize));
+                        }
+                        None => return Err(()),
+                    }
+                }
+                _ => {}
+            }
+        }
+        Ok(latest)
+    }
+
     /// Leaves out the arguments that `is_used` does not take.
     pub fn keep_arguments(&mut self, is_used: impl Fn(&str) -> bool) {
         let mut decls = std::mem::take(&mut self.routine.draft.decls);
@@ -103,6 +125,7 @@ impl Builder {
             let holds = self.scalar(condition)?;
             self.require(holds, &format!("the {noun} was compiled for {assumed}; compile it again for these"))?;
         }
+        self.drop_unread();
         self.routine.draft.name = name.into();
         Ok(self.routine)
     }

@@ -11,7 +11,6 @@ use crate::routine::{Source, WindowAxis};
 use crate::{Dim, GraphError, Layout, Primitive, Tensor};
 use lanevm_isa::{Buf, BufferKind, StmtKind};
 use rustc_hash::FxHashSet;
-use std::rc::Rc;
 
 impl Builder {
     /// `selection = value`. The value is given up first, so that it is not stored anywhere else unless a name holds it.
@@ -27,7 +26,7 @@ impl Builder {
                 Ok(())
             }
             Selection::View(view) => {
-                if matches!(&value.object, Object::Array(own) if Rc::ptr_eq(own, &view)) {
+                if matches!(&value.object, Object::Array(own) if own.coincides(&view)) {
                     return Ok(());
                 }
                 self.shape(&view)?;
@@ -49,6 +48,8 @@ impl Builder {
     fn claim(&mut self, array: &Array) -> Outcome {
         if let Some(reason) = array.frozen {
             return Err(self.refuse(format!("this array cannot be written: {reason}")));
+        } else if self.gradients > 0 && !array.storage.is_pending() {
+            return Err(self.refuse("a function whose gradient is taken cannot change this array; change a .copy()"));
         } else if array.storage.shape().is_empty() {
             return Err(
                 self.refuse("an array of rank 0 is a number here, and cannot be written; give it the shape (1,)")
@@ -79,6 +80,9 @@ impl Builder {
         if let (State::Pending(elements), None) = (&mut *target.storage.state.borrow_mut(), &target.window) {
             *elements = value;
             return Ok(());
+        }
+        if self.stays_pending(target) {
+            return self.fill_pending(target, value);
         }
         let root = self.buffer(target).map(|buf| self.routine.draft.root(buf))?;
         let held: Vec<Expr> = self.held().iter().filter(|own| own.parent.is_none()).map(|own| own.elements()).collect();
@@ -162,17 +166,11 @@ impl Builder {
             let steps = steps.iter().map(step).collect();
             axes.push(WindowAxis { start: self.index(start), steps });
         }
-        let (whole, input) =
-            (array.storage.elements(), self.input(Source::Window(buf, axes), buf, window.shape.clone()));
+        let input = self.input(Source::Window(buf, axes), buf, window.shape.clone());
         let name = |x: &Expr| {
             if let Primitive::Input { name, .. } = &x.primitive { name.clone() } else { unreachable!("it is an input") }
         };
-        let row_major = Layout { order: (0..whole.shape.len() as u8).collect(), is_unit: true };
-        let outer = self.routine.layouts.get(&name(&whole)).unwrap_or(&row_major);
-        let moving: Vec<&(usize, Dim)> =
-            outer.order.iter().flat_map(|&axis| &window.places[usize::from(axis)].steps).collect();
-        let mut order: Vec<usize> = (0..window.shape.len()).collect();
-        order.sort_by_key(|&axis| moving.iter().position(|step| step.0 == axis));
+        let (outer, order) = (self.layout_of(&array.storage), self.axis_order(array));
         let innermost = outer.order.last().and_then(|&axis| window.places[usize::from(axis)].steps.last());
         let is_unit =
             outer.is_unit && innermost.is_some_and(|(axis, step)| step.is_one() && order.last() == Some(axis));

@@ -52,7 +52,9 @@ impl Builder {
                 let tensor = item.tensor()?;
                 match (tensor.dtype(), tensor.shape().map_or(0, <[Dim]>::len)) {
                     (Some(DType::Bool), rank) => Key::List(item.clone(), rank),
-                    (_, 0) => Key::At(self.dim(item)?),
+                    (_, 0) if self.gradients == 0 || !matches!(item.object, Object::Array(_)) => {
+                        Key::At(self.dim(item)?)
+                    }
                     _ => Key::List(item.clone(), 1),
                 }
             }
@@ -66,11 +68,17 @@ impl Builder {
             return index.clone();
         } else if index.as_ref().as_constant().is_some_and(|known| known < 0) && is_inside(&(index + length)) {
             return index + length;
+        } else if let Some([.., position]) =
+            self.cursor.located.iter().rev().take(16).find(|own| own[0] == *index && own[1] == *length)
+        {
+            return position.clone();
         }
         let (sources, dst) = ([self.operand(index), self.operand(length)], self.register(Type::I64));
         self.push(StmtKind::Subscript { dst, sources, what: what() });
         self.ranges.insert(dst, [Some(0.into()), Some(length - 1)]);
-        if self.is_natural(index) { index.clone() } else { length_in(dst, true) }
+        let position = if self.is_natural(index) { index.clone() } else { length_in(dst, true) };
+        self.cursor.located.push([index.clone(), length.clone(), position.clone()]);
+        position
     }
 
     fn locate(&mut self, array: &Array, axis: usize, index: &Dim) -> Dim {
@@ -143,7 +151,10 @@ impl Builder {
             return Err(self.fault(GraphError::shapes(message)));
         }
         let positions = keys.iter().map(|key| if let Key::At(index) = key { Some(index) } else { None });
-        if let Some(positions) = positions.collect::<Option<Vec<&Dim>>>().filter(|_| given == shape.len() && given > 0)
+        if let Some(positions) = positions.collect::<Option<Vec<&Dim>>>()
+            && given == shape.len()
+            && given > 0
+            && !self.stays_pending(array)
         {
             return Ok(Selection::Element(array.clone(), self.element(array, &positions)?));
         }
@@ -195,7 +206,7 @@ impl Builder {
 
     /// `view`, or its one element if it has no axes.
     pub(super) fn viewed(&mut self, view: Rc<Array>) -> Outcome<Selection> {
-        if !view.shape().is_empty() || view.storage.shape().is_empty() {
+        if !view.shape().is_empty() || view.storage.shape().is_empty() || self.stays_pending(&view) {
             return Ok(Selection::View(view));
         }
         let access = self.element(&view, &[])?;
@@ -227,6 +238,9 @@ impl Builder {
             Selection::Element(_, access) => {
                 let value = self.load(access.clone());
                 Ok(self.value(self.fresh(value, FALSE)))
+            }
+            Selection::View(view) if view.window.as_ref().is_some_and(|own| own.shape.is_empty()) => {
+                self.adopt(view.elements().tensor())
             }
             Selection::View(view) => Ok(self.item(Object::Array(view.clone()))),
             Selection::Listed(view, keys) => self.adopt(view.elements().tensor().index(self.subscripts(keys)?)),

@@ -135,3 +135,9 @@ def _changed_copy(change: Any, array: Any, *others: Any) -> Any:
     copy = array.copy()
     change(copy, *others)
     return copy
+
+
+def _require_sound(is_sound: bool) -> None:
+    """For `np.errstate` under `jit`."""
+    if not is_sound:
+        raise FloatingPointError("a result is infinite, NaN or too small, where NumPy is told to raise")

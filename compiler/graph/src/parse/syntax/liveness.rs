@@ -66,8 +66,10 @@ fn each_name<'a>(statement: &Statement<'a>, visit: &mut impl FnMut(&'a str, bool
             _ => {}
         });
     }
-    if let Action::Define(inner) = &statement.action {
-        inner.each_free_name(&mut |name| visit(name, true));
+    match &statement.action {
+        Action::Define(inner) => inner.each_free_name(&mut |name| visit(name, true)),
+        Action::Capture(names) => names.iter().for_each(|name| visit(name, true)),
+        _ => {}
     }
 }
 

@@ -47,6 +47,8 @@ pub enum Term<'a> {
     Lambda(Box<Definition<'a>>),
     /// Python that is refused when it is reached, with the reason and a way round.
     Unsupported(&'static str),
+    /// Code that a host runs, by its number, with the names that it reads.
+    Piece(u32, Vec<Expression<'a>>),
 }
 
 /// An operator, where it is written, and the operand on its right.
@@ -120,6 +122,10 @@ pub enum Action<'a> {
     /// Each name, and the dotted path that it stands for.
     Import(Vec<(&'a str, String)>),
     Pass,
+    /// A [piece](Term::Piece) that gives these names their values.
+    Piece(Expression<'a>, Vec<&'a str>),
+    /// Keeps these variables to the end, for functions that a host has defined. Each of its pieces gets them too.
+    Capture(Vec<&'a str>),
     /// With the blocks inside it, one after the other.
     Unsupported(&'static str, Block<'a>),
 }
@@ -161,7 +167,9 @@ impl<'a> Expression<'a> {
         visit(self);
         let mut inner = |inner: &'s Expression<'a>| inner.walk(visit);
         match &self.term {
-            Term::Sequence { members: all, .. } | Term::Logic { operands: all, .. } => all.iter().for_each(inner),
+            Term::Sequence { members: all, .. } | Term::Logic { operands: all, .. } | Term::Piece(_, all) => {
+                all.iter().for_each(inner)
+            }
             Term::Starred(only) | Term::Unary(_, only) | Term::Not(only) => inner(only),
             Term::Slice(all) | Term::Conditional(all) => all.iter().for_each(inner),
             Term::Operations(first, links) => {
@@ -196,6 +204,13 @@ impl<'a> Expression<'a> {
 }
 
 impl<'a> Definition<'a> {
+    /// A function that a host has outlined, whose `body` has so many `statements` in all.
+    pub fn outlined(name: &'a str, span: Span, parameters: &[&'a str], body: Block<'a>, statements: usize) -> Self {
+        let parameters = parameters.iter().map(|&name| Parameter { name, default: None, passing: Passing::Either });
+        let (parameters, liveness) = (parameters.collect(), OnceLock::new());
+        Definition { name, span, parameters, body: Some(body), refusal: None, statements, liveness }
+    }
+
     pub fn defaults(&self) -> impl Iterator<Item = &Expression<'a>> {
         self.parameters.iter().filter_map(|parameter| parameter.default.as_ref())
     }
@@ -233,6 +248,7 @@ impl<'a> Statement<'a> {
         let mut names = match &self.action {
             Action::Define(definition) => vec![definition.name],
             Action::Import(imports) => imports.iter().map(|import| import.0).collect(),
+            Action::Piece(_, written) => written.clone(),
             _ => Vec::new(),
         };
         for target in self.targets() {
@@ -251,6 +267,7 @@ impl<'a> Statement<'a> {
             | Action::If { condition: only, .. }
             | Action::Loop { header: Header::While(only) | Header::For { source: only, .. }, .. }
             | Action::Return(only)
+            | Action::Piece(only, _)
             | Action::Raise(Some(only)) => vec![only],
             Action::Update { target, change } => return vec![target, &change.operand],
             Action::Assert { condition, message } => [condition].into_iter().chain(message).collect(),

@@ -49,7 +49,7 @@ impl<'a> Walker<'a> {
             (_, "real") => item.tensor().map(|_| item.clone()),
             (Object::Array(_), "T") => this.numpy_on("transpose", [&item]),
             (Object::Array(_), "mT") => this.numpy_on("matrix_transpose", [&item]),
-            (Object::Array(_), "flat") => this.numpy_on("ravel", [&item]),
+            (Object::Array(_), "flat") => this.numpy_on("reshape", [&item, &this.b.constant(-1)]),
             (Object::Array(array), "shape" | "size") => {
                 let shape = this.b.shape(array)?;
                 let lengths: Vec<Item> = shape.iter().map(|dim| this.b.length(dim)).collect();
@@ -173,11 +173,15 @@ impl<'a> Walker<'a> {
     pub(super) fn changed(&mut self, old: &Item, change: &'a Link<'a, Binary>) -> Outcome<Item> {
         let operand = self.expression(&change.operand)?;
         self.at(&change.span);
+        self.changed_by(change.operator, old, operand)
+    }
+
+    pub(super) fn changed_by(&mut self, op: Binary, old: &Item, operand: Item) -> Outcome<Item> {
         self.resolved([old.clone(), operand], |this, [old, operand]| {
             if matches!(&old.object, Object::Sequence(sequence) if !sequence.is_tuple) {
                 return Err(this.b.refuse(LISTS));
             }
-            let new = this.binary(change.operator, old.clone(), operand)?;
+            let new = this.binary(op, old.clone(), operand)?;
             if old.rank() > 0 {
                 this.by_parts(&old, new.clone(), |_, old, new| in_place(old, new))?;
             }

@@ -6,7 +6,7 @@ use crate::parse::arguments::Argument;
 use crate::parse::build::{Arm, Binding, Builder, Edge, Mark};
 use crate::parse::fault::{Fault, Outcome, suggestion};
 use crate::parse::lexer::Token;
-use crate::parse::object::{Item, Object};
+use crate::parse::object::{Foreign, Item, Object};
 use crate::parse::syntax::{Definition, MAX_VARIABLES, Passing, Statement};
 use crate::parse::{Form, Given};
 use std::rc::Rc;
@@ -71,25 +71,14 @@ impl<'a> Walker<'a> {
         given.sort_by_key(|(given, _)| function.parameters.iter().position(|own| own.name == given.name));
         let mut values = Vec::new();
         for (given, input) in given {
-            self.b.declare_argument(given, input);
-            let mut item = self.b.argument(given.name, input, self.context)?;
-            if given.dtype.is_complex() {
-                let key = |part: usize| {
-                    Item::sequence(vec![self.b.item(Object::Ellipsis), self.b.constant(part)], true, span.clone())
-                };
-                let [real, imaginary] = [key(0)?, key(1)?].map(|key| self.subscript(item.clone(), key));
-                item = self.b.item(Object::Complex([real?, imaginary?].into()));
-            }
-            if matches!(given.form, Form::Complex) {
-                item = item.map(&mut |part| self.b.python_float(part))?;
-            }
+            let item = self.argument(given, input)?;
             values.push(Argument { keyword: Some((given.name, span.clone())), item });
         }
         let Object::Defined(callable) = self.top_level(function)?.object else { unreachable!("it is a definition") };
         self.at(&function.span);
         let callable = self.callables[callable].clone();
         let (values, mut edges) = (self.bound(&callable, values)?, Vec::new());
-        match self.run(function, Scope::default(), values)? {
+        match self.run(function, Scope::default(), None, values)? {
             Ending::Value(value) => self.b.edges(vec![Some(Binding::of(value))], &mut edges)?,
             Ending::Edges(_, body, all) => {
                 self.b.place_once(&body);
@@ -97,6 +86,18 @@ impl<'a> Walker<'a> {
             }
         }
         self.b.deliver(edges, None)
+    }
+
+    /// Declares the argument `given`, for which `input` stands in graphs, and gives its value.
+    pub(super) fn argument(&mut self, given: &Given, input: &Tensor) -> Outcome<Item> {
+        self.b.declare_argument(given, input);
+        let mut item = self.b.argument(given.name, input, self.context)?;
+        if given.dtype.is_complex() {
+            let key = |part: usize| self.tuple(vec![self.b.item(Object::Ellipsis), self.b.constant(part)]);
+            let [real, imaginary] = [key(0)?, key(1)?].map(|key| self.subscript(item.clone(), key));
+            item = self.b.item(Object::Complex([real?, imaginary?].into()));
+        }
+        if matches!(given.form, Form::Complex) { item.map(&mut |part| self.b.python_float(part)) } else { Ok(item) }
     }
 
     /// The value of a `def`, a `lambda` or a `class`, whose defaults are evaluated now.
@@ -192,8 +193,20 @@ impl<'a> Walker<'a> {
         if let Some((reason, span)) = &definition.refusal {
             return Err(Fault::new(span.clone(), *reason));
         }
-        let (values, place) = (self.bound(&callable, arguments)?, self.b.span.clone());
-        let ending = self.run(definition, scope, values)?;
+        let values = self.bound(&callable, arguments)?;
+        self.inline(definition, scope, None, values)
+    }
+
+    /// What `definition` returns for these `values` of its parameters.
+    pub(super) fn inline(
+        &mut self,
+        definition: &'a Definition<'a>,
+        scope: Scope,
+        activation: Option<Foreign>,
+        values: Vec<Item>,
+    ) -> Outcome<Item> {
+        let place = self.b.span.clone();
+        let ending = self.run(definition, scope, activation, values)?;
         self.at(&place);
         match ending {
             Ending::Value(value) => Ok(value),
@@ -204,13 +217,20 @@ impl<'a> Walker<'a> {
     }
 
     /// Builds the body of `definition` for these `values` of its parameters.
-    fn run(&mut self, definition: &'a Definition<'a>, scope: Scope, values: Vec<Item>) -> Outcome<Ending> {
+    fn run(
+        &mut self,
+        definition: &'a Definition<'a>,
+        scope: Scope,
+        activation: Option<Foreign>,
+        values: Vec<Item>,
+    ) -> Outcome<Ending> {
         if let Some((reason, span)) = &definition.refusal {
             return Err(Fault::new(span.clone(), *reason));
         }
         let callers = std::iter::successors(self.current, |&frame| self.frames[frame].caller);
         let is_same = |&frame: &usize| self.frames[frame].function.is_some_and(|own| std::ptr::eq(own.0, definition));
-        if callers.filter(is_same).count() >= MAX_ACTIVATIONS {
+        // A host's recursion ends if it does not depend on data, and otherwise meets the limit on depth.
+        if activation.is_none() && callers.filter(is_same).count() >= MAX_ACTIVATIONS {
             let name = definition.name;
             return Err(self.b.refuse(format!(
                 "`{name}` calls itself, and recursion is not supported; write a loop, with an array as its stack"
@@ -228,6 +248,7 @@ impl<'a> Walker<'a> {
             caller: self.current,
             call_site,
             variables,
+            activation,
             ..Frame::default()
         });
         let (own, caller) = (self.frames.len() - 1, self.current.replace(self.frames.len() - 1));

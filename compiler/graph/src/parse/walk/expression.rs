@@ -64,6 +64,7 @@ impl<'a> Walker<'a> {
             }
             Term::Trailers(first, trailers) => self.trailers(first, trailers),
             Term::Lambda(lambda) => self.define(lambda),
+            Term::Piece(..) => self.piece_value(expression),
             leaf => self.leaf(leaf),
         }
     }
@@ -317,7 +318,7 @@ impl<'a> Walker<'a> {
         }
     }
 
-    fn relation(&mut self, relation: Relation, left: Item, right: Item) -> Outcome<Item> {
+    pub(super) fn relation(&mut self, relation: Relation, left: Item, right: Item) -> Outcome<Item> {
         let (Relation::Is { negated } | Relation::In { negated }) = relation else {
             let Relation::Order(op) = relation else { unreachable!("there is no other relation") };
             return self.binary(op, left, right);

@@ -4,13 +4,16 @@ use super::{Early, OpenLoop, Walker};
 use crate::Cause;
 use crate::parse::build::{Binding, Choice, FALSE, TRUE, Values};
 use crate::parse::fault::{Fault, Outcome};
-use crate::parse::object::{Item, Iteration, Object};
+use crate::parse::object::{Foreign, Item, Iteration, Object};
 use crate::parse::syntax::{Action, Expression, Header, Statement, Term, Variables};
 use lanevm_isa::{Op, Operand};
 use std::rc::Rc;
 
 /// The longest tuple for whose members a loop's body is written out.
 const MAX_UNROLLED: usize = 32;
+
+const UNROLLED_JUMP: &str = "this loop works on Python's objects, so its `break` and `continue` cannot depend on data; \
+    put the rest of its body under an `if`, or loop over arrays";
 
 fn contains(block: &[Statement], is_wanted: impl Fn(&Action) -> bool) -> bool {
     let mut found = false;
@@ -201,8 +204,8 @@ impl<'a> Walker<'a> {
 
     pub(super) fn block(&mut self, mut block: &'a [Statement<'a>]) -> Outcome {
         while let Some(statement) = block.first() {
-            let Some(choice) = self.open_choice(statement).filter(|_| !matches!(statement.action, Action::Return(_)))
-            else {
+            let may_wait = matches!(statement.action, Action::Return(_)) && self.frame().activation.is_none();
+            let Some(choice) = self.open_choice(statement).filter(|_| !may_wait) else {
                 self.statement(statement)?;
                 block = &block[1..];
                 continue;
@@ -247,13 +250,14 @@ impl<'a> Walker<'a> {
         condition: &'a Expression<'a>,
         arms: [&'a [Statement<'a>]; 2],
     ) -> Outcome {
-        if let ([Statement { action: Action::Raise(error), span, .. }], []) = (arms[0], arms[1]) {
-            let (fails, message) = (self.condition(condition)?, self.raised(error.as_ref()));
+        let truth = self.condition(condition)?;
+        if let ([Statement { action: Action::Raise(error), span, .. }], [], Operand::Reg(_)) = (arms[0], arms[1], truth)
+        {
+            let message = self.raised(error.as_ref());
             self.at(span);
-            let holds = self.b.compute(Op::Not, &[fails]);
+            let holds = self.b.compute(Op::Not, &[truth]);
             return self.b.require(holds, &message);
         }
-        let truth = self.condition(condition)?;
         self.at(&statement.span);
         self.blocks_by(truth, statement, arms)
     }
@@ -281,6 +285,14 @@ impl<'a> Walker<'a> {
 
     /// Ends an iteration of the innermost loop, and the loop too if it `leaves`.
     pub(super) fn end_iteration(&mut self, leaves: bool) -> Outcome {
+        let frame = self.frame();
+        if let Some(OpenLoop { unrolled_at: Some(nesting), ended, .. }) = frame.loops.last_mut() {
+            if *nesting != frame.nesting {
+                return Err(self.b.refuse(UNROLLED_JUMP));
+            }
+            *ended = Some(leaves);
+            return Err(Fault::end());
+        }
         let depth = self.loop_edge(leaves)?;
         self.b.jump(TRUE, depth, leaves)
     }
@@ -333,7 +345,9 @@ impl<'a> Walker<'a> {
         source: Item,
         body: &'a [Statement<'a>],
     ) -> Outcome<Item> {
-        if source.choice().is_some() && source.items().is_none() {
+        if let Object::Foreign(members) = &source.object {
+            return self.unroll(target, members, body);
+        } else if source.choice().is_some() && source.items().is_none() {
             return Err(self.b.refuse("what this loop runs over depends on data; assign it to a variable first"));
         }
         let (zero, one) = (self.b.constant(0), self.b.constant(1));
@@ -375,6 +389,22 @@ impl<'a> Walker<'a> {
         })
     }
 
+    /// The same for an iterator of a host's, with the body written out for each member.
+    fn unroll(&mut self, target: &'a Expression<'a>, members: &Foreign, body: &'a [Statement<'a>]) -> Outcome<Item> {
+        while let Some(member) = self.next_member(members)? {
+            self.assign(target, member, None)?;
+            let unrolled_at = Some(self.frame().nesting);
+            self.frame().loops.push(OpenLoop { unrolled_at, ..OpenLoop::default() });
+            let walked = self.nested(|this| this.block(body));
+            match self.frame().loops.pop().and_then(|open| open.ended) {
+                Some(true) => return Ok(self.b.constant(true)),
+                Some(false) => {}
+                None => walked?,
+            }
+        }
+        Ok(self.b.constant(false))
+    }
+
     /// A loop over `ranges`, or an endless one if there are none. `start` begins each iteration, given the indices.
     fn repeat(
         &mut self,
@@ -396,6 +426,7 @@ impl<'a> Walker<'a> {
         self.prepare_returns(body)?;
         let (values, depth) = (self.carried(&carried, &live[0], false), self.b.depth());
         self.at(&statement.span);
+        let start_of_loop = (self.b.line, self.b.registers());
         let (mut repeat, before) = (self.b.begin_loop(ranges, is_parallel, values)?, self.frame().variables.clone());
         self.frame().nesting += 1;
         let (mut values, is_left) = loop {
@@ -408,6 +439,8 @@ impl<'a> Walker<'a> {
                 live: live.clone(),
                 edges,
                 is_left: !ranges.is_empty(),
+                start: start_of_loop,
+                ..OpenLoop::default()
             });
             self.reached(|this| {
                 this.nested(|this| {

@@ -14,13 +14,14 @@ mod iterate;
 mod module;
 mod numpy;
 mod statement;
+pub mod trace;
 mod types;
 
 use super::Bounds;
 use super::build::{Builder, Edge, Mark, Outer, Values};
 use super::context::Context;
 use super::fault::{Fault, Outcome};
-use super::object::Item;
+use super::object::{Foreign, Item};
 use super::stack::{self, Stack};
 use super::syntax::{Definition, Liveness, Span, Variables};
 use crate::{Effort, Tensor};
@@ -44,6 +45,8 @@ pub(super) struct Walker<'a> {
     frames: Vec<Frame<'a>>,
     /// The frame of the code that is being walked, unless that is the expression.
     current: Option<usize>,
+    /// What a host that traces a function has brought. Spans are then the numbers that it gives its places.
+    hosting: Option<trace::Hosting<'a>>,
 }
 
 /// One call of a function, or the evaluation of one of a file's constants.
@@ -63,6 +66,8 @@ struct Frame<'a> {
     /// What a `return` has given that every way reaches.
     result: Option<Item>,
     has_closures: bool,
+    /// What the host knows of the call, if it runs the pieces of this function.
+    activation: Option<Foreign>,
 }
 
 /// Where a function finds the names that are not its own.
@@ -73,7 +78,14 @@ struct Scope {
     module: usize,
 }
 
+#[derive(Default)]
 struct OpenLoop {
+    /// Its line, and the number of registers before it.
+    start: (u32, usize),
+    /// If its body is written out for each member: the frame's nesting there.
+    unrolled_at: Option<usize>,
+    /// Whether such an iteration has been ended by `break`, or else by `continue`.
+    ended: Option<bool>,
     /// The builder's depth outside it, and inside all of its indices but the last.
     depths: [usize; 2],
     /// The variables that it carries, and those that are live at its head and after it.
@@ -107,6 +119,7 @@ impl<'a> Walker<'a> {
             callables,
             frames,
             current: None,
+            hosting: None,
         }
     }
 
@@ -126,7 +139,11 @@ impl<'a> Walker<'a> {
     /// Makes `span` the place of what is built next. Gives that place in the user's source.
     fn at(&mut self, span: &Span) -> Span {
         let span = self.current.and_then(|frame| self.frames[frame].call_site.as_ref()).unwrap_or(span).clone();
-        self.b.line = self.line_starts.partition_point(|&start| start <= span.start) as u32;
+        self.b.line = match self.hosting {
+            Some(_) if span.start == 0 => return self.b.span.clone(),
+            Some(_) => span.start,
+            None => self.line_starts.partition_point(|&start| start <= span.start),
+        } as u32;
         self.b.span = span.clone();
         span
     }

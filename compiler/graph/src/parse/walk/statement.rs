@@ -47,7 +47,7 @@ impl<'a> Walker<'a> {
         self.global(name)
     }
 
-    fn bind(&mut self, name: &str, value: Item) -> Outcome {
+    pub(super) fn bind(&mut self, name: &str, value: Item) -> Outcome {
         if matches!(value.object, Object::Iterable(kind, _) if !matches!(kind, Iteration::Range | Iteration::ParallelRange))
         {
             return Err(self.b.refuse("an iterator cannot be kept in a variable; write it in the `for` that uses it"));
@@ -90,6 +90,8 @@ impl<'a> Walker<'a> {
                 self.assign(last, value, Some(statement))
             }
             Action::Update { target, change } => self.update(statement, target, change),
+            Action::Piece(piece, written) => self.piece_statement(piece, written),
+            Action::Raise(Some(piece @ Expression { term: Term::Piece(..), .. })) => self.piece_statement(piece, &[]),
             Action::Raise(error) => {
                 let message = self.raised(error.as_ref());
                 self.b.require(FALSE, &message)
@@ -120,6 +122,7 @@ impl<'a> Walker<'a> {
     /// The message of `raise error`.
     pub(super) fn raised(&mut self, error: Option<&Expression>) -> String {
         let (first, trailers) = match error.map(|error| &error.term) {
+            Some(&Term::Piece(piece, ref read)) => return self.piece_message(piece, read),
             Some(Term::Trailers(first, trailers)) => (Some(&first.term), &trailers[..]),
             first => (first, &[][..]),
         };

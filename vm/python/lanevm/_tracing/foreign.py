@@ -1,0 +1,84 @@
+"""Wrappers that other libraries put around a Python function: Numba's, NumPy's, `functools`' and LaneVM's own."""
+
+import functools
+import types
+
+import numpy as np
+
+from .._native import Dispatcher
+from . import written
+from .context import Object, current, refuse
+from .functions import Function
+from .library import real
+from .values import dtype_of, rank_of
+
+
+def python_function(node: int, *path: str, is_numba: bool = False) -> Function | None:
+    guards = current().outside.guards
+    for name in path:
+        node = guards.attribute(node, name)
+    return Function(guards.values[node], node, is_numba=is_numba) if type(guards.values[node]) is types.FunctionType else None
+
+
+def elementwise(function: Object, args: tuple[Object, ...], dtype: Object) -> Object:
+    arrays = [own if rank_of(own) is not None else current().outside.constant(np.asarray, "asarray")(own) for own in args]
+    return current().outside.constant(written.elementwise, "elementwise")(function, arrays, dtype)
+
+
+def numba_ufunc(node: int) -> Object:
+    """What `numba.vectorize` has made. It casts its operands as its loop for their types has them."""
+    outside = current().outside
+    ufunc, function = outside.guards.same_object(node), python_function(node, "_dispatcher", "py_func", is_numba=True)
+
+    def call(*args: Object, **keywords: Object) -> Object:
+        if keywords or len(args) != ufunc.nin:
+            refuse(f"`{ufunc.__name__}` takes only its operands here; assign its result")
+        if not ufunc._frozen:
+            return elementwise(function, args, None)
+        kinds = [own.__class__ if isinstance(own, int | float | complex) and not isinstance(own, np.generic) else dtype_of(own) for own in args]
+        *types, result = ufunc.ufunc.resolve_dtypes((*(np.dtype(bool) if own is bool else own for own in kinds), None))
+        asarray = outside.constant(np.asarray, "asarray")
+        return elementwise(function, tuple(map(asarray, args, types)), result)
+
+    return function and call
+
+
+def numpy_vectorize(node: int) -> Object:
+    outside = current().outside
+    value = outside.guards.same_object(node)
+    function = outside.attribute(node, "pyfunc")
+
+    def call(*args: Object, **keywords: Object) -> Object:
+        if keywords or value.signature or value.excluded or len(value.otypes or "d") > 1:
+            refuse("np.vectorize is supported only for plain operands and one result; write the loop")
+        return outside.constant(written.vectorized, "vectorize")(function, args, value.otypes and np.dtype(value.otypes[0]))
+
+    return call
+
+
+def cached(node: int) -> Object:
+    """A function of `functools.cache`. Its cache is outside state, so each call asks the real one."""
+    outside = current().outside
+    function = outside.guards.same_object(node)
+
+    def call(*args: Object, **keywords: Object) -> Object:
+        question = functools.partial(function, *real(args), **{key: real(own) for key, own in keywords.items()})
+        return outside.value(outside.guards.call(question), function.__name__)
+
+    return call
+
+
+def wrapper(node: int) -> Object:
+    """What the function gets for the value of `node`, if that is such a wrapper."""
+    kind = type(current().outside.guards.values[node])
+    if issubclass(kind, Dispatcher):
+        return current().outside.attribute(node, "__wrapped__")
+    if kind.__module__.startswith("numba."):
+        if kind.__name__ == "DUFunc":
+            return numba_ufunc(node)
+        if kind.__module__.startswith("numba.core.types") and hasattr(np, name := str(current().outside.guards.same_object(node))):
+            return getattr(np, name)
+        return python_function(node, "py_func", is_numba=True)
+    if kind is np.vectorize:
+        return numpy_vectorize(node)
+    return cached(node) if kind is functools._lru_cache_wrapper else None

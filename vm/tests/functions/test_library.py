@@ -42,6 +42,19 @@ EXPRESSIONS = [
     "np.angle(np.fft.fft(z))",
     "np.fft.ifft(z, n)",
     "np.fft.irfft(np.fft.rfft(x) * 2)",
+    "np.fft.irfft2(np.fft.rfft2(a))",
+    "np.kron(a, z[:2]) * 2",
+    "np.delete(x, [1, n]) + np.insert(x[:57], n, 0)",
+    "a[np.triu_indices(6, 1)]",
+    "a[np.ix_(k[:3] % 6, [0, 2])]",
+    "np.unravel_index(a.argmax(), a.shape)",
+    "(k % 2).choose([x, 0])",
+    "np.nanmedian(np.where(a > 0, a, np.nan), axis=0)",
+    "np.sinc(x) * np.hanning(len(x))",
+    "np.gcd(k, 6)",
+    "np.linalg.matrix_power(a + 1j, 3)",
+    "np.logical_and.reduce([x > 0, k > 2])",
+    "np.less.outer(k, k)",
 ]
 
 ERRORS = [
@@ -53,6 +66,8 @@ ERRORS = [
     ("quantile(x, 0.5, method='hazen')", "`method` must be"),
     ("quantile(x, 0.5, weights=k)", "no argument `weights`"),
     ("cross(x[:2], x[:2])", "must have 3 components"),
+    ("compress(k > 2, x)", "`compress` is not supported"),
+    ("linalg.matrix_power(k[:4].reshape(2, 2), -1)", "needs a matrix of floats"),
     ("unique(z)", "does not take complex values"),
 ]
 
@@ -75,6 +90,15 @@ def test_fill_diagonal_gives_its_name_a_changed_copy(matrix, value):
         given = {"m": matrix.copy(), "value": value}
         found = vm.eval("old = m; new = m; fill_diagonal(new, value)", given)
         np.testing.assert_equal([*found, given["m"]], [matrix, changed, matrix])
+
+
+@pytest.mark.parametrize("call", ["put(new, [1, 4], 9)", "putmask(new, k > 2, -x)", "place(new, k > 2, [1, 2])"])
+def test_setting_elements_gives_the_name_a_changed_copy(call):
+    changed = ARGUMENTS["x"].copy()
+    eval(f"np.{call}", {"np": np, "new": changed}, ARGUMENTS)
+    for vm in VMS.values():
+        given = host.fresh(ARGUMENTS)
+        np.testing.assert_equal([*vm.eval(f"new = x; {call}", given), given["x"]], [changed, ARGUMENTS["x"]])
 
 
 @pytest.mark.parametrize(("text", "message"), ERRORS)

@@ -38,6 +38,18 @@ def planes(x):
     return np.fft.fft2(x), np.fft.ifft2(x, (4, 9), (2, 0))
 
 
+def volumes(x):
+    return np.fft.fftn(x), np.fft.ifftn(x, (4, 9), (2, 0), "ortho")
+
+
+def real_planes(x):
+    return np.fft.rfft2(x), np.fft.irfft2(x)
+
+
+def real_volumes(x):
+    return np.fft.rfftn(x), np.fft.irfftn(x, (3, 5), (1, 0))
+
+
 def frequencies(x, n):
     return np.fft.fftfreq(n), np.fft.rfftfreq(n, 0.1), np.fft.fftshift(x), np.fft.ifftshift(x, axes=-1)
 
@@ -61,3 +73,4 @@ def cases(rng):
     yield from [(resized, cube, n) for n in (1, 4, 5, 8, 9, 0, -1)]
     yield from [(round_trip, x[:120].reshape(5, 24)), (wrong_norm, x), (planes, cube)]
     yield from [(frequencies, cube, n) for n in (1, 8, 9, 0)]
+    yield from [(function, cube) for function in (volumes, real_planes, real_volumes)]

@@ -104,12 +104,13 @@ static FUNCTIONS: LazyLock<BTreeMap<&str, Function>> = LazyLock::new(|| {
 });
 
 /// The names that stand before a dot in a function's name.
-pub(super) const PREFIXES: [&str; 8] = ["fft", "linalg", "random", "add", "subtract", "multiply", "minimum", "maximum"];
+pub(super) static PREFIXES: LazyLock<Vec<&str>> =
+    LazyLock::new(|| FUNCTIONS.keys().filter_map(|name| Some(name.split_once('.')?.0)).chain(["fft"]).collect());
 
 const CONSTANTS: [(&str, f64); 4] = [("pi", consts::PI), ("e", consts::E), ("inf", f64::INFINITY), ("nan", f64::NAN)];
 
 /// Well-known functions that must not be taken for misspellings.
-const UNSUPPORTED: &str = "sinc kron insert delete linalg.svd linalg.eig linalg.eigh linalg.lstsq linalg.qr \
+const UNSUPPORTED: &str = "compress linalg.svd linalg.eig linalg.eigh linalg.lstsq linalg.qr \
     random.rand random.randn random.randint random.random random.seed random.default_rng";
 
 pub(super) fn find(name: &str) -> Result<Function, String> {
@@ -124,7 +125,7 @@ pub(super) fn find(name: &str) -> Result<Function, String> {
 
 /// Whether NumPy's function of this name changes its first argument, and gives nothing.
 pub(super) fn works_in_place(name: &str) -> bool {
-    name.ends_with(".at") || matches!(name, "put_along_axis" | "fill_diagonal")
+    name.ends_with(".at") || matches!(name, "put_along_axis" | "fill_diagonal" | "put" | "putmask" | "place")
 }
 
 pub(super) fn dtype(name: &str) -> Option<DType> {
@@ -141,9 +142,9 @@ pub(super) fn constant<'a>(name: &str, variables: impl Iterator<Item = &'a str>)
     match (CONSTANTS.iter().find(|&&(known, _)| known == name), FUNCTIONS.get(name)) {
         (Some(&(_, value)), _) => Ok(Object::Tensor(value.into())),
         _ if let Some(dtype) = dtype(name) => Ok(Object::Type(dtype)),
-        (_, Some(Function::Two(_) | Function::Operator(_))) => Err(format!(
-            "`{name}` is a function; write {name}(...). Only add, multiply, minimum and maximum have `.reduce` and its like"
-        )),
+        (_, Some(Function::Two(_) | Function::Operator(_))) => {
+            Err(format!("`{name}` is a function; write {name}(...). Not every function has `.reduce` and its like"))
+        }
         (_, Some(_)) => Err(format!("`{name}` is a function; write {name}(...)")),
         _ if name == "newaxis" => Ok(Object::None),
         _ => Err(unknown(name, variables.chain(["pi", "inf", "nan", "True", "False", "None", "newaxis"]))),

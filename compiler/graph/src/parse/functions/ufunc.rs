@@ -1,6 +1,6 @@
 //! The methods of NumPy's binary functions, such as `maximum.accumulate`.
 
-use super::{rank, table, typed};
+use super::{Function, rank, table, typed};
 use crate::parse::arguments::Call;
 use crate::parse::fault::Fault;
 use crate::parse::object::Item;
@@ -28,14 +28,27 @@ table! {
         };
     "add.at multiply.at minimum.at maximum.at"(a: Tensor, indices: Item, b: Tensor) =>
         a.scatter_by(call.name, Some(fold(call)?), indices.subscripts(call.context)?, &b);
-    "add.outer subtract.outer multiply.outer minimum.outer maximum.outer"(a: Tensor, b: Tensor) => {
-        let (a, b) = ((0..rank(&b)).fold(a.strong(), |a, _| a.expand_dims(-1)), b.strong());
+    "logical_and.reduce logical_or.reduce logical_xor.reduce"(array: Tensor, axis: Axes = Axes::from(0); keepdims: bool = false) => {
+        let (axes, x) = (super::reduce::folded(&array, axis, keepdims), array.astype(DType::Bool));
         match call.name {
-            "add.outer" => a + b,
-            "subtract.outer" => a - b,
-            "multiply.outer" => a * b,
-            "minimum.outer" => a.minimum(b),
-            _ => a.maximum(b),
+            "logical_and.reduce" => x.all(axes),
+            "logical_or.reduce" => x.any(axes),
+            _ => (x.sum(axes) % 2).equal(1),
+        }
+    };
+    "logical_and.accumulate logical_or.accumulate"(array: Tensor, axis: isize = 0) => {
+        let op = if call.name == "logical_and.accumulate" { RedOp::Min } else { RedOp::Max };
+        array.astype(DType::Bool).running_extreme(call.name, op, axis)
+    };
+    "add.outer subtract.outer multiply.outer divide.outer true_divide.outer floor_divide.outer remainder.outer mod.outer \
+    power.outer minimum.outer maximum.outer fmin.outer fmax.outer hypot.outer arctan2.outer logaddexp.outer equal.outer \
+    not_equal.outer less.outer less_equal.outer greater.outer greater_equal.outer logical_and.outer logical_or.outer \
+    logical_xor.outer bitwise_and.outer bitwise_or.outer bitwise_xor.outer"(a: Tensor, b: Tensor) => {
+        let (a, b) = ((0..rank(&b)).fold(a.strong(), |a, _| a.expand_dims(-1)), b.strong());
+        match super::find(call.name.trim_end_matches(".outer")) {
+            Ok(Function::Operator(op)) => op.function(&a, &b),
+            Ok(Function::Two(function)) => function(&a, b),
+            _ => unreachable!("each of these names a function of two operands"),
         }
     };
 }

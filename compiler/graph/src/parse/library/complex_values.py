@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import matrix_products
 import numpy as np
 
 
@@ -187,6 +188,14 @@ def vdot(a: Any, b: Any) -> Any:
 
 def linalg_norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
     return np.linalg.norm(abs(x), ord, axis, keepdims)
+
+
+def linalg_matrix_power(a: Any, n: int) -> Any:
+    return matrix_products.matrix_power(a, n)
+
+
+def linalg_multi_dot(arrays: Any) -> Any:
+    return matrix_products.multi_dot(arrays)
 
 
 def cumprod(a: Any, axis: int | None = None) -> Any:

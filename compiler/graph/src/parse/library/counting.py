@@ -159,3 +159,39 @@ def _count_between(x: Any, weights: Any, edges: Any) -> Any:
         for i in range(len(x)):
             totals[places[i] - np.int64(x[i] == edges[-1])] += 1 if weights is None else weights[i].astype(totals.dtype)
     return totals[1:-1]
+
+
+def histogram2d(x: Any, y: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None) -> Any:
+    x, y = np.asarray(x), np.asarray(y)
+    if x.ndim != 1 or x.shape != y.shape or (weights is not None and np.shape(weights) != x.shape):
+        raise ValueError("histogram2d: `x`, `y` and `weights` must be vectors of one length")
+    if isinstance(bins, np.ndarray) and len(bins) < 3:
+        raise NotImplementedError("histogram2d: give the bins of the two axes as a tuple")
+    across, down = bins if isinstance(bins, (tuple, list)) and len(bins) == 2 else (bins, bins)
+    first, second = (None, None) if range is None else range
+    x, y = x.astype(np.result_type(x, y)), y.astype(np.result_type(x, y))
+    rows, columns = _edges(x, across, first), _edges(y, down, second)
+    # As in `_count_between`, the borders take what is out of range.
+    totals = np.zeros((len(rows) + 1, len(columns) + 1))
+    places = (
+        np.searchsorted(rows, x, "right") - (x == rows[-1]),
+        np.searchsorted(columns, y, "right") - (y == columns[-1]),
+    )
+    np.add.at(totals, places, 1.0 if weights is None else np.asarray(weights, np.float64))
+    counts = totals[1:-1, 1:-1].copy()
+    return counts / np.diff(rows)[:, None] / np.diff(columns) / counts.sum() if density else counts, rows, columns
+
+
+def _edges(x: Any, bins: Any, extent: Any) -> Any:
+    if np.ndim(bins) > 0:
+        edges = np.asarray(bins)
+        if edges.ndim != 1 or len(edges) < 2 or (edges[:-1] > edges[1:]).any():
+            raise ValueError("histogram2d: edges must be a vector that increases monotonically")
+        return edges
+    if range(bins).stop < 1:
+        raise ValueError("histogram2d: `bins` must be positive")
+    first, last = _extent(x) if extent is None else extent
+    if not (np.isfinite(first) and np.isfinite(last) and first <= last):
+        raise ValueError("histogram2d: the range must be finite, and must not decrease")
+    margin = 0.5 * float(first == last)
+    return np.linspace(first - margin, last + margin, int(bins) + 1)

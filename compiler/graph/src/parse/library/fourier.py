@@ -366,6 +366,51 @@ def ifft2(a: Any, s: Any = None, axes: Any = (-2, -1), norm: Any = None) -> Any:
     return _along_two(ifft, a, s, axes, norm)
 
 
+def _steps(a: Any, s: Any, axes: Any) -> Any:
+    """The length and the axis of each transform, in the order of `axes`."""
+    axes = tuple(range(-(np.ndim(a) if s is None else len(s)), 0)) if axes is None else tuple(axes)
+    if len(axes) == 0 or (s is not None and len(s) != len(axes)):
+        raise ValueError("there must be an axis, and `s` must have a length for each of `axes`")
+    steps: Any = ()
+    for at in tuple(range(len(axes))):
+        steps = (*steps, (len(np.moveaxis(a, axes[at], 0)) if s is None else s[at], axes[at]))
+    return steps
+
+
+def _along_each(transform: Any, a: Any, steps: Any, norm: Any) -> Any:
+    for n, axis in steps:
+        a = transform(a, n, axis, norm)
+    return a
+
+
+def fftn(a: Any, s: Any = None, axes: Any = None, norm: Any = None) -> Any:
+    return _along_each(fft, a, _steps(a, s, axes)[::-1], norm)
+
+
+def ifftn(a: Any, s: Any = None, axes: Any = None, norm: Any = None) -> Any:
+    return _along_each(ifft, a, _steps(a, s, axes)[::-1], norm)
+
+
+def rfftn(a: Any, s: Any = None, axes: Any = None, norm: Any = None) -> Any:
+    steps = _steps(a, s, axes)
+    n, axis = steps[-1]
+    return _along_each(fft, rfft(a, n, axis, norm), steps[:-1][::-1], norm)
+
+
+def irfftn(a: Any, s: Any = None, axes: Any = None, norm: Any = None) -> Any:
+    steps = _steps(a, s, axes)
+    n, axis = steps[-1]
+    return irfft(_along_each(ifft, a, steps[:-1], norm), 2 * (n - 1) if s is None else n, axis, norm)
+
+
+def rfft2(a: Any, s: Any = None, axes: Any = (-2, -1), norm: Any = None) -> Any:
+    return rfftn(a, s, axes, norm)
+
+
+def irfft2(a: Any, s: Any = None, axes: Any = (-2, -1), norm: Any = None) -> Any:
+    return irfftn(a, s, axes, norm)
+
+
 def fftfreq(n: int, d: Any = 1.0) -> Any:
     k = np.arange(range(n).stop)
     return np.where(k < (n + 1) // 2, k, k - n) * (_scale(n, None, True) / d)

@@ -7,28 +7,36 @@ use super::{Bounds, lexer};
 use crate::GraphError;
 use std::sync::OnceLock;
 
-/// Each file, after the module whose functions it has. `complex` has NumPy's functions of complex values.
+/// Each file, after the modules whose functions it has, which spaces part. `complex` has NumPy's functions of complex values.
 const FILES: &[(&str, &str)] = &[
     ("builtins", include_str!("python_builtins.py")),
     ("math", include_str!("python_math.py")),
     ("cmath", include_str!("python_cmath.py")),
     ("complex", include_str!("complex_values.py")),
+    ("numpy", include_str!("arithmetic.py")),
+    ("numpy complex", include_str!("assembling.py")),
     ("numpy", include_str!("calculus.py")),
     ("numpy", include_str!("convolution.py")),
     ("numpy", include_str!("counting.py")),
     ("numpy", include_str!("elements.py")),
+    ("numpy", include_str!("indices.py")),
+    ("numpy", include_str!("missing.py")),
     ("numpy", include_str!("moments.py")),
     ("numpy", include_str!("searching.py")),
     ("numpy", include_str!("selection.py")),
+    ("numpy", include_str!("sequences.py")),
     ("numpy.fft", include_str!("fourier.py")),
     ("numpy.linalg", include_str!("linear_algebra.py")),
+    ("numpy.linalg matrix_products", include_str!("matrix_products.py")),
 ];
 
 /// The position of the file that defines the function at the dotted `path`, and its name there.
 pub(super) fn find(path: &str) -> Option<(usize, &str)> {
     let (module, name) = path.rsplit_once('.')?;
     let header = format!("\ndef {name}(");
-    Some((FILES.iter().position(|&(own, source)| own == module && source.contains(&header))?, name))
+    let defines =
+        |&(modules, source): &(&str, &str)| modules.split(' ').any(|own| own == module) && source.contains(&header);
+    Some((FILES.iter().position(defines)?, name))
 }
 
 /// Fails only if compiling is stopped.

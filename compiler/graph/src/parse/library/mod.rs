@@ -28,6 +28,12 @@ const FILES: &[(&str, &str)] = &[
     ("numpy.fft", include_str!("fourier.py")),
     ("numpy.linalg", include_str!("linear_algebra.py")),
     ("numpy.linalg matrix_products", include_str!("matrix_products.py")),
+    ("scipy.special", include_str!("special_bessel.py")),
+    ("scipy.special", include_str!("special_elementary.py")),
+    ("scipy.special", include_str!("special_gamma.py")),
+    ("scipy.special", include_str!("special_normal.py")),
+    ("special_common", include_str!("special_common.py")),
+    ("special_tables", include_str!("special_tables.py")),
 ];
 
 /// The position of the file that defines the function at the dotted `path`, and its name there.

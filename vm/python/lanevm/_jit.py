@@ -11,13 +11,19 @@ from collections.abc import Callable, Sequence
 from typing import Any, overload
 
 from . import _native
-from ._errors import ArgumentError, TraceError
+from ._errors import ArgumentError, Error, ShapeError, TraceError
 from ._pickling import LIVE, VERSION, release_large, restored
 from ._recent import TURNS
 from ._settings import Engine, Settings, machine
 
 # How many kernels of one function are kept.
 KERNELS = 64
+
+
+def called(entry: _native.Entry, args: tuple[object, ...], keywords: dict[str, object] | None) -> object:
+    if (result := entry.call(args, keywords)) is None:
+        raise TraceError("something that the function reads from outside differs each time; pass it as an argument")
+    return result[0]
 
 
 class Function(_native.Dispatcher):
@@ -29,27 +35,47 @@ class Function(_native.Dispatcher):
         functools.update_wrapper(self, function, updated=())
         self._settings, self._identity, self._machine = settings, identity, machine(*settings)
         self._strategy: Any = None
+        # The kernels that have all lengths and numbers compiled in.
+        self._exact: list[_native.Entry] = []
         # The size of the arrays that its traces have read from outside, which its kernels keep alive.
         self._bytes = 0
 
-    def _compile(self, args: tuple[object, ...], keywords: dict[str, object] | None) -> Any:  # noqa: ANN401
+    def _compile(self, args: tuple[object, ...], keywords: dict[str, object] | None) -> object:
         """Makes a call that no kernel serves yet."""
-        from ._tracing.trace import Strategy, compiled
+        from ._tracing.trace import Strategy
 
         with TURNS.of(self):
+            self._strategy = self._strategy or Strategy()
             # Another thread may just have compiled it.
             entry = next((own for own in self._entries if own.serves(args, keywords)), None)
-            if entry is None:
-                self._strategy = self._strategy or Strategy()
-                entry, size = compiled(self.__wrapped__, self._machine, args, keywords, self._strategy)
-                self._bytes = max(self._bytes, size)
-                release_large()
-                entry.prepare()
-                if entry.serves(args, keywords):
-                    self._entries[:] = [entry, *self._entries[: KERNELS - 1]]
-        if (result := entry.call(args, keywords)) is None:
-            raise TraceError("what the function reads from outside changes each time that it is read; pass it as an argument")
-        return result[0]
+            entry = entry or self._add(args, keywords, self._strategy)
+        try:
+            return called(entry, args, keywords)
+        except Error as error:
+            return self._recover(error, entry, args, keywords)
+
+    def _recover(self, error: BaseException, entry: _native.Entry, args: tuple[object, ...], keywords: dict[str, object] | None) -> object:
+        """Raises the error of a launch, unless arithmetic on lengths and numbers may have passed 64 bits. Python can do that."""
+        from ._tracing.trace import Level, Strategy
+
+        is_overflow = isinstance(error, OverflowError) or (type(error) is ShapeError and error.line is None)
+        if not is_overflow or entry.written or entry in self._exact:
+            raise error
+        with TURNS.of(self):
+            entry = self._add(args, keywords, Strategy(Level.LENGTHS_AND_FLOATS))
+            self._exact[:] = [entry, *(own for own in self._exact if own in self._entries)]
+        return called(entry, args, keywords)
+
+    def _add(self, args: tuple[object, ...], keywords: dict[str, object] | None, strategy: Any) -> _native.Entry:  # noqa: ANN401
+        from ._tracing.trace import compiled
+
+        entry, size = compiled(self.__wrapped__, self._machine, args, keywords, strategy)
+        self._bytes = max(self._bytes, size)
+        release_large()
+        entry.prepare()
+        if entry.serves(args, keywords):
+            self._entries[:] = [entry, *self._entries[: KERNELS - 1]]
+        return entry
 
     def __get__(self, instance: object, _: object = None) -> Callable[..., Any]:
         return self if instance is None else types.MethodType(self, instance)

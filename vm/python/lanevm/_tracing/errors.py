@@ -10,9 +10,8 @@ from .places import Places
 
 def blend(kinds: tuple[type[BaseException], ...], message: str, line: int | None) -> Error:
     """Pickles name this function, so it stays where it is."""
-    kind = blended(kinds)
-    error = kind.__new__(kind)
-    error.args, error.line = (message,), line
+    error = blended(kinds)(message)
+    error.line = line
     return error
 
 
@@ -22,11 +21,12 @@ def blended(kinds: tuple[type[BaseException], ...]) -> type[Error]:
         return kinds[0]
     members = {
         "__module__": "lanevm",
+        "__init__": Exception.__init__,
         "__str__": Exception.__str__,
         "__reduce__": lambda error: (blend, (kinds, str(error), error.line)),
     }
     try:
-        return type(kinds[0].__name__, (Error, *kinds), members)
+        return type(type(kinds[0].__name__, (*kinds, Error), members)(""))  # type: ignore[no-any-return]
     except TypeError:
         return Error
 

@@ -20,7 +20,7 @@ CHANGED = (
     "use an array of the greatest length that may be needed, or a variable"
 )
 
-PLAIN = frozenset([Traced, int, float, bool, str, type(None)])
+PLAIN = frozenset([Traced, object, int, float, bool, str, type(None)])
 
 # The objects that hold others, and that nothing changes.
 HOLDERS: dict[type, Callable[[Object], Iterable[Object]]] = {

@@ -282,6 +282,7 @@ class Opaque:
 
     def refuse(self, *_: Object, **__: Object) -> NoReturn:
         kind, label, value = get(self, "kind"), get(self, "label"), current().outside.guards.values[get(self, "node")]
+        label = getattr(value, "__name__", label) if label.startswith("__") else label
         owner = type(getattr(value, "__self__", None)) if callable(value) else kind
         if "random" in f"{owner.__module__} {getattr(value, '__module__', '')}":
             refuse(f"`{label}` has a hidden state; draw the random numbers outside, and pass them as an argument")

@@ -213,7 +213,8 @@ impl Entry {
     }
 }
 
-/// The base class of a function under `jit`. It has the method `_compile`, for the calls that no entry serves.
+/// The base class of a function under `jit`. It has the methods `_compile`, for the calls that no entry serves, and `_recover`,
+/// for those that fail.
 #[pyclass(frozen, subclass, module = "lanevm._native")]
 pub struct Dispatcher {
     #[pyo3(get, name = "_entries")]
@@ -234,32 +235,18 @@ impl Dispatcher {
         args: &Bound<'py, PyTuple>,
         keywords: Option<&Bound<'py, PyDict>>,
     ) -> PyResult<Bound<'py, PyAny>> {
-        match this.get().find(args, keywords)? {
-            Some(result) => Ok(result),
-            None => this.call_method1("_compile", (args, keywords)),
+        for entry in this.get().entries.bind(args.py()) {
+            let own = entry.cast_exact::<Entry>()?.get();
+            match own.matched(args, keywords, false, |values, operands, args| own.launch(values, operands, args)) {
+                Ok(Some(result)) => return Ok(result),
+                Ok(None) => {}
+                Err(error) => return this.call_method1("_recover", (error.into_value(args.py()), entry, args, keywords)),
+            }
         }
+        this.call_method1("_compile", (args, keywords))
     }
 
     fn __traverse__(&self, visit: PyVisit) -> Result<(), PyTraverseError> {
         visit.call(&self.entries)
-    }
-}
-
-impl Dispatcher {
-    #[inline]
-    fn find<'py>(
-        &self,
-        args: &Bound<'py, PyTuple>,
-        keywords: Option<&Bound<'py, PyDict>>,
-    ) -> PyResult<Option<Bound<'py, PyAny>>> {
-        for entry in self.entries.bind(args.py()) {
-            let entry = entry.cast_exact::<Entry>()?.get();
-            if let result @ Some(_) =
-                entry.matched(args, keywords, false, |values, operands, args| entry.launch(values, operands, args))?
-            {
-                return Ok(result);
-            }
-        }
-        Ok(None)
     }
 }

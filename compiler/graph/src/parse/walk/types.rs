@@ -5,7 +5,7 @@ use crate::Tensor;
 use crate::parse::build::{FALSE, TRUE};
 use crate::parse::fault::Outcome;
 use crate::parse::functions;
-use crate::parse::object::{Item, Object};
+use crate::parse::object::{Item, Iteration, Object};
 use crate::promote::common_type;
 use crate::tensor::Value;
 use lanevm_isa::{DType, Op, Operand, Scalar, Type};
@@ -91,6 +91,8 @@ impl Walker<'_> {
                 return known(path == if sequence.is_tuple { "builtins.tuple" } else { "builtins.list" });
             }
             Object::Text(_) => return known(path == "builtins.str"),
+            Object::Slice(_) => return known(path == "builtins.slice"),
+            Object::Iterable(Iteration::Range | Iteration::ParallelRange, _) => return known(path == "builtins.range"),
             Object::Tensor(_) => TRUE,
             Object::Number(number) => number.is_python,
             Object::Array(_) => FALSE,

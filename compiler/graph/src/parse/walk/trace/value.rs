@@ -175,6 +175,9 @@ impl Value {
     pub fn is(&self, other: &Value) -> Option<bool> {
         let first =
             |item: &Item| if let Object::Complex(parts) = &item.object { parts[0].clone() } else { item.clone() };
+        if self.item.has_complex() != other.item.has_complex() {
+            return Some(false);
+        }
         let (one, other) = (first(&self.item), first(&other.item));
         match (&one.object, &other.object) {
             (Object::Array(one), Object::Array(other)) if Rc::ptr_eq(one, other) => Some(true),

@@ -231,6 +231,30 @@ impl<'a, 'py> Operand<'a, 'py> {
         Arg::named(self.wanted.name, self.arg())
     }
 
+    /// Adds words that tell apart all that a kernel may assume of it. A float's value counts only if `with_floats`.
+    #[inline]
+    pub fn describe(&self, with_floats: bool, words: &mut impl FnMut(usize)) {
+        let (kind, value) = match self.value {
+            Value::Bool(value) => (0, value.into()),
+            Value::Signed(value) => (1, value as usize),
+            Value::Unsigned(value) => (2, value as usize),
+            Value::Float(value, _) => (3, if with_floats { value.to_bits() as usize } else { 0 }),
+            Value::Complex(_) => (4, 0),
+            Value::Array(Plain { ref array, dtype, data, start, .. }) => {
+                words(5 + usize::from(start.is_some()) + 8 * dtype as usize + 512 * array.ndim());
+                array.shape().iter().copied().for_each(&mut *words);
+                start.iter().flat_map(|_| array.strides()).for_each(|&stride| words(stride as usize));
+                if array.ndim() == 0 && (with_floats || !dtype.is_float()) {
+                    // SAFETY: an array of rank 0 has one element, at `data`.
+                    unsafe { std::slice::from_raw_parts(data, dtype.size()) }.iter().for_each(|&byte| words(byte.into()));
+                }
+                return;
+            }
+        };
+        words(kind);
+        words(value);
+    }
+
     /// The array that the caller has given.
     fn given(&self) -> Option<&Bound<'py, PyAny>> {
         self.origin.as_ref().or(self.plain().map(|plain| plain.array.as_any()))

@@ -42,13 +42,26 @@ pub fn to_numpy(py: Python, mut array: Array) -> PyResult<Bound<PyAny>> {
     }
 }
 
-/// NumPy's number of this type, whose bytes `bytes` starts with.
-pub fn to_scalar<'py>(py: Python<'py>, dtype: DType, bytes: &[u8]) -> PyResult<Bound<'py, PyAny>> {
-    let (descr, mut aligned) = (descr_of(py, dtype)?, [0_u128]);
-    aligned[0] = bytes[..dtype.size()].iter().rev().fold(0, |all, &byte| all << 8 | u128::from(byte));
+/// NumPy's number of this type, whose bytes are the low ones of `bits`.
+pub fn to_scalar(py: Python, dtype: DType, bits: u128) -> PyResult<Bound<PyAny>> {
+    let (descr, mut aligned) = (descr_of(py, dtype)?, [bits]);
     // SAFETY: NumPy copies one element from `aligned`, which is as large as any, and keeps no reference to `descr`.
     unsafe {
         let made = PY_ARRAY_API.PyArray_Scalar(py, aligned.as_mut_ptr().cast(), descr.as_dtype_ptr(), null_mut());
         Bound::from_owned_ptr_or_err(py, made)
+    }
+}
+
+/// A new array of NumPy's own, and its elements, which are not initialised.
+#[inline]
+pub fn empty<'py>(py: Python<'py>, dtype: DType, shape: &[usize]) -> PyResult<(Bound<'py, PyAny>, *mut u8)> {
+    let (descr, rank, lengths) = (descr_of(py, dtype)?.into_dtype_ptr(), shape.len() as i32, shape.as_ptr().cast_mut().cast());
+    // SAFETY: NumPy takes over the reference to `descr`, and copies the lengths. What it gives is an array.
+    unsafe {
+        let class = npyffi::get_type_object(py, NpyTypes::PyArray_Type);
+        let made = PY_ARRAY_API.PyArray_NewFromDescr(py, class, descr, rank, lengths, null_mut(), null_mut(), 0, null_mut());
+        let made = Bound::from_owned_ptr_or_err(py, made)?;
+        let data = (*made.as_ptr().cast::<npyffi::PyArrayObject>()).fields.data.cast();
+        Ok((made, data))
     }
 }

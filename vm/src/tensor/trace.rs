@@ -19,13 +19,16 @@ pub fn declare(tracer: &mut Tracer, arg: &Arg) -> Result<Value, Stop> {
 }
 
 /// The arguments that a traced function's program serves.
-pub struct Served(Use);
+pub struct Served {
+    kinds: Use,
+    /// Whether it depends on the value of a float.
+    pub fixes_a_float: bool,
+}
 
 impl Served {
-    /// Whether it serves `args`, which are all that were declared, without their names.
-    #[inline]
+    /// Whether it serves `args`, which are all that were declared, with their names.
     pub fn contains(&self, args: &[Arg]) -> bool {
-        self.0.serves(None, &args.iter().map(given).collect::<SmallVec<[Given; 8]>>())
+        self.kinds.serves(None, &args.iter().map(given).collect::<SmallVec<[Given; 8]>>())
     }
 }
 
@@ -37,7 +40,7 @@ impl Vm {
         trace(name, host, bounds(self.limits()))
     }
 
-    /// The program of a trace that has declared `args`, which have no names here.
+    /// The program of a trace that has declared `args`.
     #[doc(hidden)]
     pub fn lower_trace(
         &self,
@@ -47,6 +50,7 @@ impl Vm {
     ) -> Result<(Program, Served)> {
         let (_mode, given) = (float_mode::Standard::enter(), Vec::from_iter(args.iter().map(given)));
         let program = self.stoppable(|| lower_routine(routine, self.lowering()))?;
-        Ok((program, Served(Use::new(None, Default::default(), &given, assumptions))))
+        let fixes_a_float = assumptions.fixes_a_float(&given);
+        Ok((program, Served { kinds: Use::new(None, Default::default(), &given, assumptions), fixes_a_float }))
     }
 }

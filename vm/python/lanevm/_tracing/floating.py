@@ -16,6 +16,10 @@ GROWING = frozenset(["+", "-", "*", "**"])
 SHRINKING = frozenset(["*", "/", "**", *(f"numpy.{name}" for name in ("multiply", "divide", "power", "square", "exp", "exp2"))])
 
 
+# NumPy has no public way to tell that its state is unchanged.
+NUMPY_STATE = np._core.umath._extobj_contextvar.get  # type: ignore[attr-defined]
+
+
 @functools.lru_cache(maxsize=8)
 def raising_modes(_state: object) -> tuple[str, ...]:
     """NumPy makes a new object for each state, which is far quicker to get than the state itself."""

@@ -9,7 +9,7 @@ from .._native import Dispatcher
 from . import written
 from .context import Object, current, refuse
 from .functions import Function
-from .library import real
+from .library import MODELS, real
 from .values import dtype_of, rank_of
 
 
@@ -43,17 +43,18 @@ def numba_ufunc(node: int) -> Object:
     return function and call
 
 
-def numpy_vectorize(node: int) -> Object:
-    outside = current().outside
-    value = outside.guards.same_object(node)
-    function = outside.attribute(node, "pyfunc")
+def vectorized(function: Object, otypes: Object = None, **options: Object) -> Object:
+    """`np.vectorize`."""
 
     def call(*args: Object, **keywords: Object) -> Object:
-        if keywords or value.signature or value.excluded or len(value.otypes or "d") > 1:
+        if keywords or options.get("signature") or options.get("excluded") or len(otypes or "d") > 1:
             refuse("np.vectorize is supported only for plain operands and one result; write the loop")
-        return outside.constant(written.vectorized, "vectorize")(function, args, value.otypes and np.dtype(value.otypes[0]))
+        return current().outside.constant(written.vectorized, "vectorize")(function, args, otypes and np.dtype(otypes[0]))
 
     return call
+
+
+MODELS["numpy.vectorize"] = lambda _, *args, **keywords: vectorized(*args, **keywords)
 
 
 def cached(node: int) -> Object:
@@ -63,6 +64,7 @@ def cached(node: int) -> Object:
 
     def call(*args: Object, **keywords: Object) -> Object:
         question = functools.partial(function, *real(args), **{key: real(own) for key, own in keywords.items()})
+        question = outside.questions.setdefault((node, repr((args, keywords))), question)
         return outside.value(outside.guards.call(question), function.__name__)
 
     return call
@@ -80,5 +82,6 @@ def wrapper(node: int) -> Object:
             return getattr(np, name)
         return python_function(node, "py_func", is_numba=True)
     if kind is np.vectorize:
-        return numpy_vectorize(node)
+        function, otypes, *others = (current().outside.attribute(node, name) for name in ("pyfunc", "otypes", "signature", "excluded"))
+        return vectorized(function, otypes, signature=any(others))
     return cached(node) if kind is functools._lru_cache_wrapper else None

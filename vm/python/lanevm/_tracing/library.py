@@ -22,7 +22,7 @@ IMPURE = frozenset(
 )
 
 # The classes among them that are called like functions.
-CLASSES = ("errstate", "ndindex", "ndenumerate", "finfo", "iinfo")
+CLASSES = ("errstate", "ndindex", "ndenumerate", "finfo", "iinfo", "vectorize")
 
 # These go to the builder even without a stand-in, since their results may be large.
 CREATORS = frozenset(f"numpy.{name}" for name in "zeros ones empty full arange linspace eye identity tri".split())  # noqa: SIM905

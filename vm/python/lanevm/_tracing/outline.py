@@ -21,6 +21,9 @@ SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERA
 # The variables that hold a loop's member, a condition with `:=`, and a context manager.
 MEMBER, CONDITION, MANAGER = "lanevm_member", "lanevm_condition", "lanevm_manager"
 
+# The places of all `while` loops.
+WHILES: set[int] = set()
+
 Step = tuple[Object, ...]
 
 
@@ -171,6 +174,7 @@ class Outliner:
 
     def repeated(self, node: ast.While, place: int) -> list[Step]:
         self.whiles.add(place)
+        WHILES.add(place)
         is_unrolled = self.is_left(node)
         if not is_unrolled and not self.rewriter().binds(node.test):
             is_and = isinstance(node.test, ast.BoolOp) and isinstance(node.test.op, ast.And)

@@ -17,7 +17,7 @@ import numpy as np
 from .._native import Tracer
 from . import classes, foreign, library, memory, mutation, objects
 from .context import Object, here, refuse
-from .floating import ErrorState, raising_modes
+from .floating import NUMPY_STATE, ErrorState, raising_modes
 from .functions import Function
 from .guards import KEYWORDS, MISSING, POSITIONAL, Guards
 from .values import NUMBERS, is_stand_in, is_supported, zero_rank
@@ -63,6 +63,8 @@ class Outside:
         self.names = {""}
         # The nodes that come from the call's own arguments.
         self.given = {POSITIONAL, KEYWORDS}
+        # The calls of cached functions that the guards make, so that each reading finds the same nodes.
+        self.questions: dict[tuple[int, str], Callable[[], Object]] = {}
         self.shared = memory.Shared(self)
 
     def begin(self) -> None:
@@ -110,9 +112,10 @@ class Outside:
 
     def error_state(self) -> ErrorState:
         """NumPy's, as the caller has set it."""
-        node = self.guards.call(raising_modes, self.guards.call(np._core.umath._extobj_contextvar.get))  # type: ignore[attr-defined]
-        self.guards.same_value(node)
-        return ErrorState(**dict.fromkeys(self.guards.values[node], "raise"))
+        node = self.guards.call(NUMPY_STATE)
+        state = self.guards.values[node]
+        self.guards.check("like", node, wanted=(state, raising_modes, raising_modes(state)))
+        return ErrorState(**dict.fromkeys(raising_modes(state), "raise"))
 
     def call_arguments(self, names: tuple[str, ...]) -> tuple[list[Object], dict[str, Object]]:
         guards = self.guards

@@ -62,14 +62,14 @@ class Rewriter(ast.NodeTransformer):
         # The comprehensions, lambdas and loops that are open.
         self.comprehensions = self.lambdas = self.loops = 0
 
-    def binds(self, node: ast.AST) -> bool:
-        """Whether it has a `:=`, which would mean something else inside a lambda."""
-        return self.has_walrus and any(isinstance(inner, ast.NamedExpr) for inner in ast.walk(node))
+    def binds(self, *nodes: ast.AST) -> bool:
+        """Whether they have a `:=`, which would mean something else inside a lambda."""
+        return self.has_walrus and any(isinstance(inner, ast.NamedExpr) for node in nodes for inner in ast.walk(node))
 
     def condition(self, node: ast.expr) -> ast.expr:
         """Gives a `bool`, or a stand-in whose truth is meant."""
         node = self.unchained(node)
-        if isinstance(node, ast.BoolOp) and not self.binds(node):
+        if isinstance(node, ast.BoolOp) and not self.binds(*node.values[1:]):
             return self.joined("both" if isinstance(node.op, ast.And) else "either", [*map(self.condition, node.values)])
         if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not):
             return call(node, "negated", self.condition(node.operand))
@@ -81,7 +81,7 @@ class Rewriter(ast.NodeTransformer):
 
     def unchained(self, node: ast.expr) -> ast.expr:
         """`a < b < c` as `a < b and b < c`, in which `b` is still evaluated once."""
-        if not isinstance(node, ast.Compare) or len(node.ops) == 1 or self.binds(node):
+        if not isinstance(node, ast.Compare) or len(node.ops) == 1 or self.binds(*node.comparators[1:]):
             return node
         left, middle, *rest = node.left, *node.comparators
         is_plain = isinstance(middle, ast.Name | ast.Constant)
@@ -108,7 +108,7 @@ class Rewriter(ast.NodeTransformer):
         return self.generic_visit(node)
 
     def visit_BoolOp(self, node: ast.BoolOp) -> ast.AST:
-        if self.binds(node):
+        if self.binds(*node.values[1:]):
             return self.generic_visit(node)
         return self.joined("conjunction" if isinstance(node.op, ast.And) else "disjunction", [*map(self.visit, node.values)])
 
@@ -116,7 +116,7 @@ class Rewriter(ast.NodeTransformer):
         return self.condition(node) if isinstance(node.op, ast.Not) else self.generic_visit(node)
 
     def visit_IfExp(self, node: ast.IfExp) -> ast.AST:
-        if self.binds(node):
+        if self.binds(node.body, node.orelse):
             return self.generic_visit(node)
         arms = later(self.visit(node.body)), later(self.visit(node.orelse))
         return call(node, "chosen", self.condition(node.test), *arms)

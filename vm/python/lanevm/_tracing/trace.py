@@ -18,6 +18,7 @@ from .errors import Explainer, titled
 from .floating import ErrorState
 from .functions import UNBOUND
 from .guards import Guards
+from .outline import WHILES
 from .outside import Outside
 from .places import Places
 from .values import NUMBERS, Traced, ZeroRank, is_immutable, is_supported, table, zero_rank
@@ -181,6 +182,8 @@ class Trace:
             return exception
         if isinstance(exception, Error):
             return self.explain.error(type(exception), str(exception), place)
+        if place in WHILES:
+            self.strategy.left_to_python.add(place)
         error = self.explain.error(getattr(_errors, name), message, place)
         error.__cause__ = exception
         return error

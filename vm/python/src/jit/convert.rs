@@ -94,7 +94,7 @@ impl Session {
 
     pub fn to_python<'py>(&self, py: Python<'py>, value: Value) -> PyResult<Bound<'py, PyAny>> {
         to_python(py, value, &|value| match value.literal() {
-            Some((dtype, bits)) => to_scalar(py, dtype, &bits.to_le_bytes()),
+            Some((dtype, bits)) => to_scalar(py, dtype, bits.into()),
             None => self.stand_in(py, value),
         })
     }

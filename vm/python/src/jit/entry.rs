@@ -1,9 +1,10 @@
 //! The kernels of a function under `jit`, and the warm call that finds and runs one without any Python code.
 
 use super::guards::{Guards, Values};
-use super::plan::{Launch, Plan};
+use super::outputs::{self, Output, Shapes};
+use super::plan::Plan;
 use super::session::Session;
-use crate::machine::Machine;
+use crate::machine::{Machine, named};
 use crate::operand::{List, Operand, Wanted};
 use crate::threads::{Caller, compiling};
 use lanevm::trace::{Cause, Served, Stop, Trace};
@@ -11,7 +12,7 @@ use lanevm::{Arg, Kernel, Program, Role};
 use pyo3::gc::{PyTraverseError, PyVisit};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList, PyTuple};
-use std::sync::OnceLock;
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 struct Argument {
     name: String,
@@ -19,6 +20,13 @@ struct Argument {
     position: usize,
     /// `None` for a number whose value is compiled in.
     role: Option<Role>,
+}
+
+/// The latest call that was served, so that the next one like it needs no look at the kernel's assumptions.
+struct Latest {
+    /// What [`Operand::describe`] gives for its arguments.
+    words: Vec<usize>,
+    shapes: Option<Shapes>,
 }
 
 /// A kernel, and the calls that it serves.
@@ -32,7 +40,8 @@ pub struct Entry {
     /// By [`Caller::index`].
     kernels: [OnceLock<Kernel>; Caller::ALL],
     is_writing: bool,
-    outputs: Vec<String>,
+    has_fixed_outputs: bool,
+    latest: Mutex<Option<Arc<Latest>>>,
     ways: Vec<Plan>,
     /// Gives the exception for one of a launch.
     explain: Py<PyAny>,
@@ -58,12 +67,13 @@ impl Entry {
         let (py, caller) = (trace.py(), Caller::current(trace.py())?);
         let vm = machine.get().vm(caller);
         let traced = Session::run(trace, |session| vm.trace(name, session))?;
-        let Trace { routine, assumptions, ways } = traced.map_err(|stop| failed(trace, &stop))?;
+        let traced = traced.map_err(|stop| failed(trace, &stop))?;
+        let (has_fixed_outputs, Trace { routine, assumptions, ways }) = (traced.has_fixed_outputs(), traced);
         let (declared, explain): (Vec<(String, usize, Bound<PyAny>)>, _) =
             (trace.getattr("arguments")?.extract()?, trace.getattr("explain")?);
-        let operand = |(_, _, value): &(_, _, _)| Operand::new(value, Wanted { name: "", role: Role::In, dtype: None });
-        let operands = declared.iter().map(operand).collect::<PyResult<Vec<Operand>>>()?;
-        let (args, mut parts) = (Vec::from_iter(operands.iter().map(Operand::arg)), Some((routine, assumptions)));
+        let operands = declared.iter().map(|(name, _, value)| Operand::new(value, Wanted { name, role: Role::In, dtype: None }));
+        let operands = operands.collect::<PyResult<Vec<Operand>>>()?;
+        let (args, mut parts) = (named(&operands), Some((routine, assumptions)));
         let lowered = caller.attend(py, false, || {
             let (routine, assumptions) = parts.take().expect("it is tried once");
             compiling(py, || vm.lower_trace(routine, assumptions, &args))
@@ -81,7 +91,8 @@ impl Entry {
         Ok(Entry {
             guards: Guards::new(&trace.getattr("guards")?)?,
             ways: ways.into_iter().map(|way| Plan::new(py, way, &position)).collect::<PyResult<_>>()?,
-            outputs: signature.iter().filter(|own| own.role() == Role::Out).map(|own| own.name().into()).collect(),
+            has_fixed_outputs,
+            latest: Mutex::default(),
             is_writing: arguments.iter().any(|own| own.role == Some(Role::InOut)),
             kernels: Default::default(),
             explain: explain.unbind(),
@@ -115,7 +126,7 @@ impl Entry {
     }
 
     fn serves(&self, args: &Bound<PyTuple>, keywords: Option<&Bound<PyDict>>) -> PyResult<bool> {
-        Ok(self.matched(args, keywords, false, |_, _, _| Ok(()))?.is_some())
+        Ok(self.attempt(args, keywords, Purpose::Ask)?.is_some())
     }
 
     /// A tuple of what the function returns, unless this does not serve the call.
@@ -124,9 +135,7 @@ impl Entry {
         args: &Bound<'py, PyTuple>,
         keywords: Option<&Bound<'py, PyDict>>,
     ) -> PyResult<Option<(Bound<'py, PyAny>,)>> {
-        Ok(self
-            .matched(args, keywords, true, |values, operands, args| self.launch(values, operands, args))?
-            .map(|result| (result,)))
+        Ok(self.attempt(args, keywords, Purpose::Last)?.map(|result| (result,)))
     }
 
     fn __traverse__(&self, visit: PyVisit) -> Result<(), PyTraverseError> {
@@ -152,65 +161,94 @@ impl Entry {
         Ok(cell.get_or_init(|| kernel))
     }
 
-    /// What `then` gives for the values that the guards read and for all the arguments, if this serves the call. An argument
-    /// that cannot be used is an error only if this `is_last` to be tried.
+    /// What the function returns, if this serves the call.
     #[inline]
-    fn matched<'py, T>(
+    fn attempt<'py>(
         &self,
         args: &Bound<'py, PyTuple>,
         keywords: Option<&Bound<'py, PyDict>>,
-        is_last: bool,
-        then: impl FnOnce(&Values<'py>, &[Operand<'_, 'py>], &mut List<Arg>) -> PyResult<T>,
-    ) -> PyResult<Option<T>> {
-        let (py, mut values, mut operands) = (args.py(), Values::new(), List::new());
-        values.push(args.as_any().clone());
-        values.push(
-            keywords.filter(|own| !own.is_empty()).map_or_else(|| py.None().into_bound(py), |own| own.as_any().clone()),
-        );
-        if !self.guards.hold(py, &mut values) {
+        purpose: Purpose,
+    ) -> PyResult<Option<Bound<'py, PyAny>>> {
+        let (py, mut values, mut operands) = (args.py(), Values::new(args.py()), List::new());
+        if !self.guards.hold(args, keywords, &mut values) {
             return Ok(None);
         }
         for Argument { name, position, role } in &self.arguments {
             let role = if *role == Some(Role::InOut) { Role::InOut } else { Role::In };
-            match Operand::new(&values[*position], Wanted { name, role, dtype: None }) {
+            match Operand::new(&values.get(*position), Wanted { name, role, dtype: None }) {
                 Ok(operand) => operands.push(operand),
-                Err(error) => return if is_last { Err(error) } else { Ok(None) },
+                Err(error) => return if purpose == Purpose::Last { Err(error) } else { Ok(None) },
             }
         }
-        for (position, target) in operands.iter().enumerate().filter(|own| own.1.wanted.is_written()) {
-            for (_, other) in operands.iter().enumerate().filter(|own| own.0 != position) {
-                if target.overlaps(other)? {
-                    return Ok(None);
-                }
-            }
+        if self.is_writing && overlap(&operands)? {
+            return Ok(None);
         }
-        let mut all = List::<Arg>::new();
-        operands.iter().for_each(|operand| all.push(operand.arg()));
-        if self.served.contains(&all) { then(&values, &operands, &mut all).map(Some) } else { Ok(None) }
+        let latest = self.latest.lock().unwrap_or_else(PoisonError::into_inner).clone().filter(|latest| {
+            let (mut known, mut is_same) = (latest.words.iter(), true);
+            self.describe(&operands, |word| is_same &= known.next() == Some(&word));
+            is_same
+        });
+        if latest.is_none() && !self.served.contains(&named(&operands)) {
+            return Ok(None);
+        } else if purpose == Purpose::Ask {
+            return Ok(Some(args.as_any().clone()));
+        }
+        let mut outputs = outputs::List::new();
+        self.launch(py, &operands, latest.as_deref(), &mut outputs)?;
+        let way = if let (2.., Some(&Output::Number(_, way))) = (self.ways.len(), outputs.first()) { way as usize } else { 0 };
+        self.ways[way].make(&values, &outputs).map(Some)
+    }
+
+    #[inline(always)]
+    fn describe(&self, operands: &[Operand], mut words: impl FnMut(usize)) {
+        operands.iter().for_each(|operand| operand.describe(self.served.fixes_a_float, &mut words));
     }
 
     #[inline]
-    fn launch<'py>(
-        &self,
-        values: &Values<'py>,
-        operands: &[Operand<'_, 'py>],
-        launched: &mut List<Arg>,
-    ) -> PyResult<Bound<'py, PyAny>> {
-        let py = values[0].py();
-        for (position, _) in self.arguments.iter().enumerate().rev().filter(|own| own.1.role.is_none()) {
-            launched.remove(position);
+    fn launch<'py>(&self, py: Python<'py>, operands: &[Operand], latest: Option<&Latest>, outputs: &mut outputs::List<'py>) -> PyResult<()> {
+        let (caller, mut args) = (Caller::current(py)?, List::<Arg>::new());
+        for (operand, _) in operands.iter().zip(&self.arguments).filter(|own| own.1.role.is_some()) {
+            args.push(operand.arg());
         }
-        let caller = Caller::current(py)?;
-        let kernel = self.kernel(py, caller)?;
-        let outputs = caller.attend(py, !self.is_writing, || kernel.run(&mut launched[..]));
-        let outputs = outputs.map_err(|error| explained(self.explain.bind(py), error))?;
-        operands.iter().filter(|own| own.wanted.is_written()).try_for_each(|own| own.finish(None).map(drop))?;
-        let way = match self.ways.len() {
-            1 => 0,
-            _ => outputs[&self.outputs[0][..]].as_slice::<i64>().map_or(0, |way| way[0] as usize),
-        };
-        self.ways[way].make(py, &mut Launch { values, outputs, names: &self.outputs, arrays: Default::default() })
+        let (kernel, shapes) = (self.kernel(py, caller)?, latest.and_then(|own| own.shapes.as_ref()));
+        if let Some(shapes) = shapes {
+            // SAFETY: nothing touches `outputs` before the launch has ended.
+            unsafe { outputs::provide(py, shapes, outputs, &mut args) }?;
+        }
+        let allocated = caller.attend(py, !self.is_writing, || kernel.run(&mut args[..]));
+        let allocated = allocated.map_err(|error| explained(self.explain.bind(py), error))?;
+        if self.is_writing {
+            operands.iter().filter(|own| own.wanted.is_written()).try_for_each(|own| own.finish(None).map(drop))?;
+        }
+        if latest.is_none() {
+            let mut words = Vec::new();
+            self.describe(operands, |word| words.push(word));
+            let shapes = Shapes::of(&allocated).filter(|_| self.has_fixed_outputs);
+            *self.latest.lock().unwrap_or_else(PoisonError::into_inner) = Some(Latest { words, shapes }.into());
+        }
+        if shapes.is_none() { outputs::adopt(py, allocated, outputs) } else { Ok(()) }
     }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Purpose {
+    Call,
+    /// A call for which no other entry is tried, so that an argument which cannot be used is an error.
+    Last,
+    /// Nothing is launched.
+    Ask,
+}
+
+/// Whether an array that is written has an element in common with another.
+fn overlap(operands: &[Operand]) -> PyResult<bool> {
+    for (position, target) in operands.iter().enumerate().filter(|own| own.1.wanted.is_written()) {
+        for (_, other) in operands.iter().enumerate().filter(|own| own.0 != position) {
+            if target.overlaps(other)? {
+                return Ok(true);
+            }
+        }
+    }
+    Ok(false)
 }
 
 /// The base class of a function under `jit`. It has the methods `_compile`, for the calls that no entry serves, and `_recover`,
@@ -237,10 +275,12 @@ impl Dispatcher {
     ) -> PyResult<Bound<'py, PyAny>> {
         for entry in this.get().entries.bind(args.py()) {
             let own = entry.cast_exact::<Entry>()?.get();
-            match own.matched(args, keywords, false, |values, operands, args| own.launch(values, operands, args)) {
+            match own.attempt(args, keywords, Purpose::Call) {
                 Ok(Some(result)) => return Ok(result),
                 Ok(None) => {}
-                Err(error) => return this.call_method1("_recover", (error.into_value(args.py()), entry, args, keywords)),
+                Err(error) => {
+                    return this.call_method1("_recover", (error.into_value(args.py()), entry, args, keywords));
+                }
             }
         }
         this.call_method1("_compile", (args, keywords))

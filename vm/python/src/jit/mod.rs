@@ -4,6 +4,7 @@ mod convert;
 mod entry;
 mod guards;
 mod outline;
+mod outputs;
 mod plan;
 mod session;
 mod tracer;

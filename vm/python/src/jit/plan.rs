@@ -2,9 +2,10 @@
 
 use super::convert::to_python;
 use super::guards::Values;
-use crate::results::{to_numpy, to_scalar};
+use super::outputs::Output;
+use crate::results::to_scalar;
 use lanevm::trace::{Home, Returned};
-use lanevm::{DType, Outputs};
+use lanevm::DType;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 use pyo3::{IntoPyObjectExt, intern};
@@ -25,22 +26,11 @@ impl Read {
 pub enum Plan {
     Constant(Py<PyAny>),
     Read(usize),
-    Array(usize),
-    /// An output, and whether it is one of Python's own numbers.
-    Number(usize, Box<Plan>),
+    /// An output, and for a number whether it is one of Python's own.
+    Output(usize, Option<Box<Plan>>),
     Tuple(Vec<Plan>),
     /// A function, and its arguments.
     Call(Vec<Plan>),
-}
-
-/// What a call has to make its result from.
-pub struct Launch<'a, 'py> {
-    pub values: &'a Values<'py>,
-    pub outputs: Outputs,
-    /// The name of each output.
-    pub names: &'a [String],
-    /// The outputs that have become arrays.
-    pub arrays: SmallVec<[(usize, Bound<'py, PyAny>); 4]>,
 }
 
 impl Plan {
@@ -51,7 +41,7 @@ impl Plan {
         };
         let whole = |home| match home {
             Home::Argument(name) => Plan::Read(position(&name)),
-            Home::Output(output) => Plan::Array(output),
+            Home::Output(output) => Plan::Output(output, None),
         };
         Ok(match returned {
             Returned::Constant(value) => {
@@ -62,7 +52,7 @@ impl Plan {
             }
             Returned::Sequence(members, true) => Plan::Tuple(all(members)?),
             Returned::Sequence(members, false) => Plan::Call(all(members)?),
-            Returned::Number(output, is_python) => Plan::Number(output, Plan::new(py, *is_python, position)?.into()),
+            Returned::Number(output, is_python) => Plan::Output(output, Some(Plan::new(py, *is_python, position)?.into())),
             Returned::Array(home) => whole(home),
             Returned::View { home, is_flat, is_complex, is_writable, shape, places } => {
                 let maker = py.import("lanevm._tracing.memory")?.getattr("returned_view")?.unbind();
@@ -83,31 +73,29 @@ impl Plan {
         }
     }
 
-    pub fn make<'py>(&self, py: Python<'py>, launch: &mut Launch<'_, 'py>) -> PyResult<Bound<'py, PyAny>> {
-        let mut tuple = |parts: &[Plan]| {
-            PyTuple::new(py, parts.iter().map(|part| part.make(py, launch)).collect::<PyResult<SmallVec<[_; 8]>>>()?)
+    /// `values` are those that the guards have read.
+    pub fn make<'py>(&self, values: &Values<'_, 'py>, outputs: &[Output<'py>]) -> PyResult<Bound<'py, PyAny>> {
+        let py = values.py;
+        let tuple = |parts: &[Plan]| {
+            PyTuple::new(py, parts.iter().map(|part| part.make(values, outputs)).collect::<PyResult<SmallVec<[_; 8]>>>()?)
         };
         match *self {
             Plan::Constant(ref object) => Ok(object.bind(py).clone()),
             Plan::Tuple(ref members) => tuple(members).map(Bound::into_any),
-            Plan::Call(ref parts) => {
-                tuple(&parts[1..]).and_then(|arguments| parts[0].make(py, launch)?.call1(arguments))
-            }
-            Plan::Read(position) => Ok(launch.values[position].clone()),
-            Plan::Array(output) => match launch.outputs.take(&launch.names[output]) {
-                Some(array) => to_numpy(py, array).inspect(|array| launch.arrays.push((output, array.clone()))),
-                None => Ok(launch.arrays.iter().find(|own| own.0 == output).expect("it has been taken").1.clone()),
-            },
-            Plan::Number(output, ref is_python) => {
-                let is_python = is_python.make(py, launch)?.is_truthy()?;
-                let number = &launch.outputs[&launch.names[output][..]];
-                match (is_python, number.dtype(), number.as_bytes().first_chunk()) {
-                    (true, DType::F64, Some(&bytes)) => f64::from_le_bytes(bytes).into_bound_py_any(py),
-                    (true, DType::I64, Some(&bytes)) => i64::from_le_bytes(bytes).into_bound_py_any(py),
-                    (true, ..) => to_scalar(py, number.dtype(), number.as_bytes())?.call_method0(intern!(py, "item")),
-                    _ => to_scalar(py, number.dtype(), number.as_bytes()),
+            Plan::Call(ref parts) => parts[0].make(values, outputs)?.call1(tuple(&parts[1..])?),
+            Plan::Read(position) => Ok(values.get(position).to_owned()),
+            Plan::Output(output, ref is_python) => match outputs[output] {
+                Output::Array(ref array, _) => Ok(array.clone()),
+                Output::Number(dtype, bits) => {
+                    let is_python = is_python.as_ref().map(|own| own.make(values, outputs)?.is_truthy()).transpose()?;
+                    match (is_python, dtype) {
+                        (Some(true), DType::F64) => f64::from_bits(bits as u64).into_bound_py_any(py),
+                        (Some(true), DType::I64) => (bits as i64).into_bound_py_any(py),
+                        (Some(true), _) => to_scalar(py, dtype, bits)?.call_method0(intern!(py, "item")),
+                        _ => to_scalar(py, dtype, bits),
+                    }
                 }
-            }
+            },
         }
     }
 }

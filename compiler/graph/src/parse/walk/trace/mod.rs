@@ -21,7 +21,8 @@ use crate::parse::object::{Item, Object};
 use crate::parse::specialise::{Reading, Settled, settle_as_met};
 use crate::parse::syntax::{Action, Definition, Expression, Term};
 use crate::parse::{Assumptions, Bounds, Given};
-use crate::routine::Routine;
+use crate::routine::{self, Routine};
+use lanevm_isa::{BufferKind, StmtKind};
 use crate::{Cause, Effort, GraphError};
 use rustc_hash::FxHashMap;
 use std::any::Any;
@@ -87,6 +88,15 @@ pub struct Trace {
     pub assumptions: Assumptions,
     /// What each way through it returns. If there are several, the first output has the position of the one that was taken.
     pub ways: Vec<Returned>,
+}
+
+impl Trace {
+    /// Whether the shape of each output follows from the arguments' lengths and integers.
+    pub fn has_fixed_outputs(&self) -> bool {
+        let trims = |step: &routine::Step| matches!(step, routine::Step::Statement(own) if matches!(own.kind, StmtKind::Trim { .. }));
+        !self.routine.blocks.iter().flatten().any(trims)
+            && self.routine.draft.buffers.iter().all(|own| own.kind != BufferKind::OpenOut)
+    }
 }
 
 /// Traces the function `name` of `host`. No argument may be named `way`, or `n` or `result` and a number.

@@ -3,7 +3,7 @@
 use super::{Foreign, Stop};
 use crate::Tensor;
 use crate::ops::known;
-use crate::parse::build::{Binding, TRUE, is_same};
+use crate::parse::build::{Array, Binding, TRUE};
 use crate::parse::object::{Item, Iteration, Object};
 use crate::tensor::Value as Number;
 use lanevm_isa::{DType, Operand, Scalar, Type};
@@ -173,16 +173,14 @@ impl Value {
 
     /// Whether the two arrays are one object, if that can be told.
     pub fn is(&self, other: &Value) -> Option<bool> {
-        let first =
-            |item: &Item| if let Object::Complex(parts) = &item.object { parts[0].clone() } else { item.clone() };
-        if self.item.has_complex() != other.item.has_complex() {
-            return Some(false);
-        }
-        let (one, other) = (first(&self.item), first(&other.item));
-        match (&one.object, &other.object) {
-            (Object::Array(one), Object::Array(other)) if Rc::ptr_eq(one, other) => Some(true),
-            (Object::Array(one), Object::Array(other)) => (!one.coincides(other)).then_some(false),
-            _ => is_same(&one, &other).then_some(true),
+        let [one, other] = [self, other].map(|own| if own.item.rank() > 0 { own.item.arrays() } else { Vec::new() });
+        let all = |test: fn(&Rc<Array>, &Rc<Array>) -> bool| {
+            !one.is_empty() && one.len() == other.len() && one.iter().zip(&other).all(|(a, b)| test(a, b))
+        };
+        match (all(Rc::ptr_eq), all(|a, b| a.coincides(b))) {
+            (false, true) => None,
+            _ if one.is_empty() || other.is_empty() => None,
+            (is_same, _) => Some(is_same),
         }
     }
 }

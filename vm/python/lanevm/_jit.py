@@ -54,7 +54,9 @@ class Function(_native.Dispatcher):
         except Error as error:
             return self._recover(error, entry, args, keywords)
 
-    def _recover(self, error: BaseException, entry: _native.Entry, args: tuple[object, ...], keywords: dict[str, object] | None) -> object:
+    def _recover(
+        self, error: BaseException, entry: _native.Entry, args: tuple[object, ...], keywords: dict[str, object] | None
+    ) -> object:
         """Raises the error of a launch, unless arithmetic on lengths and numbers may have passed 64 bits. Python can do that."""
         from ._tracing.trace import Level, Strategy
 
@@ -130,7 +132,11 @@ def jit(
         return functools.partial(jit, threads=threads, engine=engine, timeout=timeout)
     if not callable(function):
         raise ArgumentError(f"only a function can be traced, not a {type(function).__name__}")
-    return function if _native.Tracer.is_active() else Function(function, Settings(threads, engine, timeout), uuid.uuid4().hex)
+    return (
+        function
+        if _native.Tracer.is_active()
+        else Function(function, Settings(threads, engine, timeout), uuid.uuid4().hex)
+    )
 
 
 def derived(trace: Callable[..., object], function: object, argnums: object, *options: bool) -> Callable[..., Any]:
@@ -192,17 +198,23 @@ def jacobian(
 # Pickles name these three functions, so they stay where they are.
 
 
-def trace_value(function: object, positions: tuple[int, ...], several: bool, has_aux: bool, /, *args: object, **keywords: object) -> tuple[object, object]:
+def trace_value(
+    function: object, positions: tuple[int, ...], several: bool, has_aux: bool, /, *args: object, **keywords: object
+) -> tuple[object, object]:
     from ._tracing.gradients import Differentiated, value_and_gradient
 
     return value_and_gradient(Differentiated(function, positions, args, keywords), several, has_aux)
 
 
-def trace_gradient(function: object, positions: tuple[int, ...], several: bool, /, *args: object, **keywords: object) -> object:
+def trace_gradient(
+    function: object, positions: tuple[int, ...], several: bool, /, *args: object, **keywords: object
+) -> object:
     return trace_value(function, positions, several, False, *args, **keywords)[1]
 
 
-def trace_jacobian(function: object, positions: tuple[int, ...], several: bool, /, *args: object, **keywords: object) -> object:
+def trace_jacobian(
+    function: object, positions: tuple[int, ...], several: bool, /, *args: object, **keywords: object
+) -> object:
     from ._tracing import gradients
 
     return gradients.jacobian(gradients.Differentiated(function, positions, args, keywords), several)

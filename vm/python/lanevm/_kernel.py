@@ -3,7 +3,9 @@
 import codecs
 import dataclasses
 import hashlib
+import itertools
 import os
+import sys
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
@@ -126,6 +128,24 @@ def require_text(name: str, value: object) -> None:
         raise ProgramError(f"`{name}` has a lone surrogate, which is no character")
 
 
+def require_one_index(expression: str, values: dict[str, Any]) -> None:
+    """pandas pairs elements by their labels, and an expression by their positions."""
+    labelled = [
+        name
+        for name, value in values.items()
+        if type(value) is not np.ndarray and hasattr(value, "axes") and hasattr(value, "iloc")
+    ]
+    if len(labelled) < 2:
+        return
+    used = [name for name in _native.input_names(expression) if name in labelled]
+    for one, other in itertools.combinations(used, 2):
+        for labels, others in zip(reversed(values[one].axes), reversed(values[other].axes), strict=False):
+            if not labels.equals(others):
+                raise ArgumentError(
+                    f"the indexes of `{one}` and `{other}` differ; align them, or pass their .to_numpy()"
+                )
+
+
 def evaluate(
     expression: str,
     /,
@@ -142,6 +162,8 @@ def evaluate(
     "a = ...; b = ...", give a dict of the names that do not start with "_".
     """
     require_text("expression", expression)
+    if "pandas" in sys.modules:
+        require_one_index(expression, values)
     results = machine(threads, engine, timeout).evaluate(expression, values, out)
     return results.get("out", results) if len(results) == 1 else results
 

@@ -14,7 +14,7 @@ mod _native {
     #[pymodule_export]
     use crate::jit::{Dispatcher, Entry, Handle, Outline, Read, Tracer};
     #[pymodule_export]
-    use crate::machine::{Machine, compilations, limits};
+    use crate::machine::{Machine, compilations, input_names, limits};
     #[pymodule_export]
     use crate::runner::Runner;
 

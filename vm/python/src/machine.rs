@@ -43,6 +43,12 @@ pub fn compilations() -> u64 {
     vms().iter().map(|(_, vm)| vm.cache_stats().misses).sum()
 }
 
+/// The names that an expression may take from its arguments.
+#[pyfunction]
+pub fn input_names(py: Python, expression: &str) -> PyResult<Vec<String>> {
+    lanevm::input_names(expression).map_err(|error| convert(py, error))
+}
+
 /// The defaults, with `values` for the first of [`Limit::ALL`].
 fn with_values(values: &[usize]) -> Limits {
     Limit::ALL.iter().zip(values).fold(Limits::new(), |limits, (&limit, &value)| limits.with(limit, value))

@@ -246,7 +246,9 @@ impl<'a, 'py> Operand<'a, 'py> {
                 start.iter().flat_map(|_| array.strides()).for_each(|&stride| words(stride as usize));
                 if array.ndim() == 0 && (with_floats || !dtype.is_float()) {
                     // SAFETY: an array of rank 0 has one element, at `data`.
-                    unsafe { std::slice::from_raw_parts(data, dtype.size()) }.iter().for_each(|&byte| words(byte.into()));
+                    unsafe { std::slice::from_raw_parts(data, dtype.size()) }
+                        .iter()
+                        .for_each(|&byte| words(byte.into()));
                 }
                 return;
             }

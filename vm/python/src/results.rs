@@ -55,11 +55,13 @@ pub fn to_scalar(py: Python, dtype: DType, bits: u128) -> PyResult<Bound<PyAny>>
 /// A new array of NumPy's own, and its elements, which are not initialised.
 #[inline]
 pub fn empty<'py>(py: Python<'py>, dtype: DType, shape: &[usize]) -> PyResult<(Bound<'py, PyAny>, *mut u8)> {
-    let (descr, rank, lengths) = (descr_of(py, dtype)?.into_dtype_ptr(), shape.len() as i32, shape.as_ptr().cast_mut().cast());
+    let (descr, rank, lengths) =
+        (descr_of(py, dtype)?.into_dtype_ptr(), shape.len() as i32, shape.as_ptr().cast_mut().cast());
     // SAFETY: NumPy takes over the reference to `descr`, and copies the lengths. What it gives is an array.
     unsafe {
         let class = npyffi::get_type_object(py, NpyTypes::PyArray_Type);
-        let made = PY_ARRAY_API.PyArray_NewFromDescr(py, class, descr, rank, lengths, null_mut(), null_mut(), 0, null_mut());
+        let made =
+            PY_ARRAY_API.PyArray_NewFromDescr(py, class, descr, rank, lengths, null_mut(), null_mut(), 0, null_mut());
         let made = Bound::from_owned_ptr_or_err(py, made)?;
         let data = (*made.as_ptr().cast::<npyffi::PyArrayObject>()).fields.data.cast();
         Ok((made, data))

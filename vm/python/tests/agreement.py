@@ -8,17 +8,16 @@ import lanevm
 import numpy as np
 
 
-def assert_alike(ours, theirs):
+def assert_alike(ours, theirs, tolerance=1e-5):
     assert type(ours) is type(theirs), (ours, theirs)
     if isinstance(theirs, dict):
-        assert_alike(list(ours.items()), list(theirs.items()))
+        assert_alike(list(ours.items()), list(theirs.items()), tolerance)
     elif isinstance(theirs, tuple | list):
         for pair in zip(ours, theirs, strict=True):
-            assert_alike(*pair)
+            assert_alike(*pair, tolerance)
     elif dataclasses.is_dataclass(theirs):
-        assert_alike(vars(ours), vars(theirs))
+        assert_alike(vars(ours), vars(theirs), tolerance)
     elif isinstance(theirs, np.ndarray | np.generic | float | complex):
-        tolerance = 1e-5 if np.asarray(theirs).real.itemsize <= 4 else 1e-11
         np.testing.assert_allclose(ours, theirs, rtol=tolerance, atol=tolerance, strict=True)
     else:
         assert ours == theirs
@@ -44,5 +43,6 @@ def assert_agrees(function, *args, traced=None, prepare=lambda *own: own, **keyw
         given = prepare(*copy.deepcopy(args))
         with np.errstate(all="ignore"):
             outcomes.append((own(*given, **keywords), [each for each in given if arrays_in(each)]))
-    assert_alike(*outcomes)
+    is_single = any(own.dtype == np.float32 for own in arrays_in([args, outcomes[1]]))
+    assert_alike(*outcomes, 1e-5 if is_single else 1e-11)
     assert sharing(outcomes[0]) == sharing(outcomes[1])

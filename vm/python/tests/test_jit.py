@@ -7,6 +7,7 @@ from collections import namedtuple
 import lanevm
 import numpy as np
 import pytest
+from agreement import assert_agrees, assert_alike
 
 X = np.random.default_rng(0).normal(size=(6, 5)).astype(np.float32)
 WEIGHTS = np.linspace(0, 1, 5)
@@ -77,30 +78,20 @@ FUNCTIONS = [
 ]
 
 
-def assert_alike(ours, theirs):
-    assert type(ours) is type(theirs)
-    if isinstance(theirs, dict):
-        assert_alike(list(ours.items()), list(theirs.items()))
-    elif isinstance(theirs, tuple | list):
-        for pair in zip(ours, theirs, strict=True):
-            assert_alike(*pair)
-    elif isinstance(theirs, np.ndarray | np.generic):
-        np.testing.assert_allclose(ours, theirs, rtol=1e-5, atol=1e-5, strict=True)
-    else:
-        assert ours == theirs
-
-
 @pytest.mark.parametrize("function", FUNCTIONS)
 def test_a_traced_function_gives_numpys_result(function):
     traced = lanevm.jit(function)
     for x in (X, X[2:] + 1, X.astype(float)):
-        assert_alike(traced(x), function(x))
+        assert_agrees(function, x, traced=traced)
 
 
 def test_every_real_ufunc_is_traced_or_refused():
     x, refused = np.array([0.25, 0.5, 0.75]), set()
     for ufunc in {own for own in vars(np).values() if isinstance(own, np.ufunc)}:
-        operands = [x if any(types[0] == "d" for types in ufunc.types) else np.arange(1, 4)] * ufunc.nin
+        types = next((own for own in ufunc.types if own[0] == "d"), "l" * ufunc.nin)
+        operands = [x if code == "d" else np.arange(1, 4) for code in types[: ufunc.nin]]
+        operands[0] = np.outer(x, x) if ufunc is np.matvec else operands[0]
+        operands[-1] = np.outer(x, x) if ufunc is np.vecmat else operands[-1]
         try:
             ours = lanevm.jit(ufunc)(*operands)
         except lanevm.TraceError:
@@ -108,22 +99,29 @@ def test_every_real_ufunc_is_traced_or_refused():
         else:
             with np.errstate(invalid="ignore"):
                 assert_alike(ours, ufunc(*operands))
-    rare = "bitwise_count float_power frexp gcd isnat lcm ldexp logaddexp2 matvec modf spacing vecmat"
-    assert refused <= set(rare.split())
+    assert refused <= {"bitwise_count", "isnat", "spacing"}
 
 
-def test_it_is_traced_again_only_for_what_it_has_read():
-    traces = []
-
-    @lanevm.jit(engine="interpreter")
+def test_new_lengths_and_numbers_compile_nothing():
+    @lanevm.jit
     def power(x, scale, *, times=1):
-        traces.append(times)
-        return scale * x**times
+        for i in range(len(x) - times):
+            x[i, times] *= scale
+        return x[:times].sum() / x.shape[0]
 
-    calls = [(X, 1.0, 1), (X[1:], 2.5, 1), (X, 2.5, 2), (X[0], 1.0, 1), (X, 3.0, 2)]
-    for x, scale, times in calls:
-        assert_alike(power(x, scale, times=times), scale * x**times)
-    assert traces == [1, 2, 1]
+    power(X.copy(), 1.0, times=1)
+    before = lanevm._native.compilations()
+    for rows, scale, times in [(5, 2.5, 2), (6, -1.0, 3), (4, 0.0, 2)]:
+        assert_agrees(power.__wrapped__, X[:rows], scale, times=times, traced=power)
+    assert lanevm._native.compilations() == before
+
+
+def test_a_thousand_functions_keep_their_kernels():
+    functions = [lanevm.jit(lambda x, k=k: x * k) for k in range(1000)]
+    assert [function(2) for function in functions] == [*range(0, 2000, 2)]
+    before = lanevm._native.compilations()
+    assert [function(3) for function in functions] == [*range(0, 3000, 3)]
+    assert lanevm._native.compilations() == before
 
 
 def test_a_number_whose_value_is_needed_becomes_a_constant():
@@ -141,51 +139,6 @@ def test_tracing_computes_nothing():
     assert lanevm.jit(lambda p: (d := abs(p[:, None] - p)).sum() / d.shape[0] / len(p))(points) == pytest.approx(
         6666.67
     )
-
-
-def changes_its_argument(x):
-    x[0] += 1
-
-
-def fills_a_plain_array(x):
-    y = np.zeros(5)
-    y[0] = x.sum()
-
-
-def adds_to_a_plain_array(x):
-    y = np.zeros(5)
-    y += x[0]
-
-
-def changes_a_transposed_view(x):
-    y = x + 1
-    y.T[0] = 0
-    return y
-
-
-@pytest.mark.parametrize(
-    ("function", "words"),
-    [
-        (lambda x: x if x.sum() > 0 else -x, "use np.where"),
-        (lambda x: math.exp(x[0, 0]), "those of `math`"),
-        (lambda x: np.array([x, x]), "np.stack"),
-        (lambda x: WEIGHTS[x.argmax(1)], "must be an argument"),
-        (lambda x: x.sum().item(), r"`\.item\(\)`"),
-        (lambda x: x / len(x[x > 0]), "depends on data"),
-        (lambda x: np.kron(x, x), "`kron` is not supported"),
-        (lambda x: np.linalg.svd(x)[1], "`linalg.svd` is not supported"),
-        (lambda x: np.sum(x, where=x > 0), "where"),
-        (lambda x: x * 1j, "complex"),
-        (lambda x: x.strides, "`strides`"),
-        (changes_its_argument, "changes an argument"),
-        (fills_a_plain_array, "zeros_like"),
-        (adds_to_a_plain_array, "into a plain array"),
-        (changes_a_transposed_view, "transposed view"),
-    ],
-)
-def test_what_cannot_be_traced_is_named_with_its_place(function, words):
-    with pytest.raises(lanevm.TraceError, match=rf"test_jit\.py:\d+: .*{words}"):
-        lanevm.jit(function)(X)
 
 
 def without_diagonal(x):
@@ -209,17 +162,6 @@ def test_library_functions_are_traced(function):
     for found, wanted in zip(lanevm.jit(function)(X), function(X), strict=True):
         assert found.dtype == wanted.dtype
         np.testing.assert_allclose(found, wanted, rtol=1e-4, atol=1e-5)
-
-
-def test_other_mistakes():
-    with pytest.raises(lanevm.ShapeError, match=r"\[6, 5\] and \[6, 5\].*test_jit\.py:\d+$"):
-        lanevm.jit(lambda x: x @ x)(X)
-    with pytest.raises(lanevm.TraceError, match="hashable"):
-        lanevm.jit(lambda x, names: x)(X, {"a"})
-    kept = []
-    lanevm.jit(kept.append)(X)
-    with pytest.raises(lanevm.TraceError, match="outside the call"):
-        kept[0] + 1
 
 
 @lanevm.jit

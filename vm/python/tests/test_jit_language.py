@@ -60,7 +60,15 @@ def early_returns(x):
 @case
 def conditional_values(x):
     a, b = x[0, 0], x[1, 1]
-    return a if a > b else b, (a > 0 and b), (a > 0 or 3.0), not a, len(x) in (4, 6), x.shape == (6, 5), x.shape != x.T.shape
+    return (
+        max(b, a),
+        (a > 0 and b),
+        (a > 0 or 3.0),
+        not a,
+        len(x) in (4, 6),
+        x.shape == (6, 5),
+        x.shape != x.T.shape,
+    )
 
 
 @case
@@ -196,7 +204,13 @@ def checks_of_a_library(x, axis=-1, weights=None):
     if np.any(np.isnan(x)):
         warnings.warn("NaN", stacklevel=2)
     assert x.ndim == 2, "a matrix"
-    return np.average(x, axis, weights), type(x) is np.ndarray, callable(x), np.isscalar(x[0, 0]), isinstance(len(x), int)
+    return (
+        np.average(x, axis, weights),
+        type(x) is np.ndarray,
+        callable(x),
+        np.isscalar(x[0, 0]),
+        isinstance(len(x), int),
+    )
 
 
 @case
@@ -205,7 +219,16 @@ def types_of_numbers(x):
     return (
         (a, int(a * 10), bool(a), abs(a), round(a), round(a, 2), complex(a, 1), x[0, 0].item(), divmod(a, 0.3)),
         (np.float32(a), x.dtype.type(3), np.int8(a * 9), math.sqrt(abs(a)), np.sqrt(abs(a)), x.astype("f4") * a),
-        (np.asarray(a), np.where(a > 0, a, 0), np.zeros(()), x[0, 0, ...], type(a), type(x[0, 0]), min(a, 1), len(x) / 2),
+        (
+            np.asarray(a),
+            np.where(a > 0, a, 0),
+            np.zeros(()),
+            x[0, 0, ...],
+            type(a),
+            type(x[0, 0]),
+            min(a, 1),
+            len(x) / 2,
+        ),
     )
 
 
@@ -227,7 +250,12 @@ def makers_of_arrays(x):
     return (
         (rows * columns, np.fromfunction(lambda i, j: i + j * n, (3, 2)), np.r_[x[0], 1.0, x[1]], np.c_[x, x[:, 0]]),
         (np.array([x[0, 0], 1]), np.ndarray((2, n), np.int32).shape, np.zeros_like(x, shape=3), x[range(m), range(m)]),
-        (np.polyfit(np.arange(5), np.arange(5.0) ** 2, 2) @ x[:3], np.array(x[0], ndmin=2), np.ogrid[:n, :2][0], x[np.s_[1:]]),
+        (
+            np.polyfit(np.arange(5), np.arange(5.0) ** 2, 2) @ x[:3],
+            np.array(x[0], ndmin=2),
+            np.ogrid[:n, :2][0],
+            x[np.s_[1:]],
+        ),
     )
 
 
@@ -241,7 +269,12 @@ def complex_numbers(x):
 
 @case
 def special_functions(x):
-    return scipy.special.expit(x), scipy.special.logsumexp(x, axis=1), scipy.special.gammaln(abs(x[0, 0])), scipy.special.erf(x)
+    return (
+        scipy.special.expit(x),
+        scipy.special.logsumexp(x, axis=1),
+        scipy.special.gammaln(abs(x[0, 0])),
+        scipy.special.erf(x),
+    )
 
 
 @case
@@ -251,7 +284,14 @@ def the_standard_library(x):
     product = functools.reduce(operator.mul, x[:3])
     for i, j in itertools.product(range(len(x)), range(2)):
         x[i, j] += tau
-    return product, functools.partial(np.clip, min=0)(x), copy.deepcopy([x]), sorted([3, 1]), f"{len(x)} rows", x[0].tolist()
+    return (
+        product,
+        functools.partial(np.clip, min=0)(x),
+        copy.deepcopy([x]),
+        sorted([3, 1]),
+        f"{len(x)} rows",
+        x[0].tolist(),
+    )
 
 
 @functools.cache
@@ -322,7 +362,13 @@ def classes(x, mode=Mode.LOW):
         areas[i] = (Square(x[i, 0]) * 2).area() + Square.unit().area()
     result = Result(x.mean(), Pair(x.min(), x.max()))
     note = mode.name if mode is Mode.LOW and isinstance(Square(1), Shape) else ""
-    return areas, dataclasses.replace(result, note=note), Point(x[0], x[1]).norm, Point(1, x), types.SimpleNamespace(a=1)
+    return (
+        areas,
+        dataclasses.replace(result, note=note),
+        Point(x[0], x[1]).norm,
+        Point(1, x),
+        types.SimpleNamespace(a=1),
+    )
 
 
 @case
@@ -333,12 +379,28 @@ def views_and_copies(x):
     row *= 0
     np.nan_to_num(x[1:], copy=False)
     x.flat[3] = 9
-    return (y, row, turned, old, flat, y, x, x[1:, ::-2], x.reshape(-1, 2, 3)[1], np.asarray(x), np.array(x), x.conj(), +x)
+    return (
+        y,
+        row,
+        turned,
+        old,
+        flat,
+        y,
+        x,
+        x[1:, ::-2],
+        x.reshape(-1, 2, 3)[1],
+        np.asarray(x),
+        np.array(x),
+        x.conj(),
+        +x,
+    )
 
 
 @case
 def sliding_windows(x):
-    return np.lib.stride_tricks.sliding_window_view(x, 3, axis=1).mean(-1), np.lib.stride_tricks.sliding_window_view(x, (2, 2))
+    return np.lib.stride_tricks.sliding_window_view(x, 3, axis=1).mean(-1), np.lib.stride_tricks.sliding_window_view(
+        x, (2, 2)
+    )
 
 
 @case

@@ -160,7 +160,7 @@ def test_a_pickle_of_version_1_still_loads(examples):
     assert frozen["jit"](POINTS) == 6 and frozen["grad"](POINTS).tolist() == [[1, 1], [1, 1]]
 
 
-@pytest.mark.parametrize("page", ["python.md", "../README.md"])
+@pytest.mark.parametrize("page", ["python.md", "jit.md", "../README.md"])
 def test_the_manual_shows_what_its_examples_give(examples, page, monkeypatch):
     monkeypatch.chdir(examples.parents[1])
     text = re.sub(r"^```.*", "", (examples.parents[1] / "docs" / page).read_text(), flags=re.MULTILINE)

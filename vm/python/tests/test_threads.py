@@ -1,6 +1,7 @@
 """The GIL, shared kernels, Ctrl-C and `fork`."""
 
 import contextlib
+import functools
 import multiprocessing
 import os
 import pickle
@@ -93,12 +94,14 @@ def test_threads_share_kernels(saxpy, classifier):
 def test_a_thread_that_traces_holds_up_no_other_function_or_pickle(saxpy):
     x, inside, done = np.ones(3), threading.Event(), threading.Event()
 
-    @lanevm.jit
-    def stalling(x):
-        if x.dtype == np.float32:
+    @functools.cache
+    def step(dtype):
+        if dtype == np.float32:
             inside.set()
             assert done.wait(60)
-        return x + 1
+        return 1
+
+    stalling = lanevm.jit(lambda x: x + step(x.dtype))
 
     stalling(x)
     with ThreadPoolExecutor(1) as pool:

@@ -86,7 +86,8 @@ pub struct Assumptions {
 impl Assumptions {
     /// Whether the value of some float among `arguments`, which it was made for, is compiled in.
     pub fn fixes_a_float(&self, arguments: &[Given<'_>]) -> bool {
-        let is_float = |given: &Given| !matches!(given.form, Form::Array(_)) && Type::from(given.dtype).limits().is_none();
+        let is_float =
+            |given: &Given| !matches!(given.form, Form::Array(_)) && Type::from(given.dtype).limits().is_none();
         let kinds = arguments.iter().flat_map(|own| quantities(std::slice::from_ref(own)).map(|_| is_float(own)));
         kinds.zip(&self.slots).any(|(is_float, slot)| is_float && *slot != Slot::Free)
     }

@@ -14,18 +14,29 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .._native import Tracer
 from . import library, objects
-from .context import Object, apply, current, here, numpy, refuse
+from .context import Object, apply, current, numpy, refuse
 from .iterators import Deferred
-from .values import NUMBERS, Traced, ZeroRank, class_answer, dtype_of, is_stand_in, rank_of
+from .values import NUMBERS, class_answer, dtype_of, is_stand_in, rank_of
 
 # These only move references about, and use their arguments through Python's protocols, which every proxy answers.
-TRANSPARENT = "abs all any ascii bin chr divmod format getattr hash hex iter next oct ord pow repr round setattr sorted sum"
+TRANSPARENT = (
+    "abs all any ascii bin chr divmod format getattr hash hex iter next oct ord pow repr round setattr sorted sum"
+)
 TRANSPARENT_MODULES = ("_operator", "_functools", "itertools")
 
 # The modules whose classes are used as they are.
-CLASS_MODULES = ("builtins", "numbers", "collections", "collections.abc", "itertools", "functools", "operator", "types", "typing")
+CLASS_MODULES = (
+    "builtins",
+    "numbers",
+    "collections",
+    "collections.abc",
+    "itertools",
+    "functools",
+    "operator",
+    "types",
+    "typing",
+)
 
 
 def has_stand_in(values: Object) -> bool:
@@ -48,7 +59,7 @@ to_bool = built(bool)
 
 def length(value: Object) -> Object:
     value = value.array if type(value) is objects.Numbers else value
-    return apply("function", "builtins.len", value) if is_stand_in(value) else len(value)
+    return value.length() if is_stand_in(value) else len(value)
 
 
 def extreme(real: Callable[..., Object]) -> Callable[..., Object]:
@@ -121,7 +132,11 @@ def is_callable(value: Object) -> bool:
 
 
 def as_index(value: Object) -> Object:
-    return apply("function", "builtins.int", value) if is_stand_in(value) and dtype_of(value).kind in "iu" and not rank_of(value) else operator.index(value)
+    return (
+        apply("function", "builtins.int", value)
+        if is_stand_in(value) and dtype_of(value).kind in "iu" and not rank_of(value)
+        else operator.index(value)
+    )
 
 
 def copied(real: Callable[[Object], Object]) -> Callable[[Object], Object]:
@@ -131,7 +146,9 @@ def copied(real: Callable[[Object], Object]) -> Callable[[Object], Object]:
         if type(value) not in (list, tuple, dict):
             refuse(f"`{real.__name__}` takes only arrays, numbers, lists, tuples and dicts here")
         inner = call if real is copy.deepcopy else lambda own: own
-        return {key: inner(own) for key, own in value.items()} if type(value) is dict else type(value)(map(inner, value))
+        return (
+            {key: inner(own) for key, own in value.items()} if type(value) is dict else type(value)(map(inner, value))
+        )
 
     return call
 
@@ -154,7 +171,9 @@ def attributes(value: Object) -> Object:
     return value.__dict__
 
 
-FUNCTIONS: dict[int, Object] = {id(getattr(builtins, name)): getattr(builtins, name) for name in TRANSPARENT.split()} | {
+FUNCTIONS: dict[int, Object] = {
+    id(getattr(builtins, name)): getattr(builtins, name) for name in TRANSPARENT.split()
+} | {
     id(real): model
     for real, model in [
         (len, length),
@@ -168,7 +187,10 @@ FUNCTIONS: dict[int, Object] = {id(getattr(builtins, name)): getattr(builtins, n
         (super, objects.Super),
         (vars, attributes),
         (isinstance, is_instance),
-        (issubclass, lambda kind, kinds: issubclass(unmodelled(objects.real_class(kind)), unmodelled(objects.real_class(kinds)))),
+        (
+            issubclass,
+            lambda kind, kinds: issubclass(unmodelled(objects.real_class(kind)), unmodelled(objects.real_class(kinds))),
+        ),
         (hasattr, has_attribute),
         (callable, is_callable),
         (print, effect("print")),
@@ -193,7 +215,9 @@ def cast(kind: type) -> Callable[..., Object]:
 
 def deferred(path: str, real: type) -> Callable[..., Object]:
     def call(*args: Object, **keywords: Object) -> Object:
-        may_loop = any(is_stand_in(own) or type(own) in (range, Deferred) or hasattr(type(own), "__contents__") for own in args)
+        may_loop = any(
+            is_stand_in(own) or type(own) in (range, Deferred) or hasattr(type(own), "__contents__") for own in args
+        )
         return Deferred(path, *args, **keywords) if may_loop else real(*args, **keywords)
 
     return call
@@ -227,7 +251,11 @@ def builtin(value: Object) -> Object:
         return None
     if (value.__module__, value.__name__) == ("numba.misc.special", "prange"):
         return built(range, "lanevm.prange")
-    if value.__module__ in CLASS_MODULES or issubclass(value, BaseException | np.generic | np.dtype) or value is np.ndarray:
+    if (
+        value.__module__ in CLASS_MODULES
+        or issubclass(value, BaseException | np.generic | np.dtype)
+        or value is np.ndarray
+    ):
         return value
     return record(value) if is_record(value) else None
 
@@ -247,9 +275,9 @@ def record(kind: type) -> type:
     def forwarded(name: str) -> property:
         return property(lambda own: objects.bound(own, kind, name))
 
-    standard = vars(collections.namedtuple("Record", ""))  # noqa: PYI024
+    standard = vars(collections.namedtuple("Record", ""))
     members = {name: own for base in reversed(kind.__mro__[:-2]) for name, own in vars(base).items()}
-    is_code = lambda own: isinstance(own, types.FunctionType | property | classmethod | staticmethod)  # noqa: E731
+    is_code = lambda own: isinstance(own, types.FunctionType | property | classmethod | staticmethod)
     added = {name: forwarded(name) for name, own in members.items() if is_code(own) and name not in standard}
     if not added:
         return kind

@@ -40,14 +40,16 @@ def numpy(name: str, /, *operands: Object, **keywords: Object) -> Object:
     return Tracer.apply(here(), "function", "numpy." + name, operands, keywords)
 
 
-def refuse(cause: str, *, late: bool = False) -> NoReturn:
+def refuse(cause: str, *, late: bool = False, place: int | None = None) -> NoReturn:
     """Ends the trace, whatever `except` is around. If `late`, a branch on data fails only the launches that take it."""
-    within = current().within
-    Tracer.refuse(here(), f"`{within}` is not supported; spell it with other functions" if within else cause, late)
+    trace = current()
+    cause = f"`{trace.within}` is not supported; spell it with other functions" if trace.within else cause
+    trace.explain.raised[cause] = TraceError
+    Tracer.refuse(place or here(), cause, late)
 
 
-def restart(place: int | None, cause: str) -> NoReturn:
-    """Refuses, but has the next attempt leave the statement at `place` to Python."""
-    if place is not None:
-        current().strategy.left_to_python.add(place)
-    refuse(cause)
+def restart(statement: int | None, cause: str, *, place: int | None = None) -> NoReturn:
+    """Refuses, but has the next attempt leave the statement at the place `statement` to Python."""
+    if statement is not None:
+        current().strategy.left_to_python.add(statement)
+    refuse(cause, place=place)

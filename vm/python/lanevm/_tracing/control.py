@@ -12,7 +12,7 @@ from .context import Object, apply, current, here, refuse, restart
 from .floating import ErrorState
 from .functions import Function
 from .iterators import MAX_UNROLLED, TOO_LONG, as_source
-from .values import NUMBERS, Traced, is_stand_in, rank_of
+from .values import NUMBERS, Traced, ZeroRank, is_stand_in, rank_of
 
 Later = Callable[[], Object]
 
@@ -32,6 +32,7 @@ def defined(function: FunctionType) -> Function:
 
 
 def truth(value: Object) -> Object:
+    value = value.number() if type(value) is ZeroRank else value
     return value if is_stand_in(value) and not current().gradients else bool(value)
 
 
@@ -40,7 +41,7 @@ def negated(value: Object) -> Object:
 
 
 def watched(arm: Later) -> Object:
-    return mutation.watched(arm, [arm])
+    return mutation.watched(arm, [arm], arm.__code__)
 
 
 def chosen(condition: Object, then: Later, otherwise: Later) -> Object:
@@ -134,7 +135,9 @@ def member(container: Object, key: Object) -> Object:
 def source(iterable: Object, place: int, has_jumps: bool) -> Object:
     """What the builder loops over. For an iterator of Python's, it unrolls the loop."""
     trace = current()
-    is_short = trace.strategy.unrolls_short and type(iterable) is range and len(iterable[: SHORT_LOOP + 1]) <= SHORT_LOOP
+    is_short = (
+        trace.strategy.unrolls_short and type(iterable) is range and len(iterable[: SHORT_LOOP + 1]) <= SHORT_LOOP
+    )
     is_short = is_short and not has_jumps and trace.unrolled < SHORT_LOOPS
     if not (is_short or trace.gradients or place in trace.strategy.left_to_python):
         if has_jumps and has_numbers(iterable):

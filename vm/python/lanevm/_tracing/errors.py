@@ -47,8 +47,8 @@ class Explainer:
     def error(self, kind: type[BaseException], message: str, place: int) -> Error:
         found = self.places.line(place)
         where, line = (f", at {found[0]}:{found[1]}", found[1]) if found else ("", None)
-        if kind is TraceError:
-            return blend((kind,), f"cannot trace this{where}: {message}", line)
+        if TraceError in (kind, self.raised.get(message)):
+            return blend((TraceError,), f"cannot trace this{where}: {message}", line)
         # The builder starts a message with the names of the exceptions that Python may raise there.
         named = [getattr(builtins, name, None) for name in message.partition(": ")[0].split(" or ")]
         kinds = tuple(own for own in named if isinstance(own, type) and issubclass(own, Exception))
@@ -56,6 +56,8 @@ class Explainer:
             kinds = (self.raised[message],)
         elif kind is not _errors.AssertError and all(issubclass(kind, own) for own in kinds):
             kinds = ()
+        if len(kinds) == 1:
+            message = message.removeprefix(kinds[0].__name__).removeprefix(": ") or message
         return blend((kind,) if kinds in ((), (AssertionError,)) else kinds, message + where, line)
 
     def __call__(self, error: BaseException) -> BaseException:

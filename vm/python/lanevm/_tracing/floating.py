@@ -13,7 +13,9 @@ DIVISIONS = frozenset(["//", "%", "numpy.floor_divide", "numpy.remainder", "nump
 GROWING = frozenset(["+", "-", "*", "**"])
 
 # Those that may give 0 for a result that is too small.
-SHRINKING = frozenset(["*", "/", "**", *(f"numpy.{name}" for name in ("multiply", "divide", "power", "square", "exp", "exp2"))])
+SHRINKING = frozenset(
+    ["*", "/", "**", *(f"numpy.{name}" for name in ("multiply", "divide", "power", "square", "exp", "exp2"))]
+)
 
 
 # NumPy has no public way to tell that its state is unchanged.
@@ -54,7 +56,9 @@ class ErrorState:
         if is_python or dtype is None:
             return result
         if dtype.kind in "iu" and (name in DIVISIONS or (name in GROWING and not rank)):
-            refuse(f'`{name}` of integers is not supported where NumPy is told to "raise"; compute it outside that block')
+            refuse(
+                f'`{name}` of integers is not supported where NumPy is told to "raise"; compute it outside that block'
+            )
         if dtype.kind in "fc":
             current().raising = None
             is_sound = numpy("isfinite", result)

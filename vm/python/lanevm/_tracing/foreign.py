@@ -17,11 +17,17 @@ def python_function(node: int, *path: str, is_numba: bool = False) -> Function |
     guards = current().outside.guards
     for name in path:
         node = guards.attribute(node, name)
-    return Function(guards.values[node], node, is_numba=is_numba) if type(guards.values[node]) is types.FunctionType else None
+    return (
+        Function(guards.values[node], node, is_numba=is_numba)
+        if type(guards.values[node]) is types.FunctionType
+        else None
+    )
 
 
 def elementwise(function: Object, args: tuple[Object, ...], dtype: Object) -> Object:
-    arrays = [own if rank_of(own) is not None else current().outside.constant(np.asarray, "asarray")(own) for own in args]
+    arrays = [
+        own if rank_of(own) is not None else current().outside.constant(np.asarray, "asarray")(own) for own in args
+    ]
     return current().outside.constant(written.elementwise, "elementwise")(function, arrays, dtype)
 
 
@@ -35,7 +41,12 @@ def numba_ufunc(node: int) -> Object:
             refuse(f"`{ufunc.__name__}` takes only its operands here; assign its result")
         if not ufunc._frozen:
             return elementwise(function, args, None)
-        kinds = [own.__class__ if isinstance(own, int | float | complex) and not isinstance(own, np.generic) else dtype_of(own) for own in args]
+        kinds = [
+            own.__class__
+            if isinstance(own, int | float | complex) and not isinstance(own, np.generic)
+            else dtype_of(own)
+            for own in args
+        ]
         *types, result = ufunc.ufunc.resolve_dtypes((*(np.dtype(bool) if own is bool else own for own in kinds), None))
         asarray = outside.constant(np.asarray, "asarray")
         return elementwise(function, tuple(map(asarray, args, types)), result)
@@ -49,7 +60,9 @@ def vectorized(function: Object, otypes: Object = None, **options: Object) -> Ob
     def call(*args: Object, **keywords: Object) -> Object:
         if keywords or options.get("signature") or options.get("excluded") or len(otypes or "d") > 1:
             refuse("np.vectorize is supported only for plain operands and one result; write the loop")
-        return current().outside.constant(written.vectorized, "vectorize")(function, args, otypes and np.dtype(otypes[0]))
+        return current().outside.constant(written.vectorized, "vectorize")(
+            function, args, otypes and np.dtype(otypes[0])
+        )
 
     return call
 
@@ -70,6 +83,23 @@ def cached(node: int) -> Object:
     return call
 
 
+def logger(node: int) -> Object:
+    """Its methods do nothing, for as long as their levels are off."""
+    guards = current().outside.guards
+
+    def method(name: str, level: int) -> Object:
+        def log(*_: Object, **__: Object) -> None:
+            is_on = guards.call(guards.values[node].__class__.isEnabledFor, node, guards.fixed(level))
+            if guards.same_object(is_on):
+                refuse(f"`{name}` of a logger has an effect that a kernel cannot have; log outside", late=True)
+
+        return log
+
+    return types.SimpleNamespace(
+        **{name: method(name, 10 * level) for level, name in enumerate(("debug", "info", "warning", "error"), 1)}
+    )
+
+
 def wrapper(node: int) -> Object:
     """What the function gets for the value of `node`, if that is such a wrapper."""
     kind = type(current().outside.guards.values[node])
@@ -78,10 +108,16 @@ def wrapper(node: int) -> Object:
     if kind.__module__.startswith("numba."):
         if kind.__name__ == "DUFunc":
             return numba_ufunc(node)
-        if kind.__module__.startswith("numba.core.types") and hasattr(np, name := str(current().outside.guards.same_object(node))):
+        if kind.__module__.startswith("numba.core.types") and hasattr(
+            np, name := str(current().outside.guards.same_object(node))
+        ):
             return getattr(np, name)
         return python_function(node, "py_func", is_numba=True)
+    if kind.__module__ == "logging" and hasattr(kind, "isEnabledFor"):
+        return logger(node)
     if kind is np.vectorize:
-        function, otypes, *others = (current().outside.attribute(node, name) for name in ("pyfunc", "otypes", "signature", "excluded"))
+        function, otypes, *others = (
+            current().outside.attribute(node, name) for name in ("pyfunc", "otypes", "signature", "excluded")
+        )
         return vectorized(function, otypes, signature=any(others))
     return cached(node) if kind is functools._lru_cache_wrapper else None

@@ -27,7 +27,7 @@ class Namespace(dict[str, Object]):
         super().__init__(__builtins__={"__import__": self.imported, "__build_class__": self.no_class})
         self.real, self.called = real, called
         self.known: dict[str, Object] = {CONTROL: current().control}
-        current().outside.watch(self, "it assigns a global variable; return the value instead")
+        current().outside.effects.forbid(self, "it assigns a global variable; return the value instead")
 
     def __missing__(self, name: str) -> Object:
         if name not in self.known:
@@ -103,7 +103,9 @@ class Activation:
             return [(*mutation.contents(cells[name]), UNBOUND)[0] for name in piece.written]
 
         try:
-            return mutation.watched(results, [*values, *(self.outer[name] for name in cells if name in self.outer)])  # type: ignore[no-any-return]
+            return mutation.watched(
+                results, [*values, *(self.outer[name] for name in cells if name in self.outer)], piece.code
+            )  # type: ignore[no-any-return]
         except Exception as error:
             if piece.attempt is not None:
                 restart(piece.attempt, titled(error))

@@ -15,7 +15,11 @@ def map_leaves(function: Callable[[Object], object], tree: Object) -> Object:
         return {key: map_leaves(function, value) for key, value in tree.items()}
     if issubclass(kind, tuple | list | objects.Numbers):
         members = [map_leaves(function, member) for member in tree]
-        return getattr(kind, "_make", tuple if issubclass(kind, tuple) else list)(members) if kind is not objects.Numbers else members
+        return (
+            getattr(kind, "_make", tuple if issubclass(kind, tuple) else list)(members)
+            if kind is not objects.Numbers
+            else members
+        )
     return function(tree)
 
 
@@ -33,7 +37,9 @@ def shaped_like(tree: Object, leaves: Object) -> Object:
 class Differentiated:
     """A call, and the positional arguments by which it is differentiated."""
 
-    def __init__(self, function: Object, positions: tuple[int, ...], args: tuple[Object, ...], keywords: Object) -> None:
+    def __init__(
+        self, function: Object, positions: tuple[int, ...], args: tuple[Object, ...], keywords: Object
+    ) -> None:
         if not all(-len(args) <= position < len(args) for position in positions):
             raise ArgumentError(f"`argnums` is {list(positions)}, but there are {len(args)} positional arguments")
         self.function, self.args, self.keywords = function, args, keywords
@@ -52,7 +58,9 @@ class Differentiated:
         trace = current()
         variables = map_leaves(lambda leaf: apply("variable", "", leaf), self.variables)
         trace.gradients += 1
-        result = self.function(*(variables.get(position, own) for position, own in enumerate(self.args)), **self.keywords)
+        result = self.function(
+            *(variables.get(position, own) for position, own in enumerate(self.args)), **self.keywords
+        )
         loss = loss_of(result)
         if rank_of(loss) != 0:
             what = f"an array of rank {rank_of(loss)}" if rank_of(loss) else f"a {objects.class_of(loss).__name__}"
@@ -82,7 +90,9 @@ def jacobian(call: Differentiated, several: bool) -> Object:
 
     def of_result(position: int, result: Object) -> Object:
         if rank_of(result) is None:
-            raise ShapeError(f"a Jacobian needs a function that returns floats, not a {objects.class_of(result).__name__}")
+            raise ShapeError(
+                f"a Jacobian needs a function that returns floats, not a {objects.class_of(result).__name__}"
+            )
 
         def gradients(row: Object) -> Object:
             return call.gradients(lambda own: numpy("ravel", leaves_of(own)[position])[row])[1]

@@ -76,7 +76,9 @@ class Deferred:
         if self.path != "itertools.product":
             return apply("function", self.path, *parts, *self.args[count:], **self.keywords)
         are_ranges = all(type(part) is range or Tracer.range(part) for part in parts)
-        if are_ranges and all((type(part.start), type(part.step)) == (int, int) and (part.start, part.step) == (0, 1) for part in parts):
+        if are_ranges and all(
+            (type(part.start), type(part.step)) == (int, int) and (part.start, part.step) == (0, 1) for part in parts
+        ):
             return numpy("ndindex", *(numpy("maximum", part.stop, 0) for part in parts))
         return None
 

@@ -36,14 +36,18 @@ def path_of(value: Object) -> str | None:
         return None
     home = value.__globals__.get("__name__") if type(value) is types.FunctionType else None
     for module in MODULES:
-        if getattr(sys.modules.get(module), "__dict__", {}).get(name) is value and (home or module).startswith(module[:4]):
+        if getattr(sys.modules.get(module), "__dict__", {}).get(name) is value and (home or module).startswith(
+            module[:4]
+        ):
             return f"{module}.{name}"
     return None
 
 
 def model(value: Object) -> "Library | None":
     kind = type(value)
-    is_candidate = kind in (np.ufunc, type(np.sum), types.FunctionType, types.BuiltinFunctionType) or issubclass(kind, type)
+    is_candidate = kind in (np.ufunc, type(np.sum), types.FunctionType, types.BuiltinFunctionType) or issubclass(
+        kind, type
+    )
     return library(value, path) if is_candidate and (path := path_of(value)) else None
 
 
@@ -53,7 +57,7 @@ def library(real: Object, path: str) -> "Library":
 
 
 def leaves(values: Object) -> list[Object]:
-    is_nest = lambda own: issubclass(type(own), tuple) or type(own) is list  # noqa: E731
+    is_nest = lambda own: issubclass(type(own), tuple) or type(own) is list
     return [leaf for own in values for leaf in (leaves(own) if is_nest(own) else [own])]
 
 
@@ -98,7 +102,9 @@ def create(path: str, function: Object, /, *args: Object, **keywords: Object) ->
     if is_traced(args, keywords):
         return built("function", path, *args, **keywords)
     current().has_constants = True
-    return (function if current().strategy.knows_constants else functools.partial(built, "function", path))(*args, **keywords)
+    return (function if current().strategy.knows_constants else functools.partial(built, "function", path))(
+        *args, **keywords
+    )
 
 
 class Library:
@@ -126,7 +132,9 @@ class Library:
         outer, trace.within = trace.within, trace.within or self.path.removeprefix("numpy.")
         try:
             numbers = [own for own in leaves((*args, *keywords.values())) if is_stand_in(own)]
-            if type(written) is not types.FunctionType or all(rank_of(own) == 0 and Tracer.want(own)[0] for own in numbers):
+            if type(written) is not types.FunctionType or all(
+                rank_of(own) == 0 and Tracer.want(own)[0] for own in numbers
+            ):
                 return self.untraced(*args, **keywords)
             return trace.outside.function(written)(*args, **keywords)
         finally:

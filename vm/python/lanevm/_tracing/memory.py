@@ -18,13 +18,23 @@ def address(array: np.ndarray) -> int:
     return int(array.__array_interface__["data"][0])
 
 
-def view_at(owner: Object, start: int, dtype: np.dtype, shape: Iterable[int], strides: Iterable[int], is_writable: bool) -> np.ndarray:
+def view_at(
+    owner: Object, start: int, dtype: np.dtype, shape: Iterable[int], strides: Iterable[int], is_writable: bool
+) -> np.ndarray:
     """An array over memory that `owner` keeps alive."""
-    interface = {"version": 3, "data": (start, not is_writable), "typestr": f"|V{dtype.itemsize}", "shape": (*shape,), "strides": (*strides,)}
+    interface = {
+        "version": 3,
+        "data": (start, not is_writable),
+        "typestr": f"|V{dtype.itemsize}",
+        "shape": (*shape,),
+        "strides": (*strides,),
+    }
     return np.asarray(SimpleNamespace(__array_interface__=interface, owner=owner)).view(dtype)
 
 
-def returned_view(home: np.ndarray, flags: tuple[bool, bool, bool], shape: tuple[int, ...], places: tuple[tuple[int, ...], ...]) -> np.ndarray:
+def returned_view(
+    home: np.ndarray, flags: tuple[bool, bool, bool], shape: tuple[int, ...], places: tuple[tuple[int, ...], ...]
+) -> np.ndarray:
     """The view that the builder describes by a start and steps for each subscript of `home`."""
     (is_flat, is_complex, is_writable), part = flags, home.real.dtype
     strides = (part.itemsize,) if is_flat else (*home.strides, part.itemsize)
@@ -46,12 +56,25 @@ def span(*arrays: np.ndarray) -> tuple[np.ndarray, tuple[tuple[int, ...], ...]] 
             return None
         high = max(high, end)
     places = [(address(own) - low, *own.strides) for own in arrays]
-    if any(own.dtype != dtype or not own.ndim for own in arrays) or any(step % dtype.itemsize for own in places for step in own):
+    if any(own.dtype != dtype or not own.ndim for own in arrays) or any(
+        step % dtype.itemsize for own in places for step in own
+    ):
         return None
-    vector = view_at(arrays, low, dtype, [(high - low) // dtype.itemsize], [dtype.itemsize], all(own.flags.writeable for own in arrays))
+    vector = view_at(
+        arrays,
+        low,
+        dtype,
+        [(high - low) // dtype.itemsize],
+        [dtype.itemsize],
+        all(own.flags.writeable for own in arrays),
+    )
     windows = []
     for array, (offset, *strides) in zip(arrays, places, strict=True):
-        axes = (number for length, stride in zip(array.shape, strides, strict=True) for number in (length, stride // dtype.itemsize))
+        axes = (
+            number
+            for length, stride in zip(array.shape, strides, strict=True)
+            for number in (length, stride // dtype.itemsize)
+        )
         windows.append((offset // dtype.itemsize, *axes))
     return vector, tuple(windows)
 
@@ -82,7 +105,9 @@ class Shared:
             guards.same_type(member)
         whole = guards.call(span, *group)
         if guards.values[whole] is None:
-            refuse(f"`{label}` shares its memory with an array of another type or alignment, and one is written; pass a .copy()")
+            refuse(
+                f"`{label}` shares its memory with an array of another type or alignment, and one is written; pass a .copy()"
+            )
         guards.same_value(windows := guards.item(whole, 1))
         vector = self.outside.argument(guards.item(whole, 0), label)
         return apply("strided", "", vector, *guards.values[windows][group.index(node)])

@@ -7,7 +7,7 @@ import collections
 import functools
 import operator
 from collections.abc import Callable, Iterable
-from types import BuiltinMethodType, CellType, FunctionType, MethodType, SimpleNamespace
+from types import BuiltinMethodType, CellType, CodeType, FunctionType, MethodType, SimpleNamespace
 
 import numpy as np
 
@@ -79,16 +79,20 @@ def note_birth(value: Object) -> Object:
     return value
 
 
-def watched(run: Callable[[], Object], roots: list[Object]) -> Object:
-    """What `run` gives. All that it can reach, the outside apart, is reached from `roots`."""
+def watched(run: Callable[[], Object], roots: list[Object], code: CodeType) -> Object:
+    """What `run` gives, which runs `code`. All that it can reach, the outside apart, is reached from `roots`."""
     region = Tracer.region()
     if not region:
         return run()
     births, before = current().births, snapshot(roots)
+    dictionaries = current().outside.effects.dictionaries
+    before.update((id(own), (own, contents(own))) for own, _, _ in dictionaries)
     result = run()
+    for own, _, first in dictionaries:
+        before.setdefault(id(own), (own, contents(first)))
     for key, (value, state) in before.items():
         if births.setdefault(key, (value, 0))[1] != region and has_changed(value, state):
-            restart(Tracer.innermost_loop(), CHANGED)
+            restart(Tracer.innermost_loop(), CHANGED, place=current().places.of(code, 0))
     for key, (value, _) in snapshot([result, *roots]).items():
         births.setdefault(key, (value, region))
     return result

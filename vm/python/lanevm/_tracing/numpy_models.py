@@ -86,11 +86,16 @@ def as_dtype(dtype: Object) -> Object:
     return dtype if dtype is None else np.dtype(dtype)
 
 
-def ordered(array: Object, order: Object) -> Object:
+def ordered(array: Object, order: Object, *, copies: bool = False) -> Object:
     """`array` if it is laid out in this order, and otherwise a copy that is."""
-    if order in (None, "K", "A") or not rank_of(array):
+    if not rank_of(array):
         return array
-    return numpy("ascontiguousarray", array.T).T if order == "F" else numpy("ascontiguousarray", array)
+    if order == "F":
+        turned = array.T
+        return array if (made := ordered(turned, "C", copies=copies)) is turned else made.T
+    if order == "C":
+        return apply("method", "copy", array) if copies else numpy("ascontiguousarray", array)
+    return numpy("copy", array) if copies else array
 
 
 @models("array asarray asanyarray ascontiguousarray asfortranarray copy")
@@ -101,25 +106,41 @@ def converted(own: Library, a: Object, dtype: Object = None, order: Object = Non
     if type(a) is objects.Opaque and name != "asanyarray" and not options.get("subok"):
         a = objects.array_of(a)
     if not is_traced([a], {}):
-        return own.untraced(a, **{key: each for key, each in (("dtype", dtype), ("order", order)) if each is not None}, **options)
-    copies, least_rank = options.pop("copy", name in ("array", "copy") or None), options.pop("ndmin", int(name.endswith(("contiguousarray", "fortranarray"))))
+        return own.untraced(
+            a, **{key: each for key, each in (("dtype", dtype), ("order", order)) if each is not None}, **options
+        )
+    copies, least_rank = (
+        options.pop("copy", name in ("array", "copy") or None),
+        options.pop("ndmin", int(name.endswith(("contiguousarray", "fortranarray")))),
+    )
     if set(options) - {"subok"}:
         refuse(f"`{name}` has no argument `{min(set(options) - {'subok'})}` here")
     if type(a) is Traced and Tracer.range(a):
         a = numpy("arange", a.start, a.stop, a.step)
     result = numpy("asarray", a) if dtype is None else numpy("asarray", a, np.dtype(dtype))
-    result = ordered(result, {"ascontiguousarray": "C", "asfortranarray": "F"}.get(name, order))
-    if rank_of(a) and Tracer.identical(result, a):
-        result = (numpy("copy", a.T).T if order == "F" else apply("method", "copy", a) if order == "C" else numpy("copy", a)) if copies else a
-    elif copies is False and type(a) is not ZeroRank:
+    order = {"ascontiguousarray": "C", "asfortranarray": "F"}.get(name, order)
+    result = ordered(result, order, copies=bool(copies))
+    if type(a) is ZeroRank and not copies and dtype_of(result) == a.dtype:
+        result = a
+    if copies is False and result is not a:
         raise ValueError("Unable to avoid copy while creating an array as requested.")
     return zero_rank(result[(None,) * extra] if (extra := least_rank - (rank_of(result) or 0)) > 0 else result)
 
 
 @models("astype")
-def cast(_: Object, x: Object, dtype: Object, order: Object = "K", casting: Object = "unsafe", subok: bool = True, copy: bool = True) -> Object:  # noqa: ARG001
+def cast(
+    _: Object,
+    x: Object,
+    dtype: Object,
+    order: Object = "K",
+    casting: Object = "unsafe",
+    subok: bool = True,
+    copy: bool = True,
+) -> Object:
     if not np.can_cast(dtype_of(x), dtype, casting):
-        raise TypeError(f"Cannot cast array data from {dtype_of(x)!r} to {np.dtype(dtype)!r} according to the rule {casting!r}")
+        raise TypeError(
+            f"Cannot cast array data from {dtype_of(x)!r} to {np.dtype(dtype)!r} according to the rule {casting!r}"
+        )
     if rank_of(x) or type(x) is ZeroRank:
         return function(np.array)(x, dtype, order=order, copy=copy or None)
     return numpy("astype", x, np.dtype(dtype))
@@ -139,7 +160,7 @@ def filled_like(own: Library, a: Object, *args: Object, shape: Object = None, **
     if not is_traced((a, *args, shape), options):
         return own.untraced(a, *args, shape=shape, order=order, **options)
     model = a if shape is None else numpy("zeros", shape, dtype_of(a))
-    return zero_rank(ordered(built("function", own.path, model, *args, **options), order))
+    return zero_rank(ordered(built("function", own.path, model, *args, **options), order, copies=order in "CF"))
 
 
 @models("full where reshape squeeze broadcast_to transpose select")
@@ -171,12 +192,14 @@ def without_nan(own: Library, x: Object, copy: bool = True, *args: Object, **key
 
 
 @models("einsum")
-def contraction(own: Library, *args: Object, optimize: Object = False, **keywords: Object) -> Object:  # noqa: ARG001
+def contraction(own: Library, *args: Object, optimize: Object = False, **keywords: Object) -> Object:
     result = own.plain(*args, **keywords)
     given, _, kept = args[0].partition("->") if type(args[0]) is str else ("", "", "")
     # NumPy gives a view of a lone operand if nothing is summed.
     is_view = len(args) == 2 and is_stand_in(args[1]) and set(given.replace(" ", "")) <= set(kept or given)
-    return apply("copy for view", "", result, args[1]) if is_view and rank_of(result) and "out" not in keywords else result
+    return (
+        apply("copy for view", "", result, args[1]) if is_view and rank_of(result) and "out" not in keywords else result
+    )
 
 
 @models("diff")
@@ -197,24 +220,35 @@ def copy_to(_: Library, dst: Object, src: Object, casting: str = "same_kind", wh
 
 
 @models(" ".join([*FOLDS, "mean"]))
-def fold(own: Library, a: Object, *args: Object, where: Object = True, initial: Object = None, **keywords: Object) -> Object:
+def fold(
+    own: Library, a: Object, *args: Object, where: Object = True, initial: Object = None, **keywords: Object
+) -> Object:
     if where is True and initial is None:
         return own.plain(a, *args, **keywords)
     name, a, out = own.real.__name__, function(np.asarray)(a), keywords.pop("out", None)
     if name == "mean":
-        counts = function(np.sum)(function(np.broadcast_to)(where, a.shape), *args[:1], **{key: each for key, each in keywords.items() if key != "dtype"})
+        counts = function(np.sum)(
+            function(np.broadcast_to)(where, a.shape),
+            *args[:1],
+            **{key: each for key, each in keywords.items() if key != "dtype"},
+        )
         total = function(np.sum)(a if a.dtype.kind in "fc" else a.astype(float), *args, where=where, **keywords)
         return stored((total / counts).astype(total.dtype), out)
     start, join = FOLDS[name]
     if start is None and initial is None:
-        raise ValueError(f"reduction operation {name!r} does not have an identity, so to use a where mask one has to specify 'initial'")
+        raise ValueError(
+            f"reduction operation {name!r} does not have an identity, so to use a where mask one has to specify 'initial'"
+        )
     if start is None:
         # An axis may be empty, so each that is folded gets one more element.
         axis = args[0] if args else keywords.get("axis")
         axes = range(a.ndim) if axis is None else np.lib.array_utils.normalize_axis_tuple(axis, a.ndim)
         start = numpy("astype", initial, a.dtype)
         widths = [(0, int(each in axes)) for each in range(a.ndim)]
-        return stored(own.plain(numpy("pad", numpy("where", where, a, start), widths, constant_values=start), *args, **keywords), out)
+        return stored(
+            own.plain(numpy("pad", numpy("where", where, a, start), widths, constant_values=start), *args, **keywords),
+            out,
+        )
     result = own.plain(numpy("where", where, a, start), *args, **keywords)
     return stored(result if initial is None else function(join)(result, numpy("astype", initial, result.dtype)), out)
 
@@ -225,17 +259,33 @@ def stored(result: Object, out: Object, casting: str = "same_kind", where: Objec
     if not is_stand_in(out) or not rank_of(out):
         refuse("`out` must be an array with axes that the function has made or been given")
     if not np.can_cast(dtype_of(result), out.dtype, casting):  # type: ignore[arg-type]
-        raise TypeError(f"Cannot cast ufunc output from {dtype_of(result)!r} to {out.dtype!r} with casting rule {casting!r}")
+        raise TypeError(
+            f"Cannot cast ufunc output from {dtype_of(result)!r} to {out.dtype!r} with casting rule {casting!r}"
+        )
     out[...] = result if where is True else numpy("where", where, numpy("astype", result, out.dtype), out)
     return out
 
 
-def ufunc(own: Library, *args: Object, out: Object = None, where: Object = True, dtype: Object = None, casting: str = "same_kind") -> Object:
+def ufunc(
+    own: Library,
+    *args: Object,
+    out: Object = None,
+    where: Object = True,
+    dtype: Object = None,
+    casting: str = "same_kind",
+) -> Object:
     operands, outs = args[: own.real.nin], args[own.real.nin :] or (out if type(out) is tuple else (out,))
-    if not is_traced(args, {"out": out, "where": where}) and (outs[0] is not None or where is not True or dtype is not None):
+    if not is_traced(args, {"out": out, "where": where}) and (
+        outs[0] is not None or where is not True or dtype is not None
+    ):
         return own.untraced(*operands, out=outs, where=where, dtype=dtype, casting=casting)
     if dtype is not None:
-        kinds = [each.__class__ if isinstance(each, int | float | complex) and not isinstance(each, bool | np.generic) else dtype_of(each) for each in operands]
+        kinds = [
+            each.__class__
+            if isinstance(each, int | float | complex) and not isinstance(each, bool | np.generic)
+            else dtype_of(each)
+            for each in operands
+        ]
         signature = (None,) * own.real.nin + (np.dtype(dtype),) * own.real.nout
         types = own.real.resolve_dtypes((*kinds, *[None] * own.real.nout), signature=signature, casting=casting)
         operands = tuple(numpy("astype", each, kind) for each, kind in zip(operands, types, strict=False))
@@ -255,7 +305,9 @@ def windows(own: Library, x: Object, window_shape: Object, axis: Object = None) 
     if not is_stand_in(x):
         return own.untraced(x, window_shape, axis)
     lengths = window_shape if type(window_shape) in (tuple, list) else (window_shape,)
-    axes = range(x.ndim) if axis is None else np.lib.array_utils.normalize_axis_tuple(axis, x.ndim, allow_duplicate=True)
+    axes = (
+        range(x.ndim) if axis is None else np.lib.array_utils.normalize_axis_tuple(axis, x.ndim, allow_duplicate=True)
+    )
     for each, length in zip(axes, lengths, strict=True):
         x = apply("windows", "", x, each, length)
     return x
@@ -267,11 +319,15 @@ def array_attribute(value: Traced, name: str) -> Object:
         return functools.partial(function(getattr(np, name)), value)
     if name in OWN_METHODS:
         keeps_array = name in ("reshape", "transpose") and (rank_of(value) or type(value) is ZeroRank)
-        return lambda *args, **keywords: (zero_rank if keeps_array else lambda own: own)(built("method", name, value, *args, **keywords))
+        return lambda *args, **keywords: (zero_rank if keeps_array else lambda own: own)(
+            built("method", name, value, *args, **keywords)
+        )
     if name == "astype":
         return functools.partial(cast, None, value)
     if name == "copy":
-        return lambda order="C": function(np.array)(value, order=order) if rank_of(value) or type(value) is ZeroRank else value
+        return lambda order="C": (
+            function(np.array)(value, order=order) if rank_of(value) or type(value) is ZeroRank else value
+        )
     if name in ("conj", "conjugate"):
         return lambda: apply("method", "conjugate", value) if dtype_of(value).kind == "c" else value
     if name == "tolist":

@@ -9,17 +9,21 @@ from typing import NoReturn
 
 import numpy as np
 
-from .context import Object, apply, current, refuse
+from .._arrays import view
+from .._native import Tracer
+from .context import Object, apply, current, refuse, restart
 from .guards import MISSING
 from .mutation import contents, note_birth
-from .values import BINARY, COMPARISONS, Traced
+from .values import BINARY, COMPARISONS, Traced, is_stand_in
 
 HEAP_TYPE, IMMUTABLE_TYPE = 1 << 9, 1 << 8
 
 # An object with one of these means something of its own to NumPy.
 ARRAY_PROTOCOLS = ("__array__", "__array_ufunc__", "__array_function__", "__array_interface__", "__dlpack__")
 
-OPERATORS = [f"__{side}{name}__" for name in (*BINARY, "divmod") for side in ("", "r", "i")] + [f"__{own}__" for own in COMPARISONS]
+OPERATORS = [f"__{side}{name}__" for name in (*BINARY, "divmod") for side in ("", "r", "i")] + [
+    f"__{own}__" for own in COMPARISONS
+]
 PROTOCOLS = [
     f"__{name}__"
     for name in "call getitem setitem delitem len iter next reversed contains enter exit neg pos abs invert round index int float complex".split()  # noqa: SIM905
@@ -34,9 +38,23 @@ get = object.__getattribute__
 def is_plain_class(kind: type) -> bool:
     """Whether its instances are only their attributes, and Python code."""
     bases = (own for own in kind.__mro__ if own not in (object, types.SimpleNamespace))
-    is_written = all(own.__flags__ & (HEAP_TYPE | IMMUTABLE_TYPE) == HEAP_TYPE or own.__module__ == "typing" for own in bases)
+    is_written = all(
+        own.__flags__ & (HEAP_TYPE | IMMUTABLE_TYPE) == HEAP_TYPE or own.__module__ == "typing" for own in bases
+    )
     has_meaning = any(hasattr(kind, name) for name in ARRAY_PROTOCOLS)
     return is_written and not has_meaning and not isinstance(declared(kind, "__getattribute__"), types.FunctionType)
+
+
+def is_carrier(kind: type) -> bool:
+    """Whether its instances only hand NumPy an array, and have no arithmetic and no elements of their own."""
+    has_own = any(
+        hasattr(kind, name) for name in ("__add__", "__mul__", "__getitem__", "__array_ufunc__", "__array_function__")
+    )
+    return not has_own and not issubclass(kind, type) and any(hasattr(kind, name) for name in ARRAY_PROTOCOLS)
+
+
+def carried(value: object) -> np.ndarray:
+    return view("an argument", value)
 
 
 def declared(kind: type, name: str, after: type | None = None) -> Object:
@@ -70,7 +88,10 @@ def special(proxy: Object, name: str) -> Object:
 
 
 class Instance:
-    """An instance of a plain class, from outside at `node` or else made by the traced code, which may then change it."""
+    """An instance of a plain class, from outside at `node` or else made by the traced code.
+
+    Its own `__dict__` has the attributes that the traced code has assigned.
+    """
 
     __slots__ = ("__dict__", "kind", "node")
 
@@ -88,11 +109,15 @@ class Instance:
         is_active = hasattr(type(member), "__get__") and not isinstance(member, PASSIVE) and not callable(member)
         if is_active and name != "__dict__" and not issubclass(kind, enum.Enum):
             refuse(f"`{name}` is a {type(member).__name__}, which is not supported; use a property")
+        own = get(self, "__dict__")
+        if name in own:
+            return own[name]
         if node is None:
-            own = get(self, "__dict__")
-            value = own if name == "__dict__" else own[name] if name in own else MISSING
+            value = own if name == "__dict__" else MISSING
             if value is MISSING and member is not MISSING and not isinstance(member, types.MemberDescriptorType):
                 value = bound(self, kind, name)
+        elif name == "__dict__":
+            return outside.effects.attributes(self)
         elif declared(kind, "__getattr__") is MISSING:
             value = outside.value(outside.guards.attribute(node, name), name)
         else:
@@ -138,11 +163,16 @@ def store(proxy: Instance, name: str, value: Object) -> None:
     member = declared(get(proxy, "kind"), name)
     if isinstance(member, property):
         current().outside.constant(member.fset, name)(proxy, value)
-    elif get(proxy, "node") is None:
-        get(proxy, "__dict__")[name] = value
+    elif hasattr(type(member), "__set__") and not isinstance(member, types.MemberDescriptorType):
+        refuse(f"`{name}` is a {type(member).__name__}, which is not supported; use a property")
     # `self.x += 1` assigns the array that it has changed.
-    elif getattr(proxy, name, MISSING) is not value:
-        refuse(f"it assigns the attribute `{name}` of an object from outside; return the value, or write `.{name}[...] =`")
+    elif get(proxy, "node") is None or not (is_stand_in(value) and getattr(proxy, name, MISSING) is value):
+        if get(proxy, "node") is not None and Tracer.region():
+            restart(
+                Tracer.innermost_loop(),
+                f"the attribute `{name}` is assigned inside a branch or a loop that depends on data; use a variable there",
+            )
+        get(proxy, "__dict__")[name] = value
 
 
 def add_protocols() -> None:
@@ -165,14 +195,6 @@ def add_protocols() -> None:
         setattr(Opaque, name, Opaque.refuse)
         if name not in vars(Numbers) and name not in ("__setattr__", "__bool__", "__call__"):
             setattr(Numbers, name, Numbers.refuse)
-
-
-def instance(node: int, label: str) -> Instance:
-    outside = current().outside
-    value = outside.guards.values[node]
-    proxy = Instance(type(value), node)
-    outside.watch(proxy, f"it changes `{label}`, an object from outside; return the new values instead")
-    return proxy
 
 
 def rebuilt(kind: type, names: tuple[str, ...], values: tuple[Object, ...]) -> Object:
@@ -292,7 +314,9 @@ class Opaque:
             refuse(f"`{label}` is a {kind.__name__}, whose operations are not NumPy's; take np.asarray of it")
         if callable(value):
             refuse(f"`{label}` is not written in Python, and is not supported; call it outside, and pass its result")
-        refuse(f"`{label}` is a {kind.__name__}, which is not supported; pass what is needed of it as arrays and numbers")
+        refuse(
+            f"`{label}` is a {kind.__name__}, which is not supported; pass what is needed of it as arrays and numbers"
+        )
 
     def __getattribute__(self, name: str) -> Object:
         return get(self, "kind") if name == "__class__" else Opaque.refuse(self)

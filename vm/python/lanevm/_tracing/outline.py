@@ -104,7 +104,10 @@ class Outliner:
 
     def simple(self, node: ast.stmt, place: int) -> list[Step]:
         """A statement that Python runs whole. If it has blocks, it may not get to its assignments, and it may jump."""
-        rewriter, has_blocks = self.rewriter(), isinstance(node, ast.Try | ast.With | ast.Match) or hasattr(node, "handlers")
+        rewriter, has_blocks = (
+            self.rewriter(),
+            isinstance(node, ast.Try | ast.With | ast.Match) or hasattr(node, "handlers"),
+        )
         body = [rewriter.visit(node)]
         if has_blocks:
             rewriter.read |= rewriter.written - {JUMP, RETURNED}
@@ -192,7 +195,9 @@ class Outliner:
             steps.append(("for", place, MEMBER, self.value(call(node, "forever"), [], place), body, []))
         else:
             steps.append(("while", place, [], body, []))
-        return steps + self.block([at(node, ast.If(at(node, ast.Name(ended, LOAD)), node.orelse, []))] * bool(node.orelse))
+        return steps + self.block(
+            [at(node, ast.If(at(node, ast.Name(ended, LOAD)), node.orelse, []))] * bool(node.orelse)
+        )
 
     def managed(self, node: ast.With, place: int) -> list[Step]:
         """A `with` whose managers have nothing to undo that matters, should a jump skip their ends."""
@@ -239,7 +244,9 @@ def outline(code: CodeType, namespace: dict[str, Object], left: Container[int]) 
         pieces.append(Piece(codes[f"{code.co_name} {number}"], [*read, *captured], written, attempt))
     place = statement_place(code.co_filename, node.lineno, node.col_offset)
     native = _native.Outline(code.co_name, place, names, list(captured), steps)
-    return Outlined(native, pieces, codes["<lambda>"], captured, frozenset(outliner.choices), frozenset(outliner.whiles))
+    return Outlined(
+        native, pieces, codes["<lambda>"], captured, frozenset(outliner.choices), frozenset(outliner.whiles)
+    )
 
 
 KNOWN: WeakKeyDictionary[CodeType, dict[tuple[str, frozenset[int]], Outlined | None]] = WeakKeyDictionary()

@@ -15,12 +15,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from .._native import Tracer
-from . import classes, foreign, library, memory, mutation, objects
+from . import classes, foreign, library, memory, objects
 from .context import Object, here, refuse
+from .effects import Effects
 from .floating import NUMPY_STATE, ErrorState, raising_modes
 from .functions import Function
 from .guards import KEYWORDS, MISSING, POSITIONAL, Guards
-from .values import NUMBERS, is_stand_in, is_supported, zero_rank
+from .values import NUMBERS, element_view, is_stand_in, is_supported, zero_rank
 
 if TYPE_CHECKING:
     from .trace import Strategy
@@ -73,8 +74,7 @@ class Outside:
         self.nodes: dict[int, int] = {}
         # The first node of each real object that has an identity.
         self.firsts: dict[int, int] = {}
-        # What must be unchanged at the end: each with its contents, and words for a change.
-        self.watched: list[tuple[Object, list[Object], str]] = []
+        self.effects = Effects(self)
         self.declared = {node: self.declare(name, value) for name, node, value in self.arguments}
 
     def declare(self, name: str, value: Object) -> Object:
@@ -94,14 +94,6 @@ class Outside:
             self.declared[node] = self.declare(name, self.guards.values[node])
         return self.declared[node]
 
-    def watch(self, value: Object, change: str) -> None:
-        self.watched.append((value, mutation.contents(value), change))
-
-    def check_unchanged(self) -> None:
-        for value, before, change in self.watched:
-            if mutation.has_changed(value, before):
-                refuse(change)
-
     def keep_apart(self, *values: Object) -> None:
         """Has the guards check that these proxies stand for different objects, or else that all arrays do."""
         arrays = [node for node in self.firsts.values() if is_stand_in(self.values.get(node))]
@@ -120,7 +112,11 @@ class Outside:
     def call_arguments(self, names: tuple[str, ...]) -> tuple[list[Object], dict[str, Object]]:
         guards = self.guards
         guards.check("length", POSITIONAL, wanted=len(guards.values[POSITIONAL]))
-        labels = zip(range(len(guards.values[POSITIONAL])), [*names, *["argument"] * len(guards.values[POSITIONAL])], strict=False)
+        labels = zip(
+            range(len(guards.values[POSITIONAL])),
+            [*names, *["argument"] * len(guards.values[POSITIONAL])],
+            strict=False,
+        )
         args = [self.item(POSITIONAL, position, label) for position, label in labels]
         if guards.values[KEYWORDS] is None:
             return args, guards.same_object(KEYWORDS) or {}
@@ -151,7 +147,9 @@ class Outside:
     def cell(self, node: int, name: str) -> types.CellType:
         value = self.value(node, name)
         cell = types.CellType() if value is MISSING else types.CellType(value)
-        self.watch(cell, f"it assigns `{name}`, a variable of the function around it; return the value instead")
+        self.effects.forbid(
+            cell, f"it assigns `{name}`, a variable of the function around it; return the value instead"
+        )
         return cell
 
     def value(self, node: int, label: str) -> Object:
@@ -159,7 +157,9 @@ class Outside:
         if node not in self.values:
             if node > MAX_NODES:
                 refuse(f"a function may read {MAX_NODES:,} values from outside at most; keep them in arrays")
-            self.values[node] = self.scalar(node, label) if type(self.guards.values[node]) in NUMBERS else self.other(node, label)
+            self.values[node] = (
+                self.scalar(node, label) if type(self.guards.values[node]) in NUMBERS else self.other(node, label)
+            )
         return self.values[node]
 
     def scalar(self, node: int, label: str) -> Object:
@@ -180,13 +180,21 @@ class Outside:
         if kind in (str, bytes, range) or issubclass(kind, np.dtype) or (kind is frozenset and is_plain(value)):
             guards.same_value(node, repr if kind in (range, frozenset) else None)
             return value
-        if value is None or value is ... or value is MISSING or value is NotImplemented or issubclass(kind, CONSTANT_KINDS):
+        if (
+            value is None
+            or value is ...
+            or value is MISSING
+            or value is NotImplemented
+            or issubclass(kind, CONSTANT_KINDS)
+        ):
             return guards.same_object(node)
         if kind is tuple and label == "default" and is_plain(value):
             return guards.same_object(node)
         if kind is slice:
             guards.same_type(node)
-            return slice(*(self.derived(node, guards.attribute(node, name), label) for name in ("start", "stop", "step")))
+            return slice(
+                *(self.derived(node, guards.attribute(node, name), label) for name in ("start", "stop", "step"))
+            )
         if kind is types.MethodType:
             guards.same_type(node)
             return types.MethodType(self.attribute(node, "__func__"), self.attribute(node, "__self__"))
@@ -217,19 +225,29 @@ class Outside:
         guards.same_type(node)
         if kind in (np.ndarray, np.memmap):
             return self.array(node if kind is np.ndarray else guards.call(np.asarray, node), label, node in self.given)
-        if kind is list and len(value) > MAX_SEPARATE and guards.values[array := guards.call(as_array, node)] is not None:
+        if objects.is_carrier(kind):
+            return self.derived(node, guards.call(objects.carried, node), label)
+        if (
+            kind is list
+            and len(value) > MAX_SEPARATE
+            and guards.values[array := guards.call(as_array, node)] is not None
+        ):
             guards.same_type(array)
             return objects.Numbers(self.argument(array, label))
         if kind in (list, set, dict, collections.OrderedDict, types.MappingProxyType):
             return self.container(node, label)
         if kind is functools.partial:
-            function, args, keywords = (self.derived(node, guards.attribute(node, name), label) for name in ("func", "args", "keywords"))
+            function, args, keywords = (
+                self.derived(node, guards.attribute(node, name), label) for name in ("func", "args", "keywords")
+            )
             return functools.partial(function, *args, **keywords)
         if issubclass(kind, types.ModuleType):
             return objects.Module(guards.fixed(guards.same_object(node)))
         if issubclass(kind, type):
             return objects.Class(guards.same_object(node))
-        return foreign.wrapper(node) or (objects.instance if objects.is_plain_class(kind) else objects.Opaque)(node, label)
+        if (wrapper := foreign.wrapper(node)) is not None:
+            return wrapper
+        return self.effects.instance(node) if objects.is_plain_class(kind) else objects.Opaque(node, label)
 
     def array(self, node: int, label: str, is_given: bool) -> Object:
         value = self.guards.values[node]
@@ -239,11 +257,15 @@ class Outside:
         if self.strategy.knows_constants and not is_given:
             self.guards.same_value(node, fingerprint)
             return np.broadcast_to(value.copy(), value.shape)
+        if value.ndim == 0 and not self.strategy.knows_integers:
+            # As a vector of one element, it can be written.
+            self.guards.same_value(self.guards.attribute(node, "ndim"))
+            return element_view(self.array(self.guards.item(node, None), label, is_given))
         view = self.shared.view(node, label)
         return zero_rank(self.argument(node, label)) if view is None else view
 
     def container(self, node: int, label: str) -> Object:
-        """A copy, which must be unchanged at the end."""
+        """A copy."""
         guards, value = self.guards, self.guards.values[node]
         made: Object
         if type(value) is list:
@@ -251,11 +273,15 @@ class Outside:
             made = [self.item(node, position, label) for position in range(len(value))]
         else:
             guards.same_value(keys := guards.call(tuple, node))
-            own: Callable[[Object], Object] = lambda key: key if is_plain(key) else self.constant(key, label)  # noqa: E731
+            own: Callable[[Object], Object] = lambda key: key if is_plain(key) else self.constant(key, label)
             if type(value) is set:
                 made = set(map(own, guards.values[keys]))
             else:
                 pairs = ((own(key), self.item(node, key, key if type(key) is str else label)) for key in value)
                 made = (dict if type(value) is types.MappingProxyType else type(value))(pairs)
-        self.watch(made, f"it changes `{label}`, a {type(value).__name__} from outside; return the new values instead")
+        if type(value) is dict and label != "__dict__":
+            return self.effects.dictionary(made, node)
+        self.effects.forbid(
+            made, f"it changes `{label}`, a {type(value).__name__} from outside; return the new values instead"
+        )
         return made

@@ -28,7 +28,9 @@ def statement_place(file: str, line: int, column: int) -> int:
 class Places:
     """Those of one trace."""
 
-    def __init__(self) -> None:
+    def __init__(self, start: CodeType, function: CodeType | None) -> None:
+        # The code that starts the trace, and that of the traced function.
+        self.start, self.function = start, function
         # An offset stands for its line, which takes long to find in a long function.
         self.operations: list[tuple[CodeType, int]] = []
 
@@ -41,6 +43,8 @@ class Places:
         """That of the innermost caller outside LaneVM and NumPy."""
         frame = sys._getframe(1)
         while frame.f_code.co_filename.startswith(INTERNAL) and frame.f_back:
+            if frame.f_code is self.start and self.function:
+                return self.of(self.function, 0)
             frame = frame.f_back
         return self.of(frame.f_code, frame.f_lasti)
 

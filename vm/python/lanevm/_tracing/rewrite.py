@@ -70,7 +70,9 @@ class Rewriter(ast.NodeTransformer):
         """Gives a `bool`, or a stand-in whose truth is meant."""
         node = self.unchained(node)
         if isinstance(node, ast.BoolOp) and not self.binds(*node.values[1:]):
-            return self.joined("both" if isinstance(node.op, ast.And) else "either", [*map(self.condition, node.values)])
+            return self.joined(
+                "both" if isinstance(node.op, ast.And) else "either", [*map(self.condition, node.values)]
+            )
         if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not):
             return call(node, "negated", self.condition(node.operand))
         return call(node, "truth", self.visit(node))
@@ -89,7 +91,11 @@ class Rewriter(ast.NodeTransformer):
         first, second = [left, middle] if is_plain else [at(node, ast.Name(name, LOAD)) for name in names]
         tests = [ast.Compare(first, node.ops[:1], [second]), ast.Compare(second, node.ops[1:], rest)]
         both = at(node, ast.BoolOp(ast.And(), [at(node, test) for test in tests]))
-        return both if is_plain else at(node, ast.Call(at(node, ast.Lambda(parameters(node, *names), both)), [left, middle], []))
+        return (
+            both
+            if is_plain
+            else at(node, ast.Call(at(node, ast.Lambda(parameters(node, *names), both)), [left, middle], []))
+        )
 
     def visit_Constant(self, node: ast.Constant) -> ast.AST:
         return node
@@ -110,7 +116,9 @@ class Rewriter(ast.NodeTransformer):
     def visit_BoolOp(self, node: ast.BoolOp) -> ast.AST:
         if self.binds(*node.values[1:]):
             return self.generic_visit(node)
-        return self.joined("conjunction" if isinstance(node.op, ast.And) else "disjunction", [*map(self.visit, node.values)])
+        return self.joined(
+            "conjunction" if isinstance(node.op, ast.And) else "disjunction", [*map(self.visit, node.values)]
+        )
 
     def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.AST:
         return self.condition(node) if isinstance(node.op, ast.Not) else self.generic_visit(node)
@@ -139,7 +147,9 @@ class Rewriter(ast.NodeTransformer):
         return node
 
     def visit_Subscript(self, node: ast.Subscript) -> ast.AST:
-        is_position = isinstance(node.ctx, ast.Load) and not isinstance(node.slice, ast.Slice | ast.Tuple | ast.Constant)
+        is_position = isinstance(node.ctx, ast.Load) and not isinstance(
+            node.slice, ast.Slice | ast.Tuple | ast.Constant
+        )
         self.generic_visit(node)
         return call(node, "member", node.value, node.slice) if is_position else node
 
@@ -155,7 +165,7 @@ class Rewriter(ast.NodeTransformer):
         self.comprehensions -= 1
         return node
 
-    visit_SetComp = visit_DictComp = visit_GeneratorExp = visit_ListComp  # noqa: N815
+    visit_SetComp = visit_DictComp = visit_GeneratorExp = visit_ListComp
 
     def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
         """Its body is rewritten when it is called."""
@@ -177,7 +187,7 @@ class Rewriter(ast.NodeTransformer):
     def visit_Global(self, node: ast.AST) -> ast.AST:
         return at(node, ast.Pass())
 
-    visit_Nonlocal = visit_Global  # noqa: N815
+    visit_Nonlocal = visit_Global
 
     def visit_alias(self, node: ast.alias) -> ast.AST:
         self.written.add(node.asname or node.name.partition(".")[0])
@@ -187,7 +197,7 @@ class Rewriter(ast.NodeTransformer):
         self.written.update(filter(None, [getattr(node, "name", None), getattr(node, "rest", None)]))
         return self.generic_visit(node)
 
-    visit_MatchAs = visit_MatchStar = visit_MatchMapping = visit_ExceptHandler  # noqa: N815
+    visit_MatchAs = visit_MatchStar = visit_MatchMapping = visit_ExceptHandler
 
     def visit_MatchValue(self, node: ast.MatchValue) -> ast.AST:
         self.visit(node.value)
@@ -201,7 +211,7 @@ class Rewriter(ast.NodeTransformer):
         node.orelse = self.generic_visit(ast.Module(otherwise, [])).body  # type: ignore[attr-defined]
         return node
 
-    visit_While = visit_For  # noqa: N815
+    visit_While = visit_For
 
     def visit_Return(self, node: ast.Return | ast.Break | ast.Continue) -> Object:
         """A jump out of a statement that Python runs whole."""
@@ -212,4 +222,4 @@ class Rewriter(ast.NodeTransformer):
         noted = [assignment(node, RETURNED, value), assignment(node, JUMP, at(node, ast.Constant(type(node).__name__)))]
         return [*map(self.visit, noted), at(node, ast.Return())]
 
-    visit_Break = visit_Continue = visit_Return  # noqa: N815
+    visit_Break = visit_Continue = visit_Return

@@ -14,6 +14,7 @@ from .._errors import Error, TraceError
 from .._native import Entry, Machine, Read
 from . import classes, control, iterators, numpy_models, objects
 from .context import ACTIVE, Object, numpy, refuse
+from .effects import Changes, apply_changes
 from .errors import Explainer, titled
 from .floating import ErrorState
 from .functions import UNBOUND
@@ -21,7 +22,7 @@ from .guards import Guards
 from .outline import WHILES
 from .outside import Outside
 from .places import Places
-from .values import NUMBERS, Traced, ZeroRank, is_immutable, is_supported, table, zero_rank
+from .values import NUMBERS, Traced, ZeroRank, element_view, is_immutable, is_supported, table, zero_rank
 
 
 class Level(enum.IntEnum):
@@ -81,7 +82,10 @@ class Trace:
 
     def __init__(self, function: Object, guards: Guards, strategy: Strategy) -> None:
         self.function, self.guards, self.strategy = function, guards, strategy
-        self.places, self.outside = Places(), Outside(guards, strategy)
+        self.places, self.outside = (
+            Places(Trace.entry.__code__, getattr(function, "__code__", None)),
+            Outside(guards, strategy),
+        )
         self.explain = Explainer(self.places)
         # Whether a higher level may help: an array has been made of constants alone, or a variable's value was needed.
         self.has_constants = self.has_wanted = False
@@ -102,12 +106,11 @@ class Trace:
         self.returned: dict[int, Object] = {}
         self.outside.begin()
         self.outside.error_state().__enter__()
-        code = getattr(self.function, "__code__", None)
+        code = self.places.function
         args, keywords = self.outside.call_arguments(code.co_varnames[: code.co_argcount] if code else ())
         with np.errstate(all="ignore"):
             result = control.callee(self.outside.constant(self.function, "the function"))(*args, **keywords)
-        self.outside.check_unchanged()
-        return result
+        return self.outside.effects.after(result)
 
     def advance(self, iterator: Iterator[Object]) -> Object:
         self.unrolled += 1
@@ -117,6 +120,8 @@ class Trace:
 
     def operand(self, value: Object) -> Object:
         kind = type(value)
+        if kind is ZeroRank:
+            return value.number()
         if kind is np.ndarray or issubclass(kind, np.generic):
             return table(value)
         if kind is objects.Numbers or kind is iterators.Flat:
@@ -137,7 +142,7 @@ class Trace:
     def variable(self, value: Object) -> Object:
         kind = type(value)
         if kind is ZeroRank:
-            return [zero_rank, Traced(value)]
+            return [zero_rank, Traced(value)] if value.view_ is None else [element_view, value.view_]
         if issubclass(kind, np.generic) and is_supported(value.dtype):
             return table(value)
         if issubclass(kind, tuple) and classes.is_record(kind):
@@ -148,8 +153,10 @@ class Trace:
         kind = type(value)
         if id(value) in self.outside.nodes:
             return Read(self.outside.nodes[id(value)])
+        if kind is Changes:
+            return [apply_changes, value.result, value.changes]
         if kind is ZeroRank:
-            return [np.array, Traced(value)]
+            return [np.array, Traced(value)] if value.view_ is None else [np.reshape, value.view_, ()]
         if issubclass(kind, tuple) and classes.is_record(kind):
             return [record_maker(classes.ORIGINALS.get(kind, kind)), *value]
         if kind is Read or (is_immutable(value) and not hasattr(kind, "__constant__")):
@@ -168,8 +175,14 @@ class Trace:
             return [functools.partial(make_mapping, kind), tuple(members), tuple(members.values())]
         if kind is objects.Instance:
             members = objects.get(value, "__dict__")
-            return [functools.partial(objects.rebuilt, objects.class_of(value)), tuple(members), tuple(members.values())]
-        return refuse(f"a {objects.class_of(value).__name__} cannot be returned; return arrays and numbers, in tuples, lists or dicts")
+            return [
+                functools.partial(objects.rebuilt, objects.class_of(value)),
+                tuple(members),
+                tuple(members.values()),
+            ]
+        return refuse(
+            f"a {objects.class_of(value).__name__} cannot be returned; return arrays and numbers, in tuples, lists or dicts"
+        )
 
     def blame(self, error: Exception) -> tuple[str, int]:
         """The message and the place with which a launch fails, if it gets to where the code has raised `error`."""
@@ -209,7 +222,9 @@ def compiled(function: Object, machine: Machine, args: Object, keywords: Object,
     first: Error | None = None
     has_constants = has_wanted = False
     for level in (own for own in Level if own >= known.level):
-        if (level == Level.CONSTANTS and not has_constants and first) or (level == Level.WHILE_LOOPS and not has_wanted and first):
+        if (level == Level.CONSTANTS and not has_constants and first) or (
+            level == Level.WHILE_LOOPS and not has_wanted and first
+        ):
             continue
         strategy, count = Strategy(level, set(known.left_to_python), known.numbers), -1
         while count != (count := len(strategy.left_to_python)):

@@ -14,7 +14,21 @@ from .context import ACTIVE, Object, apply, current, here, numpy, refuse, restar
 
 PYTHON_NUMBERS = {"b": bool, "i": int, "u": int, "f": float, "c": complex}
 NUMBERS = frozenset([*PYTHON_NUMBERS.values(), *(np.dtype(code).type for code in "?bBhHiIlLqQefdFD")])
-IMMUTABLE = (str, bytes, range, frozenset, int, float, complex, type, np.generic, np.dtype, np.finfo, np.iinfo, enum.Enum)
+IMMUTABLE = (
+    str,
+    bytes,
+    range,
+    frozenset,
+    int,
+    float,
+    complex,
+    type,
+    np.generic,
+    np.dtype,
+    np.finfo,
+    np.iinfo,
+    enum.Enum,
+)
 
 BINARY = {
     "add": "+", "sub": "-", "mul": "*", "truediv": "/", "floordiv": "//", "mod": "%", "pow": "**", "matmul": "@",
@@ -37,7 +51,12 @@ def is_stand_in(value: object) -> bool:
 
 def is_immutable(value: object) -> bool:
     kind = type(value)
-    return value is None or value is ... or issubclass(kind, (*IMMUTABLE, re.Pattern, ModuleType)) or hasattr(kind, "__constant__")
+    return (
+        value is None
+        or value is ...
+        or issubclass(kind, (*IMMUTABLE, re.Pattern, ModuleType))
+        or hasattr(kind, "__constant__")
+    )
 
 
 def is_supported(dtype: np.dtype) -> bool:
@@ -87,9 +106,9 @@ def table(value: np.ndarray | np.generic) -> Object:
 
 def zero_rank(value: Object) -> Object:
     """`value` as an array, if it is a number."""
-    if rank_of(value) != 0:
+    if rank_of(value) != 0 or type(value) is ZeroRank:
         return value
-    return ZeroRank(value if is_stand_in(value) else table(np.asarray(value)))
+    return element_view(None, value if is_stand_in(value) else table(np.asarray(value)))
 
 
 def needs_value(value: Handle, use: str, advice: str) -> NoReturn:
@@ -101,7 +120,9 @@ def needs_value(value: Handle, use: str, advice: str) -> NoReturn:
 
 def as_numba(one: Object, other: Object) -> tuple[Object, Object]:
     """The operands as Numba has them: its integers compute in 64 bits, and Python's floats are not weak there."""
-    if not all(type(own) in NUMBERS or (is_stand_in(own) and (Tracer.describe(own) or (0, None))[1]) for own in (one, other)):
+    if not all(
+        type(own) in NUMBERS or (is_stand_in(own) and (Tracer.describe(own) or (0, None))[1]) for own in (one, other)
+    ):
         return one, other
     types, are_numbers = (dtype_of(one), dtype_of(other)), not rank_of(one) and not rank_of(other)
     kinds = {own.kind for own in types}
@@ -151,7 +172,11 @@ class Traced(Handle):
             bounds = Tracer.range(self)
             if bounds and name in ("start", "stop", "step"):
                 return bounds[("start", "stop", "step").index(name)]
-        elif not any(hasattr(own, name) for own in self.classes()) or name.startswith("__array_i") or name == "__array_struct__":
+        elif (
+            not any(hasattr(own, name) for own in self.classes())
+            or name.startswith("__array_i")
+            or name == "__array_struct__"
+        ):
             raise AttributeError(f"{self.classes()[0].__name__!r} object has no attribute {name!r}")
         if name in ATTRIBUTES:
             return apply("attribute", name, self)
@@ -171,13 +196,24 @@ class Traced(Handle):
     def __getitem__(self, key: Object) -> Object:
         result = Tracer.apply(here(), "operator", "[]", (self, subscript(key)))
         has_dots = key is ... or (type(key) is tuple and any(own is ... for own in key))
-        return zero_rank(result) if has_dots else result
+        if not has_dots or rank_of(result) != 0:
+            return result
+        return (
+            element_view(self[(*key, None) if type(key) is tuple else (key, None)])
+            if rank_of(self)
+            else zero_rank(self)
+        )
 
     def __setitem__(self, key: Object, value: Object) -> None:
         Tracer.apply(here(), "operator", "[]=", (self, subscript(key), value))
 
+    def length(self) -> Object:
+        if rank_of(self) == 0:
+            raise TypeError("a number has no length")
+        return apply("function", "builtins.len", self)
+
     def __len__(self) -> int:
-        return operator.index(apply("function", "builtins.len", self))
+        return operator.index(self.length())
 
     def __iter__(self) -> Iterator[Object]:
         if rank_of(self) == 0:
@@ -224,9 +260,14 @@ class Traced(Handle):
         needs_value(self, "this `if`, `while`, `and`, `or` or `not`", NO_SOURCE)
 
     def __index__(self) -> int:
+        if rank_of(self) or dtype_of(self).kind not in "biu":
+            raise TypeError("only an integer can be an index or a count")
+        self.__int__()
+
+    def __int__(self) -> NoReturn:
         needs_value(self, "Python, for a number of its own,", "use an array in place of a list, and NumPy's functions")
 
-    __int__ = __float__ = __complex__ = __trunc__ = __floor__ = __ceil__ = __index__
+    __float__ = __complex__ = __trunc__ = __floor__ = __ceil__ = __int__
 
     def __hash__(self) -> int:
         needs_value(self, "a key of a dict or a set", "use an array indexed by the key")
@@ -249,16 +290,33 @@ class Traced(Handle):
 
 
 class ZeroRank(Traced):
-    """An array of rank 0. To the builder it is a number."""
+    """An array of rank 0. To the builder it is a number, unless it looks at the one element of the array `view_`."""
 
-    __slots__ = ()
+    __slots__ = ("view_",)
+
+    def number(self) -> Object:
+        return Traced(self) if self.view_ is None else self.view_[0]
+
+    def __setitem__(self, key: Object, value: Object) -> None:
+        if self.view_ is None:
+            refuse("this array of rank 0 cannot be changed; write `a = a + b`, or give it the shape (1,)")
+        self.view_[...] = value if key is ... or type(key) is tuple else numpy("where", key, value, self)
+
+
+def element_view(view: Traced | None, number: Object = None) -> ZeroRank:
+    made = ZeroRank(number if view is None else view[0])
+    object.__setattr__(made, "view_", view)
+    return made
 
 
 def add_operators() -> None:
     def update(symbol: str) -> Callable[[Traced, Object], Object]:
         def updated(target: Traced, other: Object) -> Object:
             if type(target) is ZeroRank:
-                refuse("an array of rank 0 cannot be changed; write `a = a + b`, or give it the shape (1,)")
+                if target.view_ is None:
+                    target[...] = other
+                operate("update", symbol, target.view_, other)
+                return target
             if not rank_of(target) and Tracer.describe(target):
                 return operate("operator", symbol, target, other)
             result = operate("update", symbol, target, other)

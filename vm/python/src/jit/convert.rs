@@ -41,7 +41,7 @@ impl Session {
         };
         let is_operand = purpose == Purpose::Operand;
         let content = if let Ok(handle) = object.cast::<Handle>()
-            && (is_operand || object.get_type().is(&self.stand_in))
+            && object.get_type().is(&self.stand_in)
         {
             return self.value_of(handle);
         } else if object.is_exact_instance_of::<PyInt>()

@@ -71,7 +71,8 @@ impl Entry {
         let (has_fixed_outputs, Trace { routine, assumptions, ways }) = (traced.has_fixed_outputs(), traced);
         let (declared, explain): (Vec<(String, usize, Bound<PyAny>)>, _) =
             (trace.getattr("arguments")?.extract()?, trace.getattr("explain")?);
-        let operands = declared.iter().map(|(name, _, value)| Operand::new(value, Wanted { name, role: Role::In, dtype: None }));
+        let operands =
+            declared.iter().map(|(name, _, value)| Operand::new(value, Wanted { name, role: Role::In, dtype: None }));
         let operands = operands.collect::<PyResult<Vec<Operand>>>()?;
         let (args, mut parts) = (named(&operands), Some((routine, assumptions)));
         let lowered = caller.attend(py, false, || {
@@ -195,7 +196,11 @@ impl Entry {
         }
         let mut outputs = outputs::List::new();
         self.launch(py, &operands, latest.as_deref(), &mut outputs)?;
-        let way = if let (2.., Some(&Output::Number(_, way))) = (self.ways.len(), outputs.first()) { way as usize } else { 0 };
+        let way = if let (2.., Some(&Output::Number(_, way))) = (self.ways.len(), outputs.first()) {
+            way as usize
+        } else {
+            0
+        };
         self.ways[way].make(&values, &outputs).map(Some)
     }
 
@@ -205,7 +210,13 @@ impl Entry {
     }
 
     #[inline]
-    fn launch<'py>(&self, py: Python<'py>, operands: &[Operand], latest: Option<&Latest>, outputs: &mut outputs::List<'py>) -> PyResult<()> {
+    fn launch<'py>(
+        &self,
+        py: Python<'py>,
+        operands: &[Operand],
+        latest: Option<&Latest>,
+        outputs: &mut outputs::List<'py>,
+    ) -> PyResult<()> {
         let (caller, mut args) = (Caller::current(py)?, List::<Arg>::new());
         for (operand, _) in operands.iter().zip(&self.arguments).filter(|own| own.1.role.is_some()) {
             args.push(operand.arg());

@@ -104,7 +104,12 @@ impl Guards {
 
     /// Whether all hold for a call with these arguments. What is read is added to `values`.
     #[inline]
-    pub fn hold<'a, 'py>(&'a self, args: &'a Bound<'py, PyTuple>, keywords: Option<&'a Bound<'py, PyDict>>, values: &mut Values<'a, 'py>) -> bool {
+    pub fn hold<'a, 'py>(
+        &'a self,
+        args: &'a Bound<'py, PyTuple>,
+        keywords: Option<&'a Bound<'py, PyDict>>,
+        values: &mut Values<'a, 'py>,
+    ) -> bool {
         let py = args.py();
         values.all.push(args.as_any().as_borrowed());
         let keywords = keywords.filter(|own| !own.is_empty()).map(|own| own.as_any().as_borrowed());
@@ -123,7 +128,9 @@ impl Guards {
                     values.all.push(object);
                     return true;
                 }
-                Action::Argument(position) => return args.get_borrowed_item(position).map(|own| values.all.push(own)).is_ok(),
+                Action::Argument(position) => {
+                    return args.get_borrowed_item(position).map(|own| values.all.push(own)).is_ok();
+                }
                 Action::Attribute => object.cast::<PyString>().ok().and_then(|name| source(0).getattr(name).ok()),
                 Action::Item => match source(0).cast_exact::<PyDict>() {
                     Ok(dict) => dict.get_item(object).ok().flatten(),

@@ -35,7 +35,12 @@ pub type List<'py> = SmallVec<[Output<'py>; 4]>;
 /// # Safety
 /// `outputs` must neither move, change nor be read for as long as `args` is used.
 #[inline]
-pub unsafe fn provide<'py>(py: Python<'py>, shapes: &Shapes, outputs: &mut List<'py>, args: &mut crate::operand::List<Arg>) -> PyResult<()> {
+pub unsafe fn provide<'py>(
+    py: Python<'py>,
+    shapes: &Shapes,
+    outputs: &mut List<'py>,
+    args: &mut crate::operand::List<Arg>,
+) -> PyResult<()> {
     for &(dtype, ref shape) in &shapes.0 {
         outputs.push(match shape.len() {
             0 => Output::Number(dtype, 0),
@@ -61,7 +66,10 @@ pub unsafe fn provide<'py>(py: Python<'py>, shapes: &Shapes, outputs: &mut List<
 pub fn adopt<'py>(py: Python<'py>, allocated: Outputs, outputs: &mut List<'py>) -> PyResult<()> {
     for (_, array) in allocated {
         outputs.push(match array.shape() {
-            [] => Output::Number(array.dtype(), array.as_bytes().iter().rev().fold(0, |all, &byte| all << 8 | u128::from(byte))),
+            [] => Output::Number(
+                array.dtype(),
+                array.as_bytes().iter().rev().fold(0, |all, &byte| all << 8 | u128::from(byte)),
+            ),
             _ => Output::Array(to_numpy(py, array)?, std::ptr::null_mut()),
         });
     }

@@ -4,8 +4,8 @@ use super::convert::to_python;
 use super::guards::Values;
 use super::outputs::Output;
 use crate::results::to_scalar;
-use lanevm::trace::{Home, Returned};
 use lanevm::DType;
+use lanevm::trace::{Home, Returned};
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 use pyo3::{IntoPyObjectExt, intern};
@@ -52,8 +52,15 @@ impl Plan {
             }
             Returned::Sequence(members, true) => Plan::Tuple(all(members)?),
             Returned::Sequence(members, false) => Plan::Call(all(members)?),
-            Returned::Number(output, is_python) => Plan::Output(output, Some(Plan::new(py, *is_python, position)?.into())),
+            Returned::Number(output, is_python) => {
+                Plan::Output(output, Some(Plan::new(py, *is_python, position)?.into()))
+            }
             Returned::Array(home) => whole(home),
+            Returned::Reshaped(method, original, shape) => {
+                let shape = (method == "reshape").then(|| all(shape).map(Plan::Tuple)).transpose()?;
+                let method = Plan::Constant(py.import("numpy")?.getattr(method)?.unbind());
+                Plan::Call([method, Plan::new(py, *original, position)?].into_iter().chain(shape).collect())
+            }
             Returned::View { home, is_flat, is_complex, is_writable, shape, places } => {
                 let maker = py.import("lanevm._tracing.memory")?.getattr("returned_view")?.unbind();
                 let flags = (is_flat, is_complex, is_writable).into_py_any(py)?;
@@ -77,7 +84,10 @@ impl Plan {
     pub fn make<'py>(&self, values: &Values<'_, 'py>, outputs: &[Output<'py>]) -> PyResult<Bound<'py, PyAny>> {
         let py = values.py;
         let tuple = |parts: &[Plan]| {
-            PyTuple::new(py, parts.iter().map(|part| part.make(values, outputs)).collect::<PyResult<SmallVec<[_; 8]>>>()?)
+            PyTuple::new(
+                py,
+                parts.iter().map(|part| part.make(values, outputs)).collect::<PyResult<SmallVec<[_; 8]>>>()?,
+            )
         };
         match *self {
             Plan::Constant(ref object) => Ok(object.bind(py).clone()),

@@ -19,8 +19,8 @@ pub struct Storage {
     pub(super) state: RefCell<State>,
     /// The adjacent elements that it is, under a shape of its own.
     pub(super) parent: Option<Rc<Array>>,
-    /// What it is a copy of, where NumPy may give a view.
-    pub(super) original: OnceCell<Rc<Storage>>,
+    /// What it is a copy of, where NumPy may give a view, and the method that does so if there is one.
+    pub(super) original: OnceCell<(Array, Option<&'static str>)>,
     /// Whether NumPy may have laid it out with its axes in another order, as it does `x.T * 2`.
     pub(super) may_be_permuted: Cell<bool>,
     /// Whether its buffer has been used.

@@ -15,8 +15,8 @@ use std::rc::Rc;
 /// The most reshaped storages that lie on one another.
 const MAX_RESHAPES: usize = 32;
 
-const DOUBTFUL: &str = "NumPy may give a view or a copy for this reshape of elements that are not adjacent; \
-    reshape a .copy(), or use flatten()";
+const DOUBTFUL: &str =
+    "NumPy may give a view or a copy here, by where the elements lie; take a .copy() first, or use flatten()";
 
 impl Builder {
     /// A tensor with the type and shape of `array`.
@@ -52,8 +52,8 @@ impl Builder {
         self.read(&selection)
     }
 
-    /// Where the elements of `array` start in its storage, if they are sure to be adjacent and in row-major order.
-    pub(super) fn offset(&self, array: &Array) -> Option<Dim> {
+    /// Where the elements of `array` start in its storage, and its strides there, unless those are an argument's own.
+    fn placement(&self, array: &Array) -> Option<(Dim, Vec<Dim>)> {
         if array.storage.buffer().is_some_and(|buf| self.routine.draft[buf].strides.is_some()) {
             return None;
         }
@@ -65,21 +65,48 @@ impl Builder {
             place.steps.iter().for_each(|(axis, step)| strides[*axis] = &strides[*axis] + step * &stride);
             stride = stride * length;
         }
-        let is_dense =
-            |axis: usize| window.shape[axis].is_one() || strides[axis] == Dim::product(&window.shape[axis + 1..]);
+        Some((offset, strides))
+    }
+
+    /// Where the elements of `array` start in its storage, if they are sure to be adjacent and in row-major order.
+    pub(super) fn offset(&self, array: &Array) -> Option<Dim> {
+        let ((offset, strides), shape) = (self.placement(array)?, array.shape());
+        let is_dense = |axis: usize| shape[axis].is_one() || strides[axis] == Dim::product(&shape[axis + 1..]);
         (0..strides.len()).all(is_dense).then_some(offset)
     }
 
+    /// Whether NumPy's `array` is sure not to be row-major, unless it is empty.
+    fn is_scattered(&self, array: &Array) -> bool {
+        let shape = array.shape();
+        let has_gap = |(axis, stride): (usize, &Dim)| {
+            let dense = Dim::product(&shape[axis + 1..]);
+            *stride != dense && shape[axis].equals(1) == Some(false) && stride.equals(dense) == Some(false)
+        };
+        let has_gaps =
+            || self.placement(array).map_or(array.window.is_none(), |own| own.1.iter().enumerate().any(has_gap));
+        array.has_known_layout() && (self.is_permuted(array) == Some(true) || has_gaps())
+    }
+
+    /// NumPy's `ascontiguousarray`.
+    pub fn contiguous(&mut self, array: &Rc<Array>) -> Outcome<Rc<Array>> {
+        if self.is_contiguous(array) && array.has_known_layout() {
+            Ok(array.clone())
+        } else if self.is_scattered(array) {
+            self.described(array.elements()).map(Rc::new)
+        } else {
+            self.doubtful_copy(array, array.elements(), Some("ascontiguousarray")).map(Rc::new)
+        }
+    }
+
     /// Whether `array` is sure to be row-major, with no gaps.
-    pub fn is_contiguous(&self, array: &Array) -> bool {
+    fn is_contiguous(&self, array: &Array) -> bool {
         self.offset(array).is_some()
     }
 
     fn reshaped(&mut self, array: &Rc<Array>, shape: Shape, is_ravel: bool) -> Outcome<Array> {
-        let is_known = array.has_known_layout();
-        if is_known && is_ravel && self.is_permuted(array) == Some(true) {
+        if is_ravel && self.is_scattered(array) {
             return self.described(array.elements().reshape(shape));
-        } else if is_known && self.is_contiguous(array) && !array.storage.shape().is_empty() {
+        } else if array.has_known_layout() && self.is_contiguous(array) && !array.storage.shape().is_empty() {
             let parent = array.storage.parent.as_ref().filter(|_| array.window.is_none()).unwrap_or(array);
             if parent.storage.ancestry().count() > MAX_RESHAPES {
                 return Err(self.refuse(format!("views are reshaped more than {MAX_RESHAPES} deep; take a .copy()")));
@@ -96,13 +123,13 @@ impl Builder {
             places[long] = Place { start: 0.into(), steps };
             return Ok(array.through(shape, &places));
         }
-        self.doubtful_copy(array, array.elements().reshape(shape))
+        self.doubtful_copy(array, array.elements().reshape(shape), Some(if is_ravel { "ravel" } else { "reshape" }))
     }
 
     /// A copy, made of `array`, that neither it nor `array` may be written while it is held.
-    pub fn doubtful_copy(&mut self, array: &Array, elements: Expr) -> Outcome<Array> {
+    pub fn doubtful_copy(&mut self, array: &Array, elements: Expr, method: Option<&'static str>) -> Outcome<Array> {
         let copy = self.described(elements)?;
-        _ = copy.storage.original.set(array.storage.root().clone());
+        _ = copy.storage.original.set((array.clone(), method));
         self.doubtful.retain(|own| own.strong_count() > 0);
         self.doubtful.push(Rc::downgrade(&copy.storage));
         Ok(copy.frozen(DOUBTFUL))
@@ -111,10 +138,12 @@ impl Builder {
     /// Refuses a write that might have shown in a copy.
     pub(super) fn check_copies(&self, written: &Rc<Storage>) -> Outcome {
         let mut copies = self.doubtful.iter().filter_map(std::rc::Weak::upgrade);
-        if copies.any(|copy| copy.original.get().is_some_and(|original| Rc::ptr_eq(original, written.root()))) {
-            return Err(
-                self.refuse(format!("this array has been reshaped, and that result is still in use: {DOUBTFUL}"))
-            );
+        if copies.any(|copy| {
+            copy.original.get().is_some_and(|original| Rc::ptr_eq(original.0.storage.root(), written.root()))
+        }) {
+            return Err(self.refuse(format!(
+                "this array has been reshaped or made contiguous, and that result is still in use: {DOUBTFUL}"
+            )));
         }
         Ok(())
     }

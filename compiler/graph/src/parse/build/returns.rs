@@ -32,6 +32,8 @@ pub enum Returned {
     Number(usize, Box<Returned>),
     /// All of an array.
     Array(Home),
+    /// What a function of NumPy's such as `reshape` makes of an array: a view or a copy, by its strides. With the lengths.
+    Reshaped(&'static str, Box<Returned>, Vec<Returned>),
     /// Some elements of an array.
     View {
         /// That array. If it is complex, its parts count as a last axis.
@@ -65,6 +67,12 @@ impl Way {
     }
 }
 
+/// The storage whose memory `array` has in NumPy, or may have.
+fn owner(array: &Array) -> &Rc<Storage> {
+    let root = array.storage.root();
+    root.original.get().map_or(root, |original| owner(&original.0))
+}
+
 impl Builder {
     /// Declares and fills the outputs for each of `edges`. If there are several, the first output tells which was taken.
     pub fn deliver_to_host(&mut self, edges: Vec<Edge>) -> Outcome<Vec<Returned>> {
@@ -73,7 +81,7 @@ impl Builder {
         for (position, edge) in edges.into_iter().enumerate() {
             plans.push(self.at_edge(edge, |b, mut values| {
                 let value = values.remove(0).expect("a return has a value").item;
-                let roots: Vec<Rc<Storage>> = value.arrays().iter().map(|own| own.storage.root().clone()).collect();
+                let roots: Vec<Rc<Storage>> = value.arrays().iter().map(|own| owner(own).clone()).collect();
                 let is_shared = |root: &&Rc<Storage>| roots.iter().filter(|own| Rc::ptr_eq(own, root)).count() > 1;
                 let shared = roots.iter().filter(is_shared).map(|root| (root.clone(), None)).collect();
                 let mut way = Way { first: count, values: Vec::new(), shared };
@@ -116,7 +124,7 @@ impl Builder {
 
     /// `array` is `item`, or its real part.
     fn plan_array(&mut self, item: &Item, array: &Rc<Array>, way: &mut Way) -> Outcome<Returned> {
-        let (root, is_complex) = (array.storage.root(), matches!(item.object, Object::Complex(_)));
+        let (root, is_complex) = (owner(array), matches!(item.object, Object::Complex(_)));
         let buffer = root.buffer().map(|buf| &self.routine.draft[buf]);
         let argument = buffer.filter(|own| matches!(own.kind, BufferKind::In | BufferKind::InOut));
         let home = match (argument, way.shared.iter().position(|own| Rc::ptr_eq(&own.0, root))) {
@@ -131,6 +139,14 @@ impl Builder {
                 Home::Output(*way.shared[at].1.insert(output))
             }
         };
+        if let Some((original, method)) = array.storage.root().original.get() {
+            let is_whole = array.window.is_none() && array.storage.parent.is_none() && original.has_known_layout();
+            let Some(method) = method.filter(|_| is_whole) else {
+                return Err(self.refuse("NumPy may give a view or a copy for what is returned here; return a .copy()"));
+            };
+            let (original, shape) = (self.plan_array(item, &original.clone().into(), way)?, array.shape());
+            return Ok(Returned::Reshaped(method, original.into(), self.plan_integers(shape.iter().cloned(), way)?));
+        }
         let is_flat = array.storage.parent.is_some();
         if array.window.is_none() && !is_flat && array.frozen.is_none() {
             return Ok(Returned::Array(home));

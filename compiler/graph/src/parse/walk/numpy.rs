@@ -220,9 +220,10 @@ impl<'a> Walker<'a> {
                 .is_none_or(|own| self.as_type(&own.item).is_none_or(|dtype| dtype == array.ty().into()));
             match name {
                 "asarray" if keeps_type => return Ok(first.clone()),
-                "ascontiguousarray" if self.b.is_contiguous(array) && array.has_known_layout() => {
-                    return Ok(first.clone());
+                "ascontiguousarray" if arguments.len() == 1 => {
+                    return self.b.contiguous(array).map(|own| self.b.item(Object::Array(own)));
                 }
+
                 "diag" if first.rank() != 2 => {}
                 _ if is_among(VIEWS, name) => return self.view_call(function, name, arguments),
                 _ if is_among(READ_ONLY_VIEWS, name) => {

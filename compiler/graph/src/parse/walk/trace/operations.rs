@@ -161,7 +161,7 @@ impl<'a> Walker<'a> {
             }
             (Operation::CopyForView, [copy, original]) => copy.map(&mut |part| match original.arrays().first() {
                 Some(array) if let Object::Array(own) = &part.object => {
-                    self.b.doubtful_copy(array, own.elements()).map(|own| self.b.item(Object::Array(own.into())))
+                    self.b.doubtful_copy(array, own.elements(), None).map(|own| self.b.item(Object::Array(own.into())))
                 }
                 _ => Ok(part.clone()),
             }),

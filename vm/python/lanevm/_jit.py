@@ -61,7 +61,7 @@ class Function(_native.Dispatcher):
         from ._tracing.trace import Level, Strategy
 
         is_overflow = isinstance(error, OverflowError) or (type(error) is ShapeError and error.line is None)
-        if not is_overflow or entry.written or entry in self._exact:
+        if not is_overflow or entry.written or self._strategy.has_numba or entry in self._exact:
             raise error
         with TURNS.of(self):
             entry = self._add(args, keywords, Strategy(Level.LENGTHS_AND_FLOATS))

@@ -197,7 +197,7 @@ def test_a_function_without_source_needs_none_without_branches_on_data():
 def swallows(x):
     try:
         return np.linalg.svd(x[None])[1]
-    except BaseException:
+    except BaseException:  # noqa: BLE001
         return x
 
 

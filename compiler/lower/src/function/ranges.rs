@@ -215,8 +215,10 @@ impl Finder<'_> {
 
     fn compute(&mut self, op: Op, dst: Reg, sources: &[Operand]) {
         let (ty, own) = (self.draft.type_of(sources[sources.len() - 1]), Operand::Reg(dst));
-        if ty.limits().is_none() || (op == Op::Cvt && self.draft[dst].ty == Type::Bool) {
+        if ty.limits().is_none() {
             return self.assign(dst, Interval::ANY);
+        } else if op == Op::Cvt && self.draft[dst].ty == Type::Bool {
+            return self.assign(dst, Interval::apply(Op::Ne, ty, &[self.range(sources[0]), Interval::point(0)]));
         }
         let ranges: smallvec::SmallVec<[Interval; 3]> = sources.iter().map(|&source| self.range(source)).collect();
         let range = Interval::apply(op, ty, &ranges);

@@ -49,6 +49,8 @@ def built(real: Object, path: str | None = None) -> Callable[..., Object]:
     def call(*args: Object, **keywords: Object) -> Object:
         if keywords or not any(map(is_stand_in, args)):
             return real(*args, **keywords)
+        if real is float and current().gradients:
+            return numpy("astype", args[0], float)
         return apply("function", path or f"builtins.{real.__name__}", *args)
 
     return call
@@ -76,7 +78,7 @@ def extreme(real: Callable[..., Object]) -> Callable[..., Object]:
 
 
 def total(values: Object, start: Object = 0) -> Object:
-    return apply("function", "builtins.sum", values, start) if is_stand_in(values) else sum(values, start)
+    return apply("function", "builtins.sum", values, start) if is_stand_in(values) and not current().gradients else sum(values, start)
 
 
 def quantifier(real: Callable[..., bool]) -> Callable[[Object], Object]:
@@ -251,6 +253,8 @@ def builtin(value: Object) -> Object:
         return None
     if (value.__module__, value.__name__) == ("numba.misc.special", "prange"):
         return built(range, "lanevm.prange")
+    if value in (np.datetime64, np.timedelta64):
+        return forbidden(value.__name__)
     if (
         value.__module__ in CLASS_MODULES
         or issubclass(value, BaseException | np.generic | np.dtype)

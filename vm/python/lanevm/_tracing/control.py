@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import itertools
+import math
 from collections.abc import Callable, Iterator, Sized
 from types import FunctionType
 
@@ -80,12 +81,14 @@ def identical(one: Object, other: Object) -> Object:
     if is_stand_in(other) and rank_of(one) and rank_of(other):
         if (known := Tracer.identical(one, other)) is None:
             refuse("`is` cannot tell whether these views of the same elements are one object; use a flag")
-        if not known:
-            current().outside.keep_apart()
+        current().outside.tests_identity = True
         return known
     if is_stand_in(one) and (is_stand_in(other) or type(other) in NUMBERS) and not (rank_of(one) or rank_of(other)):
         refuse("`is` of two numbers depends on how Python has stored them; compare with `==`")
-    current().outside.keep_apart(one, other)
+    is_copied = type(one) in NUMBERS or type(one) in (tuple, range, slice, str)
+    if is_copied and type(one) is type(other) and (type(one) is tuple and len(one) == len(other) or repr(one) == repr(other)):
+        refuse("`is` of two equal values depends on how Python has stored them; compare with `==`, or use np.isnan")
+    current().outside.tests_identity |= id(one) in current().outside.nodes and id(other) in current().outside.nodes
     return False
 
 
@@ -110,6 +113,8 @@ def unequal(one: Object, other: Object) -> Object:
 def contained(value: Object, container: Object) -> Object:
     if is_stand_in(container) or (is_stand_in(value) and type(container) is range):
         return apply("operator", "in", value, container)
+    if type(container) in (tuple, list) and any(type(own) is float and math.isnan(own) for own in container):
+        refuse("`in` finds a NaN only by how Python has stored it; use np.isnan")
     if type(container) not in (tuple, list) or not any(map(is_stand_in, (value, *container))):
         return value in container
     holds = False

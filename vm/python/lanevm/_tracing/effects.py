@@ -60,10 +60,10 @@ class Effects:
             if mutation.has_changed(value, before):
                 refuse(change)
         changes = {objects.get(own, "node"): objects.get(own, "__dict__") for own in self.instances}
-        for copy, node, before in self.dictionaries:
-            if [*copy][: len(before)] != [*before]:
+        for copy, node, first in self.dictionaries:
+            if [*copy][: len(first)] != [*first]:
                 refuse("it removes a key of a dict from outside; return a new dict instead")
-            changes[node] = {key: own for key, own in copy.items() if key not in before or before[key] is not own}
+            changes[node] = {key: own for key, own in copy.items() if key not in first or first[key] is not own}
         guards, changed = self.outside.guards, [node for node, pairs in changes.items() if pairs]
         for node in changed:
             if any(

@@ -2,13 +2,21 @@
 
 import builtins
 import functools
+from typing import Any
+
+import numpy as np
 
 from .. import _errors
 from .._errors import Error, TraceError
 from .places import Places
 
 
-def blend(kinds: tuple[type[BaseException], ...], message: str, line: int | None) -> Error:
+Kinds = tuple[Any, ...]
+
+KINDS = vars(builtins) | {"LinAlgError": np.linalg.LinAlgError, "np.linalg.LinAlgError": np.linalg.LinAlgError}
+
+
+def blend(kinds: Kinds, message: str, line: int | None) -> Error:
     """Pickles name this function, so it stays where it is."""
     error = blended(kinds)(message)
     error.line = line
@@ -16,7 +24,7 @@ def blend(kinds: tuple[type[BaseException], ...], message: str, line: int | None
 
 
 @functools.lru_cache(maxsize=256)
-def blended(kinds: tuple[type[BaseException], ...]) -> type[Error]:
+def blended(kinds: Kinds) -> type[Error]:
     if issubclass(kinds[0], Error):
         return kinds[0]
     members = {
@@ -43,6 +51,11 @@ class Explainer:
         self.places = places
         # The class of each exception that the code may raise, by its message.
         self.raised: dict[str, type[BaseException]] = {}
+        self.attributes: dict[str, dict[str, object]] = {}
+
+    def note(self, message: str, error: BaseException) -> None:
+        self.raised[message] = type(error)
+        self.attributes[message] = {name: own for name, own in vars(error).items() if type(own) in (bool, int, float, str)}
 
     def error(self, kind: type[BaseException], message: str, place: int) -> Error:
         found = self.places.line(place)
@@ -50,15 +63,19 @@ class Explainer:
         if TraceError in (kind, self.raised.get(message)):
             return blend((TraceError,), f"cannot trace this{where}: {message}", line)
         # The builder starts a message with the names of the exceptions that Python may raise there.
-        named = [getattr(builtins, name, None) for name in message.partition(": ")[0].split(" or ")]
-        kinds = tuple(own for own in named if isinstance(own, type) and issubclass(own, Exception))
+        named = [KINDS.get(name) for name in message.partition(": ")[0].split(" or ")]
+        kinds: Kinds = tuple(own for own in named if isinstance(own, type) and issubclass(own, Exception))
+        cause = message.partition(": ")[2] if len(kinds) == 1 or message in self.raised else ""
         if message in self.raised:
             kinds = (self.raised[message],)
+        elif kind is _errors.AssertError and not kinds:
+            # The builder's other tests are of shapes and of values.
+            kinds = (OverflowError,) if "overflow" in message or "does not fit" in message else (_errors.ShapeError,)
         elif kind is not _errors.AssertError and all(issubclass(kind, own) for own in kinds):
-            kinds = ()
-        if len(kinds) == 1:
-            message = message.removeprefix(kinds[0].__name__).removeprefix(": ") or message
-        return blend((kind,) if kinds in ((), (AssertionError,)) else kinds, message + where, line)
+            kinds = (kind,)
+        error = blend((_errors.AssertError,) if kinds == (AssertionError,) else kinds, (cause or message) + where, line)
+        vars(error).update(self.attributes.get(message, {}), line=line)
+        return error
 
     def __call__(self, error: BaseException) -> BaseException:
         """The exception for one of lowering or of a launch."""

@@ -7,8 +7,8 @@ import numpy as np
 
 from .._native import Dispatcher
 from . import written
-from .context import Object, current, refuse
-from .functions import Function
+from .context import Object, current, numpy, refuse
+from .functions import Function, boxed
 from .library import MODELS, real
 from .values import dtype_of, rank_of
 
@@ -29,6 +29,35 @@ def elementwise(function: Object, args: tuple[Object, ...], dtype: Object) -> Ob
         own if rank_of(own) is not None else current().outside.constant(np.asarray, "asarray")(own) for own in args
     ]
     return current().outside.constant(written.elementwise, "elementwise")(function, arrays, dtype)
+
+
+def numba_function(node: int) -> Object:
+    """What `numba.njit` has made. If that was given signatures, it casts its numbers to theirs."""
+    outside = current().outside
+    function, dispatcher = python_function(node, "py_func", is_numba=True), outside.guards.same_object(node)
+    outside.strategy.has_numba = True
+    if function is None or getattr(dispatcher, "locals", None):
+        return None
+    if getattr(dispatcher, "_can_compile", True):
+        return function
+
+    def suits(value: Object, kind: Object) -> bool:
+        return not hasattr(kind, "ndim") or (rank_of(value), dtype_of(value).name) == (kind.ndim, str(kind.dtype))
+
+    def cast(value: Object, kind: Object) -> Object:
+        dtype = getattr(np, str(kind), None) if rank_of(value) == 0 else None
+        number = value if dtype is None else numpy("astype", value, dtype)
+        return boxed(number) if dtype in (np.int64, np.float64) else number
+
+    def call(*args: Object) -> Object:
+        signatures = [own for own in dispatcher.nopython_signatures if len(own.args) == len(args) and all(map(suits, args, own.args))]
+        exact = [own for own in signatures if all(rank_of(each) or dtype_of(each).name == str(kind) for each, kind in zip(args, own.args, strict=True))]
+        if len(exact or signatures) != 1:
+            refuse(f"no one signature of `{dispatcher.__name__}` suits these arguments; cast them")
+        (signature,) = exact or signatures
+        return boxed(cast(function(*map(cast, args, signature.args)), signature.return_type))
+
+    return call
 
 
 def numba_ufunc(node: int) -> Object:
@@ -76,7 +105,7 @@ def cached(node: int) -> Object:
     function = outside.guards.same_object(node)
 
     def call(*args: Object, **keywords: Object) -> Object:
-        question = functools.partial(function, *real(args), **{key: real(own) for key, own in keywords.items()})
+        question: Object = functools.partial(function, *real(args), **{key: real(own) for key, own in keywords.items()})
         question = outside.questions.setdefault((node, repr((args, keywords))), question)
         return outside.value(outside.guards.call(question), function.__name__)
 
@@ -112,7 +141,7 @@ def wrapper(node: int) -> Object:
             np, name := str(current().outside.guards.same_object(node))
         ):
             return getattr(np, name)
-        return python_function(node, "py_func", is_numba=True)
+        return numba_function(node)
     if kind.__module__ == "logging" and hasattr(kind, "isEnabledFor"):
         return logger(node)
     if kind is np.vectorize:

@@ -2,7 +2,9 @@
 
 import builtins
 import dis
+import functools
 import inspect
+import itertools
 from types import CellType, CodeType, FunctionType, MethodType
 
 import numpy as np
@@ -58,6 +60,14 @@ def only_called(code: CodeType) -> frozenset[str]:
             for load in (each for each in dis.get_instructions(own) if each.opname == "LOAD_GLOBAL"):
                 uses[load.argval] = uses.get(load.argval, True) and "NULL" in load.argrepr
     return frozenset(name for name, is_called in uses.items() if is_called)
+
+
+@functools.lru_cache(maxsize=256)
+def identity_tests(code: CodeType) -> tuple[object, ...]:
+    """For each `is` that is not with `None`: the constant on its right, or else `...`."""
+    pairs = itertools.pairwise(dis.get_instructions(code) if dis.opmap["IS_OP"] in code.co_code[::2] else ())
+    right = [before.argval if before.opname == "LOAD_CONST" else ... for before, own in pairs if own.opname == "IS_OP"]
+    return *(own for own in right if own is not None), *(own for inner in codes_in(code) for own in identity_tests(inner))
 
 
 class Unknown:
@@ -120,7 +130,7 @@ class Activation:
         trace.is_quoting = True
         try:
             function()
-        except Exception as error:
+        except Exception as error:  # noqa: BLE001
             if error.__traceback__ and (last := error.__traceback__.tb_next) and not last.tb_next:
                 frame = last.tb_frame
                 if dis.opname[frame.f_code.co_code[last.tb_lasti]] == "RAISE_VARARGS":
@@ -170,6 +180,9 @@ class Function:
         was_numba, trace.is_numba = trace.is_numba, trace.is_numba or self.is_numba
         try:
             if parts is None:
+                compared = identity_tests(code)
+                trace.outside.tests_identity |= bool(compared)
+                trace.tests_truths |= any(type(own) is bool for own in compared)
                 result = function(*args, **keywords)
             else:
                 binder = FunctionType(parts.binder, {}, None, function.__defaults__)
@@ -199,7 +212,7 @@ class Function:
         return [self.real, *vars(self.real).values()] if self.node is None else []
 
     @property
-    def __class__(self) -> type:  # type: ignore[override]
+    def __class__(self) -> type:  # type: ignore[misc, override]
         return FunctionType
 
 

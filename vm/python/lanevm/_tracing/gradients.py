@@ -41,7 +41,7 @@ class Differentiated:
         self, function: Object, positions: tuple[int, ...], args: tuple[Object, ...], keywords: Object
     ) -> None:
         if not all(-len(args) <= position < len(args) for position in positions):
-            raise ArgumentError(f"`argnums` is {list(positions)}, but there are {len(args)} positional arguments")
+            raise ArgumentError(f"`argnums` is {list(positions)}, but the call has {len(args)} positional argument(s)")
         self.function, self.args, self.keywords = function, args, keywords
         self.positions = [position % len(args) for position in positions]
         self.variables = {position: args[position] for position in self.positions}

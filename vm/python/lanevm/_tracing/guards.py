@@ -28,7 +28,7 @@ class Guards:
         if key not in self.known:
             try:
                 value = get()
-            except Exception:
+            except Exception:  # noqa: BLE001
                 value = MISSING
             self.known[key] = len(self.values)
             self.values.append(value)

@@ -10,7 +10,7 @@ import numpy as np
 from .._native import Tracer
 from . import objects
 from .context import Object, apply, current, refuse
-from .values import is_immutable, is_stand_in, is_supported, needs_value, rank_of, table, zero_rank
+from .values import is_immutable, is_stand_in, is_supported, needs_value, rank_of, settled, table, zero_rank
 
 MODULES = ("numpy", "numpy.linalg", "numpy.fft", "numpy.lib.stride_tricks", "math", "cmath", "scipy.special")
 
@@ -18,7 +18,7 @@ MODULES = ("numpy", "numpy.linalg", "numpy.fft", "numpy.lib.stride_tricks", "mat
 IMPURE = frozenset(
     """save savez savez_compressed savetxt load loadtxt genfromtxt fromfile fromregex frombuffer from_dlpack info show_config
     show_runtime seterr geterr seterrcall geterrcall setbufsize set_printoptions get_printoptions printoptions test
-    frompyfunc""".split()  # noqa: SIM905
+    frompyfunc array2string array_repr array_str""".split()  # noqa: SIM905
 )
 
 # The classes among them that are called like functions.
@@ -35,7 +35,7 @@ def path_of(value: Object) -> str | None:
     if type(name) is not str or name in IMPURE or (isinstance(value, type) and name not in CLASSES):
         return None
     home = value.__globals__.get("__name__") if type(value) is types.FunctionType else None
-    for module in MODULES:
+    for module in (home,) if home and home.startswith("numpy.polynomial.") else MODULES:
         if getattr(sys.modules.get(module), "__dict__", {}).get(name) is value and (home or module).startswith(
             module[:4]
         ):
@@ -80,6 +80,8 @@ def adopted(value: Object) -> Object:
     if type(value) is list or issubclass(type(value), tuple):
         return getattr(type(value), "_make", type(value))(map(adopted, value))
     if type(value) is np.ndarray:
+        if value.dtype.kind in "mM":
+            refuse("dates and times are not supported; pass them as numbers")
         current().has_constants = True
         return value if current().strategy.knows_constants or not is_supported(value.dtype) else zero_rank(table(value))
     if not (is_stand_in(value) or is_immutable(value) or type(value) is slice):
@@ -91,6 +93,7 @@ def built(kind: str, name: str, /, *args: Object, **keywords: Object) -> Object:
     if type(keywords.get("dtype")) is str:
         keywords["dtype"] = np.dtype(keywords["dtype"])
     result, raising = apply(kind, name, *args, **keywords), current().raising
+    result = settled(result) if current().tests_truths else result
     return raising.tested(name, args, result) if raising else result
 
 
@@ -126,6 +129,9 @@ class Library:
             return create(self.path, self.real, *args, **keywords)
         if not is_traced(args, keywords):
             return self.untraced(*args, **keywords)
+        if current().gradients and Tracer.knows(twin := self.path.replace("math.", "numpy.", 1)):
+            # No gradient passes a number of Python's.
+            return built("function", twin, *args, **keywords)
         if Tracer.knows(self.path):
             return built("function", self.path, *args, **keywords)
         trace, written = current(), getattr(self.real, "__wrapped__", self.real)
@@ -151,5 +157,5 @@ class Library:
         return member if is_immutable(member) else refuse(f"`{self.path}.{name}` is not supported")
 
     @property
-    def __class__(self) -> type:  # type: ignore[override]
+    def __class__(self) -> type:  # type: ignore[misc, override]
         return type(self.real)

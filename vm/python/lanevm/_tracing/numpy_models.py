@@ -169,12 +169,19 @@ def always_array(own: Library, *args: Object, **keywords: Object) -> Object:
         return function(np.nonzero)(*args)
     result = own.plain(*args, **keywords)
     keeps_number = own.path in ("numpy.reshape", "numpy.squeeze", "numpy.transpose") and isinstance(args[0], np.generic)
+    if own.path in ("numpy.reshape", "numpy.squeeze") and is_stand_in(args[0]) and rank_of(args[0]) and not rank_of(result):
+        return args[0][(0,) * args[0].ndim + (...,)]
     return result if keeps_number else zero_rank(result)
 
 
 @models("split array_split hsplit vsplit")
 def listed(own: Library, *args: Object, **keywords: Object) -> Object:
     return [*own.plain(*args, **keywords)]
+
+
+@models("atleast_1d atleast_2d atleast_3d")
+def of_least_rank(own: Library, *args: Object) -> Object:
+    return own.plain(*args) if len(args) == 1 else tuple(map(own.plain, args))
 
 
 @models("linalg.slogdet")
@@ -214,7 +221,7 @@ def grid(own: Library, *args: Object, copy: bool = True, **keywords: Object) -> 
 
 
 @models("copyto")
-def copy_to(_: Library, dst: Object, src: Object, casting: str = "same_kind", where: Object = True) -> None:
+def copy_to(_: Library, dst: Object, src: Object, casting: Object = "same_kind", where: Object = True) -> None:
     np.copyto(prototype(dst), prototype(src) if not rank_of(src) else np.zeros(1, dtype_of(src)), casting)
     dst[...] = src if where is True else numpy("where", where, numpy("astype", src, dst.dtype), dst)
 
@@ -317,6 +324,10 @@ def array_attribute(value: Traced, name: str) -> Object:
     """The attributes and methods that a stand-in does not have itself."""
     if name in FUNCTION_METHODS:
         return functools.partial(function(getattr(np, name)), value)
+    if name == "item" and current().gradients and not rank_of(value) and dtype_of(value).kind == "f":
+        return lambda: numpy("astype", value, float)
+    if name == "view":
+        return lambda dtype=None: value[...] if dtype is None or value.dtype == dtype else refuse("`view` cannot change a type; use astype")
     if name in OWN_METHODS:
         keeps_array = name in ("reshape", "transpose") and (rank_of(value) or type(value) is ZeroRank)
         return lambda *args, **keywords: (zero_rank if keeps_array else lambda own: own)(

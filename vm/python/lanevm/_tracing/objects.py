@@ -146,6 +146,7 @@ class Instance:
 
     def __hash__(self) -> int:
         method = special(self, "__hash__")
+        current().outside.tests_identity |= method is MISSING
         return object.__hash__(self) if method is MISSING else operator.index(method())
 
     def __repr__(self) -> str:
@@ -181,25 +182,25 @@ def add_protocols() -> None:
             if (own := special(proxy, name)) is not MISSING:
                 return own(*args, **keywords)
             if name in ("__eq__", "__ne__"):
-                current().outside.keep_apart(proxy, *args)
+                current().outside.tests_identity = True
                 return object.__ne__(proxy, *args) if name == "__ne__" else NotImplemented
             if name in OPERATORS:
                 return NotImplemented
-            refuse(f"a {get(proxy, 'kind').__name__} has no `{name}`")
+            refuse(f"the class {get(proxy, 'kind').__name__} has no `{name}`")
 
         return method
 
     for name in OPERATORS + PROTOCOLS:
         setattr(Instance, name, forwarded(name))
     for name in [*OPERATORS, *PROTOCOLS, "__bool__", "__array__", "__setattr__"]:
-        setattr(Opaque, name, Opaque.refuse)
+        setattr(Opaque, name, vars(Opaque).get(name, Opaque.refuse))
         if name not in vars(Numbers) and name not in ("__setattr__", "__bool__", "__call__"):
             setattr(Numbers, name, Numbers.refuse)
 
 
 def rebuilt(kind: type, names: tuple[str, ...], values: tuple[Object, ...]) -> Object:
     """The real instance, for one that the function has made and returned."""
-    made: Object = kind.__new__(kind)
+    made: Object = kind.__new__(kind)  # type: ignore[call-overload]
     for name, value in zip(names, values, strict=True):
         object.__setattr__(made, name, value)
     return made
@@ -211,7 +212,26 @@ class Class:
     __slots__ = ("real",)
 
     def __init__(self, real: type) -> None:
-        self.real = real
+        object.__setattr__(self, "real", real)
+
+    def __setattr__(self, name: str, _: Object) -> None:
+        refuse(f"it assigns `{name}` of a class; keep that in an instance, or return the value")
+
+    def __iter__(self) -> Iterator[Object]:
+        return (getattr(self, own.name) for own in get(self, "real"))
+
+    def __len__(self) -> int:
+        return len(get(self, "real"))
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __getitem__(self, key: Object) -> Object:
+        """An enum's member, or a generic class."""
+        return getattr(self, get(self, "real")[key].name) if issubclass(get(self, "real"), enum.Enum) else self
+
+    def __repr__(self) -> str:
+        return repr(get(self, "real"))
 
     def __call__(self, /, *args: Object, **keywords: Object) -> Object:
         kind = get(self, "real")
@@ -219,7 +239,7 @@ class Class:
             return current().outside.constant(kind(*args), kind.__name__)
         is_ordinary = type(kind).__call__ is type.__call__ and declared(kind, "__new__") is object.__new__
         if not is_ordinary or not is_plain_class(kind) or getattr(kind, "__abstractmethods__", None):
-            refuse(f"a {kind.__name__} cannot be made while a function is traced; make it outside, or use arrays")
+            refuse(f"an instance of {kind.__name__} cannot be made while a function is traced; make it outside, or use arrays")
         proxy = note_birth(Instance(kind, None))
         (object if (initialise := special(proxy, "__init__")) is MISSING else initialise)(*args, **keywords)
         return proxy
@@ -311,20 +331,41 @@ class Opaque:
         if kind is np.ndarray:
             refuse(f"`{label}` has the dtype {value.dtype}, which is not supported; pass arrays of numbers")
         if any(hasattr(kind, name) for name in ARRAY_PROTOCOLS):
-            refuse(f"`{label}` is a {kind.__name__}, whose operations are not NumPy's; take np.asarray of it")
+            refuse(f"`{label}` is of the class {kind.__name__}, whose operations are not NumPy's; take np.asarray of it")
         if callable(value):
             refuse(f"`{label}` is not written in Python, and is not supported; call it outside, and pass its result")
         refuse(
-            f"`{label}` is a {kind.__name__}, which is not supported; pass what is needed of it as arrays and numbers"
+            f"`{label}` is of the class {kind.__name__}, which is not supported; pass what is needed of it as arrays and numbers"
         )
 
     def __getattribute__(self, name: str) -> Object:
-        return get(self, "kind") if name == "__class__" else Opaque.refuse(self)
+        kind, node, outside = get(self, "kind"), get(self, "node"), current().outside
+        if name == "__class__":
+            return kind
+        if is_table(kind) and name == "to_numpy":
+            return lambda: array_of(self)
+        if is_table(kind) and (name in ("values", "shape", "ndim", "size", "dtype") or not hasattr(kind, name)):
+            return outside.attribute(node, name)
+        return Opaque.refuse(self)
+
+    def __getitem__(self, key: Object) -> Object:
+        """A table's column, or a field of an array of records."""
+        kind, outside = get(self, "kind"), current().outside
+        if type(key) is not str or not (is_table(kind) or kind is np.ndarray):
+            Opaque.refuse(self)
+        if (column := outside.item(get(self, "node"), key, key)) is MISSING:
+            raise KeyError(key)
+        return column
 
     def __repr__(self) -> str:
         return "..." if current().is_quoting else Opaque.refuse(self)
 
     __hash__ = object.__hash__
+
+
+def is_table(kind: type) -> bool:
+    """Whether its columns and its array can be read with no effect."""
+    return kind.__module__.partition(".")[0] in ("pandas", "xarray")
 
 
 def array_of(value: Opaque) -> Object:
@@ -357,7 +398,7 @@ class Numbers:
         return []
 
     @property
-    def __class__(self) -> type:  # type: ignore[override]
+    def __class__(self) -> type:  # type: ignore[misc, override]
         return list
 
     __getattr__ = refuse

@@ -57,6 +57,10 @@ def walk_scope(body: list[ast.stmt], *, into_loops: bool = True) -> Iterator[ast
                 yield from walk_scope(getattr(node, block, []), into_loops=into_loops)
 
 
+def jumps_out(node: ast.Try) -> bool:
+    return any(isinstance(own, ast.Return | ast.Break | ast.Continue) for own in walk_scope(node.body + node.orelse))
+
+
 class Outliner:
     def __init__(self, code: CodeType, names: list[str], body: list[ast.stmt], left: Container[int]) -> None:
         self.code, self.left_to_python, self.first_parameter = code, left, next(iter(names), None)
@@ -148,12 +152,12 @@ class Outliner:
                 return self.counted(node, place)
             case ast.While():
                 return self.repeated(node, place)
-            case ast.Try(finalbody=[]) if not self.is_left(node):
+            case ast.Try() if not (node.finalbody and jumps_out(node)) and not self.is_left(node):
                 # It is taken not to raise, until it does.
                 outer, self.attempt = self.attempt, place
                 steps, self.attempt = self.block(node.body), outer
                 self.variables.update(self.bound_in(node.handlers))
-                return steps + self.block(node.orelse)
+                return steps + self.block(node.orelse + node.finalbody)
             case ast.With() if not self.is_left(node):
                 return self.managed(node, place)
         return self.simple(node, place)
@@ -223,7 +227,7 @@ def outline(code: CodeType, namespace: dict[str, Object], left: Container[int]) 
     node = None if code.co_flags & SUSPENDS else definition(code, namespace)
     if node is None or (isinstance(node, ast.FunctionDef) and not can_be_outlined(node, code)):
         return None
-    body = node.body if isinstance(node, ast.FunctionDef) else [at(node.body, ast.Return(node.body))]
+    body: list[ast.stmt] = node.body if isinstance(node, ast.FunctionDef) else [at(node.body, ast.Return(node.body))]
     signature = node.args
     every = [*signature.posonlyargs, *signature.args, signature.vararg, *signature.kwonlyargs, signature.kwarg]
     names = [own.arg for own in every if own]

@@ -35,7 +35,9 @@ MAX_NODES = 100_000
 # The names that the builder keeps for itself.
 RESERVED = re.compile(r"way|(n|result)\d+")
 
-CONSTANT_KINDS = (enum.IntEnum, enum.IntFlag, np.finfo, np.iinfo, re.Pattern, types.GenericAlias, types.UnionType)
+MAPPINGS = (collections.OrderedDict, collections.Counter, collections.defaultdict)
+
+CONSTANT_KINDS = (np.finfo, np.iinfo, re.Pattern, types.GenericAlias, types.UnionType)
 
 
 def is_plain(value: Object) -> bool:
@@ -66,6 +68,8 @@ class Outside:
         self.given = {POSITIONAL, KEYWORDS}
         # The calls of cached functions that the guards make, so that each reading finds the same nodes.
         self.questions: dict[tuple[int, str], Callable[[], Object]] = {}
+        # Whether the function has asked which objects are one.
+        self.tests_identity = False
         self.shared = memory.Shared(self)
 
     def begin(self) -> None:
@@ -94,13 +98,11 @@ class Outside:
             self.declared[node] = self.declare(name, self.guards.values[node])
         return self.declared[node]
 
-    def keep_apart(self, *values: Object) -> None:
-        """Has the guards check that these proxies stand for different objects, or else that all arrays do."""
-        arrays = [node for node in self.firsts.values() if is_stand_in(self.values.get(node))]
-        nodes = [self.nodes[id(own)] for own in values if id(own) in self.nodes] if values else arrays
-        for position, node in enumerate(nodes):
-            for other in nodes[:position]:
-                self.guards.check("distinct", other, node)
+    def keep_apart(self) -> None:
+        """If the function has asked which objects are one, has the guards check that those which differ now still do."""
+        if self.tests_identity:
+            nodes = [node for node in self.firsts.values() if type(self.values[node]) not in (Function, objects.Module, objects.Class)]
+            self.guards.check("distinct", *nodes)
 
     def error_state(self) -> ErrorState:
         """NumPy's, as the caller has set it."""
@@ -188,6 +190,11 @@ class Outside:
             or issubclass(kind, CONSTANT_KINDS)
         ):
             return guards.same_object(node)
+        if issubclass(kind, enum.Enum) and issubclass(kind, str | int | float):
+            return guards.same_object(node)
+        if kind is types.BuiltinMethodType and type(value.__self__) in (np.ndarray, dict, list, tuple, str):
+            guards.same_value(guards.attribute(node, "__name__"))
+            return getattr(self.attribute(node, "__self__"), value.__name__)
         if kind is tuple and label == "default" and is_plain(value):
             return guards.same_object(node)
         if kind is slice:
@@ -201,7 +208,7 @@ class Outside:
         if kind is tuple or (issubclass(kind, tuple) and classes.is_record(kind)):
             guards.same_length(node)
             members = [self.item(node, position, label) for position in range(len(value))]
-            return tuple(members) if kind is tuple else tuple.__new__(classes.record(kind), members)
+            return tuple(members) if kind is tuple else tuple.__new__(classes.record(value.__class__), members)
         if (model := library.model(value) or classes.builtin(value)) is not None:
             guards.same_object(node)
             self.nodes.setdefault(id(model), node)
@@ -234,7 +241,7 @@ class Outside:
         ):
             guards.same_type(array)
             return objects.Numbers(self.argument(array, label))
-        if kind in (list, set, dict, collections.OrderedDict, types.MappingProxyType):
+        if kind in (list, set, dict, types.MappingProxyType, *MAPPINGS):
             return self.container(node, label)
         if kind is functools.partial:
             function, args, keywords = (
@@ -278,7 +285,10 @@ class Outside:
                 made = set(map(own, guards.values[keys]))
             else:
                 pairs = ((own(key), self.item(node, key, key if type(key) is str else label)) for key in value)
-                made = (dict if type(value) is types.MappingProxyType else type(value))(pairs)
+                made = type(value)() if type(value) in MAPPINGS else {}
+                made.update(dict(pairs))
+                if type(value) is collections.defaultdict:
+                    made.default_factory = self.attribute(node, "default_factory")
         if type(value) is dict and label != "__dict__":
             return self.effects.dictionary(made, node)
         self.effects.forbid(

@@ -1,5 +1,6 @@
 """Numbers for the places in the user's code. They are the lines of a traced function's program."""
 
+import functools
 import os
 import sys
 import threading
@@ -10,11 +11,18 @@ import numpy as np
 # Statements have the same numbers in every trace. Each trace numbers its operations from here on.
 FIRST_OPERATION = 1 << 30
 
-INTERNAL = (os.path.dirname(os.path.dirname(__file__)) + os.sep, os.path.dirname(np.__file__) + os.sep)
+# LaneVM and NumPy, and Python's own library, in which no packages lie.
+INTERNAL = (os.path.dirname(os.path.dirname(__file__)) + os.sep, os.path.dirname(np.__file__) + os.sep, "<frozen ")
+STANDARD = os.path.dirname(os.__file__)
 
 STATEMENTS: list[tuple[str, int]] = [("", 0)]
 NUMBERS: dict[tuple[str, int, int], int] = {}
 LOCK = threading.Lock()
+
+
+@functools.cache
+def is_internal(file: str) -> bool:
+    return file.startswith(INTERNAL) or (file.startswith(STANDARD) and "-packages" not in file)
 
 
 def statement_place(file: str, line: int, column: int) -> int:
@@ -42,7 +50,7 @@ class Places:
     def here(self) -> int:
         """That of the innermost caller outside LaneVM and NumPy."""
         frame = sys._getframe(1)
-        while frame.f_code.co_filename.startswith(INTERNAL) and frame.f_back:
+        while is_internal(frame.f_code.co_filename) and frame.f_back:
             if frame.f_code is self.start and self.function:
                 return self.of(self.function, 0)
             frame = frame.f_back
@@ -51,7 +59,7 @@ class Places:
     def of_exception(self, error: BaseException) -> int:
         found, traceback = None, error.__traceback__
         while traceback:
-            found = found if traceback.tb_frame.f_code.co_filename.startswith(INTERNAL) else traceback
+            found = found if is_internal(traceback.tb_frame.f_code.co_filename) else traceback
             traceback = traceback.tb_next
         return self.of(found.tb_frame.f_code, found.tb_lasti) if found else self.here()
 

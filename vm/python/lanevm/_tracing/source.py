@@ -4,6 +4,7 @@ import ast
 import copy
 import dis
 import functools
+import itertools
 import linecache
 from collections.abc import Iterator
 from types import CodeType, ModuleType
@@ -44,10 +45,11 @@ def lambdas_in(text: str) -> list[ast.Lambda]:
 def enclosed(body: list[ast.stmt], variables: list[str], code: CodeType, imported: list[str]) -> CodeType:
     """Compiles `body` where these `variables` are free, and inside the class of `code`, which renames private names."""
     names = getattr(code, "co_qualname", "").split(".")
-    classes = [own for own, after in zip(names, names[1:], strict=False) if "<locals>" not in (own, after)]
+    classes = [own for own, after in itertools.pairwise(names) if "<locals>" not in (own, after)]
     owner = classes[-1] if classes and classes[-1].isidentifier() else "_"
+    # Leading underscores do not count there, and keep the class from hiding the real one.
     text = "".join(f"import {name}\n" for name in imported)
-    module = ast.parse(f"{text}def scope():\n {' = '.join([*variables, 'None'])}\n class {owner}: pass")
+    module = ast.parse(f"{text}def scope():\n {' = '.join([*variables, 'None'])}\n class ____{owner}: pass")
     module.body[-1].body[-1].body = body  # type: ignore[attr-defined]
     (scope,) = codes_in(compile(module, code.co_filename, "exec", dont_inherit=True))
     return next(codes_in(scope))

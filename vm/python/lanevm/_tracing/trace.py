@@ -47,6 +47,8 @@ class Strategy:
     left_to_python: set[int] = dataclasses.field(default_factory=set)
     # The first value of each number from outside by its route, or `None` once it has changed.
     numbers: dict[int, str | None] = dataclasses.field(default_factory=dict)
+    # Whether it calls a function of Numba's, whose integers wrap where Python's grow.
+    has_numba: bool = False
 
     knows_integers = property(lambda self: self.level >= Level.INTEGERS)
     unrolls_short = property(lambda self: self.level >= Level.SHORT_LOOPS)
@@ -96,7 +98,7 @@ class Trace:
 
     def call(self) -> Object:
         self.unrolled = self.gradients = 0
-        self.is_numba = self.is_quoting = False
+        self.is_numba = self.is_quoting = self.tests_truths = False
         self.raising: ErrorState | None = None
         # The library function whose own code is being traced.
         self.within: str | None = None
@@ -110,6 +112,7 @@ class Trace:
         args, keywords = self.outside.call_arguments(code.co_varnames[: code.co_argcount] if code else ())
         with np.errstate(all="ignore"):
             result = control.callee(self.outside.constant(self.function, "the function"))(*args, **keywords)
+        self.outside.keep_apart()
         return self.outside.effects.after(result)
 
     def advance(self, iterator: Iterator[Object]) -> Object:
@@ -129,14 +132,14 @@ class Trace:
         if issubclass(kind, tuple):
             return tuple(value)
         if issubclass(kind, enum.IntEnum | enum.IntFlag):
-            return int(value)
+            return np.int64(value)
         if kind is int:
             return float(value)
         if kind is type and (value in NUMBERS or issubclass(value, np.generic)) and is_supported(np.dtype(value)):
             return np.dtype(value)
         if kind is objects.Opaque:
             objects.Opaque.refuse(value)
-        what = f"the dtype {value}" if issubclass(kind, np.dtype) else f"a {objects.class_of(value).__name__}"
+        what = f"the dtype {value}" if issubclass(kind, np.dtype) else f"`{objects.class_of(value).__name__}`"
         return refuse(f"{what} is not supported as an operand; use arrays and numbers")
 
     def variable(self, value: Object) -> Object:
@@ -181,12 +184,12 @@ class Trace:
                 tuple(members.values()),
             ]
         return refuse(
-            f"a {objects.class_of(value).__name__} cannot be returned; return arrays and numbers, in tuples, lists or dicts"
+            f"`{objects.class_of(value).__name__}` cannot be returned; return arrays and numbers, in tuples, lists or dicts"
         )
 
     def blame(self, error: Exception) -> tuple[str, int]:
         """The message and the place with which a launch fails, if it gets to where the code has raised `error`."""
-        self.explain.raised[message := titled(error)] = type(error)
+        self.explain.note(message := titled(error), error)
         return message, self.places.of_exception(error)
 
     def failed(self, name: str, message: str, place: int, exception: BaseException | None) -> BaseException:
@@ -236,7 +239,7 @@ def compiled(function: Object, machine: Machine, args: Object, keywords: Object,
                     raise
                 last, has_constants, has_wanted = error, trace.has_constants, trace.has_wanted
             else:
-                known.level, known.left_to_python = level, strategy.left_to_python
+                known.level, known.left_to_python, known.has_numba = level, strategy.left_to_python, strategy.has_numba
                 kept = (own for node, own in enumerate(trace.guards.values) if node not in trace.outside.given)
                 return entry, sum(own.nbytes for own in kept if type(own) is np.ndarray)
         first = last if first is None or level <= Level.INTEGERS else first

@@ -39,8 +39,8 @@ COMPARISONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": "
 ATTRIBUTES = frozenset(["T", "mT", "real", "imag", "shape", "size", "itemsize", "nbytes"])
 
 NO_SOURCE = (
-    "use np.where. A branch on data needs a function whose source is in a file, and cannot stand in a generator, "
-    "a comprehension's `if`, a `match`, or a `try` that catches something"
+    "use np.where or np.sort. Python itself cannot branch on data, as it would in `sorted`, a generator, a comprehension's `if`, "
+    "a `match`, a `try` that catches something, or a function that has `nonlocal` inside it or whose source is in no file"
 )
 
 
@@ -90,6 +90,8 @@ def classes_of(value: Handle) -> list[type]:
 
 def class_answer(value: Handle, question: Callable[[type], Object]) -> Object:
     first, *others = map(question, classes_of(value))
+    if first != question(int) and not rank_of(value) or others and others[0] != first:
+        Tracer.show_class(value)
     if others and others[0] != first:
         refuse("whether this number is Python's or NumPy's depends on data; convert it with float() or int()")
     return first
@@ -116,6 +118,13 @@ def needs_value(value: Handle, use: str, advice: str) -> NoReturn:
     can_be_known, loop = Tracer.want(value)
     current().has_wanted |= can_be_known
     restart(loop, f"{use} needs a value, which depends on data here; {advice}")
+
+
+def settled(result: Object) -> Object:
+    """For code without source that has `is True`, which no stand-in can answer."""
+    if type(result) is Traced and (Tracer.describe(result) or (0, None))[1:] in ((np.bool_, True), (np.bool_, None)):
+        needs_value(result, "`is True` or `is False`, in a function without source,", "leave out the `is`")
+    return result
 
 
 def as_numba(one: Object, other: Object) -> tuple[Object, Object]:
@@ -145,6 +154,8 @@ def operate(kind: str, symbol: str, one: Object, other: Object) -> Object:
             return NotImplemented
     if trace.is_numba and symbol not in COMPARISONS.values():
         one, other = as_numba(one, other)
+    if trace.tests_truths and symbol in COMPARISONS.values():
+        return settled(apply(kind, symbol, one, other))
     if not trace.raising:
         return Tracer.apply(trace.places.here(), kind, symbol, (one, other))
     operands = numpy("copy", one) if kind == "update" else one, other
@@ -164,7 +175,7 @@ class Traced(Handle):
     __slots__ = ()
 
     @property
-    def __class__(self) -> type:  # type: ignore[override]
+    def __class__(self) -> type:  # type: ignore[misc, override]
         return class_answer(self, lambda own: own)  # type: ignore[no-any-return]
 
     def __getattr__(self, name: str) -> Object:
@@ -256,20 +267,20 @@ class Traced(Handle):
     def __array_function__(self, function: Object, _: Object, args: Object, keywords: Object) -> Object:
         return current().outside.constant(function, function.__name__)(*args, **keywords)
 
-    def __bool__(self) -> bool:
-        needs_value(self, "this `if`, `while`, `and`, `or` or `not`", NO_SOURCE)
+    def __bool__(self) -> NoReturn:
+        needs_value(self, "this test", "a gradient passes no branch on data, so use np.where" if current().gradients else NO_SOURCE)
 
     def __index__(self) -> int:
         if rank_of(self) or dtype_of(self).kind not in "biu":
             raise TypeError("only an integer can be an index or a count")
-        self.__int__()
+        return self.__int__()
 
     def __int__(self) -> NoReturn:
         needs_value(self, "Python, for a number of its own,", "use an array in place of a list, and NumPy's functions")
 
     __float__ = __complex__ = __trunc__ = __floor__ = __ceil__ = __int__
 
-    def __hash__(self) -> int:
+    def __hash__(self) -> NoReturn:
         needs_value(self, "a key of a dict or a set", "use an array indexed by the key")
 
     def __array__(self, *_: Object, **__: Object) -> NoReturn:

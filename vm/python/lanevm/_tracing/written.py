@@ -12,7 +12,8 @@ def elementwise(function: Callable[..., Any], operands: list[Any], dtype: Any) -
     if arrays[0].ndim == 0:
         return np.asarray(function(*[array[()] for array in arrays]), dtype)[()]
     if dtype is None:
-        dtype = np.asarray(function(*[array[(0,) * array.ndim] for array in arrays])).dtype
+        first = np.asarray(function(*[array[(0,) * array.ndim] for array in arrays]))
+        dtype = first.dtype
     result = np.empty(arrays[0].shape, dtype)
     for index in np.ndindex(result.shape):
         result[index] = function(*[array[index] for array in arrays])
@@ -22,7 +23,8 @@ def elementwise(function: Callable[..., Any], operands: list[Any], dtype: Any) -
 def vectorized(function: Callable[..., Any], operands: tuple[Any, ...], dtype: Any) -> Any:  # noqa: ANN401
     """`np.vectorize`, which passes Python's numbers, and takes the type from the first result alone."""
     if dtype is None:
-        dtype = np.asarray(function(*[np.asarray(own)[(0,) * np.ndim(own)] for own in operands])).dtype
+        first = np.asarray(function(*[np.asarray(own)[(0,) * np.ndim(own)] for own in operands]))
+        dtype = first.dtype
     return np.asarray(elementwise(lambda *numbers: function(*[own.item() for own in numbers]), [*operands], dtype))
 
 

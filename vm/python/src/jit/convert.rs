@@ -43,7 +43,9 @@ impl Session {
         let content = if let Ok(handle) = object.cast::<Handle>()
             && object.get_type().is(&self.stand_in)
         {
-            return self.value_of(handle);
+            let value = self.value_of(handle)?;
+            let Some((options, with)) = value.options().filter(|_| purpose == Purpose::Result) else { return Ok(value.clone()) };
+            return options.into_iter().map(|own| part(self.to_python(py, own))).collect::<PyResult<_>>().map(with);
         } else if object.is_exact_instance_of::<PyInt>()
             && let Ok(number) = object.extract()
         {

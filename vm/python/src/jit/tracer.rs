@@ -186,6 +186,13 @@ impl Tracer {
         Ok((outcome.is_ok(), outcome.unwrap_or_default()))
     }
 
+    /// Comes before the class of `value` is used. If that depends on data, the function is traced again with one for each way.
+    #[staticmethod]
+    fn show_class(value: &Bound<Handle>) -> PyResult<()> {
+        let (py, value) = (value.py(), held(value)?);
+        Session::current(py, |session| session.build(py, |tracer| Ok(tracer.show_class(&value))))
+    }
+
     /// The rank, the dtype and whether it is a number of Python's, each of the last two `None` if it depends on data.
     #[staticmethod]
     #[allow(clippy::type_complexity)]

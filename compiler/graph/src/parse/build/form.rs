@@ -59,6 +59,8 @@ pub(super) struct Kind {
     reach: f64,
     /// Whether it may be held in a narrower type.
     adapts: bool,
+    /// Whether it may be held in any other type, or beside a number of the other sort.
+    merges: bool,
 }
 
 impl Kind {
@@ -83,6 +85,10 @@ impl Kind {
 
 /// The one type in which these numbers behave as they do in their own, if there is one.
 pub(super) fn common_type(kinds: &[Kind]) -> Option<Type> {
+    let differs = |kind: &Kind| (kind.ty, kind.is_python) != (kinds[0].ty, kinds[0].is_python);
+    if kinds.iter().any(|kind| !kind.merges) && kinds.iter().any(differs) {
+        return None;
+    }
     let (python, numpy): (Vec<&Kind>, Vec<&Kind>) = kinds.iter().partition(|kind| kind.is_python == Some(true));
     let ty = match numpy.first() {
         Some(first) => numpy.iter().all(|kind| kind.ty == first.ty).then_some(first.ty)?,
@@ -259,6 +265,7 @@ impl Builder {
                     is_natural: value >= 0.0,
                     reach,
                     adapts: !self.keeps_types,
+merges: !self.splits_types,
                 })
             }
             Object::Number(number) => Some(self.kind_of(number)),
@@ -269,6 +276,7 @@ impl Builder {
                 is_natural: false,
                 reach: 0.0,
                 adapts: false,
+merges: !self.splits_types,
             }),
             _ => None,
         }
@@ -278,7 +286,7 @@ impl Builder {
         let is_python = if let Operand::Literal(truth) = number.is_python { Some(truth.bits() != 0) } else { None };
         let is_natural = number.dim.as_ref().map_or(number.ty == Type::Bool, |dim| self.is_natural(dim));
         let reach = if is_python == Some(false) { 0.0 } else { number.reach };
-        Kind { ty: number.ty, is_python, constant: number.literal(), is_natural, reach, adapts: !self.keeps_types }
+        Kind { ty: number.ty, is_python, constant: number.literal(), is_natural, reach, adapts: !self.keeps_types, merges: !self.splits_types }
     }
 
     /// Whether `form` takes `sample`. If so, what its slots get is added to `moves`.

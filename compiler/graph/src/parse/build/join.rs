@@ -6,7 +6,7 @@
 use super::array::{Array, Storage};
 use super::form::{Carried, Form, Former, Moved, Sample, shape_in};
 use super::pending::{is_counted, update};
-use super::{Builder, FALSE, TRUE, integer};
+use super::{Builder, FALSE, TRUE, Whole, integer};
 use crate::Shape;
 use crate::parse::fault::Outcome;
 use crate::parse::object::{Item, Object};
@@ -70,6 +70,7 @@ pub(super) struct Join {
     columns: Vec<(Vec<Option<Form>>, Operand)>,
     selector: Option<Reg>,
     versions: usize,
+    repeats: bool,
 }
 
 /// What one way does to enter a join.
@@ -212,7 +213,7 @@ impl Builder {
         let (columns, versions) = former.columns(samples, &carried)?;
         let selector = (versions > 1).then(|| former.slot(Type::I64));
         former.slots.clone().into_iter().for_each(|slot| self.step(Step::Slot(slot, self.line)));
-        Ok(Join { declarations: self.close(outer).block, carries, columns, selector, versions })
+        Ok(Join { declarations: self.close(outer).block, carries, columns, selector, versions, repeats })
     }
 
     /// What a way with these `values` does to enter `join`, if that takes them.
@@ -304,6 +305,10 @@ impl Builder {
                 Moved::Length(dim) => self.operand(&dim),
                 Moved::Operand(operand) => operand,
             };
+            if self.type_of(slot.into()).limits().is_none() {
+                let most = if join.repeats { Whole::ThroughLoop } else { Whole::Sometimes };
+                self.merged.note(slot.into(), &[(value, self.type_of(value))], most);
+            }
             let value = self.convert(value, self.type_of(slot.into()));
             if value != slot.into() {
                 let is_slot = matches!(value, Operand::Reg(reg) if self.is_slot_of(join, reg));

@@ -15,6 +15,7 @@ mod gradient;
 mod join;
 mod layout;
 mod lengths;
+mod merged;
 mod number;
 mod pending;
 mod reshape;
@@ -29,6 +30,7 @@ pub(super) use array::Array;
 pub(super) use control::{Arm, Outer};
 pub(super) use form::is_same;
 pub(super) use join::{Binding, Choice, Edge, Mark, Values};
+pub(super) use merged::Whole;
 pub(super) use number::Number;
 pub use returns::{Home, Returned};
 pub(super) use subscript::Selection;
@@ -80,6 +82,9 @@ pub(super) struct Builder {
     drift: drift::Drift,
     /// Whether Python's numbers keep their own types where they meet NumPy's narrower ones.
     pub keeps_types: bool,
+    /// Whether no two numbers of different types share a register, and what finds out that they must not.
+    pub splits_types: bool,
+    pub merged: merged::Merged,
     /// Whether only the low 64 bits of the Python `int`s that are being computed matter.
     pub wraps: bool,
     /// The tests for overflow that have been left out for that reason.

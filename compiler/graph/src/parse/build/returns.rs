@@ -108,6 +108,9 @@ impl Builder {
             ),
             Object::Array(array) if item.rank() > 0 => self.plan_array(item, array, way)?,
             Object::Array(_) | Object::Number(_) | Object::Tensor(_) => {
+                if let Object::Number(own) = &first.object {
+                    self.merged.show(own.value, super::Whole::Sometimes);
+                }
                 let is_python = match &first.object {
                     Object::Number(own) => self.truth_value(own.is_python),
                     own => self.constant(matches!(own, Object::Tensor(_))),

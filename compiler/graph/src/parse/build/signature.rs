@@ -13,6 +13,9 @@ use crate::{Atom, Layout, Primitive, Tensor};
 use lanevm_isa::{BufferKind, Decl, Operand, Reg, RegisterKind, Size, Type};
 use rustc_hash::FxHashSet;
 
+/// The product of two integers of this size still fits 64 bits.
+const MODERATE: i64 = i32::MAX as i64;
+
 impl Builder {
     /// Declares the argument `given`, for which `input` stands in graphs.
     pub fn declare_argument(&mut self, given: &Given, input: &Tensor) {
@@ -66,6 +69,17 @@ impl Builder {
             }
             _ => item,
         })
+    }
+
+    /// The argument `item`. If that is an `int` of a moderate size, the routine assumes so, and need not test each sum of it.
+    pub fn moderate(&self, item: Item) -> Item {
+        match &item.object {
+            Object::Number(number) if let (Some(dim), super::TRUE) = (&number.dim, number.is_python) => {
+                let is_moderate = dim.at_most(MODERATE) == Some(true) && (dim + MODERATE).at_most(-1) == Some(false);
+                if is_moderate { self.value(Number { reach: MODERATE as f64, ..Number::clone(number) }) } else { item }
+            }
+            _ => item,
+        }
     }
 
     /// Asks for the arguments behind each register whose value was needed, so that they are compiled in next time.

@@ -4,6 +4,7 @@
 //! can run. Control flow and variables are then as for a file's function. A piece uses the [`Tracer`] for each operation on a
 //! stand-in. The host numbers the places in its code from 1, and those are the lines of the routine.
 
+mod merges;
 mod operations;
 mod outline;
 mod value;
@@ -26,7 +27,7 @@ use crate::{Cause, Effort, GraphError};
 use lanevm_isa::{BufferKind, StmtKind};
 use rustc_hash::FxHashMap;
 use std::any::Any;
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::sync::Arc;
 use typed_arena::Arena;
@@ -104,10 +105,12 @@ impl Trace {
 /// # Errors
 /// The first thing that is wrong or not supported.
 pub fn trace(name: &str, host: &dyn Host, bounds: Bounds) -> Result<Trace, Stop> {
-    let read = |reading: &Reading, keeps_types| {
+    let is_shown = Cell::new(false);
+    let read = |reading: &Reading, keeps_types, splits_types| {
         let (words, definitions) = (Arena::new(), Arena::new());
         let hosting = Hosting { host, reading, words: &words, definitions: &definitions, known: Rc::default() };
         let mut walker = Walker::new(&reading.context, bounds).keeping_types(keeps_types);
+        walker.b.splits_types = splits_types;
         walker.modules.push(Module::new(&[], &[], None));
         walker.frames.push(Frame::default());
         (walker.current, walker.hosting) = (Some(0), Some(hosting));
@@ -124,6 +127,7 @@ pub fn trace(name: &str, host: &dyn Host, bounds: Bounds) -> Result<Trace, Stop>
         };
         let ways = ways.and_then(|()| walker.b.deliver_to_host(edges));
         walker.b.trace_wanted(walker.context);
+        is_shown.set(walker.b.merged.shows());
         match ways {
             Ok(ways) => Ok((walker.b, ways)),
             Err(mut fault) => {
@@ -132,10 +136,12 @@ pub fn trace(name: &str, host: &dyn Host, bounds: Bounds) -> Result<Trace, Stop>
             }
         }
     };
-    let settled = |keeps_types| settle_as_met("n", |reading| read(reading, keeps_types)).map_err(Stop);
-    let first = settled(false)?;
-    let Settled { outcome: (builder, ways), conditions, assumptions } =
-        if first.outcome.0.drifts() { settled(true)? } else { first };
+    let settled = |keeps, splits| settle_as_met("n", |reading| read(reading, keeps, splits)).map_err(Stop);
+    let Settled { outcome: (builder, ways), conditions, assumptions } = match settled(false, false) {
+        _ if is_shown.get() => settled(true, true),
+        Ok(first) if first.outcome.0.drifts() => settled(true, false),
+        first => first,
+    }?;
     let mut routine = builder.finish(name, "function", &conditions).map_err(Stop)?;
     routine.draft.source = Some(String::new());
     Ok(Trace { routine, assumptions, ways })
@@ -176,7 +182,7 @@ impl<'a> Tracer<'_, 'a> {
         let input = self.hosting().reading.input(given);
         self.value(|walker| {
             let (outer, gradients) = (walker.b.open_prologue(), std::mem::take(&mut walker.b.gradients));
-            let item = walker.argument(given, &input).and_then(|item| walker.b.flush().map(|()| item));
+            let item = walker.argument(given, &input).and_then(|item| walker.b.flush().map(|()| walker.b.moderate(item)));
             walker.b.close_prologue(outer);
             walker.b.gradients = gradients;
             item

@@ -94,7 +94,9 @@ impl<'a> Tracer<'_, 'a> {
                 Operation::Operator(name) | Operation::Method(name) | Operation::Function(name) if is_among(ROW_MAJOR, name)
             );
             let before = walker.b.before_operation(&items).filter(|_| keeps_layout);
-            let result = walker.apply(operation, items, &keywords)?;
+            let result = walker.apply(operation, items.clone(), &keywords);
+            walker.note_merges(operation, &items, result.as_ref().ok());
+            let result = result?;
             walker.b.inherit_layout(before, &result);
             Ok(result)
         })

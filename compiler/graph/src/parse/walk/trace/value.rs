@@ -3,7 +3,7 @@
 use super::{Foreign, Stop};
 use crate::Tensor;
 use crate::ops::known;
-use crate::parse::build::{Array, Binding, TRUE};
+use crate::parse::build::{Array, Binding, Choice, TRUE};
 use crate::parse::object::{Item, Iteration, Object};
 use crate::tensor::Value as Number;
 use lanevm_isa::{DType, Operand, Scalar, Type};
@@ -156,6 +156,16 @@ impl Value {
         let Object::Number(number) = &self.item.object else { return None };
         let literal = number.literal().filter(|_| self.conditions.is_empty());
         literal.map(|own: Scalar| (<DType as From<Type>>::from(own.ty()), own.bits()))
+    }
+
+    /// What it may be, if that depends on data; and the same value with other options in their places.
+    pub fn options(&self) -> Option<(Vec<Value>, impl FnOnce(Vec<Value>) -> Value)> {
+        let Object::Choice(choice) = &self.item.object else { return None };
+        let with = |options: Vec<Value>| {
+            let choice = Choice { selector: choice.selector, options: options.into_iter().map(|own| own.item).collect() };
+            Value { item: Item { object: Object::Choice(choice.into()), span: 0..0 }, conditions: self.conditions.clone() }
+        };
+        Some((choice.options.iter().cloned().map(Value::of).collect(), with))
     }
 
     /// `None` unless it is a number or an array, of one rank.

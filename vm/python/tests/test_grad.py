@@ -1,5 +1,7 @@
 """Gradients of traced functions, against their formulas."""
 
+import math
+
 import lanevm
 import numpy as np
 import pytest
@@ -72,6 +74,11 @@ def test_gradients_pass_through_updates_and_loops():
     assert value == pytest.approx(diffuses(x, 2).sum())
     assert_allclose(gradient, finite_differences(lambda x: diffuses(x, 2).sum(), x), atol=1e-6)
     assert_allclose(lanevm.jacobian(diffuses)(x), finite_differences(diffuses, x), atol=1e-6)
+
+
+def test_python_s_own_functions_have_gradients():
+    assert lanevm.grad(lambda a: math.sin(float(a)))(0.5) == pytest.approx(math.cos(0.5))
+    assert lanevm.grad(lambda x: sum(x) + x[0].item())(X[0]).tolist() == [2, 1, 1]
 
 
 def test_other_results_go_along():

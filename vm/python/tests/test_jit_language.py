@@ -352,7 +352,7 @@ class Square(Shape):
         super().__init__(abs(size))
 
     def area(self):
-        return self.size**2 if self.size > 0.5 else self.sides
+        return self.size**2 if self.size > 0.5 else Square.sides
 
 
 @case
@@ -422,6 +422,57 @@ def a_count_that_python_needs(x):
     while n > 1:
         n, levels = n // 2, levels + 1
     return [x] * levels
+
+
+@case
+def a_number_whose_type_depends_on_data(x):
+    scale, total = 1 if x[0, 0] > 0 else 0.5, 0
+    for value in x[0]:
+        total += value
+    counts = np.arange(3) * scale
+    return counts, scale, isinstance(scale, int), min(float(x[0, 0]), 0), np.full(2, max(scale, 1)), total, x * total
+
+
+@case
+def objects_that_data_chooses(x):
+    mode = Mode.LOW if x[0, 0] > 0 else Mode.HIGH
+    return mode, mode is Mode.LOW, mode == Mode.HIGH, [own.value for own in Mode], (x, -x)[int(x[0, 0] > 0)]
+
+
+def summary(row):
+    if row[0] > 0:
+        return {"best": [row.max()], "result": Result(row.mean(), row)}
+    return {"best": [row[1]], "result": Result(row[0], -row)}
+
+
+@case
+def objects_that_are_returned_early(x):
+    found = summary(x[0])
+    found["best"].append(1)
+    if x[1, 0] > 0:
+        return [x.sum(), {"a": 1}]
+    return Result(found["result"].extremes, found["best"][0], len(found["best"]))
+
+
+@case
+def floats_that_wrap_as_bytes(x):
+    out = np.empty(x.shape, np.uint8)
+    out[:] = np.floor(x * 6)
+    return out, np.floor(x * 200).astype(np.uint8), np.int8(np.floor(x * 200))
+
+
+@case
+def a_sum_that_starts_with_one_element(x):
+    a, b = np.zeros(1), np.ones(1)
+    for k in range(len(x)):
+        a, b = b, a + b * x[k]
+    return b
+
+
+@case
+def strides_and_lines(x):
+    frames = np.lib.stride_tricks.as_strided(x, (4, 3), x[0].strides * 2)
+    return frames + 0, np.apply_along_axis(lambda line: line[:2] - line.max(), 0, x), x.ravel("F"), x.flags.writeable
 
 
 @pytest.mark.parametrize("function", CASES, ids=lambda own: own.__name__)

@@ -194,6 +194,19 @@ def test_a_function_without_source_needs_none_without_branches_on_data():
         lanevm.jit(without_source("lambda x: x if x.sum() > 0 else -x"))(X)
 
 
+def test_identity_holds_without_source():
+    marker = Model()
+    function = without_source("lambda marker: lambda own, v: (own is marker, (v > 0) is False)")(marker)
+    traced = lanevm.jit(function)
+    for own, v in [(marker, 1.0), (Model(), 1.0), (marker, 1.0), (marker, -1.0)]:
+        assert traced(own, v) == function(own, v)
+
+
+def test_an_object_from_outside_that_data_chooses_is_returned_as_it_is():
+    traced, one, other = lanevm.jit(lambda t, p, q: p if t > 0 else q), [1.0], Model()
+    assert traced(1.0, one, other) is one and traced(-1.0, one, other) is other
+
+
 def swallows(x):
     try:
         return np.linalg.svd(x[None])[1]
@@ -246,7 +259,7 @@ def changes_a_layout_that_is_numpy_s_choice(x):
         (lambda x: x.std(), pd.Series(X), "Series"),
         (lambda x: x * x, np.ma.array(X), "MaskedArray"),
         (lambda x: x + x, np.array(["a"]), "dtype <U1"),
-        (lambda x: x.strides, X, "`strides`"),
+        (lambda x: x.base, X, "`base`"),
         (lambda x: LOG.append(x), X, "a list from outside"),
         (assigns_a_global, X, "global variable"),
         (appends_in_a_branch, X, "changes inside a branch"),

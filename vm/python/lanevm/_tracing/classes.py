@@ -6,6 +6,7 @@ import contextlib
 import copy
 import dataclasses
 import functools
+import inspect
 import itertools
 import operator
 import types
@@ -17,7 +18,7 @@ import numpy as np
 from . import library, objects
 from .context import Object, apply, current, numpy, refuse
 from .iterators import Deferred
-from .values import NUMBERS, class_answer, dtype_of, is_stand_in, rank_of
+from .values import NUMBERS, class_answer, dtype_of, is_stand_in, rank_of, wrapping
 
 # These only move references about, and use their arguments through Python's protocols, which every proxy answers.
 TRANSPARENT = (
@@ -78,7 +79,11 @@ def extreme(real: Callable[..., Object]) -> Callable[..., Object]:
 
 
 def total(values: Object, start: Object = 0) -> Object:
-    return apply("function", "builtins.sum", values, start) if is_stand_in(values) and not current().gradients else sum(values, start)
+    return (
+        apply("function", "builtins.sum", values, start)
+        if is_stand_in(values) and not current().gradients
+        else sum(values, start)
+    )
 
 
 def quantifier(real: Callable[..., bool]) -> Callable[[Object], Object]:
@@ -169,6 +174,24 @@ def forbidden(name: str) -> Callable[..., None]:
     return lambda *_, **__: refuse(f"`{name}` is not supported while a function is traced; use it outside")
 
 
+def inspected(real: Callable[[Object], Object]) -> Callable[[Object], Object]:
+    """A function of `inspect`, which only reads a function's code and defaults."""
+
+    def call(function: Object) -> Object:
+        outside = current().outside
+        if id(function) not in outside.nodes:
+            refuse(f"`{real.__name__}` takes only a function from outside here")
+        node = outside.nodes[id(function)]
+        outside.guards.same_object(node)
+        for name in ("__code__", "__defaults__", "__kwdefaults__"):
+            outside.guards.same_object(outside.guards.attribute(node, name))
+        return outside.constant(
+            outside.answers.setdefault((real, node), real(outside.guards.values[node])), real.__name__
+        )
+
+    return call
+
+
 def attributes(value: Object) -> Object:
     return value.__dict__
 
@@ -201,6 +224,8 @@ FUNCTIONS: dict[int, Object] = {
         (warnings.simplefilter, lambda action, *_, **__: None if action == "ignore" else effect("simplefilter")()),
         (warnings.filterwarnings, lambda action, *_, **__: None if action == "ignore" else effect("filterwarnings")()),
         (contextlib.nullcontext, contextlib.nullcontext),
+        (inspect.signature, inspected(inspect.signature)),
+        (inspect.getfullargspec, inspected(inspect.getfullargspec)),
         (operator.index, as_index),
         (copy.copy, copied(copy.copy)),
         (copy.deepcopy, copied(copy.deepcopy)),
@@ -212,7 +237,9 @@ FUNCTIONS: dict[int, Object] = {
 
 
 def cast(kind: type) -> Callable[..., Object]:
-    return lambda *args: numpy("astype", args[0], kind) if has_stand_in(args) else library.adopted(kind(*args))
+    return lambda *args: (
+        numpy("astype", wrapping(args[0], np.dtype(kind)), kind) if has_stand_in(args) else library.adopted(kind(*args))
+    )
 
 
 def deferred(path: str, real: type) -> Callable[..., Object]:
@@ -230,6 +257,7 @@ CALLS: dict[type, Callable[..., Object]] = {
     **{kind: built(kind) for kind in (bool, int, float, complex, range)},
     **{kind: deferred(f"builtins.{kind.__name__}", kind) for kind in (enumerate, zip, reversed)},
     itertools.product: deferred("itertools.product", itertools.product),
+    map: lambda function, *sources: map(model(function) if type(function) is type else function, *sources),
     np.ndarray: lambda shape, dtype=float: library.create("numpy.empty", np.empty, shape, dtype=dtype),
 }
 

@@ -86,7 +86,11 @@ def identical(one: Object, other: Object) -> Object:
     if is_stand_in(one) and (is_stand_in(other) or type(other) in NUMBERS) and not (rank_of(one) or rank_of(other)):
         refuse("`is` of two numbers depends on how Python has stored them; compare with `==`")
     is_copied = type(one) in NUMBERS or type(one) in (tuple, range, slice, str)
-    if is_copied and type(one) is type(other) and (type(one) is tuple and len(one) == len(other) or repr(one) == repr(other)):
+    if (
+        is_copied
+        and type(one) is type(other)
+        and (type(one) is tuple and len(one) == len(other) or repr(one) == repr(other))
+    ):
         refuse("`is` of two equal values depends on how Python has stored them; compare with `==`, or use np.isnan")
     current().outside.tests_identity |= id(one) in current().outside.nodes and id(other) in current().outside.nodes
     return False
@@ -132,8 +136,10 @@ def has_numbers(sequence: Object) -> bool:
 
 
 def member(container: Object, key: Object) -> Object:
-    if type(key) is Traced and not current().gradients and has_numbers(container):
-        return apply("operator", "[]", tuple(container), key)
+    if type(key) is Traced and type(container) in (tuple, list) and not current().gradients:
+        # For a choice among arrays, an unrolled loop is better where one would do.
+        if has_numbers(container) or (all(type(own) is Traced for own in container) and not Tracer.want(key)[0]):
+            return apply("operator", "[]", tuple(container), key)
     return container[key]
 
 

@@ -3,6 +3,7 @@
 Attributes and the items of dicts that it assigns are assigned after each launch. Any other change is refused.
 """
 
+import threading
 from typing import TYPE_CHECKING
 
 from .._native import Read
@@ -23,7 +24,8 @@ class Changes:
 def apply_changes(result: Object, changes: Object) -> Object:
     for target, pairs in changes:
         for key, value in pairs:
-            (dict.__setitem__ if type(target) is dict else object.__setattr__)(target, key, value)
+            kind: Object = threading.local if isinstance(target, threading.local) else object
+            (dict.__setitem__ if type(target) is dict else kind.__setattr__)(target, key, value)
     return result
 
 

@@ -10,8 +10,9 @@ from .. import _errors
 from .._errors import Error, TraceError
 from .places import Places
 
-
 Kinds = tuple[Any, ...]
+
+OVERFLOWS = ("integer overflow", "does not fit", "is out of range for i", "is out of range for u")
 
 KINDS = vars(builtins) | {"LinAlgError": np.linalg.LinAlgError, "np.linalg.LinAlgError": np.linalg.LinAlgError}
 
@@ -55,7 +56,9 @@ class Explainer:
 
     def note(self, message: str, error: BaseException) -> None:
         self.raised[message] = type(error)
-        self.attributes[message] = {name: own for name, own in vars(error).items() if type(own) in (bool, int, float, str)}
+        self.attributes[message] = {
+            name: own for name, own in vars(error).items() if type(own) in (bool, int, float, str)
+        }
 
     def error(self, kind: type[BaseException], message: str, place: int) -> Error:
         found = self.places.line(place)
@@ -68,9 +71,11 @@ class Explainer:
         cause = message.partition(": ")[2] if len(kinds) == 1 or message in self.raised else ""
         if message in self.raised:
             kinds = (self.raised[message],)
+        elif not kinds and any(words in message for words in OVERFLOWS):
+            kinds = (OverflowError,)
         elif kind is _errors.AssertError and not kinds:
             # The builder's other tests are of shapes and of values.
-            kinds = (OverflowError,) if "overflow" in message or "does not fit" in message else (_errors.ShapeError,)
+            kinds = (_errors.ShapeError,)
         elif kind is not _errors.AssertError and all(issubclass(kind, own) for own in kinds):
             kinds = (kind,)
         error = blend((_errors.AssertError,) if kinds == (AssertionError,) else kinds, (cause or message) + where, line)

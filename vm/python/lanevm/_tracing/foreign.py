@@ -50,8 +50,16 @@ def numba_function(node: int) -> Object:
         return boxed(number) if dtype in (np.int64, np.float64) else number
 
     def call(*args: Object) -> Object:
-        signatures = [own for own in dispatcher.nopython_signatures if len(own.args) == len(args) and all(map(suits, args, own.args))]
-        exact = [own for own in signatures if all(rank_of(each) or dtype_of(each).name == str(kind) for each, kind in zip(args, own.args, strict=True))]
+        signatures = [
+            own
+            for own in dispatcher.nopython_signatures
+            if len(own.args) == len(args) and all(map(suits, args, own.args))
+        ]
+        exact = [
+            own
+            for own in signatures
+            if all(rank_of(each) or dtype_of(each).name == str(kind) for each, kind in zip(args, own.args, strict=True))
+        ]
         if len(exact or signatures) != 1:
             refuse(f"no one signature of `{dispatcher.__name__}` suits these arguments; cast them")
         (signature,) = exact or signatures
@@ -106,7 +114,7 @@ def cached(node: int) -> Object:
 
     def call(*args: Object, **keywords: Object) -> Object:
         question: Object = functools.partial(function, *real(args), **{key: real(own) for key, own in keywords.items()})
-        question = outside.questions.setdefault((node, repr((args, keywords))), question)
+        question = outside.answers.setdefault((node, repr((question.args, question.keywords))), question)
         return outside.value(outside.guards.call(question), function.__name__)
 
     return call
@@ -129,8 +137,28 @@ def logger(node: int) -> Object:
     )
 
 
+class Wrapped:
+    """Calls `model`, and has the attributes of the value of `node`."""
+
+    __constant__ = True
+
+    def __init__(self, model: Object, node: int) -> None:
+        self.model_, self.node_ = model, node
+
+    def __call__(self, /, *args: Object, **keywords: Object) -> Object:
+        return self.model_(*args, **keywords)
+
+    def __getattr__(self, name: str) -> Object:
+        return current().outside.attribute(self.node_, name)
+
+
 def wrapper(node: int) -> Object:
     """What the function gets for the value of `node`, if that is such a wrapper."""
+    found = model(node)
+    return Wrapped(found, node) if type(found) is types.FunctionType else found
+
+
+def model(node: int) -> Object:
     kind = type(current().outside.guards.values[node])
     if issubclass(kind, Dispatcher):
         return current().outside.attribute(node, "__wrapped__")

@@ -10,7 +10,7 @@ from types import CellType, CodeType, FunctionType, MethodType
 import numpy as np
 
 from .._native import Tracer
-from . import classes, mutation
+from . import classes, mutation, packing
 from .context import Object, apply, current, here, refuse, restart
 from .errors import titled
 from .guards import MISSING
@@ -67,7 +67,9 @@ def identity_tests(code: CodeType) -> tuple[object, ...]:
     """For each `is` that is not with `None`: the constant on its right, or else `...`."""
     pairs = itertools.pairwise(dis.get_instructions(code) if dis.opmap["IS_OP"] in code.co_code[::2] else ())
     right = [before.argval if before.opname == "LOAD_CONST" else ... for before, own in pairs if own.opname == "IS_OP"]
-    return *(own for own in right if own is not None), *(own for inner in codes_in(code) for own in identity_tests(inner))
+    return *(own for own in right if own is not None), *(
+        own for inner in codes_in(code) for own in identity_tests(inner)
+    )
 
 
 class Unknown:
@@ -90,6 +92,7 @@ class Activation:
     def __init__(self, function: FunctionType, parts: Outlined) -> None:
         self.namespace, self.parts = function.__globals__, parts
         self.outer = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
+        self.region, self.births = Tracer.region(), len(current().births)
         self.cells = {name: CellType() for name in parts.captured}
         current().variable_cells.update((id(cell), cell) for cell in self.cells.values())
 
@@ -113,13 +116,16 @@ class Activation:
             return [(*mutation.contents(cells[name]), UNBOUND)[0] for name in piece.written]
 
         try:
-            return mutation.watched(
+            found = mutation.watched(
                 results, [*values, *(self.outer[name] for name in cells if name in self.outer)], piece.code
-            )  # type: ignore[no-any-return]
+            )
         except Exception as error:
             if piece.attempt is not None:
                 restart(piece.attempt, titled(error))
             raise
+        if number in self.parts.returns and Tracer.region() != self.region:
+            return [packing.packed(found[0], packing.born_since(self.births))]
+        return found  # type: ignore[no-any-return]
 
     def message(self, number: int, values: list[Object]) -> str:
         def hidden(value: Object) -> Object:
@@ -183,6 +189,10 @@ class Function:
                 compared = identity_tests(code)
                 trace.outside.tests_identity |= bool(compared)
                 trace.tests_truths |= any(type(own) is bool for own in compared)
+                if ... in compared and any(
+                    rank_of(own) == 0 and Tracer.want(own)[0] for own in filter(is_stand_in, args)
+                ):
+                    refuse("`is` of a number needs its value, in a function without source; compare with `==`")
                 result = function(*args, **keywords)
             else:
                 binder = FunctionType(parts.binder, {}, None, function.__defaults__)
@@ -191,6 +201,7 @@ class Function:
                 if values and type(values[-1]) is dict and code.co_flags & inspect.CO_VARKEYWORDS:
                     mutation.note_birth(values[-1])
                 result = Tracer.call(here(), parts.outline, Activation(function, parts), values)
+                result = packing.unpacked(result)
         finally:
             trace.is_numba = was_numba
         return boxed(result) if self.is_numba and not was_numba else result

@@ -1,5 +1,6 @@
 """Calls of the functions of NumPy, SciPy and `math`. Each is known by its identity, and never by its name alone."""
 
+import enum
 import functools
 import sys
 import types
@@ -12,12 +13,26 @@ from . import objects
 from .context import Object, apply, current, refuse
 from .values import is_immutable, is_stand_in, is_supported, needs_value, rank_of, settled, table, zero_rank
 
-MODULES = ("numpy", "numpy.linalg", "numpy.fft", "numpy.lib.stride_tricks", "math", "cmath", "scipy.special")
+MODULES = (
+    "numpy",
+    "numpy.linalg",
+    "numpy.fft",
+    "numpy.lib.stride_tricks",
+    "numpy.lib.array_utils",
+    "math",
+    "cmath",
+    "scipy.special",
+)
+
+SHARED_WITH_NUMPY = [
+    "scipy.linalg.norm",
+    *(f"scipy.fft.{name}" for name in ("fft", "ifft", "rfft", "irfft", "fft2", "ifft2")),
+]
 
 # NumPy's functions that reach outside, or that change the arrays which they get.
 IMPURE = frozenset(
     """save savez savez_compressed savetxt load loadtxt genfromtxt fromfile fromregex frombuffer from_dlpack info show_config
-    show_runtime seterr geterr seterrcall geterrcall setbufsize set_printoptions get_printoptions printoptions test
+    show_runtime geterr seterrcall geterrcall setbufsize set_printoptions get_printoptions printoptions test
     frompyfunc array2string array_repr array_str""".split()  # noqa: SIM905
 )
 
@@ -26,6 +41,9 @@ CLASSES = ("errstate", "ndindex", "ndenumerate", "finfo", "iinfo", "vectorize")
 
 # These go to the builder even without a stand-in, since their results may be large.
 CREATORS = frozenset(f"numpy.{name}" for name in "zeros ones empty full arange linspace eye identity tri".split())  # noqa: SIM905
+
+# What a function that is not traced may get as it is. A function is not among them, since it would then run unguarded.
+FIXED = (types.ModuleType, type, enum.Enum)
 
 MODELS: dict[str, Callable[..., Object]] = {}
 
@@ -40,13 +58,18 @@ def path_of(value: Object) -> str | None:
             module[:4]
         ):
             return f"{module}.{name}"
-    return None
+    paths = (path.rpartition(".") for path in SHARED_WITH_NUMPY if path.endswith("." + name))
+    return next(
+        (f"{module}.{name}" for module, _, _ in paths if getattr(sys.modules.get(module), name, None) is value), None
+    )
 
 
 def model(value: Object) -> "Library | None":
     kind = type(value)
-    is_candidate = kind in (np.ufunc, type(np.sum), types.FunctionType, types.BuiltinFunctionType) or issubclass(
-        kind, type
+    is_candidate = (
+        kind in (np.ufunc, type(np.sum), types.FunctionType, types.BuiltinFunctionType)
+        or issubclass(kind, type)
+        or kind.__module__ == "uarray"
     )
     return library(value, path) if is_candidate and (path := path_of(value)) else None
 
@@ -68,6 +91,9 @@ def real(value: Object) -> Object:
         return kind(map(real, value))
     if is_stand_in(value):
         needs_value(value, "this call", "spell it with other functions")
+    outside = current().outside
+    if id(value) in outside.nodes and isinstance(outside.guards.values[node := outside.nodes[id(value)]], FIXED):
+        return outside.guards.same_object(node)
     if kind is objects.Opaque:
         objects.Opaque.refuse(value)
     if kind in (objects.Instance, objects.Module, objects.Numbers):
@@ -117,6 +143,7 @@ class Library:
         self.real, self.path = real, path
 
     def __call__(self, /, *args: Object, **keywords: Object) -> Object:
+        keywords = {name: own for name, own in keywords.items() if own is not np._NoValue}  # type: ignore[attr-defined]
         if self.path in MODELS:
             return MODELS[self.path](self, *args, **keywords)
         if type(self.real) is np.ufunc:
@@ -143,6 +170,8 @@ class Library:
             ):
                 return self.untraced(*args, **keywords)
             return trace.outside.function(written)(*args, **keywords)
+        except (TypeError, AttributeError, NameError):
+            refuse("")
         finally:
             trace.within = outer
 

@@ -1,18 +1,20 @@
 """Where NumPy's functions and methods have more to them than the builder's: types, keywords, views and rank 0."""
 
+import enum
 import functools
+import math
 import operator
 from collections.abc import Callable
 
 import numpy as np
 
 from .._native import Tracer
-from . import objects
+from . import objects, written
 from .context import Object, apply, current, numpy, refuse
 from .floating import ErrorState
 from .iterators import Deferred, Flat
-from .library import MODELS, Library, built, is_traced
-from .values import NUMBERS, Traced, ZeroRank, class_answer, dtype_of, is_stand_in, rank_of, zero_rank
+from .library import MODELS, SHARED_WITH_NUMPY, Library, built, is_traced
+from .values import NUMBERS, Traced, ZeroRank, class_answer, dtype_of, is_stand_in, rank_of, wrapping, zero_rank
 
 # The methods that are NumPy's functions of the array, and those that the builder has as methods.
 FUNCTION_METHODS = frozenset(
@@ -113,11 +115,12 @@ def converted(own: Library, a: Object, dtype: Object = None, order: Object = Non
         options.pop("copy", name in ("array", "copy") or None),
         options.pop("ndmin", int(name.endswith(("contiguousarray", "fortranarray")))),
     )
+    copies = {"ALWAYS": True, "NEVER": False}.get(copies.name) if isinstance(copies, enum.Enum) else copies
     if set(options) - {"subok"}:
         refuse(f"`{name}` has no argument `{min(set(options) - {'subok'})}` here")
     if type(a) is Traced and Tracer.range(a):
         a = numpy("arange", a.start, a.stop, a.step)
-    result = numpy("asarray", a) if dtype is None else numpy("asarray", a, np.dtype(dtype))
+    result = numpy("asarray", a) if dtype is None else numpy("asarray", wrapping(a, np.dtype(dtype)), np.dtype(dtype))
     order = {"ascontiguousarray": "C", "asfortranarray": "F"}.get(name, order)
     result = ordered(result, order, copies=bool(copies))
     if type(a) is ZeroRank and not copies and dtype_of(result) == a.dtype:
@@ -143,7 +146,7 @@ def cast(
         )
     if rank_of(x) or type(x) is ZeroRank:
         return function(np.array)(x, dtype, order=order, copy=copy or None)
-    return numpy("astype", x, np.dtype(dtype))
+    return numpy("astype", wrapping(x, np.dtype(dtype)), np.dtype(dtype))
 
 
 @models("zeros ones empty")
@@ -169,7 +172,12 @@ def always_array(own: Library, *args: Object, **keywords: Object) -> Object:
         return function(np.nonzero)(*args)
     result = own.plain(*args, **keywords)
     keeps_number = own.path in ("numpy.reshape", "numpy.squeeze", "numpy.transpose") and isinstance(args[0], np.generic)
-    if own.path in ("numpy.reshape", "numpy.squeeze") and is_stand_in(args[0]) and rank_of(args[0]) and not rank_of(result):
+    if (
+        own.path in ("numpy.reshape", "numpy.squeeze")
+        and is_stand_in(args[0])
+        and rank_of(args[0])
+        and not rank_of(result)
+    ):
         return args[0][(0,) * args[0].ndim + (...,)]
     return result if keeps_number else zero_rank(result)
 
@@ -280,12 +288,13 @@ def ufunc(
     where: Object = True,
     dtype: Object = None,
     casting: str = "same_kind",
+    **options: Object,
 ) -> Object:
     operands, outs = args[: own.real.nin], args[own.real.nin :] or (out if type(out) is tuple else (out,))
     if not is_traced(args, {"out": out, "where": where}) and (
         outs[0] is not None or where is not True or dtype is not None
     ):
-        return own.untraced(*operands, out=outs, where=where, dtype=dtype, casting=casting)
+        return own.untraced(*operands, out=outs, where=where, dtype=dtype, casting=casting, **options)
     if dtype is not None:
         kinds = [
             each.__class__
@@ -298,13 +307,79 @@ def ufunc(
         operands = tuple(numpy("astype", each, kind) for each, kind in zip(operands, types, strict=False))
     if where is not True and outs[0] is None:
         operands = function(np.broadcast_arrays)(where, *operands)[1:]
-    result = own.plain(*operands)
+    result = own.plain(*operands, **options)
     if own.real.nout == 1:
         return stored(result, outs[0], casting, where)
     return tuple(stored(each, target, casting, where) for each, target in zip(result, [*outs, None], strict=False))
 
 
 MODELS["ufunc"] = ufunc
+
+
+def is_row_major(array: Traced) -> bool:
+    """Whether it is sure to be."""
+    return bool(rank_of(array)) and numpy("ascontiguousarray", array) is array
+
+
+def strides(array: Traced) -> tuple[Object, ...]:
+    if not is_row_major(array) or any(type(own) is int and own == 1 for own in array.shape[:-1]):
+        refuse("`strides` are known only for a row-major array; take a .copy(), or use sliding_window_view")
+    return tuple(math.prod(array.shape[axis + 1 :], start=array.itemsize) for axis in range(array.ndim))
+
+
+@models("lib.stride_tricks.as_strided")
+def strided(own: Library, x: Object, shape: Object = None, strides: Object = None, **options: Object) -> Object:
+    if not is_stand_in(x):
+        return own.untraced(x, shape, strides, **options)
+    if strides is None or not is_row_major(x):
+        refuse("`as_strided` needs strides, and a row-major array; take a .copy(), or use sliding_window_view")
+    shape = tuple(x.shape if shape is None else shape)
+    steps = function(written.steps_within)(x, shape, tuple(strides))
+    view = apply(
+        "strided", "", x.reshape(-1), 0, *(number for pair in zip(shape, steps, strict=True) for number in pair)
+    )
+    # Its elements may overlap, so it cannot be written.
+    return numpy("broadcast_to", view, view.shape)
+
+
+@models("ravel")
+def in_a_row(own: Library, a: Object, order: str = "C") -> Object:
+    if order == "F" or (order != "C" and not is_row_major(function(np.asarray)(a))):
+        return own.plain(function(np.transpose)(a)) if order == "F" else own.plain(a, order=order)
+    return own.plain(a)
+
+
+@models("apply_along_axis")
+def along_axis(_: Library, func1d: Object, axis: Object, arr: Object, *args: Object, **keywords: Object) -> Object:
+    return function(written.along_axis)(lambda row: func1d(row, *args, **keywords), axis, arr)
+
+
+@models("seterr")
+def set_error_state(_: Library, **modes: Object) -> dict[str, str]:
+    """It may only change which warnings are given, and a kernel gives none."""
+    if current().raising or ErrorState(**modes).is_raising:
+        refuse('np.seterr cannot set or lift "raise" here; write `with np.errstate(...)`')
+    return np.geterr()  # type: ignore[return-value]
+
+
+def as_numpy(own: Library, *args: Object, check_finite: bool = True, **keywords: Object) -> Object:
+    """A function of SciPy's that NumPy has too."""
+    if not is_traced(args, keywords):
+        return own.untraced(*args, **keywords)
+    _, module, name = own.path.split(".")
+    if module == "linalg" and check_finite:
+        function(written.require_finite)(args[0])
+    result = function(getattr(getattr(np, module), name))(*args, **keywords)
+    # SciPy has the BLAS measure a vector of floats, which gives a number of Python's.
+    is_blas = name == "norm" and rank_of(result) == 0 and np.ndim(args[0]) == 1 and dtype_of(args[0]).char in "fdFD"
+    return (
+        result.item()
+        if is_blas and (*args[1:], keywords.get("ord"))[0] in (None, 2) and keywords.get("axis") is None
+        else result
+    )
+
+
+MODELS.update(dict.fromkeys(SHARED_WITH_NUMPY, as_numpy))
 
 
 @models("lib.stride_tricks.sliding_window_view")
@@ -320,14 +395,40 @@ def windows(own: Library, x: Object, window_shape: Object, axis: Object = None) 
     return x
 
 
+class Flags:
+    """`array.flags`."""
+
+    def __init__(self, array: Traced) -> None:
+        self.array = array
+
+    def __contents__(self) -> list[Object]:
+        return []
+
+    def __getattr__(self, name: str) -> bool:
+        if name.lower() == "writeable" and type(self.array) is Traced and Tracer.is_writable(self.array):
+            current().outside.require_writable()
+            return bool(rank_of(self.array))
+        if name.lower() not in ("c_contiguous", "contiguous", "c", "forc") or not is_row_major(self.array):
+            refuse(f"the flag `{name}` is not known while a function is traced; test it outside")
+        return True
+
+    __getitem__ = __getattr__
+
+
 def array_attribute(value: Traced, name: str) -> Object:
     """The attributes and methods that a stand-in does not have itself."""
     if name in FUNCTION_METHODS:
         return functools.partial(function(getattr(np, name)), value)
     if name == "item" and current().gradients and not rank_of(value) and dtype_of(value).kind == "f":
         return lambda: numpy("astype", value, float)
+    if name == "strides":
+        return strides(value)
+    if name == "flags":
+        return Flags(value)
     if name == "view":
-        return lambda dtype=None: value[...] if dtype is None or value.dtype == dtype else refuse("`view` cannot change a type; use astype")
+        return lambda dtype=None: (
+            value[...] if dtype is None or value.dtype == dtype else refuse("`view` cannot change a type; use astype")
+        )
     if name in OWN_METHODS:
         keeps_array = name in ("reshape", "transpose") and (rank_of(value) or type(value) is ZeroRank)
         return lambda *args, **keywords: (zero_rank if keeps_array else lambda own: own)(

@@ -3,8 +3,9 @@
 import enum
 import functools
 import operator
+import threading
 import types
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import NoReturn
 
 import numpy as np
@@ -37,7 +38,7 @@ get = object.__getattribute__
 
 def is_plain_class(kind: type) -> bool:
     """Whether its instances are only their attributes, and Python code."""
-    bases = (own for own in kind.__mro__ if own not in (object, types.SimpleNamespace))
+    bases = (own for own in kind.__mro__ if own not in (object, types.SimpleNamespace, threading.local))
     is_written = all(
         own.__flags__ & (HEAP_TYPE | IMMUTABLE_TYPE) == HEAP_TYPE or own.__module__ == "typing" for own in bases
     )
@@ -135,7 +136,9 @@ class Instance:
             store(self, name, value)
 
     def __delattr__(self, name: str) -> None:
-        refuse(f"it deletes the attribute `{name}`; assign None")
+        if get(self, "node") is not None or name not in get(self, "__dict__"):
+            refuse(f"it deletes the attribute `{name}`; assign None")
+        del get(self, "__dict__")[name]
 
     def __contents__(self) -> list[Object]:
         return contents(get(self, "__dict__"))
@@ -239,7 +242,9 @@ class Class:
             return current().outside.constant(kind(*args), kind.__name__)
         is_ordinary = type(kind).__call__ is type.__call__ and declared(kind, "__new__") is object.__new__
         if not is_ordinary or not is_plain_class(kind) or getattr(kind, "__abstractmethods__", None):
-            refuse(f"an instance of {kind.__name__} cannot be made while a function is traced; make it outside, or use arrays")
+            refuse(
+                f"an instance of {kind.__name__} cannot be made while a function is traced; make it outside, or use arrays"
+            )
         proxy = note_birth(Instance(kind, None))
         (object if (initialise := special(proxy, "__init__")) is MISSING else initialise)(*args, **keywords)
         return proxy
@@ -255,7 +260,7 @@ class Class:
         return issubclass(real_class(kind), get(self, "real"))
 
     def __or__(self, other: Object) -> Object:
-        return self, other
+        return get(self, "real") | real_class(other)
 
     __ror__ = __or__
 
@@ -331,7 +336,9 @@ class Opaque:
         if kind is np.ndarray:
             refuse(f"`{label}` has the dtype {value.dtype}, which is not supported; pass arrays of numbers")
         if any(hasattr(kind, name) for name in ARRAY_PROTOCOLS):
-            refuse(f"`{label}` is of the class {kind.__name__}, whose operations are not NumPy's; take np.asarray of it")
+            refuse(
+                f"`{label}` is of the class {kind.__name__}, whose operations are not NumPy's; take np.asarray of it"
+            )
         if callable(value):
             refuse(f"`{label}` is not written in Python, and is not supported; call it outside, and pass its result")
         refuse(
@@ -374,6 +381,36 @@ def array_of(value: Opaque) -> Object:
     if not any(hasattr(get(value, "kind"), name) for name in ARRAY_PROTOCOLS):
         Opaque.refuse(value)
     return outside.derived(node, outside.guards.call(np.asarray, node), get(value, "label"))
+
+
+class Registry(Mapping[Object, Object]):
+    """A large dict from outside."""
+
+    def __init__(self, node: int, label: str) -> None:
+        self.node, self.label = node, label
+
+    def __getitem__(self, key: Object) -> Object:
+        hash(key)
+        if (value := current().outside.item(self.node, key, self.label)) is MISSING:
+            raise KeyError(key)
+        return value
+
+    def __iter__(self) -> Iterator[Object]:
+        guards = current().outside.guards
+        guards.same_value(keys := guards.call(tuple, self.node))
+        return iter(guards.values[keys])
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+    def __setitem__(self, *_: Object) -> NoReturn:
+        refuse(f"`{self.label}` is a large dict from outside, which can only be read; take dict() of it")
+
+    __getattr__ = __delitem__ = __or__ = __ror__ = __setitem__
+
+    @property
+    def __class__(self) -> type:  # type: ignore[misc, override]
+        return dict
 
 
 class Numbers:

@@ -42,6 +42,8 @@ class Outlined(NamedTuple):
     # Takes the function's arguments, and gives the values of its parameters.
     binder: CodeType
     captured: tuple[str, ...]
+    # The numbers of the pieces that give what is returned.
+    returns: frozenset[int]
     # The places of the statements that may be left to Python, and of the `while` loops among them.
     choices: frozenset[int]
     whiles: frozenset[int]
@@ -71,6 +73,7 @@ class Outliner:
         # For each piece: what it reads, what it writes, and its `try`.
         self.pieces: list[tuple[list[str], list[str] | None, int | None]] = []
         self.attempt: int | None = None
+        self.returns: set[int] = set()
         self.choices: set[int] = set()
         self.whiles: set[int] = set()
 
@@ -137,6 +140,7 @@ class Outliner:
                 return [(type(node).__name__.lower(), place)]
             case ast.Return():
                 piece = self.value(node.value or at(node, ast.Constant(None)), steps, place)
+                self.returns.add(piece[0])
                 return [*steps, ("return", place, piece)]
             case ast.Raise():
                 rewriter = self.rewriter()
@@ -248,9 +252,8 @@ def outline(code: CodeType, namespace: dict[str, Object], left: Container[int]) 
         pieces.append(Piece(codes[f"{code.co_name} {number}"], [*read, *captured], written, attempt))
     place = statement_place(code.co_filename, node.lineno, node.col_offset)
     native = _native.Outline(code.co_name, place, names, list(captured), steps)
-    return Outlined(
-        native, pieces, codes["<lambda>"], captured, frozenset(outliner.choices), frozenset(outliner.whiles)
-    )
+    sets = map(frozenset, (outliner.returns, outliner.choices, outliner.whiles))
+    return Outlined(native, pieces, codes["<lambda>"], captured, *sets)
 
 
 KNOWN: WeakKeyDictionary[CodeType, dict[tuple[str, frozenset[int]], Outlined | None]] = WeakKeyDictionary()

@@ -26,7 +26,7 @@ from .values import NUMBERS, element_view, is_stand_in, is_supported, zero_rank
 if TYPE_CHECKING:
     from .trace import Strategy
 
-# A list of more numbers than this is one array to the kernel.
+# A list of more numbers than this is one array to the kernel, and a larger dict is read only where it is used.
 MAX_SEPARATE = 64
 
 # The most values that a function may read from outside.
@@ -37,7 +37,8 @@ RESERVED = re.compile(r"way|(n|result)\d+")
 
 MAPPINGS = (collections.OrderedDict, collections.Counter, collections.defaultdict)
 
-CONSTANT_KINDS = (np.finfo, np.iinfo, re.Pattern, types.GenericAlias, types.UnionType)
+NUMPY_FLAGS = (np._CopyMode, type(np._NoValue))  # type: ignore[attr-defined]
+CONSTANT_KINDS = (*NUMPY_FLAGS, np.finfo, np.iinfo, re.Pattern, types.GenericAlias, types.UnionType)
 
 
 def is_plain(value: Object) -> bool:
@@ -66,8 +67,8 @@ class Outside:
         self.names = {""}
         # The nodes that come from the call's own arguments.
         self.given = {POSITIONAL, KEYWORDS}
-        # The calls of cached functions that the guards make, so that each reading finds the same nodes.
-        self.questions: dict[tuple[int, str], Callable[[], Object]] = {}
+        # What has been made for the guards, so that each reading finds the same nodes.
+        self.answers: dict[object, Object] = {}
         # Whether the function has asked which objects are one.
         self.tests_identity = False
         self.shared = memory.Shared(self)
@@ -101,8 +102,19 @@ class Outside:
     def keep_apart(self) -> None:
         """If the function has asked which objects are one, has the guards check that those which differ now still do."""
         if self.tests_identity:
-            nodes = [node for node in self.firsts.values() if type(self.values[node]) not in (Function, objects.Module, objects.Class)]
+            nodes = [
+                node
+                for node in self.firsts.values()
+                if type(self.values[node]) not in (Function, objects.Module, objects.Class)
+            ]
             self.guards.check("distinct", *nodes)
+
+    def require_writable(self) -> None:
+        for name, node, value in self.arguments:
+            if type(value) is np.ndarray and not self.guards.same_object(
+                self.guards.attribute(self.guards.attribute(node, "flags"), "writeable")
+            ):
+                refuse(f"the flag `writeable` is not known beside `{name}`, which is read-only; test it outside")
 
     def error_state(self) -> ErrorState:
         """NumPy's, as the caller has set it."""
@@ -241,6 +253,8 @@ class Outside:
         ):
             guards.same_type(array)
             return objects.Numbers(self.argument(array, label))
+        if kind is dict and len(value) > MAX_SEPARATE and node not in self.given and all(map(is_plain, value)):
+            return objects.Registry(node, label)
         if kind in (list, set, dict, types.MappingProxyType, *MAPPINGS):
             return self.container(node, label)
         if kind is functools.partial:

@@ -21,6 +21,7 @@ from .functions import UNBOUND
 from .guards import Guards
 from .outline import WHILES
 from .outside import Outside
+from .packing import Packed, packer, unpacked
 from .places import Places
 from .values import NUMBERS, Traced, ZeroRank, element_view, is_immutable, is_supported, table, zero_rank
 
@@ -144,6 +145,8 @@ class Trace:
 
     def variable(self, value: Object) -> Object:
         kind = type(value)
+        if kind is Packed:
+            return [packer(value.form), *value.members]
         if kind is ZeroRank:
             return [zero_rank, Traced(value)] if value.view_ is None else [element_view, value.view_]
         if issubclass(kind, np.generic) and is_supported(value.dtype):
@@ -156,6 +159,8 @@ class Trace:
         kind = type(value)
         if id(value) in self.outside.nodes:
             return Read(self.outside.nodes[id(value)])
+        if kind is Packed:
+            return self.result(unpacked(value, lambda own: own))
         if kind is Changes:
             return [apply_changes, value.result, value.changes]
         if kind is ZeroRank:
@@ -222,11 +227,11 @@ def compiled(function: Object, machine: Machine, args: Object, keywords: Object,
 
     Gives the kernel, and the size of the arrays that the function has read from outside.
     """
-    first: Error | None = None
+    reported: Error | None = None
     has_constants = has_wanted = False
     for level in (own for own in Level if own >= known.level):
-        if (level == Level.CONSTANTS and not has_constants and first) or (
-            level == Level.WHILE_LOOPS and not has_wanted and first
+        if (level == Level.CONSTANTS and not has_constants and reported) or (
+            level == Level.WHILE_LOOPS and not has_wanted and reported
         ):
             continue
         strategy, count = Strategy(level, set(known.left_to_python), known.numbers), -1
@@ -242,5 +247,5 @@ def compiled(function: Object, machine: Machine, args: Object, keywords: Object,
                 known.level, known.left_to_python, known.has_numba = level, strategy.left_to_python, strategy.has_numba
                 kept = (own for node, own in enumerate(trace.guards.values) if node not in trace.outside.given)
                 return entry, sum(own.nbytes for own in kept if type(own) is np.ndarray)
-        first = last if first is None or level <= Level.INTEGERS else first
-    raise first or TraceError()
+        reported = last if reported is None or level <= Level.LENGTHS_AND_FLOATS else reported
+    raise reported or TraceError()

@@ -56,6 +56,7 @@ def is_immutable(value: object) -> bool:
         or value is ...
         or issubclass(kind, (*IMMUTABLE, re.Pattern, ModuleType))
         or hasattr(kind, "__constant__")
+        or value is np._NoValue  # type: ignore[attr-defined]
     )
 
 
@@ -118,6 +119,14 @@ def needs_value(value: Handle, use: str, advice: str) -> NoReturn:
     can_be_known, loop = Tracer.want(value)
     current().has_wanted |= can_be_known
     restart(loop, f"{use} needs a value, which depends on data here; {advice}")
+
+
+def wrapping(value: Object, dtype: np.dtype) -> Object:
+    """`value` on its way to `dtype`. NumPy casts floats to small integers through larger ones, so those wrap."""
+    if dtype.kind not in "iu" or dtype.itemsize + (dtype.kind == "i") > 4 or not is_stand_in(value):
+        return value
+    own = (Tracer.describe(value) or (0, None))[1]
+    return numpy("astype", value, np.int32 if dtype.itemsize < 4 else np.int64) if own and own.kind == "f" else value
 
 
 def settled(result: Object) -> Object:
@@ -216,6 +225,8 @@ class Traced(Handle):
         )
 
     def __setitem__(self, key: Object, value: Object) -> None:
+        if is_stand_in(value) and (description := Tracer.describe(self)) and description[1] and rank_of(value):
+            value = wrapping(value, description[1])
         Tracer.apply(here(), "operator", "[]=", (self, subscript(key), value))
 
     def length(self) -> Object:
@@ -268,7 +279,11 @@ class Traced(Handle):
         return current().outside.constant(function, function.__name__)(*args, **keywords)
 
     def __bool__(self) -> NoReturn:
-        needs_value(self, "this test", "a gradient passes no branch on data, so use np.where" if current().gradients else NO_SOURCE)
+        needs_value(
+            self,
+            "this test",
+            "a gradient passes no branch on data, so use np.where" if current().gradients else NO_SOURCE,
+        )
 
     def __index__(self) -> int:
         if rank_of(self) or dtype_of(self).kind not in "biu":

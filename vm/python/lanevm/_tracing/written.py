@@ -35,3 +35,31 @@ def rows(gradients: Callable[[Any], Any], count: int, variables: list[Any]) -> l
         for table, gradient in zip(tables, gradients(row), strict=True):
             table[row] = gradient
     return tables
+
+
+def along_axis(function: Callable[[Any], Any], axis: int, array: Any) -> Any:  # noqa: ANN401
+    """`np.apply_along_axis`."""
+    lines = np.moveaxis(np.asarray(array), axis, -1)
+    first = np.asarray(function(lines[(0,) * (lines.ndim - 1)]))
+    result = np.empty(lines.shape[:-1] + first.shape, first.dtype)
+    if lines.ndim == 1:
+        return first
+    for index in np.ndindex(lines.shape[:-1]):
+        result[index] = function(lines[index]) if any(index) else first
+    start = axis % lines.ndim
+    return result.transpose(*range(start), *range(lines.ndim - 1, result.ndim), *range(start, lines.ndim - 1))
+
+
+def steps_within(array: Any, shape: tuple[int, ...], strides: tuple[int, ...]) -> tuple[int, ...]:  # noqa: ANN401
+    """The strides in elements, for a view that must stay inside `array`."""
+    if any(stride < 0 or stride % array.itemsize for stride in strides) or any(length < 0 for length in shape):
+        raise NotImplementedError("as_strided takes only strides that are whole elements, and not negative")
+    steps = tuple(stride // array.itemsize for stride in strides)
+    if sum((length - 1) * step for length, step in zip(shape, steps, strict=True)) >= array.size and all(shape):
+        raise NotImplementedError("as_strided reaches beyond its array")
+    return steps
+
+
+def require_finite(array: Any) -> None:  # noqa: ANN401
+    if not np.isfinite(array).all():
+        raise ValueError("array must not contain infs or NaNs")

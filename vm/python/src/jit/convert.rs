@@ -44,7 +44,9 @@ impl Session {
             && object.get_type().is(&self.stand_in)
         {
             let value = self.value_of(handle)?;
-            let Some((options, with)) = value.options().filter(|_| purpose == Purpose::Result) else { return Ok(value.clone()) };
+            let Some((options, with)) = value.options().filter(|_| purpose == Purpose::Result) else {
+                return Ok(value.clone());
+            };
             return options.into_iter().map(|own| part(self.to_python(py, own))).collect::<PyResult<_>>().map(with);
         } else if object.is_exact_instance_of::<PyInt>()
             && let Ok(number) = object.extract()

@@ -122,7 +122,9 @@ impl Guards {
                 Action::Equals => return equals(&source(0), &object),
                 Action::HasLength(length) => return source(0).len().is_ok_and(|own| own == length),
                 Action::Same => return source(0).is(source(1)),
-                Action::Distinct => return (0..sources.len()).all(|at| (0..at).all(|other| !source(at).is(source(other)))),
+                Action::Distinct => {
+                    return (0..sources.len()).all(|at| (0..at).all(|other| !source(at).is(source(other))));
+                }
                 Action::IsLike => return is_like(&source(0), &object).unwrap_or(false),
                 Action::Object => {
                     values.all.push(object);

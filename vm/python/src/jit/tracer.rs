@@ -203,6 +203,11 @@ impl Tracer {
         Ok(Some((own.rank, own.dtype.map(|dtype| descr_of(value.py(), dtype)).transpose()?, own.is_python)))
     }
 
+    #[staticmethod]
+    fn is_writable(value: &Bound<Handle>) -> PyResult<bool> {
+        Ok(held(value)?.is_writable())
+    }
+
     /// The start, the stop and the step, if it is a range.
     #[staticmethod]
     fn range<'py>(value: &Bound<'py, Handle>) -> PyResult<Option<Object<'py>>> {

@@ -229,6 +229,10 @@ impl Array {
         self.window.is_none() && self.storage.buffer().is_some()
     }
 
+    pub fn is_frozen(&self) -> bool {
+        self.frozen.is_some()
+    }
+
     /// The same array, which may not be written, for this reason.
     pub fn frozen(&self, reason: &'static str) -> Array {
         Array { frozen: Some(reason), ..self.clone() }

@@ -179,7 +179,9 @@ impl Builder {
         let value = if ty.is_integer() { self.compute(op, &[x, y]) } else { self.compute(Op::Sel, &[is_beyond, y, x]) };
         let is_python = self.compute(Op::Sel, &[is_beyond, b.is_python, a.is_python]);
         if is_python != FALSE && ty.limits().is_none() {
-            [&a, &b].into_iter().for_each(|own| self.merged.note(value, &[(own.value, own.ty)], super::Whole::Sometimes));
+            [&a, &b]
+                .into_iter()
+                .for_each(|own| self.merged.note(value, &[(own.value, own.ty)], super::Whole::Sometimes));
         }
         if is_python != FALSE {
             self.drift.note(value, &[a.value, b.value], false);

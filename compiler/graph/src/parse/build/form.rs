@@ -5,9 +5,9 @@ use super::array::{Array, Storage, Window};
 use super::lengths::length_in;
 use super::number::{ANY_INTEGER, Number};
 use super::{Builder, FALSE, TRUE};
+use crate::Dim;
 use crate::parse::object::{Item, Object};
 use crate::promote::is_real;
-use crate::{Dim, Shape};
 use lanevm_isa::{Operand, Reg, Scalar, Type};
 use rustc_hash::FxHashMap;
 use std::mem::discriminant;
@@ -265,7 +265,7 @@ impl Builder {
                     is_natural: value >= 0.0,
                     reach,
                     adapts: !self.keeps_types,
-merges: !self.splits_types,
+                    merges: !self.splits_types,
                 })
             }
             Object::Number(number) => Some(self.kind_of(number)),
@@ -276,7 +276,7 @@ merges: !self.splits_types,
                 is_natural: false,
                 reach: 0.0,
                 adapts: false,
-merges: !self.splits_types,
+                merges: !self.splits_types,
             }),
             _ => None,
         }
@@ -286,7 +286,15 @@ merges: !self.splits_types,
         let is_python = if let Operand::Literal(truth) = number.is_python { Some(truth.bits() != 0) } else { None };
         let is_natural = number.dim.as_ref().map_or(number.ty == Type::Bool, |dim| self.is_natural(dim));
         let reach = if is_python == Some(false) { 0.0 } else { number.reach };
-        Kind { ty: number.ty, is_python, constant: number.literal(), is_natural, reach, adapts: !self.keeps_types, merges: !self.splits_types }
+        Kind {
+            ty: number.ty,
+            is_python,
+            constant: number.literal(),
+            is_natural,
+            reach,
+            adapts: !self.keeps_types,
+            merges: !self.splits_types,
+        }
     }
 
     /// Whether `form` takes `sample`. If so, what its slots get is added to `moves`.
@@ -340,9 +348,4 @@ merges: !self.splits_types,
             }
         }
     }
-}
-
-/// The lengths of an array that are each one register.
-pub(super) fn shape_in(registers: &[Reg]) -> Shape {
-    registers.iter().map(|&reg| length_in(reg, true)).collect()
 }

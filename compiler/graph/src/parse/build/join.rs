@@ -4,7 +4,8 @@
 //! the ways part. Values that no one [`Form`] takes, such as two different arrays, become a [`Choice`].
 
 use super::array::{Array, Storage};
-use super::form::{Carried, Form, Former, Moved, Sample, shape_in};
+use super::form::{Carried, Form, Former, Moved, Sample};
+use super::lengths::length_in;
 use super::pending::{is_counted, update};
 use super::{Builder, FALSE, TRUE, Whole, integer};
 use crate::Shape;
@@ -375,10 +376,18 @@ impl Former<'_> {
             return Carry { key, buf: self.b.declare(name, ty, &shape, BufferKind::Local), shape, lengths: Vec::new() };
         }
         let lengths: Vec<Reg> = (0..rank).map(|_| self.slot(Type::I64)).collect();
+        // A sum that starts as `np.zeros(1)` broadcasts in its first iteration.
+        let length = |(axis, &reg): (usize, &Reg)| match storages
+            .iter()
+            .any(|own| own.shape()[axis].is_one() || own.shape()[axis].may_broadcast())
+        {
+            true => length_in(reg, true).broadcasting(),
+            false => length_in(reg, true),
+        };
         Carry {
             key,
             buf: self.b.declare(name, ty, &[0.into()], BufferKind::OpenLocal),
-            shape: shape_in(&lengths),
+            shape: lengths.iter().enumerate().map(length).collect(),
             lengths,
         }
     }

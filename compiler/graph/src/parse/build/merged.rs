@@ -44,7 +44,9 @@ impl Merged {
         let (mut found, mut has_grown) = (FxHashMap::<Reg, Whole>::default(), !self.shown.is_empty());
         while std::mem::take(&mut has_grown) {
             for (result, sources, most) in &self.rules {
-                let least = |least: Whole, reg| found.get(reg).map_or(Whole::Never, |&own| if own < least { own } else { least });
+                let least = |least: Whole, reg| {
+                    found.get(reg).map_or(Whole::Never, |&own| if own < least { own } else { least })
+                };
                 let whole = sources.iter().fold(*most, least);
                 if whole > found.get(result).copied().unwrap_or_default() {
                     found.insert(*result, whole);

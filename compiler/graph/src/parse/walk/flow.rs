@@ -50,7 +50,15 @@ impl<'a> Walker<'a> {
             Err(fault) if fault.error.cause == Cause::Spelling => Err(fault),
             Err(fault) => {
                 self.at(&fault.span);
-                _ = self.b.require(FALSE, &self.b.spelt(&fault.error.message));
+                let message = self.b.spelt(&fault.error.message);
+                let is_titled =
+                    fault.exception.is_some() || message.split(':').next().is_some_and(|own| own.ends_with("Error"));
+                let title = if is_titled || fault.error.cause != Cause::Type || self.hosting.is_none() {
+                    ""
+                } else {
+                    "TypeError: "
+                };
+                _ = self.b.require(FALSE, &format!("{title}{message}"));
                 Ok(None)
             }
         }

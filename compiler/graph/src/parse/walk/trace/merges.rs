@@ -43,11 +43,17 @@ impl Walker<'_> {
             self.b.merged.note(result.value, &sources, Whole::Sometimes);
         }
         let has_floats = arrays().any(|ty| ty.limits().is_none());
-        let is_blind = is_among(BLIND, name) || name.starts_with("math.") || has_floats || (is_arithmetic && arrays().next().is_none());
+        let is_blind = is_among(BLIND, name)
+            || name.starts_with("math.")
+            || has_floats
+            || (is_arithmetic && arrays().next().is_none());
         for number in numbers(operands) {
             // Beside a narrower array, it shows whether a number is Python's.
-            let is_narrower = |ty: Type| ty.bits() < number.ty.bits() && ty.limits().is_some() == number.ty.limits().is_some();
-            let widens = !matches!(name, "[]" | "[]=") && !matches!(operation, Operation::Update(_)) && arrays().any(is_narrower);
+            let is_narrower =
+                |ty: Type| ty.bits() < number.ty.bits() && ty.limits().is_some() == number.ty.limits().is_some();
+            let widens = !matches!(name, "[]" | "[]=")
+                && !matches!(operation, Operation::Update(_))
+                && arrays().any(is_narrower);
             self.b.merged.is_certain |= matches!(number.is_python, Operand::Reg(_)) && widens;
             if !is_blind {
                 self.b.merged.show(number.value, Whole::ThroughLoop);

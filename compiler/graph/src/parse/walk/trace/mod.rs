@@ -182,7 +182,8 @@ impl<'a> Tracer<'_, 'a> {
         let input = self.hosting().reading.input(given);
         self.value(|walker| {
             let (outer, gradients) = (walker.b.open_prologue(), std::mem::take(&mut walker.b.gradients));
-            let item = walker.argument(given, &input).and_then(|item| walker.b.flush().map(|()| walker.b.moderate(item)));
+            let item =
+                walker.argument(given, &input).and_then(|item| walker.b.flush().map(|()| walker.b.moderate(item)));
             walker.b.close_prologue(outer);
             walker.b.gradients = gradients;
             item

@@ -162,8 +162,12 @@ impl Value {
     pub fn options(&self) -> Option<(Vec<Value>, impl FnOnce(Vec<Value>) -> Value)> {
         let Object::Choice(choice) = &self.item.object else { return None };
         let with = |options: Vec<Value>| {
-            let choice = Choice { selector: choice.selector, options: options.into_iter().map(|own| own.item).collect() };
-            Value { item: Item { object: Object::Choice(choice.into()), span: 0..0 }, conditions: self.conditions.clone() }
+            let choice =
+                Choice { selector: choice.selector, options: options.into_iter().map(|own| own.item).collect() };
+            Value {
+                item: Item { object: Object::Choice(choice.into()), span: 0..0 },
+                conditions: self.conditions.clone(),
+            }
         };
         Some((choice.options.iter().cloned().map(Value::of).collect(), with))
     }
@@ -171,6 +175,11 @@ impl Value {
     /// `None` unless it is a number or an array, of one rank.
     pub fn description(&self) -> Option<Description> {
         describe(&self.item)
+    }
+
+    /// Whether nothing keeps the builder from writing its arrays.
+    pub fn is_writable(&self) -> bool {
+        self.item.choice().is_none() && self.item.arrays().iter().all(|own| !own.is_frozen())
     }
 
     /// The start, the stop and the step, if it is a `range` or a `prange`.

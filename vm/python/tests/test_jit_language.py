@@ -441,7 +441,7 @@ def objects_that_data_chooses(x):
 
 def summary(row):
     if row[0] > 0:
-        return {"best": [row.max()], "result": Result(row.mean(), row)}
+        return {"best": [row.max()], "result": Result(row.mean(), row * 2)}
     return {"best": [row[1]], "result": Result(row[0], -row)}
 
 

@@ -136,10 +136,11 @@ def has_numbers(sequence: Object) -> bool:
 
 
 def member(container: Object, key: Object) -> Object:
-    if type(key) is Traced and type(container) in (tuple, list) and not current().gradients:
-        # For a choice among arrays, an unrolled loop is better where one would do.
-        if has_numbers(container) or (all(type(own) is Traced for own in container) and not Tracer.want(key)[0]):
-            return apply("operator", "[]", tuple(container), key)
+    if type(key) is not Traced or type(container) not in (tuple, list) or current().gradients:
+        return container[key]
+    # For a choice among arrays, an unrolled loop is better where one would do.
+    if has_numbers(container) or (all(type(own) is Traced for own in container) and not Tracer.want(key)[0]):
+        return apply("operator", "[]", tuple(container), key)
     return container[key]
 
 

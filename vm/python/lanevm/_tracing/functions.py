@@ -222,8 +222,8 @@ class Function:
     def __contents__(self) -> list[Object]:
         return [self.real, *vars(self.real).values()] if self.node is None else []
 
-    @property
-    def __class__(self) -> type:  # type: ignore[misc, override]
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
         return FunctionType
 
 

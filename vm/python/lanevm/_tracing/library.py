@@ -185,6 +185,6 @@ class Library:
             return library(member, f"{self.path}.{name}")
         return member if is_immutable(member) else refuse(f"`{self.path}.{name}` is not supported")
 
-    @property
-    def __class__(self) -> type:  # type: ignore[misc, override]
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
         return type(self.real)

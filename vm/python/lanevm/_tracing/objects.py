@@ -408,8 +408,8 @@ class Registry(Mapping[Object, Object]):
 
     __getattr__ = __delitem__ = __or__ = __ror__ = __setitem__
 
-    @property
-    def __class__(self) -> type:  # type: ignore[misc, override]
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
         return dict
 
 
@@ -434,8 +434,8 @@ class Numbers:
     def __contents__(self) -> list[Object]:
         return []
 
-    @property
-    def __class__(self) -> type:  # type: ignore[misc, override]
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
         return list
 
     __getattr__ = refuse

@@ -20,7 +20,8 @@ class Packed:
 
     def refuse(self, *_: Object, **__: Object) -> NoReturn:
         refuse(
-            "the form of this list, dict or object depends on data; give it the same members, of the same ranks, on each way"
+            "the form of this list, dict or object depends on data; "
+            "give it the same members on each way, of the same ranks, and put copies in it in place of views"
         )
 
     __getattr__ = __getitem__ = __setitem__ = __iter__ = __len__ = __bool__ = __call__ = __eq__ = __repr__ = refuse

@@ -183,8 +183,8 @@ class Traced(Handle):
 
     __slots__ = ()
 
-    @property
-    def __class__(self) -> type:  # type: ignore[misc, override]
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
         return class_answer(self, lambda own: own)  # type: ignore[no-any-return]
 
     def __getattr__(self, name: str) -> Object:
@@ -278,7 +278,7 @@ class Traced(Handle):
     def __array_function__(self, function: Object, _: Object, args: Object, keywords: Object) -> Object:
         return current().outside.constant(function, function.__name__)(*args, **keywords)
 
-    def __bool__(self) -> NoReturn:
+    def __bool__(self) -> NoReturn:  # noqa: PLE0304
         needs_value(
             self,
             "this test",
@@ -295,7 +295,7 @@ class Traced(Handle):
 
     __float__ = __complex__ = __trunc__ = __floor__ = __ceil__ = __int__
 
-    def __hash__(self) -> NoReturn:
+    def __hash__(self) -> NoReturn:  # noqa: PLE0309
         needs_value(self, "a key of a dict or a set", "use an array indexed by the key")
 
     def __array__(self, *_: Object, **__: Object) -> NoReturn:

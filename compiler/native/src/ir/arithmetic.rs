@@ -158,6 +158,9 @@ impl Builder {
                 let joined = self.or(magnitude, sign);
                 self.bitcast(joined, ty.elem)
             }
+            _ if compares && !float && a == b => {
+                self.constant(ty.mask(), matches!(op, Op::Eq | Op::Le | Op::Ge).into())
+            }
             _ if compares && ty.elem == Type::Bool => {
                 let bytes = [a, b].map(|value| self.convert(value, Type::U8));
                 self.compute(op, &bytes)

@@ -5,7 +5,7 @@ use super::{Address, Block, BlockId, Edge, Exit, Function, Inst, Prim, Ty, Value
 use lanevm_isa::analysis::Interval;
 use lanevm_isa::{Op, Scalar};
 use lanevm_target::Target;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 /// A region of code whose values are not seen outside it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,13 +22,14 @@ struct OpenScope {
     /// The block that was being filled when it opened, which dominates it.
     before: BlockId,
     shared: Vec<Value>,
-    /// The last conditions on which the function would have returned.
-    refuted: Values,
+    /// The conditions on which the function would have returned.
+    refuted: Vec<Value>,
+    wrapped: Vec<[Value; 2]>,
 }
 
 impl OpenScope {
     fn new(kind: Scope, before: BlockId) -> OpenScope {
-        OpenScope { kind, before, shared: Vec::new(), refuted: Values::new() }
+        OpenScope { kind, before, shared: Vec::new(), refuted: Vec::new(), wrapped: Vec::new() }
     }
 }
 
@@ -62,6 +63,10 @@ pub struct Builder {
     /// By value: its position in `scopes`.
     depths: Vec<u32>,
     shared: FxHashMap<(Inst, Ty), Value>,
+    /// Those of all open scopes.
+    refuted: FxHashSet<Value>,
+    /// The checked results of `INDEX` in all open scopes, by the index and the size.
+    wrapped: FxHashMap<[Value; 2], Value>,
     /// The arguments of all jumps.
     passed: usize,
 }
@@ -78,6 +83,8 @@ impl Builder {
             scopes: vec![whole],
             depths: Vec::new(),
             shared: FxHashMap::default(),
+            refuted: FxHashSet::default(),
+            wrapped: FxHashMap::default(),
             passed: 0,
         };
         let entry = builder.new_block(&[]);
@@ -262,8 +269,15 @@ impl Builder {
     }
 
     fn forget_scope(&mut self) {
-        for value in self.scopes.pop().map(|scope| scope.shared).unwrap_or_default() {
+        let Some(scope) = self.scopes.pop() else { return };
+        for value in scope.shared {
             self.shared.remove(&self.function.values[value.0 as usize]);
+        }
+        for condition in scope.refuted {
+            self.refuted.remove(&condition);
+        }
+        for sources in scope.wrapped {
+            self.wrapped.remove(&sources);
         }
     }
 
@@ -306,15 +320,24 @@ impl Builder {
 
     /// Whether the scalar `condition` is known to be false here.
     pub fn is_refuted(&self, condition: Value) -> bool {
-        self.as_word(condition) == Some(0) || self.scopes.iter().any(|scope| scope.refuted.contains(&condition))
+        self.as_word(condition) == Some(0) || self.refuted.contains(&condition)
+    }
+
+    /// What `INDEX` has given for this index and size on the way here.
+    pub fn wrapped(&self, sources: [Value; 2]) -> Option<Value> {
+        self.wrapped.get(&sources).copied()
+    }
+
+    pub fn note_wrapped(&mut self, sources: [Value; 2], result: Value) {
+        self.scopes.last_mut().expect("the function is a scope").wrapped.push(sources);
+        self.wrapped.insert(sources, result);
     }
 
     /// Returns `status` if `condition`, which is seldom true, holds. What `before` emits runs first.
     pub fn return_if(&mut self, condition: Value, status: u32, before: impl FnOnce(&mut Builder)) {
         if !self.is_refuted(condition) {
-            let refuted = &mut self.scopes.last_mut().expect("the function is a scope").refuted;
-            refuted.truncate(refuted.inline_size() - 1);
-            refuted.insert(0, condition);
+            self.scopes.last_mut().expect("the function is a scope").refuted.push(condition);
+            self.refuted.insert(condition);
             let (leaving, staying) = (self.new_block(&[]), self.new_block(&[]));
             self.leave(Exit::Branch(condition, [self.edge(leaving, &[]), self.edge(staying, &[])]));
             self.open(Scope::Cold, leaving);

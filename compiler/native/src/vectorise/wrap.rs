@@ -13,7 +13,12 @@ impl Vectoriser<'_> {
         let is_dimension = matches!(sources[1], Operand::Reg(reg) if self.code[reg].kind == RegisterKind::Dimension);
         let limit = if is_dimension { size } else { self.on_words(Op::Max, size, zero) };
         if let (Val::Uniform(index), Val::Uniform(limit), None) = (index, limit, self.lanes.mask) {
-            return Val::Uniform(self.wrap_scalar(stmt, [index, self.scalar(size)], limit));
+            let sources = [index, self.scalar(size)];
+            return Val::Uniform(self.b.wrapped(sources).unwrap_or_else(|| {
+                let result = self.wrap_scalar(stmt, sources, limit);
+                self.b.note_wrapped(sources, result);
+                result
+            }));
         }
         // Negative indices from data are rare, so the usual path only compares.
         if let (Val::Varying(vector), Val::Uniform(bound)) = (index, limit) {

@@ -4,8 +4,8 @@ use super::{LoopPlan, Plan};
 use crate::cost::{code_cost, statement_cost};
 use crate::registers::any;
 use lanevm_isa::analysis::breaks;
-use lanevm_isa::{Op, Reg, Stmt, StmtId, StmtKind, walk};
-use rustc_hash::FxHashSet;
+use lanevm_isa::{Buf, Op, Reg, Stmt, StmtId, StmtKind, walk};
+use rustc_hash::FxHashMap;
 
 /// Constant loops up to this long, and this costly in all, are unrolled: a 5x5 stencil is, a 7x7 one keeps a loop.
 const MAX_UNROLLED_TRIPS: u64 = 8;
@@ -116,11 +116,23 @@ impl Plan {
 
     /// A branch on data is taken to be unpredictable.
     fn predicate(&mut self, body: &[Stmt]) {
-        let mut from_data = FxHashSet::<Reg>::default();
+        // For each register that comes from data: the buffers, as bits.
+        let mut sources = FxHashMap::<Reg, u64>::default();
+        let bit = |buf: Buf| 1u64.rotate_left(buf.0);
         walk(body, &mut |stmt| {
-            let is_data = stmt.access().is_some() || stmt.reads().any(|reg| from_data.contains(&reg));
-            from_data.extend(stmt.written().filter(|_| is_data));
-            if matches!(stmt.kind, StmtKind::If { .. }) && is_data && self.can_predicate(stmt) {
+            let own = stmt.access().map_or(0, |access| bit(access.buf));
+            let read = stmt.reads().filter_map(|reg| sources.get(&reg)).fold(own, |all, each| all | each);
+            stmt.written().into_iter().for_each(|reg| *sources.entry(reg).or_default() |= read);
+            // Relaxing a table, as in `if cost < d[i]: d[i] = cost`, would make each test wait for the one before.
+            let feeds_back = |inner: &Stmt| {
+                let is_checked_store = |_: &_| inner.written().is_none() && self.of_access(inner.id).checked != 0;
+                inner.access().filter(is_checked_store).is_some_and(|access| read & bit(access.buf) != 0)
+            };
+            if matches!(stmt.kind, StmtKind::If { .. })
+                && read != 0
+                && self.can_predicate(stmt)
+                && !any(std::slice::from_ref(stmt), feeds_back)
+            {
                 self.predicated.insert(stmt.id);
             }
         });

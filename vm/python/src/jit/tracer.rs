@@ -190,7 +190,12 @@ impl Tracer {
     #[staticmethod]
     fn show_class(value: &Bound<Handle>) -> PyResult<()> {
         let (py, value) = (value.py(), held(value)?);
-        Session::current(py, |session| session.build(py, |tracer| Ok(tracer.show_class(&value))))
+        Session::current(py, |session| {
+            session.build(py, |tracer| {
+                tracer.show_class(&value);
+                Ok(())
+            })
+        })
     }
 
     /// The rank, the dtype and whether it is a number of Python's, each of the last two `None` if it depends on data.

@@ -146,6 +146,15 @@ impl Builder {
 
     /// Fails where Python's `base ** exponent` is no float.
     fn check_power(&mut self, [base, exponent, power]: [Operand; 3], when: Operand) -> Outcome {
+        let size = self.compute(Op::Abs, &[power]);
+        let is_finite = self.compute(Op::Lt, &[size, float(f64::INFINITY)]);
+        let is_odd = self.compute(Op::Not, &[is_finite]);
+        let is_suspect = self.compute(Op::And, &[when, is_odd]);
+        self.check_if(is_suspect, |b| b.explain_power([base, exponent, power], is_suspect))
+    }
+
+    /// Fails unless `power`, which is infinite or NaN if `when` holds, is so in Python too.
+    fn explain_power(&mut self, [base, exponent, power]: [Operand; 3], when: Operand) -> Outcome {
         let [base_size, exponent_size, size] = [base, exponent, power].map(|value| self.compute(Op::Abs, &[value]));
         let finite = [base_size, exponent_size].map(|size| self.compute(Op::Lt, &[size, float(f64::INFINITY)]));
         let when = self.compute(Op::And, &[when, finite[1]]);

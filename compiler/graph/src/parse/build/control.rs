@@ -90,6 +90,18 @@ impl Builder {
         written
     }
 
+    /// Runs the checks that `write` writes only if `condition` holds. They may not always fail.
+    pub(super) fn check_if(&mut self, condition: Operand, write: impl FnOnce(&mut Builder) -> Outcome) -> Outcome {
+        if let Operand::Literal(truth) = condition {
+            return if truth.bits() == 0 { Ok(()) } else { write(self) };
+        }
+        let outer = self.open();
+        let written = write(self);
+        let block = self.close(outer).block;
+        self.nest_if(condition, vec![block]);
+        written
+    }
+
     fn nest_if(&mut self, condition: Operand, blocks: Vec<usize>) {
         self.step(Step::Nest(
             self.statement(StmtKind::If { condition, then: Vec::new(), otherwise: Vec::new() }),

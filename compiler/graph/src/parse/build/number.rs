@@ -155,6 +155,18 @@ impl Builder {
         Ok(self.position(item)?.dim.expect("an i64 has a formula"))
     }
 
+    /// The same for the index of one element, where a `u64` that is too large for it is out of bounds.
+    pub(super) fn subscript(&mut self, item: &Item) -> Outcome<Dim> {
+        let number = self.number(item)?;
+        if number.ty != Type::U64 {
+            return self.dim(item);
+        }
+        let signed = self.convert(number.value, Type::I64);
+        let fits = self.compute(Op::Ge, &[signed, integer(0)]);
+        self.require(fits, "IndexError: an index of 2**63 or more is out of bounds")?;
+        Ok(self.whole(signed, None, true, i64::MAX as f64).dim.expect("an i64 has a formula"))
+    }
+
     /// An integer or a `bool` that fits `i64`, as a Python `int`.
     pub(super) fn widened(&mut self, number: &Number) -> Number {
         if number.ty == Type::I64 {

@@ -47,13 +47,13 @@ impl Builder {
                     .map(|part| (!matches!(part.object, Object::None)).then(|| self.dim(part)).transpose());
                 Key::Slice([start?, stop?, step?])
             }
-            Object::Number(number) if number.ty != Type::Bool => Key::At(self.dim(item)?),
+            Object::Number(number) if number.ty != Type::Bool => Key::At(self.subscript(item)?),
             _ => {
                 let tensor = item.tensor()?;
                 match (tensor.dtype(), tensor.shape().map_or(0, <[Dim]>::len)) {
                     (Some(DType::Bool), rank) => Key::List(item.clone(), rank),
                     (_, 0) if self.gradients == 0 || !matches!(item.object, Object::Array(_)) => {
-                        Key::At(self.dim(item)?)
+                        Key::At(self.subscript(item)?)
                     }
                     _ => Key::List(item.clone(), 1),
                 }

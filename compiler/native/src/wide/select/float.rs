@@ -36,6 +36,8 @@ const COMPARE: Forms = [
     VEX_Vcmpss_xmm_xmm_xmmm32_imm8,
     VEX_Vcmpsd_xmm_xmm_xmmm64_imm8,
 ];
+/// The predicate of [`COMPARE`] that holds if either side is NaN.
+const UNORDERED: i32 = 3;
 /// `first = first * third + second`
 const FMA_132: Forms = [
     VEX_Vfmadd132ps_ymm_ymm_ymmm256,
@@ -145,7 +147,14 @@ impl Selector<'_> {
 
     /// A scalar `bool` as a mask in the first lane of `ty`.
     fn scalar_mask(&mut self, truth: Value, ty: Ty) -> VReg {
-        match self.function.inst(truth) {
+        if let Some(&known) = self.masks.get(&(truth, ty.width)) {
+            return known;
+        }
+        let mask = match self.function.inst(truth) {
+            _ if let Some([a, b]) = self.unordered(truth).filter(|sides| self.function.ty(sides[0]) == ty) => {
+                let (a, b) = (self.reg(a, 0), self.reg(b, 0));
+                self.vector(form(COMPARE, ty), args![a, b, UNORDERED])
+            }
             Inst::Apply(prim, sources) if scalar::is_comparison(*prim) && self.function.ty(sources[0]) == ty => {
                 self.float(*prim, ty, sources, 0)
             }
@@ -154,7 +163,9 @@ impl Selector<'_> {
                 let ones = self.update(Neg_rm64, byte, &[]);
                 self.vector(VEX_Vmovq_xmm_rm64, args![ones])
             }
-        }
+        };
+        self.masks.insert((truth, ty.width), mask);
+        mask
     }
 
     /// `SEL` on anything that lives in vector registers.

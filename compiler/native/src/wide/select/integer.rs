@@ -160,6 +160,13 @@ impl Selector<'_> {
                 let greater = self.greater(ty, signed, x, y);
                 self.invert(greater)
             }
+            Prim::Isa(op @ (Op::Min | Op::Max)) if self.zmm => {
+                let codes = [
+                    [EVEX_Vpminuq_zmm_k1z_zmm_zmmm512b64, EVEX_Vpminsq_zmm_k1z_zmm_zmmm512b64],
+                    [EVEX_Vpmaxuq_zmm_k1z_zmm_zmmm512b64, EVEX_Vpmaxsq_zmm_k1z_zmm_zmmm512b64],
+                ];
+                self.define(ZMM, codes[usize::from(op == Op::Max)][usize::from(signed)], args![x, y])
+            }
             Prim::Isa(op @ (Op::Min | Op::Max)) => {
                 let second_wins =
                     if op == Op::Min { self.greater(ty, signed, x, y) } else { self.greater(ty, signed, y, x) };

@@ -22,7 +22,7 @@ use crate::ir::{self, Address, Exit, Function, Inst, Prim, Ty, Value};
 use iced_x86::Code;
 use lanevm_isa::{Op, Scalar, Type};
 use regalloc2::{RegClass, VReg};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
 /// The registers that hold one IR value, lowest lanes first. Lanes that a register has to spare hold anything.
@@ -57,6 +57,8 @@ struct Known {
     uses_left: u32,
     /// The IR block that defines it.
     block: u32,
+    /// The loops around that.
+    depth: usize,
     /// For a load with one use: where it reads, and how many writes to memory came before.
     source: Option<(Memory, u32)>,
     /// The same for a load that shuffles serve.
@@ -89,8 +91,12 @@ struct Selector<'a> {
     interleaved: FxHashMap<Value, interleave::Channels>,
     /// Whether the instruction being selected reads only one float from a memory operand.
     scalar_operands: bool,
-    /// The blocks that start a loop.
-    heads: FxHashSet<ir::BlockId>,
+    /// The blocks that start a loop, each with the last that jumps back to it.
+    heads: FxHashMap<ir::BlockId, ir::BlockId>,
+    /// The last block of each loop around the current one.
+    loops: Vec<ir::BlockId>,
+    /// The scalar truths that this block has made into masks, by the width of the lane.
+    masks: FxHashMap<(Value, u8), VReg>,
     current: ir::BlockId,
     instructions: Vec<Instruction>,
     /// Counts stores, calls and block boundaries: a load cannot move past any.
@@ -114,7 +120,9 @@ pub fn select(function: &Function, promoted: Vec<bool>) -> Body {
         reaches: FxHashMap::default(),
         interleaved: FxHashMap::default(),
         scalar_operands: false,
-        heads: FxHashSet::default(),
+        heads: FxHashMap::default(),
+        loops: Vec::new(),
+        masks: FxHashMap::default(),
         current: function.order[0],
         instructions: Vec::new(),
         epoch: 0,
@@ -126,7 +134,8 @@ pub fn select(function: &Function, promoted: Vec<bool>) -> Body {
         positions[id.0 as usize] = count;
         count += if matches!(block.exit, Exit::Branch(..)) { 3 } else { 1 };
         // Only the entry, to which nothing jumps, and blocks that come later are still at position 0.
-        selector.heads.extend(block.exit.edges().iter().map(|edge| edge.to).filter(|to| positions[to.0 as usize] > 0));
+        let back = block.exit.edges().iter().filter(|edge| positions[edge.to.0 as usize] > 0);
+        selector.heads.extend(back.map(|edge| (edge.to, id)));
         let operands = block.body.iter().flat_map(|&value| function.inst(value).operands());
         let passed = block.exit.edges().iter().flat_map(|edge| edge.args.iter().copied());
         operands.chain(passed).for_each(|used| selector.known[used.0 as usize].uses_left += 1);
@@ -231,6 +240,11 @@ impl Selector<'_> {
         self.as_integer(value)?.try_into().ok()
     }
 
+    /// Whether `value` is made in the innermost loop around the current block, and not before it.
+    fn is_in_loop(&self, value: Value) -> bool {
+        self.known[value.0 as usize].depth >= self.loops.len()
+    }
+
     /// Where `value` can still be loaded from, if it is a load that has no other use.
     fn source(&self, value: Value) -> Option<Memory> {
         self.known[value.0 as usize].source.filter(|source| source.1 == self.epoch).map(|source| source.0)
@@ -313,6 +327,7 @@ impl Selector<'_> {
     fn close_block(&mut self, params: Vec<VReg>, end: End, cold: bool) {
         self.body.blocks.push(Block { params, instructions: std::mem::take(&mut self.instructions), end, cold });
         self.crossings.clear();
+        self.masks.clear();
         self.epoch += 1;
     }
 
@@ -321,6 +336,8 @@ impl Selector<'_> {
         let mut params: Vec<VReg> =
             block.params.iter().flat_map(|param| self.known[param.0 as usize].parts.clone()).collect();
         (self.current, self.zmm) = (id, false);
+        self.loops.extend(self.heads.get(&id));
+        block.params.iter().chain(&block.body).for_each(|value| self.known[value.0 as usize].depth = self.loops.len());
         self.tiles.clear();
         self.survey_strided_loads(block);
         self.survey_strided_stores(block);
@@ -349,14 +366,14 @@ impl Selector<'_> {
                 let (code, first) = (self.test(*condition).jump(), self.body.blocks.len() + 1);
                 self.close_block(params, End::Branch(code, [first, first + 1]), block.cold);
                 // Moving the way round a loop out of line saves a jump on the way into it.
-                let guards =
-                    matches!(&self.function.block(edges[0].to).exit, Exit::Jump(edge) if self.heads.contains(&edge.to));
+                let guards = matches!(&self.function.block(edges[0].to).exit, Exit::Jump(edge) if self.heads.contains_key(&edge.to));
                 for (edge, skips) in edges.iter().zip([false, guards && !edges[1].args.is_empty()]) {
                     let end = jump(self, edge);
                     self.close_block(Vec::new(), end, block.cold || skips || self.function.block(edge.to).cold);
                 }
             }
         }
+        self.loops.retain(|&last| last != id);
     }
 
     fn instruction(&mut self, value: Value) -> Parts {
@@ -428,7 +445,9 @@ impl Selector<'_> {
         match prim {
             Prim::Isa(Op::Cvt | Op::Bitcast) | Prim::Truncate => self.convert(prim, sources[0], to),
             Prim::Saturate => self.saturate(sources[0], to),
-            _ if to.lanes == 1 && scalar::is_comparison(prim) => smallvec![self.truth(value)],
+            _ if to.lanes == 1 && (scalar::is_comparison(prim) || self.unordered(value).is_some()) => {
+                smallvec![self.truth(value)]
+            }
             _ if class_of(from) == GENERAL => smallvec![self.scalar(prim, from, sources)],
             Prim::Quotient | Prim::Isa(Op::Mulhi) if from.width != 2 || prim == Prim::Quotient => {
                 self.by_lane(to, sources, |this, lanes| {

@@ -22,9 +22,11 @@ const LESS: Condition = Condition(6);
 const NOT_LESS: Condition = Condition(7);
 const NOT_GREATER: Condition = Condition(8);
 const GREATER: Condition = Condition(9);
+const UNORDERED: Condition = Condition(10);
+const ORDERED: Condition = Condition(11);
 
 /// By condition: its jump, its conditional move, and its byte setter.
-const CONDITIONAL: [[Code; 3]; 10] = [
+const CONDITIONAL: [[Code; 3]; 12] = [
     [Je_rel32_64, Cmove_r64_rm64, Sete_rm8],
     [Jne_rel32_64, Cmovne_r64_rm64, Setne_rm8],
     [Jb_rel32_64, Cmovb_r64_rm64, Setb_rm8],
@@ -35,6 +37,8 @@ const CONDITIONAL: [[Code; 3]; 10] = [
     [Jge_rel32_64, Cmovge_r64_rm64, Setge_rm8],
     [Jle_rel32_64, Cmovle_r64_rm64, Setle_rm8],
     [Jg_rel32_64, Cmovg_r64_rm64, Setg_rm8],
+    [Jp_rel32_64, Cmovp_r64_rm64, Setp_rm8],
+    [Jnp_rel32_64, Cmovnp_r64_rm64, Setnp_rm8],
 ];
 
 impl Condition {
@@ -111,12 +115,38 @@ impl Selector<'_> {
             && matches!(prim, Prim::Isa(Add | Sub | Mul | And | Or | Xor) | Prim::ShiftLeft | Prim::ShiftRight)
     }
 
-    /// Sets the flags for the scalar `bool` in `truth`. A comparison in this block is done here, and not kept in a byte.
+    /// An integer for the operand that may be in memory. One from outside the loop then needs no register.
+    fn integer_operand(&mut self, value: Value) -> Arg {
+        let reg = self.reg(value, 0);
+        if self.as_integer(value).is_some() || self.is_in_loop(value) { reg.into() } else { Arg::UseOrSpill(reg) }
+    }
+
+    /// The two floats of which `truth` asks whether either is NaN, if it does.
+    pub(super) fn unordered(&self, truth: Value) -> Option<[Value; 2]> {
+        let tested = |truth| match self.function.inst(truth) {
+            Inst::Apply(Prim::Isa(Op::Ne), sides) if sides[0] == sides[1] => Some(sides[0]),
+            _ => None,
+        };
+        let Inst::Apply(Prim::Isa(Op::Or), truths) = self.function.inst(truth) else { return None };
+        let (a, b) = (tested(truths[0])?, tested(truths[1])?);
+        (self.function.ty(a) == self.function.ty(b) && self.function.ty(a).elem.is_float()).then_some([a, b])
+    }
+
+    /// Sets the flags for the scalar `bool` in `truth`. A comparison in this loop is done here, and not kept in a byte.
     pub(super) fn test(&mut self, truth: Value) -> Condition {
-        let here = self.known[truth.0 as usize].block == self.current.0;
+        let (here, near) = (self.known[truth.0 as usize].block == self.current.0, self.is_in_loop(truth));
         match self.function.inst(truth) {
-            Inst::Apply(Prim::Isa(Op::Not), sources) if here => Condition(self.test(sources[0]).0 ^ 1),
-            Inst::Apply(prim, sources) if here && is_comparison(*prim) => self.compare(*prim, sources[0], sources[1]),
+            _ if near && let Some([a, b]) = self.unordered(truth) => {
+                self.order_floats(a, b);
+                UNORDERED
+            }
+            Inst::Apply(Prim::Isa(Op::And), sources) if near => {
+                let (a, b) = (self.integer_operand(sources[0]), self.reg(sources[1], 0));
+                self.emit(Test_rm64_r64, Effect::SetsFlags, args![a, b]);
+                NOT_EQUAL
+            }
+            Inst::Apply(Prim::Isa(Op::Not), sources) if near => Condition(self.test(sources[0]).0 ^ 1),
+            Inst::Apply(prim, sources) if near && is_comparison(*prim) => self.compare(*prim, sources[0], sources[1]),
             Inst::Any(mask) if here => {
                 let ty = self.function.ty(*mask);
                 let bytes = self.with_zmm(self.promoted[truth.0 as usize], |this| {
@@ -136,8 +166,10 @@ impl Selector<'_> {
                 NOT_EQUAL
             }
             _ => {
-                let byte = self.reg(truth, 0);
-                self.emit(Test_rm64_r64, Effect::SetsFlags, args![byte, byte]);
+                match self.integer_operand(truth) {
+                    Arg::Use(byte) => self.emit(Test_rm64_r64, Effect::SetsFlags, args![byte, byte]),
+                    byte => self.emit(Cmp_rm64_imm32, Effect::SetsFlags, args![byte, 0]),
+                }
                 NOT_EQUAL
             }
         }
@@ -163,7 +195,7 @@ impl Selector<'_> {
             }
             (Some((value, mask)), _) => (Test_rm64_r64, self.reg(value, 0), self.reg(mask, 0).into()),
             (None, Some(literal)) => (Cmp_rm64_imm32, self.reg(a, 0), literal.into()),
-            (None, None) => (Cmp_r64_rm64, self.reg(a, 0), self.reg(b, 0).into()),
+            (None, None) => (Cmp_r64_rm64, self.reg(a, 0), self.integer_operand(b)),
         };
         self.emit(sized(code, ty), Effect::SetsFlags, args![first, second]);
         let [straight, swapped] = match (prim, ty.elem.is_signed()) {
@@ -177,13 +209,21 @@ impl Selector<'_> {
         if swap { swapped } else { straight }
     }
 
+    fn order_floats(&mut self, a: Value, b: Value) {
+        let is_single = self.function.ty(a).elem == Type::F32;
+        let (a, b) = (self.reg(a, 0), self.operand(b, 0));
+        let code = if is_single { VEX_Vucomiss_xmm_xmmm32 } else { VEX_Vucomisd_xmm_xmmm64 };
+        self.emit(code, Effect::SetsFlags, args![a, b]);
+    }
+
     fn compare_floats(&mut self, prim: Prim, ty: Ty, a: Value, b: Value) -> Condition {
         if let Prim::Isa(op @ (Op::Lt | Op::Le)) = prim {
             // NaN sets the flags as "below" does, so the sides are swapped.
-            let (b, a) = (self.reg(b, 0), self.operand(a, 0));
-            let code = if ty.elem == Type::F32 { VEX_Vucomiss_xmm_xmmm32 } else { VEX_Vucomisd_xmm_xmmm64 };
-            self.emit(code, Effect::SetsFlags, args![b, a]);
+            self.order_floats(b, a);
             return if op == Op::Lt { ABOVE } else { NOT_BELOW };
+        } else if a == b {
+            self.order_floats(a, b);
+            return if prim == Prim::Isa(Op::Eq) { ORDERED } else { UNORDERED };
         }
         let mask = self.float(prim, ty, &[a, b], 0);
         let bits = self.general(VEX_Vmovd_rm32_xmm, args![mask]);
@@ -222,7 +262,7 @@ impl Selector<'_> {
     fn binary(&mut self, [with_register, with_literal]: [Code; 2], a: VReg, b: Value) -> VReg {
         let ty = self.function.ty(b);
         let (code, b) =
-            self.as_immediate(b).map_or_else(|| (with_register, self.reg(b, 0).into()), |b| (with_literal, b.into()));
+            self.as_immediate(b).map_or_else(|| (with_register, self.integer_operand(b)), |b| (with_literal, b.into()));
         self.update(sized(code, ty), a, &[b])
     }
 

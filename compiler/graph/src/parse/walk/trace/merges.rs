@@ -10,7 +10,7 @@ use lanevm_isa::{Operand, Type};
 const CLOSED: &str = "+ - * // % ** builtins.abs";
 
 /// Those that give the same for an `int` and for the float that equals it, or that the builder follows itself.
-const BLIND: &str = "/ == != < <= > >= not is in []= builtins.min builtins.max builtins.float builtins.int builtins.bool \
+const BLIND: &str = "/ == != < <= > >= not is in []= item builtins.min builtins.max builtins.float builtins.int builtins.bool \
     builtins.complex numpy.astype numpy.sqrt numpy.exp numpy.log numpy.sin numpy.cos numpy.isnan numpy.isinf numpy.isfinite";
 
 fn numbers(items: &[Item]) -> Vec<&Number> {
@@ -29,13 +29,14 @@ impl Walker<'_> {
     pub(super) fn note_merges(&mut self, operation: Operation, operands: &[Item], result: Option<&Item>) {
         let name = match operation {
             Operation::Operator(name) | Operation::Update(name) | Operation::Function(name) => name,
+            Operation::Method(name @ "item") => name,
             _ => "",
         };
         let arrays = || operands.iter().flat_map(Item::arrays).map(|own| own.ty());
         let is_arithmetic = is_among(CLOSED, name);
         let typed = |item: &Item| match &item.object {
             Object::Number(own) => Some((own.value, own.ty)),
-            _ => item.is_whole_number().then(|| (crate::parse::build::TRUE, Type::I64)),
+            _ => item.is_whole_number().then_some((crate::parse::build::TRUE, Type::I64)),
         };
         if let (true, Some(Object::Number(result))) = (is_arithmetic, result.map(|own| &own.object))
             && let (None, Some(sources)) = (result.ty.limits(), operands.iter().map(typed).collect::<Option<Vec<_>>>())

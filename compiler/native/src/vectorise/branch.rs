@@ -7,7 +7,7 @@ use super::value::{Val, Var};
 use super::{Vectoriser, prepend};
 use crate::ir::{Scope, Value, Values};
 use lanevm_isa::analysis::{breaks, outer_writes};
-use lanevm_isa::{Operand, Stmt};
+use lanevm_isa::{Operand, Stmt, StmtKind};
 
 /// A masked block that costs less than this runs without first testing whether any lane wants it: a mispredicted
 /// branch would cost more.
@@ -76,7 +76,11 @@ impl<'a> Vectoriser<'a> {
     fn masked_block(&mut self, block: &'a [Stmt], condition: Value, changed: &[Var]) {
         let mask = self.restrict(condition);
         self.lanes.mask = Some(mask);
-        if self.plan.straight_cost(block).is_some_and(|cost| cost < MIN_SKIPPED_COST) {
+        // A block inside that has a test of its own needs no second one.
+        let cost_of = |block: &[Stmt]| self.plan.straight_cost(block).unwrap_or_default();
+        let inner = block.iter().filter(|own| matches!(own.kind, StmtKind::If { .. })).flat_map(Stmt::blocks);
+        let skipped: f32 = inner.map(|own| cost_of(own)).filter(|&cost| cost >= MIN_SKIPPED_COST).sum();
+        if self.plan.straight_cost(block).is_some_and(|cost| cost - skipped < MIN_SKIPPED_COST) {
             self.block(block);
         } else {
             let any = self.b.any(mask);

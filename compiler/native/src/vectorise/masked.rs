@@ -69,11 +69,21 @@ impl Vectoriser<'_> {
     /// Stores the lanes in a set. A masked store takes a dozen times as long as a plain one on some CPUs.
     pub(super) fn store_lanes(&mut self, place: Place, lanes: Value, value: Value) {
         let (to, ty) = (place.address, self.b.ty(value));
+        let tail = self.lanes.tail.filter(|&[running, _]| *self.b.inst(lanes) == Inst::Bits(running));
+        // With AVX-512 a masked store costs little more than a plain one, and less than a branch on data.
+        if self.b.target.double_registers
+            && self.has_masked_form(place, ty)
+            && tail.is_none()
+            && matches!(self.b.inst(lanes), Inst::Bits(_))
+        {
+            let mask = Some(self.mask_of(lanes, ty));
+            self.b.effect(Inst::Store { to, value, mask }, Ty::WORD);
+            return;
+        }
         let all = self.b.with(Op::Eq, lanes, ty.all_lanes());
         let first = self.b.begin_either(all, &[]);
         self.b.store(to, value);
         let second = self.b.begin_otherwise(first, Scope::Cold, &[]);
-        let tail = self.lanes.tail.filter(|&[running, _]| *self.b.inst(lanes) == Inst::Bits(running));
         if let Some([_, count]) = tail.filter(|_| self.has_masked_form(place, ty) && !self.nest.enclosing.is_empty()) {
             self.store_first(to, count, value);
         } else if self.has_masked_form(place, ty) {

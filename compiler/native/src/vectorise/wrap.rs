@@ -16,7 +16,9 @@ impl Vectoriser<'_> {
             let sources = [index, self.scalar(size)];
             return Val::Uniform(self.b.wrapped(sources).unwrap_or_else(|| {
                 let result = self.wrap_scalar(stmt, sources, limit);
-                self.b.note_wrapped(sources, result);
+                if self.lanes.predicate.is_none() {
+                    self.b.note_wrapped(sources, result);
+                }
                 result
             }));
         }

@@ -42,7 +42,7 @@ pub(crate) fn detect() -> Result<Target, CompileError> {
 /// Compiles `function`, and appends its assembly to `listing`. Only with `zmm` may it use AVX-512.
 pub(crate) fn compile(function: &Function, zmm: bool, listing: Option<&mut String>) -> Result<Object, CompileError> {
     let promoted = if zmm { promote::promoted(function) } else { vec![false; function.values.len()] };
-    let mut body = select::select(function, promoted);
+    let mut body = select::select(function, promoted, zmm);
     body.remove_dead_code();
     body.isolate_loops();
     let allocation = allocate::allocate(&body)?;

@@ -3,7 +3,7 @@
 use super::{LoopPlan, Plan};
 use crate::cost::{code_cost, statement_cost};
 use crate::registers::any;
-use lanevm_isa::analysis::breaks;
+use lanevm_isa::analysis::{breaks, outer_writes};
 use lanevm_isa::{Buf, Op, Reg, Stmt, StmtId, StmtKind, walk};
 use rustc_hash::FxHashMap;
 
@@ -43,6 +43,10 @@ struct Around<'a> {
     in_lanes: bool,
     /// The loops whose iterations a threaded loop shares out along with its own.
     split: &'a [StmtId],
+}
+
+fn is_index(stmt: &Stmt) -> bool {
+    matches!(stmt.kind, StmtKind::Subscript { .. })
 }
 
 impl Plan {
@@ -122,17 +126,18 @@ impl Plan {
         walk(body, &mut |stmt| {
             let own = stmt.access().map_or(0, |access| bit(access.buf));
             let read = stmt.reads().filter_map(|reg| sources.get(&reg)).fold(own, |all, each| all | each);
-            stmt.written().into_iter().for_each(|reg| *sources.entry(reg).or_default() |= read);
+            let is_branch = matches!(stmt.kind, StmtKind::If { .. });
+            let chosen = if is_branch && read != 0 { outer_writes(stmt) } else { Default::default() };
+            stmt.written().into_iter().chain(chosen).for_each(|reg| *sources.entry(reg).or_default() |= read);
+            let block = std::slice::from_ref(stmt);
             // Relaxing a table, as in `if cost < d[i]: d[i] = cost`, would make each test wait for the one before.
             let feeds_back = |inner: &Stmt| {
-                let is_checked_store = |_: &_| inner.written().is_none() && self.of_access(inner.id).checked != 0;
+                let is_checked_store = |_: &_| {
+                    inner.written().is_none() && (self.of_access(inner.id).checked != 0 || any(block, is_index))
+                };
                 inner.access().filter(is_checked_store).is_some_and(|access| read & bit(access.buf) != 0)
             };
-            if matches!(stmt.kind, StmtKind::If { .. })
-                && read != 0
-                && self.can_predicate(stmt)
-                && !any(std::slice::from_ref(stmt), feeds_back)
-            {
+            if is_branch && read != 0 && self.can_predicate(stmt) && !any(block, feeds_back) {
                 self.predicated.insert(stmt.id);
             }
         });
@@ -143,6 +148,8 @@ impl Plan {
         let is_awkward = |inner: &Stmt| match inner.kind {
             StmtKind::Compute { op, .. } => op.is_math() || matches!(op, Op::Div | Op::Rem | Op::Sqrt),
             StmtKind::Load { .. } | StmtKind::Store { .. } | StmtKind::Reduce { .. } | StmtKind::If { .. } => false,
+            // A load that rests on an `INDEX` would run even where that has failed.
+            StmtKind::Subscript { .. } => any(block, |own| matches!(own.kind, StmtKind::Load { .. })),
             _ => true,
         };
         !any(block, is_awkward) && code_cost(&self.code, block) <= MAX_PREDICATED_COST

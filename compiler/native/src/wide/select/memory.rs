@@ -238,6 +238,10 @@ impl Selector<'_> {
         for (position, &part) in parts.iter().enumerate() {
             let place = start.plus((position * self.register_bytes()) as i32);
             match mask {
+                Some(_) if self.has_mask_registers => {
+                    self.emit(EVEX_Vpmovd2m_kr_ymm, Effect::Kept, args![Arg::Mask, masks[position]]);
+                    self.emit(EVEX_Vmovups_ymmm256_k1z_ymm, Effect::Kept, args![place, part, Arg::Masked]);
+                }
                 Some(_) => self.emit(VEX_Vmaskmovps_m256_ymm_ymm, Effect::Kept, args![place, masks[position], part]),
                 None if part.class() != GENERAL => self.store_bytes(place, part, ty.bytes(), 0),
                 None => self.emit(

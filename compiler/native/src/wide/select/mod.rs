@@ -72,6 +72,7 @@ struct Selector<'a> {
     known: Vec<Known>,
     promoted: Vec<bool>,
     any_promoted: bool,
+    has_mask_registers: bool,
     /// Whether the instruction being selected is promoted.
     zmm: bool,
     /// The parts of vectors that this block has moved to the other kind of register.
@@ -103,13 +104,14 @@ struct Selector<'a> {
     epoch: u32,
 }
 
-pub fn select(function: &Function, promoted: Vec<bool>) -> Body {
+pub fn select(function: &Function, promoted: Vec<bool>, has_mask_registers: bool) -> Body {
     let mut selector = Selector {
         function,
         body: Body::default(),
         known: vec![Known::default(); function.values.len()],
         any_promoted: promoted.contains(&true),
         promoted,
+        has_mask_registers,
         zmm: false,
         crossings: FxHashMap::default(),
         comparisons: FxHashMap::default(),

@@ -475,6 +475,56 @@ def strides_and_lines(x):
     return frames + 0, np.apply_along_axis(lambda line: line[:2] - line.max(), 0, x), x.ravel("F"), x.flags.writeable
 
 
+@case
+def ranges_that_end_at_one(x):
+    out = np.zeros(len(x))
+    for i in range(len(x)):
+        for j in range(1):
+            first = x[i, j]
+        for j in range(-2, 1):
+            out[i] += x[i, j] * first
+        for j in range(2, 1, -1):
+            out[i] -= x[i, j]
+    return out
+
+
+@case
+def pairs_with_a_missing_side(x):
+    a, b = np.where(x > 0.5, np.nan, x).ravel(), np.where(x < -0.5, np.nan, x).ravel()
+    level, gaps = a[0] * 0, 0
+    for i in range(len(a)):
+        if np.isnan(a[i]) or np.isnan(b[i]):
+            gaps += 1
+            level = b[i]
+        elif not np.isnan(level):
+            level = level / 2 + a[i]
+    return level, gaps
+
+
+@case
+def an_index_that_is_wild_only_where_it_is_skipped(x):
+    values = x.ravel()
+    labels, counts, level = np.where(values > 0, -1, 10**12), np.zeros(3), 0.0
+    for i in range(len(values)):
+        label, level = labels[i], level / 2 + 1
+        if values[i] > 0:
+            counts[label] += level
+    return counts
+
+
+@case
+def unsigned_indices(x):
+    values, total = x.ravel(), 0.0
+    for i in range(1, len(values)):
+        total = total / 2 + values[np.uint64(i)] - values[np.uint64(i) - np.uint64(1)]
+    return total
+
+
+def test_an_unsigned_index_never_counts_from_the_end():
+    with pytest.raises(IndexError):
+        lanevm.jit(lambda x, at: x[1:][at[0]])(np.arange(5.0), np.array([2**64 - 1], np.uint64))
+
+
 @pytest.mark.parametrize("function", CASES, ids=lambda own: own.__name__)
 def test_a_function_gives_python_s_result(function):
     traced = lanevm.jit(function)

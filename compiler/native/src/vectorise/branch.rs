@@ -54,7 +54,8 @@ impl<'a> Vectoriser<'a> {
             self.scatter(&vars, &merged);
         } else {
             let taken = self.spread(condition);
-            let sides = [(then, taken), (otherwise, self.b.not(taken))];
+            let mask = self.b.resize(taken, self.vector_type(lanevm_isa::Type::Bool));
+            let sides = [(then, mask), (otherwise, self.b.not(mask))];
             let [first, second]: [Values; 2] = sides.map(|(block, condition)| {
                 restore(self);
                 self.lanes.mask = outer;
@@ -79,7 +80,7 @@ impl<'a> Vectoriser<'a> {
         // A block inside that has a test of its own needs no second one.
         let cost_of = |block: &[Stmt]| self.plan.straight_cost(block).unwrap_or_default();
         let inner = block.iter().filter(|own| matches!(own.kind, StmtKind::If { .. })).flat_map(Stmt::blocks);
-        let skipped: f32 = inner.map(|own| cost_of(own)).filter(|&cost| cost >= MIN_SKIPPED_COST).sum();
+        let skipped: f32 = inner.map(cost_of).filter(|&cost| cost >= MIN_SKIPPED_COST).sum();
         if self.plan.straight_cost(block).is_some_and(|cost| cost - skipped < MIN_SKIPPED_COST) {
             self.block(block);
         } else {

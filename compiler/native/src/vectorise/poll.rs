@@ -13,9 +13,9 @@ use lanevm_schedule::statement_cost;
 /// A loop with no other inside it polls once in this many iterations. A power of two.
 const PERIOD: u64 = 4096;
 
-/// A loop around such loops polls once in this many passes, if its statements cost no more than the next.
+/// A loop around such loops polls once in this many passes, or sooner, when its statements have cost the next.
 const OUTER_PERIOD: u64 = 64;
-const MAX_SHALLOW_COST: f32 = 64.0;
+const OUTER_COST: f32 = 4096.0;
 
 /// A loop this light that only sweeps a buffer, as over a sparse row, ends soon enough to poll at its end.
 const MAX_SWEEP_COST: f32 = 8.0;
@@ -46,13 +46,16 @@ impl<'a> Vectoriser<'a> {
         statement_cost(self.code, stmt) + trips * (inside + 1.0).min(2.0 * MAX_BRIEF_COST)
     }
 
-    /// Whether `block` is light, and any loop in it is an innermost one.
-    fn is_shallow(&self, block: &[Stmt]) -> bool {
+    /// The cost of the costliest way through `block` with one iteration of each loop, if those are all innermost ones.
+    fn shallow_cost(&self, block: &[Stmt]) -> Option<f32> {
         let costs = block.iter().map(|stmt| match &stmt.kind {
             StmtKind::Loop(inner) => self.plan.straight_cost(&inner.body),
+            StmtKind::If { then, otherwise, .. } => {
+                Some(statement_cost(self.code, stmt) + self.shallow_cost(then)?.max(self.shallow_cost(otherwise)?))
+            }
             _ => self.plan.straight_cost(std::slice::from_ref(stmt)),
         });
-        costs.sum::<Option<f32>>().is_some_and(|cost| cost <= MAX_SHALLOW_COST)
+        costs.sum()
     }
 
     /// Runs iterations `from..to`, `group` at a time. A scalar loop with none inside it runs a period at a time, and polls
@@ -88,7 +91,10 @@ impl<'a> Vectoriser<'a> {
             Some(_) if self.only_sweeps(run) || trips <= PERIOD => return,
             None if trips <= stride || self.most_cost(run.stmt) <= MAX_BRIEF_COST => return,
             Some(_) => PERIOD,
-            None if self.is_shallow(&run.looped.body) => (OUTER_PERIOD * stride).min(PERIOD),
+            None if let Some(cost) = self.shallow_cost(&run.looped.body) => {
+                let passes = ((OUTER_COST / cost) as u64).clamp(1, OUTER_PERIOD);
+                (stride << passes.ilog2()).min(PERIOD)
+            }
             None => stride,
         };
         let phase = self.b.with(Op::And, next, (period - stride) as i64);

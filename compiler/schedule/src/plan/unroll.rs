@@ -3,7 +3,7 @@
 use super::{LoopPlan, Plan};
 use crate::cost::{code_cost, statement_cost};
 use crate::registers::any;
-use lanevm_isa::analysis::{breaks, outer_writes};
+use lanevm_isa::analysis::breaks;
 use lanevm_isa::{Buf, Op, Reg, Stmt, StmtId, StmtKind, walk};
 use rustc_hash::FxHashMap;
 
@@ -126,9 +126,7 @@ impl Plan {
         walk(body, &mut |stmt| {
             let own = stmt.access().map_or(0, |access| bit(access.buf));
             let read = stmt.reads().filter_map(|reg| sources.get(&reg)).fold(own, |all, each| all | each);
-            let is_branch = matches!(stmt.kind, StmtKind::If { .. });
-            let chosen = if is_branch && read != 0 { outer_writes(stmt) } else { Default::default() };
-            stmt.written().into_iter().chain(chosen).for_each(|reg| *sources.entry(reg).or_default() |= read);
+            stmt.written().into_iter().for_each(|reg| *sources.entry(reg).or_default() |= read);
             let block = std::slice::from_ref(stmt);
             // Relaxing a table, as in `if cost < d[i]: d[i] = cost`, would make each test wait for the one before.
             let feeds_back = |inner: &Stmt| {
@@ -137,7 +135,11 @@ impl Plan {
                 };
                 inner.access().filter(is_checked_store).is_some_and(|access| read & bit(access.buf) != 0)
             };
-            if is_branch && read != 0 && self.can_predicate(stmt) && !any(block, feeds_back) {
+            if matches!(stmt.kind, StmtKind::If { .. })
+                && read != 0
+                && self.can_predicate(stmt)
+                && !any(block, feeds_back)
+            {
                 self.predicated.insert(stmt.id);
             }
         });

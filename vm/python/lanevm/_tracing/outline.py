@@ -5,6 +5,7 @@ Each piece is a function without parameters, whose free variables are those of t
 
 import ast
 import inspect
+import linecache
 from collections.abc import Container, Iterator
 from types import CodeType
 from typing import NamedTuple
@@ -66,7 +67,10 @@ def jumps_out(node: ast.Try) -> bool:
 class Outliner:
     def __init__(self, code: CodeType, names: list[str], body: list[ast.stmt], left: Container[int]) -> None:
         self.code, self.left_to_python, self.first_parameter = code, left, next(iter(names), None)
-        self.has_walrus = any(isinstance(node, ast.NamedExpr) for statement in body for node in ast.walk(statement))
+        lines = linecache.getlines(code.co_filename)[body[0].lineno - 1 : body[-1].end_lineno]
+        # Walking the tree is slow, so only a function whose text may have one is searched.
+        nodes = (node for statement in body for node in ast.walk(statement))
+        self.has_walrus = ":=" in "".join(lines) and any(isinstance(node, ast.NamedExpr) for node in nodes)
         self.globals = {name for node in walk_scope(body) if isinstance(node, ast.Global) for name in node.names}
         self.variables = set(names)
         self.functions: list[ast.stmt] = []

@@ -373,8 +373,11 @@ impl<'a> Walker<'a> {
         };
         let has_tuple = source.find(&mut |own| own.items().map(drop)).is_some()
             && !matches!(source.object, Object::Iterable(Iteration::Indices, _));
-        let count =
-            self.b.dim(&ranges[0][1])?.size().filter(|&count| has_tuple && count <= MAX_UNROLLED && !jumps(body));
+        let [start, stop, step] = &ranges[0];
+        let known = [self.b.dim(start)?.size(), self.b.dim(stop)?.size(), self.b.dim(step)?.size()];
+        // As a loop, `range(1)` would seem to carry what it assigns from one iteration of an outer loop to the next.
+        let is_single = matches!(source.object, Object::Iterable(Iteration::Range, _)) && known == [0, 1, 1].map(Some);
+        let count = known[1].filter(|&count| (is_single || has_tuple && count <= MAX_UNROLLED) && !jumps(body));
         if let Some(count) = count {
             for position in 0..count {
                 let member = self.element(&source, &self.b.constant(position))?;

@@ -24,7 +24,10 @@ impl Builder {
         };
         match &target.storage.parent {
             Some(parent) => self.fill(parent, &whole.reshape(parent.shape()).tensor()),
-            None => Ok(drop(target.storage.state.replace(State::Pending(whole)))),
+            None => {
+                target.storage.state.replace(State::Pending(whole));
+                Ok(())
+            }
         }
     }
 

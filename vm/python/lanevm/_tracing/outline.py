@@ -54,7 +54,7 @@ def walk_scope(body: list[ast.stmt], *, into_loops: bool = True) -> Iterator[ast
     """The statements of `body` and of its blocks, but not of the functions in it."""
     for node in body:
         yield node
-        if not isinstance(node, ast.FunctionDef | ast.ClassDef):
+        if (hasattr(node, "body") or hasattr(node, "cases")) and not isinstance(node, ast.FunctionDef | ast.ClassDef):
             is_skipped = not into_loops and isinstance(node, ast.For | ast.While)
             for block in ("orelse",) if is_skipped else ("body", "orelse", "finalbody", "handlers", "cases"):
                 yield from walk_scope(getattr(node, block, []), into_loops=into_loops)

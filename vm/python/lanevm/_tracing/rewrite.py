@@ -26,7 +26,9 @@ Node = TypeVar("Node", bound=ast.AST)
 
 
 def at(model: ast.AST, node: Node) -> Node:
-    node.__dict__.update((key, model.__dict__[key]) for key in ("lineno", "col_offset", "end_lineno", "end_col_offset"))
+    own, place = node.__dict__, model.__dict__
+    own["lineno"], own["col_offset"] = place["lineno"], place["col_offset"]
+    own["end_lineno"], own["end_col_offset"] = place["end_lineno"], place["end_col_offset"]
     return node
 
 
@@ -98,6 +100,11 @@ class Rewriter(ast.NodeTransformer):
         )
 
     def visit_Constant(self, node: ast.Constant) -> ast.AST:
+        return node
+
+    def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
+        """The commonest node, for which the generic visit is slow."""
+        node.left, node.right = self.visit(node.left), self.visit(node.right)
         return node
 
     def visit_Name(self, node: ast.Name) -> ast.AST:

@@ -307,7 +307,8 @@ def fails(x, case):
 
 
 @pytest.mark.parametrize(
-    ("case", "kind"), enumerate([Diverged, IndexError, ZeroDivisionError, FloatingPointError, KeyError, AssertionError])
+    ("case", "kind"),
+    [*enumerate([Diverged, IndexError, ZeroDivisionError, FloatingPointError, KeyError, AssertionError])],
 )
 def test_an_exception_has_python_s_class_and_line(case, kind):
     with pytest.raises(kind) as theirs:

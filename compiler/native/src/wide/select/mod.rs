@@ -92,6 +92,8 @@ struct Selector<'a> {
     interleaved: FxHashMap<Value, interleave::Channels>,
     /// Whether the instruction being selected reads only one float from a memory operand.
     scalar_operands: bool,
+    /// By IR block: how many edges lead to it.
+    predecessors: Vec<u32>,
     /// The blocks that start a loop, each with the last that jumps back to it.
     heads: FxHashMap<ir::BlockId, ir::BlockId>,
     /// The last block of each loop around the current one.
@@ -122,6 +124,7 @@ pub fn select(function: &Function, promoted: Vec<bool>, has_mask_registers: bool
         reaches: FxHashMap::default(),
         interleaved: FxHashMap::default(),
         scalar_operands: false,
+        predecessors: vec![0; function.blocks.len()],
         heads: FxHashMap::default(),
         loops: Vec::new(),
         masks: FxHashMap::default(),
@@ -129,12 +132,13 @@ pub fn select(function: &Function, promoted: Vec<bool>, has_mask_registers: bool
         instructions: Vec::new(),
         epoch: 0,
     };
-    // A branch's two edges each get a block, which gives the allocator a place for moves.
+    let edges = function.order.iter().flat_map(|&id| function.block(id).exit.edges());
+    edges.for_each(|edge| selector.predecessors[edge.to.0 as usize] += 1);
     let (mut positions, mut count) = (vec![0; function.blocks.len()], 0);
     for &id in &function.order {
         let block = function.block(id);
         positions[id.0 as usize] = count;
-        count += if matches!(block.exit, Exit::Branch(..)) { 3 } else { 1 };
+        count += if selector.splits_edges(&block.exit) { 3 } else { 1 };
         // Only the entry, to which nothing jumps, and blocks that come later are still at position 0.
         let back = block.exit.edges().iter().filter(|edge| positions[edge.to.0 as usize] > 0);
         selector.heads.extend(back.map(|edge| (edge.to, id)));
@@ -333,6 +337,12 @@ impl Selector<'_> {
         self.epoch += 1;
     }
 
+    /// Whether it is a branch whose two edges each need a block, as a place for the allocator's moves.
+    fn splits_edges(&self, exit: &Exit) -> bool {
+        let is_critical = |edge: &ir::Edge| !edge.args.is_empty() || self.predecessors[edge.to.0 as usize] > 1;
+        matches!(exit, Exit::Branch(_, edges) if edges.iter().any(is_critical))
+    }
+
     fn block(&mut self, id: ir::BlockId, positions: &[usize]) {
         let block = self.function.block(id);
         let mut params: Vec<VReg> =
@@ -363,6 +373,10 @@ impl Selector<'_> {
             Exit::Jump(edge) => {
                 let end = jump(self, edge);
                 self.close_block(params, end, block.cold);
+            }
+            Exit::Branch(condition, edges) if !self.splits_edges(&block.exit) => {
+                let (code, targets) = (self.test(*condition).jump(), edges.each_ref().map(|edge| edge.to.0 as usize));
+                self.close_block(params, End::Branch(code, targets.map(|to| positions[to])), block.cold);
             }
             Exit::Branch(condition, edges) => {
                 let (code, first) = (self.test(*condition).jump(), self.body.blocks.len() + 1);

@@ -330,3 +330,14 @@ def test_the_caller_s_error_state_counts():
 def test_a_mistake_in_shapes_names_both():
     with pytest.raises(lanevm.ShapeError, match=r"\[3, 4\] and \[3, 4\].*test_jit_outside\.py:\d+$"):
         lanevm.jit(lambda x: x @ x)(M)
+
+
+def test_two_views_of_a_constant_array_are_not_returned_as_copies():
+    def views(x, *, copies):
+        grid = np.ones((3, 3))
+        row = grid[{1.0: 2}[grid[0, 0]]]
+        return x + 1, grid, row.copy() if copies else row
+
+    assert_agrees(views, X, copies=True)
+    with pytest.raises(lanevm.TraceError):
+        lanevm.jit(views)(X, copies=False)

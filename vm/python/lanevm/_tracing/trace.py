@@ -171,6 +171,9 @@ class Trace:
             return False
         if id(value) in self.returned:
             refuse(f"it returns one {objects.class_of(value).__name__} twice; return a copy for one of them")
+        others = (own for own in self.returned.values() if type(own) is np.ndarray)
+        if kind is np.ndarray and any(np.may_share_memory(value, own) for own in others):
+            refuse("it gives out two views of one constant array; use a .copy() for one of them")
         self.returned[id(value)] = value
         if kind is list:
             return [make_list, *value]

@@ -3,13 +3,14 @@
 use crate::ir::Function;
 use crate::{CompileError, Cpu, wide};
 use cranelift_module::{FuncId, ModuleReloc};
+use lanevm_target::Target;
 
 pub(crate) enum Emitter {
     Cranelift(Cpu),
-    /// The CPU is the host's, which loads the code. With `zmm`, that may use AVX-512.
+    /// The CPU is the host's, which loads the code.
     Wide {
         cpu: Cpu,
-        zmm: bool,
+        target: Target,
     },
 }
 
@@ -31,7 +32,7 @@ impl Emitter {
     pub fn compile(&self, function: &Function) -> Result<Object, CompileError> {
         let cpu = match self {
             Emitter::Cranelift(cpu) => cpu,
-            Emitter::Wide { zmm, .. } => return wide::compile(function, *zmm, None),
+            Emitter::Wide { target, .. } => return wide::compile(function, target, None),
         };
         let mut context = cpu.translate(function);
         cpu.compile(&mut context)?;
@@ -42,9 +43,9 @@ impl Emitter {
 
     /// `function` as `machine_code`, or else in Cranelift's form, for which it must have been made.
     pub fn listing(&self, function: &Function, machine_code: bool) -> Result<String, CompileError> {
-        if machine_code && let Emitter::Wide { zmm, .. } = *self {
+        if machine_code && let Emitter::Wide { target, .. } = self {
             let mut text = String::new();
-            wide::compile(function, zmm, Some(&mut text))?;
+            wide::compile(function, target, Some(&mut text))?;
             return Ok(text);
         }
         let mut context = self.cpu().translate(function);

@@ -126,7 +126,7 @@ impl Compiler {
     /// # Errors
     /// If Cranelift, which loads the code, does not know this machine.
     pub fn wide_for(target: Target) -> Result<Compiler, CompileError> {
-        let emitter = Emitter::Wide { cpu: Cpu::host()?, zmm: target.double_registers };
+        let emitter = Emitter::Wide { cpu: Cpu::host()?, target };
         Ok(Compiler { emitter, target, functions: Default::default() })
     }
 

@@ -48,10 +48,13 @@ pub struct Target {
     /// Whether it has the integer instructions of image and signal processing: saturating arithmetic and narrowing,
     /// averages, rotations, and sums of neighbouring products or differences.
     pub integer_idioms: bool,
-    /// Whether it adds four products of bytes to each lane of 32 bits in one instruction, as AVX-512 VNNI does.
+    /// Whether it adds four products of bytes to each lane of 32 bits in one instruction, as VNNI does.
     pub byte_products: bool,
-    /// Whether it has as many registers again of twice the size, for arithmetic on contiguous lanes of 4 or 8 bytes.
-    pub double_registers: bool,
+    /// Whether it has AVX-512 (F, CD, VL, DQ and BW): mask registers, masked accesses to lanes of any width, compression,
+    /// two-source permutes, and all arithmetic and conversions on 64-bit lanes.
+    pub avx512: bool,
+    /// Whether it permutes and compresses single bytes too, as VBMI and VBMI2 do.
+    pub byte_permutes: bool,
 }
 
 impl Target {
@@ -72,8 +75,8 @@ impl Target {
         ..Target::portable(16).with_lanes(8)
     };
 
-    /// x86-64 with AVX-512.
-    pub const AVX512: Target = Target { double_registers: true, ..Target::AVX2 };
+    /// x86-64 with AVX-512. Most such CPUs run two instructions of 256 bits in the time of one of 512, so a lane costs the same.
+    pub const AVX512: Target = Target { avx512: true, register_bytes: 64, registers: 32, ..Target::AVX2 };
 
     /// Any CPU with this many registers of 128 bits.
     pub const fn portable(registers: usize) -> Target {
@@ -93,17 +96,26 @@ impl Target {
             cache_hints: false,
             integer_idioms: false,
             byte_products: false,
-            double_registers: false,
+            avx512: false,
+            byte_permutes: false,
         };
         scalar.with_lanes(4)
     }
 
-    /// The same machine, if no vector may be wider than `bits`. Below the width of its registers, its code is scalar.
+    /// Whether contiguous loads and stores of lanes of `width` bytes may have a mask.
+    pub const fn has_masked_access(&self, width: usize) -> bool {
+        self.avx512 || (self.masked_access && width >= 4)
+    }
+
+    /// The same machine, if no vector may be wider than `bits`. Below 512, one with AVX-512 uses only AVX2. Below the width
+    /// of its narrowest registers, its code is scalar.
     #[must_use]
     pub const fn within_bits(self, bits: u32) -> Target {
-        let fitting = bits as usize / 8 / self.register_bytes;
-        let target = Target { double_registers: self.double_registers && fitting >= 2, ..self };
-        if fitting == 0 { target.with_lanes(1) } else { target }
+        match bits as usize / 8 >= self.register_bytes {
+            true => self,
+            false if self.avx512 => Target::AVX2.within_bits(bits),
+            false => self.with_lanes(1),
+        }
     }
 
     const fn with_lanes(self, lanes: u32) -> Target {

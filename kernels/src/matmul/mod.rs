@@ -20,7 +20,7 @@ use terms::Terms;
 /// cache line, or two registers of 512 bits unless one holds all the columns. Either shape runs anywhere.
 pub fn panel_width(target: &Target, ty: Type, columns: Option<usize>) -> usize {
     let line = LINE_BYTES / ty.bytes();
-    if target.double_registers && columns.is_none_or(|columns| columns > line) { 2 * line } else { line }
+    if target.avx512 && columns.is_none_or(|columns| columns > line) { 2 * line } else { line }
 }
 
 /// How a product's right operand is read.

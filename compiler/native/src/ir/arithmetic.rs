@@ -149,7 +149,7 @@ impl Builder {
             Op::Rem => self.remainder(a, b),
             Op::Shl | Op::Shr => self.shift(op, a, b),
             Op::Popcnt if ty.lanes > 1 => self.count_ones(a),
-            Op::Clz if ty.lanes > 1 => self.count_leading_zeros(a),
+            Op::Clz if ty.lanes > 1 && !(self.target.avx512 && ty.width >= 4) => self.count_leading_zeros(a),
             Op::Mulhi => self.multiply_high(a, b),
             Op::Copysign => {
                 let sign = ty.elem.signed().limits().map_or(0, |limits| limits.0 as i64);

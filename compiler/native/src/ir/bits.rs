@@ -15,7 +15,8 @@ impl Builder {
         let ty = self.ty(a);
         let prim = if op == Op::Shl { Prim::ShiftLeft } else { Prim::ShiftRight };
         let count = self.unsplat(count).unwrap_or(count);
-        if let Some(wider) = doubled(ty.elem).filter(|_| self.ty(count).lanes > 1 && ty.width < 4) {
+        let least_width = if self.target.avx512 { 2 } else { 4 };
+        if let Some(wider) = doubled(ty.elem).filter(|_| self.ty(count).lanes > 1 && ty.width < least_width) {
             let [a, count] = [a, count].map(|value| self.convert(value, wider));
             let shifted = self.shift(op, a, count);
             return self.convert(shifted, ty.elem);

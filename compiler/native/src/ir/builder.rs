@@ -52,8 +52,6 @@ pub struct OpenLoop {
 
 pub struct Builder {
     pub target: Target,
-    /// Whether the blocks that are begun now are in a register tile.
-    pub in_register_tile: bool,
     /// Of the integers that cannot have every value of their type.
     pub(super) ranges: FxHashMap<Value, Interval>,
     function: Function,
@@ -76,7 +74,6 @@ impl Builder {
         let whole = OpenScope::new(Scope::Branch, BlockId(0));
         let mut builder = Builder {
             target,
-            in_register_tile: false,
             ranges: FxHashMap::default(),
             function: Function::default(),
             current: BlockId(0),
@@ -97,6 +94,11 @@ impl Builder {
     /// The function's one parameter.
     pub fn context(&self) -> Value {
         Value(0)
+    }
+
+    /// Notes that the plan gives a loop registers of this many bytes.
+    pub fn use_registers(&mut self, bytes: usize) {
+        self.function.vector_bytes = self.function.vector_bytes.max(bytes);
     }
 
     /// Whether the function has grown too large to be finished.
@@ -227,13 +229,7 @@ impl Builder {
     /// A block with a parameter like each of `like`.
     fn new_block(&mut self, like: &[Value]) -> BlockId {
         let params = like.iter().map(|&value| self.define(Inst::Param, self.ty(value), 0)).collect();
-        self.function.blocks.push(Block {
-            params,
-            body: Vec::new(),
-            exit: Exit::Return(0),
-            cold: false,
-            in_register_tile: false,
-        });
+        self.function.blocks.push(Block { params, body: Vec::new(), exit: Exit::Return(0), cold: false });
         BlockId(self.function.blocks.len() as u32 - 1)
     }
 
@@ -242,7 +238,6 @@ impl Builder {
         self.function.order.push(id);
         let block = &mut self.function.blocks[id.0 as usize];
         block.cold = self.scopes.iter().any(|scope| scope.kind == Scope::Cold);
-        block.in_register_tile = self.in_register_tile;
         block.params.iter().for_each(|param| self.depths[param.0 as usize] = self.scopes.len() as u32 - 1);
         block.params.clone()
     }

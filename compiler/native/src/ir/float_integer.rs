@@ -1,6 +1,6 @@
 //! `CVT` between floats and integers of 32 or 64 bits.
 //!
-//! x86 has no vector form for 64 bits, and such values are nearly always small. So a vector goes through `i32`, and
+//! Only AVX-512 has a vector form for 64 bits, and such values are nearly always small. So elsewhere a vector goes through `i32`, and
 //! lane by lane only if some lane does not fit.
 
 use super::{Builder, Prim, Scope, Value};
@@ -21,7 +21,7 @@ impl Builder {
 
     pub(super) fn integer_to_float(&mut self, value: Value, to: Type) -> Value {
         let ty = self.ty(value);
-        if ty.lanes == 1 || ty.width < 8 {
+        if ty.lanes == 1 || ty.width < 8 || self.target.avx512 {
             return self.any_integer_to_float(value, to);
         }
         let narrow = self.convert(value, Type::I32);
@@ -34,7 +34,7 @@ impl Builder {
 
     fn any_integer_to_float(&mut self, value: Value, to: Type) -> Value {
         let (ty, result) = (self.ty(value), self.ty(value).of(to));
-        if self.target.full_conversions || ty.elem.is_signed() {
+        if self.target.full_conversions || ty.elem.is_signed() || (self.target.avx512 && ty.lanes > 1) {
             self.prim(Prim::Isa(Op::Cvt), result, &[value])
         } else if ty.elem == Type::U32 {
             // Each half is exact, and `FMA` rounds their sum once.
@@ -59,7 +59,7 @@ impl Builder {
 
     pub(super) fn float_to_integer(&mut self, value: Value, to: Type) -> Value {
         let ty = self.ty(value);
-        if ty.lanes == 1 || to.bits() < 64 {
+        if ty.lanes == 1 || to.bits() < 64 || self.target.avx512 {
             return self.float_to_any_integer(value, to);
         }
         let narrow = self.float_to_any_integer(value, Type::I32);

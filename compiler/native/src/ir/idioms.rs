@@ -44,7 +44,8 @@ impl Builder {
         };
         let ((value, up), (other, down)) = (shifted(left, Prim::ShiftLeft)?, shifted(right, Prim::ShiftRight)?);
         let ty = self.ty(value);
-        let has_instruction = if ty.lanes == 1 { ty.width >= 4 } else { up % 8 == 0 };
+        let has_instruction =
+            if ty.lanes == 1 { ty.width >= 4 } else { up % 8 == 0 || (self.target.avx512 && ty.width >= 4) };
         (value == other && ty.elem.is_unsigned() && up + down == ty.elem.bits().into() && has_instruction).then(|| {
             let count = self.word(up);
             self.prim(Prim::RotateLeft, ty, &[value, count])

@@ -76,7 +76,7 @@ impl Ty {
 
     /// The set of all its lanes, a bit for each.
     pub const fn all_lanes(self) -> i64 {
-        (1 << self.lanes) - 1
+        (u64::MAX >> (u64::BITS - self.lanes as u32)) as i64
     }
 }
 
@@ -84,7 +84,8 @@ impl Ty {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Prim {
     /// As in the ISA. The builder leaves only: `ADD SUB MUL NEG ABS AND OR XOR NOT SEL BITCAST`; `SET.EQ .NE .LT .LE`;
-    /// `OR` on scalar floats too; `MIN MAX` on integers; `MULHI` on 64 bits and on vectors of 16; `POPCNT CLZ` on scalars;
+    /// `OR` on scalar floats too; `MIN MAX` on integers; `MULHI` on 64 bits and on vectors of 16; `POPCNT CLZ` on scalars,
+    /// and with AVX-512 `CLZ` on lanes of 4 or 8 bytes;
     /// `DIV FMA SQRT FLOOR CEIL ROUND TRUNC` on floats; and `CVT` between integers, between masks, between `f32` and
     /// `f64`, and as the target allows. The mask of a `SEL` is as wide as its other sources.
     Isa(Op),
@@ -98,7 +99,7 @@ pub enum Prim {
     Quotient,
     /// A float to `i32` or `i64`, rounding toward zero. NaN and all that does not fit give the least integer.
     Truncate,
-    /// The count is below the width. It is one scalar for all lanes, unless they have 4 or 8 bytes.
+    /// The count is below the width. It is one scalar for all lanes, unless they have 4 or 8 bytes, or 2 with AVX-512.
     ShiftLeft,
     /// As `ShiftLeft`, filled with the sign if the type is signed.
     ShiftRight,
@@ -113,7 +114,7 @@ pub enum Prim {
     Average,
     /// A vector of `i16` or `i32` as the nearest values of a narrower integer type.
     Saturate,
-    /// By a constant number of bits: a scalar of 4 or 8 bytes, or lanes by whole bytes.
+    /// By a constant number of bits: a scalar of 4 or 8 bytes, such lanes with AVX-512, or lanes by whole bytes.
     RotateLeft,
     /// Vectors of `i16` to half as many lanes of `i32`, which add up to the products of all lanes.
     SumOfProducts,
@@ -181,6 +182,8 @@ pub enum Inst {
     },
     /// The set of a mask's true lanes, as a word.
     Bits(Value),
+    /// The mask of the lanes in such a set. It needs AVX-512.
+    Mask(Value),
     /// Whether a mask has any true lane.
     Any(Value),
     /// Reads every lane, or those in a mask of their width: the others give 0, and their memory is not touched.
@@ -227,9 +230,8 @@ impl Inst {
     pub fn operands(&self) -> Values {
         match self {
             Inst::Param | Inst::Const(_) | Inst::Ramp(_) | Inst::LaneBit => Values::new(),
-            Inst::Splat(one) | Inst::Half { of: one, .. } | Inst::Bits(one) | Inst::Any(one) | Inst::Flag(one) => {
-                Values::from_slice(&[*one])
-            }
+            Inst::Splat(one) | Inst::Half { of: one, .. } | Inst::Flag(one) => Values::from_slice(&[*one]),
+            Inst::Bits(one) | Inst::Mask(one) | Inst::Any(one) => Values::from_slice(&[*one]),
             Inst::Apply(_, sources) => Values::from_slice(sources),
             Inst::Call(sources) => sources.clone(),
             Inst::Load { from, mask } => from.operands().chain(*mask).collect(),
@@ -273,8 +275,6 @@ pub struct Block {
     pub exit: Exit,
     /// Whether it seldom runs.
     pub cold: bool,
-    /// Whether it is in a loop that the plan calls a register tile.
-    pub in_register_tile: bool,
 }
 
 /// A function of one pointer. Two that are equal compile to the same code.
@@ -288,6 +288,8 @@ pub struct Function {
     pub order: Vec<BlockId>,
     /// The loads of memory that the function never writes, in order.
     pub steady: Vec<Value>,
+    /// The bytes in the widest registers that the plan gives any of its loops.
+    pub vector_bytes: usize,
 }
 
 impl Function {

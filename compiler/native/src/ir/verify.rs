@@ -111,6 +111,7 @@ impl Function {
             Inst::Splat(scalar) => self.ty(scalar) == ty.with_lanes(1),
             Inst::Half { of, .. } => ty == self.ty(of).with_lanes(self.ty(of).lanes / 2),
             Inst::Bits(mask) | Inst::Any(mask) => self.ty(mask).elem == Type::Bool,
+            Inst::Mask(set) => self.ty(set) == Ty::WORD && ty.elem == Type::Bool,
             Inst::Load { ref from, mask } => is_access(from, ty, mask),
             Inst::Column { ref rows, .. } => is_access(rows, ty, None),
             Inst::Store { ref to, value, mask } => is_access(to, self.ty(value), mask),

@@ -40,9 +40,7 @@ impl<'a> Vectoriser<'a> {
         }
         let mut done = from;
         self.stage(run, folds, vector(shape.lanes, false), |this, carried| {
-            this.b.in_register_tile = shape.is_register_tile;
             done = this.main_loop(run, &shape, [from, to], folds, 1, carried);
-            this.b.in_register_tile = false;
         });
         let whole = self.b.as_word(from).zip(self.b.as_word(to)).map(|(from, to)| to.wrapping_sub(from) as u64);
         let stride = u64::from(shape.lanes * shape.copies);
@@ -89,6 +87,7 @@ impl<'a> Vectoriser<'a> {
         let unordered = self.unordered(run, folds);
         let before: Vec<Value> = unordered.iter().map(|&(reg, _)| self.read(Var::Reg(reg))).collect();
         self.lanes.vector = vector;
+        self.b.use_registers(self.shape(run).register_bytes);
         let maxima = unordered.iter().filter(|&&(reg, op)| op == RedOp::Max && self.code[reg].ty.is_float());
         self.lanes.negated = maxima.map(|reduction| reduction.0).collect();
         let sums_neighbours = self.shape(run).sums_neighbours && vector.is_some_and(|vector| !vector.overhang);
@@ -162,7 +161,10 @@ impl<'a> Vectoriser<'a> {
             }
             self.folded_iteration(run, numbers, folds, |this, fold, value| {
                 let var = Var::Slots(fold.reg, block * per_block + offset % FOLD_SLOTS as u8 / group);
-                let pieces = if shape.lanes > group { this.b.halves(value).to_vec() } else { vec![value] };
+                let mut pieces = vec![value];
+                while this.b.ty(pieces[0]).lanes > group {
+                    pieces = pieces.into_iter().flat_map(|piece| this.b.halves(piece)).collect();
+                }
                 let before = this.read(var);
                 let slots =
                     pieces.into_iter().fold(before, |slots, piece| this.b.compute(fold.op.op(), &[slots, piece]));

@@ -8,13 +8,15 @@ use lanevm_isa::{Op, Type};
 
 impl Vectoriser<'_> {
     fn has_masked_form(&self, place: Place, ty: Ty) -> bool {
-        self.b.target.masked_access && place.address.spread == Spread::Contiguous && ty.width >= 4
+        self.b.target.has_masked_access(ty.width.into()) && place.address.spread == Spread::Contiguous
     }
 
-    /// The set `lanes` as a mask for values of `ty`, whose lanes have 4 bytes or more.
+    /// The set `lanes` as a mask for values of `ty`, whose lanes have 4 bytes or more unless there are mask registers.
     fn mask_of(&mut self, lanes: Value, ty: Ty) -> Value {
         if let Inst::Bits(mask) = *self.b.inst(lanes) {
             return self.b.resize(mask, ty.mask());
+        } else if self.b.target.avx512 {
+            return self.b.pure(Inst::Mask(lanes), ty.mask());
         }
         let words = ty.of(ty.elem.signed());
         let (narrow, own) = (self.b.convert(lanes, words.elem), self.b.pure(Inst::LaneBit, words));
@@ -55,7 +57,7 @@ impl Vectoriser<'_> {
                 this.b.store(staged, value);
             })
         };
-        if self.has_masked_form(place, ty) && matches!(self.b.inst(lanes), Inst::Bits(_)) {
+        if self.has_masked_form(place, ty) && (self.b.target.avx512 || matches!(self.b.inst(lanes), Inst::Bits(_))) {
             return partial(self);
         }
         let (all, like) = (self.b.with(Op::Eq, lanes, ty.all_lanes()), self.b.constant(ty, 0));
@@ -71,11 +73,7 @@ impl Vectoriser<'_> {
         let (to, ty) = (place.address, self.b.ty(value));
         let tail = self.lanes.tail.filter(|&[running, _]| *self.b.inst(lanes) == Inst::Bits(running));
         // With AVX-512 a masked store costs little more than a plain one, and less than a branch on data.
-        if self.b.target.double_registers
-            && self.has_masked_form(place, ty)
-            && tail.is_none()
-            && matches!(self.b.inst(lanes), Inst::Bits(_))
-        {
+        if self.b.target.avx512 && self.has_masked_form(place, ty) {
             let mask = Some(self.mask_of(lanes, ty));
             self.b.effect(Inst::Store { to, value, mask }, Ty::WORD);
             return;

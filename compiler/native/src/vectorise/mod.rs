@@ -31,7 +31,7 @@ use crate::{CompileError, Port, Status};
 use caches::{Ahead, Traffic};
 use interface::Interface;
 use lane_state::LaneState;
-use lanevm_isa::{Buf, Draft, Op, Stmt, StmtId, StmtKind, Target};
+use lanevm_isa::{Buf, Draft, Op, Stmt, StmtId, StmtKind, Target, Type};
 use lanevm_schedule::Plan;
 use loops::Nest;
 use rustc_hash::FxHashMap;
@@ -79,7 +79,7 @@ impl<'a> Vectoriser<'a> {
     fn running(&mut self) -> Value {
         match self.lanes.mask {
             Some(mask) => self.b.bits(mask),
-            None => self.b.word((1 << self.lanes.count()) - 1),
+            None => self.b.word(self.vector_type(Type::Bool).all_lanes()),
         }
     }
 

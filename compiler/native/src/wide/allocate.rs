@@ -1,8 +1,11 @@
 //! Presents a function to `regalloc2`. A block's instructions are numbered in order, with one more for its end.
 
-use super::machine::{Arg, Body, CALLEE_SAVED, Effect, End, GENERAL, RSP, VECTOR, ZMM, general, vector, zmm};
+use super::forms::{evex, form};
+use super::machine::{Arg, Body, CALLEE_SAVED, Effect, End, GENERAL, MASK, RSP, VECTOR, general, mask, vector};
 use crate::CompileError;
-use regalloc2::{Block, Inst, InstRange, MachineEnv, Operand, Output, PRegSet, RegClass, RegallocOptions, VReg};
+use regalloc2::{
+    Block, Inst, InstRange, MachineEnv, Operand, OperandConstraint, Output, PRegSet, RegClass, RegallocOptions, VReg,
+};
 use smallvec::SmallVec;
 
 /// The unit of spill slots.
@@ -10,6 +13,9 @@ pub const SLOT_BYTES: usize = 8;
 
 /// `regalloc2` numbers registers in 21 bits.
 const MAX_REGISTERS: usize = VReg::MAX;
+
+/// The vector registers that the VEX encoding can name.
+pub const VEX_REGISTERS: usize = 16;
 
 pub struct Allocation {
     pub output: Output,
@@ -27,13 +33,24 @@ struct View<'a> {
     instructions: Vec<(usize, PRegSet, Option<&'a End>)>,
 }
 
-fn caller_saved() -> PRegSet {
+/// `k0` is left out, since it cannot mask an instruction.
+fn caller_saved(vectors: usize) -> PRegSet {
     let free = (0..16).map(general).filter(|reg| *reg != RSP && !CALLEE_SAVED.contains(reg));
-    free.chain((0..16).map(vector)).chain((16..32).map(zmm)).collect()
+    free.chain((0..vectors).map(vector)).chain((1..8).map(mask)).collect()
+}
+
+/// `operand`, for an instruction that has only a VEX encoding.
+fn within_vex(operand: Operand) -> Operand {
+    match operand.constraint() {
+        OperandConstraint::Any | OperandConstraint::Reg if operand.class() == VECTOR => {
+            Operand::new(operand.vreg(), OperandConstraint::Limit(VEX_REGISTERS), operand.kind(), operand.pos())
+        }
+        _ => operand,
+    }
 }
 
 impl<'a> View<'a> {
-    fn new(body: &'a Body) -> View<'a> {
+    fn new(body: &'a Body, vectors: usize) -> View<'a> {
         let mut view = View {
             body,
             starts: vec![0],
@@ -45,7 +62,8 @@ impl<'a> View<'a> {
         for (position, block) in body.blocks.iter().enumerate() {
             for instruction in &block.instructions {
                 let first = view.operands.len();
-                let mut clobbers = if instruction.effect == Effect::Call { caller_saved() } else { PRegSet::empty() };
+                let mut clobbers =
+                    if instruction.effect == Effect::Call { caller_saved(vectors) } else { PRegSet::empty() };
                 for arg in &instruction.args {
                     let own = view.operands.len() - first;
                     match *arg {
@@ -61,6 +79,9 @@ impl<'a> View<'a> {
                         }
                         _ => view.operands.extend(arg.uses().map(Operand::reg_use)),
                     }
+                }
+                if vectors > VEX_REGISTERS && form(instruction.code).length > 0 && evex(instruction.code).is_none() {
+                    view.operands[first..].iter_mut().for_each(|operand| *operand = within_vex(*operand));
                 }
                 view.instructions.push((view.operands.len(), clobbers, None));
             }
@@ -133,11 +154,7 @@ impl regalloc2::Function for View<'_> {
     }
 
     fn spillslot_size(&self, class: RegClass) -> usize {
-        match class {
-            GENERAL => 1,
-            VECTOR => super::REGISTER / SLOT_BYTES,
-            ZMM => super::ZMM_BYTES / SLOT_BYTES,
-        }
+        if class == VECTOR { self.body.vector_bytes / SLOT_BYTES } else { 1 }
     }
 
     fn is_block_cold(&self, block: Block) -> bool {
@@ -145,18 +162,21 @@ impl regalloc2::Function for View<'_> {
     }
 }
 
-pub fn allocate(body: &Body) -> Result<Allocation, CompileError> {
+/// Allocates for a machine with this many vector registers.
+pub fn allocate(body: &Body, vectors: usize) -> Result<Allocation, CompileError> {
     if body.registers >= MAX_REGISTERS {
         return Err(CompileError::TooLarge);
     }
-    let of_class = |class| caller_saved().into_iter().filter(|reg| reg.class() == class).collect();
+    // The upper vector registers need the longer encoding.
+    let of_class = |class| caller_saved(VEX_REGISTERS).into_iter().filter(|reg| reg.class() == class).collect();
+    let upper = (VEX_REGISTERS..vectors).map(vector).collect();
     let registers = MachineEnv {
-        preferred_regs_by_class: [GENERAL, VECTOR, ZMM].map(of_class),
-        non_preferred_regs_by_class: [CALLEE_SAVED.into_iter().collect(), PRegSet::empty(), PRegSet::empty()],
+        preferred_regs_by_class: [GENERAL, VECTOR, MASK].map(of_class),
+        non_preferred_regs_by_class: [CALLEE_SAVED.into_iter().collect(), upper, PRegSet::empty()],
         scratch_by_class: [None; 3],
         fixed_stack_slots: Vec::new(),
     };
-    let view = View::new(body);
+    let view = View::new(body, vectors);
     let options = RegallocOptions { validate_ssa: cfg!(debug_assertions), ..RegallocOptions::default() };
     let output =
         regalloc2::run(&view, &registers, &options).map_err(|cause| CompileError::Codegen(cause.to_string()))?;

@@ -4,10 +4,10 @@
 //! rsp, aligned to 64 -> staging area | spill slots | the unaligned rsp | padding | saved registers | return address
 //! ```
 
-use super::allocate::{Allocation, SLOT_BYTES};
-use super::machine::{self, Arg, Body, CALLEE_SAVED, Effect, End, RAX, RSP, moves};
-use super::operands::{Kind, kinds};
-use super::{REGISTER, ZMM_BYTES};
+use super::allocate::{Allocation, SLOT_BYTES, VEX_REGISTERS};
+use super::forms::{Kind, evex, form};
+use super::machine::{self, Arg, Body, CALLEE_SAVED, Effect, End, RAX, RSP};
+use super::{YMM, ZMM};
 use crate::emitter::Object;
 use crate::{CompileError, MAX_FRAME_BYTES};
 use iced_x86::{Code, Encoder, Formatter, Instruction, IntelFormatter, OpKind, Register};
@@ -38,8 +38,8 @@ enum Operand {
     /// An offset from the start of the object.
     Constant(usize),
     Immediate(i64),
-    Mask,
-    Masked,
+    /// The last: a mask, and whether the lanes outside it are cleared.
+    Masked(PReg, bool),
 }
 
 use Operand::{Immediate, Register as Reg};
@@ -66,7 +66,7 @@ pub fn encode(body: &Body, allocation: &Allocation, listing: Option<&mut String>
     let output = &allocation.output;
     let moved = output.edits.iter().map(|(_, Edit::Move { to, .. })| to);
     let written: regalloc2::PRegSet = output.allocs.iter().chain(moved).filter_map(|place| place.as_reg()).collect();
-    let slots_start = body.staging_bytes.next_multiple_of(ZMM_BYTES);
+    let slots_start = body.staging_bytes.next_multiple_of(ZMM);
     let used = slots_start + output.num_spillslots * SLOT_BYTES;
     let calls = body.blocks.iter().flat_map(|block| &block.instructions).any(|each| each.effect == Effect::Call);
     if used > MAX_FRAME_BYTES as usize {
@@ -114,8 +114,13 @@ impl Assembler<'_> {
 
     fn emit(&mut self, code: Code, operands: &[Operand]) -> Encoded {
         let mut instruction = Instruction::new();
-        instruction.set_code(code);
-        for (position, (&operand, kind)) in (0..).zip(operands.iter().zip(kinds(code))) {
+        let needs_evex = operands.iter().any(|operand| match operand {
+            Reg(reg) => reg.hw_enc() >= VEX_REGISTERS,
+            other => matches!(other, Operand::Masked(..)),
+        });
+        instruction.set_code(if needs_evex { evex(code).unwrap_or(code) } else { code });
+        let kinds = form(code).kinds.iter().copied().chain([Kind::Mask]);
+        for (position, (&operand, kind)) in (0..).zip(operands.iter().zip(kinds)) {
             match operand {
                 Reg(reg) => {
                     instruction.set_op_kind(position, OpKind::Register);
@@ -123,8 +128,8 @@ impl Assembler<'_> {
                 }
                 Operand::Memory(base, index, displacement) => {
                     instruction.set_op_kind(position, OpKind::Memory);
-                    instruction.set_memory_base(Kind::Plain.register(base));
-                    instruction.set_memory_index(index.map_or(Register::None, |index| Kind::Plain.register(index.0)));
+                    instruction.set_memory_base(Kind::Quad.register(base));
+                    instruction.set_memory_index(index.map_or(Register::None, |index| Kind::Quad.register(index.0)));
                     instruction.set_memory_index_scale(index.map_or(1, |index| 1 << index.1));
                     instruction.set_memory_displacement64(i64::from(displacement) as u64);
                     instruction.set_memory_displ_size((displacement != 0).into());
@@ -135,11 +140,10 @@ impl Assembler<'_> {
                     instruction.set_memory_displacement64(offset as u64);
                     instruction.set_memory_displ_size(8);
                 }
-                Operand::Mask => {
-                    instruction.set_op_kind(position, OpKind::Register);
-                    instruction.set_op_register(position, Register::K1);
+                Operand::Masked(mask, zeroing) => {
+                    instruction.set_op_mask(kind.register(mask));
+                    instruction.set_zeroing_masking(zeroing);
                 }
-                Operand::Masked => instruction.set_op_mask(Register::K1),
                 Immediate(value) => {
                     let Kind::Immediate(kind) = kind else { unreachable!("{code:?} has no immediate there") };
                     instruction.set_op_kind(position, kind);
@@ -153,7 +157,7 @@ impl Assembler<'_> {
             IntelFormatter::new().format(&instruction, &mut text);
             let constant =
                 operands.iter().find_map(|operand| if let Operand::Constant(at) = operand { Some(at) } else { None });
-            if let Some(first) = constant.and_then(|at| self.body.constants[at / REGISTER].first_chunk()) {
+            if let Some(first) = constant.and_then(|at| self.body.constants[at / YMM].first_chunk()) {
                 text += &format!(" ; {:#018x}", u64::from_le_bytes(*first));
             }
             self.note(format_args!("    {text}"));
@@ -220,10 +224,10 @@ impl Assembler<'_> {
             return Ok(());
         }
         self.emit(Code::Mov_r64_rm64, &[Reg(RAX), Reg(RSP)])?;
-        self.emit(Code::And_rm64_imm32, &[Reg(RSP), Immediate(-(ZMM_BYTES as i64))])?;
+        self.emit(Code::And_rm64_imm32, &[Reg(RSP), Immediate(-(ZMM as i64))])?;
         // Each page is touched in turn, so that the stack's guard page cannot be stepped over.
-        let mut left = self.frame_end.next_multiple_of(ZMM_BYTES);
-        while let step @ 1.. = left.min(PAGE - ZMM_BYTES) {
+        let mut left = self.frame_end.next_multiple_of(ZMM);
+        while let step @ 1.. = left.min(PAGE - ZMM) {
             self.emit(Code::Sub_rm64_imm32, &[Reg(RSP), Immediate(step as i64)])?;
             self.emit(Code::Mov_rm64_r64, &[on_stack(0), Reg(RAX)])?;
             left -= step;
@@ -252,7 +256,7 @@ impl Assembler<'_> {
     fn edits(&mut self, at: ProgPoint) -> Encoded {
         for (_, Edit::Move { from, to }) in &self.allocation.output.edits[self.moves(at, at.next())] {
             let reg = from.as_reg().or(to.as_reg()).expect("the allocator moves nothing from memory to memory");
-            let code = moves(reg.class())[usize::from(!to.is_reg())];
+            let code = self.body.moves(reg.class())[usize::from(!to.is_reg())];
             self.emit(code, &[self.place(*to), self.place(*from)])?;
         }
         Ok(())
@@ -260,10 +264,15 @@ impl Assembler<'_> {
 
     fn instruction(&mut self, instruction: &machine::Instruction, number: Inst) -> Encoded {
         let mut places = self.allocation.output.inst_allocs(number).iter().map(|&place| self.place(place));
-        let mut operands = smallvec::SmallVec::<[Operand; 4]>::new();
+        let mut operands = smallvec::SmallVec::<[Operand; 5]>::new();
         for arg in &instruction.args {
-            let mut register =
-                || if let Some(Reg(reg)) = places.next() { reg } else { unreachable!("addresses are in registers") };
+            let mut register = || {
+                if let Some(Reg(reg)) = places.next() {
+                    reg
+                } else {
+                    unreachable!("addresses and masks are in registers")
+                }
+            };
             operands.extend(match *arg {
                 Arg::Memory(memory) => {
                     let base = memory.base.map_or(RSP, |_| register());
@@ -272,17 +281,15 @@ impl Assembler<'_> {
                 Arg::Def(_) | Arg::Use(_) | Arg::UseOrSpill(_) => places.next(),
                 Arg::Update(..) => places.nth(1),
                 Arg::In(..) | Arg::Out(..) => places.next().filter(|_| false),
-                Arg::Constant(entry) => Some(Operand::Constant(entry * REGISTER)),
+                Arg::Constant(entry) => Some(Operand::Constant(entry * YMM)),
                 Arg::Immediate(value) => Some(Immediate(value)),
-                Arg::Mask => Some(Operand::Mask),
-                Arg::Masked => Some(Operand::Masked),
+                Arg::Merging(_) | Arg::Zeroing(_) => Some(Operand::Masked(register(), matches!(arg, Arg::Zeroing(_)))),
             });
         }
         if instruction.effect == Effect::Call {
             self.emit(Code::VEX_Vzeroupper, &[])?;
         }
-        let idle =
-            matches!(operands[..], [Reg(to), Reg(from)] if to == from && instruction.code == moves(to.class())[0]);
+        let idle = matches!(operands[..], [Reg(to), Reg(from)] if to == from && instruction.code == self.body.moves(to.class())[0]);
         if instruction.code == Code::INVALID || idle { Ok(()) } else { self.emit(instruction.code, &operands) }
     }
 

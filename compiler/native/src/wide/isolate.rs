@@ -4,7 +4,8 @@
 //! outside the hottest loop would lose to shorter lives, and be reloaded in every iteration. A copy that lives only as
 //! long as the loop does not.
 
-use super::machine::{Arg, Body, Effect, End, Instruction, moves};
+use super::machine::{Arg, Body, Effect, End, GENERAL, Instruction, MASK, VECTOR};
+use iced_x86::Code;
 use regalloc2::VReg;
 use rustc_hash::FxHashMap;
 use std::ops::RangeInclusive;
@@ -32,6 +33,7 @@ impl Body {
             let defined = block.instructions.iter().flat_map(|instruction| &instruction.args).filter_map(Arg::def);
             defined.chain(block.params.iter().copied()).for_each(|reg| homes[reg.vreg()] = position);
         }
+        let moves = [GENERAL, VECTOR, MASK].map(|class| self.moves(class)[0]);
         for blocks in self.innermost_loops() {
             let (head, last) = blocks.clone().into_inner();
             let (mut copies, mut made) = (FxHashMap::default(), Vec::new());
@@ -39,7 +41,7 @@ impl Body {
             let args = hot.flat_map(|block| &mut block.instructions).flat_map(|each| &mut each.args);
             for reg in args.flat_map(Arg::uses_mut).filter(|reg| homes.get(reg.vreg()).is_some_and(|&home| home < head))
             {
-                *reg = *copies.entry(*reg).or_insert_with(|| copy(*reg, &mut self.registers, &mut made));
+                *reg = *copies.entry(*reg).or_insert_with(|| copy(*reg, moves, &mut self.registers, &mut made));
             }
             self.blocks[head - 1].instructions.append(&mut made);
             // The edge that leaves from the loop's last branch has the block after that of its back edge.
@@ -47,20 +49,20 @@ impl Body {
                 if let End::Jump(to, args) = &mut block.end
                     && (position < head || *to > last + 1)
                 {
-                    args.iter_mut().for_each(|reg| *reg = copy(*reg, &mut self.registers, &mut block.instructions));
+                    args.iter_mut()
+                        .for_each(|reg| *reg = copy(*reg, moves, &mut self.registers, &mut block.instructions));
                 }
             }
         }
     }
 }
 
-/// Appends a move of `reg` to a new register, of which there are `count`.
-fn copy(reg: VReg, count: &mut usize, instructions: &mut Vec<Instruction>) -> VReg {
+/// Appends a move of `reg` to a new register, of which there are `count`. `moves` has the instruction for each class.
+fn copy(reg: VReg, moves: [Code; 3], count: &mut usize, instructions: &mut Vec<Instruction>) -> VReg {
     let copy = VReg::new((*count).min(VReg::MAX - 1), reg.class());
-    let [code, _] = moves(reg.class());
     *count += 1;
     instructions.push(Instruction {
-        code,
+        code: moves[reg.class() as usize],
         args: [Arg::Def(copy), Arg::UseOrSpill(reg)][..].into(),
         effect: Effect::None,
     });

@@ -1,6 +1,7 @@
 //! x86 instructions over virtual registers.
 
-use super::REGISTER;
+use super::YMM;
+use super::forms::at_length;
 use iced_x86::Code;
 use regalloc2::{PReg, RegClass, VReg};
 use smallvec::SmallVec;
@@ -9,8 +10,8 @@ use smallvec::SmallVec;
 pub const GENERAL: RegClass = RegClass::Int;
 /// Holds vectors, and scalar floats in the first lane.
 pub const VECTOR: RegClass = RegClass::Float;
-/// Holds 512-bit vectors, in the registers from 16 on.
-pub const ZMM: RegClass = RegClass::Vector;
+/// AVX-512's mask registers, which hold a bit for each lane.
+pub const MASK: RegClass = RegClass::Vector;
 
 pub const fn general(number: usize) -> PReg {
     PReg::new(number, GENERAL)
@@ -20,17 +21,8 @@ pub const fn vector(number: usize) -> PReg {
     PReg::new(number, VECTOR)
 }
 
-pub const fn zmm(number: usize) -> PReg {
-    PReg::new(number, ZMM)
-}
-
-/// The instruction that copies a register or memory to a register of `class`, and the one that copies it to memory.
-pub const fn moves(class: RegClass) -> [Code; 2] {
-    match class {
-        GENERAL => [Code::Mov_r64_rm64, Code::Mov_rm64_r64],
-        VECTOR => [Code::VEX_Vmovups_ymm_ymmm256, Code::VEX_Vmovups_ymmm256_ymm],
-        ZMM => [Code::EVEX_Vmovups_zmm_k1z_zmmm512, Code::EVEX_Vmovups_zmmm512_k1z_zmm],
-    }
+pub const fn mask(number: usize) -> PReg {
+    PReg::new(number, MASK)
 }
 
 pub const RAX: PReg = general(0);
@@ -72,10 +64,10 @@ pub enum Arg {
     In(VReg, PReg),
     /// A definition in a fixed register that the instruction does not spell.
     Out(VReg, PReg),
-    /// The register `k1`.
-    Mask,
-    /// After the operands: the instruction goes by the lanes in `k1`.
-    Masked,
+    /// After the operands: only the lanes in this mask register are written.
+    Merging(VReg),
+    /// The same, but the other lanes are cleared.
+    Zeroing(VReg),
 }
 
 impl From<VReg> for Arg {
@@ -101,6 +93,7 @@ impl Arg {
     pub fn uses(&self) -> impl Iterator<Item = VReg> {
         let regs = match *self {
             Arg::Use(reg) | Arg::UseOrSpill(reg) | Arg::Update(reg, _) | Arg::In(reg, _) => [Some(reg), None],
+            Arg::Merging(reg) | Arg::Zeroing(reg) => [Some(reg), None],
             Arg::Memory(memory) => [memory.base, memory.index.map(|index| index.0)],
             _ => [None, None],
         };
@@ -110,6 +103,7 @@ impl Arg {
     pub fn uses_mut(&mut self) -> impl Iterator<Item = &mut VReg> {
         let regs = match self {
             Arg::Use(reg) | Arg::UseOrSpill(reg) | Arg::Update(reg, _) | Arg::In(reg, _) => [Some(reg), None],
+            Arg::Merging(reg) | Arg::Zeroing(reg) => [Some(reg), None],
             Arg::Memory(memory) => [memory.base.as_mut(), memory.index.as_mut().map(|index| &mut index.0)],
             _ => [None, None],
         };
@@ -126,7 +120,7 @@ impl Arg {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Effect {
     None,
-    /// It sets the flags or `k1` for a later instruction. Only moves, which keep those, come between the two.
+    /// It sets the flags for a later instruction. Only moves, which keep those, come between the two.
     SetsFlags,
     ReadsFlags,
     /// It writes memory, or must stay for another reason.
@@ -164,13 +158,25 @@ pub struct Block {
 pub struct Body {
     pub blocks: Vec<Block>,
     pub registers: usize,
-    pub constants: Vec<[u8; REGISTER]>,
+    /// The bytes in the longest vector that any instruction names, and so in a move or a spill slot.
+    pub vector_bytes: usize,
+    pub constants: Vec<[u8; YMM]>,
     pub staging_bytes: usize,
     /// Whether it has stores that other cores may see late, unless a fence follows.
     pub streams: bool,
 }
 
 impl Body {
+    /// The instruction that copies a register or memory to a register of `class`, and the one that copies it to memory.
+    pub fn moves(&self, class: RegClass) -> [Code; 2] {
+        match class {
+            GENERAL => [Code::Mov_r64_rm64, Code::Mov_rm64_r64],
+            VECTOR => [Code::VEX_Vmovups_ymm_ymmm256, Code::VEX_Vmovups_ymmm256_ymm]
+                .map(|code| at_length(code, self.vector_bytes)),
+            MASK => [Code::VEX_Kmovq_kr_km64, Code::VEX_Kmovq_m64_kr],
+        }
+    }
+
     /// Removes what is left unused once loads have become memory operands and comparisons have joined their branches.
     pub fn remove_dead_code(&mut self) {
         let mut used = vec![false; self.registers];

@@ -1,12 +1,11 @@
-//! The emitter for x86-64 with AVX2: `select` instructions, `allocate` registers with `regalloc2`, `encode` with `iced-x86`.
-//! With AVX-512, it first picks the values to `promote` to registers of twice the size.
+//! The emitter for x86-64 with AVX2 or AVX-512: `select` instructions, `allocate` registers with `regalloc2`, `encode` with
+//! `iced-x86`.
 
 mod allocate;
 mod encode;
+mod forms;
 mod isolate;
 mod machine;
-mod operands;
-mod promote;
 mod select;
 
 use crate::CompileError;
@@ -14,9 +13,10 @@ use crate::emitter::Object;
 use crate::ir::Function;
 use lanevm_target::Target;
 
-/// Bytes in a vector register.
-const REGISTER: usize = 32;
-const ZMM_BYTES: usize = 2 * REGISTER;
+/// Bytes in each kind of vector register.
+const XMM: usize = 16;
+const YMM: usize = 32;
+const ZMM: usize = 64;
 
 /// This machine, if it can run the code, which follows the System V calling convention.
 pub(crate) fn detect() -> Result<Target, CompileError> {
@@ -31,20 +31,26 @@ pub(crate) fn detect() -> Result<Target, CompileError> {
             && has!("lzcnt")
             && has!("popcnt")
         {
-            let has_zmm = has!("avx512f") && has!("avx512dq") && has!("avx512vl");
-            let with_zmm = Target { byte_products: has!("avx512vnni"), ..Target::AVX512 };
-            return Ok(if has_zmm { with_zmm } else { Target::AVX2 });
+            let avx512 =
+                has!("avx512f") && has!("avx512cd") && has!("avx512vl") && has!("avx512dq") && has!("avx512bw");
+            let byte_permutes = has!("avx512vbmi") && has!("avx512vbmi2");
+            // AVX-VNNI is left unused until its code has been run against the evaluator.
+            let widest = Target { byte_products: has!("avx512vnni"), byte_permutes, ..Target::AVX512 };
+            return Ok(if avx512 { widest } else { Target::AVX2 });
         }
     }
     Err(CompileError::Target("the wide engine needs x86-64 with AVX2, FMA, F16C and BMI2, and not Windows".into()))
 }
 
-/// Compiles `function`, and appends its assembly to `listing`. Only with `zmm` may it use AVX-512.
-pub(crate) fn compile(function: &Function, zmm: bool, listing: Option<&mut String>) -> Result<Object, CompileError> {
-    let promoted = if zmm { promote::promoted(function) } else { vec![false; function.values.len()] };
-    let mut body = select::select(function, promoted, zmm);
+/// Compiles `function`, and appends its assembly to `listing`.
+pub(crate) fn compile(
+    function: &Function,
+    target: &Target,
+    listing: Option<&mut String>,
+) -> Result<Object, CompileError> {
+    let mut body = select::select(function, target);
     body.remove_dead_code();
     body.isolate_loops();
-    let allocation = allocate::allocate(&body)?;
+    let allocation = allocate::allocate(&body, target.registers)?;
     encode::encode(&body, &allocation, listing)
 }

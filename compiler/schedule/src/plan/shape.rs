@@ -8,13 +8,13 @@ use lanevm_target::Target;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// The most lanes that run at once in native code.
-const MAX_LANES: usize = 32;
+const MAX_LANES: usize = 64;
+
+/// The same, unless the loop's tail is as quick as its main part. A longer tail of single lanes would slow short loops.
+const MAX_UNMASKED_LANES: usize = 32;
 
 /// The most lanes that run at once in a native loop that has `.local` buffers of its own.
 pub const PRIVATE_LANES: usize = 16;
-
-/// The fewest registers of running sums that keep two `FMA` units busy. With fewer, a loop waits as long in wider ones.
-const MIN_TILE_REGISTERS: usize = 8;
 
 /// Registers that a math instruction's recipe needs beyond its sources.
 const MATH_TEMPORARIES: usize = 4;
@@ -35,7 +35,7 @@ const MIN_CHAINS: usize = 4;
 /// From this cost for each access, a masked vector is quicker than the scalar iterations that it replaces.
 const MASKED_TAIL_COST_PER_ACCESS: f32 = 6.0;
 
-/// With fewer running sums, a loop does not get the double registers.
+/// With fewer running sums, a loop is no register tile.
 const MIN_TILE_ROWS: usize = 4;
 
 /// Threads may share a lane loop of fewer iterations than this in pieces of [`FOLD_SLOTS`].
@@ -68,8 +68,8 @@ pub struct Shape {
     pub repeatable: bool,
     /// Whether an integer sum adds neighbouring lanes first, as sums of narrow data can, and so has a quarter of the lanes.
     pub sums_neighbours: bool,
-    /// Whether it is a register tile: it has so many running sums of products that wider registers speed it up.
-    pub is_register_tile: bool,
+    /// Bytes in the registers that it may use.
+    pub register_bytes: usize,
 }
 
 /// The stretch of statements, in text order, over which each varying register is live.
@@ -144,8 +144,8 @@ impl Plan {
         // The widest lanes that it loads.
         let (mut loaded_width, mut has_floats, mut diverges) = (0, false, false);
         let (mut maskable, mut gathers) = (target.masked_access, 0);
-        // Whether it is a register tile, which only sums products of contiguous lanes, and gets the double registers.
-        let (mut tile, mut sums) = (target.double_registers, FxHashSet::default());
+        // Whether it is a register tile, which only sums products of contiguous lanes.
+        let (mut tile, mut sums) = (true, FxHashSet::default());
         whole.walk(&mut |stmt| {
             cost += statement_cost(code, stmt);
             has_floats |= stmt.written().is_some_and(|reg| is_data(reg) && code[reg].ty.is_float());
@@ -179,7 +179,9 @@ impl Plan {
             if how.pattern != Pattern::Uniform {
                 gathers += usize::from(how.pattern == Pattern::Gathered);
                 tile &= how.pattern == Pattern::Contiguous;
-                maskable &= how.pattern == Pattern::Contiguous && code[root].ty.bytes() >= 4 && !how.shared;
+                maskable &= how.pattern == Pattern::Contiguous
+                    && target.has_masked_access(code[root].ty.bytes())
+                    && !how.shared;
                 let is_load = matches!(stmt.kind, StmtKind::Load { .. });
                 loaded_width = loaded_width.max(if is_load { code[root].ty.bytes() } else { 0 });
                 (width, accesses) = (width.max(code[root].ty.bytes()), accesses + 1.0);
@@ -211,11 +213,15 @@ impl Plan {
             }
             true if cost <= MAX_FOURFOLD_COST && 4 * live <= 3 * registers => 4,
             false if 4 * (live + 1) < registers => 4,
-            false if tile && sums.len() >= MIN_TILE_ROWS && !can_fail && 2 * (live + 1) <= registers => 4,
+            false if tile && sums.len() >= MIN_TILE_ROWS && !can_fail && 4 * (live + 1) <= registers => 4,
             _ => 2,
         };
         let masked_tail = maskable || heavy;
-        let most = if private { PRIVATE_LANES } else { MAX_LANES };
+        let most = match target.avx512 && maskable {
+            _ if private => PRIVATE_LANES,
+            true => MAX_LANES,
+            false => MAX_UNMASKED_LANES,
+        };
         // A piece that did not fill the main loop would run one iteration at a time.
         let in_small_pieces = plan.threading.is_some() && plan.most_trips < MIN_WHOLE_PIECES && !straight;
         let most = if in_small_pieces && !masked_tail { most.min(FOLD_SLOTS) } else { most };
@@ -244,7 +250,7 @@ impl Plan {
             width: width as u8,
             repeatable: plan.reductions.is_empty() && read.is_disjoint(&written),
             sums_neighbours: is_narrow && lanes >= 8 && !diverges && target.integer_idioms,
-            is_register_tile: sums.len() * lanes * width >= MIN_TILE_REGISTERS * 2 * target.register_bytes,
+            register_bytes: target.register_bytes,
         }
     }
 }

@@ -1,17 +1,16 @@
 //! Conversions, and the other operations that move data between lanes or between kinds of register.
 
 use super::integer::AND;
-use super::shuffle::HALF;
-use super::{Parts, Selector, args, by_width, class_of, part_count};
+use super::{Parts, Selector, args, by_width, is_general};
 use crate::ir::{Prim, Ty, Value};
-use crate::wide::machine::{Arg, GENERAL, VECTOR};
-use crate::wide::{REGISTER, ZMM_BYTES};
+use crate::wide::machine::{Arg, GENERAL, MASK, VECTOR};
+use crate::wide::{XMM, YMM, ZMM};
 use iced_x86::Code::{self, *};
 use lanevm_isa::{Op, Type};
 use regalloc2::VReg;
 use smallvec::smallvec;
 
-/// Packing works within halves of a register, and this order of its four words undoes that.
+/// Packing works within each 16 bytes of a register. For 256 bits, this order of the four words undoes that.
 const UNZIP: i32 = 0b11_01_10_00;
 
 /// The instruction that extends lanes of one width to another.
@@ -27,6 +26,41 @@ fn extension(from: Ty, to: u8) -> Code {
     if from.elem.is_unsigned() { unsigned } else { signed }
 }
 
+/// AVX-512's instruction that cuts lanes of one width to another.
+fn truncation(from: u8, to: u8) -> Code {
+    match (from, to) {
+        (2, _) => EVEX_Vpmovwb_ymmm256_k1z_zmm,
+        (4, 1) => EVEX_Vpmovdb_xmmm128_k1z_zmm,
+        (4, _) => EVEX_Vpmovdw_ymmm256_k1z_zmm,
+        (_, 1) => EVEX_Vpmovqb_xmmm64_k1z_zmm,
+        (_, 2) => EVEX_Vpmovqw_xmmm128_k1z_zmm,
+        _ => EVEX_Vpmovqd_ymmm256_k1z_zmm,
+    }
+}
+
+/// The instruction that converts lanes to or from floats. To an integer, it rounds toward zero.
+fn float_conversion(from: Type, to: Type) -> Code {
+    match (from, to) {
+        (Type::I32, Type::F32) => VEX_Vcvtdq2ps_ymm_ymmm256,
+        (Type::I32, Type::F64) => VEX_Vcvtdq2pd_ymm_xmmm128,
+        (Type::U32, Type::F32) => EVEX_Vcvtudq2ps_zmm_k1z_zmmm512b32_er,
+        (Type::U32, Type::F64) => EVEX_Vcvtudq2pd_zmm_k1z_ymmm256b32_er,
+        (Type::I64, Type::F32) => EVEX_Vcvtqq2ps_ymm_k1z_zmmm512b64_er,
+        (Type::I64, Type::F64) => EVEX_Vcvtqq2pd_zmm_k1z_zmmm512b64_er,
+        (Type::U64, Type::F32) => EVEX_Vcvtuqq2ps_ymm_k1z_zmmm512b64_er,
+        (Type::U64, Type::F64) => EVEX_Vcvtuqq2pd_zmm_k1z_zmmm512b64_er,
+        (Type::F16, Type::F32) => VEX_Vcvtph2ps_ymm_xmmm128,
+        (Type::F32, Type::F16) => VEX_Vcvtps2ph_xmmm128_ymm_imm8,
+        (Type::F32, Type::F64) => VEX_Vcvtps2pd_ymm_xmmm128,
+        (Type::F32, Type::I32) => VEX_Vcvttps2dq_ymm_ymmm256,
+        (Type::F32, Type::I64) => EVEX_Vcvttps2qq_zmm_k1z_ymmm256b32_sae,
+        (Type::F64, Type::F32) => VEX_Vcvtpd2ps_xmm_ymmm256,
+        (Type::F64, Type::I32) => VEX_Vcvttpd2dq_xmm_ymmm256,
+        (Type::F64, Type::I64) => EVEX_Vcvttpd2qq_zmm_k1z_zmmm512b64_sae,
+        _ => INVALID,
+    }
+}
+
 impl Selector<'_> {
     pub(super) fn splat(&mut self, scalar: Value, ty: Ty) -> VReg {
         let source: Arg = match self.source(scalar).filter(|_| ty.elem != Type::Bool) {
@@ -35,34 +69,69 @@ impl Selector<'_> {
             None => {
                 let bits = self.reg(scalar, 0);
                 let bits = if ty.elem == Type::Bool { self.update(Neg_rm64, bits, &[]) } else { bits };
+                if self.class_of(ty) == MASK {
+                    return self.define(MASK, VEX_Kmovq_kr_r64, args![bits]);
+                } else if self.target.avx512 {
+                    let codes = [
+                        EVEX_Vpbroadcastb_zmm_k1z_r32,
+                        EVEX_Vpbroadcastw_zmm_k1z_r32,
+                        EVEX_Vpbroadcastd_zmm_k1z_r32,
+                        EVEX_Vpbroadcastq_zmm_k1z_r64,
+                    ];
+                    return self.vector(by_width(ty, codes), args![bits]);
+                }
                 self.vector(VEX_Vmovq_xmm_rm64, args![bits]).into()
             }
         };
         let codes = [
             VEX_Vpbroadcastb_ymm_xmmm8,
             VEX_Vpbroadcastw_ymm_xmmm16,
-            VEX_Vbroadcastss_ymm_xmm,
-            VEX_Vbroadcastsd_ymm_xmm,
+            VEX_Vpbroadcastd_ymm_xmmm32,
+            VEX_Vpbroadcastq_ymm_xmmm64,
         ];
-        let code = match (by_width(ty, codes), source) {
-            (VEX_Vbroadcastss_ymm_xmm, Arg::Memory(_)) => VEX_Vbroadcastss_ymm_m32,
-            (VEX_Vbroadcastsd_ymm_xmm, Arg::Memory(_)) => VEX_Vbroadcastsd_ymm_m64,
-            (code, _) => code,
-        };
-        self.vector(code, &[source])
+        self.vector(by_width(ty, codes), &[source])
     }
 
-    /// A register that starts with the bytes of `parts` from `offset` to the end of their half-register.
-    pub(super) fn bytes_from(&mut self, parts: &[VReg], offset: usize) -> VReg {
-        let mut reg = parts[offset / REGISTER];
-        if offset % REGISTER >= HALF {
-            reg = self.vector(VEX_Vextracti128_xmmm128_ymm_imm8, args![reg, 1]);
+    /// A register that starts with `count` bytes of a vector of the type `ty`, from `offset`, which is a multiple of that.
+    pub(super) fn bytes_from(&mut self, parts: &[VReg], ty: Ty, offset: usize, count: usize) -> VReg {
+        let length = self.length_of(ty);
+        let (mut reg, offset) = (parts[offset / length], offset % length);
+        if offset >= XMM {
+            let (code, unit) = if count == YMM {
+                (EVEX_Vextracti64x4_ymmm256_k1z_zmm_imm8, YMM)
+            } else {
+                (VEX_Vextracti128_xmmm128_ymm_imm8, XMM)
+            };
+            let reach = if offset < YMM { YMM } else { ZMM };
+            reg = self.at(reach, |this| this.vector(code, args![reg, (offset / unit) as i32]));
         }
-        if offset.is_multiple_of(HALF) {
+        if offset.is_multiple_of(XMM) {
             reg
         } else {
-            self.vector(VEX_Vpsrldq_xmm_xmm_imm8, args![reg, (offset % HALF) as i32])
+            self.vector(VEX_Vpsrldq_xmm_xmm_imm8, args![reg, (offset % XMM) as i32])
         }
+    }
+
+    /// A vector in registers of `bytes` each.
+    pub(super) fn pieces(&mut self, value: Value, bytes: usize) -> Parts {
+        let (ty, parts) = (self.function.ty(value), self.parts(value));
+        (0..ty.bytes()).step_by(bytes).map(|offset| self.bytes_from(&parts, ty, offset, bytes)).collect()
+    }
+
+    /// The parts of a vector of the type `ty`, from registers that start with `bytes` of it each.
+    pub(super) fn join(&mut self, mut pieces: Parts, mut bytes: usize, ty: Ty) -> Parts {
+        while pieces.len() > self.part_count(ty) {
+            let joined = pieces.chunks(2).map(|pair| {
+                self.at(2 * bytes, |this| match bytes {
+                    4 => this.vector(VEX_Vpunpckldq_xmm_xmm_xmmm128, args![pair[0], pair[1]]),
+                    8 => this.vector(VEX_Vpunpcklqdq_xmm_xmm_xmmm128, args![pair[0], pair[1]]),
+                    XMM => this.vector(VEX_Vinserti128_ymm_ymm_xmmm128_imm8, args![pair[0], pair[1], 1]),
+                    _ => this.vector(EVEX_Vinserti64x4_zmm_k1z_zmm_ymmm256_imm8, args![pair[0], pair[1], 1]),
+                })
+            });
+            (pieces, bytes) = (joined.collect(), 2 * bytes);
+        }
+        pieces
     }
 
     /// The first lane of `reg`, as a scalar of `ty`.
@@ -79,17 +148,17 @@ impl Selector<'_> {
         if parts.len() > 1 {
             return Parts::from_slice(parts.chunks(parts.len() / 2).nth(upper.into()).unwrap_or_default());
         }
-        let half = self.bytes_from(&parts, if upper { ty.bytes() / 2 } else { 0 });
+        let half = self.bytes_from(&parts, ty, if upper { ty.bytes() / 2 } else { 0 }, ty.bytes() / 2);
         smallvec![if ty.lanes == 2 { self.first_lane(half, ty.with_lanes(1)) } else { half }]
     }
 
-    /// The set of a mask's true lanes.
+    /// The set of the true lanes of a mask in vector registers.
     pub(super) fn bits(&mut self, mask: Value) -> VReg {
         let (ty, parts) = (self.function.ty(mask), self.parts(mask));
         let width = if ty.width == 2 { 1 } else { ty.width };
         let code =
             by_width(ty, [VEX_Vpmovmskb_r32_ymm, VEX_Vpmovmskb_r32_ymm, VEX_Vmovmskps_r32_ymm, VEX_Vmovmskpd_r32_ymm]);
-        let per_part = (REGISTER / usize::from(width)) as i32;
+        let per_part = (YMM / usize::from(width)) as i32;
         let sets: Parts =
             self.narrow(parts, ty, width).into_iter().map(|part| self.general(code, args![part])).collect();
         let set = (1..).zip(&sets[1..]).fold(sets[0], |lower, (position, &set)| {
@@ -117,6 +186,7 @@ impl Selector<'_> {
     fn pack(&mut self, mut parts: Parts, ty: Ty, width: u8, is_signed: impl Fn(u8) -> bool) -> Parts {
         let mut now = ty.width;
         while now > width {
+            self.length = self.length_of(Ty { width: now, ..ty });
             let packed = parts.chunks(2).map(|pair| {
                 let (a, b) = (pair[0], pair[pair.len() - 1]);
                 let packed = match (now, is_signed(now)) {
@@ -126,8 +196,15 @@ impl Selector<'_> {
                     (_, true) => self.vector(VEX_Vpacksswb_ymm_ymm_ymmm256, args![a, b]),
                     _ => self.vector(VEX_Vpackuswb_ymm_ymm_ymmm256, args![a, b]),
                 };
-                let fills_half = usize::from(ty.lanes) * usize::from(now) <= HALF;
-                if fills_half { packed } else { self.vector(VEX_Vpermq_ymm_ymmm256_imm8, args![packed, UNZIP]) }
+                match self.length.min(usize::from(ty.lanes) * usize::from(now)) {
+                    ..=XMM => packed,
+                    YMM => self.vector(VEX_Vpermq_ymm_ymmm256_imm8, args![packed, UNZIP]),
+                    _ => {
+                        let order = self.lanes(8, |word| (word % 4 * 2 + word / 4) as u64);
+                        let order = self.loaded(order);
+                        self.vector(EVEX_Vpermq_zmm_k1z_zmm_zmmm512b64, args![order, packed])
+                    }
+                }
             });
             (parts, now) = (packed.collect(), now / 2);
         }
@@ -140,79 +217,53 @@ impl Selector<'_> {
         self.pack(parts, from, to.width, |now| to.elem.is_signed() || now > 2 * to.width)
     }
 
-    /// An instruction whose lanes come from narrower ones, read straight from memory where they can be.
+    /// An instruction whose lanes come from ones that are no wider, read straight from memory where they can be.
     fn widen(&mut self, code: Code, value: Value, to: Ty) -> Parts {
-        if self.zmm {
-            let whole = |part| {
-                let source = self.with_zmm(false, |this| this.operand(value, part));
-                self.vector(code, &[source])
-            };
-            return (0..to.bytes() / ZMM_BYTES).map(whole).collect();
-        }
-        let step = REGISTER / usize::from(to.width) * usize::from(self.function.ty(value).width);
-        let (memory, parts) = (self.source(value).filter(|_| to.bytes() >= REGISTER), self.parts(value));
-        let widened = (0..part_count(to)).map(|part| {
+        self.length = self.length_of(to);
+        let (from, parts) = (self.function.ty(value), self.parts(value));
+        let step = self.length / usize::from(to.width) * usize::from(from.width);
+        let memory = self.source(value).filter(|_| to.bytes() >= self.length);
+        let widened = (0..self.part_count(to)).map(|part| {
             let source = match memory {
                 Some(memory) => Arg::from(memory.plus((part * step) as i32)),
-                None => self.bytes_from(&parts, part * step).into(),
+                None => self.bytes_from(&parts, from, part * step, step).into(),
             };
             self.vector(code, &[source])
         });
         widened.collect()
     }
 
-    /// Joins results that each fill half a register.
-    fn halved(&mut self, value: Value, convert: impl Fn(&mut Self, VReg) -> VReg) -> Parts {
-        let halves: Parts = self.parts(value).into_iter().map(|part| convert(self, part)).collect();
-        halves.chunks(2).map(|pair| self.join_halves(pair)).collect()
-    }
-
-    /// One or two half-registers as one register.
-    pub(super) fn join_halves(&mut self, halves: &[VReg]) -> VReg {
-        let &[low, high] = halves else { return halves[0] };
-        self.vector(VEX_Vinserti128_ymm_ymm_xmmm128_imm8, args![low, high, 1])
+    /// An instruction whose lanes come from wider ones, so that its results fill only a piece of a register.
+    fn shrink(&mut self, code: Code, value: Value, to: Ty) -> Parts {
+        // Rounds to nearest.
+        let literals = usize::from(to.elem == Type::F16);
+        let pieces: Parts =
+            self.parts(value).into_iter().map(|part| self.vector(code, &args![part, 0][..=literals])).collect();
+        let bytes = to.bytes() / pieces.len();
+        self.join(pieces, bytes, to)
     }
 
     pub(super) fn convert(&mut self, prim: Prim, value: Value, to: Ty) -> Parts {
         let (from, bitcast) = (self.function.ty(value), prim == Prim::Isa(Op::Bitcast));
         if to.lanes == 1 {
             let source = self.reg(value, 0);
-            let needs_whole = class_of(from) == GENERAL && !bitcast && (to.width == 8 || to.elem.is_float());
+            let needs_whole = is_general(from) && !bitcast && (to.width == 8 || to.elem.is_float());
             let source = if needs_whole && !self.is_whole(value) { self.whole(source, from) } else { source };
             return smallvec![self.convert_scalar(source, from, to, bitcast)];
         }
-        let each = |this: &mut Self, code| {
-            let converted = (0..this.part_count(to)).map(|part| {
-                let source = this.operand(value, part);
-                this.vector(code, &[source])
-            });
-            converted.collect()
-        };
-        match (from.elem, to.elem) {
+        let code = float_conversion(from.elem, to.elem);
+        match self.has(code) {
             _ if bitcast => self.parts(value),
-            (Type::I32, Type::F32) => each(self, VEX_Vcvtdq2ps_ymm_ymmm256),
-            (Type::F32, Type::I32) => each(self, VEX_Vcvttps2dq_ymm_ymmm256),
-            (Type::I32, Type::F64) => self.widen(VEX_Vcvtdq2pd_ymm_xmmm128, value, to),
-            (Type::F32, Type::F64) => self.widen(VEX_Vcvtps2pd_ymm_xmmm128, value, to),
-            (Type::F16, _) => self.widen(VEX_Vcvtph2ps_ymm_xmmm128, value, to),
-            (Type::F64, Type::I32) => {
-                self.halved(value, |this, part| this.vector(VEX_Vcvttpd2dq_xmm_ymmm256, args![part]))
-            }
-            (Type::F64, Type::F32) => {
-                self.halved(value, |this, part| this.vector(VEX_Vcvtpd2ps_xmm_ymmm256, args![part]))
-            }
-            (_, Type::F16) => {
-                self.halved(value, |this, part| this.vector(VEX_Vcvtps2ph_xmmm128_ymm_imm8, args![part, 0]))
-            }
+            true if to.width >= from.width => self.widen(code, value, to),
+            true => self.shrink(code, value, to),
             _ if from.elem.is_float() || to.elem.is_float() => self.by_lane(to, &[value], |this, lane| {
                 this.convert_scalar(lane[0], from.with_lanes(1), to.with_lanes(1), false)
             }),
-            _ if !self.zmm
-                && let Some(parts) = self.load_extended(value, to) =>
-            {
-                parts
-            }
+            _ if let Some(parts) = self.load_extended(value, to) => parts,
             _ if to.width > from.width => self.widen(extension(from, to.width), value, to),
+            _ if self.target.avx512 && to.width < from.width => {
+                self.shrink(truncation(from.width, to.width), value, to)
+            }
             _ => {
                 let parts = self.parts(value);
                 self.narrow(parts, from, to.width)
@@ -222,7 +273,7 @@ impl Selector<'_> {
 
     fn convert_scalar(&mut self, source: VReg, from: Ty, to: Ty, bitcast: bool) -> VReg {
         let single = from.elem == Type::F32 || (!from.elem.is_float() && to.elem == Type::F32);
-        match (class_of(from), class_of(to)) {
+        match (self.class_of(from), self.class_of(to)) {
             (GENERAL, GENERAL) if from.elem == Type::Bool || to.width >= 4 => source,
             (GENERAL, GENERAL) => self.extend(source.into(), to),
             (GENERAL, _) if bitcast => self.vector(VEX_Vmovq_xmm_rm64, args![source]),

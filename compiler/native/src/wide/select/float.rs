@@ -115,15 +115,6 @@ impl Selector<'_> {
         self.vector(form(forms, ty), &args.collect::<smallvec::SmallVec<[Arg; 3]>>())
     }
 
-    /// Whether nothing needs `value` after the instruction being selected, as far as is easy to tell.
-    fn dies(&self, value: Value) -> bool {
-        let (known, inst) = (&self.known[value.0 as usize], self.function.inst(value));
-        // The parts of a splat or a constant are one register.
-        known.uses_left == 0
-            && (known.block == self.current.0 || *inst == Inst::Param)
-            && !matches!(inst, Inst::Splat(_) | Inst::Const(_))
-    }
-
     /// The instruction overwrites a source, so it is given one that is needed no more, or else one that must be loaded.
     fn fma(&mut self, ty: Ty, [a, b, c]: [Value; 3], part: usize) -> VReg {
         let rank = |value| match (self.is_in_memory(value), self.dies(value)) {
@@ -171,9 +162,12 @@ impl Selector<'_> {
     /// `SEL` on anything that lives in vector registers.
     pub(super) fn blend(&mut self, sources: &[Value], part: usize) -> VReg {
         let ty = self.function.ty(sources[1]);
+        if ty.lanes > 1 && self.target.avx512 {
+            return self.blend_by_mask(sources, part);
+        }
         let mask = if ty.lanes == 1 { self.scalar_mask(sources[0], ty) } else { self.reg(sources[0], part) };
         let zero = |side: usize| *self.function.inst(sources[side]) == Inst::Const(0);
-        if let Some(side) = [1, 2].into_iter().find(|&side| zero(side) && !self.zmm) {
+        if let Some(side) = [1, 2].into_iter().find(|&side| zero(side)) {
             let other = self.operand(sources[3 - side], part);
             return self.vector(
                 if side == 2 { VEX_Vpand_ymm_ymm_ymmm256 } else { VEX_Vpandn_ymm_ymm_ymmm256 },

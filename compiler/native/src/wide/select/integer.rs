@@ -1,14 +1,15 @@
-//! Vectors of integers, and masks.
+//! Vectors of integers, and AVX2's masks.
 
 use super::{Selector, args, by_width};
 use crate::ir::{Inst, Prim, Ty, Value};
-use crate::wide::machine::{Arg, ZMM};
+use crate::wide::machine::Arg;
 use iced_x86::Code::{self, *};
 use lanevm_isa::Op;
 use regalloc2::VReg;
 
-/// An instruction for lanes of 1, 2, 4 and 8 bytes. `INVALID` marks a width that AVX2 leaves out.
-type Widths = [Code; 4];
+/// An instruction for lanes of 1, 2, 4 and 8 bytes. Those of 512 bits need AVX-512, and `INVALID` marks a width that
+/// neither has.
+pub(super) type Widths = [Code; 4];
 
 const ADD: Widths =
     [VEX_Vpaddb_ymm_ymm_ymmm256, VEX_Vpaddw_ymm_ymm_ymmm256, VEX_Vpaddd_ymm_ymm_ymmm256, VEX_Vpaddq_ymm_ymm_ymmm256];
@@ -27,15 +28,36 @@ const GREATER: Widths = [
     VEX_Vpcmpgtq_ymm_ymm_ymmm256,
 ];
 const MUL: Widths = [INVALID, VEX_Vpmullw_ymm_ymm_ymmm256, VEX_Vpmulld_ymm_ymm_ymmm256, INVALID];
-const ABS: Widths = [VEX_Vpabsb_ymm_ymmm256, VEX_Vpabsw_ymm_ymmm256, VEX_Vpabsd_ymm_ymmm256, INVALID];
+const ABS: Widths =
+    [VEX_Vpabsb_ymm_ymmm256, VEX_Vpabsw_ymm_ymmm256, VEX_Vpabsd_ymm_ymmm256, EVEX_Vpabsq_zmm_k1z_zmmm512b64];
 /// Unsigned, then signed.
 const MIN: [Widths; 2] = [
-    [VEX_Vpminub_ymm_ymm_ymmm256, VEX_Vpminuw_ymm_ymm_ymmm256, VEX_Vpminud_ymm_ymm_ymmm256, INVALID],
-    [VEX_Vpminsb_ymm_ymm_ymmm256, VEX_Vpminsw_ymm_ymm_ymmm256, VEX_Vpminsd_ymm_ymm_ymmm256, INVALID],
+    [
+        VEX_Vpminub_ymm_ymm_ymmm256,
+        VEX_Vpminuw_ymm_ymm_ymmm256,
+        VEX_Vpminud_ymm_ymm_ymmm256,
+        EVEX_Vpminuq_zmm_k1z_zmm_zmmm512b64,
+    ],
+    [
+        VEX_Vpminsb_ymm_ymm_ymmm256,
+        VEX_Vpminsw_ymm_ymm_ymmm256,
+        VEX_Vpminsd_ymm_ymm_ymmm256,
+        EVEX_Vpminsq_zmm_k1z_zmm_zmmm512b64,
+    ],
 ];
 const MAX: [Widths; 2] = [
-    [VEX_Vpmaxub_ymm_ymm_ymmm256, VEX_Vpmaxuw_ymm_ymm_ymmm256, VEX_Vpmaxud_ymm_ymm_ymmm256, INVALID],
-    [VEX_Vpmaxsb_ymm_ymm_ymmm256, VEX_Vpmaxsw_ymm_ymm_ymmm256, VEX_Vpmaxsd_ymm_ymm_ymmm256, INVALID],
+    [
+        VEX_Vpmaxub_ymm_ymm_ymmm256,
+        VEX_Vpmaxuw_ymm_ymm_ymmm256,
+        VEX_Vpmaxud_ymm_ymm_ymmm256,
+        EVEX_Vpmaxuq_zmm_k1z_zmm_zmmm512b64,
+    ],
+    [
+        VEX_Vpmaxsb_ymm_ymm_ymmm256,
+        VEX_Vpmaxsw_ymm_ymm_ymmm256,
+        VEX_Vpmaxsd_ymm_ymm_ymmm256,
+        EVEX_Vpmaxsq_zmm_k1z_zmm_zmmm512b64,
+    ],
 ];
 /// For 1 and 2 bytes; unsigned, then signed.
 const SATURATING_ADD: [[Code; 2]; 2] = [
@@ -57,7 +79,7 @@ const SHIFTS: [[Widths; 3]; 3] = [
             VEX_Vpslld_ymm_ymm_xmmm128,
             VEX_Vpsllq_ymm_ymm_xmmm128,
         ],
-        [INVALID, INVALID, VEX_Vpsllvd_ymm_ymm_ymmm256, VEX_Vpsllvq_ymm_ymm_ymmm256],
+        [INVALID, EVEX_Vpsllvw_zmm_k1z_zmm_zmmm512, VEX_Vpsllvd_ymm_ymm_ymmm256, VEX_Vpsllvq_ymm_ymm_ymmm256],
     ],
     [
         [VEX_Vpsrlw_ymm_ymm_imm8, VEX_Vpsrlw_ymm_ymm_imm8, VEX_Vpsrld_ymm_ymm_imm8, VEX_Vpsrlq_ymm_ymm_imm8],
@@ -67,12 +89,12 @@ const SHIFTS: [[Widths; 3]; 3] = [
             VEX_Vpsrld_ymm_ymm_xmmm128,
             VEX_Vpsrlq_ymm_ymm_xmmm128,
         ],
-        [INVALID, INVALID, VEX_Vpsrlvd_ymm_ymm_ymmm256, VEX_Vpsrlvq_ymm_ymm_ymmm256],
+        [INVALID, EVEX_Vpsrlvw_zmm_k1z_zmm_zmmm512, VEX_Vpsrlvd_ymm_ymm_ymmm256, VEX_Vpsrlvq_ymm_ymm_ymmm256],
     ],
     [
-        [INVALID, VEX_Vpsraw_ymm_ymm_imm8, VEX_Vpsrad_ymm_ymm_imm8, INVALID],
-        [INVALID, VEX_Vpsraw_ymm_ymm_xmmm128, VEX_Vpsrad_ymm_ymm_xmmm128, INVALID],
-        [INVALID, INVALID, VEX_Vpsravd_ymm_ymm_ymmm256, INVALID],
+        [INVALID, VEX_Vpsraw_ymm_ymm_imm8, VEX_Vpsrad_ymm_ymm_imm8, EVEX_Vpsraq_zmm_k1z_zmmm512b64_imm8],
+        [INVALID, VEX_Vpsraw_ymm_ymm_xmmm128, VEX_Vpsrad_ymm_ymm_xmmm128, EVEX_Vpsraq_zmm_k1z_zmm_xmmm128],
+        [INVALID, EVEX_Vpsravw_zmm_k1z_zmm_zmmm512, VEX_Vpsravd_ymm_ymm_ymmm256, EVEX_Vpsravq_zmm_k1z_zmm_zmmm512b64],
     ],
 ];
 pub(super) const AND: Code = VEX_Vpand_ymm_ymm_ymmm256;
@@ -82,13 +104,10 @@ const XOR: Code = VEX_Vpxor_ymm_ymm_ymmm256;
 impl Selector<'_> {
     pub(super) fn integers(&mut self, prim: Prim, ty: Ty, sources: &[Value], part: usize) -> VReg {
         let (a, b, signed) = (sources[0], sources[sources.len() - 1], ty.elem.is_signed());
-        let complemented = |value: Value| match self.function.inst(value) {
-            Inst::Apply(Prim::Isa(Op::Not), inner) if self.known[value.0 as usize].block == self.current.0 => {
-                Some(inner[0])
-            }
-            _ => None,
-        };
-        let and_not = complemented(a).zip(Some(b)).or(complemented(b).zip(Some(a)));
+        if let Some(result) = self.ternary_logic(prim, sources, part) {
+            return result;
+        }
+        let and_not = self.complemented(a).zip(Some(b)).or(self.complemented(b).zip(Some(a)));
         let commutative = match prim {
             Prim::Isa(Op::And) if let Some((inverted, other)) = and_not => {
                 let (inverted, other) = (self.reg(inverted, part), self.operand(other, part));
@@ -111,12 +130,13 @@ impl Selector<'_> {
             Prim::SumOfDifferences => VEX_Vpsadbw_ymm_ymm_ymmm256,
             Prim::AddByteProducts => {
                 let (total, unsigned, signed) = (self.reg(a, part), self.reg(sources[1], part), self.operand(b, part));
-                return self.update(EVEX_Vpdpbusd_ymm_k1z_ymm_ymmm256b32, total, args![unsigned, signed]);
+                let codes = [VEX_Vpdpbusd_ymm_ymm_ymmm256, EVEX_Vpdpbusd_zmm_k1z_zmm_zmmm512b32];
+                return self.update(codes[usize::from(self.target.avx512)], total, args![unsigned, signed]);
             }
-            Prim::RotateLeft if self.zmm => {
+            Prim::RotateLeft if self.target.avx512 && ty.width >= 4 => {
                 let codes = [EVEX_Vprold_zmm_k1z_zmmm512b32_imm8, EVEX_Vprolq_zmm_k1z_zmmm512b64_imm8];
                 let (x, bits) = (self.reg(a, part), self.as_immediate(b).unwrap_or(0));
-                return self.define(ZMM, codes[usize::from(ty.width == 8)], args![x, bits]);
+                return self.vector(codes[usize::from(ty.width == 8)], args![x, bits]);
             }
             Prim::RotateLeft => {
                 let (width, bytes) = (usize::from(ty.width), self.as_immediate(b).unwrap_or(0) as usize / 8);
@@ -126,7 +146,7 @@ impl Selector<'_> {
             }
             _ => INVALID,
         };
-        if commutative != INVALID {
+        if self.has(commutative) {
             let operands = self.commuted(a, b, part);
             return self.vector(commutative, &operands);
         } else if matches!(prim, Prim::ShiftLeft | Prim::ShiftRight) {
@@ -144,7 +164,11 @@ impl Selector<'_> {
             }
             Prim::Isa(Op::Neg) => self.negate(ty, x),
             Prim::Isa(Op::Not) => self.invert(x),
-            Prim::Isa(Op::Abs) if ty.width < 8 => self.vector(by_width(ty, ABS), args![x]),
+            Prim::Isa(Op::Clz) => {
+                let codes = [EVEX_Vplzcntd_zmm_k1z_zmmm512b32, EVEX_Vplzcntq_zmm_k1z_zmmm512b64];
+                self.vector(codes[usize::from(ty.width == 8)], args![x])
+            }
+            Prim::Isa(Op::Abs) if self.has(by_width(ty, ABS)) => self.vector(by_width(ty, ABS), args![x]),
             Prim::Isa(Op::Abs) => {
                 let negated = self.negate(ty, x);
                 self.vector(VEX_Vblendvpd_ymm_ymm_ymmm256_ymm, args![x, negated, x])
@@ -159,13 +183,6 @@ impl Selector<'_> {
             Prim::Isa(Op::Le) => {
                 let greater = self.greater(ty, signed, x, y);
                 self.invert(greater)
-            }
-            Prim::Isa(op @ (Op::Min | Op::Max)) if self.zmm => {
-                let codes = [
-                    [EVEX_Vpminuq_zmm_k1z_zmm_zmmm512b64, EVEX_Vpminsq_zmm_k1z_zmm_zmmm512b64],
-                    [EVEX_Vpmaxuq_zmm_k1z_zmm_zmmm512b64, EVEX_Vpmaxsq_zmm_k1z_zmm_zmmm512b64],
-                ];
-                self.define(ZMM, codes[usize::from(op == Op::Max)][usize::from(signed)], args![x, y])
             }
             Prim::Isa(op @ (Op::Min | Op::Max)) => {
                 let second_wins =
@@ -186,7 +203,7 @@ impl Selector<'_> {
         self.with_lanes(XOR, x, 8, u64::MAX)
     }
 
-    fn zeros(&mut self) -> VReg {
+    pub(super) fn zeros(&mut self) -> VReg {
         let zeros = self.lanes(8, |_| 0);
         self.loaded(zeros)
     }
@@ -219,12 +236,21 @@ impl Selector<'_> {
                 let from = self.function.ty(source[0]);
                 from.elem.is_integer() && (from.elem.is_signed() == signed || (signed && from.width < 4))
             }
+            Inst::Apply(Prim::ShiftRight, sources) if !signed && self.function.ty(value).elem.is_unsigned() => {
+                self.as_immediate(sources[1]).is_some_and(|count| count >= 32)
+            }
+            Inst::Apply(Prim::Isa(Op::And), sources) if !signed => {
+                matches!(self.function.inst(sources[1]), Inst::Const(0..=0xffff_ffff))
+            }
             _ => false,
         };
         if values.iter().all(|&value| fits(value, true)) {
             return self.vector(VEX_Vpmuldq_ymm_ymm_ymmm256, args![x, y]);
         }
         let small = values.map(|value| fits(value, false));
+        if self.target.avx512 && small != [true; 2] {
+            return self.vector(EVEX_Vpmullq_zmm_k1z_zmm_zmmm512b64, args![x, y]);
+        }
         let mut product = self.vector(VEX_Vpmuludq_ymm_ymm_ymmm256, args![x, y]);
         for (_, one, other) in [(small[0], x, y), (small[1], y, x)].into_iter().filter(|side| !side.0) {
             let high = self.vector(VEX_Vpsrlq_ymm_ymm_imm8, args![one, 32]);
@@ -247,10 +273,13 @@ impl Selector<'_> {
         };
         let direction = if prim == Prim::ShiftLeft { 0 } else { 1 + usize::from(ty.elem.is_signed()) };
         let code = |direction: usize| by_width(ty, SHIFTS[direction][how]);
+        let literal = if let Arg::Immediate(bits) = count { Some(bits) } else { None };
         let unsigned = |this: &mut Self, direction: usize, x: VReg| {
             let shifted = this.vector(code(direction), args![x, count]);
             if ty.width > 1 {
                 return shifted;
+            } else if let Some(bits) = literal {
+                return this.with_lanes(AND, shifted, 1, if direction == 0 { 0xff << bits } else { 0xff >> bits });
             }
             // Each byte keeps the bits that stayed inside it: those that the same shift leaves of a byte of ones.
             let ones = this.lanes(2, |_| if direction == 0 { 0x00ff } else { 0xff00 });
@@ -262,14 +291,17 @@ impl Selector<'_> {
         };
         if direction < 2 {
             return unsigned(self, direction, x);
-        } else if code(direction) != INVALID {
+        } else if self.has(code(direction)) {
             return self.vector(code(direction), args![x, count]);
         }
-        // Complementing a negative lane before and after an unsigned shift fills it with ones.
-        let zeros = self.zeros();
-        let sign = self.greater(ty, true, zeros, x);
-        let folded = self.vector(XOR, args![x, sign]);
-        let shifted = unsigned(self, 1, folded);
-        self.vector(XOR, args![shifted, sign])
+        // After an unsigned shift, flipping the old sign bit and subtracting it fills the bits above it.
+        let (shifted, top) = (unsigned(self, 1, x), 1_u64 << (8 * ty.width - 1));
+        let mut sign = self.lanes(ty.width, |_| top >> literal.unwrap_or(0));
+        if literal.is_none() {
+            let top = self.loaded(sign);
+            sign = unsigned(self, 1, top).into();
+        }
+        let flipped = self.vector(XOR, args![shifted, sign]);
+        self.vector(by_width(ty, SUB), args![flipped, sign])
     }
 }

@@ -1,10 +1,11 @@
 //! Strided stores that together fill a stretch of memory, as a pixel's channels do, are shuffled into whole vectors.
 
 use super::integer::OR;
-use super::shuffle::{CLEAR, HALF};
+use super::shuffle::CLEAR;
 use super::{Parts, Selector, args};
 use crate::ir::{Address, Block, Inst, Spread, Value};
 use crate::wide::machine::Effect;
+use crate::wide::{XMM, YMM};
 use iced_x86::Code::*;
 use smallvec::SmallVec;
 
@@ -50,19 +51,24 @@ impl Selector<'_> {
     fn channel_count(&self, to: Address, value: Value) -> Option<usize> {
         let (Spread::Strided(stride), ty) = (to.spread, self.function.ty(value)) else { return None };
         let (stride, width) = (usize::try_from(self.as_integer(stride)?).ok()?, usize::from(ty.width));
-        (stride % width == 0 && CHANNELS.contains(&(stride / width)) && ty.bytes() >= HALF).then_some(stride / width)
+        (stride % width == 0 && CHANNELS.contains(&(stride / width)) && ty.bytes() >= XMM).then_some(stride / width)
     }
 
     /// Each half of a register holds some pixels, which come out as one piece of 16 bytes for each channel.
     pub(super) fn store_interleaved(&mut self, channels: &Channels) {
         let Some(&(to, first)) = channels.first() else { return };
-        let (ty, count, start) = (self.function.ty(first), channels.len(), self.address(&to));
-        let (width, halves) = (usize::from(ty.width), ty.bytes() / HALF);
-        let sources: SmallVec<[Parts; 4]> = channels.iter().map(|channel| self.parts(channel.1)).collect();
+        let ty = self.function.ty(first);
+        if self.can_permute(ty) {
+            return self.at(self.length_of(ty), |this| this.store_permuted(channels, ty));
+        }
+        let (count, start) = (channels.len(), self.address(&to));
+        self.length = YMM;
+        let (width, halves) = (usize::from(ty.width), ty.bytes() / XMM);
+        let sources: SmallVec<[Parts; 4]> = channels.iter().map(|channel| self.pieces(channel.1, YMM)).collect();
         for (part, low) in (0..halves).step_by(2).enumerate() {
             let pieces = (0..count).map(|piece| {
-                let element = |byte: usize| (piece * HALF + byte % HALF) / width;
-                let present = (0..count).filter(|&channel| (0..HALF).any(|byte| element(byte) % count == channel));
+                let element = |byte: usize| (piece * XMM + byte % XMM) / width;
+                let present = (0..count).filter(|&channel| (0..XMM).any(|byte| element(byte) % count == channel));
                 let picks = present.map(|channel| {
                     let control = self.pooled(&[std::array::from_fn(|byte| match element(byte) % count == channel {
                         true => (element(byte) / count * width + byte % width) as u8,
@@ -76,11 +82,11 @@ impl Selector<'_> {
             let pieces: Parts = pieces.collect();
             for half in low..halves.min(low + 2) {
                 for (piece, &reg) in pieces.iter().enumerate() {
-                    let place = start.plus(((half * count + piece) * HALF) as i32);
+                    let place = start.plus(((half * count + piece) * XMM) as i32);
                     if half == low {
                         self.emit(VEX_Vmovups_xmmm128_xmm, Effect::Kept, args![place, reg]);
                     } else {
-                        self.emit(VEX_Vextractf128_xmmm128_ymm_imm8, Effect::Kept, args![place, reg, 1]);
+                        self.emit(VEX_Vextracti128_xmmm128_ymm_imm8, Effect::Kept, args![place, reg, 1]);
                     }
                 }
             }

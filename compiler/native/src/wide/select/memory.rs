@@ -1,11 +1,11 @@
-//! Loads and stores. Lanes that are not neighbours go one by one, which is as quick as AVX2's gathers on most CPUs.
+//! Loads and stores. Lanes that are not neighbours go one by one, which is as quick as the gather instructions of most CPUs.
 
 use super::integer::AND;
-use super::shuffle::HALF;
-use super::{Parts, Selector, args, by_width, class_of};
+use super::masks::{MASKED_LOAD, MASKED_STORE};
+use super::{Parts, Selector, args, by_width, is_general};
 use crate::ir::{Address, Spread, Ty, Value};
-use crate::wide::REGISTER;
 use crate::wide::machine::{Arg, Effect, GENERAL, Memory, VECTOR};
+use crate::wide::{XMM, ZMM};
 use iced_x86::Code::*;
 use regalloc2::VReg;
 use smallvec::{SmallVec, smallvec};
@@ -44,12 +44,12 @@ impl Selector<'_> {
     fn stage(&mut self, values: &[Value]) -> SmallVec<[Memory; 2]> {
         let mut end = 0;
         let places = values.iter().map(|&value| {
-            let place = Memory { base: None, index: None, displacement: end };
-            for part in self.parts(value) {
-                let to = Memory { displacement: end, ..place };
-                self.emit(VEX_Vmovups_ymmm256_ymm, Effect::Kept, args![to, part]);
-                end += REGISTER as i32;
+            let (place, length) =
+                (Memory { base: None, index: None, displacement: end }, self.length_of(self.function.ty(value)));
+            for (position, part) in self.parts(value).into_iter().enumerate() {
+                self.store_bytes(place.plus((position * length) as i32), part, length, 0);
             }
+            end += self.function.ty(value).bytes().next_multiple_of(ZMM) as i32;
             place
         });
         let places = places.collect();
@@ -94,7 +94,7 @@ impl Selector<'_> {
     }
 
     pub(super) fn load_scalar(&mut self, from: Memory, ty: Ty) -> VReg {
-        if class_of(ty) == GENERAL { self.extend(from.into(), ty) } else { self.load_bytes(from, ty.bytes()) }
+        if is_general(ty) { self.extend(from.into(), ty) } else { self.load_bytes(from, ty.bytes()) }
     }
 
     /// Loads a power of two of bytes into the start of a vector register, and clears the rest.
@@ -106,15 +106,14 @@ impl Selector<'_> {
             }
             4 => VEX_Vmovss_xmm_m32,
             8 => VEX_Vmovsd_xmm_m64,
-            HALF => VEX_Vmovups_xmm_xmmm128,
             _ => VEX_Vmovups_ymm_ymmm256,
         };
-        self.vector(code, args![from])
+        self.at(bytes, |this| this.vector(code, args![from]))
     }
 
     /// A vector from what `make` gives for each lane, in order: a place in memory, or a scalar's register.
     fn assemble(&mut self, ty: Ty, mut make: impl FnMut(&mut Self, usize) -> Arg) -> Parts {
-        let per_half = (HALF / usize::from(ty.width)).min(ty.lanes.into());
+        let per_half = (XMM / usize::from(ty.width)).min(ty.lanes.into());
         let inserts = [
             VEX_Vpinsrb_xmm_xmm_r32m8_imm8,
             VEX_Vpinsrw_xmm_xmm_r32m16_imm8,
@@ -137,10 +136,10 @@ impl Selector<'_> {
                 source => this.vector(by_width(ty, inserts), args![half, source, lane]),
             })
         };
-        let firsts: SmallVec<[usize; 16]> = (0..ty.lanes.into()).step_by(per_half).collect();
-        let parts = firsts.chunks(2).map(|pair| {
-            let halves: Parts = pair.iter().map(|&first| half(self, first)).collect();
-            self.join_halves(&halves)
+        let firsts: SmallVec<[usize; 32]> = (0..ty.lanes.into()).step_by(per_half).collect();
+        let parts = firsts.chunks(self.length_of(ty) / XMM).map(|firsts| {
+            let pieces = firsts.iter().map(|&first| half(self, first)).collect();
+            self.join(pieces, XMM, Ty { lanes: self.lanes_per_part(ty) as u8, ..ty })[0]
         });
         parts.collect()
     }
@@ -160,9 +159,12 @@ impl Selector<'_> {
 
     /// The parts of a mask, with no lane set beyond the value's own.
     fn exact_mask(&mut self, mask: Value) -> Parts {
-        let (bytes, parts) = (self.function.ty(mask).bytes(), self.parts(mask));
-        if bytes >= REGISTER {
+        let (ty, parts) = (self.function.ty(mask), self.parts(mask));
+        let bytes = ty.bytes();
+        if bytes >= self.length {
             return parts;
+        } else if self.target.avx512 {
+            return smallvec![self.cut_mask(parts[0], ty.lanes.into())];
         }
         let own = self.lanes(1, |byte| if byte < bytes { 0xff } else { 0 });
         smallvec![self.vector(AND, args![parts[0], own])]
@@ -178,23 +180,23 @@ impl Selector<'_> {
             };
             return shuffled.unwrap_or_else(|| self.assemble(ty, |this, lane| this.step(&mut walk, lane).into()));
         }
-        let (start, bytes) = (self.address(from), self.register_bytes());
+        let (start, bytes) = (self.address(from), self.length.min(ty.bytes()));
         let places = (0..self.part_count(ty)).map(|part| start.plus((part * bytes) as i32));
         if let Some(mask) = mask {
-            let masks = self.exact_mask(mask).into_iter();
-            return masks
-                .zip(places)
-                .map(|(mask, from)| self.vector(VEX_Vmaskmovps_ymm_ymm_m256, args![mask, from]))
-                .collect();
+            let masked = self.exact_mask(mask).into_iter().zip(places).map(|(mask, from)| match self.target.avx512 {
+                true => self.vector(by_width(ty, MASKED_LOAD), args![from, Arg::Zeroing(mask)]),
+                false => self.vector(VEX_Vmaskmovps_ymm_ymm_m256, args![mask, from]),
+            });
+            return masked.collect();
         }
         let known = &mut self.known[value.0 as usize];
         known.source = (known.uses_left == 1).then_some((start, self.epoch));
         places
-            .map(|from| if ty.lanes == 1 { self.load_scalar(from, ty) } else { self.load_bytes(from, ty.bytes()) })
+            .map(|from| if ty.lanes == 1 { self.load_scalar(from, ty) } else { self.load_bytes(from, bytes) })
             .collect()
     }
 
-    /// Stores `bytes` of a vector register, from this many times that far into its lower half.
+    /// Stores `bytes` of a vector register, from this many times that far into its first 16.
     fn store_bytes(&mut self, to: Memory, reg: VReg, bytes: usize, position: i32) {
         let (code, positioned) = match (bytes, position) {
             (1, _) => (VEX_Vpextrb_r32m8_xmm_imm8, true),
@@ -203,30 +205,27 @@ impl Selector<'_> {
             (4, _) => (VEX_Vextractps_rm32_xmm_imm8, true),
             (8, 0) => (VEX_Vmovsd_m64_xmm, false),
             (8, _) => (VEX_Vmovhps_m64_xmm, false),
-            (HALF, _) => (VEX_Vmovups_xmmm128_xmm, false),
             _ => (VEX_Vmovups_ymmm256_ymm, false),
         };
-        self.emit(code, Effect::Kept, &args![to, reg, position][..2 + usize::from(positioned)]);
+        self.at(bytes, |this| this.emit(code, Effect::Kept, &args![to, reg, position][..2 + usize::from(positioned)]));
     }
 
     pub(super) fn stream(&mut self, to: &Address, value: Value) {
         let start = self.address(to);
+        self.length = self.length_of(self.function.ty(value));
         for (position, part) in self.parts(value).into_iter().enumerate() {
-            self.emit(
-                VEX_Vmovntps_m256_ymm,
-                Effect::Kept,
-                args![start.plus((position * self.register_bytes()) as i32), part],
-            );
+            self.emit(VEX_Vmovntps_m256_ymm, Effect::Kept, args![start.plus((position * self.length) as i32), part]);
         }
         self.body.streams = true;
     }
 
     pub(super) fn store(&mut self, to: &Address, value: Value, mask: Option<Value>) {
         let (ty, parts) = (self.function.ty(value), self.parts(value));
+        self.length = self.length_of(ty);
         if to.spread != Spread::Contiguous {
-            let (mut walk, per_half) = (self.walk(to), (HALF / usize::from(ty.width)).min(ty.lanes.into()));
+            let (mut walk, per_half) = (self.walk(to), (XMM / usize::from(ty.width)).min(ty.lanes.into()));
             for first in (0..ty.lanes.into()).step_by(per_half) {
-                let half = self.bytes_from(&parts, first * usize::from(ty.width));
+                let half = self.bytes_from(&parts, ty, first * usize::from(ty.width), XMM);
                 for lane in 0..per_half {
                     let place = self.step(&mut walk, first + lane);
                     self.store_bytes(place, half, ty.width.into(), lane as i32);
@@ -236,14 +235,17 @@ impl Selector<'_> {
         }
         let (start, masks) = (self.address(to), mask.map_or_else(Parts::new, |mask| self.exact_mask(mask)));
         for (position, &part) in parts.iter().enumerate() {
-            let place = start.plus((position * self.register_bytes()) as i32);
+            let place = start.plus((position * self.length) as i32);
             match mask {
-                Some(_) if self.has_mask_registers => {
-                    self.emit(EVEX_Vpmovd2m_kr_ymm, Effect::Kept, args![Arg::Mask, masks[position]]);
-                    self.emit(EVEX_Vmovups_ymmm256_k1z_ymm, Effect::Kept, args![place, part, Arg::Masked]);
+                Some(_) if self.target.avx512 => {
+                    self.emit(
+                        by_width(ty, MASKED_STORE),
+                        Effect::Kept,
+                        args![place, part, Arg::Merging(masks[position])],
+                    );
                 }
                 Some(_) => self.emit(VEX_Vmaskmovps_m256_ymm_ymm, Effect::Kept, args![place, masks[position], part]),
-                None if part.class() != GENERAL => self.store_bytes(place, part, ty.bytes(), 0),
+                None if part.class() != GENERAL => self.store_bytes(place, part, self.length.min(ty.bytes()), 0),
                 None => self.emit(
                     by_width(ty, [Mov_rm8_r8, Mov_rm16_r16, Mov_rm32_r32, Mov_rm64_r64]),
                     Effect::Kept,

@@ -1,8 +1,8 @@
 //! Scalar integers and truths, in general registers and the flags.
 
-use super::{Selector, args, by_width, class_of};
+use super::{Selector, args, by_width, is_general};
 use crate::ir::{Inst, Prim, Ty, Value};
-use crate::wide::REGISTER;
+use crate::wide::YMM;
 use crate::wide::machine::{Arg, Effect, GENERAL, Memory, RAX, RDX};
 use iced_x86::Code::{self, *};
 use lanevm_isa::{Op, Type};
@@ -111,7 +111,7 @@ impl Selector<'_> {
     fn clears_upper_half(&self, value: Value) -> bool {
         use Op::{Add, And, Mul, Or, Sub, Xor};
         let Inst::Apply(prim, _) = self.function.inst(value) else { return false };
-        class_of(self.function.ty(value)) == GENERAL
+        is_general(self.function.ty(value))
             && matches!(prim, Prim::Isa(Add | Sub | Mul | And | Or | Xor) | Prim::ShiftLeft | Prim::ShiftRight)
     }
 
@@ -147,20 +147,17 @@ impl Selector<'_> {
             }
             Inst::Apply(Prim::Isa(Op::Not), sources) if near => Condition(self.test(sources[0]).0 ^ 1),
             Inst::Apply(prim, sources) if near && is_comparison(*prim) => self.compare(*prim, sources[0], sources[1]),
+            Inst::Any(mask) if here && self.target.avx512 => {
+                self.test_mask(*mask);
+                NOT_EQUAL
+            }
             Inst::Any(mask) if here => {
-                let ty = self.function.ty(*mask);
-                let bytes = self.with_zmm(self.promoted[truth.0 as usize], |this| {
-                    let parts = this.parts(*mask);
-                    let either = |merged, &part| this.vector(VEX_Vpor_ymm_ymm_ymmm256, args![merged, part]);
-                    let merged = parts[1..].iter().fold(parts[0], either);
-                    if this.zmm {
-                        this.nonzero_lanes(merged)
-                    } else {
-                        this.general(VEX_Vpmovmskb_r32_ymm, args![merged])
-                    }
-                });
+                let (ty, parts) = (self.function.ty(*mask), self.parts(*mask));
+                let either = |merged, &part| self.vector(VEX_Vpor_ymm_ymm_ymmm256, args![merged, part]);
+                let merged = parts[1..].iter().fold(parts[0], either);
+                let bytes = self.general(VEX_Vpmovmskb_r32_ymm, args![merged]);
                 match ty.bytes() {
-                    REGISTER.. => self.emit(Test_rm64_r64, Effect::SetsFlags, args![bytes, bytes]),
+                    YMM.. => self.emit(Test_rm64_r64, Effect::SetsFlags, args![bytes, bytes]),
                     filled => self.emit(Test_rm64_imm32, Effect::SetsFlags, args![bytes, (1 << filled) - 1]),
                 }
                 NOT_EQUAL

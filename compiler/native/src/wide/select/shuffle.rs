@@ -1,15 +1,13 @@
 //! Loads that whole vectors and shuffles serve better than single lanes: small strides, and transposed tiles.
 
 use super::integer::OR;
-use super::{Parts, Selector, args, part_count};
+use super::{Parts, Selector, args};
 use crate::ir::{Address, Block, Inst, Spread, Ty, Value};
-use crate::wide::REGISTER;
 use crate::wide::machine::Memory;
+use crate::wide::{XMM, YMM};
 use iced_x86::Code::*;
 use regalloc2::VReg;
 use smallvec::SmallVec;
-
-pub(super) const HALF: usize = REGISTER / 2;
 
 /// Beyond this many elements apart, a 16-byte load holds too few of the lanes to pay.
 const MAX_SHUFFLED_STRIDE: i32 = 4;
@@ -20,14 +18,14 @@ pub(super) const CLEAR: u8 = 0x80;
 /// Lanes that lie a few elements apart. Its other figures are bytes from `start`.
 #[derive(Clone, Copy)]
 pub(super) struct Strided {
-    start: Memory,
-    stride: i32,
+    pub start: Memory,
+    pub stride: i32,
     /// The bytes in a lane.
-    width: i32,
+    pub width: i32,
     /// Where the group of channels that holds the first lane begins.
-    origin: i32,
-    /// The first and the last place from which 16 bytes may be read.
-    readable: [i32; 2],
+    pub origin: i32,
+    /// Where the stretch that may be read begins and ends.
+    pub readable: [i32; 2],
 }
 
 /// The key under which loads of neighbouring channels meet.
@@ -56,12 +54,16 @@ impl Selector<'_> {
         let ty = self.function.ty(value);
         let (width, span) = (i32::from(ty.width), (i32::from(ty.lanes) - 1) * stride);
         let [least, end] = self.reaches.get(&channels(from, ty))?.map(|at| at - from.displacement);
-        let readable = [least + span.min(0), end + span.max(0) - HALF as i32];
-        let per_half = (HALF as i32 / width).min(ty.lanes.into());
-        if stride.abs() > width * MAX_SHUFFLED_STRIDE.min(per_half - 1).max(1) || readable[1] < readable[0] {
+        let readable = [least + span.min(0), end + span.max(0)];
+        let strided = Strided { start, stride, width, origin: least % stride.abs().max(1), readable };
+        if let Some(parts) = self.load_permuted(strided, ty) {
+            return Some(parts);
+        }
+        let per_half = (XMM as i32 / width).min(ty.lanes.into());
+        if stride.abs() > width * MAX_SHUFFLED_STRIDE.min(per_half - 1).max(1) || readable[1] - readable[0] < XMM as i32
+        {
             return None;
         }
-        let strided = Strided { start, stride, width, origin: least % stride.abs().max(1), readable };
         self.known[value.0 as usize].shuffled = Some((strided, self.epoch));
         Some(self.load_shuffled(strided, ty))
     }
@@ -73,16 +75,31 @@ impl Selector<'_> {
             .then(|| self.load_shuffled(strided, to))
     }
 
-    /// Sixteen bytes from each of one or two places, as one register.
-    fn load_halves(&mut self, places: &[Memory]) -> VReg {
-        let low = self.load_bytes(places[0], HALF);
-        places.get(1).map_or(low, |&high| self.vector(VEX_Vinsertf128_ymm_ymm_xmmm128_imm8, args![low, high, 1]))
+    /// Sixteen bytes from each of up to four places, as one register.
+    fn load_pieces(&mut self, places: &[Memory]) -> VReg {
+        let first = self.load_bytes(places[0], XMM);
+        (1..).zip(&places[1..]).fold(first, |lower, (position, &place)| {
+            let length = XMM * (position as usize + 1).next_power_of_two();
+            self.at(length, |this| this.vector(VEX_Vinserti128_ymm_ymm_xmmm128_imm8, args![lower, place, position]))
+        })
+    }
+
+    /// A register with `bytes` from one place, or 16 from each of several, which is loaded only once.
+    pub(super) fn window(&mut self, places: SmallVec<[Memory; 2]>, bytes: usize) -> VReg {
+        let key = (places, bytes, self.epoch);
+        let loaded = match self.windows.get(&key) {
+            Some(&known) => known,
+            None if bytes == XMM => self.load_pieces(&key.0),
+            None => self.load_bytes(key.0[0], bytes),
+        };
+        *self.windows.entry(key).or_insert(loaded)
     }
 
     fn load_shuffled(&mut self, Strided { start, stride, width, origin, readable }: Strided, ty: Ty) -> Parts {
         let (lane_bytes, lanes) = (i32::from(ty.width), i32::from(ty.lanes));
-        let per_half = (HALF as i32 / lane_bytes).min(lanes);
-        let parts = (0..part_count(ty) as i32).map(|part| {
+        let per_half = (XMM as i32 / lane_bytes).min(lanes);
+        let before = std::mem::replace(&mut self.length, YMM);
+        let pieces = (0..ty.bytes().div_ceil(YMM) as i32).map(|part| {
             // For each half of the register, its first window, and the offsets of the lanes that no load has brought yet.
             let halves = (2 * part * per_half..lanes).step_by(per_half as usize).take(2).map(|first| {
                 let wanted: Vec<(i32, i32)> = (0..per_half).map(|lane| (lane, (first + lane) * stride)).collect();
@@ -91,40 +108,40 @@ impl Selector<'_> {
             let mut halves: SmallVec<[_; 2]> = halves.collect();
             let mut picks = Parts::new();
             while halves.iter().any(|half| !half.1.is_empty()) {
-                let (mut places, mut control) = (SmallVec::new(), [CLEAR; REGISTER]);
-                for ((anchor, wanted), control) in halves.iter_mut().zip(control.chunks_mut(HALF)) {
+                let (mut places, mut control) = (SmallVec::new(), [CLEAR; YMM]);
+                for ((anchor, wanted), control) in halves.iter_mut().zip(control.chunks_mut(XMM)) {
                     // Windows on a grid are the same for the channels of a pixel, which then share their loads.
                     let lowest = wanted.iter().map(|lane| lane.1).min().unwrap_or(*anchor);
-                    let window = (lowest - (lowest - *anchor) % HALF as i32).clamp(readable[0], readable[1]);
+                    let window =
+                        (lowest - (lowest - *anchor) % XMM as i32).clamp(readable[0], readable[1] - XMM as i32);
                     places.push(start.plus(window));
-                    for (lane, offset) in wanted.extract_if(.., |lane| lane.1 + width <= window + HALF as i32) {
+                    for (lane, offset) in wanted.extract_if(.., |lane| lane.1 + width <= window + XMM as i32) {
                         let bytes = &mut control[(lane * lane_bytes) as usize..][..width as usize];
                         (offset - window..).zip(bytes).for_each(|(source, byte)| *byte = source as u8);
                     }
                 }
-                let key = (places, self.epoch);
-                let loaded = self.windows.get(&key).copied().unwrap_or_else(|| self.load_halves(&key.0));
-                self.windows.insert(key, loaded);
-                let control = self.pooled(&[control]);
+                let (loaded, control) = (self.window(places, XMM), self.pooled(&[control]));
                 picks.push(self.vector(VEX_Vpshufb_ymm_ymm_ymmm256, args![loaded, control]));
             }
             picks[1..].iter().fold(picks[0], |merged, &picked| self.vector(OR, args![merged, picked]))
         });
-        parts.collect()
+        let pieces = pieces.collect();
+        self.length = before;
+        self.join(pieces, YMM, ty)
     }
 
     /// One row of the transpose of a tile that is 16 bytes wide. The other rows are kept for the rest of the block.
     pub(super) fn column(&mut self, rows: &Address, column: u8, ty: Ty) -> Parts {
         if !self.tiles.contains_key(rows) {
-            let (mut walk, per_half) = (self.walk(rows), HALF / usize::from(ty.width));
+            let (mut walk, per_half) = (self.walk(rows), XMM / usize::from(ty.width));
             let mut columns = vec![Parts::new(); per_half];
-            for part in 0..part_count(ty) {
-                let lanes = 2 * part * per_half..(2 * (part + 1) * per_half).min(ty.lanes.into());
-                let places: SmallVec<[Memory; 8]> = lanes.map(|lane| self.step(&mut walk, lane)).collect();
-                // Rows `n` and `n + per_half` share a register, so no shuffle has to cross its halves.
+            for first in (0..ty.lanes.into()).step_by(self.lanes_per_part(ty)) {
+                let lanes = first..first + self.lanes_per_part(ty);
+                let places: SmallVec<[Memory; 16]> = lanes.map(|lane| self.step(&mut walk, lane)).collect();
+                // Rows that are `per_half` apart share a register, so no shuffle has to leave its 16 bytes.
                 let pairs =
                     (0..per_half).map(|row| places[row..].iter().step_by(per_half).copied().collect::<Vec<_>>());
-                let loaded: Parts = pairs.map(|pair| self.load_halves(&pair)).collect();
+                let loaded: Parts = pairs.map(|pair| self.load_pieces(&pair)).collect();
                 columns.iter_mut().zip(self.transpose_halves(&loaded)).for_each(|(column, reg)| column.push(reg));
             }
             self.tiles.insert(*rows, columns);
@@ -132,7 +149,7 @@ impl Selector<'_> {
         self.tiles[rows][usize::from(column)].clone()
     }
 
-    /// Transposes the square in each half of two or four registers.
+    /// Transposes the square in each 16 bytes of two or four registers.
     fn transpose_halves(&mut self, rows: &[VReg]) -> Parts {
         let doubles = [VEX_Vunpcklpd_ymm_ymm_ymmm256, VEX_Vunpckhpd_ymm_ymm_ymmm256];
         let &[a, b, c, d] = rows else {

@@ -1,0 +1,82 @@
+//! AVX-512's permutes, which take any lanes from two registers. They serve strided loads and interleaved stores.
+
+use super::integer::Widths;
+use super::interleave::Channels;
+use super::shuffle::Strided;
+use super::{Parts, Selector, args, by_width};
+use crate::ir::Ty;
+use crate::wide::XMM;
+use crate::wide::machine::Effect;
+use iced_x86::Code::*;
+use regalloc2::VReg;
+use smallvec::{SmallVec, smallvec};
+
+const PERMUTE: Widths = [
+    EVEX_Vpermi2b_zmm_k1z_zmm_zmmm512,
+    EVEX_Vpermi2w_zmm_k1z_zmm_zmmm512,
+    EVEX_Vpermi2d_zmm_k1z_zmm_zmmm512b32,
+    EVEX_Vpermi2q_zmm_k1z_zmm_zmmm512b64,
+];
+
+/// A register of loaded elements must hold this many of the lanes, or single loads are as quick.
+const MIN_LANES_PER_WINDOW: i32 = 2;
+
+impl Selector<'_> {
+    pub(super) fn can_permute(&self, ty: Ty) -> bool {
+        self.target.avx512 && (ty.width > 1 || self.target.byte_permutes)
+    }
+
+    /// A register whose lanes are these lanes of these registers. Each permute brings in one more register.
+    fn permute(&mut self, ty: Ty, picks: &[(VReg, usize)]) -> VReg {
+        let mut sources = Parts::new();
+        picks.iter().for_each(|pick| sources.extend((!sources.contains(&pick.0)).then_some(pick.0)));
+        let (per_register, first) = (self.length / usize::from(ty.width), sources[0]);
+        sources[usize::from(sources.len() > 1)..].iter().fold(first, |so_far, &source| {
+            let indices = self.lanes(ty.width, |lane| match picks.get(lane) {
+                Some(&(own, from)) if own == source => (per_register + from) as u64,
+                Some(&(own, from)) if own == so_far => from as u64,
+                _ => lane as u64,
+            });
+            let indices = self.loaded(indices);
+            self.update(by_width(ty, PERMUTE), indices, args![so_far, source])
+        })
+    }
+
+    /// Loads whole registers from around the lanes, and picks the lanes out, if that pays.
+    pub(super) fn load_permuted(&mut self, strided: Strided, ty: Ty) -> Option<Parts> {
+        let Strided { start, stride, width, origin, readable: [least, end] } = strided;
+        let lengths = [self.function.vector_bytes, self.function.vector_bytes / 2, XMM].map(|bytes| bytes as i32);
+        let length = lengths.into_iter().find(|&bytes| bytes <= end - least && bytes >= self.length as i32)?;
+        let in_step = [least, end, origin].iter().all(|bytes| bytes % width == 0);
+        if !self.can_permute(ty) || !in_step || stride.abs() * MIN_LANES_PER_WINDOW > length {
+            return None;
+        }
+        let per_part = self.lanes_per_part(ty) as i32;
+        let part = |this: &mut Self, first: i32| {
+            let anchor = origin + (first * stride).min((first + per_part - 1) * stride);
+            let picks = (first..first + per_part).map(|lane| {
+                // Windows on a grid are the same for the channels of a pixel, which then share their loads.
+                let offset = lane * stride;
+                let window = (offset - (offset - anchor) % length).clamp(least, end - length);
+                (this.window(smallvec![start.plus(window)], length as usize), ((offset - window) / width) as usize)
+            });
+            let picks: SmallVec<[_; 64]> = picks.collect();
+            this.permute(ty, &picks)
+        };
+        let firsts = (0..ty.lanes.into()).step_by(per_part as usize);
+        Some(firsts.map(|first| self.at(length as usize, |this| part(this, first))).collect())
+    }
+
+    /// Stores the channels, which are vectors of the type `ty`, a register of whole and part pixels at a time.
+    pub(super) fn store_permuted(&mut self, channels: &Channels, ty: Ty) {
+        let (start, count, per_part) = (self.address(&channels[0].0), channels.len(), self.lanes_per_part(ty));
+        let sources: SmallVec<[Parts; 4]> = channels.iter().map(|channel| self.parts(channel.1)).collect();
+        for first in (0..count * usize::from(ty.lanes)).step_by(per_part) {
+            let pick =
+                |element: usize| (sources[element % count][element / count / per_part], element / count % per_part);
+            let picked = self.permute(ty, &(first..first + per_part).map(pick).collect::<SmallVec<[_; 64]>>());
+            let place = start.plus((first * usize::from(ty.width)) as i32);
+            self.emit(VEX_Vmovups_ymmm256_ymm, Effect::Kept, args![place, picked]);
+        }
+    }
+}

@@ -161,6 +161,18 @@ impl Compiler {
         Ok(Executable { steps: steps.collect(), loops: loops.into_iter().zip(units).collect() })
     }
 
+    /// The machine instructions of each function of `plan`.
+    ///
+    /// # Errors
+    /// If a function cannot be compiled.
+    pub fn machine_code(&self, plan: &Plan) -> Result<Vec<Vec<u8>>, CompileError> {
+        let code = |part: Part| {
+            let mut object = self.emitter.compile(&part.vectorise(plan, self.target)?.function)?;
+            Ok(object.bytes.split_off(object.entry))
+        };
+        vectorise::outline(plan).parts.into_iter().map(code).collect()
+    }
+
     /// Every function of `plan` as text.
     ///
     /// # Errors

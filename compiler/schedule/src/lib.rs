@@ -22,6 +22,6 @@ mod steps;
 pub use cost::statement_cost;
 pub use lanevm_isa::analysis::Launch;
 pub use plan::{AccessPlan, EntryTest, Extent, Home, Layout, LoopPlan, MAX_SPLIT_LEVELS, PRIVATE_LANES, Plan, Shape};
-pub use plan::{Formula, Slots, Threading, Threads, Trips, Unroll, Work};
+pub use plan::{Compaction, Cursor, Formula, Slots, Threading, Threads, Trips, Unroll, Work};
 pub use scheduler::Scheduler;
 pub use step::{Change, Decision, Refusal, Step};

@@ -2,6 +2,7 @@
 
 mod api;
 mod case;
+mod compaction;
 mod configs;
 mod corpus;
 mod files;

@@ -1,9 +1,11 @@
 //! Every test program compiles for the CPUs that the suite does not run on.
 
 use crate::corpus;
+use iced_x86::{CpuidFeature, Decoder, DecoderOptions, Mnemonic};
 use lanevm_native::{Compiler, Cpu, Form};
 use lanevm_schedule::Plan;
 use lanevm_target::Target;
+use std::collections::HashSet;
 
 /// Whether it is one of SSE's comparisons of vectors, with an operand in a buffer.
 fn compares_unaligned(line: &&str) -> bool {
@@ -44,15 +46,45 @@ fn every_program_compiles_for_x86_with_sse4_but_no_avx() {
     compile_all("x86_64-unknown-linux-gnu", &["has_sse3", "has_ssse3", "has_sse41", "has_sse42", "has_popcnt"]);
 }
 
+/// Decodes the code of every file and of a third of the generated programs, and returns the instructions that it uses. None may need more than `extensions`.
+fn decode_all(target: Target, extensions: &[CpuidFeature]) -> HashSet<Mnemonic> {
+    use CpuidFeature::*;
+    let basic =
+        [INTEL8086, INTEL186, INTEL386, X64, CMOV, MULTIBYTENOP, SSE, POPCNT, LZCNT, BMI1, BMI2, AVX, AVX2, FMA, F16C];
+    let (compiler, mut used) = (Compiler::wide_for(target).unwrap(), HashSet::new());
+    let is_sampled = |(position, (name, _)): &(usize, (String, _))| name.ends_with(".lasm") || position % 3 == 0;
+    for (_, (name, program)) in corpus::programs().enumerate().filter(is_sampled) {
+        let functions = compiler.machine_code(&Plan::general(&program, &target));
+        for bytes in functions.unwrap_or_else(|error| panic!("{name}: {error}")) {
+            for instruction in Decoder::new(64, &bytes, DecoderOptions::NONE) {
+                let has = |feature| basic.contains(feature) || extensions.contains(feature);
+                assert!(
+                    !instruction.is_invalid() && instruction.cpuid_features().iter().all(has),
+                    "{name}: {instruction}"
+                );
+                used.insert(instruction.mnemonic());
+            }
+        }
+    }
+    used
+}
+
 #[test]
 #[cfg(target_arch = "x86_64")]
-fn every_program_compiles_for_avx_512() {
-    let (compiler, mut double) = (Compiler::wide_for(Target::AVX512).unwrap(), 0);
-    for (name, program) in corpus::programs() {
-        let listing = compiler.listing(&Plan::general(&program, compiler.target()), Form::Machine);
-        double += usize::from(listing.unwrap_or_else(|error| panic!("{name}: {error}")).contains("zmm"));
+fn code_for_each_kind_of_x86_decodes_and_needs_only_its_extensions() {
+    use CpuidFeature::*;
+    use Mnemonic::*;
+    let first = [AVX512F, AVX512CD, AVX512VL, AVX512DQ, AVX512BW];
+    let later = [&first[..], &[AVX512_VNNI, AVX512_VBMI, AVX512_VBMI2]].concat();
+    let cases: [(_, &[_], &[_]); 3] = [
+        (Target { byte_products: true, ..Target::AVX2 }, &[AVX_VNNI], &[Vpdpbusd, Vmaskmovps]),
+        (Target::AVX512, &first, &[Vpternlogd, Vpcompressd, Vpermi2d, Vpmullq, Vcvtqq2pd, Vmovdqu8, Kortestw]),
+        (Target { byte_products: true, byte_permutes: true, ..Target::AVX512 }, &later, &[Vpdpbusd, Vpermi2b]),
+    ];
+    for (target, extensions, wanted) in cases {
+        let used = decode_all(target, extensions);
+        assert_eq!(wanted.iter().find(|&mnemonic| !used.contains(mnemonic)), None, "{target:?}");
     }
-    assert!(double > 10, "only {double} programs use the double registers");
 }
 
 #[test]

@@ -35,6 +35,9 @@ impl Builder {
 
     pub(super) fn multiply_high(&mut self, a: Value, b: Value) -> Value {
         let ty = self.ty(a);
+        if ty.lanes > 1 && ty.width == 8 && self.target.avx512 {
+            return self.multiply_high_by_halves(a, b);
+        }
         let Some(double) = doubled(ty.elem).filter(|_| ty.lanes == 1 || ty.width != 2) else {
             return self.prim(Prim::Isa(Op::Mulhi), ty, &[a, b]);
         };
@@ -43,6 +46,29 @@ impl Builder {
         let product = self.bitcast(product, double.unsigned());
         let high = self.with(Op::Shr, product, ty.elem.bits().into());
         self.convert(high, ty.elem)
+    }
+
+    /// Long multiplication of 64-bit lanes, in digits of 32 bits.
+    fn multiply_high_by_halves(&mut self, a: Value, b: Value) -> Value {
+        const DIGIT: i64 = 0xffff_ffff;
+        let (elem, sides) = (self.ty(a).elem, [a, b].map(|side| self.bitcast(side, Type::U64)));
+        let [[a_low, a_high], [b_low, b_high]] =
+            sides.map(|side| [self.with(Op::And, side, DIGIT), self.with(Op::Shr, side, 32)]);
+        let lowest = self.mul(a_low, b_low);
+        let carry = self.with(Op::Shr, lowest, 32);
+        let first = self.compute(Op::Fma, &[a_high, b_low, carry]);
+        let (kept, carry) = (self.with(Op::And, first, DIGIT), self.with(Op::Shr, first, 32));
+        let second = self.compute(Op::Fma, &[a_low, b_high, kept]);
+        let (highest, carry) = (self.compute(Op::Fma, &[a_high, b_high, carry]), self.with(Op::Shr, second, 32));
+        let sum = self.add(highest, carry);
+        let mut high = self.bitcast(sum, elem);
+        // Taken as unsigned, a negative factor is 2^64 too large.
+        for [negative, other] in [[a, b], [b, a]].into_iter().filter(|_| elem.is_signed()) {
+            let sign = self.with(Op::Shr, negative, 63);
+            let excess = self.and(sign, other);
+            high = self.sub(high, excess);
+        }
+        high
     }
 
     /// Adds neighbouring fields of 1, 2 and 4 bits, and then the bytes.

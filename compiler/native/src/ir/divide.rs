@@ -38,12 +38,18 @@ impl Builder {
         let elem = self.ty(a).elem;
         if divisor.is_power_of_two() {
             return self.with(Op::Shr, a, divisor.ilog2().into());
+        } else if elem.bytes() == 1 {
+            let wide = self.convert(a, if elem.is_signed() { Type::I16 } else { Type::U16 });
+            let quotient = self.divide_by_constant(wide, divisor);
+            return self.convert(quotient, elem);
         } else if let Some(quotient) = self.divide_small(a, divisor) {
             return quotient;
         } else if elem.is_signed() {
             // Complementing a negative dividend, and then the quotient, rounds down.
             let sign = self.with(Op::Shr, a, i64::from(elem.bits()) - 1);
             let folded = self.xor(a, sign);
+            let range = self.range(a);
+            self.bound(folded, Interval::new(0, range.hi.max(-1 - range.lo)));
             let folded = self.bitcast(folded, elem.unsigned());
             let quotient = self.divide_by_constant(folded, divisor);
             let quotient = self.bitcast(quotient, elem);

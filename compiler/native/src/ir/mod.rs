@@ -123,6 +123,11 @@ pub enum Prim {
     /// Adds to each lane of a vector of `i32` the products of four lanes of `u8` and four of `i8`. It needs the target's
     /// [byte products](lanevm_target::Target::byte_products).
     AddByteProducts,
+    /// A mask and a vector of one register: the lanes in the mask, moved to the front. This and `Permute` need AVX-512, and
+    /// on lanes of 1 or 2 bytes the target's [byte permutes](lanevm_target::Target::byte_permutes).
+    Compress,
+    /// Lane numbers and a vector of one register: those lanes of it.
+    Permute,
 }
 
 /// Where the lanes of an access lie, from its address.

@@ -127,7 +127,8 @@ impl Function {
         match prim {
             Prim::Isa(Op::Bitcast) => (first.lanes, first.width) == (ty.lanes, ty.width),
             Prim::Isa(Op::Cvt) | Prim::Truncate | Prim::Saturate => first.lanes == ty.lanes,
-            Prim::Isa(Op::Sel) => first == ty.mask() && all_are(&sources[1..], ty),
+            Prim::Permute => first.mask() == ty.mask() && all_are(&sources[1..], ty),
+            Prim::Isa(Op::Sel) | Prim::Compress => first == ty.mask() && all_are(&sources[1..], ty),
             Prim::Isa(op) if op.info().form == Form::Compare => all_are(sources, first) && ty == first.mask(),
             Prim::Below => all_are(sources, first) && ty == first.mask(),
             Prim::ShiftLeft | Prim::ShiftRight | Prim::RotateLeft => {

@@ -9,7 +9,7 @@ use crate::ir::{Address, Inst, Scope, Spread, Ty, Value};
 use lanevm_isa::{Access, Buf, BufferKind, Op, Operand, RedOp, Scalar, Stmt, StmtId, Type};
 
 /// A `bool` is a byte in memory.
-fn stored_type(ty: Type) -> Type {
+pub(super) fn stored_type(ty: Type) -> Type {
     if ty == Type::Bool { Type::U8 } else { ty }
 }
 

@@ -158,6 +158,9 @@ impl<'a> Vectoriser<'a> {
     fn one_block(&mut self, run: Run<'a>, from: Value, to: Value, folds: &[Fold]) {
         if let Some(analysis) = &self.plan.of_loop(run.stmt.id).lanes {
             return self.lane_loop(run, analysis, from, to, folds);
+        } else if let Some(compaction) = &self.plan.of_loop(run.stmt.id).compaction {
+            let done = self.compact(run, compaction, [from, to]);
+            return self.one_by_one(run, done, to, folds);
         }
         for fold in folds {
             let (count, ty) = fold.pieces();

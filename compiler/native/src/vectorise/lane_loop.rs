@@ -228,6 +228,6 @@ impl<'a> Vectoriser<'a> {
 }
 
 /// The signed integer that is as wide as a lane of `mask`.
-fn width_type(mask: Ty) -> Type {
+pub(super) fn width_type(mask: Ty) -> Type {
     [Type::I8, Type::I16, Type::I32, Type::I64][mask.width.ilog2() as usize]
 }

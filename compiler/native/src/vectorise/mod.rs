@@ -8,6 +8,7 @@ mod address;
 mod branch;
 mod caches;
 mod check;
+mod compact;
 mod declare;
 mod entry;
 mod fold;

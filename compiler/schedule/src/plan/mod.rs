@@ -2,6 +2,7 @@
 
 mod bounds;
 mod checks;
+mod compaction;
 mod lanes;
 mod launch;
 mod shape;
@@ -13,6 +14,7 @@ mod work;
 
 pub use bounds::Formula;
 pub use checks::EntryTest;
+pub use compaction::{Compaction, Cursor};
 pub(crate) use launch::LaunchTest;
 pub use shape::{PRIVATE_LANES, Shape};
 pub(crate) use storage::covered;
@@ -74,6 +76,8 @@ pub struct LoopPlan {
     pub lanes: Option<Lanes>,
     /// How those lanes fill the registers, in native code.
     pub shape: Option<Shape>,
+    /// Set if this loop runs in order, but native code appends its values a vector at a time.
+    pub compaction: Option<Compaction>,
     /// Set if this loop is spread over threads. It is not inside a lane loop or another threaded loop.
     pub threading: Option<Threading>,
     /// How native code repeats its body.
@@ -223,6 +227,7 @@ impl Scheduler {
             clamping = planner.check_unwrapped_lanes();
             short_axes = planner.assume_short_axes();
             planner.test_at_entries();
+            planner.place_compactions(&code.body);
         }
         let Planner { loops, accesses, .. } = planner;
 
@@ -276,6 +281,7 @@ impl Planner<'_> {
             shared: Vec::new(),
             lanes: None,
             shape: None,
+            compaction: None,
             threading: None,
             unroll: Unroll::No,
             entry_test: None,

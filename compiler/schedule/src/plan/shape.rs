@@ -7,11 +7,8 @@ use lanevm_isa::{Loop, Op, Operand, Reg, Stmt, StmtKind, Type, walk};
 use lanevm_target::Target;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-/// The most lanes that run at once in native code.
-const MAX_LANES: usize = 64;
-
-/// The same, unless the loop's tail is as quick as its main part. A longer tail of single lanes would slow short loops.
-const MAX_UNMASKED_LANES: usize = 32;
+/// The most lanes that run at once, unless the loop ends under a mask register. More would leave too many single iterations.
+const MAX_LANES: usize = 32;
 
 /// The most lanes that run at once in a native loop that has `.local` buffers of its own.
 pub const PRIVATE_LANES: usize = 16;
@@ -70,6 +67,11 @@ pub struct Shape {
     pub sums_neighbours: bool,
     /// Bytes in the registers that it may use.
     pub register_bytes: usize,
+}
+
+/// The most lanes that any loop runs at once: as many as a register has bytes.
+pub(super) fn most_lanes(target: &Target) -> usize {
+    target.register_bytes.max(MAX_LANES)
 }
 
 /// The stretch of statements, in text order, over which each varying register is live.
@@ -217,15 +219,15 @@ impl Plan {
             _ => 2,
         };
         let masked_tail = maskable || heavy;
-        let most = match target.avx512 && maskable {
+        let most = match maskable {
             _ if private => PRIVATE_LANES,
-            true => MAX_LANES,
-            false => MAX_UNMASKED_LANES,
+            true => most_lanes(target),
+            false => MAX_LANES,
         };
         // A piece that did not fill the main loop would run one iteration at a time.
         let in_small_pieces = plan.threading.is_some() && plan.most_trips < MIN_WHOLE_PIECES && !straight;
         let most = if in_small_pieces && !masked_tail { most.min(FOLD_SLOTS) } else { most };
-        let most = most.min(1 << plan.most_trips.clamp(2, MAX_LANES as u64).ilog2());
+        let most = most.min(1 << plan.most_trips.clamp(2, most as u64).ilog2());
         // A short run whose length the data gives would seldom reach the main loop.
         let most = if plan.is_irregular && plan.most_trips <= MAX_SHORT_RUN && width <= 2 {
             most.min(SHORT_RUN_LANES)

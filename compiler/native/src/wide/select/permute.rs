@@ -1,12 +1,13 @@
-//! AVX-512's permutes, which take any lanes from two registers. They serve strided loads and interleaved stores.
+//! AVX-512's permutes, which take any lanes from two registers. They serve strided loads and interleaved stores. Its
+//! compression serves loops that append.
 
 use super::integer::Widths;
 use super::interleave::Channels;
 use super::shuffle::Strided;
 use super::{Parts, Selector, args, by_width};
-use crate::ir::Ty;
+use crate::ir::{Prim, Ty, Value};
 use crate::wide::XMM;
-use crate::wide::machine::Effect;
+use crate::wide::machine::{Arg, Effect};
 use iced_x86::Code::*;
 use regalloc2::VReg;
 use smallvec::{SmallVec, smallvec};
@@ -18,12 +19,29 @@ const PERMUTE: Widths = [
     EVEX_Vpermi2q_zmm_k1z_zmm_zmmm512b64,
 ];
 
+const COMPRESS: Widths = [
+    EVEX_Vpcompressb_zmmm512_k1z_zmm,
+    EVEX_Vpcompressw_zmmm512_k1z_zmm,
+    EVEX_Vpcompressd_zmmm512_k1z_zmm,
+    EVEX_Vpcompressq_zmmm512_k1z_zmm,
+];
+
 /// A register of loaded elements must hold this many of the lanes, or single loads are as quick.
 const MIN_LANES_PER_WINDOW: i32 = 2;
 
 impl Selector<'_> {
     pub(super) fn can_permute(&self, ty: Ty) -> bool {
         self.target.avx512 && (ty.width > 1 || self.target.byte_permutes)
+    }
+
+    /// [`Prim::Compress`] or [`Prim::Permute`].
+    pub(super) fn move_lanes(&mut self, prim: Prim, ty: Ty, sources: &[Value]) -> VReg {
+        let [control, lanes] = [0, 1].map(|position| self.reg(sources[position], 0));
+        match prim {
+            // The form that clears the other lanes waits for its destination on Zen 4, and the one that stores is slow there.
+            Prim::Compress => self.update(by_width(ty, COMPRESS), lanes, args![lanes, Arg::Merging(control)]),
+            _ => self.update(by_width(ty, PERMUTE), control, args![lanes, lanes]),
+        }
     }
 
     /// A register whose lanes are these lanes of these registers. Each permute brings in one more register.

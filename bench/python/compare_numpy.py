@@ -21,11 +21,11 @@ os.environ.update(OPENBLAS_NUM_THREADS=THREADS, MKL_NUM_THREADS=THREADS)
 
 import lanevm
 import numpy as np
-from expressions import in_numpy
+from expressions import evaluator
 from variants import Array
 
 FOLDER = Path(__file__).parent.parent / "programs" / "numpy"
-ROUNDS = 7
+ROUNDS = 5
 TURN_SECONDS = 1e-3
 
 
@@ -80,7 +80,7 @@ def least_times(*calls: Callable[[], Any]) -> list[float]:
 def measure(n: int, ours: str, theirs: str) -> list[float]:
     inputs = {name: array(name, n) for name in re.findall(r"(?<![\w.])\w+", ours) if name in RECIPES}
     evaluate: Callable[..., Any] = lanevm.evaluate
-    calls = partial(evaluate, ours, **inputs), in_numpy(theirs, inputs)
+    calls = partial(evaluate, ours, **inputs), evaluator(theirs, inputs)
     check(calls[0](), np.asarray(calls[1]()))
     return least_times(*calls)
 

@@ -17,7 +17,7 @@ NAMES: dict[str, Any] = {name: getattr(np, name) for name in np.__all__ if not n
 }
 
 
-def in_numpy(text: str, inputs: dict[str, NDArray[Any]]) -> Callable[[], Any]:
+def evaluator(text: str, inputs: dict[str, NDArray[Any]]) -> Callable[[], Any]:
     """A call that gives the value of the last of the statements in `text`, which `;` separates."""
     *statements, value = text.split("; ")
     names = dict(NAMES)

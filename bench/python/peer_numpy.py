@@ -1,12 +1,13 @@
 """NumPy, with SciPy for the error function and sparse matrices. Results and temporaries are preallocated."""
 
+import json
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import numpy as np
 from corpus import SCIENTIFIC
 from corpus.trial import in_numpy
+from expressions import evaluator
 from jit_kernels import jit_kernels
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy.sparse import csr_array
@@ -194,12 +195,14 @@ def row_top(x: Array, out: Array) -> None:
     out[:, ::-1] = np.sort(np.partition(x, -count)[:, -count:])
 
 
-def library_function(inputs: dict[str, Array], out: Array) -> list[Variant]:
-    """Runs the text that LaneVM compiles. Complex numbers come and go as pairs."""
-    names: dict[str, Any] = {"np": np}
-    exec(inputs.pop("source").tobytes(), names)  # noqa: S102 (the text is the harness's own)
-    arrays = [x.view(np.complex128)[:, 0] if name == "z" else x for name, x in inputs.items()]
-    call = partial(names["function"], *arrays)
+def expression(inputs: dict[str, Array], out: Array) -> list[Variant]:
+    """Runs a text on views of the inputs' bytes, as src/suites/judged.rs describes them."""
+    given = json.loads(inputs.pop("description").tobytes())
+    views = zip(inputs.items(), given["views"], strict=True)
+    call = evaluator(given["text"], {name: np.ndarray(buffer=memory, **view) for (name, memory), view in views})
+    dtype, shape = given["result"]
+    if ((result := np.asarray(call())).dtype, list(result.shape)) != (dtype, shape):
+        raise ValueError(f"wrong result: NumPy gives {result.dtype}{list(result.shape)}, not {dtype}{shape}")
     return [Variant(call, lambda: np.ravel(call()).view(out.dtype))]
 
 
@@ -261,7 +264,7 @@ KERNELS: dict[str, Kernel | ByName] = {
     "sort": writing(sort),
     "row_argsort": returning(np.argsort),
     "row_top": writing(row_top),
-    "library_function": ByName(library_function),
+    "expression": ByName(expression),
     "jit_add": returning(np.add),
     **jit_kernels(SCIENTIFIC, in_numpy),
 }

@@ -15,9 +15,10 @@ macro_rules! embedded {
 }
 
 /// Embedded, so that an installed harness needs no source tree.
-pub const SOURCES: [(&str, &str); 28] = embedded!(
+pub const SOURCES: [(&str, &str); 29] = embedded!(
     "worker.py",
     "variants.py",
+    "expressions.py",
     "networks.py",
     "onnx_layers.py",
     "torch_layers.py",

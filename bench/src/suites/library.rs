@@ -1,19 +1,15 @@
 //! The `library` suite: the functions that are written in Python, beside NumPy, which runs the same text.
 
+use super::judged::{Input, Judged, beside_numpy, ratios};
 use crate::Suite;
-use crate::benchmark::{Medians, fastest_peer};
-use crate::case::{Case, Runner, Subject, Task, repeat};
+use crate::case::{Case, Subject};
 use crate::data::Fill::{Indexed, Made, Uniform};
-use crate::data::{Data, Fill, Kind, Slot, Tolerance};
+use crate::data::{Data, Fill, Kind, Slot};
 use crate::report::geometric_mean;
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use fastrand::Rng;
-use lanevm::{Arg, Array, DType, Kernel, VmBuilder};
+use lanevm::{Array, DType, VmBuilder};
 use std::rc::Rc;
-use std::time::{Duration, Instant};
-
-/// Wide enough for the condition number of a random matrix.
-const TOLERANCE: Tolerance = Tolerance { relative: 1e-8, outliers: 0.0 };
 
 /// Each with the next prime.
 const LENGTHS: [(usize, usize); 2] = [(1_000, 1_009), (1_000_000, 1_000_003)];
@@ -114,93 +110,36 @@ pub fn suites() -> Vec<Suite> {
     let sized = |(size, rows): (String, Vec<Row>)| rows.into_iter().map(move |row| case(&size, row));
     let cases: Vec<Case> = vectors.into_iter().chain(matrices).flat_map(sized).collect();
     let names: Rc<[String]> = cases.iter().map(|case| case.name.clone()).collect();
-    let ratios = move |time: Medians| -> Option<Vec<f64>> {
-        names.iter().map(|name| Some(time(name)? / time(&fastest_peer(name))?)).collect()
-    };
-    let all = ratios.clone();
+    let all = names.clone();
     let suite = Suite::new("core", "library")
         .cases(cases)
         .derive("library functions over NumPy, geometric mean", "times the time", move |time| {
-            Some(geometric_mean(&all(time)?))
+            Some(geometric_mean(&ratios(beside_numpy(&all, time)?)))
         })
         .derive("library functions over NumPy, at worst", "times the time", move |time| {
-            ratios(time)?.into_iter().reduce(f64::max)
+            ratios(beside_numpy(&names, time)?).into_iter().reduce(f64::max)
         });
     vec![suite]
 }
 
-fn case(size: &str, (name, value, inputs): Row) -> Case {
-    let setup = move |settings| Ok(Box::new(Instance::new(value, &inputs, settings)?) as Box<dyn Subject>);
+fn case(size: &str, (name, value, slots): Row) -> Case {
+    let setup = move |settings: VmBuilder| -> Result<Box<dyn Subject>> {
+        let names: Vec<&str> = slots.iter().map(|slot| &*slot.name).collect();
+        let source = format!("def function({}):\n    return {value}\n", names.join(", "));
+        let (inputs, vm) = (inputs(&slots)?, settings.build()?);
+        Ok(Box::new(Judged::new(value, inputs, |args| vm.compile_function(&source, args))?))
+    };
     Case::new(format!("{name}/{size}"), setup)
 }
 
-struct Instance {
-    kernel: Kernel,
-    compile_time: Duration,
-    inputs: Vec<(String, Array)>,
-    /// For the peer: the function's text, its inputs and the output.
-    data: Data,
-    expected: Array,
-}
-
-fn arguments(inputs: &mut [(String, Array)]) -> Vec<Arg<'_>> {
-    inputs.iter_mut().map(|(name, array)| Arg::named(name, array)).collect()
-}
-
-impl Instance {
-    fn new(value: &str, inputs: &[Slot], settings: VmBuilder) -> Result<Instance> {
-        let names: Vec<&str> = inputs.iter().map(|slot| &*slot.name).collect();
-        let source = format!("def function({}):\n    return {value}\n", names.join(", "));
-        let mut slots = vec![Slot::new("source", Kind::Uint8, &[source.len()], Fill::Unwritten)];
-        slots.extend_from_slice(inputs);
-
-        let array = |(slot, bytes): (&Slot, &&mut [u8])| {
-            let (dtype, shape) = match slot.dtype {
-                _ if slot.name == COMPLEX => (DType::C128, &slot.shape[..1]),
-                Kind::Int64 => (DType::I64, &slot.shape[..]),
-                _ => (DType::F64, &slot.shape[..]),
-            };
-            Ok((slot.name.clone(), Array::from_bytes(dtype, shape, bytes)?))
+fn inputs(slots: &[Slot]) -> Result<Vec<Input>> {
+    let input = |(slot, bytes): (&Slot, &mut [u8])| {
+        let (dtype, shape) = match slot.dtype {
+            _ if slot.name == COMPLEX => (DType::C128, &slot.shape[..1]),
+            Kind::Int64 => (DType::I64, &slot.shape[..]),
+            _ => (DType::F64, &slot.shape[..]),
         };
-        let mut inputs =
-            inputs.iter().zip(&Data::generate(&slots)?.arrays()[1..]).map(array).collect::<Result<Vec<_>>>()?;
-        let (vm, start) = (settings.build()?, Instant::now());
-        let kernel = vm.compile_function(&source, arguments(&mut inputs))?;
-        let compile_time = start.elapsed();
-
-        let expected = kernel.run(arguments(&mut inputs))?.into_single()?;
-        slots.push(match expected.dtype() {
-            DType::Bool => Slot::new("out", Kind::Uint8, &[expected.len()], Fill::Unwritten),
-            DType::C128 => floats("out", &[expected.len(), 2], Fill::Unwritten),
-            dtype => Slot::new("out", Kind::of(dtype)?, &[expected.len()], Fill::Unwritten),
-        });
-        let mut data = Data::generate(&slots)?;
-        data.arrays()[0].copy_from_slice(source.as_bytes());
-        Ok(Instance { kernel, compile_time, inputs, data, expected })
-    }
-}
-
-impl Subject for Instance {
-    /// Each call allocates its result, as NumPy's does.
-    fn runner(&mut self) -> Runner<'_> {
-        let (kernel, mut args) = (&self.kernel, arguments(&mut self.inputs));
-        repeat(move || kernel.run(&mut args))
-    }
-
-    /// NumPy judges the values.
-    fn check(&mut self) -> Result<()> {
-        let again = self.kernel.run(arguments(&mut self.inputs))?.into_single()?;
-        ensure!(again.as_bytes() == self.expected.as_bytes(), "wrong result: it differs between launches");
-        Ok(())
-    }
-
-    fn compiled(&self) -> Option<(Duration, String)> {
-        Some((self.compile_time, self.kernel.engine().to_string()))
-    }
-
-    fn task(&mut self) -> Result<Option<Task<'_>>> {
-        self.data.reset_output();
-        let (data, expected) = (&mut self.data, self.expected.as_bytes());
-        Ok(Some(Task { kernel: "library_function", data, expected, tolerance: TOLERANCE }))
-    }
+        Ok(Input::row_major(&slot.name, Array::from_bytes(dtype, shape, bytes)?))
+    };
+    slots.iter().zip(Data::generate(slots)?.arrays()).map(input).collect()
 }

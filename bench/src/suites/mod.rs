@@ -4,10 +4,12 @@ mod core;
 mod hardware;
 mod hosts;
 mod jit;
+mod judged;
 mod library;
 pub(crate) mod loops;
 mod models;
 mod nn;
+mod numpy;
 mod onnx;
 mod operations;
 mod rewrite;
@@ -29,6 +31,7 @@ pub fn suites() -> Vec<Suite> {
         operations::suites(),
         loops::suites(),
         library::suites(),
+        numpy::suites(),
         vm::suites(),
         hosts::suites(),
         jit::suites(),

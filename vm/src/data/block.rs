@@ -1,5 +1,6 @@
 //! An owned piece of heap memory.
 
+use super::spare::{self, Allocation, SPARES};
 use crate::error::{Result, fail};
 use std::alloc::{self, Layout};
 use std::mem::ManuallyDrop;
@@ -12,7 +13,9 @@ pub(crate) struct Block {
     data: NonNull<u8>,
     len: usize,
     /// What to free. `data` may lie a little way into it.
-    allocation: Option<(NonNull<u8>, Layout)>,
+    allocation: Option<Allocation>,
+    /// Whether it is a large result, whose memory may serve the next.
+    is_reusable: bool,
 }
 
 // SAFETY: a block owns its memory, as a `Vec<u8>` does.
@@ -22,7 +25,7 @@ unsafe impl Sync for Block {}
 
 impl Default for Block {
     fn default() -> Block {
-        Block { data: DANGLING, len: 0, allocation: None }
+        Block { data: DANGLING, len: 0, allocation: None, is_reusable: false }
     }
 }
 
@@ -32,12 +35,12 @@ impl Block {
 
     /// `len` zero bytes, aligned to [`ALIGN`](Self::ALIGN) unless there are none.
     pub fn zeroed(len: usize) -> Result<Block> {
-        Block::allocated(len, alloc::alloc_zeroed)
+        Block::allocated(len, true)
     }
 
     /// As [`zeroed`](Self::zeroed), but without a pass over the memory. Each byte must be written before it is read.
     pub unsafe fn unwritten(len: usize) -> Result<Block> {
-        let block = Block::allocated(len, alloc::alloc)?;
+        let block = Block::allocated(len, false)?;
         if cfg!(debug_assertions) {
             // SAFETY: the block has this length. Fresh pages are zero, which would hide a missed element from the tests.
             unsafe { block.as_ptr().write_bytes(0xa5, len.min(1 << 24)) };
@@ -45,29 +48,38 @@ impl Block {
         Ok(block)
     }
 
-    fn allocated(len: usize, allocate: unsafe fn(Layout) -> *mut u8) -> Result<Block> {
+    fn allocated(len: usize, is_zeroed: bool) -> Result<Block> {
         if len == 0 {
             return Ok(Block::default());
         }
         // Aligning by hand lets the allocator hand out fresh pages without clearing them, as it does only for small
         // alignments.
         let layout = Layout::from_size_align(len.saturating_add(Block::ALIGN), 1).ok();
-        // SAFETY: the layout's size is not zero.
-        let base = layout.and_then(|layout| NonNull::new(unsafe { allocate(layout) }));
-        let Some((base, layout)) = base.zip(layout) else { fail!(Memory, "the system cannot allocate {len} bytes") };
+        let is_large = cfg!(target_os = "linux") && len >= spare::LEAST_BYTES;
+        let allocate = |layout| {
+            // SAFETY: the layout's size is not zero.
+            let base = unsafe { if is_zeroed { alloc::alloc_zeroed(layout) } else { alloc::alloc(layout) } };
+            Some(Allocation { base: NonNull::new(base)?, layout })
+        };
+        let kept = if is_large { SPARES.take(layout.filter(|_| !is_zeroed)) } else { None };
+        let Some(allocation) = kept.or_else(|| allocate(layout?)) else {
+            fail!(Memory, "the system cannot allocate {len} bytes")
+        };
         // SAFETY: the offset is below `ALIGN`, for which the allocation has room.
-        let data = unsafe { base.add(base.addr().get().wrapping_neg() % Block::ALIGN) };
+        let data = unsafe { allocation.base.add(allocation.base.addr().get().wrapping_neg() % Block::ALIGN) };
         // Filling fresh memory costs more in page faults than in copying, unless the pages are huge.
         #[cfg(target_os = "linux")]
         advise(data, len, libc::MADV_HUGEPAGE);
-        Ok(Block { data, len, allocation: Some((base, layout)) })
+        Ok(Block { data, len, allocation: Some(allocation), is_reusable: is_large && !is_zeroed })
     }
 
     pub fn from_vec<T: bytemuck::NoUninit>(elements: Vec<T>) -> Block {
         let mut elements = ManuallyDrop::new(elements);
         let layout = Layout::array::<T>(elements.capacity()).ok().filter(|layout| layout.size() > 0);
-        let allocation = NonNull::new(elements.as_mut_ptr().cast()).zip(layout);
-        Block { data: allocation.map_or(DANGLING, |(base, _)| base), len: size_of_val(&elements[..]), allocation }
+        let base = NonNull::new(elements.as_mut_ptr().cast());
+        let allocation = base.zip(layout).map(|(base, layout)| Allocation { base, layout });
+        let data = allocation.as_ref().map_or(DANGLING, |allocation| allocation.base);
+        Block { data, len: size_of_val(&elements[..]), allocation, is_reusable: false }
     }
 
     /// Makes the block at least `len` bytes long. Its content is then unspecified.
@@ -121,9 +133,10 @@ fn advise(data: NonNull<u8>, len: usize, advice: libc::c_int) {
 
 impl Drop for Block {
     fn drop(&mut self) {
-        if let Some((base, layout)) = self.allocation {
-            // SAFETY: the global allocator gave `base` for this layout, directly or through a `Vec`.
-            unsafe { alloc::dealloc(base.as_ptr(), layout) }
+        if let Some(allocation) = self.allocation.take_if(|_| self.is_reusable) {
+            #[cfg(target_os = "linux")]
+            advise(self.data, allocation.layout.size() - Block::ALIGN, libc::MADV_FREE);
+            SPARES.offer(allocation);
         }
     }
 }

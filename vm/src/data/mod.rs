@@ -9,6 +9,7 @@ mod element;
 #[cfg(feature = "ndarray")]
 mod ndarray;
 mod parse;
+mod spare;
 pub(crate) mod strided;
 
 pub(crate) use arg::Source;

@@ -69,8 +69,7 @@ impl<'a> Uses<'a> {
             return false;
         }
         let sizes = &symbols.shapes[buf.0 as usize];
-        let open = (0..sizes.len()).filter(|&axis| sizes[axis].as_constant() != Some(1)).collect::<Vec<_>>();
-        if (Coverage { uses: self, symbols, root, buf }).block(block, &open) {
+        if (Coverage { uses: self, symbols, root, buf, sizes }).holds(block) {
             return true;
         }
         let accesses = self.within(root, block);
@@ -79,6 +78,23 @@ impl<'a> Uses<'a> {
         let end = read.map_or(position(accesses[accesses.len() - 1].0) + 1, |read| position(read.0));
         regions::fills(self, symbols, [root, buf], &block[position(accesses[0].0)..end])
     }
+
+    /// Whether `block` stores the first `rows` of `root` along its first axis, and reads none of it.
+    pub fn covers_rows(&self, symbols: &Symbols, root: Buf, rows: &Poly, block: &[Stmt]) -> bool {
+        let accesses = self.within(root, block);
+        let Some(&(_, buf, _)) = accesses.first() else { return false };
+        let ([first, rest @ ..], [whole, ..]) =
+            (&symbols.shapes[buf.0 as usize][..], &symbols.shapes[root.0 as usize][..])
+        else {
+            return false;
+        };
+        let sizes = &[std::slice::from_ref(rows), rest].concat();
+        first.same(whole)
+            && symbols.len(buf).same(&symbols.len(root))
+            && rows.as_constant().is_none()
+            && accesses.iter().all(|access| matches!(access.2.kind, StmtKind::Store { .. }))
+            && Coverage { uses: self, symbols, root, buf, sizes }.holds(block)
+    }
 }
 
 struct Coverage<'a> {
@@ -86,9 +102,16 @@ struct Coverage<'a> {
     symbols: &'a Symbols,
     root: Buf,
     buf: Buf,
+    /// The part of `buf` that is to be covered.
+    sizes: &'a [Poly],
 }
 
 impl Coverage<'_> {
+    fn holds(&self, block: &[Stmt]) -> bool {
+        let open = (0..self.sizes.len()).filter(|&axis| self.sizes[axis].as_constant() != Some(1));
+        self.block(block, &open.collect::<Vec<_>>())
+    }
+
     /// Whether every access to the memory in `stmt` is by the one name and passes `test`.
     fn all_accesses(&self, stmt: &Stmt, test: impl Fn(&Stmt) -> bool) -> bool {
         self.uses
@@ -134,7 +157,7 @@ impl Coverage<'_> {
             }
             bodies.push(&looped.body[..]);
             reached = reached + &facts.span;
-            if reached.same(&self.symbols.shapes[self.buf.0 as usize][axis]) {
+            if reached.same(&self.sizes[axis]) {
                 return Some(bodies);
             }
         }

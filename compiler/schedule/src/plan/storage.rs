@@ -49,6 +49,8 @@ pub struct Layout {
     pub home: Option<Home>,
     /// For a buffer that some `TRIM` names: the register that takes the length. It starts as the first extent.
     pub trimmed: Option<Reg>,
+    /// Whether the program writes all that its one `TRIM` keeps, and reads nothing. Only a host's own array needs clearing then.
+    pub fills_trimmed: bool,
 }
 
 /// How many stretches of memory the buffers with a [`Home`] share.
@@ -131,19 +133,26 @@ pub(super) fn plan(
             clear: code[buf].kind == BufferKind::Out,
             home: None,
             trimmed: None,
+            fills_trimmed: false,
         });
     }
     let mut trimmed = Vec::new();
     walk(&code.body, &mut |stmt| {
         trimmed.extend(if let StmtKind::Trim { buf, .. } = stmt.kind { Some(buf) } else { None })
     });
-    for buf in trimmed {
+    for &buf in &trimmed {
         let whole = RegisterKind::Size(code[buf].shape[0].clone());
         layouts[buf.0 as usize].trimmed.get_or_insert_with(|| code.add_register("trimmed", Type::I64, whole));
     }
     let uses = Uses::new(code);
     for (buf, layout) in (0..).map(Buf).zip(&mut layouts) {
         layout.clear = layout.clear && !written.contains(buf) && !uses.is_covered(symbols, buf, &code.body);
+    }
+    for stmt in &code.body {
+        if let (&StmtKind::Trim { buf, .. }, Some(rows)) = (&stmt.kind, symbols.subscripts.get(&stmt.id)) {
+            let is_only = trimmed.iter().filter(|&&other| other == buf).count() == 1;
+            layouts[buf.0 as usize].fills_trimmed = is_only && uses.covers_rows(symbols, buf, &rows[0], &code.body);
+        }
     }
     let mut homes = Homes { code, uses, symbols, loops, written, layouts, lives: Default::default(), clock: 0 };
     for (buf, _) in (0..).map(Buf).zip(&code.buffers).filter(|(_, buffer)| buffer.kind == BufferKind::OpenOut) {

@@ -83,6 +83,7 @@ fn conclusions(source: &str) -> BTreeMap<usize, Vec<String>> {
     for (buffer, layout) in program.buffers.iter().zip(&plan.layouts).filter(|pair| pair.0.kind == BufferKind::Out) {
         let declares = |line: &str| line.split_whitespace().take(2).eq([".out", &buffer.name]);
         note(source.lines().position(declares).unwrap() as u32 + 1, layout.clear, "cleared");
+        note(source.lines().position(declares).unwrap() as u32 + 1, layout.fills_trimmed, "fills what it keeps");
     }
     notes.retain(|_, words| !words.is_empty());
     notes

@@ -161,11 +161,11 @@ def evaluate(
     A lone expression, whose name is "out", gives an array: `out`, if that is given. Assignments to other names, as in
     "a = ...; b = ...", give a dict of the names that do not start with "_".
     """
-    require_text("expression", expression)
+    if type(expression) is not str or not expression.isascii():
+        require_text("expression", expression)
     if "pandas" in sys.modules:
         require_one_index(expression, values)
-    results = machine(threads, engine, timeout).evaluate(expression, values, out)
-    return results.get("out", results) if len(results) == 1 else results
+    return machine(threads, engine, timeout).evaluate(expression, values, out)
 
 
 def assemble(text: str, *, threads: int | None = None, engine: Engine = "auto", timeout: float | None = None) -> Kernel:

@@ -5,6 +5,7 @@ mod interrupt;
 mod jit;
 mod machine;
 mod operand;
+mod recent;
 mod results;
 mod runner;
 mod threads;

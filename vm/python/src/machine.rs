@@ -3,6 +3,7 @@
 use crate::errors::{convert, raise};
 use crate::interrupt::TOKEN;
 use crate::operand::{List, Operand, Wanted, separate};
+use crate::recent::{Call, Recent};
 use crate::results::to_numpy;
 use crate::threads::{Caller, compiling, long_compile, long_launch};
 use lanevm::{Arg, Engine, Kernel, Limit, Limits, Role, Vm};
@@ -65,6 +66,7 @@ pub fn limits() -> Vec<(String, usize, usize)> {
 pub struct Machine {
     /// By [`Caller::index`].
     vms: [Vm; Caller::ALL],
+    recent: Recent,
 }
 
 #[pymethods]
@@ -93,7 +95,7 @@ impl Machine {
             let vm = timeout.map_or_else(|| vm.clone(), |timeout| vm.with_timeout(timeout));
             if is_main { vm.with_cancel(&TOKEN) } else { vm }
         });
-        Ok(Machine { vms })
+        Ok(Machine { vms, recent: Recent::default() })
     }
 
     /// The most threads that a launch from this thread uses.
@@ -101,19 +103,19 @@ impl Machine {
         Ok(self.vm(Caller::current(py)?).threads())
     }
 
-    /// The results of an expression by their names. A lone one goes to `out`, if that is given.
+    /// The results of an expression by their names, or else a lone one that is named "out" or goes to `out`.
     fn evaluate<'py>(
         &self,
         source: &str,
         values: &Bound<'py, PyDict>,
         out: Option<&Bound<'py, PyAny>>,
-    ) -> PyResult<Bound<'py, PyDict>> {
+    ) -> PyResult<Bound<'py, PyAny>> {
         let (py, entries) = (values.py(), entries(values)?);
         // The name of the output will be borrowed from it.
         let kernel;
         let mut operands = inputs(source, &entries)?;
         kernel = self.kernel(py, source, &operands)?;
-        let (signature, results) = (kernel.program().signature(), PyDict::new(py));
+        let signature = kernel.program().signature();
         let takes = |name: &str| signature.iter().any(|own| own.role() != Role::Out && own.name() == name);
         operands.retain(|operand| takes(operand.wanted.name));
         if let Some(out) = out {
@@ -124,14 +126,20 @@ impl Machine {
             operands.push(Operand::new(out, Wanted { name: only.name(), role: Role::Out, dtype: None })?);
             separate(py, &mut operands)?;
         }
-        let outputs = Caller::current(py)?.attend(py, true, || kernel.run(&mut named(&operands)[..]))?;
+        let mut outputs = Caller::current(py)?.attend(py, true, || kernel.run(&mut named(&operands)[..]))?;
         if let Some(out) = operands.last().filter(|last| last.wanted.is_written()) {
-            results.set_item("out", out.finish(outputs.shape(out.wanted.name))?)?;
+            return out.finish(outputs.shape(out.wanted.name));
         }
+        if outputs.iter().map(|output| output.0).eq(["out"])
+            && let Some(only) = outputs.take("out")
+        {
+            return to_numpy(py, only);
+        }
+        let results = PyDict::new(py);
         for (name, array) in outputs {
             results.set_item(name, to_numpy(py, array)?)?;
         }
-        Ok(results)
+        Ok(results.into_any())
     }
 }
 
@@ -147,10 +155,16 @@ impl Machine {
 
     fn kernel(&self, py: Python, source: &str, inputs: &[Operand]) -> PyResult<Kernel> {
         let caller = Caller::current(py)?;
-        caller.attend(py, true, || {
+        let call = Call::new(caller, source, inputs);
+        if let Some(kernel) = self.recent.find(&call) {
+            return Ok(kernel);
+        }
+        let kernel = caller.attend(py, true, || {
             let mut args = named(inputs);
             compiling(py, || self.vm(caller).compile_expression(source, &mut args[..]))
-        })
+        })?;
+        self.recent.add(call, &kernel);
+        Ok(kernel)
     }
 }
 
@@ -164,14 +178,22 @@ fn entries<'py>(values: &Bound<'py, PyDict>) -> PyResult<List<Entry<'py>>> {
     values.iter().map(|(name, value)| Ok((name.cast_into()?, value))).collect()
 }
 
+/// Whether `word` stands in `source` with no letter, digit or `_` beside it.
+fn has_word(source: &str, word: &str) -> bool {
+    let (is_inner, first) = (|c: char| c.is_alphanumeric() || c == '_', word.as_bytes().first());
+    source.bytes().enumerate().filter(|(_, byte)| Some(byte) == first).any(|(at, _)| {
+        let (before, rest) = source.split_at(at);
+        !before.ends_with(is_inner) && rest.strip_prefix(word).is_some_and(|after| !after.starts_with(is_inner))
+    }) && word.chars().all(is_inner)
+}
+
 /// A value that `source` does not mention may be anything.
 fn inputs<'a, 'py>(source: &str, entries: &'a [Entry<'py>]) -> PyResult<List<Operand<'a, 'py>>> {
     // An expression that cannot be read fails when it is compiled.
     let quoted = if source.contains('`') { lanevm::input_names(source).unwrap_or_default() } else { Vec::new() };
     let operand = |(name, value): &'a Entry<'py>| {
         let wanted = Wanted { name: name.to_str()?, role: Role::In, dtype: None };
-        let words = source.split(|c: char| !c.is_alphanumeric() && c != '_');
-        let is_mentioned = words.chain(quoted.iter().map(String::as_str)).any(|word| word == wanted.name);
+        let is_mentioned = has_word(source, wanted.name) || quoted.iter().any(|word| word == wanted.name);
         if is_mentioned { Operand::new(value, wanted) } else { Ok(Operand::unused(wanted)) }
     };
     entries.iter().map(operand).collect()

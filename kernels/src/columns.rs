@@ -1,10 +1,10 @@
-//! Folds each column of a matrix, reading a few rows at a time from end to end.
+//! Folds and scans each column of a matrix, reading a few rows at a time from end to end.
 //!
 //! A plain nest would walk down one narrow strip after another, which no prefetcher follows, and takes three times as
-//! long once the matrix has left the caches. Here each block of rows folds into a row of partial results: its groups in
+//! long once the matrix has left the caches. In a fold, each block of rows folds into a row of partial results: its groups in
 //! order, and each group's rows in order. The blocks then combine by `RED`, so a sum is as accurate as that one's.
 
-use crate::blocks::{Length, Matrices, Span, ceiling, size};
+use crate::blocks::{Length, Matrices, Span, ceiling, extent, size};
 use crate::code::{Code, Source};
 use lanevm_isa::{BufferKind, Builder, Index, Op, RedOp, Scalar, SizeOp, Type};
 
@@ -16,6 +16,39 @@ const BLOCK_ROWS: i64 = 256;
 
 /// The widest block. Its partial results stay in the first-level cache.
 const BLOCK_BYTES: i64 = 8192;
+
+/// The widest strip of a scan. Only whole strips can go to different threads.
+const STRIP_BYTES: i64 = 2048;
+
+/// A scan reads rows side by side, at least two, until they fill this much. More would share their cache sets.
+const SCANNED_BYTES: i64 = 4096;
+
+/// Writes the running fold down `rows` by `columns` elements of type `ty`, in order.
+pub fn scan_columns(b: &mut Builder, op: RedOp, ty: Type, [rows, columns]: [Length; 2], matrices: &mut dyn Matrices) {
+    let [widest, together] = [STRIP_BYTES, SCANNED_BYTES].map(|bytes| bytes / ty.bytes() as i64);
+    let width = Length::of(b, "strip_columns", size(SizeOp::Max, size(SizeOp::Min, columns, widest), 1));
+    let strips = Length::of(b, "strips", ceiling(columns, width));
+    let height = size(SizeOp::Min, size(SizeOp::Div, together, width), rows);
+    let height = Length::of(b, "group_rows", size(SizeOp::Max, height, 1));
+    let groups = Length::of(b, "groups", ceiling(rows, height));
+    b.for_each("strip", true, 0, strips, 1, |b, strip| {
+        let (columns, room) = (Span::block(b, strip, width, columns), extent(b, width.into()));
+        let totals = b.buffer("totals", ty, vec![room], BufferKind::Local);
+        b.for_each("at", true, 0, width, 1, |b, at| b.store(totals, [at], op.identity(ty)));
+        b.for_each("group", false, 0, groups, 1, |b, group| {
+            let rows = Span::block(b, group, height, rows);
+            columns.each(b, true, |b, at, column| {
+                let total = b.load("total", totals, [at]);
+                rows.each(b, false, |b, _, row| {
+                    let value = matrices.right(b, row, column);
+                    b.assign(total, op.op(), &[total.into(), value]);
+                    matrices.result(b, row, column, total);
+                });
+                b.store(totals, [at], total);
+            });
+        });
+    });
+}
 
 /// Writes the fold of `rows` by `columns` elements of type `ty`. The result has the one row 0. A sum starts from +0.
 pub fn fold_columns(b: &mut Builder, op: RedOp, ty: Type, [rows, columns]: [Length; 2], matrices: &mut dyn Matrices) {

@@ -10,10 +10,12 @@ mod code;
 mod columns;
 mod matmul;
 mod scan;
+mod search;
 mod sort;
 
 pub use blocks::{Length, Matrices, digits};
-pub use columns::fold_columns;
+pub use columns::{fold_columns, scan_columns};
 pub use matmul::{Product, Right, matmul, panel_width};
 pub use scan::{Compressor, Scanner};
+pub use search::{Extreme, Line, Pass, Window, fold_until_decided};
 pub use sort::{Order, Sorter};

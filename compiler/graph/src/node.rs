@@ -51,6 +51,9 @@ pub enum Primitive {
     Scatter(Option<RedOp>),
     /// The source folded along these axes, which leave the shape. None of them has the fixed length 1.
     Reduce(RedOp, AxisSet),
+    /// The `i64` position along this axis of the source's first least or greatest element, for `Min` or `Max`, or of its
+    /// first NaN. The axis leaves the shape, and is neither empty nor of the fixed length 1. A `bool` has only `Max`.
+    Position(RedOp, u8),
     /// The products of two stacks of float matrices, which have one shape but for their last two axes. The node has the
     /// stack's axes, and then any that hold each product's elements in row-major order. Only the left
     /// matrices may have a side of the fixed length 1: their rows.

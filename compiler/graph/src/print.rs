@@ -77,6 +77,7 @@ impl Printer {
             }
             Primitive::Outcome(position) => format!("outcome({position})"),
             Primitive::Scan(op, axis) => format!("scan.{}(axis={axis})", lower(op.op())),
+            Primitive::Position(op, axis) => format!("arg{}(axis={axis})", lower(op.op())),
             Primitive::Sort(sorting) => {
                 let name = if sorting.positions { "argsort" } else { "sort" };
                 format!("{name}(axis={}, descending={})", sorting.axis, sorting.descending)

@@ -153,6 +153,10 @@ pub(crate) fn cuts(graph: &Graph, recomputed: &[NodeId], budget: &Budget) -> Cut
             // A gather reads its array at another place than its indices, which may come from that array.
             let elsewhere = at == 0 && node.primitive == Primitive::Gather;
             users[source.index()].add(if elsewhere { Users::One(count + position) } else { user });
+            // A search makes two passes over a short line.
+            if matches!(node.primitive, Primitive::Position(..)) {
+                users[source.index()] = Users::Many;
+            }
             broadcast[source.index()] |= repeats(graph, node, at) || (is_view && broadcast[position]);
             lenient[source.index()] |= lenient[position] && expanded[source.index()];
         }

@@ -202,3 +202,19 @@ fn folds_down_columns_meet_every_element_once() {
         }
     }
 }
+
+#[test]
+fn scans_down_columns_add_in_order() {
+    let x = Tensor::input("x", DType::F64, ["stack", "rows", "columns"]);
+    let mut rng = Rng::with_seed(3);
+    for vm in vms() {
+        let kernel = vm.compile(&[x.cumsum(1)]).unwrap();
+        for shape @ [_, rows, columns] in [[1, 1, 1], [2, 0, 5], [2, 5, 0], [2, 130, 10], [1, 7, 256], [2, 5, 777]] {
+            let data = array(&shape, || if rng.u8(..9) == 0 { -0.0 } else { rng.f64() });
+            let mut totals = data.as_slice::<f64>().unwrap().to_vec();
+            (0..totals.len()).filter(|at| at / columns % rows > 0).for_each(|at| totals[at] += totals[at - columns]);
+            let expected = Array::from_vec(totals, shape).unwrap();
+            assert_eq!(kernel.run((&data,)).unwrap()["out"].as_bytes(), expected.as_bytes(), "{shape:?}");
+        }
+    }
+}

@@ -13,6 +13,7 @@ mod numbers;
 mod one_off;
 mod operations;
 mod random;
+mod searches;
 mod sizes;
 
 use lanevm::{Array, DType, Engine, Vm};

@@ -1,7 +1,7 @@
 //! Builds the nodes that depend on the order along an axis: scans, sorts and the positions of extremes.
 
 use super::Expr;
-use crate::{AxisSet, Dim, Primitive, Sorting};
+use crate::{Dim, Primitive, Sorting};
 use lanevm_isa::{Op, RedOp, Type};
 
 impl Expr {
@@ -30,14 +30,14 @@ impl Expr {
     /// The `i64` position along `axis` of the first least or greatest element, for `op` `Min` or `Max`; or of the first
     /// NaN. The axis leaves the shape, and is not empty. Any type will do.
     pub fn position_of(&self, op: RedOp, axis: usize) -> Expr {
-        let axes: AxisSet = [axis].into_iter().collect();
-        let x = if self.ty == Type::Bool { self.cast(Type::U8) } else { self.widen() };
-        let hit = x.binary(Op::Eq, x.reduce(op, axes).insert_axes(axes).broadcast(&x.shape));
-        let hit = if x.ty.is_float() { hit | x.binary(Op::Ne, &x) } else { hit };
-        // Positions that are no wider than the elements fill as many lanes.
-        let narrow = x.ty.bits() <= 32 && x.shape[axis].at_most(Dim::signed(i32::MAX)) == Some(true);
-        let ty = if narrow { Type::I32 } else { Type::I64 };
-        let none = Expr::constant(RedOp::Min.identity(ty));
-        hit.select(&Expr::iota(&x.shape, axis).cast(ty), none).reduce(RedOp::Min, axes).cast(Type::I64)
+        let shape = self.shape.iter().enumerate().filter(|kept| kept.0 != axis).map(|kept| kept.1.clone()).collect();
+        if self.shape[axis].is_one() {
+            return Expr::iota(&self.shape, axis).reshape(shape).keeping(self);
+        }
+        let (op, source) = match (op, self.ty) {
+            (RedOp::Min, Type::Bool) => (RedOp::Max, self.binary(Op::Xor, self.literal(1.0))),
+            _ => (op, self.widen()),
+        };
+        Expr::new(Primitive::Position(op, axis as u8), &[&source], Type::I64, shape)
     }
 }

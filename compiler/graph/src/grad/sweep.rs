@@ -51,6 +51,7 @@ fn pull(node: &Expr, position: usize, g: &Expr) -> Result<Option<Expr>, GraphErr
         | Primitive::Iota
         | Primitive::IntegerPower
         | Primitive::Bounded(..)
+        | Primitive::Position(..)
         | Primitive::Count(_)
         | Primitive::Carried { .. }
         | Primitive::Recurrence { .. }

@@ -222,6 +222,20 @@ impl Evaluator<'_> {
                 }
                 total
             }
+            &Primitive::Position(op, axis) => {
+                let axis = usize::from(axis);
+                let mut best: Option<(Scalar, i64)> = None;
+                for position in 0..self.value(&sources[0].shape[axis])? {
+                    let mut inner = Place::from(place);
+                    inner.insert(axis, position);
+                    let next = self.number(&sources[0], &inner)?;
+                    let holds = |op, a, b| meaning::evaluate(op, Type::Bool, &[a, b]).bits() != 0;
+                    let stays = if op == RedOp::Min { Op::Ge } else { Op::Le };
+                    best = best.filter(|best| holds(stays, next, best.0) || holds(Op::Ne, best.0, best.0));
+                    best.get_or_insert((next, position));
+                }
+                best.map(|(_, position)| Known::Number(Scalar::from_i64(Type::I64, position)))
+            }
             _ => None,
         }
     }

@@ -24,8 +24,40 @@ pub enum Pad {
     Wrap,
 }
 
+/// A border that is known to be no wider is gathered in one piece, which keeps the program short.
+const NARROW_BORDER: usize = 8;
+
+/// The parts of the border of `width` elements before `x` along `axis`, or else after it. What lies within one length
+/// of the end is a view, and only the rest takes a gather.
+fn border(x: &Expr, axis: usize, is_before: bool, width: &Dim, mode: &Pad) -> Result<Vec<Expr>, GraphError> {
+    let (length, zero) = (&x.shape[axis], Dim::from(0));
+    let (skipped, step) = match mode {
+        _ if width.size() == Some(0) => return Ok(Vec::new()),
+        _ if width.size().is_some_and(|width| width <= NARROW_BORDER) => (0, 0),
+        Pad::Constant(_) | Pad::Edge => (0, 0),
+        Pad::Reflect => (1, -1),
+        Pad::Symmetric => (0, -1),
+        Pad::Wrap => (0, 1),
+    };
+    let near = if step == 0 { zero.clone() } else { width.min((length - skipped).max(0)) };
+    let far = width - &near;
+    let first = match (is_before, step) {
+        (true, 1) => length - &near,
+        (true, _) => &near - 1 + skipped,
+        (false, 1) => zero.clone(),
+        (false, _) => length - 1 - skipped,
+    };
+    let start = if is_before { zero - width } else { length + &near };
+    let mut parts = vec![gathered(x, axis, &start, &far, mode)?];
+    parts.splice(0..0, (step != 0).then(|| x.narrow(axis, &first, step, &near)));
+    if is_before {
+        parts.reverse();
+    }
+    Ok(parts)
+}
+
 /// The `width` elements from `start` on along `axis`, which lie beyond an end of `x`.
-fn border(x: &Expr, axis: usize, start: &Dim, width: &Dim, mode: &Pad) -> Result<Expr, GraphError> {
+fn gathered(x: &Expr, axis: usize, start: &Dim, width: &Dim, mode: &Pad) -> Result<Expr, GraphError> {
     let length = Expr::length(&x.shape[axis]);
     let index = Expr::iota(&[width.clone()].into_iter().collect(), 0) + Expr::length(start);
     let folded = |period: Expr, turn: f64| {
@@ -80,15 +112,9 @@ impl Tensor {
                 let ([before, after], [first, last]) = (&widths[axis % widths.len()], &modes[axis % modes.len()]);
                 let x = natural(natural(x, before, "a width")?, after, "a width")?;
                 with_shape(x.shape.with(axis, &(before + &x.shape[axis] + after)).iter(), |_| {
-                    let side = |start: &Dim, width: &Dim, mode| {
-                        (width.size() != Some(0)).then(|| border(&x, axis, start, width, mode))
-                    };
-                    let parts = [
-                        side(&(Dim::from(0) - before), before, first),
-                        Some(Ok(x.clone())),
-                        side(&x.shape[axis], after, last),
-                    ];
-                    concatenate(&parts.into_iter().flatten().collect::<Result<Vec<Expr>, _>>()?, axis)
+                    let [before, after] =
+                        [border(&x, axis, true, before, first)?, border(&x, axis, false, after, last)?];
+                    concatenate(&[before, vec![x.clone()], after].concat(), axis)
                 })
             })
         })

@@ -4,7 +4,7 @@ use super::{Emitter, OpenLoop};
 use crate::stage::{Blocked, Kernel, Role, StageId};
 use lanevm_graph::Formula;
 use lanevm_isa::{BufferKind, Builder, Op, Operand, Reg, Scalar, Size};
-use lanevm_kernels::{Length, Matrices, Product, digits, fold_columns, matmul};
+use lanevm_kernels::{Length, Matrices, Product, digits, fold_columns, matmul, scan_columns};
 
 struct Operands<'a, 'p> {
     emitter: &'a mut Emitter<'p>,
@@ -13,7 +13,7 @@ struct Operands<'a, 'p> {
 }
 
 impl Emitter<'_> {
-    fn length(&mut self, b: &mut Builder, formula: &Formula) -> Length {
+    pub(super) fn length(&mut self, b: &mut Builder, formula: &Formula) -> Length {
         match self.sizes.operand(b, formula) {
             Operand::Reg(reg) => Length::Launch(reg),
             Operand::Literal(value) => Length::Fixed(value.bits() as i64),
@@ -36,6 +36,10 @@ impl Emitter<'_> {
                         &Product { ty, rows, terms, columns, transposed, right, width: width as i64 },
                         &mut Operands { emitter, id, blocked },
                     );
+                }
+                Kernel::Scan(op) => {
+                    let rows = emitter.length(b, blocked.lengths[1].as_ref());
+                    scan_columns(b, op, ty, [rows, columns], &mut Operands { emitter, id, blocked });
                 }
                 Kernel::Columns(op) => {
                     let rows = emitter.length(b, blocked.lengths[1].as_ref());

@@ -7,13 +7,15 @@ use crate::place::{Place, Subscript};
 use crate::stage::{Body, Element, Kind, Purpose, StageId};
 use lanevm_graph::{Formula, Sorting};
 use lanevm_isa::{Access, Builder, Op, Operand, RedOp, Reg, Scalar, StmtKind, Target};
-use lanevm_kernels::{Compressor, Order, Scanner, Sorter};
+use lanevm_kernels::{Compressor, Order, Pass, Scanner, Sorter};
 
 /// What takes each element.
 #[derive(Clone, Copy)]
-enum Sink<'a> {
+pub(super) enum Sink<'a> {
     Store,
     Fold(RedOp),
+    /// With the axis that is searched.
+    Search(Pass, usize),
     Scan(Scanner),
     /// With the axis that is sorted.
     Sort(&'a Sorter, usize),
@@ -50,6 +52,7 @@ impl Emitter<'_> {
                 self.body(b, id, body, Sink::Fold(op));
                 self.end_fold(b, id);
             }
+            Kind::Position(..) => self.extreme(b, id, body),
             Kind::Scan(op) => {
                 let scanner = Scanner::begin(b, op, self.plan.graph[stage.node].ty);
                 self.body(b, id, body, Sink::Scan(scanner));
@@ -89,10 +92,13 @@ impl Emitter<'_> {
         in_register(b, value)
     }
 
-    fn body(&mut self, b: &mut Builder, id: StageId, body: &Body, sink: Sink) {
+    pub(super) fn body(&mut self, b: &mut Builder, id: StageId, body: &Body, sink: Sink) {
         match body {
             Body::Loop(segments) => {
-                let parallel = !matches!(sink, Sink::Scan(_) | Sink::Compress(_));
+                let parallel = match sink {
+                    Sink::Search(pass, _) => pass.is_parallel(),
+                    _ => !matches!(sink, Sink::Scan(_) | Sink::Compress(_)),
+                };
                 for segment in segments {
                     self.looped(b, parallel, [&segment.start, &segment.end], |this, b| {
                         this.body(b, id, &segment.body, sink)
@@ -116,6 +122,10 @@ impl Emitter<'_> {
             Sink::Fold(op) => {
                 let accumulator = in_register(b, self.values[id][number]);
                 b.reduce(op, accumulator, value);
+            }
+            Sink::Search(pass, axis) => {
+                let value = in_register(b, value);
+                pass.step(b, value, |b| self.position(b, element.place[axis]));
             }
             Sink::Scan(scanner) => {
                 let total = scanner.step(b, value);

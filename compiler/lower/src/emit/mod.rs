@@ -5,6 +5,7 @@ mod blocked;
 mod body;
 mod labels;
 mod recurrence;
+mod search;
 mod signature;
 mod sizes;
 mod value;
@@ -17,7 +18,7 @@ use crate::place::Value;
 use crate::stage::{Kind, StageId};
 use crate::{NestLabels, Plan};
 use lanevm_graph::{Formula, NodeId};
-use lanevm_isa::{Buf, BufferKind, Builder, MAX_RANK, Operand, Program, Reg, Size, StmtKind, VerifyError};
+use lanevm_isa::{Buf, BufferKind, Builder, Index, MAX_RANK, Operand, Program, Reg, Size, StmtKind, VerifyError};
 use rustc_hash::FxHashMap;
 use signature::Signature;
 use sizes::Sizes;
@@ -131,10 +132,14 @@ impl Emitter<'_> {
             let chain = plan.merged_loops(group, depth);
             let trips = Formula::product(chain.iter().filter_map(|group| group.length.as_ref()));
             self.nest(b, &group.stages, |this, b| {
-                this.looped(b, true, [&Formula::default(), &trips], |this, b| {
+                let fill = |this: &mut Self, b: &mut Builder| {
                     this.open.extend(chain[1..].iter().map(|_| OpenLoop { index: None, end: Formula::default() }));
                     this.block(b, &chain[chain.len() - 1].body);
-                });
+                };
+                match folds().next().is_some() && plan.may_stop(group, depth) {
+                    true => this.stopping_loop(b, &folds().collect::<Vec<_>>(), &trips, fill),
+                    false => this.looped(b, true, [&Formula::default(), &trips], fill),
+                }
                 folds().for_each(|id| this.end_fold(b, id));
             });
         }
@@ -182,14 +187,26 @@ impl Emitter<'_> {
         if self.has_halted(b) {
             return;
         }
-        let (depth, [lo, hi]) = (self.open.len(), [start, end].map(|bound| self.sizes.index(b, bound)));
-        let name = INDEX_NAMES[self.open.iter().filter(|open| open.index.is_some()).count()];
-        self.apart(b, |this, b| {
-            b.for_each(name, parallel, lo, hi, 1, |b, index| {
-                this.open.push(OpenLoop { index: Some(index), end: end.clone() });
-                fill(this, b);
-                this.open.truncate(depth);
-            });
+        let bounds = [start, end].map(|bound| self.sizes.index(b, bound));
+        self.apart(b, |this, b| this.counted(b, parallel, bounds, end, fill));
+    }
+
+    /// A loop whose index stays below `end`, among others that are written [`apart`](Self::apart).
+    fn counted(
+        &mut self,
+        b: &mut Builder,
+        parallel: bool,
+        [lo, hi]: [Index; 2],
+        end: &Formula,
+        fill: impl FnOnce(&mut Self, &mut Builder),
+    ) {
+        let (depth, name) =
+            (self.open.len(), INDEX_NAMES[self.open.iter().filter(|open| open.index.is_some()).count()]);
+        self.known = FxHashMap::default();
+        b.for_each(name, parallel, lo, hi, 1, |b, index| {
+            self.open.push(OpenLoop { index: Some(index), end: end.clone() });
+            fill(self, b);
+            self.open.truncate(depth);
         });
     }
 

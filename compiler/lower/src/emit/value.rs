@@ -6,8 +6,8 @@ use super::signature::Input;
 use super::sizes::evaluate;
 use crate::place::Value;
 use crate::stage::{StageId, Step};
-use lanevm_graph::Primitive;
-use lanevm_isa::{BufferKind, Builder, Op, Operand, Reg, RegisterKind, Scalar, StmtKind, Type};
+use lanevm_graph::{NodeId, Primitive};
+use lanevm_isa::{BufferKind, Builder, Op, Operand, RedOp, Reg, RegisterKind, Scalar, StmtKind, Type};
 use smallvec::SmallVec;
 
 pub(super) fn assert(b: &mut Builder, condition: Operand, message: &str) {
@@ -31,6 +31,14 @@ impl Emitter<'_> {
             values.push(value);
         }
         Some(values)
+    }
+
+    /// Whether the stage `id` is the sum of the node `terms`, which comes from elements of one or two bytes.
+    fn counts_narrow_data(&self, id: StageId, terms: NodeId) -> bool {
+        let (graph, stage) = (self.plan.graph, &self.plan.stages[id]);
+        let is_narrow =
+            |step: &Step| matches!(step.value, Value::Element(node, _) if node == terms || graph[node].ty.bytes() <= 2);
+        stage.fold() == Some(RedOp::Add) && graph[stage.node].sources[0] == terms && stage.steps().all(is_narrow)
     }
 
     fn step(&mut self, b: &mut Builder, reader: StageId, step: &Step, sources: &[Operand]) -> Operand {
@@ -72,6 +80,14 @@ impl Emitter<'_> {
                 let index = self.index(b, place[0]);
                 return evaluate(b, &index);
             }
+            // A count among narrow elements is a sum of bytes, which some CPUs take eight at a time.
+            Primitive::Map(Op::Cvt)
+                if (self.plan.graph[node.sources[0]].ty, node.ty) == (Type::Bool, Type::I64)
+                    && self.counts_narrow_data(reader, id) =>
+            {
+                let byte = b.convert("t", Op::Cvt, Type::U8, sources[0]);
+                return b.convert("t", Op::Cvt, node.ty, byte).into();
+            }
             Primitive::Map(op @ (Op::Cvt | Op::Bitcast)) => return b.convert("t", *op, node.ty, sources[0]).into(),
             Primitive::Map(op) => return b.compute("t", *op, sources).into(),
             Primitive::IntegerPower => return integer_power(b, node.ty, sources[0], sources[1]).into(),
@@ -98,6 +114,7 @@ impl Emitter<'_> {
                 return sources[sources.len() - 1];
             }
             Primitive::Reduce(..)
+            | Primitive::Position(..)
             | Primitive::Scan(..)
             | Primitive::Sort(_)
             | Primitive::Scatter(_)

@@ -28,6 +28,12 @@ fn position(order: &[usize], axis: usize) -> usize {
     order.iter().position(|&own| own == axis).expect("an order has every axis")
 }
 
+/// The order of the axes that are left when `axes` are folded.
+fn without(order: &[usize], axes: AxisSet) -> Order {
+    let kept = order.iter().filter(|&&axis| !axes.contains(axis));
+    kept.map(|&axis| axis - axes.iter().filter(|&other| other < axis).count()).collect()
+}
+
 struct Arranger<'a> {
     graph: &'a Graph,
     nodes: Nodes,
@@ -93,9 +99,11 @@ impl Arranger<'_> {
             }
             (Primitive::Reduce(op, axes), Some(order)) => {
                 let folded: AxisSet = axes.iter().map(|axis| position(order, axis)).collect();
-                let kept = order.iter().filter(|&&axis| !axes.contains(axis));
-                let kept = kept.map(|&axis| axis - axes.iter().filter(|&other| other < axis).count());
-                (Primitive::Reduce(*op, folded), kept.collect())
+                (Primitive::Reduce(*op, folded), without(order, *axes))
+            }
+            (&Primitive::Position(op, axis), Some(order)) => {
+                let axis = usize::from(axis);
+                (Primitive::Position(op, position(order, axis) as u8), without(order, [axis].into_iter().collect()))
             }
             _ => {
                 let sources = node.sources.iter().map(|&source| self.ordered(source, None)).collect();

@@ -38,6 +38,8 @@ pub(crate) enum Kernel {
     },
     /// The terms are the rows of the one operand.
     Columns(RedOp),
+    /// Likewise, but the result has a row for each term.
+    Scan(RedOp),
 }
 
 pub(crate) struct Blocked {
@@ -63,6 +65,12 @@ impl Stager<'_> {
         let blocked = match self.graph[node].primitive {
             Primitive::Product => self.product(node, &mut elements),
             Primitive::Reduce(op, axes) => self.columns(op, self.graph[node].sources[0], axes, &mut elements)?,
+            Primitive::Scan(op, axis) if shape[usize::from(axis) + 1..].iter().any(|dim| dim.size() != Some(1)) => {
+                let axes = [usize::from(axis)].into_iter().collect();
+                let fold = self.columns(op, self.graph[node].sources[0], axes, &mut elements)?;
+                let [_, rows, columns] = fold.lengths;
+                Blocked { kernel: Kernel::Scan(op), lengths: [rows.clone(), rows, columns], ..fold }
+            }
             _ => {
                 let product = *self.cuts.epilogues.get(&node)?;
                 let epilogue = Some(Role::new(self.epilogue(node, product)?, &mut elements));

@@ -19,6 +19,13 @@ fn long_axes(shape: &[Dim]) -> impl DoubleEndedIterator<Item = usize> + Clone {
     (0..shape.len()).filter(|&axis| shape[axis].size() != Some(1))
 }
 
+/// Whether the loops around `elements` are cut, or some subscript is more than the index of one.
+fn is_shifted(elements: &[&Element]) -> bool {
+    let is_bare = |place: &Place| place.iter().all(|&at| at == Subscript::ZERO || at.as_index().is_some());
+    let mut steps = elements.iter().flat_map(|element| &element.steps);
+    elements.len() > 1 || steps.any(|step| matches!(&step.value, Value::Element(_, place) if !is_bare(place)))
+}
+
 /// The loops over the elements of one node, and what is inside them.
 struct Nest {
     /// Each loop's axis and length. An axis may have several in a row.
@@ -43,13 +50,15 @@ impl Stager<'_> {
         // The loops run over the axes of the first of `terms`, with those that are `inner` last.
         let (kind, inner, terms) = match graph[node].primitive {
             Primitive::Reduce(op, axes) if own => (Kind::Fold(op), axes, sources),
+            Primitive::Position(op, axis) if own => (Kind::Position(op, axis.into()), one(axis), sources),
             Primitive::Scan(op, axis) if own => (Kind::Scan(op), one(axis), sources),
             Primitive::Sort(sorting) if own => (Kind::Sort(sorting), one(sorting.axis), sources),
             Primitive::Compress if own => (Kind::Compress, one(0), sources),
             Primitive::Scatter(op) if own => (Kind::Scatter(op, self.updates(node)), AxisSet::default(), &sources[..1]),
             _ => (Kind::Plain, AxisSet::default(), std::slice::from_ref(&node)),
         };
-        let reduced = if matches!(kind, Kind::Fold(_)) { inner } else { AxisSet::default() };
+        let is_search = matches!(kind, Kind::Position(..));
+        let reduced = if is_search || matches!(kind, Kind::Fold(_)) { inner } else { AxisSet::default() };
         let shape = &graph[terms[0]].shape;
         let own_axis = |axis: usize| axis - reduced.iter().filter(|&other| other < axis).count();
         let own_place = |place: &Place| {
@@ -61,7 +70,7 @@ impl Stager<'_> {
         // A short loop outside a long reduction would make a strided pass for each of its trips, on few threads.
         let tail = reduced.iter().next_back().map_or(shape.len(), |last| last + 1)..shape.len();
         let unrolls = few_elements(shape, tail.clone()).is_some() && few_elements(shape, reduced.iter()).is_none();
-        let unrolled = if unrolls { tail } else { 0..0 };
+        let unrolled = if unrolls && !is_search { tail.clone() } else { 0..0 };
         // A concatenation needs a loop to cut, even if only a launch can tell which part has its one element.
         let seam =
             if let Primitive::Concatenate(axis) = graph[node].primitive { Some(usize::from(axis)) } else { None };
@@ -78,25 +87,32 @@ impl Stager<'_> {
         }
         order.extend(inner.iter());
 
-        let mut nest = self.nest(terms, &order, unrolled.clone(), seam, &|_, place, _| own_place(place));
+        let place_of = |_: &mut Stager, place: &Place, _: &[Value]| if is_search { *place } else { own_place(place) };
+        let mut nest = self.nest(terms, &order, unrolled.clone(), seam, &place_of);
         // Loads that go against the grain: a fold can follow it, and a copy can move in tiles if it comes next to last.
         let mut elements = Vec::new();
         nest.body.collect(&mut elements);
-        let grain = self.grain(elements, nest.loops.len());
+        let grain = self.grain(elements.iter().copied(), nest.loops.len());
+        // The schedule turns only a nest of bare indices into tiles. Any other needs its loads along the innermost loop.
+        let is_shifted = matches!(purpose, Purpose::Result(_)) && is_shifted(&elements);
+        let middle = elements.get(elements.len() / 2).filter(|_| is_shifted && graph[node].ty.bytes() >= 4);
         let destination = match (&kind, grain) {
+            (Kind::Plain, _) if let Some(depth) = self.grain(middle.copied(), nest.loops.len()) => {
+                Some((depth, order.len().saturating_sub(1)))
+            }
             (Kind::Fold(_), Some(depth)) if depth >= outer_count => Some((depth, order.len() - 1)),
             (Kind::Plain, Some(depth)) if !follows_readers => Some((depth, order.len().saturating_sub(2))),
             _ => None,
         };
         if let Some((from, to)) = destination.filter(|(from, to)| from < to && nest.loops.len() == order.len()) {
             order[from..=to].rotate_left(1);
-            nest = self.nest(terms, &order, unrolled, seam, &|_, place, _| own_place(place));
+            nest = self.nest(terms, &order, unrolled, seam, &place_of);
         }
         let (Nest { loops, places, mut body }, reordered) = (nest, !order[..outer_count].is_sorted());
         let kept = loops.iter().filter(|(axis, _)| !inner.contains(*axis)).count();
         let shareable = match kind {
             Kind::Plain | Kind::Fold(_) => loops.len(),
-            Kind::Scan(_) | Kind::Sort(_) => kept,
+            Kind::Position(..) | Kind::Scan(_) | Kind::Sort(_) => kept,
             Kind::Compress | Kind::Scatter(..) | Kind::Blocked(_) | Kind::Recurrence => 0,
         };
         let contiguous = long_axes(shape).next_back();
@@ -104,16 +120,19 @@ impl Stager<'_> {
         let turns = graph[node].primitive == Primitive::Dense && loops.len() == 2 && grain == Some(0);
         let mut shared = Vec::new();
         for (depth, (axis, length)) in loops.iter().enumerate().take(shareable) {
-            let Body::Loop(segments) = &mut body else { break };
-            let Some(only) = (segments.len() == 1).then(|| segments.remove(0)) else { break };
-            body = only.body;
+            let Some(inside) = body.take_whole_loop() else { break };
+            body = inside;
             let outer = if Some(*axis) == contiguous || (turns && depth == 0) { Walk::Columns } else { Walk::Rows };
             let walk = if depth + 1 == loops.len() || (reordered && depth < kept) { Walk::Any } else { outer };
             let whole = depth < kept && places[0][*axis] == Subscript::index(depth);
             shared.push(StageLoop { length: length.clone(), axis: whole.then(|| own_axis(*axis)), walk });
         }
         let places = places.iter().map(own_place).collect();
-        Stage::new(node, purpose, kind, kept, shared, body, places)
+        let is_across = grain.map_or(contiguous.is_some_and(|axis| !inner.contains(axis)), |depth| depth < kept);
+        // A few columns fill no vector, and each is near enough to contiguous.
+        let is_across = is_across && !(is_search && unrolls && few_elements(shape, tail).is_some_and(|few| few > 1));
+        let stage = Stage { is_across, ..Stage::new(node, purpose, kind, kept, shared, body, places) };
+        is_shifted.then(|| self.joined(&stage)).flatten().unwrap_or(stage)
     }
 
     /// A loop takes each of its sources whole, from an input or a stage.

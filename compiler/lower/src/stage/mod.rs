@@ -1,6 +1,7 @@
 //! A stage: the loops over one node's elements, and the steps that compute each from inputs and earlier stages.
 
 mod blocked;
+mod joined;
 mod loops;
 mod operand;
 mod order;
@@ -36,7 +37,7 @@ pub(crate) struct Step {
 
 /// The work of one iteration for one element of the stage's node.
 pub(crate) struct Element {
-    /// Where in the node it goes. For a sort, where in the source it comes from.
+    /// Where in the node it goes. For a sort or a search, where in the source it comes from.
     pub place: Place,
     pub steps: Vec<Step>,
     /// The steps that give the element or a term of its fold, then a mask or a scatter's indices.
@@ -57,6 +58,12 @@ pub(crate) struct Segment {
 }
 
 impl Body {
+    /// What is inside the loop, if this is one that is not cut.
+    fn take_whole_loop(&mut self) -> Option<Body> {
+        let Body::Loop(segments) = self else { return None };
+        (segments.len() == 1).then(|| segments.remove(0).body)
+    }
+
     fn collect<'a>(&'a self, all: &mut Vec<&'a Element>) {
         match self {
             Body::Elements(elements) => all.extend(elements),
@@ -106,6 +113,8 @@ pub(crate) enum Kind {
     /// There are none.
     Plain,
     Fold(RedOp),
+    /// With the axis of the source that is searched.
+    Position(RedOp, usize),
     Scan(RedOp),
     Sort(Sorting),
     Compress,
@@ -126,6 +135,8 @@ pub(crate) struct Stage {
     pub loops: Vec<StageLoop>,
     /// The number of loops, here or in `body`, around each fold, scan or sort; or around each element.
     pub kept: usize,
+    /// Whether its loads are contiguous along a kept loop, which should then have the lanes.
+    pub is_across: bool,
     /// What is inside `loops`.
     pub body: Body,
     /// Where the node's elements go: one place, or one for each subscript of the axes that have no loop.
@@ -146,7 +157,7 @@ impl Stage {
         body: Body,
         places: Vec<Place>,
     ) -> Stage {
-        Stage { node, purpose, kind, loops, kept, body, places, reads: Vec::new(), after: Vec::new() }
+        Stage { node, purpose, kind, loops, kept, is_across: false, body, places, reads: Vec::new(), after: Vec::new() }
     }
 
     /// The elements of other stages that have to be made first.
@@ -181,7 +192,7 @@ impl Stage {
 
     /// Whether one register holds all that an iteration of the kept loops makes.
     pub fn is_scalar(&self) -> bool {
-        matches!(self.kind, Kind::Plain | Kind::Fold(_)) && self.places.len() == 1
+        matches!(self.kind, Kind::Plain | Kind::Fold(_) | Kind::Position(..)) && self.places.len() == 1
     }
 
     pub fn has_loops(&self) -> bool {
@@ -230,6 +241,7 @@ pub(crate) fn stages(graph: &Graph, cuts: &Cuts, panels: &mut Panels, budget: &B
             cuts: cuts.clone(),
             subscripts: Subscripts::new(),
             own: None,
+            joins: false,
             region,
             starts,
             panels,
@@ -301,6 +313,8 @@ struct Stager<'a> {
     subscripts: Subscripts,
     /// The node that the present stage computes for others to read.
     own: Option<NodeId>,
+    /// Whether concatenations and gathers keep axes joined where they can. A float sum does not, as its loops fix its order.
+    joins: bool,
     region: Region,
     /// For a concatenation, where each part starts, and where the last ends.
     starts: FxHashMap<NodeId, std::rc::Rc<[Formula]>>,

@@ -20,6 +20,20 @@ fn runs(place: &Place, rank: usize) -> impl Iterator<Item = Range<usize>> {
     heads.map(move |head| head..(head..rank).find(|&axis| !joins_next(place, axis)).map_or(rank, |last| last + 1))
 }
 
+/// The run that `axis` is in.
+pub(super) fn run_of(place: &Place, rank: usize, axis: usize) -> Range<usize> {
+    runs(place, rank).find(|run| run.contains(&axis)).unwrap_or(axis..axis + 1)
+}
+
+/// Makes `subscript` that of all `axes` together.
+pub(super) fn share(shape: &[Dim], axes: Range<usize>, subscript: Subscript, place: &mut Place) {
+    place[axes.clone()].fill(Subscript::ZERO);
+    let mut long = axes.filter(|&axis| !is_unit(&shape[axis]));
+    let Some(first) = long.next() else { return };
+    place[first..=long.next_back().unwrap_or(first)].fill(Subscript::JOINED);
+    place[first] = subscript;
+}
+
 /// The smallest groups of axes, in `new` and in `old`, that hold the same elements.
 fn groups(new: &[Dim], old: &[Dim], place: &Place) -> Vec<[Range<usize>; 2]> {
     let (mut groups, mut from) = (Vec::new(), [0, 0]);
@@ -43,11 +57,7 @@ impl Stager<'_> {
             let flat = own.fold(Linear::default(), |outer, run| {
                 self.subscripts[place[run.start]].clone().plus(&outer, &volume(&new[run]))
             });
-            let mut long = to.filter(|&axis| !is_unit(&old[axis]));
-            let Some(first) = long.next() else { continue };
-            let run = first..long.next_back().unwrap_or(first) + 1;
-            source[run].fill(Subscript::JOINED);
-            source[first] = self.subscripts.intern(flat);
+            share(old, to, self.subscripts.intern(flat), &mut source);
         }
         source
     }
@@ -98,8 +108,7 @@ impl Stager<'_> {
 
     /// Gives `axis` a subscript of its own.
     pub(super) fn isolate(&mut self, shape: &[Dim], axis: usize, place: &mut Place) -> Result<(), Revision> {
-        let run = runs(place, shape.len()).find(|run| run.contains(&axis));
-        run.map_or(Ok(()), |run| self.separate(shape, run, place))
+        self.separate(shape, run_of(place, shape.len(), axis), place)
     }
 
     /// Gives every axis a subscript of its own.

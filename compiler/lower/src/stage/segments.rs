@@ -5,12 +5,16 @@ use crate::budget::Budget;
 use crate::place::{Linear, Subscript, Variable};
 use lanevm_graph::{Formula, NodeId};
 use rustc_hash::FxHashMap;
+use std::ops::Range;
 use std::rc::Rc;
 
 /// The most copies of a stage's body, and their most work in all, in additions. Past either, a concatenation gets a
 /// stage of its own. They admit a 3x3 stencil on a padded or rolled image.
 const MAX_COPIES: u32 = 64;
 const MAX_COPIED_COST: u32 = 2048;
+
+/// A concatenation, a subscript along its axis, and the number of axes that this runs over.
+type Key = (NodeId, Subscript, usize);
 
 /// A stretch of a loop.
 pub(super) struct Span {
@@ -21,7 +25,7 @@ pub(super) struct Span {
     floors: Vec<Formula>,
     ceilings: Vec<Formula>,
     /// The part that a concatenation has at a subscript.
-    parts: FxHashMap<(NodeId, Subscript), usize>,
+    parts: FxHashMap<Key, usize>,
 }
 
 /// The iterations for which steps are being chosen.
@@ -74,15 +78,19 @@ impl Stager<'_> {
         Ok(Body::Loop(done))
     }
 
-    /// The source that the concatenation `node` has at `subscript` along `axis`, and the subscript into that. `None` if
-    /// it had better be a stage.
+    /// The source that the concatenation `node` has at `subscript`, and the subscript into that. It runs over `axes`, of
+    /// which the parts lie along the first. `None` if the node had better be a stage.
     pub(super) fn part(
         &mut self,
         node: NodeId,
-        axis: usize,
+        axes: Range<usize>,
         subscript: Subscript,
     ) -> Result<Option<(NodeId, Subscript)>, Revision> {
-        let (starts, linear) = (self.starts(node, axis), self.subscripts[subscript].clone());
+        let (mut starts, linear) = (self.starts(node, axes.start), self.subscripts[subscript].clone());
+        let key = (node, subscript, axes.len());
+        for inner in &self.graph[node].shape[axes.start + 1..axes.end] {
+            starts = starts.iter().map(|start| start * inner.as_ref()).collect();
+        }
         let part = match &linear.terms[..] {
             [] => {
                 let part = starts[1..].partition_point(|end| at_most(end, &linear.offset));
@@ -91,11 +99,11 @@ impl Stager<'_> {
                 (inside && (part == 0 || at_most(&starts[part], &linear.offset))).then_some(part)
             }
             &[(Variable::Index(depth), ref step)] if let Some(step) = step.as_constant() => {
-                let known = self.region.spans[depth].parts.get(&(node, subscript)).copied();
+                let known = self.region.spans[depth].parts.get(&key).copied();
                 if known.is_none() {
                     let (present, is_own) = (&mut self.region.spans[depth], self.own == Some(node));
                     let most = if is_own { usize::MAX } else { self.region.spare_copies + 1 };
-                    let cut = present.cut((node, subscript), &starts, (&linear.offset, step), self.budget);
+                    let cut = present.cut(key, &starts, (&linear.offset, step), self.budget);
                     let mut spans = Span::joined(cut.take(most.saturating_add(1)));
                     let affordable = spans.len() <= most && !spans.iter().any(|span| span.end.is_excessive());
                     if let [only] = &spans[..] {
@@ -105,7 +113,7 @@ impl Stager<'_> {
                         return Err(Revision::Cut { depth, spans });
                     }
                 }
-                self.region.spans[depth].parts.get(&(node, subscript)).copied()
+                self.region.spans[depth].parts.get(&key).copied()
             }
             _ => None,
         };
@@ -130,7 +138,7 @@ impl Span {
     /// Each has only its part under `key`, and runs to the end of this span until it is [`joined`](Self::joined).
     fn cut(
         &self,
-        key: (NodeId, Subscript),
+        key: Key,
         starts: &[Formula],
         (offset, step): (&Formula, i128),
         budget: &Budget,
@@ -176,7 +184,7 @@ impl Span {
 }
 
 /// A position in `range`, or its end, at which `holds` is false and just before which it is true.
-fn bisect(mut range: std::ops::Range<usize>, holds: impl Fn(usize) -> bool) -> usize {
+fn bisect(mut range: Range<usize>, holds: impl Fn(usize) -> bool) -> usize {
     while !range.is_empty() {
         let middle = range.start.midpoint(range.end);
         range = if holds(middle) { middle + 1..range.end } else { range.start..middle };

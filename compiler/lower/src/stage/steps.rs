@@ -1,5 +1,6 @@
 //! Finds the steps that compute one element, through every node that is not a stage.
 
+use super::reshape::{run_of, share};
 use super::{Revision, Stager, Step};
 use crate::place::{Linear, ORIGIN, Place, Subscript, Value, Variable};
 use lanevm_graph::{Formula, NodeId, Primitive};
@@ -78,9 +79,12 @@ impl Stager<'_> {
             Primitive::Reshape => (first, self.reshaped(&node.shape, &graph[first].shape, &place)),
             Primitive::Concatenate(axis) => {
                 let axis = usize::from(*axis);
-                self.isolate(&node.shape, axis, &mut place)?;
-                let Some((part, subscript)) = self.part(id, axis, place[axis])? else { return Ok(None) };
-                place[axis] = if graph[part].shape[axis].size() == Some(1) { Subscript::ZERO } else { subscript };
+                if !self.joins || place[axis] == Subscript::JOINED {
+                    self.isolate(&node.shape, axis, &mut place)?;
+                }
+                let run = run_of(&place, node.shape.len(), axis);
+                let Some((part, subscript)) = self.part(id, run.clone(), place[axis])? else { return Ok(None) };
+                share(&graph[part].shape, run, subscript, &mut place);
                 (part, place)
             }
             Primitive::Outcome(_) => {
@@ -89,19 +93,37 @@ impl Stager<'_> {
                 ));
             }
             Primitive::Gather => {
-                // An index that is an iota follows one axis, which it cannot do among joined ones.
-                for &index in &node.sources[1..] {
+                let whole = self.whole_rows(id, &place);
+                let indices = &node.sources[1..=whole.map_or(node.sources.len() - 1, |(axis, _)| axis)];
+                // Any other index that is an iota follows one axis, which it cannot do among joined ones.
+                for &index in indices {
                     if let Some(axis) = self.iota_axis(index) {
                         self.isolate(&node.shape, axis, &mut place)?;
                     }
                 }
-                let mut sources = self.elements(&node.sources[1..], place)?;
-                sources.push(Value::Element(first, self.indexed(first, &sources)));
+                let mut sources = self.elements(indices, place)?;
+                let (shape, mut from) = (&graph[first].shape, self.indexed(first, &sources));
+                if let Some((axis, subscript)) = whole {
+                    share(shape, axis..shape.len(), subscript, &mut from);
+                }
+                sources.push(self.element(first, from)?);
                 return Ok(Some(sources));
             }
             _ => return self.elements(&node.sources, place).map(Some),
         };
         Ok(Some(smallvec![self.element(source, moved)?]))
+    }
+
+    /// If the last axes of the gather `id` are joined at `place` and are its array's last: the first of those in the array,
+    /// and their subscript.
+    fn whole_rows(&self, id: NodeId, place: &Place) -> Option<(usize, Subscript)> {
+        let (node, array) = (&self.graph[id], &self.graph[self.graph[id].sources[0]]);
+        let run = run_of(place, node.shape.len(), node.shape.len().checked_sub(1)?);
+        let first = array.shape.len().checked_sub(run.len()).filter(|_| self.joins && run.len() > 1)?;
+        let is_kept = |(own, theirs): (usize, usize)| {
+            self.iota_axis(node.sources[1 + theirs]) == Some(own) && node.shape[own] == array.shape[theirs]
+        };
+        run.clone().zip(first..).all(is_kept).then_some((first, place[run.start]))
     }
 
     /// The axis along which `node` counts from 0, if that is all it does.

@@ -5,7 +5,7 @@ use crate::expr::Expr;
 use crate::parse::arguments::Arrays;
 use crate::parse::object::Item;
 use crate::{Dim, GraphError, Subscript, Tensor};
-use lanevm_isa::{DType, Op, RedOp};
+use lanevm_isa::{DType, Op, RedOp, Type};
 use std::rc::Rc;
 
 table! {
@@ -51,15 +51,20 @@ table! {
         cases.fold(default, |otherwise, (condition, choice)| condition.select(typed(choice, common), otherwise))
     };
     "bincount"(x: Tensor, weights: Option<Tensor> = None, minlength: Dim = 0.into()) => {
-        let x = x.transform("bincount", crate::ops::integers).astype(DType::I64);
+        // Narrow elements are searched for their range as they are.
+        let x = x.transform("bincount", |x| crate::ops::integers(x).map(|x| if x.ty.bytes() < 8 { x } else { x.cast(Type::I64) }));
         if rank(&x) != 1 || weights.as_ref().is_some_and(|weights| rank(weights) != 1) {
             Item::checked(x.clone(), call.span.clone())?;
             call.fail("needs vectors")?;
         }
         let x = x.transform("bincount", |x| x.provided_at_most(&0.into(), &minlength, GraphError::shapes("`minlength` is negative")));
         Item::checked(x.clone(), call.span.clone())?;
-        let natural = x.transform("bincount", |x| Ok(x.required(&x.binary(Op::Ge, 0.0), "bincount: an element is negative")));
-        let length: Dim = call.read((natural.extreme_from(true, (..).into(), Some(&(-1).into())) + 1).maximum(minlength))?;
+        let extreme = |greatest| x.extreme_from(greatest, (..).into(), Some(&false.into())).astype(DType::I64);
+        let bins = Tensor::combine(call.name, [&x, &extreme(false), &extreme(true)], |[x, least, greatest]| {
+            let greatest = greatest.required(&least.binary(Op::Ge, 0.0), "bincount: an element is negative");
+            Ok(greatest + Expr::length(&x.shape[0]).binary(Op::Min, 1.0))
+        });
+        let (length, x): (Dim, _) = (call.read(bins.maximum(minlength))?, x.astype(DType::I64));
         match weights {
             Some(weights) => {
                 let weights = Tensor::combine(call.name, [&x, &weights], |[x, weights]| one_for_each(&x, &weights));

@@ -56,7 +56,7 @@ table! {
     "diag"(v: Tensor, k: isize = 0) => match rank(&v) {
         1 => {
             let padded = v.pad([[k.max(0).unsigned_abs(), k.min(0).unsigned_abs()]], Pad::Constant(false.into()));
-            padded.tril(k).triu(k)
+            padded.triangle("diag", Op::Eq, &k.into())
         }
         2 => v.diagonal(k, 0, 1),
         _ => call.fail("needs a vector or a matrix")?,

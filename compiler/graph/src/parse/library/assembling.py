@@ -72,6 +72,10 @@ def _with_axis(arr: Any, axis: Any) -> tuple[Any, int, int]:
     return a, along, len(np.moveaxis(a, along, 0))
 
 
+def _between(a: Any, axis: int, start: int, stop: int) -> Any:
+    return np.moveaxis(np.moveaxis(a, axis, 0)[start:stop], 0, axis)
+
+
 def _subscript(obj: Any) -> Any:
     """`obj` as the subscript of one axis."""
     if isinstance(obj, (bool, np.bool_)):
@@ -86,8 +90,8 @@ def delete(arr: Any, obj: Any, axis: Any = None) -> Any:
     if isinstance(_subscript(obj), (int, np.integer)):
         if not -length <= obj < length:
             raise IndexError("delete: the index is out of bounds")
-        kept = np.arange(length - 1)
-        return np.take(a, kept + (kept >= int(obj) % length), axis)
+        at = int(obj) % length
+        return np.concatenate((_between(a, axis, 0, at), _between(a, axis, at + 1, length)), axis)
     is_kept = np.ones(length, np.bool_)
     is_kept[_subscript(obj)] = False
     return np.take(a, np.flatnonzero(is_kept), axis)
@@ -120,9 +124,12 @@ def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Any:
     count = len(new) if len(places) == 1 else len(places)
     if len(new) != 1 and len(new) != count:
         raise ValueError("insert: there must be one value, or one for each index")
+    if given.ndim == 0:
+        at, middle = int(places[0]), np.moveaxis(np.broadcast_to(new, (count, *rows.shape[1:])), 0, axis)
+        return np.concatenate((_between(a, axis, 0, at), middle, _between(a, axis, at, length)), axis)
     lengths = a.shape[: axis % a.ndim] + (length + count,) + a.shape[axis % a.ndim + 1 :]
     result = np.empty(lengths, a.dtype)
-    target, order = np.moveaxis(result, axis, 0), np.argsort(places) if given.ndim > 0 else np.zeros(1, np.int64)
+    target, order = np.moveaxis(result, axis, 0), np.argsort(places)
     done = 0
     for i in range(count + 1):
         place = int(places[order[min(i, len(order) - 1)]]) if i < count else length
@@ -135,7 +142,11 @@ def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Any:
 
 
 def extract(condition: Any, arr: Any) -> Any:
-    return np.take(np.ravel(arr), np.flatnonzero(np.ravel(condition) != 0))
+    values, mask = np.ravel(arr), np.ravel(condition) != 0
+    common = min(len(values), len(mask))
+    if np.any(mask[common:]):
+        raise IndexError("extract: the condition holds beyond the array's end")
+    return values[:common][mask[:common]]
 
 
 def _chosen(indices: Any, count: int, mode: str, least: int) -> Any:

@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from lanevm import prange
 
 # Up to this mean count, a loop for each run of `repeat` would spend its time on mispredicted branches.
 SHORT_RUN = 6
@@ -19,10 +18,8 @@ def array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> bool:
     a1, a2 = np.asarray(a1), np.asarray(a2)
     if a1.shape != a2.shape:
         return False
-    x, y, differs = a1.ravel(), a2.ravel(), np.bool_(False)
-    for i in prange(len(x)):
-        differs |= (x[i] != y[i]) & ~(np.isnan(x[i]) & np.isnan(y[i])) if equal_nan else x[i] != y[i]
-    return not differs
+    x, y = a1.ravel(), a2.ravel()
+    return bool(np.all((x == y) | (np.isnan(x) & np.isnan(y)) if equal_nan else x == y))
 
 
 def cross(a: Any, b: Any, axisa: int = -1, axisb: int = -1, axisc: int = -1, axis: Any = None) -> Any:

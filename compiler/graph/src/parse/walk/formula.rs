@@ -85,7 +85,7 @@ impl<'a> Walker<'a> {
         self.b.keep_arguments(|name| inputs[name].2);
         let (names, items): (Vec<String>, Vec<Item>) = results.into_iter().unzip();
         let items = items.iter().map(|item| self.as_array(item)).collect::<Outcome<Vec<Item>>>()?;
-        let (results, mut edges) = (self.tuple(items)?.map(&mut |item| self.b.adopt(item.tensor()?))?, Vec::new());
+        let (results, mut edges) = (self.tuple(items)?.map(&mut |item| self.b.borrow(item.tensor()?))?, Vec::new());
         self.b.edges(vec![Some(Binding::of(results))], &mut edges)?;
         self.b.deliver(edges, Some(names))?;
         Ok(Err(self.b.into()))

@@ -1,0 +1,83 @@
+"""Expressions that move elements about, against NumPy: by rows, by whole borders, and into memory that is not cleared."""
+
+from typing import Any
+
+import lanevm
+import numpy as np
+import pytest
+
+IMAGES = [
+    "a[1:-1, 1:-1]",
+    "a[1:, 1:] + a[:-1, :-1]",
+    "a[::2, 2:]",
+    "a[1:] * a[0]",
+    "a[1:, :, :1] + a[1:]",
+    "diff(a, axis=0)",
+    "roll(a, 2, 1)",
+    "roll(a, (1, -2), (0, 1))",
+    "concatenate((a, a[:1], a[::-1]))",
+    "concatenate((a[:, :1], a, a[:, ::-1]), 1)",
+    "concatenate((a, a), 1) + concatenate((a, a)).reshape(len(a), 2 * a.shape[1], a.shape[2])",
+    "stack((a, a + 1), 1)",
+    "a.reshape(-1, 1, a.shape[2]) * 2",
+    "a.ravel().reshape(a.shape[::-1]) + 1",
+    "a[a.sum((1, 2)) % 2 == 0]",
+    "a[a[:, :, 0] > 100]",
+    "a[arange(len(a))[::-1] // 2, 1:]",
+    "a[:, arange(a.shape[1])[::-1] // 2]",
+    "a[1:] - a[1:].max((1, 2), keepdims=True)",
+    "cumsum(a[1:], 1)",
+    *[f"pad(a, ((1, 2), (2, 3), (0, 0)), '{mode}')" for mode in ("constant", "edge", "reflect", "wrap")],
+    *[f"pad(a, ((9, 0), (11, 30), (0, 0)), '{mode}')" for mode in ("reflect", "symmetric", "wrap")],
+]
+
+
+def agree(text: str, **values: Any) -> None:
+    expected = eval(text, vars(np) | values)
+    for engine in ("interpreter", "auto"):
+        np.testing.assert_array_equal(lanevm.evaluate(text, engine=engine, **values), expected, strict=True)
+
+
+@pytest.mark.parametrize("text", IMAGES)
+def test_whole_rows_move_as_their_pixels_do(text: str) -> None:
+    random = np.random.default_rng(0)
+    for shape, dtype in [
+        ((6, 41, 3), "u1"),
+        ((2, 2, 2), "u1"),
+        ((1, 5, 3), "u1"),
+        ((5, 1, 6), "u1"),
+        ((19, 21, 5), "i4"),
+    ]:
+        a = random.integers(0, 256, shape).astype(dtype)
+        agree(text, a=a)
+    agree(text, a=np.asfortranarray(a))
+
+
+@pytest.mark.parametrize("mode", ["reflect", "symmetric", "wrap"])
+def test_a_border_may_be_narrower_or_wider_than_its_array(mode: str) -> None:
+    for length in (1, 2, 9, 10, 11, 50):
+        for before, after in [(0, 9), (10, 0), (9, 11), (49, 50), (51, 123)]:
+            agree(f"pad(x, (i, j), '{mode}')", x=np.arange(length), i=before, j=after)
+
+
+def test_a_call_like_a_recent_one_gets_its_own_kernel() -> None:
+    x = np.arange(24).reshape(4, 6)
+    for _ in range(2):
+        for values in [x, x.T, x.astype("f4"), x[:1], x[:, ::2]]:
+            for axis in (0, 1, np.array(0), np.array(1)):
+                agree("x.sum(axis)", x=values, axis=axis)
+        agree("first - second", first=x, second=1)
+        agree("first - second", second=x, first=1)
+
+
+def test_a_large_result_has_nothing_of_the_one_before() -> None:
+    n = 5_000_000
+    kept = lanevm.evaluate("full(n, 1)", n=n)
+    for text, total in [
+        ("full(n, 2)", 2 * n),
+        ("full(n, 3)", 3 * n),
+        ("arange(n)[arange(n) < 3]", 3),
+        ("zeros(n, int)", 0),
+    ]:
+        assert lanevm.evaluate(text, n=n).sum() == total
+    assert kept.sum() == n

@@ -55,6 +55,8 @@ pub struct Target {
     pub avx512: bool,
     /// Whether it permutes and compresses single bytes too, as VBMI and VBMI2 do.
     pub byte_permutes: bool,
+    /// Whether it lowers its clock for registers of 512 bits.
+    pub throttles: bool,
 }
 
 impl Target {
@@ -98,6 +100,7 @@ impl Target {
             byte_products: false,
             avx512: false,
             byte_permutes: false,
+            throttles: false,
         };
         scalar.with_lanes(4)
     }

@@ -11,21 +11,21 @@ use std::f64::consts::{LN_2, LOG2_E};
 pub fn exp(x: Value) -> Value {
     let x = x.within(x.bias() * 2.0 * LN_2);
     let (n, exponent) = x.nearest_whole(LOG2_E / 2.0, x.bias());
-    let power = exponent.as_exponent();
-    x.minus_multiple(n, 2.0, &table::LN_2).polynomial(&table::EXP_WIDE) * power * power
+    let (power, exp_r) = (exponent.as_exponent(), x.minus_multiple(n, 2.0, &table::LN_2).polynomial(&table::EXP_WIDE));
+    (exp_r * power * power).being_scaled(exp_r, n, 2)
 }
 
 /// `2^x = 2^r * 2^n`, so that a whole `x` has `r = 0` and an exact result.
 pub fn exp2(x: Value) -> Value {
     let x = x.within(2.0 * x.bias());
     let (n, exponents) = x.nearest_whole(1.0, 2.0 * x.bias());
-    scale((x - n).polynomial(&table::EXP2), exponents)
+    scale((x - n).polynomial(&table::EXP2), n, exponents)
 }
 
 /// `x * 2^n`, where the low bits of `exponents` hold `n` plus twice the bias.
-pub fn scale<'a>(x: Value<'a>, exponents: Value<'a>) -> Value<'a> {
+pub fn scale<'a>(x: Value<'a>, n: Value<'a>, exponents: Value<'a>) -> Value<'a> {
     let half = exponents >> 1;
-    x * half.as_exponent() * (exponents - half).as_exponent()
+    (x * half.as_exponent() * (exponents - half).as_exponent()).being_scaled(x, n, 1)
 }
 
 /// `exp(x) - 1 = (2^n - 1 + 2^n r) + 2^n (exp(r) - 1 - r)`, worked out at half its size because `2^n` may overflow.

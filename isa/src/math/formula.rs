@@ -1,6 +1,6 @@
 //! The notation that recipes are written in: arithmetic on a [`Value`] records a step.
 
-use super::{Recipe, SlowPath, Step, StepId, StepKind};
+use super::{Recipe, Scaling, SlowPath, Step, StepId, StepKind};
 use crate::{Op, Scalar, Type};
 use smallvec::SmallVec;
 use std::cell::RefCell;
@@ -84,7 +84,7 @@ impl<'a> Value<'a> {
             _ => false,
         });
         let id = known.unwrap_or_else(|| {
-            list.push(Step { ty, kind });
+            list.push(Step { ty, kind, scaling: None });
             list.len() - 1
         });
         Value { steps, id, ty }
@@ -134,6 +134,12 @@ impl<'a> Value<'a> {
     pub fn unless_rarely(self, when: Self, function: SlowPath, argument: Self) -> Self {
         let kind = StepKind::Rare { when: when.id, function, argument: argument.id, usual: self.id };
         Value::push(self.steps, self.ty, kind)
+    }
+
+    /// This value, which always equals `value * 2^(factor * exponent)`, rounded once.
+    pub fn being_scaled(self, value: Self, exponent: Self, factor: u8) -> Self {
+        self.steps.borrow_mut()[self.id].scaling = Some(Scaling { value: value.id, exponent: exponent.id, factor });
+        self
     }
 
     /// A cap that lets NaN through, in the form that becomes one machine instruction.

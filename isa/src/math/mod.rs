@@ -10,7 +10,7 @@ mod pow;
 mod recipe;
 mod trig;
 
-pub use recipe::{Recipe, SlowPath, Step, StepId, StepKind};
+pub use recipe::{Recipe, Scaling, SlowPath, Step, StepId, StepKind};
 
 use crate::{Op, Type};
 use formula::Formula::{self, Binary, Unary};

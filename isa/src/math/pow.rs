@@ -56,7 +56,7 @@ fn double<'a>(x: Value<'a>, y: Value<'a>) -> Value<'a> {
     let (n, exponents) = product.nearest_whole(LOG2_E, 2.0 * x.bias());
     let (r, r_low) = n.fma(-ln_2[0], product).exact_sum(n.fma(-ln_2[1], product_low));
     let (head, lost) = x.constant(1.0).exact_sum(r);
-    scale(head + (r * r).fma(r.polynomial(&table::EXP_TAIL), r_low.fma(head, lost)), exponents)
+    scale(head + (r * r).fma(r.polynomial(&table::EXP_TAIL), r_low.fma(head, lost)), n, exponents)
 }
 
 /// `log(x) = e log(2) + 2 s + 2 s^3 / 3 + s^5 P(s^2)` to about 64 bits, where `s = (m - 1) / (m + 1)`.

@@ -30,6 +30,18 @@ pub enum StepKind {
 pub struct Step {
     pub ty: Type,
     pub kind: StepKind,
+    /// A shorter way to the same bits, for a machine that scales by a power of two in one instruction.
+    pub scaling: Option<Scaling>,
+}
+
+/// `value * 2^(factor * exponent)`, rounded once.
+#[derive(Clone, Copy, Debug)]
+#[allow(missing_docs)]
+pub struct Scaling {
+    pub value: StepId,
+    /// A whole float.
+    pub exponent: StepId,
+    pub factor: u8,
 }
 
 /// The steps of a math instruction on one type. The last is the result.
@@ -58,7 +70,7 @@ impl Recipe {
     /// Runs the recipe on one set of sources.
     pub fn evaluate(&self, sources: &[Scalar]) -> Scalar {
         let mut values = SmallVec::<[Scalar; 256]>::new();
-        for Step { ty, kind } in &self.steps {
+        for Step { ty, kind, .. } in &self.steps {
             values.push(match *kind {
                 StepKind::Source(position) => sources[position],
                 StepKind::Literal(value) => value,

@@ -37,7 +37,7 @@ fn every_step_is_well_typed_basic_and_used() {
 fn every_step_is_cheap_in_vector_code() {
     for (op, ty) in every_recipe() {
         let steps = recipe(op, ty).steps();
-        for step @ Step { ty: result, kind } in steps {
+        for step @ Step { ty: result, kind, .. } in steps {
             let StepKind::Compute(basic, operands) = kind else { continue };
             let last = &steps[operands[operands.len() - 1]];
             let cheap = match basic {

@@ -78,7 +78,11 @@ fn code_for_each_kind_of_x86_decodes_and_needs_only_its_extensions() {
     let later = [&first[..], &[AVX512_VNNI, AVX512_VBMI, AVX512_VBMI2]].concat();
     let cases: [(_, &[_], &[_]); 3] = [
         (Target { byte_products: true, ..Target::AVX2 }, &[AVX_VNNI], &[Vpdpbusd, Vmaskmovps]),
-        (Target::AVX512, &first, &[Vpternlogd, Vpcompressd, Vpermi2d, Vpmullq, Vcvtqq2pd, Vmovdqu8, Kortestw]),
+        (
+            Target::AVX512,
+            &first,
+            &[Vpternlogd, Vscalefps, Vpcompressd, Vpermi2d, Vpmullq, Vcvtqq2pd, Vmovdqu8, Kortestw],
+        ),
         (Target { byte_products: true, byte_permutes: true, ..Target::AVX512 }, &later, &[Vpdpbusd, Vpermi2b]),
     ];
     for (target, extensions, wanted) in cases {

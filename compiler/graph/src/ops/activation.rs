@@ -29,7 +29,7 @@ fn normal_cdf(x: &Expr) -> Expr {
         return (x * -FRAC_1_SQRT_2).unary(Op::Erfc) * 0.5;
     }
     let mut values: Vec<Expr> = Vec::new();
-    for Step { ty, kind } in math::normal_cdf().steps() {
+    for Step { ty, kind, .. } in math::normal_cdf().steps() {
         values.push(match kind {
             StepKind::Source(_) => x.clone(),
             StepKind::Literal(value) => Expr::constant(*value),

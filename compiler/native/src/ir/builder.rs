@@ -67,6 +67,8 @@ pub struct Builder {
     wrapped: FxHashMap<[Value; 2], Value>,
     /// The arguments of all jumps.
     passed: usize,
+    /// The depth of the loop that has decided the width of the registers.
+    deepest: usize,
 }
 
 impl Builder {
@@ -83,6 +85,7 @@ impl Builder {
             refuted: FxHashSet::default(),
             wrapped: FxHashMap::default(),
             passed: 0,
+            deepest: 0,
         };
         let entry = builder.new_block(&[]);
         let context = builder.define(Inst::Param, Ty::WORD, 0);
@@ -96,9 +99,9 @@ impl Builder {
         Value(0)
     }
 
-    /// Notes that the plan gives a loop registers of this many bytes.
-    pub fn use_registers(&mut self, bytes: usize) {
-        self.function.vector_bytes = self.function.vector_bytes.max(bytes);
+    /// Notes that the plan gives a loop registers of this many bytes. The loop whose `depth` is greatest decides for all.
+    pub fn use_registers(&mut self, bytes: usize, depth: usize) {
+        (self.deepest, self.function.vector_bytes) = (self.deepest, self.function.vector_bytes).max((depth, bytes));
     }
 
     /// Whether the function has grown too large to be finished.

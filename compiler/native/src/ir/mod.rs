@@ -93,6 +93,8 @@ pub enum Prim {
     Lesser,
     /// Floats: `if a > b { a } else { b }`.
     Greater,
+    /// Vectors of floats: `a * 2^b` for a whole `b`. It needs AVX-512.
+    Scale,
     /// `a < b`, with both taken as unsigned.
     Below,
     /// Integers, rounding toward zero. It never divides by zero or overflows.
@@ -293,7 +295,7 @@ pub struct Function {
     pub order: Vec<BlockId>,
     /// The loads of memory that the function never writes, in order.
     pub steady: Vec<Value>,
-    /// The bytes in the widest registers that the plan gives any of its loops.
+    /// The bytes in the registers that the plan gives its deepest loops.
     pub vector_bytes: usize,
 }
 

@@ -42,7 +42,7 @@ impl<'a> Vectoriser<'a> {
             return from;
         }
         let mask = Ty { elem: Type::Bool, lanes: plan.count, width: plan.width };
-        self.b.use_registers(self.b.target.register_bytes);
+        self.b.use_registers(self.b.target.register_bytes, usize::MAX);
         let vars: Vec<Var> = plan.cursors.iter().map(|cursor| Var::Reg(cursor.reg)).collect();
         let (stride, count) = (self.b.word(plan.count.into()), self.b.sub(to, from));
         let (enough, initial) = (self.b.below(stride, count), prepend(from, &self.gather(&vars)));

@@ -87,8 +87,13 @@ impl<'a> Vectoriser<'a> {
         let unordered = self.unordered(run, folds);
         let before: Vec<Value> = unordered.iter().map(|&(reg, _)| self.read(Var::Reg(reg))).collect();
         self.lanes.vector = vector;
-        self.b.use_registers(self.shape(run).register_bytes);
-        let maxima = unordered.iter().filter(|&&(reg, op)| op == RedOp::Max && self.code[reg].ty.is_float());
+        self.b.use_registers(
+            self.shape(run).register_bytes,
+            self.nest.enclosing.len() + usize::from(self.shape(run).depth),
+        );
+        let maxima = unordered
+            .iter()
+            .filter(|&&(reg, op)| op == RedOp::Max && self.code[reg].ty.is_float() && !self.b.target.avx512);
         self.lanes.negated = maxima.map(|reduction| reduction.0).collect();
         let sums_neighbours = self.shape(run).sums_neighbours && vector.is_some_and(|vector| !vector.overhang);
         let sums = unordered

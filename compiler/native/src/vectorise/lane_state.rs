@@ -26,7 +26,7 @@ pub(super) struct LaneState<'a> {
     pub predicate: Option<Value>,
     /// In a lane loop's tail: the mask of its iterations, and how many are left.
     pub tail: Option<[Value; 2]>,
-    /// The registers that hold the negative of their maximum so far, since a float minimum takes half the instructions.
+    /// The registers that hold the negative of their maximum so far, since without AVX-512 a float minimum takes half the instructions.
     pub negated: Vec<Reg>,
     /// The integer sums that are held in a quarter of the lanes, since neighbours are added first.
     pub summed: Vec<Reg>,

@@ -3,7 +3,8 @@
 use super::Vectoriser;
 use super::address::Place;
 use super::math::lane_of;
-use crate::ir::{Address, Inst, Scope, Spread, Ty, Value};
+use super::value::Val;
+use crate::ir::{Address, Inst, Prim, Scope, Spread, Ty, Value};
 use lanevm_isa::{Op, Type};
 
 impl Vectoriser<'_> {
@@ -25,12 +26,20 @@ impl Vectoriser<'_> {
         self.b.compute(Op::Eq, &[found, own])
     }
 
-    /// Where lanes take different paths, as down a tree, some are mostly off. Those read the element at offset 0, which
-    /// exists if any lane's does.
-    fn gather_some(&mut self, from: Address, (offsets, scale): (Value, u8), lanes: Value, ty: Ty) -> Value {
+    /// Loads without a branch for each lane. Those that are not in the set `lanes` read the element at the offset `spare`,
+    /// which must exist if any lane's does.
+    fn gather_some(
+        &mut self,
+        from: Address,
+        (offsets, scale): (Value, u8),
+        lanes: Value,
+        spare: Value,
+        ty: Ty,
+    ) -> Value {
         let offsets = if self.b.ty(offsets).width < 4 { self.b.convert(offsets, Type::I32) } else { offsets };
-        let (mask, start) = (self.mask_of(lanes, self.b.ty(offsets)), self.b.constant(self.b.ty(offsets), 0));
-        let spread = Spread::Indexed { offsets: self.b.select(mask, offsets, start), scale };
+        let spare = self.b.convert(spare, self.b.ty(offsets).elem);
+        let (mask, spare) = (self.mask_of(lanes, self.b.ty(offsets)), self.b.splat(spare, self.b.ty(offsets)));
+        let spread = Spread::Indexed { offsets: self.b.select(mask, offsets, spare), scale };
         let (any, none) = (self.b.with(Op::Ne, lanes, 0), self.b.constant(ty, 0));
         let open = self.b.begin_if(any, Scope::Branch, &[none]);
         let loaded = self.b.load(Address { spread, ..from }, ty);
@@ -40,13 +49,19 @@ impl Vectoriser<'_> {
     /// Loads the lanes in a set, or all. The others give any value.
     pub(super) fn load_lanes(&mut self, place: Place, lanes: Option<Value>, ty: Ty) -> Value {
         let Some(lanes) = lanes else { return self.b.load(place.address, ty) };
-        let gather = match place.address.spread {
-            Spread::Indexed { offsets, scale } if place.gathers_from_start => self.lanes.mask.map(|_| (offsets, scale)),
-            _ => None,
-        };
+        let is_masked = self.lanes.mask.is_some();
         let partial = |this: &mut Self| {
-            if let Some(gather) = gather {
-                return this.gather_some(place.address, gather, lanes, ty);
+            if let Spread::Indexed { offsets, scale } = place.address.spread
+                && place.gathers_from_start
+                && is_masked
+            {
+                // Where lanes take different paths, as down a tree, some are mostly off.
+                let start = this.b.word(0);
+                return this.gather_some(place.address, (offsets, scale), lanes, start, ty);
+            } else if let (Spread::Strided(stride), true) = (place.address.spread, is_masked) {
+                let (start, lowest) = (this.b.word(0), this.b.prim(Prim::TrailingZeros, Ty::WORD, &[lanes]));
+                let (offsets, spare) = (this.spread(Val::Linear { base: start, stride }), this.b.mul(lowest, stride));
+                return this.gather_some(place.address, (offsets, 1), lanes, spare, ty);
             } else if this.has_masked_form(place, ty) {
                 let mask = Some(this.mask_of(lanes, ty));
                 return this.b.effect(Inst::Load { from: place.address, mask }, ty);

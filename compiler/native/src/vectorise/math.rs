@@ -1,8 +1,8 @@
 //! Instructions that are more than a few of the IR's: recipes, and the rare cases that call out of the kernel.
 
 use super::Vectoriser;
-use crate::ir::{Address, Inst, Scope, Ty, Value, Values};
-use lanevm_isa::math::{self, Step, StepKind};
+use crate::ir::{Address, Inst, Prim, Scope, Ty, Value, Values};
+use lanevm_isa::math::{self, Scaling, Step, StepKind};
 use lanevm_isa::{Op, Type, meaning};
 
 extern "C" fn float_remainder(a: f64, b: f64) -> f64 {
@@ -26,9 +26,14 @@ impl Vectoriser<'_> {
 
     fn recipe(&mut self, op: Op, ty: Type, sources: &[Value]) -> Value {
         let like = self.b.ty(sources[0]);
+        let has_scaling = self.b.target.avx512 && like.lanes > 1;
         let mut values: Vec<Value> = Vec::new();
-        for Step { ty, kind } in math::recipe(op, ty).steps() {
+        for Step { ty, kind, scaling } in math::recipe(op, ty).steps() {
             values.push(match *kind {
+                _ if let Some(Scaling { value, exponent, factor }) = scaling.filter(|_| has_scaling) => {
+                    let by = (1..factor).fold(values[exponent], |sum, _| self.b.add(sum, values[exponent]));
+                    self.b.prim(Prim::Scale, like.of(*ty), &[values[value], by])
+                }
                 StepKind::Source(position) => sources[position],
                 StepKind::Literal(value) => self.b.constant(like.of(*ty), value.bits()),
                 StepKind::Compute(op, ref steps) => {

@@ -15,6 +15,7 @@ mod fold;
 mod interface;
 mod lane_loop;
 mod lane_state;
+mod linear;
 mod lines;
 mod loops;
 mod masked;

@@ -2,7 +2,7 @@
 
 use super::Vectoriser;
 use crate::Port;
-use crate::ir::{Address, Inst, Prim, Scope, Ty, Value, Values};
+use crate::ir::{Address, Ty, Value, Values};
 use lanevm_isa::{Index, Op, Operand, Reg, RegisterKind, Type};
 use lanevm_schedule::Extent;
 
@@ -85,36 +85,6 @@ impl Vectoriser<'_> {
         }
     }
 
-    /// `base + lane * stride`, wrapped to the integer type `elem`.
-    fn linear_vector(&mut self, base: Value, stride: Value, elem: Type) -> Value {
-        let ty = self.vector_type(elem);
-        let [first, step] = [base, stride].map(|scalar| {
-            let narrow = self.b.convert(scalar, elem);
-            self.b.splat(narrow, ty)
-        });
-        let offsets = match self.b.as_word(stride) {
-            Some(stride) => self.b.pure(Inst::Ramp(stride), ty),
-            None => {
-                let numbers = self.b.pure(Inst::Ramp(1), ty);
-                self.b.mul(numbers, step)
-            }
-        };
-        self.b.add(first, offsets)
-    }
-
-    /// Converts a linear value with a small stride to floats: through `i32`, which has a vector form, wherever it fits.
-    fn linear_floats(&mut self, base: Value, stride: Value, to: Type) -> Option<Value> {
-        self.b.as_word(stride).filter(|stride| stride.unsigned_abs() < 1 << 24)?;
-        let narrow = self.linear_vector(base, stride, Type::I32);
-        let usual = self.b.convert(narrow, to);
-        let (shifted, limit) = (self.b.with(Op::Add, base, 1 << 30), self.b.word((1 << 31) - 1));
-        let too_large = self.b.below(limit, shifted);
-        let open = self.b.begin_if(too_large, Scope::Cold, &[usual]);
-        let wide = self.linear_vector(base, stride, Type::I64);
-        let exact = self.b.prim(Prim::Isa(Op::Cvt), self.vector_type(to), &[wide]);
-        Some(self.b.end_if(open, &[exact])[0])
-    }
-
     /// Wraps an IR value as uniform or varying, by its type.
     pub fn classify(&self, value: Value) -> Val {
         if self.b.ty(value).lanes == 1 { Val::Uniform(value) } else { Val::Varying(value) }
@@ -181,39 +151,6 @@ impl Vectoriser<'_> {
         let sources: Values = sources.iter().map(|&s| if uniform { self.scalar(s) } else { self.spread(s) }).collect();
         let result = self.instruction(op, to, &sources);
         self.classify(result)
-    }
-
-    /// The instructions that keep a value linear, or that need no vector of `i64` to use one.
-    fn apply_linear(&mut self, op: Op, to: Type, sources: &[Val]) -> Option<Val> {
-        let linear = |source: &Val| matches!(source, Val::Linear { .. });
-        if !sources.iter().any(linear) || sources.iter().any(|source| matches!(source, Val::Varying(_))) {
-            return None;
-        }
-        let zero = self.b.word(0);
-        let parts = |source: Val| match source {
-            Val::Linear { base, stride } => [base, stride],
-            Val::Uniform(base) | Val::Varying(base) => [base, zero],
-        };
-        let [base, stride] = match (op, sources) {
-            (Op::Mov | Op::Cvt | Op::Bitcast, &[a]) if to == Type::I64 => parts(a),
-            (Op::Cvt, &[Val::Linear { base, stride }]) if to.is_integer() => {
-                return Some(Val::Varying(self.linear_vector(base, stride, to)));
-            }
-            (Op::Cvt, &[Val::Linear { base, stride }]) if to.is_float() => {
-                return self.linear_floats(base, stride, to).map(Val::Varying);
-            }
-            (Op::Neg, &[a]) => parts(a).map(|part| self.b.compute(op, &[part])),
-            (Op::Add | Op::Sub, &[a, b]) => [0, 1].map(|part| self.b.compute(op, &[parts(a)[part], parts(b)[part]])),
-            (Op::Mul, &[a, Val::Uniform(b)] | &[Val::Uniform(b), a]) | (Op::Shl, &[a, Val::Uniform(b)]) => {
-                parts(a).map(|part| self.b.compute(op, &[part, b]))
-            }
-            (Op::Fma, &[a, b, c]) => {
-                let product = self.apply(Op::Mul, to, &[a, b]);
-                return Some(self.apply(Op::Add, to, &[product, c]));
-            }
-            _ => return None,
-        };
-        Some(Val::Linear { base, stride })
     }
 
     /// `op` on two `i64` values.

@@ -18,7 +18,8 @@ const XMM: usize = 16;
 const YMM: usize = 32;
 const ZMM: usize = 64;
 
-/// This machine, if it can run the code, which follows the System V calling convention.
+/// This machine, if it can run the code, which follows the System V calling convention. Tests name features in
+/// `LANEVM_DISABLE_CPU_FEATURES` to run the code for the first CPUs with AVX-512.
 pub(crate) fn detect() -> Result<Target, CompileError> {
     #[cfg(all(target_arch = "x86_64", not(windows)))]
     {
@@ -31,11 +32,15 @@ pub(crate) fn detect() -> Result<Target, CompileError> {
             && has!("lzcnt")
             && has!("popcnt")
         {
+            let disabled = std::env::var("LANEVM_DISABLE_CPU_FEATURES").unwrap_or_default();
+            let allows = |feature| !disabled.split(',').any(|name| name == feature);
             let avx512 =
                 has!("avx512f") && has!("avx512cd") && has!("avx512vl") && has!("avx512dq") && has!("avx512bw");
-            let byte_permutes = has!("avx512vbmi") && has!("avx512vbmi2");
+            let byte_permutes = has!("avx512vbmi") && has!("avx512vbmi2") && allows("avx512vbmi");
             // AVX-VNNI is left unused until its code has been run against the evaluator.
-            let widest = Target { byte_products: has!("avx512vnni"), byte_permutes, ..Target::AVX512 };
+            let byte_products = has!("avx512vnni") && allows("avx512vnni");
+            // The CPUs that lower their clock much are those from before VBMI.
+            let widest = Target { byte_products, byte_permutes, throttles: !byte_permutes, ..Target::AVX512 };
             return Ok(if avx512 { widest } else { Target::AVX2 });
         }
     }

@@ -9,6 +9,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 /// The most lanes that run at once, unless the loop ends under a mask register. More would leave too many single iterations.
 const MAX_LANES: usize = 32;
+const MAX_UNMASKED_BYTES: usize = 128;
 
 /// The most lanes that run at once in a native loop that has `.local` buffers of its own.
 pub const PRIVATE_LANES: usize = 16;
@@ -31,6 +32,9 @@ const MIN_CHAINS: usize = 4;
 
 /// From this cost for each access, a masked vector is quicker than the scalar iterations that it replaces.
 const MASKED_TAIL_COST_PER_ACCESS: f32 = 6.0;
+
+/// On a CPU that lowers its clock for 512 bits, a loop gets them from this cost for each access.
+const MIN_THROTTLED_COST_PER_ACCESS: f32 = 4.0;
 
 /// With fewer running sums, a loop is no register tile.
 const MIN_TILE_ROWS: usize = 4;
@@ -67,6 +71,8 @@ pub struct Shape {
     pub sums_neighbours: bool,
     /// Bytes in the registers that it may use.
     pub register_bytes: usize,
+    /// The most loops that stand within each other inside it.
+    pub depth: u8,
 }
 
 /// The most lanes that any loop runs at once: as many as a register has bytes.
@@ -130,6 +136,14 @@ impl Plan {
         for (id, shape) in shapes {
             self.loops.entry(id).and_modify(|plan| plan.shape = Some(shape));
         }
+    }
+
+    fn depth(&self, block: &[Stmt]) -> u8 {
+        let is_loop =
+            |stmt: &Stmt| stmt.as_loop().is_some() && self.straight_cost(std::slice::from_ref(stmt)).is_none();
+        let depths =
+            block.iter().flat_map(|stmt| stmt.blocks().map(|inner| self.depth(inner) + u8::from(is_loop(stmt))));
+        depths.max().unwrap_or(0)
     }
 
     fn shape(&self, target: &Target, whole: &Stmt, looped: &Loop, analysis: &Lanes) -> Shape {
@@ -218,11 +232,17 @@ impl Plan {
             false if tile && sums.len() >= MIN_TILE_ROWS && !can_fail && 4 * (live + 1) <= registers => 4,
             _ => 2,
         };
+        // A tile of one register a row is bound by its broadcasts, of which twice as many run at half the width.
+        let is_thin_tile =
+            tile && sums.len() >= MIN_TILE_ROWS && plan.most_trips <= (target.register_bytes / width) as u64;
+        let is_light = straight && cost < MIN_THROTTLED_COST_PER_ACCESS * accesses;
+        let is_halved = target.avx512 && (is_thin_tile || (target.throttles && is_light));
+        let register_bytes = target.register_bytes >> u32::from(is_halved);
         let masked_tail = maskable || heavy;
         let most = match maskable {
             _ if private => PRIVATE_LANES,
             true => most_lanes(target),
-            false => MAX_LANES,
+            false => MAX_LANES.min(MAX_UNMASKED_BYTES / width),
         };
         // A piece that did not fill the main loop would run one iteration at a time.
         let in_small_pieces = plan.threading.is_some() && plan.most_trips < MIN_WHOLE_PIECES && !straight;
@@ -234,13 +254,13 @@ impl Plan {
         } else {
             most
         };
-        let one_register = (target.register_bytes / width).min(most).min(if folds > 0 { FOLD_SLOTS } else { most });
-        let lanes = (one_register * interleave).max(if is_narrow { target.register_bytes / 2 } else { 1 }).min(most);
-        let chains = folds * FOLD_SLOTS * width / target.register_bytes;
+        let one_register = (register_bytes / width).min(most).min(if folds > 0 { FOLD_SLOTS } else { most });
+        let lanes = (one_register * interleave).max(if is_narrow { register_bytes / 2 } else { 1 }).min(most);
+        let chains = folds * FOLD_SLOTS * width / register_bytes;
         Shape {
             lanes: lanes as u8,
-            bits: 8 * (lanes * width).min(target.register_bytes) as u32,
-            fills_registers: lanes * width >= target.register_bytes,
+            bits: 8 * (lanes * width).min(register_bytes) as u32,
+            fills_registers: lanes * width >= register_bytes,
             copies: if folds > 0 { FOLD_SLOTS.div_ceil(lanes) as u8 } else { 1 },
             pairs_blocks: chains < MIN_CHAINS && cost <= MAX_PAIRED_COST && straight && !can_fail,
             tail_lanes: if masked_tail { one_register as u8 } else { 1 },
@@ -252,7 +272,8 @@ impl Plan {
             width: width as u8,
             repeatable: plan.reductions.is_empty() && read.is_disjoint(&written),
             sums_neighbours: is_narrow && lanes >= 8 && !diverges && target.integer_idioms,
-            register_bytes: target.register_bytes,
+            register_bytes,
+            depth: self.depth(&looped.body),
         }
     }
 }

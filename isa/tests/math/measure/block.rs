@@ -20,7 +20,7 @@ pub fn run(op: Op, ty: Type, inputs: &[Input]) -> Vec<f64> {
     let mut columns = vec![[0; LANES]; steps.len()];
     let mut results = Vec::with_capacity(inputs.len());
     for block in inputs.chunks(LANES) {
-        for (id, Step { ty: step_type, kind }) in steps.iter().enumerate() {
+        for (id, Step { ty: step_type, kind, .. }) in steps.iter().enumerate() {
             let (earlier, [column, ..]) = columns.split_at_mut(id) else { unreachable!() };
             match *kind {
                 StepKind::Source(position) => {

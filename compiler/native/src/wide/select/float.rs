@@ -22,6 +22,8 @@ const MIN: Forms =
     [VEX_Vminps_ymm_ymm_ymmm256, VEX_Vminpd_ymm_ymm_ymmm256, VEX_Vminss_xmm_xmm_xmmm32, VEX_Vminsd_xmm_xmm_xmmm64];
 const MAX: Forms =
     [VEX_Vmaxps_ymm_ymm_ymmm256, VEX_Vmaxpd_ymm_ymm_ymmm256, VEX_Vmaxss_xmm_xmm_xmmm32, VEX_Vmaxsd_xmm_xmm_xmmm64];
+const SCALE: Forms =
+    [EVEX_Vscalefps_zmm_k1z_zmm_zmmm512b32_er, EVEX_Vscalefpd_zmm_k1z_zmm_zmmm512b64_er, INVALID, INVALID];
 const SQRT: Forms =
     [VEX_Vsqrtps_ymm_ymmm256, VEX_Vsqrtpd_ymm_ymmm256, VEX_Vsqrtss_xmm_xmm_xmmm32, VEX_Vsqrtsd_xmm_xmm_xmmm64];
 const ROUND: Forms = [
@@ -96,6 +98,7 @@ impl Selector<'_> {
             }
             Prim::Isa(Op::Sub) => (SUB, None),
             Prim::Isa(Op::Div) => (DIV, None),
+            Prim::Scale => (SCALE, None),
             Prim::Lesser => (MIN, None),
             Prim::Greater => (MAX, None),
             Prim::Isa(Op::Sqrt) => (SQRT, None),

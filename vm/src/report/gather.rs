@@ -297,9 +297,7 @@ impl<'a> Gatherer<'a> {
             (None, Some(found)) => self.in_order(found.write, found.other),
             (None, None) if plan.parallel => self.independent(stmt, plan, around, (is_threaded, split)),
             (None, None) if around.lanes.is_some() => vec!["in order within each lane".into()],
-            (None, None) if let Some(compaction) = &plan.compaction => {
-                vec![format!("in order, appending {} iterations at a time", compaction.count)]
-            }
+            (None, None) if plan.compaction.is_some() => vec!["in order, appending a vector at a time".into()],
             (None, None) => vec!["in order".into()],
         };
         let masked = around.masks(id);

@@ -18,8 +18,8 @@ const XMM: usize = 16;
 const YMM: usize = 32;
 const ZMM: usize = 64;
 
-/// This machine, if it can run the code, which follows the System V calling convention. Tests name features in
-/// `LANEVM_DISABLE_CPU_FEATURES` to run the code for the first CPUs with AVX-512.
+/// This machine, if it can run the code, which follows the System V calling convention. It counts as lacking
+/// the features that `LANEVM_DISABLE_CPU_FEATURES` names.
 pub(crate) fn detect() -> Result<Target, CompileError> {
     #[cfg(all(target_arch = "x86_64", not(windows)))]
     {
@@ -41,7 +41,7 @@ pub(crate) fn detect() -> Result<Target, CompileError> {
             let byte_products = has!("avx512vnni") && allows("avx512vnni");
             // The CPUs that lower their clock much are those from before VBMI.
             let widest = Target { byte_products, byte_permutes, throttles: !byte_permutes, ..Target::AVX512 };
-            return Ok(if avx512 { widest } else { Target::AVX2 });
+            return Ok(if avx512 && allows("avx512f") { widest } else { Target::AVX2 });
         }
     }
     Err(CompileError::Target("the wide engine needs x86-64 with AVX2, FMA, F16C and BMI2, and not Windows".into()))

@@ -60,6 +60,8 @@ impl Scratch {
     fn command(&self, arguments: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_lanevm"));
         command.args(shlex::split(arguments).expect("quotes are closed")).current_dir(&self.0);
+        // Plans and programs are shown as they are for AVX2.
+        command.env("LANEVM_DISABLE_CPU_FEATURES", "avx512f");
         command
     }
 

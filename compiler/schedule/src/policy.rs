@@ -82,7 +82,8 @@ impl Scheduler {
             && planned <= MAX_SPECIALISED
             && self.round(&|_| true, &mut specialise);
         let induction: Choose = |cx, site| when(steps::has_inductions(cx.code, site), Change::Induction);
-        if (pass(self, restructures, MAX_ROUNDS, induction) || is_specialised) && is_raw {
+        let has_decided_test = is_specialised && any(&self.code.body, compares_literals);
+        if (pass(self, restructures, MAX_ROUNDS, induction) || is_specialised) && (is_raw || has_decided_test) {
             self.simplify();
         }
         // The checks that are left keep loops in their order, so these steps come before those that look for independence.
@@ -163,6 +164,12 @@ fn specialise<'a>(cx: &mut Context<'a>, site: Site<'a>) -> Vec<Change> {
     let is_inner = site.looped.parallel || site.inner_loops().all(|inner| !has_loops(inner.body()));
     let is_short = |&(reg, _): &(Reg, _)| matches!(values.get(reg.0 as usize), Some(1..=steps::MAX_SHORT));
     when(is_inner && steps::short_sizes(cx, site).iter().any(is_short), Change::Specialise)
+}
+
+/// Whether `stmt` tests a size that has become a constant.
+fn compares_literals(stmt: &Stmt) -> bool {
+    matches!(stmt.kind, StmtKind::Compute { op: Op::Gt | Op::Ge | Op::Lt | Op::Le, .. })
+        && stmt.reads().next().is_none()
 }
 
 fn is_index(stmt: &Stmt) -> bool {

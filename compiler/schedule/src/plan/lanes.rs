@@ -3,9 +3,10 @@
 use super::Planner;
 use crate::context::Context;
 use crate::cost::statement_cost;
+use crate::policy::MAX_CHANNELS;
 use crate::registers::any;
 use lanevm_isa::analysis::{Lanes, Pattern, Touch};
-use lanevm_isa::{Buf, Stmt, StmtKind, walk};
+use lanevm_isa::{Buf, Stmt, StmtId, StmtKind, walk};
 
 /// A block that runs under a mask forms the mask, tests it, and blends what it has changed.
 const MASKING_COST: f64 = 4.0;
@@ -20,6 +21,7 @@ const LANE_SETUP: f32 = 4.0;
 const NARROW_SUM: (f32, f32) = (0.3, 10.0);
 
 /// Where each lane reads along a row of its own, a load costs this share of a scattered one: rows come as whole tiles.
+/// So does an access to the channels of neighbouring pixels, which are shuffled.
 const TILED_SHARE: f32 = 0.5;
 
 /// The cost of an access whose subscripts leave their vector one by one, over that of another scattered one.
@@ -69,8 +71,8 @@ impl Context<'_> {
                     let lanes = Lanes::analyse(self.code, self.symbols(), stmt.id, looped);
                     let rounds = (trips / self.target.lanes as f32).ceil();
                     let (share, setup) = if self.sums_narrow_data(stmt) { NARROW_SUM } else { (1.0, LANE_SETUP) };
-                    let cost =
-                        f64::from(rounds * share) * (self.lane_cost(&looped.body, &lanes) + 1.0) + f64::from(setup);
+                    let cost = f64::from(rounds * share) * (self.lane_cost(&looped.body, stmt.id, &lanes) + 1.0)
+                        + f64::from(setup);
                     if cost < inside {
                         inside = cost;
                         walk(&looped.body, &mut |inner| drop(self.facts.lanes.remove(&inner.id)));
@@ -90,8 +92,8 @@ impl Context<'_> {
             && lanes.pattern(self.code, self.symbols(), touch.id, touch.access) == Pattern::Gathered
     }
 
-    /// The cost of one round of lanes through `block`.
-    fn lane_cost(&self, block: &[Stmt], lanes: &Lanes) -> f64 {
+    /// The cost of one round of the lanes of the loop `id` through `block`.
+    fn lane_cost(&self, block: &[Stmt], id: StmtId, lanes: &Lanes) -> f64 {
         let costs = block.iter().map(|stmt| {
             let scattered = Touch::of(stmt).filter(|touch| {
                 matches!(
@@ -99,7 +101,9 @@ impl Context<'_> {
                     Pattern::Strided | Pattern::Gathered
                 )
             });
+            let is_near = |touch| self.stride(touch, id).is_some_and(|stride| stride.abs() <= MAX_CHANNELS.into());
             let share = match scattered {
+                Some(touch) if self.target.native && is_near(touch) => TILED_SHARE * self.target.scatter_cost,
                 Some(touch) if !touch.writes && self.is_sequential(touch) => TILED_SHARE * self.target.scatter_cost,
                 Some(touch) if self.goes_by_single_lanes(touch, lanes) => EXTRACTED_SHARE * self.target.scatter_cost,
                 Some(_) => self.target.scatter_cost,
@@ -108,7 +112,7 @@ impl Context<'_> {
             let repeats = stmt.as_loop().map_or(1.0, |looped| self.typical_trips(stmt.id, looped));
             let repeats = if lanes.is_ragged(stmt.id) { repeats * RAGGED_STRETCH } else { repeats };
             let control = if lanes.is_divergent(stmt.id) { MASKING_COST } else { 1.0 };
-            let inside: f64 = stmt.blocks().map(|inner| self.lane_cost(inner, lanes) + control).sum();
+            let inside: f64 = stmt.blocks().map(|inner| self.lane_cost(inner, id, lanes) + control).sum();
             f64::from(statement_cost(self.code, stmt) * share) + f64::from(repeats) * inside
         });
         costs.sum()

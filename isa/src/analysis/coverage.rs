@@ -2,7 +2,7 @@
 
 use super::symbolic::{Poly, Symbols};
 use super::{breaks, regions};
-use crate::{Buf, Draft, Stmt, StmtId, StmtKind};
+use crate::{Buf, Draft, Op, Operand, Reg, RegisterKind, Stmt, StmtId, StmtKind, Type, walk};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::ops::Range;
 
@@ -79,22 +79,67 @@ impl<'a> Uses<'a> {
         regions::fills(self, symbols, [root, buf], &block[position(accesses[0].0)..end])
     }
 
-    /// Whether `block` stores the first `rows` of `root` along its first axis, and reads none of it.
-    pub fn covers_rows(&self, symbols: &Symbols, root: Buf, rows: &Poly, block: &[Stmt]) -> bool {
-        let accesses = self.within(root, block);
-        let Some(&(_, buf, _)) = accesses.first() else { return false };
+    /// Whether the program stores all that `trim`, a `TRIM` outside any block, keeps of its buffer, and reads none of that.
+    pub fn fills_kept(&self, code: &Draft, symbols: &Symbols, trim: &Stmt) -> bool {
+        let StmtKind::Trim { buf: root, ref len } = trim.kind else { return false };
+        let accesses = self.within(root, &code.body);
+        let (Some(&(_, buf, _)), Some(kept)) = (accesses.first(), symbols.subscripts.get(&trim.id)) else {
+            return false;
+        };
         let ([first, rest @ ..], [whole, ..]) =
             (&symbols.shapes[buf.0 as usize][..], &symbols.shapes[root.0 as usize][..])
         else {
             return false;
         };
-        let sizes = &[std::slice::from_ref(rows), rest].concat();
-        first.same(whole)
-            && symbols.len(buf).same(&symbols.len(root))
-            && rows.as_constant().is_none()
-            && accesses.iter().all(|access| matches!(access.2.kind, StmtKind::Store { .. }))
-            && Coverage { uses: self, symbols, root, buf, sizes }.holds(block)
+        let sizes = &[kept, rest].concat();
+        let is_swept = || {
+            first.same(whole)
+                && symbols.len(buf).same(&symbols.len(root))
+                && Coverage { uses: self, symbols, root, buf, sizes }.holds(&code.body)
+        };
+        accesses.iter().all(|access| matches!(access.2.kind, StmtKind::Store { .. }))
+            && (len.as_reg().is_some_and(|count| is_appended(code, root, count)) || is_swept())
     }
+}
+
+/// Whether the variable `count` only ever becomes 0, or moves past an element of the vector `buf` that has just been stored.
+fn is_appended(code: &Draft, buf: Buf, count: Reg) -> bool {
+    let (mut blocks, mut wide) = (vec![&code.body[..]], FxHashSet::default());
+    walk(&code.body, &mut |stmt| {
+        blocks.extend(stmt.blocks());
+        let is_truth = |source: &Operand| code.type_of(*source) == Type::Bool;
+        if !matches!(&stmt.kind, StmtKind::Compute { op: Op::Cvt, sources, .. } if is_truth(&sources[0])) {
+            wide.extend(stmt.written());
+        }
+    });
+    let is_variable = |reg: Reg| code[reg].kind == RegisterKind::Variable;
+    let is_step = |step: Operand| match step {
+        Operand::Literal(value) => value.to_i128() == 1,
+        Operand::Reg(reg) => is_variable(reg) && !wide.contains(&reg),
+    };
+    let keeps_pace = |block: &[Stmt]| {
+        let mut is_stored = false;
+        block.iter().all(|stmt| {
+            let was_stored = is_stored;
+            is_stored = match &stmt.kind {
+                StmtKind::Store { to, .. } if to.buf == buf => {
+                    matches!(&to.subscripts[..], [at] if at.as_reg() == Some(count))
+                }
+                _ => was_stored && stmt.written() != Some(count) && stmt.blocks().next().is_none(),
+            };
+            match &stmt.kind {
+                _ if stmt.written() != Some(count) => true,
+                StmtKind::Compute { op: Op::Mov, sources, .. } => {
+                    matches!(sources[0], Operand::Literal(value) if value.bits() == 0)
+                }
+                StmtKind::Compute { op: Op::Add, sources, .. } => {
+                    was_stored && sources[0] == count.into() && is_step(sources[1])
+                }
+                _ => false,
+            }
+        })
+    };
+    is_variable(count) && blocks.into_iter().all(keeps_pace)
 }
 
 struct Coverage<'a> {

@@ -149,9 +149,9 @@ pub(super) fn plan(
         layout.clear = layout.clear && !written.contains(buf) && !uses.is_covered(symbols, buf, &code.body);
     }
     for stmt in &code.body {
-        if let (&StmtKind::Trim { buf, .. }, Some(rows)) = (&stmt.kind, symbols.subscripts.get(&stmt.id)) {
+        if let StmtKind::Trim { buf, .. } = stmt.kind {
             let is_only = trimmed.iter().filter(|&&other| other == buf).count() == 1;
-            layouts[buf.0 as usize].fills_trimmed = is_only && uses.covers_rows(symbols, buf, &rows[0], &code.body);
+            layouts[buf.0 as usize].fills_trimmed = is_only && uses.fills_kept(code, symbols, stmt);
         }
     }
     let mut homes = Homes { code, uses, symbols, loops, written, layouts, lives: Default::default(), clock: 0 };

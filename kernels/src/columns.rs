@@ -15,20 +15,18 @@ const GROUP_ROWS: i64 = 8;
 const BLOCK_ROWS: i64 = 256;
 
 /// The widest block. Its partial results stay in the first-level cache.
-const BLOCK_BYTES: i64 = 8192;
+const BLOCK_BYTES: i64 = 16384;
 
-/// The widest strip of a scan. Only whole strips can go to different threads.
-const STRIP_BYTES: i64 = 2048;
-
-/// A scan reads rows side by side, at least two, until they fill this much. More would share their cache sets.
-const SCANNED_BYTES: i64 = 4096;
+/// The widest strip of a scan, which is a page: prefetchers stop at the end of one. Narrower rows are read side by side
+/// until they fill as much; more would share their cache sets. Only whole strips can go to different threads.
+const STRIP_BYTES: i64 = 4096;
 
 /// Writes the running fold down `rows` by `columns` elements of type `ty`, in order.
 pub fn scan_columns(b: &mut Builder, op: RedOp, ty: Type, [rows, columns]: [Length; 2], matrices: &mut dyn Matrices) {
-    let [widest, together] = [STRIP_BYTES, SCANNED_BYTES].map(|bytes| bytes / ty.bytes() as i64);
+    let widest = STRIP_BYTES / ty.bytes() as i64;
     let width = Length::of(b, "strip_columns", size(SizeOp::Max, size(SizeOp::Min, columns, widest), 1));
     let strips = Length::of(b, "strips", ceiling(columns, width));
-    let height = size(SizeOp::Min, size(SizeOp::Div, together, width), rows);
+    let height = size(SizeOp::Min, size(SizeOp::Div, widest, width), rows);
     let height = Length::of(b, "group_rows", size(SizeOp::Max, height, 1));
     let groups = Length::of(b, "groups", ceiling(rows, height));
     b.for_each("strip", true, 0, strips, 1, |b, strip| {

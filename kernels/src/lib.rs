@@ -17,5 +17,5 @@ pub use blocks::{Length, Matrices, digits};
 pub use columns::{fold_columns, scan_columns};
 pub use matmul::{Product, Right, matmul, panel_width};
 pub use scan::{Compressor, Scanner};
-pub use search::{Extreme, Line, Pass, Window, fold_until_decided};
+pub use search::{Extreme, Line, Part, Pass, Window, fold_until_decided};
 pub use sort::{Order, Sorter};

@@ -36,6 +36,11 @@ impl Compressor {
         Compressor { buf, kept: b.variable("kept", Type::I64, 0) }
     }
 
+    /// The number of elements so far.
+    pub fn count(self) -> Reg {
+        self.kept
+    }
+
     /// Appends `value` if `keep` is true. It is stored either way, since a mask is seldom predictable.
     pub fn step(self, b: &mut Builder, value: Operand, keep: Operand) {
         b.store(self.buf, [self.kept], value);

@@ -20,8 +20,24 @@ const GROWTH_DIVISOR: i64 = 4;
 const BLOCK: [i64; 2] = [512, 8192];
 const BLOCKS: i64 = 16;
 
-/// Writes a loop over a line, or over a [`Window`] of it, in which each element takes a step of the [`Pass`].
-pub type Line<'a> = dyn FnMut(&mut Builder, Option<Window>, Pass) + 'a;
+/// A line of these lengths has too few blocks to repay them, so each lane follows its own extreme through it. Elements of
+/// under 4 bytes do not, since their positions would take more room than they do.
+const FOLLOWED: [i64; 2] = [128, 4096];
+
+/// The bytes of the elements that are followed side by side: four of the widest vectors.
+const FOLLOWED_BYTES: i64 = 256;
+
+/// Writes a step of the [`Pass`] for each element of a [`Part`] of a line.
+pub type Line<'a> = dyn FnMut(&mut Builder, Part, Pass) + 'a;
+
+/// Some elements of a line.
+#[derive(Clone, Copy)]
+pub enum Part {
+    /// A loop over this window, or over all.
+    Loop(Option<Window>),
+    /// The element at this position, of a line that is [plain](Extreme::is_plain).
+    One(Reg),
+}
 
 /// The positions from `start` up to `end`, which lie within the line.
 #[derive(Clone, Copy)]
@@ -50,6 +66,13 @@ enum Task {
         least: Reg,
         origin: Option<Reg>,
     },
+    /// Folds into `best`, and sets `at` to `start` if the element is better. A NaN leaves `at` as it is.
+    Follow {
+        op: RedOp,
+        best: Reg,
+        at: Reg,
+        start: Reg,
+    },
     /// Keeps the best element so far, and its position.
     Track {
         op: RedOp,
@@ -64,7 +87,7 @@ impl Pass {
         !matches!(self.0, Task::Track { .. })
     }
 
-    /// Takes an element. `position` gives its place in the line, as an `i64`.
+    /// Takes an element. `position` gives its place in the line.
     pub fn step(self, b: &mut Builder, value: Reg, position: impl FnOnce(&mut Builder) -> Reg) {
         let is_float = b.draft()[value].ty.is_float();
         match self.0 {
@@ -79,6 +102,11 @@ impl Pass {
                 let sources = [hit.into(), b.cast(ty, distance).into(), RedOp::Min.identity(ty).into()];
                 let candidate = b.compute("candidate", Op::Sel, &sources);
                 b.reduce(RedOp::Min, least, candidate);
+            }
+            Task::Follow { op, best, at, start } => {
+                let is_better = b.binary("is_better", if op == RedOp::Min { Op::Lt } else { Op::Gt }, value, best);
+                b.assign(at, Op::Sel, &[is_better.into(), start.into(), at.into()]);
+                b.update(best, op.op(), value);
             }
             Task::Track { op, best, at } => {
                 let value = b.cast(b.draft()[best].ty, value);
@@ -179,6 +207,8 @@ pub struct Extreme {
     pub length: Length,
     /// Whether that loop's index is the element's position. If not, it has other loops inside it.
     pub is_flat: bool,
+    /// Whether it is flat, and computes all its elements alike.
+    pub is_plain: bool,
 }
 
 impl Extreme {
@@ -186,20 +216,32 @@ impl Extreme {
     pub fn in_order(self, b: &mut Builder, line: &mut Line) -> Reg {
         let start = self.op.identity(if self.ty == Type::Bool { Type::U8 } else { self.ty });
         let (best, at) = (b.compute("best", Op::Mov, &[start.into()]), b.variable("found", Type::I64, 0));
-        line(b, None, Pass(Task::Track { op: self.op, best, at }));
+        line(b, Part::Loop(None), Pass(Task::Track { op: self.op, best, at }));
         at
     }
 
     /// Writes folds that find the extreme and its block, and then its position in that block, which it gives.
     pub fn in_lanes(self, b: &mut Builder, line: &mut Line) -> Reg {
         let found = b.variable("found", Type::I64, 0);
-        let limit = if self.ty == Type::Bool { FIRST_STRETCH } else { 2 * BLOCK[0] };
+        let follows = self.is_plain && self.ty.bytes() >= 4;
+        let limit = match self.ty {
+            Type::Bool => FIRST_STRETCH,
+            _ if follows => FOLLOWED[0],
+            _ => 2 * self.least_block(),
+        };
         let long = |b: &mut Builder, line: &mut Line| match self.ty {
             Type::Bool => until(b, self.length, false, |b, window| {
                 let any = self.fold(b, line, Some(window));
                 b.only_if(any, |b| self.locate(b, line, Some(window), any, found));
                 any
             }),
+            _ if follows => by_length(
+                b,
+                (self.length, FOLLOWED[1]),
+                line,
+                |b, line| self.by_blocks(b, line, found),
+                |b, line| self.follow(b, line, found),
+            ),
             _ => self.by_blocks(b, line, found),
         };
         by_length(b, (self.length, limit), line, long, |b, line| {
@@ -209,9 +251,52 @@ impl Extreme {
         found
     }
 
+    fn follow(self, b: &mut Builder, line: &mut Line, found: Reg) {
+        let (Extreme { op, ty, length, .. }, most) = (self, FOLLOWED_BYTES / self.ty.bytes() as i64);
+        let narrow = if ty.bytes() == 4 { Type::I32 } else { Type::I64 };
+        // This is `most`, but shows the range.
+        let lanes = Length::of(b, "lanes", size(SizeOp::Min, length, most));
+        let rounds = Length::of(b, "rounds", ceiling(length, most));
+        let last = Length::of(b, "last", size(SizeOp::Sub, length, lanes));
+        let [tops, places] = [("tops", ty), ("places", narrow)]
+            .map(|(name, ty)| b.buffer(name, ty, vec![lanes.into()], BufferKind::Local));
+        b.for_each("lane", true, 0, lanes, 1, |b, lane| {
+            let (best, at) = (b.compute("best", Op::Mov, &[op.identity(ty).into()]), b.variable("at", narrow, 0));
+            b.for_each("round", false, 0, rounds, 1, |b, round| {
+                // The last round overlaps the one before.
+                let start = b.binary("start", Op::Mul, round, most);
+                b.update(start, Op::Min, last);
+                let (position, start) = (b.binary("position", Op::Add, start, lane), b.cast(narrow, start));
+                line(b, Part::One(position), Pass(Task::Follow { op, best, at, start }));
+            });
+            let offset = b.cast(narrow, lane);
+            b.update(at, Op::Add, offset);
+            b.store(tops, [lane], best);
+            b.store(places, [lane], at);
+        });
+        let mut of_lanes = |b: &mut Builder, _, pass: Pass| {
+            b.for_each("lane", true, 0, lanes, 1, |b, lane| {
+                let top = b.load("top", tops, [lane]);
+                pass.step(b, top, |b| b.load("place", places, [lane]));
+            });
+        };
+        let top = self.fold(b, &mut of_lanes, None);
+        self.locate(b, &mut of_lanes, None, top, found);
+        if ty.is_float() {
+            let is_nan = b.binary("is_nan", Op::Ne, top, top);
+            b.only_if(is_nan, |b| self.locate(b, line, None, top, found));
+        }
+    }
+
+    /// The iterations of the smallest block. One is enough if it holds a loop.
+    fn least_block(self) -> i64 {
+        if self.is_flat { BLOCK[0] } else { 1 }
+    }
+
     fn by_blocks(self, b: &mut Builder, line: &mut Line, found: Reg) {
-        let share = size(SizeOp::Mul, size(SizeOp::Div, self.length, BLOCKS * BLOCK[0]), BLOCK[0]);
-        let block = Length::of(b, "block", size(SizeOp::Min, size(SizeOp::Max, share, BLOCK[0]), BLOCK[1]));
+        let least = self.least_block();
+        let share = size(SizeOp::Mul, size(SizeOp::Div, self.length, BLOCKS * least), least);
+        let block = Length::of(b, "block", size(SizeOp::Min, size(SizeOp::Max, share, least), BLOCK[1]));
         let blocks = Length::of(b, "blocks", ceiling(self.length, block));
         let window = |b: &mut Builder, number| {
             let span = Span::within(b, number, block, self.length);
@@ -242,7 +327,7 @@ impl Extreme {
     fn fold(self, b: &mut Builder, line: &mut Line, window: Option<Window>) -> Reg {
         let op = if self.ty == Type::Bool { RedOp::Or } else { self.op };
         let top = b.compute("top", Op::Mov, &[op.identity(self.ty).into()]);
-        line(b, window, Pass(Task::Fold(op, top)));
+        line(b, Part::Loop(window), Pass(Task::Fold(op, top)));
         top
     }
 
@@ -256,7 +341,7 @@ impl Extreme {
         };
         let origin = window.filter(|_| ty != Type::I64).map(|window| window.start);
         let least = b.compute("least", Op::Mov, &[RedOp::Min.identity(ty).into()]);
-        line(b, window, Pass(Task::Locate { top, least, origin }));
+        line(b, Part::Loop(window), Pass(Task::Locate { top, least, origin }));
         let distance = b.cast(Type::I64, least);
         let position = origin.map_or(distance, |origin| b.binary("position", Op::Add, origin, distance));
         b.set(found, position);

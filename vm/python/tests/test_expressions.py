@@ -27,8 +27,14 @@ IMAGES = [
     "a[:, arange(a.shape[1])[::-1] // 2]",
     "a[1:] - a[1:].max((1, 2), keepdims=True)",
     "cumsum(a[1:], 1)",
+    "a[..., [1, -1, 0]]",
+    "a[::-1, None, 1:, [0, 0]]",
+    "a[0, :, [1, 0]]",
+    "(a + 1j)[a > 100]",
+    "(a - 1j * a)[a[:, 0, 0] > 100]",
+    "diag(a[0, :, 0], -2) + diag(a[0, :, 1], 2)",
     *[f"pad(a, ((1, 2), (2, 3), (0, 0)), '{mode}')" for mode in ("constant", "edge", "reflect", "wrap")],
-    *[f"pad(a, ((9, 0), (11, 30), (0, 0)), '{mode}')" for mode in ("reflect", "symmetric", "wrap")],
+    *[f"pad(a, ((9, 0), (11, 30), (0, 0)), '{mode}')" for mode in ("edge", "reflect", "symmetric", "wrap")],
 ]
 
 
@@ -53,11 +59,38 @@ def test_whole_rows_move_as_their_pixels_do(text: str) -> None:
     agree(text, a=np.asfortranarray(a))
 
 
-@pytest.mark.parametrize("mode", ["reflect", "symmetric", "wrap"])
+@pytest.mark.parametrize("mode", ["edge", "reflect", "symmetric", "wrap"])
 def test_a_border_may_be_narrower_or_wider_than_its_array(mode: str) -> None:
     for length in (1, 2, 9, 10, 11, 50):
         for before, after in [(0, 9), (10, 0), (9, 11), (49, 50), (51, 123)]:
             agree(f"pad(x, (i, j), '{mode}')", x=np.arange(length), i=before, j=after)
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "y[p] = x[p]",
+        "y[p] *= -2",
+        "y[p] += x[p] / 4 - y.max()",
+        "y[p] = x.T[p] * x[p]",
+        "y[p] = x[p.T]",
+        "y[p] = x[p][::-1]",
+        "y[p] = x.ravel()[p.ravel()]",
+        "y[p] = int8(x[p]) << 1",
+    ],
+)
+def test_masked_elements_are_assigned_from_masked_ones(statement: str) -> None:
+    x, y = np.random.default_rng(0).integers(-50, 50, (2, 9, 9)).astype("f4")
+    found = lanevm.evaluate(statement, x=x, y=y, p=x > 0)["y"]
+    exec(statement, vars(np) | {"x": x, "y": y, "p": x > 0})  # noqa: S102 (the text is the test's own)
+    np.testing.assert_array_equal(found, y, strict=True)
+
+
+def test_elements_outside_a_mask_add_nothing_to_a_gradient() -> None:
+    x = np.array([1.0, np.inf, 3.0, np.nan])
+    for value, expected in [("2 * x[_p]", [2, 0, 2, 0]), ("x[_p] * x[_p]", [2, 0, 6, 0])]:
+        text = f"_p = isfinite(x); _y = zeros(4); _y[_p] = {value}; grad(sum(_y), x)"
+        assert lanevm.evaluate(text, x=x).tolist() == expected
 
 
 def test_a_call_like_a_recent_one_gets_its_own_kernel() -> None:

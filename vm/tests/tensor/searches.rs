@@ -3,7 +3,7 @@
 use super::vms;
 use lanevm::{Arg, Array, DType, Tensor};
 
-const LENGTHS: [usize; 11] = [2, 16, 64, 65, 257, 577, 1024, 1025, 4673, 16_385, 140_001];
+const LENGTHS: [usize; 12] = [2, 16, 64, 65, 129, 257, 577, 1024, 1025, 4673, 16_385, 140_001];
 
 /// Places in a line of `n` elements at which something begins or ends.
 fn places(n: usize) -> impl Iterator<Item = usize> {
@@ -33,7 +33,7 @@ fn the_first_extreme_is_found_wherever_it_lies() {
 
 #[test]
 fn a_nan_comes_first_and_zeros_tie_along_rows_and_down_columns() {
-    for (vm, n) in vms().iter().flat_map(|vm| LENGTHS[..9].iter().map(move |&n| (vm, n))) {
+    for (vm, n) in vms().iter().flat_map(|vm| LENGTHS[..10].iter().map(move |&n| (vm, n))) {
         let at: Vec<usize> = places(n).collect();
         let cases = [[f64::INFINITY, f64::NAN, f64::NAN], [-1.0, -0.0, 0.0], [f64::NEG_INFINITY, 1.0, 1.0]];
         let line = |case: [f64; 3], at: usize| (0..n).map(move |own| case[(own.cmp(&at) as i8 + 1) as usize]);

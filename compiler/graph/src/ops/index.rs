@@ -8,6 +8,9 @@ use crate::tensor::Value;
 use crate::{Affine, Dim, GraphError, Primitive, Shape, Subscript, Tensor};
 use lanevm_isa::{Op, Scalar, Type};
 
+/// A list of up to so many channels is read by shuffles, where a gather would go element by element.
+const MAX_CHANNELS: usize = 4;
+
 /// Where a slice starts, and how many elements it has.
 pub(super) struct Slice {
     pub first: Dim,
@@ -268,6 +271,26 @@ impl Selection {
         self.places.iter().map(index).collect()
     }
 
+    /// The elements as views side by side, if `keys` are slices and then a short list, written out, for the last axis.
+    fn channels(&self, keys: &[Key]) -> Option<Expr> {
+        let ([.., Key::Positions(list)], [slices @ .., Place::Listed(_)]) = (keys, &self.places[..]) else {
+            return None;
+        };
+        let listed =
+            elements(list).filter(|listed| list.shape.len() == 1 && (2..=MAX_CHANNELS).contains(&listed.len()))?;
+        let (last, length) = (self.shape.len() - 1, self.array.shape[slices.len()].size()?);
+        let run = |place: &Place| match place {
+            Place::Run(first, step, axis) => Some(Affine::at(first).plus(*axis, *step)),
+            _ => None,
+        };
+        let slices: Vec<Affine> = slices.iter().map(run).collect::<Option<_>>()?;
+        let channel = |position: &Scalar| {
+            let at = Affine::at(Dim::signed(position.to_i128().rem_euclid(length as i128)));
+            self.array.view(self.shape.with(last, &1.into()), slices.iter().cloned().chain([at]))
+        };
+        Expr::concatenate(&listed.iter().map(channel).collect::<Vec<Expr>>(), last)
+    }
+
     fn read(&self) -> Expr {
         let affine = |place: &Place| match place {
             Place::At(position) => Some(Affine::at(position)),
@@ -323,7 +346,10 @@ impl Tensor {
                 [Key::Mask(mask, count)] if mask.shape.len() == x.shape.len() && elements(mask).is_none() => {
                     Ok(ravel(&fit_mask(&x, 0, mask)?).compress(&ravel(&x), count.as_ref()))
                 }
-                _ => Ok(Selection::new(x, &keys)?.read()),
+                _ => {
+                    let selection = Selection::new(x, &keys)?;
+                    Ok(selection.channels(&keys).unwrap_or_else(|| selection.read()))
+                }
             })
         };
         Key::all(subscripts).map_or_else(|failed| failed, read)

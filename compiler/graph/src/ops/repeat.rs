@@ -34,7 +34,12 @@ fn border(x: &Expr, axis: usize, is_before: bool, width: &Dim, mode: &Pad) -> Re
     let (skipped, step) = match mode {
         _ if width.size() == Some(0) => return Ok(Vec::new()),
         _ if width.size().is_some_and(|width| width <= NARROW_BORDER) => (0, 0),
-        Pad::Constant(_) | Pad::Edge => (0, 0),
+        Pad::Constant(_) => (0, 0),
+        Pad::Edge => {
+            let edge =
+                not_empty(x, axis, width)?.narrow(axis, &if is_before { zero } else { length - 1 }, 1, &1.into());
+            return Ok(vec![edge.broadcast_to(&x.shape.with(axis, width))]);
+        }
         Pad::Reflect => (1, -1),
         Pad::Symmetric => (0, -1),
         Pad::Wrap => (0, 1),
@@ -74,8 +79,13 @@ fn gathered(x: &Expr, axis: usize, start: &Dim, width: &Dim, mode: &Pad) -> Resu
         Pad::Symmetric => folded(&length * 2.0, 1.0),
         Pad::Wrap => index.binary(Op::Rem, length),
     };
+    take(&not_empty(x, axis, width)?, axis, &inside)
+}
+
+/// `x`, provided that `axis` has an element for a border of `width` to repeat.
+fn not_empty(x: &Expr, axis: usize, width: &Dim) -> Result<Expr, GraphError> {
     let empty = GraphError::shapes(format!("axis {axis} is empty, so only a constant can pad it"));
-    take(&x.provided_at_most(&width.min(1), &x.shape[axis], empty)?, axis, &inside)
+    x.provided_at_most(&width.min(1), &x.shape[axis], empty)
 }
 
 /// `x` with `axis` `count` times as long: each element repeated in place, or else the whole axis.

@@ -8,7 +8,7 @@ use crate::expr::Expr;
 use crate::promote::is_real;
 use crate::rewrite::Range;
 use crate::tensor::Value;
-use crate::{GraphError, Shape, Subscript, Tensor};
+use crate::{Dim, GraphError, Primitive, Shape, Subscript, Tensor};
 use lanevm_isa::{Op, RedOp, Scalar, Type};
 
 /// `values` in the shape of a selection. As in NumPy, they may have further axes of length 1 in front.
@@ -34,6 +34,32 @@ fn candidates(values: &Expr, op: RedOp, ty: Type) -> Result<Expr, GraphError> {
     clamped.cast(ty).checked(&equal_integers(&clamped, &clamped.cast(ty)), error)
 }
 
+/// The most nodes that are looked through for [`unmasked`].
+const MAX_UNMASKED_NODES: u32 = 32;
+
+/// An array of `shape` of which `values` are the elements under the mask that has this `count`, as `2 * x` is for
+/// `2 * x[mask]`. Only operations whose derivatives are finite qualify, so that the other elements add 0 to a gradient.
+fn unmasked(values: &Expr, count: &Dim, shape: &Shape, nodes: &mut u32) -> Option<Expr> {
+    *nodes = nodes.checked_sub(1)?;
+    let is_tame = |x: &Expr| x.as_constant().is_some_and(|value| value.to_f64().is_normal());
+    match (&values.primitive, &values.sources[..]) {
+        _ if values.shape.is_empty() => Some(values.clone()),
+        (Primitive::Check(_), [inner, ..]) => unmasked(inner, count, shape, nodes),
+        (Primitive::Compress, [whole, _]) if values.shape[0] == *count => Some(whole.reshape(shape.clone())),
+        (&Primitive::Map(op), sources)
+            if matches!(op, Op::Add | Op::Sub | Op::Neg | Op::Cvt)
+                || (values.ty.is_integer() && op != Op::Div && op != Op::Rem)
+                || (op == Op::Mul && sources.iter().any(is_tame))
+                || (op == Op::Div && is_tame(&sources[1])) =>
+        {
+            let sources: Vec<Expr> =
+                sources.iter().map(|own| unmasked(own, count, shape, nodes)).collect::<Option<_>>()?;
+            Some(Expr::map(op, values.ty, &sources.iter().collect::<Vec<_>>()))
+        }
+        _ => None,
+    }
+}
+
 fn scatter(x: Expr, op: Option<RedOp>, keys: &[Key], values: &Value) -> Result<Expr, GraphError> {
     if op.is_some() && is_real(values.ty()) && !is_real(x.ty) {
         return Err(GraphError::types(format!("{} values cannot be folded into {}", values.ty(), x.ty)));
@@ -53,6 +79,12 @@ fn scatter(x: Expr, op: Option<RedOp>, keys: &[Key], values: &Value) -> Result<E
         let values = stretch(&values, &x.shape[mask.shape.len()..].iter().cloned().collect())?;
         let mask = fit_mask(&x, 0, mask)?.rearrange(x.shape.clone(), |axis| axis);
         return Ok(mask.select(&values.broadcast(&x.shape), &x));
+    }
+    if let (None, [Key::Mask(mask, Some(count))]) = (op, keys)
+        && mask.shape.len() == x.shape.len()
+        && let Some(whole) = unmasked(&values, count, &x.shape, &mut { MAX_UNMASKED_NODES })
+    {
+        return Ok(fit_mask(&x, 0, mask)?.select(&whole, &x).keeping(&values));
     }
     let selection = Selection::new(x, keys)?;
     let (x, indices, values) = (&selection.array, selection.indices(), updates(values, &selection.shape)?);

@@ -63,6 +63,7 @@ impl Emitter<'_> {
             Kind::Compress => {
                 let Some(storage) = self.storage(id) else { return };
                 let compressor = Compressor::begin(b, storage.buf);
+                self.values[id] = [compressor.count().into()].into();
                 self.body(b, id, body, Sink::Compress(compressor));
             }
         }

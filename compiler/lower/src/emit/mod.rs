@@ -223,7 +223,13 @@ impl Emitter<'_> {
         for (&(_, node), &buf) in self.plan.graph.results.iter().zip(&self.signature.outputs) {
             let length = self.plan.graph[node].shape.first().filter(|dim| dim.as_ref().depends_on_data());
             if let Some(length) = length.filter(|_| b.draft()[buf].kind == BufferKind::Out) {
-                let len = self.sizes.index(b, length.as_ref());
+                // A mask's own count shows that the elements before it have been written.
+                let masked =
+                    self.plan.stage_of.get(&node).filter(|&&id| matches!(self.plan.stages[id].kind, Kind::Compress));
+                let len = match masked.and_then(|&id| self.values[id].first()) {
+                    Some(&Operand::Reg(kept)) => kept.into(),
+                    _ => self.sizes.index(b, length.as_ref()),
+                };
                 b.draft_mut().body.append(&mut self.sizes.hoisted);
                 b.push(StmtKind::Trim { buf, len });
             }

@@ -1,16 +1,16 @@
 //! Writes the searches: folds that may stop early, and the positions of extremes.
 
-use super::Emitter;
 use super::body::Sink;
 use super::sizes::in_register;
+use super::{Emitter, OpenLoop};
 use crate::Plan;
 use crate::home::Home;
 use crate::nest::Group;
-use crate::place::{Subscript, Value};
+use crate::place::Value;
 use crate::stage::{Body, Kind, Purpose, StageId};
 use lanevm_graph::{Formula, Primitive};
 use lanevm_isa::{Builder, Index, Op, RedOp, Type};
-use lanevm_kernels::{Extreme, Pass, Window, fold_until_decided};
+use lanevm_kernels::{Extreme, Part, Pass, Window, fold_until_decided};
 
 impl Plan<'_> {
     /// Whether the loop `group`, which is at `depth`, serves only to find whether any or all of some `bool`s are true.
@@ -61,11 +61,21 @@ impl Emitter<'_> {
         let (&Kind::Position(op, axis), Body::Loop(segments)) = (&stage.kind, body) else {
             unreachable!("the axis of a search has a loop")
         };
-        let is_flat = stage.elements().iter().all(|element| element.place[axis] == Subscript::index(stage.kept));
+        let is_flat = segments.iter().all(|segment| matches!(segment.body, Body::Elements(_)));
         let (ty, length) = (graph[graph[stage.node].sources[0]].ty, segments.last().map(|last| last.end.clone()));
         self.apart(b, |this, b| {
-            let search = Extreme { op, ty, length: this.length(b, &length.unwrap_or_default()), is_flat };
-            let mut line = |b: &mut Builder, window, pass: Pass| {
+            let (length, is_plain) = (this.length(b, &length.unwrap_or_default()), is_flat && segments.len() == 1);
+            let search = Extreme { op, ty, length, is_flat, is_plain };
+            let mut line = |b: &mut Builder, part, pass: Pass| {
+                let window = match part {
+                    Part::Loop(window) => window,
+                    Part::One(position) => {
+                        this.known.clear();
+                        this.open.push(OpenLoop { index: Some(position), end: segments[0].end.clone() });
+                        this.body(b, id, &segments[0].body, Sink::Search(pass, axis));
+                        return drop(this.open.pop());
+                    }
+                };
                 for segment in segments {
                     let bounds = this.narrowed(b, [&segment.start, &segment.end], window, segments.len() == 1);
                     this.counted(b, pass.is_parallel(), bounds, &segment.end, |this, b| {

@@ -128,7 +128,10 @@ fn without_nan(x: &Tensor, axes: Axes, neutral: f64, fold: Fold) -> Tensor {
     if x.dtype().is_some_and(|dtype| Type::from(dtype).limits().is_some()) {
         return fold(x, axes);
     }
-    x.isnan().all(axes.clone()).select(f64::NAN, fold(&x.isnan().select(neutral, x), axes))
+    let found = fold(&x.isnan().select(neutral, x), Axes { keep: true, ..axes.clone() });
+    // This holds for any number, so its pass ends at once. Without `found`, it would share that one's, and run to the end.
+    let is_number = if neutral > 0.0 { x.greater_equal(&found) } else { x.less_equal(&found) };
+    is_number.any(axes.clone()).select(fold(&found, axes), f64::NAN)
 }
 
 fn norm(call: &Call<'_>, x: &Tensor, ord: Option<Item>, axes: Axes, keep: bool) -> Result<Tensor, Fault> {

@@ -55,8 +55,9 @@ table! {
     "diagonal"(a: Tensor, offset: isize = 0, axis1: isize = 0, axis2: isize = 1) => a.diagonal(offset, axis1, axis2);
     "diag"(v: Tensor, k: isize = 0) => match rank(&v) {
         1 => {
-            let padded = v.pad([[k.max(0).unsigned_abs(), k.min(0).unsigned_abs()]], Pad::Constant(false.into()));
-            padded.triangle("diag", Op::Eq, &k.into())
+            // Each row takes one element, however the vector lies in memory.
+            let by_row = v.pad([[k.min(0).unsigned_abs(), k.max(0).unsigned_abs()]], Pad::Constant(false.into()));
+            by_row.triangle("diag", Op::Eq, &(Dim::from(0) - Dim::from(k))).transpose(..)
         }
         2 => v.diagonal(k, 0, 1),
         _ => call.fail("needs a vector or a matrix")?,

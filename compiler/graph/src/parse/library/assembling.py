@@ -76,6 +76,12 @@ def _between(a: Any, axis: int, start: int, stop: int) -> Any:
     return np.moveaxis(np.moveaxis(a, axis, 0)[start:stop], 0, axis)
 
 
+def _joined(parts: Any, axis: int, length: int) -> Any:
+    """A vector is told its `length`, so that a launch can allocate it without clearing it."""
+    whole = np.concatenate(parts, axis)
+    return whole.reshape(length) if whole.ndim == 1 else whole
+
+
 def _subscript(obj: Any) -> Any:
     """`obj` as the subscript of one axis."""
     if isinstance(obj, (bool, np.bool_)):
@@ -91,7 +97,7 @@ def delete(arr: Any, obj: Any, axis: Any = None) -> Any:
         if not -length <= obj < length:
             raise IndexError("delete: the index is out of bounds")
         at = int(obj) % length
-        return np.concatenate((_between(a, axis, 0, at), _between(a, axis, at + 1, length)), axis)
+        return _joined((_between(a, axis, 0, at), _between(a, axis, at + 1, length)), axis, length - 1)
     is_kept = np.ones(length, np.bool_)
     is_kept[_subscript(obj)] = False
     return np.take(a, np.flatnonzero(is_kept), axis)
@@ -126,7 +132,7 @@ def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Any:
         raise ValueError("insert: there must be one value, or one for each index")
     if given.ndim == 0:
         at, middle = int(places[0]), np.moveaxis(np.broadcast_to(new, (count, *rows.shape[1:])), 0, axis)
-        return np.concatenate((_between(a, axis, 0, at), middle, _between(a, axis, at, length)), axis)
+        return _joined((_between(a, axis, 0, at), middle, _between(a, axis, at, length)), axis, length + count)
     lengths = a.shape[: axis % a.ndim] + (length + count,) + a.shape[axis % a.ndim + 1 :]
     result = np.empty(lengths, a.dtype)
     target, order = np.moveaxis(result, axis, 0), np.argsort(places)

@@ -82,7 +82,12 @@ impl<'a> Walker<'a> {
             return item.subscript(&key, self.b.span.clone(), self.context);
         }
         self.resolved([item, key], |this, [item, key]| match &item.object {
-            Object::Complex(_) => item.map(&mut |part| this.subscript(part.clone(), key.clone())),
+            Object::Complex(_) => {
+                // Beside `...`, a mask becomes positions, which both parts share.
+                let is_array = matches!(key.object, Object::Tensor(_) | Object::Array(_)) && key.rank() > 0;
+                let key = if is_array { this.tuple(vec![key, this.b.item(Object::Ellipsis)])? } else { key };
+                item.map(&mut |part| this.subscript(part.clone(), key.clone()))
+            }
             _ if !this.in_function() => item.subscript(&key, this.b.span.clone(), this.context),
             Object::Array(array) if item.rank() > 0 => {
                 this.b.select(array, &key).and_then(|selection| this.b.read(&selection))

@@ -1,7 +1,7 @@
 //! Lowers a tensor graph to a program. This crate is internal and its API may change in any release: depend on
 //! `lanevm`.
 //!
-//! 1. `prepare` chooses layouts, computes small constants, and takes the bodies of loops out into graphs of their own.
+//! 1. `prepare` moves masks, chooses layouts, computes small constants, and takes the bodies of loops out into graphs of their own.
 //! 2. `cut` chooses the nodes that are computed once, in loops of their own. The rest are computed where they are used,
 //!    or as the `epilogue` of a product, unless that would take too many `copies` of them.
 //! 3. `stage` gives each chosen node its loops, and the steps that compute one element. Views become

@@ -86,6 +86,27 @@ def test_masked_elements_are_assigned_from_masked_ones(statement: str) -> None:
     np.testing.assert_array_equal(found, y, strict=True)
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "x[p] * 2 + y[p]",
+        "x[p] * x[p] - y.max()",
+        "x[p] - x[p].min()",
+        "x[p] + y[p.T]",
+        "where(x[p] > y[p], x[p], 0)",
+        "abs(x[p] - y[p]).max()",
+        "y[p].min()",
+        "(y[p] < 2).sum()",
+        "(x[p] > 0).all()",
+        "int8(y[p]).prod()",
+        "x[p][y[p] > 0] + 1",
+    ],
+)
+def test_work_on_masked_elements_sees_no_others(text: str) -> None:
+    x, y = np.random.default_rng(0).integers(-50, 50, (2, 40, 40)).astype("f4")
+    agree(text, x=x, y=np.where(x > 0, y, np.nan) if "p.T" not in text else y, p=x > 0)
+
+
 def test_elements_outside_a_mask_add_nothing_to_a_gradient() -> None:
     x = np.array([1.0, np.inf, 3.0, np.nan])
     for value, expected in [("2 * x[_p]", [2, 0, 2, 0]), ("x[_p] * x[_p]", [2, 0, 6, 0])]:

@@ -35,7 +35,7 @@ pub type Line<'a> = dyn FnMut(&mut Builder, Part, Pass) + 'a;
 pub enum Part {
     /// A loop over this window, or over all.
     Loop(Option<Window>),
-    /// The element at this position, of a line that is [plain](Extreme::is_plain).
+    /// The element at this position, of a line that [lanes may follow](Extreme::may_follow).
     One(Reg),
 }
 
@@ -207,8 +207,8 @@ pub struct Extreme {
     pub length: Length,
     /// Whether that loop's index is the element's position. If not, it has other loops inside it.
     pub is_flat: bool,
-    /// Whether it is flat, and computes all its elements alike.
-    pub is_plain: bool,
+    /// Whether lanes may follow their own extremes, for which the line must be flat and compute all its elements alike.
+    pub may_follow: bool,
 }
 
 impl Extreme {
@@ -223,7 +223,7 @@ impl Extreme {
     /// Writes folds that find the extreme and its block, and then its position in that block, which it gives.
     pub fn in_lanes(self, b: &mut Builder, line: &mut Line) -> Reg {
         let found = b.variable("found", Type::I64, 0);
-        let follows = self.is_plain && self.ty.bytes() >= 4;
+        let follows = self.may_follow && self.ty.bytes() >= 4;
         let limit = match self.ty {
             Type::Bool => FIRST_STRETCH,
             _ if follows => FOLLOWED[0],

@@ -21,6 +21,9 @@ const EXPANDED_LIMIT: u32 = 1024;
 /// The most steps that such a value may take, since views cost nothing.
 const EXPANDED_STEPS: u32 = 4 * EXPANDED_LIMIT;
 
+/// Rows that are pieced together from repeats are stored once they are copied this often, and then move whole.
+const MANY_COPIES: usize = 8;
+
 const LOAD_COST: u32 = 1;
 const GATHER_COST: u32 = 2;
 const SUBSCRIPT_COST: u32 = 5;
@@ -66,6 +69,20 @@ fn repeats(graph: &Graph, user: &Node<NodeId>, position: usize) -> bool {
         Primitive::Scatter(_) => position > 0 && long_axes(&graph[user.sources[1]]) > long_axes(source),
         _ => long_axes(user) > long_axes(source),
     }
+}
+
+/// The source of `user`, if that is a view which copies it many times, and its rows are made of repeats, as in a `tile`.
+fn tiled_rows(graph: &Graph, user: &Node<NodeId>) -> Option<NodeId> {
+    let Primitive::View(view) = &user.primitive else { return None };
+    let rows = &graph[user.sources[0]];
+    let pieces = &graph[*rows.sources.first().filter(|_| rows.primitive == Primitive::Reshape)?];
+    let is_followed = |axis: usize| view.iter().flat_map(|at| &at.steps).any(|step| usize::from(step.0) == axis);
+    let mut repeated = user.shape.iter().enumerate().rev().skip(1).filter(|&(axis, _)| !is_followed(axis));
+    let is_pieced = matches!(pieces.primitive, Primitive::View(_))
+        && repeats(graph, pieces, 0)
+        && pieces.shape.last() != rows.shape.last();
+    (is_pieced && repeated.any(|(_, copies)| copies.size().is_none_or(|copies| copies >= MANY_COPIES)))
+        .then_some(user.sources[0])
 }
 
 /// Whether the node only adds or drops axes, so that its users find each element where its source's users do.
@@ -137,6 +154,7 @@ pub(crate) fn cuts(graph: &Graph, recomputed: &[NodeId], budget: &Budget) -> Cut
         let source = behind_moves(graph, product.sources[0], budget);
         required[source.index()] |= !graph[source].sources.is_empty();
     }
+    graph.nodes.iter().filter_map(|node| tiled_rows(graph, node)).for_each(|id| required[id.index()] = true);
     let epilogues = epilogues(graph, &required);
     epilogues.keys().for_each(|id| required[id.index()] = true);
     recomputed.iter().for_each(|id| lenient[id.index()] = true);

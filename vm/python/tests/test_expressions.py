@@ -27,6 +27,8 @@ IMAGES = [
     "a[:, arange(a.shape[1])[::-1] // 2]",
     "a[1:] - a[1:].max((1, 2), keepdims=True)",
     "cumsum(a[1:], 1)",
+    "tile(a[0], (9, 5))",
+    "a.repeat(3, 2).repeat(len(a), 1) + 1",
     "a[..., [1, -1, 0]]",
     "a[::-1, None, 1:, [0, 0]]",
     "a[0, :, [1, 0]]",

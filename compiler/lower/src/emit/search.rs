@@ -64,8 +64,10 @@ impl Emitter<'_> {
         let is_flat = segments.iter().all(|segment| matches!(segment.body, Body::Elements(_)));
         let (ty, length) = (graph[graph[stage.node].sources[0]].ty, segments.last().map(|last| last.end.clone()));
         self.apart(b, |this, b| {
-            let (length, is_plain) = (this.length(b, &length.unwrap_or_default()), is_flat && segments.len() == 1);
-            let search = Extreme { op, ty, length, is_flat, is_plain };
+            let length = this.length(b, &length.unwrap_or_default());
+            // One search of a few thousand elements takes too little time to repay the code for that length.
+            let may_follow = is_flat && segments.len() == 1 && stage.kept > 0;
+            let search = Extreme { op, ty, length, is_flat, may_follow };
             let mut line = |b: &mut Builder, part, pass: Pass| {
                 let window = match part {
                     Part::Loop(window) => window,

@@ -145,7 +145,7 @@ impl<'a> Vectoriser<'a> {
         }
         let (count, fewer) = (self.b.sub(to, from), self.b.word(stride - 1));
         let enough = self.b.below(fewer, count);
-        // A loop that may repeat iterations carries no variable, but it may carry where its next pass starts.
+        // After its variables, a loop that may repeat iterations may carry where its next pass starts.
         let plain = Start { needed: enough, second: None };
         let Start { needed, second } = self.aligned_start(run, shape, plain, [from, to]).unwrap_or(plain);
         let (initial, skipped) = (prepend(from, &self.gather(&carried)), self.b.select(enough, to, from));
@@ -178,7 +178,8 @@ impl<'a> Vectoriser<'a> {
             self.traffic.prefetching = outer;
             self.stop_if_a_lane_failed();
         }
-        let next = if second.is_some() { open.carried[1] } else { self.b.with(Op::Add, open.carried[0], stride) };
+        let next =
+            if second.is_some() { open.carried[initial.len()] } else { self.b.with(Op::Add, open.carried[0], stride) };
         // A loop that folds is polled between its blocks.
         if folds.is_empty() || self.plan.straight_cost(&run.looped.body).is_none() {
             self.poll(run, next, stride as u64);
@@ -189,8 +190,9 @@ impl<'a> Vectoriser<'a> {
         let results = if shape.repeatable {
             self.b.continue_if(&open, again, &values);
             let some_left = self.b.ne(next, to);
-            self.b.end_loop(open, some_left, &[last, to][..values.len()]);
-            prepend(to, &[])
+            let at_end = prepend(last, &values[1..initial.len()]).into_iter().chain(second.map(|_| to));
+            let results = self.b.end_loop(open, some_left, &at_end.collect::<Values>());
+            prepend(to, &results[1..initial.len()])
         } else {
             self.b.end_loop(open, again, &values)
         };

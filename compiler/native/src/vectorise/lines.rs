@@ -1,4 +1,5 @@
 //! Makes a light loop store whole cache lines, and store them past the caches if its data is far too large for them.
+//! One that only reduces loads whole lines instead.
 //!
 //! The loop's first vector lies where it falls. The second starts at a line, and so repeats a few iterations.
 
@@ -43,19 +44,19 @@ fn counts_up(subscript: &Index, run: Run) -> bool {
 }
 
 impl<'a> Vectoriser<'a> {
-    /// The stores along the lanes in a light body, or in the one loop that is the body, as in a transpose.
-    fn light_stores(&self, run: Run<'a>) -> Vec<(&'a Stmt, &'a Access)> {
+    /// The stores, or else the loads, along the lanes in a light body, or in the one loop that is the body, as in a transpose.
+    fn light_accesses(&self, run: Run<'a>, stores: bool) -> Vec<(&'a Stmt, &'a Access)> {
         let body = match &run.looped.body[..] {
             [Stmt { kind: StmtKind::Loop(inner), .. }] => &inner.body,
             body => body,
         };
         let light = self.plan.straight_cost(body).is_some_and(|cost| cost <= MAX_COST);
-        let stores = body.iter().filter(|stmt| light && matches!(stmt.kind, StmtKind::Store { .. }));
+        let own = body.iter().filter(|stmt| light && matches!(stmt.kind, StmtKind::Store { .. }) == stores);
         let along = |(_, to): &(&Stmt, &Access)| {
             to.subscripts.last().is_some_and(|last| counts_up(last, run))
                 && self.lanes.analysis().is_some_and(|lanes| !lanes.is_private(self.plan.layout(to.buf).root))
         };
-        stores.filter_map(|stmt| Some((stmt, stmt.access()?))).filter(along).collect()
+        own.filter_map(|stmt| Some((stmt, stmt.access()?))).filter(along).collect()
     }
 
     /// A better start than `plain` for the main loop. Any iterations that it skips have been run.
@@ -66,9 +67,13 @@ impl<'a> Vectoriser<'a> {
         plain: Start,
         [from, to]: [Value; 2],
     ) -> Option<Start> {
-        let stores = self.light_stores(run);
-        let &(stmt, access) =
-            stores.first().filter(|_| shape.repeatable && self.lanes.vector.is_some_and(|vector| !vector.can_fail))?;
+        let (stores, reduces) = (self.light_accesses(run, true), !self.plan.of_loop(run.stmt.id).reductions.is_empty());
+        let loads = if reduces { self.light_accesses(run, false) } else { Vec::new() };
+        let &(stmt, access) = stores
+            .iter()
+            .chain(&loads)
+            .next()
+            .filter(|_| shape.repeatable && self.lanes.vector.is_some_and(|vector| !vector.can_fail))?;
         let (stride, width) = (i64::from(shape.lanes), self.code[access.buf].ty.bytes() as i64);
         let alignment = (stride * width).min(LINE_BYTES as i64);
         let count = self.b.sub(to, from);
@@ -83,7 +88,7 @@ impl<'a> Vectoriser<'a> {
         let next = self.b.with(Op::Add, from, stride);
         let second = self.b.sub(next, repeated);
         let large = self.outgrows_caches(access.buf);
-        let able = self.b.target.cache_hints && stores.len() == 1 && alignment == LINE_BYTES as i64;
+        let able = self.b.target.cache_hints && !reduces && stores.len() == 1 && alignment == LINE_BYTES as i64;
         if !able || self.b.as_word(large) == Some(0) {
             return Some(Start { second: Some(second), ..plain });
         }

@@ -3,7 +3,7 @@
 use super::Plan;
 use crate::cost::statement_cost;
 use lanevm_isa::analysis::{FOLD_SLOTS, Lanes, Pattern};
-use lanevm_isa::{Loop, Op, Operand, Reg, Stmt, StmtKind, Type, walk};
+use lanevm_isa::{Loop, Op, Operand, RedOp, Reg, Stmt, StmtKind, Type, walk};
 use lanevm_target::Target;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -159,7 +159,7 @@ impl Plan {
         let (mut read, mut written, mut widened) = (FxHashSet::default(), FxHashSet::default(), FxHashSet::default());
         // The widest lanes that it loads.
         let (mut loaded_width, mut has_floats, mut diverges) = (0, false, false);
-        let (mut maskable, mut gathers) = (target.masked_access, 0);
+        let (mut maskable, mut gathers, mut least_width) = (target.masked_access, 0, Type::I64.bytes());
         // Whether it is a register tile, which only sums products of contiguous lanes.
         let (mut tile, mut sums) = (true, FxHashSet::default());
         whole.walk(&mut |stmt| {
@@ -200,6 +200,7 @@ impl Plan {
                     && !how.shared;
                 let is_load = matches!(stmt.kind, StmtKind::Load { .. });
                 loaded_width = loaded_width.max(if is_load { code[root].ty.bytes() } else { 0 });
+                least_width = least_width.min(code[root].ty.bytes());
                 (width, accesses) = (width.max(code[root].ty.bytes()), accesses + 1.0);
             }
             if !analysis.is_private(root) {
@@ -223,6 +224,10 @@ impl Plan {
             _ if cost > MAX_INTERLEAVED_COST || live >= registers - 2 => 1,
             // Each lane's subscript passes through memory, which leaves nothing to hide.
             true if gathers > 1 => 1,
+            // Several loads and then several stores, each of a whole line, are slower than one of each in turn.
+            true if target.avx512 && maskable && !heavy && plan.reductions.is_empty() => {
+                (width / least_width).clamp(1, 4)
+            }
             // With little to do between its accesses, a loop has no latency to hide, and a spill is one more access.
             true if !heavy && plan.reductions.is_empty() && 4 * (live + 1) > registers => {
                 if 2 * (live + 1) <= registers { 2 } else { 1 }
@@ -270,7 +275,11 @@ impl Plan {
                 0
             },
             width: width as u8,
-            repeatable: plan.reductions.is_empty() && read.is_disjoint(&written),
+            repeatable: plan
+                .reductions
+                .iter()
+                .all(|&(_, op)| matches!(op, RedOp::Min | RedOp::Max | RedOp::And | RedOp::Or))
+                && read.is_disjoint(&written),
             sums_neighbours: is_narrow && lanes >= 8 && !diverges && target.integer_idioms,
             register_bytes,
             depth: self.depth(&looped.body),

@@ -191,7 +191,9 @@ impl Selector<'_> {
             }
             Prim::Isa(Op::And)
                 if let Some(((prim, sides, not), other)) =
-                    self.comparison(b).zip(Some(a)).or(self.comparison(a).zip(Some(b))) =>
+                    self.comparison(b).zip(Some(a)).or(self.comparison(a).zip(Some(b)))
+                    // A mask that a loop carries would wait for the whole comparison in each iteration.
+                    && *self.function.inst(other) != Inst::Param =>
             {
                 let under = self.reg(other, part);
                 return self.compare_lanes(prim, [sides[0], sides[1]], part, not, Some(under));

@@ -45,11 +45,12 @@ fn transposes(ty: Type) -> impl Iterator<Item = Case> {
 /// Rows that start anywhere in a cache line, and that hold up to several pairs of a fold's blocks.
 fn rows(ty: Type) -> impl Iterator<Item = Case> {
     let text = format!(
-        ".in x {ty}[h, w]\n.out y {ty}[h, w+1]\n.out sums {ty}[h]\n.out tops {ty}[h]
+        ".in x {ty}[h, w]\n.out y {ty}[h, w+1]\n.out sums {ty}[h]\n.out tops {ty}[h]\n.out lows {ty}[h]
          LOOP.PAR r, h\nMOV.{ty} sum, 0\nMOV.{ty} top, 0
          LOOP.PAR i, w\nLDG v, x[r, i]\nSTG y[r, i+1], v\nEND
          LOOP.PAR i, w\nLDG v, x[r, i]\nRED.ADD sum, v\nRED.MAX top, v\nEND
-         STG sums[r], sum\nSTG tops[r], top\nEND"
+         MOV.{ty} low, 0\nLOOP.PAR i, w\nLDG v, x[r, i]\nRED.MIN low, v\nEND
+         STG sums[r], sum\nSTG tops[r], top\nSTG lows[r], low\nEND"
     );
     let shapes = [[17, 256], [17, 258], [2, 1023], [2, 1024], [2, 1025], [1, 1600], [1, 3072], [1, 7681]];
     shapes.into_iter().map(move |shape| case("rows", text.clone(), ty, &shape))

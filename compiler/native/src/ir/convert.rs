@@ -74,12 +74,7 @@ impl Builder {
             _ if to.is_float() && from != Type::I32 && from.is_integer() && self.fits(value, Type::I32) => {
                 self.convert(value, Type::I32)
             }
-            _ if from.is_float() && to.bits() < 32 => {
-                let (least, greatest) = to.limits().unwrap_or_default();
-                let whole = self.convert(value, Type::I32);
-                let raised = self.with(Op::Max, whole, least as i64);
-                self.with(Op::Min, raised, greatest as i64)
-            }
+            _ if from.is_float() && to.bits() < 32 => self.float_to_narrow(value, to),
             _ if from.is_integer() && to.is_float() => self.integer_to_float(value, to),
             _ if from.is_float() && to.is_integer() => self.float_to_integer(value, to),
             _ => self.prim(Prim::Isa(Op::Cvt), ty, &[value]),

@@ -14,6 +14,7 @@ impl Builder {
             Some(0) => return b,
             Some(divisor @ 1..) => return self.divide_by_constant(a, divisor as u64),
             _ if ty.lanes > 1 && ty.width <= 4 => self.divide_as_floats(a, b),
+            _ if ty.lanes > 1 && self.target.avx512 => self.divide_words(a, b),
             _ => self.divide_in_hardware(a, b),
         };
         self.zero_where_zero(b, quotient)
@@ -114,6 +115,20 @@ impl Builder {
         let shifted = self.add(floor, shifter);
         let bits = self.bitcast(shifted, float.signed());
         self.convert(bits, ty.elem)
+    }
+
+    /// 64-bit lanes are nearly always small enough to be divided as floats.
+    fn divide_words(&mut self, a: Value, b: Value) -> Value {
+        let ty = self.ty(a);
+        let sides = [a, b].map(|value| self.convert(value, Type::F64));
+        let quotient = self.compute(Op::Div, &sides);
+        let floor = self.compute(Op::Floor, &[quotient]);
+        let whole = self.prim(Prim::Truncate, ty.of(Type::I64), &[floor]);
+        let (usual, size) = (self.bitcast(whole, ty.elem), self.compute(Op::Abs, &[a]));
+        // A divisor that does not convert exactly is larger than the dividend, and stays so.
+        let limit = self.constant(ty, 1 << (f64::MANTISSA_DIGITS - 1));
+        let unfit = self.below(limit, size);
+        self.unless_any(unfit, usual, |this| this.divide_in_hardware(a, b))
     }
 
     fn divide_in_hardware(&mut self, a: Value, b: Value) -> Value {

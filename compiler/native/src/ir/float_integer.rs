@@ -1,9 +1,10 @@
-//! `CVT` between floats and integers of 32 or 64 bits.
+//! `CVT` between floats and integers.
 //!
 //! Only AVX-512 has a vector form for 64 bits, and such values are nearly always small. So elsewhere a vector goes through `i32`, and
 //! lane by lane only if some lane does not fit.
 
 use super::{Builder, Prim, Scope, Value};
+use lanevm_isa::analysis::Interval;
 use lanevm_isa::{Op, Scalar, Type};
 
 impl Builder {
@@ -12,7 +13,12 @@ impl Builder {
     }
 
     /// `usual`, unless any lane of the mask `unfit` is true; then what `general` gives.
-    fn unless_any(&mut self, unfit: Value, usual: Value, general: impl FnOnce(&mut Builder) -> Value) -> Value {
+    pub(super) fn unless_any(
+        &mut self,
+        unfit: Value,
+        usual: Value,
+        general: impl FnOnce(&mut Builder) -> Value,
+    ) -> Value {
         let any = self.any(unfit);
         let open = self.begin_if(any, Scope::Cold, &[usual]);
         let result = general(self);
@@ -55,6 +61,26 @@ impl Builder {
             let doubled = self.add(converted, converted);
             self.select(huge, doubled, converted)
         }
+    }
+
+    /// A float as an `i32` within the limits of `to`, which is narrower than that.
+    pub(super) fn float_to_narrow(&mut self, value: Value, to: Type) -> Value {
+        let (ty, (least, greatest)) = (self.ty(value), to.limits().unwrap_or_default());
+        if self.target.full_conversions {
+            let whole = self.convert(value, Type::I32);
+            return self.chain(whole, &[(Op::Max, least as i64), (Op::Min, greatest as i64)]);
+        }
+        let [low, high, zero] =
+            [least, greatest, 0].map(|limit| self.constant(ty, Scalar::from_f64(ty.elem, limit as f64).bits()));
+        // This makes NaN the least value, which is right for an unsigned type.
+        let raised = self.prim(Prim::Greater, ty, &[value, low]);
+        let mut clamped = self.prim(Prim::Lesser, ty, &[raised, high]);
+        if to.is_signed() {
+            let is_number = self.compute(Op::Eq, &[value, value]);
+            clamped = self.select(is_number, clamped, zero);
+        }
+        let whole = self.prim(Prim::Truncate, ty.of(Type::I32), &[clamped]);
+        self.bound(whole, Interval::new(least, greatest))
     }
 
     pub(super) fn float_to_integer(&mut self, value: Value, to: Type) -> Value {

@@ -164,6 +164,12 @@ impl Builder {
         self.effect(Inst::Apply(Prim::Isa(Op::Add), [a, b][..].into()), Ty::WORD)
     }
 
+    /// A constant that is made here. Passing it to a block then takes no instruction on the edge, and so no further jump.
+    pub fn word_here(&mut self, value: i64) -> Value {
+        let constant = self.word(value);
+        self.effect(Inst::Apply(Prim::Isa(Op::Bitcast), [constant][..].into()), Ty::WORD)
+    }
+
     /// An instruction that may run anywhere that its operands exist.
     pub fn pure(&mut self, inst: Inst, ty: Ty) -> Value {
         self.share(inst, ty, |kind| kind != Scope::Cold)

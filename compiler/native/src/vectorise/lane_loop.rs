@@ -145,7 +145,7 @@ impl<'a> Vectoriser<'a> {
         }
         let (count, fewer) = (self.b.sub(to, from), self.b.word(stride - 1));
         let enough = self.b.below(fewer, count);
-        // After its variables, a loop that may repeat iterations may carry where its next pass starts.
+        // After its variables, a loop that may repeat iterations may carry the distance to its next pass.
         let plain = Start { needed: enough, second: None };
         let Start { needed, second } = self.aligned_start(run, shape, plain, [from, to]).unwrap_or(plain);
         let (initial, skipped) = (prepend(from, &self.gather(&carried)), self.b.select(enough, to, from));
@@ -153,7 +153,8 @@ impl<'a> Vectoriser<'a> {
         let guard = self.b.begin_if(needed, Scope::Branch, &skipped);
         let (limit, last) = (self.b.sub(to, fewer), self.b.with(Op::Sub, to, stride));
         let once = self.plan.of_loop(run.stmt.id).most_trips <= stride as u64 && second.is_none();
-        let open = self.b.begin_passes(once, &initial.iter().copied().chain(second).collect::<Values>());
+        let distance = second.map(|second| self.b.sub(second, from));
+        let open = self.b.begin_passes(once, &initial.iter().copied().chain(distance).collect::<Values>());
         self.scatter(&carried, &open.carried[1..initial.len()]);
         let offsets = (0..shape.copies).map(|copy| copy * shape.lanes);
         for (block, offset) in (0..blocks).flat_map(|block| offsets.clone().map(move |offset| (block, offset))) {
@@ -178,19 +179,20 @@ impl<'a> Vectoriser<'a> {
             self.traffic.prefetching = outer;
             self.stop_if_a_lane_failed();
         }
-        let next =
-            if second.is_some() { open.carried[initial.len()] } else { self.b.with(Op::Add, open.carried[0], stride) };
+        let distance = open.carried.get(initial.len()).copied().unwrap_or_else(|| self.b.word(stride));
+        let next = self.b.add(open.carried[0], distance);
         // A loop that folds is polled between its blocks.
         if folds.is_empty() || self.plan.straight_cost(&run.looped.body).is_none() {
             self.poll(run, next, stride as u64);
         }
         let mut values = prepend(next, &self.gather(&carried));
-        values.extend(second.map(|_| self.b.with(Op::Add, next, stride)));
+        let whole = second.map(|_| self.b.word_here(stride));
+        values.extend(whole);
         let again = self.b.below(next, limit);
         let results = if shape.repeatable {
             self.b.continue_if(&open, again, &values);
             let some_left = self.b.ne(next, to);
-            let at_end = prepend(last, &values[1..initial.len()]).into_iter().chain(second.map(|_| to));
+            let at_end = prepend(last, &values[1..initial.len()]).into_iter().chain(whole);
             let results = self.b.end_loop(open, some_left, &at_end.collect::<Values>());
             prepend(to, &results[1..initial.len()])
         } else {

@@ -93,12 +93,41 @@ impl Compiled {
         arrays: &mut Arrays,
         observer: Option<&mut Observer>,
     ) -> Result<Finished<'a>> {
-        let _span;
-        if Level::TRACE <= tracing::level_filters::LevelFilter::current() {
-            _span = span(&self.program);
+        let recalled = workspace.recall(self.id, &self.program, args);
+        if let (Some(choice), Some(calls), None, None) =
+            (recalled, workspace.bare_calls(self.id), brakes.timeout, &observer)
+            && !is_traced()
+            && float_mode::is_standard()
+        {
+            let Variant { launch, code, .. } = self.variant(choice);
+            // SAFETY: the workspace is bound to these arguments for this variant, which gave the calls.
+            return unsafe {
+                runtime.run_bare(
+                    (self.id, &self.program),
+                    launch,
+                    workspace,
+                    brakes,
+                    #[inline(always)]
+                    |frame: &Frame| code.run_direct(frame, calls),
+                )
+            };
         }
+        self.launch_in_full((runtime, backend, brakes), (workspace, recalled), args, arrays, observer)
+    }
+
+    /// The same, where `recalled` is what the workspace has said of `args`.
+    #[inline(never)]
+    fn launch_in_full<'a>(
+        &'a self,
+        (runtime, backend, brakes): Machinery,
+        (workspace, recalled): (&'a mut Workspace, Option<Choice>),
+        args: &[Arg],
+        arrays: &mut Arrays,
+        observer: Option<&mut Observer>,
+    ) -> Result<Finished<'a>> {
+        let _span = is_traced().then(|| span(&self.program));
         let _mode = float_mode::Standard::enter();
-        let choice = match workspace.recall(self.id, &self.program, args) {
+        let choice = match recalled {
             Some(choice) => choice,
             None => self.prepare((runtime, backend, brakes), workspace, args)?,
         };
@@ -126,7 +155,9 @@ impl Compiled {
         let (kernel, runtime) = ((self.id, &self.program), machinery.0);
         let provide = |choice, workspace: &mut Workspace| {
             let Variant { launch, code, .. } = self.variant(choice);
-            runtime.provide(kernel, (choice, launch), workspace, args, |frame| code.single_call(frame)).map(|()| choice)
+            // SAFETY: the runtime makes the frame for this variant.
+            let prepare = |frame: &Frame| unsafe { code.prepare(frame) };
+            runtime.provide(kernel, (choice, launch), workspace, args, prepare).map(|()| choice)
         };
         let choice = self.choose(machinery, &mut runtime.bind(kernel, workspace, args)?)?;
         match provide(choice, workspace) {
@@ -222,6 +253,11 @@ impl Compiled {
         let variant = runtime.compiling(brakes, || Variant::new(backend, plan))?;
         Ok(cell.get_or_init(|| keep(variant)))
     }
+}
+
+#[inline(always)]
+pub(crate) fn is_traced() -> bool {
+    Level::TRACE <= tracing::level_filters::LevelFilter::current()
 }
 
 #[cold]

@@ -1,6 +1,12 @@
 //! Puts a thread in the IEEE floating-point mode, for a launch and for whatever reads, prints or folds a literal.
 //! Audio hosts, for one, run with subnormals flushed.
 
+/// Whether the thread is in that mode already.
+#[inline(always)]
+pub(crate) fn is_standard() -> bool {
+    control::read() & control::MODE == control::STANDARD
+}
+
 /// Restores the thread's own mode when dropped.
 pub(crate) struct Standard(Option<control::Word>);
 

@@ -52,6 +52,7 @@ mod specialisations;
 
 mod kernel;
 mod profile;
+mod repeat;
 mod report;
 mod vm;
 

@@ -8,6 +8,7 @@ use crate::error::{Result, fail};
 use crate::float_mode;
 use crate::limits::{Limit, Limits};
 use crate::program::Program;
+use crate::repeat::OneOff;
 use crate::runtime::{Brakes, Hooks, Runtime, Spawner, Workspaces, Wrapper};
 use crate::specialisations::{MAX_USES, Specialisations, Use};
 use std::fmt;
@@ -44,7 +45,7 @@ pub(crate) struct Shared {
     pub cache: Cache,
     pub specialisations: Specialisations<Use, u64>,
     runtime: Runtime,
-    pub workspaces: Arc<Workspaces<Compiled>>,
+    pub workspaces: Arc<Workspaces<OneOff>>,
 }
 
 /// The settings of a [`Vm`]. Only [`fast_math`](Self::fast_math) can change a bit of a result.

@@ -9,7 +9,7 @@ const FLOORS: &[&[&str]] = &[
     &["data", "signature", "limits", "program", "outputs"],
     &["runtime"],
     &["engine"],
-    &["compiled", "cache", "specialisations"],
+    &["compiled", "repeat", "cache", "specialisations"],
     &["vm", "kernel", "profile", "report"],
     &["tensor", "files"],
     &["onnx"],

@@ -209,11 +209,6 @@ impl<'a> Arg<'a> {
         self.name.is_none() && self.shape.is_none()
     }
 
-    #[inline]
-    pub(crate) fn owns_nothing(&self) -> bool {
-        self.shape.is_none()
-    }
-
     /// The same argument again. Whoever holds `self` exclusively may launch with one such copy in its place.
     pub(crate) fn reborrow(&self) -> Arg<'_> {
         Arg { shape: self.shape.clone(), strided: self.strided.clone(), ..*self }
@@ -259,6 +254,15 @@ impl<'a> Arg<'a> {
         // SAFETY: this reads at most one element, which has at most 8 bytes.
         unsafe { self.as_ptr().copy_to_nonoverlapping(bits.as_mut_ptr(), self.len.min(1) * ty.bytes()) };
         Scalar::from_bits(ty, u64::from_ne_bytes(bits))
+    }
+
+    /// The bits of a real Rust scalar, or else the address of the first element.
+    #[inline(always)]
+    pub(crate) fn word(&self) -> u64 {
+        match self.source {
+            Source::Scalar(bits) => bits,
+            _ => self.as_ptr() as u64,
+        }
     }
 
     /// The first element. For a scalar it lies inside `self`.

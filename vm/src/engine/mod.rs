@@ -6,8 +6,11 @@ mod interpreter;
 mod native;
 
 pub(crate) use backend::Backend;
+#[cfg(feature = "jit")]
+pub(crate) use native::LoneCall;
 
 use crate::runtime::{Frame, Needs, Observer, Stop};
+use lanevm_isa::Decl;
 use lanevm_schedule::Plan;
 use std::fmt;
 use std::time::Instant;
@@ -62,6 +65,17 @@ pub enum Stage {
     Graph,
 }
 
+/// Only native code has such calls.
+#[cfg(not(feature = "jit"))]
+pub(crate) enum LoneCall {}
+
+#[cfg(not(feature = "jit"))]
+impl LoneCall {
+    pub unsafe fn run<const N: usize>(&self, _: *mut u8, _: [u64; N], _: &std::sync::atomic::AtomicBool) -> bool {
+        match *self {}
+    }
+}
+
 /// A plan, as one engine runs it.
 pub(crate) enum Code {
     Interpreted(interpreter::Code),
@@ -96,12 +110,35 @@ impl Code {
         }
     }
 
-    /// What [`Frame::single_call`] is to give for launches like this one.
-    pub fn single_call(&self, #[cfg_attr(not(feature = "jit"), allow(unused))] frame: &Frame) -> Option<u64> {
+    /// Gets ready for launches like this one, and gives their [`Frame::direct_calls`]. As for [`run`](Self::run).
+    pub unsafe fn prepare(&self, #[cfg_attr(not(feature = "jit"), allow(unused))] frame: &Frame) -> Option<u8> {
         match self {
             Code::Interpreted(_) => None,
             #[cfg(feature = "jit")]
-            Code::Native(_, code) => code.single_call(frame),
+            // SAFETY: the caller's promise is passed on.
+            Code::Native(_, code) => unsafe { code.prepare(frame) },
+        }
+    }
+
+    /// These direct `calls`, if they are a [`LoneCall`]. `arguments` has what each argument stands for.
+    #[cfg_attr(not(feature = "jit"), allow(unused))]
+    pub fn lone_call(&self, calls: u8, arguments: impl Iterator<Item = Option<Decl>>) -> Option<LoneCall> {
+        match self {
+            Code::Interpreted(_) => None,
+            #[cfg(feature = "jit")]
+            Code::Native(_, code) => code.lone_call(calls, arguments),
+        }
+    }
+
+    /// As [`run`](Self::run), for a frame that has these [`Frame::direct_calls`].
+    #[inline(always)]
+    #[cfg_attr(not(feature = "jit"), allow(unused))]
+    pub unsafe fn run_direct(&self, frame: &Frame, calls: u8) -> Result<(), Stop> {
+        match self {
+            Code::Interpreted(_) => unreachable!("the interpreter has no direct calls"),
+            #[cfg(feature = "jit")]
+            // SAFETY: the caller's promise is passed on.
+            Code::Native(_, code) => unsafe { code.run_direct(frame, calls) },
         }
     }
 

@@ -3,7 +3,7 @@
 use super::Choice;
 use super::staging::Staged;
 use crate::data::strided::Strided;
-use crate::data::{Arg, Source};
+use crate::data::{Arg, Block, Source};
 use crate::outputs::INLINE_EXTENTS;
 use crate::program::Program;
 use lanevm_isa::{Buf, DType, Decl, Draft, MAX_RANK, Reg, Scalar};
@@ -80,22 +80,43 @@ struct Seen {
 }
 
 impl Seen {
-    #[inline]
+    #[inline(always)]
     fn describes(&self, program: &Program, arg: &Arg) -> bool {
         (self.dtype == arg.dtype && self.len == arg.len && self.source == discriminant(&arg.source))
             && if arg.is_bare() { self.bare } else { self.has_name_and_shape_of(program, arg) }
     }
 
-    #[inline(never)]
+    /// Sets a float parameter, or says whether any other has the value that it had.
+    #[inline]
+    fn takes_scalar(&self, arg: &Arg, words: &Words) -> bool {
+        match self.purpose {
+            Purpose::Float(reg) => words.set(reg, arg.scalar().bits()),
+            Purpose::Fixed(bits) => return bits == arg.scalar().bits(),
+            Purpose::Buffer(_) => {}
+        }
+        true
+    }
+
+    #[inline]
     fn has_name_and_shape_of(&self, program: &Program, arg: &Arg) -> bool {
         let same_shape = match (self.rank, arg.given_shape()) {
-            (Some(rank), Some(given)) => self.shape[..usize::from(rank)].iter().eq(given),
+            (Some(rank), Some(given)) => are_equal(&self.shape[..usize::from(rank)], given),
             (rank, given) => rank.is_none() && given.is_none(),
         };
-        same_shape
-            && self.strided.as_ref() == arg.strides()
-            && arg.name == self.named.map(|slot| program.signature()[slot as usize].name())
+        let same_name = match (self.named, arg.name) {
+            (Some(slot), Some(name)) => {
+                are_equal(program.signature()[slot as usize].name().as_bytes(), name.as_bytes())
+            }
+            (slot, name) => slot.is_none() && name.is_none(),
+        };
+        same_shape && same_name && self.strided.as_ref() == arg.strides()
     }
+}
+
+/// For a few elements, a call of `memcmp` would take longer.
+#[inline(always)]
+fn are_equal<T: PartialEq>(a: &[T], b: &[T]) -> bool {
+    a.len() == b.len() && a.iter().zip(b).all(|(a, b)| a == b)
 }
 
 /// One kernel's registers and buffers, as its last launch in this workspace had them.
@@ -104,6 +125,8 @@ pub(super) struct Binding {
     /// The [kernel](super::Launched) for which all of this holds, given arguments like those `seen`.
     kernel: Option<u64>,
     seen: Vec<Seen>,
+    /// Counts the times that it has been forgotten.
+    pub edition: u64,
     /// For each entry of the signature, its position among the arguments.
     pub slots: SmallVec<[Option<u32>; 16]>,
     pub words: Words,
@@ -118,8 +141,11 @@ pub(super) struct Binding {
     pub extents: [usize; INLINE_EXTENTS],
     pub choice: Choice,
     pub grant: Grant,
-    /// See [`Frame::single_call`](super::Frame).
-    pub single_call: Option<u64>,
+    /// See the methods of these names on [`Frame`](super::Frame).
+    pub direct_calls: Option<u8>,
+    pub contexts: Block,
+    /// The same calls, if the runtime has nothing to do before or after them.
+    pub bare_calls: Option<u8>,
     /// Whether the launch goes through the host's [wrapper](super::Wrapper).
     pub wrapped: bool,
 }
@@ -163,7 +189,16 @@ impl Binding {
     }
 
     pub fn forget(&mut self) {
-        self.kernel = None;
+        (self.kernel, self.edition) = (None, self.edition + 1);
+    }
+
+    /// What each [remembered](Self::remember) argument stands for, unless its value has to stay as it is.
+    pub fn arguments(&self) -> impl Iterator<Item = Option<Decl>> {
+        self.seen.iter().map(|seen| match seen.purpose {
+            Purpose::Buffer(buf) => Some(Decl::Buf(buf)),
+            Purpose::Float(reg) => Some(Decl::Reg(reg)),
+            Purpose::Fixed(_) => None,
+        })
     }
 
     /// The shape of the [remembered](Self::remember) argument at `position`, unless it is a plain slice.
@@ -203,11 +238,10 @@ impl Binding {
             if !seen.describes(program, arg) {
                 return false;
             }
-            match seen.purpose {
-                Purpose::Buffer(buf) => self.places[buf.0 as usize].base = arg.as_ptr().cast_mut(),
-                Purpose::Float(reg) => self.words.set(reg, arg.scalar().bits()),
-                Purpose::Fixed(bits) if bits == arg.scalar().bits() => {}
-                Purpose::Fixed(_) => return false,
+            if let Purpose::Buffer(buf) = seen.purpose {
+                self.places[buf.0 as usize].base = arg.as_ptr().cast_mut();
+            } else if !seen.takes_scalar(arg, &self.words) {
+                return false;
             }
         }
         true

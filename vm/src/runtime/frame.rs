@@ -18,6 +18,8 @@ const PIECE_BYTES: usize = 4 << 20;
 pub(crate) struct Needs {
     /// Bytes of [scratch](Frame::scratch) for one worker.
     pub scratch_bytes: usize,
+    /// Bytes of [contexts](Frame::contexts).
+    pub context_bytes: usize,
     /// The most lanes that run at once in a loop with `.local` buffers of its own. Each such buffer gets room for
     /// this many copies.
     pub private_lanes: usize,
@@ -89,11 +91,31 @@ impl<'a> Frame<'a> {
         self.binding.words.0[reg.0 as usize].as_ptr()
     }
 
-    /// If the launch is one short loop and nothing else, its iterations.
+    /// If the launch is a few calls on this thread and nothing else, which ones, as the engine has numbered them.
     #[cfg(feature = "jit")]
     #[inline]
-    pub fn single_call(&self) -> Option<u64> {
-        self.binding.single_call
+    pub fn direct_calls(&self) -> Option<u8> {
+        self.binding.direct_calls
+    }
+
+    /// The engine's memory for those calls, aligned to 64 bytes. It keeps its content while the arguments stay alike.
+    #[cfg(feature = "jit")]
+    #[inline]
+    pub fn contexts(&self) -> *mut u8 {
+        self.binding.contexts.as_ptr()
+    }
+
+    /// The start of a buffer in the signature, outside threaded loops, in a plan without regions.
+    #[cfg(feature = "jit")]
+    #[inline]
+    pub fn argument(&self, root: Buf) -> *mut u8 {
+        self.binding.places[root.0 as usize].base
+    }
+
+    /// The second of the [`stop_flags`](Self::stop_flags), which belongs to the launch.
+    #[inline]
+    pub fn cancel_flag(&self) -> &AtomicBool {
+        self.cancel
     }
 
     /// The value of a subscript or bound whose registers are in the frame.
@@ -155,7 +177,7 @@ impl<'a> Frame<'a> {
     /// The flags that tell `worker` to stop, if either is set.
     #[inline]
     pub fn stop_flags(&self, worker: usize) -> [&AtomicBool; 2] {
-        [&self.workspace.signals.workers[worker].stop, self.cancel]
+        [&self.workspace.signals.workers[worker].stop, self.cancel_flag()]
     }
 
     /// Zeroes `len` bytes at `start`, which must be `worker`'s to write, unless it is told to stop meanwhile.

@@ -29,7 +29,7 @@ struct Shortcut<T> {
     key: u64,
     /// It holds while the cache's generation is this.
     generation: u64,
-    compiled: Arc<T>,
+    found: T,
 }
 
 /// What a [`Lease`] gives.
@@ -39,9 +39,19 @@ struct Kept<T> {
 }
 
 impl<T> Kept<T> {
+    /// The pointer is from a box.
     #[cold]
-    fn new(workers: usize) -> Box<Kept<T>> {
-        Box::new(Kept { shortcuts: Default::default(), workspace: Workspace::new(workers) })
+    #[inline(never)]
+    fn new(workers: usize) -> NonNull<Kept<T>> {
+        Box::leak(Box::new(Kept { shortcuts: Default::default(), workspace: Workspace::new(workers) })).into()
+    }
+
+    /// `kept` must be from [`new`](Self::new), and have no other owner.
+    #[cold]
+    #[inline(never)]
+    unsafe fn free(kept: NonNull<Kept<T>>) {
+        // SAFETY: the caller's promise.
+        drop(unsafe { Box::from_raw(kept.as_ptr()) });
     }
 }
 
@@ -78,7 +88,7 @@ impl<T> Drop for Slot<T> {
     }
 }
 
-/// A VM's workspaces. Taking one is an atomic swap, and returning it a plain store. `T` is a compiled program.
+/// A VM's workspaces. Taking one is an atomic swap, and returning it a plain store. `T` is what a shortcut leads to.
 pub(crate) struct Workspaces<T> {
     slots: [Slot<T>; KEPT],
     /// The slots whose workspaces have large blocks.
@@ -99,15 +109,24 @@ impl<T: Send + Sync + 'static> Workspaces<T> {
         Arc::new(Workspaces { slots: std::array::from_fn(slot), large: 0.into(), watched_in: 0.into(), workers })
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn take(self: &Arc<Self>) -> Lease<'_, T> {
-        let fresh = || Box::leak(Kept::new(self.workers)).into();
-        for slot in &self.slots {
-            if let Some(held) = slot.take() {
-                return Lease { owner: self, slot: Some(slot), kept: NonNull::new(held).unwrap_or_else(fresh) };
-            }
+        match self.slots[0].take() {
+            Some(held) => self.lend(&self.slots[0], held),
+            None => self.take_another(),
         }
-        Lease { owner: self, slot: None, kept: fresh() }
+    }
+
+    #[inline(never)]
+    fn take_another(self: &Arc<Self>) -> Lease<'_, T> {
+        let found = self.slots[1..].iter().find_map(|slot| Some(self.lend(slot, slot.take()?)));
+        found.unwrap_or_else(|| Lease { owner: self, slot: None, kept: Kept::new(self.workers) })
+    }
+
+    /// `held` has just been taken from `slot`.
+    #[inline(always)]
+    fn lend<'a>(self: &'a Arc<Self>, slot: &'a Slot<T>, held: *mut Kept<T>) -> Lease<'a, T> {
+        Lease { owner: self, slot: Some(slot), kept: NonNull::new(held).unwrap_or_else(|| Kept::new(self.workers)) }
     }
 
     /// How many look-ups the shortcuts have answered for the cache.
@@ -216,19 +235,38 @@ impl<T: Send + Sync> Lease<'_, T> {
         &mut self,
         key: u64,
         generation: u64,
-        look_up: impl FnOnce() -> Result<Arc<T>>,
-    ) -> Result<(&mut Workspace, &T)> {
-        let (slot, Kept { shortcuts, workspace }) = (self.slot, self.kept());
-        // Fibonacci hashing: the multiplier is 2^64 over the golden ratio.
-        let place = &mut shortcuts[(key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - SHORTCUT_BITS)) as usize];
-        match (&*place, slot) {
-            (Some(known), Some(Slot { hits, .. })) if known.key == key && known.generation == generation => {
-                hits.store(hits.load(Relaxed) + 1, Relaxed);
-            }
-            _ => *place = Some(Shortcut { key, generation, compiled: look_up()? }),
+        look_up: impl FnOnce() -> Result<T>,
+    ) -> Result<(&mut Workspace, &mut T)> {
+        if self.shortcut(key, generation).is_some() {
+            self.count_hit();
+        } else {
+            self.kept().shortcuts[position(key)] = Some(Shortcut { key, generation, found: look_up()? });
         }
-        Ok((workspace, &place.as_ref().expect("it was found or filled").compiled))
+        let Kept { shortcuts, workspace } = self.kept();
+        Ok((workspace, &mut shortcuts[position(key)].as_mut().expect("it was found or filled").found))
     }
+
+    /// The same if there is a shortcut already. The caller [counts](Self::count_hit) it, if it serves.
+    #[inline(always)]
+    pub fn shortcut(&mut self, key: u64, generation: u64) -> Option<(&mut Workspace, &T)> {
+        let Kept { shortcuts, workspace } = self.kept();
+        let known =
+            shortcuts[position(key)].as_ref().filter(|known| known.key == key && known.generation == generation)?;
+        Some((workspace, &known.found))
+    }
+
+    #[inline(always)]
+    pub fn count_hit(&self) {
+        if let Some(Slot { hits, .. }) = self.slot {
+            hits.store(hits.load(Relaxed) + 1, Relaxed);
+        }
+    }
+}
+
+/// Where the shortcut for `key` is, by Fibonacci hashing: the multiplier is 2^64 over the golden ratio.
+#[inline(always)]
+fn position(key: u64) -> usize {
+    (key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - SHORTCUT_BITS)) as usize
 }
 
 impl<T: Send + Sync> Drop for Lease<'_, T> {
@@ -236,7 +274,7 @@ impl<T: Send + Sync> Drop for Lease<'_, T> {
     fn drop(&mut self) {
         let (owner, Some(slot)) = (self.owner, self.slot) else {
             // SAFETY: the workspace was boxed for this lease, and no slot takes it.
-            return drop(unsafe { Box::from_raw(self.kept.as_ptr()) });
+            return unsafe { Kept::free(self.kept) };
         };
         if owner.large.load(Relaxed) | self.workspace().large_need.get() as u64 != 0 {
             owner.after_launch(slot, self.workspace());

@@ -37,6 +37,7 @@ pub(super) fn provide(
     let partial_bytes = launch.reductions * PARTIAL_BYTES * MAX_CHUNKS;
     reserve(scratch, scratch_bytes, bindings)?;
     reserve(partials, partial_bytes, bindings)?;
+    bindings[seat].contexts.reserve(launch.needs.context_bytes)?;
     grant.workspace_bytes = grant.local_bytes + scratch_bytes + partial_bytes;
     grant.real_time = runtime.workers == 1 && !grant.allocates && bindings[seat].staged.is_empty();
     grant.is_elaborate = launch.grows || !bindings[seat].staged.is_empty();

@@ -35,7 +35,7 @@ pub(crate) use plan::{Choice, LaunchPlan};
 #[cfg(feature = "jit")]
 pub(crate) use regions::Region;
 pub(crate) use threaded::ThreadedLoop;
-pub(crate) use workspace::Workspace;
+pub(crate) use workspace::{Ticket, Workspace};
 
 use crate::cancel::CancelToken;
 use crate::data::Arg;
@@ -60,7 +60,7 @@ pub(crate) struct Brakes {
 /// Is told of some top-level statements that have run, and how long they took.
 pub(crate) type Observer<'a> = dyn FnMut(&[lanevm_isa::Stmt], Duration) + 'a;
 
-static NEVER_CANCELLED: AtomicBool = AtomicBool::new(false);
+pub(crate) static NEVER_CANCELLED: AtomicBool = AtomicBool::new(false);
 
 /// A compiled program's number, which no other in this process has, and the program.
 pub(crate) type Launched<'a> = (u64, &'a Program);
@@ -106,7 +106,7 @@ impl Runtime {
         Ok(Bound { code: program.code(), binding, workers: self.workers })
     }
 
-    /// Finds the memory for the plan that was [tried](Bound::suits) last. `single_call` gives the engine's answer for [`Frame`]'s method of that name.
+    /// Finds the memory for the plan that was [tried](Bound::suits) last. `prepare` gives the launch's direct calls.
     #[inline]
     pub fn provide(
         &self,
@@ -114,19 +114,44 @@ impl Runtime {
         (choice, plan): (Choice, &LaunchPlan),
         workspace: &mut Workspace,
         args: &[Arg],
-        single_call: impl FnOnce(&Frame) -> Option<u64>,
+        prepare: impl FnOnce(&Frame) -> Option<u8>,
     ) -> Result<()> {
         let seat = Workspace::seat(id);
         let binding = &mut workspace.bindings[seat];
         binding.extents.iter_mut().zip(&plan.extents).for_each(|(kept, &extent)| *kept = binding.words.extent(extent));
         memory::provide(self, program, plan, workspace, seat)?;
         let frame = Frame::new(plan, workspace, &workspace.bindings[seat], &self.pool, &NEVER_CANCELLED);
-        let single_call = single_call(&frame);
+        let direct_calls = prepare(&frame);
         let binding = &mut workspace.bindings[seat];
-        (binding.choice, binding.single_call) = (choice, single_call);
+        (binding.choice, binding.direct_calls) = (choice, direct_calls);
         binding.wrapped = self.hooks.long_launch.is_some() && hooks::may_be_long(plan, binding);
+        let has_chores = binding.wrapped || binding.grant.allocates || binding.grant.is_elaborate;
+        binding.bare_calls = direct_calls.filter(|_| !has_chores && plan.trims.is_empty() && plan.cleared.is_empty());
         binding.remember(id, program, args);
         Ok(())
+    }
+
+    /// As [`run`](Self::run), for a launch that has [bare calls](Workspace::bare_calls) and no timeout.
+    #[inline(always)]
+    pub unsafe fn run_bare<'a>(
+        &self,
+        (id, program): Launched,
+        plan: &'a LaunchPlan,
+        workspace: &'a mut Workspace,
+        brakes: &Brakes,
+        engine: impl FnOnce(&Frame) -> Result<(), Stop>,
+    ) -> Result<Finished<'a>> {
+        workspace.last_seat = Workspace::seat(id);
+        let binding = &workspace.bindings[Workspace::seat(id)];
+        let cancel = brakes.cancel.as_ref().map_or(&NEVER_CANCELLED, |token| &token.0);
+        let frame = || Frame::new(plan, workspace, binding, &self.pool, cancel);
+        match if cancel.load(Ordering::Relaxed) { Err(Stop::Interrupted) } else { engine(&frame()) } {
+            Ok(()) => Ok(Finished { plan, binding }),
+            Err(stop) => {
+                std::hint::cold_path();
+                Err(stop.into_error(program, &frame(), brakes, false))
+            }
+        }
     }
 
     /// Makes the frame and has `engine` run in it. The outputs that have no argument are added to `arrays`.

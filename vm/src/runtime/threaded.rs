@@ -85,13 +85,23 @@ impl ThreadedLoop {
         (Self::least_split_ns(frame) / iteration_ns) as u64
     }
 
-    /// Whether [`run`](Self::run) would do no more than call the body on `0..trips`.
+    /// All `trips` iterations, and the time that they are expected to take.
+    #[inline(always)]
+    fn whole(&self, frame: &Frame, trips: u64) -> (Chunk, f32) {
+        let mut whole = Chunk { ranges: [[0; 2]; MAX_SPLIT_LEVELS] };
+        whole.ranges[0][1] = trips;
+        let (values, value_of) = (&frame.binding.values, |reg| frame.integer(reg));
+        for ([_, end], (_, inner)) in whole.ranges[1..].iter_mut().zip(&self.threading.inner) {
+            *end = inner.at_entry(values, &value_of).expect("the distance between two i64 bounds fits");
+        }
+        (whole, trips as f32 * self.threading.work.at_entry(values, &value_of) * frame.needs.instruction_ns)
+    }
+
+    /// The chunk, if [`run`](Self::run) would do no more than call the body on one.
     #[cfg(feature = "jit")]
-    pub fn is_single_call(&self, frame: &Frame, trips: u64) -> bool {
-        self.reductions.is_empty()
-            && self.threading.inner.is_empty()
-            && self.threading.work.guesses().is_empty()
-            && (1..self.least_split_trips(frame)).contains(&trips)
+    pub fn as_one_call(&self, frame: &Frame, trips: u64) -> Option<Chunk> {
+        let (whole, total_ns) = self.whole(frame, trips);
+        (self.reductions.is_empty() && total_ns < Self::least_split_ns(frame)).then_some(whole)
     }
 
     /// Runs all `trips` iterations, and folds their reductions into the frame's registers. The frame must have every
@@ -101,13 +111,7 @@ impl ThreadedLoop {
         if trips == 0 {
             return Ok(());
         }
-        let mut whole = Chunk { ranges: [[0; 2]; MAX_SPLIT_LEVELS] };
-        whole.ranges[0][1] = trips;
-        let (values, value_of) = (&frame.binding.values, |reg| frame.integer(reg));
-        for ([_, end], (_, inner)) in whole.ranges[1..].iter_mut().zip(&self.threading.inner) {
-            *end = inner.at_entry(values, &value_of).expect("the distance between two i64 bounds fits");
-        }
-        let total_ns = trips as f32 * self.threading.work.at_entry(values, &value_of) * frame.needs.instruction_ns;
+        let (whole, total_ns) = self.whole(frame, trips);
         if total_ns >= Self::least_split_ns(frame) {
             return self.run_in_chunks(frame, &whole, total_ns, &body);
         }

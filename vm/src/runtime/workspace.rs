@@ -7,6 +7,7 @@ use super::retention::Usage;
 use super::signals::Signals;
 use crate::data::{Arg, Block};
 use crate::program::Program;
+use lanevm_isa::Decl;
 use std::cell::Cell;
 use std::sync::Arc;
 
@@ -16,6 +17,13 @@ const BINDINGS: usize = 16;
 /// A block above this size is [kept only while it is needed](super::retention). Allocators map one of this size by
 /// itself, so that it goes back to the system when it is freed.
 pub(super) const LARGE_BYTES: usize = 32 << 20;
+
+/// Stands for one binding of one workspace, as it was at some launch.
+#[derive(Clone, Copy)]
+pub(crate) struct Ticket {
+    seat: usize,
+    edition: u64,
+}
 
 pub(crate) struct Workspace {
     pub(super) bindings: [Binding; BINDINGS],
@@ -68,6 +76,27 @@ impl Workspace {
     pub fn recall(&mut self, kernel: u64, program: &Program, args: &[Arg]) -> Option<Choice> {
         let binding = &mut self.bindings[Workspace::seat(kernel)];
         binding.recall(kernel, program, args).then_some(binding.choice)
+    }
+
+    /// The kernel's direct calls, if they are all that its present launch takes.
+    #[inline(always)]
+    pub fn bare_calls(&self, kernel: u64) -> Option<u8> {
+        self.bindings[Workspace::seat(kernel)].bare_calls
+    }
+
+    /// How the kernel's last launch here was bound, which must be the last launch of all: a ticket for [`Self::contexts`], its
+    /// plan, and what each argument stands for.
+    pub fn describe(&self, kernel: u64) -> (Ticket, Choice, impl Iterator<Item = Option<Decl>>) {
+        let (seat, binding) = (Workspace::seat(kernel), &self.bindings[Workspace::seat(kernel)]);
+        (Ticket { seat, edition: binding.edition }, binding.choice, binding.arguments())
+    }
+
+    /// The [contexts](super::Frame::contexts) of a binding, for another launch, unless it has changed since the `ticket`.
+    #[inline(always)]
+    pub fn contexts(&mut self, ticket: Ticket) -> Option<*mut u8> {
+        self.last_seat = ticket.seat;
+        let binding = &self.bindings[ticket.seat % BINDINGS];
+        (binding.edition == ticket.edition).then(|| binding.contexts.as_ptr())
     }
 
     /// Records that the present launch has reserved `bytes`.

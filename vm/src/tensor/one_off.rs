@@ -2,15 +2,14 @@
 
 use super::{SHORT_AXIS, lower};
 use crate::cache::Key;
-use crate::compiled::Compiled;
 use crate::data::{Arg, element_count};
 use crate::error::{Error, Result, fail};
 use crate::program::Program;
+use crate::repeat::{Flat, OneOff};
 use crate::vm::Vm;
 use lanevm_graph::{Dim, Tensor};
 use lanevm_isa::{DType, MAX_RANK};
 use smallvec::SmallVec;
-use std::sync::Arc;
 
 type Sizes = SmallVec<[usize; MAX_RANK]>;
 
@@ -38,6 +37,15 @@ struct OneOffKey {
 }
 
 impl OneOffKey {
+    /// Without a `layout`, the arrays among `operands` have rank 1 and one length.
+    #[inline(always)]
+    fn new(operation: Operation, operands: &[Arg], layout: Option<Layout>) -> OneOffKey {
+        let (first, last, is_binary) = (&operands[0], &operands[operands.len() - 1], operands.len() == 2);
+        let weak = u8::from(first.is_weak()) | u8::from(is_binary && last.is_weak()) << 1;
+        let flat = Layout { rank: 1, present: [!weak & 1, u8::from(is_binary && weak & 2 == 0)], short: 0 };
+        OneOffKey { operation, types: [first.dtype, last.dtype], weak, layout: layout.unwrap_or(flat) }
+    }
+
     #[inline]
     fn packed(self) -> u64 {
         let OneOffKey { operation, types: [a, b], weak, layout: Layout { rank, present: [p, q], short } } = self;
@@ -140,35 +148,56 @@ fn bits(flags: impl Iterator<Item = bool>) -> u8 {
 impl Vm {
     /// `args` has the operands, then the output. In the caller's own code, most of this folds to a constant.
     #[inline(always)]
-    fn one_off<const N: usize>(&self, operation: Operation, mut args: [Arg; N]) -> Result<()> {
-        args.iter_mut().for_each(|arg| arg.name = None);
-        let [operands @ .., out] = &mut args[..] else { unreachable!("every operation has an output") };
-        let (types, weak) =
-            ([operands[0].dtype, operands[operands.len() - 1].dtype], bits(operands.iter().map(Arg::is_weak)));
-        let layout = if are_flat(operands, out) || flatten(operands, out) {
-            Layout { rank: 1, present: [!weak & 1, u8::from(operands.len() == 2 && weak & 2 == 0)], short: 0 }
-        } else {
-            arrange(operation.name(), operands, out)?
-        };
-        let ran = self.launch_one_off(OneOffKey { operation, types, weak, layout }, &args);
-        // Calling each one's destructor would be a tenth of a short launch.
-        if args.iter().all(Arg::owns_nothing) {
-            std::mem::forget(args);
+    fn one_off<const N: usize>(&self, operation: Operation, args: [Arg; N]) -> Result<()> {
+        if let Some(flat) = Flat::of(&args) {
+            let key = OneOffKey::new(operation, &args[..N - 1], None);
+            // SAFETY: all three are of `args`, which this call holds.
+            if unsafe { self.repeat_one_off(key.packed(), flat, std::array::from_fn::<_, N, _>(|at| args[at].word())) }
+            {
+                // Slices and numbers own nothing.
+                std::mem::forget(args);
+                return Ok(());
+            }
         }
-        ran
+        self.launch_one_off(operation, args)
+    }
+
+    /// As [`OneOff::repeat`], for the operation of this `key`.
+    #[inline(always)]
+    unsafe fn repeat_one_off<const N: usize>(&self, key: u64, flat: Flat, words: [u64; N]) -> bool {
+        if !OneOff::may_repeat(&self.1) {
+            return false;
+        }
+        let mut lease = self.0.workspaces.take();
+        let Some((workspace, known)) = lease.shortcut(key, self.0.cache.generation()) else { return false };
+        // SAFETY: the caller's promise.
+        let has_run = unsafe { known.repeat(workspace, flat, words) };
+        if has_run {
+            lease.count_hit();
+        }
+        has_run
     }
 
     #[inline(never)]
-    fn launch_one_off(&self, key: OneOffKey, args: &[Arg]) -> Result<()> {
+    fn launch_one_off<const N: usize>(&self, operation: Operation, mut args: [Arg; N]) -> Result<()> {
+        args.iter_mut().for_each(|arg| arg.name = None);
+        let [operands @ .., out] = &mut args[..] else { unreachable!("every operation has an output") };
+        let is_flat = are_flat(operands, out) || flatten(operands, out);
+        let layout = (!is_flat).then(|| arrange(operation.name(), operands, out)).transpose()?;
+        let (key, args) = (OneOffKey::new(operation, operands, layout), &args);
         let (mut lease, generation) = (self.0.workspaces.take(), self.0.cache.generation());
-        let (workspace, compiled) = lease.with_shortcut(key.packed(), generation, || self.find_one_off(key))?;
-        let ran = compiled.launch(self.machinery(), workspace, args, &self.1, &mut Vec::new(), None).map(drop);
-        ran.map_err(|error| Error::new(error.kind(), format!("{}: {error}", key.operation.name())))
+        let (workspace, known) = lease.with_shortcut(key.packed(), generation, || self.find_one_off(key))?;
+        let ran = known.compiled.launch(self.machinery(), workspace, args, &self.1, &mut Vec::new(), None).map(drop);
+        ran.map_err(|error| Error::new(error.kind(), format!("{}: {error}", key.operation.name())))?;
+        if let Some(flat) = Flat::of(args).filter(|_| is_flat) {
+            known.remember(workspace, flat);
+        }
+        Ok(())
     }
 
     #[cold]
-    fn find_one_off(&self, key: OneOffKey) -> Result<Arc<Compiled>> {
-        self.cached(&Key::OneOff(key.packed()), || key.program())
+    fn find_one_off(&self, key: OneOffKey) -> Result<OneOff> {
+        self.cached(&Key::OneOff(key.packed()), || key.program()).map(OneOff::new)
     }
 }
 

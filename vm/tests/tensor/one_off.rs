@@ -105,3 +105,55 @@ fn errors_name_the_operation() {
         assert!(error.kind() == kind && error.to_string().starts_with(message), "{error:?}");
     }
 }
+
+/// A call on slices like the last one takes a shorter way.
+#[test]
+fn a_repeated_call_notices_whatever_has_changed() {
+    let (a, b): (Vec<f32>, Vec<f32>) = (0..100_u8).map(|n| (f32::from(n), f32::from(n) * 0.5)).unzip();
+    for vm in vms() {
+        let mut out = [0.0_f32; 100];
+        for (start, len) in [(0, 70), (1, 70), (30, 70), (0, 3), (5, 3), (0, 0), (0, 0), (2, 70)] {
+            let part = start..start + len;
+            out.fill(-1.0);
+            vm.add(&a[part.clone()], &b[part.clone()], &mut out[part.clone()]).unwrap();
+            assert!((0..100).all(|at| out[at] == if part.contains(&at) { 1.5 * a[at] } else { -1.0 }), "{part:?}");
+            // This has the same key, but takes the long way.
+            vm.add(Arg::strided(&a, 0, [40], [2]).unwrap(), &b[..40], &mut out[..40]).unwrap();
+            assert_eq!(out[..40], Vec::from_iter(a[..40].iter().map(|a| 2.5 * a)));
+        }
+        for factor in [2_u8, 3, 4] {
+            vm.mul(&a, f32::from(factor), &mut out).unwrap();
+            assert_eq!(out[7], 7.0 * f32::from(factor));
+            let mut whole = [0; 2];
+            vm.mul(&[1, 5], i32::from(factor), &mut whole).unwrap();
+            assert_eq!(whole[1], 5 * i32::from(factor));
+        }
+
+        let token = lanevm::CancelToken::new();
+        token.cancel();
+        (0..2).for_each(|_| vm.sub(&a, &b, &mut out).unwrap());
+        let refusals = [
+            (vm.with_cancel(&token).sub(&a, &b, &mut out), ErrorKind::Cancelled),
+            (vm.sub(&a, &b[..99], &mut out), ErrorKind::Shape),
+            (vm.sub(&a, &b, &mut out[..99]), ErrorKind::Shape),
+        ];
+        refusals.into_iter().for_each(|(result, kind)| assert_eq!(result.unwrap_err().kind(), kind));
+        assert_eq!(vm.sub(&a, &b, &out).unwrap_err().kind(), ErrorKind::Argument);
+        vm.sub(&a, &b, &mut out).unwrap();
+        assert_eq!(vm.sub(&a, &b, &mut [0_i32; 100]).unwrap_err().kind(), ErrorKind::Type);
+    }
+}
+
+/// There are more operations than a workspace has bindings, so each loses its own to another.
+#[test]
+fn repeated_calls_take_turns_with_other_kernels() {
+    let (vm, x, mut out) = (Vm::new(), [1.0_f32, 2.0, 3.0], [0.0_f32; 3]);
+    for round in 0..40_u8 {
+        for _ in 0..2 {
+            vm.neg(&x, &mut out).unwrap();
+            assert_eq!(out, x.map(|x| -x));
+        }
+        vm.eval(&format!("x + {round}"), (("x", &x), ("out", &mut out))).unwrap();
+        assert_eq!(out, x.map(|x| x + f32::from(round)));
+    }
+}

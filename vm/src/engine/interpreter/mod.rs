@@ -40,6 +40,7 @@ impl Code {
     #[inline]
     pub fn needs(&self) -> Needs {
         Needs {
+            context_bytes: 0,
             scratch_bytes: self.scratch_bytes,
             private_lanes: PRIVATE_LANES,
             instruction_ns: INSTRUCTION_NS,

@@ -133,3 +133,36 @@ fn each_one_off_call_counts_as_a_look_up() {
         assert_eq!((stats.hits, stats.misses), (8, 2));
     }
 }
+
+/// Such a launch keeps the ports of its functions filled.
+#[test]
+fn a_launch_of_a_few_short_loops_sees_new_arguments_and_faults() {
+    let text = "
+        .program pick
+        .param scale f32
+        .in  x f32[n]
+        .in  at i64[n]
+        .out scaled f32[n]
+        .out picked f32[n]
+        LOOP.PAR i, n
+          LDG v, x[i]
+          MUL v, v, scale
+          STG scaled[i], v
+        END
+        LOOP.PAR i, n
+          LDG k, at[i]
+          LDG v, scaled[k]
+          STG picked[i], v
+        END";
+    for config in configs() {
+        let kernel = config.load(text);
+        for (scale, at) in [(1.0_f32, [0_i64, 1, 2, 3]), (2.0, [3, 3, 0, 1]), (2.0, [0, 4, 0, 0]), (5.0, [2, 1, 1, 0])]
+        {
+            let (x, mut scaled, mut picked) = (X.map(|x| x + scale).to_vec(), vec![0.0_f32; 4], vec![0.0_f32; 4]);
+            match kernel.run((scale, &x, &at, &mut scaled, &mut picked)) {
+                Ok(_) => assert_eq!(picked, at.map(|at| x[at as usize] * scale), "{}", config.name),
+                Err(error) => assert!(at[1] == 4 && error.to_string().contains("index 4"), "{}: {error}", config.name),
+            }
+        }
+    }
+}

@@ -1,5 +1,9 @@
 //! The native engines: they fill the ports of compiled functions from the frame, and call them.
 
+mod direct;
+
+pub(crate) use direct::LoneCall;
+
 use crate::runtime::{self, Chunk, Fault, Frame, Needs, Observer, Region, Stop, ThreadedLoop};
 use lanevm_isa::{Buf, Reg, Stmt, StmtId, StmtKind, Type};
 use lanevm_native::{Executable, FaultRecord, Launcher, Port, Sizer, Status, Unit};
@@ -87,6 +91,7 @@ pub(crate) struct Code {
     /// The room for any function's ports and a spare word, below its context.
     port_bytes: usize,
     scratch_bytes: usize,
+    calls: Vec<direct::Call>,
 }
 
 /// What a function's launcher and sizer work with.
@@ -130,7 +135,7 @@ impl Code {
         let threaded =
             |(id, unit)| Some(Threaded { id, function: Function::new(unit), runner: ThreadedLoop::new(plan, id)? });
         let loops: Vec<Threaded> = loops.into_iter().filter_map(threaded).collect();
-        let mut code = Code { steps: Vec::new(), loops, port_bytes, scratch_bytes };
+        let mut code = Code { steps: Vec::new(), loops, port_bytes, scratch_bytes, calls: Vec::new() };
         let steps = steps.into_iter().map(|step| match step {
             Given::Serial(unit) => Step::Serial(Box::new(Function::new(unit))),
             Given::Threaded(top) => {
@@ -145,6 +150,7 @@ impl Code {
             Given::Clear(buf) => Step::Clear(buf),
         });
         code.steps = steps.collect();
+        code.calls = code.direct_calls(plan);
         code
     }
 
@@ -152,6 +158,7 @@ impl Code {
     pub fn needs(&self) -> Needs {
         Needs {
             scratch_bytes: self.scratch_bytes,
+            context_bytes: self.direct_bytes(),
             private_lanes: lanevm_schedule::PRIVATE_LANES,
             instruction_ns: INSTRUCTION_NS,
             lane_granule: LANE_GRANULE,
@@ -170,25 +177,15 @@ impl Code {
         self.loops.partition_point(|threaded| threaded.id < id)
     }
 
-    /// The iterations of the program's only loop, if one call of its function is all that this launch takes.
-    pub fn single_call(&self, frame: &Frame) -> Option<u64> {
-        let ([Step::Threaded { top, .. }], [only]) = (&self.steps[..], &self.loops[..]) else { return None };
-        Some(trips(frame, *top))
-            .filter(|&trips| only.function.others.is_empty() && only.runner.is_single_call(frame, trips))
-    }
-
     /// The frame must have been made for this code's plan and [needs](Self::needs).
     #[inline(always)]
     pub unsafe fn run(&self, frame: &Frame) -> Result<(), Stop> {
-        let (Some(trips), [Threaded { function, .. }]) = (frame.single_call(), &self.loops[..]) else {
-            // SAFETY: the caller's promise.
-            return unsafe { self.run_steps(frame, &self.steps) };
-        };
-        let context = self.context(frame, Some(0));
-        // SAFETY: the caller's promise; the ports lie in the scratch, and this function has no partial results.
+        // SAFETY: the caller's promise.
         unsafe {
-            function.ranges[0].into_iter().zip([0, trips]).for_each(|(at, word)| context.offset(at).write(word));
-            function.call(frame, 0, context)
+            match frame.direct_calls() {
+                Some(wanted) => self.run_direct(frame, wanted),
+                None => self.run_steps(frame, &self.steps),
+            }
         }
     }
 
@@ -215,9 +212,8 @@ impl Code {
             frame.poll(0)?;
             match *step {
                 Step::Threaded { position, top, count } => {
-                    let trips = count.map_or_else(|| trips(frame, top), |hi| (frame.extent(hi) as i64).max(0) as u64);
                     // SAFETY: the caller's promise, and earlier steps have published the loop's registers.
-                    unsafe { self.run_threaded(frame, position, trips) }?;
+                    unsafe { self.run_threaded(frame, position, trips(frame, top, count)) }?;
                 }
                 // SAFETY: as above.
                 Step::Serial(ref function) => unsafe { self.call_with_others(frame, function, None) }?,
@@ -240,9 +236,7 @@ impl Code {
                 let context = self.context(frame, Some(worker));
                 // SAFETY: the caller's promise; the ports lie in this worker's scratch, and it alone has this chunk.
                 unsafe {
-                    for (&at, &word) in function.ranges.as_flattened().iter().zip(chunk.ranges.as_flattened()) {
-                        context.offset(at).write(word);
-                    }
+                    function.fill_ranges(chunk, context);
                     context.offset(function.partials).write(partials as u64);
                     if function.others.is_empty() {
                         function.call(frame, worker, context)
@@ -287,17 +281,46 @@ impl Code {
 }
 
 impl Function {
-    /// Fills the ports that any function may have, and calls it. The others must be filled, the frame must suit the
-    /// function's plan, and the scratch around `context` must be this thread's alone.
+    /// The ports around `context` must be this function's, and this thread's alone.
+    #[inline(always)]
+    unsafe fn fill_ranges(&self, chunk: &Chunk, context: *mut u64) {
+        for (&at, &word) in self.ranges.as_flattened().iter().zip(chunk.ranges.as_flattened()) {
+            // SAFETY: the caller's promise.
+            unsafe { context.offset(at).write(word) };
+        }
+    }
+
+    /// Fills the ports that any function may have. As for [`fill_ranges`](Self::fill_ranges).
+    #[inline(always)]
+    unsafe fn fill(&self, frame: &Frame, worker: usize, context: *mut u64) {
+        // SAFETY: the caller's promise.
+        let fill = |at: isize, word: u64| unsafe { context.offset(at).write(word) };
+        for &(at, reg) in &self.values {
+            fill(at, frame.word(reg));
+        }
+        for &(at, root) in &self.bases {
+            fill(at, frame.base(root, worker) as u64);
+        }
+        for (&at, flag) in self.stop_flags.iter().zip(frame.stop_flags(worker)) {
+            fill(at, flag.as_ptr() as u64);
+        }
+    }
+
+    /// Fills those ports, and calls the function. The others must be filled, the frame must suit the function's plan, and
+    /// the scratch around `context` must be this thread's alone.
     #[inline(always)]
     unsafe fn call(&self, frame: &Frame, worker: usize, context: *mut u64) -> Result<(), Stop> {
-        // SAFETY: the ports lie in the scratch.
-        let fill = |at: isize, word: u64| unsafe { context.offset(at).write(word) };
-        self.values.iter().for_each(|&(at, reg)| fill(at, frame.word(reg)));
-        self.bases.iter().for_each(|&(at, root)| fill(at, frame.base(root, worker) as u64));
-        self.stop_flags.iter().zip(frame.stop_flags(worker)).for_each(|(&at, flag)| fill(at, flag.as_ptr() as u64));
-        // SAFETY: the caller's promise, and now every port is filled.
-        match unsafe { self.unit.code.call(context.cast()) } {
+        // SAFETY: the caller's promise.
+        unsafe {
+            self.fill(frame, worker, context);
+            self.outcome(self.unit.code.call(context.cast()), context)
+        }
+    }
+
+    /// What it means that the function has just returned `status` in `context`.
+    #[inline]
+    unsafe fn outcome(&self, status: Status, context: *mut u64) -> Result<(), Stop> {
+        match status {
             Status::Done => Ok(()),
             Status::Fault => {
                 // SAFETY: the scratch starts with the record, which the function has filled.
@@ -310,12 +333,14 @@ impl Function {
     }
 }
 
-/// The iterations of the loop at position `top` of the program's body.
-#[inline(never)]
-fn trips(frame: &Frame, top: usize) -> u64 {
-    frame.plan.code.body[top]
-        .as_loop()
-        .map_or(0, |looped| looped.trips(frame.index(&looped.lo), frame.index(&looped.hi)))
+/// The iterations of the loop at position `top` of the program's body, which are `count` if it has one.
+#[inline]
+fn trips(frame: &Frame, top: usize, count: Option<Extent>) -> u64 {
+    let evaluate = || {
+        let looped = frame.plan.code.body[top].as_loop();
+        looped.map_or(0, |looped| looped.trips(frame.index(&looped.lo), frame.index(&looped.hi)))
+    };
+    count.map_or_else(evaluate, |hi| (frame.extent(hi) as i64).max(0) as u64)
 }
 
 fn local_bytes(frame: &Frame, buf: Buf) -> usize {

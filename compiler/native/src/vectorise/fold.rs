@@ -116,6 +116,25 @@ impl<'a> Vectoriser<'a> {
 
     /// Runs iterations `from..to` with their reductions. A threaded loop's function leaves those as partial results.
     pub(super) fn whole_loop(&mut self, run: Run<'a>, from: Value, to: Value) {
+        let folds = self.ordered_reductions(run);
+        let Some(analysis) = self.short_fold_lanes(run, &folds) else { return self.any_length(run, from, to) };
+        let short = |this: &mut Self| {
+            let before: Vec<Val> = folds.iter().map(|fold| this.get(fold.reg)).collect();
+            let slots = this.short_fold(run, analysis, [from, to], &folds);
+            for ((fold, before), slots) in folds.iter().zip(before).zip(slots) {
+                this.conclude(fold, before, vec![slots]);
+            }
+        };
+        if self.plan.of_loop(run.stmt.id).most_trips <= FOLD_BLOCK {
+            return short(self);
+        }
+        let (count, longer) = (self.b.sub(to, from), self.b.word(FOLD_BLOCK as i64 + 1));
+        let (is_short, vars) =
+            (self.b.below(count, longer), Vec::from_iter(folds.iter().map(|fold| Var::Reg(fold.reg))));
+        self.either(is_short, Scope::Branch, &vars, short, |this| this.any_length(run, from, to));
+    }
+
+    fn any_length(&mut self, run: Run<'a>, from: Value, to: Value) {
         let plan = self.plan.of_loop(run.stmt.id);
         let outlined = self.nest.levels.first() == Some(&run.stmt.id);
         for &(reg, op) in plan.reductions.iter().filter(|_| outlined) {

@@ -12,7 +12,13 @@ use lanevm_isa::analysis::{FOLD_BLOCK, FOLD_SLOTS, Lanes};
 use lanevm_isa::{Op, RedOp, Reg, StmtKind, Type};
 use lanevm_schedule::Shape;
 
-fn vector<'a>(shape: &Shape, analysis: &'a Lanes, lanes: u8, overhang: bool, can_fail: bool) -> Option<Vector<'a>> {
+pub(super) fn vector<'a>(
+    shape: &Shape,
+    analysis: &'a Lanes,
+    lanes: u8,
+    overhang: bool,
+    can_fail: bool,
+) -> Option<Vector<'a>> {
     let mask = Ty { elem: Type::Bool, lanes, width: shape.width }.mask();
     Some(Vector { analysis, mask, overhang, can_fail: can_fail && lanes > 1 })
 }
@@ -77,7 +83,7 @@ impl<'a> Vectoriser<'a> {
     }
 
     /// Emits a loop with these lanes. Each lane folds the reductions that need no order into a value of its own.
-    fn stage(
+    pub(super) fn stage(
         &mut self,
         run: Run<'a>,
         folds: &[Fold],
@@ -210,6 +216,15 @@ impl<'a> Vectoriser<'a> {
         results[0]
     }
 
+    /// The mask of the first `count` lanes. That is fewer than the main loop takes at once, so it fits any lane.
+    pub(super) fn first_lanes(&mut self, count: Value) -> Value {
+        let mask = self.vector_type(Type::Bool);
+        let counts = Ty::new(width_type(mask), mask.lanes);
+        let narrow = self.b.convert(count, counts.elem);
+        let (numbers, limits) = (self.b.pure(Inst::Ramp(1), counts), self.b.splat(narrow, counts));
+        self.b.lt(numbers, limits)
+    }
+
     /// Runs iterations `from..to`, of which there is one at least.
     fn masked_tail(&mut self, run: Run<'a>, [from, to]: [Value; 2], folds: &[Fold], carried: Vec<Var>) {
         let mask = self.vector_type(Type::Bool);
@@ -217,11 +232,8 @@ impl<'a> Vectoriser<'a> {
         let open = self.b.begin_passes(self.plan.of_loop(run.stmt.id).most_trips <= mask.lanes.into(), &initial);
         let first = open.carried[0];
         self.scatter(&carried, &open.carried[1..]);
-        // Fewer iterations are left than the main loop takes at once, so the count fits any lane.
-        let (left, counts) = (self.b.sub(to, first), Ty::new(width_type(mask), mask.lanes));
-        let narrow = self.b.convert(left, counts.elem);
-        let (numbers, limits) = (self.b.pure(Inst::Ramp(1), counts), self.b.splat(narrow, counts));
-        let running = self.b.lt(numbers, limits);
+        let left = self.b.sub(to, first);
+        let running = self.first_lanes(left);
         (self.lanes.mask, self.lanes.tail) = (Some(running), Some([running, left]));
         let numbers = self.lane_numbers(first);
         self.folded_iteration(run, numbers, folds, |this, fold, value| this.fold_into_slot(fold, first, value));

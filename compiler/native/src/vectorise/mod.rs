@@ -23,6 +23,7 @@ mod math;
 mod outline;
 mod poll;
 mod predicate;
+mod short_fold;
 mod value;
 mod wrap;
 

@@ -228,6 +228,8 @@ impl Plan {
             true if target.avx512 && maskable && !heavy && plan.reductions.is_empty() => {
                 (width / least_width).clamp(1, 4)
             }
+            // So many sums side by side hide their own latency.
+            true if target.avx512 && folds >= MIN_CHAINS => 1,
             // With little to do between its accesses, a loop has no latency to hide, and a spill is one more access.
             true if !heavy && plan.reductions.is_empty() && 4 * (live + 1) > registers => {
                 if 2 * (live + 1) <= registers { 2 } else { 1 }
@@ -252,7 +254,10 @@ impl Plan {
         // A piece that did not fill the main loop would run one iteration at a time.
         let in_small_pieces = plan.threading.is_some() && plan.most_trips < MIN_WHOLE_PIECES && !straight;
         let most = if in_small_pieces && !masked_tail { most.min(FOLD_SLOTS) } else { most };
-        let most = most.min(1 << plan.most_trips.clamp(2, most as u64).ilog2());
+        // Under a mask register, so few iterations take one pass, and not a whole vector and then a tail.
+        let is_one_pass = target.avx512 && maskable && plan.most_trips < FOLD_SLOTS as u64;
+        let trips = if is_one_pass { plan.most_trips.next_power_of_two() } else { plan.most_trips };
+        let most = most.min(1 << trips.clamp(2, most as u64).ilog2());
         // A short run whose length the data gives would seldom reach the main loop.
         let most = if plan.is_irregular && plan.most_trips <= MAX_SHORT_RUN && width <= 2 {
             most.min(SHORT_RUN_LANES)
@@ -268,7 +273,11 @@ impl Plan {
             fills_registers: lanes * width >= register_bytes,
             copies: if folds > 0 { FOLD_SLOTS.div_ceil(lanes) as u8 } else { 1 },
             pairs_blocks: chains < MIN_CHAINS && cost <= MAX_PAIRED_COST && straight && !can_fail,
-            tail_lanes: if masked_tail { one_register as u8 } else { 1 },
+            tail_lanes: match masked_tail {
+                true if is_one_pass => lanes as u8,
+                true => one_register as u8,
+                false => 1,
+            },
             least_trips: if plan.is_irregular && straight && folds == 0 && !private {
                 one_register.min(SHORT_RUN_LANES) as u8
             } else {

@@ -28,6 +28,26 @@ struct Region {
     guards: Vec<Poly>,
 }
 
+fn same(a: &[Poly], b: &[Poly]) -> bool {
+    a.len() == b.len() && a.iter().zip(b).all(|(a, b)| a.same(b))
+}
+
+impl Region {
+    /// Takes in `next`, if that starts where this ends along one axis and is otherwise the same, as the rows of a tile are.
+    fn extend_by(&mut self, next: &Region) -> bool {
+        let differs = |(own, other): &(&mut Interval, &Interval)| {
+            !same(&own.starts, &other.starts) || !same(&own.ends, &other.ends)
+        };
+        let mut differing = self.axes.iter_mut().zip(&next.axes).filter(differs);
+        let (Some((own, other)), None) = (differing.next(), differing.next()) else { return false };
+        let follows = own.ends.len() == 1 && same(&own.ends, &other.starts) && same(&self.guards, &next.guards);
+        if follows {
+            own.ends.clone_from(&other.ends);
+        }
+        follows
+    }
+}
+
 struct Regions<'a> {
     uses: &'a Uses<'a>,
     symbols: &'a Symbols,
@@ -56,7 +76,16 @@ impl Regions<'_> {
             }
             _ => Vec::new(),
         });
-        regions.take(MAX_REGIONS).collect()
+        let mut joined: Vec<Region> = Vec::new();
+        for region in regions {
+            if !joined.last_mut().is_some_and(|last| last.extend_by(&region)) {
+                if joined.len() == MAX_REGIONS {
+                    break;
+                }
+                joined.push(region);
+            }
+        }
+        joined
     }
 
     /// What a loop stores, each of whose iterations stores `region`.

@@ -15,7 +15,7 @@ mod sort;
 
 pub use blocks::{Length, Matrices, digits};
 pub use columns::{fold_columns, scan_columns};
-pub use matmul::{Product, Right, matmul, panel_width};
+pub use matmul::{Needed, Product, Right, Tiling, matmul, panel_width};
 pub use scan::{Compressor, Scanner};
 pub use search::{Extreme, Line, Part, Pass, Window, fold_until_decided};
 pub use sort::{Order, Sorter};

@@ -43,7 +43,7 @@ pub use error::{Cause, GraphError, place};
 pub use graph::{Graph, NodeId};
 pub use labels::Labels;
 pub use layout::Layout;
-pub use node::{Affine, AxisSet, Node, Primitive, Sorting};
+pub use node::{Affine, AxisSet, Hints, Node, Primitive, Sorting};
 pub use ops::Pad;
 pub use parse::{
     Assumptions, Bounds, Form, Given, SHORT_AXIS, Translation, input_names, parameters, parse, specialise,

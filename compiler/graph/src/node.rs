@@ -57,7 +57,7 @@ pub enum Primitive {
     /// The products of two stacks of float matrices, which have one shape but for their last two axes. The node has the
     /// stack's axes, and then any that hold each product's elements in row-major order. Only the left
     /// matrices may have a side of the fixed length 1: their rows.
-    Product,
+    Product(Hints),
     /// The source, which is best stored in this order of its axes, as is what is computed from it. If it is a view, it
     /// is copied.
     Dense,
@@ -124,6 +124,25 @@ pub struct Affine {
     pub start: Dim,
     /// Axes of the view, in rising order, each with its step. No step is 0, and no axis has the fixed length 1.
     pub steps: SmallVec<[(u8, i64); 1]>,
+}
+
+/// What the loops of a [`Primitive::Product`] are tuned for. They give the same bits for any other sizes. A hint about a
+/// length that is neither fixed nor has an example is false.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Hints {
+    /// The result has more than one row.
+    pub several_rows: bool,
+    /// A row of the result fits a cache line.
+    pub narrow: bool,
+    /// The left matrix has so few rows or terms that no layout of it repays a copy.
+    pub thin_left: bool,
+    /// The right matrix is so small, so thin or so seldom read that a copy of its rows would not be repaid.
+    pub thin_right: bool,
+    /// The result is square, and has so many rows and terms that half of it is worth skipping, if it is symmetric.
+    pub large_square: bool,
+    /// Unlike the others, this is a promise: nothing uses the columns after a row's number plus this. Rows are numbered
+    /// on through the last axis of the stack. The node has unspecified values there.
+    pub last_diagonal: Option<i64>,
 }
 
 /// The order of a [`Primitive::Sort`]. NaN is above all numbers.

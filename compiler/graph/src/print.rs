@@ -1,6 +1,6 @@
 //! The text form of a graph: a line for each node, and then for each check, result and update.
 
-use crate::{Affine, Atom, Dim, Formula, Graph, NodeId, Primitive};
+use crate::{Affine, Atom, Dim, Formula, Graph, Hints, NodeId, Primitive};
 use rustc_hash::FxHashMap;
 use std::fmt;
 
@@ -65,7 +65,8 @@ impl Printer {
             Primitive::Reduce(op, axes) => {
                 format!("reduce.{}(axes=[{}])", lower(op.op()), list(axes.iter().map(|axis| axis.to_string())))
             }
-            Primitive::Product => "matmul".into(),
+            Primitive::Product(Hints { last_diagonal: Some(last), .. }) => format!("matmul[up to diagonal {last}]"),
+            Primitive::Product(_) => "matmul".into(),
             Primitive::Dense => "dense".into(),
             Primitive::Carried { serial, state } => {
                 let own = number(&mut self.loops, *serial);

@@ -83,7 +83,7 @@ fn node<S>(node: &Node<S>, sources: &[&Node<S>]) -> Verdict {
             let kept = source.shape.iter().enumerate().filter(|kept| kept.0 != usize::from(axis)).map(|kept| kept.1);
             *ty == Type::I64 && usize::from(axis) < source.shape.len() && kept.eq(shape.iter())
         }
-        (Primitive::Product, [left, right]) => match (&left.shape[..], &right.shape[..]) {
+        (Primitive::Product(_), [left, right]) => match (&left.shape[..], &right.shape[..]) {
             ([stack @ .., _, terms], [other_stack @ .., other_terms, _]) => {
                 ty.is_float() && [left.ty, right.ty] == [*ty; 2] && (stack, terms) == (other_stack, other_terms)
             }

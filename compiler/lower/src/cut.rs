@@ -65,7 +65,9 @@ fn repeats(graph: &Graph, user: &Node<NodeId>, position: usize) -> bool {
     match &user.primitive {
         Primitive::View(view) => long_axes(user) > view.iter().filter(|subscript| !subscript.steps.is_empty()).count(),
         Primitive::Reshape | Primitive::Concatenate(_) | Primitive::Outcome(_) => false,
-        Primitive::Product => position == 1 && graph[user.sources[0]].shape[source.shape.len() - 2].size() != Some(1),
+        Primitive::Product(_) => {
+            position == 1 && graph[user.sources[0]].shape[source.shape.len() - 2].size() != Some(1)
+        }
         Primitive::Scatter(_) => position > 0 && long_axes(&graph[user.sources[1]]) > long_axes(source),
         _ => long_axes(user) > long_axes(source),
     }
@@ -150,7 +152,7 @@ pub(crate) fn cuts(graph: &Graph, recomputed: &[NodeId], budget: &Budget) -> Cut
         .chain(graph.checks.iter().map(|check| check.1))
         .for_each(|id| users[id.index()] = Users::One(id.index()));
     // A tile loads each element of a left operand many times over, so that is in memory, where it was computed.
-    for product in graph.nodes.iter().filter(|node| node.primitive == Primitive::Product) {
+    for product in graph.nodes.iter().filter(|node| matches!(node.primitive, Primitive::Product(_))) {
         let source = behind_moves(graph, product.sources[0], budget);
         required[source.index()] |= !graph[source].sources.is_empty();
     }

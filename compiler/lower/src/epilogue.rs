@@ -12,7 +12,8 @@ const MAX_NODES: usize = 64;
 /// Of several such, it is the last.
 pub(crate) fn epilogues(graph: &Graph, roots: &[bool]) -> FxHashMap<NodeId, NodeId> {
     let ids = (0..graph.nodes.len() as u32).map(NodeId);
-    let products: Vec<NodeId> = ids.clone().filter(|&id| graph[id].primitive == Primitive::Product).collect();
+    let products: Vec<NodeId> =
+        ids.clone().filter(|&id| matches!(graph[id].primitive, Primitive::Product(_))).collect();
     let (mut found, mut users) =
         (FxHashMap::default(), vec![Vec::new(); if products.is_empty() { 0 } else { roots.len() }]);
     for id in ids.filter(|_| !products.is_empty()) {

@@ -2,10 +2,13 @@
 
 use super::split::{SHORT, Split, TALL, rest};
 use super::terms::{Stretch, Terms};
-use super::{Product, Right};
+use super::{Product, Right, Tiling};
 use crate::blocks::{Length, Matrices, Span, size};
 use crate::code::Code;
 use lanevm_isa::{Buf, BufferKind, Builder, Op, Reg, Scalar, SizeOp};
+
+/// The fewest columns that the back end loads as a transposed tile.
+const TURNED: i64 = 4;
 
 pub(super) struct Copier<'a> {
     pub product: &'a Product,
@@ -29,13 +32,13 @@ impl Copier<'_> {
 
     /// The right operand's panels from `first` on, as `[panel, run, term, lane]`, with zeros past its last column.
     pub fn panels(&self, b: &mut Builder, first: Reg, matrices: &mut dyn Matrices) -> Buf {
-        let (Product { ty, columns, right, .. }, each) = (self.product, self.split.across.each);
-        let width = Length::Fixed(self.product.width);
+        let (Product { ty, columns, tiling: Tiling { right, .. }, .. }, each) = (self.product, self.split.across.each);
+        let width = Length::Fixed(self.product.tiling.width);
         let shape = [each, self.terms.runs.each, self.terms.run.each, width].map(Into::into).into();
         let panels = b.buffer("panels", *ty, shape, BufferKind::Local);
         let full = self.split.full;
         let regular = matches!((*columns, full, each), (Length::Fixed(n), Length::Fixed(full), Length::Fixed(each))
-            if n % self.product.width == 0 && full % each == 0);
+            if n % self.product.tiling.width == 0 && full % each == 0);
         let (whole, full) = (each.register(b), full.register(b));
         let whole = if regular {
             whole
@@ -83,7 +86,7 @@ impl Copier<'_> {
 
     /// Copies the columns after the last full panel, if they are among those from the panel `first` on.
     fn last_columns(&self, b: &mut Builder, panels: Buf, first: Reg, matrices: &mut dyn Matrices) {
-        let (Split { across, full, .. }, width) = (*self.split, self.product.width);
+        let (Split { across, full, .. }, width) = (*self.split, self.product.tiling.width);
         let [from, to] = rest(b, first, across.each, 1, [full, across.total]);
         b.for_each("among_all", false, from, to, 1, |b, among_all| {
             let (panel, start) =
@@ -96,10 +99,24 @@ impl Copier<'_> {
                 b.store(panels, [panel, run, at, lane], value);
             };
             let columns = Span { start, count };
-            match self.product.right {
-                Right::Columns => columns.each(b, false, |b, lane, column| {
-                    self.each_term(b, |b, at, term| copy(b, at, term, [lane, column]))
-                }),
+            match self.product.tiling.right {
+                Right::Columns => {
+                    let groups = b.binary("groups", Op::Div, count, TURNED);
+                    b.for_each("group", false, 0, groups, 1, |b, group| {
+                        let before = b.binary("before", Op::Mul, group, TURNED);
+                        b.for_each("own", true, 0, TURNED, 1, |b, own| {
+                            let lane = b.binary("lane", Op::Add, before, own);
+                            let column = b.binary("column", Op::Add, start, lane);
+                            self.each_term(b, |b, at, term| copy(b, at, term, [lane, column]));
+                        });
+                    });
+                    let done = b.binary("done", Op::Mul, groups, TURNED);
+                    b.update(done, Op::Max, 0);
+                    b.for_each("lane", false, done, count, 1, |b, lane| {
+                        let column = b.binary("column", Op::Add, start, lane);
+                        self.each_term(b, |b, at, term| copy(b, at, term, [lane, column]));
+                    });
+                }
                 _ => self.each_term(b, |b, at, term| {
                     columns.each(b, true, |b, lane, column| copy(b, at, term, [lane, column]))
                 }),

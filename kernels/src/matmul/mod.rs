@@ -7,20 +7,21 @@
 
 mod copy;
 mod split;
+mod symmetric;
 mod terms;
 mod tiles;
 mod vector;
 
 use crate::blocks::{Length, Matrices, size};
-use lanevm_isa::{Builder, SizeOp, Type};
+use lanevm_isa::{Builder, Reg, SizeOp, Type};
 use lanevm_target::{LINE_BYTES, Target};
 use terms::Terms;
 
-/// The columns of a panel, for a product of this type that has so many `columns`, if that is known. A tile's row is one
-/// cache line, or two registers of 512 bits unless one holds all the columns. Either shape runs anywhere.
-pub fn panel_width(target: &Target, ty: Type, columns: Option<usize>) -> usize {
+/// The columns of a panel, for a product of this type. A tile's row is one cache line, or two registers of 512 bits unless
+/// the result is so `narrow` that one holds all its columns. Either shape runs anywhere.
+pub fn panel_width(target: &Target, ty: Type, narrow: bool) -> usize {
     let line = LINE_BYTES / ty.bytes();
-    if target.avx512 && columns.is_none_or(|columns| columns > line) { 2 * line } else { line }
+    if target.avx512 && !narrow { 2 * line } else { line }
 }
 
 /// How a product's right operand is read.
@@ -28,10 +29,41 @@ pub fn panel_width(target: &Target, ty: Type, columns: Option<usize>) -> usize {
 pub enum Right {
     /// Its rows are contiguous.
     Rows,
+    /// The same, and tiles read it where it lies. The last has lanes for its own columns only, so it takes masked loads.
+    InPlace,
     /// Its columns are contiguous.
     Columns,
     /// It is in panels already, with zeros after its last column.
     Packed,
+}
+
+/// The choices in a product's loops. None changes a bit of the result.
+#[derive(Clone, Copy, Debug)]
+pub struct Tiling {
+    /// Whether the left operand is copied in blocks. It then has one axis each way, and contiguous columns.
+    pub copies_left: bool,
+    /// How the right operand is read.
+    pub right: Right,
+    /// The [columns of a panel](panel_width).
+    pub width: i64,
+    /// Whether a product of one row gets loops of its own.
+    pub streams_one_row: bool,
+    /// Whether tiles hand over their results from the registers. That takes masked stores, and seven copies of the code that
+    /// takes a result.
+    pub stores_tiles: bool,
+    /// Whether one operand is the other's transpose, so that the result below the diagonal is a copy.
+    pub symmetric: bool,
+}
+
+/// The columns of each row that have to be right. The others get any value.
+#[derive(Clone, Copy, Debug)]
+pub enum Needed {
+    /// Every one.
+    All,
+    /// Those from the row's number on. The others may get none at all.
+    Upper,
+    /// Those up to the row's number plus this.
+    UpTo(Reg),
 }
 
 /// What a product's loops depend on.
@@ -45,34 +77,38 @@ pub struct Product {
     pub terms: Vec<Length>,
     /// Of the result.
     pub columns: Length,
-    /// Whether the left operand's columns are contiguous. It then has one axis each way, and is copied in blocks.
-    pub transposed: bool,
-    /// How the right operand is read.
-    pub right: Right,
-    /// The [columns of a panel](panel_width).
-    pub width: i64,
+    /// How its loops are arranged.
+    pub tiling: Tiling,
+    /// The part of the result that is used.
+    pub needed: Needed,
 }
 
 impl Product {
+    fn copies_right(&self) -> bool {
+        matches!(self.tiling.right, Right::Rows | Right::Columns)
+    }
+
     /// The panels that have so many bytes in each term.
     fn panels_in(&self, bytes: i64) -> i64 {
-        bytes / (self.width * self.ty.bytes() as i64)
+        bytes / (self.tiling.width * self.ty.bytes() as i64)
     }
 }
 
 /// Writes the product. Its bits depend on the axes along the terms, and on nothing else here.
 pub fn matmul(b: &mut Builder, product: &Product, matrices: &mut dyn Matrices) {
     use SizeOp::{Max, Min, Mul, Sub};
+    if product.tiling.symmetric {
+        return symmetric::write(b, product, matrices);
+    }
     let (rows, terms) = (Length::product(b, "rows", &product.rows), Terms::new(b, &product.terms));
     // One row would use a fraction of a tile, and copy a panel to read it once. Columns need that copy anyway.
-    let tiled = match product.right {
-        Right::Columns => rows,
-        _ => Length::of(b, "tiled_rows", size(Min, rows, size(Mul, 2, size(Max, 0, size(Sub, rows, 1))))),
-    };
+    let streams = product.tiling.streams_one_row && product.tiling.right != Right::Columns;
+    let but_one = || size(Min, rows, size(Mul, 2, size(Max, 0, size(Sub, rows, 1))));
+    let tiled = if streams { Length::of(b, "tiled_rows", but_one()) } else { rows };
     if tiled.may(|rows| rows > 0) {
         tiles::write(b, product, tiled, &terms, matrices);
     }
-    if product.right != Right::Columns && rows.may(|rows| rows == 1) {
+    if streams && rows.may(|rows| rows == 1) {
         vector::write(b, product, [tiled, rows], &terms, matrices);
     }
 }

@@ -63,22 +63,22 @@ pub(super) fn evenly(b: &mut Builder, total: Length, wanted: Size, longest: i64)
 
 impl Split {
     pub fn new(b: &mut Builder, product: &Product, rows: Length, terms: &Terms) -> Split {
-        let panels = Length::of(b, "panels", ceiling(product.columns, product.width));
+        let panels = Length::of(b, "panels", ceiling(product.columns, product.tiling.width));
         let depth = size(Max, 1, size(Mul, terms.runs.each, terms.run.each));
         let fitting = Length::of(b, "fitting", size(Div, product.panels_in(MOST_PANEL_BYTES), depth));
         let strips = Length::of(b, "strips", ceiling(rows, TALL));
-        let least = if product.right == Right::Packed { LEAST_PACKED_STRIPS } else { LEAST_STRIPS };
-        let most = if product.transposed { MOST_COPIED_STRIPS } else { MOST_STRIPS };
+        let least = if product.copies_right() { LEAST_STRIPS } else { LEAST_PACKED_STRIPS };
+        let most = if product.tiling.copies_left { MOST_COPIED_STRIPS } else { MOST_STRIPS };
 
         // A thread that takes whole rows finds those of the layer before in its own cache, but reads all the weights.
-        let tasks = match product.right {
+        let tasks = match product.tiling.right {
             Right::Packed => {
                 let is_tall = size(Min, 1, size(Div, size(Mul, TALL_ENOUGH, rows), size(Max, 1, product.columns)));
                 size(Div, ENOUGH_TASKS, size(Max, 1, size(Mul, is_tall, size(Div, strips, least))))
             }
             _ => ENOUGH_TASKS.into(),
         };
-        let tasks = if product.transposed {
+        let tasks = if product.tiling.copies_left {
             let too_few_rows = size(Sub, 2, size(Div, strips, 2 * LEAST_HALF_STRIPS));
             size(Min, tasks, size(Max, too_few_rows, size(Div, panels, product.panels_in(LEAST_COPIED_ROW_BYTES))))
         } else {
@@ -96,7 +96,7 @@ impl Split {
         let spare = Length::of(b, "spare_rows", size(Sub, size(Mul, TALL, strips), rows));
         let is_one = size(Min, spare, size(Max, 0, size(Sub, 2, spare)));
         let short = size(Add, size(Div, spare, TALL - SHORT), size(Mul, 2, is_one));
-        let width = product.width;
+        let width = product.tiling.width;
         let full = Length::of(b, "full_panels", size(Div, product.columns, width));
         let wide = Length::of(
             b,

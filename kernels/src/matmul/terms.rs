@@ -9,7 +9,7 @@ use lanevm_isa::{Builder, Op, Reg, SizeOp};
 
 /// The most terms in a stretch: a 3x3 window of 64 channels. A strip then takes under half of the first-level cache.
 /// It decides the roundings, so it is the same on every machine.
-const LONGEST: i64 = 576;
+pub(super) const LONGEST: i64 = 576;
 
 /// An axis that is cut into `count` blocks of `each`, of which the last may be shorter.
 #[derive(Clone, Copy)]

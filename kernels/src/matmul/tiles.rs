@@ -2,8 +2,8 @@
 
 use super::copy::Copier;
 use super::split::{SHORT, Split, TALL, rest};
-use super::terms::{Stretch, Term, Terms};
-use super::{Product, Right};
+use super::terms::{LONGEST, Stretch, Term, Terms};
+use super::{Needed, Product, Right};
 use crate::blocks::{Length, Matrices, Span, digits, extent, size};
 use crate::code::Code;
 use lanevm_isa::{Buf, BufferKind, Builder, Index, Op, Operand, Reg, SizeOp};
@@ -18,6 +18,7 @@ struct Carried {
 
 /// The rows of some tiles.
 struct Strip {
+    rows: Span,
     /// The first row's position in the task's block.
     within: Reg,
     /// The digits of each row of the tiles. Those past the last row repeat it.
@@ -40,12 +41,12 @@ struct Task<'a> {
     copies: [Option<Buf>; 2],
     carried: Option<Carried>,
     /// The sums of one strip, between the registers and the epilogue, which so runs along whole rows.
-    finished: Buf,
+    finished: Option<Buf>,
 }
 
 pub(super) fn write(b: &mut Builder, product: &Product, rows: Length, terms: &Terms, matrices: &mut dyn Matrices) {
     use SizeOp::{Add, Min, Mul, Sub};
-    let (split, width) = (&Split::new(b, product, rows, terms), product.width);
+    let (split, width) = (&Split::new(b, product, rows, terms), product.tiling.width);
     let needed = Length::of(b, "carried", size(Min, 1, size(Sub, terms.stretches, 1)));
     let breadth = Length::of(b, "breadth", size(Mul, width, split.across.each));
     let height = Length::of(b, "height", size(Mul, TALL, split.down.each));
@@ -55,34 +56,47 @@ pub(super) fn write(b: &mut Builder, product: &Product, rows: Length, terms: &Te
                 let shape = vec![extent(b, size(Mul, needed, size(Add, height, SHORT))), breadth.into()];
                 Carried { sums: b.buffer("sums", product.ty, shape, BufferKind::Local), needed }
             });
-            let finished = b.buffer("strip", product.ty, vec![TALL.into(), breadth.into()], BufferKind::Local);
+            let finished = (!product.tiling.stores_tiles)
+                .then(|| b.buffer("strip", product.ty, vec![TALL.into(), breadth.into()], BufferKind::Local));
             let block = Span::block(b, down, height, rows);
             let panels = Span::block(b, across, split.across.each, split.across.total);
             let columns = Span::block(b, across, breadth, product.columns);
-            terms.each_stretch(b, |b, stretch| {
-                let copier = Copier { product, split, terms, stretch };
-                let copies = [
-                    product.transposed.then(|| copier.strips(b, block, matrices)),
-                    (product.right != Right::Packed).then(|| copier.panels(b, panels.start, matrices)),
-                ];
-                let mut task = Task {
-                    product,
-                    split,
-                    terms,
-                    stretch,
-                    matrices,
-                    top: block.start,
-                    across,
-                    panels,
-                    columns,
-                    copies,
-                    carried,
-                    finished,
-                };
-                task.strips(b, down, height);
-            });
+            let stretches = |b: &mut Builder| {
+                terms.each_stretch(b, |b, stretch| {
+                    let copier = Copier { product, split, terms, stretch };
+                    let copies = [
+                        product.tiling.copies_left.then(|| copier.strips(b, block, matrices)),
+                        product.copies_right().then(|| copier.panels(b, panels.start, matrices)),
+                    ];
+                    let mut task = Task {
+                        product,
+                        split,
+                        terms,
+                        stretch,
+                        matrices,
+                        top: block.start,
+                        across,
+                        panels,
+                        columns,
+                        copies,
+                        carried,
+                        finished,
+                    };
+                    task.strips(b, down, height);
+                })
+            };
+            once_if_needed(b, product.needed, [block, columns], stretches);
         });
     });
+}
+
+/// A block that lies wholly below the diagonal is left out, with its copies.
+fn once_if_needed(b: &mut Builder, needed: Needed, [rows, columns]: [Span; 2], fill: impl FnOnce(&mut Builder)) {
+    let Needed::Upper = needed else { return fill(b) };
+    let end = b.binary("end", Op::Add, columns.start, columns.count);
+    let trips = b.binary("is_needed", Op::Sub, end, rows.start);
+    b.update(trips, Op::Min, 1);
+    b.for_each("once", false, 0, trips, 1, |b, _| fill(b));
 }
 
 impl Task<'_> {
@@ -119,53 +133,123 @@ impl Task<'_> {
         };
         let digits = (0..height).map(row).collect();
         let within = b.binary("within", Op::Sub, rows.start, self.top);
-        self.tiles(b, &Strip { digits, within });
+        self.tiles(b, &Strip { rows, digits, within });
+        let Some(finished) = self.finished else { return };
         self.after_last_stretch(b, |task, b| {
             rows.each(b, false, |b, own, row| {
                 task.columns.each(b, true, |b, lane, column| {
-                    let sum = b.load("sum", task.finished, [own, lane]);
+                    let sum = b.load("sum", finished, [own, lane]);
                     task.matrices.result(b, row, column, sum);
                 });
             });
         });
     }
 
-    /// A tile for each panel that is over half full, and then a narrow one for what is left.
+    /// Where tiles touch the operand or the result itself, each has lanes for its own columns. Otherwise there is a tile
+    /// for each panel that is over half full, and then a narrow one for what is left.
     fn tiles(&mut self, b: &mut Builder, strip: &Strip) {
-        let (width, Split { across, wide, .. }) = (self.product.width, *self.split);
+        let (width, Split { across, wide, .. }) = (self.product.tiling.width, *self.split);
+        if self.finished.is_none() || self.product.tiling.right == Right::InPlace {
+            return self.panels.each(b, false, |b, own, panel| {
+                let columns = Span::block(b, panel, Length::Fixed(width), self.product.columns);
+                self.tile(b, strip, [own, panel], columns);
+            });
+        }
+        let first_columns = |b: &mut Builder, panel: Reg, count: i64| Span {
+            start: b.binary("edge", Op::Mul, panel, width),
+            count: Length::Fixed(count).register(b),
+        };
         let has_narrow = self.product.columns.may(|columns| (1..=width / 2).contains(&(columns % width)));
         if wide.may(|wide| wide > 0) {
             let panels = if has_narrow { Span::within(b, self.across, across.each, wide) } else { self.panels };
-            panels.each(b, false, |b, own, panel| self.tile(b, strip, [own, panel], width));
+            panels.each(b, false, |b, own, panel| {
+                let columns = first_columns(b, panel, width);
+                self.tile(b, strip, [own, panel], columns);
+            });
         }
         if has_narrow {
             let [from, to] = rest(b, self.panels.start, across.each, 1, [wide, across.total]);
             b.for_each("panel", false, from, to, 1, |b, panel| {
                 let own = b.binary("own", Op::Sub, panel, self.panels.start);
-                self.tile(b, strip, [own, panel], width / 2);
+                let columns = first_columns(b, panel, width / 2);
+                self.tile(b, strip, [own, panel], columns);
             });
         }
     }
 
-    /// The first `lanes` columns of the panel with these positions among the task's, and among all.
-    fn tile(&mut self, b: &mut Builder, strip: &Strip, panel: [Reg; 2], lanes: i64) {
-        let first = b.binary("first", Op::Mul, panel[0], self.product.width);
-        b.for_each("lane", true, 0, lanes, 1, |b, lane| {
-            let (totals, column) = (self.multiply(b, strip, panel, lane), b.binary("column", Op::Add, first, lane));
-            self.carry(b, &totals, strip.within, column);
-            (0..).zip(totals).for_each(|(row, total)| b.store(self.finished, [Index::from(row), column.into()], total));
+    /// The `columns` that start the panel with these positions among the task's, and among all.
+    fn tile(&mut self, b: &mut Builder, strip: &Strip, panel: [Reg; 2], columns: Span) {
+        let first = b.binary("first", Op::Mul, panel[0], self.product.tiling.width);
+        let run = self.needed_terms(b, strip.rows, columns);
+        columns.each(b, true, |b, lane, column| {
+            let totals = self.multiply(b, strip, run, panel, [lane, column]);
+            let own = b.binary("own", Op::Add, first, lane);
+            self.carry(b, &totals, strip.within, own);
+            match self.finished {
+                Some(finished) => {
+                    (0..).zip(totals).for_each(|(row, total)| b.store(finished, [Index::from(row), own.into()], total));
+                }
+                None => self.after_last_stretch(b, |task, b| task.hand_over(b, strip.rows, column, &totals)),
+            }
         });
     }
 
-    /// One column of a tile, summed over the stretch.
-    fn multiply(&mut self, b: &mut Builder, strip: &Strip, [own, panel]: [Reg; 2], lane: Reg) -> Vec<Reg> {
+    /// The stretch's terms in each run, or none for a tile of which no element is needed.
+    fn needed_terms(&self, b: &mut Builder, rows: Span, columns: Span) -> Span {
+        let all = self.stretch.run.span;
+        let overlap = match self.product.needed {
+            Needed::All => return all,
+            Needed::Upper => {
+                let end = b.binary("end", Op::Add, columns.start, self.product.tiling.width);
+                b.binary("overlap", Op::Sub, end, rows.start)
+            }
+            Needed::UpTo(diagonal) => {
+                let bottom = b.binary("bottom", Op::Add, rows.start, TALL);
+                let end = b.binary("end", Op::Add, bottom, diagonal);
+                b.binary("overlap", Op::Sub, end, columns.start)
+            }
+        };
+        b.update(overlap, Op::Min, 1);
+        b.update(overlap, Op::Max, 0);
+        let most = b.binary("most", Op::Mul, overlap, LONGEST);
+        Span { count: b.binary("count", Op::Min, all.count, most), ..all }
+    }
+
+    /// Gives one column of a tile to the result. A short strip may have fewer rows than sums.
+    fn hand_over(&mut self, b: &mut Builder, rows: Span, column: Reg, totals: &[Reg]) {
+        if totals.len() == TALL as usize {
+            return (0..).zip(totals).for_each(|(offset, &total): (i64, _)| {
+                let row = b.binary("row", Op::Add, rows.start, offset);
+                self.matrices.result(b, row, column, total);
+            });
+        }
+        rows.each(b, false, |b, own, row| {
+            let choose = |others: Reg, (offset, &total): (i64, &Reg)| {
+                let is_own = b.binary("is_own", Op::Eq, own, offset);
+                b.compute("sum", Op::Sel, &[is_own.into(), total.into(), others.into()])
+            };
+            let sum = (1..).zip(&totals[1..]).fold(totals[0], choose);
+            self.matrices.result(b, row, column, sum);
+        });
+    }
+
+    /// One column of a tile, summed over the positions `span` in each run of the stretch.
+    fn multiply(
+        &mut self,
+        b: &mut Builder,
+        strip: &Strip,
+        span: Span,
+        [own, panel]: [Reg; 2],
+        [lane, column]: [Reg; 2],
+    ) -> Vec<Reg> {
         let (terms, stretch) = (self.terms, self.stretch);
         let totals: Vec<Reg> = strip.digits.iter().map(|_| b.variable("total", self.product.ty, 0)).collect();
         terms.each_run(b, stretch, |b, run| {
-            terms.each_term(b, run, stretch.run.span, |b, Term { place: [run, at], digits, flat }| {
+            terms.each_term(b, run, span, |b, Term { place: [run, at], digits, flat }| {
                 let [run, at] = [less(run, stretch.runs.window), less(at, stretch.run.window)];
                 let right: Operand = match self.copies[1] {
                     Some(panels) => b.load("right", panels, [own.into(), run, at.clone(), lane.into()]).into(),
+                    None if self.product.tiling.right == Right::InPlace => self.matrices.right(b, flat, column),
                     None => self.matrices.packed(b, panel, flat, lane),
                 };
                 for ((constant, row), &total) in (0..).zip(&strip.digits).zip(&totals) {

@@ -30,9 +30,9 @@ struct Vector<'a> {
 
 /// Writes the `rows` of the product, which are the first or none.
 pub(super) fn write(b: &mut Builder, product: &Product, rows: [Length; 2], terms: &Terms, matrices: &mut dyn Matrices) {
-    let panels = Length::of(b, "panels", ceiling(product.columns, product.width));
+    let panels = Length::of(b, "panels", ceiling(product.columns, product.tiling.width));
     let mut vector = Vector { product, terms, matrices, rows, panels };
-    if product.right == Right::Packed { vector.by_panels(b) } else { vector.by_rows(b) }
+    if product.tiling.right == Right::Packed { vector.by_panels(b) } else { vector.by_rows(b) }
 }
 
 impl Vector<'_> {
@@ -43,7 +43,7 @@ impl Vector<'_> {
     /// A block repeats the last panel, if it reaches past it.
     fn by_panels(&mut self, b: &mut Builder) {
         let (&Product { ty, columns, .. }, terms) = (self.product, self.terms);
-        let (width, blocks) = (self.product.width, Length::of(b, "blocks", ceiling(self.panels, PANELS)));
+        let (width, blocks) = (self.product.tiling.width, Length::of(b, "blocks", ceiling(self.panels, PANELS)));
         b.for_each("row", true, self.rows[0], self.rows[1], 1, |b, row| {
             b.for_each("across", true, 0, blocks, 1, |b, block| {
                 let sums = b.buffer("sums", ty, vec![(PANELS * width).into()], BufferKind::Local);
@@ -90,8 +90,8 @@ impl Vector<'_> {
             size(Min, size(Sub, 3, terms.stretches), size(Div, panels, self.product.panels_in(NARROWEST)));
         let widest = self.product.panels_in(WIDEST);
         let across = evenly(b, panels, size(Max, ceiling(panels, widest), for_threads), widest);
-        let breadth = Length::of(b, "breadth", size(Mul, across.each, self.product.width));
-        let padded = Length::of(b, "padded", size(Mul, panels, self.product.width));
+        let breadth = Length::of(b, "breadth", size(Mul, across.each, self.product.tiling.width));
+        let padded = Length::of(b, "padded", size(Mul, panels, self.product.tiling.width));
         let totals = b.buffer("totals", ty, vec![stretches.into(), padded.into()], BufferKind::Local);
         b.for_each("stretch", true, 0, stretches, 1, |b, number| {
             b.for_each("across", true, 0, across.count, 1, |b, block| {

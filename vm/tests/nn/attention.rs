@@ -66,3 +66,24 @@ fn memory_is_linear_in_the_length() {
     let (short, long) = (workspace(1024), workspace(4096));
     assert!(long <= 5 * short, "{short} bytes grew to {long}");
 }
+
+/// A causal mask spares the scores that it hides, and an array of the same values does not.
+#[test]
+fn a_causal_mask_gives_the_bits_of_its_array() {
+    let rng = &mut Rng::with_seed(0);
+    for (length, open) in [(7, false), (140, true), (301, false), (264, true)] {
+        let [q, k, v] = [(); 3].map(|()| {
+            let mut values = numbers(&random(rng, DType::F32, &[3, length, 9]));
+            (values[length * 9 - 1], values[length * 14]) = (f64::INFINITY, f64::NAN);
+            Array::from_vec(values, [3, length, 9]).unwrap().cast(DType::F32).unwrap()
+        });
+        let queries = if open { Dim::from("l") } else { length.into() };
+        let [x, y, z] = ["q", "k", "v"].map(|name| Tensor::input(name, DType::F32, dims![3, &queries, 9]));
+        let seen =
+            Array::from_vec(places([length; 2]).map(|[query, key]| key <= query).collect(), [length; 2]).unwrap();
+        let masks = [Mask::causal(), Mask::none().and(&Tensor::input("seen", DType::Bool, [&queries, &queries]))];
+        let results = masks.map(|mask| crate::with_one_nan(&attention(&x, &y, &z, &mask, None)));
+        let found = run("causal", &results, &[("q", &q), ("k", &k), ("v", &v), ("seen", &seen)]);
+        assert!(found[0].as_bytes() == found[1].as_bytes(), "{length}");
+    }
+}

@@ -139,3 +139,31 @@ fn convolutions_match_naive_loops() {
 fn transposed_convolutions_match_naive_loops() {
     seeds(12).for_each(|seed| check(seed, true));
 }
+
+/// An input keeps its channels first, and a view of one gets them last.
+#[test]
+fn depthwise_filters_give_the_same_bits_in_either_layout() {
+    let rng = &mut Rng::with_seed(0);
+    for (sizes, stride, dilation, padding) in
+        [(&[3, 3][..], 1, 1, 1), (&[5, 5], 2, 1, 2), (&[2, 7], 1, 2, 0), (&[31], 1, 1, 0), (&[3, 2, 3], 1, 1, 1)]
+    {
+        let sliding =
+            |&size| Sliding { size, stride, dilation, padding: [padding; 2].map(lanevm::Dim::from), ceil: false };
+        let axes: Vec<Sliding> = sizes.iter().map(sliding).collect();
+        let x = random(rng, DType::F32, &[&[2, 5], &vec![6; sizes.len() - 1][..], &[53]].concat());
+        let (w, b) = (random(rng, DType::F32, &[&[5, 1], sizes].concat()), random(rng, DType::F32, &[5]));
+        let (image, weight, bias) = (input("x", &x, &[0]), input("w", &w, &[]), input("b", &b, &[]));
+        let filter = |image: &Tensor| conv(image, &weight, Some(&bias), &axes, 5);
+        let results = [filter(&image), filter(&image.flip(0)).flip(0)].map(|y| [(&y * &y).sum(..).grad(&image), y]);
+        let found = run("depthwise", results.as_flattened(), &[("x", &x), ("w", &w), ("b", &b)]);
+        assert!((0..2).all(|at| found[at].as_bytes() == found[2 + at].as_bytes()), "{sizes:?}");
+        // Alone, the result is not turned at all.
+        let alone = run("depthwise", &[filter(&image)], &[("x", &x), ("w", &w), ("b", &b)]);
+        assert!(alone[0].as_bytes() == found[3].as_bytes(), "{sizes:?}");
+        // A sum follows the order in memory, which has the channels last either way.
+        let reversed = run("reversed", &[image.flip(0)], &[("x", &x)]).remove(0);
+        let [direct, turned] = [(filter(&image), &x), (filter(&image.flip(0)), &reversed)]
+            .map(|(y, x)| run("sum", &[y.sum(..)], &[("x", x), ("w", &w), ("b", &b)]).remove(0));
+        assert!(direct.as_bytes() == turned.as_bytes(), "{sizes:?}");
+    }
+}

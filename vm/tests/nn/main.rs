@@ -49,6 +49,11 @@ fn input(name: &str, array: &Array, open: &[usize]) -> Tensor {
     Tensor::input(name, array.dtype(), array.shape().iter().enumerate().map(dim))
 }
 
+/// `x` with a number in place of each NaN, whose sign and payload are not promised.
+fn with_one_nan(x: &Tensor) -> Tensor {
+    x.isnan().select(12345.0, x)
+}
+
 /// The values of `results`, which must have the same bits on every engine and thread count.
 #[track_caller]
 fn run(case: &str, results: &[Tensor], arguments: &[(&str, &Array)]) -> Vec<Array> {

@@ -78,3 +78,23 @@ fn pools_match_naive_loops() -> lanevm::Result<()> {
     }
     Ok(())
 }
+
+/// An input is pooled down its columns first, and a view of one window by window.
+#[test]
+fn wide_images_give_the_maxima_and_gradients_of_their_windows() -> lanevm::Result<()> {
+    let rng = &mut Rng::with_seed(0);
+    for (kernel, stride, padding, height) in [(3, 2, 1, 9), (3, 1, 1, 1), (5, 3, 2, 4), (4, 2, 1, 10)] {
+        let shape = [2, 3, height, 67];
+        let mut values: Vec<f32> =
+            places(shape).map(|_| [-0.0, 0.0, -1.0, -2.0, -3.0, f32::NEG_INFINITY][rng.usize(..6)]).collect();
+        values[100] = f32::NAN;
+        let x = Array::from_vec(values, shape)?;
+        let pool = MaxPool2d::builder(kernel).stride(stride).padding(padding).build(&Weights::seeded(0))?;
+        let image = input("x", &x, if stride == 2 { &[0, 3] } else { &[] });
+        let [direct, turned] = [pool.forward(&image), pool.forward(&image.flip(1)).flip(1)];
+        let results = [&direct, &turned].map(|y| [crate::with_one_nan(y), y.sum(..).grad(&image)]);
+        let found = run("wide", results.as_flattened(), &[("x", &x)]);
+        assert!((0..2).all(|at| found[at].as_bytes() == found[2 + at].as_bytes()), "{kernel}, {stride}");
+    }
+    Ok(())
+}

@@ -66,6 +66,80 @@ fn every_size_and_layout_gives_the_bits_of_one_order_from_one_kernel() {
     }
 }
 
+/// An expression's loops are tuned for the sizes that it is compiled with.
+#[test]
+fn a_kernel_that_is_tuned_for_some_sizes_gives_those_bits_for_all() {
+    let mut rng = Rng::with_seed(4);
+    let shapes =
+        [[2, 5, 5], [7, 1200, 10], [13, 20, 47], [71, 9, 33], [55, 130, 70], [1, 30, 17], [0, 9, 9], [9, 0, 9]];
+    let single = |x: &Array| x.cast(DType::F32).unwrap();
+    let cases = shapes.map(|[m, k, n]| [[m, k], [k, n]].map(|shape| array(&shape, || rng.f64() - 0.5)));
+    let cases = cases.map(|[a, b]| (reference(&a, &b), [a, b].map(|x| [single(&x), single(&transposed(&x))])));
+    for (source, [left, right]) in [("a @ b", [0, 0]), ("a.T @ b", [1, 0]), ("a @ b.T", [0, 1]), ("a @ b + 0", [0, 0])]
+    {
+        let vm = Vm::builder().threads(2).build().unwrap();
+        for (_, [a, b]) in &cases[1..5] {
+            let kernel = vm.compile_expression(source, (("a", &a[left]), ("b", &b[right]))).unwrap();
+            let text = kernel.report().to_string();
+            assert!(!text.contains("checked"), "{text}");
+            assert!(text.lines().any(|line| line.starts_with(".out") && line.contains("not cleared")), "{text}");
+            for (expected, [a, b]) in &cases {
+                let found = kernel.run((("a", &a[left]), ("b", &b[right]))).unwrap().into_single().unwrap();
+                assert!(found.as_slice::<f32>().unwrap() == expected, "{source}, {:?}", found.shape());
+            }
+        }
+    }
+}
+
+#[test]
+fn a_matrix_times_its_transpose_has_the_bits_of_the_whole_product() {
+    let mut rng = Rng::with_seed(5);
+    let matrices =
+        [[70, 70], [150, 600], [290, 65], [49, 64], [9, 6], [0, 5]].map(|shape| array(&shape, || rng.f64() - 0.5));
+    let single = |x: &Array| x.cast(DType::F32).unwrap();
+    for vm in vms() {
+        for (source, is_turned) in [("x @ x.T", false), ("x.T @ x", true), ("triu(x @ x.T, 1) + tril(x @ x.T)", false)]
+        {
+            let given = |x: &Array| single(&if is_turned { transposed(x) } else { x.clone() });
+            let kernel = vm.compile_expression(source, (("x", &given(&matrices[1])),)).unwrap();
+            assert!(kernel.program().to_string().contains(".local upper"), "{source}");
+            for x in &matrices {
+                let found = kernel.run((("x", &given(x)),)).unwrap().into_single().unwrap();
+                assert!(found.as_slice::<f32>().unwrap() == reference(x, &transposed(x)), "{source}, {:?}", x.shape());
+            }
+        }
+        // These only look symmetric.
+        let x = single(&matrices[0]);
+        for source in ["x @ y", "x[::-1] @ y.T", "x[:, 1:] @ y[:, :-1].T", "x @ (y + 1).T"] {
+            let [one, two] = [source.replace('y', "x"), source.into()]
+                .map(|source| vm.eval(&source, (("x", &x), ("y", &x))).unwrap().into_single().unwrap());
+            assert!(one.as_bytes() == two.as_bytes(), "{source}");
+        }
+    }
+}
+
+/// The interpreter follows the order of `RED` slot by slot.
+#[test]
+fn sums_along_short_rows_keep_their_order() {
+    let mut rng = Rng::with_seed(6);
+    let vms = vms();
+    for terms in [0, 5, 10, 15, 16, 17, 32, 47, 100, 511, 512, 513] {
+        let [x, w] = [[4003, terms], [terms, 2]].map(|shape| array(&shape, || rng.f64() - 0.5));
+        for dtype in [DType::F32, DType::F64] {
+            let [x, w] = [&x, &w].map(|array| array.cast(dtype).unwrap());
+            for source in ["x @ w", "x @ w[:, 0].copy()", "x.sum(1)", "(1 + x).prod(1)", "x.var(1)"] {
+                let mut found =
+                    vms.iter().map(|vm| vm.eval(source, (("x", &x), ("w", &w))).unwrap().into_single().unwrap());
+                let (first, is_void) = (found.next().unwrap(), terms == 0 && source.contains("var"));
+                assert!(
+                    is_void || found.all(|other| other.as_bytes() == first.as_bytes()),
+                    "{source}, {terms}, {dtype}"
+                );
+            }
+        }
+    }
+}
+
 /// With fixed sizes a kernel leaves out the code that they do not need, and a constant is packed beforehand.
 #[test]
 fn fixed_sizes_and_constants_give_those_bits_too() {

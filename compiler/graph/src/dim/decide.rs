@@ -7,6 +7,9 @@ use rustc_hash::FxHashMap;
 use std::fmt;
 use std::sync::{Arc, Mutex, PoisonError};
 
+/// Every look-up of a kernel tests its preferences, so later ones are dropped.
+const MAX_PREFERENCES: usize = 32;
+
 /// Named dimensions whose present values are known, as when an expression comes with its arrays.
 ///
 /// A question about them that has no proof is answered for those values, and the answer becomes a [`Guard`]. What was
@@ -23,6 +26,7 @@ struct Guards {
     known: FxHashMap<Key, (usize, Guard)>,
     /// For each turn, its key and what that had before.
     history: Vec<(Key, Option<(usize, Guard)>)>,
+    preferences: Vec<Guard>,
 }
 
 #[derive(Clone, Debug)]
@@ -63,7 +67,7 @@ impl Examples {
     pub fn tentatively<T, E>(&self, attempt: impl FnOnce() -> Result<T, E>) -> Result<T, E> {
         let turn = self.0.lock().unwrap_or_else(PoisonError::into_inner).history.len();
         attempt().inspect_err(|_| {
-            let Guards { known, history } = &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner);
+            let Guards { known, history, .. } = &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner);
             for (key, before) in history.drain(turn..).rev() {
                 known.remove(&key);
                 known.extend(before.map(|guard| (key, guard)));
@@ -76,6 +80,12 @@ impl Examples {
         let mut all: Vec<_> = self.0.lock().unwrap_or_else(PoisonError::into_inner).known.values().cloned().collect();
         all.sort_unstable_by_key(|&(turn, _)| turn);
         all.into_iter().map(|(_, guard)| guard).collect()
+    }
+
+    /// What has been assumed for the sake of speed. What was built is right for values that fail these, but another
+    /// reading would suit them better.
+    pub fn preferences(&self) -> Vec<Guard> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).preferences.clone()
     }
 }
 
@@ -113,15 +123,29 @@ impl Guard {
         Expr::length(&Dim(self.formula.clone())).binary(self.relation, 0.0)
     }
 
-    fn record(self) {
+    /// Those of the examples that its names come from.
+    fn peers(&self) -> Option<Arc<Mutex<Guards>>> {
         let mut guards = None;
         self.formula.walk(&mut |atom| {
             if let Atom::Name(Name { example: Some(example), .. }) = atom {
                 guards = example.guards.upgrade();
             }
         });
-        if let Some(guards) = guards {
-            let Guards { known, history } = &mut *guards.lock().unwrap_or_else(PoisonError::into_inner);
+        guards
+    }
+
+    fn record_preference(self) {
+        if let Some(guards) = self.peers() {
+            let preferences = &mut guards.lock().unwrap_or_else(PoisonError::into_inner).preferences;
+            if preferences.len() < MAX_PREFERENCES && !preferences.contains(&self) {
+                preferences.push(self);
+            }
+        }
+    }
+
+    fn record(self) {
+        if let Some(guards) = self.peers() {
+            let Guards { known, history, .. } = &mut *guards.lock().unwrap_or_else(PoisonError::into_inner);
             // Of two lower limits on one quantity, the higher says it all.
             let offset = self.formula.offset();
             let key =
@@ -165,7 +189,16 @@ impl Dim {
 
     /// Whether this is at most `other`, or `None` if only a launch can tell.
     pub(crate) fn at_most(&self, other: impl Into<Dim>) -> Option<bool> {
-        let room = &other.into().0 - &self.0;
+        self.compare(&other.into(), Guard::record)
+    }
+
+    /// The same where a wrong answer only costs time: it becomes a [preference](Examples::preferences).
+    pub(crate) fn is_likely_at_most(&self, other: impl Into<Dim>) -> Option<bool> {
+        self.compare(&other.into(), Guard::record_preference)
+    }
+
+    fn compare(&self, other: &Dim, record: fn(Guard)) -> Option<bool> {
+        let room = &other.0 - &self.0;
         let excess = &-&room - &Formula::constant(1);
         if room.is_never_negative() {
             return Some(true);
@@ -173,7 +206,7 @@ impl Dim {
             return Some(false);
         }
         let fits = room.example()? >= 0;
-        Guard { formula: if fits { room } else { excess }, relation: Op::Ge }.record();
+        record(Guard { formula: if fits { room } else { excess }, relation: Op::Ge });
         Some(fits)
     }
 }

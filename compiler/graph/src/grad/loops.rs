@@ -77,7 +77,7 @@ impl Body {
             _ => Ok(None),
         };
         // The product of an inner loop has more than one value in a step.
-        let keeps = |node: &Expr| node.primitive == Primitive::Product && self.region.loops.is_empty();
+        let keeps = |node: &Expr| matches!(node.primitive, Primitive::Product(_)) && self.region.loops.is_empty();
         let finish =
             |node: &Expr, copy: Expr| Ok(if keeps(node) { kept(node)?.like(&copy).keeping(&copy) } else { copy });
         let copies = self.region.copy(carried, finish)?;

@@ -16,7 +16,7 @@ use std::collections::BinaryHeap;
 /// The positions of the sources that `node` changes with, if they hold floats.
 fn differentiable(node: &Expr) -> std::ops::Range<usize> {
     match node.primitive {
-        Primitive::Map(_) | Primitive::Concatenate(_) | Primitive::Product | Primitive::Scatter(_) => {
+        Primitive::Map(_) | Primitive::Concatenate(_) | Primitive::Product(_) | Primitive::Scatter(_) => {
             0..node.sources.len()
         }
         Primitive::Mark(Mark::Like | Mark::Rule(_)) => 1..node.sources.len(),
@@ -37,7 +37,7 @@ fn pull(node: &Expr, position: usize, g: &Expr) -> Result<Option<Expr>, GraphErr
         }
         Primitive::View(subscripts) => views::pull(subscripts, &source.shape, g),
         Primitive::Reshape => g.reshape(source.shape.clone()),
-        Primitive::Product => product_cotangent(node, position, g)?,
+        Primitive::Product(_) => product_cotangent(node, position, g)?,
         Primitive::Reduce(op, axes) => folds::reduction(*op, *axes, node, g)?,
         Primitive::Scan(op, axis) => folds::scan(*op, usize::from(*axis), node, g)?,
         Primitive::Sort(sorting) => indexed::sort(*sorting, node, g),

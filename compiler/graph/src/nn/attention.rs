@@ -7,7 +7,7 @@ use super::{Dropping, apply, require_floats};
 use crate::expr::Expr;
 use crate::ops::{check_rank, matmul, stretch};
 use crate::promote::is_real;
-use crate::{AxisSet, Dim, GraphError, Shape, Tensor};
+use crate::{AxisSet, Dim, GraphError, Hints, Primitive, Shape, Tensor};
 use lanevm_isa::{Op, RedOp, Type};
 
 /// The most queries in a block. Each block copies the keys and values into tiles, which this many repay, and their
@@ -106,6 +106,19 @@ fn attend(
     Attending { causal, scale, dropout, .. }: Attending,
 ) -> Result<Expr, GraphError> {
     let ((blocks, products, v), q) = (products(&operands)?, &operands[0]);
+    let last_diagonal = causal.as_ref().and_then(|offset| offset.as_ref().as_constant()?.try_into().ok());
+    let products = match products.primitive {
+        Primitive::Product(hints) if products.sources[0].shape.len() == products.shape.len() => {
+            let sources: Vec<&Expr> = products.sources.iter().collect();
+            Expr::new(
+                Primitive::Product(Hints { last_diagonal, ..hints }),
+                &sources,
+                products.ty,
+                products.shape.clone(),
+            )
+        }
+        _ => products,
+    };
     let width = &q.shape[q.shape.len() - 1];
     let usual = || (Expr::length(width).cast(Type::F64).binary(Op::Max, 1.0).binary(Op::Pow, -0.5)).cast(q.ty);
     let mut scores = products * scale.map_or_else(usual, |scale| q.literal(scale));

@@ -1,16 +1,17 @@
 //! Convolution, as a contraction of the weights with a view that has an axis for each direction of the window.
 //!
 //! It works with the channels last, where a window's rows are contiguous and a tile's lanes are output channels. The
-//! result is a view in PyTorch's order, which lowering carries on to the next convolution.
+//! result is a view in PyTorch's order, which lowering carries on to the next convolution. Only a depthwise one
+//! leaves an input's channels where they are.
 
 use super::transposed::spread_back;
-use super::window::{Sliding, check, padded};
+use super::window::{Sliding, check, is_planar, padded, slide};
 use super::{apply, shaped};
 use crate::expr::Expr;
 use crate::grad::Pull;
 use crate::ops::{Factor, LEAST_TILED, check_rank, contract};
 use crate::{Affine, Dim, GraphError, Shape, Tensor};
-use lanevm_isa::{MAX_RANK, Op, Type};
+use lanevm_isa::{MAX_RANK, Op, RedOp, Type};
 
 /// The labels of the contraction. Those of the window come in the order in which its terms are summed.
 const GROUP: usize = 0;
@@ -30,12 +31,17 @@ pub(super) fn channels_last(x: &Expr) -> Expr {
     x.permute(&[0].into_iter().chain(2..x.shape.len()).chain([1]).collect::<Vec<usize>>())
 }
 
+fn channels_first(x: &Expr) -> Expr {
+    let last = x.shape.len() - 1;
+    x.permute(&[0, last].into_iter().chain(1..last).collect::<Vec<usize>>())
+}
+
 /// `x`, which has its channels last and is best stored so, plus `bias`, in PyTorch's order.
 pub(super) fn finished(x: &Expr, bias: Option<Expr>) -> Result<Expr, GraphError> {
     let (last, x) = (x.shape.len() - 1, x.dense());
     let bias = bias.map(|bias| shaped(&bias, "bias", &x.shape[last..])).transpose()?;
     let x = bias.map_or(x.clone(), |bias| x.binary(Op::Add, bias.broadcast(&x.shape)));
-    Ok(x.permute(&[0, last].into_iter().chain(1..last).collect::<Vec<usize>>()))
+    Ok(channels_first(&x))
 }
 
 /// `weight` with the sizes of `axes`, provided that its first axis divides into `groups`; and the length of each part.
@@ -127,14 +133,33 @@ pub(super) fn convolve(x: &Expr, weight: &Expr, axes: &[Sliding], groups: usize)
     let labelled = windows.labels.iter().copied().zip(windows.array.shape.iter().cloned());
     let filters = filters(weight, labelled.filter(|own| own.0 >= TAPS).collect(), groups, &outputs);
     let shape = [x.shape[0].clone()].into_iter().chain(counts).chain([weight.shape[0].clone()]).collect();
-    let (result, axes) = (contracted([windows, filters], result_labels(spatial))?.reshape(shape), axes.to_vec());
-    Ok(result.with_rule(&[x, weight], move |Pull { cotangent, operands, by, .. }| {
+    Ok(with_gradients(
+        &contracted([windows, filters], result_labels(spatial))?.reshape(shape),
+        [x, weight],
+        axes,
+        groups,
+    ))
+}
+
+/// The same where each channel has one filter of its own, computed a whole channel at a time.
+fn convolve_planes(x: &Expr, weight: &Expr, axes: &[Sliding], groups: usize) -> Result<Expr, GraphError> {
+    let windows = slide(&channels_first(x).widen(), 2, axes, &x.widen().literal(0.0))?;
+    let filters = weight.widen().reshape(weight.shape[..1].iter().chain(&weight.shape[2..]).cloned().collect());
+    let filters = filters.rearrange(windows.shape.clone(), |axis| if axis == 0 { 1 } else { axis + 1 + axes.len() });
+    let sums = windows.binary(Op::Mul, filters).reduce(RedOp::Add, (x.shape.len()..windows.shape.len()).collect());
+    Ok(with_gradients(&channels_last(&sums.cast(x.ty)), [x, weight], axes, groups))
+}
+
+/// `result`, differentiated as the convolution of `operands`.
+fn with_gradients(result: &Expr, operands: [&Expr; 2], axes: &[Sliding], groups: usize) -> Expr {
+    let axes = axes.to_vec();
+    result.with_rule(&operands, move |Pull { cotangent, operands, by, .. }| {
         let (x, weight) = (&operands[0], &operands[1]);
         Ok(Some(match by {
-            0 => spread_back(cotangent, weight, &axes, &x.shape[1..=spatial], groups)?.dense(),
+            0 => spread_back(cotangent, weight, &axes, &x.shape[1..=axes.len()], groups)?.dense(),
             _ => correlate(x, cotangent, &weight.shape, &axes, groups)?,
         }))
-    }))
+    })
 }
 
 /// The gradient of a convolution of `x` by its weight, which has the shape `weight`, from the result's cotangent `g`.
@@ -190,8 +215,12 @@ fn filters(weight: &Expr, terms: Vec<(usize, Dim)>, groups: usize, outputs: &Dim
 pub fn conv(x: &Tensor, weight: &Tensor, bias: Option<&Tensor>, axes: &[Sliding], groups: usize) -> Tensor {
     apply("conv", [x, weight], [bias], |[x, weight], [bias]| {
         check(&x, axes)?;
-        let (weight, _) = grouped(&weight, axes, groups)?;
+        let (weight, outputs) = grouped(&weight, axes, groups)?;
+        let is_depthwise = groups > 1 && outputs.is_one() && weight.shape[1].is_one();
+        // Turning the image would take as long as such a convolution itself.
+        let by_planes = is_depthwise && x.ty.is_float() && axes.iter().all(|axis| axis.size > 1) && is_planar(&x, axes);
         let x = with_channels(&x, &(&weight.shape[1] * groups), &weight.shape)?;
+        let convolve = if by_planes { convolve_planes } else { convolve };
         finished(&convolve(&x, &weight, axes, groups)?, bias)
     })
 }

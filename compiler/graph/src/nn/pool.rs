@@ -1,6 +1,6 @@
 //! Pooling: reductions over windows.
 
-use super::window::{Sliding, check, padded};
+use super::window::{Sliding, check, is_planar, slide};
 use super::{apply, require_floats};
 use crate::expr::Expr;
 use crate::grad::Pull;
@@ -8,31 +8,57 @@ use crate::ops::check_rank;
 use crate::{Affine, AxisSet, Dim, GraphError, Shape, Tensor};
 use lanevm_isa::{Op, RedOp, Type};
 
-fn slide(x: &Expr, axes: &[Sliding], fill: &Expr) -> Result<Expr, GraphError> {
-    check(x, axes)?;
-    let (x, counts) = padded(x, 2, axes, fill)?;
-    let shape = x.shape[..2].iter().cloned().chain(counts).chain(axes.iter().map(|axis| axis.size.into())).collect();
-    let spatial = (2..)
-        .zip(axes)
-        .map(|(own, axis)| Affine::at(0).plus(own, axis.stride as i64).plus(own + axes.len(), axis.dilation as i64));
-    Ok(x.view(shape, [0, 1].map(Affine::along).into_iter().chain(spatial)))
-}
+/// The largest window whose rows are compared one by one, in straight code.
+const MAX_SEPARATED: usize = 8;
 
 fn fold_windows(x: &Expr, axes: &[Sliding], op: RedOp) -> Result<Expr, GraphError> {
     if x.ty == Type::Bool {
         return Err(GraphError::types("needs numbers, not bool"));
     }
-    let windows = slide(x, axes, &Expr::constant(op.identity(x.ty)))?;
-    Ok(fold(&windows, op, (x.shape.len()..windows.shape.len()).collect()))
+    check(x, axes)?;
+    let windows = slide(x, 2, axes, &Expr::constant(op.identity(x.ty)))?;
+    let taps = (x.shape.len()..windows.shape.len()).collect();
+    if let ([down, across], RedOp::Max) = (axes, op)
+        && is_planar(x, axes)
+        && let Some(rows) = greatest_rows(x, down)
+    {
+        let rows = slide(&rows, 3, std::slice::from_ref(across), &Expr::constant(op.identity(x.ty)))?;
+        return Ok(with_gradient_to_first(&rows.reduce(op, [4].into_iter().collect()), &windows, taps));
+    }
+    Ok(fold(&windows, op, taps))
 }
 
-/// Folds the axes `taps`. As in PyTorch, the first of a window's greatest elements gets all its gradient.
+/// The maxima of windows down the columns of images of a fixed height, if they have padding. Each of a window's rows is a
+/// view with a border of its own, so no padded copy is made.
+fn greatest_rows(x: &Expr, down: &Sliding) -> Option<Expr> {
+    let (height, count, above) = (x.shape[2].size()?, down.positions(&x.shape[2]).size()?, down.padding[0].size()?);
+    if down.size > MAX_SEPARATED || above == 0 || down.padding[1].size().is_none() {
+        return None;
+    }
+    let fill = Expr::constant(RedOp::Max.identity(x.ty));
+    let border = |rows: usize| fill.broadcast_to(&x.shape.with(2, &rows.into()));
+    let row = |tap: usize| {
+        let offset = tap * down.dilation;
+        let [from, to] =
+            [above, above + height].map(|edge| edge.saturating_sub(offset).div_ceil(down.stride).min(count));
+        let inside =
+            || x.narrow(2, &(from * down.stride + offset - above).into(), down.stride as i64, &(to - from).into());
+        let parts =
+            [(from > 0).then(|| border(from)), (to > from).then(inside), (count > to).then(|| border(count - to))];
+        Expr::concatenate(&Vec::from_iter(parts.into_iter().flatten()), 2)
+    };
+    (1..down.size).try_fold(row(0)?, |greatest, tap| Some(greatest.binary(Op::Max, row(tap)?)))
+}
+
+/// Folds the axes `taps`.
 fn fold(windows: &Expr, op: RedOp, taps: AxisSet) -> Expr {
     let folded = windows.reduce(op, taps);
-    if op == RedOp::Add {
-        return folded;
-    }
-    folded.with_rule(&[windows], move |Pull { result, cotangent, operands, .. }| {
+    if op == RedOp::Add { folded } else { with_gradient_to_first(&folded, windows, taps) }
+}
+
+/// The `maxima` of `windows`. As in PyTorch, the first of a window's greatest elements gets all its gradient.
+fn with_gradient_to_first(maxima: &Expr, windows: &Expr, taps: AxisSet) -> Expr {
+    maxima.with_rule(&[windows], move |Pull { result, cotangent, operands, .. }| {
         let (x, ty) = (&operands[0], result.ty.signed());
         let spread = |each: &Expr| each.insert_axes(taps).broadcast_to(&x.shape);
         let digit = |outer: Expr, axis| outer * Expr::length(&x.shape[axis]) + Expr::iota(&x.shape, axis);
@@ -48,7 +74,8 @@ pub fn windows(x: &Tensor, axes: &[Sliding], fill: impl Into<Tensor>) -> Tensor 
     Tensor::derive("windows", [x, &fill.into()], |[x, fill]| {
         let x = x.array()?;
         let fill = crate::ops::stretch(&fill.convert(x.ty)?, &Shape::default())?;
-        slide(&x, axes, &fill).map(crate::tensor::Value::Array)
+        check(&x, axes)?;
+        slide(&x, 2, axes, &fill).map(crate::tensor::Value::Array)
     })
 }
 

@@ -2,10 +2,16 @@
 
 use crate::expr::Expr;
 use crate::ops::check_rank;
-use crate::{Dim, GraphError};
+use crate::{Affine, Dim, GraphError, Primitive};
 
 /// Above any real size, stride or dilation, and small enough that their products fit a subscript.
 const MAX_STEP: usize = 1 << 30;
+
+/// The fewest positions along the last axis that fill the lanes as well as the channels would.
+const LEAST_PLANAR_WIDTH: usize = 14;
+
+/// How far back an array is followed to an input.
+const MAX_PLANAR_STEPS: usize = 16;
 
 /// How a window moves along one axis.
 #[derive(Clone, Debug)]
@@ -71,6 +77,31 @@ fn resized(x: &Expr, axis: usize, [before, after]: [&Dim; 2], fill: &Expr) -> Ex
         [border(before.max(0)), Some(x.clone()), border(after.max(0))].into_iter().flatten().collect();
     let whole = Expr::concatenate(&parts, axis).expect("the borders have the array's other lengths");
     whole.narrow(axis, &(before.max(0) - before), 1, &(before + &x.shape[axis] + after))
+}
+
+/// Whether `x`, whose axes are in PyTorch's order, is likely to lie in memory so, with rows that fill the lanes. It is if it
+/// comes from an input element by element.
+pub(super) fn is_planar(x: &Expr, axes: &[Sliding]) -> bool {
+    fn source(node: &Expr) -> Option<&Expr> {
+        let keeps_order =
+            node.primitive.is_elementwise() || matches!(node.primitive, Primitive::Mark(_) | Primitive::Check(_));
+        node.sources.iter().find(|source| keeps_order && !source.shape.is_empty())
+    }
+    let origin = std::iter::successors(Some(x), |&node| source(node)).take(MAX_PLANAR_STEPS).last().unwrap_or(x);
+    let width = axes[axes.len() - 1].positions(&x.shape[x.shape.len() - 1]);
+    matches!(origin.primitive, Primitive::Input { .. })
+        && width.is_likely_at_most(LEAST_PLANAR_WIDTH - 1) == Some(false)
+}
+
+/// Every window of `x`, as its axes before `first`, then the positions, then the windows' own axes.
+pub(super) fn slide(x: &Expr, first: usize, axes: &[Sliding], fill: &Expr) -> Result<Expr, GraphError> {
+    let (x, counts) = padded(x, first, axes, fill)?;
+    let sizes = axes.iter().map(|axis| axis.size.into());
+    let shape = x.shape[..first].iter().cloned().chain(counts).chain(sizes).collect();
+    let spatial = (first..)
+        .zip(axes)
+        .map(|(own, axis)| Affine::at(0).plus(own, axis.stride as i64).plus(own + axes.len(), axis.dilation as i64));
+    Ok(x.view(shape, (0..first).map(Affine::along).chain(spatial)))
 }
 
 /// `x`, whose spatial axes start at `first`, padded for every window; and the number of positions along each of those.

@@ -3,7 +3,7 @@
 use super::arithmetic::apply;
 use super::lengths::check_rank;
 use crate::expr::Expr;
-use crate::{Atom, Dim, Formula, GraphError, Name, Primitive, Shape};
+use crate::{Atom, Dim, Formula, GraphError, Hints, Name, Primitive, Shape};
 use lanevm_isa::{MAX_RANK, Op, RedOp, Type};
 
 /// Up to this many factors, every order is weighed, in 3^n steps.
@@ -121,12 +121,34 @@ impl Network {
                 return Ok(product);
             } else if kept.len() + summed.len() > MAX_RANK {
                 return Ok(self.multiply_merged([a, b], kept, &summed));
+            } else if let Some(product) = self.multiply_two_columns([a, b], kept, &summed) {
+                return Ok(product);
             }
         }
         let labels = [kept, &summed].concat();
         let terms = factors.iter().map(|factor| self.spread(factor, &labels));
         let terms = terms.reduce(|a, b| apply(Op::Mul, &a, &b)).expect("there is a factor");
         Ok(Factor { array: sum(&terms, kept.len()), labels: kept.to_vec() })
+    }
+
+    /// If `b` is a matrix of two long columns that many rows of `a` go along, a copy makes each column contiguous. With the
+    /// columns after the terms, one pass over a row gives both of its sums.
+    fn multiply_two_columns(&self, [a, b]: [&Factor; 2], kept: &[usize], summed: &[usize]) -> Option<Factor> {
+        let (&[term], (&column, rows)) = (summed, kept.split_last()?) else { return None };
+        let is_long = |dim: &Dim| dim.is_likely_at_most(LEAST_STREAMED - 1) == Some(false);
+        let suits = a.array.ty.is_float()
+            && a.labels == [rows, summed].concat()
+            && b.labels == [column, term]
+            && self.lengths[column].size() == Some(2)
+            && has_contiguous_rows(&a.array)
+            && is_long(&self.lengths[term])
+            && is_long(&Dim::product(self.shape(rows).iter()));
+        suits.then(|| {
+            let (b, labels) =
+                (Factor { array: b.array.dense(), labels: b.labels.clone() }, [rows, &[term, column]].concat());
+            let terms = apply(Op::Mul, &self.spread(a, &labels), &self.spread(&b, &labels));
+            Factor { array: terms.reduce(RedOp::Add, [rows.len()].into_iter().collect()), labels: kept.to_vec() }
+        })
     }
 
     /// As a [`Primitive::Product`], unless the matrices are known to be too thin for its tiles.
@@ -150,7 +172,8 @@ impl Network {
             return None;
         }
         let labels = [&stack[..], &rows, &columns].concat();
-        Some(Factor { array: Expr::new(Primitive::Product, &sources, a.array.ty, self.shape(&labels)), labels })
+        let product = Primitive::Product(Hints::for_sizes(a.array.ty, [&m, &k, &n]));
+        Some(Factor { array: Expr::new(product, &sources, a.array.ty, self.shape(&labels)), labels })
     }
 
     /// For more labels than an array has axes: merges those that play one part, and multiplies stacks of matrices.

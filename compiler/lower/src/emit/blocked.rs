@@ -3,8 +3,8 @@
 use super::{Emitter, OpenLoop};
 use crate::stage::{Blocked, Kernel, Role, StageId};
 use lanevm_graph::Formula;
-use lanevm_isa::{BufferKind, Builder, Op, Operand, Reg, Scalar, Size};
-use lanevm_kernels::{Length, Matrices, Product, digits, fold_columns, matmul, scan_columns};
+use lanevm_isa::{BufferKind, Builder, Op, Operand, Reg, Scalar, Size, Type};
+use lanevm_kernels::{Length, Matrices, Needed, Product, digits, fold_columns, matmul, scan_columns};
 
 struct Operands<'a, 'p> {
     emitter: &'a mut Emitter<'p>,
@@ -24,18 +24,27 @@ impl Emitter<'_> {
         formulas.iter().map(|formula| self.length(b, formula)).collect()
     }
 
+    /// The diagonal `last` of the matrices along the stack's last axis, one above the other, as one of the present matrix.
+    fn diagonal(&mut self, b: &mut Builder, blocked: &Blocked, last: i64) -> Reg {
+        let looped = blocked.stack.last().filter(|length| length.size() != Some(1));
+        let number =
+            looped.and_then(|_| self.open.last()?.index).map_or(Scalar::from_bits(Type::I64, 0).into(), Operand::from);
+        let rows = self.sizes.operand(b, blocked.lengths[0].as_ref());
+        let above = b.compute("above", Op::Mul, &[number, rows]);
+        b.compute("diagonal", Op::Add, &[above.into(), Scalar::from_i64(Type::I64, last).into()])
+    }
+
     pub(super) fn blocked(&mut self, b: &mut Builder, id: StageId, blocked: &Blocked) {
         blocked.lengths.iter().for_each(|length| self.sizes.limit(b, length.as_ref()));
         self.apart(b, |emitter, b| {
             let (ty, columns) = (blocked.ty, emitter.length(b, blocked.lengths[2].as_ref()));
             match blocked.kernel {
-                Kernel::Product { ref left, transposed, read: right, width, .. } => {
+                Kernel::Product { ref left, tiling, last_diagonal, .. } => {
                     let [rows, terms] = left.digits.each_ref().map(|side| emitter.lengths(b, side));
-                    matmul(
-                        b,
-                        &Product { ty, rows, terms, columns, transposed, right, width: width as i64 },
-                        &mut Operands { emitter, id, blocked },
-                    );
+                    let needed =
+                        last_diagonal.map_or(Needed::All, |last| Needed::UpTo(emitter.diagonal(b, blocked, last)));
+                    let product = Product { ty, rows, terms, columns, tiling, needed };
+                    matmul(b, &product, &mut Operands { emitter, id, blocked });
                 }
                 Kernel::Scan(op) => {
                     let rows = emitter.length(b, blocked.lengths[1].as_ref());

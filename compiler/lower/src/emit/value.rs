@@ -73,7 +73,7 @@ impl Emitter<'_> {
                 b.buffer("table", node.ty, shape, BufferKind::Const(data.clone()))
             })),
             Primitive::Outcome(position) => whole(self.outcomes[&node.sources[0]][*position as usize]),
-            Primitive::Product => return self.sum.expect("only its epilogue computes with a product").into(),
+            Primitive::Product(_) => return self.sum.expect("only its epilogue computes with a product").into(),
             Primitive::Constant(value) => return (*value).into(),
             Primitive::Length(dim) => return self.sizes.operand(b, dim.as_ref()),
             Primitive::Iota => {

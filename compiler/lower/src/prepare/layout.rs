@@ -39,10 +39,26 @@ struct Arranger<'a> {
     nodes: Nodes,
     /// For each node so far.
     stored: Vec<Stored>,
+    /// See [`orders_that_count`].
+    order_counts: Vec<bool>,
+}
+
+/// For each node, whether anything but views and element-wise work lies between it and the results. A float sum there would
+/// follow the order in which the node is stored.
+fn orders_that_count(graph: &Graph) -> Vec<bool> {
+    let mut counts = vec![false; graph.nodes.len()];
+    for (position, node) in graph.nodes.iter().enumerate().rev() {
+        let is_plain = node.primitive.is_elementwise() || matches!(node.primitive, Primitive::View(_));
+        if counts[position] || !is_plain {
+            node.sources.iter().for_each(|source| counts[source.index()] = true);
+        }
+    }
+    counts
 }
 
 pub(super) fn arrange(graph: &Graph, budget: &Budget) -> Result<Graph, VerifyError> {
-    let mut arranger = Arranger { graph, nodes: Nodes::folding(constants::allowance(graph)), stored: Vec::new() };
+    let nodes = Nodes::folding(constants::allowance(graph));
+    let mut arranger = Arranger { graph, nodes, stored: Vec::new(), order_counts: orders_that_count(graph) };
     let mut labels = Vec::new();
     for (position, node) in graph.nodes.iter().enumerate() {
         budget.check()?;
@@ -138,6 +154,10 @@ impl Arranger<'_> {
         let mut id = self.ordered(node.sources[0], None);
         let source = &self.nodes.graph[id];
         if matches!(&source.primitive, Primitive::View(view) if !is_in_order(view)) {
+            // An image that would only be turned back is left as it lies. This node's position is the next.
+            if node.shape.len() > 2 && !self.order_counts[self.stored.len()] {
+                return self.stored[node.sources[0].index()].clone();
+            }
             id = self.nodes.add(Node { sources: [id][..].into(), ..node.clone() });
         }
         Stored { id, order: Some((0..node.shape.len()).collect()) }

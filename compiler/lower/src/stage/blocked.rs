@@ -6,7 +6,7 @@ use super::{Body, Element, Kind, Purpose, Stage, StageLoop, Stager, Step, Walk};
 use crate::place::{Subscript, Value, Variable, joins_next};
 use lanevm_graph::{AxisSet, Dim, NodeId, Primitive};
 use lanevm_isa::{RedOp, Type};
-use lanevm_kernels::Right;
+use lanevm_kernels::Tiling;
 use std::rc::Rc;
 
 /// The fewest rows and columns, where they are fixed, for which a fold down columns is blocked. Shorter columns are
@@ -30,11 +30,10 @@ impl Role {
 pub(crate) enum Kernel {
     Product {
         left: Role,
-        transposed: bool,
-        read: Right,
         packed: Option<Rc<Packed>>,
-        /// The columns of a panel.
-        width: usize,
+        tiling: Tiling,
+        /// See [`Hints`](lanevm_graph::Hints).
+        last_diagonal: Option<i64>,
     },
     /// The terms are the rows of the one operand.
     Columns(RedOp),
@@ -63,7 +62,7 @@ impl Stager<'_> {
     pub(super) fn blocked(&mut self, node: NodeId, purpose: Purpose) -> Option<Stage> {
         let (mut elements, shape) = (Vec::new(), &self.graph[node].shape);
         let blocked = match self.graph[node].primitive {
-            Primitive::Product => self.product(node, &mut elements),
+            Primitive::Product(_) => self.product(node, purpose.layout(self.graph).is_none(), &mut elements),
             Primitive::Reduce(op, axes) => self.columns(op, self.graph[node].sources[0], axes, &mut elements)?,
             Primitive::Scan(op, axis) if shape[usize::from(axis) + 1..].iter().any(|dim| dim.size() != Some(1)) => {
                 let axes = [usize::from(axis)].into_iter().collect();
@@ -74,7 +73,7 @@ impl Stager<'_> {
             _ => {
                 let product = *self.cuts.epilogues.get(&node)?;
                 let epilogue = Some(Role::new(self.epilogue(node, product)?, &mut elements));
-                Blocked { epilogue, ..self.product(product, &mut elements) }
+                Blocked { epilogue, ..self.product(product, false, &mut elements) }
             }
         };
         let matrices = Matrices { stack: &blocked.stack, sides: [&blocked.lengths[0], &blocked.lengths[2]] };

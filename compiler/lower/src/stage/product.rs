@@ -7,11 +7,17 @@ use crate::place::{Linear, Variable};
 use crate::table;
 use lanevm_graph::{Formula, NodeId, Primitive};
 use lanevm_isa::{Data, MAX_RANK, Type};
-use lanevm_kernels::Right;
+use lanevm_kernels::{Right, Tiling};
 use std::rc::Rc;
 
 /// The most elements from one term of a left operand to the next, for which it is still read where it lies.
 const NEAR: i128 = 4;
+
+/// With more terms, where they are fixed, a pass of the results through a buffer takes under 1% of the time.
+const MOST_STORED_TERMS: usize = 128;
+
+/// The shortest constant loop that gets lanes.
+const LEAST_MASKED: usize = 4;
 
 /// How many times over the views of one table are packed. Any further view is read as an input would be.
 const MAX_PACKINGS: usize = 8;
@@ -32,38 +38,76 @@ fn stride(position: &Linear, depth: usize) -> Option<i128> {
 }
 
 impl Stager<'_> {
-    /// The kernel for `node`, whose operands' steps are added to `elements`.
-    pub(super) fn product(&mut self, node: NodeId, elements: &mut Vec<Element>) -> Blocked {
-        let graph = self.graph;
-        let sources = [0, 1].map(|side| graph[node].sources[side]);
+    /// The kernel for `node`, whose operands' steps are added to `elements`. It `is_plain` if its elements are stored as
+    /// they are, side by side.
+    pub(super) fn product(&mut self, node: NodeId, is_plain: bool, elements: &mut Vec<Element>) -> Blocked {
+        let (graph, target) = (self.graph, self.panels.target);
+        let Primitive::Product(hints) = graph[node].primitive else { unreachable!("it is a product") };
+        let (ty, sources) = (graph[node].ty, [0, 1].map(|side| graph[node].sources[side]));
         let [left, right] = sources.map(|source| {
             let (stack, sides) = graph[source].shape.split_at(graph[source].shape.len() - 2);
             Matrices { stack, sides: [&sides[0], &sides[1]] }
         });
+        let (stack, first) = (left.stack.to_vec(), left.looped().len());
         let lengths = [left.sides[0], left.sides[1], right.sides[1]].map(Clone::clone);
-        let (operand, transposed) = self.left(sources[0], left);
-        let left = Role::new(operand, elements);
-        let width = lanevm_kernels::panel_width(&self.panels.target, graph[node].ty, right.sides[1].size());
+        let (left, transposed) = self.left(sources[0], left);
+        let width = lanevm_kernels::panel_width(&target, ty, hints.narrow);
         let packed = self.packed(sources[1], right, width);
-        let (right, read) = match &packed {
-            Some(_) => (None, Right::Packed),
-            None => {
-                let operand =
-                    self.staged_until(sources[1], |this| this.operand(sources[1], right, false, [true, false]));
-                let depths = right.looped().len() + operand.digits[0].len() + operand.digits[1].len();
-                let by_columns = self.grain([&operand.element], depths).is_some_and(|depth| depth + 1 < depths);
-                (Some(Role::new(operand, elements)), if by_columns { Right::Columns } else { Right::Rows })
-            }
+        let right = packed
+            .is_none()
+            .then(|| self.staged_until(sources[1], |this| this.operand(sources[1], right, false, [true, false])));
+        let symmetric =
+            hints.large_square && right.as_ref().is_some_and(|right| self.are_transposes(&left, right, first));
+        let is_short = lengths[1].size().is_none_or(|terms| terms <= MOST_STORED_TERMS);
+        // Fewer columns get no lanes of their own, and lengths from data would have each tile test its range.
+        let may_mask = target.masked_access
+            && lengths[2].size().is_none_or(|columns| columns >= LEAST_MASKED)
+            && !lengths.iter().any(|length| length.as_ref().depends_on_data());
+        let tiling = Tiling {
+            copies_left: transposed && !hints.thin_left,
+            right: right
+                .as_ref()
+                .map_or(Right::Packed, |right| self.reading(right, first, may_mask && hints.thin_right)),
+            width: width as i64,
+            streams_one_row: !hints.several_rows,
+            stores_tiles: may_mask
+                && (is_plain || symmetric)
+                && is_short
+                && packed.as_ref().is_none_or(|packed| packed.ty == ty),
+            symmetric,
         };
-        let (ty, stack) = (graph[node].ty, graph[sources[0]].shape[..graph[sources[0]].shape.len() - 2].to_vec());
-        Blocked {
-            kernel: Kernel::Product { left, transposed, read, packed, width },
-            ty,
-            stack,
-            lengths,
-            right,
-            epilogue: None,
+        let (left, right) = (Role::new(left, elements), right.map(|right| Role::new(right, elements)));
+        let kernel = Kernel::Product { left, packed, tiling, last_diagonal: hints.last_diagonal };
+        Blocked { kernel, ty, stack, lengths, right, epilogue: None }
+    }
+
+    /// How a right operand is read, whose digits start at the depth `first`.
+    fn reading(&self, right: &Operand, first: usize, may_stay: bool) -> Right {
+        let depths = first + right.digits[0].len() + right.digits[1].len();
+        if self.grain([&right.element], depths).is_some_and(|depth| depth + 1 < depths) {
+            return Right::Columns;
         }
+        let has_plain_rows = self.loaded(&right.element).is_some_and(|(node, place, conversions)| {
+            conversions == 0
+                && depths == first + 2
+                && stride(&self.position(node, &place), first + 1) == Some(1)
+                && self.layouts.get(&node).is_none_or(|layout| layout.is_unit)
+        });
+        if may_stay && has_plain_rows { Right::InPlace } else { Right::Rows }
+    }
+
+    /// Whether one operand is the other's transpose. The digits of both start at the depth `first`.
+    fn are_transposes(&self, left: &Operand, right: &Operand, first: usize) -> bool {
+        let lay_out = |operand: &Operand, [side, term]: [usize; 2]| {
+            let is_matrix = operand.digits.iter().all(|digits| digits.len() == 1);
+            let (node, place, _) = self.loaded(&operand.element).filter(|loaded| is_matrix && loaded.2 <= 1)?;
+            let Linear { offset, mut terms } = self.position(node, &place);
+            let mut step =
+                |depth| terms.iter().position(|own| own.0 == Variable::Index(depth)).map(|at| terms.remove(at).1);
+            let steps = [step(side), step(term)];
+            Some((node, offset, steps, terms))
+        };
+        lay_out(left, [first, first + 1]).is_some_and(|left| Some(left) == lay_out(right, [first + 1, first]))
     }
 
     /// What `attempt` gives, if need be once `source` is a stage.

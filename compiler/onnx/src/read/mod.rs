@@ -185,6 +185,7 @@ impl Model {
             let results = results.iter().zip(&self.outputs).map(|(result, port)| result.named(&port.name)).collect();
             let typed = |(&position, input): (&usize, &Tensor)| Some((position, input.dtype()?, input.shape()?.len()));
             let types = taken.iter().zip(&inputs).filter_map(typed).collect();
+            let guards = [guards, examples.preferences()].concat();
             return Ok(Reading {
                 results,
                 labels: facts.labels.take(),

@@ -30,7 +30,7 @@ use crate::scheduler::Scheduler;
 use crate::step::Decision;
 use crate::steps;
 use lanevm_isa::analysis::{Conflict, Lanes, Launch, Pattern};
-use lanevm_isa::{Buf, Draft, Program, RedOp, Reg, Stmt, StmtId, StmtKind, VerifyError, walk};
+use lanevm_isa::{Buf, Draft, Op, Program, RedOp, Reg, Stmt, StmtId, StmtKind, VerifyError, walk};
 use lanevm_target::Target;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -266,6 +266,22 @@ impl Scheduler {
     }
 }
 
+/// The running sums of two small tiles.
+const MIN_TILED_SUMS: usize = 8;
+
+/// Whether `top` is a grid of tasks with locals and register tiles of their own. Those suit any sizes, and take long to
+/// compile. Only a whole stack of such products, with its further loop, would gain from constant sizes.
+fn is_tiled_product(top: &Stmt) -> bool {
+    let mut sums = 0;
+    top.walk(&mut |stmt| {
+        sums += usize::from(
+            matches!(&stmt.kind, StmtKind::Compute { op: Op::Fma, dst, sources } if sources[2] == (*dst).into()),
+        );
+    });
+    let mut tasks = top.blocks().flatten().flat_map(Stmt::blocks).flatten();
+    sums >= MIN_TILED_SUMS && tasks.any(|stmt| matches!(stmt.kind, StmtKind::Declare(_)))
+}
+
 impl Planner<'_> {
     fn plan_loop(&mut self, stmt: &Stmt) {
         let Some(looped) = stmt.as_loop() else { return };
@@ -313,14 +329,15 @@ impl Planner<'_> {
         if self.loops.len() + self.accesses.len() > crate::policy::MAX_SPECIALISED {
             return found;
         }
-        walk(&code.body, &mut |stmt| {
+        let mut note = |stmt: &Stmt| {
             if let Some(looped) =
                 stmt.as_loop().filter(|own| self.loops[&stmt.id].lanes.is_some() || !has_loops(&own.body))
             {
                 let sizes = steps::short_sizes(&self.cx, Site { stmt, looped, next: None, top: stmt });
                 found.extend(sizes.into_iter().map(|size| size.0));
             }
-        });
+        };
+        code.body.iter().filter(|top| !is_tiled_product(top)).for_each(|top| top.walk(&mut note));
         found.sort_unstable();
         found.dedup();
         found

@@ -1,0 +1,39 @@
+//! Sorts a product by its sizes, for the choice of its loops.
+
+use crate::{Dim, Hints};
+use lanevm_isa::Type;
+
+/// A cache line.
+const NARROW_BYTES: usize = 64;
+
+/// Up to this many rows, a copy of the right matrix would take a tenth of the time or more.
+const FEW_ROWS: usize = 48;
+
+/// Prefetchers follow about this many rows side by side.
+const FEW_TERMS: usize = 16;
+
+/// A right matrix of this size stays in the first-level cache, and one of the next in the second.
+const SMALL_BYTES: usize = 32 << 10;
+const CACHED_BYTES: usize = 512 << 10;
+
+/// From this many terms, computing an element takes well over twice as long as mirroring it.
+const MANY_TERMS: usize = 64;
+
+impl Hints {
+    /// Each question may cost a compilation when the sizes change, so none is asked whose answer would not matter.
+    pub(super) fn for_sizes(ty: Type, [rows, terms, columns]: [&Dim; 3]) -> Hints {
+        let at_most = |dim: &Dim, most: usize| dim.is_likely_at_most(most) == Some(true);
+        let above = |dim: &Dim, least: usize| dim.is_likely_at_most(least) == Some(false);
+        let right_fits = |bytes: usize| at_most(&(terms * columns), bytes / ty.bytes());
+        let (narrow, few_terms) = (at_most(columns, NARROW_BYTES / ty.bytes()), at_most(terms, FEW_TERMS));
+        let thin_left = few_terms || at_most(rows, FEW_ROWS);
+        Hints {
+            several_rows: above(rows, 1),
+            narrow,
+            thin_left,
+            thin_right: narrow || few_terms || right_fits(if thin_left { CACHED_BYTES } else { SMALL_BYTES }),
+            large_square: !thin_left && rows == columns && above(terms, MANY_TERMS - 1),
+            last_diagonal: None,
+        }
+    }
+}

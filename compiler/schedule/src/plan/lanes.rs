@@ -2,7 +2,7 @@
 
 use super::Planner;
 use crate::context::Context;
-use crate::cost::statement_cost;
+use crate::cost::{code_cost, statement_cost};
 use crate::policy::MAX_CHANNELS;
 use crate::registers::any;
 use lanevm_isa::analysis::{Lanes, Pattern, Touch};
@@ -26,6 +26,9 @@ const TILED_SHARE: f32 = 0.5;
 
 /// The cost of an access whose subscripts leave their vector one by one, over that of another scattered one.
 const EXTRACTED_SHARE: f32 = 2.0;
+
+/// A short loop that costs more than this has arithmetic enough to repay a gather.
+const MAX_SHORT_GATHER_COST: f32 = 8.0;
 
 /// A loop whose bounds differ between lanes runs for its longest lane, which is taken to be this many times the mean.
 const RAGGED_STRETCH: f32 = 2.0;
@@ -73,7 +76,7 @@ impl Context<'_> {
                     let (share, setup) = if self.sums_narrow_data(stmt) { NARROW_SUM } else { (1.0, LANE_SETUP) };
                     let cost = f64::from(rounds * share) * (self.lane_cost(&looped.body, stmt.id, &lanes) + 1.0)
                         + f64::from(setup);
-                    if cost < inside {
+                    if cost < inside && !self.is_short_gather(stmt, &lanes) {
                         inside = cost;
                         walk(&looped.body, &mut |inner| drop(self.facts.lanes.remove(&inner.id)));
                         self.facts.lanes.insert(stmt.id, lanes);
@@ -83,6 +86,16 @@ impl Context<'_> {
             total += inside + f64::from(statement_cost(self.code, stmt));
         }
         total
+    }
+
+    /// Whether the loop `stmt` moves fewer than two vectors of gathered elements, which unrolled scalar code does sooner.
+    fn is_short_gather(&self, stmt: &Stmt, lanes: &Lanes) -> bool {
+        let Some(looped) = stmt.as_loop().filter(|_| self.target.native) else { return false };
+        let is_gathered =
+            |own: Touch| lanes.pattern(self.code, self.symbols(), own.id, own.access) == Pattern::Gathered;
+        self.trips(stmt.id, looped).0.is_some_and(|trips| trips < 2 * u64::from(self.target.lanes))
+            && code_cost(self.code, &looped.body) <= MAX_SHORT_GATHER_COST
+            && looped.body.iter().filter_map(Touch::of).any(is_gathered)
     }
 
     /// Whether each lane's subscript has to be taken out of a vector: no CPU here scatters, or gathers narrow elements.

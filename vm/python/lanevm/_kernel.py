@@ -16,7 +16,10 @@ from . import _native
 from ._arrays import dtype_named
 from ._errors import ArgumentError, FileError, ProgramError
 from ._pickling import VERSION, restored
-from ._settings import Engine, Settings, machine
+from ._settings import Engine, Settings, default_machine, machine
+
+# The commonest types of value that have no index.
+UNLABELLED = frozenset({np.ndarray, int, float})
 
 # No UTF-8 text starts so.
 BYTECODE_MARK = b"\x89"
@@ -163,8 +166,10 @@ def evaluate(
     """
     if type(expression) is not str or not expression.isascii():
         require_text("expression", expression)
-    if "pandas" in sys.modules:
+    if "pandas" in sys.modules and not UNLABELLED.issuperset(map(type, values.values())):
         require_one_index(expression, values)
+    if threads is None and timeout is None and type(engine) is str and engine == "auto":
+        return default_machine().evaluate(expression, values, out)
     return machine(threads, engine, timeout).evaluate(expression, values, out)
 
 

@@ -57,6 +57,12 @@ def new_machine(threads: int | None, engine: str, timeout: float | None) -> Mach
 cached_machine = functools.lru_cache(maxsize=MACHINES, typed=True)(new_machine)
 
 
+@functools.cache
+def default_machine() -> Machine:
+    """That for the default settings, which is found without hashing any."""
+    return machine(None, "auto", None)
+
+
 def set_limits(**limits: int) -> dict[str, int]:
     """Sets limits for all that is evaluated, assembled, loaded or given to `jit` from now on, and returns them as they were.
 
@@ -70,6 +76,7 @@ def set_limits(**limits: int) -> dict[str, int]:
     before = dict(LIMITS)
     LIMITS.update(limits)
     cached_machine.cache_clear()
+    default_machine.cache_clear()
     return before
 
 

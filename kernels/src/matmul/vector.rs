@@ -100,6 +100,9 @@ impl Vector<'_> {
                 terms.each_run(b, &stretch, |b, run| {
                     let (groups, rest) =
                         (b.binary("groups", Op::Div, count, ROWS), b.binary("rest", Op::Rem, count, ROWS));
+                    // This changes nothing, but lets a launch tell that it is short.
+                    let most = Length::of(b, "most_groups", size(Div, terms.run.each, ROWS));
+                    b.update(groups, Op::Min, most);
                     b.for_each("group", false, 0, groups, 1, |b, group| {
                         let done = b.binary("done", Op::Mul, group, ROWS);
                         let rows = Span {

@@ -126,7 +126,8 @@ impl Runtime {
         (binding.choice, binding.direct_calls) = (choice, direct_calls);
         binding.wrapped = self.hooks.long_launch.is_some() && hooks::may_be_long(plan, binding);
         let has_chores = binding.wrapped || binding.grant.allocates || binding.grant.is_elaborate;
-        binding.bare_calls = direct_calls.filter(|_| !has_chores && plan.trims.is_empty() && plan.cleared.is_empty());
+        binding.bare_calls =
+            binding.direct_calls.filter(|_| !has_chores && plan.trims.is_empty() && plan.cleared.is_empty());
         binding.remember(id, program, args);
         Ok(())
     }

@@ -78,6 +78,10 @@ fn only_launches_that_may_be_long_are_wrapped_and_each_runs_once() {
             assert!(saxpy_is_right(&config, n));
             assert_eq!(WRAPPED.swap(0, SeqCst), wrapped, "{}, {n} elements", config.name);
         }
+        let product =
+            config.vm.eval("v @ m", (("v", &[1.0_f32; 9]), ("m", lanevm::Arg::shaped(&[2.0_f32; 81], [9, 9]))));
+        assert_eq!(product.unwrap()["out"].as_slice::<f32>().unwrap(), [18.0; 9]);
+        assert_eq!(WRAPPED.swap(0, SeqCst), 0, "{}: a small product is short", config.name);
         assert_eq!(config.load(COUNT_TO).run((&[4_i64],)).unwrap()["total"].as_slice::<i64>().unwrap(), [6]);
         assert_eq!(WRAPPED.swap(0, SeqCst), 1, "data decides how long it is");
     }

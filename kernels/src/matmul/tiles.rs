@@ -212,7 +212,10 @@ impl Task<'_> {
         b.update(overlap, Op::Min, 1);
         b.update(overlap, Op::Max, 0);
         let most = b.binary("most", Op::Mul, overlap, LONGEST);
-        Span { count: b.binary("count", Op::Min, all.count, most), ..all }
+        let count = b.binary("count", Op::Min, all.count, most);
+        // This changes nothing, but gives a launch the length from which it estimates the work.
+        b.update(count, Op::Min, self.terms.run.each);
+        Span { count, ..all }
     }
 
     /// Gives one column of a tile to the result. A short strip may have fewer rows than sums.

@@ -7,6 +7,7 @@ use crate::recent::{Call, Recent};
 use crate::results::to_numpy;
 use crate::threads::{Caller, compiling, long_compile, long_launch};
 use lanevm::{Arg, Engine, Kernel, Limit, Limits, Role, Vm};
+use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString};
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -114,7 +115,7 @@ impl Machine {
         // The name of the output will be borrowed from it.
         let kernel;
         let mut operands = inputs(source, &entries)?;
-        kernel = self.kernel(py, source, &operands)?;
+        kernel = self.kernel(py, source, &operands, out.is_none())?;
         let signature = kernel.program().signature();
         let takes = |name: &str| signature.iter().any(|own| own.role() != Role::Out && own.name() == name);
         operands.retain(|operand| takes(operand.wanted.name));
@@ -137,6 +138,10 @@ impl Machine {
         }
         let results = PyDict::new(py);
         for (name, array) in outputs {
+            if let Some(order) = name.strip_prefix('_').filter(|order| order.starts_with(char::is_numeric)) {
+                let axes: Vec<usize> = ('0'..).map_while(|axis| order.find(axis)).collect();
+                return to_numpy(py, array)?.call_method1(intern!(py, "transpose"), (axes,));
+            }
             results.set_item(name, to_numpy(py, array)?)?;
         }
         Ok(results.into_any())
@@ -153,15 +158,18 @@ impl Machine {
         self.vms[0].limits()
     }
 
-    fn kernel(&self, py: Python, source: &str, inputs: &[Operand]) -> PyResult<Kernel> {
+    fn kernel(&self, py: Python, source: &str, inputs: &[Operand], any_order: bool) -> PyResult<Kernel> {
         let caller = Caller::current(py)?;
-        let call = Call::new(caller, source, inputs);
+        let call = Call::new(caller, any_order, source, inputs);
         if let Some(kernel) = self.recent.find(&call) {
             return Ok(kernel);
         }
         let kernel = caller.attend(py, true, || {
             let mut args = named(inputs);
-            compiling(py, || self.vm(caller).compile_expression(source, &mut args[..]))
+            compiling(py, || match any_order {
+                true => self.vm(caller).compile_expression_in_any_order(source, &mut args[..]),
+                false => self.vm(caller).compile_expression(source, &mut args[..]),
+            })
         })?;
         self.recent.add(call, &kernel);
         Ok(kernel)

@@ -17,9 +17,9 @@ pub struct Call<Text> {
 
 impl<'a> Call<&'a str> {
     #[inline]
-    pub fn new(caller: Caller, source: &'a str, operands: &[Operand]) -> Self {
+    pub fn new(caller: Caller, any_order: bool, source: &'a str, operands: &[Operand]) -> Self {
         let mut words = SmallVec::new();
-        words.extend([caller.index(), source.len()]);
+        words.extend([caller.index(), any_order.into(), source.len()]);
         for operand in operands {
             words.push(operand.wanted.name.len());
             let packed = |bytes: &[u8]| bytes.iter().fold(0, |word, &byte| (word << 8) | usize::from(byte));

@@ -137,3 +137,25 @@ def test_a_large_result_has_nothing_of_the_one_before() -> None:
     ]:
         assert lanevm.evaluate(text, n=n).sum() == total
     assert kept.sum() == n
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["F * 2", "M.T + 1", "F + M.T", "F + M.T.copy()[:, :1]", "F - F.mean(0)", "F[::2] > 3", "T.transpose(2, 0, 1) + 1"],
+)
+def test_element_wise_work_keeps_the_order_of_its_operands(text):
+    M = np.arange(42.0).reshape(6, 7)
+    values = {"M": M, "F": np.asfortranarray(M.T[::-1]), "T": np.arange(210).reshape(5, 6, 7)}
+    wanted = eval(text, values.copy())
+    found = lanevm.evaluate(text, **values)
+    assert np.array_equal(found, wanted)
+    assert found.strides == wanted.strides
+    assert np.array_equal(lanevm.evaluate(text, out=np.empty(wanted.shape, wanted.dtype), **values), wanted)
+
+
+@pytest.mark.parametrize("text", ["F + M", "M.T.copy()", "F.cumsum(0)"])
+def test_other_results_are_row_major(text):
+    values = {"M": np.arange(36.0).reshape(6, 6), "F": np.arange(36.0).reshape(6, 6).T}
+    found = lanevm.evaluate(text, **values)
+    assert found.flags.c_contiguous
+    assert np.array_equal(found, eval(text, values))

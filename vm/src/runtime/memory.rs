@@ -83,10 +83,10 @@ pub(super) fn allocate(
     for (slot, buf) in absent_outputs(program, &binding.slots).filter(|output| !plan.layout(output.1).dynamic) {
         let (layout, dtype, rank) = (plan.layout(buf), plan.code[buf].dtype(), plan.code[buf].host_rank());
         let shape: Vec<usize> = layout.shape[..rank].iter().map(|&extent| binding.words.extent(extent)).collect();
-        // SAFETY: the plan has proved that every element that is kept is written first, and a launch that fails gives no array.
         let array = if layout.clear && !layout.fills_trimmed {
             Array::zeros(dtype, shape)
         } else {
+            // SAFETY: the plan has proved that every element that is kept is written first, and a launch that fails gives no array.
             unsafe { Array::unwritten(dtype, shape) }
         };
         arrays.push((slot, array?));

@@ -1,13 +1,14 @@
 //! Compiles an expression for the types and shapes of actual arguments.
 
 use super::source::{bounds, given, layouts, run_on};
-use super::{from_graph, lower_laid_out, lower_routine};
+use super::{from_graph, lower_adjusted, lower_routine};
 use crate::data::{Arg, Args};
 use crate::error::Result;
 use crate::kernel::Kernel;
 use crate::outputs::Outputs;
 use crate::vm::Vm;
-use lanevm_graph::{Assumptions, Given, Labels, Translation};
+use lanevm_graph::{Assumptions, Given, Graph, Labels, Translation};
+use std::borrow::Cow;
 
 impl Vm {
     /// Compiles an expression for arguments like `args`, or finds it in the cache. Each argument needs a name.
@@ -32,7 +33,14 @@ impl Vm {
     /// # Errors
     /// The first syntax, name, type or shape error, with a caret under its place in `source`.
     pub fn compile_expression<'a>(&self, source: &str, args: impl Args<'a>) -> Result<Kernel> {
-        args.lend(|args| self.expression_kernel(source, args))
+        args.lend(|args| self.expression_kernel(source, args, false))
+    }
+
+    /// The same, for a host whose arrays have strides. The result `out` may come with its axes in the order in which those of
+    /// its operands lie. It is then named `_` and the number of each of those axes, as in `_10` for a transposed matrix.
+    #[doc(hidden)]
+    pub fn compile_expression_in_any_order<'a>(&self, source: &str, args: impl Args<'a>) -> Result<Kernel> {
+        args.lend(|args| self.expression_kernel(source, args, true))
     }
 
     /// Compiles an expression as [`compile_expression`](Self::compile_expression) does, and runs it.
@@ -52,7 +60,7 @@ impl Vm {
     /// # Errors
     /// Those of compiling and of [running](Kernel::run).
     pub fn eval<'a>(&self, source: &str, args: impl Args<'a>) -> Result<Outputs> {
-        args.lend(|args| run_on(&self.expression_kernel(source, args)?, args))
+        args.lend(|args| run_on(&self.expression_kernel(source, args, false)?, args))
     }
 
     /// Parses `source` for the arguments that it mentions.
@@ -65,18 +73,34 @@ impl Vm {
         })
     }
 
-    fn expression_kernel(&self, source: &str, args: &[Arg]) -> Result<Kernel> {
+    fn expression_kernel(&self, source: &str, args: &[Arg], any_order: bool) -> Result<Kernel> {
+        let any_order = any_order && args.iter().any(|arg| arg.shape().len() > 1);
+        let keep_order = |graph: &mut Graph| {
+            if any_order
+                && graph.results.first().is_some_and(|result| &*result.0 == "out")
+                && let Some(order) = graph.keep_order()
+            {
+                graph.results[0].0 = order.iter().fold("_".to_owned(), |name, axis| format!("{name}{axis}")).into();
+            }
+        };
+        // No expression starts with a NUL, so the two kinds of kernel are cached apart.
+        let key = if any_order { Cow::Owned(format!("\0{source}")) } else { Cow::Borrowed(source) };
         self.source_kernel(
-            source,
+            &key,
             None,
             args,
             || mentioned(source),
             |mentioned| {
                 let (translation, assumptions) = self.specialise(source, mentioned, args)?;
                 let program = match translation {
-                    Translation::Graph(results) => {
-                        lower_laid_out("expression", results, &Labels::default(), layouts(mentioned), self.lowering())
-                    }
+                    Translation::Graph(results) => lower_adjusted(
+                        "expression",
+                        results,
+                        &Labels::default(),
+                        layouts(mentioned),
+                        self.lowering(),
+                        keep_order,
+                    ),
                     Translation::Routine(routine) => lower_routine(*routine, self.lowering()),
                 }?;
                 Ok((program, assumptions))

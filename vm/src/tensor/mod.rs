@@ -101,10 +101,24 @@ pub(crate) fn lower_laid_out(
     layouts: Layouts,
     lowering: Lowering,
 ) -> Result<Program> {
+    lower_adjusted(name, results, labels, layouts, lowering, |_| {})
+}
+
+/// The same, after `adjust` has changed the graph.
+fn lower_adjusted(
+    name: &str,
+    results: impl AsRef<[Tensor]>,
+    labels: &Labels,
+    layouts: Layouts,
+    lowering: Lowering,
+    adjust: impl FnOnce(&mut Graph),
+) -> Result<Program> {
     let _span = tracing::debug_span!("lower", program = name).entered();
     let _mode = float_mode::Standard::enter();
-    let graph = Graph { layouts, ..Graph::labelled(lowering.terms(), results.as_ref(), labels).map_err(from_graph)? };
+    let mut graph =
+        Graph { layouts, ..Graph::labelled(lowering.terms(), results.as_ref(), labels).map_err(from_graph)? };
     drop(results);
+    adjust(&mut graph);
     lowering.limits.check_count(graph.nodes.len())?;
     let (code, nests) =
         lanevm_lower::lower_labelled(&graph, name, &lowering.target, lowering.limits.get(Limit::Statements))

@@ -96,8 +96,12 @@ pub(super) fn power(values: [&Value; 2]) -> Result<Value, GraphError> {
 }
 
 fn sign(x: &Expr) -> Expr {
+    if x.ty.is_integer() {
+        let capped = x.binary(Op::Min, 1.0);
+        return if x.ty.is_signed() { capped.binary(Op::Max, -1.0) } else { capped };
+    }
     let unit = x.binary(Op::Gt, 0.0).cast(x.ty) - x.binary(Op::Lt, 0.0).cast(x.ty);
-    if x.ty.is_float() { x.binary(Op::Eq, x).select(&unit, x) } else { unit }
+    x.binary(Op::Eq, x).select(&unit, x)
 }
 
 fn reciprocal(x: &Expr) -> Expr {

@@ -88,6 +88,12 @@ impl Builder {
 
     /// Folds all lanes into one by halves: each with the one half the lanes on, and so on down.
     pub fn fold_lanes(&mut self, op: Op, mut value: Value) -> Value {
+        if self.ty(value).elem == Type::Bool && op == Op::Or {
+            return self.any(value);
+        } else if self.ty(value).elem == Type::Bool && op == Op::And {
+            let set = self.bits(value);
+            return self.with(Op::Eq, set, self.ty(value).all_lanes());
+        }
         while self.ty(value).lanes > 1 {
             let halves = self.halves(value);
             value = self.compute(op, &halves);

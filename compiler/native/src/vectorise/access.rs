@@ -39,7 +39,7 @@ impl Vectoriser<'_> {
     /// Whether `stmt` is a [transposed](lanevm_schedule::AccessPlan::transposed) load, and can be one here.
     pub(super) fn loads_tile(&self, stmt: &Stmt) -> bool {
         let whole_vectors = self.lanes.vector.is_some_and(|vector| !vector.overhang && vector.mask.lanes >= 4);
-        let is_planned = |from| self.plan.of_access(stmt.id).transposed && self.is_steady(stmt.id, from);
+        let is_planned = |_| self.plan.of_access(stmt.id).transposed && self.checked(stmt.id) == 0;
         self.b.target.transposed_loads && whole_vectors && stmt.access().is_some_and(is_planned)
     }
 

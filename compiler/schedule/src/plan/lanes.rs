@@ -146,8 +146,8 @@ impl Planner<'_> {
                 plan.transposed = self.cx.target.transposed_loads
                     && plan.pattern == Pattern::Strided
                     && code[root].ty.bytes() >= 4
-                    && !touch.writes
-                    && self.cx.is_sequential(touch);
+                    && self.cx.is_sequential(touch)
+                    && !self.cx.is_written(touch.access, std::slice::from_ref(stmt));
             });
             self.loops.entry(stmt.id).and_modify(|plan| plan.lanes = Some(lanes));
         });

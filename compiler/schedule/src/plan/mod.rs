@@ -47,6 +47,7 @@ pub struct AccessPlan {
     /// How its lanes lie. This is an estimate: it steers choices, and no engine's result may depend on it.
     pub pattern: Pattern,
     /// Whether it is a load in which each lane reads along a row of its own, so that a few iterations read a tile.
+    /// The lane loop does not write that buffer.
     pub transposed: bool,
     /// Whether this is an integer `RED` in which several lanes may hit one element.
     pub shared: bool,

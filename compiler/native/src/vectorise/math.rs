@@ -3,7 +3,7 @@
 use super::Vectoriser;
 use crate::ir::{Address, Inst, Prim, Scope, Ty, Value, Values};
 use lanevm_isa::math::{self, Scaling, Step, StepKind};
-use lanevm_isa::{Op, Type, meaning};
+use lanevm_isa::{Op, Scalar, Type, meaning};
 
 extern "C" fn float_remainder(a: f64, b: f64) -> f64 {
     meaning::float_remainder(a, b)
@@ -15,13 +15,37 @@ impl Vectoriser<'_> {
         match op {
             Op::Cvt => self.b.convert(sources[0], to),
             Op::Bitcast => self.b.bitcast(sources[0], to),
-            Op::Rem if to.is_float() => {
-                let every_lane = self.b.constant(self.b.ty(sources[0]).mask(), 1);
-                self.call_where(every_lane, float_remainder as *const (), sources, sources[0])
-            }
+            Op::Rem if to.is_float() => self.float_remainder(sources[0], sources[1]),
             _ if op.is_math() => self.recipe(op, to, sources),
             _ => self.b.compute(op, sources),
         }
+    }
+
+    /// `a - floor(a / b) * b` is exact in one `FMA`, but for a quotient that rounded up to a whole number, and so is one
+    /// too great. Only a quotient too large to have a fraction, or an infinite `b`, needs the long division.
+    fn float_remainder(&mut self, a: Value, b: Value) -> Value {
+        let ty = self.b.ty(a);
+        let [zero, huge, infinity] =
+            [0.0, if ty.elem == Type::F32 { 2_f64.powi(23) } else { 2_f64.powi(52) }, f64::INFINITY]
+                .map(|value| self.b.constant(ty, Scalar::from_f64(ty.elem, value).bits()));
+        let quotient = self.b.compute(Op::Div, &[a, b]);
+        let (whole, negated) = (self.b.compute(Op::Floor, &[quotient]), self.b.compute(Op::Neg, &[b]));
+        let rest = self.b.compute(Op::Fma, &[whole, negated, a]);
+        let sign = self.b.constant(ty, Scalar::from_f64(ty.elem, 1.0).bits());
+        let sign = self.b.compute(Op::Copysign, &[sign, b]);
+        let toward_divisor = self.b.mul(rest, sign);
+        let (crossed, mended) = (self.b.lt(toward_divisor, zero), self.b.add(rest, b));
+        let rest = self.b.select(crossed, mended, rest);
+        let usual = self.b.compute(Op::Copysign, &[rest, b]);
+        let [is_huge, is_infinite] = [(quotient, huge), (b, infinity)].map(|(value, limit)| {
+            let size = self.b.compute(Op::Abs, &[value]);
+            self.b.compute(Op::Ge, &[size, limit])
+        });
+        // A zero divisor has given NaN already.
+        let is_nonzero = self.b.ne(b, zero);
+        let is_huge = self.b.and(is_huge, is_nonzero);
+        let is_rare = self.b.or(is_huge, is_infinite);
+        self.call_where(is_rare, float_remainder as *const (), &[a, b], usual)
     }
 
     fn recipe(&mut self, op: Op, ty: Type, sources: &[Value]) -> Value {

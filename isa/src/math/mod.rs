@@ -1,10 +1,12 @@
 //! The math instructions, each defined once as a [`Recipe`] of basic ones.
 
+mod cbrt;
 #[rustfmt::skip]
 mod coefficients;
 mod erf;
 mod exp;
 mod formula;
+mod hyperbolic;
 mod log;
 mod pow;
 mod recipe;
@@ -56,4 +58,23 @@ pub fn recipe(op: Op, ty: Type) -> &'static Recipe {
 pub fn normal_cdf() -> &'static Recipe {
     static RECIPE: OnceLock<Recipe> = OnceLock::new();
     RECIPE.get_or_init(|| Unary(erf::normal_cdf).record(Type::F32))
+}
+
+/// A function that is no instruction either, but has a recipe on both floats.
+#[derive(Clone, Copy, Debug)]
+#[allow(missing_docs)]
+pub enum Spelled {
+    Cbrt,
+    Sinh,
+    Cosh,
+}
+
+impl Spelled {
+    /// Its recipe on `f32`, or else on `f64`.
+    pub fn recipe(self, ty: Type) -> &'static Recipe {
+        const FORMULAS: [Formula; 3] = [Unary(cbrt::cbrt), Unary(hyperbolic::sinh), Unary(hyperbolic::cosh)];
+        static RECIPES: [[OnceLock<Recipe>; 2]; FORMULAS.len()] = [const { [const { OnceLock::new() }; 2] }; _];
+        let (column, ty) = if ty == Type::F32 { (0, ty) } else { (1, Type::F64) };
+        RECIPES[self as usize][column].get_or_init(|| FORMULAS[self as usize].record(ty))
+    }
 }

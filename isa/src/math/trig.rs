@@ -1,5 +1,6 @@
 //! `SIN`, `COS`, `TAN`, `ASIN`, `ACOS` and `ATAN2`.
 
+use super::SlowPath;
 use super::coefficients as table;
 use super::formula::Value;
 use crate::Type;
@@ -11,16 +12,17 @@ fn greatest_angle(x: Value) -> f64 {
     x.pick(1_u64 << 20, 1 << 45) as f64
 }
 
-extern "C" fn slow_sin(x: f64) -> f64 {
-    libm::sin(x)
-}
-
-extern "C" fn slow_cos(x: f64) -> f64 {
-    libm::cos(x)
-}
-
-extern "C" fn slow_tan(x: f64) -> f64 {
-    libm::tan(x)
+/// The slow path for the type of `x`. The function on `f32` reduces angles up to 2^28 ten times as quickly.
+macro_rules! slow_path {
+    ($x:expr, $single:path, $double:path) => {{
+        extern "C" fn single(x: f64) -> f64 {
+            $single(x as f32).into()
+        }
+        extern "C" fn double(x: f64) -> f64 {
+            $double(x)
+        }
+        $x.pick::<SlowPath>(single, double)
+    }};
 }
 
 /// `sin(r + n pi)`, where the low bits of `turns` hold `n`.
@@ -34,7 +36,7 @@ fn sin_after_half_turns<'a>(r: Value<'a>, turns: Value<'a>) -> Value<'a> {
 pub fn sin(x: Value) -> Value {
     let (n, turns) = x.nearest_whole(FRAC_1_PI, 0.0);
     let usual = sin_after_half_turns(x.minus_multiple(n, 1.0, &table::PI), turns);
-    usual.unless_rarely(x.abs().gt(greatest_angle(x)), slow_sin, x)
+    usual.unless_rarely(x.abs().gt(greatest_angle(x)), slow_path!(x, libm::sinf, libm::sin), x)
 }
 
 /// `cos(x) = sin(r + n pi)`, where `n = floor(|x| / pi)` and `r = (n + 1 / 2) pi - |x|`.
@@ -43,7 +45,11 @@ pub fn cos(x: Value) -> Value {
     let zero = x.first_without_fraction();
     let shifted = negative.fma(-FRAC_1_PI, zero - 0.5).at_least(zero);
     let r = negative.minus_multiple(shifted - (zero - 0.5), -1.0, &table::PI);
-    sin_after_half_turns(r, shifted.bits()).unless_rarely(negative.lt(-greatest_angle(x)), slow_cos, x)
+    sin_after_half_turns(r, shifted.bits()).unless_rarely(
+        negative.lt(-greatest_angle(x)),
+        slow_path!(x, libm::cosf, libm::cos),
+        x,
+    )
 }
 
 /// `tan(r + n pi / 2)` is `tan(r)` for an even `n`, and `-1 / tan(r)` for an odd one.
@@ -51,7 +57,7 @@ pub fn tan(x: Value) -> Value {
     let (n, quarters) = x.nearest_whole(FRAC_2_PI, 0.0);
     let tan_r = x.minus_multiple(n, 0.5, &table::PI).odd_series(&table::TAN);
     let usual = tan_r.unless((quarters << x.top_bit()).has_sign_bit(), -1.0 / tan_r);
-    usual.unless_rarely(x.abs().gt(greatest_angle(x)), slow_tan, x)
+    usual.unless_rarely(x.abs().gt(greatest_angle(x)), slow_path!(x, libm::tanf, libm::tan), x)
 }
 
 /// Whether `|x| > 1 / 2`; and `acos(|x|) / 2 = asin(sqrt((1 - |x|) / 2))` if so, and otherwise `asin(|x|)`.

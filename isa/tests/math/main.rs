@@ -4,6 +4,7 @@ mod accuracy;
 mod exact;
 mod form;
 mod measure;
+mod spelled;
 
 use lanevm_isa::{Op, Type};
 

@@ -1,12 +1,13 @@
 //! The activation functions of neural networks.
 
 use super::functions;
+use super::math::spell;
 use crate::expr::Expr;
 use crate::grad::Pull;
 use crate::promote::{Rule, least_float};
 use crate::tensor::Value;
 use crate::{Axes, AxisSet, Tensor};
-use lanevm_isa::math::{self, Step, StepKind};
+use lanevm_isa::math;
 use lanevm_isa::{Op, RedOp, Type};
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, SQRT_2};
 
@@ -28,18 +29,7 @@ fn normal_cdf(x: &Expr) -> Expr {
     if x.ty != Type::F32 {
         return (x * -FRAC_1_SQRT_2).unary(Op::Erfc) * 0.5;
     }
-    let mut values: Vec<Expr> = Vec::new();
-    for Step { ty, kind, .. } in math::normal_cdf().steps() {
-        values.push(match kind {
-            StepKind::Source(_) => x.clone(),
-            StepKind::Literal(value) => Expr::constant(*value),
-            StepKind::Compute(op, steps) => {
-                Expr::map(*op, *ty, &steps.iter().map(|&step| &values[step]).collect::<Vec<_>>())
-            }
-            StepKind::Rare { .. } => unreachable!("this recipe has no slow path"),
-        });
-    }
-    values[values.len() - 1].with_slope(x, |x, _| normal_density(x))
+    spell(math::normal_cdf(), x).with_slope(x, |x, _| normal_density(x))
 }
 
 fn gelu(x: &Expr) -> Expr {

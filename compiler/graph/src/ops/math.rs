@@ -3,34 +3,35 @@
 use super::functions;
 use crate::expr::Expr;
 use crate::promote::Rule;
+use lanevm_isa::math::{Recipe, Spelled, Step, StepKind};
 use lanevm_isa::{Op, Type};
 use std::f64::consts::{LN_2, PI};
-
-/// Above this, `exp(-x)` is lost beside `exp(x)` in either float, and below it `exp(x)` overflows in neither.
-const ONE_SIDED: f64 = 40.0;
 
 /// Above this, `sqrt(x * x + 1)` is `x` in either float, and below it `x * x` overflows in neither.
 const SQUARE_DOMINATES: f64 = 1e9;
 
-/// `exp(a) / 2` from `exp(a / 2)`, which stays finite for as long as the result does.
-fn half_square(root: &Expr) -> Expr {
-    root * 0.5 * root
+/// The steps of a recipe that is no instruction, and has no slow path.
+pub(super) fn spell(recipe: &Recipe, x: &Expr) -> Expr {
+    let mut values: Vec<Expr> = Vec::new();
+    for Step { ty, kind, .. } in recipe.steps() {
+        values.push(match kind {
+            StepKind::Source(_) => x.clone(),
+            StepKind::Literal(value) => Expr::constant(*value),
+            StepKind::Compute(op, steps) => {
+                Expr::map(*op, *ty, &steps.iter().map(|&step| &values[step]).collect::<Vec<_>>())
+            }
+            StepKind::Rare { .. } => unreachable!("this recipe has no slow path"),
+        });
+    }
+    values.swap_remove(values.len() - 1)
 }
 
 fn sinh(x: &Expr) -> Expr {
-    let a = x.unary(Op::Abs);
-    let large = a.binary(Op::Gt, ONE_SIDED);
-    let less_one = large.select(&(&a * 0.5), &a).unary(Op::Expm1);
-    let exp = &less_one + 1.0;
-    let size = large.select(&half_square(&exp), (&less_one + &less_one / &exp) * 0.5);
-    size.binary(Op::Copysign, x).with_slope(x, |x, _| cosh(x))
+    spell(Spelled::Sinh.recipe(x.ty), x).with_slope(x, |x, _| cosh(x))
 }
 
 fn cosh(x: &Expr) -> Expr {
-    let a = x.unary(Op::Abs);
-    let large = a.binary(Op::Gt, ONE_SIDED);
-    let exp = large.select(&(&a * 0.5), &a).unary(Op::Exp);
-    large.select(&half_square(&exp), exp.fma(0.5, x.literal(0.5) / &exp)).with_slope(x, |x, _| sinh(x))
+    spell(Spelled::Cosh.recipe(x.ty), x).with_slope(x, |x, _| sinh(x))
 }
 
 /// `log1p(usual)`, or `log(2 * a)` where `a` is large.
@@ -79,16 +80,8 @@ fn hypot(x: &Expr, y: &Expr) -> Expr {
     infinite.select(&a.literal(f64::INFINITY), finite).with_symmetric_slope([x, y], slope)
 }
 
-/// A step of Newton's method takes out what rounding the exponent put in.
 fn cbrt(x: &Expr) -> Expr {
-    let a = x.unary(Op::Abs);
-    let rough = a.binary(Op::Pow, 1.0 / 3.0);
-    let better = (&a / (&rough * &rough) - &rough).fma(1.0 / 3.0, &rough);
-    better
-        .binary(Op::Eq, &better)
-        .select(&better, rough)
-        .binary(Op::Copysign, x)
-        .with_slope(x, |_, y| y.literal(1.0 / 3.0) / (y * y))
+    spell(Spelled::Cbrt.recipe(x.ty), x).with_slope(x, |_, y| y.literal(1.0 / 3.0) / (y * y))
 }
 
 fn logaddexp(x: &Expr, y: &Expr) -> Expr {

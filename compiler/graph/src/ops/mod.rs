@@ -5,6 +5,7 @@ mod arithmetic;
 mod compare;
 mod contract;
 mod create;
+mod exponent;
 mod hints;
 mod index;
 mod join;

@@ -93,6 +93,8 @@ def cases(rng):
     yield from [
         (ldexp, edges, 2**40),
         (ldexp, edges, np.int64(2**40)),
+        (ldexp, np.array([1e-45, -3e-39, 1.1754944e-38, 1.9999999, 3.4028235e38], "f4")[:, None], np.arange(-400, 400)),
+        (ldexp, x.astype("f2"), small),
         (ldexp, small, 2),
         (ldexp, x, 1.0),
         (ldexp, 0.5, small),
@@ -100,6 +102,9 @@ def cases(rng):
     yield from [(divisors, *own) for own in [(k, k[::-1].copy()), (small, 12), (k[:9, None], small), (0, 0), (-4, 6)]]
     yield from [(divisors, np.array([-128, 0, 127], "i1"), np.int8(-128)), (divisors, k.astype("u8"), 6)]
     yield from [(divisors, x, 2), (divisors, small, 300), (divisors, k > 0, k > 1), (divisors, k * 2**56, 3 * 2**55)]
+    for bits, dtype in [(15, "i2"), (16, "u2"), (23, "i4"), (24, "i4"), (32, "u4"), (52, "i8"), (53, "u8")]:
+        near = (2**bits - 1 - np.abs(k) * 6).astype(dtype)
+        yield from [(divisors, near, own) for own in (near[::-1].copy(), np.abs(k).astype(dtype), near[:0, None])]
     yield from [(logspace, *own) for own in [(0, 3, 7), (-2.5, 1, 1), (0, 1, 0), (0, 1, -1), (x[:3], 2, 5)]]
     yield from [(geomspace, *own) for own in [(1, 1000, 4), (-8, -0.5, 9), (2, 3, 1), (2, 3, 0), (0, 1, 3), (-1, 1, 3)]]
     yield from [(geomspace, np.abs(x[:3]), 7, 5), (geomspace, np.float32(2), np.float32(9), 5), (exact_ends, 0.3, 77.0)]

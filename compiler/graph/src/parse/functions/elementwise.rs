@@ -44,6 +44,7 @@ pub(super) const PLAIN: Table = &[
     ("fmax", Two(Tensor::fmax)),
     ("fmod", Two(Tensor::fmod)),
     ("copysign", Two(Tensor::copysign)),
+    ("ldexp", Two(|x, exponent| x.ldexp(&exponent))),
     ("nextafter", Two(Tensor::nextafter)),
     ("heaviside", Two(|x, at_zero| x.heaviside(&at_zero))),
     ("real conj conjugate copy ascontiguousarray", One(Tensor::clone)),
@@ -110,6 +111,7 @@ table! {
     OTHERS, call;
     "round around"(a|x: Tensor, decimals: Option<i32> = None) => a.round(decimals.unwrap_or(0));
     "clip"(a|x: Tensor, min|a_min: Option<Tensor> = None, max|a_max: Option<Tensor> = None) => a.clip_between(min, max);
+    "frexp"(x: Tensor) => x.frexp().to_vec();
     "astype"(x: Tensor, dtype: DType) => x.astype(dtype);
     "nan_to_num"(x: Tensor; nan: Tensor = 0.0.into(), posinf: Option<Tensor> = None, neginf: Option<Tensor> = None) =>
         nan_to_num(x.strong(), nan, posinf, neginf);

@@ -29,35 +29,6 @@ def logaddexp2(x1: Any, x2: Any, /) -> Any:
     return (np.maximum(a, b) + np.where(a == b, 1, rest)).astype(dtype)
 
 
-def _scaled(x: Any, exponent: Any) -> Any:
-    """`x * 2 ** exponent` in three steps, each of whose factors is a float. Only the last can round."""
-    power = np.clip(exponent, -2200, 2200)
-    last = np.clip(power, -1000, 1000)
-    first = np.floor((power - last) / 2)
-    return x * np.exp2(first) * np.exp2(power - last - first) * np.exp2(last)
-
-
-def ldexp(x1: Any, x2: Any, /) -> Any:
-    exponent = np.asarray(x2)
-    if exponent.dtype.kind == "f" or exponent.dtype == np.uint64:
-        raise TypeError("ldexp: the exponent must be an integer that `int64` can hold")
-    if np.ndim(x1) == 0 and not isinstance(x1, (float, np.generic)):
-        raise NotImplementedError("ldexp: NumPy's type for a Python integer here may be float16; write a float")
-    if np.ndim(x2) == 0 and not isinstance(x2, np.generic) and not -(2**31) <= x2 < 2**31:
-        raise OverflowError("ldexp: a Python integer must fit `int32`")
-    return _scaled(np.asarray(x1, np.float64), exponent.astype(np.float64)).astype(_least_float(x1))
-
-
-def frexp(x: Any, /) -> tuple[Any, Any]:
-    y = np.asarray(x, np.float64)
-    is_plain = np.isfinite(y) & (y != 0)
-    # The logarithm may round up to a whole number. It is then the exponent already.
-    exponent = np.where(is_plain, np.floor(np.log2(np.abs(y))), 0)
-    mantissa = _scaled(y, -exponent)
-    is_large = is_plain & (np.abs(mantissa) >= 1)
-    return np.where(is_large, mantissa / 2, mantissa).astype(_least_float(x)), (exponent + is_large).astype(np.int32)
-
-
 def modf(x: Any, /) -> tuple[Any, Any]:
     y = np.asarray(x, _least_float(x))
     return np.copysign(np.where(np.isinf(y), 0, y - np.trunc(y)), y), np.trunc(y)
@@ -71,11 +42,27 @@ def _size(x: Any) -> Any:
     return np.abs(x.astype(np.int64)).astype(np.uint64) if x.dtype.kind == "i" else x.astype(np.uint64)
 
 
-def _euclid(a: Any, b: Any, is_multiple: bool) -> Any:
-    divisor, rest = a, b
-    while rest != 0:
-        divisor, rest = rest, divisor % rest
-    return a // divisor * b if is_multiple else divisor
+def _euclid(a: Any, b: Any) -> Any:
+    while b != 0:
+        a, b = b, a % b
+    return a
+
+
+def _euclid_in_floats(a: Any, b: Any) -> Any:
+    """Takes the nearest multiple off, which needs fewer steps, and no division of integers, which vectors lack."""
+    while b != 0:
+        a, b = b, np.abs(a - np.rint(a / b) * b)
+    return a
+
+
+def _fill_common(values: Any, x: Any, y: Any, is_multiple: bool, real: Any, whole: Any) -> None:
+    for i in prange(len(values)):
+        first, second = np.abs(x[i].astype(real)), np.abs(y[i].astype(real))
+        divisor = _euclid_in_floats(first, second)
+        if is_multiple:
+            values[i] = (first / divisor).astype(whole).astype(values.dtype) * np.abs(y[i])
+        else:
+            values[i] = divisor.astype(whole).astype(values.dtype)
 
 
 def _common(x1: Any, x2: Any, is_multiple: bool) -> Any:
@@ -85,11 +72,20 @@ def _common(x1: Any, x2: Any, is_multiple: bool) -> Any:
         raise TypeError("gcd and lcm take integers that have a common integer type")
     a, b = _size(np.asarray(x1, total.dtype)), _size(np.asarray(x2, total.dtype))
     if total.ndim == 0:
-        return _euclid(a, b, is_multiple).astype(total.dtype)
-    a, b = np.broadcast_to(a, total.shape).flatten(), np.broadcast_to(b, total.shape).flatten()
-    values = np.empty(len(a), total.dtype)
-    for i in prange(len(values)):
-        values[i] = _euclid(a[i], b[i], is_multiple).astype(total.dtype)
+        return (a // _euclid(a, b) * b if is_multiple else _euclid(a, b)).astype(total.dtype)
+    x = np.broadcast_to(np.asarray(x1, total.dtype), total.shape).ravel()
+    y = np.broadcast_to(np.asarray(x2, total.dtype), total.shape).ravel()
+    values = np.empty(len(x), total.dtype)
+    # With a bit to spare, the multiples of a divisor that come near the dividend are whole floats too.
+    bound = 0 if total.dtype.itemsize <= 2 else np.max(np.append(_size(x) | _size(y), np.uint64(0)))
+    if total.dtype.itemsize <= 2 or bound < 2**23:
+        _fill_common(values, x, y, is_multiple, np.float32, np.int32)
+    elif total.dtype.itemsize <= 4 or bound < 2**52:
+        _fill_common(values, x, y, is_multiple, np.float64, np.int64)
+    else:
+        for i in prange(len(values)):
+            common = _euclid(_size(x[i]), _size(y[i]))
+            values[i] = (_size(x[i]) // common * _size(y[i]) if is_multiple else common).astype(total.dtype)
     return values.reshape(total.shape)
 
 

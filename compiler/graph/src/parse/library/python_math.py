@@ -205,20 +205,12 @@ def modf(x: float) -> tuple[float, float]:
 
 
 def ldexp(x: float, i: int) -> float:
-    # In three steps, each of whose factors is a float. Only the last can round.
-    power = max(min(int(i), 2200), -2200)
-    last = max(min(power, 1000), -1000)
-    first = (power - last) // 2
-    return _finite(float(x), np.float64(x) * np.exp2(first) * np.exp2(power - last - first) * np.exp2(last))
+    return _finite(float(x), np.ldexp(np.float64(x), np.int64(max(min(int(i), 2200), -2200))))
 
 
 def frexp(x: float) -> tuple[float, int]:
-    x = float(x)
-    if x == 0 or not isfinite(x):
-        return x, 0
-    exponent = int(np.floor(np.log2(abs(x))))
-    exponent += int(abs(ldexp(x, -exponent)) >= 1)
-    return ldexp(x, -exponent), exponent
+    mantissa, exponent = np.frexp(np.float64(x))
+    return float(mantissa), int(exponent)
 
 
 def gcd(*integers: int) -> int:

@@ -139,8 +139,8 @@ def _workspace(count: int, n: int) -> Any:
 
 
 def _plan(length: int) -> tuple[Any, Any]:
-    """The radices of `length`, and the order in which a strip takes the rows so that it ends in natural order."""
-    radices, order = np.zeros(64, np.int64), np.zeros(length, np.int64)
+    """The radices of `length`, and the place in a strip that each row must take so that they end in natural order."""
+    radices, order, places = np.zeros(64, np.int64), np.zeros(length, np.int64), np.zeros(length, np.int64)
     rest, done, at = length, 1, 0
     while rest > 1:
         radix = _radix(rest)
@@ -148,7 +148,9 @@ def _plan(length: int) -> tuple[Any, Any]:
         for i in range(done, done * radix):
             order[i] = order[i - done] + rest
         done *= radix
-    return radices, order
+    for i in range(length):
+        places[order[i]] = i
+    return radices, places
 
 
 def _transform_strip(strip: Any, radices: Any, roots: Any) -> None:
@@ -181,7 +183,7 @@ def _transform_rows(work: Any, count: int) -> None:
     room = np.empty(group * n + LANES * max(short, n // short), complex)
     for step in range(1 if is_batch else 2):
         length, has_twiddles = max(n // short if step else short, 1), step == 0 and not is_batch
-        radices, order = _plan(length)
+        radices, places = _plan(length)
         # The roots of unity for a column, and then the twiddle factors of each lane and of each strip.
         table = np.empty((2 + LANES + n // length // LANES if has_twiddles else 1, length), complex)
         for r in range(len(table)):
@@ -196,10 +198,14 @@ def _transform_rows(work: Any, count: int) -> None:
             strips = room[: count_of_strips * length * LANES].reshape(count_of_strips, length, LANES)
             for s in prange(count_of_strips):
                 strip, first = np.empty((length, LANES), complex), s * LANES
-                for i in range(length):
-                    source = min(max(int(order[i]), 0), length - 1)
+                if is_batch:
                     for c in prange(min(LANES, columns - first)):
-                        strip[i, c] = transposed[first + c, source] if is_batch else grid[source, first + c]
+                        for i in range(length):
+                            strip[min(max(int(places[i]), 0), length - 1), c] = transposed[first + c, i]
+                else:
+                    for i in range(length):
+                        for c in prange(min(LANES, columns - first)):
+                            strip[min(max(int(places[i]), 0), length - 1), c] = grid[i, first + c]
                 _transform_strip(strip, radices, table[0])
                 for i in range(length):
                     for c in prange(LANES):
@@ -210,13 +216,15 @@ def _transform_rows(work: Any, count: int) -> None:
                     for i in range(length):
                         for c in prange(width):
                             grid[i, s * LANES + c] = strips[s, i, c]
+                elif has_twiddles:
+                    for i in prange(length):
+                        for c in range(width):
+                            twiddle = _times(table[1 + c, i], table[1 + LANES + s, i])
+                            transposed[s * LANES + c, i] = _times(strips[s, i, c], twiddle)
                 else:
-                    for c in range(width):
-                        for i in prange(length):
-                            z = strips[s, i, c]
-                            if has_twiddles:
-                                z = _times(z, _times(table[1 + c, i], table[1 + LANES + s, i]))
-                            transposed[s * LANES + c, i] = z
+                    for i in prange(length):
+                        for c in range(width):
+                            transposed[s * LANES + c, i] = strips[s, i, c]
 
 
 def _transform(work: Any, count: int, n: int) -> None:
@@ -292,6 +300,13 @@ def _untangled(z: Any, mirror: Any, root: Any) -> Any:
     return _turned(z + mirror.conjugate(), _times(z - mirror.conjugate(), root))[0]
 
 
+def _untangling_roots(n: int) -> Any:
+    roots = np.empty(0 if n & 1 else n // 2, complex)
+    for k in prange(len(roots)):
+        roots[k] = _root(k, n)
+    return roots
+
+
 def rfft(a: Any, n: Any = None, axis: int = -1, norm: Any = None) -> Any:
     a = np.asarray(a)
     if np.iscomplexobj(a):
@@ -310,6 +325,7 @@ def rfft(a: Any, n: Any = None, axis: int = -1, norm: Any = None) -> Any:
         if given & 1 and not n & 1:
             work.real[row, given // 2] = lines[row, given - 1]
     _transform(work, count, n if n & 1 else half)
+    roots = _untangling_roots(n)
     for row in range(count):
         first = work[row, 0]
         if n & 1:
@@ -317,7 +333,7 @@ def rfft(a: Any, n: Any = None, axis: int = -1, norm: Any = None) -> Any:
                 result[row, k] = _scaled(work[row, k], scale)
         else:
             for k in prange(1, half):
-                result[row, k] = _scaled(_untangled(work[row, k], work[row, half - k], _root(k, n)), scale / 2)
+                result[row, k] = _scaled(_untangled(work[row, k], work[row, half - k], roots[k]), scale / 2)
             result[row, half] = (first.real - first.imag) * scale
         result[row, 0] = (first.real if n & 1 else first.real + first.imag) * scale
     return _restored(np.asarray(result, _complex_type(a)), a, axis)
@@ -330,6 +346,7 @@ def irfft(a: Any, n: Any = None, axis: int = -1, norm: Any = None) -> Any:
     scale, n, count = _scale(n, norm, True), int(n), len(lines)
     half, real = n // 2, a.real.dtype if a.dtype.kind in "fc" else np.float64
     work, terms = _workspace(count, n if n & 1 else half), np.zeros(half + 1, complex)
+    roots = _untangling_roots(n)
     for row in range(count):
         for k in prange(min(half + 1, lines.shape[1])):
             terms[k] = np.complex128(lines[row, k]).conjugate()
@@ -340,7 +357,7 @@ def irfft(a: Any, n: Any = None, axis: int = -1, norm: Any = None) -> Any:
         else:
             work[row, 0] = complex(terms[0].real + terms[half].real, terms[half].real - terms[0].real)
             for k in prange(1, half):
-                work[row, k] = _untangled(terms[k], terms[half - k], _root(k, n))
+                work[row, k] = _untangled(terms[k], terms[half - k], roots[k])
     _transform(work, count, n if n & 1 else half)
     result = np.empty((count, n), real)
     for row in range(count):

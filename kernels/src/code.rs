@@ -3,7 +3,7 @@
 use lanevm_isa::{Builder, Index, Op, Operand, Reg, Scalar, StmtKind, Term, Type};
 
 /// A second source: a register, or a number that takes the type of the first.
-pub(crate) trait Source {
+pub(crate) trait Source: Copy {
     fn operand(self, ty: Type) -> Operand;
 }
 
@@ -29,6 +29,8 @@ pub(crate) trait Code {
     fn set(&mut self, target: Reg, value: impl Source);
     /// `source` as a `ty`, which is itself if it is one.
     fn cast(&mut self, ty: Type, source: Reg) -> Reg;
+    /// `then` if `condition` holds, and else `otherwise`. If both are numbers, they are `i64`.
+    fn select(&mut self, name: &str, condition: Reg, then: impl Source, otherwise: impl Source) -> Reg;
     fn branch(&mut self, condition: Reg, then: impl FnOnce(&mut Builder), otherwise: impl FnOnce(&mut Builder));
     fn only_if(&mut self, condition: Reg, then: impl FnOnce(&mut Builder));
     fn break_if(&mut self, op: Op, a: Reg, b: impl Source);
@@ -53,6 +55,13 @@ impl Code for Builder {
 
     fn cast(&mut self, ty: Type, source: Reg) -> Reg {
         if self.draft()[source].ty == ty { source } else { self.convert("t", Op::Cvt, ty, source) }
+    }
+
+    fn select(&mut self, name: &str, condition: Reg, then: impl Source, otherwise: impl Source) -> Reg {
+        let registers = [then.operand(Type::I64), otherwise.operand(Type::I64)].into_iter();
+        let ty = registers.filter(|side| matches!(side, Operand::Reg(_))).map(|side| self.draft().type_of(side)).next();
+        let ty = ty.unwrap_or(Type::I64);
+        self.compute(name, Op::Sel, &[condition.into(), then.operand(ty), otherwise.operand(ty)])
     }
 
     fn branch(&mut self, condition: Reg, then: impl FnOnce(&mut Builder), otherwise: impl FnOnce(&mut Builder)) {

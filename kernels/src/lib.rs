@@ -18,4 +18,4 @@ pub use columns::{fold_columns, scan_columns};
 pub use matmul::{Needed, Product, Right, Tiling, matmul, panel_width};
 pub use scan::{Compressor, Scanner};
 pub use search::{Extreme, Line, Part, Pass, Window, fold_until_decided};
-pub use sort::{Order, Sorter};
+pub use sort::{Intake, Lines, Order, Sort, Wanted};

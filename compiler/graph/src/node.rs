@@ -155,6 +155,8 @@ pub struct Sorting {
     /// Whether the node has the elements' `i64` positions, and not their values. Equal elements, such as -0 and +0,
     /// then keep their order, in either direction. Among values, -0 is below +0.
     pub positions: bool,
+    /// Whether the node has three elements of a line that is not empty: the lower median, the upper median and the last.
+    pub middle: bool,
 }
 
 /// A primitive applied to sources, which are pointers while a tensor is built and positions in a [`crate::Graph`].

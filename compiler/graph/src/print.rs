@@ -81,7 +81,8 @@ impl Printer {
             Primitive::Position(op, axis) => format!("arg{}(axis={axis})", lower(op.op())),
             Primitive::Sort(sorting) => {
                 let name = if sorting.positions { "argsort" } else { "sort" };
-                format!("{name}(axis={}, descending={})", sorting.axis, sorting.descending)
+                let middle = if sorting.middle { ", middle" } else { "" };
+                format!("{name}(axis={}, descending={}{middle})", sorting.axis, sorting.descending)
             }
             Primitive::Compress => "compress".into(),
             Primitive::Count(serial) => format!("define count{}", number(&mut self.counts, *serial)),

@@ -175,36 +175,3 @@ fn fused_moves_give_what_each_gives_alone() {
     }
     assert!(general > count * 2 / 3, "only {general} chains ran for all lengths");
 }
-
-#[test]
-fn sorts_agree_with_the_standard_library_at_each_change_of_method() {
-    type Draw = fn(&mut Rng, usize) -> f64;
-    let draws: [Draw; 5] = [
-        |rng, _| rng.f64() - 0.5,
-        |rng, _| f64::from_bits(rng.u64(..)),
-        |rng, _| *rng.choice(&[f64::NAN, -f64::NAN, f64::INFINITY, -0.0, 0.0, -1.0]).unwrap(),
-        // Keys that differ only in their last bits, beside one that does not, defeat a sort by leading bits.
-        |rng, at| if at == 0 { -1e30 } else { 1.0 + f64::from(rng.u16(..)) * f64::from(f32::EPSILON) },
-        |_, at| at as f64,
-    ];
-    let mut rng = Rng::with_seed(3);
-    for vm in vms() {
-        for (length, draw) in
-            [5, 96, 97, 192, 193, 3000].into_iter().flat_map(|length| draws.map(|draw| (length, draw)))
-        {
-            let drawn: Vec<f64> = (0..length).map(|at| draw(&mut rng, at)).collect();
-            for (cast, round) in [("float64", (|x| x) as fn(f64) -> f64), ("float32", |x| f64::from(x as f32))] {
-                let key = |&at: &i64| Some(round(drawn[at as usize]) + 0.0).filter(|x| !x.is_nan()).unwrap_or(f64::NAN);
-                let [mut rising, mut falling] = [0, 1].map(|_| (0..length as i64).collect::<Vec<i64>>());
-                rising.sort_by(|a, b| key(a).total_cmp(&key(b)));
-                falling.sort_by(|a, b| key(b).total_cmp(&key(a)));
-                let source = format!("_x = {cast}(x); v = float64(sort(_x)); i = argsort(_x); top = topk(_x, 5)[1]");
-                let found = vm.eval(&source, (("x", &drawn[..]),)).unwrap();
-                assert_eq!(found["i"].as_slice::<i64>().unwrap(), rising, "{cast}[{length}]");
-                assert_eq!(found["top"].as_slice::<i64>().unwrap(), &falling[..5], "{cast}[{length}]");
-                let mut values = found["v"].as_slice::<f64>().unwrap().iter().zip(rising.iter().map(key));
-                assert!(values.all(|(&a, b)| a == b || (a.is_nan() && b.is_nan())), "{cast}[{length}]");
-            }
-        }
-    }
-}

@@ -15,6 +15,7 @@ mod operations;
 mod random;
 mod searches;
 mod sizes;
+mod sorting;
 
 use lanevm::{Array, DType, Engine, Vm};
 

@@ -13,18 +13,16 @@ impl Expr {
         Expr::new(Primitive::Scan(op, axis as u8), &[self], self.ty, self.shape.clone())
     }
 
-    /// The first `count` elements of the order along `sorting.axis`, which has at least as many. Any type will do.
+    /// The `count` elements of the order that `sorting` asks for. Any type will do.
     pub fn sort(&self, sorting: Sorting, count: &Dim) -> Expr {
         let axis = usize::from(sorting.axis);
         let shape = self.shape.with(axis, count);
         if self.shape[axis].is_one() {
             let all = if sorting.positions { Expr::iota(&self.shape, axis) } else { self.clone() };
-            return all.narrow(axis, &Dim::from(0), 1, count);
+            return if sorting.middle { all.broadcast_to(&shape) } else { all.narrow(axis, &Dim::from(0), 1, count) };
         }
-        let source = self.widen();
-        let ty = if sorting.positions { Type::I64 } else { source.ty };
-        let sorted = Expr::new(Primitive::Sort(sorting), &[&source], ty, shape).counting([count]);
-        if sorting.positions { sorted } else { sorted.cast(self.ty) }
+        let ty = if sorting.positions { Type::I64 } else { self.ty };
+        Expr::new(Primitive::Sort(sorting), &[self], ty, shape).counting([count])
     }
 
     /// The `i64` position along `axis` of the first least or greatest element, for `op` `Min` or `Max`; or of the first

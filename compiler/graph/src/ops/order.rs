@@ -15,21 +15,21 @@ fn position(op: RedOp, x: &Expr, axes: AxisSet) -> Result<Expr, GraphError> {
     unless_empty(found, op, x, axes)
 }
 
-/// The median along the last axis of `lines`, which are floats.
+/// The median along the last axis of `lines`.
 fn median(lines: &Expr) -> Expr {
     let axis = lines.shape.len() - 1;
     let length = &lines.shape[axis];
-    // NaN sorts last. One more of it is the median of an empty line, and lies beyond the middle of any other.
-    let sorted = lines.sort(Sorting { axis: axis as u8, descending: false, positions: false }, length);
-    let filler = lines.literal(f64::NAN).broadcast_to(&lines.shape.with(axis, &1.into()));
-    let sorted = match Dim::from(1).at_most(length) {
-        Some(true) => sorted,
-        _ => Expr::concatenate(&[sorted.clone(), filler], axis).unwrap_or(sorted),
-    };
-    let last = (length - 1).max(0);
-    let [low, high, greatest] = [last.floor_div(2), length.floor_div(2), last].map(|at| pick(&sorted, axis, &at));
-    let odd = (Expr::length(length) & 1.0).binary(Op::Eq, 1.0);
-    greatest.binary(Op::Eq, &greatest).select(&odd.select(&low, (&low + high) / 2.0), &greatest)
+    let is_filled = Dim::from(1).at_most(length) == Some(true);
+    let step = if is_filled { Dim::from(1) } else { length.min(1) };
+    let sorting = Sorting { axis: axis as u8, descending: false, positions: false, middle: true };
+    in_floats(&lines.sort(sorting, &(&step * 3)), |middle| {
+        // NaN sorts last. One more of it is the median of an empty line, and lies beyond the elements of any other.
+        let filler = middle.literal(f64::NAN).broadcast_to(&lines.shape.with(axis, &1.into()));
+        let filled = (!is_filled).then(|| Expr::concatenate(&[middle.clone(), filler], axis)).flatten();
+        let [low, high, greatest] = [0, 1, 2].map(|at| pick(filled.as_ref().unwrap_or(middle), axis, &(&step * at)));
+        let odd = (Expr::length(length) & 1.0).binary(Op::Eq, 1.0);
+        greatest.binary(Op::Eq, &greatest).select(&odd.select(&low, (&low + high) / 2.0), &greatest)
+    })
 }
 
 impl Tensor {
@@ -111,12 +111,12 @@ impl Tensor {
             }
             let error = GraphError::shapes(format!("{name}: axis {axis} has fewer than k elements"));
             let x = natural(x.provided_at_most(count, length, error)?, count, "k")?;
-            Ok(x.sort(Sorting { axis: axis as u8, descending, positions }, count))
+            Ok(x.sort(Sorting { axis: axis as u8, descending, positions, middle: false }, count))
         })
     }
 
     /// The middle element in order, or the mean of the middle two; NaN if any is. Integers and `bool` give `f64`.
     pub fn median(&self, axes: impl Into<Axes>) -> Tensor {
-        self.reduction("median", axes.into(), |x, axes| Ok(in_floats(&merge_last(x, axes)?, median)))
+        self.reduction("median", axes.into(), |x, axes| Ok(median(&merge_last(x, axes)?)))
     }
 }

@@ -5,9 +5,8 @@ use super::sizes::{evaluate, in_register};
 use super::value::assert;
 use crate::place::{Place, Subscript};
 use crate::stage::{Body, Element, Kind, Purpose, StageId};
-use lanevm_graph::{Formula, Sorting};
 use lanevm_isa::{Access, Builder, Op, Operand, RedOp, Reg, Scalar, StmtKind, Target};
-use lanevm_kernels::{Compressor, Order, Pass, Scanner, Sorter};
+use lanevm_kernels::{Compressor, Intake, Pass, Scanner};
 
 /// What takes each element.
 #[derive(Clone, Copy)]
@@ -18,7 +17,7 @@ pub(super) enum Sink<'a> {
     Search(Pass, usize),
     Scan(Scanner),
     /// With the axis that is sorted.
-    Sort(&'a Sorter, usize),
+    Sort(&'a Intake, usize),
     Compress(Compressor),
     /// A fold into the element's place.
     Update(RedOp),
@@ -41,7 +40,13 @@ impl Emitter<'_> {
         let stage = &self.plan.stages[id];
         if let (Body::Loop(segments), true) = (body, self.open.len() < stage.kept) {
             for segment in segments {
-                self.looped(b, true, [&segment.start, &segment.end], |this, b| this.kept_loops(b, id, &segment.body));
+                let bounds = [&segment.start, &segment.end];
+                match stage.kind {
+                    Kind::Sort(sorting) if self.open.len() + 1 == stage.kept => {
+                        self.sort(b, id, sorting, Some(bounds), &segment.body);
+                    }
+                    _ => self.looped(b, true, bounds, |this, b| this.kept_loops(b, id, &segment.body)),
+                }
             }
             return;
         }
@@ -57,7 +62,7 @@ impl Emitter<'_> {
                 let scanner = Scanner::begin(b, op, self.plan.graph[stage.node].ty);
                 self.body(b, id, body, Sink::Scan(scanner));
             }
-            Kind::Sort(sorting) => self.sort(b, id, body, sorting),
+            Kind::Sort(sorting) => self.sort(b, id, sorting, None, body),
             Kind::Blocked(ref blocked) => self.blocked(b, id, blocked),
             Kind::Recurrence => self.recurrence(b, id),
             Kind::Compress => {
@@ -67,24 +72,6 @@ impl Emitter<'_> {
                 self.body(b, id, body, Sink::Compress(compressor));
             }
         }
-    }
-
-    fn sort(&mut self, b: &mut Builder, id: StageId, body: &Body, Sorting { axis, descending, positions }: Sorting) {
-        let (graph, stage, axis) = (self.plan.graph, &self.plan.stages[id], usize::from(axis));
-        let (node, source) = (&graph[stage.node], &graph[graph[stage.node].sources[0]]);
-        let (wanted, length) = (node.shape[axis].as_ref(), source.shape[axis].as_ref());
-        let (capacity, count) = (self.sizes.extents(b, [length]).remove(0), self.sizes.operand(b, length));
-        let sorter = Sorter::begin(b, Order { ty: source.ty, descending, positions }, capacity, count);
-        self.body(b, id, body, Sink::Sort(&sorter, axis));
-        let fewer = (wanted != length).then(|| self.sizes.operand(b, wanted));
-        sorter.run(b, fewer);
-        let mut place = stage.places[0];
-        place[axis] = Subscript::index(stage.kept);
-        self.looped(b, true, [&Formula::default(), wanted], |this, b| {
-            let at = this.position(b, place[axis]);
-            let found = sorter.get(b, at);
-            this.store(b, id, &place, found.into());
-        });
     }
 
     fn position(&mut self, b: &mut Builder, subscript: Subscript) -> Reg {
@@ -132,9 +119,9 @@ impl Emitter<'_> {
                 let total = scanner.step(b, value);
                 self.store(b, id, &element.place, total.into());
             }
-            Sink::Sort(sorter, axis) => {
+            Sink::Sort(intake, axis) => {
                 let at = self.position(b, element.place[axis]);
-                sorter.put(b, at, value);
+                intake.put(b, at, value);
             }
             Sink::Compress(compressor) => compressor.step(b, value, values[element.results[1]]),
             Sink::Update(op) => {

@@ -8,6 +8,7 @@ mod recurrence;
 mod search;
 mod signature;
 mod sizes;
+mod sort;
 mod value;
 
 pub(crate) use signature::is_open;

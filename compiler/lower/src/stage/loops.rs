@@ -112,7 +112,9 @@ impl Stager<'_> {
         let kept = loops.iter().filter(|(axis, _)| !inner.contains(*axis)).count();
         let shareable = match kind {
             Kind::Plain | Kind::Fold(_) => loops.len(),
-            Kind::Position(..) | Kind::Scan(_) | Kind::Sort(_) => kept,
+            Kind::Position(..) | Kind::Scan(_) => kept,
+            // A sort takes the lines of its innermost loop in groups.
+            Kind::Sort(_) => kept.saturating_sub(1),
             Kind::Compress | Kind::Scatter(..) | Kind::Blocked(_) | Kind::Recurrence => 0,
         };
         let contiguous = long_axes(shape).next_back();

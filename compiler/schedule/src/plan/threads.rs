@@ -57,6 +57,9 @@ impl Planner<'_> {
     /// With `may_yield`, the outermost loops that can yield their threads to loops inside them do.
     fn choose_threads(&mut self, block: &[Stmt], may_yield: bool) {
         for stmt in block {
+            if self.is_optional_task(stmt) {
+                continue;
+            }
             let has_lanes = self.loops.get(&stmt.id).is_some_and(|plan| plan.lanes.is_some());
             let mut yields_inside = may_yield;
             if let Some(looped) = stmt.as_loop().filter(|_| self.can_thread(stmt.id)) {
@@ -80,6 +83,12 @@ impl Planner<'_> {
                 stmt.blocks().for_each(|inner| self.choose_threads(inner, yields_inside));
             }
         }
+    }
+
+    /// Whether `stmt` is a task that runs once or not at all. Its author means it for one thread.
+    fn is_optional_task(&self, stmt: &Stmt) -> bool {
+        let is_optional = |plan: &LoopPlan| plan.trips.is_none() && plan.most_trips <= 1;
+        stmt.as_loop().is_some_and(|own| own.parallel && is_optional(&self.loops[&stmt.id]) && self.is_task(own))
     }
 
     fn is_short(&self, id: StmtId) -> bool {

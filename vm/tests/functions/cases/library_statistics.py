@@ -14,6 +14,11 @@ def partition_many(x, ranks):
     return y[ranks], np.sort(y, axis=0), np.partition(x, 3, axis=None)[3]
 
 
+def partition_rows(x, k):
+    y = np.partition(x, k)
+    return y[:, k], np.sort(y[:, :k]), np.sort(y[:, k:])
+
+
 def partition_in_place(x):
     x[::2].partition(4)
     fifth = x[8]
@@ -84,6 +89,11 @@ def cases(rng):
     cube = x[:210].reshape(5, 6, 7)
     yield from [(percentile_axes, own) for own in (cube, np.where(cube > 2, np.nan, cube), cube.astype("f4"))]
     yield percentile_whole, cube
+    yield from [(percentile_axes, own) for own in (np.sort(cube, axis=None).reshape(cube.shape), np.rint(cube))]
+    yield from [(quantile, np.sort(own), 0.7) for own in (x, np.rint(x), k)]
+    for length in (1, 2, 5, 12):
+        yield from [(argpartition, own.reshape(-1, length), length // 2) for own in (holes, k)]
+        yield partition_rows, holes.reshape(-1, length), length // 2
     yield from [(nanvar, own) for own in (holes, ends, x[:0], k, x > 0, holes.reshape(3, -1), holes.astype("f4"))]
     matrix = x[:350].reshape(7, 50)
     yield from [(cov, own) for own in (matrix, x, matrix[:1], matrix[:, :1].copy(), matrix * 0, k[:90].reshape(9, 10))]

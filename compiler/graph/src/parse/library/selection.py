@@ -4,12 +4,19 @@ import math
 from typing import Any
 
 import numpy as np
+from lanevm import prange
 
 # A pivot is chosen among at most so many elements.
 MAX_SAMPLE = 512
 
 # Up to so many elements are sorted outright.
 FEW = 12
+
+# So many lines of that length are taken at a time.
+GROUP = 256
+
+# Lines up to this length are sorted side by side in less time than their quantiles are selected one by one.
+SHORT = 512
 
 
 def _pivot(x: Any, low: int, high: int, rank: int) -> Any:
@@ -57,6 +64,12 @@ def _sort_few(x: Any, origins: Any, low: int, high: int) -> None:
             origins[i] = origin
 
 
+def _sort_columns(x: Any, origins: Any) -> None:
+    """`_sort_few` for each of the short columns of a matrix, side by side."""
+    for column in prange(x.shape[1]):
+        _sort_few(x[:, column], None if origins is None else origins[:, column], 0, len(x))
+
+
 def _select(x: Any, origins: Any, low: int, high: int, rank: int) -> None:
     """Quickselect. A NaN is below no pivot, so it ends up last."""
     while low <= rank < high:
@@ -100,7 +113,19 @@ def _partitioned(a: Any, kth: Any, axis: Any, kind: str, order: Any, gives_origi
     ranks = np.where(ranks < 0, ranks + length, ranks)
     ranks = np.sort(ranks) if kth.ndim > 0 else ranks
     origins: Any = np.broadcast_to(np.arange(length), lines.shape).copy() if gives_origins else None
-    if length > 0:
+    if a.ndim > 1 and kth.ndim == 0 and 0 < length <= FEW:
+        rows = lines.reshape(-1, length)
+        places = origins.reshape(-1, length) if gives_origins else None
+        for group in prange((len(rows) + GROUP - 1) // GROUP):
+            first, end = group * GROUP, (group + 1) * GROUP
+            columns = rows[first:end].T.copy()
+            own = places[first:end].T.copy() if gives_origins else None
+            _sort_columns(columns, own)
+            if gives_origins:
+                places[first:end] = own.T
+            else:
+                rows[first:end] = columns.T
+    elif length > 0:
         for line in np.ndindex(lines.shape[:-1]):
             _select_all(lines[line], origins[line] if gives_origins else None, ranks)
     result = origins if gives_origins else lines
@@ -131,6 +156,11 @@ def _is_weak(q: Any) -> bool:
     return np.ndim(q) == 0 and not isinstance(q, np.generic)
 
 
+def _has_negative_zero(x: Any) -> Any:
+    """If not, equal elements are alike in their bits, and every method finds the same quantiles."""
+    return (np.signbit(x) & (x == 0)).any() if x.dtype.kind == "f" else False
+
+
 def _quantiles(a: Any, q: Any, is_weak: bool, axis: Any, method: str, keepdims: bool) -> Any:
     if method not in ("linear", "lower", "higher", "nearest", "midpoint"):
         raise ValueError("`method` must be 'linear', 'lower', 'higher', 'nearest' or 'midpoint'")
@@ -150,11 +180,18 @@ def _quantiles(a: Any, q: Any, is_weak: bool, axis: Any, method: str, keepdims: 
     above = np.minimum(below + 1, length - 1)
     ranks = np.concatenate((below, above)) if is_blend else below
     ranks = np.sort(ranks) if q.ndim > 0 else ranks
-    for line in lines:
-        if a.dtype.kind == "f" and np.isnan(line).any():
-            line[:] = np.nan
-        else:
-            _select_all(line, None, ranks)
+    if kept > 0 and length <= SHORT and not _has_negative_zero(lines):
+        lines[:] = np.sort(lines)
+        if a.dtype.kind == "f":
+            for line in lines:
+                if np.isnan(line[-1]):
+                    line[:] = np.nan
+    else:
+        for line in lines:
+            if a.dtype.kind == "f" and np.isnan(line).any():
+                line[:] = np.nan
+            elif not (line[:-1] <= line[1:]).all() or _has_negative_zero(line):
+                _select_all(line, None, ranks)
     result = lines.T[below]
     if is_blend:
         weight = place - rounded if method == "linear" else np.where(place == rounded, 0.0, 0.5)

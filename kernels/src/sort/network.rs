@@ -8,7 +8,7 @@ use super::entries::{Entries, Entry, bit_length, from_end};
 use super::key::greatest;
 use crate::blocks::Length;
 use crate::code::Code;
-use lanevm_isa::{Builder, Index, Op, Reg, Size, Type};
+use lanevm_isa::{Builder, Index, Op, RedOp, Reg, Size, Type};
 use lanevm_target::LINE_BYTES;
 
 /// Pairs of rows, of which the first takes the lesser entry.
@@ -92,6 +92,28 @@ impl Block {
     }
 
     pub fn sort(self, b: &mut Builder) {
+        let is_mixed = self.is_mixed(b);
+        b.only_if(is_mixed, |b| self.run_network(b));
+    }
+
+    /// Whether any column is out of order. Shuffled keys show that in the first rows. Equal keys are in order already.
+    fn is_mixed(self, b: &mut Builder) -> Reg {
+        let (keys, ty) = (self.first_rows(b, Length::Launch(self.used)).keys, self.entries.key_type(b));
+        let falls = b.variable("falls", ty, 0);
+        b.for_each("row", false, 1, self.used, 1, |b, row| {
+            b.for_each("lane", true, 0, self.lanes, 1, |b, lane| {
+                let key = b.load("key", keys, [row, lane]);
+                let before = b.load("before", keys, [Index { constant: -1, ..row.into() }, lane.into()]);
+                let is_less = b.binary("t", Op::Lt, key, before);
+                let flag = b.cast(ty, is_less);
+                b.reduce(RedOp::Or, falls, flag);
+            });
+            b.break_if(Op::Ne, falls, 0);
+        });
+        b.cast(Type::Bool, falls)
+    }
+
+    fn run_network(self, b: &mut Builder) {
         let one = b.variable("one", Type::I64, 1);
         self.pass(b, self.used, one, false, &[SORT_HALVES, MERGE_HALVES]);
         // So many rows are in order together, and each stage merges two such stretches.

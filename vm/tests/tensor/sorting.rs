@@ -79,7 +79,7 @@ fn check(vm: &Vm, x: &Array, as_columns: bool) {
 fn drawn(rng: &mut Rng, dtype: DType, [lines, length]: [usize; 2], draw: Draw) -> Array {
     let values: Vec<f64> = (0..lines * length).map(|at| draw(rng, at % length)).collect();
     let bytes: Vec<u8> = values.iter().flat_map(|value| value.to_le_bytes()).collect();
-    Array::from_bytes(DType::F64, &[lines, length], &bytes).unwrap().cast(dtype).unwrap()
+    Array::from_bytes(DType::F64, [lines, length], &bytes).unwrap().cast(dtype).unwrap()
 }
 
 #[test]

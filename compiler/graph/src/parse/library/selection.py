@@ -115,11 +115,11 @@ def _partitioned(a: Any, kth: Any, axis: Any, kind: str, order: Any, gives_origi
     origins: Any = np.broadcast_to(np.arange(length), lines.shape).copy() if gives_origins else None
     if a.ndim > 1 and kth.ndim == 0 and 0 < length <= FEW:
         rows = lines.reshape(-1, length)
-        places = origins.reshape(-1, length) if gives_origins else None
+        places: Any = origins.reshape(-1, length) if gives_origins else None
         for group in prange((len(rows) + GROUP - 1) // GROUP):
             first, end = group * GROUP, (group + 1) * GROUP
             columns = rows[first:end].T.copy()
-            own = places[first:end].T.copy() if gives_origins else None
+            own: Any = places[first:end].T.copy() if gives_origins else None
             _sort_columns(columns, own)
             if gives_origins:
                 places[first:end] = own.T

@@ -9,7 +9,7 @@ from pathlib import Path
 
 PAGE = Path(__file__).resolve().parents[2] / "docs/benchmarks.md"
 
-# One benchmark of each kind of work, with two of the larger losses.
+# One benchmark of each kind of work, with one of the larger losses.
 ROWS = {
     "core/elementwise/add/16M": "Add, 16M elements",
     "core/fused/chain/64K": "2a + 3bc - sqrt(abs(a)), 64K",

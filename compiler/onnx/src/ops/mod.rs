@@ -35,7 +35,17 @@ use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 use std::sync::LazyLock;
 
-const FAMILIES: &[(&str, &[Operator])] = &[
+/// A heading of the manual's table, and its operators.
+type Family = (&'static str, &'static [Operator]);
+
+/// The standard domain has an empty name.
+const DOMAINS: [(&str, &[Family]); 3] = [("", STANDARD), ("ai.onnx.ml", ML), ("com.microsoft", MICROSOFT)];
+
+const ML: &[Family] = &[];
+
+const MICROSOFT: &[Family] = &[];
+
+const STANDARD: &[Family] = &[
     ("Arithmetic", elementwise::ARITHMETIC),
     ("Math", elementwise::MATH),
     ("Logic and casts", elementwise::LOGIC),
@@ -115,19 +125,28 @@ impl Operator {
 }
 
 pub(crate) fn find(node: &Node) -> Option<&'static Operator> {
-    static BY_NAME: LazyLock<BTreeMap<&str, &Operator>> =
-        LazyLock::new(|| FAMILIES.iter().flat_map(|family| family.1).map(|row| (row.name, row)).collect());
-    BY_NAME.get(&*node.operator).copied().filter(|_| is_standard(&node.domain))
+    static BY_NAME: LazyLock<BTreeMap<(&str, &str), &Operator>> = LazyLock::new(|| {
+        let rows = families().flat_map(|(domain, family)| family.1.iter().map(move |row| ((domain, row.name), row)));
+        rows.collect()
+    });
+    let domain = if is_standard(&node.domain) { "" } else { &node.domain };
+    BY_NAME.get(&(domain, &*node.operator)).copied()
+}
+
+/// Each family, with its domain.
+fn families() -> impl Iterator<Item = (&'static str, &'static Family)> {
+    DOMAINS.into_iter().flat_map(|(domain, families)| families.iter().map(move |family| (domain, family)))
 }
 
 /// The supported operators, as a Markdown table.
 pub fn reference() -> String {
-    let row = |(family, operators): &(&str, &[Operator])| {
+    let row = |(domain, (family, operators)): (&str, &Family)| {
         let mut names: Vec<&str> = operators.iter().map(|operator| operator.name).collect();
         names.sort_unstable();
-        format!("| {family} | {} |\n", names.join(", "))
+        let domain = if domain.is_empty() { String::new() } else { format!(" (`{domain}`)") };
+        format!("| {family}{domain} | {} |\n", names.join(", "))
     };
-    ["| Family | Operators |\n|---|---|\n".into()].into_iter().chain(FAMILIES.iter().map(row)).collect()
+    ["| Family | Operators |\n|---|---|\n".into()].into_iter().chain(families().map(row)).collect()
 }
 
 /// The lengths of `x`, or the error that it carries.

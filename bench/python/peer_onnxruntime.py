@@ -1,6 +1,7 @@
 """ONNX Runtime: each kernel as a graph with static shapes and constant weights, bound once to the arrays' memory."""
 
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -58,6 +59,34 @@ def run_file(arrays: dict[str, Array], out: Array) -> list[Variant]:
 def load_file(arrays: dict[str, Array], _: Array) -> list[Variant]:
     load = partial(start, arrays.pop("path").tobytes().decode())
     return [Variant(load, lambda: load().run(None, arrays)[0])]
+
+
+def recorded(paths: Array) -> tuple[str, list[dict[str, Array]], bool]:
+    """The model's path, its feeds, and whether its outputs are recorded, as those of a random model are not."""
+    model, *feeds = paths.tobytes().decode().split("\n")
+    return model, [dict(np.load(feed)) for feed in feeds], Path(feeds[0]).with_name("outputs.npz").exists()
+
+
+def run_recorded(paths: Array, _: Array) -> list[Variant]:
+    """Plain calls; and if the outputs are arrays whose shapes repeat, calls that are bound to their memory."""
+    model, feeds, repeats = recorded(paths)
+    runtime = start(model)
+    variants = [Variant(lambda: [runtime.run(None, feed) for feed in feeds], lambda: [1])]
+    if repeats and all(
+        output.type.startswith("tensor") and "string" not in output.type for output in runtime.get_outputs()
+    ):
+        bindings = [runtime.io_binding() for _ in feeds]
+        for binding, feed in zip(bindings, feeds, strict=True):
+            for name, array in feed.items():
+                binding.bind_cpu_input(name, array)
+            for output in runtime.get_outputs():
+                binding.bind_output(output.name)
+        variants.append(Variant(lambda: list(map(runtime.run_with_iobinding, bindings)), lambda: [1]))
+    return variants
+
+
+def load_recorded(paths: Array, _: Array) -> list[Variant]:
+    return [Variant(partial(start, recorded(paths)[0]), lambda: [1])]
 
 
 def graph(body: str, names: str, weights: str = "", **literals: float | list[int]) -> Kernel:
@@ -126,6 +155,8 @@ KERNELS: dict[str, Kernel | ByName] = {
     **{name: ByName(partial(layered, network)) for name, network in NETWORKS.items()},
     "run_file": ByName(run_file),
     "load_file": ByName(load_file),
+    "run_recorded": run_recorded,
+    "load_recorded": load_recorded,
     "add": graph("out = Add(a, b)", "a b"),
     "sub": graph("out = Sub(a, b)", "a b"),
     "mul": graph("out = Mul(a, b)", "a b"),

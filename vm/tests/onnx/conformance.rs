@@ -38,7 +38,7 @@ pub fn name(path: &Path) -> String {
     path.file_name().unwrap().display().to_string()
 }
 
-pub fn array(path: &Path) -> Array {
+fn array(path: &Path) -> Array {
     let mut stored = Stored::decode(&fs::read(path).unwrap()[..]).unwrap();
     stored.complete(None, &mut lanevm_onnx::Room::new(usize::MAX)).unwrap();
     Array::from_bytes(stored.dtype().unwrap(), stored.shape().unwrap(), stored.raw.unwrap().bytes()).unwrap()

@@ -1,6 +1,7 @@
 //! Real models against ONNX Runtime. `prepare.py` fills the folder that `LANEVM_ONNX_MODELS` names.
 
-use crate::conformance::{array, entries, name};
+use crate::conformance::{entries, name};
+use lanevm::files::Reader;
 use lanevm::onnx::Model;
 use lanevm::{Arg, Array, DType, Vm};
 use std::path::Path;
@@ -15,14 +16,20 @@ struct Distance {
     compiles: u64,
 }
 
+fn arrays(path: &Path) -> lanevm::Result<Vec<(String, Array)>> {
+    let mut file = Reader::open(path)?;
+    file.names().to_vec().into_iter().map(|name| file.read(&name).map(|array| (name, array))).collect()
+}
+
 fn distance(folder: &Path) -> lanevm::Result<Distance> {
     let (vm, model) = (Vm::new(), Model::open(folder.join("model.onnx"))?);
     let (mut error, mut cosine) = (0.0_f64, 1.0_f64);
     for set in entries(folder, "test_data_set") {
-        let inputs: Vec<Array> = entries(&set, "input").iter().map(|path| array(path)).collect();
-        let outputs = vm.run_model(&model, inputs.iter().map(Arg::from).collect::<Vec<_>>())?;
-        for (output, path) in model.output_names().zip(entries(&set, "output")) {
-            let (actual, expected) = (outputs[output].cast(DType::F64)?, array(&path).cast(DType::F64)?);
+        let (inputs, path) = (arrays(&set.join("feed.npz"))?, set.join("outputs.npz"));
+        let outputs = vm.run_model(&model, inputs.iter().map(|(name, x)| Arg::named(name, x)).collect::<Vec<_>>())?;
+        // A model with random operators has no expected outputs.
+        for (output, expected) in if path.exists() { arrays(&path)? } else { Vec::new() } {
+            let (actual, expected) = (outputs[&*output].cast(DType::F64)?, expected.cast(DType::F64)?);
             assert_eq!(actual.shape(), expected.shape(), "{}", path.display());
             let width = actual.shape().last().map_or(1, |&width| width.max(1));
             for (a, b) in actual.as_slice::<f64>()?.chunks(width).zip(expected.as_slice::<f64>()?.chunks(width)) {

@@ -1,54 +1,19 @@
-//! The `models` suites that run ONNX files. `vm/tests/onnx/prepare.py` fills the folder `LANEVM_ONNX_MODELS`.
+//! A model with one output, on generated inputs. Peers judge the values.
 
-use crate::Suite;
+use super::{TOLERANCE, Timing, folder};
 use crate::case::{Case, Runner, Subject, Task, repeat};
-use crate::data::{Data, Fill, Kind, Slot, Tolerance};
+use crate::data::{Data, Fill, Kind, Slot};
 use anyhow::{Context, Result, ensure};
 use lanevm::onnx::{Input, Model};
 use lanevm::{Arg, Array, DType, Kernel, VmBuilder};
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-/// As for the other models.
-const TOLERANCE: Tolerance = Tolerance { relative: 1e-3, outliers: 0.0 };
-
 /// Every vocabulary has at least this many tokens.
 const TOKENS: f64 = 1000.0;
 
-const IMAGE_MODELS: [&str; 11] = [
-    "resnet18",
-    "resnet50",
-    "light_bvlc_alexnet",
-    "light_densenet121",
-    "light_inception_v1",
-    "light_inception_v2",
-    "light_resnet50",
-    "light_shufflenet",
-    "light_squeezenet",
-    "light_vgg19",
-    "light_zfnet512",
-];
-
-#[derive(Clone, Copy, PartialEq)]
-enum Timing {
-    /// A warm launch.
-    Run,
-    /// From the file to a kernel, in a new VM.
-    Load,
-}
-
-pub fn suites() -> Vec<Suite> {
-    let images = |timing| IMAGE_MODELS.map(|model| case(model, model, 0, timing));
-    let text = |model, length| case(&format!("{model}/1x{length}"), model, length, Timing::Run);
-    let loads = [case("minilm", "minilm", 128, Timing::Load)];
-    vec![
-        Suite::new("models", "onnx").cases([text("minilm", 128), text("minilm", 12)]).cases(images(Timing::Run)),
-        Suite::new("models", "onnx_load").cases(loads).cases(images(Timing::Load)),
-    ]
-}
-
 /// An open first axis has the length 1, and any other `length`.
-fn case(name: &str, model: &'static str, length: usize, timing: Timing) -> Case {
+pub fn case(name: &str, model: &'static str, length: usize, timing: Timing) -> Case {
     let setup = move |settings| Ok(Box::new(Instance::new(model, length, timing, settings)?) as Box<dyn Subject>);
     Case { on_request: true, ..Case::new(name, setup) }
 }
@@ -84,9 +49,7 @@ fn arguments(data: &mut Data) -> Vec<Arg<'_>> {
 
 impl Instance {
     fn new(name: &str, length: usize, timing: Timing, settings: VmBuilder) -> Result<Instance> {
-        let folder =
-            std::env::var_os("LANEVM_ONNX_MODELS").context("set LANEVM_ONNX_MODELS; see docs/benchmarks.md")?;
-        let path = std::path::absolute(folder)?.join(name).join("model.onnx");
+        let path = folder(name)?.join("model.onnx");
         let (vm, model, text) = (settings.clone().build()?, Model::open(&path)?, path.as_os_str().as_encoded_bytes());
         let mut slots = vec![Slot::new("path", Kind::Uint8, &[text.len()], Fill::Unwritten)];
         slots.extend(model.inputs().iter().map(|input| slot(input, length)).collect::<Result<Vec<Slot>>>()?);

@@ -1,0 +1,82 @@
+//! The `models` suites that run ONNX files. `vm/tests/onnx/prepare.py` fills the folder `LANEVM_ONNX_MODELS`.
+
+mod generated;
+mod recorded;
+
+use crate::Suite;
+use crate::data::Tolerance;
+use anyhow::{Context, Result};
+use std::ops::Range;
+use std::path::PathBuf;
+
+/// As for the other models.
+const TOLERANCE: Tolerance = Tolerance { relative: 1e-3, outliers: 0.0 };
+
+const IMAGE_MODELS: [&str; 11] = [
+    "resnet18",
+    "resnet50",
+    "light_bvlc_alexnet",
+    "light_densenet121",
+    "light_inception_v1",
+    "light_inception_v2",
+    "light_resnet50",
+    "light_shufflenet",
+    "light_squeezenet",
+    "light_vgg19",
+    "light_zfnet512",
+];
+
+/// The rows on recorded inputs: a name that starts with the model's folder, and the feeds that one operation runs in turn.
+/// The first row of each model is also a row of `onnx_load`.
+const RECORDED: &[(&str, Range<usize>)] = &[
+    ("minilm_quantized/1x128", 4..5),
+    ("minilm_quantized/1x12", 5..6),
+    ("minilm_q4/1x128", 4..5),
+    ("minilm_q4/1x12", 5..6),
+    ("minilm_q4_int8/1x128", 4..5),
+    ("minilm_q4_int8/1x12", 5..6),
+    ("minilm_q4_qdq/1x128", 4..5),
+    ("minilm_q4_qdq/1x12", 5..6),
+    ("smollm2/4_steps", 2..6),
+    ("smollm2/prompt_128", 0..1),
+    ("smollm2_q4/4_steps", 2..6),
+    ("smollm2_q4/prompt_128", 0..1),
+    ("smollm2_q4_int8/4_steps", 2..6),
+    ("smollm2_q4_int8/prompt_128", 0..1),
+    ("smollm2_gqa/4_steps", 2..6),
+    ("smollm2_gqa/prompt_128", 0..1),
+    ("smollm2_gqa_q4/4_steps", 2..6),
+    ("smollm2_gqa_q4/prompt_128", 0..1),
+];
+
+#[derive(Clone, Copy, PartialEq)]
+enum Timing {
+    /// A warm launch.
+    Run,
+    /// From the file to a kernel, in a new VM.
+    Load,
+}
+
+pub fn suites() -> Vec<Suite> {
+    let images = |timing| IMAGE_MODELS.map(|model| generated::case(model, model, 0, timing));
+    let text = |length| generated::case(&format!("minilm/1x{length}"), "minilm", length, Timing::Run);
+    let runs = RECORDED.iter().map(|(name, feeds)| recorded::case(name, model_of(name), feeds.clone(), Timing::Run));
+    let loads = RECORDED.chunk_by(|a, b| model_of(a.0) == model_of(b.0)).map(|rows| {
+        let (model, first) = (model_of(rows[0].0), rows[0].1.start);
+        recorded::case(model, model, first..first + 1, Timing::Load)
+    });
+    let text_load = generated::case("minilm", "minilm", 128, Timing::Load);
+    vec![
+        Suite::new("models", "onnx").cases([text(128), text(12)]).cases(images(Timing::Run)).cases(runs),
+        Suite::new("models", "onnx_load").cases([text_load]).cases(images(Timing::Load)).cases(loads),
+    ]
+}
+
+fn model_of(row: &str) -> &str {
+    row.split_once('/').map_or(row, |(model, _)| model)
+}
+
+fn folder(model: &str) -> Result<PathBuf> {
+    let root = std::env::var_os("LANEVM_ONNX_MODELS").context("set LANEVM_ONNX_MODELS; see docs/benchmarks.md")?;
+    Ok(std::path::absolute(root)?.join(model))
+}

@@ -9,10 +9,24 @@ pub trait Matrices {
     fn left(&mut self, b: &mut Builder, row: &[Reg], term: &[Reg]) -> Operand;
     /// An element of a product's right operand, or of the matrix that is folded.
     fn right(&mut self, b: &mut Builder, term: Reg, column: Reg) -> Operand;
-    /// An element of a right operand that is [packed](crate::Right::Packed).
-    fn packed(&mut self, b: &mut Builder, panel: Reg, term: Reg, lane: Reg) -> Operand;
+    /// An element of a right operand that is [packed](crate::Right::Packed), in the type that it is stored in. The
+    /// subscripts are its panel, its row of that, and its position in the row.
+    fn packed(&mut self, b: &mut Builder, table: Table, subscripts: [Index; 3]) -> Reg;
     /// Takes an element of the result, once.
     fn result(&mut self, b: &mut Builder, row: Reg, column: Reg, value: Reg);
+}
+
+/// A part of a packed operand.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Table {
+    /// A row for each term, or for each group of terms that a lane loads at once.
+    Elements,
+    /// Of [integers](crate::Integers): one row, with the `i32` sum of each column's elements.
+    ColumnSums,
+    /// Of [codes](crate::Codes): a row for each block.
+    Scales,
+    /// Likewise.
+    ZeroPoints,
 }
 
 /// A size that is ready to use. Code that a fixed one rules out is not written.

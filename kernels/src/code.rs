@@ -13,6 +13,12 @@ impl Source for Reg {
     }
 }
 
+impl Source for Operand {
+    fn operand(self, _: Type) -> Operand {
+        self
+    }
+}
+
 impl Source for i64 {
     fn operand(self, ty: Type) -> Operand {
         Scalar::from_i64(ty, self).into()
@@ -83,5 +89,12 @@ impl Code for Builder {
 pub(crate) fn plus(index: impl Into<Index>, other: Reg) -> Index {
     let mut index = index.into();
     index.terms.push(Term { scale: 1, factor: None, reg: other });
+    index
+}
+
+/// The subscript `scale * reg`.
+pub(crate) fn times(scale: i64, reg: Reg) -> Index {
+    let mut index = Index::from(0);
+    index.terms.push(Term { scale, factor: None, reg });
     index
 }

@@ -13,9 +13,9 @@ mod scan;
 mod search;
 mod sort;
 
-pub use blocks::{Length, Matrices, digits};
+pub use blocks::{Length, Matrices, Table, digits};
 pub use columns::{fold_columns, scan_columns};
-pub use matmul::{Needed, Product, Right, Tiling, matmul, panel_width};
+pub use matmul::{Codes, Factors, Integers, Needed, Product, Right, Tiling, matmul, panel_width};
 pub use scan::{Compressor, Scanner};
 pub use search::{Extreme, Line, Part, Pass, Window, fold_until_decided};
 pub use sort::{Intake, Lines, Order, Sort, Wanted};

@@ -54,10 +54,15 @@ pub enum Primitive {
     /// The `i64` position along this axis of the source's first least or greatest element, for `Min` or `Max`, or of its
     /// first NaN. The axis leaves the shape, and is neither empty nor of the fixed length 1. A `bool` has only `Max`.
     Position(RedOp, u8),
-    /// The products of two stacks of float matrices, which have one shape but for their last two axes. The node has the
+    /// The products of two stacks of matrices, which have one shape but for their last two axes. The node has the
     /// stack's axes, and then any that hold each product's elements in row-major order. Only the left
     /// matrices may have a side of the fixed length 1: their rows.
+    ///
+    /// They are floats of the node's type, or else integers of one or two bytes whose sums wrap in `i32`. Integers have two
+    /// more sources, each an `i32` of rank 0: the *zero points*, which are subtracted from the left elements and the right.
     Product(Hints),
+    /// An `f32` matrix that is stored in a few bits an element. It is only ever the right operand of a `Product`.
+    Weights(Arc<crate::nn::Weights>),
     /// The source, which is best stored in this order of its axes, as is what is computed from it. If it is a view, it
     /// is copied.
     Dense,

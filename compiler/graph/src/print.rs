@@ -67,6 +67,7 @@ impl Printer {
             }
             Primitive::Product(Hints { last_diagonal: Some(last), .. }) => format!("matmul[up to diagonal {last}]"),
             Primitive::Product(_) => "matmul".into(),
+            Primitive::Weights(own) => format!("weights ({} bits, blocks of {})", own.bits, own.block),
             Primitive::Dense => "dense".into(),
             Primitive::Carried { serial, state } => {
                 let own = number(&mut self.loops, *serial);

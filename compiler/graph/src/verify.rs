@@ -83,12 +83,25 @@ fn node<S>(node: &Node<S>, sources: &[&Node<S>]) -> Verdict {
             let kept = source.shape.iter().enumerate().filter(|kept| kept.0 != usize::from(axis)).map(|kept| kept.1);
             *ty == Type::I64 && usize::from(axis) < source.shape.len() && kept.eq(shape.iter())
         }
-        (Primitive::Product(_), [left, right]) => match (&left.shape[..], &right.shape[..]) {
-            ([stack @ .., _, terms], [other_stack @ .., other_terms, _]) => {
-                ty.is_float() && [left.ty, right.ty] == [*ty; 2] && (stack, terms) == (other_stack, other_terms)
+        (Primitive::Product(_), [left, right, zero_points @ ..]) => {
+            let are_typed = match zero_points {
+                [] => ty.is_float() && [left.ty, right.ty] == [*ty; 2],
+                [_, _] => {
+                    [left, right].iter().all(|side| side.ty.is_integer() && side.ty.bytes() <= 2)
+                        && zero_points
+                            .iter()
+                            .all(|zero| (zero.ty, *ty) == (Type::I32, Type::I32) && zero.shape.is_empty())
+                }
+                _ => false,
+            };
+            match (&left.shape[..], &right.shape[..]) {
+                ([stack @ .., _, terms], [other_stack @ .., other_terms, _]) => {
+                    are_typed && (stack, terms) == (other_stack, other_terms)
+                }
+                _ => false,
             }
-            _ => false,
-        },
+        }
+        (Primitive::Weights(_), []) => *ty == Type::F32 && shape.len() == 2,
         (&Primitive::Scan(_, axis), [source]) => is_like(source) && usize::from(axis) < shape.len(),
         (Primitive::Sort(sorting), [source]) => {
             *ty == if sorting.positions { Type::I64 } else { source.ty }

@@ -153,7 +153,14 @@ pub(crate) fn cuts(graph: &Graph, recomputed: &[NodeId], budget: &Budget) -> Cut
         .for_each(|id| users[id.index()] = Users::One(id.index()));
     // A tile loads each element of a left operand many times over, so that is in memory, where it was computed.
     for product in graph.nodes.iter().filter(|node| matches!(node.primitive, Primitive::Product(_))) {
-        let source = behind_moves(graph, product.sources[0], budget);
+        let mut source = behind_moves(graph, product.sources[0], budget);
+        // Integers are copied anyway, and may change their sign on the way.
+        if let &Node { primitive: Primitive::Map(Op::Cvt), ref sources, ty, .. } = &graph[source]
+            && ty.is_integer()
+            && graph[sources[0]].ty.bytes() == ty.bytes()
+        {
+            source = behind_moves(graph, sources[0], budget);
+        }
         required[source.index()] |= !graph[source].sources.is_empty();
     }
     graph.nodes.iter().filter_map(|node| tiled_rows(graph, node)).for_each(|id| required[id.index()] = true);

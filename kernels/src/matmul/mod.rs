@@ -4,18 +4,27 @@
 //! Each task owns a block of the result. For each [stretch](terms) of the sum, some panels of the right matrix stay in
 //! the second-level cache while one strip of the left after another, read where it lies, sweeps along them in register
 //! tiles. A panel is a tile's columns, term after term. Those of a constant are made at compile time.
+//!
+//! Products of [`integers`], and of floats with [`codes`] that stand for quantised weights, have the same tasks and strips.
 
+mod codes;
 mod copy;
+mod integers;
+mod rounded;
 mod split;
 mod symmetric;
 mod terms;
 mod tiles;
 mod vector;
 
-use crate::blocks::{Length, Matrices, size};
-use lanevm_isa::{Builder, Reg, SizeOp, Type};
+pub use codes::Codes;
+pub use integers::Integers;
+
+use crate::blocks::{Length, Matrices, ceiling, size};
+use lanevm_isa::{Builder, Reg, Size, SizeOp, Type};
 use lanevm_target::{LINE_BYTES, Target};
 use terms::Terms;
+use tiles::Rows;
 
 /// The columns of a panel, for a product of this type. A tile's row is one cache line, or two registers of 512 bits unless
 /// the result is so `narrow` that one holds all its columns. Either shape runs anywhere.
@@ -66,11 +75,23 @@ pub enum Needed {
     UpTo(Reg),
 }
 
+/// What is multiplied.
+#[derive(Clone, Copy, Debug)]
+#[allow(missing_docs)]
+pub enum Factors {
+    /// Both have the product's type.
+    Floats,
+    Integers(Integers),
+    Codes(Codes),
+}
+
 /// What a product's loops depend on.
 #[derive(Clone, Debug)]
 pub struct Product {
-    /// `f32` or `f64`.
+    /// Of the sums: `f32` or `f64`, or `i32` for integers.
     pub ty: Type,
+    /// The kind of its operands.
+    pub factors: Factors,
     /// The axes along the left operand's rows.
     pub rows: Vec<Length>,
     /// Those along its terms, of which there is one at least. The last is best contiguous.
@@ -85,7 +106,26 @@ pub struct Product {
 
 impl Product {
     fn copies_right(&self) -> bool {
-        matches!(self.tiling.right, Right::Rows | Right::Columns)
+        matches!(self.tiling.right, Right::Rows | Right::Columns) || self.decoded().is_some()
+    }
+
+    /// The codes of the right operand, if they are turned into floats.
+    fn decoded(&self) -> Option<Codes> {
+        if let Factors::Codes(codes) = self.factors { Some(codes).filter(|codes| !codes.rounds_left) } else { None }
+    }
+
+    /// Whether tiles multiply integers. The left operand is then copied, a strip at a time, and a sum has one stretch.
+    fn has_integer_tiles(&self) -> bool {
+        !matches!(self.factors, Factors::Floats) && self.decoded().is_none()
+    }
+
+    /// The size of a column of a panel with so many `terms`, in elements of the product's type.
+    fn depth(&self, terms: Size) -> Size {
+        match self.factors {
+            Factors::Integers(integers) => ceiling(terms, 4 / integers.stored()[1].bytes() as i64),
+            Factors::Codes(codes) if codes.rounds_left => ceiling(terms, codes.per_word()),
+            _ => terms,
+        }
     }
 
     /// The panels that have so many bytes in each term.
@@ -100,15 +140,27 @@ pub fn matmul(b: &mut Builder, product: &Product, matrices: &mut dyn Matrices) {
     if product.tiling.symmetric {
         return symmetric::write(b, product, matrices);
     }
-    let (rows, terms) = (Length::product(b, "rows", &product.rows), Terms::new(b, &product.terms));
+    let words = product.decoded().map(|codes| codes.words(b, product.terms[0]));
+    let terms = match &words {
+        Some(words) => Terms::new(b, words).flattened(),
+        None if product.has_integer_tiles() => Terms::whole(b, &product.terms),
+        None => Terms::new(b, &product.terms),
+    };
+    let rows = Length::product(b, "rows", &product.rows);
     // One row would use a fraction of a tile, and copy a panel to read it once. Columns need that copy anyway.
     let streams = product.tiling.streams_one_row && product.tiling.right != Right::Columns;
     let but_one = || size(Min, rows, size(Mul, 2, size(Max, 0, size(Sub, rows, 1))));
     let tiled = if streams { Length::of(b, "tiled_rows", but_one()) } else { rows };
     if tiled.may(|rows| rows > 0) {
-        tiles::write(b, product, tiled, &terms, matrices);
+        tiles::write(b, product, Rows::Several(tiled), &terms, matrices);
     }
-    if streams && rows.may(|rows| rows == 1) {
+    if !streams || !rows.may(|rows| rows == 1) {
+        return;
+    }
+    if product.has_integer_tiles() {
+        let single = Length::of(b, "single_rows", size(Sub, rows, tiled));
+        tiles::write(b, product, Rows::Single(single), &terms, matrices);
+    } else {
         vector::write(b, product, [tiled, rows], &terms, matrices);
     }
 }

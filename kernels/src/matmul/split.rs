@@ -1,7 +1,7 @@
 //! Shares a product's result out among tasks, and a task's rows among tiles. No choice here changes a bit.
 
 use super::terms::{Cut, Terms};
-use super::{Product, Right};
+use super::{Factors, Product, Right};
 use crate::blocks::{Length, ceiling, is_fixed_at_launch, size};
 use crate::code::Code;
 use lanevm_isa::SizeOp::{Add, Div, Max, Min, Mul, Sub};
@@ -64,15 +64,18 @@ pub(super) fn evenly(b: &mut Builder, total: Length, wanted: Size, longest: i64)
 impl Split {
     pub fn new(b: &mut Builder, product: &Product, rows: Length, terms: &Terms) -> Split {
         let panels = Length::of(b, "panels", ceiling(product.columns, product.tiling.width));
-        let depth = size(Max, 1, size(Mul, terms.runs.each, terms.run.each));
-        let fitting = Length::of(b, "fitting", size(Div, product.panels_in(MOST_PANEL_BYTES), depth));
+        let depth = size(Max, 1, product.depth(size(Mul, terms.runs.each, terms.run.each)));
+        let fitting = size(Div, product.panels_in(MOST_PANEL_BYTES), depth);
+        // Only a stretch of floats is sure to be short.
+        let fitting =
+            Length::of(b, "fitting", if product.has_integer_tiles() { size(Max, 1, fitting) } else { fitting });
         let strips = Length::of(b, "strips", ceiling(rows, TALL));
         let least = if product.copies_right() { LEAST_STRIPS } else { LEAST_PACKED_STRIPS };
         let most = if product.tiling.copies_left { MOST_COPIED_STRIPS } else { MOST_STRIPS };
 
         // A thread that takes whole rows finds those of the layer before in its own cache, but reads all the weights.
         let tasks = match product.tiling.right {
-            Right::Packed => {
+            Right::Packed if !product.copies_right() => {
                 let is_tall = size(Min, 1, size(Div, size(Mul, TALL_ENOUGH, rows), size(Max, 1, product.columns)));
                 size(Div, ENOUGH_TASKS, size(Max, 1, size(Mul, is_tall, size(Div, strips, least))))
             }
@@ -84,7 +87,9 @@ impl Split {
         } else {
             tasks
         };
-        let for_threads = size(Min, size(Div, panels, product.panels_in(LEAST_ROW_BYTES)), tasks);
+        let rounds_left = matches!(product.factors, Factors::Codes(codes) if codes.rounds_left);
+        let least_row = if rounds_left { LEAST_COPIED_ROW_BYTES } else { LEAST_ROW_BYTES };
+        let for_threads = size(Min, size(Div, panels, product.panels_in(least_row)), tasks);
         let across =
             evenly(b, panels, size(Max, for_threads, ceiling(panels, fitting)), product.panels_in(MOST_PANEL_BYTES));
         let for_threads = size(Min, size(Div, strips, least), size(Div, ENOUGH_TASKS, size(Max, 1, across.count)));

@@ -2,8 +2,8 @@
 //! sums there have the same bits, and only those on one side are computed.
 
 use super::{Needed, Product, Tiling, matmul};
-use crate::blocks::{Matrices, extent, size};
-use lanevm_isa::{Buf, BufferKind, Builder, Operand, Reg, SizeOp};
+use crate::blocks::{Matrices, Table, extent, size};
+use lanevm_isa::{Buf, BufferKind, Builder, Index, Operand, Reg, SizeOp};
 use lanevm_target::LINE_BYTES;
 
 /// The same operands, with the result going to a buffer.
@@ -21,8 +21,8 @@ impl Matrices for Buffered<'_> {
         self.operands.right(b, term, column)
     }
 
-    fn packed(&mut self, b: &mut Builder, panel: Reg, term: Reg, lane: Reg) -> Operand {
-        self.operands.packed(b, panel, term, lane)
+    fn packed(&mut self, b: &mut Builder, table: Table, subscripts: [Index; 3]) -> Reg {
+        self.operands.packed(b, table, subscripts)
     }
 
     fn result(&mut self, b: &mut Builder, row: Reg, column: Reg, value: Reg) {

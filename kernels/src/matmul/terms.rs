@@ -53,6 +53,8 @@ pub(super) struct Terms<'a> {
     /// Pieces of a run.
     pub run: Cut,
     pub stretches: Length,
+    /// Whether the left operand has one axis for all the terms.
+    is_flat: bool,
 }
 
 pub(super) struct Stretch {
@@ -83,7 +85,26 @@ impl Terms<'_> {
                 Cut::new(b, runs, together)
             }
         };
-        Terms { outer, runs, run, stretches: Length::product(b, "stretches", &[runs.count, run.count]) }
+        let stretches = Length::product(b, "stretches", &[runs.count, run.count]);
+        Terms { outer, runs, run, stretches, is_flat: false }
+    }
+
+    /// All terms in one stretch.
+    pub fn whole<'a>(b: &mut Builder, axes: &'a [Length]) -> Terms<'a> {
+        let (&last, outer) = axes.split_last().expect("a product has an axis of terms");
+        let [runs, run] =
+            [Length::product(b, "runs", outer), last].map(|total| Cut { total, each: total, count: Length::Fixed(1) });
+        Terms { outer, runs, run, stretches: Length::Fixed(1), is_flat: false }
+    }
+
+    /// The same, for a left operand that has one axis for all the terms.
+    pub fn flattened(self) -> Self {
+        Terms { is_flat: true, ..self }
+    }
+
+    /// The number of terms.
+    pub fn count(&self, b: &mut Builder) -> Length {
+        Length::product(b, "terms", &[self.runs.total, self.run.total])
     }
 
     pub fn each_stretch(&self, b: &mut Builder, fill: impl FnOnce(&mut Builder, &Stretch)) {
@@ -113,11 +134,24 @@ impl Terms<'_> {
 
     /// A loop over the positions `span` of the run `run`.
     pub fn each_term(&self, b: &mut Builder, run: Reg, span: Span, fill: impl FnOnce(&mut Builder, Term)) {
+        self.terms_of(b, run, span, false, fill);
+    }
+
+    /// The same, as a `LOOP.PAR` if `parallel`.
+    pub fn terms_of(
+        &self,
+        b: &mut Builder,
+        run: Reg,
+        span: Span,
+        parallel: bool,
+        fill: impl FnOnce(&mut Builder, Term),
+    ) {
         let (mut digits, first) = (digits(b, run, self.outer), self.first_of(b, run));
-        span.each(b, false, |b, _, position| {
+        span.each(b, parallel, |b, _, position| {
             digits.push(position);
             let flat = first.map_or(position, |first| b.binary("term", Op::Add, first, position));
-            fill(b, Term { place: [run, position], digits: &digits, flat });
+            let digits = if self.is_flat { std::slice::from_ref(&flat) } else { &digits };
+            fill(b, Term { place: [run, position], digits, flat });
         });
     }
 

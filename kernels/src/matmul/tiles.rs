@@ -3,10 +3,27 @@
 use super::copy::Copier;
 use super::split::{SHORT, Split, TALL, rest};
 use super::terms::{LONGEST, Stretch, Term, Terms};
-use super::{Needed, Product, Right};
-use crate::blocks::{Length, Matrices, Span, digits, extent, size};
+use super::{Factors, Needed, Product, Right, integers, rounded};
+use crate::blocks::{Length, Matrices, Span, Table, digits, extent, size};
 use crate::code::Code;
 use lanevm_isa::{Buf, BufferKind, Builder, Index, Op, Operand, Reg, SizeOp};
+
+/// The rows that tiles take.
+#[derive(Clone, Copy)]
+pub(super) enum Rows {
+    Several(Length),
+    /// One or none, in tiles of one row.
+    Single(Length),
+}
+
+/// What a task has copied of its operands.
+#[derive(Clone, Copy)]
+enum Copies {
+    /// The copies of the left operand and of the right, where they are made.
+    Floats([Option<Buf>; 2]),
+    Integers(integers::Copies),
+    Rounded(rounded::Copies),
+}
 
 /// The sums of a task's block, from one stretch to the next.
 #[derive(Clone, Copy)]
@@ -21,7 +38,9 @@ struct Strip {
     rows: Span,
     /// The first row's position in the task's block.
     within: Reg,
-    /// The digits of each row of the tiles. Those past the last row repeat it.
+    /// Of its tiles.
+    height: i64,
+    /// The digits of each row of the tiles, unless the strip is copied. Those past the last row repeat it.
     digits: Vec<Vec<Reg>>,
 }
 
@@ -37,15 +56,16 @@ struct Task<'a> {
     across: Reg,
     panels: Span,
     columns: Span,
-    /// The copies of the left operand and of the right, where they are made.
-    copies: [Option<Buf>; 2],
+    copies: Copies,
     carried: Option<Carried>,
     /// The sums of one strip, between the registers and the epilogue, which so runs along whole rows.
     finished: Option<Buf>,
 }
 
-pub(super) fn write(b: &mut Builder, product: &Product, rows: Length, terms: &Terms, matrices: &mut dyn Matrices) {
+pub(super) fn write(b: &mut Builder, product: &Product, tiled: Rows, terms: &Terms, matrices: &mut dyn Matrices) {
     use SizeOp::{Add, Min, Mul, Sub};
+    let (Rows::Several(rows) | Rows::Single(rows)) = tiled;
+    let tallest = if matches!(tiled, Rows::Single(_)) { 1 } else { TALL };
     let (split, width) = (&Split::new(b, product, rows, terms), product.tiling.width);
     let needed = Length::of(b, "carried", size(Min, 1, size(Sub, terms.stretches, 1)));
     let breadth = Length::of(b, "breadth", size(Mul, width, split.across.each));
@@ -57,17 +77,24 @@ pub(super) fn write(b: &mut Builder, product: &Product, rows: Length, terms: &Te
                 Carried { sums: b.buffer("sums", product.ty, shape, BufferKind::Local), needed }
             });
             let finished = (!product.tiling.stores_tiles)
-                .then(|| b.buffer("strip", product.ty, vec![TALL.into(), breadth.into()], BufferKind::Local));
+                .then(|| b.buffer("strip", product.ty, vec![tallest.into(), breadth.into()], BufferKind::Local));
             let block = Span::block(b, down, height, rows);
             let panels = Span::block(b, across, split.across.each, split.across.total);
             let columns = Span::block(b, across, breadth, product.columns);
             let stretches = |b: &mut Builder| {
                 terms.each_stretch(b, |b, stretch| {
                     let copier = Copier { product, split, terms, stretch };
-                    let copies = [
-                        product.tiling.copies_left.then(|| copier.strips(b, block, matrices)),
-                        product.copies_right().then(|| copier.panels(b, panels.start, matrices)),
-                    ];
+                    let copies = match product.factors {
+                        Factors::Integers(own) => Copies::Integers(own.copies(b, &copier, tallest, panels, matrices)),
+                        Factors::Codes(own) if own.rounds_left => {
+                            Copies::Rounded(rounded::Copies::new(b, own, terms.run.total, tallest))
+                        }
+                        Factors::Codes(own) => Copies::Floats([None, Some(own.panels(b, &copier, panels, matrices))]),
+                        Factors::Floats => Copies::Floats([
+                            product.tiling.copies_left.then(|| copier.strips(b, block, matrices)),
+                            product.copies_right().then(|| copier.panels(b, panels.start, matrices)),
+                        ]),
+                    };
                     let mut task = Task {
                         product,
                         split,
@@ -82,7 +109,13 @@ pub(super) fn write(b: &mut Builder, product: &Product, rows: Length, terms: &Te
                         carried,
                         finished,
                     };
-                    task.strips(b, down, height);
+                    match tiled {
+                        Rows::Several(_) => task.strips(b, down, height),
+                        Rows::Single(_) => {
+                            let [start, count] = [0, 1].map(|number| Length::Fixed(number).register(b));
+                            task.strip(b, Span { start, count }, 1);
+                        }
+                    }
                 })
             };
             once_if_needed(b, product.needed, [block, columns], stretches);
@@ -131,9 +164,15 @@ impl Task<'_> {
             }
             digits(b, row, &self.product.rows)
         };
-        let digits = (0..height).map(row).collect();
+        let digits = (0..height).filter(|_| matches!(self.copies, Copies::Floats(_))).map(row).collect();
+        let (product, terms, stretch) = (self.product, self.terms, self.stretch);
+        match self.copies {
+            Copies::Floats(_) => {}
+            Copies::Integers(copies) => copies.copy_strip(b, product, (terms, stretch), rows, self.matrices),
+            Copies::Rounded(copies) => copies.round_strip(b, product, rows, self.matrices),
+        }
         let within = b.binary("within", Op::Sub, rows.start, self.top);
-        self.tiles(b, &Strip { rows, digits, within });
+        self.tiles(b, &Strip { rows, height, digits, within });
         let Some(finished) = self.finished else { return };
         self.after_last_stretch(b, |task, b| {
             rows.each(b, false, |b, own, row| {
@@ -182,7 +221,11 @@ impl Task<'_> {
         let first = b.binary("first", Op::Mul, panel[0], self.product.tiling.width);
         let run = self.needed_terms(b, strip.rows, columns);
         columns.each(b, true, |b, lane, column| {
-            let totals = self.multiply(b, strip, run, panel, [lane, column]);
+            let totals = match self.copies {
+                Copies::Floats(copies) => self.multiply(b, copies, strip, run, panel, [lane, column]),
+                Copies::Integers(copies) => copies.multiply(b, strip.height, panel, lane, self.matrices),
+                Copies::Rounded(copies) => copies.multiply(b, strip.height, panel[1], lane, self.matrices),
+            };
             let own = b.binary("own", Op::Add, first, lane);
             self.carry(b, &totals, strip.within, own);
             match self.finished {
@@ -240,6 +283,7 @@ impl Task<'_> {
     fn multiply(
         &mut self,
         b: &mut Builder,
+        copies: [Option<Buf>; 2],
         strip: &Strip,
         span: Span,
         [own, panel]: [Reg; 2],
@@ -250,13 +294,16 @@ impl Task<'_> {
         terms.each_run(b, stretch, |b, run| {
             terms.each_term(b, run, span, |b, Term { place: [run, at], digits, flat }| {
                 let [run, at] = [less(run, stretch.runs.window), less(at, stretch.run.window)];
-                let right: Operand = match self.copies[1] {
+                let right: Operand = match copies[1] {
                     Some(panels) => b.load("right", panels, [own.into(), run, at.clone(), lane.into()]).into(),
                     None if self.product.tiling.right == Right::InPlace => self.matrices.right(b, flat, column),
-                    None => self.matrices.packed(b, panel, flat, lane),
+                    None => {
+                        let stored = self.matrices.packed(b, Table::Elements, [panel, flat, lane].map(Index::from));
+                        b.cast(self.product.ty, stored).into()
+                    }
                 };
                 for ((constant, row), &total) in (0..).zip(&strip.digits).zip(&totals) {
-                    let left = match self.copies[0] {
+                    let left = match copies[0] {
                         Some(strips) => {
                             b.load("left", strips, [at.clone(), Index { constant, ..strip.within.into() }]).into()
                         }

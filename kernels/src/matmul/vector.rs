@@ -3,13 +3,16 @@
 use super::split::evenly;
 use super::terms::{Term, Terms};
 use super::{Product, Right};
-use crate::blocks::{Length, Matrices, Span, ceiling, size};
+use crate::blocks::{Length, Matrices, Span, Table, ceiling, size};
 use crate::code::Code;
 use lanevm_isa::SizeOp::{Div, Max, Min, Mul, Sub};
 use lanevm_isa::{Buf, BufferKind, Builder, Index, Op, Reg};
 
 /// Panels that are read side by side: their eight registers keep both `FMA` units busy.
 const PANELS: i64 = 4;
+
+/// The same where each element takes several instructions to decode.
+const DECODED_PANELS: i64 = 2;
 
 /// Rows of a matrix that are read side by side. Prefetchers follow about this many streams.
 const ROWS: i64 = 8;
@@ -43,28 +46,23 @@ impl Vector<'_> {
     /// A block repeats the last panel, if it reaches past it.
     fn by_panels(&mut self, b: &mut Builder) {
         let (&Product { ty, columns, .. }, terms) = (self.product, self.terms);
-        let (width, blocks) = (self.product.tiling.width, Length::of(b, "blocks", ceiling(self.panels, PANELS)));
+        let together = if self.product.decoded().is_some() { DECODED_PANELS } else { PANELS };
+        let (width, blocks) = (self.product.tiling.width, Length::of(b, "blocks", ceiling(self.panels, together)));
         b.for_each("row", true, self.rows[0], self.rows[1], 1, |b, row| {
             b.for_each("across", true, 0, blocks, 1, |b, block| {
-                let sums = b.buffer("sums", ty, vec![(PANELS * width).into()], BufferKind::Local);
+                let sums = b.buffer("sums", ty, vec![(together * width).into()], BufferKind::Local);
                 let (first, last, origin) =
-                    (b.binary("first", Op::Mul, block, PANELS), self.panels.last(b), self.origin(b));
+                    (b.binary("first", Op::Mul, block, together), self.panels.last(b), self.origin(b));
                 let panel = |offset: i64| {
                     let panel = b.binary("panel", Op::Add, first, offset);
                     b.binary("panel", Op::Min, panel, last)
                 };
-                let panels: Vec<Reg> = (0..PANELS).map(panel).collect();
+                let panels: Vec<Reg> = (0..together).map(panel).collect();
                 terms.each_stretch(b, |b, stretch| {
                     b.for_each("lane", true, 0, width, 1, |b, lane| {
                         let totals: Vec<Reg> = panels.iter().map(|_| b.variable("total", ty, 0)).collect();
                         terms.each_run(b, stretch, |b, run| {
-                            terms.each_term(b, run, stretch.run.span, |b, Term { digits, flat, .. }| {
-                                let left = self.matrices.left(b, &origin, digits);
-                                for (&panel, &total) in panels.iter().zip(&totals) {
-                                    let right = self.matrices.packed(b, panel, flat, lane);
-                                    b.assign(total, Op::Fma, &[left, right, total.into()]);
-                                }
-                            });
+                            self.add_run(b, (run, stretch.run.span), &origin, &panels, lane, &totals);
                         });
                         for (panel, total) in (0..).zip(totals) {
                             let place = [Index { constant: panel * width, ..lane.into() }];
@@ -74,12 +72,44 @@ impl Vector<'_> {
                         }
                     });
                 });
-                Span::block(b, block, Length::Fixed(PANELS * width), columns).each(b, true, |b, own, column| {
+                Span::block(b, block, Length::Fixed(together * width), columns).each(b, true, |b, own, column| {
                     let sum = b.load("sum", sums, [own]);
                     self.matrices.result(b, row, column, sum);
                 });
             });
         });
+    }
+
+    /// Adds to each of `totals` the terms of one run, from a lane of its panel.
+    fn add_run(
+        &mut self,
+        b: &mut Builder,
+        (run, span): (Reg, Span),
+        row: &[Reg],
+        panels: &[Reg],
+        lane: Reg,
+        totals: &[Reg],
+    ) {
+        let Some(codes) = self.product.decoded() else {
+            return self.terms.each_term(b, run, span, |b, Term { digits, flat, .. }| {
+                let left = self.matrices.left(b, row, digits);
+                for (&panel, &total) in panels.iter().zip(totals) {
+                    let stored = self.matrices.packed(b, Table::Elements, [panel, flat, lane].map(Index::from));
+                    let right = b.cast(self.product.ty, stored);
+                    b.assign(total, Op::Fma, &[left, right.into(), total.into()]);
+                }
+            });
+        };
+        let words: Vec<_> = panels.iter().map(|&panel| codes.word(b, [panel, run, lane], self.matrices)).collect();
+        let first = b.binary("first", Op::Mul, run, codes.per_word());
+        for position in 0..codes.per_word() {
+            let term = b.binary("term", Op::Add, first, position);
+            let left = self.matrices.left(b, row, &[term]);
+            for (word, &total) in words.iter().zip(totals) {
+                let right = word.decode(b, position);
+                b.assign(total, Op::Fma, &[left, right.into(), total.into()]);
+            }
+        }
     }
 
     /// Each stretch goes into a row of totals, so that threads can take one each.

@@ -106,13 +106,26 @@ impl Expr {
         Expr::new(Primitive::Dense, &[self], self.ty, self.shape.clone())
     }
 
-    /// Whether this is a table of the program, but for moves and conversions.
+    /// Whether this is a table of the program, but for moves, conversions and a zero point.
     pub fn is_table(&self) -> bool {
         let mut node = self.bare();
-        while matches!(node.primitive, Primitive::View(_) | Primitive::Reshape | Primitive::Map(Op::Cvt)) {
+        while matches!(node.primitive, Primitive::View(_) | Primitive::Reshape | Primitive::Map(Op::Cvt))
+            || (node.primitive == Primitive::Map(Op::Sub) && node.ty.is_integer() && node.sources[1].shape.is_empty())
+        {
             node = node.sources[0].bare();
         }
         matches!(node.primitive, Primitive::Array(_))
+    }
+
+    /// Whether this is a view that only adds or drops axes of length 1.
+    pub fn is_only_reshaped(&self) -> bool {
+        let Primitive::View(view) = &self.primitive else { return false };
+        let steps = view.iter().flat_map(|subscript| &subscript.steps);
+        view.iter().all(|subscript| subscript.start.size() == Some(0) && subscript.steps.len() <= 1)
+            && steps.clone().all(|step| step.1 == 1)
+            && steps.clone().is_sorted_by(|a, b| a.0 < b.0)
+            && steps.count() == self.shape.iter().filter(|dim| !dim.is_one()).count()
+            && Dim::product(self.shape.iter()) == Dim::product(self.sources[0].shape.iter())
     }
 
     /// Inserts axes of length 1 at the positions `axes` of the result.

@@ -47,6 +47,7 @@ fn pull(node: &Expr, position: usize, g: &Expr) -> Result<Option<Expr>, GraphErr
         Primitive::Input { .. }
         | Primitive::Constant(_)
         | Primitive::Array(_)
+        | Primitive::Weights(_)
         | Primitive::Length(_)
         | Primitive::Iota
         | Primitive::IntegerPower

@@ -145,3 +145,26 @@ pub fn uncast(x: &Tensor) -> Option<Tensor> {
     let source = x.sources.first().filter(|source| x.primitive == Primitive::Map(Op::Cvt) && source.ty.is_integer())?;
     Some(Tensor::combine("cast", [], |[]| Ok(source.clone())))
 }
+
+/// The elements of `x` in row-major order, if it is a table or one number.
+pub fn data(x: &Tensor) -> Option<Data> {
+    let x = x.value.as_ref().ok()?.array().ok()?;
+    let mut source = &x;
+    while source.primitive == Primitive::Reshape || (source.is_only_reshaped() && !source.shape.is_empty()) {
+        source = &source.sources[0];
+    }
+    match &source.primitive {
+        Primitive::Array(data) => Some(data.clone()),
+        Primitive::Constant(value) => Some(Data::from_bytes(&value.bits().to_le_bytes()[..x.ty.bytes()])),
+        _ => None,
+    }
+}
+
+/// `x * factor + addend`, rounded once. They are floats of one type.
+pub fn fma(x: &Tensor, factor: &Tensor, addend: &Tensor) -> Tensor {
+    Tensor::combine("fma", [x, factor, addend], |[x, factor, addend]| {
+        let shape = [&factor, &addend].iter().try_fold(x.shape.clone(), |all, own| all.broadcast(&own.shape));
+        let shape = shape.ok_or_else(|| GraphError::shapes("the shapes do not broadcast together"))?;
+        Ok(x.broadcast(&shape).fma(factor.cast(x.ty).broadcast(&shape), addend.cast(x.ty).broadcast(&shape)))
+    })
+}

@@ -11,6 +11,7 @@ mod pool;
 mod recur;
 mod state;
 mod transposed;
+mod weights;
 mod window;
 
 pub use attention::{Attending, Layout, attention, attention_with};
@@ -23,6 +24,7 @@ pub(crate) use recur::Looping;
 pub use recur::{recur, recur_while};
 pub use state::{constant, leading, overwrite};
 pub use transposed::conv_transpose;
+pub use weights::{PerBlock, Weights, ZeroPoints, times_weights};
 pub use window::Sliding;
 
 use crate::expr::Expr;

@@ -2,6 +2,7 @@
 
 use super::arithmetic::apply;
 use super::lengths::check_rank;
+use super::narrow::integer_sources;
 use crate::expr::Expr;
 use crate::{Atom, Dim, Formula, GraphError, Hints, Name, Primitive, Shape};
 use lanevm_isa::{MAX_RANK, Op, RedOp, Type};
@@ -155,11 +156,11 @@ impl Network {
     fn multiply_in_tiles(&self, [a, b]: [&Factor; 2], kept: &[usize], summed: &[usize]) -> Option<Factor> {
         // The result's last axis should be the columns.
         let [a, b] = if kept.last().is_some_and(|last| !b.labels.contains(last)) { [b, a] } else { [a, b] };
-        let [stack, rows, columns] = roles([a, b], kept);
+        let ([stack, rows, columns], ty) = (roles([a, b], kept), a.array.ty);
         let [m, k, n] = [&rows, summed, &columns].map(|group| Dim::product(self.shape(group).iter()));
         let short = |dim: &Dim, least: usize| dim.size().is_some_and(|size| size < least);
         let thin = m.size() == Some(0) || short(&k, LEAST_TILED[0]) || short(&n, LEAST_TILED[1]);
-        if !a.array.ty.is_float() || thin {
+        if ty == Type::Bool || thin {
             return None;
         }
         let matrices = |factor: &Factor, groups: [&[usize]; 2], sides: [&Dim; 2]| {
@@ -168,12 +169,18 @@ impl Network {
         };
         let sources = [&matrices(a, [&rows, summed], [&m, &k]), &matrices(b, [summed, &columns], [&k, &n])];
         // One row's products with the columns of a transposed matrix are plain sums, unless it is packed beforehand.
-        if m.is_one() && !sources[1].is_table() && (short(&n, LEAST_STREAMED) || !has_contiguous_rows(sources[1])) {
+        let streams = ty.is_float() && !short(&n, LEAST_STREAMED) && has_contiguous_rows(sources[1]);
+        if m.is_one() && !sources[1].is_table() && !streams {
             return None;
         }
         let labels = [&stack[..], &rows, &columns].concat();
-        let product = Primitive::Product(Hints::for_sizes(a.array.ty, [&m, &k, &n]));
-        Some(Factor { array: Expr::new(product, &sources, a.array.ty, self.shape(&labels)), labels })
+        let array = if ty.is_float() {
+            Expr::new(Primitive::Product(Hints::for_sizes(ty, [&m, &k, &n])), &sources, ty, self.shape(&labels))
+        } else {
+            let (sources, product) = (integer_sources(sources, &k)?, Primitive::Product(Hints::for_panels(&m, &n)));
+            Expr::new(product, &sources.each_ref(), Type::I32, self.shape(&labels)).cast(ty)
+        };
+        Some(Factor { array, labels })
     }
 
     /// For more labels than an array has axes: merges those that play one part, and multiplies stacks of matrices.

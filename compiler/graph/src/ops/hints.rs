@@ -20,6 +20,12 @@ const CACHED_BYTES: usize = 512 << 10;
 const MANY_TERMS: usize = 64;
 
 impl Hints {
+    /// For a product with sums of four bytes, whose right operand is always read from panels.
+    pub(crate) fn for_panels(rows: &Dim, columns: &Dim) -> Hints {
+        let narrow = columns.is_likely_at_most(NARROW_BYTES / 4) == Some(true);
+        Hints { several_rows: rows.is_likely_at_most(1) == Some(false), narrow, thin_left: true, ..Hints::default() }
+    }
+
     /// Each question may cost a compilation when the sizes change, so none is asked whose answer would not matter.
     pub(super) fn for_sizes(ty: Type, [rows, terms, columns]: [&Dim; 3]) -> Hints {
         let at_most = |dim: &Dim, most: usize| dim.is_likely_at_most(most) == Some(true);

@@ -12,6 +12,7 @@ mod join;
 mod lengths;
 mod math;
 mod matrix;
+mod narrow;
 mod norm;
 mod operators;
 mod order;

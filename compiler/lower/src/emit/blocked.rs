@@ -3,8 +3,8 @@
 use super::{Emitter, OpenLoop};
 use crate::stage::{Blocked, Kernel, Role, StageId};
 use lanevm_graph::Formula;
-use lanevm_isa::{BufferKind, Builder, Op, Operand, Reg, Scalar, Size, Type};
-use lanevm_kernels::{Length, Matrices, Needed, Product, digits, fold_columns, matmul, scan_columns};
+use lanevm_isa::{BufferKind, Builder, Index, Op, Operand, Reg, Scalar, Size, Type};
+use lanevm_kernels::{Factors, Length, Matrices, Needed, Product, Table, digits, fold_columns, matmul, scan_columns};
 
 struct Operands<'a, 'p> {
     emitter: &'a mut Emitter<'p>,
@@ -39,12 +39,15 @@ impl Emitter<'_> {
         self.apart(b, |emitter, b| {
             let (ty, columns) = (blocked.ty, emitter.length(b, blocked.lengths[2].as_ref()));
             match blocked.kernel {
-                Kernel::Product { ref left, tiling, last_diagonal, .. } => {
+                Kernel::Product { ref left, mut factors, ref zero_points, tiling, last_diagonal, .. } => {
                     let [rows, terms] = left.digits.each_ref().map(|side| emitter.lengths(b, side));
                     let needed =
                         last_diagonal.map_or(Needed::All, |last| Needed::UpTo(emitter.diagonal(b, blocked, last)));
-                    let product = Product { ty, rows, terms, columns, tiling, needed };
-                    matmul(b, &product, &mut Operands { emitter, id, blocked });
+                    let mut operands = Operands { emitter, id, blocked };
+                    if let Factors::Integers(integers) = &mut factors {
+                        integers.zero_points = [0, 1].map(|side| operands.element(b, &zero_points[side], &[]));
+                    }
+                    matmul(b, &Product { ty, factors, rows, terms, columns, tiling, needed }, &mut operands);
                 }
                 Kernel::Scan(op) => {
                     let rows = emitter.length(b, blocked.lengths[1].as_ref());
@@ -105,15 +108,16 @@ impl Matrices for Operands<'_, '_> {
         self.element_at(b, self.blocked.right.as_ref().expect("it is not packed"), [term, column])
     }
 
-    fn packed(&mut self, b: &mut Builder, panel: Reg, term: Reg, lane: Reg) -> Operand {
+    fn packed(&mut self, b: &mut Builder, table: Table, subscripts: [Index; 3]) -> Reg {
         let Kernel::Product { packed: Some(packed), .. } = &self.blocked.kernel else { unreachable!("it is packed") };
-        let table = *self.emitter.panels.entry(packed.data.bytes().as_ptr().addr()).or_insert_with(|| {
-            let shape = packed.shape.iter().map(|&length| Size::from(length as i64)).collect();
-            b.buffer("packed", packed.ty, shape, BufferKind::Const(packed.data.clone()))
+        let own = packed.table(table);
+        let key = (own.data.bytes().as_ptr().addr(), own.ty);
+        let table = *self.emitter.panels.entry(key).or_insert_with(|| {
+            let shape = own.shape.iter().map(|&length| Size::from(length as i64)).collect();
+            b.buffer("packed", own.ty, shape, BufferKind::Const(own.data.clone()))
         });
-        let stack = packed.depths.iter().filter_map(|&depth| self.emitter.open[depth].index);
-        let value = b.load("right", table, stack.chain([panel, term, lane]));
-        if packed.ty == self.blocked.ty { value } else { b.convert("wide", Op::Cvt, self.blocked.ty, value) }.into()
+        let stack = packed.depths.iter().filter_map(|&depth| self.emitter.open[depth].index).map(Index::from);
+        b.load("right", table, stack.chain(subscripts))
     }
 
     fn result(&mut self, b: &mut Builder, row: Reg, column: Reg, sum: Reg) {

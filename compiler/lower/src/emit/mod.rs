@@ -65,7 +65,7 @@ struct Emitter<'a> {
     /// The buffer of each constant array.
     tables: FxHashMap<NodeId, Buf>,
     /// That of each packed one, by the address of its bytes.
-    panels: FxHashMap<usize, Buf>,
+    panels: FxHashMap<(usize, lanevm_isa::Type), Buf>,
     /// The buffers of each recurrence's outcomes.
     outcomes: FxHashMap<NodeId, Vec<Buf>>,
     /// The element of a product whose epilogue is being written.

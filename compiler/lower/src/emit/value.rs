@@ -122,8 +122,9 @@ impl Emitter<'_> {
             | Primitive::Carried { .. }
             | Primitive::Update
             | Primitive::History
+            | Primitive::Weights(_)
             | Primitive::Mark(_)
-            | Primitive::Check(_) => unreachable!("these are stages, or no plan's graph holds them"),
+            | Primitive::Check(_) => unreachable!("these are stages or packed, or no plan's graph holds them"),
         };
         let (buf, subscripts) = self.access(b, &storage, &place);
         b.load("v", buf, subscripts).into()

@@ -1,12 +1,12 @@
 //! The stages that a blocked kernel computes: loops over a stack of matrices, and the steps for one element of each.
 
 use super::operand::{Digits, Matrices, Operand};
-use super::product::Packed;
+use super::packed::Packed;
 use super::{Body, Element, Kind, Purpose, Stage, StageLoop, Stager, Step, Walk};
 use crate::place::{Subscript, Value, Variable, joins_next};
 use lanevm_graph::{AxisSet, Dim, NodeId, Primitive};
 use lanevm_isa::{RedOp, Type};
-use lanevm_kernels::Tiling;
+use lanevm_kernels::{Factors, Tiling};
 use std::rc::Rc;
 
 /// The fewest rows and columns, where they are fixed, for which a fold down columns is blocked. Shorter columns are
@@ -31,6 +31,9 @@ pub(crate) enum Kernel {
     Product {
         left: Role,
         packed: Option<Rc<Packed>>,
+        factors: Factors,
+        /// Of integers: the left one and the right.
+        zero_points: Vec<Role>,
         tiling: Tiling,
         /// See [`Hints`](lanevm_graph::Hints).
         last_diagonal: Option<i64>,

@@ -5,6 +5,7 @@ mod joined;
 mod loops;
 mod operand;
 mod order;
+mod packed;
 mod product;
 mod reshape;
 mod segments;
@@ -217,8 +218,8 @@ pub(crate) struct Stages {
 /// How the right operands of products are laid out.
 pub(crate) struct Panels {
     pub target: lanevm_target::Target,
-    /// The constants that have been packed, by the node that a product reads.
-    pub packed: FxHashMap<NodeId, std::rc::Rc<product::Packed>>,
+    /// The constants that have been packed, by the node that a product reads and how it reads that.
+    pub packed: FxHashMap<(NodeId, crate::table::Panel), std::rc::Rc<packed::Packed>>,
     /// For each table, the elements that have been packed from it.
     pub packed_from: FxHashMap<NodeId, usize>,
 }

@@ -2,13 +2,12 @@
 
 use super::blocked::{Blocked, Kernel, Role};
 use super::operand::{Matrices, Operand};
+use super::packed::codes;
 use super::{Element, Stager};
 use crate::place::{Linear, Variable};
-use crate::table;
-use lanevm_graph::{Formula, NodeId, Primitive};
-use lanevm_isa::{Data, MAX_RANK, Type};
-use lanevm_kernels::{Right, Tiling};
-use std::rc::Rc;
+use crate::table::Panel;
+use lanevm_graph::{Dim, Formula, NodeId, Primitive};
+use lanevm_kernels::{Factors, Integers, Right, Tiling};
 
 /// The most elements from one term of a left operand to the next, for which it is still read where it lies.
 const NEAR: i128 = 4;
@@ -19,21 +18,8 @@ const MOST_STORED_TERMS: usize = 128;
 /// The shortest constant loop that gets lanes.
 const LEAST_MASKED: usize = 4;
 
-/// How many times over the views of one table are packed. Any further view is read as an input would be.
-const MAX_PACKINGS: usize = 8;
-
-/// A constant right operand in panels.
-pub(crate) struct Packed {
-    pub data: Data,
-    pub ty: Type,
-    /// The lengths of the stack's axes along which it changes, then the panels, the terms and the lanes.
-    pub shape: Vec<usize>,
-    /// The depths of those axes' loops.
-    pub depths: Vec<usize>,
-}
-
 /// The elements from one iteration of the loop at `depth` to the next, if that is a number.
-fn stride(position: &Linear, depth: usize) -> Option<i128> {
+pub(super) fn stride(position: &Linear, depth: usize) -> Option<i128> {
     position.terms.iter().find(|term| term.0 == Variable::Index(depth)).map_or(Some(0), |term| term.1.as_constant())
 }
 
@@ -50,9 +36,20 @@ impl Stager<'_> {
         });
         let (stack, first) = (left.stack.to_vec(), left.looped().len());
         let lengths = [left.sides[0], left.sides[1], right.sides[1]].map(Clone::clone);
-        let (left, transposed) = self.left(sources[0], left);
         let width = lanevm_kernels::panel_width(&target, ty, hints.narrow);
-        let packed = self.packed(sources[1], right, width);
+        let (factors, packed) = match &graph[sources[1]].primitive {
+            Primitive::Weights(weights) => {
+                (Factors::Codes(codes(weights)), Some(self.packed_weights(sources[1], weights, width)))
+            }
+            _ if ty.is_float() => (Factors::Floats, self.packed(sources[1], right, Panel::plain(width))),
+            _ => {
+                let own = Integers::new(&target, sources.map(|source| graph[source].ty));
+                let panel = Panel { width, group: own.group as usize, inverts: own.stored()[1] != own.types[1] };
+                (Factors::Integers(own), self.packed(sources[1], right, panel))
+            }
+        };
+        let are_floats = matches!(factors, Factors::Floats);
+        let (left, transposed) = self.left(sources[0], left, !matches!(factors, Factors::Codes(_)));
         let right = packed
             .is_none()
             .then(|| self.staged_until(sources[1], |this| this.operand(sources[1], right, false, [true, false])));
@@ -61,6 +58,7 @@ impl Stager<'_> {
         let is_short = lengths[1].size().is_none_or(|terms| terms <= MOST_STORED_TERMS);
         // Fewer columns get no lanes of their own, and lengths from data would have each tile test its range.
         let may_mask = target.masked_access
+            && are_floats
             && lengths[2].size().is_none_or(|columns| columns >= LEAST_MASKED)
             && !lengths.iter().any(|length| length.as_ref().depends_on_data());
         let tiling = Tiling {
@@ -73,11 +71,17 @@ impl Stager<'_> {
             stores_tiles: may_mask
                 && (is_plain || symmetric)
                 && is_short
-                && packed.as_ref().is_none_or(|packed| packed.ty == ty),
+                && packed.as_ref().is_none_or(|packed| packed.elements.ty == ty),
             symmetric,
         };
         let (left, right) = (Role::new(left, elements), right.map(|right| Role::new(right, elements)));
-        let kernel = Kernel::Product { left, packed, tiling, last_diagonal: hints.last_diagonal };
+        let one = Dim::from(1);
+        let zero_point = |&source: &NodeId| {
+            let number = Matrices { stack: &[], sides: [&one; 2] };
+            Role::new(self.staged_until(source, |this| this.operand(source, number, false, [false; 2])), elements)
+        };
+        let zero_points = graph[node].sources[2..].iter().map(zero_point).collect();
+        let kernel = Kernel::Product { left, packed, factors, zero_points, tiling, last_diagonal: hints.last_diagonal };
         Blocked { kernel, ty, stack, lengths, right, epilogue: None }
     }
 
@@ -118,10 +122,10 @@ impl Stager<'_> {
         })
     }
 
-    /// Also says whether the operand's columns are contiguous.
-    fn left(&mut self, source: NodeId, matrices: Matrices) -> (Operand, bool) {
+    /// Also says whether the operand's columns are contiguous. Its terms get one digit, unless they are `divisible`.
+    fn left(&mut self, source: NodeId, matrices: Matrices, divisible: bool) -> (Operand, bool) {
         let graph = self.graph;
-        let attempt = |this: &mut Self| this.operand(source, matrices, false, [true, true]);
+        let attempt = |this: &mut Self| this.operand(source, matrices, false, [true, divisible]);
         let operand = self.staged_until(source, attempt);
         let Some((node, place, _)) = self.loaded(&operand.element) else { return (operand, false) };
         let (position, first) = (self.position(node, &place), matrices.looped().len());
@@ -138,49 +142,5 @@ impl Stager<'_> {
         }
         self.cuts.is_stage[source.index()] = true;
         (self.staged_until(source, attempt), false)
-    }
-
-    /// The panels of `source`, if it is a table behind views and one widening at most.
-    fn packed(&mut self, source: NodeId, matrices: Matrices, width: usize) -> Option<Rc<Packed>> {
-        if let Some(known) = self.panels.packed.get(&source) {
-            return Some(known.clone());
-        }
-        let (graph, mut behind) = (self.graph, source);
-        while matches!(
-            graph[behind].primitive,
-            Primitive::View(_) | Primitive::Reshape | Primitive::Map(lanevm_isa::Op::Cvt)
-        ) && self.budget.spend(1)
-        {
-            behind = graph[behind].sources[0];
-        }
-        let Primitive::Array(data) = &graph[behind].primitive else { return None };
-        let Operand { element, digits } = self.operand(source, matrices, false, [true, true])?;
-        let (_, place, _) =
-            self.loaded(&element).filter(|&(node, _, conversions)| node == behind && conversions <= 1)?;
-        let (position, ty, looped) = (self.position(behind, &place), graph[behind].ty, matrices.looped());
-        let axis = |depth: usize, length: &Formula| {
-            Some((usize::try_from(length.as_constant()?).ok()?, stride(&position, depth)? as i64))
-        };
-        let depths: Vec<usize> = (0..looped.len()).filter(|&depth| stride(&position, depth) != Some(0)).collect();
-        let stack = depths.iter().map(|&depth| axis(depth, matrices.stack[looped[depth]].as_ref()));
-        let (stack, mut next) = (stack.collect::<Option<Vec<_>>>()?, looped.len()..);
-        let mut side = |lengths: &[Formula]| {
-            lengths.iter().zip(&mut next).map(|(length, depth)| axis(depth, length)).collect::<Option<Vec<_>>>()
-        };
-        let (terms, columns) = (side(&digits[0])?, side(&digits[1])?);
-
-        // A broadcast stays one, since the program would grow with it. An empty view may start anywhere.
-        let count =
-            stack.iter().chain(&terms).chain(&columns).try_fold(1_usize, |count, axis| count.checked_mul(axis.0))?;
-        let suits = (1..=data.size() / ty.bytes()).contains(&count) && ty.bytes() <= graph[source].ty.bytes();
-        let start = position.offset.as_constant().filter(|_| suits && stack.len() + 3 <= MAX_RANK)? as i64;
-        let packed_from = self.panels.packed_from.entry(behind).or_default();
-        *packed_from = Some(*packed_from + count).filter(|&all| all / MAX_PACKINGS <= data.size() / ty.bytes())?;
-        let length = |axes: &[(usize, i64)]| axes.iter().map(|axis| axis.0).product::<usize>();
-        let shape =
-            stack.iter().map(|axis| axis.0).chain([length(&columns).div_ceil(width), length(&terms), width]).collect();
-        let packed =
-            Rc::new(Packed { data: table::panels(data, ty, width, start, [stack, terms, columns]), ty, shape, depths });
-        Some(self.panels.packed.entry(source).or_insert(packed).clone())
     }
 }

@@ -10,6 +10,7 @@ mod bits;
 mod builder;
 mod convert;
 mod divide;
+mod dot;
 mod fits;
 mod float_integer;
 mod idioms;
@@ -118,13 +119,19 @@ pub enum Prim {
     Saturate,
     /// By a constant number of bits: a scalar of 4 or 8 bytes, such lanes with AVX-512, or lanes by whole bytes.
     RotateLeft,
-    /// Vectors of `i16` to half as many lanes of `i32`, which add up to the products of all lanes.
+    /// The bytes of an integer vector, as lanes of another width.
+    Regroup,
+    /// Vectors of `i16` to half as many lanes of `i32`, each with the sum of two neighbouring products.
     SumOfProducts,
+    /// The same from `u8` and `i8` to `i16`. Each sum is known to fit.
+    SumOfByteProducts,
     /// Vectors of `u8` to a quarter as many lanes of `i32`, which add up to the absolute differences of all lanes.
     SumOfDifferences,
     /// Adds to each lane of a vector of `i32` the products of four lanes of `u8` and four of `i8`. It needs the target's
     /// [byte products](lanevm_target::Target::byte_products).
     AddByteProducts,
+    /// The same for two lanes of `i16` and two more.
+    AddProducts,
     /// A mask and a vector of one register: the lanes in the mask, moved to the front. This and `Permute` need AVX-512, and
     /// on lanes of 1 or 2 bytes the target's [byte permutes](lanevm_target::Target::byte_permutes).
     Compress,

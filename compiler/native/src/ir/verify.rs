@@ -135,6 +135,14 @@ impl Function {
                 first == ty && (all_are(sources, ty) || self.ty(sources[1]).lanes == 1)
             }
             Prim::SumOfProducts => all_are(sources, Ty::new(Type::I16, 2 * ty.lanes)) && ty.elem == Type::I32,
+            Prim::Regroup => first.bytes() == ty.bytes(),
+            Prim::SumOfByteProducts => {
+                let types = sources.iter().map(|&source| self.ty(source));
+                types.eq([Type::U8, Type::I8].map(|elem| Ty::new(elem, 2 * ty.lanes))) && ty.elem == Type::I16
+            }
+            Prim::AddProducts => {
+                first == ty && all_are(&sources[1..], Ty::new(Type::I16, 2 * ty.lanes)) && ty.elem == Type::I32
+            }
             Prim::AddByteProducts => {
                 let bytes = |elem| Ty::new(elem, 4 * ty.lanes);
                 let types = sources.iter().map(|&source| self.ty(source));

@@ -32,7 +32,7 @@ impl Vectoriser<'_> {
     }
 
     /// Whether an access is in range, and reads memory that the function never writes.
-    fn is_steady(&self, stmt: StmtId, access: &Access) -> bool {
+    pub(super) fn is_steady(&self, stmt: StmtId, access: &Access) -> bool {
         self.checked(stmt) == 0 && !self.traffic.written.contains(&self.plan.layout(access.buf).root)
     }
 

@@ -69,6 +69,8 @@ impl<'a> Vectoriser<'a> {
             return self.whole_loop(run, from, to);
         } else if let (Unroll::Whole(_), Some(trips)) = (plan.unroll, plan.trips) {
             return self.unroll(run, trips);
+        } else if let (Unroll::Dot(_), Some(trips)) = (plan.unroll, plan.trips) {
+            return self.dot_loop(run, trips as u8);
         }
         let (zero, trips) = (self.b.word(0), self.trips(stmt, looped, run.lo));
         let mut end = match trips {

@@ -10,6 +10,7 @@ mod caches;
 mod check;
 mod compact;
 mod declare;
+mod dot;
 mod entry;
 mod fold;
 mod interface;

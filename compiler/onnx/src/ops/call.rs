@@ -44,6 +44,41 @@ impl<'a> Call<'a> {
         Call { scope, node, declared: declared.collect(), inputs }
     }
 
+    /// The name of its operator.
+    pub fn operator(&self) -> &'a str {
+        &self.node.operator
+    }
+
+    /// The call whose first result is the input at `position`, if that is an operator of the same graph.
+    pub fn maker(&self, position: usize) -> Option<Call<'a>> {
+        let name = self.node.inputs.get(position).filter(|_| !self.scope.shadows)?;
+        let node = self.scope.maker(name).filter(|node| node.outputs[0] == *name && super::find(node).is_some())?;
+        let inputs = node.inputs.iter().map(|name| self.scope.get(name).ok().cloned()).collect::<Option<_>>()?;
+        Some(Call::new(self.scope, node, inputs))
+    }
+
+    /// Its first result, were `x` its input at `position`.
+    pub fn again(&self, position: usize, x: &Tensor) -> Result<Tensor> {
+        let mut inputs = self.inputs.clone();
+        inputs[position] = x.clone().into();
+        self.first_result(super::find(self.node), inputs)
+    }
+
+    /// The first result of the standard operator `name` for the input `x`, with this node's attributes.
+    pub fn as_standard(&self, name: &str, x: &Tensor) -> Result<Tensor> {
+        self.first_result(super::named("", name), vec![x.clone().into()])
+    }
+
+    fn first_result(&self, operator: Option<&super::Operator>, inputs: Vec<Value>) -> Result<Tensor> {
+        let results = Call::required("the operator", operator)?.apply(Call::new(self.scope, self.node, inputs))?;
+        Call::required("a result", results.first())?.tensor().cloned()
+    }
+
+    /// The input at `position` as the model has it, which for half floats is before they are [widened](super::half).
+    pub fn stored_input(&self, position: usize) -> Option<Tensor> {
+        self.scope.get(self.node.inputs.get(position)?).ok()?.tensor().ok().cloned()
+    }
+
     /// How an error names this node.
     pub fn title(&self) -> String {
         title(self.node)

@@ -1,12 +1,16 @@
 //! Products of matrices, and determinants.
 
+use super::quantised::matrix_product;
 use super::{ANY, Call, Operator, iota, lengths, one, ranked, shape_of, typed_as};
 use crate::error::{Result, ensure};
 use crate::file::proto::Kind;
 use lanevm_graph::{Axes, Tensor, import, ix, nn};
 
 pub(super) const OPERATORS: &[Operator] = &[
-    one("MatMul", 2..=2, "", |c| c.alike(0).map(|pair| pair[0].matmul(c.stored(pair[1])))),
+    one("MatMul", 2..=2, "", |c| {
+        let pair = c.alike(0)?;
+        Ok(matrix_product(c)?.unwrap_or_else(|| pair[0].matmul(c.stored(pair[1]))))
+    }),
     one("Gemm", 2..=3, "alpha beta transA transB", gemm),
     one("Einsum", 1..=ANY, "equation", |c| {
         let equation = Call::required("equation", c.attribute("equation", Kind::String)?)?;
@@ -20,8 +24,13 @@ fn gemm(c: &Call) -> Result<Tensor> {
         lengths::<2>(x)?;
         Ok(if c.flag(flag, false)? { x.transpose(..) } else { x.clone() })
     };
+    let (left, right) = (factor(&c[0], "transA")?, factor(&c.stored(&c[1]), "transB")?);
+    matrix_product(c)?.map_or_else(|| scaled_with_bias(c, left.matmul(right)), Ok)
+}
+
+/// What the `Gemm` `c` makes of its `product`.
+pub(super) fn scaled_with_bias(c: &Call, product: Tensor) -> Result<Tensor> {
     let scaled = |x: Tensor, by: f64| if by == 1.0 { x } else { x * by };
-    let product = factor(&c[0], "transA")?.matmul(factor(&c.stored(&c[1]), "transB")?);
     let (mut result, beta) = (scaled(product, c.float("alpha", 1.0)?), c.float("beta", 1.0)?);
     if let Some(bias) = c.input(2).filter(|_| beta != 0.0) {
         result = &result + scaled(c.stored(bias), beta).broadcast_to(shape_of(&result)?);

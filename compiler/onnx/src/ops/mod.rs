@@ -13,7 +13,7 @@ mod loss;
 mod matrix;
 mod normalise;
 mod open_ended;
-mod quantise;
+mod quantised;
 mod recurrent;
 mod reduce;
 mod resize;
@@ -43,7 +43,8 @@ const DOMAINS: [(&str, &[Family]); 3] = [("", STANDARD), ("ai.onnx.ml", ML), ("c
 
 const ML: &[Family] = &[];
 
-const MICROSOFT: &[Family] = &[];
+const MICROSOFT: &[Family] =
+    &[("Quantisation", quantised::CONTRIBUTED), ("Quantised recurrence", recurrent::QUANTISED)];
 
 const STANDARD: &[Family] = &[
     ("Arithmetic", elementwise::ARITHMETIC),
@@ -64,7 +65,7 @@ const STANDARD: &[Family] = &[
     ("Detection", detect::OPERATORS),
     ("Signals", signal::OPERATORS),
     ("Losses", loss::OPERATORS),
-    ("Quantisation", quantise::OPERATORS),
+    ("Quantisation", quantised::OPERATORS),
     ("Control flow", control::OPERATORS),
     ("Sequences and optionals", sequence::OPERATORS),
 ];
@@ -125,12 +126,15 @@ impl Operator {
 }
 
 pub(crate) fn find(node: &Node) -> Option<&'static Operator> {
+    named(if is_standard(&node.domain) { "" } else { &node.domain }, &node.operator)
+}
+
+fn named(domain: &str, name: &str) -> Option<&'static Operator> {
     static BY_NAME: LazyLock<BTreeMap<(&str, &str), &Operator>> = LazyLock::new(|| {
         let rows = families().flat_map(|(domain, family)| family.1.iter().map(move |row| ((domain, row.name), row)));
         rows.collect()
     });
-    let domain = if is_standard(&node.domain) { "" } else { &node.domain };
-    BY_NAME.get(&(domain, &*node.operator)).copied()
+    BY_NAME.get(&(domain, name)).copied()
 }
 
 /// Each family, with its domain.

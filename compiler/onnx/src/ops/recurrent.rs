@@ -2,10 +2,11 @@
 
 use super::elementwise::hard_sigmoid;
 use super::index::reversed;
+use super::quantised::dynamic_product;
 use super::{Call, Operator, along, dtype_of, lengths, several, typed_as};
 use crate::error::{Result, ensure, fail};
 use crate::file::proto::Kind;
-use lanevm_graph::{Dim, Tensor, dims, nn};
+use lanevm_graph::{Dim, Tensor, dims, import, nn};
 
 macro_rules! attributes {
     ($own:literal) => {
@@ -22,6 +23,30 @@ pub(super) const OPERATORS: &[Operator] = &[
         run(c, Cell::Long { coupled: c.flag("input_forget", false)? })
     }),
 ];
+
+/// An LSTM whose weights are bytes, `[direction, inputs, gates * hidden]`. Their scales and zero points follow the usual inputs.
+pub(super) const QUANTISED: &[Operator] = &[several("DynamicQuantizeLSTM", 3..=12, attributes!("input_forget"), |c| {
+    (8..12).try_for_each(|position| c.needed(position).map(drop))?;
+    run(c, Cell::Long { coupled: c.flag("input_forget", false)? })
+})];
+
+/// `[inputs, gates * hidden]`
+enum Matrix {
+    Floats(Tensor),
+    /// With a scale and a zero point. What it multiplies is rounded to bytes.
+    Bytes([Tensor; 3]),
+}
+
+impl Matrix {
+    /// The product of `x` with the columns that `choose` takes. Of bytes, all are needed.
+    fn times(&self, x: &Tensor, choose: impl Fn(&Tensor) -> Tensor) -> Tensor {
+        match self {
+            Matrix::Floats(weights) => x.matmul(choose(weights)),
+            Matrix::Bytes([weights, scale, zero_point]) => dynamic_product(x, weights, scale, Some(zero_point))
+                .unwrap_or_else(|error| import::provided(x, &false.into(), &error.message)),
+        }
+    }
+}
 
 #[derive(Clone, Copy)]
 enum Cell {
@@ -67,8 +92,7 @@ fn activations(c: &Call, defaults: &[&str], directions: usize) -> Result<Vec<Act
 struct Direction<'a> {
     cell: Cell,
     hidden: &'a Dim,
-    /// `[hidden, gates * hidden]`
-    recurrence: Tensor,
+    recurrence: Matrix,
     recurrence_bias: Option<Tensor>,
     peepholes: Option<Tensor>,
     activations: &'a [Activation],
@@ -86,7 +110,7 @@ impl Direction<'_> {
     }
 
     fn recalled(&self, h: &Tensor, gates: std::ops::Range<usize>) -> Tensor {
-        let product = h.matmul(self.of(&self.recurrence, gates.clone()));
+        let product = self.recurrence.times(h, |all| self.of(all, gates.clone()));
         self.recurrence_bias.as_ref().map_or(product.clone(), |bias| product + self.of(bias, gates))
     }
 
@@ -135,7 +159,8 @@ fn run(c: &Call, cell: Cell) -> Result<Vec<Tensor>> {
     let batch_first = c.flag("layout", false)?;
     let laid_out = |x: &Tensor| if batch_first { x.swapaxes(0, 1) } else { x.clone() };
     let (x, activations) = (laid_out(&c[0]), activations(c, defaults, backward.len())?);
-    let ([steps, batch, width], [_, _, hidden]) = (lengths(&x)?, lengths(&c[2])?);
+    let ([steps, batch, width], has_bytes) = (lengths(&x)?, c.inputs.len() > 8);
+    let hidden = &lengths::<3>(&c[2])?[2 - usize::from(has_bytes)];
     let (rows, counts) = (hidden * gates, c.input(4).map(|counts| counts.expand_dims(1)));
     let part = |input: usize, direction: usize, shape: &[Dim]| {
         c.input(input).map(|all| all.reshape([&Dim::from(backward.len())].into_iter().chain(shape)).index([direction]))
@@ -153,13 +178,21 @@ fn run(c: &Call, cell: Cell) -> Result<Vec<Tensor>> {
             Some(counts) => reversed(x, 0, &counts.expand_dims(0)),
             None => x.flip(0),
         };
-        let weights = |input, columns: &Dim| Call::required("a weight", part(input, at, &dims![&rows, columns]));
-        let (bias, projected) = (part(3, at, &dims![2, &rows]), x.matmul(weights(1, width)?.transpose(..)));
+        let weights = |input: usize, inputs: &Dim| -> Result<Matrix> {
+            let shape = if has_bytes { dims![inputs, &rows] } else { dims![&rows, inputs] };
+            let weights = Call::required("a weight", part(input, at, &shape))?;
+            let parameter = |offset: usize| along(&c[6 + 2 * input + offset], 0, at);
+            Ok(match has_bytes {
+                true => Matrix::Bytes([weights, parameter(0), parameter(1)]),
+                false => Matrix::Floats(weights.transpose(..)),
+            })
+        };
+        let (bias, projected) = (part(3, at, &dims![2, &rows]), weights(1, width)?.times(&x, Tensor::clone));
         let projected = turned(&bias.as_ref().map_or(projected.clone(), |bias| projected + bias.index([0])));
         let direction = Direction {
             cell,
             hidden,
-            recurrence: weights(2, hidden)?.transpose(..),
+            recurrence: weights(2, hidden)?,
             recurrence_bias: bias.map(|bias| bias.index([1])),
             peepholes: part(7, at, &[hidden * 3]),
             activations: &activations[at * defaults.len()..],

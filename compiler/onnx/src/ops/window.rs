@@ -13,7 +13,9 @@ pub(super) const CONVOLVING: &str = "auto_pad dilations group kernel_shape pads 
 const AUTO_PADS: &[&str] = &["NOTSET", "", "VALID", "SAME_UPPER", "SAME_LOWER"];
 
 pub(super) const OPERATORS: &[Operator] = &[
-    one("Conv", 2..=3, CONVOLVING, |c| convolve(c, &c[0], &c.stored(&c[1]), c.input(2))),
+    one("Conv", 2..=3, CONVOLVING, |c| {
+        super::quantised::convolution(c)?.map_or_else(|| convolve(c, &c[0], &c.stored(&c[1]), c.input(2)), Ok)
+    }),
     one(
         "ConvTranspose",
         2..=3,

@@ -3,6 +3,7 @@
 mod bounds;
 mod checks;
 mod compaction;
+mod dot;
 mod lanes;
 mod launch;
 mod shape;

@@ -35,6 +35,8 @@ pub enum Unroll {
     Groups(u8),
     /// No loop is left, only straight code of this cost.
     Whole(f32),
+    /// The same for a [dot loop](super::dot), whose iterations run as one.
+    Dot(f32),
 }
 
 /// What surrounds a block.
@@ -54,7 +56,7 @@ impl Plan {
     pub fn straight_cost(&self, block: &[Stmt]) -> Option<f32> {
         let costs = block.iter().map(|stmt| match &stmt.kind {
             StmtKind::Loop(_) => {
-                if let Unroll::Whole(cost) = self.of_loop(stmt.id).unroll {
+                if let Unroll::Whole(cost) | Unroll::Dot(cost) = self.of_loop(stmt.id).unroll {
                     Some(cost)
                 } else {
                     None
@@ -105,6 +107,7 @@ impl Plan {
                 && !is_irregular
                 && cost <= if around.in_lanes { MAX_GROUPED_COST } else { MAX_GROUPED_SCALAR_COST };
             let unroll = match whole {
+                Some(_) if around.in_lanes && self.is_dot_loop(stmt, looped) => Unroll::Dot(cost),
                 Some(cost)
                     if cost <= MAX_UNROLLED_COST
                         && (most_trips <= MAX_UNROLLED_TRIPS || !(loads_tile || around.in_lanes)) =>

@@ -128,10 +128,17 @@ impl Selector<'_> {
             Prim::Average => VEX_Vpavgw_ymm_ymm_ymmm256,
             Prim::SumOfProducts => VEX_Vpmaddwd_ymm_ymm_ymmm256,
             Prim::SumOfDifferences => VEX_Vpsadbw_ymm_ymm_ymmm256,
-            Prim::AddByteProducts => {
-                let (total, unsigned, signed) = (self.reg(a, part), self.reg(sources[1], part), self.operand(b, part));
-                let codes = [VEX_Vpdpbusd_ymm_ymm_ymmm256, EVEX_Vpdpbusd_zmm_k1z_zmm_zmmm512b32];
-                return self.update(codes[usize::from(self.target.avx512)], total, args![unsigned, signed]);
+            Prim::SumOfByteProducts => {
+                let (unsigned, signed) = (self.reg(a, part), self.operand(b, part));
+                return self.vector(VEX_Vpmaddubsw_ymm_ymm_ymmm256, args![unsigned, signed]);
+            }
+            Prim::AddByteProducts | Prim::AddProducts => {
+                let (total, first, second) = (self.reg(a, part), self.reg(sources[1], part), self.operand(b, part));
+                let codes = match prim {
+                    Prim::AddProducts => [VEX_Vpdpwssd_ymm_ymm_ymmm256, EVEX_Vpdpwssd_zmm_k1z_zmm_zmmm512b32],
+                    _ => [VEX_Vpdpbusd_ymm_ymm_ymmm256, EVEX_Vpdpbusd_zmm_k1z_zmm_zmmm512b32],
+                };
+                return self.update(codes[usize::from(self.target.avx512)], total, args![first, second]);
             }
             Prim::RotateLeft if self.target.avx512 && ty.width >= 4 => {
                 let codes = [EVEX_Vprold_zmm_k1z_zmmm512b32_imm8, EVEX_Vprolq_zmm_k1z_zmmm512b64_imm8];

@@ -346,6 +346,7 @@ impl Selector<'_> {
         match prim {
             _ if self.class_of(to) == MASK => self.mask(prim, to, sources),
             Prim::Isa(Op::Cvt | Op::Bitcast) | Prim::Truncate => self.convert(prim, sources[0], to),
+            Prim::Regroup => self.parts(sources[0]),
             Prim::Compress | Prim::Permute => smallvec![self.move_lanes(prim, to, sources)],
             Prim::Saturate => self.saturate(sources[0], to),
             _ if to.lanes == 1 && (scalar::is_comparison(prim) || self.unordered(value).is_some()) => {

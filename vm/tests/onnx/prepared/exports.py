@@ -5,6 +5,7 @@ from . import record
 IMAGE_MODELS = [
     "resnet18",
     "resnet50",
+    "mobilenetv2_100",
     "mobilenetv3_small_100",
     "efficientnet_b0",
     "convnext_atto",

@@ -17,7 +17,9 @@ def quantise(name, form, activations, folder):
     original = beside(folder, name)
     feeds = iter(feeds_of(original)[:1])
     options = {"quant_format": quantization.QuantFormat[form], "activation_type": quantization.QuantType[activations]}
-    quantization.quantize_static(original / "model.onnx", folder / "model.onnx", Samples(), per_channel=True, **options)
+    path = folder / "model.onnx"
+    quantization.quant_pre_process(original / "model.onnx", path, skip_symbolic_shape=True)
+    quantization.quantize_static(path, path, Samples(), per_channel=True, **options)
     record_quantised(folder, original)
 
 

@@ -43,10 +43,11 @@ impl Array {
         Ok(Array { dtype, block: Block::zeroed(byte_count(dtype, &shape)?)?, shape })
     }
 
-    /// Until every element is written, it may only be asked for [`as_ptr`](Self::as_ptr), moved or dropped.
-    pub(crate) unsafe fn unwritten(dtype: DType, shape: Vec<usize>) -> Result<Array> {
+    /// Until every element is written, it may only be asked for [`as_ptr`](Self::as_ptr), moved or dropped. It is one of
+    /// so many `results` of a launch.
+    pub(crate) unsafe fn unwritten(dtype: DType, shape: Vec<usize>, results: usize) -> Result<Array> {
         // SAFETY: the caller's promise is passed on.
-        Ok(Array { dtype, block: unsafe { Block::unwritten(byte_count(dtype, &shape)?) }?, shape })
+        Ok(Array { dtype, block: unsafe { Block::unwritten(byte_count(dtype, &shape)?, results) }?, shape })
     }
 
     /// `block` must be aligned for `dtype`, and hold exactly the elements of `shape`.

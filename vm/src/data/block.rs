@@ -1,6 +1,6 @@
 //! An owned piece of heap memory.
 
-use super::spare::{self, Allocation, SPARES};
+use super::spare::{Allocation, Spares};
 use crate::error::{Result, fail};
 use std::alloc::{self, Layout};
 use std::mem::ManuallyDrop;
@@ -14,8 +14,8 @@ pub(crate) struct Block {
     len: usize,
     /// What to free. `data` may lie a little way into it.
     allocation: Option<Allocation>,
-    /// Whether it is a large result, whose memory may serve the next.
-    is_reusable: bool,
+    /// Where its memory goes, if it is a result whose memory may serve the next.
+    spares: Option<&'static Spares>,
 }
 
 // SAFETY: a block owns its memory, as a `Vec<u8>` does.
@@ -25,7 +25,7 @@ unsafe impl Sync for Block {}
 
 impl Default for Block {
     fn default() -> Block {
-        Block { data: DANGLING, len: 0, allocation: None, is_reusable: false }
+        Block { data: DANGLING, len: 0, allocation: None, spares: None }
     }
 }
 
@@ -35,12 +35,13 @@ impl Block {
 
     /// `len` zero bytes, aligned to [`ALIGN`](Self::ALIGN) unless there are none.
     pub fn zeroed(len: usize) -> Result<Block> {
-        Block::allocated(len, true)
+        Block::allocated(len, true, 1)
     }
 
     /// As [`zeroed`](Self::zeroed), but without a pass over the memory. Each byte must be written before it is read.
-    pub unsafe fn unwritten(len: usize) -> Result<Block> {
-        let block = Block::allocated(len, false)?;
+    /// It is one of so many `results` of a launch.
+    pub unsafe fn unwritten(len: usize, results: usize) -> Result<Block> {
+        let block = Block::allocated(len, false, results)?;
         if cfg!(debug_assertions) {
             // SAFETY: the block has this length. Fresh pages are zero, which would hide a missed element from the tests.
             unsafe { block.as_ptr().write_bytes(0xa5, len.min(1 << 24)) };
@@ -48,20 +49,20 @@ impl Block {
         Ok(block)
     }
 
-    fn allocated(len: usize, is_zeroed: bool) -> Result<Block> {
+    fn allocated(len: usize, is_zeroed: bool, results: usize) -> Result<Block> {
         if len == 0 {
             return Ok(Block::default());
         }
         // Aligning by hand lets the allocator hand out fresh pages without clearing them, as it does only for small
         // alignments.
-        let layout = Layout::from_size_align(len.saturating_add(Block::ALIGN), 1).ok();
-        let is_large = cfg!(target_os = "linux") && len >= spare::LEAST_BYTES;
+        let (spares, room) = Spares::for_block(len, results);
+        let layout = Layout::from_size_align(room.saturating_add(Block::ALIGN), 1).ok();
         let allocate = |layout| {
             // SAFETY: the layout's size is not zero.
             let base = unsafe { if is_zeroed { alloc::alloc_zeroed(layout) } else { alloc::alloc(layout) } };
             Some(Allocation { base: NonNull::new(base)?, layout })
         };
-        let kept = if is_large { SPARES.take(layout.filter(|_| !is_zeroed)) } else { None };
+        let kept = spares.zip(layout).and_then(|(spares, layout)| spares.take(layout, !is_zeroed));
         let Some(allocation) = kept.or_else(|| allocate(layout?)) else {
             fail!(Memory, "the system cannot allocate {len} bytes")
         };
@@ -70,7 +71,7 @@ impl Block {
         // Filling fresh memory costs more in page faults than in copying, unless the pages are huge.
         #[cfg(target_os = "linux")]
         advise(data, len, libc::MADV_HUGEPAGE);
-        Ok(Block { data, len, allocation: Some(allocation), is_reusable: is_large && !is_zeroed })
+        Ok(Block { data, len, allocation: Some(allocation), spares: spares.filter(|_| !is_zeroed) })
     }
 
     pub fn from_vec<T: bytemuck::NoUninit>(elements: Vec<T>) -> Block {
@@ -79,7 +80,7 @@ impl Block {
         let base = NonNull::new(elements.as_mut_ptr().cast());
         let allocation = base.zip(layout).map(|(base, layout)| Allocation { base, layout });
         let data = allocation.as_ref().map_or(DANGLING, |allocation| allocation.base);
-        Block { data, len: size_of_val(&elements[..]), allocation, is_reusable: false }
+        Block { data, len: size_of_val(&elements[..]), allocation, spares: None }
     }
 
     /// Makes the block at least `len` bytes long. Its content is then unspecified.
@@ -133,10 +134,12 @@ fn advise(data: NonNull<u8>, len: usize, advice: libc::c_int) {
 
 impl Drop for Block {
     fn drop(&mut self) {
-        if let Some(allocation) = self.allocation.take_if(|_| self.is_reusable) {
+        if let Some(spares) = self.spares
+            && let Some(allocation) = self.allocation.take()
+        {
             #[cfg(target_os = "linux")]
             advise(self.data, allocation.layout.size() - Block::ALIGN, libc::MADV_FREE);
-            SPARES.offer(allocation);
+            spares.offer(allocation);
         }
     }
 }

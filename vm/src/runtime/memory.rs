@@ -79,7 +79,7 @@ pub(super) fn allocate(
     binding: &mut Binding,
     arrays: &mut Arrays,
 ) -> Result<()> {
-    let plan = &launch.plan;
+    let (plan, results) = (&launch.plan, absent_outputs(program, &binding.slots).count());
     for (slot, buf) in absent_outputs(program, &binding.slots).filter(|output| !plan.layout(output.1).dynamic) {
         let (layout, dtype, rank) = (plan.layout(buf), plan.code[buf].dtype(), plan.code[buf].host_rank());
         let shape: Vec<usize> = layout.shape[..rank].iter().map(|&extent| binding.words.extent(extent)).collect();
@@ -87,7 +87,7 @@ pub(super) fn allocate(
             Array::zeros(dtype, shape)
         } else {
             // SAFETY: the plan has proved that every element that is kept is written first, and a launch that fails gives no array.
-            unsafe { Array::unwritten(dtype, shape) }
+            unsafe { Array::unwritten(dtype, shape, results) }
         };
         arrays.push((slot, array?));
         binding.places[buf.0 as usize].base = arrays[arrays.len() - 1].1.as_ptr();

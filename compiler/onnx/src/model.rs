@@ -36,6 +36,7 @@ pub struct Port {
     pub name: String,
     /// An output need not declare one.
     pub dtype: Option<DType>,
+    pub(crate) narrow: Option<file::Narrow>,
     /// `None` if even the rank is open.
     pub shape: Option<Vec<Extent>>,
 }

@@ -1,7 +1,7 @@
 //! Finds everything in a model that is not supported, so that one message can list it all.
 
 use crate::error::{Result, error};
-use crate::file::{dtype, proto};
+use crate::file::{Narrow, dtype, proto};
 use crate::model::{Extent, Model, Port, is_standard, label, standard_version};
 use crate::ops;
 use lanevm_isa::DType;
@@ -10,6 +10,9 @@ use std::fmt::Write;
 
 /// The most places that a message names for one obstacle.
 const PLACES_SHOWN: usize = 4;
+
+/// The domain of the layers that ONNX Runtime lays out for the vectors of the CPU at hand.
+const BLOCKED_LAYOUT: &str = "com.microsoft.nchwc";
 
 /// Words that exporters write for any length that they do not know.
 const PLACEHOLDERS: [&str; 6] = ["none", "null", "unk", "unknown", "dynamic", "any"];
@@ -72,6 +75,10 @@ impl Survey {
     fn node(&mut self, node: &proto::Node) {
         let place = || format!("node `{}`", label(node));
         let Some(operator) = ops::find(node) else {
+            if node.domain == BLOCKED_LAYOUT {
+                let advice = "save the model at the level ORT_ENABLE_EXTENDED, not ORT_ENABLE_ALL";
+                return self.note(format!("the operators of {BLOCKED_LAYOUT}, which suit one CPU ({advice})"), place());
+            }
             let domain = if is_standard(&node.domain) { String::new() } else { format!("{}.", node.domain) };
             return self.note(format!("the operator {domain}{}", node.operator), place());
         };
@@ -100,6 +107,7 @@ impl Survey {
         Port {
             name: info.name.clone(),
             dtype: tensor.filter(|tensor| tensor.element != 0).and_then(|tensor| self.element(tensor.element, place)),
+            narrow: tensor.and_then(|tensor| Narrow::of(tensor.element)),
             shape: tensor.and_then(|tensor| tensor.shape.as_ref()).map(|shape| shape.dims.iter().map(extent).collect()),
         }
     }

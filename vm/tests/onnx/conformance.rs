@@ -41,7 +41,18 @@ pub fn name(path: &Path) -> String {
 fn array(path: &Path) -> Array {
     let mut stored = Stored::decode(&fs::read(path).unwrap()[..]).unwrap();
     stored.complete(None, &mut lanevm_onnx::Room::new(usize::MAX)).unwrap();
-    Array::from_bytes(stored.dtype().unwrap(), stored.shape().unwrap(), stored.raw.unwrap().bytes()).unwrap()
+    let (dtype, shape, raw) = (stored.dtype().unwrap(), stored.shape().unwrap(), stored.raw.unwrap());
+    let bits = match stored.header.element {
+        21 | 22 => 4,
+        25 | 26 => 2,
+        _ => return Array::from_bytes(dtype, shape, raw.bytes()).unwrap(),
+    };
+    // A model takes and gives a byte for each of these narrow integers.
+    let high = (0..shape.iter().product()).map(|at: usize| raw.bytes()[at * bits / 8] << (8 - bits - at * bits % 8));
+    let low = |byte: u8| {
+        if dtype == DType::I8 { (byte.cast_signed() >> (8 - bits)).cast_unsigned() } else { byte >> (8 - bits) }
+    };
+    Array::from_bytes(dtype, shape, &high.map(low).collect::<Vec<u8>>()).unwrap()
 }
 
 /// The tolerances are those of ONNX's own runner, but for DFT, whose expected zeros carry the rounding errors of an FFT.
@@ -109,7 +120,11 @@ fn is_counted(folder: &Path) -> bool {
     let graph = decode(folder).graph.unwrap();
     let element = |info: &proto::ValueInfo| Some(info.ty.as_ref()?.tensor.as_ref()?.element);
     let random = ["bernoulli", "training_dropout"].iter().any(|word| name(folder).contains(word));
-    graph.inputs.iter().chain(&graph.outputs).all(|info| matches!(element(info), Some(1..=7 | 9..=13 | 16)))
+    graph
+        .inputs
+        .iter()
+        .chain(&graph.outputs)
+        .all(|info| matches!(element(info), Some(1..=7 | 9..=13 | 16 | 21 | 22 | 25 | 26)))
         && graph.nodes.iter().all(|node| node.domain.is_empty())
         && (!random || name(folder).contains("zero_ratio"))
 }

@@ -31,6 +31,10 @@ const IMAGE_MODELS: [&str; 11] = [
 const RECORDED: &[(&str, Range<usize>)] = &[
     ("minilm_quantized/1x128", 4..5),
     ("minilm_quantized/1x12", 5..6),
+    ("minilm_fused/1x128", 4..5),
+    ("minilm_fused/1x12", 5..6),
+    ("minilm_saved/1x128", 4..5),
+    ("resnet18_saved", 0..1),
     ("minilm_q4/1x128", 4..5),
     ("minilm_q4/1x12", 5..6),
     ("minilm_q4_int8/1x128", 4..5),

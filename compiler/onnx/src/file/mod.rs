@@ -1,11 +1,13 @@
 //! From the bytes of a file to messages whose tensors are whole.
 
 mod external;
+mod narrow;
 mod order;
 pub mod proto;
 mod stream;
 mod tensor;
 
+pub(crate) use narrow::Narrow;
 pub(crate) use order::{sort_function, sort_graph};
 pub(crate) use tensor::dtype;
 

@@ -1,13 +1,15 @@
 //! The element types, and the several places in which a stored tensor may keep its elements.
 
 use super::proto::{Header, Stored};
-use super::{Room, external};
+use super::{Narrow, Room, external};
 use crate::error::{Result, ensure, error, fail};
+use crate::read::Value;
 use lanevm_graph::{Dim, Tensor, import, nn};
 use lanevm_isa::{DType, Data, Scalar};
 use std::path::Path;
 
-/// ONNX's element types from the code 1 on, with the names of those that have no counterpart.
+/// ONNX's element types from the code 1 on, with the names of those that have no counterpart. A [`Narrow`] one
+/// is listed as the byte that holds it.
 const ELEMENTS: [std::result::Result<DType, &str>; 26] = [
     Ok(DType::F32),
     Ok(DType::U8),
@@ -29,12 +31,12 @@ const ELEMENTS: [std::result::Result<DType, &str>; 26] = [
     Err("float8e4m3fnuz"),
     Err("float8e5m2"),
     Err("float8e5m2fnuz"),
-    Err("uint4"),
-    Err("int4"),
+    Ok(DType::U8),
+    Ok(DType::I8),
     Err("float4e2m1"),
     Err("float8e8m0"),
-    Err("uint2"),
-    Err("int2"),
+    Ok(DType::U8),
+    Ok(DType::I8),
 ];
 
 /// The element type that has this code.
@@ -84,6 +86,7 @@ impl Stored {
         let (header, shape, width) = (&self.header, self.shape()?, dtype.size());
         let bytes = shape.iter().try_fold(width, |bytes, &size| bytes.checked_mul(size));
         let bytes = bytes.ok_or_else(|| error!(File, "its shape {shape:?} is too large"))?;
+        let bytes = self.narrow().map_or(bytes, |ty| bytes.div_ceil(ty.per_byte()));
         let data = match (&self.raw, dtype) {
             _ if header.is_external => external::read(header, bytes, model, room)?,
             (Some(raw), _) if raw.size() > 0 => raw.clone(),
@@ -101,10 +104,33 @@ impl Stored {
         Ok(data)
     }
 
+    pub(crate) fn narrow(&self) -> Option<Narrow> {
+        Narrow::of(self.header.element)
+    }
+
+    /// As [`tensor`](Self::tensor), with the packed bytes of a narrow type.
+    pub(crate) fn value(&self) -> Result<Value> {
+        let bytes = self.tensor()?;
+        Ok(self.narrow().map_or(bytes.clone().into(), |ty| Value::Narrow { bytes, ty, packed: self.raw.clone() }))
+    }
+
     /// The constant that a complete tensor stands for.
     pub(crate) fn tensor(&self) -> Result<Tensor> {
         let (dtype, shape) = (self.dtype()?, self.shape()?);
         let data = self.raw.clone().ok_or_else(|| error!(File, "a tensor has no elements"))?;
+        if let Some(ty) = self.narrow() {
+            // Rows of whole bytes are unpacked without a division.
+            let rows = shape.split_last().filter(|(last, _)| *last % ty.per_byte() == 0);
+            return Ok(match rows {
+                Some((last, others)) => {
+                    ty.unpacked(&nn::constant(DType::U8, &[others, &[last / ty.per_byte()]].concat(), data))
+                }
+                None => {
+                    let all = ty.unpacked(&nn::constant(DType::U8, &[data.size()], data));
+                    nn::leading(&all, 0, &shape.iter().product::<usize>().into()).reshape(&shape)
+                }
+            });
+        }
         if data.size() != dtype.size() || shape.len() > lanevm_isa::MAX_RANK {
             return Ok(nn::constant(dtype, &shape, data));
         }

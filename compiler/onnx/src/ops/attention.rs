@@ -2,7 +2,7 @@
 
 use super::index::within;
 use super::{Call, Operator, along, dtype_of, iota, lengths, one, ranked, several, shape_of, typed_as};
-use crate::error::{Result, ensure};
+use crate::error::{Result, ensure, error};
 use lanevm_graph::import::{self, greater, quotient};
 use lanevm_graph::nn::{self, Layout};
 use lanevm_graph::{Dim, Pad, Tensor, dims, ix};
@@ -19,20 +19,61 @@ pub(super) const OPERATORS: &[Operator] = &[
     one("RotaryEmbedding", 3..=4, "interleaved num_heads rotary_embedding_dim", rotate),
 ];
 
-/// `x` as `[batch, heads, sequence, width]`. If it has rank 3, the attribute `heads` says how to split its last axis.
-fn by_head(c: &Call, x: &Tensor, heads: &str) -> Result<Tensor> {
-    let [batch, length, width] = shape_of(x)? else { return lengths::<4>(x).map(|_| x.clone()) };
-    let heads = c.count(heads, None)?;
+/// `x`, which is `[batch, sequence, heads * width]`, as `[batch, heads, sequence, width]`.
+pub(super) fn in_heads(x: &Tensor, heads: usize) -> Result<Tensor> {
+    let [batch, length, width] = lengths(x)?;
     Ok(x.reshape(dims![batch, length, heads, quotient(width, heads)]).swapaxes(1, 2))
+}
+
+/// Undoes [`in_heads`].
+pub(super) fn joined_heads(y: &Tensor) -> Result<Tensor> {
+    let [batch, heads, length, width] = lengths(y)?;
+    Ok(y.swapaxes(1, 2).reshape(dims![batch, length, heads * width]))
+}
+
+/// `x` as `[batch, heads, sequence, width]`. If it has rank 3, the attribute `heads` says how to split its last axis.
+pub(super) fn by_head(c: &Call, x: &Tensor, heads: &str) -> Result<Tensor> {
+    if shape_of(x)?.len() == 3 { in_heads(x, c.count(heads, None)?) } else { lengths::<4>(x).map(|_| x.clone()) }
 }
 
 /// `y`, which is by head, with the rank and the type of the first input.
 fn as_given(c: &Call, y: &Tensor) -> Result<Tensor> {
-    let [batch, heads, length, width] = lengths(y)?;
-    Ok(typed_as(
-        &if c.rank() == 4 { y.clone() } else { y.swapaxes(1, 2).reshape(dims![batch, length, heads * width]) },
-        &c[0],
-    ))
+    Ok(typed_as(&if c.rank() == 4 { y.clone() } else { joined_heads(y)? }, &c[0]))
+}
+
+/// The factor of the scores of `q`. By default it is one over the square root of their width.
+pub(super) fn scale(given: Option<f64>, q: &Tensor) -> Result<Tensor> {
+    let width = &lengths::<4>(q)?[3];
+    Ok(typed_as(&given.map_or_else(|| Tensor::from(width).maximum(1).pow(-0.5), Tensor::from), q))
+}
+
+/// As [`nn::attention_with`], for operands by head, of which several heads of queries may share each of keys and values.
+pub(crate) fn attend(
+    q: &Tensor,
+    k: &Tensor,
+    v: &Tensor,
+    weigh: impl FnOnce(Tensor, &Layout) -> Tensor,
+) -> Result<Tensor> {
+    let ([batch, heads, length, width], [_, shared, ..]) = (lengths(q)?, lengths::<4>(k)?);
+    if heads == shared {
+        return Ok(nn::attention_with(q, k, v, weigh));
+    }
+    let count = import::pin(shared).ok_or_else(|| error!(Unknown, "the length {shared} must be known"))?;
+    let group = quotient(heads, count.max(1));
+    if import::equal(length, 1) != Some(true) {
+        return Ok(nn::attention_with(q, &k.repeat(&group, 1), &v.repeat(&group, 1), weigh));
+    }
+    // In a step of decoding, the heads of a group are the rows of one product, which reads the cache only once.
+    let as_rows = |mask: &Tensor| match mask.shape() {
+        Some([outer @ .., own, _, keys]) if own.size() != Some(1) => {
+            mask.reshape([outer, &dims![shared, &group, keys]].concat())
+        }
+        _ => mask.clone(),
+    };
+    let rows = q.reshape(dims![batch, shared, &group, width]);
+    let y = nn::attention_with(&rows, k, v, |products, layout| weigh(products, &|mask| layout(&as_rows(mask))));
+    let [batch, .., width] = lengths::<4>(&y)?;
+    Ok(y.reshape(dims![batch, heads, length, width]))
 }
 
 /// Which keys each query sees. Each part broadcasts to `[batch, heads, queries, keys]`.
@@ -107,15 +148,13 @@ fn attention(c: &Call) -> Result<Vec<Tensor>> {
         Ok(c.input(past).map_or(new.clone(), |past| Tensor::concatenate([past, &new], 2)))
     };
     let (keys, values) = (cached(1, 4)?, cached(2, 5)?);
-    let ([_, heads, _, width], [_, shared, count, _]) = (lengths(&q)?, lengths(&keys)?);
-    let group = if heads == shared { 1.into() } else { quotient(heads, c.size(shared)?.max(1)) };
+    let ([_, heads, ..], [_, shared, count, _]) = (lengths::<4>(&q)?, lengths(&keys)?);
     let (masks, cap) = (Masks::new(c, &q, count)?, c.float("softcap", 0.0)?);
-    let [k, v] = [&keys, &values].map(|x| typed_as(&x.repeat(&group, 1), &q));
-    let scale = c.maybe_float("scale")?.map_or_else(|| Tensor::from(width).maximum(1).pow(-0.5), Tensor::from);
+    let ([k, v], scale) = ([&keys, &values].map(|x| typed_as(x, &q)), scale(c.maybe_float("scale")?, &q)?);
 
     // In the order of `qk_matmul_output_mode`. A query that sees no key gives zeros.
     let stages = |products: Tensor, layout: &Layout| {
-        let scores = products * typed_as(&scale, &q);
+        let scores = products * &scale;
         let capped = if cap > 0.0 { (&scores / cap).tanh() * cap } else { scores.clone() };
         let masked = masks.apply(capped.clone(), layout);
         let weights = masked.softmax(-1);
@@ -123,9 +162,11 @@ fn attention(c: &Call) -> Result<Vec<Tensor>> {
         [scores, capped, masked, weights]
     };
     if !c.wants(3) {
-        let y = nn::attention_with(&q, &k, &v, |products, layout| stages(products, layout)[3].clone());
+        let y = attend(&q, &k, &v, |products, layout| stages(products, layout)[3].clone())?;
         return Ok(vec![as_given(c, &y)?, keys, values]);
     }
+    let group = if heads == shared { 1.into() } else { quotient(heads, c.size(shared)?.max(1)) };
+    let [k, v] = [k, v].map(|x| x.repeat(&group, 1));
     let products = q.matmul(k.swapaxes(2, 3));
     let shape = shape_of(&products)?;
     let stages = stages(products.clone(), &|mask| mask.broadcast_to(shape));
@@ -162,20 +203,23 @@ fn linear(c: &Call) -> Result<Vec<Tensor>> {
 
 fn rotate(c: &Call) -> Result<Tensor> {
     let x = by_head(c, &c[0], "num_heads")?;
-    let [batch, heads, length, width] = lengths(&x)?;
+    let width = &lengths::<4>(&x)?[3];
     let turned = Some(c.int("rotary_embedding_dim", 0)?).filter(|&part| part > 0).map_or(width.clone(), Dim::from);
-    let half = quotient(&turned, 2);
     let places = c.input(3).map(|places| within(c, places, &c[1], 0)).transpose()?;
-    let [cos, sin] = [1, 2].map(|input| {
-        let table = places.as_ref().map_or(c[input].clone(), |places| c[input].take(places, 0));
-        table.index(ix![.., None, .., ..&half])
-    });
-    let interleaved = c.flag("interleaved", false)?;
+    let tables = [1, 2].map(|input| places.as_ref().map_or(c[input].clone(), |places| c[input].take(places, 0)));
+    as_given(c, &rotated(&x, tables, &turned, c.flag("interleaved", false)?)?)
+}
+
+/// `x`, which is by head, with the first `turned` elements of each row rotated in pairs. The cosines and the sines are
+/// `[batch, sequence, pairs]`.
+pub(super) fn rotated(x: &Tensor, tables: [Tensor; 2], turned: &Dim, interleaved: bool) -> Result<Tensor> {
+    let ([batch, heads, length, _], half) = (lengths(x)?, quotient(turned, 2));
+    let [cos, sin] = tables.map(|table| table.index(ix![.., None, .., ..&half]));
     let (a, b) = match interleaved {
-        true => (x.index(ix![..., ..&turned;2]), x.index(ix![..., Dim::from(1)..turned.clone();2])),
-        false => (along(&x, 3, ..&half), along(&x, 3, &half..&turned)),
+        true => (x.index(ix![..., ..turned;2]), x.index(ix![..., Dim::from(1)..turned.clone();2])),
+        false => (along(x, 3, ..&half), along(x, 3, &half..turned)),
     };
     let parts = [&cos * &a - &sin * &b, sin * a + cos * b];
-    let rotated = Tensor::stack(parts, if interleaved { 4 } else { 3 }).reshape(dims![batch, heads, length, &turned]);
-    as_given(c, &super::shape::concatenate(&[&rotated, &along(&x, 3, turned..)], 3)?)
+    let rotated = Tensor::stack(parts, if interleaved { 4 } else { 3 }).reshape(dims![batch, heads, length, turned]);
+    super::shape::concatenate(&[&rotated, &along(x, 3, turned.clone()..)], 3)
 }

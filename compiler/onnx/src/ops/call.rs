@@ -2,12 +2,12 @@
 
 use super::{position, shape_of};
 use crate::error::{Result, ensure, error, fail};
-use crate::file::dtype;
 use crate::file::proto::{Attribute, Graph, Kind, Node};
+use crate::file::{Narrow, dtype};
 use crate::model::title;
 use crate::read::{Scope, Value};
 use lanevm_graph::{Dim, Tensor};
-use lanevm_isa::{DType, Scalar};
+use lanevm_isa::{DType, Data, Scalar};
 use std::ops::Index;
 
 /// Above any real count in an attribute, and small enough that a product of two does not overflow.
@@ -105,8 +105,19 @@ impl<'a> Call<'a> {
 
     pub fn input(&self, position: usize) -> Option<&Tensor> {
         match self.inputs.get(position)? {
-            Value::Tensor(tensor) | Value::Half { rounded: tensor, .. } => Some(tensor),
+            Value::Tensor(tensor) | Value::Half { rounded: tensor, .. } | Value::Narrow { bytes: tensor, .. } => {
+                Some(tensor)
+            }
             Value::Sequence(_) | Value::Absent => None,
+        }
+    }
+
+    /// The type of an input of under 8 bits, and its packed bytes if it is stored in the file.
+    pub fn narrow(&self, position: usize) -> Option<(Narrow, Option<&Data>)> {
+        if let Value::Narrow { ty, packed, .. } = self.inputs.get(position)? {
+            Some((*ty, packed.as_ref()))
+        } else {
+            None
         }
     }
 

@@ -9,8 +9,17 @@ use lanevm_graph::Tensor;
 use lanevm_isa::{DType, Type};
 
 /// The operators whose meaning depends on the declared type, or on the rounded values.
-const TAKE_ROUNDED: &[&str] =
-    &["BitCast", "DequantizeLinear", "EyeLike", "IsInf", "OneHot", "QuantizeLinear", "Range", "Unique"];
+const TAKE_ROUNDED: &[&str] = &[
+    "BitCast",
+    "DequantizeLinear",
+    "EyeLike",
+    "GatherBlockQuantized",
+    "IsInf",
+    "OneHot",
+    "QuantizeLinear",
+    "Range",
+    "Unique",
+];
 
 /// Whether the elements of `x` are `f16` or `bf16`.
 pub(super) fn is_half(x: &Tensor) -> bool {
@@ -50,7 +59,9 @@ pub(super) fn result(operator: &Operator, c: &Call, output: usize, x: Tensor) ->
     let declared = match (operator.name, output) {
         (name, _) if TAKE_ROUNDED.contains(&name) => None,
         ("LayerNormalization", 1..) | ("MelWeightMatrix" | "DynamicQuantizeLinear", _) => None,
-        ("RMSNormalization", _) => c.declared[1],
+        ("SimplifiedLayerNormalization", 1)
+        | ("SkipLayerNormalization" | "SkipSimplifiedLayerNormalization", 1 | 2) => None,
+        ("RMSNormalization" | "SimplifiedLayerNormalization", _) => c.declared[1],
         ("Attention", 2) => c.declared[2],
         ("BatchNormalization" | "LinearAttention", 1..) => c.declared.get(3).copied().flatten().or_else(first_real),
         _ => first_real(),

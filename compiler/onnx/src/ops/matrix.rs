@@ -19,7 +19,7 @@ pub(super) const OPERATORS: &[Operator] = &[
     one("Det", 1..=1, "", determinant),
 ];
 
-fn gemm(c: &Call) -> Result<Tensor> {
+pub(super) fn gemm(c: &Call) -> Result<Tensor> {
     let factor = |x: &Tensor, flag: &str| -> Result<Tensor> {
         lengths::<2>(x)?;
         Ok(if c.flag(flag, false)? { x.transpose(..) } else { x.clone() })

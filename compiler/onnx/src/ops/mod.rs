@@ -7,10 +7,13 @@ mod control;
 mod create;
 mod detect;
 mod elementwise;
+mod fused;
+mod fused_attention;
 mod half;
 mod index;
 mod loss;
 mod matrix;
+mod narrow;
 mod normalise;
 mod open_ended;
 mod quantised;
@@ -23,7 +26,9 @@ mod shape;
 mod signal;
 mod window;
 
+pub(crate) use attention::attend;
 pub(crate) use call::Call;
+pub(crate) use fused::factor;
 
 use crate::error::{Result, ensure, error};
 use crate::file::proto::Node;
@@ -43,8 +48,13 @@ const DOMAINS: [(&str, &[Family]); 3] = [("", STANDARD), ("ai.onnx.ml", ML), ("c
 
 const ML: &[Family] = &[];
 
-const MICROSOFT: &[Family] =
-    &[("Quantisation", quantised::CONTRIBUTED), ("Quantised recurrence", recurrent::QUANTISED)];
+const MICROSOFT: &[Family] = &[
+    ("Fused layers", fused::OPERATORS),
+    ("Attention", fused_attention::OPERATORS),
+    ("Quantised embeddings", narrow::OPERATORS),
+    ("Quantisation", quantised::CONTRIBUTED),
+    ("Quantised recurrence", recurrent::QUANTISED),
+];
 
 const STANDARD: &[Family] = &[
     ("Arithmetic", elementwise::ARITHMETIC),
@@ -76,6 +86,8 @@ const ANY: usize = usize::MAX;
 pub(crate) struct Operator {
     pub name: &'static str,
     inputs: RangeInclusive<usize>,
+    /// The positions of the inputs that may be left out, though a later one may not.
+    optional: &'static [usize],
     /// Those of all its versions, between spaces. A node that has another is refused.
     pub attributes: &'static str,
     meaning: Meaning,
@@ -96,7 +108,7 @@ macro_rules! rows {
             attributes: &'static str,
             meaning: fn(&Call) -> Result<$result>,
         ) -> Operator {
-            Operator { name, inputs, attributes, meaning: Meaning::$variant(meaning) }
+            Operator { name, inputs, optional: &[], attributes, meaning: Meaning::$variant(meaning) }
         }
     )*};
 }
@@ -108,20 +120,29 @@ rows! {
 }
 
 impl Operator {
+    const fn leaving_out(self, optional: &'static [usize]) -> Operator {
+        Operator { optional, ..self }
+    }
+
     pub fn apply(&self, mut call: Call) -> Result<Vec<Value>> {
         let (count, least) = (call.inputs.len(), *self.inputs.start());
         ensure!(self.inputs.contains(&count), Invalid, "it cannot have {count} inputs");
         if !matches!(self.meaning, Meaning::Values(_)) {
-            let needed = |(position, input): &(usize, &Value)| *position < least || !matches!(input, Value::Absent);
+            let needed = |(position, input): &(usize, &Value)| {
+                (*position < least && !self.optional.contains(position)) || !matches!(input, Value::Absent)
+            };
             call.inputs.iter().enumerate().filter(needed).try_for_each(|(_, input)| input.tensor().map(drop))?;
             half::widen_inputs(self, &mut call);
         }
-        let results = match self.meaning {
-            Meaning::One(meaning) => vec![meaning(&call)?],
-            Meaning::Several(meaning) => meaning(&call)?,
-            Meaning::Values(meaning) => return meaning(&call),
+        let typed = |results: Vec<Tensor>| {
+            results.into_iter().enumerate().map(|(output, x)| half::result(self, &call, output, x)).collect()
         };
-        Ok(results.into_iter().enumerate().map(|(output, x)| half::result(self, &call, output, x)).collect())
+        let results: Vec<Value> = match self.meaning {
+            Meaning::One(meaning) => typed(vec![meaning(&call)?]),
+            Meaning::Several(meaning) => typed(meaning(&call)?),
+            Meaning::Values(meaning) => meaning(&call)?,
+        };
+        results.into_iter().map(|result| narrow::result(self, &call, result)).collect()
     }
 }
 

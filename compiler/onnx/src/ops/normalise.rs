@@ -12,9 +12,11 @@ const MAX_NEIGHBOURS: usize = 256;
 pub(super) const OPERATORS: &[Operator] = &[
     several("BatchNormalization", 5..=5, "epsilon momentum spatial training_mode", batch),
     several("LayerNormalization", 2..=3, "axis epsilon stash_type", layer),
-    one("RMSNormalization", 2..=2, "axis epsilon stash_type", |c| {
-        let normal = nn::rms_norm(&c[0], c.rank() - c.axis(-1)?, None, epsilon(c)?);
-        Ok(typed_as(&(normal * c[1].broadcast_to(c.shape())), &c[1]))
+    one("RMSNormalization", 2..=2, "axis epsilon stash_type", root_mean_square),
+    // ONNX Runtime's older name for it, which is not in the standard.
+    several("SimplifiedLayerNormalization", 2..=2, "axis epsilon stash_type", |c| {
+        let along = kept(&(c.axis(-1)?..c.rank()).collect::<Vec<_>>());
+        Ok(vec![root_mean_square(c)?, (c[0].square().mean(along) + epsilon(c)?).rsqrt()])
     }),
     one("InstanceNormalization", 3..=3, "epsilon", |c| {
         let normal = nn::layer_norm(&c[0], ranked(&c[0], 3)?.len() - 2, None, None, epsilon(c)?);
@@ -34,6 +36,11 @@ pub(super) const OPERATORS: &[Operator] = &[
 
 fn epsilon(c: &Call) -> Result<f64> {
     c.float("epsilon", 1e-5)
+}
+
+fn root_mean_square(c: &Call) -> Result<Tensor> {
+    let normal = nn::rms_norm(&c[0], c.rank() - c.axis(-1)?, None, epsilon(c)?);
+    Ok(typed_as(&(normal * c[1].broadcast_to(c.shape())), &c[1]))
 }
 
 /// `x` scaled by the second input and shifted by the third, which run along its second axis.

@@ -7,9 +7,10 @@
 use super::Scope;
 use crate::file::proto::Node;
 use crate::model::is_standard;
+use crate::ops::{attend, factor};
 use lanevm_graph::import::{self, Known, Leave};
 use lanevm_graph::nn::{self, Layout};
-use lanevm_graph::{Dim, Tensor};
+use lanevm_graph::{Dim, Tensor, dims};
 use lanevm_isa::DType;
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, SQRT_2};
 
@@ -62,7 +63,7 @@ impl<'a> Trace<'a> {
     /// The first `N` inputs of its node, if that is this operator. Casts that change nothing are passed over.
     fn made_by<const N: usize>(mut self, operator: &str) -> Option<[Trace<'a>; N]> {
         for _ in 0..=MAX_CASTS {
-            let node = self.node.filter(|node| is_standard(&node.domain) && !node.inputs.is_empty())?;
+            let node = self.node.filter(|node| is_known(node) && !node.inputs.is_empty())?;
             let input = |position: usize| Trace::of(self.scope, &node.inputs[position]);
             match &*node.operator {
                 own if own == operator => return (node.inputs.len() >= N).then(|| std::array::from_fn(input)),
@@ -80,6 +81,44 @@ impl<'a> Trace<'a> {
     fn either<T>(self, operator: &str, matches: impl Fn(Trace<'a>, Trace<'a>) -> Option<T>) -> Option<T> {
         let [a, b] = self.made_by(operator)?;
         matches(a, b).or_else(|| matches(b, a))
+    }
+
+    /// The two factors of its product, and the number that scales that.
+    fn product(self) -> Option<([Tensor; 2], f64)> {
+        if let Some([a, b]) = self.made_by("MatMul") {
+            return Some(([a.tensor()?.clone(), b.tensor()?.clone()], 1.0));
+        }
+        let [a, b] = self.made_by("FusedMatMul")?;
+        let node = self.node.filter(|node| node.operator == "FusedMatMul")?;
+        let flag = |name: &str| self.scope.attribute(node, name).is_some_and(|found| found.int != 0);
+        let a = factor(a.tensor()?, flag("transBatchA"), flag("transA"));
+        let b = factor(b.tensor()?, flag("transBatchB"), flag("transB"));
+        Some(([a, b], self.scope.attribute(node, "alpha").map_or(1.0, |alpha| alpha.float.into())))
+    }
+
+    /// What it is with its last two axes swapped, if a node has that value. The swap may lie between two reshapes.
+    fn transposed(self) -> Option<Trace<'a>> {
+        let Some([turned]) = self.made_by("Reshape") else { return self.swapped() };
+        let [whole] = turned.swapped()?.made_by("Reshape")?;
+        let sides = |x: Trace<'a>| x.tensor()?.shape()?.last_chunk::<2>();
+        let swapped = whole.tensor()?.swapaxes(-1, -2);
+        (swapped.shape() == self.tensor()?.shape() && sides(turned)? == sides(self)?).then_some(whole)
+    }
+
+    fn swapped(self) -> Option<Trace<'a>> {
+        let ([x], node) = (self.made_by("Transpose")?, self.node.filter(|node| node.operator == "Transpose")?);
+        let (order, rank) = (&self.scope.attribute(node, "perm")?.ints, x.tensor()?.shape()?.len() as i64);
+        order.iter().copied().eq((0..rank - 2).chain([rank - 1, rank - 2])).then_some(x)
+    }
+
+    /// The heads that it repeats, if it is `[batch, heads, sequence, width]` with each of them several times in a row.
+    fn shared_heads(self) -> Option<Tensor> {
+        let [expanded] = self.made_by("Reshape")?;
+        let heads = expanded.made_by::<1>("Expand")?[0].tensor()?;
+        let [batch, shared, group, length, width] = expanded.tensor()?.shape()? else { return None };
+        let suits = heads.shape()? == dims![batch, shared, 1, length, width]
+            && self.tensor()?.shape()? == dims![batch, shared * group, length, width];
+        suits.then(|| heads.squeeze(2))
     }
 
     fn number(self) -> Option<f64> {
@@ -136,6 +175,11 @@ impl<'a> Trace<'a> {
     }
 }
 
+/// Whether an operator of this name means what the idioms take it for.
+fn is_known(node: &Node) -> bool {
+    is_standard(&node.domain) || (node.domain == "com.microsoft" && node.operator == "FusedMatMul")
+}
+
 fn close(a: f64, b: f64) -> bool {
     (a - b).abs() <= TOLERANCE * b.abs()
 }
@@ -187,14 +231,35 @@ fn attention(last: Trace<'_>) -> Option<Tensor> {
         last.scope.attribute(softmax, "axis").map_or(if last.scope.opset < 13 { 1 } else { -1 }, |axis| axis.int);
     (axis == -1 || axis == rank - 1).then_some(())?;
 
-    let Scores { q, k, steps } = Scores::of(scores, MAX_STEPS)?;
-    let v = v.tensor()?;
+    let Scores { product, factors: [q, k], steps } = Scores::of(scores, MAX_STEPS)?;
     // A matrix of weights that is a constant is better packed once than read as keys or values.
-    [q, k, v].iter().all(|x| x.shape().is_some_and(|shape| shape.len() >= 3)).then_some(())?;
-    Some(nn::attention_with(q, &k.swapaxes(-1, -2), v, |products, layout| {
+    [&q, &k, v.tensor()?].iter().all(|x| x.shape().is_some_and(|shape| shape.len() >= 3)).then_some(())?;
+    let weigh = |products, layout: &Layout| {
         let weights = steps.iter().fold(products, |scores, step| step.apply(scores, layout)).softmax(-1);
         if guard.is_some() { weights.isnan().select(0.0, &weights) } else { weights }
-    }))
+    };
+    let k = k.swapaxes(-1, -2);
+    match shared_keys(product, &k).zip(v.shared_heads()) {
+        Some(((keys, scale), values))
+            if q.shape()?.len() == 4 && q.shape()?[1] == k.shape()?[1] && keys.shape()?[1] == values.shape()?[1] =>
+        {
+            attend(&(q * scale), &keys, &values, weigh).ok()
+        }
+        _ => Some(nn::attention_with(&q, &k, v.tensor()?, weigh)),
+    }
+}
+
+/// The heads that the keys `k` of `product` repeat, and the number by which they are scaled. That is at most 1, so it can
+/// go to the queries without an overflow.
+fn shared_keys(product: Trace<'_>, k: &Tensor) -> Option<(Tensor, f64)> {
+    let [_, right] = product.made_by("MatMul").or_else(|| product.made_by("FusedMatMul"))?;
+    let flag = |name: &str| {
+        product.node.and_then(|node| product.scope.attribute(node, name)).is_some_and(|found| found.int != 0)
+    };
+    let (right, scale) =
+        right.by_number("Mul").filter(|(_, scale)| (1e-3..=1.0).contains(scale)).unwrap_or((right, 1.0));
+    let keys = if flag("transB") { right } else { right.transposed()? };
+    (!flag("transBatchB") && keys.tensor()?.shape() == k.shape()).then_some((keys.shared_heads()?, scale))
 }
 
 /// What one node does to the scores.
@@ -222,8 +287,8 @@ impl Step<'_> {
 
 /// `q @ k`, and then some steps.
 struct Scores<'a> {
-    q: &'a Tensor,
-    k: &'a Tensor,
+    product: Trace<'a>,
+    factors: [Tensor; 2],
     steps: Vec<Step<'a>>,
 }
 
@@ -234,8 +299,12 @@ impl<'a> Scores<'a> {
             scores.steps.push(step);
             Some(scores)
         };
-        if let Some([q, k]) = scores.made_by("MatMul") {
-            Some(Scores { q: q.tensor()?, k: k.tensor()?, steps: Vec::new() })
+        if let Some((factors, scale)) = scores.product() {
+            Some(Scores {
+                product: scores,
+                factors,
+                steps: (scale != 1.0).then_some(Step::Scale(scale)).into_iter().collect(),
+            })
         } else if let Some([test, then, otherwise]) = scores.made_by("Where") {
             let fill = |hides, fill: Trace<'a>| Some(Step::Fill { test: test.tensor()?, hides, fill: fill.tensor()? });
             after(then, fill(false, otherwise)?).or_else(|| after(otherwise, fill(true, then)?))

@@ -231,7 +231,8 @@ impl Model {
     fn outputs_from(&self, ports: &[&Port], inputs: &[Tensor], facts: &Facts<'_>) -> Result<Vec<Tensor>> {
         let mut scope = Scope::new(self, facts);
         for (port, input) in ports.iter().zip(inputs) {
-            scope.define(&port.name, input.clone().into())?;
+            let narrow = port.narrow.map(|ty| Value::Narrow { bytes: ty.wrapped(input), ty, packed: None });
+            scope.define(&port.name, narrow.unwrap_or(input.clone().into()))?;
         }
         scope.run(&self.graph)?;
         let output = |port: &Port| -> Result<Tensor> {

@@ -3,10 +3,12 @@
 use super::{Facts, facts, idioms};
 use crate::Model;
 use crate::error::{Result, ensure, error, fail};
+use crate::file::Narrow;
 use crate::file::proto::{Attribute, Function, Graph, Node, ValueInfo};
 use crate::model::{label, standard_version, title};
 use crate::ops::{self, Call, shape_of};
 use lanevm_graph::Tensor;
+use lanevm_isa::Data;
 use rustc_hash::FxHashMap;
 use std::rc::Rc;
 
@@ -22,6 +24,12 @@ pub(crate) enum Value {
         rounded: Tensor,
         wide: Tensor,
     },
+    /// Integers of under 8 bits, each in a byte. A stored tensor also has them as they are `packed` in the file.
+    Narrow {
+        bytes: Tensor,
+        ty: Narrow,
+        packed: Option<Data>,
+    },
     Sequence(Rc<[Tensor]>),
     /// An input that is left out, or an optional that is empty.
     Absent,
@@ -30,7 +38,9 @@ pub(crate) enum Value {
 impl Value {
     pub fn tensor(&self) -> Result<&Tensor> {
         match self {
-            Value::Tensor(tensor) | Value::Half { rounded: tensor, .. } => Ok(tensor),
+            Value::Tensor(tensor) | Value::Half { rounded: tensor, .. } | Value::Narrow { bytes: tensor, .. } => {
+                Ok(tensor)
+            }
             Value::Sequence(_) => fail!(Type, "a tensor is needed, not a sequence"),
             Value::Absent => fail!(Invalid, "a tensor is missing"),
         }
@@ -39,7 +49,7 @@ impl Value {
     /// All that it holds.
     fn tensors(&self) -> impl Iterator<Item = &Tensor> {
         let (all, wide) = match self {
-            Value::Tensor(tensor) => (std::slice::from_ref(tensor), None),
+            Value::Tensor(tensor) | Value::Narrow { bytes: tensor, .. } => (std::slice::from_ref(tensor), None),
             Value::Half { rounded, wide } => (std::slice::from_ref(rounded), Some(wide)),
             Value::Sequence(items) => (&items[..], None),
             Value::Absent => (&[][..], None),
@@ -91,7 +101,9 @@ impl<'a> Scope<'a> {
 
     fn insert(&mut self, name: &'a str, value: Value, node: Option<&'a Node>) -> Result<()> {
         match &value {
-            Value::Tensor(tensor) | Value::Half { rounded: tensor, .. } => shape_of(tensor).map(drop)?,
+            Value::Tensor(tensor) | Value::Half { rounded: tensor, .. } | Value::Narrow { bytes: tensor, .. } => {
+                shape_of(tensor).map(drop)?
+            }
             Value::Sequence(_) | Value::Absent => {}
         }
         self.shadows |= node.is_some() && self.outer.is_some_and(|outer| outer.sees(name));
@@ -144,7 +156,7 @@ impl<'a> Scope<'a> {
         for stored in &graph.initializers {
             let name = &stored.header.name;
             if !self.values.contains_key(&**name) {
-                let defined = stored.tensor().and_then(|tensor| self.define(name, tensor.into()));
+                let defined = stored.value().and_then(|value| self.define(name, value));
                 defined.map_err(|error| error.within(format!("tensor `{name}`")))?;
             }
         }

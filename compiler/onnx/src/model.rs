@@ -5,6 +5,7 @@ use crate::file::{self, Room, proto};
 use crate::ops;
 use crate::survey::Survey;
 use lanevm_isa::DType;
+use prost::Message;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::fmt;
 use std::ops::RangeInclusive;
@@ -21,6 +22,8 @@ pub struct Model {
     pub(crate) room: usize,
     /// By domain, name and overload.
     functions: FxHashMap<[String; 3], proto::Function>,
+    /// The file without its graph and its functions.
+    header: proto::Model,
     /// The inputs that must be given, and then those that have a stored value as their default.
     pub inputs: Vec<Port>,
     /// How many of the inputs must be given.
@@ -82,15 +85,30 @@ impl Model {
         &self.graph.name
     }
 
+    /// The entries of `metadata_props`, in order. Bytes that are not UTF-8 are replaced.
+    pub fn metadata(&self) -> impl Iterator<Item = (String, String)> {
+        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+        self.header.metadata.iter().map(move |entry| (text(&entry.key), text(&entry.value)))
+    }
+
+    /// A file that is read as this model again, with all of its weights.
+    pub fn to_bytes(&self) -> Vec<u8> {
+        let mut functions: Vec<_> = self.functions.iter().collect();
+        functions.sort_unstable_by_key(|(key, _)| *key);
+        let functions = functions.into_iter().map(|(_, function)| function.clone()).collect();
+        proto::Model { graph: Some(self.graph.clone()), functions, ..self.header.clone() }.encode_to_vec()
+    }
+
     fn new(mut file: proto::Model, path: Option<&Path>, mut room: Room) -> Result<Model> {
         file::complete(&mut file, path, &mut room)?;
         let key =
             |function: &proto::Function| [&function.domain, &function.name, &function.overload].map(String::clone);
         let mut model = Model {
-            graph: file.graph.unwrap_or_default(),
+            graph: file.graph.take().unwrap_or_default(),
             opset: standard_version(&file.opsets)?.unwrap_or(*OPSETS.end()),
             room: room.left(),
-            functions: file.functions.into_iter().map(|function| (key(&function), function)).collect(),
+            functions: file.functions.drain(..).map(|function| (key(&function), function)).collect(),
+            header: file,
             inputs: Vec::new(),
             required: 0,
             outputs: Vec::new(),

@@ -124,6 +124,14 @@ typedef struct lanevm_parameter {
     bool has_default;
 } lanevm_parameter;
 
+// One entry of a model's metadata.
+typedef struct lanevm_property {
+    // Its name, in UTF-8.
+    const char *key;
+    // Its text, in UTF-8.
+    const char *value;
+} lanevm_property;
+
 // One setting of a VM.
 typedef struct lanevm_setting {
     // One of the `LANEVM_SET_` values.
@@ -327,7 +335,7 @@ lanevm_status lanevm_model_from_bytes(const struct lanevm_vm *vm,
                                       size_t count,
                                       struct lanevm_model **model);
 
-// Frees the handle, and the inputs that were read from it.
+// Frees the handle, and the inputs and the metadata that were read from it.
 void lanevm_model_free(struct lanevm_model *model);
 
 // Gives the inputs that must be given, as they are declared, in order. An open length without a name is "?". An input
@@ -335,6 +343,11 @@ void lanevm_model_free(struct lanevm_model *model);
 lanevm_status lanevm_model_inputs(const struct lanevm_model *model,
                                   const struct lanevm_parameter **inputs,
                                   size_t *count);
+
+// Gives the file's `metadata_props`, in the order of their keys.
+lanevm_status lanevm_model_metadata(const struct lanevm_model *model,
+                                    const struct lanevm_property **entries,
+                                    size_t *count);
 
 // Compiles a model for arguments like `args`, or with none for all the sizes that it declares.
 lanevm_status lanevm_kernel_from_model(const struct lanevm_vm *vm,

@@ -7,7 +7,7 @@ use crate::signature::Signature;
 use crate::status::{Result, guard};
 use crate::{lanevm_arg, lanevm_kernel, lanevm_outputs, lanevm_parameter, lanevm_status, lanevm_vm};
 use lanevm::{Arg, Kernel, Vm};
-use std::ffi::{CStr, c_char};
+use std::ffi::{CStr, CString, c_char};
 use std::path::PathBuf;
 
 /// An ONNX model, with its weights. It belongs to no VM.
@@ -17,6 +17,19 @@ pub struct lanevm_model {
     #[cfg(not(feature = "onnx"))]
     model: std::convert::Infallible,
     inputs: Signature,
+    metadata: Vec<lanevm_property>,
+    /// What `metadata` points to.
+    _texts: Vec<[CString; 2]>,
+}
+
+/// One entry of a model's metadata.
+#[derive(Clone, Copy, Debug)]
+#[repr(C)]
+pub struct lanevm_property {
+    /// Its name, in UTF-8.
+    pub key: *const c_char,
+    /// Its text, in UTF-8.
+    pub value: *const c_char,
 }
 
 #[cfg_attr(not(feature = "onnx"), expect(dead_code, reason = "nothing is read"))]
@@ -36,7 +49,14 @@ impl lanevm_model {
         for input in model.inputs() {
             inputs.add(input.name(), crate::LANEVM_ROLE_IN, input.dtype(), input.shape(), false);
         }
-        Ok(lanevm_model { model, inputs })
+        let texts: Vec<_> = model
+            .metadata()
+            .iter()
+            .map(|(key, value)| [key, value].map(|text| crate::status::c_string(text)))
+            .collect();
+        let metadata =
+            texts.iter().map(|[key, value]| lanevm_property { key: key.as_ptr(), value: value.as_ptr() }).collect();
+        Ok(lanevm_model { model, inputs, metadata, _texts: texts })
     }
 
     fn compile(&self, vm: &Vm, args: &mut [Arg]) -> lanevm::Result<Kernel> {
@@ -103,7 +123,7 @@ pub unsafe extern "C" fn lanevm_model_from_bytes(
     }
 }
 
-/// Frees the handle, and the inputs that were read from it.
+/// Frees the handle, and the inputs and the metadata that were read from it.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn lanevm_model_free(model: *mut lanevm_model) {
     // SAFETY: the contract.
@@ -120,6 +140,17 @@ pub unsafe extern "C" fn lanevm_model_inputs(
 ) -> lanevm_status {
     // SAFETY: the contract.
     guard(|| unsafe { store_list(inputs, "inputs", count, &borrow(model, "model")?.inputs.parameters) })
+}
+
+/// Gives the file's `metadata_props`, in the order of their keys.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn lanevm_model_metadata(
+    model: *const lanevm_model,
+    entries: *mut *const lanevm_property,
+    count: *mut usize,
+) -> lanevm_status {
+    // SAFETY: the contract.
+    guard(|| unsafe { store_list(entries, "entries", count, &borrow(model, "model")?.metadata) })
 }
 
 /// Compiles a model for arguments like `args`, or with none for all the sizes that it declares.

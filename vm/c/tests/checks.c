@@ -167,7 +167,12 @@ static void models(const char *path) {
     OK(lanevm_vm_new(&small, 1, &strict));
     FAILS(lanevm_model_from_bytes(strict, bytes, size, &model), MEMORY, "the limit on file-size");
     lanevm_vm_free(strict);
-    OK(lanevm_model_from_bytes(vm, bytes, size, &model));
+    // One more field of the file: an entry of its metadata.
+    memcpy(bytes + size, "\x72\x07\x0a\x01k\x12\x02hi", 9);
+    OK(lanevm_model_from_bytes(vm, bytes, size + 9, &model));
+    const lanevm_property *entries;
+    OK(lanevm_model_metadata(model, &entries, &count));
+    HOLDS(count == 1 && strcmp(entries[0].key, "k") == 0 && strcmp(entries[0].value, "hi") == 0);
     OK(lanevm_model_inputs(model, &inputs, &count));
     HOLDS(count == 1 && inputs[0].rank == 2 && strcmp(inputs[0].shape[0], "batch") == 0);
     OK(lanevm_kernel_from_model(vm, model, NULL, 0, &kernel));

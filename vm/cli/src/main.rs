@@ -22,6 +22,7 @@ use lanevm::{Program, Vm};
 use options::Command;
 use reading::Reading;
 use source::Source;
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::io::Write;
 use std::path::Path;
@@ -38,6 +39,15 @@ fn main() -> ExitCode {
     }
 }
 
+/// What `check --json` prints.
+#[derive(serde::Serialize)]
+struct Checked<'a> {
+    #[serde(flatten)]
+    report: lanevm::Report,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    metadata: &'a BTreeMap<String, String>,
+}
+
 fn execute(command: Command) -> Result<()> {
     match command {
         Command::Eval { expression, inputs, fast_math, options } => {
@@ -50,17 +60,17 @@ fn execute(command: Command) -> Result<()> {
         }
         Command::Check { file, function, inputs, json, engine, reading } => {
             let vm = Vm::builder().engine(engine.engine()).limits(reading.limits()).build()?;
-            let report = match run::compile(
-                &vm,
-                &source::read(&file, function.as_deref(), vm.limits())?,
-                &inputs,
-                reading.files(),
-                false,
-            )? {
+            let source = source::read(&file, function.as_deref(), vm.limits())?;
+            let report = match run::compile(&vm, &source, &inputs, reading.files(), false)? {
                 (kernel, Some(mut arrays)) => kernel.report_for(run::taken_by(&kernel, &mut arrays))?,
                 (kernel, None) => kernel.report(),
             };
-            if json { output::print(serde_json::to_string_pretty(&report)?) } else { output::print(report) }
+            let metadata = if let Source::Model(model) = &source { model.metadata() } else { &BTreeMap::new() };
+            if json {
+                return output::print(serde_json::to_string_pretty(&Checked { report, metadata })?);
+            }
+            metadata.iter().try_for_each(|(key, value)| output::print(format!("metadata {key:?} = {value:?}")))?;
+            output::print(report)
         }
         Command::Asm { file, function, inputs, output, reading } => {
             let is_text = source::has_extension(&output, "lasm");

@@ -70,7 +70,7 @@ class Kernel(_native.Runner):
         return self._report()
 
     def _stored(self) -> tuple[str, bytes]:
-        return "bytecode", self._bytecode()
+        return "bytecode", self._encoded()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return restore, (VERSION, *self._stored(), *self._settings)
@@ -87,8 +87,10 @@ class Model(Kernel):
     `signature`, `asm` and `check` show it as compiled for all the sizes that it declares, and with its defaults.
     """
 
-    # Empty if the weights are in other files.
-    _content: bytes
+    @cached_property
+    def metadata(self) -> dict[str, str]:
+        """The file's `metadata_props`."""
+        return self._metadata()
 
     @cached_property
     def signature(self) -> tuple[Parameter, ...]:
@@ -102,8 +104,13 @@ class Model(Kernel):
             outputs = [Parameter(name, "out", None, None, None) for name in names]
         return (*map(parameter, inputs), *outputs)
 
+    @cached_property
+    def _content(self) -> bytes:
+        """It is kept once it is made, since a model that is pickled once is often pickled for each task."""
+        return self._encoded()
+
     def _stored(self) -> tuple[str, bytes]:
-        return ("onnx", self._content) if self._content else super()._stored()
+        return "onnx", self._content
 
     def __repr__(self) -> str:
         inputs, names = self._declared()
@@ -113,8 +120,6 @@ class Model(Kernel):
 def make(form: str, content: bytes, settings: Settings, path: Path | None = None) -> Kernel:
     kernel = (Model if form == "onnx" else Kernel)(machine(*settings), form, content, path)
     kernel._settings, kernel._bytes = settings, len(content)
-    if isinstance(kernel, Model):
-        kernel._content = content
     return kernel
 
 
@@ -192,26 +197,35 @@ def decode(content: bytes) -> str:
 
 
 def load(
-    path: str | os.PathLike[str], *, threads: int | None = None, engine: Engine = "auto", timeout: float | None = None
+    path: str | os.PathLike[str] | bytes | bytearray | memoryview,
+    *,
+    threads: int | None = None,
+    engine: Engine = "auto",
+    timeout: float | None = None,
 ) -> Kernel:
-    """Reads assembly text, bytecode or, if the file's name ends in .onnx, a `Model`."""
+    """Reads assembly text, bytecode or, if the file's name ends in .onnx, a `Model`.
+
+    In place of a path it takes the bytes of bytecode, or of a model that has no external data.
+    """
     settings = Settings(threads, engine, timeout)
+    if isinstance(path, bytes | bytearray | memoryview):
+        content = bytes(path)
+        return make("bytecode" if content.startswith(BYTECODE_MARK) else "onnx", content, settings)
     try:
         file = Path(os.fsdecode(path))
-        content = file.read_bytes()
-        is_model, is_bytecode = file.suffix.lower() == ".onnx", content.startswith(BYTECODE_MARK)
-        text = b"" if is_model or is_bytecode else decode(content).encode()
+        is_model, size = file.suffix.lower() == ".onnx", file.stat().st_size
+        # A model's weights go from the file straight to where they stay.
+        content = b"" if is_model else file.read_bytes()
+        is_bytecode = content.startswith(BYTECODE_MARK)
+        text = b"" if is_bytecode else decode(content).encode()
     except TypeError as cause:
-        raise ArgumentError(f"`path` must be a path, not a {type(path).__name__}") from cause
+        raise ArgumentError(f"`path` must be a path or bytes, not a {type(path).__name__}") from cause
     except UnicodeDecodeError as cause:
         raise FileError(f"cannot read {file}: it is not bytecode, text or named .onnx") from cause
     except (OSError, ValueError) as cause:
         raise FileError(f"cannot read {file}: {getattr(cause, 'strerror', cause)}") from cause
     if not is_model:
         return make("bytecode", content, settings) if is_bytecode else make("text", text, settings, file)
-    try:
-        return make("onnx", content, settings)
-    except FileError:
-        pass
-    # Either it has external data, or this fails too and names the file.
-    return make("onnx", b"", settings, file)
+    model = make("onnx", b"", settings, file)
+    model._bytes = size
+    return model

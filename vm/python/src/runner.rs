@@ -9,6 +9,7 @@ use lanevm::onnx::Model;
 use lanevm::{Arg, DType, Kernel, Outputs, Parameter, Program, Role};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString, PyTuple};
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::{Mutex, Once, OnceLock};
 
@@ -129,12 +130,17 @@ impl Runner {
         (model.inputs().iter().map(row).collect(), model.output_names().collect())
     }
 
-    fn _bytecode(&self, py: Python) -> PyResult<Vec<u8>> {
-        let program = match &self.source {
-            Loaded::Program(program) => program,
-            Loaded::Model(..) => self.kernel(py, Caller::current(py)?)?.program(),
-        };
-        Ok(compiling(py, || program.to_bytes()))
+    /// A model's `metadata_props`.
+    fn _metadata(&self) -> BTreeMap<String, String> {
+        if let Loaded::Model(model, _) = &self.source { model.metadata().clone() } else { BTreeMap::new() }
+    }
+
+    /// A program's bytecode, or a model as one file.
+    fn _encoded(&self, py: Python) -> Vec<u8> {
+        compiling(py, || match &self.source {
+            Loaded::Program(program) => program.to_bytes(),
+            Loaded::Model(model, _) => model.to_bytes(),
+        })
     }
 
     fn _assembly(&self, py: Python) -> PyResult<String> {

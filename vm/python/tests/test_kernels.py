@@ -72,6 +72,17 @@ def test_a_model_with_external_data_pickles_without_its_files(examples, tmp_path
         lanevm.load(tmp_path / "m.onnx")
 
 
+def test_a_model_comes_from_bytes_and_keeps_its_metadata(examples):
+    model = onnx.load(examples / "models/classifier.onnx")
+    onnx.helper.set_model_props(model, {"classes": "a, b, é"})
+    loaded = lanevm.load(model.SerializeToString())
+    loaded(x=POINTS)
+    for own in (loaded, pickle.loads(pickle.dumps(loaded)), lanevm.load(memoryview(model.SerializeToString()))):
+        assert own.metadata == {"classes": "a, b, é"} and own(x=POINTS)["label"].tolist() == [0, 1]
+    with pytest.raises(lanevm.FileError, match="not an ONNX model"):
+        lanevm.load(b"model.onnx")
+
+
 F32 = np.ones(2, np.float32)
 
 

@@ -16,6 +16,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::limits::{Limit, Limits};
 use lanevm_isa::DType;
 use lanevm_onnx::{Cause, Room};
+use std::collections::BTreeMap;
 use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
@@ -30,6 +31,7 @@ struct Inner {
     source: lanevm_onnx::Model,
     /// The required ones, and then the optional ones.
     inputs: Vec<Input>,
+    metadata: BTreeMap<String, String>,
     programs: compile::Programs,
 }
 
@@ -84,7 +86,12 @@ impl Model {
             Some(Input { name: port.name.clone(), dtype: port.dtype?, shape })
         };
         let inputs = source.inputs.iter().filter_map(input).collect();
-        Model(Arc::new(Inner { source, inputs, programs: compile::Programs::default() }))
+        Model(Arc::new(Inner {
+            metadata: source.metadata().collect(),
+            source,
+            inputs,
+            programs: compile::Programs::default(),
+        }))
     }
 
     /// The inputs that must be given, in the order in which arguments are passed.
@@ -96,6 +103,17 @@ impl Model {
     /// outputs. One that is left out is a constant of the kernel.
     pub fn optional_inputs(&self) -> &[Input] {
         &self.0.inputs[self.0.source.required..]
+    }
+
+    /// The file's `metadata_props`, where exporters put such things as class names and sample rates.
+    pub fn metadata(&self) -> &BTreeMap<String, String> {
+        &self.0.metadata
+    }
+
+    /// Bytes from which [`from_bytes`](Self::from_bytes) makes this model again. They include any external data, and leave
+    /// out what LaneVM does not read, such as doc strings.
+    pub fn to_bytes(&self) -> Vec<u8> {
+        self.0.source.to_bytes()
     }
 
     /// The names of the outputs, in order.

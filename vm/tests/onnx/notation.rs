@@ -87,7 +87,7 @@ pub fn graph(text: &str, graphs: &[Graph]) -> Graph {
 
 pub fn file(opset: i64, graph: Graph) -> proto::Model {
     let opsets = vec![proto::Opset { domain: String::new(), version: opset }];
-    proto::Model { ir_version: 8, graph: Some(graph), opsets, functions: Vec::new() }
+    proto::Model { ir_version: 8, graph: Some(graph), opsets, ..proto::Model::default() }
 }
 
 pub fn load(file: &proto::Model) -> lanevm::Result<Model> {

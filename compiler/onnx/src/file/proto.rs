@@ -15,6 +15,8 @@ pub struct Model {
     pub graph: Option<Graph>,
     #[prost(message, repeated, tag = "8")]
     pub opsets: Vec<Opset>,
+    #[prost(message, repeated, tag = "14")]
+    pub metadata: Vec<Property>,
     #[prost(message, repeated, tag = "25")]
     pub functions: Vec<Function>,
 }
@@ -85,7 +87,8 @@ pub struct Node {
 pub struct Attribute {
     #[prost(string, tag = "1")]
     pub name: String,
-    #[prost(float, tag = "2")]
+    /// It is always written, since a zero has a sign.
+    #[prost(float, required, tag = "2")]
     pub float: f32,
     #[prost(int64, tag = "3")]
     pub int: i64,
@@ -166,6 +169,15 @@ pub struct Entry {
     pub value: String,
 }
 
+/// An [`Entry`] that need not be UTF-8.
+#[derive(Clone, PartialEq, Message)]
+pub struct Property {
+    #[prost(bytes = "vec", tag = "1")]
+    pub key: Vec<u8>,
+    #[prost(bytes = "vec", tag = "2")]
+    pub value: Vec<u8>,
+}
+
 /// A message of which only the presence matters.
 #[derive(Clone, PartialEq, Message)]
 pub struct Unread {}
@@ -227,7 +239,11 @@ impl Message for Stored {
 
     fn encode_raw(&self, buf: &mut impl BufMut) {
         self.header.encode_raw(buf);
-        self.raw.iter().for_each(|raw| encoding::bytes::encode(RAW_DATA, &raw.bytes().to_vec(), buf));
+        if let Some(raw) = &self.raw {
+            encoding::encode_key(RAW_DATA, WireType::LengthDelimited, buf);
+            encoding::encode_varint(raw.size() as u64, buf);
+            raw.read(|bytes| buf.put_slice(bytes));
+        }
     }
 
     fn encoded_len(&self) -> usize {

@@ -169,6 +169,19 @@ def test_stored_4_bit_tensors_keep_their_type_through_moves():
     agree(model_of(nodes, {"x": X}, stored, ["real", "rounded"]), {"x": X})
 
 
+@pytest.mark.parametrize("element", [TensorProto.INT4, TensorProto.UINT4])
+def test_a_product_reads_4_bit_weights_in_blocks(element):
+    nodes = [
+        helper.make_node("DequantizeLinear", ["w", "s", "z"], ["real"], axis=0, block_size=16),
+        helper.make_node("MatMul", ["x", "real"], ["y"]),
+    ]
+    stored, feed = (
+        {"w": narrow(element, 40, 7), "s": normal(3, 7) / 8, "z": narrow(element, 3, 7)},
+        {"x": normal(3, 40)},
+    )
+    agree(model_of(nodes, feed, stored, ["y"]), feed)
+
+
 def test_keys_that_an_exporter_repeats_serve_a_prompt_and_a_step():
     model = onnx.parser.parse_model("""
         <ir_version: 10, opset_import: ["": 21]>

@@ -166,6 +166,9 @@ fn stored_weights(c: &Call, along: usize) -> Option<Weights> {
 
 /// The packed elements of the constant input at `position`, the bits in each, and whether they are signed.
 fn stored_codes(c: &Call, position: usize) -> Option<(Data, usize, bool)> {
+    if let Some((ty, packed)) = c.narrow(position) {
+        return Some((packed?.clone(), ty.bits, ty.signed));
+    }
     let x = c.input(position)?;
     let dtype = x.dtype().filter(|dtype| matches!(dtype, DType::U8 | DType::I8))?;
     Some((import::data(x)?, 8, dtype == DType::I8))

@@ -1,16 +1,17 @@
-"""Exports from PyTorch, with random weights. They need torch, and timm or transformers."""
+"""Exports from PyTorch, mostly with random weights. They need torch, and timm or transformers."""
 
 from . import record
 
 IMAGE_MODELS = [
     "resnet18",
     "resnet50",
-    "mobilenetv2_100",
     "mobilenetv3_small_100",
     "efficientnet_b0",
     "convnext_atto",
     "vit_tiny_patch16_224",
 ]
+# These have their published weights, since a quantiser needs real ones.
+TRAINED_MODELS = ["resnet50_trained", "mobilenetv2_100_trained"]
 TEXT_MODELS = ["gpt2", "distilbert", "roberta", "llama", "t5"]
 
 
@@ -19,11 +20,12 @@ def architecture(name):
     import torch
     from torch import nn
 
-    if name in IMAGE_MODELS:
+    if name in IMAGE_MODELS + TRAINED_MODELS:
         import timm
 
         images = [(torch.randn(batch, 3, 224, 224),) for batch in (1, 2)]
-        return timm.create_model(name), lambda model, x: model(x), {"x": {0: "batch"}}, images
+        model = timm.create_model(name.removesuffix("_trained"), pretrained=name in TRAINED_MODELS)
+        return model, lambda model, x: model(x), {"x": {0: "batch"}}, images
     if name in TEXT_MODELS:
         import transformers
 
@@ -74,4 +76,4 @@ def export(folder):
     record(folder, [{key: x.numpy() for key, x in zip(axes, inputs, strict=True)} for inputs in arguments])
 
 
-MODELS = dict.fromkeys([*IMAGE_MODELS, *TEXT_MODELS, "lstm", "gru", "decoder"], export)
+MODELS = dict.fromkeys([*IMAGE_MODELS, *TRAINED_MODELS, *TEXT_MODELS, "lstm", "gru", "decoder"], export)

@@ -5,6 +5,10 @@ from functools import partial
 
 from . import beside, feeds_of, record_quantised
 
+# The quantiser's default is the signed form, but ONNX Runtime runs the unsigned ones fastest on x86. In the operator
+# form, it cannot give each of ResNet-50's filters a scale of its own.
+FORMS = {"qdq": ("QDQ", "QUInt8"), "qdq_signed": ("QDQ", "QInt8"), "qoperator": ("QOperator", "QUInt8")}
+
 
 def quantise(name, form, activations, folder):
     from onnxruntime import quantization
@@ -16,16 +20,19 @@ def quantise(name, form, activations, folder):
     logging.disable(logging.WARNING)
     original = beside(folder, name)
     feeds = iter(feeds_of(original)[:1])
-    options = {"quant_format": quantization.QuantFormat[form], "activation_type": quantization.QuantType[activations]}
-    path = folder / "model.onnx"
-    quantization.quant_pre_process(original / "model.onnx", path, skip_symbolic_shape=True)
-    quantization.quantize_static(path, path, Samples(), per_channel=True, **options)
-    record_quantised(folder, original)
+    quantization.quantize_static(
+        original / "model.onnx",
+        folder / "model.onnx",
+        Samples(),
+        quant_format=quantization.QuantFormat[form],
+        activation_type=quantization.QuantType[activations],
+        per_channel=form == "QDQ",
+    )
+    record_quantised(folder, original, cosine=0.95)
 
 
-# Each form has the type of activation that the quantiser recommends for it on x86.
 MODELS = {
-    f"{name}_{suffix}": partial(quantise, name, form, activations)
+    f"{name}_{suffix}": partial(quantise, f"{name}_trained", *form)
     for name in ("resnet50", "mobilenetv2_100")
-    for suffix, form, activations in [("qdq", "QDQ", "QInt8"), ("qoperator", "QOperator", "QUInt8")]
+    for suffix, form in FORMS.items()
 }

@@ -2,7 +2,7 @@
 
 use super::arithmetic::apply;
 use super::lengths::check_rank;
-use super::narrow::integer_sources;
+use super::narrow::{integer_sources, widened_last};
 use crate::expr::Expr;
 use crate::{Atom, Dim, Formula, GraphError, Hints, Name, Primitive, Shape};
 use lanevm_isa::{MAX_RANK, Op, RedOp, Type};
@@ -124,12 +124,31 @@ impl Network {
                 return Ok(self.multiply_merged([a, b], kept, &summed));
             } else if let Some(product) = self.multiply_two_columns([a, b], kept, &summed) {
                 return Ok(product);
+            } else if let Some(product) = self.multiply_narrow([a, b], kept, &summed) {
+                return Ok(product);
             }
         }
-        let labels = [kept, &summed].concat();
+        Ok(self.multiply_plainly(factors, kept, &summed))
+    }
+
+    fn multiply_plainly(&self, factors: &[&Factor], kept: &[usize], summed: &[usize]) -> Factor {
+        let labels = [kept, summed].concat();
         let terms = factors.iter().map(|factor| self.spread(factor, &labels));
         let terms = terms.reduce(|a, b| apply(Op::Mul, &a, &b)).expect("there is a factor");
-        Ok(Factor { array: sum(&terms, kept.len()), labels: kept.to_vec() })
+        Factor { array: sum(&terms, kept.len()), labels: kept.to_vec() }
+    }
+
+    /// If `a` comes from narrow integers and `b` is repeated along it, as in a depthwise convolution, `a` stays narrow in
+    /// memory. Its zero point is taken off the sums, by way of the sums of `b`.
+    fn multiply_narrow(&self, [a, b]: [&Factor; 2], kept: &[usize], summed: &[usize]) -> Option<Factor> {
+        let of_b: Vec<usize> = kept.iter().copied().filter(|label| b.labels.contains(label)).collect();
+        let (array, zero_point) = widened_last(&a.array).filter(|_| !summed.is_empty() && of_b.len() < kept.len())?;
+        let Factor { array, labels } =
+            self.multiply_plainly(&[&Factor { array, labels: a.labels.clone() }, b], kept, summed);
+        let Some(zero_point) = zero_point else { return Some(Factor { array, labels }) };
+        let mut shifts = self.multiply_plainly(&[b], &of_b, summed);
+        shifts.array = shifts.array * zero_point;
+        Some(Factor { array: array - self.spread(&shifts, kept), labels })
     }
 
     /// If `b` is a matrix of two long columns that many rows of `a` go along, a copy makes each column contiguous. With the

@@ -37,6 +37,12 @@ pub(super) fn integer_sources(operands: [&Expr; 2], terms: &Dim) -> Option<[Expr
     Some([left, right, p, q])
 }
 
+/// `x` as narrow integers that are widened only once they have been padded and viewed, and its zero point.
+pub(super) fn widened_last(x: &Expr) -> Option<(Expr, Option<Expr>)> {
+    let Narrow { elements, zero_point } = narrow(x, &mut { MAX_NODES }).filter(|_| x.ty.bytes() > 2)?;
+    Some((elements.cast(x.ty), zero_point))
+}
+
 /// Whether no sum can leave the range of an `i32`.
 fn sums_fit(sides: &[Narrow; 2], terms: &Dim) -> bool {
     let magnitude = |side: &Narrow| side.elements.ty.limits().map_or(1, |(least, most)| most.max(-least));

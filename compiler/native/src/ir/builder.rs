@@ -54,6 +54,8 @@ pub struct Builder {
     pub target: Target,
     /// Of the integers that cannot have every value of their type.
     pub(super) ranges: FxHashMap<Value, Interval>,
+    /// The vectors that hold all the bits of a wider one, each with that. Widening them again costs nothing.
+    pub(super) unpacked: FxHashMap<Value, Value>,
     function: Function,
     current: BlockId,
     /// The first stands for the whole function.
@@ -77,6 +79,7 @@ impl Builder {
         let mut builder = Builder {
             target,
             ranges: FxHashMap::default(),
+            unpacked: FxHashMap::default(),
             function: Function::default(),
             current: BlockId(0),
             scopes: vec![whole],

@@ -24,11 +24,7 @@ impl Builder {
     }
 
     fn add_pairs(&mut self, total: Value, [a, b]: [Value; 2]) -> Value {
-        if self.target.byte_products {
-            return self.prim(Prim::AddProducts, self.ty(total), &[total, a, b]);
-        }
-        let sums = self.prim(Prim::SumOfProducts, self.ty(total), &[a, b]);
-        self.add(total, sums)
+        self.prim(Prim::AddProducts, self.ty(total), &[total, a, b])
     }
 
     fn add_quads(&mut self, total: Value, [a, b]: [Value; 2]) -> Value {
@@ -36,13 +32,9 @@ impl Builder {
         let mixed = [[a, b], [b, a]].into_iter().find(|&[a, b]| self.fits(a, Type::U8) && self.fits(b, Type::I8));
         if let Some([unsigned, signed]) = mixed {
             let products = self.range(unsigned).times(self.range(signed));
-            let (unsigned, signed) = (self.bitcast(unsigned, Type::U8), self.bitcast(signed, Type::I8));
-            if self.target.byte_products {
-                return self.prim(Prim::AddByteProducts, ty, &[total, unsigned, signed]);
-            } else if products.plus(products).within(limits(Type::I16)) {
-                let sums = self.prim(Prim::SumOfByteProducts, halves, &[unsigned, signed]);
-                let ones = self.constant(halves, 1);
-                return self.add_pairs(total, [sums, ones]);
+            if self.target.byte_products || products.plus(products).within(limits(Type::I16)) {
+                let sources = [total, self.bitcast(unsigned, Type::U8), self.bitcast(signed, Type::I8)];
+                return self.prim(Prim::AddByteProducts, ty, &sources);
             }
         }
         // The bytes at even positions, and then those at odd ones.

@@ -7,6 +7,9 @@ use super::{Builder, Prim, Scope, Value};
 use lanevm_isa::analysis::Interval;
 use lanevm_isa::{Op, Scalar, Type};
 
+/// No zero point of one or two bytes is greater in magnitude.
+const MAX_OFFSET: i128 = 1 << 16;
+
 impl Builder {
     fn with_float(&mut self, op: Op, a: Value, literal: f64) -> Value {
         self.with(op, a, Scalar::from_f64(self.ty(a).elem, literal).bits() as i64)
@@ -70,6 +73,9 @@ impl Builder {
             let whole = self.convert(value, Type::I32);
             return self.chain(whole, &[(Op::Max, least as i64), (Op::Min, greatest as i64)]);
         }
+        if let Some((unrounded, offset)) = self.rounded_with_offset(value) {
+            return self.quantised(unrounded, offset, to);
+        }
         let [low, high, zero] =
             [least, greatest, 0].map(|limit| self.constant(ty, Scalar::from_f64(ty.elem, limit as f64).bits()));
         // This makes NaN the least value, which is right for an unsigned type.
@@ -81,6 +87,41 @@ impl Builder {
         }
         let whole = self.prim(Prim::Truncate, ty.of(Type::I32), &[clamped]);
         self.bound(whole, Interval::new(least, greatest))
+    }
+
+    /// If the vector `value` is `ROUND` of an `f32` plus a small integer: that float, and the integer as an `i32`.
+    fn rounded_with_offset(&mut self, value: Value) -> Option<(Value, Value)> {
+        let ty = Some(self.ty(value)).filter(|ty| ty.lanes > 1 && ty.elem == Type::F32)?;
+        let Some(sides) = self.sources_of(Op::Add, value) else {
+            return Some((self.sources_of(Op::Round, value)?[0], self.constant(ty.of(Type::I32), 0)));
+        };
+        let (unrounded, scalar) = (self.sources_of(Op::Round, sides[0])?[0], self.unsplat(sides[1])?);
+        let offset = match self.as_constant(scalar).map(Scalar::to_f64) {
+            Some(number) => (number.fract() == 0.0).then(|| self.word(number as i64))?,
+            None => Some(self.sources_of(Op::Cvt, scalar)?[0]).filter(|&source| self.ty(source).elem.is_integer())?,
+        };
+        self.range(offset).within(Interval::new(-MAX_OFFSET, MAX_OFFSET)).then_some(())?;
+        let offset = self.convert(offset, Type::I32);
+        Some((unrounded, self.splat(offset, ty.of(Type::I32))))
+    }
+
+    /// `ROUND(unrounded) + offset` within the limits of `to`. The sum and the limits are taken on integers, where a later
+    /// narrowing does the limits' work.
+    fn quantised(&mut self, unrounded: Value, offset: Value, to: Type) -> Value {
+        let (ty, (least, greatest), far) = (self.ty(unrounded), to.limits().unwrap_or_default(), 4 * MAX_OFFSET);
+        let [low, high] = [-far, far].map(|limit| self.constant(ty, Scalar::from_i64(ty.elem, limit as i64).bits()));
+        // NaN passes, and like all that is far below it gives the least `i32`, to which only a positive offset may be added.
+        let mut within = self.prim(Prim::Lesser, ty, &[high, unrounded]);
+        if self.range(offset).lo < 0 {
+            within = self.prim(Prim::Greater, ty, &[within, low]);
+        }
+        let whole = self.prim(Prim::Nearest, ty.of(Type::I32), &[within]);
+        let mut sum = self.add(whole, offset);
+        if to.is_signed() {
+            let (is_number, zero) = (self.compute(Op::Eq, &[unrounded, unrounded]), self.constant(self.ty(sum), 0));
+            sum = self.select(is_number, sum, zero);
+        }
+        self.chain(sum, &[(Op::Max, least as i64), (Op::Min, greatest as i64)])
     }
 
     pub(super) fn float_to_integer(&mut self, value: Value, to: Type) -> Value {

@@ -102,6 +102,8 @@ pub enum Prim {
     Quotient,
     /// A float to `i32` or `i64`, rounding toward zero. NaN and all that does not fit give the least integer.
     Truncate,
+    /// A vector of `f32` to `i32` in the same way, but rounding to the nearest, with ties to even.
+    Nearest,
     /// The count is below the width. It is one scalar for all lanes, unless they have 4 or 8 bytes, or 2 with AVX-512.
     ShiftLeft,
     /// As `ShiftLeft`, filled with the sign if the type is signed.
@@ -123,12 +125,10 @@ pub enum Prim {
     Regroup,
     /// Vectors of `i16` to half as many lanes of `i32`, each with the sum of two neighbouring products.
     SumOfProducts,
-    /// The same from `u8` and `i8` to `i16`. Each sum is known to fit.
-    SumOfByteProducts,
     /// Vectors of `u8` to a quarter as many lanes of `i32`, which add up to the absolute differences of all lanes.
     SumOfDifferences,
-    /// Adds to each lane of a vector of `i32` the products of four lanes of `u8` and four of `i8`. It needs the target's
-    /// [byte products](lanevm_target::Target::byte_products).
+    /// Adds to each lane of a vector of `i32` the products of four lanes of `u8` and four of `i8`. Unless the target has
+    /// [byte products](lanevm_target::Target::byte_products), the sum of two products must fit an `i16`.
     AddByteProducts,
     /// The same for two lanes of `i16` and two more.
     AddProducts,

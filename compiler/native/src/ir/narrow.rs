@@ -59,6 +59,9 @@ impl Builder {
     /// Converts between integer types.
     pub(super) fn convert_integer(&mut self, value: Value, to: Type) -> Value {
         let (range, source) = (self.range(value), self.unextended(value));
+        if let Some(&wide) = self.unpacked.get(&source).filter(|&&wide| self.ty(wide).width as usize <= to.bytes()) {
+            return self.convert(wide, to);
+        }
         let (from, ty) = (self.ty(source), self.ty(source).of(to));
         let converted = match *self.inst(source) {
             _ if from.width == ty.width => self.bitcast(source, to),
@@ -70,7 +73,12 @@ impl Builder {
                 if self.can_truncate(source, ty.width.into(), MAX_TRUNCATED) {
                     self.truncated(source, to)
                 } else {
-                    self.saturated(source, to).unwrap_or_else(|| self.prim(Prim::Isa(Op::Cvt), ty, &[source]))
+                    let packed =
+                        self.saturated(source, to).unwrap_or_else(|| self.prim(Prim::Isa(Op::Cvt), ty, &[source]));
+                    if range.within(limits(to)) && self.depth(source) <= self.depth(packed) {
+                        self.unpacked.entry(packed).or_insert(source);
+                    }
+                    packed
                 }
             }
             // Extending by zeros is often free.

@@ -126,7 +126,7 @@ impl Function {
         let all_are = |sources: &[Value], ty: Ty| sources.iter().all(|&source| self.ty(source) == ty);
         match prim {
             Prim::Isa(Op::Bitcast) => (first.lanes, first.width) == (ty.lanes, ty.width),
-            Prim::Isa(Op::Cvt) | Prim::Truncate | Prim::Saturate => first.lanes == ty.lanes,
+            Prim::Isa(Op::Cvt) | Prim::Truncate | Prim::Nearest | Prim::Saturate => first.lanes == ty.lanes,
             Prim::Permute => first.mask() == ty.mask() && all_are(&sources[1..], ty),
             Prim::Isa(Op::Sel) | Prim::Compress => first == ty.mask() && all_are(&sources[1..], ty),
             Prim::Isa(op) if op.info().form == Form::Compare => all_are(sources, first) && ty == first.mask(),
@@ -136,10 +136,6 @@ impl Function {
             }
             Prim::SumOfProducts => all_are(sources, Ty::new(Type::I16, 2 * ty.lanes)) && ty.elem == Type::I32,
             Prim::Regroup => first.bytes() == ty.bytes(),
-            Prim::SumOfByteProducts => {
-                let types = sources.iter().map(|&source| self.ty(source));
-                types.eq([Type::U8, Type::I8].map(|elem| Ty::new(elem, 2 * ty.lanes))) && ty.elem == Type::I16
-            }
             Prim::AddProducts => {
                 first == ty && all_are(&sources[1..], Ty::new(Type::I16, 2 * ty.lanes)) && ty.elem == Type::I32
             }

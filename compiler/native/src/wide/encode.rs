@@ -273,18 +273,20 @@ impl Assembler<'_> {
                     unreachable!("addresses and masks are in registers")
                 }
             };
-            operands.extend(match *arg {
+            let operand = match *arg {
                 Arg::Memory(memory) => {
                     let base = memory.base.map_or(RSP, |_| register());
                     Some(Operand::Memory(base, memory.index.map(|index| (register(), index.1)), memory.displacement))
                 }
                 Arg::Def(_) | Arg::Use(_) | Arg::UseOrSpill(_) => places.next(),
                 Arg::Update(..) => places.nth(1),
+                Arg::Again => operands.first().copied(),
                 Arg::In(..) | Arg::Out(..) => places.next().filter(|_| false),
                 Arg::Constant(entry) => Some(Operand::Constant(entry * YMM)),
                 Arg::Immediate(value) => Some(Immediate(value)),
                 Arg::Merging(_) | Arg::Zeroing(_) => Some(Operand::Masked(register(), matches!(arg, Arg::Zeroing(_)))),
-            });
+            };
+            operands.extend(operand);
         }
         if instruction.effect == Effect::Call {
             self.emit(Code::VEX_Vzeroupper, &[])?;

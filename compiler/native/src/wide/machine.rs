@@ -56,6 +56,8 @@ pub enum Arg {
     UseOrSpill(VReg),
     /// Reads the first and defines the second, in one register.
     Update(VReg, VReg),
+    /// The register of the first operand once more, which keeps a running sum in its place.
+    Again,
     Memory(Memory),
     /// This entry of the constant pool.
     Constant(usize),

@@ -255,7 +255,9 @@ impl Plan {
         let in_small_pieces = plan.threading.is_some() && plan.most_trips < MIN_WHOLE_PIECES && !straight;
         let most = if in_small_pieces && !masked_tail { most.min(FOLD_SLOTS) } else { most };
         // Under a mask register, so few iterations take one pass, and not a whole vector and then a tail.
-        let is_one_pass = target.avx512 && maskable && plan.most_trips < FOLD_SLOTS as u64;
+        let is_one_copy =
+            plan.reductions.is_empty() && plan.trips.is_some_and(|trips| trips < (register_bytes / width) as u64);
+        let is_one_pass = target.avx512 && maskable && (plan.most_trips < FOLD_SLOTS as u64 || is_one_copy);
         let trips = if is_one_pass { plan.most_trips.next_power_of_two() } else { plan.most_trips };
         let most = most.min(1 << trips.clamp(2, most as u64).ilog2());
         // A short run whose length the data gives would seldom reach the main loop.

@@ -102,6 +102,25 @@ pub(super) const OR: Code = VEX_Vpor_ymm_ymm_ymmm256;
 const XOR: Code = VEX_Vpxor_ymm_ymm_ymmm256;
 
 impl Selector<'_> {
+    /// Without VNNI, each part is finished before the next starts, so that a tile needs only one register for products.
+    fn add_products(&mut self, prim: Prim, sources: &[Value], part: usize) -> VReg {
+        let (total, first, second) =
+            (self.reg(sources[0], part), self.reg(sources[1], part), self.operand(sources[2], part));
+        if self.target.byte_products {
+            let codes = match prim {
+                Prim::AddProducts => [VEX_Vpdpwssd_ymm_ymm_ymmm256, EVEX_Vpdpwssd_zmm_k1z_zmm_zmmm512b32],
+                _ => [VEX_Vpdpbusd_ymm_ymm_ymmm256, EVEX_Vpdpbusd_zmm_k1z_zmm_zmmm512b32],
+            };
+            return self.update(codes[usize::from(self.target.avx512)], total, args![first, second]);
+        }
+        let (first, second) = match prim {
+            Prim::AddProducts => (first, second),
+            _ => (self.vector(VEX_Vpmaddubsw_ymm_ymm_ymmm256, args![first, second]), self.lanes(2, |_| 1)),
+        };
+        let sums = self.vector(VEX_Vpmaddwd_ymm_ymm_ymmm256, args![first, second]);
+        self.update(VEX_Vpaddd_ymm_ymm_ymmm256, total, args![Arg::Again, sums])
+    }
+
     pub(super) fn integers(&mut self, prim: Prim, ty: Ty, sources: &[Value], part: usize) -> VReg {
         let (a, b, signed) = (sources[0], sources[sources.len() - 1], ty.elem.is_signed());
         if let Some(result) = self.ternary_logic(prim, sources, part) {
@@ -128,18 +147,7 @@ impl Selector<'_> {
             Prim::Average => VEX_Vpavgw_ymm_ymm_ymmm256,
             Prim::SumOfProducts => VEX_Vpmaddwd_ymm_ymm_ymmm256,
             Prim::SumOfDifferences => VEX_Vpsadbw_ymm_ymm_ymmm256,
-            Prim::SumOfByteProducts => {
-                let (unsigned, signed) = (self.reg(a, part), self.operand(b, part));
-                return self.vector(VEX_Vpmaddubsw_ymm_ymm_ymmm256, args![unsigned, signed]);
-            }
-            Prim::AddByteProducts | Prim::AddProducts => {
-                let (total, first, second) = (self.reg(a, part), self.reg(sources[1], part), self.operand(b, part));
-                let codes = match prim {
-                    Prim::AddProducts => [VEX_Vpdpwssd_ymm_ymm_ymmm256, EVEX_Vpdpwssd_zmm_k1z_zmm_zmmm512b32],
-                    _ => [VEX_Vpdpbusd_ymm_ymm_ymmm256, EVEX_Vpdpbusd_zmm_k1z_zmm_zmmm512b32],
-                };
-                return self.update(codes[usize::from(self.target.avx512)], total, args![first, second]);
-            }
+            Prim::AddByteProducts | Prim::AddProducts => return self.add_products(prim, sources, part),
             Prim::RotateLeft if self.target.avx512 && ty.width >= 4 => {
                 let codes = [EVEX_Vprold_zmm_k1z_zmmm512b32_imm8, EVEX_Vprolq_zmm_k1z_zmmm512b64_imm8];
                 let (x, bits) = (self.reg(a, part), self.as_immediate(b).unwrap_or(0));

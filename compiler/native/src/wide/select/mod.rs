@@ -346,6 +346,10 @@ impl Selector<'_> {
         match prim {
             _ if self.class_of(to) == MASK => self.mask(prim, to, sources),
             Prim::Isa(Op::Cvt | Op::Bitcast) | Prim::Truncate => self.convert(prim, sources[0], to),
+            Prim::Nearest => {
+                let parts = self.parts(sources[0]);
+                parts.into_iter().map(|part| self.vector(Code::VEX_Vcvtps2dq_ymm_ymmm256, args![part])).collect()
+            }
             Prim::Regroup => self.parts(sources[0]),
             Prim::Compress | Prim::Permute => smallvec![self.move_lanes(prim, to, sources)],
             Prim::Saturate => self.saturate(sources[0], to),

@@ -5,6 +5,7 @@ mod case;
 mod compaction;
 mod configs;
 mod corpus;
+mod dots;
 mod files;
 mod generator;
 mod indices;

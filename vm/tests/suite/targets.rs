@@ -77,7 +77,7 @@ fn code_for_each_kind_of_x86_decodes_and_needs_only_its_extensions() {
     let first = [AVX512F, AVX512CD, AVX512VL, AVX512DQ, AVX512BW];
     let later = [&first[..], &[AVX512_VNNI, AVX512_VBMI, AVX512_VBMI2]].concat();
     let cases: [(_, &[_], &[_]); 3] = [
-        (Target { byte_products: true, ..Target::AVX2 }, &[AVX_VNNI], &[Vpdpbusd, Vmaskmovps]),
+        (Target { byte_products: true, ..Target::AVX2 }, &[AVX_VNNI], &[Vpdpbusd, Vmaskmovps, Vcvtps2dq]),
         (
             Target::AVX512,
             &first,

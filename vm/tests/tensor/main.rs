@@ -7,6 +7,7 @@ mod compiling;
 mod counts;
 mod functions;
 mod fusion;
+mod integer_products;
 mod layouts;
 mod loops;
 mod numbers;

@@ -36,7 +36,8 @@ fn case(body: &str, [left, right]: [Type; 2], group: usize, lanes: usize) -> Cas
 #[test]
 fn groups_of_products_are_exact() {
     use Type::{I8, I16, U8};
-    let kinds = [([U8, I8], 4), ([I8, U8], 4), ([I8, I8], 4), ([U8, U8], 4), ([I16, I16], 2), ([I16, U8], 2), ([I8, I8], 2)];
+    let kinds =
+        [([U8, I8], 4), ([I8, U8], 4), ([I8, I8], 4), ([U8, U8], 4), ([I16, I16], 2), ([I16, U8], 2), ([I8, I8], 2)];
     let configs = configs();
     for (number, (types, group)) in kinds.into_iter().enumerate() {
         for body in [BODIES[number % 2], BODIES[2 + number / 6]] {

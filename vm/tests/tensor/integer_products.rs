@@ -29,8 +29,11 @@ fn every_pair_of_types_gives_the_exact_product() {
     ];
     let mut rng = Rng::with_seed(0);
     for (types, wide, zeros, is_constant) in kinds {
-        let sizes: &[_] = if is_constant { &[[1, 37, 45], [13, 37, 45]] } else { &[[7, 0, 5], [1, 9, 70], [11, 131, 49]] };
-        for (&[m, k, n], vm) in sizes.iter().zip(vms().iter().rev().cycle()).chain(sizes.iter().zip(vms().iter().cycle())) {
+        let sizes: &[_] =
+            if is_constant { &[[1, 37, 45], [13, 37, 45]] } else { &[[7, 0, 5], [1, 9, 70], [11, 131, 49]] };
+        for (&[m, k, n], vm) in
+            sizes.iter().zip(vms().iter().rev().cycle()).chain(sizes.iter().zip(vms().iter().cycle()))
+        {
             let ((left, a), (right, b)) = (random(&mut rng, types[0], [m, k]), random(&mut rng, types[1], [k, n]));
             let term = |at: usize, p: usize| (left[at / n * k + p] - zeros[0]) * (right[p * n + at % n] - zeros[1]);
             let sums: Vec<i64> = (0..m * n).map(|at| (0..k).map(|p| term(at, p)).sum()).collect();

@@ -33,7 +33,8 @@ pub(super) const OPERATORS: &[Operator] = &[
     ),
     several("SkipLayerNormalization", 3..=5, "epsilon", |c| skip_norm(c, true)),
     several("SkipSimplifiedLayerNormalization", 3..=4, "epsilon", |c| skip_norm(c, false)),
-    several("EmbedLayerNormalization", 7..=9, "epsilon mask_index_type", embed).leaving_out(&[1, 4]),
+    several("EmbedLayerNormalization", 7..=9, "epsilon mask_index_type", |c| embed(c, c.input(8), |_, x| Ok(x)))
+        .leaving_out(&[1, 4]),
 ];
 
 /// The default of the norms here.
@@ -104,20 +105,26 @@ fn skip_norm(c: &Call, centred: bool) -> Result<Vec<Tensor>> {
     Ok(vec![y, mean, (spread + epsilon).rsqrt(), sum])
 }
 
-/// The norm of the embeddings' sum, the number of tokens in each row of the mask, and the sum.
-fn embed(c: &Call) -> Result<Vec<Tensor>> {
+/// The norm of the embeddings' sum, the number of tokens in each row of the mask, and the sum. `real` gives the
+/// numbers that elements of the input at a position stand for.
+pub(super) fn embed(
+    c: &Call,
+    places: Option<&Tensor>,
+    real: impl Fn(usize, Tensor) -> Result<Tensor>,
+) -> Result<Vec<Tensor>> {
     let [batch, length] = lengths(&c[0])?;
     ensure!(c.input(1).is_some() == c.input(4).is_some(), Invalid, "segment ids and their embeddings go together");
-    let rows = |ids: &Tensor, table: &Tensor| -> Result<Tensor> {
-        lengths::<2>(table)?;
-        Ok(table.take(within(c, ids, table, 0)?, 0))
+    let rows = |ids: &Tensor, table: usize| -> Result<Tensor> {
+        lengths::<2>(&c[table])?;
+        real(table, c[table].take(within(c, ids, &c[table], 0)?, 0))
     };
-    let places = c.input(8).cloned().unwrap_or_else(|| iota(length));
-    let segments = c.input(1).map(|ids| rows(ids, &c[4])).transpose()?;
-    let sum = biased(&biased(&rows(&c[0], &c[2])?, Some(&rows(&places, &c[3])?))?, segments.as_ref())?;
+    let places = places.cloned().unwrap_or_else(|| iota(length));
+    let segments = c.input(1).map(|ids| rows(ids, 4)).transpose()?;
+    let sum = biased(&biased(&rows(&c[0], 2)?, Some(&rows(&places, 3)?))?, segments.as_ref())?;
     let counts = match c.input(7) {
         Some(mask) => import::fit(mask, lengths::<2>(mask).map(|_| c.shape())?).equal(1).sum(1).astype(DType::I32),
         None => Tensor::zeros(DType::I32, [batch]),
     };
-    Ok(vec![nn::layer_norm(&sum, 1, c.input(5), c.input(6), c.float("epsilon", EPSILON)?), counts, sum])
+    let (weight, bias) = (real(5, c[5].clone())?, real(6, c[6].clone())?);
+    Ok(vec![nn::layer_norm(&sum, 1, Some(&weight), Some(&bias), c.float("epsilon", EPSILON)?), counts, sum])
 }

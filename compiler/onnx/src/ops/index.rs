@@ -100,11 +100,13 @@ fn gather(c: &Call) -> Result<Tensor> {
     let (axis, indices) = (c.axis(0)?, indices(c)?);
     let known = shape_of(indices)?.is_empty().then(|| import::evaluate(indices, Leave::None)).flatten();
     let checked = from_either_end(c, indices, axis)?;
-    Ok(match known.and_then(|known| known[0].length()).filter(|index| index.as_ref().as_constant().is_some()) {
+    let known = known.and_then(|known| known[0].length()).filter(|index| index.as_ref().as_constant().is_some());
+    let take = |x: &Tensor| match &known {
         // The condition always holds. It makes a launch test an index that only the launch can tell to be in range.
-        Some(index) => along(&import::provided(&c[0], &checked.equal(&checked), ""), axis, index),
-        None => c[0].take(checked, axis as isize),
-    })
+        Some(index) => along(&import::provided(x, &checked.equal(&checked), ""), axis, index),
+        None => x.take(&checked, axis as isize),
+    };
+    Ok(super::quantised::gathered(c, take).unwrap_or_else(|| take(&c[0])))
 }
 
 /// For each axis of the data, its subscripts when the indices have one for each element.

@@ -182,6 +182,20 @@ W, R = recurrent(10), recurrent(12)
             [codes(u8, 9, 33), codes(i8, 33, 20), scales(), scales(20), u8(9), None, floats(20)],
             {},
         ),
+        (
+            "QAttention",
+            [
+                codes(u8, 2, 5, 16),
+                codes(i8, 16, 48),
+                floats(48),
+                scales(),
+                scales(48) / 4,
+                np.array([5, 3], np.int32),
+                u8(120),
+                np.zeros(48, i8),
+            ],
+            {"num_heads": 2},
+        ),
         ("QGemm", [*quantised(30, 5), codes(u8, 30, 20), scales(), u8(130)], {"transA": 1}),
         (
             "DynamicQuantizeLSTM",
@@ -237,6 +251,26 @@ def test_dequantised_weights_multiply_floats(tmp_path, dtype, shape, parameters,
     feed = {"x": floats(3, 50)}
     model = model_of(nodes, feed, constants | {"bias": floats(40)})
     assert_allclose(*both(tmp_path, model, feed, optimised=False), atol=1e-4)
+
+
+def test_embeddings_are_dequantised_row_by_row(tmp_path):
+    feed, nodes = (
+        {"ids": RANDOM.integers(0, 30, (2, 5), np.int32)},
+        [
+            helper.make_node("DequantizeLinear", ["table", "scale", "zero"], ["real"], axis=0),
+            helper.make_node("Gather", ["real", "ids"], ["y"]),
+        ],
+    )
+    model = model_of(nodes, feed, {"table": codes(u8, 30, 8), "scale": scales(30), "zero": codes(u8, 30)})
+    assert_array_equal(*both(tmp_path, model, feed))
+    assert ".local" not in lanevm.load(tmp_path / "model.onnx").asm
+
+    tables = {"words": codes(u8, 30, 8), "places": codes(u8, 6, 8), "weight": codes(u8, 8), "bias": codes(u8, 8)}
+    names = ["words", "places", "", "weight", "bias"]
+    inputs = ["ids", "", *names, "", *[name and f"{name}_{kind}" for kind in ("scale", "zero") for name in names]]
+    constants = tables | {f"{name}_scale": scales() for name in tables} | {f"{name}_zero": codes(u8) for name in tables}
+    node = helper.make_node("QEmbedLayerNormalization", inputs, ["y", "counts"], domain="com.microsoft")
+    assert_allclose(*both(tmp_path, model_of([node], feed, constants), feed), atol=1e-5)
 
 
 NETWORK = """

@@ -184,7 +184,9 @@ impl Selector<'_> {
 
     /// Halves the lanes until they have `width` bytes. From 4 bytes or 2 they saturate, as `is_signed` says for that width.
     fn pack(&mut self, mut parts: Parts, ty: Ty, width: u8, is_signed: impl Fn(u8) -> bool) -> Parts {
-        let mut now = ty.width;
+        let (mut now, length) = (ty.width, self.length_of(ty));
+        // Four whole registers of 4-byte lanes become one of bytes, whose order one permute puts right.
+        let permutes_once = (now, width, parts.len()) == (4, 1, 4) && length > XMM;
         while now > width {
             self.length = self.length_of(Ty { width: now, ..ty });
             let packed = parts.chunks(2).map(|pair| {
@@ -198,6 +200,13 @@ impl Selector<'_> {
                 };
                 match self.length.min(usize::from(ty.lanes) * usize::from(now)) {
                     ..=XMM => packed,
+                    _ if permutes_once && now == 4 => packed,
+                    _ if permutes_once => {
+                        let pieces = length / XMM;
+                        let order = self.lanes(4, |lane| (lane % pieces * 4 + lane / pieces) as u64);
+                        let order = self.loaded(order);
+                        self.vector(VEX_Vpermd_ymm_ymm_ymmm256, args![order, packed])
+                    }
                     YMM => self.vector(VEX_Vpermq_ymm_ymmm256_imm8, args![packed, UNZIP]),
                     _ => {
                         let order = self.lanes(8, |word| (word % 4 * 2 + word / 4) as u64);

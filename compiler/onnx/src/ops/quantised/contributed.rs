@@ -4,7 +4,9 @@ use super::affine::{Quantised, by_row, nearest};
 use super::products::{dynamic_product, integer_product, linear_convolution, product};
 use super::{qdq, weights};
 use crate::error::{Result, ensure};
-use crate::ops::{ANY, Call, Operator, axes, dtype_of, lengths, one, position, ranked, shape_of};
+use crate::ops::fused::embed;
+use crate::ops::fused_attention::attend_projected;
+use crate::ops::{ANY, Call, Operator, axes, dtype_of, lengths, one, position, ranked, several, shape_of};
 use lanevm_graph::{Tensor, import};
 use lanevm_isa::DType;
 
@@ -23,6 +25,22 @@ pub(in crate::ops) const OPERATORS: &[Operator] = &[
         let left = Quantised::new(&c[0], &by_row(&c[2]), c.input(4).map(by_row).as_ref());
         Ok(biased(product(&left, &Quantised::new(&c[1], &c[3], c.input(5)))?.real(), c.input(6)))
     }),
+    several(
+        "QAttention",
+        5..=9,
+        "do_rotary mask_filter_value num_heads past_present_share_buffer scale unidirectional",
+        |c| {
+            let (x, weights) = (Quantised::new(&c[0], &c[3], c.input(6)), Quantised::new(&c[1], &c[4], c.input(7)));
+            attend_projected(c, &(product(&x, &weights)?.real() + &c[2]), c.input(5), c.input(8), None)
+        },
+    ),
+    several("QEmbedLayerNormalization", 7..=18, "epsilon", |c| {
+        embed(c, None, |input, codes| {
+            let scale = Call::required("a scale", c.scalar(input + 6)?)?;
+            Ok(Quantised::new(&codes, &scale, c.scalar(input + 11)?.as_ref()).real())
+        })
+    })
+    .leaving_out(&[1, 4]),
     one("QGemm", 6..=9, "alpha transA transB", gemm),
     one("QLinearConv", 8..=9, "auto_pad channels_last dilations group kernel_shape pads strides", |c| {
         with_channels_first(c, c.flag("channels_last", false)?, |x| linear_convolution(c, x))

@@ -8,7 +8,7 @@ mod weights;
 
 pub(super) use contributed::OPERATORS as CONTRIBUTED;
 pub(super) use products::dynamic_product;
-pub(super) use qdq::{convolution, matrix_product};
+pub(super) use qdq::{convolution, gathered, matrix_product};
 
 use super::window::CONVOLVING;
 use super::{Operator, dtype_of, one, several};

@@ -159,6 +159,14 @@ pub(in crate::ops) fn matrix_product(c: &Call) -> Result<Option<Tensor>> {
     }
 }
 
+/// The `Gather` that `c` is, if its table is dequantised. Only the elements that it takes then are.
+pub(in crate::ops) fn gathered(c: &Call, take: impl Fn(&Tensor) -> Tensor) -> Option<Tensor> {
+    let table = operand(c, 0, 0)?;
+    let taken = |own: &Tensor| if is_scalar(own) { own.clone() } else { take(&own.broadcast_to(c.shape())) };
+    let zero_point = table.zero_point.as_ref().map(taken);
+    Some(Quantised { codes: taken(&table.codes), scale: taken(&table.scale), zero_point }.real())
+}
+
 /// The first input of `c` in units of `scale`, if that can be had from integers.
 fn scaled(c: &Call, scale: &Tensor, may_rectify: bool) -> Result<Option<Tensor>> {
     let Some(maker) = c.maker(0) else { return Ok(None) };

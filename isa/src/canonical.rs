@@ -74,7 +74,7 @@ impl Renumber {
         for decl in decls {
             let name = match *decl {
                 Decl::Reg(reg) => Some(&self.old_registers[reg.0 as usize])
-                    .filter(|register| matches!(register.kind, RegisterKind::Param(_)))
+                    .filter(|register| register.is_argument())
                     .map(|register| &register.name),
                 Decl::Buf(buf) => Some(&self.old_buffers[buf.0 as usize])
                     .filter(|buffer| buffer.kind.is_argument())
@@ -93,7 +93,7 @@ impl Renumber {
         if let RegisterKind::Size(size) = &mut kind {
             size.map_regs(&mut |reg| self.reg(reg));
         }
-        if !matches!(kind, RegisterKind::Param(_)) {
+        if !self.old_registers[old.0 as usize].is_argument() {
             name = self.names.claim(&name);
         }
         *self.regs[old.0 as usize].insert(self.new.add_register(name, ty, kind))

@@ -16,6 +16,8 @@ pub struct Buf(pub u32);
 pub enum RegisterKind {
     /// `.param`, with its default.
     Param(Option<Scalar>),
+    /// `.param NAME u64 = random`: a parameter that each launch draws afresh, unless it is given.
+    Seed,
     /// Bound by the first `.in` or `.inout` buffer in which it stands alone as a size.
     Dimension,
     /// Bound by the first `.in` or `.inout` buffer in which it stands alone as a stride. It may be negative or 0.
@@ -38,6 +40,11 @@ pub struct Register {
 }
 
 impl Register {
+    /// Whether a host may pass it.
+    pub fn is_argument(&self) -> bool {
+        matches!(self.kind, RegisterKind::Param(_) | RegisterKind::Seed)
+    }
+
     /// Whether the value is fixed at launch.
     pub fn is_launch_value(&self) -> bool {
         !matches!(self.kind, RegisterKind::Index | RegisterKind::Variable)

@@ -46,6 +46,7 @@ pub struct Parameter {
     /// The declaration from its type on.
     spelling: String,
     default: Option<Scalar>,
+    is_random: bool,
     pub(crate) decl: Decl,
     pub(crate) label: String,
 }
@@ -83,6 +84,11 @@ impl Parameter {
     pub fn default(&self) -> Option<Array> {
         self.default.map(Array::from_scalar)
     }
+
+    /// Whether it is declared `= random`, so that a launch which is not given it draws a value of its own.
+    pub fn is_random(&self) -> bool {
+        self.is_random
+    }
 }
 
 impl fmt::Display for Parameter {
@@ -101,19 +107,20 @@ pub(crate) struct Interface {
 /// The declarations that take arguments, in order.
 pub(crate) fn declarations(code: &Draft) -> impl Iterator<Item = Decl> {
     code.decls.iter().copied().filter(|&decl| match decl {
-        Decl::Reg(reg) => matches!(code[reg].kind, RegisterKind::Param(_)),
+        Decl::Reg(reg) => code[reg].is_argument(),
         Decl::Buf(buf) => code[buf].kind.is_argument(),
     })
 }
 
 pub(crate) fn of(code: &Draft) -> Vec<Parameter> {
     let parameter = |decl: Decl| {
+        let is_random = matches!(decl, Decl::Reg(reg) if code[reg].kind == RegisterKind::Seed);
         let (name, role, dtype, shape, spelling, default) = match decl {
             Decl::Reg(reg) => {
                 let Register { name, ty, kind } = &code[reg];
                 let default = if let RegisterKind::Param(default) = *kind { default } else { None };
-                let spelling =
-                    default.map_or(ty.to_string(), |default| format!("{ty} = {}", text::print_literal(default)));
+                let value = if is_random { Some("random".into()) } else { default.map(text::print_literal) };
+                let spelling = value.map_or(ty.to_string(), |value| format!("{ty} = {value}"));
                 (name, Role::Param, (*ty).into(), Vec::new(), spelling, default)
             }
             Decl::Buf(buf) => {
@@ -134,7 +141,7 @@ pub(crate) fn of(code: &Draft) -> Vec<Parameter> {
                 (&buffer.name, role, buffer.dtype(), shape, spelling, None)
             }
         };
-        Parameter { name: name.clone(), role, dtype, shape, spelling, default, decl, label: name.clone() }
+        Parameter { name: name.clone(), role, dtype, shape, spelling, default, is_random, decl, label: name.clone() }
     };
     declarations(code).map(parameter).collect()
 }

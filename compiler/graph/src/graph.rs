@@ -41,6 +41,11 @@ pub struct Graph {
     /// Whether every named length is a parameter, as in a graph that becomes part of a larger program. Otherwise an
     /// input binds each that it can.
     pub takes_lengths: bool,
+    /// The name of the input, a `u64` passed by value, that a launch draws at random unless it is given. It is the
+    /// program's last argument.
+    pub seed: Option<Arc<str>>,
+    /// Whether a result may go to an open buffer whatever its lengths, and so has no room to spare.
+    pub opens_results: bool,
 }
 
 impl Graph {

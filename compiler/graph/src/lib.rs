@@ -37,7 +37,7 @@ mod verify;
 
 pub use axes::Axes;
 pub use counts::Counts;
-pub use dim::{Atom, Count, Dim, Examples, Formula, Guard, Name, Term};
+pub use dim::{Atom, Count, Dim, Examples, Formula, Guard, Name, Term, Tuning};
 pub use effort::Effort;
 pub use error::{Cause, GraphError, place};
 pub use graph::{Graph, NodeId};

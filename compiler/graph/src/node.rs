@@ -82,6 +82,9 @@ pub enum Primitive {
         count: Dim,
         /// The number of states.
         states: u32,
+        /// How many of them, from the last, may have another shape in each step. Their [`Primitive::Carried`] and their
+        /// [`Primitive::Outcome`] have lengths that are counted from other states. Such a loop has no outputs.
+        resized: u32,
         /// Whether the loop ends before any step at which its first state, a `bool` of rank 0, is false.
         stops: bool,
     },

@@ -73,7 +73,7 @@ impl Printer {
                 let own = number(&mut self.loops, *serial);
                 state.map_or_else(|| format!("loop{own}.step"), |state| format!("loop{own}.state{state}"))
             }
-            Primitive::Recurrence { serial, count, states, stops } => {
+            Primitive::Recurrence { serial, count, states, stops, .. } => {
                 let (own, limit) = (number(&mut self.loops, *serial), if *stops { "most_steps" } else { "steps" });
                 format!("loop{own}({limit}={}, states={states})", self.formula(count.as_ref()))
             }

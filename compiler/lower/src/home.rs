@@ -42,7 +42,7 @@ pub(crate) fn homes(graph: &Graph, stages: &[Stage], schedule: &Schedule) -> Res
             && let (own, other) = (&graph[stage.node], &graph[stages[owner].node])
             && (own.ty, &own.shape) == (other.ty, &other.shape)
             && !lent[owner]
-            && (!matches!(stage.kind, Kind::Compress) || !is_open(&[own.shape[0].as_ref()]))
+            && (!matches!(stage.kind, Kind::Compress) || !(graph.opens_results || is_open(&[own.shape[0].as_ref()])))
             && result < graph.results.len()
             && readers.iter().all(|&(reader, place)| {
                 (0..schedule.shared_loops(owner, reader)).all(|depth| stages[owner].follows(depth, place))

@@ -30,6 +30,8 @@ pub struct Model {
     pub required: usize,
     /// The outputs, each once.
     pub outputs: Vec<Port>,
+    /// The name of the argument that seeds its random operators, if it has any.
+    pub seed: Option<String>,
 }
 
 /// An input or an output, as the model declares it.
@@ -112,6 +114,7 @@ impl Model {
             inputs: Vec::new(),
             required: 0,
             outputs: Vec::new(),
+            seed: None,
         };
         let mut survey = Survey::default();
         let called = survey.nodes(&model)?;
@@ -129,8 +132,11 @@ impl Model {
         seen.clear();
         let outputs = model.graph.outputs.iter().filter(|info| seen.insert(&info.name));
         let outputs = outputs.map(|info| survey.port("output", info)).collect();
+        let is_random = survey.is_random;
         survey.verdict()?;
         (model.required, model.inputs, model.outputs) = (inputs.len(), [inputs, optional].concat(), outputs);
+        let is_free = |name: &String| model.inputs.iter().chain(&model.outputs).all(|port| port.name != *name);
+        model.seed = is_random.then(|| (0..).map(|marks| format!("seed{}", "_".repeat(marks))).find(is_free)).flatten();
 
         file::sort_graph(&mut model.graph)?;
         for function in model.functions.values_mut().filter(|function| called.contains(&std::ptr::from_ref(*function)))

@@ -27,6 +27,8 @@ fn is_placeholder(name: &str) -> bool {
 pub(crate) struct Survey {
     obstacles: Vec<(String, Vec<String>)>,
     positions: FxHashMap<String, usize>,
+    /// Whether some node may draw random numbers.
+    pub is_random: bool,
 }
 
 impl Survey {
@@ -82,6 +84,7 @@ impl Survey {
             let domain = if is_standard(&node.domain) { String::new() } else { format!("{}.", node.domain) };
             return self.note(format!("the operator {domain}{}", node.operator), place());
         };
+        self.is_random |= is_standard(&node.domain) && ops::is_random(node);
         for attribute in &node.attributes {
             if !operator.attributes.split(' ').any(|known| known == attribute.name) {
                 self.note(format!("the attribute `{}` of {}", attribute.name, operator.name), place());

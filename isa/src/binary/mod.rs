@@ -32,6 +32,7 @@ mod register_tag {
     pub const INDEX: u8 = 4;
     pub const VARIABLE: u8 = 5;
     pub const STRIDE: u8 = 6;
+    pub const SEED: u8 = 7;
 }
 
 mod buffer_tag {

@@ -163,6 +163,7 @@ impl<'a> Reader<'a> {
             register_tag::PARAM_WITH_DEFAULT => RegisterKind::Param(Some(self.scalar(ty)?)),
             register_tag::DIMENSION => RegisterKind::Dimension,
             register_tag::STRIDE => RegisterKind::Stride,
+            register_tag::SEED => RegisterKind::Seed,
             register_tag::SIZE => RegisterKind::Size(self.size(0)?),
             register_tag::INDEX => RegisterKind::Index,
             register_tag::VARIABLE => RegisterKind::Variable,

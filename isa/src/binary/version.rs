@@ -4,8 +4,9 @@ use crate::{Buffer, BufferKind, Draft, Op, RegisterKind, Size, Stmt, StmtKind, w
 
 /// The oldest version that can hold `draft`, which need not have been verified.
 pub(super) fn needed(draft: &Draft) -> u32 {
-    let mut needs_second = draft.registers.iter().any(|register| register.kind == RegisterKind::Stride)
-        || draft.buffers.iter().any(|buffer| buffer_needs_second(draft, buffer));
+    let mut needs_second =
+        draft.registers.iter().any(|register| matches!(register.kind, RegisterKind::Stride | RegisterKind::Seed))
+            || draft.buffers.iter().any(|buffer| buffer_needs_second(draft, buffer));
     walk(&draft.body, &mut |stmt| needs_second |= statement_needs_second(stmt));
     1 + u32::from(needs_second)
 }

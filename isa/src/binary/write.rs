@@ -84,6 +84,7 @@ impl Writer<'_> {
             }
             RegisterKind::Dimension => self.byte(register_tag::DIMENSION),
             RegisterKind::Stride => self.byte(register_tag::STRIDE),
+            RegisterKind::Seed => self.byte(register_tag::SEED),
             RegisterKind::Size(size) => {
                 self.byte(register_tag::SIZE);
                 self.size(size);

@@ -54,6 +54,7 @@ fn register_declaration(draft: &Draft, reg: Reg) -> String {
     match &draft[reg].kind {
         RegisterKind::Size(size) => format!(".size {name} = {}", print_size(draft, size)),
         RegisterKind::Param(Some(default)) => format!(".param {name} {ty} = {}", print_literal(*default)),
+        RegisterKind::Seed => format!(".param {name} {ty} = random"),
         _ => format!(".param {name} {ty}"),
     }
 }

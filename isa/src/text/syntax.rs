@@ -124,6 +124,7 @@ pub(super) enum Action<'a> {
         ty: Type,
         default: Option<Scalar>,
     },
+    Seed(Name<'a>),
     Size {
         name: Name<'a>,
         value: SizeExpr<'a>,

@@ -31,8 +31,9 @@ impl<'a> Verifier<'a> {
 
     /// Gives the register's name if it is an argument.
     fn head_register(&mut self, reg: Reg) -> Checked<Option<&'a str>> {
-        let Register { name, ty, kind } = self.register(reg)?;
+        let register @ Register { name, ty, kind } = self.register(reg)?;
         match kind {
+            RegisterKind::Seed => require!(*ty == Type::U64, "only a u64 can be random, but `{name}` is {ty}"),
             RegisterKind::Param(default) => {
                 require!(default.is_none_or(|value| value.ty() == *ty), "the default of `{name}` is not {ty}");
             }
@@ -40,7 +41,7 @@ impl<'a> Verifier<'a> {
             _ => return Err(format!("`{name}` is neither a parameter nor a size")),
         }
         self.declare_register(reg)?;
-        Ok(matches!(kind, RegisterKind::Param(_)).then_some(name))
+        Ok(register.is_argument().then_some(name))
     }
 
     pub(super) fn declare_buffer(&mut self, buf: Buf) -> Checked {

@@ -112,7 +112,7 @@ impl<'a> Verifier<'a> {
         let Register { name, ty, kind } = self.register(reg)?;
         check_name(name)?;
         require!(self.regs[reg.0 as usize] == Life::Unborn, "`{name}` is declared twice, or used outside its block");
-        let typed = matches!(kind, RegisterKind::Param(_) | RegisterKind::Variable);
+        let typed = matches!(kind, RegisterKind::Param(_) | RegisterKind::Seed | RegisterKind::Variable);
         require!(typed || *ty == Type::I64, "`{name}` must be i64");
         self.regs[reg.0 as usize] = Life::Alive(self.loops.len());
         self.declared.push(Decl::Reg(reg));

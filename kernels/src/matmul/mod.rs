@@ -20,7 +20,8 @@ mod vector;
 pub use codes::Codes;
 pub use integers::Integers;
 
-use crate::blocks::{Length, Matrices, ceiling, size};
+use crate::blocks::{Length, Matrices, ceiling, is_fixed_at_launch, size};
+use lanevm_isa::analysis::MAX_EXTENT;
 use lanevm_isa::{Builder, Reg, Size, SizeOp, Type};
 use lanevm_target::{LINE_BYTES, Target};
 use terms::Terms;
@@ -151,6 +152,12 @@ pub fn matmul(b: &mut Builder, product: &Product, matrices: &mut dyn Matrices) {
     let streams = product.tiling.streams_one_row && product.tiling.right != Right::Columns;
     let but_one = || size(Min, rows, size(Mul, 2, size(Max, 0, size(Sub, rows, 1))));
     let tiled = if streams { Length::of(b, "tiled_rows", but_one()) } else { rows };
+    // The minimum changes nothing, but shows that no position overflows where a launch cannot test that.
+    let tiled = if is_fixed_at_launch(b, &tiled.into()) {
+        tiled
+    } else {
+        Length::of(b, "tiled_rows", size(Min, tiled, MAX_EXTENT))
+    };
     if tiled.may(|rows| rows > 0) {
         tiles::write(b, product, Rows::Several(tiled), &terms, matrices);
     }

@@ -120,7 +120,7 @@ typedef struct lanevm_parameter {
     // Each length as it is spelled, such as "3", "n" or "h-2", or "?" for one that only a launch finds.
     // Null for a model's input that may have any rank.
     const char *const *shape;
-    // Whether it is a `.param` that has a default.
+    // Whether it is a `.param` that has a default, which may be `random`.
     bool has_default;
 } lanevm_parameter;
 

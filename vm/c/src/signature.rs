@@ -33,7 +33,7 @@ pub struct lanevm_parameter {
     /// Each length as it is spelled, such as "3", "n" or "h-2", or "?" for one that only a launch finds.
     /// Null for a model's input that may have any rank.
     pub shape: *const *const c_char,
-    /// Whether it is a `.param` that has a default.
+    /// Whether it is a `.param` that has a default, which may be `random`.
     pub has_default: bool,
 }
 
@@ -51,7 +51,7 @@ impl Signature {
         for own in parameters {
             let roles = [Role::Param, Role::In, Role::InOut, Role::Out];
             let role = roles.iter().position(|&role| role == own.role()).map_or(0, |position| position as u32 + 1);
-            signature.add(own.name(), role, own.dtype(), Some(own.shape()), own.default().is_some());
+            signature.add(own.name(), role, own.dtype(), Some(own.shape()), own.default().is_some() || own.is_random());
         }
         signature
     }

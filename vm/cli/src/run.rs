@@ -97,7 +97,7 @@ fn of_program(program: &Program) -> Signature<'_> {
         dtype: own.dtype(),
         rank: Some(own.shape().len()),
         declaration: own.to_string(),
-        has_default: own.default().is_some(),
+        has_default: own.default().is_some() || own.is_random(),
     });
     (format!("`{}`", program.name()), taken.collect(), results.into_iter().map(|own| own.name()).collect())
 }
@@ -110,7 +110,14 @@ fn of_model(model: &Model) -> Signature<'_> {
         declaration: own.to_string(),
         has_default: position >= model.inputs().len(),
     });
-    ("the model".into(), taken.collect(), model.output_names().collect())
+    let seed = model.seed_name().map(|name| Taken {
+        name,
+        dtype: DType::U64,
+        rank: Some(0),
+        declaration: format!("{name} u64"),
+        has_default: true,
+    });
+    ("the model".into(), taken.chain(seed).collect(), model.output_names().collect())
 }
 
 fn bind((title, taken, results): Signature, inputs: &mut Inputs, cast: bool) -> Result<Arrays> {

@@ -121,7 +121,7 @@ fn inputs(code: &Draft, rng: &mut fastrand::Rng) -> Option<Vec<(String, Values)>
     let (mut known, mut inputs) = (Vec::<i128>::new(), Vec::new());
     for register in &code.registers {
         known.push(match &register.kind {
-            RegisterKind::Param(_) => {
+            RegisterKind::Param(_) | RegisterKind::Seed => {
                 let value = Scalar::from_i64(register.ty, rng.i64(0..20));
                 inputs.push((register.name.clone(), Values::scalar(value)));
                 if register.ty.is_integer() { value.to_i128() } else { 0 }

@@ -94,7 +94,7 @@ class Model(Kernel):
 
     @cached_property
     def signature(self) -> tuple[Parameter, ...]:
-        """The inputs as they are declared, and then the outputs."""
+        """The inputs as they are declared, then the outputs, and then the seed if it has random operators."""
         inputs, names = self._declared()
         try:
             rows = [row for row in self._signature() if row[1] == "out"]
@@ -102,7 +102,8 @@ class Model(Kernel):
             outputs = [dataclasses.replace(parameter(row), name=name) for row, name in named]
         except ArgumentError:
             outputs = [Parameter(name, "out", None, None, None) for name in names]
-        return (*map(parameter, inputs), *outputs)
+        seed = [Parameter(name, "param", np.dtype(np.uint64), (), None) for name in [self._seed()] if name]
+        return (*map(parameter, inputs), *outputs, *seed)
 
     @cached_property
     def _content(self) -> bytes:

@@ -69,7 +69,8 @@ impl Runner {
             Loaded::Model(model, _) => {
                 let inputs = model.inputs().iter().chain(model.optional_inputs());
                 let inputs = inputs.map(|own| slot(own.name(), Role::In, Some(own.dtype())));
-                inputs.chain(model.output_names().map(|name| slot(name, Role::Out, None))).collect()
+                let seed = model.seed_name().map(|name| slot(name, Role::Param, Some(DType::U64)));
+                inputs.chain(model.output_names().map(|name| slot(name, Role::Out, None))).chain(seed).collect()
             }
         };
         let repeatable = slots.iter().all(|slot| slot.role != Role::InOut);
@@ -128,6 +129,11 @@ impl Runner {
         let row =
             |own: &lanevm::onnx::Input| (own.name().into(), "in", own.dtype().name(), own.shape().map(Vec::from), None);
         (model.inputs().iter().map(row).collect(), model.output_names().collect())
+    }
+
+    /// The name of the argument that seeds a model's random operators.
+    fn _seed(&self) -> Option<&str> {
+        if let Loaded::Model(model, _) = &self.source { model.seed_name() } else { None }
     }
 
     /// A model's `metadata_props`.

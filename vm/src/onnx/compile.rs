@@ -10,7 +10,7 @@ use crate::limits::Limit;
 use crate::outputs::Outputs;
 use crate::program::Program;
 use crate::specialisations::Specialisations;
-use crate::tensor::{Layouts, Lowering, lower_laid_out};
+use crate::tensor::{Layouts, Lowering, lower_adjusted};
 use crate::vm::Vm;
 use lanevm_graph::{Labels, Tensor};
 use lanevm_onnx::{Assumptions, Given, Reading, SMALL_INPUT};
@@ -63,12 +63,13 @@ impl Model {
 
     fn program(&self, results: &[Tensor], labels: &Labels, layouts: Layouts, lowering: Lowering) -> Result<Program> {
         let name = self.0.source.name();
-        lower_laid_out(
+        lower_adjusted(
             if name.is_empty() || name.contains(char::is_control) { "model" } else { name },
             results,
             labels,
             layouts,
             lowering,
+            |graph| graph.seed = self.seed_name().map(Into::into),
         )
     }
 }

@@ -116,6 +116,12 @@ impl Model {
         self.0.source.to_bytes()
     }
 
+    /// If the model has random operators, the name of the `u64` argument that seeds them: `seed`, with an underscore
+    /// added for as long as an input or an output has that name. A run that is not given it draws a seed of its own.
+    pub fn seed_name(&self) -> Option<&str> {
+        self.0.source.seed.as_deref()
+    }
+
     /// The names of the outputs, in order.
     pub fn output_names(&self) -> impl Iterator<Item = &str> {
         self.0.source.outputs.iter().map(|port| port.name.as_str())

@@ -20,6 +20,7 @@ pub(super) fn signature(program: &Program, plan: &Plan) -> Vec<Argument> {
         let (default, cleared) = match parameter.decl {
             Decl::Reg(reg) => match program.code()[reg].kind {
                 RegisterKind::Param(default) => (default.map(text::print_literal), None),
+                RegisterKind::Seed => (Some("random".into()), None),
                 _ => (None, None),
             },
             Decl::Buf(buf) => (None, (program.code()[buf].kind == BufferKind::Out).then(|| plan.layout(buf).clear)),

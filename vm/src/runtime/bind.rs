@@ -8,9 +8,11 @@ use crate::error::{Result, fail};
 use crate::program::Program;
 use crate::signature::{Parameter, Role};
 use lanevm_isa::analysis::MAX_EXTENT;
-use lanevm_isa::{Buf, BufferKind, Decl, Draft, MAX_RANK, Reg, RegisterKind, Size, text};
+use lanevm_isa::{Buf, BufferKind, Decl, Draft, MAX_RANK, Reg, RegisterKind, Scalar, Size, text};
 use lanevm_schedule::Plan;
+use std::hash::{BuildHasher, RandomState};
 use std::ptr::null_mut;
+use std::time::Instant;
 
 /// Fills the binding's registers, and the place of each buffer that has memory already. The others get a null base.
 #[inline]
@@ -91,6 +93,12 @@ fn missing(program: &Program, parameter: &Parameter) -> Result<()> {
     fail!(Argument, "missing argument `{}`: `{}` declares `{parameter}`", parameter.name(), program.name())
 }
 
+/// Each `RandomState` has other keys, but the children of a `fork` inherit the same ones.
+#[cold]
+fn fresh_seed() -> u64 {
+    RandomState::new().hash_one((std::process::id(), Instant::now()))
+}
+
 struct Binder<'a> {
     code: &'a Draft,
     words: &'a Words,
@@ -150,6 +158,7 @@ impl Binder<'_> {
         let (name, ty) = (parameter.name(), self.code[reg].ty);
         let value = match (arg, &self.code[reg].kind) {
             (None, RegisterKind::Param(Some(default))) => *default,
+            (None, RegisterKind::Seed) => Scalar::from_bits(ty, fresh_seed()),
             (None, _) => return missing(program, parameter),
             (Some(arg), _) if !arg.shape().is_empty() || arg.len != 1 => {
                 fail!(Shape, "`{name}` is a scalar, but the argument has the shape {:?}", arg.shape())

@@ -225,7 +225,9 @@ impl Binding {
             let (dtype, bare, strided) = (arg.dtype, arg.is_bare(), arg.strides().cloned());
             self.seen.push(Seen { dtype, source, len: arg.len, bare, rank, shape, strided, named, purpose });
         }
-        self.kernel = Some(kernel);
+        // A launch that draws its own seed is like no other.
+        let draws = program.signature().iter().zip(&self.slots).any(|(own, slot)| own.is_random() && slot.is_none());
+        self.kernel = (!draws).then_some(kernel);
     }
 
     /// Binds `args`, if they differ from the remembered ones only in their addresses and float values.

@@ -105,7 +105,7 @@ pub(crate) fn lower_laid_out(
 }
 
 /// The same, after `adjust` has changed the graph.
-fn lower_adjusted(
+pub(crate) fn lower_adjusted(
     name: &str,
     results: impl AsRef<[Tensor]>,
     labels: &Labels,

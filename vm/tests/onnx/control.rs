@@ -81,7 +81,7 @@ fn a_counted_loop_serves_every_length() {
 }
 
 #[test]
-fn a_counted_loop_that_grows_is_unrolled() {
+fn a_counted_loop_may_grow() {
     let doubling = "i; go; v\nlonger = Concat v v axis=0\ngo; longer";
     assert_eq!(run(&Vm::new(), &nested("x i32[1]\ny = Loop 2 _ x body=@0\ny", &[doubling]), &["[7]"]), "[7 7 7 7]");
 }

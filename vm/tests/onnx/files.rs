@@ -42,20 +42,20 @@ fn the_example_is_the_model_above() {
 #[test]
 fn everything_unsupported_is_listed_at_once() {
     let text = "x f32[2]; words 8[2]
-        a = Bernoulli x
+        a = StringSplit x
         b = vendor.Fused a
-        c = Bernoulli b
+        c = StringSplit b
         d = Relu c slope=2
         e = Cast d to=17
         y = If true then_branch=@0 else_branch=@0
         y";
-    let error = load(&file(18, graph(text, &[graph("\ninner = Multinomial x\ninner", &[])]))).unwrap_err();
+    let error = load(&file(18, graph(text, &[graph("\ninner = ImageDecoder x\ninner", &[])]))).unwrap_err();
     let expected = "the model needs what is not supported:
-  the operator Bernoulli: node `a`, node `c`
+  the operator StringSplit: node `a`, node `c`
   the operator vendor.Fused: node `b`
   the attribute `slope` of Relu: node `d`
   the element type float8e4m3fn: node `e`
-  the operator Multinomial: node `inner`, node `inner`
+  the operator ImageDecoder: node `inner`, node `inner`
   the element type string: input `words`";
     assert_eq!((error.kind(), error.to_string()), (ErrorKind::Unsupported, expected.into()));
     for opset in [6, 28] {

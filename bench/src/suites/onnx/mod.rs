@@ -41,6 +41,8 @@ const RECORDED: &[(&str, Range<usize>)] = &[
     ("minilm_q4_int8/1x12", 5..6),
     ("minilm_q4_qdq/1x128", 4..5),
     ("minilm_q4_qdq/1x12", 5..6),
+    ("piper/20_sentences", 0..20),
+    ("piper/1x99", 11..12),
     ("smollm2/4_steps", 2..6),
     ("smollm2/prompt_128", 0..1),
     ("smollm2_q4/4_steps", 2..6),

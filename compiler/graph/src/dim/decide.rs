@@ -1,9 +1,9 @@
 //! Answers questions about lengths: by proof, or from example values, recording what was assumed.
 
-use super::{Atom, Dim, Formula, Name, Term};
+use super::{Atom, Dim, Formula, Name, Term, Tuning};
 use crate::expr::Expr;
 use lanevm_isa::Op;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::fmt;
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -27,6 +27,7 @@ struct Guards {
     /// For each turn, its key and what that had before.
     history: Vec<(Key, Option<(usize, Guard)>)>,
     preferences: Vec<Guard>,
+    tuning: Tuning,
 }
 
 #[derive(Clone, Debug)]
@@ -36,7 +37,7 @@ pub(super) struct Example {
 }
 
 /// A condition on named dimensions.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Guard {
     /// Is compared with 0.
     formula: Formula,
@@ -87,6 +88,24 @@ impl Examples {
     pub fn preferences(&self) -> Vec<Guard> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner).preferences.clone()
     }
+
+    /// The preferences, and all that the products are tuned for, however little it matters.
+    pub(crate) fn all_preferences(&self) -> Vec<Guard> {
+        let Guards { preferences, tuning, .. } = &*self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut seen = FxHashSet::default();
+        preferences
+            .iter()
+            .chain(tuning.guards())
+            .filter(|guard| seen.insert(*guard))
+            .take(MAX_PREFERENCES)
+            .cloned()
+            .collect()
+    }
+
+    /// What the products are tuned for. It is as the [preferences](Self::preferences) are, but tells how much each matters.
+    pub fn tuning(&self) -> Tuning {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).tuning.clone()
+    }
 }
 
 impl Guard {
@@ -123,19 +142,8 @@ impl Guard {
         Expr::length(&Dim(self.formula.clone())).binary(self.relation, 0.0)
     }
 
-    /// Those of the examples that its names come from.
-    fn peers(&self) -> Option<Arc<Mutex<Guards>>> {
-        let mut guards = None;
-        self.formula.walk(&mut |atom| {
-            if let Atom::Name(Name { example: Some(example), .. }) = atom {
-                guards = example.guards.upgrade();
-            }
-        });
-        guards
-    }
-
     fn record_preference(self) {
-        if let Some(guards) = self.peers() {
+        if let Some(guards) = self.formula.peers() {
             let preferences = &mut guards.lock().unwrap_or_else(PoisonError::into_inner).preferences;
             if preferences.len() < MAX_PREFERENCES && !preferences.contains(&self) {
                 preferences.push(self);
@@ -144,7 +152,7 @@ impl Guard {
     }
 
     fn record(self) {
-        if let Some(guards) = self.peers() {
+        if let Some(guards) = self.formula.peers() {
             let Guards { known, history, .. } = &mut *guards.lock().unwrap_or_else(PoisonError::into_inner);
             // Of two lower limits on one quantity, the higher says it all.
             let offset = self.formula.offset();
@@ -197,7 +205,7 @@ impl Dim {
         self.compare(&other.into(), Guard::record_preference)
     }
 
-    fn compare(&self, other: &Dim, record: fn(Guard)) -> Option<bool> {
+    pub(super) fn compare(&self, other: &Dim, record: impl FnOnce(Guard)) -> Option<bool> {
         let room = &other.0 - &self.0;
         let excess = &-&room - &Formula::constant(1);
         if room.is_never_negative() {
@@ -212,6 +220,24 @@ impl Dim {
 }
 
 impl Formula {
+    /// The guards of the examples that its names come from.
+    fn peers(&self) -> Option<Arc<Mutex<Guards>>> {
+        let mut guards = None;
+        self.walk(&mut |atom| {
+            if let Atom::Name(Name { example: Some(example), .. }) = atom {
+                guards = example.guards.upgrade();
+            }
+        });
+        guards
+    }
+
+    /// Notes that a product of this many multiplications is tuned for sizes that pass `guards`.
+    pub(super) fn record_work(&self, guards: Vec<Guard>) {
+        if let Some(peers) = self.peers() {
+            peers.lock().unwrap_or_else(PoisonError::into_inner).tuning.add(guards, self);
+        }
+    }
+
     /// The value for the [`Examples`] that its names come from. Asking records nothing.
     pub fn example(&self) -> Option<i128> {
         self.evaluate(&|name| Some(name.example.as_ref()?.value))

@@ -4,10 +4,13 @@ mod count;
 mod decide;
 mod formula;
 mod prove;
+mod tuning;
 
 pub use count::Count;
 pub use decide::{Examples, Guard};
 pub use formula::{Atom, Formula, Name, Term};
+pub(crate) use tuning::Questions;
+pub use tuning::Tuning;
 
 use std::fmt;
 

@@ -36,7 +36,7 @@ fn zeros(like: &Expr) -> Expr {
 
 impl Body {
     pub fn new(whole: &Expr) -> Body {
-        let Primitive::Recurrence { serial, count, states, stops: false } = whole.primitive.clone() else {
+        let Primitive::Recurrence { serial, count, states, resized: 0, stops: false } = whole.primitive.clone() else {
             unreachable!("only a recurrence has a body")
         };
         let (first, roots) = whole.sources.split_at(states as usize);

@@ -139,6 +139,12 @@ pub fn extremes(x: &Tensor, k: &Dim, axis: isize, greatest: bool) -> [Tensor; 2]
     x.extremes(k, axis, greatest)
 }
 
+/// A seed for [`Tensor::uniform`] and its like that is independent of those for other numbers. Both are integers.
+pub fn split_key(seed: &Tensor, number: &Tensor) -> Tensor {
+    let words = [seed, number].map(|x| x.astype(DType::U64));
+    Tensor::combine("seed", words.each_ref(), |[seed, number]| Ok(crate::ops::split_key(&seed, &number)))
+}
+
 /// The integers that `x` was converted from, if it has one element and that is all it is.
 pub fn uncast(x: &Tensor) -> Option<Tensor> {
     let x = x.value.as_ref().ok()?.array().ok().filter(|x| x.shape.iter().all(Dim::is_one))?;

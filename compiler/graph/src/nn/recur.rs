@@ -13,9 +13,9 @@ fn arrays(tensors: &[Tensor]) -> Result<Vec<Expr>, GraphError> {
     tensors.iter().map(|tensor| tensor.value.as_ref().map_err(|error| GraphError::clone(error))?.array()).collect()
 }
 
-/// A loop whose body is being described.
-pub(crate) struct Looping {
-    pub serial: u64,
+/// A loop whose body is being described. It is made before any loop that its body holds.
+pub struct Looping {
+    pub(crate) serial: u64,
     /// Whether it ends before any step at which its first state is false.
     stops: bool,
     /// The counts from this serial number on are made in its body.
@@ -23,23 +23,25 @@ pub(crate) struct Looping {
 }
 
 impl Looping {
+    /// A loop with no body yet.
+    #[allow(clippy::new_without_default)]
     pub fn new() -> Looping {
         static OPENED: AtomicU64 = AtomicU64::new(0);
         Looping { serial: OPENED.fetch_add(1, Ordering::Relaxed), stops: false, first_count: Count::next_serial() }
     }
 
     /// The step's number.
-    pub fn step(&self) -> Expr {
+    pub(crate) fn step(&self) -> Expr {
         Expr::new(Primitive::Carried { serial: self.serial, state: None }, &[], Type::I64, Shape::default())
     }
 
     /// The present value of the state at `position`, whose first value is `first`.
-    pub fn state(&self, position: u32, first: &Expr) -> Expr {
+    pub(crate) fn state(&self, position: u32, first: &Expr) -> Expr {
         Expr::new(Primitive::Carried { serial: self.serial, state: Some(position) }, &[], first.ty, first.shape.clone())
     }
 
     /// The last states and the stacked outputs, from the first states, the next ones and a step's outputs.
-    pub fn close(&self, count: &Dim, [states, next, outputs]: [&[Expr]; 3]) -> Result<Vec<Expr>, GraphError> {
+    pub(crate) fn close(&self, count: &Dim, [states, next, outputs]: [&[Expr]; 3]) -> Result<Vec<Expr>, GraphError> {
         let mut next = next.to_vec();
         if next.len() != states.len() {
             return Err(GraphError::shapes(format!("a step makes {} states from {}", next.len(), states.len())));
@@ -56,7 +58,8 @@ impl Looping {
             return Err(GraphError::shapes("no length of a step's output may depend on the data of that step"));
         }
         let Looping { serial, stops, .. } = *self;
-        let primitive = Primitive::Recurrence { serial, count: count.clone(), states: states.len() as u32, stops };
+        let primitive =
+            Primitive::Recurrence { serial, count: count.clone(), states: states.len() as u32, resized: 0, stops };
         let whole = Expr::new(primitive, &sources, Type::Bool, Shape::default()).counting([count]);
         let whole = whole.provided_at_most(&0.into(), count, GraphError::shapes("the number of steps is negative"))?;
         let outcome = |(position, like): (usize, &Expr)| {
@@ -88,6 +91,48 @@ pub fn recur(
 /// computed and checked only if the step is taken.
 pub fn recur_while(most: &Dim, states: &[Tensor], body: impl FnOnce(&Tensor, &[Tensor]) -> Vec<Tensor>) -> Vec<Tensor> {
     run(&Looping { stops: true, ..Looping::new() }, most, states, |step, states| (body(step, states), Vec::new())).0
+}
+
+/// As [`recur_while`], where the states `resized` may have another shape in each step.
+///
+/// `shapes` gives their shapes from the values of the `plain` states, which therefore carry their lengths. `body` takes
+/// and gives all states, the plain ones first. A state that a step only extends along its first long axis grows in place.
+///
+/// # Errors
+/// The first that a state carries, or that of a next state which has another type or rank.
+pub fn recur_resizing(
+    looping: &Looping,
+    most: &Dim,
+    [plain, resized]: [&[Tensor]; 2],
+    shapes: impl Fn(&[Tensor]) -> Vec<Vec<Dim>>,
+    body: impl FnOnce(&Tensor, &[Tensor]) -> Vec<Tensor>,
+) -> Result<Vec<Tensor>, GraphError> {
+    let first = arrays(&[plain, resized].concat())?;
+    let states = |node: &dyn Fn(u32, Type, Shape) -> Expr| -> Vec<Tensor> {
+        let same = (0..).zip(&first[..plain.len()]).map(|(at, x)| node(at, x.ty, x.shape.clone()).tensor());
+        let mut all: Vec<Tensor> = same.collect();
+        for shape in shapes(&all) {
+            let own = node(all.len() as u32, first[all.len()].ty, shape.iter().cloned().collect());
+            all.push(own.counting(&shape).tensor());
+        }
+        all
+    };
+    let serial = looping.serial;
+    let present = states(&|at, ty, shape| Expr::new(Primitive::Carried { serial, state: Some(at) }, &[], ty, shape));
+    let mut next = arrays(&body(&looping.step().tensor(), &present))?;
+    let form = |x: &Expr| (x.ty, x.shape.len());
+    if !next.iter().map(form).eq(first.iter().map(form)) {
+        return Err(GraphError::types("a step changes the number, the type or the rank of the states"));
+    }
+    for (state, next) in first[..plain.len()].iter().zip(&mut next) {
+        *next = shaped(next, "next state", &state.shape)?;
+    }
+    let stops = ![&first[0], &next[0]].iter().all(|x| x.bare().as_constant().is_some_and(|truth| truth.bits() != 0));
+    let (count, resized) = (first.len() as u32, resized.len() as u32);
+    let primitive = Primitive::Recurrence { serial, count: most.clone(), states: count, resized, stops };
+    let sources: Vec<&Expr> = first.iter().chain(&next).collect();
+    let whole = Expr::new(primitive, &sources, Type::Bool, Shape::default()).counting([most]);
+    Ok(states(&|at, ty, shape| Expr::new(Primitive::Outcome(at), &[&whole], ty, shape)))
 }
 
 fn run(

@@ -193,8 +193,10 @@ impl Network {
             return None;
         }
         let labels = [&stack[..], &rows, &columns].concat();
+        let count = Dim::product(self.shape(&stack).iter());
         let array = if ty.is_float() {
-            Expr::new(Primitive::Product(Hints::for_sizes(ty, [&m, &k, &n])), &sources, ty, self.shape(&labels))
+            let hints = Hints::for_sizes(ty, [&count, &m, &k, &n], sources[1].is_table());
+            Expr::new(Primitive::Product(hints), &sources, ty, self.shape(&labels))
         } else {
             let (sources, product) = (integer_sources(sources, &k)?, Primitive::Product(Hints::for_panels(&m, &n)));
             Expr::new(product, &sources.each_ref(), Type::I32, self.shape(&labels)).cast(ty)

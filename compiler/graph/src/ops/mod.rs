@@ -31,7 +31,7 @@ pub(crate) use index::integers;
 pub(crate) use lengths::{check_rank, formula, stretch};
 pub(crate) use operators::{Binary, Unary, known, weaken};
 pub(crate) use product::matmul;
-pub(crate) use random::keeps;
+pub(crate) use random::{keeps, split_key};
 pub use repeat::Pad;
 pub(crate) use reshape::{merge_last, ravel};
 

@@ -72,6 +72,11 @@ pub(crate) fn keeps(shape: &Shape, seed: &Expr, probability: f64) -> Expr {
     uniform(Type::F32, &seed.cast(Type::U64), &positions(shape)).binary(Op::Ge, probability)
 }
 
+/// The key of the stream `number` among those of `key`. Both are integers.
+pub(crate) fn split_key(key: &Expr, number: &Expr) -> Expr {
+    joined(threefry(&key.cast(Type::U64), &number.cast(Type::U64)))
+}
+
 impl Tensor {
     /// Random floats from 0 up to, but not including, 1.
     ///

@@ -301,7 +301,7 @@ pub(crate) fn settle_as_met<T, E: From<GraphError>>(
             continue;
         }
         conditions.extend(guards.iter().map(|guard| (guard.condition(), format!("arguments with {guard}"))));
-        let guards = [guards, context.examples.preferences()].concat();
+        let guards = [guards, context.examples.all_preferences()].concat();
         let order = |network: Network| (network.clone(), network.present_order());
         let orders = context.networks.take().into_iter().map(order).collect();
         return Ok(Settled {

@@ -4,6 +4,7 @@ mod access;
 mod blocked;
 mod body;
 mod labels;
+mod limits;
 mod recurrence;
 mod search;
 mod signature;
@@ -68,6 +69,8 @@ struct Emitter<'a> {
     panels: FxHashMap<(usize, lanevm_isa::Type), Buf>,
     /// The buffers of each recurrence's outcomes.
     outcomes: FxHashMap<NodeId, Vec<Buf>>,
+    /// The view of each input or outcome that lies in an open buffer.
+    sized: FxHashMap<NodeId, Buf>,
     /// The element of a product whose epilogue is being written.
     sum: Option<Reg>,
     open: Vec<OpenLoop>,
@@ -78,8 +81,9 @@ struct Emitter<'a> {
 }
 
 impl Emitter<'_> {
-    fn new<'a>(plan: &'a Plan<'a>, signature: Signature, sizes: Sizes) -> Emitter<'a> {
-        let (known, locals, tables, panels, outcomes, open, views, nests) = Default::default();
+    fn new<'a>(plan: &'a Plan<'a>, signature: Signature, mut sizes: Sizes) -> Emitter<'a> {
+        let (known, locals, tables, panels, outcomes, sized, open, views, nests) = Default::default();
+        sizes.limits.add(plan);
         let values = vec![SmallVec::new(); plan.stages.len()];
         Emitter {
             plan,
@@ -91,6 +95,7 @@ impl Emitter<'_> {
             tables,
             panels,
             outcomes,
+            sized,
             sum: None,
             open,
             views,
@@ -253,7 +258,7 @@ impl Plan<'_> {
         let from_data = self.graph[self.stages[id].node].shape.iter().any(|dim| dim.as_ref().depends_on_data());
         from_data
             && match self.homes[id] {
-                Home::Output { .. } => is_open(&self.stored_lengths(id)),
+                Home::Output { .. } => self.graph.opens_results || is_open(&self.stored_lengths(id)),
                 _ => sizes::capacity(&self.stored_lengths(id)).is_none(),
             }
     }

@@ -5,7 +5,7 @@ use super::value::assert;
 use crate::Plan;
 use crate::stage::lengths;
 use lanevm_graph::{Atom, AxisSet, Dim, Formula, Layout, Name, NodeId, Primitive};
-use lanevm_isa::{Buf, BufferKind, Builder, Op, Reg, RegisterKind, Size, Type};
+use lanevm_isa::{Buf, BufferKind, Builder, Op, Reg, RegisterKind, Scalar, Size, Type};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 #[derive(Clone, Copy)]
@@ -76,7 +76,7 @@ fn strides(b: &mut Builder, name: &str, layout: &Layout) -> Vec<Size> {
 }
 
 impl Signature {
-    /// Declares the inputs, then a parameter for each name that none of them binds, then the results.
+    /// Declares the inputs, then a parameter for each name that none of them binds, then the results, then the seed.
     pub fn declare(b: &mut Builder, plan: &Plan, sizes: &mut Sizes) -> Result<Signature, String> {
         let (graph, mut signature) = (plan.graph, Signature::default());
         let mut updated: FxHashMap<NodeId, Option<Buf>> = graph.updates.iter().map(|update| (update.0, None)).collect();
@@ -94,7 +94,8 @@ impl Signature {
             }
             sizes.names.insert(name.clone(), wide);
         };
-        for (name, id) in &graph.inputs {
+        let (seed, inputs): (Vec<_>, Vec<_>) = graph.inputs.iter().partition(|own| graph.seed.as_ref() == Some(&own.0));
+        for (name, id) in inputs {
             let node = &graph[*id];
             if matches!(node.primitive, Primitive::Input { by_value: true, .. }) {
                 let reg = *values.entry(name).or_insert(b.param(name, node.ty, None));
@@ -155,6 +156,15 @@ impl Signature {
             signature.outputs.push(b.buffer(&unique, node.ty, shape, kind));
         }
         signature.outputs.extend(graph.updates.iter().filter_map(|update| updated[&update.0]));
+        for (name, id) in seed {
+            // Drawing one makes a launch check its arguments anew.
+            let is_read = graph.nodes.iter().any(|node| node.sources.contains(id));
+            let reg = b.param(name, Type::U64, Some(Scalar::from_bits(Type::U64, 0)));
+            if is_read {
+                b.draft_mut().registers[reg.0 as usize].kind = RegisterKind::Seed;
+            }
+            signature.inputs.insert(*id, Input::Value(reg));
+        }
         Ok(signature)
     }
 }

@@ -1,5 +1,6 @@
 //! Writes formulas over lengths as sizes, subscripts and operands.
 
+use super::limits::{Limit, Limits};
 use super::value::assert;
 use lanevm_graph::{Atom, Formula, Name};
 use lanevm_isa::{Builder, Index, Op, Operand, Reg, Scalar, Size, SizeOp, Stmt, Term, Type};
@@ -11,6 +12,8 @@ const TERMS_PER_SIZE: usize = 16;
 /// The most elements that a buffer may have.
 const LONGEST_AXIS: i64 = 1 << 48;
 
+const TOO_LARGE: &str = "a length that depends on data is too large";
+
 #[derive(Default)]
 pub(super) struct Sizes {
     /// The `i64` register of each name.
@@ -20,6 +23,7 @@ pub(super) struct Sizes {
     named: FxHashMap<Formula, Reg>,
     /// The register of each formula over counts that is in scope.
     pub computed: FxHashMap<Formula, Reg>,
+    pub limits: Limits,
     /// What computes the latest of those. It goes before the outermost statement that is being written.
     pub hoisted: Vec<Stmt>,
     /// Why some formula could not be written. The program is then of no use.
@@ -131,6 +135,7 @@ impl Sizes {
                     self.fault = Some("a length depends on data that is not at hand where the length is needed");
                     return in_register(b, number(0));
                 };
+                let value = self.limited(b, &Atom::Count(count.clone()), value);
                 // These change nothing, but show the range.
                 let floor = formula.is_never_negative().then(|| (Op::Max, number(0)));
                 let ceiling = count.bound.as_ref().map(|bound| (Op::Min, self.operand(b, bound)));
@@ -140,7 +145,8 @@ impl Sizes {
             Some(atom) => {
                 let op = if matches!(atom, Atom::Max(_)) { Op::Max } else { Op::Div };
                 let operands = atom.operands().map(|inner| self.operand(b, inner)).collect();
-                self.hoist(b, op, operands, false)
+                let value = self.hoist(b, op, operands, false);
+                self.limited(b, atom, value)
             }
             None => {
                 let mut addends = Vec::new();
@@ -154,6 +160,22 @@ impl Sizes {
                 self.hoist(b, Op::Add, addends, is_checked)
             }
         }
+    }
+
+    /// `value`, which is that of `atom`, after hoisted tests of its [limits](super::limits).
+    fn limited(&mut self, b: &mut Builder, atom: &Atom, value: Reg) -> Reg {
+        let Some(Limit { least, most }) = self.limits.of(atom) else { return value };
+        let least = least.as_ref().map(|(least, message)| (*least, [Op::Ge, Op::Max], &**message));
+        let most = most.map(|most| (most, [Op::Le, Op::Min], TOO_LARGE));
+        let (statements, reg) = b.block(|b| {
+            least.into_iter().chain(most).fold(value, |value, (limit, [test, clamp], message)| {
+                let holds = b.compute("fits", test, &[value.into(), number(limit)]);
+                assert(b, holds.into(), message);
+                b.compute("size", clamp, &[value.into(), number(limit)])
+            })
+        });
+        self.hoisted.extend(statements);
+        reg
     }
 
     /// Hoists `op` over `operands` from the left. If it `is_checked`, a sum or a product that wraps fails the launch.
@@ -179,7 +201,7 @@ impl Sizes {
             let length = self.operand(b, length);
             let (statements, ()) = b.block(|b| {
                 let fits = b.compute("fits", Op::Le, &[length, number(LONGEST_AXIS)]);
-                assert(b, fits.into(), "a length that depends on data is too large");
+                assert(b, fits.into(), TOO_LARGE);
             });
             self.hoisted.extend(statements);
         }

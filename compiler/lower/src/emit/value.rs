@@ -65,14 +65,16 @@ impl Emitter<'_> {
                 }
             }
             Primitive::Input { .. } => match self.signature.inputs[&id] {
-                Input::Buffer(buf, axes) => Storage { axes, ..whole(buf) },
+                Input::Buffer(buf, axes) => Storage { axes, ..whole(self.sized(b, id, buf)) },
                 Input::Value(reg) => return reg.into(),
             },
             Primitive::Array(data) => whole(*self.tables.entry(id).or_insert_with(|| {
                 let shape = self.sizes.extents(b, node.shape.iter().map(AsRef::as_ref));
                 b.buffer("table", node.ty, shape, BufferKind::Const(data.clone()))
             })),
-            Primitive::Outcome(position) => whole(self.outcomes[&node.sources[0]][*position as usize]),
+            Primitive::Outcome(position) => {
+                whole(self.sized(b, id, self.outcomes[&node.sources[0]][*position as usize]))
+            }
             Primitive::Product(_) => return self.sum.expect("only its epilogue computes with a product").into(),
             Primitive::Constant(value) => return (*value).into(),
             Primitive::Length(dim) => return self.sizes.operand(b, dim.as_ref()),

@@ -1,7 +1,7 @@
 //! Finds the loop inside which each node of a graph is computed.
 
 use crate::stage::lengths;
-use lanevm_graph::{Graph, NodeId, Primitive};
+use lanevm_graph::{Dim, Graph, NodeId, Primitive};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 pub(super) struct Counters(FxHashMap<u64, NodeId>);
 
 impl Counters {
-    pub fn new(graph: &Graph) -> Counters {
+    fn new(graph: &Graph) -> Counters {
         let counter = |(node, id): (&lanevm_graph::Node<NodeId>, u32)| match node.primitive {
             Primitive::Count(serial) => Some((serial, NodeId(id))),
             _ => None,
@@ -19,8 +19,12 @@ impl Counters {
 
     /// Those before the node `id` whose counts are among its lengths.
     pub fn needed_by(&self, graph: &Graph, id: NodeId) -> impl Iterator<Item = NodeId> {
-        let counts = lengths(graph, id).take_while(|_| !self.0.is_empty()).flat_map(|dim| dim.as_ref().counts());
-        counts.filter_map(|count| self.0.get(&count.serial).copied()).filter(move |&counter| counter < id)
+        let all = lengths(graph, id).take_while(|_| !self.0.is_empty()).flat_map(|dim| self.of(dim));
+        all.filter(move |&counter| counter < id)
+    }
+
+    fn of(&self, length: &Dim) -> impl Iterator<Item = NodeId> {
+        length.as_ref().counts().into_iter().filter_map(|count| self.0.get(&count.serial).copied())
     }
 }
 
@@ -52,10 +56,29 @@ fn open_loops(graph: &Graph, counters: &Counters) -> Vec<SmallVec<[u64; 2]>> {
     all
 }
 
+/// Where the nodes and the checks of a graph belong.
+pub(super) struct Nesting {
+    pub counters: Counters,
+    /// See [`enclosing_loops`].
+    pub loops: Vec<Option<u64>>,
+    /// By serial number, the checks that a loop makes in each step and no loop inside it does, as positions among the graph's.
+    pub checks: FxHashMap<u64, Vec<usize>>,
+}
+
+impl Nesting {
+    pub fn new(graph: &Graph) -> Nesting {
+        let (counters, mut checks) = (Counters::new(graph), FxHashMap::<u64, Vec<usize>>::default());
+        let open = open_loops(graph, &counters);
+        for (position, check) in graph.checks.iter().enumerate() {
+            open[check.1.index()].last().inspect(|&&serial| checks.entry(serial).or_default().push(position));
+        }
+        Nesting { loops: enclosing_loops(graph, &counters, &open), counters, checks }
+    }
+}
+
 /// For each node, the serial number of an outermost loop that computes it, if one does. That is so if the node changes
 /// with the steps of that loop or of one inside. A node that only branches need is computed by each of them.
-pub(super) fn enclosing_loops(graph: &Graph, counters: &Counters) -> Vec<Option<u64>> {
-    let open = open_loops(graph, counters);
+fn enclosing_loops(graph: &Graph, counters: &Counters, open: &[SmallVec<[u64; 2]>]) -> Vec<Option<u64>> {
     // For each node that has a user so far: an outermost branch that holds one, if all are in branches.
     let mut users: Vec<Option<Option<u64>>> = vec![None; graph.nodes.len()];
     let roots = graph.inputs.iter().chain(&graph.checks).map(|root| root.1).chain(graph.stored());
@@ -76,7 +99,12 @@ pub(super) fn enclosing_loops(graph: &Graph, counters: &Counters) -> Vec<Option<
             (first_values, inside) = (states as usize, Some(own));
         }
         let (before, after) = node.sources.split_at(first_values);
-        let before = before.iter().copied().chain(counters.needed_by(graph, NodeId(position as u32)));
+        // A loop waits only for its own count. The lengths of its next states may be counted inside it.
+        let counted: SmallVec<[NodeId; 2]> = match &node.primitive {
+            Primitive::Recurrence { count, .. } => counters.of(count).collect(),
+            _ => counters.needed_by(graph, NodeId(position as u32)).collect(),
+        };
+        let before = before.iter().copied().chain(counted);
         for (source, place) in before.map(|id| (id, around)).chain(after.iter().map(|&id| (id, inside))) {
             let branch = place.and_then(|(serial, is_branch)| is_branch.then_some(serial));
             let known = &mut users[source.index()];

@@ -71,8 +71,8 @@ pub(super) fn arrange(graph: &Graph, budget: &Budget) -> Result<Graph, VerifyErr
     }
     let Graph { inputs, results, updates, checks, .. } = graph;
     let (inputs, results, updates, checks) = (inputs.clone(), results.clone(), updates.clone(), checks.clone());
-    let (layouts, takes_lengths) = (graph.layouts.clone(), graph.takes_lengths);
-    let mut arranged = Graph { inputs, results, updates, checks, layouts, takes_lengths, ..Graph::default() };
+    let (layouts, takes_lengths, seed) = (graph.layouts.clone(), graph.takes_lengths, graph.seed.clone());
+    let mut arranged = Graph { inputs, results, updates, checks, layouts, takes_lengths, seed, ..Graph::default() };
     arranged.roots_mut().for_each(|id| *id = arranger.ordered(*id, None));
     graph.labels.first().inspect(|_| labels.resize(arranger.nodes.graph.nodes.len(), None));
     Ok(Graph { nodes: arranger.nodes.graph.nodes, labels, ..arranged })

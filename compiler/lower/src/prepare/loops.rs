@@ -1,14 +1,16 @@
 //! Takes the body of each [`Primitive::Recurrence`] out of a graph, into graphs of its own.
 //!
 //! A step updates its states in place, and scatters each output into one more state that has room for all steps.
+//! The next value of a state whose shape changes is a result of the step.
 
-use super::enclosing::{Counters, enclosing_loops};
+use super::enclosing::Nesting;
 use super::nodes::Nodes;
 use crate::budget::Budget;
 use lanevm_graph::{Affine, Graph, Node, NodeId, Primitive, Shape};
 use lanevm_isa::{Op, Type, VerifyError};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 /// A graph in which each recurrence has only the sources that its loop takes from outside.
@@ -28,8 +30,30 @@ pub(crate) struct Part {
 pub(crate) struct Loop {
     /// Its results are the states' first values.
     pub start: Part,
-    /// Its last inputs are the step's number and then the outcomes, which it updates.
+    /// Its last inputs are the step's number and then the outcomes. It has a result for each resized state, and updates the
+    /// other outcomes.
     pub step: Part,
+    /// For each resized state.
+    pub changes: Vec<Change>,
+}
+
+/// What the result of a step is to a state whose shape changes.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Change {
+    /// Its next value, for which the step does not read the present one.
+    Overwrite,
+    /// Its next value, which has to wait until the step has read the present one.
+    Replace,
+    /// The elements that follow the present ones in its next value.
+    Append,
+}
+
+/// The node that `next` has after the elements of the loop's state at `position`, if that is all it is.
+fn appended(graph: &Graph, next: NodeId, serial: u64, position: usize) -> Option<NodeId> {
+    let Node { primitive: Primitive::Concatenate(axis), sources, shape, .. } = &graph[next] else { return None };
+    let &[state, part] = &sources[..] else { return None };
+    let is_state = graph[state].primitive == Primitive::Carried { serial, state: Some(position as u32) };
+    (is_state && shape[..usize::from(*axis)].iter().all(|length| length.size() == Some(1))).then_some(part)
 }
 
 /// `None` if `graph` has no loop.
@@ -41,15 +65,11 @@ pub(crate) fn unnest(graph: &Graph, budget: &Budget) -> Result<Option<Unnested>,
 fn split(mut graph: Graph, budget: &Budget) -> Result<Unnested, VerifyError> {
     budget.spend(graph.nodes.len());
     budget.check()?;
-    let counters = Counters::new(&graph);
-    let (open, mut loops) = (enclosing_loops(&graph, &counters), FxHashMap::default());
-    let mut checks_by_loop: FxHashMap<u64, Vec<_>> = FxHashMap::default();
-    for check in &graph.checks {
-        open[check.1.index()].inspect(|&serial| checks_by_loop.entry(serial).or_default().push(check));
-    }
+    let (nesting, mut loops) = (Nesting::new(&graph), FxHashMap::default());
+    let open = &nesting.loops;
     for position in 0..graph.nodes.len() {
         let node = &graph.nodes[position];
-        let Primitive::Recurrence { serial, ref count, states, .. } = node.primitive else { continue };
+        let Primitive::Recurrence { serial, ref count, states, resized, .. } = node.primitive else { continue };
         if open[position].is_some() {
             continue;
         }
@@ -57,27 +77,43 @@ fn split(mut graph: Graph, budget: &Budget) -> Result<Unnested, VerifyError> {
         let (next, outputs) = rest.split_at(first.len());
         let mut captured = Vec::new();
 
-        let mut start = Extractor::new(&graph, (&open, &counters), &mut captured, first.iter().copied());
+        let mut start = Extractor::new(&graph, &nesting, &mut captured, None, first.iter().copied());
         let results = first.iter().map(|&id| ("first".into(), start.copy(id, &[]))).collect();
-        start.nodes.graph.results = results;
+        (start.nodes.graph.results, start.nodes.graph.opens_results) = (results, resized > 0);
         let start = start.finish(budget)?;
 
-        let checks = checks_by_loop.get(&serial).into_iter().flatten();
-        let roots = rest.iter().copied().chain(checks.clone().map(|check| check.1));
-        let mut step = Extractor::new(&graph, (&open, &counters), &mut captured, roots);
+        let plain = first.len() - resized as usize;
+        let parts: Vec<Option<NodeId>> =
+            (plain..first.len()).map(|at| appended(&graph, next[at], serial, at)).collect();
+        let results: Vec<NodeId> =
+            parts.iter().zip(&next[plain..]).map(|(part, &whole)| part.unwrap_or(whole)).collect();
+        let roots = next[..plain].iter().chain(&results).chain(outputs).copied();
+        let mut step = Extractor::new(&graph, &nesting, &mut captured, Some(serial), roots);
         let mut carried = vec![step.input(Type::I64, Shape::default())];
-        carried.extend(first.iter().map(|&id| step.input(graph[id].ty, graph[id].shape.clone())));
-        step.serial = Some(serial);
+        let read = step.states_read(serial);
+        for (position, id) in first.iter().enumerate() {
+            let like = &graph[*read.get(&position).unwrap_or(id)];
+            carried.push(step.input(like.ty, like.shape.clone()));
+        }
         let mut updates: Vec<_> =
-            carried[1..].iter().zip(next).map(|(&state, &id)| (state, step.copy(id, &carried))).collect();
+            carried[1..=plain].iter().zip(next).map(|(&state, &id)| (state, step.copy(id, &carried))).collect();
         for &id in outputs {
             let all = step.input(graph[id].ty, [count].into_iter().chain(&*graph[id].shape).cloned().collect());
             let output = step.copy(id, &carried);
             updates.push((all, step.placed(all, carried[0], output)));
         }
+        let checks = std::mem::take(&mut step.checks).into_iter().map(|position| &graph.checks[position]);
         step.nodes.graph.checks = checks.map(|(message, id)| (message.clone(), step.copy(*id, &carried))).collect();
         step.nodes.graph.updates = updates;
-        loops.insert(serial, Loop { start, step: step.finish(budget)? });
+        step.nodes.graph.results = results.iter().map(|&id| ("next".into(), step.copy(id, &carried))).collect();
+        step.nodes.graph.opens_results = resized > 0;
+        let change = |(position, part): (usize, Option<NodeId>)| match part {
+            Some(_) => Change::Append,
+            None if read.contains_key(&position) => Change::Replace,
+            None => Change::Overwrite,
+        };
+        let changes = (plain..).zip(parts).map(change).collect();
+        loops.insert(serial, Loop { start, step: step.finish(budget)?, changes });
         graph.nodes[position].sources = captured.into();
     }
     graph.checks.retain(|(_, id)| open[id.index()].is_none());
@@ -91,6 +127,8 @@ struct Extractor<'a> {
     serial: Option<u64>,
     /// The nodes that are to be copied and have not been, last first.
     wanted: Vec<NodeId>,
+    /// The checks of that loop and of those that are copied, as positions among the graph's.
+    checks: BTreeSet<usize>,
     copies: FxHashMap<NodeId, NodeId>,
     nodes: Nodes,
     captured: Vec<usize>,
@@ -100,8 +138,9 @@ impl<'a> Extractor<'a> {
     /// Finds what `roots` need, and makes an input of each part that is computed outside. Those are added to `captured`.
     fn new(
         graph: &'a Graph,
-        (open, counters): (&[Option<u64>], &Counters),
+        Nesting { counters, loops: open, checks: checks_by_loop }: &Nesting,
         captured: &mut Vec<NodeId>,
+        serial: Option<u64>,
         roots: impl Iterator<Item = NodeId>,
     ) -> Extractor<'a> {
         // Whatever only moves or widens elements stays inside, where a product can pack a constant that is behind it.
@@ -109,15 +148,24 @@ impl<'a> Extractor<'a> {
             Primitive::View(_) | Primitive::Reshape => true,
             Primitive::Map(Op::Cvt) if graph[graph[id].sources[0]].ty.is_half() => true,
             Primitive::Input { .. } => false,
+            // It is read where its loop runs, even if only a branch needs it.
+            Primitive::Outcome(_) => open[graph[id].sources[0].index()].is_some(),
             _ => graph[id].sources.is_empty() || open[id.index()].is_some(),
         };
-        let (copies, nodes) = Default::default();
-        let mut this = Extractor { graph, serial: None, wanted: Vec::new(), copies, nodes, captured: Vec::new() };
-        let mut pending: std::collections::BTreeSet<NodeId> = roots.collect();
+        let checks_of =
+            |serial: Option<u64>| serial.and_then(|serial| checks_by_loop.get(&serial)).into_iter().flatten();
+        let (checks, (wanted, copies, nodes)) = (checks_of(serial).copied().collect(), Default::default());
+        let mut this = Extractor { graph, serial, wanted, checks, copies, nodes, captured: Vec::new() };
+        let mut pending: BTreeSet<NodeId> = roots.chain(checks_of(serial).map(|&at| graph.checks[at].1)).collect();
         while let Some(id) = pending.pop_last() {
             if is_inside(id) {
                 this.wanted.push(id);
                 pending.extend(&graph[id].sources);
+                // Each branch that needs a loop has a copy of it, with its checks.
+                if let Primitive::Recurrence { serial, .. } = graph[id].primitive {
+                    this.checks.extend(checks_of(Some(serial)));
+                    pending.extend(checks_of(Some(serial)).map(|&at| graph.checks[at].1));
+                }
                 // The loop has to wait for a count that is made outside it.
                 pending.extend(counters.needed_by(graph, id));
                 continue;
@@ -133,6 +181,15 @@ impl<'a> Extractor<'a> {
             captured.push(id);
         }
         this
+    }
+
+    /// The node of each state of the loop `serial` that is to be copied, by the state's position.
+    fn states_read(&self, serial: u64) -> FxHashMap<usize, NodeId> {
+        let state = |&id: &NodeId| match self.graph[id].primitive {
+            Primitive::Carried { serial: own, state: Some(position) } if own == serial => Some((position as usize, id)),
+            _ => None,
+        };
+        self.wanted.iter().filter_map(state).collect()
     }
 
     fn input(&mut self, ty: Type, shape: Shape) -> NodeId {

@@ -7,7 +7,7 @@ mod loops;
 mod masks;
 mod nodes;
 
-pub(crate) use loops::{Loop, unnest};
+pub(crate) use loops::{Change, Loop, unnest};
 
 use crate::budget::Budget;
 use lanevm_graph::{Graph, Primitive};

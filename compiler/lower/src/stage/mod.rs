@@ -229,7 +229,8 @@ pub(crate) fn stages(graph: &Graph, cuts: &Cuts, panels: &mut Panels, budget: &B
     let (mut deferred, mut cuts) = (vec![false; graph.results.len() + graph.updates.len()], cuts.clone());
     // A mask stores one element more than it keeps, for which a result of the exact size has no room.
     for (result, node) in graph.stored().enumerate() {
-        deferred[result] = graph[node].primitive == Primitive::Compress && is_open(&[graph[node].shape[0].as_ref()]);
+        deferred[result] = graph[node].primitive == Primitive::Compress
+            && (graph.opens_results || is_open(&[graph[node].shape[0].as_ref()]));
     }
     let inputs = graph.inputs.iter().map(|input| (input.1, input.1));
     let strided = graph.updates.iter().copied().chain(inputs);

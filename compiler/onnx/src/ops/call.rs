@@ -108,7 +108,7 @@ impl<'a> Call<'a> {
             Value::Tensor(tensor) | Value::Half { rounded: tensor, .. } | Value::Narrow { bytes: tensor, .. } => {
                 Some(tensor)
             }
-            Value::Sequence(_) | Value::Absent => None,
+            Value::Sequence(_) | Value::Packed(_) | Value::Absent => None,
         }
     }
 
@@ -238,10 +238,6 @@ impl<'a> Call<'a> {
 
     pub fn reals(&self, x: &Tensor) -> Result<Vec<f64>> {
         Ok(self.scope.facts.numbers(x)?.into_iter().map(Scalar::to_f64).collect())
-    }
-
-    pub fn real(&self, x: &Tensor) -> Result<f64> {
-        only(self.reals(x)?)
     }
 
     /// The value of a length, which is compiled in.

@@ -1,8 +1,8 @@
 //! Operators that treat each element by itself.
 
 use super::half::{is_half, unrounded};
-use super::{ANY, Call, Operator, dtype_of, is_real, one, several, typed_as, values};
-use crate::error::{Result, ensure};
+use super::{ANY, Call, Operator, dtype_of, is_real, one, typed_as, values};
+use crate::error::Result;
 use crate::read::Value;
 use lanevm_graph::Tensor;
 use lanevm_graph::import::{self, Known, Leave};
@@ -111,7 +111,6 @@ pub(super) const ACTIVATIONS: &[Operator] = &[
         "none" => real(c, Tensor::gelu),
         _ => real(c, Tensor::gelu_tanh),
     }),
-    several("Dropout", 1..=3, "ratio seed", dropout),
 ];
 
 /// The inputs, folded from the left.
@@ -203,12 +202,4 @@ fn clip(c: &Call) -> Result<Vec<Value>> {
         Some(wide) => Value::Half { wide: wide.isinf().select(&rounded, clipped(&wide, None)), rounded },
         None => rounded.into(),
     }])
-}
-
-fn dropout(c: &Call) -> Result<Vec<Tensor>> {
-    if c.input(2).map(|training| c.scope.facts.truth(training)).transpose()? == Some(true) {
-        let ratio = c.input(1).map_or(Ok(0.5), |ratio| c.real(ratio))?;
-        ensure!(ratio == 0.0, Unsupported, "training mode, which drops elements at random, is not supported");
-    }
-    Ok(vec![c[0].clone(), Tensor::ones(if c.since(10) { DType::Bool } else { dtype_of(&c[0])? }, c.shape())])
 }

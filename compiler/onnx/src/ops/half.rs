@@ -10,6 +10,7 @@ use lanevm_isa::{DType, Type};
 
 /// The operators whose meaning depends on the declared type, or on the rounded values.
 const TAKE_ROUNDED: &[&str] = &[
+    "Bernoulli",
     "BitCast",
     "DequantizeLinear",
     "EyeLike",
@@ -17,6 +18,8 @@ const TAKE_ROUNDED: &[&str] = &[
     "IsInf",
     "OneHot",
     "QuantizeLinear",
+    "RandomNormalLike",
+    "RandomUniformLike",
     "Range",
     "Unique",
 ];

@@ -3,6 +3,7 @@
 mod attention;
 mod branch;
 mod call;
+mod carried;
 mod control;
 mod create;
 mod detect;
@@ -16,7 +17,9 @@ mod matrix;
 mod narrow;
 mod normalise;
 mod open_ended;
+mod packed;
 mod quantised;
+mod random;
 mod recurrent;
 mod reduce;
 mod resize;
@@ -29,6 +32,8 @@ mod window;
 pub(crate) use attention::attend;
 pub(crate) use call::Call;
 pub(crate) use fused::factor;
+pub(crate) use packed::Packed;
+pub(crate) use random::is_random;
 
 use crate::error::{Result, ensure, error};
 use crate::file::proto::Node;
@@ -62,6 +67,7 @@ const STANDARD: &[Family] = &[
     ("Logic and casts", elementwise::LOGIC),
     ("Activations", elementwise::ACTIVATIONS),
     ("Creation", create::OPERATORS),
+    ("Random numbers", random::OPERATORS),
     ("Shapes", shape::OPERATORS),
     ("Indices", index::OPERATORS),
     ("Reductions and order", reduce::OPERATORS),

@@ -1,222 +1,209 @@
-//! Loops whose number of steps only a launch can tell.
+//! Loops whose number of steps only a launch can tell, or whose states change in shape.
 //!
-//! Such a loop is a `LOOP` with a `BREAK`. Its stacked outputs need their memory beforehand, so a loop that has any runs
-//! twice: first only to count its steps. A state whose shape changes lies at the start of a vector, beside its lengths. A
-//! loop that finds those vectors too short starts again with longer ones.
+//! Such a loop is a `LOOP` with a `BREAK`, and carries the lengths that change as states of their own. The body is read
+//! again until a step keeps all that has been assumed of the states: which sequences keep their length, which axes
+//! keep theirs, and which of the others stay a fixed distance apart.
 
 use super::branch::one_truth;
-use super::control::{Body, always, may_change, tensors};
+use super::carried::{common_form, contents, in_form, is_counted_since, refilled};
+use super::control::{Body, is_true, may_change};
 use super::shape::number;
-use super::{Call, dtype_of, shape_of};
-use crate::error::{Result, ensure, error};
+use super::{Call, shape_of};
+use crate::error::{Result, ensure, fail};
 use crate::read::Value;
 use lanevm_graph::{Dim, Tensor, import, nn};
+use lanevm_isa::DType;
+use std::collections::BTreeMap;
 
-/// The vectors have room for this many times what the states have been found to need.
-const GROWTH: i64 = 4;
+/// A position among the [`contents`] of the states, and an axis of that tensor.
+type Axis = (usize, usize);
 
-/// The least that they have room for.
-const LEAST_CAPACITY: i64 = 1024;
+/// What is assumed of a loop's states.
+struct States {
+    /// Their first values, in the form that they have in every step.
+    first: Vec<Value>,
+    /// The axes that change, in groups that stay a fixed distance apart. The shortest of each comes first.
+    groups: Vec<Vec<Axis>>,
+}
 
 struct Loop<'a> {
     c: &'a Call<'a>,
     body: &'a Body<'a>,
-    /// Whether it has a greatest number of steps.
-    is_limited: bool,
+    most: Option<Dim>,
+    starts: Tensor,
+    states: &'a States,
+    /// The contents of the first states.
     first: Vec<Tensor>,
-    /// For each state, the axes whose lengths change.
-    changing: Vec<Vec<usize>>,
-    /// The lengths of each output, but for those that a step computes.
-    outputs: Vec<Vec<Option<Dim>>>,
+    /// The positions of those that keep their shapes, and then of those that do not.
+    order: [Vec<usize>; 2],
 }
 
-/// What one step gives.
-struct Step {
-    proceeds: Tensor,
-    states: Vec<Tensor>,
-    outputs: Vec<Tensor>,
-    /// The counts from this serial number on are its own.
-    first_count: u64,
+/// What one step shows.
+enum Finding {
+    /// The states were assumed to change less than they do.
+    Revised(States),
+    /// The loop's next states, and the last length of each group where that is known before the loop runs.
+    Next(Vec<Tensor>, Vec<Option<Dim>>),
 }
 
-/// The last states after `most` steps, or before the first at which the first state is false.
-fn repeat_while(
-    most: &Dim,
-    states: &[Tensor],
-    step: impl FnOnce(&Tensor, &[Tensor]) -> Result<Vec<Tensor>>,
-) -> Result<Vec<Tensor>> {
-    let mut failure = None;
-    let last = nn::recur_while(most, states, |number, states| {
-        step(number, states).map_err(|error| failure = Some(error)).unwrap_or_default()
-    });
-    failure.map_or_else(|| last.iter().try_for_each(|state| shape_of(state).map(drop)), Err).map(|()| last)
+fn length(tensors: &[Tensor], (position, axis): Axis) -> &Dim {
+    &tensors[position].shape().unwrap_or_default()[axis]
 }
 
 impl Loop<'_> {
-    /// `states` in a form whose shapes do not change. One that has more than `capacity` elements is cut short.
-    fn pack(&self, states: &[Tensor], capacity: &Dim) -> Result<Vec<Tensor>> {
-        let mut packed = Vec::new();
-        for (state, axes) in states.iter().zip(&self.changing) {
-            let shape = shape_of(state)?;
-            let padded = Tensor::concatenate([state.ravel(), Tensor::zeros(dtype_of(state)?, [capacity])], 0);
-            packed.push(if axes.is_empty() { state.clone() } else { nn::leading(&padded, 0, capacity) });
-            packed.extend(axes.iter().map(|&axis| number(&shape[axis])));
-        }
-        Ok(packed)
+    /// What the graph's loop carries for these `contents`: the condition, the length of each group, and the contents.
+    fn carried(&self, proceeds: Tensor, contents: &[Tensor]) -> Vec<Tensor> {
+        let lengths = self.states.groups.iter().map(|group| number(length(contents, group[0])));
+        [proceeds]
+            .into_iter()
+            .chain(lengths)
+            .chain(self.order.iter().flatten().map(|&at| contents[at].clone()))
+            .collect()
     }
 
-    fn unpack(&self, mut packed: &[Tensor]) -> Result<Vec<Tensor>> {
-        let state = |(first, axes): (&Tensor, &Vec<usize>)| {
-            let (own, mut shape) = (&packed[..=axes.len()], shape_of(first)?.to_vec());
-            packed = &packed[own.len()..];
-            for (&axis, length) in axes.iter().zip(&own[1..]) {
-                shape[axis] = self.c.scope.facts.length(length)?;
+    /// The contents among what it carries.
+    fn contents(&self, carried: &[Tensor]) -> Vec<Tensor> {
+        let mut contents = self.first.clone();
+        let placed = self.order.iter().flatten().zip(&carried[1 + self.states.groups.len()..]);
+        placed.for_each(|(&at, x)| contents[at] = x.clone());
+        contents
+    }
+
+    /// The shapes of `contents`, with another length for each group that has one.
+    fn shapes(&self, contents: &[Tensor], lengths: impl IntoIterator<Item = Option<Dim>>) -> Vec<Vec<Dim>> {
+        let mut shapes: Vec<Vec<Dim>> = contents.iter().map(|x| x.shape().unwrap_or_default().to_vec()).collect();
+        for (group, least) in self.states.groups.iter().zip(lengths).filter_map(|(group, own)| Some((group, own?))) {
+            for &own @ (position, axis) in group {
+                shapes[position][axis] = &least + length(&self.first, own) - length(&self.first, group[0]);
             }
-            Ok(if axes.is_empty() {
-                own[0].clone()
-            } else {
-                nn::leading(&own[0], 0, &import::product(&shape)).reshape(shape)
-            })
-        };
-        self.first.iter().zip(&self.changing).map(state).collect()
-    }
-
-    /// The capacity that `states` need.
-    fn needed(&self, states: &[Tensor]) -> Tensor {
-        let changing = states.iter().zip(&self.changing).filter(|(_, axes)| !axes.is_empty());
-        let sizes = changing.map(|(state, _)| number(&import::product(state.shape().unwrap_or_default())));
-        sizes.fold(number(&0.into()), |most, size| most.maximum(size))
-    }
-
-    /// The states that `packed` holds, and what the step `number` makes of them.
-    fn step(&self, number: &Tensor, packed: &[Tensor]) -> Result<(Vec<Tensor>, Step)> {
-        self.c.scope.facts.counts.apart(|first_count| {
-            let before = self.unpack(packed)?;
-            let step = (self.body)(number, before.iter().cloned().map(Value::from).collect())?;
-            ensure!(self.is_limited || !step.always_proceeds(), Invalid, "it never ends");
-            let (states, outputs) = (tensors(&step.states)?, tensors(&step.outputs)?);
-            for (before, after) in before.iter().zip(&states) {
-                let keeps_rank = shape_of(before)?.len() == shape_of(after)?.len();
-                ensure!(
-                    keeps_rank,
-                    Unknown,
-                    "a step turns {before:?} into {after:?}, so the number of steps must be known"
-                );
-            }
-            Ok((before, Step { proceeds: one_truth(&step.proceeds)?, states, outputs, first_count }))
-        })
-    }
-
-    /// Reads the body in order to learn which lengths change. Says whether it found any that were not known to.
-    fn survey(&mut self) -> Result<bool> {
-        let capacity = self.c.scope.facts.length(&self.needed(&self.first))?;
-        let (states, mut found) = ([vec![always()], self.pack(&self.first, &capacity)?].concat(), None);
-        repeat_while(&0.into(), &states, |number, states| {
-            found = Some(self.step(number, &states[1..])?);
-            Ok(states.to_vec())
-        })?;
-        let (before, step) = found.expect("the body has been read");
-        let fixed = |length: &Dim| {
-            length.as_ref().counts().iter().all(|count| count.serial < step.first_count).then(|| length.clone())
-        };
-        self.outputs =
-            step.outputs.iter().map(|x| Ok(shape_of(x)?.iter().map(fixed).collect())).collect::<Result<_>>()?;
-        let known = self.changing.concat().len();
-        for ((before, after), axes) in before.iter().zip(&step.states).zip(&mut self.changing) {
-            let (before, after) = (shape_of(before)?, shape_of(after)?);
-            *axes = (0..before.len())
-                .filter(|axis| axes.contains(axis) || may_change(&before[*axis], &after[*axis]))
-                .collect();
         }
-        Ok(self.changing.concat().len() > known)
+        shapes
     }
 
-    /// The number of lengths of outputs that a step computes.
-    fn computed_lengths(&self) -> usize {
-        self.outputs.iter().flatten().filter(|length| length.is_none()).count()
-    }
-
-    /// Runs the loop without its outputs, until it ends or its states outgrow `capacity`. Gives the capacity that they need
-    /// then, the number of steps, the computed lengths of the last outputs, and the packed states.
-    fn attempt(&self, most: &Dim, starts: &Tensor, capacity: &Dim) -> Result<Vec<Tensor>> {
-        let carried =
-            |proceeds: &Tensor, steps: Tensor, lengths: Vec<Tensor>, states: &[Tensor]| -> Result<Vec<Tensor>> {
-                let needed = self.needed(states);
-                let proceeds = proceeds & needed.less_equal(number(capacity));
-                Ok([vec![proceeds, needed, steps], lengths, self.pack(states, capacity)?].concat())
-            };
-        let zero = number(&0.into());
-        let first = carried(starts, zero.clone(), vec![zero; self.computed_lengths()], &self.first)?;
-        let mut last = repeat_while(most, &first, |position, states| {
-            let (_, step) = self.step(position, &states[3 + self.computed_lengths()..])?;
-            let lengths = step.outputs.iter().flat_map(|x| x.shape().unwrap_or_default());
-            let computed = lengths.zip(self.outputs.iter().flatten()).filter(|(_, fixed)| fixed.is_none());
-            carried(&step.proceeds, position + 1, computed.map(|(length, _)| number(length)).collect(), &step.states)
-        })?;
-        Ok(last.split_off(1))
-    }
-
-    /// Makes attempts until the capacity suffices. Gives that, the number of steps and the computed lengths.
-    fn search(&self, most: &Dim, starts: &Tensor) -> Result<Vec<Tensor>> {
-        let (facts, found) = (self.c.scope.facts, 1 + self.computed_lengths());
-        let capacity = (self.needed(&self.first) * GROWTH).maximum(LEAST_CAPACITY);
-        let first = [vec![always(), capacity], vec![number(&0.into()); found]].concat();
-        let mut last = repeat_while(&i64::MAX.into(), &first, |_, states| {
-            let attempt = facts.counts.apart(|_| self.attempt(most, starts, &facts.length(&states[1])?))?;
-            let (needed, is_short) = (&attempt[0], attempt[0].greater(&states[1]));
-            let capacity = is_short.select(needed.minimum(i64::MAX / GROWTH) * GROWTH, &states[1]);
-            Ok([&[is_short, capacity], &attempt[1..=found]].concat())
-        })?;
-        Ok(last.split_off(1))
-    }
-
-    /// The last states and the stacked outputs, given what a [search](Self::search) finds.
-    fn finish(&self, found: &[Tensor]) -> Result<Vec<Tensor>> {
-        let found = found.iter().map(|length| self.c.scope.facts.length(length)).collect::<Result<Vec<Dim>>>()?;
-        let (capacity, steps, mut computed) = (&found[0], &found[1], found[2..].iter());
-        let mut length = |fixed: &Option<Dim>| fixed.as_ref().or_else(|| computed.next()).cloned();
-        let shapes: Vec<Vec<Dim>> =
-            self.outputs.iter().map(|own| own.iter().filter_map(&mut length).collect()).collect();
-        let step = |number: &Tensor, packed: &[Tensor]| -> Result<_> {
-            let (_, step) = self.step(number, packed)?;
-            let outputs = step.outputs.iter().zip(&shapes).map(|(x, shape)| import::fit(x, shape));
-            Ok((self.pack(&step.states, capacity)?, outputs.collect()))
+    /// The groups for a step that turns `before` into `after`. They only ever split, or take in further axes.
+    fn regrouped(&self, before: &[Tensor], after: &[Tensor]) -> Vec<Vec<Axis>> {
+        let known =
+            self.states.groups.iter().enumerate().flat_map(|(at, group)| group.iter().map(move |&own| (own, at)));
+        let (known, mut groups): (BTreeMap<Axis, usize>, BTreeMap<_, Vec<_>>) = (known.collect(), BTreeMap::new());
+        let axes = before
+            .iter()
+            .enumerate()
+            .flat_map(|(at, x)| (0..x.shape().map_or(0, <[_]>::len)).map(move |axis| (at, axis)));
+        for own in axes.filter(|own| known.contains_key(own) || may_change(length(before, *own), length(after, *own))) {
+            let offset = length(&self.first, own).as_ref().offset();
+            let moved = [&self.first, after].map(|tensors| (length(tensors, own) - offset as i64).as_ref().clone());
+            groups.entry((known.get(&own), moved)).or_default().push((offset, own));
+        }
+        let sorted = |mut group: Vec<(i128, Axis)>| {
+            group.sort_unstable();
+            group.into_iter().map(|(_, own)| own).collect()
         };
-        let mut failure = None;
-        let (packed, stacks) = nn::recur(steps, &self.pack(&self.first, capacity)?, |number, packed| {
-            step(number, packed).map_err(|error| failure = Some(error)).unwrap_or_default()
+        let mut groups: Vec<Vec<Axis>> = groups.into_values().map(sorted).collect();
+        groups.sort_unstable();
+        groups
+    }
+
+    /// Reads the step `number`, whose own counts are those from `first_count` on.
+    fn step(&self, number: &Tensor, carried: &[Tensor], first_count: u64) -> Result<Finding> {
+        let before = self.contents(carried);
+        let states = refilled(&self.states.first, before.clone());
+        let step = (self.body)(number, states.clone())?;
+        let always_proceeds = is_true(&step.proceeds);
+        ensure!(self.most.is_some() || !always_proceeds, Invalid, "it never ends");
+
+        let what = "a step changes the rank or the type of a state, so the number of steps must be known";
+        let forms = states.iter().zip(&step.states).map(|pair| common_form(pair.into(), first_count, what));
+        let forms = forms.collect::<Result<Vec<_>>>()?;
+        let in_forms = |values: &[Value]| -> Result<Vec<Value>> {
+            values.iter().zip(&forms).map(|(value, form)| in_form(value, form.as_ref())).collect()
+        };
+        let present = states.iter().map(|state| if let Value::Packed(own) = state { Some(&own.form) } else { None });
+        if !present.eq(forms.iter().map(Option::as_ref)) {
+            return Ok(Finding::Revised(States { first: in_forms(&self.states.first)?, groups: Vec::new() }));
+        }
+        let mut after = contents(&in_forms(&step.states)?);
+        after.iter().try_for_each(|x| shape_of(x).map(drop))?;
+        let groups = self.regrouped(&before, &after);
+        if groups != self.states.groups {
+            return Ok(Finding::Revised(States { first: self.states.first.clone(), groups }));
+        }
+
+        let next = || groups.iter().map(|group| length(&after, group[0]).clone());
+        let steps = self.most.as_ref().filter(|_| always_proceeds && is_true(&self.starts));
+        let last = |(group, next): (&Vec<Axis>, Dim)| {
+            let growth = next - length(&before, group[0]);
+            let is_steady = !is_counted_since(&growth, first_count) && growth.as_ref().is_never_negative();
+            steps.filter(|_| is_steady).map(|steps| steps * growth + length(&self.first, group[0]))
+        };
+        let (last, shapes) = (groups.iter().zip(next()).map(last).collect(), self.shapes(&before, next().map(Some)));
+        fit(&mut after, &shapes);
+        // A loop of one step would be a branch, which has its own rules for what it captures.
+        let is_single = self.most.as_ref().is_some_and(|most| most.size() == Some(1));
+        let proceeds = if is_single { Tensor::zeros(DType::Bool, [0; 0]) } else { one_truth(&step.proceeds)? };
+        Ok(Finding::Next(self.carried(proceeds, &after), last))
+    }
+
+    /// The last states. If they change more than has been assumed, it fails, and says how they do in `revised`.
+    fn run(&self, revised: &mut Option<States>) -> Result<Vec<Value>> {
+        let (counts, mut found) = (&self.c.scope.facts.counts, None);
+        let carried = self.carried(self.starts.clone(), &self.first);
+        let shapes = |carried: &[Tensor]| {
+            let lengths = carried[1..=self.states.groups.len()].iter().map(|own| self.c.scope.facts.length(own).ok());
+            let shapes = self.shapes(&self.first, lengths);
+            self.order[1].iter().map(|&at| shapes[at].clone()).collect()
+        };
+        let most =
+            self.most.clone().map_or(i64::MAX.into(), |most| if most.size() == Some(1) { 2.into() } else { most });
+        let last = counts.apart(|first_count| {
+            nn::recur_resizing(
+                &nn::Looping::new(),
+                &most,
+                carried.split_at(carried.len() - self.order[1].len()).into(),
+                shapes,
+                |number, carried| match found.insert(counts.apart(|_| self.step(number, carried, first_count))) {
+                    Ok(Finding::Next(next, _)) => std::mem::take(next),
+                    _ => Vec::new(),
+                },
+            )
         });
-        failure.map_or_else(|| Ok([self.unpack(&packed)?, stacks].concat()), Err)
+        let known = match found.transpose()? {
+            Some(Finding::Revised(states)) => {
+                *revised = Some(states);
+                fail!(Shape, "its states change")
+            }
+            Some(Finding::Next(_, known)) => known,
+            None => Vec::new(),
+        };
+        let mut last = self.contents(&last.map_err(|error| crate::Error::from(&error))?);
+        let shapes = self.shapes(&last, known);
+        fit(&mut last, &shapes);
+        Ok(refilled(&self.states.first, last))
     }
 }
 
-/// The last states and the stacked outputs, after at most `most` steps, or after none unless it `starts`.
+fn fit(tensors: &mut [Tensor], shapes: &[Vec<Dim>]) {
+    let unlike = tensors.iter_mut().zip(shapes).filter(|(x, shape)| x.shape() != Some(shape));
+    unlike.for_each(|(x, shape)| *x = import::fit(x, shape));
+}
+
+/// The last states after at most `most` steps, or after none unless it `starts`. The outputs of `body` are ignored.
 pub(super) fn open_ended(
     c: &Call,
     most: Option<Dim>,
     starts: &Tensor,
-    states: &[Value],
+    first: &[Value],
     body: &Body<'_>,
 ) -> Result<Vec<Value>> {
-    let first =
-        tensors(states).map_err(|_| error!(Unknown, "it carries a sequence, so its number of steps must be known"))?;
-    let changing = vec![Vec::new(); first.len()];
-    let mut looped = Loop { c, body, is_limited: most.is_some(), first, changing, outputs: Vec::new() };
-    let (surveyed, captured) = c.scope.capturing(|| -> Result<()> {
-        while looped.survey()? {}
-        Ok(())
-    });
-    // A loop of one step is a branch, whose own checks must be told from those of what it captures.
-    let starts = surveyed
-        .and(one_truth(starts))
-        .map(|starts| captured.iter().fold(starts, |x, outer| import::keeping(&x, outer)))?;
-    let most = most.unwrap_or(i64::MAX.into());
-    let results = if looped.changing.iter().any(|axes| !axes.is_empty()) {
-        looped.finish(&looped.search(&most, &starts)?)?
-    } else {
-        let mut found = looped.attempt(&most, &starts, &0.into())?;
-        let states = found.split_off(2 + looped.computed_lengths());
-        if looped.outputs.is_empty() { states } else { looped.finish(&found)? }
-    };
-    Ok(results.into_iter().map(Value::from).collect())
+    let (starts, mut states) = (one_truth(starts)?, States { first: first.to_vec(), groups: Vec::new() });
+    loop {
+        let (first, mut revised) = (contents(&states.first), None);
+        let changes = |position: &usize| states.groups.iter().flatten().any(|own| own.0 == *position);
+        let order = (0..first.len()).partition(|position| !changes(position)).into();
+        let looped = Loop { c, body, most: most.clone(), starts: starts.clone(), states: &states, first, order };
+        let outcome = c.scope.facts.tentatively(|| looped.run(&mut revised));
+        match revised {
+            Some(revised) => states = revised,
+            None => return outcome,
+        }
+    }
 }

@@ -1,5 +1,6 @@
 //! `Resize`, one axis at a time.
 
+use super::shape::number;
 use super::{Call, Operator, dtype_of, iota, is_real, one, oriented, positions, shape_of, typed_as};
 use crate::error::{Result, ensure, fail};
 use lanevm_graph::import::{equal, quotient};
@@ -50,6 +51,9 @@ fn by_scale(c: &Call, axis: usize, scale: f64) -> Result<Stretch> {
     let from = c.shape()[axis].clone();
     let to = match (scale * SCALE_STEPS).fract() {
         0.0 => quotient(&(&from * (scale * SCALE_STEPS) as i64), SCALE_STEPS as i64),
+        _ if from.as_ref().depends_on_data() => {
+            c.scope.facts.length(&(number(&from).astype(DType::F32) * scale).astype(DType::I64))?
+        }
         _ => ((c.size(&from)? as f32 * scale as f32) as i64).into(),
     };
     Ok(Stretch { axis, from, to, scale: Some(scale) })

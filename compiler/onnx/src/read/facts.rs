@@ -36,6 +36,8 @@ pub(crate) struct Facts<'a> {
     deferred: Cell<bool>,
     /// The inputs whose elements have been used.
     used: RefCell<BTreeSet<usize>>,
+    /// What the host seeds random operators with.
+    pub seed: Option<Tensor>,
     /// The lengths that depend on data.
     pub counts: Counts,
     /// What subgraphs have taken from the graphs around them, each with the depth of the graph that has it.
@@ -70,6 +72,7 @@ impl<'a> Facts<'a> {
             reads_inputs,
             deferred,
             used,
+            seed: model.seed.as_ref().map(|name| Tensor::scalar_input(name, DType::U64)),
             counts,
             captured,
             nodes,
@@ -80,9 +83,19 @@ impl<'a> Facts<'a> {
         }
     }
 
-    /// Whether a reading that compiles small inputs in might know more than this one.
+    /// Whether a reading that compiles small inputs in, and unrolls short loops, might know more than this one.
     pub fn may_read_more(&self) -> bool {
-        self.actual.is_some() && !self.reads_inputs && self.deferred.get()
+        !self.reads_inputs && self.deferred.get()
+    }
+
+    /// Whether this is such a reading.
+    pub fn wants_sizes_known(&self) -> bool {
+        self.reads_inputs
+    }
+
+    /// Notes that a size which such a reading might know is left to the launch.
+    pub fn defer(&self) {
+        self.deferred.set(true);
     }
 
     /// Whether no other reading could know more.
@@ -188,7 +201,7 @@ impl<'a> Facts<'a> {
 
     /// `x`, in a graph that takes all the model's inputs.
     pub fn with_inputs(&self, x: &Tensor) -> Tensor {
-        self.inputs.iter().fold(x.clone(), |x, input| import::keeping(&x, input))
+        self.inputs.iter().chain(&self.seed).fold(x.clone(), |x, input| import::keeping(&x, input))
     }
 
     fn compiled_in(&self) -> Vec<(usize, &Given<'a>)> {

@@ -4,7 +4,7 @@
 //! it is read again with that written in. Any other decision leaves a condition, which the results check at launch.
 //!
 //! Sizes and branches that depend on data are left to the launch. If the model cannot be read so, as when a rank depends
-//! on them, it is read again with the small inputs that they come from compiled in.
+//! on them, it is read again with the small inputs that they come from compiled in, and with short loops unrolled.
 
 mod facts;
 mod idioms;
@@ -16,7 +16,7 @@ pub(crate) use scope::{Scope, Value};
 
 use crate::error::{Result, ensure, error, fail};
 use crate::{Cause, Extent, Model, Port};
-use lanevm_graph::{Dim, Examples, Guard, Labels, Tensor, import};
+use lanevm_graph::{Dim, Examples, Guard, Labels, Tensor, Tuning, import};
 use lanevm_isa::DType;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -62,6 +62,7 @@ pub struct Assumptions {
     /// The axis behind each dimension.
     names: FxHashMap<String, usize>,
     guards: Vec<Guard>,
+    tuning: Tuning,
     /// The inputs whose elements are compiled in, by position.
     values: Vec<(usize, Vec<u8>)>,
 }
@@ -82,6 +83,7 @@ impl Assumptions {
             .eq(self.types.iter().copied())
             && self.slots.iter().zip(lengths.iter().copied()).all(suits)
             && self.guards.iter().all(|guard| guard.holds(value_of))
+            && self.tuning.suits(value_of)
             && self.values.iter().all(|(input, bytes)| arguments[*input].bytes == bytes)
     }
 }
@@ -189,7 +191,7 @@ impl Model {
             return Ok(Reading {
                 results,
                 labels: facts.labels.take(),
-                assumptions: Assumptions { types, slots, names, guards, values },
+                assumptions: Assumptions { types, slots, names, guards, tuning: examples.tuning(), values },
             });
         }
     }
@@ -202,7 +204,8 @@ impl Model {
         slots: &[Slot],
         examples: &Examples,
     ) -> (Vec<Tensor>, FxHashMap<String, usize>) {
-        let reserved: FxHashSet<&str> = ports.iter().copied().chain(&self.outputs).map(|port| &*port.name).collect();
+        let reserved = ports.iter().copied().chain(&self.outputs).map(|port| &port.name).chain(&self.seed);
+        let reserved: FxHashSet<&str> = reserved.map(String::as_str).collect();
         let (mut names, mut dims) = (FxHashMap::default(), Vec::<Dim>::new());
         for (position, (axis, slot)) in axes.iter().zip(slots).enumerate() {
             dims.push(match *slot {

@@ -6,9 +6,9 @@ use crate::error::{Result, ensure, error, fail};
 use crate::file::Narrow;
 use crate::file::proto::{Attribute, Function, Graph, Node, ValueInfo};
 use crate::model::{label, standard_version, title};
-use crate::ops::{self, Call, shape_of};
-use lanevm_graph::Tensor;
-use lanevm_isa::Data;
+use crate::ops::{self, Call, Packed, shape_of};
+use lanevm_graph::{Tensor, import};
+use lanevm_isa::{DType, Data};
 use rustc_hash::FxHashMap;
 use std::rc::Rc;
 
@@ -31,6 +31,8 @@ pub(crate) enum Value {
         packed: Option<Data>,
     },
     Sequence(Rc<[Tensor]>),
+    /// A sequence whose length only a launch can tell.
+    Packed(Packed),
     /// An input that is left out, or an optional that is empty.
     Absent,
 }
@@ -41,7 +43,7 @@ impl Value {
             Value::Tensor(tensor) | Value::Half { rounded: tensor, .. } | Value::Narrow { bytes: tensor, .. } => {
                 Ok(tensor)
             }
-            Value::Sequence(_) => fail!(Type, "a tensor is needed, not a sequence"),
+            Value::Sequence(_) | Value::Packed(_) => fail!(Type, "a tensor is needed, not a sequence"),
             Value::Absent => fail!(Invalid, "a tensor is missing"),
         }
     }
@@ -52,6 +54,7 @@ impl Value {
             Value::Tensor(tensor) | Value::Narrow { bytes: tensor, .. } => (std::slice::from_ref(tensor), None),
             Value::Half { rounded, wide } => (std::slice::from_ref(rounded), Some(wide)),
             Value::Sequence(items) => (&items[..], None),
+            Value::Packed(packed) => (&packed.arrays[..], None),
             Value::Absent => (&[][..], None),
         };
         lanevm_graph::Effort::add_parts(all.len());
@@ -78,6 +81,10 @@ pub(crate) struct Scope<'a> {
     /// In a function, the attributes of its call and then its defaults.
     arguments: &'a [(&'a str, &'a Attribute)],
     depth: usize,
+    /// The position of the present node, after that of each node which it is inside.
+    path: Vec<usize>,
+    /// The number of the present step of each loop that it is inside.
+    steps: Vec<Tensor>,
     /// Whether a node has taken a name of an outer graph, so that the name has had two values here.
     pub shadows: bool,
     /// Each value, with the node that made it.
@@ -86,13 +93,28 @@ pub(crate) struct Scope<'a> {
 
 impl<'a> Scope<'a> {
     pub fn new(model: &'a Model, facts: &'a Facts<'a>) -> Scope<'a> {
-        let (opset, values) = (model.opset, FxHashMap::default());
-        Scope { model, facts, opset, outer: None, arguments: &[], depth: 0, shadows: false, values }
+        let (opset, (path, steps, values)) = (model.opset, Default::default());
+        Scope { model, facts, opset, outer: None, arguments: &[], depth: 0, path, steps, shadows: false, values }
     }
 
     fn inner(&self) -> Result<Scope<'_>> {
         ensure!(self.depth < MAX_DEPTH, Unsupported, "functions and subgraphs nest more than {MAX_DEPTH} deep");
-        Ok(Scope { outer: Some(self), depth: self.depth + 1, shadows: false, values: FxHashMap::default(), ..*self })
+        let (path, steps, values) = (self.path.clone(), self.steps.clone(), FxHashMap::default());
+        Ok(Scope { outer: Some(self), depth: self.depth + 1, path, steps, shadows: false, values, ..*self })
+    }
+
+    /// The `u64` from which the present node draws: one for each node, call and step. A node's `own` seed takes the place
+    /// of the host's seed and of the node's position.
+    pub fn random_key(&self, own: Option<u64>) -> Tensor {
+        let word = |value: u64| Tensor::full(DType::U64, [0; 0], value);
+        let key = match (own, &self.facts.seed) {
+            (None, Some(seed)) => {
+                let place = self.path.iter().fold(word(0), |key, &at| import::split_key(&key, &word(at as u64)));
+                import::split_key(seed, &place)
+            }
+            (own, _) => word(own.unwrap_or(0)),
+        };
+        self.steps.iter().fold(key, |key, step| import::split_key(&key, step))
     }
 
     pub fn define(&mut self, name: &'a str, value: Value) -> Result<()> {
@@ -104,6 +126,7 @@ impl<'a> Scope<'a> {
             Value::Tensor(tensor) | Value::Half { rounded: tensor, .. } | Value::Narrow { bytes: tensor, .. } => {
                 shape_of(tensor).map(drop)?
             }
+            Value::Packed(packed) => packed.arrays.iter().try_for_each(|array| shape_of(array).map(drop))?,
             Value::Sequence(_) | Value::Absent => {}
         }
         self.shadows |= node.is_some() && self.outer.is_some_and(|outer| outer.sees(name));
@@ -163,21 +186,26 @@ impl<'a> Scope<'a> {
         self.nodes(&graph.nodes)
     }
 
-    /// The outputs of a subgraph for `inputs`.
-    pub fn apply(&self, graph: &Graph, inputs: Vec<Value>) -> Result<Vec<Value>> {
+    /// The outputs of a subgraph for `inputs`. If it is the body of some loops, `steps` are the numbers of their steps.
+    pub fn apply(&self, graph: &Graph, steps: &[Tensor], inputs: Vec<Value>) -> Result<Vec<Value>> {
         let is_stored = |info: &&ValueInfo| graph.initializers.iter().any(|stored| stored.header.name == info.name);
         let (taken, given) = (graph.inputs.len(), inputs.len());
         let defaults = graph.inputs.iter().skip(given).filter(is_stored).count();
         ensure!(taken == given + defaults, Invalid, "its subgraph takes {taken} inputs, but is given {given}");
         self.facts.count_node()?;
         let mut scope = self.inner()?;
+        scope.steps.extend_from_slice(steps);
         graph.inputs.iter().zip(inputs).try_for_each(|(info, value)| scope.define(&info.name, value))?;
         scope.run(graph)?;
         graph.outputs.iter().map(|info| scope.get(&info.name).cloned()).collect()
     }
 
     fn nodes(&mut self, nodes: &'a [Node]) -> Result<()> {
-        nodes.iter().try_for_each(|node| self.node(node).map_err(|error| error.within(title(node))))
+        self.path.push(0);
+        nodes.iter().enumerate().try_for_each(|(position, node)| {
+            self.path[self.depth] = position;
+            self.node(node).map_err(|error| error.within(title(node)))
+        })
     }
 
     fn node(&mut self, node: &'a Node) -> Result<()> {

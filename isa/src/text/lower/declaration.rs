@@ -3,11 +3,11 @@
 use super::{Entity, Lowerer};
 use crate::text::error::Outcome;
 use crate::text::syntax::{Elements, Layout, Name, Shaped, SizeExpr, Storage};
-use crate::{Buf, Buffer, BufferKind, Decl, MAX_NESTING, Operand, Reg, RegisterKind, Scalar, Size, StmtKind, Type};
+use crate::{Buf, Buffer, BufferKind, Decl, MAX_NESTING, Operand, Reg, RegisterKind, Size, StmtKind, Type};
 
 impl<'a> Lowerer<'a> {
-    pub(super) fn param(&mut self, name: Name<'a>, ty: Type, default: Option<Scalar>) -> Outcome {
-        let reg = self.draft.add_register(name.text(), ty, RegisterKind::Param(default));
+    pub(super) fn param(&mut self, name: Name<'a>, ty: Type, kind: RegisterKind) -> Outcome {
+        let reg = self.draft.add_register(name.text(), ty, kind);
         self.draft.decls.push(Decl::Reg(reg));
         self.scope.declare_global(name, Entity::Reg(reg))
     }

@@ -86,7 +86,7 @@ impl<'a> Lowerer<'a> {
                 self.functions.note_assigned(reg);
                 return Ok(());
             }
-            RegisterKind::Param(_) => "parameter",
+            RegisterKind::Param(_) | RegisterKind::Seed => "parameter",
             RegisterKind::Dimension => "dimension",
             RegisterKind::Stride => "stride",
             RegisterKind::Size(_) => "size",

@@ -90,7 +90,8 @@ impl<'a> Lowerer<'a> {
         self.line = line;
         self.functions.count(span, self.open_blocks);
         let kind = match action {
-            Action::Param { name, ty, default } => return self.param(*name, *ty, *default),
+            Action::Param { name, ty, default } => return self.param(*name, *ty, RegisterKind::Param(*default)),
+            Action::Seed(name) => return self.param(*name, Type::U64, RegisterKind::Seed),
             Action::Size { name, value } => return self.named_size(*name, value),
             Action::Buffer(shaped, storage, layout) => return self.buffer(shaped, storage, layout),
             Action::Call(call) => return self.call(call, span),

@@ -35,7 +35,15 @@ impl<'a> Parser<'a> {
                 if self.at("[") {
                     return Err(self.token.span.fault("a `.param` is a scalar").help("declare an array with `.in`"));
                 }
-                let default = if self.eat("=")? { Some(self.typed_literal(ty)?) } else { None };
+                let has_default = self.eat("=")?;
+                if has_default && self.at_word("random") {
+                    if ty != Type::U64 {
+                        return Err(self.token.span.fault(format!("only a u64 can be random, but {name} is {ty}")));
+                    }
+                    self.advance()?;
+                    return Ok(Action::Seed(name));
+                }
+                let default = if has_default { Some(self.typed_literal(ty)?) } else { None };
                 Action::Param { name, ty, default }
             }
             ".size" => {

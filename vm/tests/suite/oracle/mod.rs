@@ -101,6 +101,7 @@ impl Machine<'_> {
                 RegisterKind::Param(default) => {
                     find(inputs, &register.name).map_or_else(|| default.unwrap().bits(), |given| given.bits[0])
                 }
+                RegisterKind::Seed => find(inputs, &register.name).unwrap().bits[0],
                 RegisterKind::Dimension => {
                     let mut extents = code.buffers.iter().filter_map(|buffer| {
                         Some(

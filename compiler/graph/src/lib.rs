@@ -46,7 +46,7 @@ pub use layout::Layout;
 pub use node::{Affine, AxisSet, Hints, Node, Primitive, Sorting};
 pub use ops::Pad;
 pub use parse::{
-    Assumptions, Bounds, Form, Given, SHORT_AXIS, Translation, input_names, parameters, parse, specialise,
+    Assumptions, Bounds, Callee, Form, Given, SHORT_AXIS, Translation, input_names, parameters, parse, specialise,
     specialise_function, trace,
 };
 pub use shape::Shape;

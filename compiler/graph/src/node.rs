@@ -1,7 +1,7 @@
 //! The primitives that every tensor operation is made of.
 
 use crate::grad::Mark;
-use crate::{Dim, Shape};
+use crate::{Callee, Dim, Shape};
 use lanevm_isa::{Data, MAX_RANK, Op, RedOp, Scalar, Type};
 use smallvec::SmallVec;
 use std::sync::Arc;
@@ -88,7 +88,10 @@ pub enum Primitive {
         /// Whether the loop ends before any step at which its first state, a `bool` of rank 0, is false.
         stops: bool,
     },
+    /// What a function makes of the sources, which it takes whole. Only a [`Primitive::Outcome`] reads this node.
+    Call(Callee),
     /// Of the source, a [`Primitive::Recurrence`]: a state's last value, or after those an output of all steps, stacked.
+    /// Of a [`Primitive::Call`]: its result.
     Outcome(u32),
     /// What the second source is in each step of the first, a [`Primitive::Recurrence`] that computes it, stacked.
     History,

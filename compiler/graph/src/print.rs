@@ -77,6 +77,7 @@ impl Printer {
                 let (own, limit) = (number(&mut self.loops, *serial), if *stops { "most_steps" } else { "steps" });
                 format!("loop{own}({limit}={}, states={states})", self.formula(count.as_ref()))
             }
+            Primitive::Call(callee) => format!("call.{}", callee.name),
             Primitive::Outcome(position) => format!("outcome({position})"),
             Primitive::Scan(op, axis) => format!("scan.{}(axis={axis})", lower(op.op())),
             Primitive::Position(op, axis) => format!("arg{}(axis={axis})", lower(op.op())),

@@ -114,6 +114,8 @@ fn node<S>(node: &Node<S>, sources: &[&Node<S>]) -> Verdict {
         }
         (Primitive::Count(_), [total]) => is_scalar(node, Type::Bool) && is_scalar(total, Type::I64),
         (Primitive::Recurrence { .. }, _) => is_scalar(node, Type::Bool),
+        (Primitive::Call(_), _) => true,
+        (Primitive::Outcome(0), [call]) if matches!(call.primitive, Primitive::Call(_)) => is_like(call),
         (Primitive::Outcome(_), [whole]) | (Primitive::History, [whole, _]) => is_loop(whole),
         (Primitive::Dense, [source]) | (Primitive::Mark(_), [source, ..]) => is_like(source),
         (Primitive::Update, [value, input]) => is_like(value) && is_like(input),

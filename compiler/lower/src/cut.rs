@@ -64,7 +64,7 @@ fn repeats(graph: &Graph, user: &Node<NodeId>, position: usize) -> bool {
     let source = &graph[user.sources[position]];
     match &user.primitive {
         Primitive::View(view) => long_axes(user) > view.iter().filter(|subscript| !subscript.steps.is_empty()).count(),
-        Primitive::Reshape | Primitive::Concatenate(_) | Primitive::Outcome(_) => false,
+        Primitive::Reshape | Primitive::Concatenate(_) | Primitive::Outcome(_) | Primitive::Call(_) => false,
         Primitive::Product(_) => {
             position == 1 && graph[user.sources[0]].shape[source.shape.len() - 2].size() != Some(1)
         }
@@ -131,7 +131,9 @@ pub(crate) fn expanded(graph: &Graph) -> Vec<bool> {
 /// What `of` gives for the sources of one element, together: for one part of a concatenation, else for each source once.
 fn over_sources(node: &Node<NodeId>, of: impl Fn(&NodeId) -> u32) -> u32 {
     match node.primitive {
-        Primitive::Concatenate(_) | Primitive::Recurrence { .. } => node.sources.iter().map(of).max().unwrap_or(0),
+        Primitive::Concatenate(_) | Primitive::Recurrence { .. } | Primitive::Call(_) => {
+            node.sources.iter().map(of).max().unwrap_or(0)
+        }
         _ => {
             let distinct = node.sources.iter().enumerate().filter(|&(at, source)| !node.sources[..at].contains(source));
             distinct.fold(0, |sum, (_, source)| sum.saturating_add(of(source)))
@@ -144,7 +146,8 @@ pub(crate) fn cuts(graph: &Graph, recomputed: &[NodeId], budget: &Budget) -> Cut
     let count = graph.nodes.len();
     let (mut users, mut broadcast) = (vec![Users::None; count], vec![false; count]);
     let (mut required, mut lenient) = (vec![false; count], vec![false; count]);
-    let taken_by_loops = graph.nodes.iter().filter(|node| matches!(node.primitive, Primitive::Recurrence { .. }));
+    let taken_by_loops =
+        graph.nodes.iter().filter(|node| matches!(node.primitive, Primitive::Recurrence { .. } | Primitive::Call(_)));
     let taken_by_loops = taken_by_loops.flat_map(|node| node.sources.iter().copied());
     graph.stored().chain(taken_by_loops).for_each(|id| required[id.index()] = true);
     graph

@@ -33,7 +33,7 @@ pub(crate) fn homes(graph: &Graph, stages: &[Stage], schedule: &Schedule) -> Res
             .iter()
             .map(|&(reader, _)| schedule.shared_loops(id, reader))
             .fold(stage.kept.min(stage.loops.len()), usize::min);
-        if (depth == stage.kept && stage.is_scalar()) || matches!(stage.kind, Kind::Recurrence) {
+        if (depth == stage.kept && stage.is_scalar()) || matches!(stage.kind, Kind::Recurrence | Kind::Call) {
             return Home::Register;
         }
         let last = readers.iter().map(|&(reader, _)| reader).reduce(|a, b| if schedule.precedes(a, b) { b } else { a });

@@ -79,7 +79,7 @@ impl Schedule {
             };
             let found = first(from).filter(|&found| reader && found == from).or_else(|| first(from.max(product)));
             let position = found.unwrap_or(groups.len());
-            if depth == 0 && matches!(stages[id].kind, Kind::Blocked(_) | Kind::Recurrence) {
+            if depth == 0 && matches!(stages[id].kind, Kind::Blocked(_) | Kind::Recurrence | Kind::Call) {
                 product = product.max(position);
             }
             if found.is_none() {

@@ -8,9 +8,10 @@ use crate::place::Subscripts;
 use crate::prepare::Loop;
 use crate::stage::{self, Panels, Stage, StageId, Stages};
 use lanevm_graph::{Graph, NodeId};
-use lanevm_isa::VerifyError;
+use lanevm_isa::{Program, VerifyError};
 use lanevm_target::Target;
 use rustc_hash::FxHashMap;
+use std::rc::Rc;
 
 /// Everything that is decided before a statement is written.
 pub(crate) struct Plan<'g> {
@@ -26,6 +27,8 @@ pub(crate) struct Plan<'g> {
     pub homes: Vec<Home>,
     /// By serial number: each loop, with the plans of its start and of its step.
     pub loops: FxHashMap<u64, (&'g Loop, [Plan<'g>; 2])>,
+    /// The program of each call.
+    pub callees: FxHashMap<NodeId, Rc<Program>>,
 }
 
 impl<'g> Plan<'g> {
@@ -46,6 +49,7 @@ impl<'g> Plan<'g> {
                 [&own.start, &own.step].map(|part| Plan::new(&part.inner.graph, &part.inner.loops, target, budget));
             plan.loops.insert(serial, (own, [start?, step?]));
         }
+        plan.callees = crate::function::lower_calls(graph, target)?;
         Ok(plan)
     }
 
@@ -60,7 +64,8 @@ impl<'g> Plan<'g> {
         let Stages { list: stages, of_node: stage_of, subscripts } = stage::stages(graph, &cuts, panels, budget)?;
         let schedule = Schedule::new(&stages)?;
         let homes = home::homes(graph, &stages, &schedule)?;
-        Ok(Plan { graph, budget, stages, stage_of, subscripts, schedule, homes, loops: FxHashMap::default() })
+        let (loops, callees) = Default::default();
+        Ok(Plan { graph, budget, stages, stage_of, subscripts, schedule, homes, loops, callees })
     }
 
     /// The nodes that owe their size to broadcasting, and would fill a local of more than a row.

@@ -44,6 +44,7 @@ fn pull(node: &Expr, position: usize, g: &Expr) -> Result<Option<Expr>, GraphErr
         Primitive::Gather => indexed::scattered(&source.shape, &node.sources[1..], g),
         Primitive::Scatter(op) => indexed::scatter(*op, node, position, g),
         Primitive::Compress => indexed::compress(node, g),
+        Primitive::Call(_) => unreachable!("only models hold calls, and they have no gradients"),
         Primitive::Input { .. }
         | Primitive::Constant(_)
         | Primitive::Array(_)

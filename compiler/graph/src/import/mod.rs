@@ -27,6 +27,11 @@ pub fn at_most(a: impl Into<Dim>, b: impl Into<Dim>) -> Option<bool> {
     a.into().at_most(b)
 }
 
+/// The same where a wrong answer only costs time. Sizes that would give the other answer are compiled for again.
+pub fn is_likely_at_most(a: &Dim, b: impl Into<Dim>) -> Option<bool> {
+    a.is_likely_at_most(b)
+}
+
 /// The quotient, rounded down. The divisor is positive.
 pub fn quotient(dividend: &Dim, divisor: impl Into<Dim>) -> Dim {
     dividend.floor_div(divisor)

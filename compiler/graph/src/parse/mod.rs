@@ -5,6 +5,7 @@
 
 mod arguments;
 mod build;
+mod callee;
 mod context;
 mod fault;
 mod functions;
@@ -18,6 +19,7 @@ mod stack;
 mod syntax;
 mod walk;
 
+pub use callee::Callee;
 pub use names::input_names;
 pub use script::{parameters, specialise_function};
 pub use specialise::{Assumptions, Form, Given, SHORT_AXIS, Translation, specialise};

@@ -27,7 +27,7 @@ fn find<'a>(statements: &'a [Statement<'a>], name: Option<&str>) -> Result<&'a D
 }
 
 /// What `read` gives for the top-level statements of `source`, and for the function that `name` chooses.
-fn with_function<T>(
+pub(super) fn with_function<T>(
     (file, source): (&str, &str),
     name: Option<&str>,
     bounds: Bounds,

@@ -64,6 +64,7 @@ impl Emitter<'_> {
             }
             Kind::Sort(sorting) => self.sort(b, id, sorting, None, body),
             Kind::Blocked(ref blocked) => self.blocked(b, id, blocked),
+            Kind::Call => self.call(b, id),
             Kind::Recurrence => self.recurrence(b, id),
             Kind::Compress => {
                 let Some(storage) = self.storage(id) else { return };

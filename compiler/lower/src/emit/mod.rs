@@ -3,6 +3,7 @@
 mod access;
 mod blocked;
 mod body;
+mod call;
 mod labels;
 mod limits;
 mod recurrence;
@@ -67,7 +68,7 @@ struct Emitter<'a> {
     tables: FxHashMap<NodeId, Buf>,
     /// That of each packed one, by the address of its bytes.
     panels: FxHashMap<(usize, lanevm_isa::Type), Buf>,
-    /// The buffers of each recurrence's outcomes.
+    /// The buffers of the outcomes of each recurrence and call.
     outcomes: FxHashMap<NodeId, Vec<Buf>>,
     /// The view of each input or outcome that lies in an open buffer.
     sized: FxHashMap<NodeId, Buf>,

@@ -67,7 +67,7 @@ impl Emitter<'_> {
     }
 
     /// Where the loop of the stage `reader` finds its source `id`.
-    fn captured(&mut self, b: &mut Builder, id: NodeId, reader: StageId) -> Input {
+    pub(super) fn captured(&mut self, b: &mut Builder, id: NodeId, reader: StageId) -> Input {
         let Some(&stage) = self.plan.stage_of.get(&id) else {
             return match self.signature.inputs[&id] {
                 Input::Buffer(buf, axes) => Input::Buffer(self.sized(b, id, buf), axes),

@@ -7,7 +7,7 @@ use super::sizes::evaluate;
 use crate::place::Value;
 use crate::stage::{StageId, Step};
 use lanevm_graph::{NodeId, Primitive};
-use lanevm_isa::{BufferKind, Builder, Op, Operand, RedOp, Reg, RegisterKind, Scalar, StmtKind, Type};
+use lanevm_isa::{Buf, BufferKind, Builder, Data, Op, Operand, RedOp, Reg, RegisterKind, Scalar, StmtKind, Type};
 use smallvec::SmallVec;
 
 pub(super) fn assert(b: &mut Builder, condition: Operand, message: &str) {
@@ -41,6 +41,15 @@ impl Emitter<'_> {
         stage.fold() == Some(RedOp::Add) && graph[stage.node].sources[0] == terms && stage.steps().all(is_narrow)
     }
 
+    /// The buffer of the constant array `id`, whose elements are `data`.
+    pub(super) fn table(&mut self, b: &mut Builder, id: NodeId, data: &Data) -> Buf {
+        let node = &self.plan.graph[id];
+        *self.tables.entry(id).or_insert_with(|| {
+            let shape = self.sizes.extents(b, node.shape.iter().map(AsRef::as_ref));
+            b.buffer("table", node.ty, shape, BufferKind::Const(data.clone()))
+        })
+    }
+
     fn step(&mut self, b: &mut Builder, reader: StageId, step: &Step, sources: &[Operand]) -> Operand {
         let (id, place) = match step.value {
             Value::Element(id, place) => (id, place),
@@ -56,7 +65,7 @@ impl Emitter<'_> {
         let whole = |buf| Storage { buf, depth: 0, node: id, axes: (0..node.shape.len()).collect() };
         let storage = match &node.primitive {
             // Its outcomes only wait for it.
-            Primitive::Recurrence { .. } => return Scalar::from_bits(Type::Bool, 1).into(),
+            Primitive::Recurrence { .. } | Primitive::Call(_) => return Scalar::from_bits(Type::Bool, 1).into(),
             _ if step.read => {
                 let source = self.plan.stage_of[&id];
                 match self.storage(source).filter(|_| !self.plan.in_register(source, reader)) {
@@ -68,10 +77,7 @@ impl Emitter<'_> {
                 Input::Buffer(buf, axes) => Storage { axes, ..whole(self.sized(b, id, buf)) },
                 Input::Value(reg) => return reg.into(),
             },
-            Primitive::Array(data) => whole(*self.tables.entry(id).or_insert_with(|| {
-                let shape = self.sizes.extents(b, node.shape.iter().map(AsRef::as_ref));
-                b.buffer("table", node.ty, shape, BufferKind::Const(data.clone()))
-            })),
+            Primitive::Array(data) => whole(self.table(b, id, data)),
             Primitive::Outcome(position) => {
                 whole(self.sized(b, id, self.outcomes[&node.sources[0]][*position as usize]))
             }

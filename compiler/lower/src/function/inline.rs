@@ -52,6 +52,30 @@ pub(super) fn inline(
     results.into_iter().for_each(|(buf, destination)| inliner.end_result(buf, destination, out));
 }
 
+/// `size`, if its registers are fixed at launch. Otherwise a new register, whose statements go to `push`.
+pub(crate) fn computed_size(draft: &mut Draft, size: Size, push: &mut impl FnMut(&mut Draft, StmtKind)) -> Size {
+    let mut is_fixed = true;
+    size.for_each_reg(&mut |reg| is_fixed &= draft[reg].is_launch_value());
+    if is_fixed { size } else { evaluate(draft, &size, push).into() }
+}
+
+/// A new register with the value of `size`.
+fn evaluate(draft: &mut Draft, size: &Size, push: &mut impl FnMut(&mut Draft, StmtKind)) -> Reg {
+    let operand = |size: &Size| match *size {
+        Size::Literal(value) => Operand::from(Scalar::from_i64(Type::I64, value)),
+        Size::Reg(reg) if draft[reg].ty == Type::I64 => reg.into(),
+        _ => evaluate(draft, size, push).into(),
+    };
+    let (op, sources) = match size {
+        Size::Literal(value) => (Op::Mov, vec![Scalar::from_i64(Type::I64, *value).into()]),
+        Size::Binary(op, sides) => (op.instruction(), sides.iter().map(operand).collect()),
+        &Size::Reg(reg) => (if draft[reg].ty == Type::I64 { Op::Mov } else { Op::Cvt }, vec![reg.into()]),
+    };
+    let dst = draft.add_register("size", Type::I64, RegisterKind::Variable);
+    push(draft, StmtKind::Compute { op, dst, sources: sources[..].into() });
+    dst
+}
+
 /// Whether `buf` is only loaded and stored, and that outside every `LOOP.PAR`, so that a register can stand for it.
 fn suits_register(part: &Draft, buf: Buf, block: &[Stmt], is_parallel: bool) -> bool {
     block.iter().all(|stmt| {
@@ -103,25 +127,10 @@ impl Inliner<'_, '_> {
     /// `size` over the routine's registers, if those are fixed at launch. Otherwise a new register that has its value.
     fn size(&mut self, mut size: Size, out: &mut Vec<Stmt>) -> Size {
         size.map_regs(&mut |reg| self.reg(reg));
-        let mut is_fixed = true;
-        size.for_each_reg(&mut |reg| is_fixed &= self.whole.draft[reg].is_launch_value());
-        if is_fixed {
-            return size;
-        }
-        let value = self.evaluate(&size, out);
-        self.compute(Op::Mov, &[value], out).into()
-    }
-
-    fn evaluate(&mut self, size: &Size, out: &mut Vec<Stmt>) -> Operand {
-        match size {
-            Size::Literal(value) => Scalar::from_i64(Type::I64, *value).into(),
-            Size::Reg(reg) if self.whole.draft[*reg].ty == Type::I64 => (*reg).into(),
-            Size::Reg(reg) => self.compute(Op::Cvt, &[(*reg).into()], out).into(),
-            Size::Binary(op, sides) => {
-                let sources = sides.each_ref().map(|side| self.evaluate(side, out));
-                self.compute(op.instruction(), &sources, out).into()
-            }
-        }
+        let line = self.line;
+        computed_size(&mut self.whole.draft, size, &mut |_, kind| {
+            out.push(Stmt { id: IN_RANGE, line, ..Stmt::new(kind) })
+        })
     }
 
     /// A buffer of the routine that is like `old`, but of this kind.

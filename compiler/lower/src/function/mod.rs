@@ -4,6 +4,7 @@
 //! the updates in place that a person would write, and that the schedule recognises.
 
 mod blend;
+mod calls;
 mod coalesce;
 mod halve;
 mod histogram;
@@ -15,6 +16,9 @@ mod ranges;
 mod share;
 mod tables;
 mod tidy;
+
+pub(crate) use calls::lower_calls;
+pub(crate) use inline::computed_size;
 
 use crate::budget::Budget;
 use lanevm_graph::rewrite::Terms;

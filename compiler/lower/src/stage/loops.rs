@@ -44,7 +44,9 @@ impl Stager<'_> {
         if let Some(stage) = own.then(|| self.blocked(node, purpose)).flatten() {
             return stage;
         } else if matches!(graph[node].primitive, Primitive::Recurrence { .. }) {
-            return self.recurrence(node);
+            return self.with_whole_sources(node, Kind::Recurrence);
+        } else if matches!(graph[node].primitive, Primitive::Call(_)) {
+            return self.with_whole_sources(node, Kind::Call);
         }
         let (sources, one) = (&graph[node].sources[..], |axis: u8| AxisSet::from_iter([usize::from(axis)]));
         // The loops run over the axes of the first of `terms`, with those that are `inner` last.
@@ -115,7 +117,7 @@ impl Stager<'_> {
             Kind::Position(..) | Kind::Scan(_) => kept,
             // A sort takes the lines of its innermost loop in groups.
             Kind::Sort(_) => kept.saturating_sub(1),
-            Kind::Compress | Kind::Scatter(..) | Kind::Blocked(_) | Kind::Recurrence => 0,
+            Kind::Compress | Kind::Scatter(..) | Kind::Blocked(_) | Kind::Recurrence | Kind::Call => 0,
         };
         let contiguous = long_axes(shape).next_back();
         // A matrix that is copied to turn it moves in tiles, which a reader of its rows would undo.
@@ -137,10 +139,11 @@ impl Stager<'_> {
         is_shifted.then(|| self.joined(&stage)).flatten().unwrap_or(stage)
     }
 
-    /// A loop takes each of its sources whole, from an input or a stage.
-    fn recurrence(&mut self, node: NodeId) -> Stage {
+    /// A loop or a call takes each of its sources whole, from an input, a constant or a stage.
+    fn with_whole_sources(&mut self, node: NodeId, kind: Kind) -> Stage {
         let step = |&source: &NodeId| {
-            self.cuts.is_stage[source.index()] |= !self.graph[source].sources.is_empty();
+            let own = &self.graph[source];
+            self.cuts.is_stage[source.index()] |= !own.sources.is_empty() || own.primitive == Primitive::Iota;
             Step {
                 value: Value::Element(source, ORIGIN),
                 read: self.cuts.is_stage[source.index()],
@@ -149,7 +152,7 @@ impl Stager<'_> {
         };
         let steps = self.graph[node].sources.iter().map(step).collect();
         let body = Body::Elements(vec![Element { place: ORIGIN, steps, results: Default::default() }]);
-        Stage::new(node, Purpose::Temporary, Kind::Recurrence, 0, Vec::new(), body, Vec::new())
+        Stage::new(node, Purpose::Temporary, kind, 0, Vec::new(), body, Vec::new())
     }
 
     /// Among the `loops` around `elements`, the one along which the innermost's loads are contiguous, if they agree.

@@ -123,6 +123,8 @@ pub(crate) enum Kind {
     Blocked(Box<Blocked>),
     /// They are those of a loop's plan. The body only names what that reads.
     Recurrence,
+    /// Likewise, those of a function.
+    Call,
     /// There are none, but another nest then updates the node.
     Scatter(Option<RedOp>, Body),
 }

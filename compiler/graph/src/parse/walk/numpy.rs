@@ -29,7 +29,7 @@ const ADVICE: [(&str, &str); 3] = [
         "random.",
         "a function has no hidden state, so write np.random.uniform(size=n, seed=1), or pass the numbers as an argument",
     ),
-    ("view", "use astype for the values, or math.frexp for a float's parts"),
+    ("view", "use astype for the values, or view one element at a time for the bits"),
     ("tolist", "keep the array"),
 ];
 
@@ -83,6 +83,10 @@ impl<'a> Walker<'a> {
                     this.b.only_element(part, "ValueError: only an array of one element converts to a number")?;
                 this.b.python_number(&only)
             }),
+            (_, "view", [to]) if let (Some(dtype), 0) = (this.as_type(&to.item), receiver.rank()) => {
+                let bits = crate::import::bitcast(&receiver.tensor()?, dtype);
+                Item::checked(bits.clone(), this.b.span.clone()).and_then(|_| this.b.adopt(bits))
+            }
             (_, "bit_length" | "bit_count" | "is_integer", []) => {
                 this.library_call(&format!("builtins._{name}"), [&receiver])
             }

@@ -1,10 +1,10 @@
 //! The operators of object detection.
 
-use super::index::{true_places, within};
+use super::index::within;
 use super::sample::{linear_taps, total, weighted};
 use super::{Call, Operator, along, iota, lengths, one, oriented, typed_as};
 use crate::error::Result;
-use lanevm_graph::{Dim, Tensor, dims, import, ix, nn};
+use lanevm_graph::{Callee, Dim, Tensor, dims, import, ix};
 use lanevm_isa::{DType, RedOp};
 
 pub(super) const OPERATORS: &[Operator] = &[
@@ -17,34 +17,22 @@ pub(super) const OPERATORS: &[Operator] = &[
     ),
 ];
 
-/// Each step takes the best box that is left of every class, and drops those that overlap it.
 fn suppress(c: &Call) -> Result<Tensor> {
     let [batch, classes, count] = lengths(&c[1])?;
     let most = c.input(2).map_or(Ok(0.into()), |most| c.dim(most))?;
-    let steps = import::lesser(count, import::greater(&most, 0));
-    if import::equal(&steps, 0) == Some(true) {
+    let most = import::lesser(count, import::greater(&most, 0));
+    if import::equal(&most, 0) == Some(true) {
         return Ok(Tensor::zeros(DType::I64, [0, 3]));
     }
-    let [a, b] = c[0].reshape(dims![batch, 1, count, 4]).split(3);
-    let (low, high) = match c.flag("center_point_box", false)? {
-        true => (&a - &b / 2.0, &a + &b / 2.0),
-        false => (a.minimum(&b), a.maximum(&b)),
-    };
-    let area = |sides: Tensor| along(&sides, 3, 0) * along(&sides, 3, 1);
-    let limit = c.scalar(3)?.unwrap_or(0.into());
-    let open = c.scalar(4)?.map_or(c[1].equal(&c[1]), |least| c[1].greater(least));
-    let (_, chosen) = nn::recur(&steps, &[open], |_, open| {
-        let best = import::position_of_greatest(&open[0].select(c[1].maximum(f32::MIN), f64::NEG_INFINITY), 2);
-        let [own_low, own_high] = [&low, &high].map(|corner| corner.take_along_axis(best.expand_dims(3), 2));
-        let shared = area((high.minimum(&own_high) - low.maximum(&own_low)).relu());
-        let overlap = &shared / (area(&high - &low) + area(own_high - own_low) - &shared);
-        let left = &open[0] & !overlap.greater(&limit) & iota(count).not_equal(&best);
-        (vec![left], vec![open[0].any(2).select(best.squeeze(2), -1)])
-    });
-    let chosen = chosen[0].moveaxis(0, 2).ravel();
-    let found = true_places(c, &chosen.greater_equal(0))?;
-    let line = found.floor_divide(steps);
-    Ok(Tensor::stack([line.floor_divide(classes), line % classes, chosen.take(found, 0)], 1))
+    let (boxes, scores) = (c[0].reshape(dims![batch, count, 4]).astype(DType::F32), c[1].astype(DType::F32));
+    let [overlap, least] = [c.scalar(3)?, c.scalar(4)?];
+    let flags = [c.flag("center_point_box", false)?, least.is_none()].map(Tensor::from);
+    let limits = Tensor::stack([overlap, least].map(|limit| limit.unwrap_or(0.into()).astype(DType::F32)), 0);
+    let function = |name| Callee { source: include_str!("detect.py"), name };
+    let arguments = [&boxes, &scores, &limits, &flags[0], &flags[1]];
+    let kept = function("suppress").call(&arguments, DType::I32, &dims![batch * classes, most + 1]);
+    let total = c.scope.facts.length(&along(&kept, 1, 0).astype(DType::I64).sum(0))?;
+    Ok(function("list_kept").call(&[&kept, &scores], DType::I64, &dims![total, 3]))
 }
 
 /// The axes are regions, channels, two of bins, and two of samples in a bin.

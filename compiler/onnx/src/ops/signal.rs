@@ -1,12 +1,15 @@
-//! Windows, filter banks and Fourier transforms. A transform is a product with its matrix, so its time is quadratic.
+//! Windows, filter banks and Fourier transforms.
 
 use super::shape::resized;
-use super::{Call, Operator, along, iota, lengths, one, position, ranked, typed_as};
+use super::{Call, Operator, along, dtype_of, iota, lengths, one, position, ranked, typed_as};
 use crate::error::{Result, ensure};
-use lanevm_graph::import::quotient;
-use lanevm_graph::{Dim, Pad, Tensor, dims, ix};
+use lanevm_graph::import::{self, quotient};
+use lanevm_graph::{Callee, Dim, Pad, Tensor, dims, ix};
 use lanevm_isa::DType;
 use std::f64::consts::TAU;
+
+/// Up to this period, a product with the transform's matrix is quicker to run and to compile than an FFT.
+const MAX_BY_PRODUCT: usize = 32;
 
 pub(super) const OPERATORS: &[Operator] = &[
     one("HannWindow", 1..=1, "output_datatype periodic", |c| window(c, [0.5, 0.5, 0.0])),
@@ -38,44 +41,77 @@ fn mel_weights(c: &Call) -> Result<Tensor> {
     as_asked(c, bin.equal(centre).select(1.0, slope.relu()))
 }
 
-/// The first `bins` of the transform of period `period`, along the last axis but one. The last has a real part, or two parts.
-fn transform(c: &Call, x: &Tensor, period: &Dim, bins: &Dim, sign: f64) -> Result<[Tensor; 2]> {
-    let shape = ranked(x, 2)?;
-    let (length, parts) = (&shape[shape.len() - 2], c.size(&shape[shape.len() - 1])?);
-    ensure!(matches!(parts, 1 | 2), Shape, "the last axis of a signal has the length 1 or 2, not {parts}");
-    let angle = (iota(length).expand_dims(1) * iota(bins) % period) * (sign * TAU) / period;
-    let [cos, sin] = [angle.cos(), angle.sin()].map(|matrix| typed_as(&matrix, x));
-    let part = |at: usize, matrix: &Tensor| x.index(ix![..., at]).matmul(matrix);
-    Ok(match parts {
-        1 => [part(0, &cos), part(0, &sin)],
-        _ => [part(0, &cos) - part(1, &sin), part(0, &sin) + part(1, &cos)],
-    })
+/// A transform along the last axis but one of a signal, whose last axis has a real part, or two parts.
+struct Transform {
+    period: Dim,
+    is_inverse: bool,
+    /// Whether the spectrum has only the first half of its terms. The inverse then gives real numbers.
+    is_onesided: bool,
+}
+
+impl Transform {
+    fn gives_reals(&self) -> bool {
+        self.is_inverse && self.is_onesided
+    }
+
+    /// The lengths of the input and of the result along the axis.
+    fn lengths(&self) -> [Dim; 2] {
+        let spectrum = if self.is_onesided { quotient(&self.period, 2) + 1 } else { self.period.clone() };
+        if self.is_inverse { [spectrum, self.period.clone()] } else { [self.period.clone(), spectrum] }
+    }
+
+    fn apply(&self, c: &Call, x: &Tensor) -> Result<Tensor> {
+        let [lines @ .., _, parts] = ranked(x, 2)? else { unreachable!("it has two axes") };
+        let (parts, [taken, given]) = (c.size(parts)?, self.lengths());
+        ensure!(matches!(parts, 1 | 2), Shape, "the last axis of a signal has the length 1 or 2, not {parts}");
+        if self.period.size().is_some_and(|period| period <= MAX_BY_PRODUCT) {
+            return Ok(self.by_product(x, parts));
+        }
+        let name = match (self.is_inverse, parts) {
+            _ if self.gives_reals() => "to_real",
+            (true, _) => "inverse",
+            (false, 1) => "from_real",
+            (false, _) => "forward",
+        };
+        let (count, own) = (import::product(lines), dims![given, 2 - usize::from(self.gives_reals())]);
+        let (source, x) = (include_str!("transforms.py"), x.reshape(dims![&count, taken, parts]));
+        let y = Callee { source, name }.call(&[&x], dtype_of(&x)?, &dims![count, &own[0], &own[1]]);
+        Ok(y.reshape(lines.iter().chain(&own)))
+    }
+
+    fn by_product(&self, x: &Tensor, parts: usize) -> Tensor {
+        let ([taken, given], period) = (self.lengths(), &self.period);
+        let term = iota(taken).expand_dims(1);
+        let angle = (&term * iota(given) % period) * if self.is_inverse { TAU } else { -TAU } / period;
+        let scale = match self.is_inverse {
+            // Each term also stands for its mirror image, unless it is its own.
+            true if self.is_onesided => (term * 2 % period).equal(0).select(1.0, 2.0) / period,
+            true => Tensor::from(1.0) / period,
+            false => 1.0.into(),
+        };
+        let [cos, sin] = [angle.cos(), angle.sin()].map(|matrix| typed_as(&(matrix * &scale), x));
+        let part = |at: usize, matrix: &Tensor| x.index(ix![..., at]).matmul(matrix);
+        let both = match parts {
+            1 => [part(0, &cos), part(0, &sin)],
+            _ => [part(0, &cos) - part(1, &sin), part(0, &sin) + part(1, &cos)],
+        };
+        Tensor::stack(&both[..2 - usize::from(self.gives_reals())], -1)
+    }
 }
 
 fn fourier(c: &Call) -> Result<Tensor> {
     let axis = if c.since(20) { c.input(2).map_or(Ok(-2), |axis| c.integer(axis))? } else { c.int("axis", 1)? };
-    let (axis, inverse, onesided) = (position(axis, c.rank())?, c.flag("inverse", false)?, c.flag("onesided", false)?);
+    let (axis, is_inverse, is_onesided) =
+        (position(axis, c.rank())?, c.flag("inverse", false)?, c.flag("onesided", false)?);
     ensure!(axis + 1 < c.rank(), Shape, "the last axis holds the parts of numbers, and cannot be transformed");
-    let (given, to_real) = (&c.shape()[axis], inverse && onesided);
-    let period =
-        c.input(1).map_or(Ok(if to_real { (given - 1) * 2 } else { given.clone() }), |length| c.dim(length))?;
-    let half = quotient(&period, 2) + 1;
+    let given = &c.shape()[axis];
+    let implied = if is_inverse && is_onesided { (given - 1) * 2 } else { given.clone() };
+    let transform =
+        Transform { period: c.input(1).map_or(Ok(implied), |length| c.dim(length))?, is_inverse, is_onesided };
     let mut widths = vec![dims![0, 0]; c.rank()];
-    widths[axis][1] = if to_real { &half } else { &period } - given;
-    let mut x = resized(&c[0], &widths, Pad::Constant(0.into()))?.moveaxis(axis as isize, -2);
-    if to_real {
-        // Each bin also stands for its mirror image, unless it is its own.
-        x = (iota(&half) * 2 % &period).equal(0).expand_dims(1).select(&x, &x * 2.0);
-    }
-    let parts = transform(
-        c,
-        &x,
-        &period,
-        if onesided && !inverse { &half } else { &period },
-        if inverse { 1.0 } else { -1.0 },
-    )?;
-    let y = Tensor::stack(&parts[..2 - usize::from(to_real)], -1).moveaxis(-2, axis as isize);
-    Ok(typed_as(&if inverse { y / period } else { y }, &c[0]))
+    widths[axis][1] = &transform.lengths()[0] - given;
+    let x = resized(&c[0], &widths, Pad::Constant(0.into()))?.moveaxis(axis as isize, -2);
+    Ok(transform.apply(c, &x)?.moveaxis(-2, axis as isize))
 }
 
 fn short_time(c: &Call) -> Result<Tensor> {
@@ -90,6 +126,5 @@ fn short_time(c: &Call) -> Result<Tensor> {
     };
     let frames = signal.take(iota(quotient(&(length - &frame), step) + 1).expand_dims(1) * step + iota(&frame), 1);
     let frames = c.input(2).map_or(frames.clone(), |window| frames * window.expand_dims(1));
-    let bins = if c.flag("onesided", true)? { quotient(&frame, 2) + 1 } else { frame.clone() };
-    Ok(typed_as(&Tensor::stack(transform(c, &frames, &frame, &bins, -1.0)?, -1), &c[0]))
+    Transform { period: frame, is_inverse: false, is_onesided: c.flag("onesided", true)? }.apply(c, &frames)
 }

@@ -14,6 +14,9 @@ const PLACES_SHOWN: usize = 4;
 /// The domain of the layers that ONNX Runtime lays out for the vectors of the CPU at hand.
 const BLOCKED_LAYOUT: &str = "com.microsoft.nchwc";
 
+const STRING_LABELS: &str = "class labels that are strings (export with `options={\"nocl\": True}`, which numbers the \
+    classes in the order of `classes_`)";
+
 /// Words that exporters write for any length that they do not know.
 const PLACEHOLDERS: [&str; 6] = ["none", "null", "unk", "unknown", "dynamic", "any"];
 
@@ -86,7 +89,9 @@ impl Survey {
         };
         self.is_random |= is_standard(&node.domain) && ops::is_random(node);
         for attribute in &node.attributes {
-            if !operator.attributes.split(' ').any(|known| known == attribute.name) {
+            if attribute.name == "classlabels_strings" {
+                self.note(STRING_LABELS.into(), place());
+            } else if !operator.attributes.split(' ').any(|known| known == attribute.name) {
                 self.note(format!("the attribute `{}` of {}", attribute.name, operator.name), place());
             } else if let Some(stored) = &attribute.tensor {
                 self.element(stored.header.element, place);
@@ -99,7 +104,10 @@ impl Survey {
     pub fn port(&mut self, role: &str, info: &proto::ValueInfo) -> Port {
         let place = || format!("{role} `{}`", info.name);
         let tensor = info.ty.as_ref().and_then(|ty| ty.tensor.as_ref());
-        if info.ty.is_some() && tensor.is_none() {
+        // Only `ZipMap` gives a sequence of maps, and here that is a matrix.
+        let item = info.ty.as_ref().and_then(|ty| ty.sequence.as_ref()?.item.as_ref());
+        let is_zipped = role == "output" && item.is_some_and(|item| item.map.is_some());
+        if info.ty.is_some() && tensor.is_none() && !is_zipped {
             self.note("inputs and outputs that are not tensors".into(), place());
         }
         // Some exporters write -1 for a length that is open.

@@ -123,7 +123,7 @@ fn case(vm: &Vm, folder: &Path) -> Verdict {
     sets.reduce(|first, next| if matches!(first, Verdict::Passed) { next } else { first }).unwrap()
 }
 
-/// Whether a case has only standard operators and tensors of ordinary numbers.
+/// Whether a case has only operators of ONNX's two main domains and tensors of ordinary numbers.
 fn is_counted(folder: &Path) -> bool {
     let graph = decode(folder).graph.unwrap();
     let element = |info: &proto::ValueInfo| Some(info.ty.as_ref()?.tensor.as_ref()?.element);
@@ -132,7 +132,7 @@ fn is_counted(folder: &Path) -> bool {
         .iter()
         .chain(&graph.outputs)
         .all(|info| matches!(element(info), Some(1..=7 | 9..=13 | 16 | 21 | 22 | 25 | 26)))
-        && graph.nodes.iter().all(|node| node.domain.is_empty())
+        && graph.nodes.iter().all(|node| ["", "ai.onnx.ml"].contains(&&*node.domain))
 }
 
 #[test]

@@ -35,7 +35,10 @@ fn info(text: &str) -> ValueInfo {
         let dims = sizes.trim_end_matches(']').split_terminator(',').map(dimension).collect();
         proto::TensorType { element: code(element), shape: Some(proto::Shape { dims }) }
     });
-    ValueInfo { name: name.into(), ty: tensor.map(|tensor| proto::ValueType { tensor: Some(tensor) }) }
+    ValueInfo {
+        name: name.into(),
+        ty: tensor.map(|tensor| proto::ValueType { tensor: Some(tensor), ..Default::default() }),
+    }
 }
 
 fn stored(text: &str) -> Option<Stored> {

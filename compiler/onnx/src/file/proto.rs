@@ -132,11 +132,21 @@ pub struct ValueInfo {
     pub ty: Option<ValueType>,
 }
 
-/// Without `tensor` it is a sequence, a map or an optional.
+/// With none of these it is an optional or a sparse tensor.
 #[derive(Clone, PartialEq, Message)]
 pub struct ValueType {
     #[prost(message, optional, tag = "1")]
     pub tensor: Option<TensorType>,
+    #[prost(message, optional, boxed, tag = "4")]
+    pub sequence: Option<Box<SequenceType>>,
+    #[prost(message, optional, tag = "5")]
+    pub map: Option<Unread>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct SequenceType {
+    #[prost(message, optional, boxed, tag = "1")]
+    pub item: Option<Box<ValueType>>,
 }
 
 #[derive(Clone, PartialEq, Message)]

@@ -14,6 +14,7 @@ mod half;
 mod index;
 mod loss;
 mod matrix;
+mod ml;
 mod narrow;
 mod normalise;
 mod open_ended;
@@ -51,7 +52,12 @@ type Family = (&'static str, &'static [Operator]);
 /// The standard domain has an empty name.
 const DOMAINS: [(&str, &[Family]); 3] = [("", STANDARD), ("ai.onnx.ml", ML), ("com.microsoft", MICROSOFT)];
 
-const ML: &[Family] = &[];
+const ML: &[Family] = &[
+    ("Trees", ml::TREES),
+    ("Linear models", ml::LINEAR),
+    ("Support vector machines", ml::SUPPORT_VECTORS),
+    ("Features", ml::FEATURES),
+];
 
 const MICROSOFT: &[Family] = &[
     ("Fused layers", fused::OPERATORS),
@@ -80,6 +86,7 @@ const STANDARD: &[Family] = &[
     ("Sampling", sample::OPERATORS),
     ("Detection", detect::OPERATORS),
     ("Signals", signal::OPERATORS),
+    ("Text", ml::TEXT),
     ("Losses", loss::OPERATORS),
     ("Quantisation", quantised::OPERATORS),
     ("Control flow", control::OPERATORS),

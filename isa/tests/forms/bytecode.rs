@@ -111,7 +111,7 @@ fn a_sound_envelope_does_not_excuse_its_payload() {
         (file(&[0x80; 11]), "longer than 10 bytes"),
         (file(&[&[0xff; 9][..], &[0x7f]].concat()), "too large"),
         (file(&[0, 1, b'p', 1, 1, b'r', 13, 0]), "unknown type 0xd"),
-        (file(&[0, 1, b'p', 1, 1, b'r', 4, 7]), "unknown kind of register"),
+        (file(&[0, 1, b'p', 1, 1, b'r', 4, 8]), "unknown kind of register"),
         (file(&[0, 1, b'p', 0, 1, 1, b'b', 4, 0, 8]), "unknown kind of buffer"),
         (file(&[0, 1, b'p', 1, 1, b'r', 4, 3, 8]), "unknown kind of size"),
         (file(&[&[0, 1, b'p', 1, 1, b'r', 4, 3][..], &[2; 100_000]].concat()), "size expression nests more than 64"),

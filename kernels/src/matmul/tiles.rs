@@ -4,7 +4,7 @@ use super::copy::Copier;
 use super::split::{SHORT, Split, TALL, rest};
 use super::terms::{LONGEST, Stretch, Term, Terms};
 use super::{Factors, Needed, Product, Right, integers, rounded};
-use crate::blocks::{Length, Matrices, Span, Table, digits, extent, size};
+use crate::blocks::{Length, Matrices, Span, Table, digits, extent, is_fixed_at_launch, size};
 use crate::code::Code;
 use lanevm_isa::{Buf, BufferKind, Builder, Index, Op, Operand, Reg, SizeOp};
 
@@ -157,6 +157,10 @@ impl Task<'_> {
     /// The tiles of `height` rows that hold `rows`, and then their epilogue.
     fn strip(&mut self, b: &mut Builder, rows: Span, height: i64) {
         let last = self.split.rows.last(b);
+        if height != TALL && !is_fixed_at_launch(b, &self.split.rows.into()) {
+            // This changes nothing, but a launch cannot test that a strip runs only if there are rows.
+            b.update(last, Op::Max, 0);
+        }
         let row = |offset: i64| {
             let row = b.binary("row", Op::Add, rows.start, offset);
             if height != TALL {

@@ -7,7 +7,7 @@ use super::fold::{PARTIAL_BYTES, Partials};
 use super::plan::LaunchPlan;
 use super::{Chunk, Frame, Stop};
 use lanevm_isa::{RedOp, Reg, Scalar, StmtId};
-use lanevm_schedule::{MAX_SPLIT_LEVELS, Plan, Threading, Trips};
+use lanevm_schedule::{MAX_SPLIT_LEVELS, Plan, Threading};
 use std::sync::atomic::Ordering::Relaxed;
 
 /// Less work than this runs inline: sharing it with a helper that is awake costs 1 to 2 us, and an estimate may
@@ -34,18 +34,11 @@ const COPY_BYTE_NS: f32 = 0.2;
 /// the helpers, are worth sharing instead.
 const MIN_YIELDED_NS: f32 = 32_000.0;
 
-/// A loop with up to so many iterations for each worker loses little if it yields its threads.
-const FEW_TRIPS_PER_WORKER: u64 = 4;
-
-/// Whether the loops that can yield their threads would each leave half of the workers idle, and one is long. If one that
-/// would has lengths from data, which may be any, it is enough that the others have few iterations.
+/// Whether the loops that can yield their threads would each leave half of the workers idle, and one is long.
 pub(super) fn gains_inner_threads(general: &LaunchPlan, values: &[i64], workers: usize) -> bool {
-    let (loops, instruction_ns, workers) = (&general.yielding, general.needs.instruction_ns, workers as u64);
-    let has_trips = |trips: &Trips, most: u64| trips.evaluate(values).is_some_and(|trips| (1..=most).contains(&trips));
-    let all_have = |most: u64| loops.iter().all(|(trips, _)| has_trips(trips, most));
-    (all_have(workers / 2) && loops.iter().any(|(_, work)| work.evaluate(values) * instruction_ns >= MIN_YIELDED_NS))
-        || (all_have(workers * FEW_TRIPS_PER_WORKER)
-            && loops.iter().any(|(trips, work)| has_trips(trips, workers / 2) && !work.guesses().is_empty()))
+    let (loops, instruction_ns) = (&general.yielding, general.needs.instruction_ns);
+    loops.iter().all(|(trips, _)| trips.evaluate(values).is_some_and(|trips| (1..=workers as u64 / 2).contains(&trips)))
+        && loops.iter().any(|(_, work)| work.evaluate(values) * instruction_ns >= MIN_YIELDED_NS)
 }
 
 /// Runs a chunk as the given worker, in the given frame. It writes one partial result for each of the loop's reductions,

@@ -87,6 +87,15 @@ impl Condition {
         }
     }
 
+    /// Whether one of its comparisons takes away this number or more, or such a multiple of some value.
+    pub(super) fn subtracts(&self, least: i128) -> bool {
+        match self {
+            Condition::True | Condition::False => false,
+            Condition::NotNegative(poly) => poly.terms().any(|(_, scale)| scale <= -least),
+            Condition::Any(parts) | Condition::All(parts) => parts.iter().any(|part| part.subtracts(least)),
+        }
+    }
+
     /// Whether it holds for these values, by atom.
     pub fn holds(&self, values: &[i64]) -> bool {
         match self {

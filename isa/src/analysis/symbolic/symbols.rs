@@ -8,6 +8,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 /// What a launch's sizes and parameters without a default are taken to be, when judging what is likely.
 const TYPICAL_SIZE: i64 = 1024;
 
+/// A clamp at this number or above is taken to be there only to show that nothing overflows.
+const LEAST_NOMINAL_LIMIT: i128 = 1 << 23;
+
 /// The launches that an analysis is for.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Launch {
@@ -102,9 +105,10 @@ impl Symbols {
     }
 
     /// Whether a test of this range at launch may stand in for a proof. One that fails means an error, so it need not be
-    /// likely.
+    /// likely. That is not so if it allows for data to reach a clamp that only shows a range.
     pub fn may_assume_range(&mut self, code: &Draft, condition: &Condition) -> bool {
-        (self.launch == Launch::Typical && *condition != Condition::False) || self.is_likely(code, condition)
+        let is_plausible = *condition != Condition::False && !condition.subtracts(LEAST_NOMINAL_LIMIT);
+        (self.launch == Launch::Typical && is_plausible) || self.is_likely(code, condition)
     }
 
     /// Makes the launch test `condition`.

@@ -4,8 +4,9 @@ use lanevm_graph::{Affine, Graph, Node, NodeId, Primitive};
 use lanevm_isa::{Data, Scalar, meaning, stop};
 use smallvec::SmallVec;
 
-/// The most elements that arithmetic is done on, one by one: any layer's channels, but not its weights.
-const MAX_COMPUTED: usize = 1 << 13;
+/// The most elements that arithmetic is done on, one by one: any layer's channels or a depthwise filter, but not a
+/// matrix of weights.
+const MAX_COMPUTED: usize = 1 << 14;
 
 /// What is computed from a graph's tables may take this many bytes, and this many times their own. A long chain of
 /// operations on one table would else take that table's size for each link. The rest is computed at launch.

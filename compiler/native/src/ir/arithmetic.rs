@@ -124,6 +124,8 @@ impl Builder {
         }
         let special =
             self.idiom(op, sources, range).or_else(|| (ty.lanes > 1).then(|| self.narrowed(op, sources, range))?);
+        let fused = |this: &mut Self| this.add_short_product(a, b).or_else(|| this.add_short_product(b, a));
+        let special = special.or_else(|| (op == Op::Add).then(|| fused(self))?);
         let result = special.unwrap_or_else(|| self.plain(op, sources));
         if op.info().form == Form::Compare { result } else { self.bound(result, range) }
     }

@@ -1,7 +1,7 @@
 //! Adds the products of groups of narrow integers to lanes of `i32`, exactly, with the instructions that the target has.
 
 use super::range::limits;
-use super::{Builder, Prim, Ty, Value};
+use super::{Builder, Inst, Prim, Ty, Value};
 use lanevm_isa::{Op, Type};
 
 impl Builder {
@@ -21,6 +21,20 @@ impl Builder {
             }
             _ => self.add_quads(total, factors),
         }
+    }
+
+    /// `total + product` for vectors of `i32`, if one factor of the product fits 15 bits and the other an `i16`. The upper
+    /// halves of their lanes then multiply to 0. A sum that a loop carries would wait longer for this instruction.
+    pub(super) fn add_short_product(&mut self, total: Value, product: Value) -> Option<Value> {
+        let ty = Some(self.ty(total)).filter(|ty| ty.elem == Type::I32 && (4..=64).contains(&ty.lanes))?;
+        let sides = self.sources_of(Op::Mul, product).filter(|_| self.target.integer_idioms)?;
+        let are_short = sides.iter().all(|&side| self.fits(side, Type::I16))
+            && sides.iter().any(|&side| self.range(side).lo >= 0)
+            && sides.iter().all(|&side| self.as_constant(side).is_none());
+        (are_short && *self.inst(total) != Inst::Param).then(|| {
+            let pairs = [sides[0], sides[1]].map(|side| self.regroup(side, Ty::new(Type::I16, 2 * ty.lanes)));
+            self.add_pairs(total, pairs)
+        })
     }
 
     fn add_pairs(&mut self, total: Value, [a, b]: [Value; 2]) -> Value {

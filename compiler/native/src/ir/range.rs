@@ -34,6 +34,11 @@ impl Builder {
         value
     }
 
+    /// Records that `ty` holds every value that `value` may have.
+    pub fn note_fits(&mut self, value: Value, ty: Type) -> Value {
+        self.bound(value, limits(ty))
+    }
+
     /// The results of `op` on these integers, if it did not wrap.
     pub(super) fn exact_range(&self, op: Op, sources: &[Value]) -> Interval {
         let last = sources[sources.len() - 1];

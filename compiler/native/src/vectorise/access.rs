@@ -8,6 +8,9 @@ use crate::Port;
 use crate::ir::{Address, Inst, Scope, Spread, Ty, Value};
 use lanevm_isa::{Access, Buf, BufferKind, Op, Operand, RedOp, Scalar, Stmt, StmtId, Type};
 
+/// Each load looks through a table up to this size.
+const MAX_SCANNED_BYTES: usize = 128 << 10;
+
 /// A `bool` is a byte in memory.
 pub(super) fn stored_type(ty: Type) -> Type {
     if ty == Type::Bool { Type::U8 } else { ty }
@@ -54,6 +57,15 @@ impl Vectoriser<'_> {
         Some(self.b.constant(Ty::scalar(ty), Scalar::from_le_bytes(ty, bytes).bits()))
     }
 
+    /// Whether `buf` is a small constant table of `i32` that all fit an `i16`, as the weights of a quantised filter do.
+    fn is_table_of_shorts(&self, buf: Buf) -> bool {
+        let BufferKind::Const(data) = &self.code[self.plan.layout(buf).root].kind else { return false };
+        let is_short = |bytes: &[u8; 4]| i16::try_from(i32::from_le_bytes(*bytes)).is_ok();
+        self.code[buf].ty == Type::I32
+            && data.size() <= MAX_SCANNED_BYTES
+            && data.bytes().as_chunks().0.iter().all(is_short)
+    }
+
     pub(super) fn load(&mut self, stmt: &Stmt, access: &Access) -> Val {
         let (place, lanes) = self.reach(stmt.id, access);
         if let Some(known) = self.known_element(access.buf, place) {
@@ -86,6 +98,9 @@ impl Vectoriser<'_> {
             lanes => self.load_lanes(place, lanes, ty),
         };
         let value = self.b.convert(stored, elem);
+        if lanes.is_none() && !uniform && self.is_table_of_shorts(access.buf) {
+            self.b.note_fits(value, Type::I16);
+        }
         self.classify(value)
     }
 

@@ -144,7 +144,11 @@ impl Operator {
             let needed = |(position, input): &(usize, &Value)| {
                 (*position < least && !self.optional.contains(position)) || !matches!(input, Value::Absent)
             };
-            call.inputs.iter().enumerate().filter(needed).try_for_each(|(_, input)| input.tensor().map(drop))?;
+            for (position, input) in call.inputs.iter().enumerate().filter(needed) {
+                ensure!(!matches!(input, Value::Absent), Invalid, "input {} is missing", position + 1);
+                input.tensor()?;
+            }
+            quantised::check_parameters(self.name, &call)?;
             half::widen_inputs(self, &mut call);
         }
         let typed = |results: Vec<Tensor>| {

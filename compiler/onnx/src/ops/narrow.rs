@@ -85,6 +85,15 @@ fn gather(c: &Call) -> Result<Tensor> {
         .then_some(())
         .ok_or_else(|| error!(Shape, "the scales must have the shape {blocks:?}, not {:?}", c[2]))?;
 
+    if let Some(zeros) = &zeros {
+        let unpacked = zeros.unpack(&zeros.stored);
+        let (own, last) = (shape_of(&unpacked)?, rank - 1);
+        let suits = own.len() == rank
+            && (0..last).all(|axis| equal(&own[axis], &blocks[axis]) != Some(false))
+            && lanevm_graph::import::at_most(&blocks[last], &own[last]) != Some(false);
+        ensure!(suits, Shape, "there must be a zero point for each of the {blocks:?} blocks, not {own:?}");
+    }
+
     let (length, given) = (&shape[taken], c[1].astype(DType::I64).ravel());
     let given = given.less(0).select(&given + length, &given);
     let is_within = given.greater_equal(0) & given.less(length);

@@ -316,3 +316,20 @@ def test_weights_that_do_not_fit_their_attributes_are_refused(tmp_path, change, 
     onnx.save(model_of([node], feed, {"w": codes(u8, 5, 2, 16), "s": scales(5, 2)}), tmp_path / "model.onnx")
     with pytest.raises(lanevm.Error, match=message):
         lanevm.load(tmp_path / "model.onnx")(**feed)
+
+
+@pytest.mark.parametrize(
+    ("inputs", "attributes", "message"),
+    [
+        ([scales(2, 6)], {}, r"the scale, input 2, must have one element or the shape \[6\], not the shape \[2, 6\]"),
+        ([scales(8, 3)], {"block_size": 4}, r"or the shape \[8, 2\]"),
+        ([scales(6), np.zeros(5, i8)], {}, "the zero point, input 3, must have one element"),
+        ([scales(), u8(200)], {}, "must be i8 like its codes, not u8"),
+    ],
+)
+def test_parameters_that_do_not_fit_their_codes_are_refused(tmp_path, inputs, attributes, message):
+    feed, constants = {"x": codes(i8, 8, 6)}, dict(zip(["scale", "zero"], inputs, strict=False))
+    node = helper.make_node("DequantizeLinear", ["x", *constants], ["y"], **attributes)
+    onnx.save(model_of([node], feed, constants, open_axes=False), tmp_path / "model.onnx")
+    with pytest.raises(lanevm.Error, match=message):
+        lanevm.load(tmp_path / "model.onnx")(**feed)

@@ -3,7 +3,7 @@
 use super::affine::{Quantised, by_row, nearest};
 use super::products::{dynamic_product, integer_product, linear_convolution, product};
 use super::{qdq, weights};
-use crate::error::{Result, ensure};
+use crate::error::{Result, ensure, fail};
 use crate::ops::fused::embed;
 use crate::ops::fused_attention::attend_projected;
 use crate::ops::{ANY, Call, Operator, axes, dtype_of, lengths, one, position, ranked, several, shape_of};
@@ -36,7 +36,7 @@ pub(in crate::ops) const OPERATORS: &[Operator] = &[
     ),
     several("QEmbedLayerNormalization", 7..=18, "epsilon", |c| {
         embed(c, None, |input, codes| {
-            let scale = Call::required("a scale", c.scalar(input + 6)?)?;
+            let scale = scale_at(c, input + 6)?;
             Ok(Quantised::new(&codes, &scale, c.scalar(input + 11)?.as_ref()).real())
         })
     })
@@ -46,7 +46,7 @@ pub(in crate::ops) const OPERATORS: &[Operator] = &[
         with_channels_first(c, c.flag("channels_last", false)?, |x| linear_convolution(c, x))
     }),
     one("QLinearAdd", 2..=8, "", |c| {
-        let sum = operand(c, 0)?.plus(&operand(c, 3)?, &c.needed(6)?.reshape([0; 0]), c.scalar(7)?.as_ref())?;
+        let sum = operand(c, 0)?.plus(&operand(c, 3)?, &scale_at(c, 6)?, c.scalar(7)?.as_ref())?;
         nearest(&sum, None, dtype_of(&c[0])?)
     }),
     one("QLinearMul", 2..=8, "", |c| result(c, &(operand(c, 0)?.real() * operand(c, 3)?.real()), 6)),
@@ -93,15 +93,19 @@ fn biased(x: Tensor, bias: Option<&Tensor>) -> Tensor {
     bias.map_or(x.clone(), |bias| x + bias)
 }
 
+fn scale_at(c: &Call, position: usize) -> Result<Tensor> {
+    Ok(c.needed(position)?.reshape([0; 0]))
+}
+
 /// The inputs from `first` on: codes, their one scale, and optionally their one zero point.
 fn operand(c: &Call, first: usize) -> Result<Quantised> {
-    let scale = Call::required("a scale", c.scalar(first + 1)?)?;
+    let scale = scale_at(c, first + 1)?;
     Ok(Quantised::new(c.needed(first)?, &scale, c.scalar(first + 2)?.as_ref()))
 }
 
 /// The codes of `x` as a `dtype`, under the scale at the position `scale` and the zero point after that.
 fn codes(c: &Call, x: &Tensor, scale: usize, dtype: DType) -> Result<Tensor> {
-    nearest(&(x / Call::required("a scale", c.scalar(scale)?)?), c.scalar(scale + 1)?.as_ref(), dtype)
+    nearest(&(x / scale_at(c, scale)?), c.scalar(scale + 1)?.as_ref(), dtype)
 }
 
 /// The same in the type of the first input.
@@ -112,7 +116,7 @@ fn result(c: &Call, x: &Tensor, scale: usize) -> Result<Tensor> {
 /// The [`operand`] at `first`, under the scale and the zero point at `scale`.
 fn requantised(c: &Call, first: usize, scale: usize) -> Result<Tensor> {
     let own = operand(c, first)?;
-    if own.has(&Call::required("a scale", c.scalar(scale)?)?, c.input(scale + 1)) {
+    if own.has(&scale_at(c, scale)?, c.input(scale + 1)) {
         return Ok(own.codes);
     }
     codes(c, &own.real(), scale, dtype_of(&own.codes)?)
@@ -149,6 +153,7 @@ fn gemm(c: &Call) -> Result<Tensor> {
     }
     match (c.scalar(7)?, c.scalar(8)?) {
         (Some(scale), Some(zero_point)) => sums.requantised(&scale, Some(&zero_point), dtype_of(&zero_point)?),
-        _ => Ok(sums.real()),
+        (None, None) => Ok(sums.real()),
+        _ => fail!(Invalid, "its result needs both a scale and a zero point, or neither"),
     }
 }

@@ -2,11 +2,13 @@
 
 mod affine;
 mod contributed;
+mod parameters;
 mod products;
 mod qdq;
 mod weights;
 
 pub(super) use contributed::OPERATORS as CONTRIBUTED;
+pub(super) use parameters::check_parameters;
 pub(super) use products::dynamic_product;
 pub(super) use qdq::{convolution, gathered, matrix_product};
 

@@ -70,7 +70,6 @@ pub(super) fn integer_convolution(
     zero_points: [Option<&Tensor>; 2],
     bias: Option<&Tensor>,
 ) -> Result<Tensor> {
-    require_integers([x, weight])?;
     let (x, shape, of_weight) = (centred(x, zero_points[0]), ranked(weight, 3)?, zero_points[1].map(collapsed));
     match of_weight.as_ref().filter(|own| !is_scalar(own)) {
         Some(zero_points) if c.int("group", 1)? == 1 => {

@@ -3,7 +3,8 @@
 
 use super::affine::is_single;
 use crate::error::{Result, ensure};
-use crate::ops::{Call, dtype_of, is_real, position, shape_of};
+use crate::ops::index::within;
+use crate::ops::{Call, dtype_of, iota, is_real, position, shape_of};
 use lanevm_graph::nn::{self, PerBlock, Weights, ZeroPoints};
 use lanevm_graph::{Tensor, import, ix};
 use lanevm_isa::{DType, Data, Type};
@@ -46,8 +47,9 @@ struct Blocks {
 impl Blocks {
     fn of(c: &Call) -> Result<Blocks> {
         let (terms, columns) = (c.count("K", None)?, c.count("N", None)?);
-        let (bits, block) = (c.count("bits", Some(4))?, c.count("block_size", None)?);
+        let (bits, block) = (c.int("bits", 4)?, c.count("block_size", None)?);
         ensure!(matches!(bits, 2 | 4 | 8), Unsupported, "`bits` may be 2, 4 or 8, but not {bits}");
+        let bits = bits as usize;
         ensure!(
             block >= 16 && block.is_power_of_two(),
             Invalid,
@@ -64,6 +66,7 @@ impl Blocks {
             let fits = import::equal(&import::product(shape_of(x)?), each * columns) != Some(false);
             ensure!(fits, Shape, "the {name} must have {each} elements for each of {columns} columns, but are {x:?}");
         }
+        ensure!(is_real(dtype_of(&c[2])?), Type, "the scales must be floats, not {}", dtype_of(&c[2])?);
         Ok(own)
     }
 
@@ -99,21 +102,24 @@ impl Blocks {
     }
 
     /// The weights as floats, `[columns, terms]`.
-    fn expanded(&self, c: &Call) -> Tensor {
+    fn expanded(&self, c: &Call) -> Result<Tensor> {
         let &Blocks { terms, columns, bits, block, count } = self;
         let codes = |packed: &Tensor, length: usize| {
             let shifts = Tensor::arange(0, 8, bits as i64).astype(DType::U8);
             let all = (packed.reshape([columns as i64, -1, 1]) >> shifts) & (u8::MAX >> (8 - bits));
             all.reshape([columns as i64, -1]).index(ix![.., ..length]).astype(DType::F32)
         };
-        let in_order = crate::ops::iota(terms).floor_divide(block as i64);
-        let blocks = c.input(4).map_or(in_order, |own| own.reshape([-1]).index(ix![..terms]));
+        let scales = c[2].reshape([columns, count]);
+        let blocks = match c.input(4) {
+            Some(given) => within(c, &nn::leading(&given.ravel(), 0, &terms.into()), &scales, 1)?,
+            None => iota(terms).floor_divide(block as i64),
+        };
         let zero_points = match c.input(3) {
             None => Tensor::from(1 << (bits - 1)),
             Some(packed) if packed.dtype() == Some(DType::U8) => codes(packed, count).take(&blocks, 1),
             Some(floats) => floats.reshape([columns, count]).take(&blocks, 1),
         };
-        (codes(&c[1], terms) - zero_points) * c[2].reshape([columns, count]).take(&blocks, 1)
+        Ok((codes(&c[1], terms) - zero_points) * scales.take(&blocks, 1))
     }
 }
 
@@ -122,7 +128,7 @@ pub(super) fn blocked_product(c: &Call) -> Result<Tensor> {
     let blocks = Blocks::of(c)?;
     let product = match blocks.weights(c) {
         Some(weights) => nn::times_weights(&c[0], weights),
-        None => c[0].matmul(blocks.expanded(c).transpose(..)),
+        None => c[0].matmul(blocks.expanded(c)?.transpose(..)),
     };
     Ok(c.input(5).map_or(product.clone(), |bias| &product + bias))
 }

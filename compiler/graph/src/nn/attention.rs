@@ -3,7 +3,7 @@
 //! The blocks are one more axis of the stack of products. Fusion shares the stack's loops between both products and the
 //! softmax, so the scores of only one block exist at a time, and memory is linear in the sequences' lengths.
 
-use super::{Dropping, apply, require_floats};
+use super::{Dropping, apply, require_floats, shaped};
 use crate::expr::Expr;
 use crate::ops::{check_rank, matmul, stretch};
 use crate::promote::is_real;
@@ -13,6 +13,9 @@ use lanevm_isa::{Op, RedOp, Type};
 /// The most queries in a block. Each block copies the keys and values into tiles, which this many repay, and their
 /// scores for a thousand keys still fit the second-level cache.
 const BLOCK_QUERIES: usize = 132;
+
+/// Narrower rows of a cache do not fill a vector.
+const LEAST_CACHE_WIDTH: usize = 16;
 
 /// Which keys each query sees, and how its scores are scaled.
 #[derive(Clone, Debug, Default)]
@@ -173,5 +176,26 @@ pub fn attention_with(q: &Tensor, k: &Tensor, v: &Tensor, weigh: impl FnOnce(Ten
         let weights = weigh(Tensor::combine("attention", [], |[]| Ok(products.clone())), &layout);
         let weights = weights.value.map_err(|error| GraphError::clone(&error))?.array()?;
         Ok(blocks.join(&matmul(&[weights, v])?))
+    })
+}
+
+/// `few @ cache`, for stacks of one shape, where `few` has a few rows and one side of `cache` grows with each call. Its loops
+/// are tuned for a long cache, whatever the length at hand, so that no later length compiles another kernel.
+pub fn times_cache(few: &Tensor, cache: &Tensor) -> Tensor {
+    apply("attention", [few, cache], [], |[few, cache], []| {
+        let is_wide = |side: &Dim| side.size().is_none_or(|size| size >= LEAST_CACHE_WIDTH);
+        let grows = |sides: &[Dim; 2]| sides.iter().all(is_wide) && sides.iter().any(|side| side.size().is_none());
+        let (Some((stack, [rows, terms])), Some(sides)) =
+            (few.shape.split_last_chunk(), cache.shape.last_chunk().filter(|sides| grows(sides)))
+        else {
+            return matmul(&[few, cache]);
+        };
+        if few.ty != cache.ty || !few.ty.is_float() || (rows.is_one() && sides[1].size().is_none()) {
+            // One row's products with the keys are plain sums.
+            return matmul(&[few.clone(), cache.cast(few.ty)]);
+        }
+        let with = |first: &Dim| stack.iter().chain([first, &sides[1]]).cloned().collect::<Shape>();
+        let hints = Hints { several_rows: !rows.is_one(), thin_left: true, thin_right: true, ..Hints::default() };
+        Ok(Expr::new(Primitive::Product(hints), &[&few, &shaped(&cache, "cache", &with(terms))?], few.ty, with(rows)))
     })
 }

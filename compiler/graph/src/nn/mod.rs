@@ -14,7 +14,7 @@ mod transposed;
 mod weights;
 mod window;
 
-pub use attention::{Attending, Layout, attention, attention_with};
+pub use attention::{Attending, Layout, attention, attention_with, times_cache};
 pub use conv::conv;
 pub use dropout::{Dropping, dropout};
 pub use loss::{Reduction, binary_cross_entropy, binary_cross_entropy_with_logits, cross_entropy, mse_loss};

@@ -54,14 +54,22 @@ pub(crate) fn attend(
     v: &Tensor,
     weigh: impl FnOnce(Tensor, &Layout) -> Tensor,
 ) -> Result<Tensor> {
-    let ([batch, heads, length, width], [_, shared, ..]) = (lengths(q)?, lengths::<4>(k)?);
-    if heads == shared {
-        return Ok(nn::attention_with(q, k, v, weigh));
+    let ([batch, heads, length, width], [_, shared, count, _]) = (lengths(q)?, lengths(k)?);
+    let group = match heads == shared {
+        true => 1.into(),
+        false => quotient(
+            heads,
+            import::pin(shared).ok_or_else(|| error!(Unknown, "the length {shared} must be known"))?.max(1),
+        ),
+    };
+    if length != count {
+        // Asking gives a decoder of one sequence its own kernels. They have half the code, and need no second plan for threads.
+        _ = import::equal(batch, 1);
     }
-    let count = import::pin(shared).ok_or_else(|| error!(Unknown, "the length {shared} must be known"))?;
-    let group = quotient(heads, count.max(1));
-    if import::equal(length, 1) != Some(true) {
-        return Ok(nn::attention_with(q, &k.repeat(&group, 1), &v.repeat(&group, 1), weigh));
+    let has_own_rows = |x: &Tensor| x.shape().is_some_and(|shape| shape.starts_with(&dims![batch, shared]));
+    if length == count || import::equal(length, 1) != Some(true) || !has_own_rows(k) || !has_own_rows(v) {
+        let [k, v] = [k, v].map(|x| if heads == shared { x.clone() } else { x.repeat(&group, 1) });
+        return Ok(nn::attention_with(q, &k, &v, weigh));
     }
     // In a step of decoding, the heads of a group are the rows of one product, which reads the cache only once.
     let as_rows = |mask: &Tensor| match mask.shape() {
@@ -70,8 +78,9 @@ pub(crate) fn attend(
         }
         _ => mask.clone(),
     };
-    let rows = q.reshape(dims![batch, shared, &group, width]);
-    let y = nn::attention_with(&rows, k, v, |products, layout| weigh(products, &|mask| layout(&as_rows(mask))));
+    let products = nn::times_cache(&q.reshape(dims![batch, shared, &group, width]), &k.swapaxes(2, 3));
+    let shape = shape_of(&products)?;
+    let y = nn::times_cache(&weigh(products.clone(), &|mask| as_rows(mask).broadcast_to(shape)), v);
     let [batch, .., width] = lengths::<4>(&y)?;
     Ok(y.reshape(dims![batch, heads, length, width]))
 }

@@ -4,12 +4,11 @@ use super::attention::{attend, by_head, in_heads, joined_heads, rotated, scale};
 use super::fused::biased;
 use super::index::within;
 use super::shape::parts;
-use super::{Call, Operator, along, iota, lengths, one, oriented, ranked, several, shape_of, typed_as};
+use super::{Call, Operator, along, grouped_attention, iota, lengths, one, oriented, several, shape_of, typed_as};
 use crate::error::{Result, ensure, fail};
-use lanevm_graph::import::{self, equal, greater, quotient};
+use lanevm_graph::import::{equal, quotient};
 use lanevm_graph::nn::{self, Layout};
-use lanevm_graph::{Axes, Dim, Pad, Subscript, Tensor, dims};
-use lanevm_isa::{DType, RedOp};
+use lanevm_graph::{Dim, Tensor, dims};
 
 pub(super) const OPERATORS: &[Operator] = &[
     several(
@@ -23,14 +22,8 @@ pub(super) const OPERATORS: &[Operator] = &[
         },
     ),
     several("MultiHeadAttention", 1..=10, "mask_filter_value num_heads scale unidirectional", multi_head),
-    several(
-        "GroupQueryAttention",
-        7..=12,
-        "causal do_rotary kv_num_heads local_window_size num_heads qk_output rotary_interleaved scale smooth_softmax \
-         softcap",
-        group_query,
-    )
-    .leaving_out(&[1, 2, 3, 4]),
+    several("GroupQueryAttention", 7..=14, grouped_attention::ATTRIBUTES, grouped_attention::group_query)
+        .leaving_out(&[1, 2, 3, 4]),
     one("RotaryEmbedding", 4..=4, "interleaved is_packed_batching num_heads rotary_embedding_dim scale", rotary),
 ];
 
@@ -85,7 +78,7 @@ fn multi_head(c: &Call) -> Result<Vec<Tensor>> {
 }
 
 /// The past keys and values, which are the inputs from `first` on.
-fn past_state(c: &Call, first: usize) -> Result<Option<[Tensor; 2]>> {
+pub(super) fn past_state(c: &Call, first: usize) -> Result<Option<[Tensor; 2]>> {
     let (keys, values) = (c.input(first).cloned(), c.input(first + 1).cloned());
     ensure!(keys.is_some() == values.is_some(), Invalid, "past keys and past values go together");
     Ok(keys.zip(values).map(Into::into))
@@ -140,7 +133,7 @@ fn padded_attention(
 }
 
 /// `x`, which is by head, turned by the rows `places` of the tables that are the inputs from `first` on.
-fn at_places(
+pub(super) fn at_places(
     c: &Call,
     x: &Tensor,
     places: &Tensor,
@@ -167,95 +160,4 @@ fn rotary(c: &Call) -> Result<Tensor> {
     let places = if shape_of(&c[1])?.len() < 2 { c[1].reshape([1, 1]) + iota(length) } else { c[1].clone() };
     let y = at_places(c, &x, &places, 2, Some(given.unwrap_or(width.clone())), c.flag("interleaved", false)?)?;
     if c.rank() == 4 { Ok(y) } else { joined_heads(&y) }
-}
-
-/// A cache of `capacity` positions, with the past of each batch up to its `starts`, then `new`, and then zeros.
-fn appended(past: Option<&Tensor>, new: &Tensor, starts: &Tensor, capacity: &Dim) -> Result<Tensor> {
-    let [batch, heads, length, width] = lengths(new)?;
-    let shape = dims![batch, heads, capacity, width];
-    let kept = match past {
-        Some(past) => {
-            let widths = [dims![0, 0], dims![0, 0], dims![0, capacity - &lengths::<4>(past)?[2]], dims![0, 0]];
-            let padded = import::fit(&past.pad(widths, Pad::Constant(0.into())), &shape);
-            oriented(&iota(capacity), 2, 4).less(oriented(starts, 0, 4)).select(padded, 0.0)
-        }
-        None => typed_as(&0.0.into(), new).broadcast_to(shape),
-    };
-    let place = |length: &Dim, axis: usize| oriented(&iota(length), axis, 3);
-    let places = [place(batch, 0), place(heads, 1), oriented(starts, 0, 3) + place(length, 2)];
-    Ok(kept.scatter(places.map(Subscript::from), new))
-}
-
-/// The queries, keys and values of `GroupQueryAttention` by head. Its first input may have them all.
-fn grouped_operands(c: &Call) -> Result<[Tensor; 3]> {
-    let (heads, shared) = (c.count("num_heads", None)?, c.count("kv_num_heads", None)?);
-    ensure!(heads % shared == 0, Shape, "{heads} heads of queries cannot share {shared} of keys");
-    if let Some(k) = c.input(1) {
-        return Ok([in_heads(&c[0], heads)?, in_heads(k, shared)?, in_heads(c.needed(2)?, shared)?]);
-    }
-    let all = parts(&in_heads(&c[0], heads + 2 * shared)?, 1, &dims![heads, shared, shared])?;
-    Ok([0, 1, 2].map(|part| all[part].clone()))
-}
-
-fn group_query(c: &Call) -> Result<Vec<Tensor>> {
-    let ([mut q, mut k, v], past) = (grouped_operands(c)?, past_state(c, 3)?);
-    let ([batch, _, length, _], total) = (lengths(&q)?.clone(), c.dim(&c[6])?);
-    let stored = past.as_ref().map_or(Ok(0.into()), |[keys, _]| lengths::<4>(keys).map(|shape| shape[2].clone()))?;
-
-    // A first prompt starts at 0, and may end with padding. Otherwise the new tokens are the last of each sequence.
-    let ends = c[5].astype(DType::I64).reshape([&batch]) + 1;
-    let is_first = Tensor::from(&total - &length).equal(0);
-    let starts = is_first.select(0, &ends - &length);
-    let message = format!("{}: `seqlens_k` does not suit the past and `total_sequence_length`", c.title());
-    let fits = starts.greater_equal(0) & starts.less_equal(&stored) & ends.greater(0) & ends.less_equal(&total);
-    let starts = import::required(&starts, &fits, &message);
-    let places = starts.expand_dims(1) + iota(&length);
-    if c.flag("do_rotary", false)? {
-        let given = c.input(9).map(|ids| is_first.select(along(&ids.ravel(), 0, ..1) + iota(&length), ids));
-        let (places, interleaved) = (given.as_ref().unwrap_or(&places), c.flag("rotary_interleaved", false)?);
-        (q, k) = (at_places(c, &q, places, 7, None, interleaved)?, at_places(c, &k, places, 7, None, interleaved)?);
-    }
-    let capacity = greater(&total, stored);
-    let present = |part: usize, new| appended(past.as_ref().map(|past| &past[part]), new, &starts, &capacity);
-    let present = [present(0, &k)?, present(1, &v)?];
-    let [keys, values] = present.each_ref().map(|cache| nn::leading(cache, 2, &total));
-
-    let (places, last) = (places.expand_dims([1, 3]), oriented(&ends, 0, 4) - 1);
-    let latest = if c.flag("causal", true)? { places.minimum(last) } else { last };
-    let window = c.int("local_window_size", -1)?;
-    let earliest = (window >= 0).then(|| &latest - (window - 1));
-    let bias = c.input(10).map(|bias| ranked(bias, 4).map(|_| nn::leading(bias, 3, &total))).transpose()?;
-    let sink = c.input(11).map(|sink| sink.reshape([-1, 1, 1]));
-    let sink = sink.or((c.int("smooth_softmax", 0)? == 1).then(|| typed_as(&0.0.into(), &q)));
-    let (scale, cap) = (scale(c.maybe_float("scale")?.filter(|&own| own != 0.0), &q)?, c.float("softcap", 0.0)?);
-    let stages = |products: Tensor, layout: &Layout| {
-        let scores = products * &scale;
-        let scores = if cap > 0.0 { (&scores / cap).tanh() * cap } else { scores };
-        let scores = bias.as_ref().map_or(scores.clone(), |bias| scores + layout(bias));
-        let key = layout(&iota(&total));
-        let seen = key.less_equal(layout(&latest));
-        let seen = earliest.as_ref().map_or(seen.clone(), |earliest| seen & key.greater_equal(layout(earliest)));
-        let masked = seen.select(&scores, f64::NEG_INFINITY);
-        let weights = sink.as_ref().map_or_else(|| masked.softmax(-1), |sink| softmax_beside(&masked, &layout(sink)));
-        [seen.select(scores, 0.0), weights]
-    };
-    let y = attend(&q, &keys, &values, |products, layout| stages(products, layout)[1].clone())?;
-    let mut results = vec![joined_heads(&y)?];
-    results.extend(present);
-    if let (true, stage @ 1..=2) = (c.wants(3), c.int("qk_output", 0)?) {
-        let group = c.count("num_heads", None)? / c.count("kv_num_heads", None)?;
-        let products = q.matmul(keys.repeat(group, 1).swapaxes(2, 3));
-        results.push(stages(products, &Tensor::clone)[stage as usize - 1].clone());
-    }
-    Ok(results)
-}
-
-/// The softmax of `scores` and one more score, `sink`, whose own weight is dropped.
-fn softmax_beside(scores: &Tensor, sink: &Tensor) -> Tensor {
-    let Some(shape) = scores.shape() else { return scores.clone() };
-    let last = shape.len() - 1;
-    let sink = import::extreme(&sink.broadcast_to(shape), RedOp::Max, &[last]);
-    let peak = import::extreme(scores, RedOp::Max, &[last]).maximum(&sink);
-    let weights = (scores - &peak).exp();
-    &weights / (weights.sum(Axes::keep(-1)) + (sink - peak).exp())
 }

@@ -10,6 +10,7 @@ mod detect;
 mod elementwise;
 mod fused;
 mod fused_attention;
+mod grouped_attention;
 mod half;
 mod index;
 mod loss;

@@ -240,13 +240,19 @@ fn attention(last: Trace<'_>) -> Option<Tensor> {
     };
     let k = k.swapaxes(-1, -2);
     match shared_keys(product, &k).zip(v.shared_heads()) {
-        Some(((keys, scale), values))
-            if q.shape()?.len() == 4 && q.shape()?[1] == k.shape()?[1] && keys.shape()?[1] == values.shape()?[1] =>
-        {
+        Some(((keys, scale), values)) if heads(&q) == heads(&k) && heads(&keys) == heads(&values) => {
             attend(&(q * scale), &keys, &values, weigh).ok()
+        }
+        _ if [&q, &k, v.tensor()?].map(heads).iter().all(|own| own.is_some() && *own == heads(&q)) => {
+            attend(&q, &k, v.tensor()?, weigh).ok()
         }
         _ => Some(nn::attention_with(&q, &k, v.tensor()?, weigh)),
     }
+}
+
+/// The number of heads of `x`, if it has rank 4.
+fn heads(x: &Tensor) -> Option<&Dim> {
+    if let [_, heads, _, _] = x.shape()? { Some(heads) } else { None }
 }
 
 /// The heads that the keys `k` of `product` repeat, and the number by which they are scaled. That is at most 1, so it can

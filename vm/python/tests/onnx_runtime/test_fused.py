@@ -147,6 +147,12 @@ def test_grouped_attention_has_a_window_a_cap_and_sinks():
     agree(*grouped(1, 6, [7, 2], packed=False, more=[None, None, normal(4)], **options))
 
 
+def test_a_sliding_cache_drops_its_oldest_rows():
+    """The cache is full after each of these steps, since the rows beyond its end are unspecified."""
+    steps = [grouped(1, 5, ends, local_window_size=4, sliding_window_cache=1) for ends in ([5, 9], [7, 11])]
+    agree(steps[0][0], *(feed for _, feed in steps))
+
+
 @pytest.mark.parametrize("ends", [[9, 3], [5, 0]])
 def test_lengths_that_do_not_suit_the_cache_are_an_error(ends):
     model, feed = grouped(1, 4, ends)

@@ -1,4 +1,4 @@
-//! How much memory the system allows this process.
+//! How much memory the system allows this process, and how the process gives some back.
 
 use std::sync::OnceLock;
 use sysinfo::{MemoryRefreshKind, Pid, Process, ProcessRefreshKind, ProcessesToUpdate, RefreshKind, System};
@@ -10,6 +10,16 @@ const ASSUMED_BYTES: usize = 8 << 30;
 pub(crate) fn memory() -> usize {
     static BYTES: OnceLock<usize> = OnceLock::new();
     *BYTES.get_or_init(|| ask_memory().filter(|&bytes| bytes > 0).map_or(ASSUMED_BYTES, |bytes| bytes as usize))
+}
+
+/// Asks the allocator to give the system the pages that it has free. glibc keeps those that lie between live blocks.
+#[cfg(feature = "onnx")]
+pub(crate) fn release_free_memory() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: it takes no pointer, and any thread may call it at any time.
+    unsafe {
+        libc::malloc_trim(0);
+    }
 }
 
 fn ask_memory() -> Option<u64> {

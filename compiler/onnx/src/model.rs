@@ -87,6 +87,11 @@ impl Model {
         &self.graph.name
     }
 
+    /// The number of nodes in the main graph.
+    pub fn size(&self) -> usize {
+        self.graph.nodes.len()
+    }
+
     /// The entries of `metadata_props`, in order. Bytes that are not UTF-8 are replaced.
     pub fn metadata(&self) -> impl Iterator<Item = (String, String)> {
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();

@@ -18,6 +18,9 @@ use lanevm_onnx::{Assumptions, Given, Reading, SMALL_INPUT};
 /// The most programs of one model that are remembered.
 const MAX_PROGRAMS: usize = 32;
 
+/// A model of this many nodes takes so long to compile that a walk over the heap afterwards does not show.
+const MANY_NODES: usize = 100;
+
 /// The programs that have been made from one model.
 pub(super) struct Programs(Specialisations<Served, Program>);
 
@@ -144,13 +147,20 @@ impl Vm {
         let layouts: Layouts = args.iter().filter_map(layout).collect();
         let serves =
             |known: &Served| known.lowering == lowering && known.layouts == layouts && known.assumptions.hold(&given);
+        let mut is_new = false;
         let program = model.0.programs.0.choose("", serves, || {
+            is_new = true;
             let _mode = float_mode::Standard::enter();
             let read = || model.0.source.read_for(&given, self.limits().get(Limit::Statements)).map_err(from_onnx);
             let Reading { results, labels, assumptions } = self.stoppable(read)?;
             let program = self.stoppable(|| model.program(&results, &labels, layouts.clone(), lowering))?;
             Ok((Served { lowering, layouts: layouts.clone(), assumptions }, program))
         })?;
-        self.load(&program)
+        let kernel = self.load(&program)?;
+        // Compiling a deep model leaves tens of megabytes free, in pieces too small for the arrays of a launch.
+        if is_new && model.0.source.size() >= MANY_NODES {
+            crate::system::release_free_memory();
+        }
+        Ok(kernel)
     }
 }

@@ -43,4 +43,6 @@ fn sweep(block: &mut Vec<Stmt>, uses: &mut [Uses], unread: &[bool]) {
         block.push(stmt);
     }
     block.reverse();
+    // A plan keeps these blocks, most of which are short.
+    block.shrink_to_fit();
 }

@@ -3,7 +3,7 @@
 `prepare` and the `run_` functions take `threads=`, `engine=` and `timeout=`.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,13 +14,23 @@ from . import _errors, _kernel, _settings
 
 __all__ = ["Backend", "BackendRep", "is_compatible", "prepare", "run_model", "run_node", "supports_device"]
 
+# ONNX's integers of under 8 bits. A model takes and gives a byte for each, and this interface the types of `ml_dtypes`.
+NARROW_TYPES = {21: np.uint8, 22: np.int8, 25: np.uint8, 26: np.int8}
+
+
+def narrow_ports(ports: Iterable[onnx.ValueInfoProto]) -> dict[str, int]:
+    """The element type of each input or output that has a narrow one."""
+    elements = {port.name: port.type.tensor_type.elem_type for port in ports}
+    return {name: element for name, element in elements.items() if element in NARROW_TYPES}
+
 
 class BackendRep(base.BackendRep):
     """A model that is ready to run."""
 
-    def __init__(self, model: _kernel.Kernel, inputs: Sequence[str]) -> None:
+    def __init__(self, model: _kernel.Kernel, graph: onnx.GraphProto) -> None:
         self._model = model
-        self._inputs = list(dict.fromkeys(inputs))
+        self._inputs = list(dict.fromkeys(declared.name for declared in graph.input))
+        self._narrow_inputs, self._narrow_outputs = narrow_ports(graph.input), narrow_ports(graph.output)
         required = {row[0] for row in model._declared()[0]}
         self._required_first = sorted(self._inputs, key=lambda name: name not in required)
 
@@ -37,7 +47,14 @@ class BackendRep(base.BackendRep):
             inputs = dict(zip(order, arrays, strict=False))
         if unknown := inputs.keys() - self._inputs:
             raise _errors.ArgumentError(f"the model has no input named `{unknown.pop()}`")
-        outputs = self._model(**inputs)
+        widened = {
+            name: np.asarray(inputs[name]).astype(NARROW_TYPES[element])
+            for name, element in self._narrow_inputs.items()
+            if name in inputs
+        }
+        outputs = self._model(**{**inputs, **widened})
+        for name, element in self._narrow_outputs.items():
+            outputs[name] = outputs[name].astype(onnx.helper.tensor_dtype_to_np_dtype(element))
         names = self._model._declared()[1]
         return base.namedtupledict("Outputs", names)(*(outputs[name] for name in names))
 
@@ -66,7 +83,7 @@ class Backend(base.Backend):
             raise _errors.UnsupportedError(f"LaneVM runs on the CPU, not on {device}")
         settings = _settings.Settings(options.get("threads"), options.get("engine", "auto"), options.get("timeout"))
         kernel = _kernel.make("onnx", model.SerializeToString(), settings)
-        return BackendRep(kernel, [declared.name for declared in model.graph.input])
+        return BackendRep(kernel, model.graph)
 
     @classmethod
     def run_model(

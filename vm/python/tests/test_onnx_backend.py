@@ -30,7 +30,7 @@ def test_every_node_case_passes_or_is_refused(examples):
             if "zero_ratio" in name or not name.startswith(("test_bernoulli", "test_training_dropout")):
                 pytest.fail(f"{name} is wrong: {error}")
     print(f"{len(passed)} pass, and {len(refused)} are refused")
-    assert len(passed) >= 1492
+    assert len(passed) >= 1571
     assert not passed & set((examples.parent / "tests/onnx/refusals.txt").read_text().split())
 
 

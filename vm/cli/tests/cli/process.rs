@@ -135,6 +135,16 @@ fn only_a_model_is_compiled_for_inputs() {
     scratch.fails("run model.bin", "give it a name that ends in .onnx");
 }
 
+#[test]
+fn check_prints_a_model_s_metadata() {
+    let scratch = Scratch::new();
+    let entry = b"\x72\x07\x0a\x01k\x12\x02hi";
+    scratch.write("model.onnx", [&scratch.read("vm/examples/models/classifier.onnx")[..], entry].concat());
+    assert!(scratch.run("check model.onnx").starts_with("metadata \"k\" = \"hi\"\n"));
+    let json: serde_json::Value = serde_json::from_str(&scratch.run("check model.onnx --json")).unwrap();
+    assert_eq!((&json["metadata"]["k"], &json["version"]), (&"hi".into(), &1.into()));
+}
+
 /// A shell that runs `script` in the scratch folder, with `lanevm` as `$0`.
 #[cfg(unix)]
 fn shell(scratch: &Scratch, script: &str) -> std::process::Output {

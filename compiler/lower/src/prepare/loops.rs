@@ -67,10 +67,10 @@ fn split(mut graph: Graph, budget: &Budget) -> Result<Unnested, VerifyError> {
     budget.check()?;
     let (nesting, mut loops) = (Nesting::new(&graph), FxHashMap::default());
     let open = &nesting.loops;
-    for position in 0..graph.nodes.len() {
+    for (position, around) in open.iter().enumerate() {
         let node = &graph.nodes[position];
         let Primitive::Recurrence { serial, ref count, states, resized, .. } = node.primitive else { continue };
-        if open[position].is_some() {
+        if around.is_some() {
             continue;
         }
         let (first, rest) = node.sources.split_at(states as usize);

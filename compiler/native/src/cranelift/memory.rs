@@ -33,7 +33,7 @@ impl<'a> Emitter<'a> {
         let (spread, (mut base, displacement)) = (address.spread, self.start(address));
         let offsets = if let Spread::Indexed { offsets, .. } = spread { self.get(offsets) } else { Parts::new() };
         move |this, lane| match spread {
-            Spread::Indexed { offsets: vector, scale } => {
+            Spread::Indexed { offsets: vector, scale, .. } => {
                 let offset = this.lane(&offsets, this.function.ty(vector), lane);
                 (this.offset_by(base, offset, this.function.ty(vector), scale), displacement)
             }

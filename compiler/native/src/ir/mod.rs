@@ -149,6 +149,8 @@ pub enum Spread {
     Indexed {
         offsets: Value,
         scale: u8,
+        /// Unless it is 0, a load may read this many elements from the address, and every lane is one of those.
+        table: u8,
     },
 }
 

@@ -36,7 +36,10 @@ impl Function {
         let spread = match *spread {
             Spread::Contiguous => String::new(),
             Spread::Strided(stride) => format!(", stride {}", self.name(stride)),
-            Spread::Indexed { offsets, scale } => format!(", offsets {scale}*{}", self.name(offsets)),
+            Spread::Indexed { offsets, scale, table: 0 } => format!(", offsets {scale}*{}", self.name(offsets)),
+            Spread::Indexed { offsets, scale, table } => {
+                format!(", offsets {scale}*{} below {table}", self.name(offsets))
+            }
         };
         format!("[{}{}{}{spread}]", self.name(*base), index.unwrap_or_default(), displacement.unwrap_or_default())
     }

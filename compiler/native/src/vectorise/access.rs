@@ -7,6 +7,10 @@ use super::value::Val;
 use crate::Port;
 use crate::ir::{Address, Inst, Scope, Spread, Ty, Value};
 use lanevm_isa::{Access, Buf, BufferKind, Op, Operand, RedOp, Scalar, Stmt, StmtId, Type};
+use lanevm_schedule::Extent;
+
+/// The most elements of a row that is gathered from by permutes: eight of AVX-512's registers.
+const MAX_TABLE: u8 = 128;
 
 /// Each load looks through a table up to this size.
 const MAX_SCANNED_BYTES: usize = 128 << 10;
@@ -66,11 +70,31 @@ impl Vectoriser<'_> {
             && data.bytes().as_chunks().0.iter().all(is_short)
     }
 
+    /// `place`, with its table if it gathers from one short row that the function never writes.
+    fn within_row(&mut self, access: &Access, mut place: Place) -> Place {
+        let (layout, elem) = (self.plan.layout(access.buf), self.code[access.buf].ty);
+        if let Spread::Indexed { offsets, scale, .. } = place.address.spread
+            && let Some((&Extent::Constant(length), outer)) = layout.shape.split_last()
+            && let Ok(table @ 1..=MAX_TABLE) = u8::try_from(length)
+            && self.b.target.avx512
+            && elem.bytes() >= 4
+            && place.gathers_from_start
+            && layout.strides.is_none()
+            && !self.traffic.written.contains(&layout.root)
+            && access.subscripts[..outer.len()].iter().all(|own| matches!(self.index(own), Val::Uniform(_)))
+        {
+            let offsets = self.b.convert(offsets, if elem.bytes() == 4 { Type::U32 } else { Type::U64 });
+            place.address.spread = Spread::Indexed { offsets, scale, table };
+        }
+        place
+    }
+
     pub(super) fn load(&mut self, stmt: &Stmt, access: &Access) -> Val {
         let (place, lanes) = self.reach(stmt.id, access);
         if let Some(known) = self.known_element(access.buf, place) {
             return Val::Uniform(known);
         }
+        let place = self.within_row(access, place);
         let place @ Place { address, uniform, .. } =
             if self.checked(stmt.id) == 0 { place } else { self.redirected(place) };
         if !uniform {

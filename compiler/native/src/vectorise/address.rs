@@ -113,13 +113,15 @@ impl Vectoriser<'_> {
         address.spread = match (offsets, step) {
             (None, Some(0 | 1)) => Spread::Contiguous,
             (None, _) => Spread::Strided(self.b.with(Op::Mul, lane_stride, bytes)),
-            (Some(offsets), Some(0)) => {
-                Spread::Indexed { offsets: self.narrow_source(offsets).unwrap_or(offsets), scale: bytes as u8 }
-            }
+            (Some(offsets), Some(0)) => Spread::Indexed {
+                offsets: self.narrow_source(offsets).unwrap_or(offsets),
+                scale: bytes as u8,
+                table: 0,
+            },
             (Some(offsets), _) => {
                 let ramp = Val::Linear { base: self.b.word(0), stride: lane_stride };
                 let ramp = self.spread(ramp);
-                Spread::Indexed { offsets: self.b.add(offsets, ramp), scale: bytes as u8 }
+                Spread::Indexed { offsets: self.b.add(offsets, ramp), scale: bytes as u8, table: 0 }
             }
         };
         let [uniform, gathers_from_start] = [offsets.is_none(), offsets.is_some()].map(|own| own && step == Some(0));

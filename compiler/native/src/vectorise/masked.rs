@@ -39,7 +39,7 @@ impl Vectoriser<'_> {
         let offsets = if self.b.ty(offsets).width < 4 { self.b.convert(offsets, Type::I32) } else { offsets };
         let spare = self.b.convert(spare, self.b.ty(offsets).elem);
         let (mask, spare) = (self.mask_of(lanes, self.b.ty(offsets)), self.b.splat(spare, self.b.ty(offsets)));
-        let spread = Spread::Indexed { offsets: self.b.select(mask, offsets, spare), scale };
+        let spread = Spread::Indexed { offsets: self.b.select(mask, offsets, spare), scale, table: 0 };
         let (any, none) = (self.b.with(Op::Ne, lanes, 0), self.b.constant(ty, 0));
         let open = self.b.begin_if(any, Scope::Branch, &[none]);
         let loaded = self.b.load(Address { spread, ..from }, ty);
@@ -51,7 +51,7 @@ impl Vectoriser<'_> {
         let Some(lanes) = lanes else { return self.b.load(place.address, ty) };
         let is_masked = self.lanes.mask.is_some();
         let partial = |this: &mut Self| {
-            if let Spread::Indexed { offsets, scale } = place.address.spread
+            if let Spread::Indexed { offsets, scale, .. } = place.address.spread
                 && place.gathers_from_start
                 && is_masked
             {
@@ -153,7 +153,7 @@ impl Vectoriser<'_> {
                 let index = match spread {
                     Spread::Contiguous => (!place.uniform).then_some((lane, ty.width.ilog2() as u8)),
                     Spread::Strided(stride) => Some((this.b.mul(lane, stride), 0)),
-                    Spread::Indexed { offsets, scale } => {
+                    Spread::Indexed { offsets, scale, .. } => {
                         let offset = this.load_lane(staged[1], this.b.ty(offsets), lane);
                         Some((this.b.convert(offset, Type::I64), scale.ilog2() as u8))
                     }

@@ -30,7 +30,7 @@ const COMPARE: [Widths; 2] = [
     ],
 ];
 /// Whether two lanes have no bit in common, then whether they have one.
-const TEST: [Widths; 2] = [
+pub(super) const TEST: [Widths; 2] = [
     [
         EVEX_Vptestnmb_kr_k1_zmm_zmmm512,
         EVEX_Vptestnmw_kr_k1_zmm_zmmm512,
@@ -44,7 +44,7 @@ const TEST: [Widths; 2] = [
         EVEX_Vptestmq_kr_k1_zmm_zmmm512b64,
     ],
 ];
-const BLEND: Widths = [
+pub(super) const BLEND: Widths = [
     EVEX_Vpblendmb_zmm_k1z_zmm_zmmm512,
     EVEX_Vpblendmw_zmm_k1z_zmm_zmmm512,
     EVEX_Vblendmps_zmm_k1z_zmm_zmmm512b32,

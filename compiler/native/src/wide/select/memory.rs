@@ -66,7 +66,7 @@ impl Selector<'_> {
                 Walk::Fixed(start, bytes.into())
             }
             Spread::Strided(stride) => Walk::Stepping(self.without_index(start), self.reg(stride, 0)),
-            Spread::Indexed { offsets, scale } => Walk::Indexed(
+            Spread::Indexed { offsets, scale, .. } => Walk::Indexed(
                 self.without_index(start),
                 self.stage(&[offsets])[0],
                 self.function.ty(offsets),
@@ -172,7 +172,9 @@ impl Selector<'_> {
 
     pub(super) fn load(&mut self, value: Value, from: &Address, mask: Option<Value>) -> Parts {
         let ty = self.function.ty(value);
-        if from.spread != Spread::Contiguous {
+        if let Some(parts) = self.load_from_table(from, ty) {
+            return parts;
+        } else if from.spread != Spread::Contiguous {
             let mut walk = self.walk(from);
             let shuffled = match walk {
                 Walk::Fixed(start, stride) => self.load_strided(value, from, start, stride),

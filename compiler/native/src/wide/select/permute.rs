@@ -1,13 +1,14 @@
-//! AVX-512's permutes, which take any lanes from two registers. They serve strided loads and interleaved stores. Its
-//! compression serves loops that append.
+//! AVX-512's permutes, which take any lanes from two registers. They serve strided loads, small tables and interleaved
+//! stores. Its compression serves loops that append.
 
 use super::integer::Widths;
 use super::interleave::Channels;
+use super::masks::{BLEND, MASKED_LOAD, TEST};
 use super::shuffle::Strided;
 use super::{Parts, Selector, args, by_width};
-use crate::ir::{Prim, Ty, Value};
+use crate::ir::{Address, Prim, Spread, Ty, Value};
 use crate::wide::XMM;
-use crate::wide::machine::{Arg, Effect};
+use crate::wide::machine::{Arg, Effect, MASK};
 use iced_x86::Code::*;
 use regalloc2::VReg;
 use smallvec::{SmallVec, smallvec};
@@ -83,6 +84,43 @@ impl Selector<'_> {
         };
         let firsts = (0..ty.lanes.into()).step_by(per_part as usize);
         Some(firsts.map(|first| self.at(length as usize, |this| part(this, first))).collect())
+    }
+
+    /// Loads the whole table of a gather, and picks the lanes out, if it has one and that pays. A permute picks from two
+    /// registers, and each higher bit of an offset then chooses between two such results.
+    pub(super) fn load_from_table(&mut self, from: &Address, ty: Ty) -> Option<Parts> {
+        let Spread::Indexed { offsets, table: table @ 1.., .. } = from.spread else { return None };
+        let (length, table) = (self.length_of(ty), usize::from(table));
+        let per_register = length / usize::from(ty.width);
+        if table.div_ceil(per_register) * MIN_LANES_PER_WINDOW as usize > self.lanes_per_part(ty) {
+            return None;
+        }
+        let start = self.address(from);
+        Some(self.at(length, |this| {
+            let register = |first: usize| {
+                let (place, count) = (start.plus((first * usize::from(ty.width)) as i32), table - first);
+                if count >= per_register {
+                    return this.load_bytes(place, length);
+                }
+                let mask = this.constant_mask((1 << count) - 1);
+                this.vector(by_width(ty, MASKED_LOAD), args![place, Arg::Zeroing(mask)])
+            };
+            let registers: Parts = (0..table).step_by(per_register).map(register).collect();
+            this.parts(offsets).into_iter().map(|offsets| this.pick(ty, &registers, offsets)).collect()
+        }))
+    }
+
+    /// The lanes of `registers` at `offsets`, of which only the bits that tell those lanes apart count.
+    fn pick(&mut self, ty: Ty, registers: &[VReg], offsets: VReg) -> VReg {
+        if registers.len() <= 2 {
+            return self.update(by_width(ty, PERMUTE), offsets, args![registers[0], registers[registers.len() - 1]]);
+        }
+        let half = registers.len().next_power_of_two() / 2;
+        let [lower, upper] = [&registers[..half], &registers[half..]].map(|own| self.pick(ty, own, offsets));
+        let first_upper = (half * self.length / usize::from(ty.width)) as u64;
+        let bit = self.lanes(ty.width, |_| first_upper);
+        let is_upper = self.define(MASK, by_width(ty, TEST[1]), args![offsets, bit]);
+        self.vector(by_width(ty, BLEND), args![lower, upper, Arg::Merging(is_upper)])
     }
 
     /// Stores the channels, which are vectors of the type `ty`, a register of whole and part pixels at a time.

@@ -58,7 +58,7 @@ fn attribute(name: &str, value: &str, graphs: &[Graph]) -> Attribute {
         (("$", reference), ..) => Attribute { reference: reference.into(), ..of(Kind::Int) },
         (("[", _), ..) => Attribute { ints: serde_json::from_str(value).unwrap(), ..of(Kind::Ints) },
         (_, Ok(int), _) => Attribute { int, ..of(Kind::Int) },
-        (_, _, Ok(float)) => Attribute { float, ..of(Kind::Float) },
+        (_, _, Ok(float)) => Attribute { float: Some(float), ..of(Kind::Float) },
         _ => Attribute { text: value.into(), ..of(Kind::String) },
     }
 }

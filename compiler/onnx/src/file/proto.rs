@@ -87,9 +87,9 @@ pub struct Node {
 pub struct Attribute {
     #[prost(string, tag = "1")]
     pub name: String,
-    /// It is always written, since a zero has a sign.
-    #[prost(float, required, tag = "2")]
-    pub float: f32,
+    /// It is optional so that a negative zero is written again, which a default would not be.
+    #[prost(float, optional, tag = "2")]
+    pub float: Option<f32>,
     #[prost(int64, tag = "3")]
     pub int: i64,
     #[prost(bytes = "vec", tag = "4")]

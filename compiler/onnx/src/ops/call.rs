@@ -185,7 +185,7 @@ impl<'a> Call<'a> {
     }
 
     pub fn maybe_float(&self, name: &str) -> Result<Option<f64>> {
-        Ok(self.attribute(name, Kind::Float)?.map(|found| found.float.into()))
+        Ok(self.attribute(name, Kind::Float)?.map(|found| found.float().into()))
     }
 
     pub fn float(&self, name: &str, default: f32) -> Result<f64> {

@@ -72,8 +72,11 @@ fn activated(c: &Call, x: Tensor, parameters: &[(&str, f64)]) -> Result<Tensor> 
     }
     let operator = ACTIVATIONS.iter().find(|operator| operator.name == name);
     let operator = operator.ok_or_else(|| error!(Unsupported, "the activation `{name}` is not supported"))?;
-    let attribute =
-        |&(name, value): &(&str, f64)| Attribute { name: name.into(), float: value as f32, ..Attribute::default() };
+    let attribute = |&(name, value): &(&str, f64)| Attribute {
+        name: name.into(),
+        float: Some(value as f32),
+        ..Attribute::default()
+    };
     let node = Node { attributes: parameters.iter().map(attribute).collect(), ..Node::default() };
     operator.apply(Call::new(c.scope, &node, vec![Value::from(x)]))?[0].tensor().cloned()
 }

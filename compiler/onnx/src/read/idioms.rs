@@ -93,7 +93,7 @@ impl<'a> Trace<'a> {
         let flag = |name: &str| self.scope.attribute(node, name).is_some_and(|found| found.int != 0);
         let a = factor(a.tensor()?, flag("transBatchA"), flag("transA"));
         let b = factor(b.tensor()?, flag("transBatchB"), flag("transB"));
-        Some(([a, b], self.scope.attribute(node, "alpha").map_or(1.0, |alpha| alpha.float.into())))
+        Some(([a, b], self.scope.attribute(node, "alpha").map_or(1.0, |alpha| alpha.float().into())))
     }
 
     /// What it is with its last two axes swapped, if a node has that value. The swap may lie between two reshapes.

@@ -66,6 +66,6 @@ def record(folder, feeds, *, error=1e-4, cosine=0.9999, compiles=1, original=Non
     (folder / "limits.json").write_text(json.dumps({"error": error, "cosine": cosine, "compiles": compiles}))
 
 
-def record_quantised(folder, original, *, cosine=0.99, compiles=1):
+def record_quantised(folder, original, *, compiles=1):
     """Records a quantised model on the feeds of the folder `original`."""
-    record(folder, feeds_of(original), error=1e9, cosine=cosine, compiles=compiles, original=original)
+    record(folder, feeds_of(original), compiles=compiles, original=original)

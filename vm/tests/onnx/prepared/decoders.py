@@ -96,7 +96,7 @@ def grouped(folder):
 
 def grouped_q4(folder):
     build(folder, "int4")
-    record_quantised(folder, beside(folder, "smollm2_gqa"), cosine=0.9, compiles=3)
+    record_quantised(folder, beside(folder, "smollm2_gqa"), compiles=3)
 
 
 MODELS = {"smollm2": plain, "smollm2_gqa": grouped, "smollm2_gqa_q4": grouped_q4}

@@ -1,6 +1,5 @@
 """Models whose weights ONNX Runtime's quantiser has cut to 4 bits. It needs onnx-ir."""
 
-import json
 import logging
 from functools import partial
 
@@ -22,9 +21,7 @@ def quantise(name, folder, *, qdq=False, **options):
     quantiser = MatMulNBitsQuantizer(model, quant_format=QuantFormat.QDQ if qdq else QuantFormat.QOperator, **options)
     quantiser.process()
     quantiser.model.save_model_to_file(str(folder / "model.onnx"))
-    record_quantised(
-        folder, original, cosine=0.9, compiles=json.loads((original / "limits.json").read_text())["compiles"]
-    )
+    record_quantised(folder, original, compiles=3)
 
 
 MODELS = {

@@ -28,7 +28,7 @@ def quantise(name, form, activations, folder):
         activation_type=quantization.QuantType[activations],
         per_channel=form == "QDQ",
     )
-    record_quantised(folder, original, cosine=0.95)
+    record_quantised(folder, original)
 
 
 MODELS = {

@@ -68,7 +68,7 @@ fn a_model_that_breaks_the_rules_is_an_error() {
     for (nodes, expected) in [
         ("y = Add x z", "node `y` (Add): `z` is no input, and no node gives it"),
         ("y = Add x", "node `y` (Add): it cannot have 1 inputs"),
-        ("y = Add x _", "node `y` (Add): a tensor is missing"),
+        ("y = Add x _", "node `y` (Add): input 2 is missing"),
         ("y = Add x 1", "node `y` (Add): its inputs must have one type, not f32 and i64"),
         ("y = Softmax x axis=1.0", "node `y` (Softmax): the attribute `axis` must be of the kind Int"),
         ("y = Softmax x axis=3", "node `y` (Softmax): axis 3 is out of range for rank 1"),

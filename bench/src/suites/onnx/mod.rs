@@ -52,7 +52,7 @@ const RECORDED: &[(&str, Range<usize>)] = &[
     ("nms/80_classes", 8..10),
     ("dft/4096", 0..1),
     ("dft/64x256", 1..2),
-    ("dft/1000", 2..3),
+    ("dft/400", 2..3),
     ("stft/997x512", 0..1),
     ("minilm_quantized/1x128", 4..5),
     ("minilm_quantized/1x12", 5..6),

@@ -50,7 +50,10 @@ def record(folder, feeds, *, error=1e-4, cosine=0.9999, compiles=1, original=Non
     For a quantised model, `original` is the folder of the model that it was made from, whose outputs become
     `original.npz`. The outputs of a `random` model cannot be compared, so they are not written.
     """
-    session = onnxruntime.InferenceSession(folder / "model.onnx")
+    # With more threads it adds a forest's votes in another order, which breaks ties another way.
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    session = onnxruntime.InferenceSession(folder / "model.onnx", options)
     judges = {} if random else {"outputs": session}
     if original:
         judges["original"] = onnxruntime.InferenceSession(original / "model.onnx")

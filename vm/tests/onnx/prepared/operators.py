@@ -34,7 +34,7 @@ def noise(*shape):
 
 def transform(folder):
     save(folder, "dft (float[b, n, 2] x) => (float[b, n, 2] y) { y = DFT(x) }")
-    record(folder, [noise(1, 4096, 2), noise(64, 256, 2), noise(1, 1000, 2)], error=1e-3)
+    record(folder, [noise(1, 4096, 2), noise(64, 256, 2), noise(1, 400, 2)])
 
 
 def short_time(folder):

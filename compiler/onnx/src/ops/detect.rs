@@ -3,7 +3,7 @@
 use super::index::within;
 use super::sample::{linear_taps, total, weighted};
 use super::{Call, Operator, along, iota, lengths, one, oriented, typed_as};
-use crate::error::Result;
+use crate::error::{Result, ensure};
 use lanevm_graph::{Callee, Dim, Tensor, dims, import, ix};
 use lanevm_isa::{DType, RedOp};
 
@@ -19,6 +19,9 @@ pub(super) const OPERATORS: &[Operator] = &[
 
 fn suppress(c: &Call) -> Result<Tensor> {
     let [batch, classes, count] = lengths(&c[1])?;
+    let differs = |(own, wanted): (&Dim, Dim)| import::equal(own, wanted) == Some(false);
+    let is_unlike = lengths::<3>(&c[0])?.iter().zip(dims![batch, count, 4]).any(differs);
+    ensure!(!is_unlike, Shape, "the boxes must have the shape [{batch}, {count}, 4] of their scores, not {:?}", c[0]);
     let most = c.input(2).map_or(Ok(0.into()), |most| c.dim(most))?;
     let most = import::lesser(count, import::greater(&most, 0));
     if import::equal(&most, 0) == Some(true) {
@@ -27,7 +30,9 @@ fn suppress(c: &Call) -> Result<Tensor> {
     let (boxes, scores) = (c[0].reshape(dims![batch, count, 4]).astype(DType::F32), c[1].astype(DType::F32));
     let [overlap, least] = [c.scalar(3)?, c.scalar(4)?];
     let flags = [c.flag("center_point_box", false)?, least.is_none()].map(Tensor::from);
-    let limits = Tensor::stack([overlap, least].map(|limit| limit.unwrap_or(0.into()).astype(DType::F32)), 0);
+    let [overlap, least] = [overlap, least].map(|limit| limit.unwrap_or(0.into()).astype(DType::F32));
+    let is_share = overlap.greater_equal(0) & overlap.less_equal(1);
+    let limits = Tensor::stack([c.provided(&overlap, &is_share, "`iou_threshold` must be from 0 to 1"), least], 0);
     let function = |name| Callee { source: include_str!("detect.py"), name };
     let arguments = [&boxes, &scores, &limits, &flags[0], &flags[1]];
     let kept = function("suppress").call(&arguments, DType::I32, &dims![batch * classes, most + 1]);

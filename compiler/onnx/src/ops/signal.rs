@@ -108,6 +108,8 @@ fn fourier(c: &Call) -> Result<Tensor> {
     let implied = if is_inverse && is_onesided { (given - 1) * 2 } else { given.clone() };
     let transform =
         Transform { period: c.input(1).map_or(Ok(implied), |length| c.dim(length))?, is_inverse, is_onesided };
+    let period = &transform.period;
+    ensure!(import::at_most(period, 0) != Some(true), Shape, "a transform needs at least one point, not {period}");
     let mut widths = vec![dims![0, 0]; c.rank()];
     widths[axis][1] = &transform.lengths()[0] - given;
     let x = resized(&c[0], &widths, Pad::Constant(0.into()))?.moveaxis(axis as isize, -2);

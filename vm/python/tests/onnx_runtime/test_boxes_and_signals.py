@@ -1,5 +1,6 @@
 """Non-maximum suppression and Fourier transforms, at sizes beyond those of ONNX's own cases."""
 
+import lanevm
 import numpy as np
 import pytest
 from single_node import assert_agree, assert_node_agrees, load, model
@@ -36,3 +37,17 @@ def test_a_short_time_transform_agrees(tmp_path):
     signal = np.random.default_rng(0).standard_normal((2, 900, 1), np.float32)
     constants = [np.int64(50), np.hanning(128).astype(np.float32), np.int64(128)]
     assert_node_agrees(tmp_path, "STFT", [signal], constants=constants, **STANDARD)
+
+
+@pytest.mark.parametrize(
+    ("operator", "shapes", "constants", "message"),
+    [
+        ("NonMaxSuppression", [(1, 4, 5), (1, 2, 5)], [[3]], "the boxes must have the shape"),
+        ("NonMaxSuppression", [(1, 5, 4), (1, 2, 5)], [[3], np.float32([2])], "must be from 0 to 1"),
+        ("DFT", [(1, 5, 1)], [-1], "at least one point, not -1"),
+    ],
+)
+def test_a_malformed_node_is_an_error_that_names_the_cause(tmp_path, operator, shapes, constants, message):
+    inputs = [np.zeros(shape, np.float32) for shape in shapes]
+    with pytest.raises(lanevm.Error, match=message):
+        load(model(operator, inputs, constants=constants, **STANDARD), tmp_path)(*inputs)

@@ -14,7 +14,7 @@ import numpy as np
 
 from . import _native
 from ._arrays import dtype_named
-from ._errors import ArgumentError, FileError, ProgramError
+from ._errors import ArgumentError, FileError, ProgramError, ShapeError
 from ._pickling import VERSION, restored
 from ._settings import Engine, Settings, default_machine, machine
 
@@ -100,7 +100,7 @@ class Model(Kernel):
             rows = [row for row in self._signature() if row[1] == "out"]
             named = zip(rows, dict.fromkeys(names), strict=True)
             outputs = [dataclasses.replace(parameter(row), name=name) for row, name in named]
-        except ArgumentError:
+        except (ArgumentError, ShapeError):
             outputs = [Parameter(name, "out", None, None, None) for name in names]
         seed = [Parameter(name, "param", np.dtype(np.uint64), (), None) for name in [self._seed()] if name]
         return (*map(parameter, inputs), *outputs, *seed)

@@ -47,7 +47,9 @@ fn groups_of_products_are_exact() {
                 has_dot_loop |= plan.find_loop(stmt.id).is_some_and(|own| matches!(own.unroll, Unroll::Dot(_)));
             });
             assert!(has_dot_loop, "{types:?}: {body}");
-            [3, 101].into_iter().for_each(|lanes| case(body, types, group, lanes).check(&configs));
+            for lanes in [3, 101] {
+                case(body, types, group, lanes).check(&configs);
+            }
         }
     }
 }

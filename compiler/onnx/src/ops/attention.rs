@@ -22,6 +22,8 @@ pub(super) const OPERATORS: &[Operator] = &[
 /// `x`, which is `[batch, sequence, heads * width]`, as `[batch, heads, sequence, width]`.
 pub(super) fn in_heads(x: &Tensor, heads: usize) -> Result<Tensor> {
     let [batch, length, width] = lengths(x)?;
+    let divides = width.size().is_none_or(|width| width % heads == 0);
+    ensure!(divides, Shape, "a width of {width} does not divide into {heads} heads");
     Ok(x.reshape(dims![batch, length, heads, quotient(width, heads)]).swapaxes(1, 2))
 }
 

@@ -68,6 +68,7 @@ fn activated(c: &Call, x: Tensor, parameters: &[(&str, f64)]) -> Result<Tensor> 
     match (&*name, parameters) {
         ("Tanh", _) => return Ok(x.tanh()),
         ("Clip", &[(_, least), (_, greatest)]) => return Ok(x.clip(least, greatest)),
+        ("Clip", _) => return Err(error!(Invalid, "the activation `Clip` needs its two limits as parameters")),
         _ => {}
     }
     let operator = ACTIVATIONS.iter().find(|operator| operator.name == name);

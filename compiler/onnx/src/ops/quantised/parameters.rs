@@ -1,6 +1,5 @@
 //! Checks the types and shapes of an operator's scales and zero points, which would otherwise just broadcast.
 
-use super::affine::is_single;
 use crate::error::{Result, ensure, fail};
 use crate::ops::{Call, dtype_of, is_real, position, shape_of};
 use lanevm_graph::{Dim, Tensor, import};
@@ -76,6 +75,11 @@ fn shapes(c: &Call, codes: &Tensor, per: Per) -> Result<Vec<Vec<Dim>>> {
     })
 }
 
+/// If an open length is 1 in the present call, the model is read again with that written in.
+fn may_be_single(parameter: &Tensor) -> bool {
+    parameter.shape().is_some_and(|shape| shape.iter().all(|length| import::equal(length, 1) != Some(false)))
+}
+
 /// Checks the call of `operator`, if that is a quantised one.
 pub(in crate::ops) fn check_parameters(operator: &str, c: &Call) -> Result<()> {
     for Group(codes, scale, zero_point, per) in groups(operator, c) {
@@ -91,7 +95,7 @@ pub(in crate::ops) fn check_parameters(operator: &str, c: &Call) -> Result<()> {
                 None if at == zero_point => ensure!(Type::from(dtype).is_integer(), Type, "{name}, cannot be {dtype}"),
                 None => ensure!(is_real(dtype) || operator == "QuantizeLinear", Type, "{name}, cannot be {dtype}"),
             }
-            let Some(codes) = c.input(codes.unwrap_or(0)).filter(|_| !is_single(given)) else { continue };
+            let Some(codes) = c.input(codes.unwrap_or(0)).filter(|_| !may_be_single(given)) else { continue };
             let (shape, allowed) = (shape_of(given)?, shapes(c, codes, per)?);
             let is_like = |wanted: &Vec<Dim>| {
                 wanted.len() == shape.len() && wanted.iter().zip(shape).all(|(a, b)| import::equal(a, b) != Some(false))

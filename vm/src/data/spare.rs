@@ -98,7 +98,7 @@ mod tests {
         };
         let take = |size| spares.take(bytes(size), true).map(|spare| spare.base);
         let offered = [10, 20, 30, 40, 50].map(offer);
-        assert_eq!([20, 15, 10, 40].map(take), [Some(offered[1]), None, None, Some(offered[3])]);
+        assert_eq!([20, 15, 40, 10].map(take), [Some(offered[1]), None, Some(offered[3]), None]);
         offer(1001);
         assert_eq!(take(1001), None);
     }

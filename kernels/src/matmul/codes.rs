@@ -20,7 +20,7 @@ pub struct Codes {
     pub block: i64,
     /// The zero point of all blocks, unless they have a table.
     pub zero_point: Option<i64>,
-    /// Whether each block of a row of the left operand is [rounded](super::rounded) to bytes.
+    /// Whether each block of a row of the left operand is rounded to bytes.
     pub rounds_left: bool,
 }
 

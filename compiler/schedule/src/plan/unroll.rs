@@ -35,7 +35,7 @@ pub enum Unroll {
     Groups(u8),
     /// No loop is left, only straight code of this cost.
     Whole(f32),
-    /// The same for a [dot loop](super::dot), whose iterations run as one.
+    /// The same for a dot loop, which adds two or four products of narrow integers to each lane in one step.
     Dot(f32),
 }
 

@@ -56,6 +56,11 @@ const RECORDED: &[(&str, Range<usize>)] = &[
     ("stft/997x512", 0..1),
     ("minilm_quantized/1x128", 4..5),
     ("minilm_quantized/1x12", 5..6),
+    ("resnet50_qdq", 0..1),
+    ("resnet50_qdq_signed", 0..1),
+    ("resnet50_qoperator", 0..1),
+    ("mobilenetv2_100_qdq", 0..1),
+    ("mobilenetv2_100_qoperator", 0..1),
     ("minilm_fused/1x128", 4..5),
     ("minilm_fused/1x12", 5..6),
     ("minilm_saved/1x128", 4..5),
@@ -98,7 +103,8 @@ pub fn suites() -> Vec<Suite> {
     });
     let text_load = generated::case("minilm", "minilm", 128, Timing::Load);
     vec![
-        Suite::new("models", "onnx").cases([text(128), text(12)]).cases(images(Timing::Run)).cases(runs),
+        Suite::new("models", "onnx").cases([text(128), text(12)]).cases(images(Timing::Run)),
+        Suite::new("models", "deployed").cases(runs),
         Suite::new("models", "onnx_load").cases([text_load]).cases(images(Timing::Load)).cases(loads),
     ]
 }

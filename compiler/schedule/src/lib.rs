@@ -7,6 +7,7 @@
 
 mod context;
 mod cost;
+mod dot;
 mod edit;
 mod normalise;
 mod numbering;

@@ -2,6 +2,7 @@
 
 use crate::context::{Context, Site};
 use crate::cost::{PER_CYCLE, code_cost, recurrence_cycles};
+use crate::dot::is_dot_loop;
 use crate::registers::{any, has_loops, reduction};
 use crate::scheduler::Scheduler;
 use crate::step::Change;
@@ -302,7 +303,23 @@ fn parallelise<'a>(cx: &mut Context<'a>, site: Site<'a>) -> Vec<Change> {
     // Each lane or thread would need its own copy of a local.
     let may_grow = *cx.launch != Launch::Any && cx.code.registers.len() <= MAX_RESTRUCTURED;
     let fits = may_grow || !any(site.body(), |stmt| matches!(stmt.kind, StmtKind::Declare(_)));
-    when(!site.looped.parallel && cx.length(site) > 1.0 && fits, Change::Parallelise)
+    when(!site.looped.parallel && cx.length(site) > 1.0 && fits && !serves_dot_loop(cx, site), Change::Parallelise)
+}
+
+/// Whether `site` is a dot loop or the loop around one, and a loop further out suits the lanes: it walks along the groups,
+/// and each of its iterations has sums of its own.
+fn serves_dot_loop<'a>(cx: &Context<'a>, site: Site<'a>) -> bool {
+    let dot = innermost_of(site).unwrap_or(site);
+    let trips = cx.trips(dot.id(), dot.looped).0;
+    if !cx.target.native || !is_dot_loop(cx.code, dot.looped, trips) {
+        return false;
+    }
+    let suits = |outer: &Stmt| {
+        cx.symbols().loops_around(site.id()).any(|id| id == outer.id)
+            && outer_writes(outer).is_empty()
+            && dot.accesses().into_iter().any(|load| cx.stride(load, outer.id) == trips.map(i128::from))
+    };
+    any(std::slice::from_ref(site.top), suits)
 }
 
 fn version<'a>(cx: &mut Context<'a>, site: Site<'a>) -> Vec<Change> {

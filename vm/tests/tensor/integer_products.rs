@@ -43,7 +43,7 @@ fn every_pair_of_types_gives_the_exact_product() {
             let second = if is_constant { Tensor::from(&b) } else { Tensor::input("b", types[1], ["k", "n"]) };
             let product = centred(Tensor::input("a", types[0], ["m", "k"]), zeros[0]).matmul(centred(second, zeros[1]));
             let kernel = vm.compile(&[product]).unwrap();
-            let found = if is_constant { kernel.run((&a,)) } else { kernel.run((&a, &b)) };
+            let found = if is_constant { kernel.run((&a,)) } else { kernel.run((("a", &a), ("b", &b))) };
             let found = found.unwrap().into_single().unwrap();
             assert!(found.as_bytes() == expected.as_bytes(), "{types:?} in {wide}, {m}x{k}x{n}, {kernel:?}");
         }

@@ -3,7 +3,6 @@
 mod bounds;
 mod checks;
 mod compaction;
-mod dot;
 mod lanes;
 mod launch;
 mod shape;

@@ -2,6 +2,7 @@
 
 use super::{LoopPlan, Plan};
 use crate::cost::{code_cost, statement_cost};
+use crate::dot::is_dot_loop;
 use crate::registers::any;
 use lanevm_isa::analysis::breaks;
 use lanevm_isa::{Buf, Op, Reg, Stmt, StmtId, StmtKind, walk};
@@ -107,7 +108,7 @@ impl Plan {
                 && !is_irregular
                 && cost <= if around.in_lanes { MAX_GROUPED_COST } else { MAX_GROUPED_SCALAR_COST };
             let unroll = match whole {
-                Some(_) if around.in_lanes && self.is_dot_loop(stmt, looped) => Unroll::Dot(cost),
+                Some(_) if around.in_lanes && is_dot_loop(&self.code, looped, trips) => Unroll::Dot(cost),
                 Some(cost)
                     if cost <= MAX_UNROLLED_COST
                         && (most_trips <= MAX_UNROLLED_TRIPS || !(loads_tile || around.in_lanes)) =>

@@ -72,6 +72,8 @@ impl Subject for Instance {
         match timing {
             Timing::Run => repeat(move || kernel.run(&mut args)),
             Timing::Load => {
+                // The output would stand where a model may have an optional input.
+                args.pop();
                 repeat(move || settings.clone().build()?.compile_model_for(&Model::open(&*path)?, &mut args))
             }
         }

@@ -2,7 +2,7 @@
 
 use super::vms;
 use fastrand::Rng;
-use lanevm::{Array, DType, Tensor};
+use lanevm::{Array, DType, Dim, Tensor};
 use lanevm_isa::Type;
 
 /// Half of its elements are at the ends of the type.
@@ -41,7 +41,9 @@ fn every_pair_of_types_gives_the_exact_product() {
 
             let centred = |x: Tensor, zero: i64| if zero == 0 { x.astype(wide) } else { x.astype(wide) - zero };
             let second = if is_constant { Tensor::from(&b) } else { Tensor::input("b", types[1], ["k", "n"]) };
-            let product = centred(Tensor::input("a", types[0], ["m", "k"]), zeros[0]).matmul(centred(second, zeros[1]));
+            let terms = if is_constant { Dim::from(k) } else { Dim::from("k") };
+            let product = centred(Tensor::input("a", types[0], [Dim::from("m"), terms]), zeros[0])
+                .matmul(centred(second, zeros[1]));
             let kernel = vm.compile(&[product]).unwrap();
             let found = if is_constant { kernel.run((&a,)) } else { kernel.run((("a", &a), ("b", &b))) };
             let found = found.unwrap().into_single().unwrap();

@@ -26,6 +26,8 @@
 //! A [`Vm`] turns a [`Program`] into a [`Kernel`], which runs on the host's own memory, given as [`Args`]. A kernel
 //! gives the same bits on every [`Engine`] and thread count, and cannot touch memory outside its arguments.
 
+#![cfg_attr(not(feature = "tensors"), allow(dead_code, reason = "the lower floors also serve the tensor compiler"))]
+
 // Sizes are computed in 64 bits, and elements are taken from the low bytes of a word.
 #[cfg(not(all(target_pointer_width = "64", target_endian = "little")))]
 compile_error!("LaneVM needs a 64-bit little-endian target");
@@ -48,6 +50,7 @@ mod engine;
 
 mod cache;
 mod compiled;
+#[cfg(feature = "tensors")]
 mod specialisations;
 
 mod kernel;
@@ -58,12 +61,15 @@ mod vm;
 
 #[cfg(feature = "npy")]
 pub mod files;
+#[cfg(feature = "tensors")]
 mod tensor;
 
 #[cfg(feature = "onnx")]
 pub mod onnx;
 
+#[cfg(feature = "tensors")]
 pub mod nn;
+#[cfg(feature = "tensors")]
 pub mod train;
 
 #[cfg(doctest)]
@@ -76,6 +82,7 @@ pub use engine::{Engine, Stage};
 pub use error::{Error, ErrorKind, Result};
 pub use half::{bf16, f16};
 pub use kernel::Kernel;
+#[cfg(feature = "tensors")]
 pub use lanevm_graph::{Axes, Dim, Pad, Subscript, Tensor, dims, ix};
 pub use lanevm_isa::DType;
 pub use limits::{Limit, Limits};
@@ -85,7 +92,9 @@ pub use profile::Timing;
 pub use program::Program;
 pub use report::Report;
 pub use signature::{Parameter, Role};
+#[cfg(feature = "tensors")]
 #[doc(hidden)]
 pub use tensor::trace;
+#[cfg(feature = "tensors")]
 pub use tensor::{Function, input_names};
 pub use vm::{Vm, VmBuilder};

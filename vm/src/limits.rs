@@ -7,6 +7,11 @@ use lanevm_isa::{Decl, Draft, MAX_NESTING, MAX_RANK, Stmt};
 use std::fmt;
 use std::str::FromStr;
 
+/// The most that the parser of expressions allows, which a build may lack.
+const MAX_EXPRESSION_DEPTH: usize = 200;
+#[cfg(feature = "tensors")]
+const _: () = assert!(MAX_EXPRESSION_DEPTH == lanevm_graph::Bounds::WIDEST.depth);
+
 /// One of the [`Limits`]. `Display` and `FromStr` use the name that messages call it by, such as `expression-depth`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -39,7 +44,7 @@ impl Limit {
         match self {
             Limit::Nesting => ("nesting", MAX_NESTING),
             Limit::Statements => ("statements", i32::MAX as usize),
-            Limit::ExpressionDepth => ("expression-depth", lanevm_graph::Bounds::WIDEST.depth),
+            Limit::ExpressionDepth => ("expression-depth", MAX_EXPRESSION_DEPTH),
             Limit::Rank => ("rank", MAX_RANK),
             Limit::Memory => ("memory", usize::MAX),
             Limit::FileSize => ("file-size", usize::MAX),

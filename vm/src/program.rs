@@ -5,7 +5,6 @@ use crate::float_mode;
 use crate::limits::{Limit, Limits};
 use crate::signature::{self, Interface, Parameter};
 use lanevm_isa::{self as isa, BufferKind, binary, text};
-use lanevm_lower::NestLabels;
 use std::fmt;
 use std::hash::{BuildHasher, Hash, Hasher};
 use std::sync::atomic::AtomicU64;
@@ -28,6 +27,9 @@ use std::sync::{Arc, Mutex, PoisonError, Weak};
 /// ```
 #[derive(Clone)]
 pub struct Program(Arc<Inner>, Arc<Attachments>);
+
+/// For each top-level statement that computes nodes of a model: its line, and their names.
+type NestLabels = Vec<(u32, Vec<Arc<str>>)>;
 
 struct Inner {
     code: isa::Program,

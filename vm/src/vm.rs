@@ -10,6 +10,7 @@ use crate::limits::{Limit, Limits};
 use crate::program::Program;
 use crate::repeat::OneOff;
 use crate::runtime::{Brakes, Hooks, Runtime, Spawner, Workspaces, Wrapper};
+#[cfg(feature = "tensors")]
 use crate::specialisations::{MAX_USES, Specialisations, Use};
 use std::fmt;
 use std::sync::Arc;
@@ -43,6 +44,7 @@ pub(crate) struct Shared {
     pub settings: VmBuilder,
     pub backend: Backend,
     pub cache: Cache,
+    #[cfg(feature = "tensors")]
     pub specialisations: Specialisations<Use, u64>,
     runtime: Runtime,
     pub workspaces: Arc<Workspaces<OneOff>>,
@@ -208,10 +210,17 @@ impl VmBuilder {
     fn finish(self, backend: Backend) -> Vm {
         let (cache, memory_limit) = (Cache::new(self.cache_capacity), self.limits.get(Limit::Memory));
         let runtime = Runtime::new(self.workers(), memory_limit, self.hooks.clone());
-        let (specialisations, workspaces) =
-            (Specialisations::new(self.cache_capacity, MAX_USES), Workspaces::new(self.workers()));
         let brakes = Brakes { timeout: self.timeout, cancel: None };
-        Vm(Arc::new(Shared { backend, cache, specialisations, runtime, workspaces, settings: self }), brakes)
+        let shared = Shared {
+            backend,
+            cache,
+            #[cfg(feature = "tensors")]
+            specialisations: Specialisations::new(self.cache_capacity, MAX_USES),
+            runtime,
+            workspaces: Workspaces::new(self.workers()),
+            settings: self,
+        };
+        Vm(Arc::new(shared), brakes)
     }
 }
 

@@ -3,17 +3,15 @@
 use crate::arg::with_args;
 use crate::outputs::deliver;
 use crate::pointer::{borrow, create, text};
+use crate::source::Source;
 use crate::status::Result;
 use crate::{lanevm_arg, lanevm_kernel, lanevm_outputs, lanevm_status, lanevm_vm};
-use lanevm::{Arg, Function};
+use lanevm::Arg;
 use std::ffi::c_char;
 
-unsafe fn function<'a>(source: *const c_char, name: *const c_char) -> Result<Function<'a>> {
+unsafe fn optional_name<'a>(name: *const c_char) -> Result<Option<&'a str>> {
     // SAFETY: the contract.
-    unsafe {
-        let last = Function::new(text(source, "source")?);
-        Ok(if name.is_null() { last } else { last.named(text(name, "name")?) })
-    }
+    (!name.is_null()).then(|| unsafe { text(name, "name") }).transpose()
 }
 
 /// Compiles the function `name` of the text of a Python file, or finds it in the cache, and runs it. A null `name` means
@@ -31,8 +29,8 @@ pub unsafe extern "C" fn lanevm_call(
     // SAFETY: the contract.
     unsafe {
         deliver(args, count, outputs, || {
-            let (vm, function) = (borrow(vm, "vm")?, function(source, name)?);
-            Ok(move |args: &mut [Arg]| vm.0.call(function, args))
+            let (vm, function) = (borrow(vm, "vm")?, Source::function(text(source, "source")?, optional_name(name)?)?);
+            Ok(move |args: &mut [Arg]| function.run(&vm.0, args))
         })
     }
 }
@@ -51,8 +49,8 @@ pub unsafe extern "C" fn lanevm_kernel_from_function(
     // SAFETY: the contract.
     unsafe {
         create(kernel, "kernel", || {
-            let (vm, function) = (borrow(vm, "vm")?, function(source, name)?);
-            with_args(args, count, |args| Ok(lanevm_kernel::new(vm.0.compile_function(function, args)?)))
+            let (vm, function) = (borrow(vm, "vm")?, Source::function(text(source, "source")?, optional_name(name)?)?);
+            with_args(args, count, |args| Ok(lanevm_kernel::new(function.compile(&vm.0, args)?)))
         })
     }
 }

@@ -4,6 +4,7 @@ use crate::arg::with_args;
 use crate::outputs::deliver;
 use crate::pointer::{borrow, create, free, list, store, store_list, text};
 use crate::signature::Signature;
+use crate::source::Source;
 use crate::status::{c_string, guard};
 use crate::{lanevm_arg, lanevm_cancel_token, lanevm_outputs, lanevm_parameter, lanevm_status, lanevm_vm};
 use lanevm::{Arg, Kernel, Program};
@@ -73,8 +74,8 @@ pub unsafe extern "C" fn lanevm_kernel_from_expression(
     // SAFETY: the contract.
     unsafe {
         create(kernel, "kernel", || {
-            let (vm, expression) = (borrow(vm, "vm")?, text(expression, "expression")?);
-            with_args(args, count, |args| Ok(lanevm_kernel::new(vm.0.compile_expression(expression, args)?)))
+            let (vm, expression) = (borrow(vm, "vm")?, Source::expression(text(expression, "expression")?)?);
+            with_args(args, count, |args| Ok(lanevm_kernel::new(expression.compile(&vm.0, args)?)))
         })
     }
 }

@@ -16,6 +16,7 @@ mod model;
 mod outputs;
 mod pointer;
 mod signature;
+mod source;
 mod status;
 mod vm;
 

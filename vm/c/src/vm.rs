@@ -2,6 +2,7 @@
 
 use crate::outputs::deliver;
 use crate::pointer::{borrow, create, free, list, text};
+use crate::source::Source;
 use crate::status::{LANEVM_ERROR_ARGUMENT, Result, fail};
 use crate::{lanevm_arg, lanevm_cancel_token, lanevm_outputs, lanevm_status};
 use lanevm::{Arg, Engine, Limit, Limits, Vm, VmBuilder};
@@ -138,8 +139,8 @@ pub unsafe extern "C" fn lanevm_eval(
     // SAFETY: the contract.
     unsafe {
         deliver(args, count, outputs, || {
-            let (vm, expression) = (borrow(vm, "vm")?, text(expression, "expression")?);
-            Ok(|args: &mut [Arg]| vm.0.eval(expression, args))
+            let (vm, expression) = (borrow(vm, "vm")?, Source::expression(text(expression, "expression")?)?);
+            Ok(|args: &mut [Arg]| expression.run(&vm.0, args))
         })
     }
 }

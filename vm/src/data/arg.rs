@@ -3,6 +3,7 @@
 use super::strided::Strided;
 use super::{Array, Element, element_count};
 use crate::error::{Result, fail};
+#[cfg(feature = "tensors")]
 use lanevm_graph::Layout;
 use lanevm_isa::{DType, MAX_RANK, Scalar};
 use smallvec::SmallVec;
@@ -172,6 +173,7 @@ impl<'a> Arg<'a> {
     }
 
     /// What a program may assume in order to use the elements in place. `None` if it should take them as row-major.
+    #[cfg(feature = "tensors")]
     #[inline]
     pub(crate) fn layout(&self) -> Option<Layout> {
         self.strides().filter(|strided| strided.shape[..] == *self.shape()).map(Strided::layout)

@@ -1,5 +1,6 @@
 //! Arrays whose elements are not in row-major order.
 
+#[cfg(feature = "tensors")]
 use lanevm_graph::Layout;
 use lanevm_isa::MAX_RANK;
 use smallvec::SmallVec;
@@ -55,6 +56,7 @@ impl Strided {
     }
 
     /// Axes along which the position never changes count as the widest.
+    #[cfg(feature = "tensors")]
     pub fn layout(&self) -> Layout {
         let stride = |axis: u8| {
             Some(self.strides[usize::from(axis)]).filter(|&own| own != 0 && self.shape[usize::from(axis)] > 1)

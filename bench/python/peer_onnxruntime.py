@@ -1,5 +1,7 @@
 """ONNX Runtime: each kernel as a graph with static shapes and constant weights, bound once to the arrays' memory."""
 
+import subprocess
+import sys
 from functools import partial
 from pathlib import Path
 
@@ -56,11 +58,6 @@ def run_file(arrays: dict[str, Array], out: Array) -> list[Variant]:
     return [running(start(arrays.pop("path").tobytes().decode()), arrays, out)]
 
 
-def load_file(arrays: dict[str, Array], _: Array) -> list[Variant]:
-    load = partial(start, arrays.pop("path").tobytes().decode())
-    return [Variant(load, lambda: load().run(None, arrays)[0])]
-
-
 def recorded(paths: Array) -> tuple[str, list[dict[str, Array]], bool]:
     """The model's path, its feeds, and whether its outputs are recorded, as those of a random model are not."""
     model, *feeds = paths.tobytes().decode().split("\n")
@@ -85,8 +82,11 @@ def run_recorded(paths: Array, _: Array) -> list[Variant]:
     return variants
 
 
-def load_recorded(paths: Array, _: Array) -> list[Variant]:
-    return [Variant(partial(start, recorded(paths)[0]), lambda: [1])]
+def first_result(paths: Array, _: Array) -> list[Variant]:
+    """Each operation is a fresh process, which times itself."""
+    command = [sys.executable, str(Path(__file__).with_name("fresh.py")), "onnxruntime"]
+    once = partial(subprocess.check_output, [*command, *paths.tobytes().decode().split("\n")])
+    return [Variant(once, lambda: [1], timer=lambda operations: sum(int(once()) for _ in range(operations)))]
 
 
 def graph(body: str, names: str, weights: str = "", **literals: float | list[int]) -> Kernel:
@@ -154,9 +154,8 @@ CROSS = np.array([[0, 0.2, 0], [0.2, 0.2, 0.2], [0, 0.2, 0]], np.float32)
 KERNELS: dict[str, Kernel | ByName] = {
     **{name: ByName(partial(layered, network)) for name, network in NETWORKS.items()},
     "run_file": ByName(run_file),
-    "load_file": ByName(load_file),
     "run_recorded": run_recorded,
-    "load_recorded": load_recorded,
+    "first_result": first_result,
     "add": graph("out = Add(a, b)", "a b"),
     "sub": graph("out = Sub(a, b)", "a b"),
     "mul": graph("out = Mul(a, b)", "a b"),

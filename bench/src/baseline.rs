@@ -74,7 +74,6 @@ fn check_out(commit: &str, folder: &Path) -> Result<PathBuf> {
 ///
 /// It has a target folder of its own, which later comparisons reuse, so that they build only what has changed.
 fn build(commit: &str) -> Result<PathBuf> {
-    let cargo = || Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
     let metadata: serde_json::Value =
         serde_json::from_str(&output(cargo().args(["metadata", "--no-deps", "--format-version=1"]))?)?;
     let folder =
@@ -89,12 +88,21 @@ fn build(commit: &str) -> Result<PathBuf> {
     eprintln!("Building the baseline, {commit}.");
     let mut command = cargo();
     command.current_dir(tree.join(git(&["rev-parse", "--show-prefix"])?));
-    command.args(["build", "--message-format=json-render-diagnostics", "--package", &target.package]);
+    command.args(["build", "--package", &target.package]);
     command.args([&format!("--{}", target.kind), &target.name, "--profile", target.profile()]);
-    let messages = output(command.arg("--target-dir").arg(folder.join("target")).stderr(Stdio::inherit()))?;
+    built(command.arg("--target-dir").arg(folder.join("target")), &target.name)
+}
+
+pub fn cargo() -> Command {
+    Command::new(env::var_os("CARGO").unwrap_or("cargo".into()))
+}
+
+/// Runs a `cargo build`, and gives the executable of the target `name`.
+pub fn built(command: &mut Command, name: &str) -> Result<PathBuf> {
+    let messages = output(command.arg("--message-format=json-render-diagnostics").stderr(Stdio::inherit()))?;
     let executable = |line: &str| {
         let message: serde_json::Value = serde_json::from_str(line).ok()?;
-        message["executable"].as_str().filter(|_| message["target"]["name"] == *target.name).map(PathBuf::from)
+        message["executable"].as_str().filter(|_| message["target"]["name"] == *name).map(PathBuf::from)
     };
     messages.lines().rev().find_map(executable).context("cargo built no executable")
 }

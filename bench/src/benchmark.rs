@@ -1,6 +1,7 @@
 //! The types from which a user makes benchmarks.
 
 use crate::case::{Case, Runner, Subject, Work};
+use crate::report::geometric_mean;
 use anyhow::anyhow;
 use lanevm::{Vm, VmBuilder};
 use std::fmt;
@@ -115,6 +116,11 @@ pub(crate) fn in_peer(name: &str, peer: &str) -> String {
     format!("{name} in {peer}")
 }
 
+/// LaneVM's time over the peer's, for each of the `rows` that both ran.
+fn ratios(time: Medians, rows: &[String], peer: &str) -> impl Iterator<Item = f64> {
+    rows.iter().filter_map(move |row| Some(time(row)? / time(&in_peer(row, peer))?))
+}
+
 /// The name under which [`Medians`] gives the compile time of the benchmark `name`.
 pub(crate) fn compiling(name: &str) -> String {
     format!("compiling {name}")
@@ -171,6 +177,20 @@ impl Suite {
     pub(crate) fn speedup(self, fast: impl Into<String>, slow: impl Into<String>) -> Suite {
         let (fast, slow) = (fast.into(), slow.into());
         self.derive(format!("{fast} against {slow}"), "times as fast", move |time| Some(time(&slow)? / time(&fast)?))
+    }
+
+    /// Reports the geometric mean of LaneVM's times over the peer's, among the `rows` that both ran.
+    pub(crate) fn mean_over_peer(self, title: &str, rows: Vec<String>, peer: &'static str) -> Suite {
+        self.derive(format!("{title}, geometric mean"), "times the time", move |time| {
+            let ratios: Vec<f64> = ratios(time, &rows, peer).collect();
+            (!ratios.is_empty()).then(|| geometric_mean(&ratios))
+        })
+    }
+
+    /// Reports the greatest of those ratios.
+    pub(crate) fn greatest_over_peer(self, title: &str, rows: Vec<String>, peer: &'static str) -> Suite {
+        let greatest = move |time: Medians| ratios(time, &rows, peer).reduce(f64::max);
+        self.derive(format!("{title}, greatest"), "times the time", greatest)
     }
 
     /// The full name of a benchmark, which `--filter` searches.

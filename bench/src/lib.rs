@@ -17,6 +17,7 @@ mod baseline;
 mod benchmark;
 mod case;
 mod data;
+mod fresh;
 mod machine;
 mod measure;
 mod network;

@@ -11,7 +11,7 @@ pub(super) fn select(suites: &mut Vec<Suite>, options: &Options) -> Result<Vec<S
     if options.patterns.is_empty() && options.filter.is_empty() {
         suites.iter_mut().for_each(|suite| suite.cases.retain(|case| !case.on_request));
     }
-    let in_python = |name: &String| ["numpy", "numexpr", "numba"].contains(&name.as_str());
+    let in_python = |name: &String| ["numpy", "numexpr", "numba", "onnxruntime"].contains(&name.as_str());
     if !options.peers.as_ref().is_some_and(|names| names.is_empty() || names.iter().any(in_python)) {
         suites.iter_mut().for_each(|suite| suite.cases.retain(|case| !case.needs_python));
     }

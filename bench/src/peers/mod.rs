@@ -11,6 +11,7 @@ use crate::worker::Worker;
 use anyhow::Result;
 use loops::Bind;
 pub use python::SOURCES as PYTHON_SOURCES;
+use std::process::Command;
 
 #[derive(Clone, Copy)]
 pub enum Home {
@@ -45,11 +46,19 @@ pub const PEERS: [Peer; 11] = [
     Peer { name: c::COMPILERS[1], home: Home::C },
 ];
 
-/// Starts LaneVM's own Python package as a peer is started.
-pub fn python_host(threads: usize) -> Result<Worker> {
-    let mut command =
-        python::Launcher::default().command(&Peer { name: "lanevm", home: Home::Environment }, threads)?;
+/// Runs one of the harness's scripts, which can import LaneVM's own Python package.
+pub fn python_script(name: &str, threads: usize) -> Result<Command> {
+    let mut command = python::Launcher::default().script(name, Home::Environment, threads)?;
     command.env("PYTHONPATH", python::package()?).env_remove("LANEVM_NUM_THREADS");
+    // An installed package has its bytecode, so no timed process is to compile the sources again.
+    command.env_remove("PYTHONDONTWRITEBYTECODE");
+    Ok(command)
+}
+
+/// Starts that package as a peer is started.
+pub fn python_host(threads: usize) -> Result<Worker> {
+    let mut command = python_script("worker.py", threads)?;
+    command.arg("lanevm");
     Worker::spawn(command)?.greet()
 }
 

@@ -15,8 +15,9 @@ macro_rules! embedded {
 }
 
 /// Embedded, so that an installed harness needs no source tree.
-pub const SOURCES: [(&str, &str); 29] = embedded!(
+pub const SOURCES: [(&str, &str); 30] = embedded!(
     "worker.py",
+    "fresh.py",
     "variants.py",
     "expressions.py",
     "networks.py",
@@ -69,8 +70,15 @@ pub struct Launcher {
 
 impl Launcher {
     pub fn command(&mut self, peer: &Peer, threads: usize) -> Result<Command> {
+        let mut command = self.script("worker.py", peer.home, threads)?;
+        command.arg(peer.name);
+        Ok(command)
+    }
+
+    /// Runs one of the [`SOURCES`].
+    pub fn script(&mut self, name: &str, python: Home, threads: usize) -> Result<Command> {
         let home = home()?;
-        let interpreter = match peer.home {
+        let interpreter = match python {
             Home::Torch => with_torch(&home)?,
             _ => {
                 let made = self.interpreter.get_or_insert_with(|| install(&home).map_err(|error| format!("{error:#}")));
@@ -78,7 +86,7 @@ impl Launcher {
             }
         };
         let mut command = Command::new(interpreter);
-        command.arg(unpack(&home)?.join("worker.py")).arg(peer.name).env("JAX_PLATFORMS", "cpu");
+        command.arg(unpack(&home)?.join(name)).env("JAX_PLATFORMS", "cpu");
         command.envs(THREAD_VARIABLES.map(|name| (name, threads.to_string())));
         for name in OVERRIDES {
             command.env_remove(name);

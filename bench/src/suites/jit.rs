@@ -2,10 +2,9 @@
 
 use super::hosts::from_python;
 use super::workloads::add;
-use crate::benchmark::{Medians, compiling, in_peer};
+use crate::benchmark::{compiling, in_peer};
 use crate::case::{Case, Runner, Subject, Task, Timed};
 use crate::data::{Data, Fill, Kind, Slot, Tolerance};
-use crate::report::geometric_mean;
 use crate::worker::{Turn, Worker};
 use crate::{Suite, peers};
 use anyhow::Result;
@@ -33,22 +32,14 @@ fn case_names() -> Vec<String> {
 fn corpus(title: &str, names: Vec<String>, peers: &[&'static str]) -> Suite {
     let mut suite = Suite::new("jit", title).cases(names.iter().map(|name| jitted(name)));
     for &peer in peers {
-        suite = with_mean(suite, format!("warm calls over {peer}'s"), names.clone(), peer);
+        suite = suite.mean_over_peer(&format!("warm calls over {peer}'s"), names.clone(), peer);
     }
     let first_calls = names.iter().map(|name| compiling(name)).collect();
-    with_mean(suite, "first calls over numba's".into(), first_calls, "numba").derive(
+    suite.mean_over_peer("first calls over numba's", first_calls, "numba").derive(
         "functions that ran and agreed",
         "functions",
         move |time| Some(names.iter().filter_map(|name| time(name)).count() as f64),
     )
-}
-
-/// Adds the geometric mean of LaneVM's times over the peer's, among the `rows` that both ran.
-fn with_mean(suite: Suite, title: String, rows: Vec<String>, peer: &'static str) -> Suite {
-    suite.derive(format!("{title}, geometric mean"), "times the time", move |time: Medians| {
-        let ratios: Vec<f64> = rows.iter().filter_map(|row| Some(time(row)? / time(&in_peer(row, peer))?)).collect();
-        (!ratios.is_empty()).then(|| geometric_mean(&ratios))
-    })
 }
 
 /// A function that LaneVM's Python package has compiled, in a process of its own.

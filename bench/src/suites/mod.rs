@@ -12,6 +12,7 @@ mod nn;
 mod numpy;
 mod onnx;
 mod operations;
+mod processes;
 mod rewrite;
 mod scaling;
 mod training;
@@ -40,6 +41,7 @@ pub fn suites() -> Vec<Suite> {
         nn::suites(),
         models::suites(),
         onnx::suites(),
+        processes::suites(),
         training::suites(),
         hardware::suites(),
     ]

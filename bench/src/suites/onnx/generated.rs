@@ -1,20 +1,19 @@
 //! A model with one output, on generated inputs. Peers judge the values.
 
-use super::{TOLERANCE, Timing, folder};
+use super::{TOLERANCE, folder};
 use crate::case::{Case, Runner, Subject, Task, repeat};
 use crate::data::{Data, Fill, Kind, Slot};
 use anyhow::{Context, Result, ensure};
 use lanevm::onnx::{Input, Model};
 use lanevm::{Arg, Array, DType, Kernel, VmBuilder};
-use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 /// Every vocabulary has at least this many tokens.
 const TOKENS: f64 = 1000.0;
 
 /// An open first axis has the length 1, and any other `length`.
-pub fn case(name: &str, model: &'static str, length: usize, timing: Timing) -> Case {
-    let setup = move |settings| Ok(Box::new(Instance::new(model, length, timing, settings)?) as Box<dyn Subject>);
+pub fn case(name: &str, model: &'static str, length: usize) -> Case {
+    let setup = move |settings| Ok(Box::new(Instance::new(model, length, settings)?) as Box<dyn Subject>);
     Case { on_request: true, ..Case::new(name, setup) }
 }
 
@@ -32,9 +31,6 @@ fn slot(input: &Input, length: usize) -> Result<Slot> {
 }
 
 struct Instance {
-    path: PathBuf,
-    timing: Timing,
-    settings: VmBuilder,
     kernel: Kernel,
     compile_time: Duration,
     /// The path for the peer to open, the inputs, and the output.
@@ -48,9 +44,9 @@ fn arguments(data: &mut Data) -> Vec<Arg<'_>> {
 }
 
 impl Instance {
-    fn new(name: &str, length: usize, timing: Timing, settings: VmBuilder) -> Result<Instance> {
+    fn new(name: &str, length: usize, settings: VmBuilder) -> Result<Instance> {
         let path = folder(name)?.join("model.onnx");
-        let (vm, model, text) = (settings.clone().build()?, Model::open(&path)?, path.as_os_str().as_encoded_bytes());
+        let (vm, model, text) = (settings.build()?, Model::open(&path)?, path.as_os_str().as_encoded_bytes());
         let mut slots = vec![Slot::new("path", Kind::Uint8, &[text.len()], Fill::Unwritten)];
         slots.extend(model.inputs().iter().map(|input| slot(input, length)).collect::<Result<Vec<Slot>>>()?);
 
@@ -61,22 +57,14 @@ impl Instance {
         slots.push(Slot::new("out", Kind::Float32, expected.shape(), Fill::Unwritten));
         let mut data = Data::generate(&slots)?;
         data.arrays()[0].copy_from_slice(text);
-        Ok(Instance { path, timing, settings, kernel, compile_time, data, expected })
+        Ok(Instance { kernel, compile_time, data, expected })
     }
 }
 
 impl Subject for Instance {
     fn runner(&mut self) -> Runner<'_> {
-        let Instance { path, timing, settings, kernel, data, .. } = self;
-        let mut args = arguments(data);
-        match timing {
-            Timing::Run => repeat(move || kernel.run(&mut args)),
-            Timing::Load => {
-                // The output would stand where a model may have an optional input.
-                args.pop();
-                repeat(move || settings.clone().build()?.compile_model_for(&Model::open(&*path)?, &mut args))
-            }
-        }
+        let (kernel, mut args) = (&self.kernel, arguments(&mut self.data));
+        repeat(move || kernel.run(&mut args))
     }
 
     /// Peers judge the values.
@@ -94,7 +82,11 @@ impl Subject for Instance {
 
     fn task(&mut self) -> Result<Option<Task<'_>>> {
         self.data.reset_output();
-        let kernel = if self.timing == Timing::Run { "run_file" } else { "load_file" };
-        Ok(Some(Task { kernel, data: &mut self.data, expected: self.expected.as_bytes(), tolerance: TOLERANCE }))
+        Ok(Some(Task {
+            kernel: "run_file",
+            data: &mut self.data,
+            expected: self.expected.as_bytes(),
+            tolerance: TOLERANCE,
+        }))
     }
 }

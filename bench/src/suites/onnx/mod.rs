@@ -1,9 +1,11 @@
-//! The `models` suites that run ONNX files. `vm/tests/onnx/prepare.py` fills the folder `LANEVM_ONNX_MODELS`.
+//! The suites that run ONNX files. `vm/tests/onnx/prepare.py` fills the folder `LANEVM_ONNX_MODELS`.
 
+mod first;
 mod generated;
 mod recorded;
 
 use crate::Suite;
+use crate::case::Case;
 use crate::data::Tolerance;
 use anyhow::{Context, Result};
 use std::ops::Range;
@@ -27,7 +29,7 @@ const IMAGE_MODELS: [&str; 11] = [
 ];
 
 /// The rows on recorded inputs: a name that starts with the model's folder, and the feeds that one operation runs in turn.
-/// The first row of each model is also a row of `onnx_load`.
+/// The first row of each model is also a row of `startup/others`.
 const RECORDED: &[(&str, Range<usize>)] = &[
     ("sklearn_forest/1", 0..1),
     ("sklearn_forest/10000", 1..2),
@@ -85,28 +87,30 @@ const RECORDED: &[(&str, Range<usize>)] = &[
     ("smollm2_gqa_q4/prompt_128", 0..1),
 ];
 
-#[derive(Clone, Copy, PartialEq)]
-enum Timing {
-    /// A warm launch.
-    Run,
-    /// From the file to a kernel, in a new VM.
-    Load,
-}
+/// The feed of MiniLM that has 128 tokens.
+const TEXT_FEED: usize = 4;
 
 pub fn suites() -> Vec<Suite> {
-    let images = |timing| IMAGE_MODELS.map(|model| generated::case(model, model, 0, timing));
-    let text = |length| generated::case(&format!("minilm/1x{length}"), "minilm", length, Timing::Run);
-    let runs = RECORDED.iter().map(|(name, feeds)| recorded::case(name, model_of(name), feeds.clone(), Timing::Run));
-    let loads = RECORDED.chunk_by(|a, b| model_of(a.0) == model_of(b.0)).map(|rows| {
-        let (model, first) = (model_of(rows[0].0), rows[0].1.start);
-        recorded::case(model, model, first..first + 1, Timing::Load)
-    });
-    let text_load = generated::case("minilm", "minilm", 128, Timing::Load);
+    let images = IMAGE_MODELS.map(|model| generated::case(model, model, 0));
+    let text = |length| generated::case(&format!("minilm/1x{length}"), "minilm", length);
+    let runs = RECORDED.iter().map(|(name, feeds)| recorded::case(name, model_of(name), feeds.clone()));
+    let [small, usual @ ..] = IMAGE_MODELS.map(|model| (model, 0));
+    let usual = [("minilm", TEXT_FEED)].into_iter().chain(usual);
+    let others = RECORDED.chunk_by(|a, b| model_of(a.0) == model_of(b.0));
+    let others = [small].into_iter().chain(others.map(|rows| (model_of(rows[0].0), rows[0].1.start)));
     vec![
-        Suite::new("models", "onnx").cases([text(128), text(12)]).cases(images(Timing::Run)),
+        Suite::new("models", "onnx").cases([text(128), text(12)]).cases(images),
         Suite::new("models", "deployed").cases(runs),
-        Suite::new("models", "onnx_load").cases([text_load]).cases(images(Timing::Load)).cases(loads),
+        first_results("cold", usual.map(|(model, feed)| first::case(model, feed)).collect()),
+        first_results("others", others.map(|(model, feed)| first::case(model, feed)).collect()),
     ]
+}
+
+fn first_results(name: &str, cases: Vec<Case>) -> Suite {
+    let (title, rows) =
+        ("first results over ONNX Runtime's", Vec::from_iter(cases.iter().map(|case| case.name.clone())));
+    let suite = Suite::new("startup", name).cases(cases);
+    suite.mean_over_peer(title, rows.clone(), "onnxruntime").greatest_over_peer(title, rows, "onnxruntime")
 }
 
 fn model_of(row: &str) -> &str {

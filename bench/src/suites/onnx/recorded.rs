@@ -6,7 +6,7 @@
 //! | Also `original.npz`, from the model before it was quantised | Be about as close to these as ONNX Runtime's are. |
 //! | Neither, since the model has random operators | Be finite. |
 
-use super::{TOLERANCE, Timing, folder};
+use super::{TOLERANCE, folder};
 use crate::case::{Case, Runner, Subject, Task, repeat};
 use crate::data::{Data, Fill, Kind, Slot, Tolerance, compare};
 use anyhow::{Context, Result, ensure};
@@ -27,27 +27,23 @@ const SPEECH_TOLERANCE: Tolerance = Tolerance { relative: 2e-2, outliers: 0.0 };
 
 type Arrays = BTreeMap<String, Array>;
 
-pub fn case(name: &str, model: &'static str, feeds: Range<usize>, timing: Timing) -> Case {
-    let setup = move |settings| {
-        Ok(Box::new(Instance::new(&folder(model)?, feeds.clone(), timing, settings)?) as Box<dyn Subject>)
-    };
+pub fn case(name: &str, model: &'static str, feeds: Range<usize>) -> Case {
+    let setup =
+        move |settings| Ok(Box::new(Instance::new(&folder(model)?, feeds.clone(), settings)?) as Box<dyn Subject>);
     Case { on_request: true, ..Case::new(name, setup) }
 }
 
 struct Instance {
     path: PathBuf,
-    timing: Timing,
-    settings: VmBuilder,
     vm: Vm,
     model: Model,
     compiled: (Duration, String),
     /// The folder and the inputs of each feed.
     feeds: Vec<(PathBuf, Arrays)>,
-    /// For the peer: the paths of the model and the feeds, one on each line, and a byte that it sets if it has run them.
     data: Data,
 }
 
-fn read(path: &Path) -> Result<Arrays> {
+pub fn read(path: &Path) -> Result<Arrays> {
     let mut file = Reader::open(path)?;
     file.names().to_vec().into_iter().map(|name| Ok((name.clone(), file.read(&name)?))).collect()
 }
@@ -56,10 +52,27 @@ fn arguments(inputs: &Arrays) -> Vec<Arg<'_>> {
     inputs.iter().map(|(name, array)| Arg::named(name, array)).collect()
 }
 
+/// The paths of the model and of the feed in each of `sets`, one on each line, and a byte that a peer sets if it has run them.
+pub fn for_peer<'a>(model: &Path, sets: impl IntoIterator<Item = &'a PathBuf>) -> Result<Data> {
+    let paths = [model.to_owned()].into_iter().chain(sets.into_iter().map(|set| set.join("feed.npz")));
+    let text = paths.map(|path| path.into_os_string().into_encoded_bytes()).collect::<Vec<_>>().join(&b'\n');
+    let bytes = |name, length| Slot::new(name, Kind::Uint8, &[length], Fill::Unwritten);
+    let mut data = Data::generate(&[bytes("paths", text.len()), bytes("ran", 1)])?;
+    data.arrays()[0].copy_from_slice(&text);
+    Ok(data)
+}
+
+/// Judges the `outputs` of `model` on the feed in the folder `set`.
+pub fn check(model: &Path, set: &Path, outputs: &BTreeMap<&str, &Array>) -> Result<()> {
+    let tolerance = if model.ends_with("piper/model.onnx") { SPEECH_TOLERANCE } else { TOLERANCE };
+    let recorded = |name| Some(set.join(name)).filter(|path| path.exists()).map(|path| read(&path)).transpose();
+    judge(outputs, recorded("outputs.npz")?, recorded("original.npz")?, tolerance).context(set.display().to_string())
+}
+
 impl Instance {
-    fn new(folder: &Path, feeds: Range<usize>, timing: Timing, settings: VmBuilder) -> Result<Instance> {
+    fn new(folder: &Path, feeds: Range<usize>, settings: VmBuilder) -> Result<Instance> {
         let path = folder.join("model.onnx");
-        let (vm, model) = (settings.clone().build()?, Model::open(&path)?);
+        let (vm, model) = (settings.build()?, Model::open(&path)?);
         let sets = feeds.map(|number| folder.join(format!("test_data_set_{number}")));
         let feeds = sets.map(|set| Ok((set.clone(), read(&set.join("feed.npz"))?))).collect::<Result<Vec<_>>>()?;
 
@@ -68,34 +81,21 @@ impl Instance {
         let kernels = kernels.collect::<lanevm::Result<Vec<_>>>()?;
         let compiled = (start.elapsed(), kernels.first().context("the row has no feeds")?.engine().to_string());
 
-        let paths = [path.clone()].into_iter().chain(feeds.iter().map(|(set, _)| set.join("feed.npz")));
-        let text = paths.map(|path| path.into_os_string().into_encoded_bytes()).collect::<Vec<_>>().join(&b'\n');
-        let bytes = |name, length| Slot::new(name, Kind::Uint8, &[length], Fill::Unwritten);
-        let mut data = Data::generate(&[bytes("paths", text.len()), bytes("ran", 1)])?;
-        data.arrays()[0].copy_from_slice(&text);
-        Ok(Instance { path, timing, settings, vm, model, compiled, feeds, data })
+        let data = for_peer(&path, feeds.iter().map(|(set, _)| set))?;
+        Ok(Instance { path, vm, model, compiled, feeds, data })
     }
 }
 
 impl Subject for Instance {
     fn runner(&mut self) -> Runner<'_> {
-        let Instance { path, timing, settings, vm, model, feeds, .. } = self;
+        let Instance { vm, model, feeds, .. } = self;
         let mut feeds: Vec<Vec<Arg>> = feeds.iter().map(|(_, inputs)| arguments(inputs)).collect();
-        match timing {
-            Timing::Run => repeat(move || feeds.iter_mut().try_for_each(|args| vm.run_model(model, args).map(drop))),
-            Timing::Load => {
-                repeat(move || settings.clone().build()?.compile_model_for(&Model::open(&*path)?, &mut feeds[0]))
-            }
-        }
+        repeat(move || feeds.iter_mut().try_for_each(|args| vm.run_model(model, args).map(drop)))
     }
 
     fn check(&mut self) -> Result<()> {
-        let tolerance = if self.path.ends_with("piper/model.onnx") { SPEECH_TOLERANCE } else { TOLERANCE };
         self.feeds.iter().try_for_each(|(set, inputs)| {
-            let recorded = |name| Some(set.join(name)).filter(|path| path.exists()).map(|path| read(&path)).transpose();
-            let outputs = self.vm.run_model(&self.model, arguments(inputs))?;
-            judge(&outputs.iter().collect(), recorded("outputs.npz")?, recorded("original.npz")?, tolerance)
-                .context(set.display().to_string())
+            check(&self.path, set, &self.vm.run_model(&self.model, arguments(inputs))?.iter().collect())
         })
     }
 
@@ -104,8 +104,7 @@ impl Subject for Instance {
     }
 
     fn task(&mut self) -> Result<Option<Task<'_>>> {
-        let kernel = if self.timing == Timing::Run { "run_recorded" } else { "load_recorded" };
-        Ok(Some(Task { kernel, data: &mut self.data, expected: &[1], tolerance: TOLERANCE }))
+        Ok(Some(Task { kernel: "run_recorded", data: &mut self.data, expected: &[1], tolerance: TOLERANCE }))
     }
 }
 

@@ -4,9 +4,9 @@ A traced function calls the functions of this module as they are, and not throug
 """
 
 import functools
+import os
 import sys
 import types
-import uuid
 from collections.abc import Callable, Sequence
 from typing import Any, overload
 
@@ -135,7 +135,7 @@ def jit(
     return (
         function
         if _native.Tracer.is_active()
-        else Function(function, Settings(threads, engine, timeout), uuid.uuid4().hex)
+        else Function(function, Settings(threads, engine, timeout), os.urandom(16).hex())
     )
 
 

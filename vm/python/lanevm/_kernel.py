@@ -1,47 +1,26 @@
-"""Expressions, kernels and models."""
+"""Expressions, kernels and models. What only some uses need is imported there, to keep `import lanevm` quick."""
 
 import codecs
-import dataclasses
-import hashlib
 import itertools
 import os
 import sys
 from functools import cached_property
-from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from . import _native
-from ._arrays import dtype_named
-from ._errors import ArgumentError, FileError, ProgramError, ShapeError
-from ._pickling import VERSION, restored
+from ._errors import ArgumentError, FileError, ProgramError
 from ._settings import Engine, Settings, default_machine, machine
+
+if TYPE_CHECKING:
+    from ._signature import Parameter
 
 # The commonest types of value that have no index.
 UNLABELLED = frozenset({np.ndarray, int, float})
 
 # No UTF-8 text starts so.
 BYTECODE_MARK = b"\x89"
-
-
-@dataclasses.dataclass(frozen=True)
-class Parameter:
-    """One entry of a kernel's signature."""
-
-    name: str
-    role: Literal["param", "in", "inout", "out"]
-    dtype: np.dtype | None
-    """None for an output of a model that compiles only for given inputs."""
-    shape: tuple[int | str, ...] | None
-    """Each length: a number, a formula such as "n" or "h-2", or "?" if only a call finds it. None if the rank is open."""
-    default: np.generic | None
-
-
-def parameter(row: "_native._Row") -> Parameter:
-    name, role, dtype, sizes, default = row
-    shape = None if sizes is None else tuple(int(size) if size.isdecimal() else size for size in sizes)
-    return Parameter(name, role, dtype_named(dtype), shape, None if default is None else default.flat[0])
 
 
 class Kernel(_native.Runner):
@@ -56,9 +35,11 @@ class Kernel(_native.Runner):
     _bytes: int
 
     @cached_property
-    def signature(self) -> tuple[Parameter, ...]:
+    def signature(self) -> tuple["Parameter", ...]:
         """The parameters and buffers, in order."""
-        return tuple(map(parameter, self._signature()))
+        from ._signature import of_kernel
+
+        return of_kernel(self)
 
     @property
     def asm(self) -> str:
@@ -73,6 +54,8 @@ class Kernel(_native.Runner):
         return "bytecode", self._encoded()
 
     def __reduce__(self) -> tuple[Any, ...]:
+        from ._pickling import VERSION
+
         return restore, (VERSION, *self._stored(), *self._settings)
 
     def __repr__(self) -> str:
@@ -93,17 +76,11 @@ class Model(Kernel):
         return self._metadata()
 
     @cached_property
-    def signature(self) -> tuple[Parameter, ...]:
+    def signature(self) -> tuple["Parameter", ...]:
         """The inputs as they are declared, then the outputs, and then the seed if it has random operators."""
-        inputs, names = self._declared()
-        try:
-            rows = [row for row in self._signature() if row[1] == "out"]
-            named = zip(rows, dict.fromkeys(names), strict=True)
-            outputs = [dataclasses.replace(parameter(row), name=name) for row, name in named]
-        except (ArgumentError, ShapeError):
-            outputs = [Parameter(name, "out", None, None, None) for name in names]
-        seed = [Parameter(name, "param", np.dtype(np.uint64), (), None) for name in [self._seed()] if name]
-        return (*map(parameter, inputs), *outputs, *seed)
+        from ._signature import of_model
+
+        return of_model(self)
 
     @cached_property
     def _content(self) -> bytes:
@@ -118,7 +95,7 @@ class Model(Kernel):
         return f"<lanevm.Model({', '.join(row[0] for row in inputs)}) -> {', '.join(names)}>"
 
 
-def make(form: str, content: bytes, settings: Settings, path: Path | None = None) -> Kernel:
+def make(form: str, content: bytes, settings: Settings, path: str | None = None) -> Kernel:
     kernel = (Model if form == "onnx" else Kernel)(machine(*settings), form, content, path)
     kernel._settings, kernel._bytes = settings, len(content)
     return kernel
@@ -126,6 +103,10 @@ def make(form: str, content: bytes, settings: Settings, path: Path | None = None
 
 def restore(version: int, *stored: Any) -> Kernel:  # noqa: ANN401
     """Pickles name this function, so it stays where it is."""
+    import hashlib
+
+    from ._pickling import restored
+
     key = [hashlib.sha256(part).digest() if isinstance(part, bytes) else part for part in stored]
     return restored(version, tuple(key), lambda: make(stored[0], stored[1], Settings(*stored[2:])))
 
@@ -213,10 +194,12 @@ def load(
         content = bytes(path)
         return make("bytecode" if content.startswith(BYTECODE_MARK) else "onnx", content, settings)
     try:
-        file = Path(os.fsdecode(path))
-        is_model, size = file.suffix.lower() == ".onnx", file.stat().st_size
+        file, content = os.fsdecode(path), b""
+        is_model, size = file.lower().endswith(".onnx"), os.stat(file).st_size
         # A model's weights go from the file straight to where they stay.
-        content = b"" if is_model else file.read_bytes()
+        if not is_model:
+            with open(file, "rb") as stream:
+                content = stream.read()
         is_bytecode = content.startswith(BYTECODE_MARK)
         text = b"" if is_bytecode else decode(content).encode()
     except TypeError as cause:

@@ -5,7 +5,7 @@ import numbers
 import os
 import sys
 import threading
-import traceback
+import types
 from typing import Literal, NamedTuple
 
 from . import _native
@@ -89,6 +89,10 @@ def thread_count_in(variable: str) -> int | None:
 def describe_thread() -> tuple[bool, bool]:
     """Whether this is the main thread, and whether Dask runs tasks on it beside others. Each thread is asked once."""
     is_main = threading.current_thread() is threading.main_thread()
-    callers = {frame.f_globals.get("__name__") for frame, _ in traceback.walk_stack(sys._getframe())}
+    callers = set()
+    frame: types.FrameType | None = sys._getframe()
+    while frame is not None:
+        callers.add(frame.f_globals.get("__name__"))
+        frame = frame.f_back
     is_child = "multiprocessing" in sys.modules and sys.modules["multiprocessing"].parent_process() is not None
     return is_main, bool(callers & WORKERS) or (LOCAL in callers and (is_child or not is_main))

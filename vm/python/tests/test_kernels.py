@@ -4,6 +4,8 @@ import copy
 import doctest
 import pickle
 import re
+import subprocess
+import sys
 
 import lanevm
 import numpy as np
@@ -216,3 +218,15 @@ def test_assembly_loads_as_editors_save_it(tmp_path, encoding):
 def test_errors_and_parameters_pickle_under_their_public_names():
     for own in lanevm.ShapeError("x"), Parameter("x", "in", None, None, None):
         assert b"lanevm._" not in pickle.dumps(own)
+
+
+def test_importing_the_package_loads_little_and_lists_every_name():
+    code = """
+import codecs, functools, importlib, itertools, numbers, os, sys, threading, types, typing, numpy
+before = set(sys.modules)
+import lanevm
+print(*sorted(set(sys.modules) - before), set(lanevm.__all__) <= set(dir(lanevm)))
+from lanevm import *
+"""
+    printed = subprocess.check_output([sys.executable, "-c", code], text=True)
+    assert printed == "lanevm lanevm._errors lanevm._kernel lanevm._native lanevm._settings True\n"

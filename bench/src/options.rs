@@ -4,7 +4,7 @@ use crate::peers::PEERS;
 use crate::suites::ENGINES;
 use clap::Parser;
 use clap::builder::PossibleValuesParser;
-use lanevm::Engine;
+use lanevm::{Engine, Vm, VmBuilder};
 use regex_lite::Regex;
 use std::path::PathBuf;
 
@@ -84,6 +84,11 @@ pub struct Options {
 }
 
 impl Options {
+    /// A cache on disk would take the compiling out of every compile time.
+    pub fn settings(&self) -> VmBuilder {
+        Vm::builder().threads(self.threads()).engine(self.engine).cache_dir("")
+    }
+
     pub fn threads(&self) -> usize {
         self.threads.map_or_else(crate::machine::cores, usize::from)
     }

@@ -11,7 +11,7 @@ use crate::stats::{self, median, minimum};
 use crate::verdict::{FEWEST_ROUNDS, Round, Side};
 use crate::worker::{Turn, Worker};
 use anyhow::{Context, Result};
-use lanevm::{Vm, VmBuilder};
+use lanevm::VmBuilder;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
@@ -72,7 +72,7 @@ pub struct Session<'a> {
 
 impl<'a> Session<'a> {
     pub fn new(options: &'a Options) -> Result<Session<'a>> {
-        let settings = Vm::builder().threads(options.threads()).engine(options.engine);
+        let settings = options.settings();
         settings.clone().build()?;
         Ok(Session {
             options,

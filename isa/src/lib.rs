@@ -19,6 +19,7 @@ mod scalar;
 mod size;
 mod statement;
 pub mod stop;
+pub mod stored;
 pub mod text;
 mod types;
 mod verify;

@@ -1,6 +1,7 @@
 //! The table of register-to-register instructions. The parser, printer, encoder, verifier and reference follow it.
 
 use crate::{Scalar, Type};
+use serde::{Deserialize, Serialize};
 
 /// How an instruction's result and sources are typed. `T` is the instruction's *operand type*.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -95,7 +96,7 @@ pub struct OpInfo {
 macro_rules! instructions {
     ($($code:literal $name:ident $mnemonic:literal $form:ident $types:ident $doc:literal)*) => {
         /// An instruction that computes a register from registers and literals.
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
         pub enum Op {
             $(#[doc = $doc] $name,)*
         }
@@ -224,7 +225,7 @@ impl Op {
 }
 
 /// The operator of a `RED`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[allow(missing_docs)]
 pub enum RedOp {
     Add,

@@ -1,18 +1,25 @@
 //! A program's declarations, and the proof that it has been verified.
 
 use crate::{Data, Operand, Scalar, Size, Stmt, StmtKind, Type, VerifyError, canonical, verify, walk};
+use serde::{Deserialize, Serialize};
 use std::ops::{Deref, Index};
 
+/// Up to this size, an element at a known position of a table may become a literal.
+const MAX_INSPECTED_BYTES: usize = 4 << 10;
+
+/// Up to this size, a table of `i32` is also looked through, since products are quicker if all of it fits 16 bits.
+const MAX_INSPECTED_I32_BYTES: usize = 128 << 10;
+
 /// A register: its position in [`Draft::registers`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Reg(pub u32);
 
 /// A buffer: its position in [`Draft::buffers`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Buf(pub u32);
 
 /// What gives a register its value.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum RegisterKind {
     /// `.param`, with its default.
     Param(Option<Scalar>),
@@ -31,7 +38,7 @@ pub enum RegisterKind {
 }
 
 /// A named, typed register.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[allow(missing_docs)]
 pub struct Register {
     pub name: String,
@@ -52,7 +59,7 @@ impl Register {
 }
 
 /// Where a buffer's memory comes from.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum BufferKind {
     /// `.in`
     In,
@@ -67,7 +74,7 @@ pub enum BufferKind {
     /// An [open](Self::is_open) `.local`.
     OpenLocal,
     /// `.const`
-    Const(Data),
+    Const(#[serde(skip, default = "crate::stored::no_data")] Data),
     /// `.view`
     View {
         /// The buffer viewed, which may be a view itself.
@@ -98,7 +105,7 @@ impl BufferKind {
 }
 
 /// A named, typed buffer.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[allow(missing_docs)]
 pub struct Buffer {
     pub name: String,
@@ -114,6 +121,14 @@ pub struct Buffer {
 }
 
 impl Buffer {
+    /// The bytes of a small constant table of integers. No stage after lowering may read a constant in any other way:
+    /// the cache on disk shares code between programs that differ only in their other constants, such as weights.
+    pub fn inspectable(&self) -> Option<&[u8]> {
+        let BufferKind::Const(data) = &self.kind else { return None };
+        let most = if self.ty == Type::I32 { MAX_INSPECTED_I32_BYTES } else { MAX_INSPECTED_BYTES };
+        (self.ty.is_integer() && data.size() <= most).then(|| data.bytes())
+    }
+
     /// Its sizes, then a view's offset, then any strides.
     pub fn sizes_mut(&mut self) -> impl Iterator<Item = &mut Size> {
         let offset = if let BufferKind::View { offset, .. } = &mut self.kind { Some(offset) } else { None };
@@ -122,7 +137,7 @@ impl Buffer {
 }
 
 /// A declaration at the head of a program: `.param` or `.size`; `.in`, `.inout`, `.out` or `.const`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[allow(missing_docs)]
 pub enum Decl {
     Reg(Reg),
@@ -130,7 +145,7 @@ pub enum Decl {
 }
 
 /// A program that has not been verified.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Draft {
     /// The name after `.program`.
     pub name: String,

@@ -1,9 +1,10 @@
 //! A single typed value.
 
 use crate::{Op, Type, meaning};
+use serde::{Deserialize, Serialize};
 
 /// A value of any [`Type`], held as its bits: zero-extended to 64, and 0 or 1 for `bool`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Scalar {
     ty: Type,
     bits: u64,

@@ -1,9 +1,10 @@
 //! Size expressions: the extents of buffers, evaluated exactly at launch.
 
 use crate::{Op, Reg};
+use serde::{Deserialize, Serialize};
 
 /// An operator in a [`Size`]. The discriminant is its code in the binary form.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[allow(missing_docs)]
 pub enum SizeOp {
     Add,
@@ -26,7 +27,7 @@ impl SizeOp {
 }
 
 /// An expression over literals, dimensions, named sizes and integer parameters.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Size {
     /// A number.
     Literal(i64),

@@ -1,10 +1,11 @@
 //! Statements: the tree that is a program's body.
 
 use crate::{Buf, Op, RedOp, Reg, Scalar};
+use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 /// A source of an instruction.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[allow(missing_docs)]
 pub enum Operand {
     Reg(Reg),
@@ -24,7 +25,7 @@ impl From<Scalar> for Operand {
 }
 
 /// `scale * factor * reg`, over integer registers widened to `i64`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[allow(missing_docs)]
 pub struct Term {
     pub scale: i64,
@@ -33,9 +34,10 @@ pub struct Term {
 }
 
 /// A subscript or loop bound: the sum of `terms` and `constant`, in wrapping `i64`.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[allow(missing_docs)]
 pub struct Index {
+    #[serde(with = "crate::stored::small")]
     pub terms: SmallVec<[Term; 1]>,
     pub constant: i64,
 }
@@ -90,7 +92,7 @@ impl From<Reg> for Index {
 }
 
 /// One element of a buffer: `buf[subscripts]`.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[allow(missing_docs)]
 pub struct Access {
     pub buf: Buf,
@@ -98,7 +100,7 @@ pub struct Access {
 }
 
 /// What a `RED` folds into.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[allow(missing_docs)]
 pub enum Target {
     Reg(Reg),
@@ -108,7 +110,7 @@ pub enum Target {
 /// `LOOP` or `LOOP.PAR`: `index` counts from `lo` by `step * step_factor` until it reaches or passes `hi`.
 ///
 /// A negative step counts down, and a step of 0 gives no iteration.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[allow(missing_docs)]
 pub struct Loop {
     pub parallel: bool,
@@ -138,11 +140,11 @@ impl Loop {
 }
 
 /// A statement's position in its program, counted in text order from 0.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct StmtId(pub u32);
 
 /// A statement and where it stands.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Stmt {
     /// Set when the draft becomes a program.
     pub id: StmtId,
@@ -157,11 +159,16 @@ pub struct Stmt {
 }
 
 /// What a statement does.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[allow(missing_docs)]
 pub enum StmtKind {
     /// An instruction of the [table](Op). The type of `dst` is the result type.
-    Compute { op: Op, dst: Reg, sources: SmallVec<[Operand; 3]> },
+    Compute {
+        op: Op,
+        dst: Reg,
+        #[serde(with = "crate::stored::small")]
+        sources: SmallVec<[Operand; 3]>,
+    },
     /// `LDG`
     Load { dst: Reg, from: Access },
     /// `STG`

@@ -1,9 +1,10 @@
 //! The element types of registers and buffers.
 
+use serde::{Deserialize, Serialize};
 use std::fmt;
 
 /// An element type. The discriminant is its code in the binary form, so the order is fixed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[allow(missing_docs)]
 pub enum Type {
     Bool,

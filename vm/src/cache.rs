@@ -46,6 +46,13 @@ pub struct CacheStats {
     pub entries: usize,
     /// Roughly the memory of those that count against [`cache_bytes`](crate::VmBuilder::cache_bytes).
     pub bytes: usize,
+    /// Plans that were found in the [cache on disk](crate::VmBuilder::cache_dir), with their machine code. A program has
+    /// one plan, and gets more if its launches need them.
+    pub disk_hits: u64,
+    /// Plans that were sought there, and had to be compiled.
+    pub disk_misses: u64,
+    /// Those of the misses that were then written. The others found no room, or a folder that cannot be written.
+    pub disk_writes: u64,
 }
 
 /// The most that a cache holds.

@@ -1,6 +1,7 @@
 //! A program with its plans and code: what the cache holds.
 
 use crate::data::Arg;
+use crate::disk::Request;
 use crate::engine::{Backend, Code};
 use crate::error::{ErrorKind, Result};
 use crate::float_mode;
@@ -8,8 +9,7 @@ use crate::outputs::Arrays;
 use crate::program::Program;
 use crate::runtime::{Bound, Brakes, Choice, Finished, Frame, LaunchPlan, Observer, Runtime, Workspace};
 use lanevm_isa::Reg;
-use lanevm_schedule::{Launch, Plan, Threads};
-use lanevm_target::Target;
+use lanevm_schedule::{Launch, Threads};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering};
 use tracing::Level;
@@ -32,9 +32,9 @@ pub(crate) struct Variant {
 }
 
 impl Variant {
-    fn new(backend: &Backend, plan: impl Fn(&Target) -> Plan) -> Result<Variant> {
+    fn new(backend: &Backend, program: &Program, (launch, threads): (Launch, Threads)) -> Result<Variant> {
         let _mode = float_mode::Standard::enter();
-        let (plan, code) = backend.compile(plan)?;
+        let (plan, code) = backend.compile(&Request { program: program.code(), launch, threads })?;
         let bytes = plan.code.size() * STATEMENT_BYTES + code.bytes(&plan);
         Ok(Variant { launch: LaunchPlan::new(plan, code.needs()), code, bytes })
     }
@@ -53,7 +53,7 @@ pub(crate) struct Compiled {
 }
 
 struct Specialised {
-    /// The [short sizes](Plan::short_sizes) of the launch that it was made for.
+    /// The [short sizes](lanevm_schedule::Plan::short_sizes) of the launch that it was made for.
     sizes: Vec<(Reg, i64)>,
     variant: Variant,
 }
@@ -62,7 +62,7 @@ impl Compiled {
     pub fn new(backend: &Backend, program: Program) -> Result<Compiled> {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         let _span = tracing::debug_span!("compile", program = program.name()).entered();
-        let general = Variant::new(backend, |target| Plan::general(program.code(), target))?;
+        let general = Variant::new(backend, &program, (Launch::Typical, Threads::Outer))?;
         Ok(Compiled {
             id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
             program_bytes: program.code().size() * STATEMENT_BYTES + program.constant_bytes(),
@@ -177,7 +177,7 @@ impl Compiled {
         let general = &self.general.launch;
         let suits = bound.suits(general);
         if suits && bound.gains_inner_threads(general) {
-            let plan = |target: &Target| Plan::new(self.program.code(), target, Launch::Typical, Threads::Inner);
+            let plan = || (Launch::Typical, Threads::Inner);
             let variant = self.on_demand(machinery, Choice::InnerThreads, &self.inner_threads, plan, Box::new)?;
             if bound.suits(&variant.launch) {
                 return Ok(Choice::InnerThreads);
@@ -200,8 +200,7 @@ impl Compiled {
         for (choice, cell) in (0..).map(Choice::Specialised).zip(&self.specialised[..most]) {
             let (is_new, sizes) =
                 (cell.get().is_none(), || self.general.launch.plan.short_sizes(|reg| bound.value(reg)));
-            let plan =
-                |target: &Target| Plan::new(self.program.code(), target, Launch::Like(bound.values()), Threads::Outer);
+            let plan = || (Launch::Like(bound.values()), Threads::Outer);
             let made = self.on_demand(machinery, choice, cell, plan, |variant| {
                 Box::new(Specialised { sizes: sizes().collect(), variant })
             })?;
@@ -216,7 +215,7 @@ impl Compiled {
 
     #[cold]
     fn choose_checked(&self, machinery: Machinery, bound: &mut Bound) -> Result<Choice> {
-        let plan = |target: &Target| Plan::checked(self.program.code(), target);
+        let plan = || (Launch::Any, Threads::Outer);
         let variant = self.on_demand(machinery, Choice::Checked, &self.checked, plan, Box::new)?;
         assert!(bound.suits(&variant.launch), "the checked plan suits every launch");
         Ok(Choice::Checked)
@@ -243,14 +242,14 @@ impl Compiled {
         (runtime, backend, brakes): Machinery,
         choice: Choice,
         cell: &'a OnceLock<T>,
-        plan: impl Fn(&Target) -> Plan,
+        plan: impl FnOnce() -> (Launch, Threads),
         keep: impl FnOnce(Variant) -> T,
     ) -> Result<&'a T> {
         if let Some(made) = cell.get() {
             return Ok(made);
         }
         let _span = tracing::debug_span!("compile", program = self.program.name(), plan = ?choice).entered();
-        let variant = runtime.compiling(brakes, || Variant::new(backend, plan))?;
+        let variant = runtime.compiling(brakes, || Variant::new(backend, &self.program, plan()))?;
         Ok(cell.get_or_init(|| keep(variant)))
     }
 }

@@ -44,6 +44,7 @@ mod outputs;
 mod program;
 mod signature;
 
+mod disk;
 mod runtime;
 
 mod engine;

@@ -3,6 +3,7 @@
 use crate::cache::{Cache, CacheStats, Capacity, Key};
 use crate::cancel::CancelToken;
 use crate::compiled::Compiled;
+use crate::disk::{self, DiskCache};
 use crate::engine::{Backend, Engine};
 use crate::error::{Result, fail};
 use crate::float_mode;
@@ -13,6 +14,7 @@ use crate::runtime::{Brakes, Hooks, Runtime, Spawner, Workspaces, Wrapper};
 #[cfg(feature = "tensors")]
 use crate::specialisations::{MAX_USES, Specialisations, Use};
 use std::fmt;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -66,6 +68,7 @@ pub struct VmBuilder {
     engine: Engine,
     max_vector_bits: u32,
     cache_capacity: Capacity,
+    disk: disk::Settings,
     threads: usize,
     /// The cores that the process's affinity and quota allow.
     cores: usize,
@@ -170,6 +173,34 @@ impl VmBuilder {
         VmBuilder { cache_capacity: Capacity { bytes, ..self.cache_capacity }, ..self }
     }
 
+    /// Keeps machine code in this folder, so that later processes need not compile it again. The default is the folder
+    /// that the environment variable `LANEVM_CACHE_DIR` names, if it is set. An empty path turns this cache off.
+    ///
+    /// ```
+    /// # let temporary = tempfile::tempdir().unwrap();
+    /// # let folder = temporary.path().join("cache");
+    /// let settings = lanevm::Vm::builder().cache_dir(folder);
+    /// let (first, second) = (settings.clone().build()?, settings.build()?);
+    /// for vm in [&first, &second] {
+    ///     vm.eval("sqrt(arange(5))", ())?;
+    /// }
+    /// assert_eq!(second.cache_stats().disk_hits, first.cache_stats().disk_writes);
+    /// # Ok::<(), lanevm::Error>(())
+    /// ```
+    ///
+    /// Whoever can write in the folder can run code in this process. So it is created private, and [`build`](Self::build)
+    /// refuses one that others can write. One that cannot be created or written costs only time. A relative path or a
+    /// leading `~` is resolved when the VM is built. The interpreter has no code to keep, and nothing is kept on Windows.
+    pub fn cache_dir(self, folder: impl Into<PathBuf>) -> VmBuilder {
+        VmBuilder { disk: disk::Settings { folder: Some(folder.into()), ..self.disk }, ..self }
+    }
+
+    /// The most bytes that the entries in [that folder](Self::cache_dir) may take. The least recently used go first. The
+    /// default is the number in `LANEVM_CACHE_DIR_BYTES`, or else 512 MB. With 0, the folder is only read.
+    pub fn cache_dir_bytes(self, bytes: u64) -> VmBuilder {
+        VmBuilder { disk: disk::Settings { bytes: Some(bytes), ..self.disk }, ..self }
+    }
+
     /// The widest vectors that native code may use. 256 keeps it from AVX-512, for which some CPUs lower their
     /// clock. Below 128 it is scalar, which is of use for comparisons only.
     pub fn max_vector_bits(self, bits: u32) -> VmBuilder {
@@ -193,12 +224,14 @@ impl VmBuilder {
     /// Makes the VM.
     ///
     /// # Errors
-    /// If the engine is not in this build or cannot run on this machine, or the thread count is not from 1 to 1024.
+    /// If the engine is not in this build or cannot run on this machine, the thread count is not from 1 to 1024, or the
+    /// [cache folder](Self::cache_dir) is refused.
     pub fn build(self) -> Result<Vm> {
         if !(1..=MAX_THREADS).contains(&self.threads) {
             fail!(Argument, "the thread count must be from 1 to {MAX_THREADS}, not {}", self.threads);
         }
-        let backend = Backend::new(self.engine, self.max_vector_bits, self.workers())?;
+        let mut backend = Backend::new(self.engine, self.max_vector_bits, self.workers())?;
+        backend.disk = DiskCache::open(&self.disk)?;
         Ok(self.finish(backend))
     }
 
@@ -225,10 +258,14 @@ impl VmBuilder {
 }
 
 impl Vm {
-    /// A VM with the default settings.
+    /// A VM with the default settings. It does without a [cache folder](VmBuilder::cache_dir) that is refused.
     pub fn new() -> Vm {
         let settings = Vm::builder();
-        let backend = Backend::auto(settings.max_vector_bits, settings.workers());
+        let mut backend = Backend::auto(settings.max_vector_bits, settings.workers());
+        match DiskCache::open(&settings.disk) {
+            Ok(disk) => backend.disk = disk,
+            Err(cause) => tracing::warn!(%cause, "compiled code is not kept"),
+        }
         settings.finish(backend)
     }
 
@@ -239,6 +276,7 @@ impl Vm {
             engine: Engine::Auto,
             max_vector_bits: u32::MAX,
             cache_capacity: DEFAULT_CACHE_CAPACITY,
+            disk: disk::Settings::default(),
             threads: cores.unwrap_or(1),
             cores: cores.unwrap_or(MAX_THREADS),
             limits: Limits::new(),
@@ -308,8 +346,8 @@ impl Vm {
 
     /// How the cache has fared so far.
     pub fn cache_stats(&self) -> CacheStats {
-        let stats = self.0.cache.stats();
-        CacheStats { hits: stats.hits + self.0.workspaces.hits(), ..stats }
+        let (stats, [disk_hits, disk_misses, disk_writes]) = (self.0.cache.stats(), self.0.backend.disk.counts());
+        CacheStats { hits: stats.hits + self.0.workspaces.hits(), disk_hits, disk_misses, disk_writes, ..stats }
     }
 }
 

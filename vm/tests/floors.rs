@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 const FLOORS: &[&[&str]] = &[
     &["error", "cancel", "float_mode", "system"],
     &["data", "signature", "limits", "program", "outputs"],
-    &["runtime"],
+    &["disk", "runtime"],
     &["engine"],
     &["compiled", "repeat", "cache", "specialisations"],
     &["vm", "kernel", "profile", "report"],

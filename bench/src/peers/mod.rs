@@ -49,7 +49,7 @@ pub const PEERS: [Peer; 11] = [
 /// Runs one of the harness's scripts, which can import LaneVM's own Python package.
 pub fn python_script(name: &str, threads: usize) -> Result<Command> {
     let mut command = python::Launcher::default().script(name, Home::Environment, threads)?;
-    command.env("PYTHONPATH", python::package()?).env_remove("LANEVM_NUM_THREADS");
+    command.env("PYTHONPATH", python::package()?).env_remove("LANEVM_NUM_THREADS").env_remove("LANEVM_CACHE_DIR");
     // An installed package has its bytecode, so no timed process is to compile the sources again.
     command.env_remove("PYTHONDONTWRITEBYTECODE");
     Ok(command)

@@ -78,7 +78,7 @@ fn command(name: &str, prepare: Prepare) -> Case {
         let (args, expected) = prepare(folder.path())?;
         let [timed, checked] = [(); 2].map(|()| {
             let mut command = Command::new(&executable);
-            command.current_dir(&folder).args(args).arg(format!("--threads={threads}"));
+            command.current_dir(&folder).args(args).arg(format!("--threads={threads}")).env_remove("LANEVM_CACHE_DIR");
             command
         });
         Ok(Box::new(Instance { process: Fresh::Whole(timed), checked: Some((checked, folder, expected)) }))

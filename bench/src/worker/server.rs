@@ -12,7 +12,7 @@ use crate::peers::{Home, PEERS};
 use crate::suites::loops::TWINS;
 use crate::twin::{Arrays, Twin};
 use anyhow::{Context, Result, bail};
-use lanevm::{Program, Vm};
+use lanevm::Program;
 use std::io::{BufRead, Read, Write, stdin, stdout};
 
 /// Serves as the worker `name` until its standard input ends.
@@ -53,7 +53,7 @@ fn converse(
 
 fn serve_benchmarks(suites: &[Suite], options: &Options) -> Result<()> {
     let cases = || suites.iter().flat_map(|suite| suite.cases.iter().map(|case| (suite.id(case), case)));
-    let settings = Vm::builder().threads(options.threads()).engine(options.engine);
+    let settings = options.settings();
     let mut open: Option<Box<dyn Subject>> = None;
     let mut ballast = Ballast::default();
     converse(env!("CARGO_PKG_VERSION"), cases().map(|(id, _)| id).collect(), |request, _| {

@@ -5,12 +5,13 @@
 //! names no register, buffer or statement itself, so loops of one structure share their code.
 
 use lanevm_isa::{Buf, Reg, StmtId};
+use serde::{Deserialize, Serialize};
 
 /// From one reduction's partial result to the next, at [`Port::Partials`].
 pub const PARTIAL_BYTES: usize = lanevm_isa::analysis::FOLD_SLOTS * 8;
 
 /// A word that a function needs from its caller.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Port {
     /// The bits of a register.
     Value(Reg),

@@ -2,6 +2,9 @@
 
 #[cfg_attr(target_vendor = "apple", path = "jit/apple.rs")]
 mod pages;
+mod stored;
+
+pub use stored::Stored;
 
 use crate::emitter::{Emitter, Object};
 use crate::ir::Function;
@@ -12,7 +15,9 @@ use cranelift_module::{ModuleReloc, ModuleRelocTarget};
 use pages::Pages;
 use parking_lot::Mutex;
 use rustc_hash::{FxBuildHasher, FxHashMap};
+use serde::{Deserialize, Serialize};
 use std::hash::BuildHasher;
+use std::ops::Range;
 use std::sync::{Arc, Weak};
 
 /// The smallest page of any system.
@@ -24,10 +29,13 @@ const VALUE_BYTES: usize = 160;
 /// A compiled function.
 pub struct Code {
     entry: unsafe extern "C" fn(*mut u8) -> Status,
-    /// What it was compiled from, by which it is found again.
-    function: Function,
+    /// What it was compiled from, by which it is found again. One that was [stored](Stored) has none.
+    function: Option<Function>,
     /// Calls borrow `self`, and a launch returns only once its helpers have left, so none outlasts the pages.
-    pages: Pages,
+    pages: Arc<Pages>,
+    /// Its part of the pages.
+    range: Range<usize>,
+    links: Vec<Link>,
 }
 
 impl Code {
@@ -50,31 +58,72 @@ impl Code {
 
     /// Roughly the memory that it holds.
     pub fn bytes(&self) -> usize {
-        self.pages.bytes().len().next_multiple_of(PAGE_BYTES) + self.function.values.len() * VALUE_BYTES
+        let values = self.function.as_ref().map_or(0, |function| function.values.len());
+        self.range.len().next_multiple_of(PAGE_BYTES) + values * VALUE_BYTES
     }
 
     fn new(emitter: &Emitter, function: Function, name: impl FnOnce() -> String) -> Result<Code, CompileError> {
         let Object { mut bytes, entry, libcalls } = emitter.compile(&function)?;
-        libcalls.iter().try_for_each(|libcall| link(&mut bytes, libcall))?;
-        let pages = Pages::new(&bytes).map_err(|cause| CompileError::Memory(cause.to_string()))?;
-        let code = &pages.bytes()[entry..];
-        perf_map::record(code.as_ptr(), code.len(), name);
+        let links: Vec<Link> = libcalls.iter().map(Link::new).collect::<Result<_, _>>()?;
+        links.iter().try_for_each(|link| link.apply(&mut bytes))?;
+        let code = Code::within(map(&bytes)?, 0..bytes.len(), entry, links, Some(function));
+        perf_map::record(&code.object()[entry..], name);
+        Ok(code)
+    }
+
+    /// The function whose linked [`Object`] lies at `range`.
+    fn within(
+        pages: Arc<Pages>,
+        range: Range<usize>,
+        entry: usize,
+        links: Vec<Link>,
+        function: Option<Function>,
+    ) -> Code {
+        let start = pages.bytes()[range.clone()][entry..].as_ptr();
         // SAFETY: the function was compiled with this signature, and returns only a `Status`.
-        let entry = unsafe { std::mem::transmute::<*const u8, unsafe extern "C" fn(*mut u8) -> Status>(code.as_ptr()) };
-        Ok(Code { entry, function, pages })
+        let entry = unsafe { std::mem::transmute::<*const u8, unsafe extern "C" fn(*mut u8) -> Status>(start) };
+        Code { entry, function, pages, range, links }
+    }
+
+    fn object(&self) -> &[u8] {
+        &self.pages.bytes()[self.range.clone()]
     }
 }
 
-/// Writes the address of a library function where `code` needs it.
-fn link(code: &mut [u8], libcall: &ModuleReloc) -> Result<(), CompileError> {
-    if let (Reloc::Abs8, &ModuleRelocTarget::LibCall(name)) = (libcall.kind, &libcall.name)
-        && let Some(address) = library(name)
-    {
-        let address = address.wrapping_add_signed(libcall.addend as isize).to_le_bytes();
-        code[libcall.offset as usize..][..address.len()].copy_from_slice(&address);
-        return Ok(());
+fn map(bytes: &[u8]) -> Result<Arc<Pages>, CompileError> {
+    Pages::new(bytes).map(Arc::new).map_err(|cause| CompileError::Memory(cause.to_string()))
+}
+
+/// A place where a function needs the address of a library function.
+#[derive(Clone, Serialize, Deserialize)]
+struct Link {
+    offset: u32,
+    /// Cranelift's name for the library function.
+    name: String,
+    addend: i64,
+}
+
+impl Link {
+    fn new(libcall: &ModuleReloc) -> Result<Link, CompileError> {
+        let (Reloc::Abs8, ModuleRelocTarget::LibCall(name)) = (libcall.kind, &libcall.name) else {
+            return Err(unlinkable(&libcall.name));
+        };
+        Ok(Link { offset: libcall.offset, name: name.to_string(), addend: libcall.addend })
     }
-    Err(CompileError::Codegen(format!("it calls {}, which cannot be linked", libcall.name)))
+
+    fn field<'a>(&self, code: &'a mut [u8]) -> &'a mut [u8] {
+        &mut code[self.offset as usize..][..size_of::<usize>()]
+    }
+
+    fn apply(&self, code: &mut [u8]) -> Result<(), CompileError> {
+        let address = self.name.parse().ok().and_then(library).ok_or_else(|| unlinkable(&self.name))?;
+        self.field(code).copy_from_slice(&address.wrapping_add_signed(self.addend as isize).to_le_bytes());
+        Ok(())
+    }
+}
+
+fn unlinkable(name: &dyn std::fmt::Display) -> CompileError {
+    CompileError::Codegen(format!("it calls {name}, which cannot be linked"))
 }
 
 /// What Cranelift calls on a CPU without FMA or SSE4.1. The system's versions might round differently, or be missing.
@@ -124,7 +173,7 @@ impl Functions {
     ) -> Result<Arc<Code>, CompileError> {
         let hash = FxBuildHasher.hash_one(&function);
         let known = self.state.lock().live.get(&hash).and_then(Weak::upgrade);
-        if let Some(code) = known.filter(|code| code.function == function) {
+        if let Some(code) = known.filter(|code| code.function.as_ref() == Some(&function)) {
             return Ok(code);
         }
         let code = Arc::new(Code::new(emitter, function, name)?);

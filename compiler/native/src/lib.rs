@@ -17,12 +17,13 @@ mod wide;
 
 pub use abi::{FaultRecord, Launcher, PARTIAL_BYTES, Port, Region, Sizer, Status};
 pub use cranelift::Cpu;
-pub use jit::Code;
+pub use jit::{Code, Stored};
 
 use emitter::Emitter;
 use lanevm_isa::{Buf, StmtId};
 use lanevm_schedule::Plan;
 use lanevm_target::Target;
+use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 use vectorise::{Outline, Part, Piece};
 
@@ -66,6 +67,7 @@ pub enum Form {
 }
 
 /// One of the things that a launch does in turn.
+#[derive(Clone, Serialize, Deserialize)]
 pub enum Step<Function = Unit> {
     /// Calls a function once.
     Serial(Function),
@@ -76,23 +78,27 @@ pub enum Step<Function = Unit> {
 }
 
 /// A function, and what ties it to one place in a program.
-pub struct Unit {
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Unit<C = Arc<Code>> {
     /// The machine code, which other units may share.
-    pub code: Arc<Code>,
+    pub code: C,
     /// What goes below the context pointer.
     pub ports: Vec<Port>,
     /// The statement and axis of each check.
     pub sites: Vec<(StmtId, u8)>,
     /// The bytes needed from the context pointer up.
     pub scratch_bytes: usize,
+    /// The line at which it starts, for profilers.
+    pub line: u32,
 }
 
 /// A compiled plan.
-pub struct Executable {
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Executable<C = Arc<Code>> {
     /// What a launch does.
-    pub steps: Vec<Step>,
+    pub steps: Vec<Step<Unit<C>>>,
     /// The function of every threaded loop, in the order of their statements. It runs one chunk.
-    pub loops: Vec<(StmtId, Unit)>,
+    pub loops: Vec<(StmtId, Unit<C>)>,
 }
 
 /// Compiles plans for one target. Functions of equal structure are compiled once, for as long as any plan uses them.
@@ -135,6 +141,17 @@ impl Compiler {
         &self.target
     }
 
+    /// All that decides its code for a plan, apart from the build: the emitter, the target and the CPU's features.
+    pub fn identity(&self) -> String {
+        match &self.emitter {
+            Emitter::Cranelift(cpu) => {
+                let features: Vec<String> = cpu.isa.isa_flags().iter().map(ToString::to_string).collect();
+                format!("cranelift {} {features:?} {:?}", cpu.isa.triple(), self.target)
+            }
+            Emitter::Wide { .. } => format!("wide {:?}", self.target),
+        }
+    }
+
     /// Compiles `plan` into executable memory, on up to `threads` threads.
     ///
     /// # Errors
@@ -149,7 +166,7 @@ impl Compiler {
                 return Err(CompileError::TooLarge);
             }
             let code = self.functions.get(&self.emitter, function, || format!("lanevm:{}:{line}", plan.code.name))?;
-            Ok(Unit { code, ports, sites, scratch_bytes })
+            Ok(Unit { code, ports, sites, scratch_bytes, line })
         });
         let units: Vec<Unit> = compiled.into_iter().collect::<Result<_, _>>()?;
         let mut units = units.into_iter();

@@ -14,6 +14,7 @@ mod numbering;
 mod outcome;
 mod plan;
 mod policy;
+mod reason;
 mod registers;
 mod scheduler;
 mod simplify;

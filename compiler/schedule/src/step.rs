@@ -1,6 +1,8 @@
 //! Steps as values, and the reasons for which one is refused.
 
+use crate::reason::{self, Reason};
 use lanevm_isa::StmtId;
+use serde::{Deserialize, Serialize};
 use std::fmt;
 
 /// A change to one loop.
@@ -13,7 +15,7 @@ pub struct Step {
 }
 
 /// What a step does. The module of that name in `steps` has its legality test and its rewrite.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Change {
     /// Makes constants of the small sizes that the loop depends on, if a test at launch finds them so.
     Specialise,
@@ -99,7 +101,7 @@ impl fmt::Display for Change {
 }
 
 /// Why a step is not legal.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, Serialize, Deserialize)]
 pub enum Refusal {
     /// The register of this name is a recurrence.
     #[error("each iteration needs the `{0}` of the one before")]
@@ -118,11 +120,11 @@ pub enum Refusal {
     MayFail(u32),
     /// The loop does not have the form that the step needs.
     #[error("{0}")]
-    Form(&'static str),
+    Form(#[serde(deserialize_with = "reason::deserialize")] Reason),
 }
 
 /// A step that the cost model asked for.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Decision {
     /// The loop of the source that it concerns.
     pub at: StmtId,

@@ -3,6 +3,7 @@
 use super::symbolic::{AtomId, Condition, Poly, Symbols};
 use crate::{Access, Buf, BufferKind, Draft, RedOp, Stmt, StmtId, StmtKind, walk};
 use rustc_hash::{FxHashMap, FxHashSet};
+use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
 /// Pairs of accesses to one buffer beyond this are not examined, so that analysis stays quick.
@@ -12,7 +13,7 @@ const MAX_PAIRS: usize = 16_384;
 const CLAMP_DEPTH: u32 = 1;
 
 /// Why a loop's iterations must run in order.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Conflict {
     /// A store, a `RED`, a `TRIM`, or the view that gives an open buffer its size.
     pub write: StmtId,

@@ -3,12 +3,13 @@
 use super::symbolic::{AtomId, AtomKind, Symbols};
 use crate::{Access, Buf, Draft, Loop, Reg, Stmt, StmtId, StmtKind};
 use rustc_hash::{FxHashMap, FxHashSet};
+use serde::{Deserialize, Serialize};
 
 /// How deep the operands of an atom are searched. What lies deeper is taken to vary, which is always safe.
 const ATOM_DEPTH: u32 = 4;
 
 /// How the lanes of an access lie in memory.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Pattern {
     /// The access is outside any lane loop.
     Scalar,
@@ -23,7 +24,7 @@ pub enum Pattern {
 }
 
 /// Something that may differ between lanes.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 enum Node {
     Reg(Reg),
     /// Whether an `IF` is taken, or how long a loop runs.
@@ -94,7 +95,7 @@ impl Flow {
 }
 
 /// What differs between the lanes of one loop.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Lanes {
     varying: FxHashSet<Node>,
     private: FxHashSet<Buf>,

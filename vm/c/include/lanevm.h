@@ -52,6 +52,9 @@
 // Roughly how many bytes the cached programs may take. The default is 128 MB.
 #define LANEVM_SET_CACHE_BYTES 12
 
+// The most bytes of the entries in the cache on disk. The default is `LANEVM_CACHE_DIR_BYTES`, or else 512 MB.
+#define LANEVM_SET_CACHE_DIR_BYTES 13
+
 // The fastest that this build and machine have, and the default.
 #define LANEVM_ENGINE_AUTO 0
 
@@ -391,6 +394,13 @@ const char *lanevm_version(void);
 
 // Makes a VM. What `settings` leaves out has its default.
 lanevm_status lanevm_vm_new(const struct lanevm_setting *settings, size_t count, struct lanevm_vm **vm);
+
+// The same, for a VM that keeps machine code in `folder` for later processes. It takes the place of `LANEVM_CACHE_DIR`,
+// and "" turns that cache off. A folder that others can write gives `LANEVM_ERROR_FILE`.
+lanevm_status lanevm_vm_new_with_cache(const struct lanevm_setting *settings,
+                                       size_t count,
+                                       const char *folder,
+                                       struct lanevm_vm **vm);
 
 // Makes another handle to the same VM. `token` stops its compiling and launches, and those of the kernels made from it.
 lanevm_status lanevm_vm_with_cancel(const struct lanevm_vm *vm,

@@ -2,12 +2,12 @@
 
 use crate::arg::with_args;
 use crate::outputs::deliver;
-use crate::pointer::{borrow, c_text, create, free, list, store_list};
+use crate::pointer::{self, borrow, create, free, list, store_list};
 use crate::signature::Signature;
 use crate::status::{Result, guard};
 use crate::{lanevm_arg, lanevm_kernel, lanevm_outputs, lanevm_parameter, lanevm_status, lanevm_vm};
 use lanevm::{Arg, Kernel, Vm};
-use std::ffi::{CStr, CString, c_char};
+use std::ffi::{CString, c_char};
 use std::path::PathBuf;
 
 /// An ONNX model, with its weights. It belongs to no VM.
@@ -86,13 +86,6 @@ impl lanevm_model {
     }
 }
 
-fn path_of(path: &CStr) -> PathBuf {
-    #[cfg(unix)]
-    return <std::ffi::OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(path.to_bytes()).into();
-    #[cfg(not(unix))]
-    path.to_string_lossy().into_owned().into()
-}
-
 /// Reads an .onnx file within the limits of `vm`. Weights that it keeps in other files must be in its folder, or
 /// below it, or else be linked from there as in a Hugging Face cache.
 #[unsafe(no_mangle)]
@@ -103,9 +96,7 @@ pub unsafe extern "C" fn lanevm_model_open(
 ) -> lanevm_status {
     // SAFETY: the contract.
     unsafe {
-        create(model, "model", || {
-            lanevm_model::read(&borrow(vm, "vm")?.0, Origin::File(path_of(c_text(path, "path")?)))
-        })
+        create(model, "model", || lanevm_model::read(&borrow(vm, "vm")?.0, Origin::File(pointer::path(path, "path")?)))
     }
 }
 

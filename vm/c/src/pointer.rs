@@ -3,6 +3,7 @@
 use crate::lanevm_status;
 use crate::status::{Failure, LANEVM_ERROR_ARGUMENT, Result, fail, failure, guard};
 use std::ffi::{CStr, c_char};
+use std::path::PathBuf;
 use std::ptr::null_mut;
 
 #[inline(always)]
@@ -64,6 +65,15 @@ pub unsafe fn text<'a>(pointer: *const c_char, name: &str) -> Result<&'a str> {
     // SAFETY: the contract.
     let text = unsafe { c_text(pointer, name) }?.to_str();
     text.or_else(|cause| fail(LANEVM_ERROR_ARGUMENT, format_args!("`{name}` is not UTF-8: {cause}")))
+}
+
+pub unsafe fn path(pointer: *const c_char, name: &str) -> Result<PathBuf> {
+    // SAFETY: the contract.
+    let text = unsafe { c_text(pointer, name) }?;
+    #[cfg(unix)]
+    return Ok(<std::ffi::OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(text.to_bytes()).into());
+    #[cfg(not(unix))]
+    Ok(text.to_string_lossy().into_owned().into())
 }
 
 #[inline]

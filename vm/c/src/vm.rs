@@ -1,7 +1,7 @@
 //! VMs and their settings.
 
 use crate::outputs::deliver;
-use crate::pointer::{borrow, create, free, list, text};
+use crate::pointer::{borrow, create, free, list, path, text};
 use crate::source::Source;
 use crate::status::{LANEVM_ERROR_ARGUMENT, Result, fail};
 use crate::{lanevm_arg, lanevm_cancel_token, lanevm_outputs, lanevm_status};
@@ -37,6 +37,8 @@ pub const LANEVM_SET_RANK_LIMIT: u32 = 10;
 pub const LANEVM_SET_FILE_SIZE_LIMIT: u32 = 11;
 /// Roughly how many bytes the cached programs may take. The default is 128 MB.
 pub const LANEVM_SET_CACHE_BYTES: u32 = 12;
+/// The most bytes of the entries in the cache on disk. The default is `LANEVM_CACHE_DIR_BYTES`, or else 512 MB.
+pub const LANEVM_SET_CACHE_DIR_BYTES: u32 = 13;
 
 const LIMITS: [(u32, Limit); 6] = [
     (LANEVM_SET_MEMORY_LIMIT, Limit::Memory),
@@ -83,10 +85,16 @@ fn apply(
         LANEVM_SET_TIMEOUT_US => builder.timeout(Duration::from_micros(value)),
         LANEVM_SET_CACHE_CAPACITY => builder.cache_capacity(count),
         LANEVM_SET_CACHE_BYTES => builder.cache_bytes(count),
+        LANEVM_SET_CACHE_DIR_BYTES => builder.cache_dir_bytes(value),
         LANEVM_SET_FAST_MATH => builder.fast_math(value != 0),
         _ => return fail(LANEVM_ERROR_ARGUMENT, format_args!("there is no setting {key}")),
     };
     Ok((builder, limits))
+}
+
+fn build(builder: VmBuilder, settings: &[lanevm_setting]) -> Result<lanevm_vm> {
+    let (builder, limits) = settings.iter().try_fold((builder, Limits::new()), apply)?;
+    Ok(lanevm_vm(builder.limits(limits).build()?))
 }
 
 /// Makes a VM. What `settings` leaves out has its default.
@@ -97,12 +105,21 @@ pub unsafe extern "C" fn lanevm_vm_new(
     vm: *mut *mut lanevm_vm,
 ) -> lanevm_status {
     // SAFETY: the contract.
+    unsafe { create(vm, "vm", || build(Vm::builder(), list(settings, count, "settings")?)) }
+}
+
+/// The same, for a VM that keeps machine code in `folder` for later processes. It takes the place of `LANEVM_CACHE_DIR`,
+/// and "" turns that cache off. A folder that others can write gives `LANEVM_ERROR_FILE`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn lanevm_vm_new_with_cache(
+    settings: *const lanevm_setting,
+    count: usize,
+    folder: *const c_char,
+    vm: *mut *mut lanevm_vm,
+) -> lanevm_status {
+    // SAFETY: the contract.
     unsafe {
-        create(vm, "vm", || {
-            let (builder, limits) =
-                list(settings, count, "settings")?.iter().try_fold((Vm::builder(), Limits::new()), apply)?;
-            Ok(lanevm_vm(builder.limits(limits).build()?))
-        })
+        create(vm, "vm", || build(Vm::builder().cache_dir(path(folder, "folder")?), list(settings, count, "settings")?))
     }
 }
 

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #define HOLDS(condition) holds(condition, __LINE__)
 #define OK(call) HOLDS((call) == LANEVM_OK)
@@ -231,7 +232,25 @@ static void functions(void) {
     FAILS(lanevm_call(vm, NULL, NULL, NULL, 0, NULL), ARGUMENT, "`source` is null");
 }
 
+static void cache_on_disk(void) {
+    lanevm_vm *keeping;
+    FAILS(lanevm_vm_new_with_cache(NULL, 0, NULL, &keeping), ARGUMENT, "`folder` is null");
+    lanevm_setting bounds[] = {{LANEVM_SET_CACHE_DIR_BYTES, 0}, {LANEVM_SET_CACHE_DIR_BYTES, 1 << 20}};
+    lanevm_kernel *kernel;
+    for (int has_room = 0; has_room < 2; has_room++) {
+        OK(lanevm_vm_new_with_cache(&bounds[has_room], 1, "code", &keeping));
+        OK(lanevm_kernel_from_assembly(keeping, FIRST, &kernel));
+        lanevm_kernel_free(kernel);
+        lanevm_vm_free(keeping);
+        // Only an empty folder can be removed.
+        HOLDS((remove("code") != 0) == has_room);
+    }
+    HOLDS(chmod("code", 0777) == 0);
+    FAILS(lanevm_vm_new_with_cache(NULL, 0, "code", &keeping), FILE, "others can write");
+}
+
 int main(int argc, char **argv) {
+    lanevm_vm *native;
     OK(lanevm_vm_new(NULL, 0, &vm));
     handles();
     complex_and_open_outputs();
@@ -239,6 +258,10 @@ int main(int argc, char **argv) {
     functions();
     element_types();
     limits();
+    if (lanevm_vm_new(&(lanevm_setting){LANEVM_SET_ENGINE, LANEVM_ENGINE_CRANELIFT}, 1, &native) == LANEVM_OK) {
+        lanevm_vm_free(native);
+        cache_on_disk();
+    }
     lanevm_model *model;
     if (argc > 1) {
         models(argv[1]);

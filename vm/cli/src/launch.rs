@@ -25,6 +25,9 @@ struct Stats {
     instructions: usize,
     loop_nests: usize,
     workspace_bytes: usize,
+    disk_hits: u64,
+    disk_misses: u64,
+    disk_writes: u64,
 }
 
 type Named = Vec<(String, Array)>;
@@ -70,7 +73,7 @@ pub fn launch(
         _ = writeln!(std::io::stderr(), "{}", profile.table());
     }
     if let Some(path) = &options.stats {
-        let times = &mut runner.times;
+        let (times, cache) = (&mut runner.times, vm.cache_stats());
         times.sort_unstable();
         let stats = Stats {
             version: STATS_VERSION,
@@ -83,6 +86,9 @@ pub fn launch(
             instructions: program.instruction_count(),
             loop_nests: program.loop_nest_count(),
             workspace_bytes: runner.workspace_bytes,
+            disk_hits: cache.disk_hits,
+            disk_misses: cache.disk_misses,
+            disk_writes: cache.disk_writes,
         };
         files::replace(path, (serde_json::to_string_pretty(&stats)? + "\n").as_bytes())?;
     }

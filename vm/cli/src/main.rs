@@ -58,8 +58,8 @@ fn execute(command: Command) -> Result<()> {
             output::check_targets(inputs::paths(&inputs).chain([file.clone()]).collect(), &options)?;
             run::run(&file, function.as_deref(), &inputs, &options)
         }
-        Command::Check { file, function, inputs, json, engine, reading } => {
-            let vm = Vm::builder().engine(engine.engine()).limits(reading.limits()).build()?;
+        Command::Check { file, function, inputs, json, engine, cache, reading } => {
+            let vm = cache.settings().engine(engine.engine()).limits(reading.limits()).build()?;
             let source = source::read(&file, function.as_deref(), vm.limits())?;
             let report = match run::compile(&vm, &source, &inputs, reading.files(), false)? {
                 (kernel, Some(mut arrays)) => kernel.report_for(run::taken_by(&kernel, &mut arrays))?,

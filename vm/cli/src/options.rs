@@ -69,6 +69,8 @@ pub enum Command {
         #[arg(long, value_enum, default_value_t)]
         engine: EngineName,
         #[command(flatten)]
+        cache: CacheOptions,
+        #[command(flatten)]
         reading: Reading,
     },
     /// Assemble a program into self-contained bytecode
@@ -135,12 +137,14 @@ pub struct RunOptions {
     #[arg(long, value_name = "HZ", value_parser = value_parser!(u32).range(1..))]
     pub sample_rate: Option<u32>,
     #[command(flatten)]
+    cache: CacheOptions,
+    #[command(flatten)]
     reading: Reading,
 }
 
 impl RunOptions {
     pub fn settings(&self) -> VmBuilder {
-        let mut builder = Vm::builder().engine(self.engine.engine()).limits(self.reading.limits());
+        let mut builder = self.cache.settings().engine(self.engine.engine()).limits(self.reading.limits());
         builder = builder.keep_graphs(matches!(self.emit, Some(StageName::Graph)));
         if let Some(threads) = self.threads {
             builder = builder.threads(threads as usize);
@@ -156,6 +160,19 @@ impl RunOptions {
 
     pub fn files(&self) -> Options {
         self.white.into_iter().fold(self.reading.files(), Options::white)
+    }
+}
+
+#[derive(Args)]
+pub struct CacheOptions {
+    /// Keep compiled code in this private folder, for later runs [default: $LANEVM_CACHE_DIR, or none]
+    #[arg(long, value_name = "DIR")]
+    cache: Option<PathBuf>,
+}
+
+impl CacheOptions {
+    pub fn settings(&self) -> VmBuilder {
+        self.cache.iter().fold(Vm::builder(), VmBuilder::cache_dir)
     }
 }
 

@@ -14,7 +14,7 @@ from . import _native
 from ._errors import ArgumentError, Error, ShapeError, TraceError
 from ._pickling import LIVE, VERSION, release_large, restored
 from ._recent import TURNS
-from ._settings import Engine, Settings, machine
+from ._settings import Engine, Folder, Settings, cache_folder, machine
 
 # How many kernels of one function are kept.
 KERNELS = 64
@@ -109,11 +109,17 @@ def prange(*bounds: int) -> range:
 
 @overload
 def jit(
-    function: Callable[..., Any], /, *, threads: int | None = ..., engine: Engine = ..., timeout: float | None = ...
+    function: Callable[..., Any],
+    /,
+    *,
+    threads: int | None = ...,
+    engine: Engine = ...,
+    timeout: float | None = ...,
+    cache: Folder | None = ...,
 ) -> Callable[..., Any]: ...
 @overload
 def jit(
-    *, threads: int | None = ..., engine: Engine = ..., timeout: float | None = ...
+    *, threads: int | None = ..., engine: Engine = ..., timeout: float | None = ..., cache: Folder | None = ...
 ) -> Callable[[Callable[..., Any]], Callable[..., Any]]: ...
 def jit(
     function: Callable[..., Any] | None = None,
@@ -122,20 +128,23 @@ def jit(
     threads: int | None = None,
     engine: Engine = "auto",
     timeout: float | None = None,
+    cache: Folder | None = None,
 ) -> Callable[..., Any]:
     """Runs a function of loops and NumPy calls as one kernel. It works as a decorator too, with or without settings.
 
     A call returns what the function returns and changes what it changes, apart from the last bits of floats. Otherwise it
     raises a `lanevm.Error` with the line and the cause.
+
+    `cache` is a private folder that keeps the compiled code for later processes, in place of `LANEVM_CACHE_DIR`.
     """
     if function is None:
-        return functools.partial(jit, threads=threads, engine=engine, timeout=timeout)
+        return functools.partial(jit, threads=threads, engine=engine, timeout=timeout, cache=cache)
     if not callable(function):
         raise ArgumentError(f"only a function can be traced, not a {type(function).__name__}")
     return (
         function
         if _native.Tracer.is_active()
-        else Function(function, Settings(threads, engine, timeout), os.urandom(16).hex())
+        else Function(function, Settings(threads, engine, timeout, cache_folder(cache)), os.urandom(16).hex())
     )
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from . import _native
 from ._errors import ArgumentError, FileError, ProgramError
-from ._settings import Engine, Settings, default_machine, machine
+from ._settings import Engine, Folder, Settings, cache_folder, default_machine, machine
 
 if TYPE_CHECKING:
     from ._signature import Parameter
@@ -184,12 +184,14 @@ def load(
     threads: int | None = None,
     engine: Engine = "auto",
     timeout: float | None = None,
+    cache: Folder | None = None,
 ) -> Kernel:
     """Reads assembly text, bytecode or, if the file's name ends in .onnx, a `Model`.
 
     In place of a path it takes the bytes of bytecode, or of a model that has no external data.
+    `cache` is a private folder that keeps the compiled code for later processes, in place of `LANEVM_CACHE_DIR`.
     """
-    settings = Settings(threads, engine, timeout)
+    settings = Settings(threads, engine, timeout, cache_folder(cache))
     if isinstance(path, bytes | bytearray | memoryview):
         content = bytes(path)
         return make("bytecode" if content.startswith(BYTECODE_MARK) else "onnx", content, settings)

@@ -13,6 +13,7 @@ from ._errors import ArgumentError
 from ._native import Machine
 
 Engine = Literal["auto", "interpreter", "cranelift", "wide"]
+Folder = str | os.PathLike[str]
 
 MAX_THREADS = 1024
 
@@ -33,24 +34,41 @@ class Settings(NamedTuple):
     threads: int | None
     engine: str
     timeout: float | None
+    cache: str | None = None
 
 
-def machine(threads: int | None, engine: str, timeout: float | None) -> Machine:
+def cache_folder(cache: Folder | None) -> str | None:
+    """An absolute path, since settings are remembered by it and the working directory may change. "" stands for none."""
+    if cache is None:
+        return None
     try:
-        return cached_machine(threads, engine, timeout)
+        path = os.fsdecode(cache)
+    except TypeError:
+        raise ArgumentError(f"`cache` must be None or the path of a folder, not {cache!r}") from None
+    if "\0" in path:
+        raise ArgumentError("`cache` has a null character, which no path can have")
+    try:
+        return path and os.path.join(os.getcwd(), os.path.expanduser(path))
+    except OSError:
+        return path
+
+
+def machine(threads: int | None, engine: str, timeout: float | None, cache: str | None = None) -> Machine:
+    try:
+        return cached_machine(threads, engine, timeout, cache)
     except TypeError:
         # A setting that cannot be hashed gets its proper message too.
-        return new_machine(threads, engine, timeout)
+        return new_machine(threads, engine, timeout, cache)
 
 
-def new_machine(threads: int | None, engine: str, timeout: float | None) -> Machine:
+def new_machine(threads: int | None, engine: str, timeout: float | None, cache: str | None) -> Machine:
     if threads is not None and not (isinstance(threads, numbers.Integral) and 1 <= int(threads) <= MAX_THREADS):
         raise ArgumentError(f"`threads` must be None or an integer from 1 to {MAX_THREADS}, not {threads!r}")
     if timeout is not None and not (isinstance(timeout, numbers.Real) and float(timeout) > 0):
         raise ArgumentError(f"`timeout` must be None or a positive number of seconds, not {timeout!r}")
     chosen = threads or thread_count_in("LANEVM_NUM_THREADS")
     return Machine(
-        chosen or thread_count_in("OMP_NUM_THREADS"), chosen or 1, str(engine), timeout, list(LIMITS.values())
+        chosen or thread_count_in("OMP_NUM_THREADS"), chosen or 1, str(engine), timeout, list(LIMITS.values()), cache
     )
 
 

@@ -10,11 +10,12 @@ use lanevm::{Arg, Engine, Kernel, Limit, Limits, Role, Vm};
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString};
+use std::path::PathBuf;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-/// A thread count, unless it is the default, an engine, and the limits.
-type Choice = (Option<usize>, Engine, Limits);
+/// A thread count, unless it is the default, an engine, the limits, and any cache folder.
+type Choice = (Option<usize>, Engine, Limits, Option<PathBuf>);
 
 /// More choices than a program uses in turn. An older VM, with its cache and threads, lasts only as long as its users.
 const KEPT_VMS: usize = 32;
@@ -25,13 +26,15 @@ fn vms() -> MutexGuard<'static, Vec<(Choice, Vm)>> {
     VMS.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-fn shared_vm(choice @ (threads, engine, limits): Choice) -> lanevm::Result<Vm> {
+fn shared_vm(choice: Choice) -> lanevm::Result<Vm> {
     let mut vms = vms();
     if let Some((_, vm)) = vms.iter().find(|(known, _)| *known == choice) {
         return Ok(vm.clone());
     }
+    let (threads, engine, limits, cache) = choice.clone();
     let builder =
         Vm::builder().engine(engine).limits(limits).wrap_long_launches(long_launch).wrap_compiling(long_compile);
+    let builder = cache.into_iter().fold(builder, |builder, folder| builder.cache_dir(folder));
     let vm = threads.into_iter().fold(builder, |builder, threads| builder.threads(threads)).build()?;
     if vms.len() == KEPT_VMS {
         vms.remove(0);
@@ -80,6 +83,7 @@ impl Machine {
         engine: &str,
         timeout: Option<f64>,
         limits: Vec<usize>,
+        cache: Option<PathBuf>,
     ) -> PyResult<Self> {
         let limits = with_values(&limits);
         let engines = [Engine::Auto, Engine::Interpreter, Engine::Cranelift, Engine::Wide];
@@ -87,7 +91,7 @@ impl Machine {
             let names = engines.map(|known| format!("'{known}'")).join(", ");
             raise!(py, ArgumentError, "there is no engine '{engine}'; there are {names}");
         };
-        let [usual, task] = [threads, Some(in_task)].map(|threads| shared_vm((threads, engine, limits)));
+        let [usual, task] = [threads, Some(in_task)].map(|threads| shared_vm((threads, engine, limits, cache.clone())));
         let (usual, task) = (usual.map_err(|error| convert(py, error))?, task.map_err(|error| convert(py, error))?);
         let timeout = timeout.map(|seconds| Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX));
         let vms = std::array::from_fn(|index| {

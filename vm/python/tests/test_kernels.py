@@ -230,3 +230,35 @@ from lanevm import *
 """
     printed = subprocess.check_output([sys.executable, "-c", code], text=True)
     assert printed == "lanevm lanevm._errors lanevm._kernel lanevm._native lanevm._settings True\n"
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="nothing is kept there")
+def test_a_later_process_finds_its_code_in_the_cache_folder(examples, tmp_path, monkeypatch):
+    code = f"""if True:
+        import os, lanevm, numpy as np
+        model = lanevm.load({str(examples / "models/classifier.onnx")!r}, cache="models")
+        square = lanevm.jit(cache="functions")(np.square)
+        os.chdir("elsewhere")
+        print(model(np.eye(2, dtype="f")), square(np.arange(3)), lanevm.evaluate("x + 1", x=np.arange(3)))"""
+    (tmp_path / "elsewhere").mkdir()
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("LANEVM_CACHE_DIR", str(tmp_path / "others"))
+    monkeypatch.setenv("PYTHONPATH", lanevm.__path__[0] + "/..")
+
+    def run():
+        printed = subprocess.check_output([sys.executable, "-c", code])
+        return printed, {path: path.stat().st_ino for path in tmp_path.rglob("*.lanevm-code")}
+
+    first = run()
+    assert run() == first
+    assert sorted(path.parent.relative_to(tmp_path).as_posix() for path in first[1]) == [
+        "functions",
+        "models",
+        "others",
+    ]
+
+    (tmp_path / "models").chmod(0o777)
+    with pytest.raises(lanevm.FileError, match="models is refused: others can write"):
+        lanevm.load(examples / "programs/saxpy.lasm", cache=tmp_path / "models")
+    with pytest.raises(lanevm.ArgumentError, match="`cache` must be None or the path of a folder, not True"):
+        lanevm.jit(np.square, cache=True)

@@ -1,6 +1,7 @@
 //! A VM's means of compiling, and its choice of engine.
 
 use super::{Code, Engine, Stage, interpreter};
+use crate::disk::{DiskCache, Request};
 use crate::error::{Result, fail};
 use lanevm_schedule::Plan;
 use lanevm_target::Target;
@@ -10,6 +11,7 @@ use lanevm_target::Target;
 pub(crate) struct Backend {
     #[cfg(feature = "jit")]
     native: Option<jit::Native>,
+    pub disk: DiskCache,
 }
 
 impl Backend {
@@ -24,7 +26,7 @@ impl Backend {
         match engine {
             Engine::Interpreter => Ok(Backend::default()),
             #[cfg(feature = "jit")]
-            _ => Ok(Backend { native: jit::Native::new(engine, max_vector_bits, threads)? }),
+            _ => Ok(Backend { native: jit::Native::new(engine, max_vector_bits, threads)?, ..Backend::default() }),
             #[cfg(not(feature = "jit"))]
             Engine::Auto => Ok(Backend::default()),
             #[cfg(not(feature = "jit"))]
@@ -41,12 +43,14 @@ impl Backend {
         &Target::INTERPRETER
     }
 
-    pub fn compile(&self, plan: impl Fn(&Target) -> Plan) -> Result<(Plan, Code)> {
+    pub fn compile(&self, request: &Request) -> Result<(Plan, Code)> {
         #[cfg(feature = "jit")]
-        if let Some(compiled) = self.native.as_ref().map(|native| native.compile(&plan)).transpose()?.flatten() {
+        if let Some(compiled) =
+            self.native.as_ref().map(|native| native.compile(request, &self.disk)).transpose()?.flatten()
+        {
             return Ok(compiled);
         }
-        let plan = plan(&Target::INTERPRETER);
+        let plan = request.plan(&Target::INTERPRETER);
         let code = Code::Interpreted(interpreter::Code::new(&plan));
         Ok((plan, code))
     }
@@ -69,7 +73,7 @@ impl Backend {
 
 #[cfg(feature = "jit")]
 mod jit {
-    use super::{Code, Engine, Plan, Stage, Target};
+    use super::{Code, DiskCache, Engine, Plan, Request, Stage};
     use crate::engine::native;
     use crate::error::{Error, ErrorKind, Result};
     use lanevm_native::{CompileError, Compiler, Cpu, Form};
@@ -115,11 +119,15 @@ mod jit {
             }))
         }
 
-        pub fn compile(&self, plan: impl Fn(&Target) -> Plan) -> Result<Option<(Plan, Code)>> {
-            let plan = plan(self.compiler.target());
-            let executable = unless_optional(self.optional, self.compiler.compile(&plan, self.threads))?;
-            let code = executable.map(|executable| Code::Native(self.engine, native::Code::new(&plan, executable)));
-            Ok(code.map(|code| (plan, code)))
+        pub fn compile(&self, request: &Request, disk: &DiskCache) -> Result<Option<(Plan, Code)>> {
+            let made = disk.get(&self.compiler, request, || {
+                let plan = request.plan(self.compiler.target());
+                self.compiler.compile(&plan, self.threads).map(|executable| (plan, executable))
+            });
+            Ok(unless_optional(self.optional, made)?.map(|(plan, executable)| {
+                let code = Code::Native(self.engine, native::Code::new(&plan, executable));
+                (plan, code)
+            }))
         }
 
         pub fn listing(&self, plan: &Plan, stage: Stage) -> Result<String> {

@@ -7,17 +7,20 @@ use crate::data::Data;
 use crate::fresh::Fresh;
 use crate::machine::output;
 use crate::peers;
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use lanevm::VmBuilder;
 use std::path::PathBuf;
 use std::process::Command;
+use tempfile::TempDir;
 
-pub fn case(model: &'static str, feed: usize) -> Case {
+/// If it is `cached`, the first process fills a cache on disk, and all that are checked or timed find their code there.
+pub fn case(model: &'static str, feed: usize, cached: bool) -> Case {
     let setup = move |settings: VmBuilder| -> Result<Box<dyn Subject>> {
         let folder = folder(model)?;
         let (model, set) = (folder.join("model.onnx"), folder.join(format!("test_data_set_{feed}")));
         let data = recorded::for_peer(&model, [&set])?;
-        let start = Start { model, set, threads: settings.build()?.threads() };
+        let cache = cached.then(tempfile::tempdir).transpose()?;
+        let start = Start { model, set, threads: settings.build()?.threads(), cache };
         Ok(Box::new(Instance { process: Fresh::Part(start.command()?), start, data }))
     };
     Case { on_request: true, needs_python: true, ..Case::new(model, setup) }
@@ -28,13 +31,19 @@ struct Start {
     /// The folder of the feed.
     set: PathBuf,
     threads: usize,
+    cache: Option<TempDir>,
 }
 
 impl Start {
     fn command(&self) -> Result<Command> {
         let mut command = peers::python_script("fresh.py", self.threads)?;
         command.arg("lanevm").arg(&self.model).arg(self.set.join("feed.npz"));
+        command.envs(self.cache().map(|folder| ("LANEVM_CACHE_DIR", folder))).env_remove("LANEVM_CACHE_DIR_BYTES");
         Ok(command)
+    }
+
+    fn cache(&self) -> Option<PathBuf> {
+        self.cache.as_ref().map(|parent| parent.path().join("cache"))
     }
 }
 
@@ -54,6 +63,7 @@ impl Subject for Instance {
     }
 
     fn check(&mut self) -> Result<()> {
+        ensure!(self.start.cache().is_none_or(|folder| folder.exists()), "nothing was written to the cache on disk");
         let folder = tempfile::tempdir()?;
         let path = folder.path().join("outputs.npz");
         output(self.start.command()?.arg(&path))?;

@@ -101,14 +101,17 @@ pub fn suites() -> Vec<Suite> {
     vec![
         Suite::new("models", "onnx").cases([text(128), text(12)]).cases(images),
         Suite::new("models", "deployed").cases(runs),
-        first_results("cold", usual.map(|(model, feed)| first::case(model, feed)).collect()),
-        first_results("others", others.map(|(model, feed)| first::case(model, feed)).collect()),
+        first_results("cold", usual.clone(), false),
+        first_results("cached", usual, true),
+        first_results("others", others, false),
     ]
 }
 
-fn first_results(name: &str, cases: Vec<Case>) -> Suite {
-    let (title, rows) =
-        ("first results over ONNX Runtime's", Vec::from_iter(cases.iter().map(|case| case.name.clone())));
+/// `models` has each one's name and feed.
+fn first_results(name: &str, models: impl Iterator<Item = (&'static str, usize)>, cached: bool) -> Suite {
+    let (rows, cases): (Vec<String>, Vec<Case>) =
+        models.map(|(model, feed)| (model.into(), first::case(model, feed, cached))).unzip();
+    let title = "first results over ONNX Runtime's";
     let suite = Suite::new("startup", name).cases(cases);
     suite.mean_over_peer(title, rows.clone(), "onnxruntime").greatest_over_peer(title, rows, "onnxruntime")
 }

@@ -2,12 +2,13 @@
 
 use lanevm_isa::{Draft, Index, Loop, Op, Operand, Reg, Scalar, Stmt, StmtKind, Type, meaning};
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 
 /// The most statements that are followed back from one bound.
 const MAX_FOLLOWED: u32 = 16;
 
 /// An `i64` that is computed as the instructions would.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Formula {
     /// A number.
     Literal(i64),

@@ -6,13 +6,14 @@ use crate::steps::is_pretest;
 use lanevm_isa::analysis::{Condition, Lanes, Pattern, breaks};
 use lanevm_isa::{Operand, Reg, Stmt, StmtId, StmtKind, walk};
 use rustc_hash::FxHashSet;
+use serde::{Deserialize, Serialize};
 
 /// A constant slope up to this cannot make a subscript wrap within any loop that ends.
 const MAX_SLOPE: u128 = 1 << 16;
 
 /// A test of the first and the last value of some subscripts that move evenly with a loop, as over a sparse row. If it
 /// passes, they need no checks. If not, the loop is going to fail, and runs with them.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct EntryTest {
     /// Each access and axis, in order, with what an iteration adds to the subscript if that is a constant.
     pub subscripts: Vec<(StmtId, usize, Option<i64>)>,

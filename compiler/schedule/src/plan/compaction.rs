@@ -17,12 +17,13 @@ use crate::registers::{any, first, mentions};
 use lanevm_isa::analysis::{Lanes, outer_writes};
 use lanevm_isa::{Access, Loop, Op, Operand, Reg, Stmt, StmtId, StmtKind, Term, Type, walk};
 use rustc_hash::{FxHashMap, FxHashSet};
+use serde::{Deserialize, Serialize};
 
 /// The registers' worth of lanes that run at once. A vector in which nothing is kept costs only its test.
 const INTERLEAVE: usize = 4;
 
 /// How a cursor moves.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Cursor {
     /// The register.
     pub reg: Reg,
@@ -36,7 +37,7 @@ pub struct Cursor {
 
 /// How a loop with cursors runs in lanes. Vectors run in order, for as long as their stores are in range and apart.
 /// Single iterations do the rest, which is one at least, and so meet any error.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Compaction {
     /// What differs between the lanes.
     pub lanes: Lanes,

@@ -7,8 +7,10 @@ use crate::steps::MAX_SHORT;
 use lanevm_isa::Reg;
 use lanevm_isa::analysis::{AtomId, Condition, Symbols, Tape};
 use rustc_hash::FxHashSet;
+use serde::{Deserialize, Serialize};
 
 /// What one analysis has assumed.
+#[derive(Serialize, Deserialize)]
 pub(crate) struct LaunchTest {
     conditions: Vec<Condition>,
     tape: Tape,

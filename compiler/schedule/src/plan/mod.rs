@@ -33,9 +33,10 @@ use lanevm_isa::analysis::{Conflict, Lanes, Launch, Pattern};
 use lanevm_isa::{Buf, Draft, Op, Program, RedOp, Reg, Stmt, StmtId, StmtKind, VerifyError, walk};
 use lanevm_target::Target;
 use rustc_hash::{FxHashMap, FxHashSet};
+use serde::{Deserialize, Serialize};
 
 /// How a load, a store or a `RED` into a buffer runs.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct AccessPlan {
     /// Bit `n` is set if subscript `n` must be checked where it is used.
     ///
@@ -54,7 +55,7 @@ pub struct AccessPlan {
 }
 
 /// How a loop runs.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct LoopPlan {
     /// Whether it is a `LOOP.PAR`.
     pub parallel: bool,
@@ -95,6 +96,7 @@ impl LoopPlan {
 }
 
 /// A program made ready for an engine.
+#[derive(Serialize, Deserialize)]
 pub struct Plan {
     /// The scheduled program. Its buffers and launch-time registers keep the source's numbers, and new ones follow them.
     /// `Declare` stands for each [dynamic](Layout::dynamic) buffer, and for any other `.local` just before its first use.

@@ -6,6 +6,7 @@ use lanevm_isa::analysis::{FOLD_SLOTS, Lanes, Pattern};
 use lanevm_isa::{Loop, Op, Operand, RedOp, Reg, Stmt, StmtKind, Type, walk};
 use lanevm_target::Target;
 use rustc_hash::{FxHashMap, FxHashSet};
+use serde::{Deserialize, Serialize};
 
 /// The most lanes that run at once, unless the loop ends under a mask register. More would leave too many single iterations.
 const MAX_LANES: usize = 32;
@@ -47,7 +48,7 @@ const MAX_SHORT_RUN: u64 = 258;
 const SHORT_RUN_LANES: usize = 8;
 
 /// How the lanes of a loop fill the registers.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Shape {
     /// Lanes in the main loop: as many registers' worth as are interleaved.
     pub lanes: u8,

@@ -6,10 +6,11 @@ use crate::numbering::uses;
 use lanevm_isa::analysis::{Symbols, Uses};
 use lanevm_isa::{Buf, BufferKind, Draft, Reg, RegisterKind, Size, SizeOp, Stmt, StmtId, StmtKind, Type, walk};
 use rustc_hash::{FxHashMap, FxHashSet};
+use serde::{Deserialize, Serialize};
 
 /// A size that is ready to use: a number, or an `i64` register. Unless its buffer is [dynamic](Layout::dynamic), the
 /// register is fixed at launch.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[allow(missing_docs)]
 pub enum Extent {
     Constant(i64),
@@ -17,7 +18,7 @@ pub enum Extent {
 }
 
 /// Where a `.local` lives.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Home {
     /// Locals with one slot are never live together, so they can share its memory. A [dynamic](Layout::dynamic) buffer has
     /// a [region](Slots::regions) instead, and this is its number.
@@ -29,7 +30,7 @@ pub struct Home {
 }
 
 /// How a buffer lies in memory.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Layout {
     /// The buffer that owns the memory: itself, unless it is a view.
     pub root: Buf,
@@ -54,7 +55,7 @@ pub struct Layout {
 }
 
 /// How many stretches of memory the buffers with a [`Home`] share.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Slots {
     /// Those whose sizes the launch knows.
     pub fixed: usize,

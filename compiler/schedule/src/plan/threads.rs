@@ -6,6 +6,7 @@ use crate::cost::statement_cost;
 use lanevm_isa::analysis::Pattern;
 use lanevm_isa::{Loop, Stmt, StmtId, StmtKind, walk};
 use rustc_hash::FxHashSet;
+use serde::{Deserialize, Serialize};
 
 /// A constant loop shorter than this shares out badly, so an inner loop is threaded if there is one.
 const MIN_THREAD_TRIPS: u64 = 8;
@@ -20,7 +21,7 @@ const MIN_SHARED_WORK: f32 = 8192.0;
 pub const MAX_SPLIT_LEVELS: usize = 3;
 
 /// Which loops of a nest get the threads.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Threads {
     /// The outermost that can use them.
     Outer,
@@ -29,7 +30,7 @@ pub enum Threads {
 }
 
 /// How a threaded loop is shared out.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Threading {
     /// The loops perfectly nested in it, outermost first, whose iterations may be shared out too.
     pub inner: Vec<(StmtId, Trips)>,

@@ -7,6 +7,7 @@ use crate::registers::any;
 use lanevm_isa::analysis::breaks;
 use lanevm_isa::{Buf, Op, Reg, Stmt, StmtId, StmtKind, walk};
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 
 /// Constant loops up to this long, and this costly in all, are unrolled: a 5x5 stencil is, a 7x7 one keeps a loop.
 const MAX_UNROLLED_TRIPS: u64 = 8;
@@ -28,7 +29,7 @@ const GROUP: u8 = 4;
 const MAX_PREDICATED_COST: f32 = 14.0;
 
 /// How native code repeats a loop's body.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Unroll {
     /// One iteration at a time.
     No,

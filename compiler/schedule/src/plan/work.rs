@@ -4,9 +4,10 @@ use super::Formula;
 use crate::context::UNKNOWN_TRIPS;
 use lanevm_isa::Reg;
 use lanevm_isa::analysis::{AtomId, Poly};
+use serde::{Deserialize, Serialize};
 
 /// The number of iterations of a loop, as far as the launch can know it.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Trips {
     pub(super) span: Option<Poly>,
     pub(super) step: u64,
@@ -37,7 +38,7 @@ impl Trips {
 }
 
 /// The work of one iteration of a loop.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Work {
     pub(super) own: f32,
     pub(super) loops: Vec<(Trips, Work)>,

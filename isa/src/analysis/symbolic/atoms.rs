@@ -4,6 +4,7 @@ use super::interval::Interval;
 use super::{AtomId, Poly};
 use crate::{Op, Reg, Scalar, Type, meaning};
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 use std::cell::RefCell;
 use std::ops::Index;
 
@@ -14,7 +15,7 @@ const DATA_DEPTH: u32 = 4;
 const CLAMP_DEPTH: u32 = 3;
 
 /// Where an atom's value comes from.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum AtomKind {
     /// A register that is fixed at launch.
     Launch(Reg),

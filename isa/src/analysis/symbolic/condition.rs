@@ -3,10 +3,11 @@
 use super::atoms::compute;
 use super::{AtomId, AtomKind, Atoms, Poly};
 use crate::Reg;
+use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
 /// What must hold for a claim to be true. Unless it is meant for the entry of a loop, the launch can test it.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Condition {
     /// It always holds.
     True,
@@ -118,7 +119,7 @@ impl Condition {
 }
 
 /// The steps that compute some launch-time atoms from the registers.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Tape(Vec<(AtomId, AtomKind)>);
 
 impl Tape {

@@ -1,10 +1,11 @@
 //! Polynomials with integer coefficients.
 
+use serde::{Deserialize, Serialize};
 use smallvec::{SmallVec, smallvec};
 use std::ops::{Add, Mul, Sub};
 
 /// An unknown integer: its position in the table of atoms. An atom is defined in terms of earlier ones only.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct AtomId(pub u32);
 
 /// A product of atoms, sorted.
@@ -16,9 +17,10 @@ const MAX_DEGREE: usize = 10;
 const MAX_COEFFICIENT: u128 = 1 << 96;
 
 /// A sum of terms. Past the limits it becomes *unknown*, which spreads as NaN does and proves nothing.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Poly {
     /// Sorted by monomial, with no zero coefficient.
+    #[serde(with = "crate::stored::small_pairs")]
     terms: Vec<(Monomial, i128)>,
     unknown: bool,
 }

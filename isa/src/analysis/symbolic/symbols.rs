@@ -4,6 +4,7 @@ use super::atoms::compute;
 use super::{AtomId, AtomKind, Atoms, Condition, Poly};
 use crate::{Access, Buf, Draft, Loop, Reg, RegisterKind, StmtId};
 use rustc_hash::{FxHashMap, FxHashSet};
+use serde::{Deserialize, Serialize};
 
 /// What a launch's sizes and parameters without a default are taken to be, when judging what is likely.
 const TYPICAL_SIZE: i64 = 1024;
@@ -12,7 +13,7 @@ const TYPICAL_SIZE: i64 = 1024;
 const LEAST_NOMINAL_LIMIT: i128 = 1 << 23;
 
 /// The launches that an analysis is for.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Launch {
     /// Every launch, so that nothing may be assumed.
     Any,

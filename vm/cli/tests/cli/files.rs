@@ -76,6 +76,7 @@ fn stats_describe_the_runs() {
     let wanted = json!({
         "version": 1, "engine": default_engine(), "threads": 3, "runs": 4,
         "instructions": 5, "loop_nests": 1, "workspace_bytes": 0,
+        "disk_hits": 0, "disk_misses": 0, "disk_writes": 0,
     });
     assert_eq!(stats, wanted);
 }

@@ -1,5 +1,7 @@
 //! Tests that run the `lanevm` binary.
 
+#[cfg(all(feature = "jit", unix))]
+mod cache;
 mod files;
 mod pages;
 mod process;
@@ -61,7 +63,7 @@ impl Scratch {
         let mut command = Command::new(env!("CARGO_BIN_EXE_lanevm"));
         command.args(shlex::split(arguments).expect("quotes are closed")).current_dir(&self.0);
         // Plans and programs are shown as they are for AVX2.
-        command.env("LANEVM_DISABLE_CPU_FEATURES", "avx512f");
+        command.env("LANEVM_DISABLE_CPU_FEATURES", "avx512f").env_remove("LANEVM_CACHE_DIR");
         command
     }
 

@@ -2,6 +2,8 @@
 
 mod arguments;
 mod cache;
+#[cfg(all(feature = "jit", unix))]
+mod disk;
 #[cfg(unix)]
 mod fences;
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]

@@ -23,12 +23,14 @@ use crate::{Scalar, Size, Stmt, StmtKind, Target, Type, VerifyError};
 pub struct Builder {
     /// Its `body` is the innermost open block.
     draft: Draft,
+    /// Emptied vectors in which blocks have been collected. Each block is then allocated once, at its exact size.
+    spare: Vec<Vec<Stmt>>,
 }
 
 impl Builder {
     /// An empty program.
     pub fn new(name: &str) -> Builder {
-        Builder { draft: Draft { name: name.into(), ..Draft::default() } }
+        Builder { draft: Draft { name: name.into(), ..Draft::default() }, spare: Vec::new() }
     }
 
     /// The registers and buffers made so far.
@@ -119,9 +121,13 @@ impl Builder {
 
     /// Collects the statements that `fill` appends, instead of leaving them in the current block.
     pub fn block<R>(&mut self, fill: impl FnOnce(&mut Builder) -> R) -> (Vec<Stmt>, R) {
-        let outer = std::mem::take(&mut self.draft.body);
+        let outer = std::mem::replace(&mut self.draft.body, self.spare.pop().unwrap_or_default());
         let result = fill(self);
-        (std::mem::replace(&mut self.draft.body, outer), result)
+        let mut collected = std::mem::replace(&mut self.draft.body, outer);
+        let mut block = Vec::with_capacity(collected.len());
+        block.append(&mut collected);
+        self.spare.push(collected);
+        (block, result)
     }
 
     /// `LOOP`, or `LOOP.PAR` if `parallel`, around what `fill` appends.

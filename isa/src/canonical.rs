@@ -2,16 +2,23 @@
 
 use crate::stop::{self, Stopped};
 use crate::{Buf, Buffer, BufferKind, Decl, Draft, Loop, Reg, Register, RegisterKind, Stmt, StmtId, StmtKind};
-use std::collections::{HashMap, HashSet};
+use rustc_hash::{FxHashMap, FxHashSet};
+use std::fmt::Write;
 
 pub(crate) fn canonicalise(draft: Draft) -> Result<Draft, Stopped> {
     let Draft { name, source, registers, buffers, decls, mut body } = draft;
     let mut pass = Renumber {
         regs: vec![None; registers.len()],
         bufs: vec![None; buffers.len()],
+        new: Draft {
+            name,
+            source,
+            registers: Vec::with_capacity(registers.len()),
+            buffers: Vec::with_capacity(buffers.len()),
+            ..Draft::default()
+        },
         old_registers: registers,
         old_buffers: buffers,
-        new: Draft { name, source, ..Draft::default() },
         names: Names::default(),
         statements: 0,
         // The printed form has `.program`, a line for each declaration, and a blank line.
@@ -27,29 +34,54 @@ pub(crate) fn canonicalise(draft: Draft) -> Result<Draft, Stopped> {
         pass.new.decls.push(decl);
     }
     pass.block(&mut body)?;
+    pass.new.registers.shrink_to_fit();
     Ok(Draft { body, ..pass.new })
 }
+
+/// A name as the number of a stem and the suffix that follows it, which is 1 if there is none.
+type Split = (u32, u32);
 
 /// The names in scope.
 #[derive(Default)]
 struct Names {
-    visible: HashSet<String>,
-    stack: Vec<String>,
+    visible: FxHashSet<Split>,
+    stack: Vec<Split>,
+    stems: FxHashMap<Box<str>, u32>,
     /// The last suffix tried for each stem, which keeps renaming linear.
-    suffixes: HashMap<String, u32>,
+    suffixes: Vec<u32>,
 }
 
 impl Names {
-    fn claim(&mut self, stem: &str) -> String {
-        let mut name = stem.to_owned();
-        while self.visible.contains(&name) {
-            let suffix = self.suffixes.entry(stem.to_owned()).or_insert(1);
-            *suffix += 1;
-            name = format!("{stem}_{suffix}");
+    fn stem(&mut self, text: &str) -> u32 {
+        self.stems.get(text).copied().unwrap_or_else(|| {
+            self.suffixes.push(1);
+            *self.stems.entry(text.into()).or_insert(self.suffixes.len() as u32 - 1)
+        })
+    }
+
+    /// Only a suffix that [`claim`](Self::claim) might have written is split off.
+    fn split(&mut self, name: &str) -> Split {
+        let (rest, digits) = name.split_at(name.trim_end_matches(|c: char| c.is_ascii_digit()).len());
+        match (rest.strip_suffix('_'), digits.parse()) {
+            (Some(stem), Ok(suffix @ 2..)) if !digits.starts_with('0') => (self.stem(stem), suffix),
+            _ => (self.stem(name), 1),
         }
-        self.visible.insert(name.clone());
-        self.stack.push(name.clone());
-        name
+    }
+
+    /// Brings `name` into scope, with a suffix if it would hide another.
+    fn claim(&mut self, name: &mut String) {
+        let mut own = self.split(name);
+        if !self.visible.insert(own) {
+            let stem = if own.1 == 1 { own.0 } else { self.stem(name) };
+            let suffix = &mut self.suffixes[stem as usize];
+            *suffix += 1;
+            while !self.visible.insert((stem, *suffix)) {
+                *suffix += 1;
+            }
+            own = (stem, *suffix);
+            _ = write!(name, "_{suffix}");
+        }
+        self.stack.push(own);
     }
 
     fn release(&mut self, keep: usize) -> Result<(), Stopped> {
@@ -80,33 +112,38 @@ impl Renumber {
                     .filter(|buffer| buffer.kind.is_argument())
                     .map(|buffer| &buffer.name),
             };
-            self.names.visible.extend(name.cloned());
+            let name = name.map(|name| self.names.split(name));
+            self.names.visible.extend(name);
         }
     }
 
     /// The new number of `old`. In a verified draft the first mention of a register is its declaration.
     fn reg(&mut self, old: Reg) -> Reg {
-        if let Some(new) = self.regs[old.0 as usize] {
-            return new;
-        }
-        let Register { mut name, ty, mut kind } = self.old_registers[old.0 as usize].clone();
+        self.regs[old.0 as usize].unwrap_or_else(|| self.declare_register(old))
+    }
+
+    fn declare_register(&mut self, old: Reg) -> Reg {
+        let register = &mut self.old_registers[old.0 as usize];
+        let (is_argument, ty, mut name) = (register.is_argument(), register.ty, std::mem::take(&mut register.name));
+        let mut kind = std::mem::replace(&mut register.kind, RegisterKind::Variable);
         if let RegisterKind::Size(size) = &mut kind {
             size.map_regs(&mut |reg| self.reg(reg));
         }
-        if !self.old_registers[old.0 as usize].is_argument() {
-            name = self.names.claim(&name);
+        if !is_argument {
+            self.names.claim(&mut name);
         }
         *self.regs[old.0 as usize].insert(self.new.add_register(name, ty, kind))
     }
 
     fn buf(&mut self, old: Buf) -> Buf {
-        if let Some(new) = self.bufs[old.0 as usize] {
-            return new;
-        }
+        self.bufs[old.0 as usize].unwrap_or_else(|| self.declare_buffer(old))
+    }
+
+    fn declare_buffer(&mut self, old: Buf) -> Buf {
         let Buffer { mut name, ty, mut shape, mut kind, mut strides, complex } =
             self.old_buffers[old.0 as usize].clone();
         if !kind.is_argument() {
-            name = self.names.claim(&name);
+            self.names.claim(&mut name);
         }
         shape.iter_mut().chain(strides.iter_mut().flatten()).for_each(|size| size.map_regs(&mut |reg| self.reg(reg)));
         if let BufferKind::View { of, offset } = &mut kind {
@@ -130,10 +167,16 @@ impl Renumber {
             }
             let before = self.names.stack.len();
             stmt.sizes = Box::default();
-            stmt.map_names(&mut |reg| reg, &mut |buf| self.buf(buf));
+            let named = match &mut stmt.kind {
+                StmtKind::Declare(buf) | StmtKind::Trim { buf, .. } => Some(buf),
+                _ => stmt.access_mut().map(|access| &mut access.buf),
+            };
+            let named = named.map(|buf| {
+                *buf = self.buf(*buf);
+                *buf
+            });
             stmt.map_names(&mut |reg| self.reg(reg), &mut |buf| buf);
-            let declared = if let StmtKind::Declare(buf) = stmt.kind { Some(buf) } else { None };
-            if let Some(buf) = declared.or(stmt.access().map(|access| access.buf)) {
+            if let Some(buf) = named.filter(|&buf| self.new[buf].kind.is_scoped()) {
                 stmt.sizes = self.new.computed_sizes(buf).collect();
             }
             match &mut stmt.kind {

@@ -25,7 +25,7 @@ mod types;
 mod verify;
 
 pub use builder::Builder;
-pub use data::Data;
+pub use data::{Block, Data, Original};
 pub use dtype::DType;
 pub use op::{Form, Op, OpInfo, RedOp, Types};
 pub use program::{Buf, Buffer, BufferKind, Decl, Draft, Program, Reg, Register, RegisterKind};

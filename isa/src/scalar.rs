@@ -14,9 +14,20 @@ impl Scalar {
     /// The value whose low bytes are `bytes`, of which there are at most 8.
     #[inline]
     pub fn from_le_bytes(ty: Type, bytes: &[u8]) -> Scalar {
-        let mut word = [0; 8];
-        word[..bytes.len()].copy_from_slice(bytes);
-        Scalar::from_bits(ty, u64::from_le_bytes(word))
+        let bits = match *bytes {
+            [a, b, c, d] => u32::from_le_bytes([a, b, c, d]).into(),
+            [a, b, c, d, e, f, g, h] => u64::from_le_bytes([a, b, c, d, e, f, g, h]),
+            _ => bytes.iter().rfold(0, |bits, &byte| bits << 8 | u64::from(byte)),
+        };
+        Scalar::from_bits(ty, bits)
+    }
+
+    /// Writes its little-endian bytes over and over, until `bytes` is full.
+    pub fn fill(self, bytes: &mut [u8]) {
+        let pattern = (self.bits * (u64::MAX / (u64::MAX >> (64 - 8 * self.ty.bytes())))).to_le_bytes();
+        let (words, rest) = bytes.as_chunks_mut();
+        words.fill(pattern);
+        rest.iter_mut().zip(pattern).for_each(|(own, byte)| *own = byte);
     }
 
     /// The value whose bits are the low bits of `bits`. Any nonzero byte is `true`.

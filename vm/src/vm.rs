@@ -236,7 +236,7 @@ impl VmBuilder {
     }
 
     /// The most threads that work on one launch.
-    fn workers(&self) -> usize {
+    pub(crate) fn workers(&self) -> usize {
         self.threads.min(self.cores)
     }
 

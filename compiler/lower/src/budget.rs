@@ -12,6 +12,8 @@ const STEPS_PER_STATEMENT: usize = 8;
 /// [`check`](Self::check) before anything reads the outcome.
 pub(crate) struct Budget {
     statements: usize,
+    /// The most that may pack constants at once.
+    pub threads: usize,
     steps: Cell<usize>,
     /// Has the arithmetic on long formulas.
     effort: Effort,
@@ -19,7 +21,11 @@ pub(crate) struct Budget {
 
 impl Budget {
     pub fn new(statements: usize) -> Budget {
-        Budget { statements, steps: Cell::new(0), effort: Effort::start() }
+        Budget { statements, threads: 1, steps: Cell::new(0), effort: Effort::start() }
+    }
+
+    pub fn with_threads(self, threads: usize) -> Budget {
+        Budget { threads, ..self }
     }
 
     /// Counts `steps`, and says whether the work may go on.

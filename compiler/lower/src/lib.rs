@@ -52,14 +52,14 @@ use std::sync::Arc;
 /// If a name is empty or holds a control character, or a length cannot be had where the program needs it; or if the work
 /// passes the default limit on statements, or is [stopped](lanevm_isa::stop).
 pub fn lower(graph: &Graph, name: &str) -> Result<Program, VerifyError> {
-    lower_labelled(graph, name, &Target::AVX2, DEFAULT_STATEMENTS).map(|(program, _)| program)
+    lower_labelled(graph, name, &Target::AVX2, DEFAULT_STATEMENTS, 1).map(|(program, _)| program)
 }
 
 /// The line of each top-level statement that computes labelled nodes, in rising order, with their labels.
 pub type NestLabels = Vec<(u32, Vec<Arc<str>>)>;
 
-/// As [`lower`] for products with these `tiles` and for this limit on `statements`, along with where the graph's labels
-/// went.
+/// As [`lower`] for this `target` and this limit on `statements`, along with where the graph's labels went. Up to so many
+/// `threads` pack large constants.
 ///
 /// # Errors
 /// As for [`lower`].
@@ -68,8 +68,9 @@ pub fn lower_labelled(
     name: &str,
     target: &Target,
     statements: usize,
+    threads: usize,
 ) -> Result<(Program, NestLabels), VerifyError> {
-    lower_within(graph, name, target, &Budget::new(statements))
+    lower_within(graph, name, target, &Budget::new(statements).with_threads(threads))
 }
 
 fn lower_within(

@@ -7,7 +7,8 @@ use crate::nest::Schedule;
 use crate::place::Subscripts;
 use crate::prepare::Loop;
 use crate::stage::{self, Panels, Stage, StageId, Stages};
-use lanevm_graph::{Graph, NodeId};
+use crate::table::Packer;
+use lanevm_graph::{Graph, NodeId, Primitive};
 use lanevm_isa::{Program, VerifyError};
 use lanevm_target::Target;
 use rustc_hash::FxHashMap;
@@ -31,6 +32,16 @@ pub(crate) struct Plan<'g> {
     pub callees: FxHashMap<NodeId, Rc<Program>>,
 }
 
+/// Makes the tables stay that are gathered from. One that a product reads too, as it does tied embeddings, would else be
+/// given up for its panels, only to be made again from them.
+fn keep_gathered_tables(graph: &Graph) {
+    for gather in graph.nodes.iter().filter(|node| node.primitive == Primitive::Gather) {
+        if let Primitive::Array(data) = &graph[gather.sources[0]].primitive {
+            data.bytes();
+        }
+    }
+}
+
 impl<'g> Plan<'g> {
     pub fn new(
         graph: &'g Graph,
@@ -38,12 +49,15 @@ impl<'g> Plan<'g> {
         target: &Target,
         budget: &'g Budget,
     ) -> Result<Plan<'g>, VerifyError> {
-        let mut panels = Panels { target: *target, packed: FxHashMap::default(), packed_from: FxHashMap::default() };
+        let (packed, packed_from) = Default::default();
+        let mut panels = Panels { target: *target, packed, packed_from, packer: Packer::new(budget.threads) };
+        keep_gathered_tables(graph);
         let mut plan = Plan::recomputing(graph, &[], &mut panels, budget)?;
         let oversized = plan.oversized_temporaries();
         if !oversized.is_empty() {
             plan = Plan::recomputing(graph, &oversized, &mut panels, budget)?;
         }
+        drop(panels);
         for (&serial, own) in loops {
             let [start, step] =
                 [&own.start, &own.step].map(|part| Plan::new(&part.inner.graph, &part.inner.loops, target, budget));

@@ -159,12 +159,12 @@ impl Model {
     /// The function of the model's own that `node` calls. A standard operator goes before one of its name.
     pub(crate) fn function(&self, node: &proto::Node) -> Option<&proto::Function> {
         let key = || [&node.domain, &node.operator, &node.overload].map(String::clone);
-        ops::find(node).is_none().then(|| self.functions.get(&key()))?
+        (!self.functions.is_empty() && ops::find(node).is_none()).then(|| self.functions.get(&key()))?
     }
 }
 
 pub(crate) fn is_standard(domain: &str) -> bool {
-    matches!(domain, "" | "ai.onnx")
+    domain.is_empty() || domain == "ai.onnx"
 }
 
 /// The version of the standard operators among `opsets`, if they are there.

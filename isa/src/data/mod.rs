@@ -1,16 +1,17 @@
 //! The elements of a `.const` buffer, which may be a model's weights.
 //!
 //! A model outlives its compilation, but its weights should not be held twice. So until someone borrows its bytes, a
-//! [`Data`] may give them up for a rearranged copy, from which it can make them again.
+//! [`Data`] may give them up for a rearranged copy, from which it can make them again. That copy may overwrite them.
 
 mod block;
 
+pub use block::Block;
+
 use crate::{Scalar, Type};
-use block::Block;
 use rustc_hash::FxHasher;
 use std::fmt;
 use std::hash::{Hash, Hasher};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
 /// The words that a hash looks at, evenly spread. Programs are hashed often, and weights run to gigabytes.
 const HASHED_WORDS: usize = 64;
@@ -27,6 +28,17 @@ enum Source {
     Held(Arc<Block>),
     Repeated(Scalar),
     Rearranged { order: Vec<i64>, copy: Data, restore: Restore },
+}
+
+/// What an arrangement of some bytes is made from.
+#[derive(Clone, Copy)]
+pub enum Original<'a> {
+    /// These bytes. The arrangement starts as zeros.
+    Bytes(&'a [u8]),
+    /// This value over and over. The arrangement starts as zeros.
+    Repeated(Scalar),
+    /// The bytes that the arrangement starts with. It has to be finished, even if it is told to stop.
+    InPlace,
 }
 
 struct Shared {
@@ -49,15 +61,6 @@ fn hash(len: usize, word: impl Fn(usize) -> u64) -> u64 {
     hasher.finish()
 }
 
-fn repeat(value: Scalar, bytes: &mut [u8]) {
-    let mut filled = value.ty().bytes().min(bytes.len());
-    bytes[..filled].copy_from_slice(&value.bits().to_le_bytes()[..filled]);
-    while filled < bytes.len() {
-        bytes.copy_within(..filled.min(bytes.len() - filled), filled);
-        filled *= 2;
-    }
-}
-
 impl Data {
     fn new(len: usize, hash: u64, source: Source) -> Data {
         Data(Arc::new(Shared { len, hash, source: Mutex::new(source), lent: OnceLock::new() }))
@@ -65,8 +68,12 @@ impl Data {
 
     /// `len` bytes, which are zero until `fill` writes them.
     pub fn build(len: usize, fill: impl FnOnce(&mut [u8])) -> Data {
-        let block = Block::build(len, fill);
-        let word = |start: usize| Scalar::from_le_bytes(Type::U64, &block.bytes()[start..len.min(start + 8)]).bits();
+        Data::holding(Block::build(len, fill))
+    }
+
+    fn holding(block: Block) -> Data {
+        let (bytes, len) = (&*block, block.len());
+        let word = |start: usize| Scalar::from_le_bytes(Type::U64, &bytes[start..len.min(start + 8)]).bits();
         Data::new(len, hash(len, word), Source::Held(Arc::new(block)))
     }
 
@@ -78,7 +85,7 @@ impl Data {
     /// `len` bytes of `value` over and over, which take no memory until they are needed.
     pub fn repeated(value: Scalar, len: usize) -> Data {
         let mut pattern = [0; 8];
-        repeat(value, &mut pattern);
+        value.fill(&mut pattern);
         let word = |start: usize| Scalar::from_le_bytes(Type::U64, &pattern[..(len - start).min(8)]).bits();
         Data::new(len, hash(len, word), Source::Repeated(value))
     }
@@ -95,46 +102,76 @@ impl Data {
 
     /// The bytes, which from now on stay where they are.
     pub fn bytes(&self) -> &[u8] {
-        self.0.lent.get_or_init(|| self.block()).bytes()
+        self.0.lent.get_or_init(|| self.block())
     }
 
     /// Looks at the bytes, without making them stay.
     pub fn read<R>(&self, look: impl FnOnce(&[u8]) -> R) -> R {
-        look(self.block().bytes())
+        look(&self.block())
     }
 
-    /// The copy that `arrange` makes, which may take the place of these bytes: `restore` fills them in from it. An equal
-    /// `order` stands for an equal arrangement, and may give the same copy.
+    /// The `len` bytes that `arrange` makes from these, which stay as they are.
+    pub fn arranged(&self, len: usize, arrange: impl FnOnce(Original, &mut [u8])) -> Data {
+        match self.repeated_value() {
+            Some(value) => Data::build(len, |copy| arrange(Original::Repeated(value), copy)),
+            None => self.read(|bytes| Data::build(len, |copy| arrange(Original::Bytes(bytes), copy))),
+        }
+    }
+
+    /// The same, but the copy may take the place of these bytes, and even their memory if it `may_overwrite` them: `restore`
+    /// fills them in from it. An equal `order` stands for an equal arrangement, and may give the same copy.
     pub fn rearranged(
         &self,
         order: Vec<i64>,
-        arrange: impl FnOnce(&[u8]) -> Data,
+        len: usize,
+        may_overwrite: bool,
+        arrange: impl FnOnce(Original, &mut [u8]),
         restore: impl Fn(&[u8], &mut [u8]) + Send + Sync + 'static,
     ) -> Data {
-        if let Source::Rearranged { order: known, copy, .. } = &*self.source()
+        let mut source = self.source();
+        if let Source::Rearranged { order: known, copy, .. } = &*source
             && *known == order
         {
             return copy.clone();
         }
-        let copy = self.read(arrange);
-        let mut source = self.source();
-        // An arrangement that was told to stop may be unfinished.
-        if crate::stop::check().is_ok() && self.0.lent.get().is_none() && !matches!(*source, Source::Rearranged { .. })
+        // Whoever reads or has borrowed the bytes holds their block too, and the lock keeps out anyone else.
+        let copy = if let Source::Held(block) = &mut *source
+            && let Some(block) = Arc::get_mut(block)
+            && may_overwrite
+            && block.grow(len)
         {
-            *source = Source::Rearranged { order, copy: copy.clone(), restore: Arc::new(restore) };
-        }
+            arrange(Original::InPlace, block);
+            Data::holding(std::mem::take(block))
+        } else {
+            drop(source);
+            let copy = self.arranged(len, arrange);
+            source = self.source();
+            // An arrangement that was told to stop may be unfinished.
+            if crate::stop::check().is_err()
+                || self.0.lent.get().is_some()
+                || matches!(*source, Source::Rearranged { .. })
+            {
+                return copy;
+            }
+            copy
+        };
+        *source = Source::Rearranged { order, copy: copy.clone(), restore: Arc::new(restore) };
         copy
     }
 
+    fn repeated_value(&self) -> Option<Scalar> {
+        if let Source::Repeated(value) = *self.source() { Some(value) } else { None }
+    }
+
     fn source(&self) -> MutexGuard<'_, Source> {
-        self.0.source.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.source.lock().expect("no arrangement has failed halfway through the bytes")
     }
 
     fn block(&self) -> Arc<Block> {
         let source = self.0.lent.get().map_or_else(|| self.source().clone(), |block| Source::Held(block.clone()));
         match source {
             Source::Held(block) => block,
-            Source::Repeated(value) => Arc::new(Block::build(self.size(), |bytes| repeat(value, bytes))),
+            Source::Repeated(value) => Arc::new(Block::build(self.size(), |bytes| value.fill(bytes))),
             Source::Rearranged { copy, restore, .. } => {
                 Arc::new(Block::build(self.size(), |bytes| copy.read(|copy| restore(copy, bytes))))
             }
@@ -145,7 +182,9 @@ impl Data {
 impl PartialEq for Data {
     fn eq(&self, other: &Data) -> bool {
         let is_alike = (self.0.len, self.0.hash) == (other.0.len, other.0.hash);
-        Arc::ptr_eq(&self.0, &other.0) || (is_alike && self.read(|own| other.read(|others| own == others)))
+        let repeat_alike = || self.repeated_value().is_some_and(|value| other.repeated_value() == Some(value));
+        Arc::ptr_eq(&self.0, &other.0)
+            || (is_alike && (repeat_alike() || self.read(|own| other.read(|others| own == others))))
     }
 }
 

@@ -115,7 +115,7 @@ impl<'a> Verifier<'a> {
             require!(has_parts, "`{name}` is complex, so the last size of `{}` must be 2", own.name);
         }
         let Life::Alive(loops) = self.bufs[open.0 as usize] else { return Ok(()) };
-        let shared = self.loops[loops..].iter().any(|inner| inner.parallel);
+        let shared = self.loops[loops..].iter().any(|inner| inner.parallel.is_some());
         require!(!shared, "`{name}` is from outside this LOOP.PAR, so it cannot be given a size here");
         let earlier = self.open_views.insert(open, view).filter(|earlier| self.bufs[earlier.0 as usize] != Life::Ended);
         earlier.map_or(Ok(()), |earlier| {

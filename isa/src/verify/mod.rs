@@ -8,7 +8,7 @@ pub(crate) use declarations::check_layout;
 
 use crate::stop::Stopped;
 use crate::{Buf, Decl, Draft, RedOp, Reg, Register, RegisterKind, Stmt, Type};
-use std::collections::HashMap;
+use rustc_hash::FxHashMap;
 
 /// The most dimensions that a buffer has.
 pub const MAX_RANK: usize = 8;
@@ -57,9 +57,10 @@ pub(crate) fn verify(draft: &Draft) -> Result<(), VerifyError> {
         draft,
         regs: vec![Life::Unborn; draft.registers.len()],
         bufs: vec![Life::Unborn; draft.buffers.len()],
+        uses: vec![None; draft.registers.len()],
         declared: Vec::new(),
-        sized: HashMap::new(),
-        open_views: HashMap::new(),
+        sized: FxHashMap::default(),
+        open_views: FxHashMap::default(),
         loops: Vec::new(),
         depth: 0,
         line: 0,
@@ -76,22 +77,25 @@ enum Life {
     Ended,
 }
 
-/// An open loop, and what its body has done so far to registers from outside it.
 struct OpenLoop {
-    parallel: bool,
-    /// `None` for a read.
-    uses: HashMap<Reg, Option<RedOp>>,
+    /// The index, if it is a `.PAR` loop. No other loop has that register.
+    parallel: Option<Reg>,
 }
+
+/// What the `.PAR` loop with this index has done to a register from outside it: a `RED`, or `None` for a read.
+type Use = (Reg, Option<RedOp>);
 
 struct Verifier<'a> {
     draft: &'a Draft,
     regs: Vec<Life>,
     bufs: Vec<Life>,
+    /// The latest for each register.
+    uses: Vec<Option<Use>>,
     declared: Vec<Decl>,
     /// For each computed size, the outermost buffer in scope that has it.
-    sized: HashMap<Reg, Buf>,
+    sized: FxHashMap<Reg, Buf>,
     /// The latest view of each open buffer.
-    open_views: HashMap<Buf, Buf>,
+    open_views: FxHashMap<Buf, Buf>,
     loops: Vec<OpenLoop>,
     depth: usize,
     line: u32,
@@ -99,7 +103,8 @@ struct Verifier<'a> {
 
 fn check_name(name: &str) -> Checked {
     require!(!name.is_empty(), "a name is empty");
-    require!(!name.contains(char::is_control), "the name {name:?} holds a control character");
+    let is_plain = name.bytes().all(|byte| byte.is_ascii_graphic());
+    require!(is_plain || !name.contains(char::is_control), "the name {name:?} holds a control character");
     Ok(())
 }
 
@@ -136,8 +141,10 @@ impl<'a> Verifier<'a> {
             return Err(format!("`{name}` is used before it is written, or outside its block"));
         };
         // The outermost such loop holds the others, so its record covers theirs.
-        if let Some(open) = self.loops[loops..].iter_mut().find(|open| open.parallel) {
-            match (*open.uses.entry(reg).or_insert(reduction), reduction) {
+        if let Some(index) = self.loops[loops..].iter().find_map(|open| open.parallel) {
+            let latest = &mut self.uses[reg.0 as usize];
+            latest.take_if(|earlier| earlier.0 != index);
+            match (latest.get_or_insert((index, reduction)).1, reduction) {
                 (first, second) if first == second => {}
                 (Some(_), Some(_)) => return Err(format!("a LOOP.PAR reduces into `{name}` with two operators")),
                 _ => return Err(format!("a LOOP.PAR that reduces into `{name}` cannot also read it")),
@@ -164,7 +171,7 @@ impl<'a> Verifier<'a> {
         let Life::Alive(loops) = self.regs[reg.0 as usize] else {
             return self.declare_register(reg);
         };
-        let shared = self.loops[loops..].iter().any(|open| open.parallel);
+        let shared = self.loops[loops..].iter().any(|open| open.parallel.is_some());
         require!(!shared, "`{name}` is from outside this LOOP.PAR, so only RED can change it");
         Ok(())
     }

@@ -1,13 +1,19 @@
 //! The rules of statements: the types of their operands, and where a jump may go.
 
 use super::{Checked, OpenLoop, Verifier, require};
-use crate::{Access, BufferKind, Loop, Operand, Register, RegisterKind, Stmt, StmtKind, Target, Type, stop};
-use std::collections::HashMap;
+use crate::{Access, BufferKind, Loop, Operand, Reg, RegisterKind, Stmt, StmtKind, Target, Type, stop};
+use smallvec::SmallVec;
 
 impl Verifier<'_> {
     fn expect(&self, operand: Operand, ty: Type, role: &str) -> Checked {
         let found = self.draft.type_of(operand);
         require!(found == ty, "{role} must be {ty}, not {found}");
+        Ok(())
+    }
+
+    fn read_integer(&mut self, reg: Reg) -> Checked {
+        let ty = self.read(reg)?;
+        require!(ty.is_integer(), "subscripts and bounds take integers, but `{}` is {ty}", self.draft[reg].name);
         Ok(())
     }
 
@@ -25,16 +31,16 @@ impl Verifier<'_> {
     pub(super) fn statement(&mut self, stmt: &Stmt) -> Checked {
         stop::check()?;
         self.line = stmt.line;
-        stmt.named_reads().try_for_each(|reg| self.read(reg).map(drop))?;
-        for reg in
-            stmt.indices().flat_map(|index| index.regs()).chain(stmt.as_loop().and_then(|inner| inner.step_factor))
-        {
-            let Register { name, ty, .. } = &self.draft[reg];
-            require!(ty.is_integer(), "subscripts and bounds take integers, but `{name}` is {ty}");
+        for operand in stmt.operands() {
+            if let Operand::Reg(reg) = *operand {
+                self.read(reg)?;
+            }
         }
+        stmt.indices().try_for_each(|index| index.regs().try_for_each(|reg| self.read_integer(reg)))?;
+        stmt.as_loop().and_then(|inner| inner.step_factor).map_or(Ok(()), |reg| self.read_integer(reg))?;
         match &stmt.kind {
             StmtKind::Compute { op, dst, sources } => {
-                let types: Vec<Type> = sources.iter().map(|&source| self.draft.type_of(source)).collect();
+                let types: SmallVec<[Type; 3]> = sources.iter().map(|&source| self.draft.type_of(source)).collect();
                 let result = op.result_type(&types, self.register(*dst)?.ty)?;
                 self.write(*dst, result)
             }
@@ -63,7 +69,7 @@ impl Verifier<'_> {
             }
             StmtKind::While { condition, body } => {
                 self.expect(*condition, Type::Bool, "the condition of WHILE")?;
-                self.loops.push(OpenLoop { parallel: false, uses: HashMap::new() });
+                self.loops.push(OpenLoop { parallel: None });
                 self.block(body)?;
                 self.loops.pop();
                 Ok(())
@@ -90,7 +96,7 @@ impl Verifier<'_> {
         let open = self.loops.len();
         require!((1..=open).contains(&loops.into()), "{mnemonic} names {loops} loop(s), but is inside {open}");
         let left = &self.loops[open - usize::from(loops) + kept..];
-        require!(!left.iter().any(|open| open.parallel), "{mnemonic} cannot leave a LOOP.PAR");
+        require!(!left.iter().any(|open| open.parallel.is_some()), "{mnemonic} cannot leave a LOOP.PAR");
         self.expect(condition, Type::Bool, &format!("the condition of {mnemonic}"))
     }
 
@@ -99,7 +105,7 @@ impl Verifier<'_> {
         let index = self.register(inner.index)?;
         require!(index.kind == RegisterKind::Index, "`{}` is not a loop index", index.name);
         let outer = self.declared.len();
-        self.loops.push(OpenLoop { parallel: inner.parallel, uses: HashMap::new() });
+        self.loops.push(OpenLoop { parallel: inner.parallel.then_some(inner.index) });
         self.declare_register(inner.index)?;
         self.block(&inner.body)?;
         self.end_scope(outer);

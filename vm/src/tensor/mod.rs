@@ -55,6 +55,7 @@ impl Vm {
             keep_graphs: settings.keep_graphs,
             target: *self.0.backend.target(),
             limits: *self.limits(),
+            threads: settings.workers(),
         }
     }
 }
@@ -63,12 +64,21 @@ impl Vm {
 pub(crate) type Layouts = FxHashMap<Arc<str>, Layout>;
 
 /// What a graph's program depends on, besides the graph.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy)]
 pub(crate) struct Lowering {
     fast_math: bool,
     keep_graphs: bool,
     target: Target,
     limits: Limits,
+    /// Those that may pack its constants, on which the program does not depend.
+    threads: usize,
+}
+
+impl PartialEq for Lowering {
+    fn eq(&self, other: &Lowering) -> bool {
+        let parts = |own: &Lowering| (own.fast_math, own.keep_graphs, own.target, own.limits);
+        parts(self) == parts(other)
+    }
 }
 
 impl Lowering {
@@ -79,7 +89,7 @@ impl Lowering {
 
 impl Default for Lowering {
     fn default() -> Lowering {
-        Lowering { fast_math: false, keep_graphs: false, target: Target::AVX2, limits: Limits::default() }
+        Lowering { fast_math: false, keep_graphs: false, target: Target::AVX2, limits: Limits::default(), threads: 1 }
     }
 }
 
@@ -120,9 +130,9 @@ pub(crate) fn lower_adjusted(
     drop(results);
     adjust(&mut graph);
     lowering.limits.check_count(graph.nodes.len())?;
-    let (code, nests) =
-        lanevm_lower::lower_labelled(&graph, name, &lowering.target, lowering.limits.get(Limit::Statements))
-            .map_err(|error| Error::new(ErrorKind::Program, error.message))?;
+    let Lowering { target, limits, threads, .. } = lowering;
+    let (code, nests) = lanevm_lower::lower_labelled(&graph, name, &target, limits.get(Limit::Statements), threads)
+        .map_err(|error| Error::new(ErrorKind::Program, error.message))?;
     lowering.limits.check_lowered(&code)?;
     let text = lowering.keep_graphs.then(|| graph.to_string());
     Ok(Program::labelled(code, graph.results.iter().map(|(name, _)| &**name), nests, text))

@@ -149,11 +149,13 @@ impl From<i64> for Formula {
 
 impl Formula {
     /// A number.
+    #[inline]
     pub fn constant(value: i128) -> Formula {
         Formula { terms: None, constant: value }
     }
 
     /// The value, if it is a number.
+    #[inline]
     pub fn as_constant(&self) -> Option<i128> {
         self.terms.is_none().then_some(self.constant)
     }
@@ -227,6 +229,9 @@ impl Formula {
 
     /// The quotient, if `divisor` divides this as a polynomial.
     pub fn exact_div(&self, divisor: &Formula) -> Option<Formula> {
+        if let (Some(own), Some(by)) = (self.as_constant(), divisor.as_constant()) {
+            return (own.checked_rem(by)? == 0).then(|| Formula::constant(own / by));
+        }
         let leading = divisor.all_terms().last()?;
         let (mut rest, mut quotient) = (self.clone(), Formula::default());
         while let Some(Term { mut factors, scale }) = rest.all_terms().last() {
@@ -247,6 +252,9 @@ impl Formula {
         let Some(by) = divisor.as_constant().filter(|&by| by > 0) else {
             return self.exact_div(divisor).unwrap_or_else(|| Atom::Quotient(self.clone(), divisor.clone()).into());
         };
+        if let Some(own) = self.as_constant() {
+            return Formula::constant(own.div_euclid(by));
+        }
         let map = |part: fn(i128, i128) -> i128| {
             Formula::collect(self.all_terms().map(|term| Some(Term { scale: part(term.scale, by), ..term })))
         };
@@ -264,6 +272,9 @@ impl Formula {
 
     /// The greater of the two.
     pub fn greatest(&self, other: &Formula) -> Formula {
+        if let (Some(a), Some(b)) = (self.as_constant(), other.as_constant()) {
+            return Formula::constant(a.max(b));
+        }
         let mut kept: Vec<Formula> = Vec::new();
         for choice in [self, other].into_iter().flat_map(Formula::choices) {
             if !kept.iter().any(|known| (known - &choice).is_never_negative()) {
@@ -294,6 +305,20 @@ impl Formula {
     /// Whether it overflowed or grew too large.
     pub fn is_excessive(&self) -> bool {
         self.as_atom() == Some(&Atom::Excessive)
+    }
+
+    /// Whether it is valid, and arithmetic on it counts as no [`Effort`].
+    fn is_short(&self) -> bool {
+        self.terms.is_none() || (self.measure().0 < ATOMS_PER_PART && !self.is_excessive())
+    }
+
+    /// A short formula times `factor`, unless that overflows. The terms keep their order.
+    fn scaled(&self, factor: i128) -> Option<Formula> {
+        let fits = |term: &Term| term.scale.checked_mul(factor).is_some();
+        (self.is_short() && self.terms().iter().all(fits)).then_some(())?;
+        let terms = self.terms().iter().map(|term| Term { factors: term.factors.clone(), scale: term.scale * factor });
+        let constant = self.constant.checked_mul(factor)?;
+        Some(Formula { terms: (factor != 0 && self.terms.is_some()).then(|| terms.collect()), constant })
     }
 
     fn all_terms(&self) -> impl Iterator<Item = Term> {
@@ -354,6 +379,8 @@ impl Mul for &Formula {
             (Some(1), _) => other.clone(),
             (_, Some(1)) => self.clone(),
             (Some(a), Some(b)) => a.checked_mul(b).map_or_else(|| Atom::Excessive.into(), Formula::constant),
+            (Some(factor), _) if let Some(product) = other.scaled(factor) => product,
+            (_, Some(factor)) if let Some(product) = self.scaled(factor) => product,
             _ if self.terms().len() * other.terms().len() > MAX_WEIGHT => Atom::Excessive.into(),
             _ => Formula::collect(self.all_terms().flat_map(|a| {
                 other.all_terms().map(move |b| {
@@ -378,7 +405,10 @@ impl Sub for &Formula {
     type Output = Formula;
 
     fn sub(self, other: &Formula) -> Formula {
-        self.add(&-other)
+        match self.constant.checked_sub(other.constant) {
+            Some(constant) if self.terms == other.terms && self.is_short() => Formula::constant(constant),
+            _ => self.add(&-other),
+        }
     }
 }
 

@@ -23,6 +23,7 @@ pub struct Dim(Formula);
 
 impl Dim {
     /// The length, if it is a number.
+    #[inline]
     pub fn size(&self) -> Option<usize> {
         usize::try_from(self.0.as_constant()?).ok()
     }

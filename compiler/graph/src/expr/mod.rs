@@ -208,6 +208,9 @@ impl Deref for Expr {
 impl Drop for Expr {
     /// Unlinks with a list, since a chain of nodes may be longer than the stack is deep.
     fn drop(&mut self) {
+        if self.sources.is_empty() || Arc::strong_count(&self.0) > 1 {
+            return;
+        }
         let mut orphans = self.take_sources();
         while let Some(mut orphan) = orphans.pop() {
             orphans.extend(orphan.take_sources());

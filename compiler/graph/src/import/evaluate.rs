@@ -133,6 +133,8 @@ impl Evaluator<'_> {
         self.steps += 1;
         if self.steps > MAX_STEPS || self.depth == MAX_DEPTH {
             return None;
+        } else if x.sources.is_empty() {
+            return self.compute(x, &key.1);
         } else if let Some(known) = self.found.get(&key) {
             return Some(known.clone());
         }

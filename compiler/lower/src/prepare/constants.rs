@@ -22,8 +22,9 @@ pub(super) fn allowance(graph: &Graph) -> usize {
         .fold(BASE_ALLOWANCE, |sum, node| sum.saturating_add(size(node).saturating_mul(ALLOWANCE_PER_BYTE)))
 }
 
-/// The position in its source of each element of a view, whose lengths and subscripts must be numbers.
-fn positions(view: &Node<NodeId>, subscripts: &[Affine], source: &Node<NodeId>) -> Option<impl Iterator<Item = usize>> {
+/// The position in its source of each row of a view, and from there of each element of a row. The view's lengths and
+/// subscripts must be numbers.
+fn positions(view: &Node<NodeId>, subscripts: &[Affine], source: &Node<NodeId>) -> Option<[Vec<usize>; 2]> {
     let (mut start, mut steps, mut stride) = (0_i64, vec![0_i64; view.shape.len()], 1);
     for (subscript, length) in subscripts.iter().zip(&*source.shape).rev() {
         start = start.wrapping_add((subscript.start.as_ref().as_constant()? as i64).wrapping_mul(stride));
@@ -34,9 +35,21 @@ fn positions(view: &Node<NodeId>, subscripts: &[Affine], source: &Node<NodeId>) 
     }
     let lengths = view.shape.iter().map(|length| length.size()).collect::<Option<Vec<usize>>>()?;
     let mut outer: Vec<(usize, i64)> = lengths.into_iter().zip(steps).collect();
+    outer.retain(|axis| axis.0 != 1);
     let row = crate::table::offsets(0, outer.pop());
-    let starts = crate::table::offsets(start, outer);
-    Some((0..starts.len() * row.len()).map(move |at| starts[at / row.len()].wrapping_add(row[at % row.len()])))
+    Some([crate::table::offsets(start, outer), row])
+}
+
+/// Copies the elements at these [`positions`], unless one is out of range or the work is stopped.
+fn gather<const BYTES: usize>(from: &[u8], [starts, row]: &[Vec<usize>; 2], to: &mut [u8]) -> Option<()> {
+    let from = from.as_chunks::<BYTES>().0;
+    for (own, start) in to.as_chunks_mut().0.chunks_mut(row.len()).zip(starts) {
+        stop::check().ok()?;
+        for (element, offset) in own.iter_mut().zip(row) {
+            *element = *from.get(start.wrapping_add(*offset))?;
+        }
+    }
+    Some(())
 }
 
 /// `node` as a table, if it is worth computing from the tables of `graph`. Its bytes are taken from `allowance`.
@@ -49,31 +62,35 @@ pub(super) fn fold(graph: &Graph, node: &Node<NodeId>, allowance: &mut usize) ->
         (Primitive::Reshape, &[source]) => table(source).filter(|data| data.size() / bytes == count)?.clone(),
         (Primitive::Dense, &[view]) if let Primitive::View(subscripts) = &graph[view].primitive => {
             let source = graph[view].sources[0];
-            let elements = table(source)?.bytes();
+            let elements = table(source)?;
             // A broadcast stays one, since the program would grow with it.
-            let positions = (1..=elements.len() / bytes)
+            let positions = (1..=elements.size() / bytes)
                 .contains(&count)
                 .then(|| positions(&graph[view], subscripts, &graph[source]))??;
             allow()?;
-            let mut all = Vec::with_capacity(count * bytes);
-            for position in positions {
-                stop::check().ok()?;
-                all.extend_from_slice(elements.chunks_exact(bytes).nth(position)?);
-            }
-            Data::from_bytes(&all)
+            let gather = [gather::<1>, gather::<2>, gather::<4>, gather::<8>][bytes.ilog2() as usize];
+            let mut outcome = None;
+            let data = Data::build(count * bytes, |to| outcome = elements.read(|from| gather(from, &positions, to)));
+            outcome.map(|()| data)?
         }
-        (&Primitive::Map(op), sources) if count <= MAX_COMPUTED && !node.shape.is_empty() => {
-            let element = |&source: &NodeId, position: usize| match &graph[source].primitive {
+        (&Primitive::Map(op), sources) if (1..=MAX_COMPUTED).contains(&count) && !node.shape.is_empty() => {
+            let first = |&source: &NodeId| match &graph[source].primitive {
                 Primitive::Constant(value) => Some(*value),
-                _ => Some(table(source)?.element(graph[source].ty, position)),
+                _ => table(source).map(|_| Scalar::from_bits(graph[source].ty, 0)),
             };
-            sources.iter().try_for_each(|source| (count > 0).then(|| element(source, 0).map(drop))?)?;
+            let mut values: SmallVec<[Scalar; 3]> = sources.iter().map(first).collect::<Option<_>>()?;
             allow()?;
+            let tables: SmallVec<[_; 3]> = sources.iter().map(|&source| table(source).map(Data::bytes)).collect();
+            let (values, tables) = (&mut values[..], &tables[..]);
             Data::build(count * bytes, |all| {
                 for (position, own) in all.chunks_exact_mut(bytes).enumerate() {
-                    let values: SmallVec<[Scalar; 3]> =
-                        sources.iter().filter_map(|source| element(source, position)).collect();
-                    own.copy_from_slice(&meaning::evaluate(op, node.ty, &values).bits().to_le_bytes()[..bytes]);
+                    for (value, table) in values.iter_mut().zip(tables) {
+                        if let (Some(table), ty) = (table, value.ty()) {
+                            *value = Scalar::from_le_bytes(ty, &table[position * ty.bytes()..][..ty.bytes()]);
+                        }
+                    }
+                    let result = meaning::evaluate(op, node.ty, values).bits().to_le_bytes();
+                    own.iter_mut().zip(result).for_each(|(own, byte)| *own = byte);
                 }
             })
         }

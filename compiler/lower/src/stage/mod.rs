@@ -224,6 +224,7 @@ pub(crate) struct Panels {
     pub packed: FxHashMap<(NodeId, crate::table::Panel), std::rc::Rc<packed::Packed>>,
     /// For each table, the elements that have been packed from it.
     pub packed_from: FxHashMap<NodeId, usize>,
+    pub packer: crate::table::Packer,
 }
 
 /// A stage for each result, update and check, and for each node that one of them reads and does not compute.

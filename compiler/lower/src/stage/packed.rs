@@ -96,7 +96,7 @@ impl Stager<'_> {
         *packed_from = Some(*packed_from + count).filter(|&all| all / MAX_PACKINGS <= data.size() / ty.bytes())?;
         let length = |axes: &[(usize, i64)]| axes.iter().map(|axis| axis.0).product::<usize>();
         let shape = stack.iter().map(|axis| axis.0).chain(panel.shape(length(&terms), length(&columns))).collect();
-        let data = table::panels(data, ty, panel, start, [stack, terms, columns]);
+        let data = self.panels.packer.panels(data, ty, panel, start, [stack, terms, columns]);
         let ty = if panel.inverts { ty.signed() } else { ty };
         let packed = Packed { elements: Constant { data, ty, shape }, depths, panel, others: Default::default() };
         Some(self.panels.packed.entry((source, panel)).or_insert(packed.into()).clone())
@@ -105,17 +105,18 @@ impl Stager<'_> {
     /// The panels of `source`, which is these `weights`.
     pub(super) fn packed_weights(&mut self, source: NodeId, weights: &Weights, width: usize) -> Rc<Packed> {
         let (panel, blocks) = (Panel::plain(width), weights.terms.div_ceil(weights.block));
-        let of_blocks = |&PerBlock { ref data, ty, steps }: &PerBlock| {
-            let axes = [vec![], vec![(blocks, steps[0] as i64)], vec![(weights.columns, steps[1] as i64)]];
-            let shape = panel.shape(blocks, weights.columns).into();
-            OnceCell::from(Constant { data: table::panels(data, ty, panel, 0, axes), ty, shape })
-        };
+        let packer = &mut self.panels.packer;
         let pack = || {
             // Dot loops read the bytes of each word.
             let (ty, group) = if weights.rounds_left { (Type::U8, 4) } else { (Type::U32, 1) };
             let [panels, words, _] = panel.shape(blocks * weights.block * weights.bits / 32, weights.columns);
             let elements =
-                Constant { data: table::words(weights, width), ty, shape: vec![panels, words, group * width] };
+                Constant { data: packer.words(weights, width), ty, shape: vec![panels, words, group * width] };
+            let mut of_blocks = |&PerBlock { ref data, ty, steps }: &PerBlock| {
+                let axes = [vec![], vec![(blocks, steps[0] as i64)], vec![(weights.columns, steps[1] as i64)]];
+                let shape = panel.shape(blocks, weights.columns).into();
+                OnceCell::from(Constant { data: packer.panels(data, ty, panel, 0, axes), ty, shape })
+            };
             let zero_points =
                 if let ZeroPoints::Each(each) = &weights.zero_points { of_blocks(each) } else { OnceCell::new() };
             let others = [OnceCell::new(), of_blocks(&weights.scales), zero_points];

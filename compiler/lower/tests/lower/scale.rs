@@ -84,7 +84,7 @@ fn each_slice_of_a_concatenation_finds_its_part_within_the_budget() {
     let joined = Tensor::concatenate(parts, 0);
     let slices: Vec<Tensor> = (0..2000).map(|part| joined.index(ix![3 * part..3 * part + 3])).collect();
     let graph = Graph::new(&slices).unwrap();
-    let (program, _) = lanevm_lower::lower_labelled(&graph, "kernel", &lanevm_target::Target::AVX2, 20_000).unwrap();
+    let (program, _) = lanevm_lower::lower_labelled(&graph, "kernel", &lanevm_target::Target::AVX2, 20_000, 1).unwrap();
     assert!(program.instruction_count() <= 2000 * 3);
 }
 

@@ -3,14 +3,23 @@
 use super::proto::{Attribute, Function, Graph, Node};
 use crate::error::{Result, fail};
 use crate::model::title;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 /// For each open graph from the outermost on, the names that the file has defined so far.
 type Visible = Vec<FxHashSet<String>>;
 
 /// Sorts a model's graph, and the subgraphs in it.
 pub(crate) fn sort_graph(graph: &mut Graph) -> Result<()> {
-    subgraph(graph, &mut Visible::new()).map(drop)
+    if is_flat_and_sorted(graph) { Ok(()) } else { subgraph(graph, &mut Visible::new()).map(drop) }
+}
+
+/// Whether no node has a subgraph, or reads its own result or a later one. Nearly every model is so.
+fn is_flat_and_sorted(graph: &Graph) -> bool {
+    let mut later = FxHashSet::with_capacity_and_hasher(graph.nodes.len(), FxBuildHasher);
+    graph.nodes.iter().rev().all(|node| {
+        later.extend(node.outputs.iter().filter(|name| !name.is_empty()));
+        node.attributes.iter().all(|own| own.graph.is_none()) && !node.inputs.iter().any(|name| later.contains(name))
+    })
 }
 
 /// Sorts the body of a function, and the subgraphs in it.

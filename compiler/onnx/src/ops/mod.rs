@@ -43,7 +43,7 @@ use crate::model::is_standard;
 use crate::read::Value;
 use lanevm_graph::{Axes, Dim, Subscript, Tensor, import};
 use lanevm_isa::{DType, Type};
-use std::collections::BTreeMap;
+use rustc_hash::FxHashMap;
 use std::ops::RangeInclusive;
 use std::sync::LazyLock;
 
@@ -169,11 +169,15 @@ pub(crate) fn find(node: &Node) -> Option<&'static Operator> {
 }
 
 fn named(domain: &str, name: &str) -> Option<&'static Operator> {
-    static BY_NAME: LazyLock<BTreeMap<(&str, &str), &Operator>> = LazyLock::new(|| {
-        let rows = families().flat_map(|(domain, family)| family.1.iter().map(move |row| ((domain, row.name), row)));
-        rows.collect()
+    static BY_NAME: LazyLock<FxHashMap<(usize, &str), &Operator>> = LazyLock::new(|| {
+        let rows = |(number, (_, families)): (usize, (_, &'static [Family]))| {
+            families.iter().flat_map(|family| family.1).map(move |row| ((number, row.name), row))
+        };
+        DOMAINS.into_iter().enumerate().flat_map(rows).collect()
     });
-    BY_NAME.get(&(domain, name)).copied()
+    // The standard domain's empty name is not compared: at its dangling address, `memcmp` takes a hundred times as long.
+    let number = if domain.is_empty() { 0 } else { DOMAINS.iter().position(|own| own.0 == domain)? };
+    BY_NAME.get(&(number, name)).copied()
 }
 
 /// Each family, with its domain.

@@ -16,8 +16,17 @@ const BYTE_ACCURACY: i64 = 4;
 const MAX_ROUNDED_BLOCK: usize = 512;
 
 /// The codes of `bits` each in `bytes`, from the lowest bits of each.
-fn unpacked(bytes: &[u8], bits: usize) -> impl Iterator<Item = u8> {
-    bytes.iter().flat_map(move |&byte| (0..8).step_by(bits).map(move |shift| (byte >> shift) & (u8::MAX >> (8 - bits))))
+fn unpacked(bytes: &[u8], bits: usize) -> Vec<u8> {
+    fn split<const PER_BYTE: usize>(bytes: &[u8]) -> Vec<u8> {
+        let (bits, mask) = (8 / PER_BYTE, u8::MAX >> (8 - 8 / PER_BYTE));
+        let codes = bytes.iter().map(|byte| std::array::from_fn(|at| (byte >> (at * bits)) & mask));
+        codes.collect::<Vec<[u8; PER_BYTE]>>().into_flattened()
+    }
+    match bits {
+        2 => split::<4>(bytes),
+        4 => split::<2>(bytes),
+        _ => bytes.to_vec(),
+    }
 }
 
 /// Zero points that are unsigned codes, with these steps between them.
@@ -88,8 +97,11 @@ impl Blocks {
         let zero_points = match stored(3) {
             None => ZeroPoints::One(1 << (bits - 1)),
             Some(packed) if packed.dtype() == Some(DType::U8) => import::data(&packed)?.read(|bytes| {
-                let each = bytes.chunks(self.packed_count()).flat_map(|column| unpacked(column, bits).take(count));
-                whole_zero_points(each.collect(), [1, count])
+                let (mut each, padded) = (unpacked(bytes, bits), self.packed_count() * 8 / bits);
+                if padded > count {
+                    each = each.chunks(padded).flat_map(|column| column.iter().take(count)).copied().collect();
+                }
+                whole_zero_points(each, [1, count])
             }),
             Some(floats) => ZeroPoints::Each(per_block(&floats, [1, count])?),
         };
@@ -162,7 +174,7 @@ fn stored_weights(c: &Call, along: usize) -> Option<Weights> {
             let (own, ..) = stored_codes(c, 2).filter(|own| (own.1, own.2) == (bits, inverts))?;
             let count = shape.iter().product();
             own.read(|bytes| {
-                whole_zero_points(unpacked(bytes, bits).take(count).map(|code| code ^ top).collect(), steps)
+                whole_zero_points(unpacked(bytes, bits).into_iter().take(count).map(|code| code ^ top).collect(), steps)
             })
         }
     };

@@ -242,10 +242,8 @@ static void cache_on_disk(void) {
         OK(lanevm_kernel_from_assembly(keeping, FIRST, &kernel));
         lanevm_kernel_free(kernel);
         lanevm_vm_free(keeping);
-        // Only an empty folder can be removed.
-        HOLDS((remove("code") != 0) == has_room);
+        HOLDS((chmod("code", 0777) == 0) == has_room);
     }
-    HOLDS(chmod("code", 0777) == 0);
     FAILS(lanevm_vm_new_with_cache(NULL, 0, "code", &keeping), FILE, "others can write");
 }
 

@@ -4,6 +4,8 @@ use super::Request;
 use lanevm_isa::{BufferKind, Program, RegisterKind};
 use lanevm_native::{Compiler, Executable, Stored};
 use lanevm_schedule::{Launch, Plan};
+use postcard::ser_flavors::Flavor;
+use serde::Serialize;
 
 /// A hash of all that decides an entry's content.
 pub(super) struct Key(pub blake3::Hash);
@@ -20,9 +22,7 @@ impl Key {
                 .filter(|(_, own)| own.kind == RegisterKind::Seed || !own.ty.is_integer())
                 .for_each(|own| *own.0 = 0);
         }
-        buffer.clear();
-        let described = (build, compiler.identity(), launch, threads, &***program);
-        *buffer = postcard::to_extend(&described, std::mem::take(buffer)).ok()?;
+        serialise(&(build, compiler.identity(), launch, threads, &***program), buffer).ok()?;
         // The declarations give the length of each table.
         program.buffers.iter().filter_map(|own| own.inspectable()).for_each(|table| buffer.extend_from_slice(table));
         Some(Key(blake3::hash(buffer)))
@@ -34,13 +34,31 @@ impl Key {
     }
 }
 
-/// The content, in the memory of `buffer`.
-pub(super) fn encode(plan: &Plan, executable: &Executable, mut buffer: Vec<u8>) -> postcard::Result<Vec<u8>> {
-    let (stored, image) = Stored::new(executable);
+/// Where `postcard` writes. Its own writer calls `memcpy` for each number, and most numbers take one byte.
+struct Sink<'a>(&'a mut Vec<u8>);
+
+impl Flavor for Sink<'_> {
+    type Output = ();
+
+    #[inline]
+    fn try_push(&mut self, byte: u8) -> postcard::Result<()> {
+        self.0.push(byte);
+        Ok(())
+    }
+
+    fn finalize(self) -> postcard::Result<()> {
+        Ok(())
+    }
+}
+
+fn serialise(value: &impl Serialize, buffer: &mut Vec<u8>) -> postcard::Result<()> {
     buffer.clear();
-    let mut content = postcard::to_extend(&(plan, stored), buffer)?;
-    content.extend_from_slice(&image);
-    Ok(content)
+    postcard::serialize_with_flavor(value, Sink(buffer))
+}
+
+pub(super) fn encode(plan: &Plan, executable: &Executable, content: &mut Vec<u8>) -> postcard::Result<()> {
+    let (stored, image) = Stored::new(executable);
+    serialise(&(plan, stored), content).map(|()| content.extend_from_slice(&image))
 }
 
 /// The plan gets the constants of `program`. `content` must be what [`encode`] gave for the key of that program.

@@ -58,10 +58,15 @@ impl DiskCache {
         let (plan, executable) = compile()?;
         // A plan that was told to stop may be wrong.
         stop::check().map_err(|_| CompileError::Stopped)?;
-        let encoded = entry::encode(&plan, &executable, buffer).map_err(io::Error::other);
-        match encoded.and_then(|content| Folder::create(path)?.write(&key, &content, *bound)) {
-            Ok(()) => _ = self.writes.fetch_add(1, Relaxed),
-            Err(cause) => tracing::warn!(%cause, folder = %path.display(), "compiled code is not kept"),
+        let write = || {
+            let folder = Folder::create(path)?;
+            entry::encode(&plan, &executable, &mut buffer).map_err(|cause| io::Error::other(cause.to_string()))?;
+            folder.write(&key, &buffer, *bound)
+        };
+        match (*bound > 0).then(write) {
+            None => {}
+            Some(Ok(())) => _ = self.writes.fetch_add(1, Relaxed),
+            Some(Err(cause)) => tracing::warn!(%cause, folder = %path.display(), "compiled code is not kept"),
         }
         Ok((plan, executable))
     }

@@ -46,7 +46,13 @@ impl Parts {
     /// The fewest digits that read back as `value`; of several, the nearest.
     fn shortest(value: Scalar) -> Parts {
         let exact = value.to_f64();
-        let mut candidates = (0..=MAX_DECIMALS).flat_map(|decimals| {
+        // Rust finds how many digits these types need, but where two spellings are equally near it differs from NumPy.
+        let least = match value.ty() {
+            Type::F64 => Parts::split(&format!("{exact:e}")).fraction.len(),
+            Type::F32 => Parts::split(&format!("{:e}", exact as f32)).fraction.len(),
+            _ => 0,
+        };
+        let mut candidates = (least..=MAX_DECIMALS).flat_map(|decimals| {
             let nearest = format!("{exact:.decimals$e}");
             // The gap above a power of two is twice the gap below, so the nearest may miss where the next one hits.
             let (mut next, last) = (nearest.clone(), nearest.find('e').unwrap_or(1) - 1);

@@ -1,7 +1,7 @@
 //! The helper threads, which work beside a launch's caller.
 //!
-//! Each thread of a `rayon` pool runs one long task that watches a board. Posting a job there allocates nothing and
-//! takes no lock, as `spawn` would, and the caller never waits for a helper that has not joined.
+//! Each helper watches a board. Posting a job there allocates nothing and takes no lock, as a task queue would, and the
+//! caller never waits for a helper that has not joined.
 //!
 //! In a host's own pool, a helper is a task that is spawned where it would be woken, and ends where it would sleep.
 
@@ -78,13 +78,8 @@ struct Helpers {
     taken: AtomicBool,
     beds: Arc<[Bed]>,
     streak: Streak,
-    home: Home,
-}
-
-/// Whose threads the helpers run on.
-enum Home {
-    Own { _pool: rayon::ThreadPool },
-    Host(Spawner),
+    /// The host's pool. Without one, each helper has a thread to itself.
+    spawner: Option<Spawner>,
 }
 
 pub(crate) struct Pool {
@@ -204,26 +199,22 @@ impl Helpers {
     fn start(size: usize, spawner: Option<Spawner>) -> Option<Helpers> {
         let bed = |_| Bed { asleep: AtomicBool::new(spawner.is_some()), ..Bed::default() };
         let (board, beds) = (Arc::new(Board::default()), (0..size).map(bed).collect::<Arc<[Bed]>>());
-        let home = match spawner {
-            Some(spawner) => Home::Host(spawner),
-            None => {
-                let builder = rayon::ThreadPoolBuilder::new().num_threads(size);
-                let pool = builder.thread_name(|index| format!("lanevm-{}", index + 1)).build().ok()?;
-                let (board, beds) = (board.clone(), beds.clone());
-                pool.spawn_broadcast(move |context| board.live(context.index() + 1, &beds[context.index()]));
-                Home::Own { _pool: pool }
-            }
-        };
         let streak = Streak { epoch: Instant::now(), ended: AtomicU64::new(0), took: AtomicU64::new(0) };
-        Some(Helpers { board, taken: AtomicBool::new(false), beds, streak, home })
+        let helpers = Helpers { board, taken: AtomicBool::new(false), beds, streak, spawner };
+        for worker in (1..=size).filter(|_| helpers.spawner.is_none()) {
+            let (board, beds) = (helpers.board.clone(), helpers.beds.clone());
+            let named = thread::Builder::new().name(format!("lanevm-{worker}"));
+            named.spawn(move || board.live(worker, &beds[worker - 1])).ok()?;
+        }
+        Some(helpers)
     }
 
     fn wake(&self, worker: usize) {
         let bed = &self.beds[worker - 1];
         if bed.asleep.load(SeqCst) && bed.asleep.swap(false, SeqCst) {
-            match &self.home {
-                Home::Own { .. } => bed.thread.get().into_iter().for_each(Thread::unpark),
-                Home::Host(spawner) => {
+            match &self.spawner {
+                None => bed.thread.get().into_iter().for_each(Thread::unpark),
+                Some(spawner) => {
                     let visit = Visit { board: self.board.clone(), beds: self.beds.clone(), worker };
                     spawner.spawn(move || visit.pay());
                 }
@@ -254,7 +245,7 @@ impl Drop for Visit {
 impl Drop for Helpers {
     fn drop(&mut self) {
         self.board.closing.store(true, SeqCst);
-        if let Home::Own { .. } = self.home {
+        if self.spawner.is_none() {
             (1..=self.beds.len()).for_each(|worker| self.wake(worker));
         }
     }

@@ -17,6 +17,7 @@ mod op;
 mod program;
 mod scalar;
 mod size;
+pub mod sort;
 mod statement;
 pub mod stop;
 pub mod stored;

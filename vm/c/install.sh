@@ -8,9 +8,21 @@ here=$(cd "$(dirname "$0")" && pwd)
 
 built=${LANEVM_BUILT:-}
 if [ -z "$built" ]; then
+    # A library that is asked for with no feature at all is optimised for size.
+    case "$*" in
+    *--features* | *-F* | *--all-features*) profile=library ;;
+    *--no-default-features*) profile=small ;;
+    *) profile=library ;;
+    esac
+    # Packed relocations save a thirtieth of the size. glibc loads them since 2.36.
+    packing=
+    case "$*${CARGO_BUILD_TARGET:+--target} $(getconf GNU_LIBC_VERSION 2>/dev/null)" in
+    *--target[!-]*) ;;
+    *"glibc 2.3"[6-9] | *"glibc 2."[4-9][0-9]) packing=-Clink-arg=-Wl,-z,pack-relative-relocs ;;
+    esac
     # Cargo optimises across crates only if the Rust form of the library is left out.
-    artifact=$(cargo rustc --profile library --crate-type staticlib,cdylib --manifest-path "$here/Cargo.toml" \
-        --message-format json-render-diagnostics "$@")
+    artifact=$(cargo rustc --profile $profile --crate-type staticlib,cdylib --manifest-path "$here/Cargo.toml" \
+        --message-format json-render-diagnostics "$@" -- $packing)
     built=$(printf '%s\n' "$artifact" | sed -n 's|.*"\([^"]*\)/liblanevm_c\.a".*|\1|p')
 fi
 

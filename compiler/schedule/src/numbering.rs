@@ -38,7 +38,7 @@ fn sink(code: &Draft, block: &mut Vec<Stmt>) {
         _ => Some(((position, 1), stmt)),
     });
     let mut keyed: Vec<_> = keyed.collect();
-    keyed.sort_by_key(|entry| entry.0);
+    lanevm_isa::sort::by_key(&mut keyed, |entry| entry.0);
     block.extend(keyed.into_iter().map(|entry| entry.1));
 }
 

@@ -57,6 +57,11 @@ fn when(wanted: bool, change: Change) -> Vec<Change> {
 impl Scheduler {
     /// Takes the steps that the cost model finds worthwhile.
     pub fn optimise(&mut self) {
+        if !cfg!(feature = "restructure") {
+            self.round(&|_| true, &mut parallelise);
+            self.round(&|_| true, &mut collapse);
+            return self.analyse();
+        }
         // Assembly and lowered graphs that use none of these are as simple as their authors could make them.
         let is_fits =
             |stmt: &Stmt| matches!(stmt.kind, StmtKind::Compute { op: Op::FitsAdd | Op::FitsSub | Op::FitsMul, .. });

@@ -154,7 +154,7 @@ impl<'a> Dependence<'a> {
             let each = writes.flat_map(|write| others.iter().map(move |other| (*write, *other, is_early)));
             pairs.extend(each.filter(|(_, other, _)| is_early || !other.writes).take(2 * MAX_PAIRS + 1));
         }
-        pairs.sort_by_key(|(write, other, _)| match other.writes {
+        crate::sort::by_key(&mut pairs, |(write, other, _)| match other.writes {
             true => (write.id.min(other.id), write.id.max(other.id)),
             false => (write.id, other.id),
         });
@@ -208,7 +208,7 @@ impl<'a> Dependence<'a> {
         let mut axes: Vec<[Poly; 2]> =
             first.iter().zip(&second).take(alike).map(|(a, b)| [a.clone(), shift(self, b)]).collect();
         // A proof that fails takes longest, so the likely axes come first.
-        axes.sort_by_key(|[a, _]| !a.atoms().any(|atom| self.following.contains(&atom)));
+        crate::sort::by_key(&mut axes, |[a, _]| !a.atoms().any(|atom| self.following.contains(&atom)));
         let mut at_launch = Condition::any(axes.iter().map(|pair| self.differ(pair, 0)));
         if (moves || bufs[0] != bufs[1]) && at_launch != Condition::True {
             let late_position = self.symbols.position(late.id, late.access);

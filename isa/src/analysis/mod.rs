@@ -42,7 +42,7 @@ pub fn breaks(body: &[Stmt]) -> bool {
 pub fn outer_writes(stmt: &Stmt) -> Vec<Reg> {
     let mut written = Vec::new();
     stmt.walk(&mut |inner| written.extend(inner.written().filter(|&reg| reg < stmt.first_new)));
-    written.sort_unstable();
+    crate::sort::ascending(&mut written);
     written.dedup();
     written
 }

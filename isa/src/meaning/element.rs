@@ -1,5 +1,6 @@
 //! The Rust type of each element, and its arithmetic.
 
+use crate::Type;
 use bytemuck::Pod;
 use half::{bf16, f16};
 
@@ -25,6 +26,9 @@ impl From<bool> for Bool {
 
 /// The Rust type that holds one element.
 pub trait Element: Pod + Send + Sync {
+    /// The type of such elements.
+    const TYPE: Type;
+
     /// The element in the low bits of `word`.
     fn from_word(word: u64) -> Self;
 
@@ -33,8 +37,10 @@ pub trait Element: Pod + Send + Sync {
 }
 
 macro_rules! elements {
-    ($($rust:ty: $bits:ty),*) => {$(
+    ($($name:ident $rust:ty: $bits:ty),*) => {$(
         impl Element for $rust {
+            const TYPE: Type = Type::$name;
+
             #[inline(always)]
             fn from_word(word: u64) -> Self {
                 bytemuck::must_cast(word as $bits)
@@ -48,8 +54,9 @@ macro_rules! elements {
     )*};
 }
 
-elements!(Bool: u8, i8: u8, i16: u16, i32: u32, i64: u64, u8: u8, u16: u16, u32: u32, u64: u64);
-elements!(f16: u16, bf16: u16, f32: u32, f64: u64);
+elements!(Bool Bool: u8, I8 i8: u8, I16 i16: u16, I32 i32: u32, I64 i64: u64);
+elements!(U8 u8: u8, U16 u16: u16, U32 u32: u32, U64 u64: u64);
+elements!(F16 f16: u16, BF16 bf16: u16, F32 f32: u32, F64 f64: u64);
 
 pub(super) trait Number: Element {
     fn add(self, b: Self) -> Self;

@@ -51,7 +51,7 @@ impl Strided {
     pub fn may_overlap(&self) -> bool {
         let mut axes: SmallVec<[_; MAX_RANK]> =
             self.long_axes().map(|axis| (self.strides[axis].unsigned_abs(), self.shape[axis] - 1)).collect();
-        axes.sort_unstable();
+        lanevm_isa::sort::ascending(&mut axes);
         axes.into_iter().try_fold(0, |reach, (stride, last)| (stride > reach).then(|| reach + stride * last)).is_none()
     }
 
@@ -62,7 +62,7 @@ impl Strided {
             Some(self.strides[usize::from(axis)]).filter(|&own| own != 0 && self.shape[usize::from(axis)] > 1)
         };
         let mut order: SmallVec<[u8; MAX_RANK]> = (0..self.shape.len().min(u8::MAX.into()) as u8).collect();
-        order.sort_by_key(|&axis| Reverse(stride(axis).map_or(usize::MAX, isize::unsigned_abs)));
+        lanevm_isa::sort::by_key(&mut order, |&axis| Reverse(stride(axis).map_or(usize::MAX, isize::unsigned_abs)));
         Layout { is_unit: order.last().is_some_and(|&axis| stride(axis) == Some(1)), order }
     }
 }
@@ -76,7 +76,7 @@ pub(crate) unsafe fn copy(width: usize, from: (*const u8, &Strided), to: (*mut u
     }
     let axis = |axis: usize| Axis { len: to.1.shape[axis], from: from.1.strides[axis], to: to.1.strides[axis] };
     let mut axes: SmallVec<[Axis; MAX_RANK]> = to.1.long_axes().map(axis).collect();
-    axes.sort_by_key(|axis| Reverse(axis.to.unsigned_abs()));
+    lanevm_isa::sort::by_key(&mut axes, |axis| Reverse(axis.to.unsigned_abs()));
     let lone = Axis { len: 1, from: 0, to: 0 };
     let columns = axes.pop().unwrap_or(lone);
     let narrowest = (0..axes.len()).min_by_key(|&position| axes[position].from.unsigned_abs());

@@ -43,7 +43,7 @@ impl<T> Kept<T> {
     #[cold]
     #[inline(never)]
     fn new(workers: usize) -> NonNull<Kept<T>> {
-        Box::leak(Box::new(Kept { shortcuts: Default::default(), workspace: Workspace::new(workers) })).into()
+        Box::leak(Box::new(Kept { shortcuts: [const { None }; _], workspace: Workspace::new(workers) })).into()
     }
 
     /// `kept` must be from [`new`](Self::new), and have no other owner.

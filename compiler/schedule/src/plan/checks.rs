@@ -119,7 +119,7 @@ impl Planner<'_> {
                 }
             }
         }
-        test.steps.sort_unstable();
+        lanevm_isa::sort::ascending(&mut test.steps);
         test.steps.dedup();
         (!test.subscripts.is_empty()).then_some(test)
     }

@@ -312,7 +312,7 @@ impl Planner<'_> {
                 }
                 _ => {}
             });
-            plan.reductions.sort_by_key(|reduction| reduction.0);
+            lanevm_isa::sort::by_key(&mut plan.reductions, |reduction| reduction.0);
             plan.reductions.dedup();
             match self.cx.independence(stmt).clone() {
                 Ok(found) => {
@@ -341,7 +341,7 @@ impl Planner<'_> {
             }
         };
         code.body.iter().filter(|top| !is_tiled_product(top)).for_each(|top| top.walk(&mut note));
-        found.sort_unstable();
+        lanevm_isa::sort::ascending(&mut found);
         found.dedup();
         found
     }

@@ -20,7 +20,7 @@ pub(super) fn find(code: &Draft, symbols: &mut Symbols) -> FxHashSet<Reg> {
     });
     let mut candidates: Vec<_> =
         writes.into_iter().filter(|(reg, writes)| writes.len() > 1 && !others.contains(reg)).collect();
-    candidates.sort_by_key(|own| own.0);
+    lanevm_isa::sort::by_key(&mut candidates, |own| own.0);
     let mut found = FxHashSet::default();
     for (reg, writes) in candidates {
         let fits = Condition::all(writes.iter().map(|write| match write.operands()[0] {

@@ -32,7 +32,7 @@ pub(crate) use version::is_independent_at_entry;
 
 use crate::context::{Context, Legal, Site};
 use crate::edit::Editor;
-use crate::step::Change;
+use crate::step::{Change, Refusal};
 use lanevm_isa::{Loop, Stmt};
 
 /// Gives the statements that take the place of a loop.
@@ -44,9 +44,11 @@ fn rewrite(apply: impl FnOnce(&mut Editor, Loop) -> Vec<Stmt> + 'static) -> Lega
 
 pub(crate) fn attempt<'a>(cx: &mut Context<'a>, site: Site<'a>, change: Change) -> Legal<Rewrite> {
     match change {
+        Change::Parallelise => parallelise::parallelise(cx, site),
+        Change::Collapse => collapse::collapse(cx, site),
+        _ if !cfg!(feature = "restructure") => Err(Refusal::Form("this build does not have the step")),
         Change::Specialise => specialise::specialise(cx, site),
         Change::Induction => induction::substitute(cx, site),
-        Change::Parallelise => parallelise::parallelise(cx, site),
         Change::Version => version::version(cx, site),
         Change::KeepInRegister => keep::keep(cx, site),
         Change::CarryInRegister => keep::carry(cx, site),
@@ -55,7 +57,6 @@ pub(crate) fn attempt<'a>(cx: &mut Context<'a>, site: Site<'a>, change: Change) 
         Change::Pretest => pretest::pretest(cx, site),
         Change::Reverse => reverse::reverse(cx, site),
         Change::Peel => peel::peel(cx, site),
-        Change::Collapse => collapse::collapse(cx, site),
         Change::Interchange => interchange::interchange(cx, site),
         Change::Tile => tile::tile(cx, site),
         Change::UnrollAndJam { factor, skew: 0 } => jam::jam(cx, site, factor.into()),

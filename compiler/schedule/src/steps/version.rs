@@ -96,7 +96,7 @@ pub(super) fn version(cx: &mut Context, site: Site) -> Legal<Rewrite> {
     require(condition.comparisons() <= MAX_COMPARISONS, "the test would be too long")?;
     let mut known = Vec::new();
     site.stmt.walk(&mut |stmt| known.extend(stmt.reads().filter(|&reg| reg < site.stmt.first_new)));
-    known.sort_unstable();
+    lanevm_isa::sort::ascending(&mut known);
     known.dedup();
     known.retain(|&reg| site.is_fixed(reg));
     let test = Test::of(cx, &known, &condition).ok_or(Refusal::Form("no test at its entry rules the conflict out"))?;

@@ -234,7 +234,7 @@ impl Atoms {
         // A proof tries bounds in order, and one that no loop changes ends it soonest.
         let both = || {
             let mut bounds: Vec<Bound> = sources.iter().cloned().map(Bound::from).collect();
-            bounds.sort_by_key(|bound| (!self.at_launch(&bound.value), self.level(&bound.value) > 0));
+            crate::sort::by_key(&mut bounds, |bound| (!self.at_launch(&bound.value), self.level(&bound.value) > 0));
             bounds
         };
         let (lower, upper) = match (op, sources.last().and_then(Poly::as_constant)) {

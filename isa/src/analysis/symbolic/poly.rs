@@ -32,7 +32,7 @@ impl Poly {
         if terms.iter().any(|(atoms, factor)| atoms.len() > MAX_DEGREE || factor.unsigned_abs() > MAX_COEFFICIENT) {
             return Poly::UNKNOWN;
         }
-        terms.sort_unstable_by(|a, b| a.0.cmp(&b.0));
+        crate::sort::by(&mut terms, |a, b| a.0.cmp(&b.0));
         terms.dedup_by(|next, kept| {
             let same = next.0 == kept.0;
             kept.1 += if same { next.1 } else { 0 };
@@ -121,7 +121,7 @@ impl Poly {
         }
         let renamed = self.terms.iter().map(|(atoms, factor)| {
             let mut atoms: Monomial = atoms.iter().map(|&atom| rename(atom)).collect();
-            atoms.sort_unstable();
+            crate::sort::ascending(&mut atoms);
             (atoms, *factor)
         });
         Poly::from_terms(renamed.collect())
@@ -187,7 +187,7 @@ impl Mul<&Poly> for Poly {
         for (left, a) in self.terms() {
             for (right, b) in other.terms() {
                 let mut atoms: Monomial = left.iter().chain(right).copied().collect();
-                atoms.sort_unstable();
+                crate::sort::ascending(&mut atoms);
                 terms.push((atoms, a.saturating_mul(b)));
             }
         }

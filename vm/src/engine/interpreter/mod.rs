@@ -3,8 +3,6 @@
 //! [`translate`] turns a plan into a tree of [`steps`], once. Each step has its operands and its element loop already
 //! chosen, and acts on a [`Worker`](worker::Worker): one thread's scalars, blocks of lanes and mask.
 
-mod kernels;
-mod mask;
 mod steps;
 mod translate;
 mod worker;

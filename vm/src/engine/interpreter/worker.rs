@@ -3,9 +3,8 @@
 //! The safety of every step rests on two things. A [`Word`] or [`Block`] is used only in the routine that was given
 //! room for it. And a block is read only as the type that it was written as, within the groups that were active then.
 
-use super::kernels::{Kernel, Source};
-use super::mask::{MAX_LANES, Mask};
 use crate::runtime::{Chunk, Fault, Frame, Stop};
+use lanevm_elements::{Kernel, MAX_LANES, Mask, Source};
 use lanevm_isa::{Buf, Reg};
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -51,7 +50,16 @@ pub(super) enum Exit {
 
 pub(super) type Flow = Result<(), Exit>;
 
-type Action = dyn Fn(&mut Worker) -> Flow + Send + Sync;
+/// A closure. As a `dyn Fn` its code would be there up to three times, once for each way to call it.
+pub(super) trait Action: Send + Sync {
+    fn act(&self, worker: &mut Worker) -> Flow;
+}
+
+impl<F: Fn(&mut Worker) -> Flow + Send + Sync> Action for F {
+    fn act(&self, worker: &mut Worker) -> Flow {
+        self(worker)
+    }
+}
 
 pub(super) enum Step {
     /// An instruction on scalars, which is common and short enough to be worth one call instead of two.
@@ -60,7 +68,7 @@ pub(super) enum Step {
         to: Word,
         sources: [Word; 3],
     },
-    Other(Box<Action>),
+    Other(Box<dyn Action>),
 }
 
 impl Step {
@@ -164,7 +172,7 @@ impl Worker<'_> {
                 &Step::Scalar { ref kernel, to, sources: [a, b, c] } => {
                     self.set(to, kernel.scalar(self.get(a), self.get(b), self.get(c)))
                 }
-                Step::Other(action) => action(self)?,
+                Step::Other(action) => action.act(self)?,
             }
         }
         Ok(())

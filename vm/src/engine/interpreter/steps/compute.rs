@@ -1,9 +1,8 @@
 //! Steps that compute values.
 
 use super::lanes_where;
-use crate::engine::interpreter::kernels::{self, Blend, Kernel, Source, with_width};
-use crate::engine::interpreter::mask::GROUP;
 use crate::engine::interpreter::worker::{Block, Input, Step, Word, Worker};
+use lanevm_elements::{Blend, GROUP, Kernel, Source, blend, with_width};
 use lanevm_isa::Type;
 use lanevm_isa::math::SlowPath;
 use lanevm_isa::meaning::Element;
@@ -17,7 +16,7 @@ pub struct Operation {
 
 impl Operation {
     pub fn new(kernel: Kernel, result: Type, masked: bool) -> Operation {
-        Operation { kernel, blend: masked.then(|| kernels::blend(result)) }
+        Operation { kernel, blend: masked.then(|| blend(result)) }
     }
 
     /// `to` and `sources` must be valid over the active groups.
@@ -49,13 +48,12 @@ pub fn lanes(operation: Operation, to: Block, [a, b, c]: [Input; 3]) -> Step {
 /// Writes out `base + lane * stride`.
 pub fn ramp(to: Block, base: Word, stride: Word) -> Step {
     Step::plain(move |worker| {
-        let (to, stride, groups) = (worker.room::<u64>(to), worker.get(stride), worker.active.groups());
-        let mut value = worker.get(base).wrapping_add(stride.wrapping_mul((groups.start * GROUP) as u64));
-        for lane in groups.start * GROUP..groups.end * GROUP {
-            // SAFETY: a block has room for a word in each lane.
-            unsafe { to.add(lane).write(value) };
-            value = value.wrapping_add(stride);
-        }
+        let (stride, groups) = (worker.get(stride), worker.active.groups());
+        let first = worker.get(base).wrapping_add(stride.wrapping_mul((groups.start * GROUP) as u64));
+        let start = worker.room::<u64>(to).wrapping_add(groups.start * GROUP);
+        // SAFETY: a block has room for a word in each lane.
+        let lanes = unsafe { std::slice::from_raw_parts_mut(start.cast(), groups.len() * GROUP) };
+        lanevm_elements::ramp(lanes, first, stride);
     })
 }
 

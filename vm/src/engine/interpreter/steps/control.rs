@@ -1,9 +1,9 @@
 //! Steps that branch, loop and stop.
 
 use super::lanes_where;
-use crate::engine::interpreter::mask::{GROUP, Mask};
 use crate::engine::interpreter::worker::{Block, Exit, Flow, Input, Routine, Share, Step, Word, Worker};
 use crate::runtime::{Chunk, Fault, Frame, Stop, ThreadedLoop};
+use lanevm_elements::{GROUP, Mask};
 use lanevm_isa::{Reg, StmtId};
 use std::ops::Range;
 
@@ -139,17 +139,8 @@ pub fn divergent_loop(counter: Counter, trips: Option<Block>, body: Vec<Step>) -
 
 /// Deactivates the lanes that have no more than `done` trips, and returns the fewest that any other has.
 fn drop_finished(worker: &mut Worker, trips: Block, done: u64) -> u64 {
-    let (trips, before, mut fewest) = (worker.lanes::<[u64; GROUP]>(trips), worker.active, u64::MAX);
-    worker.active.retain(|group| {
-        // SAFETY: a block is valid over the active groups.
-        let (trips, active) = (unsafe { &*trips.wrapping_add(group) }, before.bits(group));
-        (0..GROUP).fold(0, |kept, lane| {
-            let stays = (active >> lane & 1 != 0) & (trips[lane] > done);
-            fewest = fewest.min(if stays { trips[lane] } else { u64::MAX });
-            kept | u32::from(stays) << lane
-        })
-    });
-    fewest
+    // SAFETY: a block is valid over the active groups.
+    unsafe { worker.active.keep_above(worker.lanes(trips), done) }
 }
 
 /// The loop that has the lanes. Its counter gives the index of lane 0.

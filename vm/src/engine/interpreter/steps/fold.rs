@@ -4,10 +4,9 @@
 //! at once, and the rest merge from the top down at the end. That is the tree which splits at the largest power of two.
 
 use super::compute::Operation;
-use crate::engine::interpreter::kernels::{Kernel, Source, with_width};
-use crate::engine::interpreter::mask::GROUP;
 use crate::engine::interpreter::worker::{Block, Input, Step, Word, Worker};
 use crate::runtime::PARTIAL_BYTES;
+use lanevm_elements::{FoldRows, GROUP, Kernel, Source, Summand, with_width};
 use lanevm_isa::analysis::{FOLD_BLOCK, FOLD_HALVES, FOLD_SLOTS};
 use lanevm_isa::meaning::Element;
 use lanevm_isa::{RedOp, Type};
@@ -61,18 +60,18 @@ impl SharedFold {
     /// `values` is one iteration's value, or a block with one for each lane.
     pub fn steps(self, values: Input) -> FoldSteps {
         match (self.op, self.ty) {
-            (RedOp::Add, Type::F32) => self.typed_steps(values, f32::add),
-            (RedOp::Add, _) => self.typed_steps(values, f64::add),
-            (_, Type::F32) => self.typed_steps(values, f32::mul),
-            _ => self.typed_steps(values, f64::mul),
+            (RedOp::Add, Type::F32) => self.typed_steps(values, f32::add, f32::add_rows),
+            (RedOp::Add, _) => self.typed_steps(values, f64::add, f64::add_rows),
+            (_, Type::F32) => self.typed_steps(values, f32::mul, f32::multiply_rows),
+            _ => self.typed_steps(values, f64::mul, f64::multiply_rows),
         }
     }
 
-    fn typed_steps<T: Element, F>(self, values: Input, op: F) -> FoldSteps
+    fn typed_steps<T: Element, F>(self, values: Input, op: F, rows: FoldRows<T>) -> FoldSteps
     where
         F: Fn(T, T) -> T + Copy + Send + Sync + 'static,
     {
-        let fold = TypedFold { fold: self, op, identity: T::from_word(self.op.identity(self.ty).bits()) };
+        let fold = TypedFold { fold: self, op, rows, identity: T::from_word(self.op.identity(self.ty).bits()) };
         let push = match values {
             Input::Word(word) => Step::plain(move |worker| fold.push_one(worker, T::from_word(worker.get(word)))),
             Input::Block(block) => Step::plain(move |worker| {
@@ -92,6 +91,7 @@ type Slots<T> = [T; FOLD_SLOTS];
 struct TypedFold<T, F> {
     fold: SharedFold,
     op: F,
+    rows: FoldRows<T>,
     identity: T,
 }
 
@@ -138,9 +138,8 @@ impl<T: Element, F: Fn(T, T) -> T> TypedFold<T, F> {
     fn push_many(&self, worker: &mut Worker, values: &[T]) {
         let count = worker.get(self.fold.count);
         let level = self.level(worker, top(count));
-        let (mut slots, (rows, rest)) = (*level, values.as_chunks::<FOLD_SLOTS>());
-        rows.iter().for_each(|row| self.fold_in(&mut slots, row));
-        *level = slots;
+        let (rows, rest) = values.as_chunks();
+        (self.rows)(level, rows);
         self.fold_in(level, rest);
         self.advance(worker, count + values.len() as u64);
     }

@@ -4,9 +4,9 @@
 //! its element lies inside the buffer; no other lane's element is touched.
 
 use super::Integers;
-use crate::engine::interpreter::kernels::{Kernel, with_width};
 use crate::engine::interpreter::worker::{Block, Step, Word, Worker};
 use crate::runtime::Fault;
+use lanevm_elements::{Kernel, are_below, with_width};
 use lanevm_isa::meaning::Element;
 use lanevm_isa::{Reg, StmtId, Type};
 
@@ -72,10 +72,7 @@ fn window_is_below(worker: &Worker, subscripts: Integers, extent: u64) -> bool {
         Integers::Block(block) => {
             let start = worker.lanes::<u64>(block).wrapping_add(window.start);
             // SAFETY: a block is valid over the active groups.
-            let values = unsafe { std::slice::from_raw_parts(start, window.len()) };
-            // Sign bits vectorise on every target; 64-bit comparisons do not.
-            let last = extent.wrapping_sub(1);
-            values.iter().fold(0, |signs, &value| signs | value | last.wrapping_sub(value)) >> 63 == 0
+            are_below(unsafe { std::slice::from_raw_parts(start, window.len()) }, extent)
         }
     }
 }

@@ -7,8 +7,8 @@ pub(super) mod fold;
 pub(super) mod memory;
 pub(super) mod wrap;
 
-use super::mask::{GROUP, Mask, pack};
 use super::worker::{Block, Input, Word, Worker};
+use lanevm_elements::Mask;
 
 /// An `i64` for each lane.
 #[derive(Clone, Copy)]
@@ -28,11 +28,8 @@ fn lanes_where(worker: &Worker, condition: Input, wanted: bool) -> Mask {
     match condition {
         Input::Word(word) if (worker.get(word) != 0) == wanted => {}
         Input::Word(_) => lanes = Mask::first(0),
-        Input::Block(block) => {
-            let (groups, flip) = (worker.lanes::<[u8; GROUP]>(block), if wanted { 0 } else { u32::MAX });
-            // SAFETY: a block is valid over the active groups.
-            lanes.retain(|group| pack(unsafe { &*groups.wrapping_add(group) }) ^ flip);
-        }
+        // SAFETY: a block is valid over the active groups.
+        Input::Block(block) => unsafe { lanes.keep_where(worker.lanes(block), wanted) },
     }
     lanes
 }

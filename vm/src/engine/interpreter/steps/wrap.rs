@@ -1,8 +1,8 @@
 //! The steps of `INDEX`, which counts a negative index from the end and checks the result.
 
-use crate::engine::interpreter::mask::GROUP;
 use crate::engine::interpreter::worker::{Block, Input, Step, Word};
 use crate::runtime::Fault;
+use lanevm_elements::GROUP;
 use lanevm_isa::StmtId;
 
 /// The result, and whether it is in range.

@@ -3,10 +3,10 @@
 use super::Translator;
 use super::value::{Uniform, Value};
 use crate::engine::interpreter::PRIVATE_LANES;
-use crate::engine::interpreter::kernels::Kernel;
 use crate::engine::interpreter::steps::memory::{self, Check, Elements};
 use crate::engine::interpreter::steps::{Integers, declare};
 use crate::engine::interpreter::worker::{Initial, Word};
+use lanevm_elements::Kernel;
 use lanevm_isa::{Access, Buf, Op, RedOp, StmtId, Type};
 
 /// The element of an access whose subscripts have been checked.

@@ -2,9 +2,9 @@
 
 use super::Translator;
 use super::value::{Lease, Uniform, Value};
-use crate::engine::interpreter::kernels::Kernel;
 use crate::engine::interpreter::steps::compute::{self, Operation};
 use crate::engine::interpreter::worker::{Initial, Input, Step};
+use lanevm_elements::Kernel;
 use lanevm_isa::math::{self, SlowPath, StepKind};
 use lanevm_isa::{Index, Op, RedOp, Reg, Type};
 use std::rc::Rc;
@@ -212,7 +212,7 @@ impl Translator<'_> {
 
     /// Adds `i64`s, from those that change least, so that as much as possible is done outside loops and on scalars.
     pub(super) fn sum(&mut self, mut terms: Vec<Value>) -> Value {
-        terms.sort_by_key(|term| match term {
+        lanevm_isa::sort::by_key(&mut terms, |term| match term {
             Value::Uniform(uniform) => (0, uniform.depth.unwrap_or(usize::MAX)),
             Value::Linear { .. } => (1, 0),
             Value::Varying(_) => (2, 0),

@@ -3,13 +3,12 @@
 use super::value::{Arena, Lease, Pool, Uniform, Value};
 use super::{Binding, LaneScope, Translator};
 use crate::engine::interpreter::PRIVATE_LANES;
-use crate::engine::interpreter::kernels::Kernel;
-use crate::engine::interpreter::mask::{GROUP, MAX_LANES};
 use crate::engine::interpreter::steps::compute::{self, Operation};
 use crate::engine::interpreter::steps::control::{self, Counter, Iterations, LaneLoop, Threaded};
 use crate::engine::interpreter::steps::fold::{self, LaneFold, SharedFold, Total};
 use crate::engine::interpreter::worker::{Block, Input, Step};
 use crate::runtime::ThreadedLoop;
+use lanevm_elements::{GROUP, Kernel, MAX_LANES};
 use lanevm_isa::analysis::{Lanes, outer_writes};
 use lanevm_isa::{Loop, Op, RedOp, Reg, Stmt, StmtId, StmtKind, Type};
 use lanevm_schedule::LoopPlan;
@@ -79,7 +78,7 @@ impl<'p> Translator<'p> {
         let mut used: Vec<Reg> = reduced().collect();
         let is_given = |&reg: &Reg| reg < stmt.first_new && !code[reg].is_launch_value();
         stmt.walk(&mut |inner| used.extend(inner.reads().filter(is_given)));
-        used.sort_unstable();
+        lanevm_isa::sort::ascending(&mut used);
         used.dedup();
         let given = used.into_iter().map(|reg| (reg, self.read(reg).uniform().word)).collect();
         let lo = self.index(&looped.lo);

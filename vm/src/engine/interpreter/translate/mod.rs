@@ -101,7 +101,7 @@ impl<'p> Translator<'p> {
         let blocks_offset = folds_offset + self.folds.peak.next_multiple_of(64);
         let steps = self.close();
         let mut initial: Vec<_> = self.initial.into_iter().map(|(initial, word)| (word, initial)).collect();
-        initial.sort_unstable_by_key(|(word, _)| word.0);
+        lanevm_isa::sort::by_key(&mut initial, |(word, _)| word.0);
         let bytes = self.threaded_bytes.max(blocks_offset + self.lane_bytes);
         (Routine { initial, steps, folds_offset, blocks_offset }, bytes)
     }
@@ -254,7 +254,7 @@ impl<'p> Translator<'p> {
             });
         }
         let mut endings: Vec<(usize, Reg)> = last_uses.into_iter().map(|(reg, position)| (position, reg)).collect();
-        endings.sort_unstable();
+        lanevm_isa::sort::ascending(&mut endings);
         let mut endings = endings.into_iter().peekable();
         for (position, stmt) in block.iter().enumerate() {
             let dying: Vec<Reg> = std::iter::from_fn(|| Some(endings.next_if(|end| end.0 == position)?.1)).collect();

@@ -2,7 +2,7 @@
 //!
 //! Each exists for the build's own target and, on x86-64, for AVX2 with FMA as well.
 
-use super::mask::{GROUP, Mask};
+use crate::mask::{GROUP, Mask};
 use lanevm_isa::meaning::{self, Element, Visitor};
 use lanevm_isa::{Op, Type};
 use std::hint::{black_box, select_unpredictable};
@@ -12,18 +12,21 @@ use std::ptr::NonNull;
 
 /// Where an element loop reads an operand.
 #[derive(Clone, Copy)]
-pub(super) struct Source {
+pub struct Source {
     /// The element of lane 0; or, if `uniform`, a word with the bits that all lanes share.
     pub start: *const u8,
+    /// Whether all lanes have one value.
     pub uniform: bool,
 }
 
 impl Source {
+    /// An element for each lane, from `start`.
     #[inline]
     pub fn lanes(start: *const u8) -> Source {
         Source { start, uniform: false }
     }
 
+    /// The bits that all lanes share.
     #[inline]
     pub fn word(word: &u64) -> Source {
         Source { start: std::ptr::from_ref(word).cast(), uniform: true }
@@ -32,38 +35,50 @@ impl Source {
 
 /// One basic instruction on one type. Sources beyond its arity are ignored.
 #[derive(Clone, Copy)]
-pub(super) struct Kernel {
-    scalar: unsafe fn(u64, u64, u64) -> u64,
-    groups: unsafe fn(*mut u8, &[Source; 3], Range<usize>),
+pub struct Kernel {
+    scalar: Scalar,
+    /// It is also given `scalar`, for [`lane_by_lane`].
+    groups: unsafe fn(*mut u8, &[Source; 3], Range<usize>, Scalar),
 }
+
+type Scalar = unsafe fn(u64, u64, u64) -> u64;
 
 impl Kernel {
     /// `ty` is the operand type.
     pub fn new(op: Op, ty: Type, result: Type) -> Kernel {
-        meaning::visit(op, ty, result, Instantiate)
+        #[cfg(target_arch = "x86_64")]
+        if avx2::is_detected() {
+            return meaning::visit(op, ty, result, avx2::Instantiate);
+        }
+        meaning::visit(op, ty, result, baseline::Instantiate)
     }
 
+    /// `MOV`.
     pub fn copy(ty: Type) -> Kernel {
         Kernel::new(Op::Mov, ty, ty)
     }
 
+    /// Computes one element, from the bits of its sources.
     #[inline(always)]
     pub fn scalar(&self, a: u64, b: u64, c: u64) -> u64 {
         // SAFETY: the function was chosen for this processor, and asks for nothing else.
         unsafe { (self.scalar)(a, b, c) }
     }
 
-    /// Computes every lane of `groups`. Those lanes must be valid and aligned in each source and in `to`. A group is
-    /// read before it is written, so `to` may be a source whose elements are as wide.
+    /// Computes every lane of `groups`.
+    ///
+    /// # Safety
+    /// Those lanes must be valid and aligned in each source and in `to`. A lane is read before it is written, so `to` may
+    /// be a source whose elements are as wide.
     #[inline(always)]
     pub unsafe fn groups(&self, to: *mut u8, sources: &[Source; 3], groups: Range<usize>) {
         // SAFETY: the function was chosen for this processor, and the caller vouches for the memory.
-        unsafe { (self.groups)(to, sources, groups) }
+        unsafe { (self.groups)(to, sources, groups, self.scalar) }
     }
 }
 
 /// Copies the lanes of a mask from the second block to the first. Both must be valid over the mask's groups.
-pub(super) type Blend = unsafe fn(*mut u8, *const u8, &Mask);
+pub type Blend = unsafe fn(*mut u8, *const u8, &Mask);
 
 /// Each lane's bit in a group of a mask.
 static LANE_BITS: [u32; GROUP] = {
@@ -75,21 +90,11 @@ static LANE_BITS: [u32; GROUP] = {
     bits
 };
 
-/// Names the given instance of a function of [`versions`] that suits this processor.
-macro_rules! best {
-    ($name:ident::<$($argument:tt),*>) => {{
-        #[cfg(target_arch = "x86_64")]
-        let best = if avx2::is_detected() { avx2::$name::<$($argument),*> } else { baseline::$name::<$($argument),*> };
-        #[cfg(not(target_arch = "x86_64"))]
-        let best = baseline::$name::<$($argument),*>;
-        best
-    }};
-}
-
 /// Evaluates `$body` with `$T` naming the unsigned integer that is as wide as the type `$ty`.
+#[macro_export]
 macro_rules! with_width {
     ($ty:expr, $T:ident => $body:expr) => {
-        with_width!($ty, $T => $body, 1 u8, 2 u16, 4 u32, 8 u64)
+        $crate::with_width!($ty, $T => $body, 1 u8, 2 u16, 4 u32, 8 u64)
     };
     ($ty:expr, $T:ident => $body:expr, $($bytes:literal $rust:ty),*) => {
         match $ty.bytes() {
@@ -102,35 +107,16 @@ macro_rules! with_width {
     };
 }
 
-pub(super) use with_width;
-
-pub(super) fn blend(ty: Type) -> Blend {
-    with_width!(ty, T => best!(blend::<T>))
+/// The [`Blend`] for elements of `ty`.
+pub fn blend(ty: Type) -> Blend {
+    #[cfg(target_arch = "x86_64")]
+    if avx2::is_detected() {
+        return with_width!(ty, T => avx2::blend::<T>);
+    }
+    with_width!(ty, T => baseline::blend::<T>)
 }
 
-struct Instantiate;
-
-impl Visitor for Instantiate {
-    type Output = Kernel;
-
-    fn unary<A: Element, R: Element>(self, f: impl Fn(A) -> R + Copy) -> Kernel {
-        instantiate::<1, A, A, R, _>(move |a, _, _| f(a))
-    }
-
-    fn binary<A: Element, R: Element>(self, f: impl Fn(A, A) -> R + Copy) -> Kernel {
-        instantiate::<2, A, A, R, _>(move |a, b, _| f(a, b))
-    }
-
-    fn ternary<P: Element, A: Element>(self, f: impl Fn(P, A, A) -> A + Copy) -> Kernel {
-        instantiate::<3, P, A, A, _>(f)
-    }
-}
-
-fn instantiate<const ARITY: usize, P: Element, A: Element, R: Element, F: Fn(P, A, A) -> R + Copy>(_: F) -> Kernel {
-    Kernel { scalar: best!(scalar::<P, A, R, F>), groups: best!(groups::<ARITY, P, A, R, F>) }
-}
-
-/// A copy of the function that [`instantiate`] was given, which lets a plain pointer stand for a loop over it.
+/// A copy of the function that a visitor was given, which lets a plain pointer stand for a loop over it.
 #[inline(always)]
 fn recall<F: Copy>() -> F {
     const { assert!(size_of::<F>() == 0) };
@@ -165,10 +151,63 @@ impl<T: Element> Stream<T> {
     }
 }
 
-/// Defines the loops, with the given attributes.
+/// A group loop that serves every instruction on such types, slowly.
+unsafe fn lane_by_lane<const ARITY: usize, P: Element, A: Element, R: Element>(
+    to: *mut u8,
+    sources: &[Source; 3],
+    groups: Range<usize>,
+    scalar: Scalar,
+) {
+    for lane in groups.start * GROUP..groups.end * GROUP {
+        // SAFETY: as `Kernel::groups` requires.
+        unsafe {
+            let read = |position: usize| match sources[position] {
+                _ if position >= ARITY => 0,
+                Source { start, uniform: true } => start.cast::<u64>().read(),
+                Source { start, .. } if position == 0 => start.cast::<P>().add(lane).read().to_word(),
+                Source { start, .. } => start.cast::<A>().add(lane).read().to_word(),
+            };
+            to.cast::<R>().add(lane).write(R::from_word(scalar(read(0), read(1), read(2))));
+        }
+    }
+}
+
+/// Defines the loops, with the given attributes. `$in_vectors` says whether each instruction has a group loop of its own.
 macro_rules! versions {
-    ($(#[$attribute:meta])*) => {
+    ($in_vectors:expr $(, #[$attribute:meta])*) => {
         use super::*;
+
+        pub(super) struct Instantiate;
+
+        impl Visitor for Instantiate {
+            type Output = Kernel;
+
+            fn unary<A: Element, R: Element>(self, f: impl Fn(A) -> R + Copy) -> Kernel {
+                instantiate::<1, A, A, R, _>(move |a, _, _| f(a))
+            }
+
+            fn binary<A: Element, R: Element>(self, f: impl Fn(A, A) -> R + Copy) -> Kernel {
+                instantiate::<2, A, A, R, _>(move |a, b, _| f(a, b))
+            }
+
+            fn ternary<P: Element, A: Element>(self, f: impl Fn(P, A, A) -> A + Copy) -> Kernel {
+                instantiate::<3, P, A, A, _>(f)
+            }
+        }
+
+        fn instantiate<const ARITY: usize, P: Element, A: Element, R: Element, F>(_: F) -> Kernel
+        where
+            F: Fn(P, A, A) -> R + Copy,
+        {
+            // Only `FMA`, roundings and bit counts have newer instructions for scalars.
+            let scalar = if const { ARITY == 2 || A::TYPE as u8 != R::TYPE as u8 } {
+                baseline::scalar::<P, A, R, F>
+            } else {
+                scalar::<P, A, R, F>
+            };
+            let groups = if const { $in_vectors } { groups::<ARITY, P, A, R, F> } else { lane_by_lane::<ARITY, P, A, R> };
+            Kernel { scalar, groups }
+        }
 
         $(#[$attribute])*
         pub unsafe fn scalar<P: Element, A: Element, R: Element, F>(a: u64, b: u64, c: u64) -> u64
@@ -183,6 +222,7 @@ macro_rules! versions {
             to: *mut u8,
             sources: &[Source; 3],
             groups: Range<usize>,
+            _: Scalar,
         ) where
             F: Fn(P, A, A) -> R + Copy,
         {
@@ -227,12 +267,12 @@ macro_rules! versions {
 }
 
 mod baseline {
-    versions!();
+    versions!(cfg!(any(feature = "sse2", not(target_arch = "x86_64"))));
 }
 
 #[cfg(target_arch = "x86_64")]
 mod avx2 {
-    versions!(#[target_feature(enable = "avx2,fma")]);
+    versions!(true, #[target_feature(enable = "avx2,fma")]);
 
     #[inline(never)]
     pub fn is_detected() -> bool {

@@ -3,14 +3,14 @@
 use std::ops::Range;
 
 /// Element loops take this many lanes at a time, and so need no code for a remainder.
-pub(super) const GROUP: usize = 32;
+pub const GROUP: usize = 32;
 
 /// The most lanes in a block.
-pub(super) const MAX_LANES: usize = 1024;
+pub const MAX_LANES: usize = 1024;
 
 /// A set of lanes, with the window that holds it. Work outside the window is skipped.
 #[derive(Clone, Copy)]
-pub(super) struct Mask {
+pub struct Mask {
     /// One bit for each lane. Only the words of [`groups`](Self::groups) have meaning.
     bits: [u32; MAX_LANES / GROUP],
     /// The lowest lane.
@@ -38,11 +38,13 @@ impl Mask {
         Mask { bits, start: 0, end: count, dense: true }
     }
 
+    /// Whether it has no lane.
     #[inline]
     pub fn is_empty(&self) -> bool {
         self.end == 0
     }
 
+    /// Whether it has every lane of its window.
     #[inline]
     pub fn is_dense(&self) -> bool {
         self.dense
@@ -54,6 +56,7 @@ impl Mask {
         self.dense && (self.start | self.end).is_multiple_of(GROUP)
     }
 
+    /// From its lowest lane to one past its highest.
     #[inline]
     pub fn window(&self) -> Range<usize> {
         self.start..self.end
@@ -93,7 +96,7 @@ impl Mask {
 
     /// Keeps the lanes whose bits `kept` gives for each group.
     #[inline(always)]
-    pub fn retain(&mut self, mut kept: impl FnMut(usize) -> u32) {
+    fn retain(&mut self, mut kept: impl FnMut(usize) -> u32) {
         let mut changed = 0;
         for group in self.groups() {
             let lost = if self.bits[group] == 0 { 0 } else { self.bits[group] & !kept(group) };
@@ -105,10 +108,40 @@ impl Mask {
         }
     }
 
+    /// Keeps the lanes in which the `bool` is `wanted`.
+    ///
+    /// # Safety
+    /// `conditions` must be valid over the [`groups`](Self::groups).
+    pub unsafe fn keep_where(&mut self, conditions: *const [u8; GROUP], wanted: bool) {
+        let flip = if wanted { 0 } else { u32::MAX };
+        // SAFETY: the caller's promise.
+        self.retain(|group| pack(unsafe { &*conditions.wrapping_add(group) }) ^ flip);
+    }
+
+    /// Keeps the lanes whose count is above `floor`, and returns the least of those counts.
+    ///
+    /// # Safety
+    /// `counts` must be valid over the [`groups`](Self::groups).
+    pub unsafe fn keep_above(&mut self, counts: *const [u64; GROUP], floor: u64) -> u64 {
+        let (before, mut least) = (self.bits, u64::MAX);
+        self.retain(|group| {
+            // SAFETY: the caller's promise.
+            let counts = unsafe { &*counts.wrapping_add(group) };
+            (0..GROUP).fold(0, |kept, lane| {
+                let stays = (before[group] >> lane & 1 != 0) & (counts[lane] > floor);
+                least = least.min(if stays { counts[lane] } else { u64::MAX });
+                kept | u32::from(stays) << lane
+            })
+        });
+        least
+    }
+
+    /// Removes the lanes of `other`.
     pub fn remove(&mut self, other: &Mask) {
         self.retain(|group| if other.groups().contains(&group) { !other.bits[group] } else { u32::MAX });
     }
 
+    /// Keeps the lanes of `other`.
     pub fn intersect(&mut self, other: &Mask) {
         self.retain(|group| if other.groups().contains(&group) { other.bits[group] } else { 0 });
     }
@@ -135,7 +168,7 @@ impl Mask {
 
 /// The low bit of each byte.
 #[inline(always)]
-pub(super) fn pack(bytes: &[u8; GROUP]) -> u32 {
+fn pack(bytes: &[u8; GROUP]) -> u32 {
     // The product has a copy of byte k's low bit at position 56 + k, and no two copies collide.
     let eight = |bytes| (u64::from_le_bytes(bytes) & 0x0101_0101_0101_0101).wrapping_mul(0x0102_0408_1020_4080) >> 56;
     bytes.as_chunks().0.iter().rev().fold(0, |bits, &chunk| bits << 8 | eight(chunk) as u32)

@@ -1,7 +1,7 @@
 //! What the kernels that work on matrices block by block have in common.
 
 use crate::code::{Code, Source};
-use lanevm_isa::{Builder, Index, Op, Operand, Reg, Size, SizeOp, Type};
+use lanevm_isa::{Builder, Index, Op, Operand, Reg, RegisterKind, Size, SizeOp, Type};
 
 /// Where a kernel's elements come from, and where they go. Each position is an `i64`.
 pub trait Matrices {
@@ -71,6 +71,19 @@ impl Length {
         if let Length::Fixed(value) = self { test(value) } else { true }
     }
 
+    /// A number of which it is a multiple at every launch.
+    pub(crate) fn unit(self, b: &Builder) -> i64 {
+        fn of(b: &Builder, size: &Size) -> i64 {
+            match size {
+                Size::Literal(value) => *value,
+                Size::Reg(reg) if let RegisterKind::Size(named) = &b.draft()[*reg].kind => of(b, named),
+                Size::Binary(SizeOp::Mul, sides) => of(b, &sides[0]).checked_mul(of(b, &sides[1])).unwrap_or(1),
+                _ => 1,
+            }
+        }
+        of(b, &self.into())
+    }
+
     pub(crate) fn register(self, b: &mut Builder) -> Reg {
         if let Length::Launch(reg) = self { reg } else { b.variable("length", Type::I64, self) }
     }
@@ -83,11 +96,16 @@ impl Length {
 
     /// A loop with this many iterations, or just its body if that is one.
     pub(crate) fn repeat(self, b: &mut Builder, name: &str, fill: impl FnOnce(&mut Builder, Reg)) {
+        self.repeat_as(b, name, false, fill);
+    }
+
+    /// The same, as a `LOOP.PAR` if `parallel`.
+    pub(crate) fn repeat_as(self, b: &mut Builder, name: &str, parallel: bool, fill: impl FnOnce(&mut Builder, Reg)) {
         if self == Length::Fixed(1) {
             let only = b.variable(name, Type::I64, 0);
             return fill(b, only);
         }
-        b.for_each(name, false, 0, self, 1, fill);
+        b.for_each(name, parallel, 0, self, 1, fill);
     }
 }
 

@@ -1,6 +1,6 @@
 //! Copies a block of an operand into the order in which tiles read it. Every place of a copy is written.
 
-use super::split::{SHORT, Split, TALL, rest};
+use super::split::{SHORT, Split, rest};
 use super::terms::{Stretch, Terms};
 use super::{Product, Right, Tiling};
 use crate::blocks::{Length, Matrices, Span, size};
@@ -127,7 +127,11 @@ impl Copier<'_> {
     /// The rows `rows` of a transposed left operand, as `[term, row]`. Read in place, a strip would use a fraction of
     /// each cache line, and its lines would crowd a few sets.
     pub fn strips(&self, b: &mut Builder, rows: Span, matrices: &mut dyn Matrices) -> Buf {
-        let padded = Length::of(b, "padded", size(SizeOp::Add, size(SizeOp::Mul, TALL, self.split.down.each), SHORT));
+        let padded = Length::of(
+            b,
+            "padded",
+            size(SizeOp::Add, size(SizeOp::Mul, self.split.height, self.split.down.each), SHORT),
+        );
         let strips =
             b.buffer("strips", self.product.ty, vec![self.terms.run.each.into(), padded.into()], BufferKind::Local);
         self.each_term(b, |b, [_, at], term| {

@@ -56,9 +56,11 @@ pub struct Tiling {
     pub right: Right,
     /// The [columns of a panel](panel_width).
     pub width: i64,
+    /// Whether there are registers for tiles of seven rows.
+    pub has_spare_registers: bool,
     /// Whether a product of one row gets loops of its own.
     pub streams_one_row: bool,
-    /// Whether tiles hand over their results from the registers. That takes masked stores, and seven copies of the code that
+    /// Whether tiles hand over their results from the registers. That takes masked stores, and a copy for each row of the code that
     /// takes a result.
     pub stores_tiles: bool,
     /// Whether one operand is the other's transpose, so that the result below the diagonal is a copy.

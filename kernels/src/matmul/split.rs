@@ -8,10 +8,16 @@ use lanevm_isa::SizeOp::{Add, Div, Max, Min, Mul, Sub};
 use lanevm_isa::{Builder, Op, Reg, Size};
 
 /// Six rows of two registers leave four of sixteen for the operands.
-pub(super) const TALL: i64 = 6;
+const TALL: i64 = 6;
+
+/// With more registers, seven rows are as good. They divide the images of most networks, from 224 pixels down to 7.
+const TALLER: i64 = 7;
 
 /// The fewest rows that keep both `FMA` units busy. With up to three such strips, at most one row is wasted.
 pub(super) const SHORT: i64 = 4;
+
+/// Short strips nearly double a product's code, so it has none if they would save no more than one row in this many.
+const ROWS_PER_WASTED: i64 = 96;
 
 /// A task's panels take about half of the second-level cache.
 const MOST_PANEL_BYTES: i64 = 256 << 10;
@@ -42,12 +48,48 @@ pub(super) struct Split {
     pub full: Length,
     /// Those that have over half.
     pub wide: Length,
-    /// In strips of [`TALL`] rows.
+    /// The rows of a tall strip.
+    pub height: i64,
+    /// In such strips.
     pub down: Cut,
     /// The rows that are tiled.
     pub rows: Length,
     /// The strips that are tall. Short ones take the rows after them.
     pub tall: Length,
+    pub bottom: Bottom,
+}
+
+/// How the strips end.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Bottom {
+    /// Tall ones fill the rows.
+    Flush,
+    /// The last tall one may reach past the last row.
+    Overhanging,
+    /// Short ones may follow the tall ones.
+    Short,
+}
+
+impl Bottom {
+    /// The height of a product's tall strips, and how they end.
+    fn of(b: &Builder, product: &Product) -> (i64, Bottom) {
+        let unit = product.rows.iter().fold(1_i64, |unit, axis| unit.checked_mul(axis.unit(b)).unwrap_or(1));
+        let is_fixed = product.rows.iter().all(|axis| matches!(axis, Length::Fixed(_)));
+        // Short strips save pairs of rows. Any further multiple has as many to spare as one of these, among more.
+        let saves_little = |times: i64| {
+            let rows = unit.saturating_mul(times);
+            (TALL - rows % TALL) % TALL / 2 * 2 <= rows / ROWS_PER_WASTED && rows >= ROWS_PER_WASTED
+        };
+        if unit % TALL == 0 {
+            (TALL, Bottom::Flush)
+        } else if unit % TALLER == 0 && product.tiling.has_spare_registers {
+            (TALLER, Bottom::Flush)
+        } else if !product.tiling.stores_tiles && (1..=if is_fixed { 1 } else { TALL }).all(saves_little) {
+            (TALL, Bottom::Overhanging)
+        } else {
+            (TALL, Bottom::Short)
+        }
+    }
 }
 
 /// `total` in about `wanted` blocks: one, or an even number, which shares out evenly. So many are wanted that none
@@ -69,7 +111,8 @@ impl Split {
         // Only a stretch of floats is sure to be short.
         let fitting =
             Length::of(b, "fitting", if product.has_integer_tiles() { size(Max, 1, fitting) } else { fitting });
-        let strips = Length::of(b, "strips", ceiling(rows, TALL));
+        let (height, bottom) = Bottom::of(b, product);
+        let strips = Length::of(b, "strips", ceiling(rows, height));
         let least = if product.copies_right() { LEAST_STRIPS } else { LEAST_PACKED_STRIPS };
         let most = if product.tiling.copies_left { MOST_COPIED_STRIPS } else { MOST_STRIPS };
 
@@ -98,9 +141,11 @@ impl Split {
 
         // Each short strip in place of a tall one covers two rows fewer. A tall one may not reach past the last row, so
         // where it would by one, two of them become three short ones.
-        let spare = Length::of(b, "spare_rows", size(Sub, size(Mul, TALL, strips), rows));
-        let is_one = size(Min, spare, size(Max, 0, size(Sub, 2, spare)));
-        let short = size(Add, size(Div, spare, TALL - SHORT), size(Mul, 2, is_one));
+        let tall = (bottom == Bottom::Short).then(|| {
+            let spare = Length::of(b, "spare_rows", size(Sub, size(Mul, TALL, strips), rows));
+            let is_one = size(Min, spare, size(Max, 0, size(Sub, 2, spare)));
+            size(Max, 0, size(Sub, strips, size(Add, size(Div, spare, TALL - SHORT), size(Mul, 2, is_one))))
+        });
         let width = product.tiling.width;
         let full = Length::of(b, "full_panels", size(Div, product.columns, width));
         let wide = Length::of(
@@ -108,7 +153,16 @@ impl Split {
             "wide_panels",
             size(Min, panels, size(Div, size(Add, product.columns, width / 2 - 1), width)),
         );
-        Split { across, full, wide, down, rows, tall: Length::of(b, "tall", size(Max, 0, size(Sub, strips, short))) }
+        Split {
+            across,
+            full,
+            wide,
+            height,
+            down,
+            rows,
+            tall: tall.map_or(strips, |tall| Length::of(b, "tall", tall)),
+            bottom,
+        }
     }
 }
 

@@ -1,7 +1,7 @@
 //! The tasks of a product, their strips, and the register tiles.
 
 use super::copy::Copier;
-use super::split::{SHORT, Split, TALL, rest};
+use super::split::{Bottom, SHORT, Split, rest};
 use super::terms::{LONGEST, Stretch, Term, Terms};
 use super::{Factors, Needed, Product, Right, integers, rounded};
 use crate::blocks::{Length, Matrices, Span, Table, digits, extent, is_fixed_at_launch, size};
@@ -65,13 +65,13 @@ struct Task<'a> {
 pub(super) fn write(b: &mut Builder, product: &Product, tiled: Rows, terms: &Terms, matrices: &mut dyn Matrices) {
     use SizeOp::{Add, Min, Mul, Sub};
     let (Rows::Several(rows) | Rows::Single(rows)) = tiled;
-    let tallest = if matches!(tiled, Rows::Single(_)) { 1 } else { TALL };
     let (split, width) = (&Split::new(b, product, rows, terms), product.tiling.width);
+    let tallest = if matches!(tiled, Rows::Single(_)) { 1 } else { split.height };
     let needed = Length::of(b, "carried", size(Min, 1, size(Sub, terms.stretches, 1)));
     let breadth = Length::of(b, "breadth", size(Mul, width, split.across.each));
-    let height = Length::of(b, "height", size(Mul, TALL, split.down.each));
+    let height = Length::of(b, "height", size(Mul, split.height, split.down.each));
     b.for_each("down", true, 0, split.down.count, 1, |b, down| {
-        b.for_each("across", true, 0, split.across.count, 1, |b, across| {
+        split.across.count.repeat_as(b, "across", true, |b, across| {
             let carried = needed.may(|needed| needed > 0).then(|| {
                 let shape = vec![extent(b, size(Mul, needed, size(Add, height, SHORT))), breadth.into()];
                 Carried { sums: b.buffer("sums", product.ty, shape, BufferKind::Local), needed }
@@ -134,15 +134,23 @@ fn once_if_needed(b: &mut Builder, needed: Needed, [rows, columns]: [Span; 2], f
 
 impl Task<'_> {
     fn strips(&mut self, b: &mut Builder, down: Reg, height: Length) {
-        let Split { rows, tall, .. } = *self.split;
+        let Split { rows, tall, bottom, .. } = *self.split;
         if tall.may(|tall| tall > 0) {
             Span::within(b, down, self.split.down.each, tall).each(b, false, |b, _, strip| {
-                let top = b.binary("top", Op::Mul, strip, TALL);
-                let count = Length::Fixed(TALL).register(b);
-                self.strip(b, Span { start: top, count }, TALL);
+                let own = match bottom {
+                    Bottom::Overhanging => Span::within(b, strip, Length::Fixed(self.split.height), rows),
+                    _ => Span {
+                        start: b.binary("top", Op::Mul, strip, self.split.height),
+                        count: Length::Fixed(self.split.height).register(b),
+                    },
+                };
+                self.strip(b, own, self.split.height);
             });
         }
-        let covered = Length::of(b, "tall_rows", size(SizeOp::Mul, TALL, tall));
+        if bottom != Bottom::Short {
+            return;
+        }
+        let covered = Length::of(b, "tall_rows", size(SizeOp::Mul, self.split.height, tall));
         if matches!((covered, rows), (Length::Fixed(covered), Length::Fixed(rows)) if covered >= rows) {
             return;
         }
@@ -156,14 +164,17 @@ impl Task<'_> {
 
     /// The tiles of `height` rows that hold `rows`, and then their epilogue.
     fn strip(&mut self, b: &mut Builder, rows: Span, height: i64) {
+        // Several digits stay in range by themselves.
+        let is_clamped =
+            (height != self.split.height || self.split.bottom == Bottom::Overhanging) && self.product.rows.len() == 1;
         let last = self.split.rows.last(b);
-        if height != TALL && !is_fixed_at_launch(b, &self.split.rows.into()) {
+        if is_clamped && !is_fixed_at_launch(b, &self.split.rows.into()) {
             // This changes nothing, but a launch cannot test that a strip runs only if there are rows.
             b.update(last, Op::Max, 0);
         }
         let row = |offset: i64| {
             let row = b.binary("row", Op::Add, rows.start, offset);
-            if height != TALL {
+            if is_clamped {
                 b.update(row, Op::Min, last);
             }
             digits(b, row, &self.product.rows)
@@ -251,7 +262,7 @@ impl Task<'_> {
                 b.binary("overlap", Op::Sub, end, rows.start)
             }
             Needed::UpTo(diagonal) => {
-                let bottom = b.binary("bottom", Op::Add, rows.start, TALL);
+                let bottom = b.binary("bottom", Op::Add, rows.start, self.split.height);
                 let end = b.binary("end", Op::Add, bottom, diagonal);
                 b.binary("overlap", Op::Sub, end, columns.start)
             }
@@ -267,7 +278,7 @@ impl Task<'_> {
 
     /// Gives one column of a tile to the result. A short strip may have fewer rows than sums.
     fn hand_over(&mut self, b: &mut Builder, rows: Span, column: Reg, totals: &[Reg]) {
-        if totals.len() == TALL as usize {
+        if totals.len() == self.split.height as usize {
             return (0..).zip(totals).for_each(|(offset, &total): (i64, _)| {
                 let row = b.binary("row", Op::Add, rows.start, offset);
                 self.matrices.result(b, row, column, total);

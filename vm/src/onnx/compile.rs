@@ -64,7 +64,7 @@ impl Model {
         Ok(found)
     }
 
-    fn program(&self, results: &[Tensor], labels: &Labels, layouts: Layouts, lowering: Lowering) -> Result<Program> {
+    fn program(&self, results: Vec<Tensor>, labels: Labels, layouts: Layouts, lowering: Lowering) -> Result<Program> {
         let name = self.0.source.name();
         lower_adjusted(
             if name.is_empty() || name.contains(char::is_control) { "model" } else { name },
@@ -114,7 +114,7 @@ impl Vm {
         let _mode = float_mode::Standard::enter();
         let read = || model.0.source.read(self.limits().get(Limit::Statements)).map_err(from_onnx);
         let Reading { results, labels, .. } = self.stoppable(read)?;
-        self.stoppable(|| self.load(&model.program(&results, &labels, Layouts::default(), self.lowering())?))
+        self.stoppable(|| self.load(&model.program(results, labels, Layouts::default(), self.lowering())?))
     }
 
     /// Compiles a model for arguments like `args`, or finds it in the cache.
@@ -153,7 +153,7 @@ impl Vm {
             let _mode = float_mode::Standard::enter();
             let read = || model.0.source.read_for(&given, self.limits().get(Limit::Statements)).map_err(from_onnx);
             let Reading { results, labels, assumptions } = self.stoppable(read)?;
-            let program = self.stoppable(|| model.program(&results, &labels, layouts.clone(), lowering))?;
+            let program = self.stoppable(|| model.program(results, labels, layouts.clone(), lowering))?;
             Ok((Served { lowering, layouts: layouts.clone(), assumptions }, program))
         })?;
         let kernel = self.load(&program)?;

@@ -22,6 +22,7 @@ use lanevm_graph::{Cause, Graph, GraphError, Labels, Layout, SHORT_AXIS, Tensor}
 use lanevm_isa::Data;
 use lanevm_target::Target;
 use rustc_hash::FxHashMap;
+use std::borrow::Borrow;
 use std::sync::Arc;
 
 impl Vm {
@@ -118,7 +119,7 @@ pub(crate) fn lower_laid_out(
 pub(crate) fn lower_adjusted(
     name: &str,
     results: impl AsRef<[Tensor]>,
-    labels: &Labels,
+    labels: impl Borrow<Labels>,
     layouts: Layouts,
     lowering: Lowering,
     adjust: impl FnOnce(&mut Graph),
@@ -126,8 +127,9 @@ pub(crate) fn lower_adjusted(
     let _span = tracing::debug_span!("lower", program = name).entered();
     let _mode = float_mode::Standard::enter();
     let mut graph =
-        Graph { layouts, ..Graph::labelled(lowering.terms(), results.as_ref(), labels).map_err(from_graph)? };
-    drop(results);
+        Graph { layouts, ..Graph::labelled(lowering.terms(), results.as_ref(), labels.borrow()).map_err(from_graph)? };
+    // If they are owned, their memory serves the stages that follow.
+    drop((results, labels));
     adjust(&mut graph);
     lowering.limits.check_count(graph.nodes.len())?;
     let Lowering { target, limits, threads, .. } = lowering;

@@ -66,6 +66,33 @@ fn every_size_and_layout_gives_the_bits_of_one_order_from_one_kernel() {
     }
 }
 
+/// Strips of six rows or of seven fill these exactly, or the last one reaches past them, or short ones follow.
+#[test]
+fn rows_that_are_fixed_or_multiples_give_the_same_bits_however_their_strips_end() {
+    let (mut rng, vm) = (Rng::with_seed(5), Vm::builder().threads(2).build().unwrap());
+    for ([m, k, n], is_fixed) in [
+        ([12, 9, 20], false),
+        ([49, 600, 40], false),
+        ([101, 600, 9], true),
+        ([200, 7, 33], false),
+        ([97, 5, 16], true),
+    ] {
+        let rows = if is_fixed { Dim::from(1) } else { Dim::from("batch") };
+        let left = Tensor::input("a", DType::F64, [rows, m.into(), k.into()]).astype(DType::F32);
+        let right = array(&[k, n], || rng.f64() - 0.5);
+        let kernel = vm.compile(&[-left.matmul(Tensor::from(&right.cast(DType::F32).unwrap()))]).unwrap();
+        let text = kernel.report().to_string();
+        assert!(!text.contains("checked"), "{text}");
+        assert!(text.lines().any(|line| line.starts_with(".out") && line.contains("not cleared")), "{text}");
+        for batch in if is_fixed { 1..2 } else { 0..4 } {
+            let a = array(&[batch * m, k], || rng.f64() - 0.5);
+            let found = kernel.run([Arg::shaped(a.as_slice::<f64>().unwrap(), [batch, m, k])]).unwrap();
+            let expected: Vec<f32> = reference(&a, &right).iter().map(|sum| -sum).collect();
+            assert!(found.into_single().unwrap().as_slice::<f32>().unwrap() == expected, "{batch}x{m}x{k}x{n}");
+        }
+    }
+}
+
 /// An expression's loops are tuned for the sizes that it is compiled with.
 #[test]
 fn a_kernel_that_is_tuned_for_some_sizes_gives_those_bits_for_all() {

@@ -63,10 +63,15 @@ impl Emitter<'_> {
             place[axis] == Subscript::JOINED
                 || place[axis].as_index().is_some_and(|depth| self.open[depth].index.is_none())
         };
+        let merges = storage.axes.iter().any(joined);
+        if !merges && storage.axes.iter().all(|axis| self.plan.subscripts[place[axis]].terms.len() < 2) {
+            let mut subscripts = Vec::with_capacity(storage.axes.iter().count());
+            subscripts.extend(storage.axes.iter().map(|axis| self.index(b, place[axis])));
+            return (storage.buf, subscripts);
+        }
         let mut axes: Vec<(Subscript, Formula)> = Vec::new();
         // A buffer whose sizes are fixed at launch has the capacity of its first length.
         let is_exact = b.draft().computed_sizes(storage.buf).next().is_some();
-        let merges = storage.axes.iter().any(joined);
         for axis in storage.axes.iter().filter(|&axis| !merges || node.shape[axis].size() != Some(1)) {
             let own = node.shape[axis].as_ref();
             let own = own.capacity().filter(|_| !is_exact).unwrap_or_else(|| own.clone());

@@ -1,5 +1,6 @@
 //! Writes a blocked kernel's loops, around the steps of its operands.
 
+use super::tidy::tidy;
 use super::{Emitter, OpenLoop};
 use crate::stage::{Blocked, Kernel, Role, StageId};
 use lanevm_graph::Formula;
@@ -43,11 +44,12 @@ impl Emitter<'_> {
                     let [rows, terms] = left.digits.each_ref().map(|side| emitter.lengths(b, side));
                     let needed =
                         last_diagonal.map_or(Needed::All, |last| Needed::UpTo(emitter.diagonal(b, blocked, last)));
-                    let mut operands = Operands { emitter, id, blocked };
+                    let (mut operands, first) = (Operands { emitter, id, blocked }, b.draft().registers.len());
                     if let Factors::Integers(integers) = &mut factors {
                         integers.zero_points = [0, 1].map(|side| operands.element(b, &zero_points[side], &[]));
                     }
                     matmul(b, &Product { ty, factors, rows, terms, columns, tiling, needed }, &mut operands);
+                    tidy(b.draft_mut(), first);
                 }
                 Kernel::Scan(op) => {
                     let rows = emitter.length(b, blocked.lengths[1].as_ref());

@@ -3,10 +3,13 @@
 use super::Emitter;
 use super::sizes::{evaluate, in_register};
 use super::value::assert;
-use crate::place::{Place, Subscript};
-use crate::stage::{Body, Element, Kind, Purpose, StageId};
+use crate::Plan;
+use crate::place::{Place, Subscript, Value};
+use crate::stage::{Body, Element, Kind, Purpose, Segment, StageId};
+use lanevm_graph::Primitive;
 use lanevm_isa::{Access, Builder, Op, Operand, RedOp, Reg, Scalar, StmtKind, Target};
 use lanevm_kernels::{Compressor, Intake, Pass, Scanner};
+use smallvec::SmallVec;
 
 /// What takes each element.
 #[derive(Clone, Copy)]
@@ -21,6 +24,29 @@ pub(super) enum Sink<'a> {
     Compress(Compressor),
     /// A fold into the element's place.
     Update(RedOp),
+}
+
+impl Plan<'_> {
+    /// The number that every element of `body` is, if they are only that number passed on.
+    fn filling(&self, body: &Body) -> Option<Scalar> {
+        match body {
+            Body::Loop(segments) => {
+                let mut values = segments.iter().map(|segment| self.filling(&segment.body));
+                values.next()?.filter(|&first| values.all(|other| other == Some(first)))
+            }
+            Body::Elements(elements) => {
+                let [Element { steps, .. }] = &elements[..] else { return None };
+                let mut primitives = steps.iter().map(|step| match step.value {
+                    Value::Element(node, _) if !step.read => Some(&self.graph[node].primitive),
+                    _ => None,
+                });
+                let Primitive::Constant(value) = primitives.next()?? else { return None };
+                let moves =
+                    |own| matches!(own, Some(&Primitive::View(_) | &Primitive::Concatenate(_) | &Primitive::Dense));
+                primitives.all(moves).then_some(*value)
+            }
+        }
+    }
 }
 
 impl Emitter<'_> {
@@ -39,8 +65,16 @@ impl Emitter<'_> {
     fn kept_loops(&mut self, b: &mut Builder, id: StageId, body: &Body) {
         let stage = &self.plan.stages[id];
         if let (Body::Loop(segments), true) = (body, self.open.len() < stage.kept) {
-            for segment in segments {
-                let bounds = [&segment.start, &segment.end];
+            // Neighbours that only store the same number are joined, as in the top row of a padded image.
+            let fill = |own: &Segment| self.plan.filling(&own.body).filter(|_| matches!(stage.kind, Kind::Plain));
+            let are_alike = |a: &Segment, b: &Segment| fill(a).is_some_and(|value| fill(b) == Some(value));
+            let mut runs: SmallVec<[_; 4]> = segments.chunk_by(are_alike).collect();
+            // A whole loop would be collapsed through a view, which hides from the plan that the buffer needs no clearing.
+            if runs.len() == 1 && segments.len() > 1 {
+                runs = [&segments[..1], &segments[1..]][..].into();
+            }
+            for run in runs {
+                let (segment, bounds) = (&run[0], [&run[0].start, &run[run.len() - 1].end]);
                 match stage.kind {
                     Kind::Sort(sorting) if self.open.len() + 1 == stage.kept => {
                         self.sort(b, id, sorting, Some(bounds), &segment.body);

@@ -11,6 +11,7 @@ mod search;
 mod signature;
 mod sizes;
 mod sort;
+mod tidy;
 mod value;
 
 pub(crate) use signature::is_open;

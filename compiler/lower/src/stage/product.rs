@@ -67,6 +67,7 @@ impl Stager<'_> {
                 .as_ref()
                 .map_or(Right::Packed, |right| self.reading(right, first, may_mask && hints.thin_right)),
             width: width as i64,
+            has_spare_registers: target.avx512,
             streams_one_row: !hints.several_rows,
             stores_tiles: may_mask
                 && (is_plain || symmetric)

@@ -2,6 +2,8 @@
 
 mod codes;
 mod copy;
+#[cfg(test)]
+mod tests;
 
 use copy::Copier;
 use lanevm_isa::{Block, Data, Original, Type, stop};

@@ -44,6 +44,7 @@ pub struct Index {
 
 impl Index {
     /// The register, if the index is one register and nothing more.
+    #[inline]
     pub fn as_reg(&self) -> Option<Reg> {
         match self.terms[..] {
             [Term { scale: 1, factor: None, reg }] if self.constant == 0 => Some(reg),
@@ -52,11 +53,13 @@ impl Index {
     }
 
     /// The value, if the index names no register.
+    #[inline]
     pub fn as_constant(&self) -> Option<i64> {
         self.terms.is_empty().then_some(self.constant)
     }
 
     /// The registers named.
+    #[inline]
     pub fn regs(&self) -> impl Iterator<Item = Reg> + '_ {
         self.terms.iter().flat_map(|term| term.factor.into_iter().chain([term.reg]))
     }
@@ -203,16 +206,18 @@ impl Stmt {
     }
 
     /// The blocks directly inside.
+    #[inline]
     pub fn blocks(&self) -> impl Iterator<Item = &[Stmt]> {
-        let blocks = match &self.kind {
-            StmtKind::Loop(Loop { body, .. }) | StmtKind::While { body, .. } => [Some(body), None],
-            StmtKind::If { then, otherwise, .. } => [Some(then), Some(otherwise)],
-            _ => [None, None],
+        let (blocks, count): ([&[Stmt]; 2], _) = match &self.kind {
+            StmtKind::Loop(Loop { body, .. }) | StmtKind::While { body, .. } => ([body, &[]], 1),
+            StmtKind::If { then, otherwise, .. } => ([then, otherwise], 2),
+            _ => ([&[], &[]], 0),
         };
-        blocks.into_iter().flatten().map(Vec::as_slice)
+        (0..count).map(move |position| blocks[position])
     }
 
     /// The blocks directly inside.
+    #[inline]
     pub fn blocks_mut(&mut self) -> impl Iterator<Item = &mut Vec<Stmt>> {
         let blocks = match &mut self.kind {
             StmtKind::Loop(Loop { body, .. }) | StmtKind::While { body, .. } => [Some(body), None],
@@ -228,11 +233,13 @@ impl Stmt {
     }
 
     /// The loop, if this is one.
+    #[inline]
     pub fn as_loop(&self) -> Option<&Loop> {
         if let StmtKind::Loop(inner) = &self.kind { Some(inner) } else { None }
     }
 
     /// The element that this statement itself loads, stores or folds into.
+    #[inline]
     pub fn access(&self) -> Option<&Access> {
         match &self.kind {
             StmtKind::Load { from: access, .. }
@@ -243,6 +250,7 @@ impl Stmt {
     }
 
     /// The element that this statement itself loads, stores or folds into.
+    #[inline]
     pub fn access_mut(&mut self) -> Option<&mut Access> {
         match &mut self.kind {
             StmtKind::Load { from: access, .. }
@@ -253,6 +261,7 @@ impl Stmt {
     }
 
     /// The register that this statement itself writes or folds into. A loop's index does not count.
+    #[inline]
     pub fn written(&self) -> Option<Reg> {
         match self.kind {
             StmtKind::Compute { dst, .. }
@@ -264,6 +273,7 @@ impl Stmt {
     }
 
     /// The sources of this statement itself, apart from subscripts and bounds.
+    #[inline]
     pub fn operands(&self) -> &[Operand] {
         match &self.kind {
             StmtKind::Compute { sources, .. } => sources,
@@ -280,6 +290,7 @@ impl Stmt {
     }
 
     /// The subscripts, loop bounds or `TRIM` length of this statement itself.
+    #[inline]
     pub fn indices(&self) -> impl Iterator<Item = &Index> {
         let own = match &self.kind {
             StmtKind::Loop(inner) => [Some(&inner.lo), Some(&inner.hi)],
@@ -290,6 +301,7 @@ impl Stmt {
     }
 
     /// The [operands](Self::operands), in order to change them.
+    #[inline]
     pub fn operands_mut(&mut self) -> &mut [Operand] {
         match &mut self.kind {
             StmtKind::Compute { sources, .. } => sources,
@@ -315,11 +327,13 @@ impl Stmt {
     }
 
     /// The registers that this statement itself reads. The target of a `RED` does not count.
+    #[inline]
     pub fn reads(&self) -> impl Iterator<Item = Reg> + '_ {
         self.named_reads().chain(self.sizes.iter().copied())
     }
 
     /// The same without [`sizes`](Self::sizes), which a draft need not have.
+    #[inline]
     pub fn named_reads(&self) -> impl Iterator<Item = Reg> + '_ {
         let sources = self.operands().iter().filter_map(|operand| match operand {
             Operand::Reg(reg) => Some(*reg),

@@ -53,28 +53,3 @@ pub mod small {
         }
     }
 }
-
-/// For a field that is a list of pairs, each of which starts with a `SmallVec`.
-pub(crate) mod small_pairs {
-    use serde::{Deserialize, Deserializer, Serialize, Serializer};
-    use smallvec::{Array, SmallVec};
-
-    pub fn serialize<A, T, S>(pairs: &[(SmallVec<A>, T)], to: S) -> Result<S::Ok, S::Error>
-    where
-        A: Array<Item: Serialize>,
-        T: Serialize,
-        S: Serializer,
-    {
-        to.collect_seq(pairs.iter().map(|(items, other)| (&items[..], other)))
-    }
-
-    pub fn deserialize<'de, A, T, D>(from: D) -> Result<Vec<(SmallVec<A>, T)>, D::Error>
-    where
-        A: Array<Item: Deserialize<'de>>,
-        T: Deserialize<'de>,
-        D: Deserializer<'de>,
-    {
-        let pairs = Vec::<(Vec<A::Item>, T)>::deserialize(from)?;
-        Ok(pairs.into_iter().map(|(items, other)| (items.into(), other)).collect())
-    }
-}

@@ -47,7 +47,7 @@ pub(crate) struct Compiled {
     program_bytes: usize,
     pub general: Variant,
     /// The others are made by the first launch that chooses them.
-    inner_threads: OnceLock<Box<Variant>>,
+    other_threads: OnceLock<Box<Variant>>,
     specialised: [OnceLock<Box<Specialised>>; MAX_SPECIALISED],
     checked: OnceLock<Box<Variant>>,
 }
@@ -60,15 +60,20 @@ struct Specialised {
 
 impl Compiled {
     pub fn new(backend: &Backend, program: Program) -> Result<Compiled> {
+        Compiled::with_threads(backend, program, Threads::Outer)
+    }
+
+    /// The general plan gets these `threads`.
+    pub fn with_threads(backend: &Backend, program: Program, threads: Threads) -> Result<Compiled> {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         let _span = tracing::debug_span!("compile", program = program.name()).entered();
-        let general = Variant::new(backend, &program, (Launch::Typical, Threads::Outer))?;
+        let general = Variant::new(backend, &program, (Launch::Typical, threads))?;
         Ok(Compiled {
             id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
             program_bytes: program.code().size() * STATEMENT_BYTES + program.constant_bytes(),
             program,
             general,
-            inner_threads: OnceLock::new(),
+            other_threads: OnceLock::new(),
             specialised: Default::default(),
             checked: OnceLock::new(),
         })
@@ -76,7 +81,7 @@ impl Compiled {
 
     /// Roughly the memory that it holds by now.
     pub fn bytes(&self) -> usize {
-        let choices = [Choice::General, Choice::InnerThreads, Choice::Checked].into_iter();
+        let choices = [Choice::General, Choice::OtherThreads, Choice::Checked].into_iter();
         let variants =
             choices.chain((0..MAX_SPECIALISED as u8).map(Choice::Specialised)).filter_map(|own| self.made(own));
         size_of::<Compiled>() + self.program_bytes + variants.map(|variant| variant.bytes).sum::<usize>()
@@ -176,11 +181,12 @@ impl Compiled {
     pub fn choose(&self, machinery: Machinery, bound: &mut Bound) -> Result<Choice> {
         let general = &self.general.launch;
         let suits = bound.suits(general);
-        if suits && bound.gains_inner_threads(general) {
-            let plan = || (Launch::Typical, Threads::Inner);
-            let variant = self.on_demand(machinery, Choice::InnerThreads, &self.inner_threads, plan, Box::new)?;
+        if suits && bound.gains_other_threads(general) {
+            let plan =
+                || (Launch::Typical, if general.plan.has_inner_threads { Threads::Outer } else { Threads::Inner });
+            let variant = self.on_demand(machinery, Choice::OtherThreads, &self.other_threads, plan, Box::new)?;
             if bound.suits(&variant.launch) {
-                return Ok(Choice::InnerThreads);
+                return Ok(Choice::OtherThreads);
             }
         } else if (suits && general.plan.short_sizes(|reg| bound.value(reg)).next().is_none())
             || !bound.repays_compiling(general)
@@ -225,7 +231,7 @@ impl Compiled {
     fn made(&self, choice: Choice) -> Option<&Variant> {
         match choice {
             Choice::General => Some(&self.general),
-            Choice::InnerThreads => self.inner_threads.get().map(|own| &**own),
+            Choice::OtherThreads => self.other_threads.get().map(|own| &**own),
             Choice::Specialised(position) => self.specialised[usize::from(position)].get().map(|own| &own.variant),
             Choice::Checked => self.checked.get().map(|own| &**own),
         }

@@ -4,7 +4,6 @@ use crate::data::Args;
 use crate::error::Result;
 use crate::kernel::Kernel;
 use crate::outputs::Outputs;
-use lanevm_isa::Stmt;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -51,11 +50,11 @@ impl Kernel {
     /// Those of running.
     pub fn profile<'a>(&self, args: impl Args<'a>) -> Result<(Outputs, Vec<Timing>)> {
         let mut timings = Vec::new();
-        let mut observer = |statements: &[Stmt], time: Duration| {
+        let mut observer = |lines: &[u32], time: Duration| {
             let mut nodes: Vec<Arc<str>> =
-                statements.iter().flat_map(|own| self.program().labels(own.line)).cloned().collect();
+                lines.iter().flat_map(|&line| self.program().labels(line)).cloned().collect();
             nodes.dedup();
-            timings.extend(statements.first().map(|first| Timing { line: first.line, time, nodes }));
+            timings.extend(lines.first().map(|&line| Timing { line, time, nodes }));
         };
         let outputs = args.lend(|args| self.observed(args, Some(&mut observer)))?;
         Ok((outputs, timings))

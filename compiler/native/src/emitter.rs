@@ -14,6 +14,12 @@ pub(crate) enum Emitter {
     },
 }
 
+/// Memory that one thread uses again for each function.
+#[derive(Default)]
+pub(crate) struct Scratch {
+    pub allocator: regalloc2::Ctx,
+}
+
 /// Machine code that is ready to load at any aligned address.
 pub(crate) struct Object {
     pub bytes: Vec<u8>,
@@ -29,10 +35,10 @@ impl Emitter {
         cpu
     }
 
-    pub fn compile(&self, function: &Function) -> Result<Object, CompileError> {
+    pub fn compile(&self, function: &Function, scratch: &mut Scratch) -> Result<Object, CompileError> {
         let cpu = match self {
             Emitter::Cranelift(cpu) => cpu,
-            Emitter::Wide { target, .. } => return wide::compile(function, target, None),
+            Emitter::Wide { target, .. } => return wide::compile(function, target, scratch, None),
         };
         let mut context = cpu.translate(function);
         cpu.compile(&mut context)?;
@@ -45,7 +51,7 @@ impl Emitter {
     pub fn listing(&self, function: &Function, machine_code: bool) -> Result<String, CompileError> {
         if machine_code && let Emitter::Wide { target, .. } = self {
             let mut text = String::new();
-            wide::compile(function, target, Some(&mut text))?;
+            wide::compile(function, target, &mut Scratch::default(), Some(&mut text))?;
             return Ok(text);
         }
         let mut context = self.cpu().translate(function);

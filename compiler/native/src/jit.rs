@@ -6,7 +6,7 @@ mod stored;
 
 pub use stored::Stored;
 
-use crate::emitter::{Emitter, Object};
+use crate::emitter::{Emitter, Object, Scratch};
 use crate::ir::Function;
 use crate::{CompileError, Status, perf_map};
 use cranelift_codegen::binemit::Reloc;
@@ -23,14 +23,11 @@ use std::sync::{Arc, Weak};
 /// The smallest page of any system.
 const PAGE_BYTES: usize = 4096;
 
-/// What a value of the IR takes, with its share of the blocks and of the vectors' spare room.
-const VALUE_BYTES: usize = 160;
-
 /// A compiled function.
 pub struct Code {
     entry: unsafe extern "C" fn(*mut u8) -> Status,
-    /// What it was compiled from, by which it is found again. One that was [stored](Stored) has none.
-    function: Option<Function>,
+    /// What it was compiled from, by which it is found again. Empty if it was [stored](Stored).
+    spelling: Box<[u8]>,
     /// Calls borrow `self`, and a launch returns only once its helpers have left, so none outlasts the pages.
     pages: Arc<Pages>,
     /// Its part of the pages.
@@ -58,31 +55,24 @@ impl Code {
 
     /// Roughly the memory that it holds.
     pub fn bytes(&self) -> usize {
-        let values = self.function.as_ref().map_or(0, |function| function.values.len());
-        self.range.len().next_multiple_of(PAGE_BYTES) + values * VALUE_BYTES
+        self.range.len().next_multiple_of(PAGE_BYTES) + self.spelling.len()
     }
 
-    fn new(emitter: &Emitter, function: Function, name: impl FnOnce() -> String) -> Result<Code, CompileError> {
-        let Object { mut bytes, entry, libcalls } = emitter.compile(&function)?;
+    fn new(object: Object, spelling: Box<[u8]>, name: impl FnOnce() -> String) -> Result<Code, CompileError> {
+        let Object { mut bytes, entry, libcalls } = object;
         let links: Vec<Link> = libcalls.iter().map(Link::new).collect::<Result<_, _>>()?;
         links.iter().try_for_each(|link| link.apply(&mut bytes))?;
-        let code = Code::within(map(&bytes)?, 0..bytes.len(), entry, links, Some(function));
+        let code = Code::within(map(&bytes)?, 0..bytes.len(), entry, links, spelling);
         perf_map::record(&code.object()[entry..], name);
         Ok(code)
     }
 
     /// The function whose linked [`Object`] lies at `range`.
-    fn within(
-        pages: Arc<Pages>,
-        range: Range<usize>,
-        entry: usize,
-        links: Vec<Link>,
-        function: Option<Function>,
-    ) -> Code {
+    fn within(pages: Arc<Pages>, range: Range<usize>, entry: usize, links: Vec<Link>, spelling: Box<[u8]>) -> Code {
         let start = pages.bytes()[range.clone()][entry..].as_ptr();
         // SAFETY: the function was compiled with this signature, and returns only a `Status`.
         let entry = unsafe { std::mem::transmute::<*const u8, unsafe extern "C" fn(*mut u8) -> Status>(start) };
-        Code { entry, function, pages, range, links }
+        Code { entry, spelling, pages, range, links }
     }
 
     fn object(&self) -> &[u8] {
@@ -167,20 +157,21 @@ impl Functions {
     /// `name` is for profilers.
     pub fn get(
         &self,
-        emitter: &Emitter,
-        function: Function,
+        (emitter, scratch): (&Emitter, &mut Scratch),
+        function: &Function,
         name: impl FnOnce() -> String,
     ) -> Result<Arc<Code>, CompileError> {
-        let hash = FxBuildHasher.hash_one(&function);
+        let spelling = function.spelling();
+        let hash = FxBuildHasher.hash_one(&spelling);
         let known = self.state.lock().live.get(&hash).and_then(Weak::upgrade);
-        if let Some(code) = known.filter(|code| code.function.as_ref() == Some(&function)) {
+        if let Some(code) = known.filter(|code| code.spelling == spelling) {
             return Ok(code);
         }
-        let code = Arc::new(Code::new(emitter, function, name)?);
+        let code = Arc::new(Code::new(emitter.compile(function, scratch)?, spelling, name)?);
         let mut state = self.state.lock();
         // Another thread may have compiled the same meanwhile.
         if let Some(first) =
-            state.live.get(&hash).and_then(Weak::upgrade).filter(|first| first.function == code.function)
+            state.live.get(&hash).and_then(Weak::upgrade).filter(|first| first.spelling == code.spelling)
         {
             return Ok(first);
         }

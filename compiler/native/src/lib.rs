@@ -19,13 +19,13 @@ pub use abi::{FaultRecord, Launcher, PARTIAL_BYTES, Port, Region, Sizer, Status}
 pub use cranelift::Cpu;
 pub use jit::{Code, Stored};
 
-use emitter::Emitter;
+use emitter::{Emitter, Scratch};
 use lanevm_isa::{Buf, StmtId};
-use lanevm_schedule::Plan;
+use lanevm_schedule::{Plan, Repeat};
 use lanevm_target::Target;
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
-use vectorise::{Outline, Part, Piece};
+use vectorise::{Call, Outline, Part, Piece};
 
 /// Scratch is addressed by 32-bit displacements, and every worker has its own. Only thousands of reductions need more.
 const MAX_SCRATCH_BYTES: usize = 1 << 28;
@@ -71,8 +71,13 @@ pub enum Form {
 pub enum Step<Function = Unit> {
     /// Calls a function once.
     Serial(Function),
-    /// Runs the threaded loop at this position among the top-level statements.
-    Threaded(usize),
+    /// Runs a threaded loop.
+    Threaded {
+        /// Its position among the top-level statements.
+        top: usize,
+        /// Its number, which in a repeat is not that of the statement.
+        id: StmtId,
+    },
     /// Zeroes a top-level `.local` whose sizes the launch knows.
     Clear(Buf),
 }
@@ -92,11 +97,29 @@ pub struct Unit<C = Arc<Code>> {
     pub line: u32,
 }
 
+impl Unit {
+    /// The same function in the place of `repeat`.
+    fn moved_to(mut self, repeat: &Repeat) -> Unit {
+        for port in &mut self.ports {
+            match port {
+                Port::Base(buf) | Port::Region(buf) => *buf = repeat.buffer(*buf),
+                Port::LeastSplit(id) | Port::Nested(id) => *id = repeat.statement(*id),
+                Port::Declaration(..) => unreachable!("a repeat declares no dynamic buffer"),
+                _ => {}
+            }
+        }
+        self.sites.iter_mut().for_each(|site| site.0 = repeat.statement(site.0));
+        self
+    }
+}
+
 /// A compiled plan.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Executable<C = Arc<Code>> {
     /// What a launch does.
     pub steps: Vec<Step<Unit<C>>>,
+    /// For each step that does more than clear memory, the lines of its top-level statements.
+    pub lines: Vec<Vec<u32>>,
     /// The function of every threaded loop, in the order of their statements. It runs one chunk.
     pub loops: Vec<(StmtId, Unit<C>)>,
 }
@@ -157,25 +180,38 @@ impl Compiler {
     /// # Errors
     /// If a function is too large, or the system refuses the memory.
     pub fn compile(&self, plan: &Plan, threads: usize) -> Result<Executable, CompileError> {
-        let Outline { steps, loops, parts } = vectorise::outline(plan);
+        let Outline { steps, lines, loops, parts } = vectorise::outline(plan);
         let watch = lanevm_isa::stop::Watch::current();
-        let compiled = share::map(parts, threads, |part| {
-            let Piece { function, ports, sites, scratch_bytes, line } =
-                watch.run(|| part.vectorise(plan, self.target)).map_err(|_| CompileError::Stopped)??;
+        let compile = |part: &Part, repeat: Option<&Repeat>, scratch: &mut Scratch| {
+            let Piece { function, ports, sites, scratch_bytes, premises, line } =
+                watch.run(|| part.vectorise(plan, repeat, self.target)).map_err(|_| CompileError::Stopped)??;
             if scratch_bytes > MAX_SCRATCH_BYTES {
                 return Err(CompileError::TooLarge);
             }
-            let code = self.functions.get(&self.emitter, function, || format!("lanevm:{}:{line}", plan.code.name))?;
-            Ok(Unit { code, ports, sites, scratch_bytes, line })
+            let code = self
+                .functions
+                .get((&self.emitter, scratch), &function, || format!("lanevm:{}:{line}", plan.code.name))?;
+            Ok((Unit { code, ports, sites, scratch_bytes, line }, premises))
+        };
+        let compiled = share::map(parts.iter().collect(), threads, |part, scratch| compile(part, None, scratch));
+        let compiled: Vec<_> = compiled.into_iter().collect::<Result<_, _>>()?;
+        let unit = |Call { part, repeat }: Call| {
+            let (unit, premises) = &compiled[part];
+            match repeat {
+                None => Ok(unit.clone()),
+                Some(own) if premises.iter().all(|premise| premise.holds_for(&plan.code, own)) => {
+                    Ok(unit.clone().moved_to(own))
+                }
+                Some(own) => compile(&parts[part], repeat, &mut Scratch::default()).map(|(unit, _)| unit.moved_to(own)),
+            }
+        };
+        let steps = steps.into_iter().map(|step| match step {
+            Step::Serial(call) => unit(call).map(Step::Serial),
+            Step::Threaded { top, id } => Ok(Step::Threaded { top, id }),
+            Step::Clear(buf) => Ok(Step::Clear(buf)),
         });
-        let units: Vec<Unit> = compiled.into_iter().collect::<Result<_, _>>()?;
-        let mut units = units.into_iter();
-        let steps = steps.into_iter().filter_map(|step| match step {
-            Step::Serial(()) => units.next().map(Step::Serial),
-            Step::Threaded(position) => Some(Step::Threaded(position)),
-            Step::Clear(buf) => Some(Step::Clear(buf)),
-        });
-        Ok(Executable { steps: steps.collect(), loops: loops.into_iter().zip(units).collect() })
+        let loops = loops.into_iter().map(|(id, call)| Ok((id, unit(call)?)));
+        Ok(Executable { steps: steps.collect::<Result<_, _>>()?, lines, loops: loops.collect::<Result<_, _>>()? })
     }
 
     /// The machine instructions of each function of `plan`.
@@ -184,7 +220,8 @@ impl Compiler {
     /// If a function cannot be compiled.
     pub fn machine_code(&self, plan: &Plan) -> Result<Vec<Vec<u8>>, CompileError> {
         let code = |part: Part| {
-            let mut object = self.emitter.compile(&part.vectorise(plan, self.target)?.function)?;
+            let mut object =
+                self.emitter.compile(&part.vectorise(plan, None, self.target)?.function, &mut Scratch::default())?;
             Ok(object.bytes.split_off(object.entry))
         };
         vectorise::outline(plan).parts.into_iter().map(code).collect()
@@ -200,7 +237,7 @@ impl Compiler {
         for part in vectorise::outline(plan).parts {
             let title =
                 if matches!(part, Part::Serial { .. }) { "the statements from" } else { "the threaded loop at" };
-            let piece = part.vectorise(plan, target)?;
+            let piece = part.vectorise(plan, None, target)?;
             let body = match form {
                 Form::Vector => piece.function.to_string(),
                 _ => self.emitter.listing(&piece.function, form == Form::Machine)?,

@@ -7,15 +7,22 @@ use std::thread;
 const LEAST_PER_THREAD: usize = 8;
 
 /// `work` of each item, in order, on up to `threads` threads with this one. If the system refuses one, the rest do more.
-pub(crate) fn map<T: Send, R: Send>(items: Vec<T>, threads: usize, work: impl Fn(T) -> R + Sync) -> Vec<R> {
+/// Each thread has an `S` of its own.
+pub(crate) fn map<T: Send, S: Default, R: Send>(
+    items: Vec<T>,
+    threads: usize,
+    work: impl Fn(T, &mut S) -> R + Sync,
+) -> Vec<R> {
     let threads = threads.min(items.len() / LEAST_PER_THREAD);
     if threads <= 1 {
-        return items.into_iter().map(work).collect();
+        let mut own = S::default();
+        return items.into_iter().map(|item| work(item, &mut own)).collect();
     }
     let (queue, done) = (Mutex::new(items.into_iter().enumerate()), Mutex::new(Vec::new()));
     let take_turns = || {
+        let mut own = S::default();
         for (position, item) in std::iter::from_fn(|| queue.lock().next()) {
-            let result = work(item);
+            let result = work(item, &mut own);
             done.lock().push((position, result));
         }
     };

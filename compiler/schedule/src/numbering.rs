@@ -29,6 +29,11 @@ pub(crate) fn sink_declarations(code: &mut Draft) {
 
 fn sink(code: &Draft, block: &mut Vec<Stmt>) {
     block.iter_mut().flat_map(Stmt::blocks_mut).for_each(|inner| sink(code, inner));
+    sink_within(code, block);
+}
+
+/// The same for the declarations of `block` itself.
+pub(crate) fn sink_within(code: &Draft, block: &mut Vec<Stmt>) {
     if !block.iter().any(|stmt| matches!(stmt.kind, StmtKind::Declare(_))) {
         return;
     }
@@ -43,7 +48,7 @@ fn sink(code: &Draft, block: &mut Vec<Stmt>) {
 }
 
 /// `code` with a statement for each view again, as the verifier and the printer want it.
-pub(crate) fn with_views_declared(code: &Draft) -> Draft {
+pub(crate) fn with_views_declared(mut code: Draft) -> Draft {
     fn declare(views: &mut FxHashMap<Buf, Vec<Stmt>>, block: &mut Vec<Stmt>) {
         for mut stmt in std::mem::take(block) {
             stmt.blocks_mut().for_each(|inner| declare(views, inner));
@@ -58,7 +63,6 @@ pub(crate) fn with_views_declared(code: &Draft) -> Draft {
             if code[root].kind == BufferKind::Local { of_locals.entry(root).or_default() } else { &mut of_others };
         list.push(Stmt::new(StmtKind::Declare(view)));
     }
-    let mut code = code.clone();
     declare(&mut of_locals, &mut code.body);
     code.body.splice(..0, of_others);
     code

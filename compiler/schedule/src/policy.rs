@@ -78,13 +78,15 @@ impl Scheduler {
             locals.extend(if let StmtKind::Declare(buf) = stmt.kind { Some(buf) } else { None });
         });
         let is_free = |stmt: &Stmt| locals.is_empty() || !is_blocked_by_hand(stmt, &locals);
-        let restructures = statements <= MAX_RESTRUCTURED && self.launch != Launch::Any;
+        let is_whole = self.set_aside.is_empty();
+        let restructures = is_whole && statements <= MAX_RESTRUCTURED && self.launch != Launch::Any;
         let for_machine = restructures && self.target.native;
         let pass = |this: &mut Self, wanted: bool, rounds: usize, mut choose: Choose| {
             wanted && (0..rounds).take_while(|_| this.round(&is_free, &mut choose)).count() > 0
         };
 
         let is_specialised = matches!(self.launch, Launch::Like(_))
+            && is_whole
             && planned <= MAX_SPECIALISED
             && self.round(&|_| true, &mut specialise);
         let induction: Choose = |cx, site| when(steps::has_inductions(cx.code, site), Change::Induction);
@@ -106,6 +108,9 @@ impl Scheduler {
         pass(self, restructures, 1, arg_reduce);
         pass(self, restructures, 2, interchange_for_locality);
         pass(self, restructures, 2, keep);
+        // Each lane or thread would need its own copy of a local.
+        let may_grow = is_whole && self.launch != Launch::Any && self.code.registers.len() <= MAX_RESTRUCTURED;
+        let parallelise: Choose = if may_grow { parallelise } else { parallelise_without_locals };
         pass(self, true, 1, parallelise);
         if pass(self, restructures, 1, version) {
             pass(self, true, 1, parallelise);
@@ -305,10 +310,12 @@ fn keep<'a>(cx: &mut Context<'a>, site: Site<'a>) -> Vec<Change> {
 }
 
 fn parallelise<'a>(cx: &mut Context<'a>, site: Site<'a>) -> Vec<Change> {
-    // Each lane or thread would need its own copy of a local.
-    let may_grow = *cx.launch != Launch::Any && cx.code.registers.len() <= MAX_RESTRUCTURED;
-    let fits = may_grow || !any(site.body(), |stmt| matches!(stmt.kind, StmtKind::Declare(_)));
-    when(!site.looped.parallel && cx.length(site) > 1.0 && fits && !serves_dot_loop(cx, site), Change::Parallelise)
+    when(!site.looped.parallel && cx.length(site) > 1.0 && !serves_dot_loop(cx, site), Change::Parallelise)
+}
+
+fn parallelise_without_locals<'a>(cx: &mut Context<'a>, site: Site<'a>) -> Vec<Change> {
+    let declares = || any(site.body(), |stmt| matches!(stmt.kind, StmtKind::Declare(_)));
+    if site.looped.parallel || declares() { Vec::new() } else { parallelise(cx, site) }
 }
 
 /// Whether `site` is a dot loop or the loop around one, and a loop further out suits the lanes: it walks along the groups,

@@ -6,6 +6,7 @@ use crate::normalise::normalise;
 use crate::numbering::{renumber, sink_declarations, with_views_declared};
 use crate::plan::{self, LaunchTest};
 use crate::policy::MAX_RESTRUCTURED;
+use crate::repeats::{SetAside, set_aside};
 use crate::step::{Change, Decision, Refusal, Step};
 use crate::steps::{self, Rewrite};
 use lanevm_isa::analysis::{Condition, Launch};
@@ -35,6 +36,8 @@ pub struct Scheduler {
     pub(crate) decisions: Vec<Decision>,
     /// Each pair of the source's loops that have become one, innermost pairs first.
     pub(crate) collapsed: Vec<(StmtId, StmtId)>,
+    /// The nests of the source that `code` lacks, since they repeat others.
+    pub(crate) set_aside: SetAside,
 }
 
 /// Names the changes to try on a loop, in order, until one is legal.
@@ -46,10 +49,25 @@ pub(crate) type Filter<'c> = dyn Fn(&Stmt) -> bool + 'c;
 impl Scheduler {
     /// Starts on `program` in its normal form, with no step taken.
     pub fn new(program: &Program, target: &Target, launch: Launch) -> Scheduler {
-        let mut code = Draft::clone(program);
+        Scheduler::start((Draft::clone(program), Vec::new()), program, target, launch)
+    }
+
+    /// The same without the program's [repeats](crate::Repeat), if it is large and has any.
+    pub(crate) fn without_repeats(program: &Program, target: &Target, launch: &Launch) -> Option<Scheduler> {
+        let (mut code, set_aside) = set_aside(program)?;
+        let origins = renumber(&mut code);
+        Some(Scheduler { set_aside, ..Scheduler::start((code, origins), program, target, launch.clone()) })
+    }
+
+    fn start(
+        (mut code, origins): (Draft, Vec<StmtId>),
+        source: &Program,
+        target: &Target,
+        launch: Launch,
+    ) -> Scheduler {
         let is_normalised = normalise(&mut code);
         sink_declarations(&mut code);
-        let (source_buffers, (origins, tests, decisions, collapsed)) = (code.buffers.len(), Default::default());
+        let (source_buffers, (tests, decisions, collapsed, set_aside)) = (source.buffers.len(), Default::default());
         let mut scheduler = Scheduler {
             code,
             target: *target,
@@ -63,6 +81,7 @@ impl Scheduler {
             is_normalised,
             decisions,
             collapsed,
+            set_aside,
         };
         if is_normalised {
             scheduler.renumber();
@@ -109,8 +128,9 @@ impl Scheduler {
         let mut search = Search { cx, filter, choose, rewrites: FxHashMap::default(), decisions: Vec::new() };
         search.block(&code.body, None);
         let Search { cx: Context { conditions, .. }, mut rewrites, decisions, .. } = search;
-        let cuts_loops = self.code.size() <= MAX_RESTRUCTURED
-            && decisions.iter().any(|own| own.refusal.is_none() && !steps::keeps_loops_whole(own.change));
+        let cuts_loops = decisions.iter().any(|own| own.refusal.is_none() && !steps::keeps_loops_whole(own.change))
+            && self.set_aside.is_empty()
+            && self.code.size() <= MAX_RESTRUCTURED;
         decisions.into_iter().for_each(|decision| self.record(decision));
         let Some(Facts { mut symbols, .. }) = self.facts.take_if(|_| !rewrites.is_empty()) else { return false };
         if cuts_loops && self.covered.is_none() {
@@ -140,13 +160,13 @@ impl Scheduler {
         // Rewrites add blocks, so the result may nest deeper than a source can.
         if cfg!(debug_assertions)
             && depth(&self.code.body) <= MAX_NESTING
-            && let Err(error) = with_views_declared(&self.code).verify()
+            && let Err(error) = with_views_declared(self.code.clone()).verify()
         {
             panic!("line {}: {error}, after {:?}", error.line, self.decisions);
         }
     }
 
-    fn origin(&self, id: StmtId) -> StmtId {
+    pub(crate) fn origin(&self, id: StmtId) -> StmtId {
         self.origins.get(id.0 as usize).copied().unwrap_or(id)
     }
 
@@ -223,7 +243,10 @@ impl<'a> Search<'a, '_> {
 
 /// Applies the rewrites, innermost first.
 fn rewrite(editor: &mut Editor, block: &mut Vec<Stmt>, rewrites: &mut FxHashMap<StmtId, (Change, Rewrite)>) {
-    let mut rest = std::mem::take(block).into_iter();
+    if block.iter().all(|stmt| !rewrites.contains_key(&stmt.id)) {
+        return block.iter_mut().flat_map(Stmt::blocks_mut).for_each(|inner| rewrite(editor, inner, rewrites));
+    }
+    let mut rest = std::mem::replace(block, Vec::with_capacity(block.len())).into_iter();
     while let Some(mut stmt) = rest.next() {
         stmt.blocks_mut().for_each(|inner| rewrite(editor, inner, rewrites));
         match (rewrites.remove(&stmt.id), stmt) {

@@ -11,8 +11,8 @@ use std::ops::Range;
 pub struct Uses<'a> {
     /// For each root, its accesses in order. Each has its number among all accesses, and the name that it goes by.
     by_root: FxHashMap<Buf, Vec<(usize, Buf, &'a Stmt)>>,
-    /// The numbers of the accesses in each statement.
-    numbers: FxHashMap<StmtId, Range<usize>>,
+    /// The numbers of the accesses in each statement, by its address: a nest that runs twice has the same numbers both times.
+    numbers: FxHashMap<*const Stmt, Range<usize>>,
     count: usize,
     /// The open buffers, whose length changes with each view.
     open: FxHashSet<Buf>,
@@ -38,8 +38,12 @@ impl<'a> Uses<'a> {
             }
             self.breaking.extend(stmt.as_loop().filter(|looped| breaks(&looped.body)).map(|_| stmt.id));
             stmt.blocks().for_each(|inner| self.add(code, inner));
-            self.numbers.insert(stmt.id, start..self.count);
+            self.numbers.insert(stmt, start..self.count);
         }
+    }
+
+    fn numbers(&self, stmt: &Stmt) -> &Range<usize> {
+        &self.numbers[&std::ptr::from_ref(stmt)]
     }
 
     /// The accesses to `root` in `block`.
@@ -48,14 +52,14 @@ impl<'a> Uses<'a> {
             return &[];
         };
         let position = |number: usize| all.partition_point(|access| access.0 < number);
-        &all[position(self.numbers[&first.id].start)..position(self.numbers[&last.id].end)]
+        &all[position(self.numbers(first).start)..position(self.numbers(last).end)]
     }
 
     /// The statements of `block` that access `root`, at any depth.
     pub fn accessing<'b>(&self, root: Buf, mut block: &'b [Stmt]) -> impl Iterator<Item = &'b Stmt> {
         std::iter::from_fn(move || {
             let number = self.within(root, block).first()?.0;
-            let found = block.partition_point(|stmt| self.numbers[&stmt.id].end <= number);
+            let found = block.partition_point(|stmt| self.numbers(stmt).end <= number);
             block = &block[found..];
             block.split_off_first()
         })
@@ -74,7 +78,7 @@ impl<'a> Uses<'a> {
         }
         let accesses = self.within(root, block);
         let read = accesses.iter().find(|access| !matches!(access.2.kind, StmtKind::Store { .. }));
-        let position = |number: usize| block.partition_point(|stmt| self.numbers[&stmt.id].end <= number);
+        let position = |number: usize| block.partition_point(|stmt| self.numbers(stmt).end <= number);
         let end = read.map_or(position(accesses[accesses.len() - 1].0) + 1, |read| position(read.0));
         regions::fills(self, symbols, [root, buf], &block[position(accesses[0].0)..end])
     }
@@ -168,7 +172,7 @@ impl Coverage<'_> {
     /// Whether `block` covers the slice that the enclosing loops select. Its axes are `open`.
     fn block(&self, block: &[Stmt], open: &[usize]) -> bool {
         let Some(&(number, ..)) = self.uses.within(self.root, block).first() else { return false };
-        let first = block.partition_point(|stmt| self.uses.numbers[&stmt.id].end <= number);
+        let first = block.partition_point(|stmt| self.uses.numbers(stmt).end <= number);
         let stmt = &block[first];
         match &stmt.kind {
             // A subscript on an axis of size 1 is 0, or the launch fails.

@@ -26,6 +26,6 @@ pub(crate) struct Request<'a> {
 
 impl Request<'_> {
     pub fn plan(&self, target: &Target) -> Plan {
-        Plan::new(self.program, target, self.launch.clone(), self.threads)
+        Plan::new(self.program, target, self.launch.clone(), self.threads.clone())
     }
 }

@@ -146,9 +146,10 @@ impl Code {
     pub unsafe fn run_timed(&self, frame: &Frame, observer: &mut Observer) -> Result<(), Stop> {
         match self {
             Code::Interpreted(code) => {
+                let lines = Vec::from_iter(frame.plan.code.body.iter().map(|stmt| stmt.line));
                 let start = Instant::now();
                 // SAFETY: the caller's promise is passed on.
-                unsafe { code.run(frame) }.map(|()| observer(&frame.plan.code.body, start.elapsed()))
+                unsafe { code.run(frame) }.map(|()| observer(&lines, start.elapsed()))
             }
             #[cfg(feature = "jit")]
             // SAFETY: as above.

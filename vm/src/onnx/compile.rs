@@ -2,6 +2,7 @@
 
 use super::{Model, from_onnx};
 use crate::cache::Capacity;
+use crate::compiled::Compiled;
 use crate::data::{Arg, Args, Array, Source, element_count};
 use crate::error::{Result, fail};
 use crate::float_mode;
@@ -13,13 +14,18 @@ use crate::specialisations::Specialisations;
 use crate::tensor::{Layouts, Lowering, lower_adjusted};
 use crate::vm::Vm;
 use lanevm_graph::{Labels, Tensor};
+use lanevm_isa::Decl;
 use lanevm_onnx::{Assumptions, Given, Reading, SMALL_INPUT};
+use lanevm_schedule::Threads;
 
 /// The most programs of one model that are remembered.
 const MAX_PROGRAMS: usize = 32;
 
 /// A model of this many nodes takes so long to compile that a walk over the heap afterwards does not show.
 const MANY_NODES: usize = 100;
+
+/// A smaller program is quick to compile again, and its launches are quickest with the threads on its outer loops.
+const MANY_STATEMENTS: usize = 2000;
 
 /// The programs that have been made from one model.
 pub(super) struct Programs(Specialisations<Served, Program>);
@@ -156,11 +162,28 @@ impl Vm {
             let program = self.stoppable(|| model.program(results, labels, layouts.clone(), lowering))?;
             Ok((Served { lowering, layouts: layouts.clone(), assumptions }, program))
         })?;
-        let kernel = self.load(&program)?;
+        let threads = || self.threads_for(model, &program, &args);
+        let compile = |own| self.stoppable(|| Compiled::with_threads(&self.0.backend, own, threads()));
+        let kernel = Kernel::new(self, self.0.cache.get_program(&program, compile)?);
         // Compiling a deep model leaves tens of megabytes free, in pieces too small for the arrays of a launch.
         if is_new && model.0.source.size() >= MANY_NODES {
             crate::system::release_free_memory();
         }
         Ok(kernel)
+    }
+
+    /// The threads that a launch on `args` is likely to want, so that a batch of 1 does not compile a deep model twice.
+    fn threads_for(&self, model: &Model, program: &Program, args: &[(usize, &Arg)]) -> Threads {
+        let (code, mut single) = (program.code(), Vec::new());
+        for &(input, arg) in args {
+            let parameter = program.signature().iter().find(|own| own.name() == model.0.inputs[input].name());
+            let Some(Decl::Buf(buf)) = parameter.map(|own| own.decl) else { continue };
+            for (size, length) in code[buf].shape.iter().zip(arg.shape()) {
+                if (1..=self.machinery().0.few_iterations()).contains(length) {
+                    size.for_each_reg(&mut |reg| single.push(reg));
+                }
+            }
+        }
+        if single.is_empty() || code.size() < MANY_STATEMENTS { Threads::Outer } else { Threads::InnerIfSingle(single) }
     }
 }

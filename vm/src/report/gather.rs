@@ -79,9 +79,13 @@ pub(super) fn statements(source: &Statements, plan: &Plan) -> Vec<Row> {
     let (copies, within) = (FxHashMap::default(), StmtId(0)..=StmtId(u32::MAX));
     let survivors = FxHashSet::default();
     let mut gatherer =
-        Gatherer { source, code: source.code, plan, copies, survivors, owners, within, rows: Vec::new() };
+        Gatherer { source, code: source.code, plan, copies, survivors, owners, within, distance: 0, rows: Vec::new() };
     gatherer.find_copies(&plan.code.body, Around::default());
-    gatherer.block(&source.code.body, 0);
+    let distances: FxHashMap<StmtId, u32> = plan.repeats.iter().map(|own| (own.nest, own.distance)).collect();
+    for top in &source.code.body {
+        gatherer.distance = distances.get(&top.id).copied().unwrap_or(0);
+        gatherer.block(std::slice::from_ref(top), 0);
+    }
     gatherer.rows
 }
 
@@ -117,6 +121,9 @@ struct Gatherer<'a> {
     owners: FxHashMap<StmtId, StmtId>,
     /// The statements of the plan in the main copy of the loop that is being described.
     within: RangeInclusive<StmtId>,
+    /// If the nest that is being described repeats an earlier one, their [distance](lanevm_schedule::Repeat::distance). Facts
+    /// are looked up under the numbers of the earlier one's statements.
+    distance: u32,
     rows: Vec<Row>,
 }
 
@@ -173,19 +180,20 @@ impl<'a> Gatherer<'a> {
 
     fn block(&mut self, block: &[Stmt], depth: usize) {
         for stmt in block {
+            let id = StmtId(stmt.id.0 - self.distance);
             let described = match (&stmt.kind, stmt.access()) {
-                (_, Some(access)) => Some(self.access(stmt.id, access)),
-                (StmtKind::Loop(looped), _) => Some(self.looped(stmt.id, looped.parallel)),
-                (StmtKind::While { .. }, _) => Some(self.looped(stmt.id, false)),
-                (StmtKind::If { .. }, _) => Some(self.branch(stmt.id)),
-                (StmtKind::Subscript { .. }, _) => Some(self.index(stmt.id)),
+                (_, Some(access)) => Some(self.access(id, access)),
+                (StmtKind::Loop(looped), _) => Some(self.looped(id, looped.parallel)),
+                (StmtKind::While { .. }, _) => Some(self.looped(id, false)),
+                (StmtKind::If { .. }, _) => Some(self.branch(id)),
+                (StmtKind::Subscript { .. }, _) => Some(self.index(id)),
                 (&StmtKind::Declare(buf), _) if self.code[buf].kind == BufferKind::Local => Some(self.local(buf)),
                 _ => None,
             };
             let Some((facts, notes)) = described else { continue };
             self.rows.push(Row { place: self.source.place(stmt.id), depth, facts, notes });
             let outer = self.within.clone();
-            if let Some((copy, _)) = self.main_copy(stmt.id).filter(|(copy, _)| copy.as_loop().is_some()) {
+            if let Some((copy, _)) = self.main_copy(id).filter(|(copy, _)| copy.as_loop().is_some()) {
                 copy.walk(&mut |inner| self.within = copy.id..=inner.id);
             }
             stmt.blocks().for_each(|inner| self.block(inner, depth + 1));
@@ -195,11 +203,16 @@ impl<'a> Gatherer<'a> {
 
     /// The place in the source of a statement of the plan.
     fn place(&self, id: StmtId) -> Place {
-        self.source.place(self.plan.origin(id))
+        self.source.place(self.here(self.plan.origin(id)))
     }
 
     fn line(&self, id: StmtId) -> u32 {
-        self.source.get(self.plan.origin(id)).line
+        self.source.get(self.here(self.plan.origin(id))).line
+    }
+
+    /// The statement of the nest that is being described, for one under which facts are looked up.
+    fn here(&self, id: StmtId) -> StmtId {
+        StmtId(id.0 + self.distance)
     }
 
     fn branch(&self, id: StmtId) -> (Facts, Vec<String>) {
@@ -266,7 +279,7 @@ impl<'a> Gatherer<'a> {
 
     fn looped(&self, source: StmtId, parallel: bool) -> (Facts, Vec<String>) {
         let owner = self.owners.get(&source).copied();
-        let collapsed_into = owner.map(|owner| self.source.get(owner).line);
+        let collapsed_into = owner.map(|owner| self.source.get(self.here(owner)).line);
         let Some((stmt, around)) = self.main_copy(owner.unwrap_or(source)) else {
             let (threaded, lanes, masked, launch_test, vector_bits, conflict, shared) = Default::default();
             let facts = Facts::Loop {

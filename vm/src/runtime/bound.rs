@@ -23,10 +23,10 @@ impl Bound<'_> {
         plan.holds(|reg| words.integer(&plan.code, reg) as i64, values) && has_sizes
     }
 
-    /// Whether the plan that was tried last would leave threads idle that the loops inside its threaded ones could use.
+    /// Whether the plan that was tried last has its threads on the wrong loops for this launch.
     #[inline]
-    pub fn gains_inner_threads(&self, launch: &LaunchPlan) -> bool {
-        threaded::gains_inner_threads(launch, &self.binding.values, self.workers)
+    pub fn gains_other_threads(&self, launch: &LaunchPlan) -> bool {
+        threaded::gains_other_threads(launch, &self.binding.values, self.workers)
     }
 
     /// Whether the plan that was tried last would run for long enough to be worth compiling again.

@@ -58,7 +58,7 @@ pub(crate) struct Brakes {
 }
 
 /// Is told of some top-level statements that have run, and how long they took.
-pub(crate) type Observer<'a> = dyn FnMut(&[lanevm_isa::Stmt], Duration) + 'a;
+pub(crate) type Observer<'a> = dyn FnMut(&[u32], Duration) + 'a;
 
 pub(crate) static NEVER_CANCELLED: AtomicBool = AtomicBool::new(false);
 
@@ -80,6 +80,12 @@ pub(crate) struct Runtime {
 impl Runtime {
     pub fn new(workers: usize, memory_limit: usize, hooks: Hooks) -> Runtime {
         Runtime { pool: Pool::new(workers - 1, hooks.spawner.clone()), workers, memory_limit, hooks }
+    }
+
+    /// The most iterations of an outer loop that leave half of the workers idle.
+    #[cfg(feature = "onnx")]
+    pub fn few_iterations(&self) -> usize {
+        self.workers / 2
     }
 
     /// Runs `compile` through the host's wrapper, until the token in `brakes` stops it.

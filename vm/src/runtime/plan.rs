@@ -3,7 +3,7 @@
 use super::Needs;
 use crate::signature;
 use lanevm_isa::{Buf, BufferKind, Decl, Reg, walk};
-use lanevm_schedule::{Extent, Plan, Trips, Work};
+use lanevm_schedule::{Extent, Plan};
 use std::sync::atomic::AtomicUsize;
 
 /// An output that some `TRIM` names.
@@ -34,8 +34,6 @@ pub(crate) struct LaunchPlan {
     pub threaded: bool,
     /// The most registers that one threaded loop reduces into.
     pub reductions: usize,
-    /// The threaded loops that [`Choice::InnerThreads`] passes over, each with the work of one iteration.
-    pub yielding: Vec<(Trips, Work)>,
     /// The least workspace that a [real-time](super::binding::Grant::real_time) launch has needed so far.
     pub least_workspace_bytes: AtomicUsize,
 }
@@ -56,14 +54,10 @@ impl LaunchPlan {
                 extents.extend(&layout.shape[..plan.code[buf].host_rank()]);
             }
         }
-        let (mut reductions, mut yielding) = (None, Vec::new());
+        let mut reductions = None;
         walk(&plan.code.body, &mut |stmt| {
-            if let Some(looped) = plan.find_loop(stmt.id)
-                && let Some(threading) = &looped.threading
-            {
-                reductions = reductions.max(Some(looped.reductions.len()));
-                yielding.extend(threading.yields.clone().map(|trips| (trips, threading.work.clone())));
-            }
+            let looped = plan.find_loop(stmt.id).filter(|looped| looped.threading.is_some());
+            reductions = reductions.max(looped.map(|looped| looped.reductions.len()));
         });
         let (threaded, reductions) = (reductions.is_some(), reductions.unwrap_or(0));
         LaunchPlan {
@@ -77,7 +71,6 @@ impl LaunchPlan {
             trims,
             threaded,
             reductions,
-            yielding,
             least_workspace_bytes: usize::MAX.into(),
         }
     }
@@ -89,8 +82,9 @@ pub(crate) enum Choice {
     /// The plan for a typical launch.
     #[default]
     General,
-    /// The same, but the outer loops have few and long iterations, as in the softmax of one row.
-    InnerThreads,
+    /// The same, but with the threads on the other loops. The inner ones get them if the outer ones have few and long
+    /// iterations, as in the softmax of one row.
+    OtherThreads,
     /// One of those made for launches that have short loops, or that fail the general plan's tests.
     Specialised(u8),
     /// No other plan's tests pass. Most such launches end in an error.

@@ -7,7 +7,7 @@ use super::fold::{PARTIAL_BYTES, Partials};
 use super::plan::LaunchPlan;
 use super::{Chunk, Frame, Stop};
 use lanevm_isa::{RedOp, Reg, Scalar, StmtId};
-use lanevm_schedule::{MAX_SPLIT_LEVELS, Plan, Threading};
+use lanevm_schedule::{MAX_SPLIT_LEVELS, Plan, Threading, Work};
 use std::sync::atomic::Ordering::Relaxed;
 
 /// Less work than this runs inline: sharing it with a helper that is awake costs 1 to 2 us, and an estimate may
@@ -34,11 +34,13 @@ const COPY_BYTE_NS: f32 = 0.2;
 /// the helpers, are worth sharing instead.
 const MIN_YIELDED_NS: f32 = 32_000.0;
 
-/// Whether the loops that can yield their threads would each leave half of the workers idle, and one is long.
-pub(super) fn gains_inner_threads(general: &LaunchPlan, values: &[i64], workers: usize) -> bool {
-    let (loops, instruction_ns) = (&general.yielding, general.needs.instruction_ns);
-    loops.iter().all(|(trips, _)| trips.evaluate(values).is_some_and(|trips| (1..=workers as u64 / 2).contains(&trips)))
-        && loops.iter().any(|(_, work)| work.evaluate(values) * instruction_ns >= MIN_YIELDED_NS)
+/// Whether a plan would do better with its threads on the other loops. Inner threads pay if the loops that can yield theirs
+/// would each leave half of the workers idle, and one is long.
+pub(super) fn gains_other_threads(LaunchPlan { plan, needs, .. }: &LaunchPlan, values: &[i64], workers: usize) -> bool {
+    let is_few = |trips: u64| (1..=workers as u64 / 2).contains(&trips);
+    let are_few = plan.yielding.iter().all(|(trips, _)| trips.evaluate(values).is_some_and(is_few));
+    let is_long = |(_, work): &(_, Work)| work.evaluate(values) * needs.instruction_ns >= MIN_YIELDED_NS;
+    if plan.has_inner_threads { !are_few } else { are_few && plan.yielding.iter().any(is_long) }
 }
 
 /// Runs a chunk as the given worker, in the given frame. It writes one partial result for each of the loop's reductions,

@@ -15,6 +15,7 @@ mod load;
 mod oracle;
 mod placement;
 mod random;
+mod repeats;
 mod samples;
 mod schedules;
 mod shrink;

@@ -27,13 +27,13 @@ impl Builder {
     }
 
     pub fn prim(&mut self, prim: Prim, ty: Ty, sources: &[Value]) -> Value {
-        self.pure(Inst::Apply(prim, sources.into()), ty)
+        self.pure(Inst::Apply(prim, SmallVec::from_slice(sources)), ty)
     }
 
     /// The sources of `value`, if it is `op`.
     pub fn sources_of(&self, op: Op, value: Value) -> Option<SmallVec<[Value; 3]>> {
         match self.inst(value) {
-            Inst::Apply(prim, sources) if *prim == Prim::Isa(op) => Some(sources.clone()),
+            Inst::Apply(prim, sources) if *prim == Prim::Isa(op) => Some(SmallVec::from_slice(sources)),
             _ => None,
         }
     }
@@ -105,7 +105,10 @@ impl Builder {
     pub fn compute(&mut self, op: Op, sources: &[Value]) -> Value {
         let (a, b) = (sources[0], sources[sources.len() - 1]);
         let ty = self.ty(b);
-        if let Some(constants) = sources.iter().map(|&v| self.as_constant(v)).collect::<Option<SmallVec<[_; 3]>>>() {
+        if let Some(result) = (ty == Ty::WORD).then(|| self.address_arithmetic(op, a, b)).flatten() {
+            return result;
+        } else if sources.iter().all(|&source| matches!(self.inst(source), Inst::Const(_))) {
+            let constants: SmallVec<[_; 3]> = sources.iter().filter_map(|&source| self.as_constant(source)).collect();
             let result = if op.info().form == Form::Compare { ty.mask() } else { ty };
             return self.constant(result, meaning::evaluate(op, result.elem, &constants).bits());
         }
@@ -128,6 +131,19 @@ impl Builder {
         let special = special.or_else(|| (op == Op::Add).then(|| fused(self))?);
         let result = special.unwrap_or_else(|| self.plain(op, sources));
         if op.info().form == Form::Compare { result } else { self.bound(result, range) }
+    }
+
+    /// A short way to a sum or a product of words, which are most of what a function computes.
+    #[inline]
+    fn address_arithmetic(&mut self, op: Op, a: Value, b: Value) -> Option<Value> {
+        let neutral = [Op::Add, Op::Mul].iter().position(|&own| own == op)? as i64;
+        Some(match (self.as_word(a), self.as_word(b)) {
+            (_, Some(b)) if b == neutral => a,
+            (Some(a), _) if a == neutral => b,
+            (Some(a), Some(b)) => self.word(if op == Op::Add { a.wrapping_add(b) } else { a.wrapping_mul(b) }),
+            (None, None) => self.prim(Prim::Isa(op), Ty::WORD, &[a, b]),
+            _ => self.commutative(op, a, b),
+        })
     }
 
     /// The result of an integer `MIN` or `MAX`, if the ranges of its sources settle it.

@@ -2,10 +2,12 @@
 
 use super::size::MAX_VALUES;
 use super::{Address, Block, BlockId, Edge, Exit, Function, Inst, Prim, Ty, Value, Values};
+use hashbrown::HashTable;
 use lanevm_isa::analysis::Interval;
 use lanevm_isa::{Op, Scalar};
 use lanevm_target::Target;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
+use std::hash::BuildHasher;
 
 /// A region of code whose values are not seen outside it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,7 +23,7 @@ struct OpenScope {
     kind: Scope,
     /// The block that was being filled when it opened, which dominates it.
     before: BlockId,
-    shared: Vec<Value>,
+    shared: Vec<(u64, Value)>,
     /// The conditions on which the function would have returned.
     refuted: Vec<Value>,
     wrapped: Vec<[Value; 2]>,
@@ -62,7 +64,9 @@ pub struct Builder {
     scopes: Vec<OpenScope>,
     /// By value: its position in `scopes`.
     depths: Vec<u32>,
-    shared: FxHashMap<(Inst, Ty), Value>,
+    /// The pure values of all open scopes, by the hash of their instruction and type.
+    shared: HashTable<(u64, Value)>,
+    constants: FxHashMap<(u64, Ty), Value>,
     /// Those of all open scopes.
     refuted: FxHashSet<Value>,
     /// The checked results of `INDEX` in all open scopes, by the index and the size.
@@ -84,7 +88,8 @@ impl Builder {
             current: BlockId(0),
             scopes: vec![whole],
             depths: Vec::new(),
-            shared: FxHashMap::default(),
+            shared: HashTable::new(),
+            constants: FxHashMap::default(),
             refuted: FxHashSet::default(),
             wrapped: FxHashMap::default(),
             passed: 0,
@@ -190,11 +195,13 @@ impl Builder {
     /// Reuses an equal value in scope, or places the instruction before the outermost loop that it can leave.
     fn share(&mut self, inst: Inst, ty: Ty, may_leave: impl Fn(Scope) -> bool) -> Value {
         let key = (inst, ty);
-        if let Some(&known) = self.shared.get(&key) {
-            return known;
+        let hash = FxBuildHasher.hash_one(&key);
+        let is_it = |known: &(u64, Value)| known.0 == hash && self.function.values[known.1.0 as usize] == key;
+        if let Some(known) = self.shared.find(hash, is_it) {
+            return known.1;
         }
-        let value = if matches!(key.0, Inst::Const(_) | Inst::Ramp(_) | Inst::LaneBit) {
-            self.define(key.0.clone(), ty, 0)
+        let value = if matches!(key.0, Inst::Ramp(_) | Inst::LaneBit) {
+            self.define(key.0, ty, 0)
         } else {
             let needed = key.0.operands().iter().map(|&operand| self.depth(operand)).max().unwrap_or(0) as usize;
             let leavable =
@@ -203,12 +210,12 @@ impl Builder {
                 Some(outermost) => (outermost - 1, self.scopes[outermost].before),
                 None => (self.scopes.len() - 1, self.current),
             };
-            let value = self.define(key.0.clone(), ty, depth);
+            let value = self.define(key.0, ty, depth);
             self.function.blocks[block.0 as usize].body.push(value);
-            self.scopes[depth].shared.push(value);
+            self.scopes[depth].shared.push((hash, value));
             value
         };
-        self.shared.insert(key, value);
+        self.shared.insert_unique(hash, (hash, value), |known| known.0);
         value
     }
 
@@ -222,20 +229,31 @@ impl Builder {
 
     /// `bits`, cut to the element's width, in every lane.
     pub fn constant(&mut self, ty: Ty, bits: u64) -> Value {
-        self.pure(Inst::Const(Scalar::from_bits(ty.elem, bits).bits()), ty)
+        let bits = Scalar::from_bits(ty.elem, bits).bits();
+        if let Some(&known) = self.constants.get(&(bits, ty)) {
+            return known;
+        }
+        let value = self.define(Inst::Const(bits), ty, 0);
+        self.constants.insert((bits, ty), value);
+        value
     }
 
     pub fn word(&mut self, value: i64) -> Value {
         self.constant(Ty::WORD, value as u64)
     }
 
+    #[inline]
     pub fn as_constant(&self, value: Value) -> Option<Scalar> {
         let Inst::Const(bits) = *self.inst(value) else { return None };
         Some(Scalar::from_bits(self.ty(value).elem, bits))
     }
 
+    #[inline]
     pub fn as_word(&self, value: Value) -> Option<i64> {
-        self.as_constant(value).map(|constant| constant.to_i128() as i64)
+        match self.function.values[value.0 as usize] {
+            (Inst::Const(bits), Ty::WORD) => Some(bits as i64),
+            _ => self.as_constant(value).map(|constant| constant.to_i128() as i64),
+        }
     }
 
     /// A block with a parameter like each of `like`.
@@ -277,8 +295,8 @@ impl Builder {
 
     fn forget_scope(&mut self) {
         let Some(scope) = self.scopes.pop() else { return };
-        for value in scope.shared {
-            self.shared.remove(&self.function.values[value.0 as usize]);
+        for entry in scope.shared {
+            self.shared.find_entry(entry.0, |known| *known == entry).expect("its scope was open").remove();
         }
         for condition in scope.refuted {
             self.refuted.remove(&condition);

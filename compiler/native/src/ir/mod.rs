@@ -19,6 +19,7 @@ mod print;
 mod prune;
 mod range;
 mod size;
+mod spelling;
 mod verify;
 
 pub use builder::{Builder, OpenLoop, Scope};

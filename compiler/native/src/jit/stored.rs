@@ -38,11 +38,15 @@ impl<C> Executable<C> {
         };
         let steps = self.steps.into_iter().map(|step| match step {
             Step::Serial(own) => Step::Serial(unit(own)),
-            Step::Threaded(position) => Step::Threaded(position),
+            Step::Threaded { top, id } => Step::Threaded { top, id },
             Step::Clear(buf) => Step::Clear(buf),
         });
         let steps = steps.collect();
-        Executable { steps, loops: self.loops.into_iter().map(|(id, own)| (id, unit(own))).collect() }
+        Executable {
+            steps,
+            lines: self.lines,
+            loops: self.loops.into_iter().map(|(id, own)| (id, unit(own))).collect(),
+        }
     }
 }
 
@@ -81,7 +85,7 @@ impl Stored {
         }
         let pages = map(image)?;
         let load = |Placed { range, entry, links, line }| {
-            let code = Code::within(pages.clone(), range, entry, links, None);
+            let code = Code::within(pages.clone(), range, entry, links, Box::default());
             perf_map::record(&code.object()[entry..], || format!("lanevm:{name}:{line}"));
             Arc::new(code)
         };

@@ -4,9 +4,8 @@ use super::Vectoriser;
 use super::address::Place;
 use super::check::Bounded;
 use super::value::Val;
-use crate::Port;
 use crate::ir::{Address, Inst, Scope, Spread, Ty, Value};
-use lanevm_isa::{Access, Buf, Op, Operand, RedOp, Scalar, Stmt, StmtId, Type};
+use lanevm_isa::{Access, Op, Operand, RedOp, Stmt, StmtId, Type};
 use lanevm_schedule::Extent;
 
 /// The most elements of a row that is gathered from by permutes: eight of AVX-512's registers.
@@ -45,23 +44,6 @@ impl Vectoriser<'_> {
         let whole_vectors = self.lanes.vector.is_some_and(|vector| !vector.overhang && vector.mask.lanes >= 4);
         let is_planned = |_| self.plan.of_access(stmt.id).transposed && self.checked(stmt.id) == 0;
         self.b.target.transposed_loads && whole_vectors && stmt.access().is_some_and(is_planned)
-    }
-
-    /// The element at `place`, if that is a known one of a constant table of integers.
-    fn known_element(&mut self, buf: Buf, place: Place) -> Option<Value> {
-        let (root, ty) = (self.plan.layout(buf).root, self.code[buf].ty);
-        let table = self.code[root].inspectable()?;
-        let Address { base, index, displacement, .. } = place.address;
-        let is_known = place.uniform && index.is_none() && base == self.port(Port::Base(root), Ty::WORD);
-        let bytes = table.get(usize::try_from(displacement).ok().filter(|_| is_known)?..)?.get(..ty.bytes())?;
-        Some(self.b.constant(Ty::scalar(ty), Scalar::from_le_bytes(ty, bytes).bits()))
-    }
-
-    /// Whether `buf` is a small constant table of `i32` that all fit an `i16`, as the weights of a quantised filter do.
-    fn is_table_of_shorts(&self, buf: Buf) -> bool {
-        let Some(table) = self.code[self.plan.layout(buf).root].inspectable() else { return false };
-        let is_short = |bytes: &[u8; 4]| i16::try_from(i32::from_le_bytes(*bytes)).is_ok();
-        self.code[buf].ty == Type::I32 && table.as_chunks().0.iter().all(is_short)
     }
 
     /// `place`, with its table if it gathers from one short row that the function never writes.

@@ -1,6 +1,6 @@
 //! What a function asks of its caller: its ports, the sites of its checks, and its scratch memory.
 
-use super::{Piece, Vectoriser};
+use super::{Piece, Premise, Vectoriser};
 use crate::ir::{Address, Function, Inst, Ty, Value};
 use crate::{FaultRecord, Port};
 use lanevm_isa::StmtId;
@@ -10,6 +10,7 @@ pub(super) struct Interface {
     ports: Vec<Port>,
     port_numbers: FxHashMap<Port, usize>,
     sites: Vec<(StmtId, u8)>,
+    pub premises: Vec<Premise>,
     /// The bytes of scratch in use.
     scratch: usize,
     /// The most that ever were.
@@ -18,8 +19,8 @@ pub(super) struct Interface {
 
 impl Interface {
     pub fn new() -> Interface {
-        let ((ports, port_numbers, sites), scratch) = (Default::default(), size_of::<FaultRecord>());
-        Interface { ports, port_numbers, sites, scratch, most_scratch: scratch }
+        let ((ports, port_numbers, sites, premises), scratch) = (Default::default(), size_of::<FaultRecord>());
+        Interface { ports, port_numbers, sites, premises, scratch, most_scratch: scratch }
     }
 
     /// The number of a new check.
@@ -29,7 +30,8 @@ impl Interface {
     }
 
     pub fn around(self, function: Function, line: u32) -> Piece {
-        Piece { function, ports: self.ports, sites: self.sites, scratch_bytes: self.most_scratch, line }
+        let Interface { ports, sites, premises, most_scratch, .. } = self;
+        Piece { function, ports, sites, scratch_bytes: most_scratch, premises, line }
     }
 }
 

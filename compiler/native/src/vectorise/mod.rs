@@ -25,10 +25,12 @@ mod outline;
 mod poll;
 mod predicate;
 mod short_fold;
+mod tables;
 mod value;
 mod wrap;
 
-pub use outline::{Outline, Part, outline};
+pub use outline::{Call, Outline, Part, outline};
+pub use tables::Premise;
 
 use crate::ir::{Builder, Function, Prim, Scope, Ty, Value, Values};
 use crate::{CompileError, Port, Status};
@@ -36,7 +38,7 @@ use caches::{Ahead, Traffic};
 use interface::Interface;
 use lane_state::LaneState;
 use lanevm_isa::{Buf, Draft, Op, Stmt, StmtId, StmtKind, Target, Type};
-use lanevm_schedule::Plan;
+use lanevm_schedule::{Plan, Repeat};
 use loops::Nest;
 use rustc_hash::FxHashMap;
 use value::{Val, Var};
@@ -47,6 +49,7 @@ pub struct Piece {
     pub ports: Vec<Port>,
     pub sites: Vec<(StmtId, u8)>,
     pub scratch_bytes: usize,
+    pub premises: Vec<Premise>,
     /// The source line of its first statement.
     pub line: u32,
 }
@@ -55,6 +58,8 @@ pub struct Piece {
 struct Vectoriser<'a> {
     plan: &'a Plan,
     code: &'a Draft,
+    /// The repeat whose constants the function is for.
+    repeat: Option<&'a Repeat>,
     b: Builder,
     /// A register without an entry still has the value that it had when the function was called.
     vars: FxHashMap<Var, Val>,
@@ -67,10 +72,10 @@ struct Vectoriser<'a> {
 }
 
 impl<'a> Vectoriser<'a> {
-    fn new(plan: &'a Plan, target: lanevm_target::Target, body: &[Stmt]) -> Vectoriser<'a> {
+    fn new(plan: &'a Plan, repeat: Option<&'a Repeat>, target: lanevm_target::Target, body: &[Stmt]) -> Vectoriser<'a> {
         let (vars, starts, lanes, nest) = Default::default();
         let (b, interface, traffic) = (Builder::new(target), Interface::new(), Traffic::of(plan, body));
-        Vectoriser { plan, code: &plan.code, b, vars, starts, interface, lanes, nest, traffic }
+        Vectoriser { plan, code: &plan.code, repeat, b, vars, starts, interface, lanes, nest, traffic }
     }
 
     fn finish(self, first: &Stmt) -> Result<Piece, CompileError> {

@@ -155,7 +155,10 @@ impl Vectoriser<'_> {
 
     /// `op` on two `i64` values.
     pub fn on_words(&mut self, op: Op, a: Val, b: Val) -> Val {
-        self.apply(op, Type::I64, &[a, b])
+        match (op, a, b) {
+            (Op::Add | Op::Mul, Val::Uniform(a), Val::Uniform(b)) => Val::Uniform(self.b.compute(op, &[a, b])),
+            _ => self.apply(op, Type::I64, &[a, b]),
+        }
     }
 
     pub fn literal(&mut self, value: i64) -> Val {
@@ -164,6 +167,9 @@ impl Vectoriser<'_> {
 
     /// A subscript or bound, as `i64`.
     pub fn index(&mut self, index: &Index) -> Val {
+        if let Some(reg) = index.as_reg().filter(|&reg| self.code[reg].ty == Type::I64) {
+            return self.get(reg);
+        }
         let mut sum = self.literal(0);
         for term in &index.terms {
             let mut product = self.literal(term.scale);

@@ -4,7 +4,8 @@ use super::forms::{evex, form};
 use super::machine::{Arg, Body, CALLEE_SAVED, Effect, End, GENERAL, MASK, RSP, VECTOR, general, mask, vector};
 use crate::CompileError;
 use regalloc2::{
-    Block, Inst, InstRange, MachineEnv, Operand, OperandConstraint, Output, PRegSet, RegClass, RegallocOptions, VReg,
+    Block, Ctx, Inst, InstRange, MachineEnv, Operand, OperandConstraint, Output, PRegSet, RegClass, RegallocOptions,
+    VReg,
 };
 use smallvec::SmallVec;
 
@@ -17,8 +18,8 @@ const MAX_REGISTERS: usize = VReg::MAX;
 /// The vector registers that the VEX encoding can name.
 pub const VEX_REGISTERS: usize = 16;
 
-pub struct Allocation {
-    pub output: Output,
+pub struct Allocation<'a> {
+    pub output: &'a Output,
     /// By block: the number of its first instruction. One more entry closes the last block.
     pub starts: Vec<usize>,
 }
@@ -30,7 +31,7 @@ struct View<'a> {
     predecessors: Vec<SmallVec<[Block; 2]>>,
     operands: Vec<Operand>,
     /// By instruction: where its operands end, its clobbers, and how it ends its block if it does.
-    instructions: Vec<(usize, PRegSet, Option<&'a End>)>,
+    instructions: Vec<(usize, Option<Box<PRegSet>>, Option<&'a End>)>,
 }
 
 /// `k0` is left out, since it cannot mask an instruction.
@@ -51,19 +52,19 @@ fn within_vex(operand: Operand) -> Operand {
 
 impl<'a> View<'a> {
     fn new(body: &'a Body, vectors: usize) -> View<'a> {
+        let count: usize = body.blocks.iter().map(|block| block.instructions.len() + 1).sum();
         let mut view = View {
             body,
             starts: vec![0],
             successors: Vec::new(),
             predecessors: vec![SmallVec::new(); body.blocks.len()],
-            operands: Vec::new(),
-            instructions: Vec::new(),
+            operands: Vec::with_capacity(3 * count),
+            instructions: Vec::with_capacity(count),
         };
         for (position, block) in body.blocks.iter().enumerate() {
             for instruction in &block.instructions {
                 let first = view.operands.len();
-                let mut clobbers =
-                    if instruction.effect == Effect::Call { caller_saved(vectors) } else { PRegSet::empty() };
+                let mut clobbers = (instruction.effect == Effect::Call).then(|| Box::new(caller_saved(vectors)));
                 for arg in &instruction.args {
                     let own = view.operands.len() - first;
                     match *arg {
@@ -74,7 +75,7 @@ impl<'a> View<'a> {
                         }
                         Arg::In(reg, fixed) => view.operands.push(Operand::reg_fixed_use(reg, fixed)),
                         Arg::Out(reg, fixed) => {
-                            clobbers.remove(fixed);
+                            clobbers.iter_mut().for_each(|set| set.remove(fixed));
                             view.operands.push(Operand::reg_fixed_def(reg, fixed));
                         }
                         _ => view.operands.extend(arg.uses().map(Operand::reg_use)),
@@ -85,7 +86,7 @@ impl<'a> View<'a> {
                 }
                 view.instructions.push((view.operands.len(), clobbers, None));
             }
-            view.instructions.push((view.operands.len(), PRegSet::empty(), Some(&block.end)));
+            view.instructions.push((view.operands.len(), None, Some(&block.end)));
             view.starts.push(view.instructions.len());
             let successors = match &block.end {
                 End::Jump(to, _) => std::slice::from_ref(to),
@@ -146,7 +147,7 @@ impl regalloc2::Function for View<'_> {
     }
 
     fn inst_clobbers(&self, inst: Inst) -> PRegSet {
-        self.instructions[inst.index()].1
+        self.instructions[inst.index()].1.as_deref().copied().unwrap_or_default()
     }
 
     fn num_vregs(&self) -> usize {
@@ -163,7 +164,7 @@ impl regalloc2::Function for View<'_> {
 }
 
 /// Allocates for a machine with this many vector registers.
-pub fn allocate(body: &Body, vectors: usize) -> Result<Allocation, CompileError> {
+pub fn allocate<'a>(body: &Body, vectors: usize, context: &'a mut Ctx) -> Result<Allocation<'a>, CompileError> {
     if body.registers >= MAX_REGISTERS {
         return Err(CompileError::TooLarge);
     }
@@ -178,7 +179,7 @@ pub fn allocate(body: &Body, vectors: usize) -> Result<Allocation, CompileError>
     };
     let view = View::new(body, vectors);
     let options = RegallocOptions { validate_ssa: cfg!(debug_assertions), ..RegallocOptions::default() };
-    let output =
-        regalloc2::run(&view, &registers, &options).map_err(|cause| CompileError::Codegen(cause.to_string()))?;
+    let output = regalloc2::run_with_ctx(&view, &registers, &options, context)
+        .map_err(|cause| CompileError::Codegen(cause.to_string()))?;
     Ok(Allocation { output, starts: view.starts })
 }

@@ -50,7 +50,7 @@ fn on_stack(offset: usize) -> Operand {
 
 struct Assembler<'a> {
     body: &'a Body,
-    allocation: &'a Allocation,
+    allocation: &'a Allocation<'a>,
     encoder: Encoder,
     position: usize,
     listing: Option<&'a mut String>,
@@ -63,7 +63,7 @@ struct Assembler<'a> {
 }
 
 pub fn encode(body: &Body, allocation: &Allocation, listing: Option<&mut String>) -> Result<Object, CompileError> {
-    let output = &allocation.output;
+    let output = allocation.output;
     let moved = output.edits.iter().map(|(_, Edit::Move { to, .. })| to);
     let written: regalloc2::PRegSet = output.allocs.iter().chain(moved).filter_map(|place| place.as_reg()).collect();
     let slots_start = body.staging_bytes.next_multiple_of(ZMM);

@@ -9,7 +9,7 @@ mod machine;
 mod select;
 
 use crate::CompileError;
-use crate::emitter::Object;
+use crate::emitter::{Object, Scratch};
 use crate::ir::Function;
 use lanevm_target::Target;
 
@@ -51,11 +51,12 @@ pub(crate) fn detect() -> Result<Target, CompileError> {
 pub(crate) fn compile(
     function: &Function,
     target: &Target,
+    scratch: &mut Scratch,
     listing: Option<&mut String>,
 ) -> Result<Object, CompileError> {
     let mut body = select::select(function, target);
     body.remove_dead_code();
     body.isolate_loops();
-    let allocation = allocate::allocate(&body, target.registers)?;
+    let allocation = allocate::allocate(&body, target.registers, &mut scratch.allocator)?;
     encode::encode(&body, &allocation, listing)
 }

@@ -54,7 +54,7 @@ impl Plan {
 
     /// Whether the program is small enough to be compiled again for each of several sizes.
     pub fn is_quick_to_compile(&self) -> bool {
-        self.loops.len() + self.accesses.len() <= MAX_SPECIALISED
+        self.repeats.is_empty() && self.loops.len() + self.accesses.len() <= MAX_SPECIALISED
     }
 
     /// Whether its steps may have made it need more memory than the [checked](Plan::checked) plan does.
@@ -70,7 +70,8 @@ impl Plan {
                     | Change::Specialise
             )
         };
-        self.code.registers.len() <= 2 * MAX_RESTRUCTURED
+        self.repeats.is_empty()
+            && self.code.registers.len() <= 2 * MAX_RESTRUCTURED
             && self.layouts.iter().any(|layout| layout.home.is_some())
             && self.decisions.iter().any(|own| own.refusal.is_none() && adds(own.change))
     }

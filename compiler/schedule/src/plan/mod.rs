@@ -26,6 +26,7 @@ pub use work::{Trips, Work};
 use crate::context::{Context, Facts, Site};
 use crate::numbering::with_views_declared;
 use crate::registers::has_loops;
+use crate::repeats::{self, Repeat};
 use crate::scheduler::Scheduler;
 use crate::step::Decision;
 use crate::steps;
@@ -101,6 +102,8 @@ pub struct Plan {
     /// The scheduled program. Its buffers and launch-time registers keep the source's numbers, and new ones follow them.
     /// `Declare` stands for each [dynamic](Layout::dynamic) buffer, and for any other `.local` just before its first use.
     pub code: Draft,
+    /// The loops of that which run again, in order. Only a plan for native code has any.
+    pub repeats: Vec<Repeat>,
     /// By buffer.
     pub layouts: Vec<Layout>,
     /// The memory that locals share.
@@ -111,6 +114,10 @@ pub struct Plan {
     pub collapsed: Vec<(StmtId, StmtId)>,
     /// The work of the whole program.
     pub work: Work,
+    /// The loops that can yield their threads to loops inside them: the iterations of each, and the work of one.
+    pub yielding: Vec<(Trips, Work)>,
+    /// Whether there are such loops, and they have yielded.
+    pub has_inner_threads: bool,
     origins: Vec<StmtId>,
     loops: FxHashMap<StmtId, LoopPlan>,
     accesses: FxHashMap<StmtId, AccessPlan>,
@@ -130,6 +137,14 @@ impl Plan {
     /// The plan that the cost model chooses for such launches. Unless it is for any launch, it may rest on
     /// [tests](Self::holds).
     pub fn new(program: &Program, target: &Target, launch: Launch, threads: Threads) -> Plan {
+        if let Some(mut scheduler) =
+            target.native.then(|| Scheduler::without_repeats(program, target, &launch)).flatten()
+        {
+            scheduler.optimise();
+            if let Some(repeats) = scheduler.repeats() {
+                return scheduler.finish_with(repeats, threads);
+            }
+        }
         let mut scheduler = Scheduler::new(program, target, launch);
         scheduler.optimise();
         scheduler.finish(threads)
@@ -150,17 +165,23 @@ impl Plan {
     /// # Errors
     /// If it nests too deep, since steps add loops.
     pub fn program(&self) -> Result<Program, VerifyError> {
-        Program::new(with_views_declared(&self.code))
+        Program::new(with_views_declared(repeats::written_out(&self.code, &self.repeats)))
     }
 
-    /// The statement of the source that a statement of [`code`](Self::code) comes from.
+    /// The statement of the source that a statement of [`code`](Self::code), or of a repeat, comes from.
     pub fn origin(&self, id: StmtId) -> StmtId {
-        self.origins.get(id.0 as usize).copied().unwrap_or(id)
+        let (id, distance) = repeats::resolve(&self.repeats, id);
+        StmtId(self.origins.get(id.0 as usize).unwrap_or(&id).0 + distance)
     }
 
     /// The plan of the loop `id`, if that is a loop of [`code`](Self::code).
     pub fn find_loop(&self, id: StmtId) -> Option<&LoopPlan> {
         self.loops.get(&id)
+    }
+
+    /// The statement of [`code`](Self::code) that `id` stands for: itself, unless it is a statement of a repeat.
+    pub fn repeated(&self, id: StmtId) -> StmtId {
+        repeats::resolve(&self.repeats, id).0
     }
 
     /// The plan of a loop of [`code`](Self::code).
@@ -199,17 +220,23 @@ struct Planner<'a> {
     cx: Context<'a>,
     loops: FxHashMap<StmtId, LoopPlan>,
     accesses: FxHashMap<StmtId, AccessPlan>,
+    yielding: Vec<(Trips, Work)>,
 }
 
 impl Scheduler {
     /// The plan of the program as it stands.
     pub fn finish(self, threads: Threads) -> Plan {
+        self.finish_with(Vec::new(), threads)
+    }
+
+    fn finish_with(self, mut repeats: Vec<Repeat>, threads: Threads) -> Plan {
         let Scheduler {
             mut code,
             target,
             launch,
             facts,
-            origins,
+            mut origins,
+            set_aside,
             source_buffers,
             covered,
             mut tests,
@@ -219,12 +246,13 @@ impl Scheduler {
         } = self;
         let mut facts = facts.unwrap_or_else(|| Facts::new(&code, &launch));
         let cx = Context { code: &code, target: &target, launch: &launch, facts: &mut facts, conditions: Vec::new() };
-        let mut planner = Planner { cx, loops: FxHashMap::default(), accesses: FxHashMap::default() };
+        let mut planner =
+            Planner { cx, loops: FxHashMap::default(), accesses: FxHashMap::default(), yielding: Vec::new() };
         planner.check_ranges();
         walk(&code.body, &mut |stmt| planner.plan_loop(stmt));
         planner.place_lanes();
-        let work = planner.place_threads(threads);
-        let sensitive = planner.sensitive_sizes();
+        let (has_inner_threads, work) = (planner.place_threads(&threads), planner.whole_work(&repeats));
+        let sensitive = if repeats.is_empty() { planner.sensitive_sizes() } else { Vec::new() };
         let (mut clamping, mut short_axes) = Default::default();
         if target.native {
             clamping = planner.check_unwrapped_lanes();
@@ -232,26 +260,35 @@ impl Scheduler {
             planner.test_at_entries();
             planner.place_compactions(&code.body);
         }
-        let Planner { loops, accesses, .. } = planner;
+        let Planner { loops, accesses, yielding, .. } = planner;
 
         let written =
             storage::Written { covered: covered.unwrap_or_default(), first_added: Buf(source_buffers as u32) };
-        let (layouts, slots) = storage::plan(&mut code, &facts.symbols, &loops, &written);
+        let (layouts, slots) =
+            set_aside.with_outlines((&mut code, &mut origins), (&mut facts.symbols, &mut repeats), |code, symbols| {
+                storage::plan(code, symbols, &loops, &written)
+            });
         let mut wanted = Vec::new();
         for threading in loops.values().filter_map(|plan| plan.threading.as_ref()) {
             threading.work.collect_atoms(&mut wanted);
-            threading.yields.iter().for_each(|trips| trips.collect_atoms(&mut wanted));
+        }
+        for (trips, work) in &yielding {
+            trips.collect_atoms(&mut wanted);
+            work.collect_atoms(&mut wanted);
         }
         work.collect_atoms(&mut wanted);
         tests.push(LaunchTest::new(&mut facts.symbols, wanted));
         let predicated = FxHashSet::default();
         let mut plan = Plan {
             code,
+            repeats,
             layouts,
             slots,
             decisions,
             collapsed,
             work,
+            yielding,
+            has_inner_threads,
             origins,
             loops,
             accesses,

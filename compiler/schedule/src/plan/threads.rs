@@ -3,8 +3,9 @@
 use super::bounds::Entry;
 use super::{LoopPlan, Planner, Trips, Work};
 use crate::cost::statement_cost;
-use lanevm_isa::analysis::Pattern;
-use lanevm_isa::{Loop, Stmt, StmtId, StmtKind, walk};
+use crate::repeats::Repeat;
+use lanevm_isa::analysis::{Pattern, Tape};
+use lanevm_isa::{Loop, Reg, Stmt, StmtId, StmtKind, walk};
 use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 
@@ -17,16 +18,21 @@ const MIN_SHARED_LANES: u64 = 16;
 /// Less work than this is never shared, so the loops inside it need no functions of their own.
 const MIN_SHARED_WORK: f32 = 8192.0;
 
+/// What a size is taken to be if it is not known to be 1.
+const LARGE_SIZE: i64 = 256;
+
 /// The most loops of a perfect nest that are split among threads together.
 pub const MAX_SPLIT_LEVELS: usize = 3;
 
 /// Which loops of a nest get the threads.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Threads {
     /// The outermost that can use them.
     Outer,
-    /// The loops inside those that [yield](Threading::yields), for a launch at which these have too few iterations.
+    /// The loops inside those that [yield](super::Plan::yielding), for a launch at which these have too few iterations.
     Inner,
+    /// The inner loops, if each loop that yields has one iteration when these registers are 1. Otherwise the outer ones.
+    InnerIfSingle(Vec<Reg>),
 }
 
 /// How a threaded loop is shared out.
@@ -36,16 +42,42 @@ pub struct Threading {
     pub inner: Vec<(StmtId, Trips)>,
     /// The work of one iteration.
     pub work: Work,
-    /// Its own iterations, if a plan with [`Threads::Inner`] threads the loops inside it instead.
-    pub yields: Option<Trips>,
 }
 
 impl Planner<'_> {
-    /// Gives the work of the whole program.
-    pub(super) fn place_threads(&mut self, threads: Threads) -> Work {
-        self.choose_threads(&self.cx.code.body, threads == Threads::Inner);
+    /// Gives whether the loops that can yield their threads have done so.
+    pub(super) fn place_threads(&mut self, threads: &Threads) -> bool {
+        self.choose_threads(&self.cx.code.body, false);
+        let is_inner = !self.yielding.is_empty()
+            && match threads {
+                Threads::InnerIfSingle(single) => self.have_one_iteration(single),
+                _ => *threads == Threads::Inner,
+            };
+        if is_inner {
+            let yielding = std::mem::take(&mut self.yielding);
+            self.loops.values_mut().for_each(|plan| plan.threading = None);
+            self.choose_threads(&self.cx.code.body, true);
+            self.yielding = yielding;
+        }
+        is_inner
+    }
+
+    /// Whether the loops that can yield have, when the registers in `single` are 1 and all others are large.
+    fn have_one_iteration(&self, single: &[Reg]) -> bool {
+        let mut wanted = Vec::new();
+        self.yielding.iter().for_each(|(trips, _)| trips.collect_atoms(&mut wanted));
+        let tape = Tape::new(&self.cx.symbols().atoms, wanted);
+        let mut values = vec![0; tape.values()];
+        tape.run(|reg| if single.contains(&reg) { 1 } else { LARGE_SIZE }, &mut values);
+        self.yielding.iter().all(|(trips, _)| trips.evaluate(&values) == Some(1))
+    }
+
+    pub(super) fn whole_work(&self, repeats: &[Repeat]) -> Work {
         let mut work = Work::default();
         self.add_work(&self.cx.code.body, 1.0, None, &mut work);
+        for repeat in repeats {
+            self.add_work(&self.cx.code.body[repeat.of..=repeat.of], 1.0, None, &mut work);
+        }
         work
     }
 
@@ -74,7 +106,8 @@ impl Planner<'_> {
                     (true, _) => {}
                     (false, true) => yields_inside = false,
                     (false, false) => {
-                        let threading = Threading { inner, work, yields };
+                        self.yielding.extend(yields.map(|trips| (trips, work.clone())));
+                        let threading = Threading { inner, work };
                         self.loops.entry(stmt.id).and_modify(|plan| plan.threading = Some(threading));
                         continue;
                     }

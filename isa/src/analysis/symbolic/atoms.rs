@@ -100,6 +100,8 @@ pub struct Atoms {
     applied: FxHashMap<AtomKind, AtomId>,
     /// Ranges that the launch has checked for whole polynomials: those of sizes.
     checked: FxHashMap<Poly, Interval>,
+    /// Whether any of those is not fixed at launch.
+    has_computed_sizes: bool,
     /// Whether a polynomial of launch-time atoms was proved never negative. A model's layers ask about the same sizes.
     pub(super) certain: RefCell<FxHashMap<Poly, bool>>,
 }
@@ -130,6 +132,7 @@ impl Atoms {
 
     pub(super) fn note_checked(&mut self, poly: &Poly, range: Interval) {
         if !poly.is_unknown() && poly.as_constant().is_none() {
+            self.has_computed_sizes |= !self.at_launch(poly);
             let known = self.checked.entry(poly.clone()).or_insert(range);
             *known = known.meet(range);
         }
@@ -139,11 +142,14 @@ impl Atoms {
     pub fn range(&self, poly: &Poly) -> Interval {
         if poly.is_unknown() {
             return Interval::ANY;
+        } else if let Some(value) = poly.as_constant() {
+            return Interval::new(value, value);
         }
         let range = poly.terms().fold(Interval::new(0, 0), |sum, (atoms, factor)| {
             sum.plus(atoms.iter().fold(Interval::new(factor, factor), |product, &atom| product.times(self[atom].range)))
         });
-        self.checked.get(poly).map_or(range, |&checked| range.meet(checked))
+        let checked = self.at_launch(poly) || self.has_computed_sizes;
+        checked.then(|| self.checked.get(poly)).flatten().map_or(range, |&checked| range.meet(checked))
     }
 
     /// A constant that `poly` never exceeds. It tries the operands of the `MIN`s that `poly` adds and of the `MAX`es

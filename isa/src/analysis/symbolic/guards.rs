@@ -5,9 +5,16 @@
 
 use super::{Condition, Poly, Symbols};
 use crate::StmtId;
+use crate::analysis::MAX_EXTENT;
 
 /// Only so many of the nearest guards are used, which keeps a long run of `ASSERT`s quick.
 const MAX_GUARDS: usize = 16;
+
+/// Whether `poly >= 0` only keeps some value from the limits of an extent or of its type. That says nothing about a subscript
+/// or a bound, and the attempts to show otherwise would take most of the time of a model whose sizes come from data.
+fn is_about_overflow(poly: &Poly) -> bool {
+    poly.terms().next().is_some_and(|(atoms, value)| atoms.is_empty() && value >= i128::from(MAX_EXTENT / 2))
+}
 
 impl Symbols {
     /// What holds of integers at `stmt`, by the `IF`s around it and the `ASSERT`s, `BREAK`s and declarations before it.
@@ -53,6 +60,7 @@ impl Symbols {
     /// A launch-time condition under which `guard` implies that `poly >= 0`.
     fn follows(&self, guard: &Condition, poly: &Poly) -> Condition {
         match guard {
+            Condition::NotNegative(fact) if is_about_overflow(fact) && !is_about_overflow(poly) => Condition::False,
             Condition::NotNegative(fact) if fact.atoms().any(|atom| self.is_related(atom, poly)) => {
                 self.atoms.not_negative(&(poly.clone() - fact))
             }

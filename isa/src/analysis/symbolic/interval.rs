@@ -51,7 +51,7 @@ impl Interval {
     /// The products of a value of each.
     pub fn times(self, other: Interval) -> Interval {
         let [a, b, c, d] = [(self.lo, other.lo), (self.lo, other.hi), (self.hi, other.lo), (self.hi, other.hi)]
-            .map(|(a, b)| a.saturating_mul(b).max(-INFINITE));
+            .map(|(a, b)| super::poly::times(a, b).max(-INFINITE));
         Interval { lo: a.min(b).min(c).min(d), hi: a.max(b).max(c).max(d) }
     }
 

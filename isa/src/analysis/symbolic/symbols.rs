@@ -184,6 +184,12 @@ impl Symbols {
         pairs.fold(Poly::default(), |outer, (subscript, size)| outer * size + subscript) + &self.offsets[buf as usize]
     }
 
+    /// Notes that the program has one more buffer, a view that lies in its root as the view `like` does in its own.
+    pub fn add_like(&mut self, Buf(like): Buf) {
+        self.shapes.push(self.shapes[like as usize].clone());
+        self.offsets.push(self.offsets[like as usize].clone());
+    }
+
     /// The number of elements.
     pub fn len(&self, buf: Buf) -> Poly {
         self.shapes[buf.0 as usize].iter().fold(Poly::from(1), |len, size| len * size)

@@ -7,6 +7,8 @@ use crate::analysis::{MAX_EXTENT, breaks, outer_writes};
 use crate::{Buf, BufferKind, Draft, Form, Index, Loop, Op, Operand, Reg, RegisterKind, Size, SizeOp};
 use crate::{Stmt, StmtKind, Type};
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+use std::mem::take;
 
 /// Above this a coefficient suggests hashing, which wraps on purpose.
 const MAX_ADDRESS_COEFFICIENT: u128 = 1 << 32;
@@ -143,6 +145,9 @@ impl Tracer<'_> {
 
     fn index(&mut self, index: &Index) -> Poly {
         index.terms.iter().fold(Poly::from(i128::from(index.constant)), |sum, term| {
+            if let (Some(value), None) = (self.symbols.value(term.reg), term.factor) {
+                return sum.plus_times(value, term.scale.into());
+            }
             let scaled = self.register(term.reg) * i128::from(term.scale);
             sum + &if let Some(factor) = term.factor { scaled * &self.register(factor) } else { scaled }
         })
@@ -313,19 +318,20 @@ impl Tracer<'_> {
         if op == Op::Cvt && self.code.type_of(sources[0]) == Type::Bool {
             return Some(self.symbols.atoms.fresh(AtomKind::Opaque(dst), self.level, Interval::new(0, 1)));
         }
-        let mut sources: Vec<Poly> = sources.iter().map(|&source| self.integer(source)).collect::<Option<_>>()?;
+        let mut sources: SmallVec<[Poly; 3]> =
+            sources.iter().map(|&source| self.integer(source)).collect::<Option<_>>()?;
         let count = sources.last().and_then(Poly::as_constant).filter(|count| (0..ty.bits().into()).contains(count));
-        let congruent = match (op, &sources[..], count) {
-            (Op::Mov | Op::Cvt | Op::Bitcast, [a], _) => a.clone(),
-            (Op::Neg, [a], _) => a.clone() * -1,
-            (Op::Add, [a, b], _) => a.clone() + b,
-            (Op::Sub, [a, b], _) => a.clone() - b,
-            (Op::Mul, [a, b], _) => a.clone() * b,
-            (Op::Fma, [a, b, c], _) => a.clone() * b + c,
-            (Op::Xor, [a, _], Some(1)) if self.symbols.atoms.range(a).within(Interval::new(0, 1)) => a.clone() * -1 + 1,
-            (Op::Shl, [a, _], Some(count)) => a.clone() * (1 << count),
+        let congruent = match (op, &mut sources[..], count) {
+            (Op::Mov | Op::Cvt | Op::Bitcast, [a], _) => take(a),
+            (Op::Neg, [a], _) => take(a) * -1,
+            (Op::Add, [a, b], _) => take(a) + &*b,
+            (Op::Sub, [a, b], _) => take(a) - &*b,
+            (Op::Mul, [a, b], _) => take(a) * &*b,
+            (Op::Fma, [a, b, c], _) => take(a) * &*b + &*c,
+            (Op::Xor, [a, _], Some(1)) if self.symbols.atoms.range(a).within(Interval::new(0, 1)) => take(a) * -1 + 1,
+            (Op::Shl, [a, _], Some(count)) => take(a) * (1 << count),
             _ => {
-                sources = sources.into_iter().map(|source| self.exact(source, ty)).collect();
+                let mut sources: Vec<Poly> = sources.into_iter().map(|source| self.exact(source, ty)).collect();
                 let (op, sources) = match count {
                     Some(count) if op == Op::Shr && ty != Type::U64 && count < i128::from(ty.bits()) - 1 => {
                         (Op::Div, vec![sources.swap_remove(0), Poly::from(1 << count)])

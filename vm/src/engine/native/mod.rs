@@ -5,11 +5,13 @@ mod direct;
 pub(crate) use direct::LoneCall;
 
 use crate::runtime::{self, Chunk, Fault, Frame, Needs, Observer, Region, Stop, ThreadedLoop};
-use lanevm_isa::{Buf, Reg, Stmt, StmtId, StmtKind, Type};
+use lanevm_isa::{Buf, Reg, StmtId, Type};
 use lanevm_native::{Executable, FaultRecord, Launcher, Port, Sizer, Status, Unit};
 use lanevm_schedule::{Extent, MAX_SPLIT_LEVELS, Plan};
+use rustc_hash::FxHashMap;
 use std::cell::Cell;
 use std::mem::offset_of;
+use std::sync::Arc;
 use std::time::Instant;
 
 const _: () = assert!(runtime::PARTIAL_BYTES == lanevm_native::PARTIAL_BYTES);
@@ -86,6 +88,8 @@ enum Step {
 
 pub(crate) struct Code {
     steps: Vec<Step>,
+    /// As in [`Executable`].
+    lines: Vec<Vec<u32>>,
     /// Sorted by statement.
     loops: Vec<Threaded>,
     /// The room for any function's ports and a spare word, below its context.
@@ -125,27 +129,28 @@ unsafe extern "C" fn size_buffer(caller: u64, declaration: u64, words: *const i6
 }
 
 impl Code {
-    pub fn new(plan: &Plan, Executable { steps, loops }: Executable) -> Code {
+    pub fn new(plan: &Plan, Executable { steps, lines, loops }: Executable) -> Code {
         use lanevm_native::Step as Given;
         let serial = steps.iter().filter_map(|step| if let Given::Serial(unit) = step { Some(unit) } else { None });
         let units = || serial.clone().chain(loops.iter().map(|entry| &entry.1));
         let port_bytes =
             units().map(|unit| size_of::<u64>() * (unit.ports.len() + 1)).max().unwrap_or(0).next_multiple_of(64);
         let scratch_bytes = port_bytes + units().map(|unit| unit.scratch_bytes).max().unwrap_or(0);
-        let threaded =
-            |(id, unit)| Some(Threaded { id, function: Function::new(unit), runner: ThreadedLoop::new(plan, id)? });
+        let threaded = |(id, unit)| {
+            Some(Threaded { id, function: Function::new(unit), runner: ThreadedLoop::new(plan, plan.repeated(id))? })
+        };
         let loops: Vec<Threaded> = loops.into_iter().filter_map(threaded).collect();
-        let mut code = Code { steps: Vec::new(), loops, port_bytes, scratch_bytes, calls: Vec::new() };
+        let mut code = Code { steps: Vec::new(), lines, loops, port_bytes, scratch_bytes, calls: Vec::new() };
         let steps = steps.into_iter().map(|step| match step {
             Given::Serial(unit) => Step::Serial(Box::new(Function::new(unit))),
-            Given::Threaded(top) => {
+            Given::Threaded { top, id } => {
                 let stmt = &plan.code.body[top];
                 let plain = stmt.as_loop().filter(|looped| looped.step == 1 && looped.lo.as_constant() == Some(0));
                 let count = plain.and_then(|looped| {
                     let reg = looped.hi.as_reg().filter(|&reg| plan.code[reg].ty == Type::I64);
                     reg.map(Extent::Reg).or(looped.hi.as_constant().map(Extent::Constant))
                 });
-                Step::Threaded { position: code.position(stmt.id), top, count }
+                Step::Threaded { position: code.position(id), top, count }
             }
             Given::Clear(buf) => Step::Clear(buf),
         });
@@ -169,7 +174,9 @@ impl Code {
     pub fn bytes(&self) -> usize {
         let serial =
             self.steps.iter().filter_map(|step| if let Step::Serial(own) = step { Some(&**own) } else { None });
-        serial.chain(self.loops.iter().map(|looped| &looped.function)).map(|function| function.unit.code.bytes()).sum()
+        let codes = serial.chain(self.loops.iter().map(|looped| &looped.function)).map(|function| &function.unit.code);
+        let distinct: FxHashMap<_, _> = codes.map(|code| (Arc::as_ptr(code), code.bytes())).collect();
+        distinct.values().sum()
     }
 
     #[inline]
@@ -191,16 +198,12 @@ impl Code {
 
     /// As for [`run`](Self::run).
     pub unsafe fn run_timed(&self, frame: &Frame, observer: &mut Observer) -> Result<(), Stop> {
-        // A serial step has all the statements up to the next threaded loop or declaration.
-        let declares = |stmt: &Stmt| matches!(stmt.kind, StmtKind::Declare(buf) if !frame.plan.layout(buf).dynamic);
-        let alone =
-            |stmt: &Stmt| declares(stmt) || self.loops.get(self.position(stmt.id)).is_some_and(|own| own.id == stmt.id);
-        let mut parts = frame.plan.code.body.chunk_by(|a, b| !alone(a) && !alone(b)).filter(|part| !declares(&part[0]));
+        let mut lines = self.lines.iter();
         for steps in self.steps.split_inclusive(|step| !matches!(step, Step::Clear(_))) {
             let start = Instant::now();
             // SAFETY: the caller's promise, and the earlier steps have run.
             unsafe { self.run_steps(frame, steps) }?;
-            observer(parts.next().unwrap_or_default(), start.elapsed());
+            observer(lines.next().map_or(&[], Vec::as_slice), start.elapsed());
         }
         Ok(())
     }

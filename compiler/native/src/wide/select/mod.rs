@@ -193,7 +193,7 @@ impl Selector<'_> {
         let code = at_length(code, self.length);
         self.body.vector_bytes = self.body.vector_bytes.max(form(code).length);
         self.epoch += u32::from(matches!(effect, Effect::Kept | Effect::Call));
-        self.instructions.push(Instruction { code, args: args.into(), effect });
+        self.instructions.push(Instruction { code, args: SmallVec::from_slice(args), effect });
     }
 
     /// An instruction whose first operand is a new register.

@@ -137,8 +137,9 @@ impl Plan {
     /// The plan that the cost model chooses for such launches. Unless it is for any launch, it may rest on
     /// [tests](Self::holds).
     pub fn new(program: &Program, target: &Target, launch: Launch, threads: Threads) -> Plan {
-        if let Some(mut scheduler) =
-            target.native.then(|| Scheduler::without_repeats(program, target, &launch)).flatten()
+        if cfg!(feature = "restructure")
+            && target.native
+            && let Some(mut scheduler) = Scheduler::without_repeats(program, target, &launch)
         {
             scheduler.optimise();
             if let Some(repeats) = scheduler.repeats() {

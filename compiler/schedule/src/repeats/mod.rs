@@ -82,8 +82,9 @@ pub(crate) struct SetAside {
 }
 
 impl SetAside {
+    /// A build without the feature sets nothing aside, and needs none of the code for it.
     pub fn is_empty(&self) -> bool {
-        self.nests.is_empty()
+        !cfg!(feature = "restructure") || self.nests.is_empty()
     }
 }
 

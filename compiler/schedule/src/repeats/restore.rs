@@ -39,7 +39,7 @@ impl Scheduler {
             }
             let before = placed.get(from(StmtId(nest.id.0 + 1))).map_or(code.body.len(), |own| own.1);
             let (distance, mut buffers) = (nest.id.0 - nest.first.start.0, nest.buffers.clone());
-            buffers.sort_unstable();
+            lanevm_isa::sort::ascending(&mut buffers);
             for &(of, count) in &loops[&nest.first.start] {
                 let (ids, buffers) = ([code.body[of].id, StmtId(0)], buffers.clone());
                 repeats.push(Repeat { before, of, nest: nest.id, line: nest.line, distance, ids, buffers });

@@ -2,9 +2,11 @@
 //!
 //! A function takes one pointer, its *context*. Port `n` is the word `n + 1` words below that pointer, and is filled by
 //! the caller. From the pointer up is the function's scratch memory, which starts with a [`FaultRecord`]. A function
-//! names no register, buffer or statement itself, so loops of one structure share their code.
+//! names no register, buffer or statement itself, so loops of one structure share their code. Nor does it hold an
+//! address, apart from those that are linked into it, so another process can run it.
 
-use lanevm_isa::{Buf, Reg, StmtId};
+use lanevm_isa::math::{self, StepKind};
+use lanevm_isa::{Buf, Op, Reg, StmtId, Type, meaning};
 use serde::{Deserialize, Serialize};
 
 /// From one reduction's partial result to the next, at [`Port::Partials`].
@@ -43,6 +45,31 @@ pub enum Port {
     SizerData,
     /// The sizer's second argument, which stands for this declaration of a dynamic buffer.
     Declaration(StmtId, Buf),
+    /// The [address](SlowPath::address) of a function for the rare cases of an instruction.
+    SlowPath(SlowPath),
+}
+
+/// A function on `f64` that native code calls.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum SlowPath {
+    /// That of `REM`.
+    Remainder,
+    /// That of the step at this position, in the recipe of an instruction on a type.
+    Step(Op, Type, u32),
+}
+
+impl SlowPath {
+    /// Where it is in this process.
+    pub fn address(self) -> u64 {
+        extern "C" fn remainder(a: f64, b: f64) -> f64 {
+            meaning::float_remainder(a, b)
+        }
+        let SlowPath::Step(op, ty, position) = self else { return remainder as *const () as u64 };
+        match math::recipe(op, ty).steps()[position as usize].kind {
+            StepKind::Rare { function, .. } => function as *const () as u64,
+            _ => unreachable!("only a rare step has a slow path"),
+        }
+    }
 }
 
 /// The memory of a root buffer that gets its sizes while the program runs.

@@ -15,7 +15,7 @@ mod share;
 mod vectorise;
 mod wide;
 
-pub use abi::{FaultRecord, Launcher, PARTIAL_BYTES, Port, Region, Sizer, Status};
+pub use abi::{FaultRecord, Launcher, PARTIAL_BYTES, Port, Region, Sizer, SlowPath, Status};
 pub use cranelift::Cpu;
 pub use jit::{Code, Stored};
 

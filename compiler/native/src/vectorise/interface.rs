@@ -38,13 +38,17 @@ impl Interface {
 impl Vectoriser<'_> {
     /// The low bytes of a port.
     pub(super) fn port(&mut self, port: Port, ty: Ty) -> Value {
+        let from = self.port_address(port);
+        self.b.pure(Inst::Load { from, mask: None }, ty)
+    }
+
+    pub(super) fn port_address(&mut self, port: Port) -> Address {
         let Interface { ports, port_numbers, .. } = &mut self.interface;
         let number = *port_numbers.entry(port).or_insert_with(|| {
             ports.push(port);
             ports.len() - 1
         });
-        let from = Address::at(self.b.context(), -8 * (number as i32 + 1));
-        self.b.pure(Inst::Load { from, mask: None }, ty)
+        Address::at(self.b.context(), -8 * (number as i32 + 1))
     }
 
     /// Runs `emit` with scratch memory of these sizes, which is free again afterwards.

@@ -1,13 +1,10 @@
 //! Instructions that are more than a few of the IR's: recipes, and the rare cases that call out of the kernel.
 
 use super::Vectoriser;
+use crate::abi::{Port, SlowPath};
 use crate::ir::{Address, Inst, Prim, Scope, Ty, Value, Values};
 use lanevm_isa::math::{self, Scaling, Step, StepKind};
-use lanevm_isa::{Op, Scalar, Type, meaning};
-
-extern "C" fn float_remainder(a: f64, b: f64) -> f64 {
-    meaning::float_remainder(a, b)
-}
+use lanevm_isa::{Op, Scalar, Type};
 
 impl Vectoriser<'_> {
     /// Any instruction of the ISA, on sources with equal lanes.
@@ -45,14 +42,15 @@ impl Vectoriser<'_> {
         let is_nonzero = self.b.ne(b, zero);
         let is_huge = self.b.and(is_huge, is_nonzero);
         let is_rare = self.b.or(is_huge, is_infinite);
-        self.call_where(is_rare, float_remainder as *const (), &[a, b], usual)
+        self.call_where(is_rare, SlowPath::Remainder, &[a, b], usual)
     }
 
     fn recipe(&mut self, op: Op, ty: Type, sources: &[Value]) -> Value {
         let like = self.b.ty(sources[0]);
         let has_scaling = self.b.target.avx512 && like.lanes > 1;
         let mut values: Vec<Value> = Vec::new();
-        for Step { ty, kind, scaling } in math::recipe(op, ty).steps() {
+        let slow_path = |position| SlowPath::Step(op, ty, position);
+        for (position, Step { ty, kind, scaling }) in (0..).zip(math::recipe(op, ty).steps()) {
             values.push(match *kind {
                 _ if let Some(Scaling { value, exponent, factor }) = scaling.filter(|_| has_scaling) => {
                     let by = (1..factor).fold(values[exponent], |sum, _| self.b.add(sum, values[exponent]));
@@ -64,8 +62,8 @@ impl Vectoriser<'_> {
                     let sources: Values = steps.iter().map(|&step| values[step]).collect();
                     self.instruction(op, *ty, &sources)
                 }
-                StepKind::Rare { when, function, argument, usual } => {
-                    self.call_where(values[when], function as *const (), &[values[argument]], values[usual])
+                StepKind::Rare { when, argument, usual, .. } => {
+                    self.call_where(values[when], slow_path(position), &[values[argument]], values[usual])
                 }
             });
         }
@@ -73,7 +71,7 @@ impl Vectoriser<'_> {
     }
 
     /// `usual`, but in each lane of `mask` the result of `function`, which takes and gives `f64`.
-    fn call_where(&mut self, mask: Value, function: *const (), arguments: &[Value], usual: Value) -> Value {
+    fn call_where(&mut self, mask: Value, function: SlowPath, arguments: &[Value], usual: Value) -> Value {
         let (ty, any) = (self.b.ty(usual), self.b.any(mask));
         if self.b.as_word(any) == Some(0) {
             return usual;
@@ -85,7 +83,9 @@ impl Vectoriser<'_> {
             places.iter().zip(&vectors).for_each(|(&place, &vector)| this.b.store(place, vector));
             let lanes = this.b.bits(mask);
             this.for_each_lane(lanes, |this, lane| {
-                let mut call = Values::from_slice(&[this.b.word(function as i64)]);
+                // A load that may move would be hoisted, and take a register from the usual case.
+                let port = this.port_address(Port::SlowPath(function));
+                let mut call = Values::from_slice(&[this.b.load(port, Ty::WORD)]);
                 for (&place, &argument) in places[1..].iter().zip(arguments) {
                     let scalar = this.load_lane(place, this.b.ty(argument), lane);
                     call.push(this.b.convert(scalar, Type::F64));

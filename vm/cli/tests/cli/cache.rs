@@ -37,6 +37,24 @@ fn the_flag_and_the_variable_name_the_folder() {
 }
 
 #[test]
+fn an_entry_holds_no_address_of_the_process_that_wrote_it() {
+    let scratch = Scratch::new();
+    // These values take the paths that call out of the kernel.
+    let rare = "eval 'a = sin(x); b = cos(float32(x)); c = tan(x); d = x % 7' x=[1e30,2.0]";
+    for engine in ["auto", "cranelift"] {
+        let wanted = scratch.run(&format!("{rare} --engine interpreter"));
+        let [first, second] = ["first", "second"].map(|name| {
+            let folder = format!("{engine}/{name}");
+            for _ in ["a miss", "a hit"] {
+                assert_eq!(scratch.run(&format!("{rare} --engine {engine} --cache {folder}")), wanted);
+            }
+            fs::read(&files_in(&scratch.path(&folder))[0]).unwrap()
+        });
+        assert!(first == second, "{engine}");
+    }
+}
+
+#[test]
 fn bad_settings_are_refused_by_name() {
     let scratch = Scratch::new();
     fs::create_dir(scratch.path("open")).unwrap();

@@ -32,6 +32,7 @@ struct Function {
     unit: Unit,
     values: Vec<(isize, Reg)>,
     bases: Vec<(isize, Buf)>,
+    slow_paths: Vec<(isize, u64)>,
     /// These three are always filled. Any that the unit lacks is a spare word below its ports.
     stop_flags: [isize; 2],
     ranges: [[isize; 2]; MAX_SPLIT_LEVELS],
@@ -47,6 +48,7 @@ impl Function {
             unit,
             values: Vec::new(),
             bases: Vec::new(),
+            slow_paths: Vec::new(),
             stop_flags: [spare; 2],
             ranges: [[spare; 2]; MAX_SPLIT_LEVELS],
             partials: spare,
@@ -56,6 +58,7 @@ impl Function {
             match port {
                 Port::Value(reg) => function.values.push((at, reg)),
                 Port::Base(root) => function.bases.push((at, root)),
+                Port::SlowPath(path) => function.slow_paths.push((at, path.address())),
                 Port::StopFlag(flag) => function.stop_flags[usize::from(flag)] = at,
                 Port::Start(level) => function.ranges[usize::from(level)][0] = at,
                 Port::End(level) => function.ranges[usize::from(level)][1] = at,
@@ -298,6 +301,7 @@ impl Function {
     unsafe fn fill(&self, frame: &Frame, worker: usize, context: *mut u64) {
         // SAFETY: the caller's promise.
         let fill = |at: isize, word: u64| unsafe { context.offset(at).write(word) };
+        self.slow_paths.iter().for_each(|&(at, address)| fill(at, address));
         for &(at, reg) in &self.values {
             fill(at, frame.word(reg));
         }

@@ -17,7 +17,7 @@ pub(crate) enum Emitter {
 /// Memory that one thread uses again for each function.
 #[derive(Default)]
 pub(crate) struct Scratch {
-    pub allocator: regalloc2::Ctx,
+    pub allocator: wide::Allocator,
 }
 
 /// Machine code that is ready to load at any aligned address.

@@ -8,6 +8,7 @@ pub use stored::Stored;
 
 use crate::emitter::{Emitter, Object, Scratch};
 use crate::ir::Function;
+use crate::spelling::spelling;
 use crate::{CompileError, Status, perf_map};
 use cranelift_codegen::binemit::Reloc;
 use cranelift_codegen::ir::LibCall;
@@ -161,7 +162,7 @@ impl Functions {
         function: &Function,
         name: impl FnOnce() -> String,
     ) -> Result<Arc<Code>, CompileError> {
-        let spelling = function.spelling();
+        let spelling = spelling(function);
         let hash = FxBuildHasher.hash_one(&spelling);
         let known = self.state.lock().live.get(&hash).and_then(Weak::upgrade);
         if let Some(code) = known.filter(|code| code.spelling == spelling) {

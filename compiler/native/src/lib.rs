@@ -12,6 +12,7 @@ mod ir;
 mod jit;
 mod perf_map;
 mod share;
+mod spelling;
 mod vectorise;
 mod wide;
 

@@ -19,7 +19,6 @@ mod print;
 mod prune;
 mod range;
 mod size;
-mod spelling;
 mod verify;
 
 pub use builder::{Builder, OpenLoop, Scope};

@@ -9,6 +9,10 @@ use lanevm_isa::analysis::{breaks, outer_writes};
 use lanevm_isa::{Loop, Op, Reg, Stmt, StmtId, Type};
 use lanevm_schedule::{Formula, Unroll};
 
+/// A larger threaded loop, such as a tiled product, is not compiled a second time for short runs. Any run of it takes far
+/// longer than a call of the runtime.
+const MAX_COPIED_STATEMENTS: usize = 120;
+
 /// A loop that a `BREAK` may leave.
 pub(super) struct Enclosing {
     pub open: OpenLoop,
@@ -102,8 +106,13 @@ impl<'a> Vectoriser<'a> {
 
     /// A threaded loop inside a function: the runtime shares out a long one, and a short one runs in place.
     fn nested_threaded(&mut self, run: Run<'a>, trips: Value) {
-        let (stmt, reduced) = (run.stmt, outer_writes(run.stmt));
+        let (stmt, reduced, mut size) = (run.stmt, outer_writes(run.stmt), 0);
         let vars: Vec<Var> = reduced.iter().map(|&reg| Var::Reg(reg)).collect();
+        stmt.walk(&mut |_| size += 1);
+        if size > MAX_COPIED_STATEMENTS {
+            let results = self.launch(stmt, &reduced, trips);
+            return self.scatter(&vars, &results);
+        }
         let least = self.port(Port::LeastSplit(stmt.id), Ty::WORD);
         let (mut short, before) = (self.b.below(trips, least), self.gather(&vars));
         // That count holds only if the inner loops are no longer than the launch has guessed.
@@ -122,7 +131,14 @@ impl<'a> Vectoriser<'a> {
         let second = self.b.begin_otherwise(first, Scope::Branch, &results);
 
         self.scatter(&vars, &before);
-        let mut used = reduced.clone();
+        let results = self.launch(stmt, &reduced, trips);
+        let merged = self.b.end_if(second, &results);
+        self.scatter(&vars, &merged);
+    }
+
+    /// Has the runtime run a threaded loop, and gives the new values of the registers that it has `reduced` into.
+    fn launch(&mut self, stmt: &Stmt, reduced: &[Reg], trips: Value) -> Vec<Value> {
+        let mut used = reduced.to_vec();
         stmt.walk(&mut |inner| used.extend(inner.reads().filter(|&reg| reg < stmt.first_new)));
         used.sort_unstable();
         used.dedup();
@@ -136,9 +152,7 @@ impl<'a> Vectoriser<'a> {
             let word = self.port(Port::Word(reg), Ty::WORD);
             self.b.load(Address::at(word, 0), Ty::scalar(self.code[reg].ty))
         });
-        let results: Vec<Value> = results.collect();
-        let merged = self.b.end_if(second, &results);
-        self.scatter(&vars, &merged);
+        results.collect()
     }
 
     fn formula(&mut self, formula: &Formula) -> Value {

@@ -3,17 +3,20 @@
 use super::forms::{evex, form};
 use super::machine::{Arg, Body, CALLEE_SAVED, Effect, End, GENERAL, MASK, RSP, VECTOR, general, mask, vector};
 use crate::CompileError;
+use crate::spelling::spelling;
 use regalloc2::{
     Block, Ctx, Inst, InstRange, MachineEnv, Operand, OperandConstraint, Output, PRegSet, RegClass, RegallocOptions,
     VReg,
 };
+use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
+use std::collections::hash_map::Entry;
 
 /// The unit of spill slots.
 pub const SLOT_BYTES: usize = 8;
 
-/// `regalloc2` numbers registers in 21 bits.
-const MAX_REGISTERS: usize = VReg::MAX;
+/// The most instructions whose allocations one thread remembers, at about 40 bytes each.
+const MAX_REMEMBERED: usize = 40_000;
 
 /// The vector registers that the VEX encoding can name.
 pub const VEX_REGISTERS: usize = 16;
@@ -163,11 +166,34 @@ impl regalloc2::Function for View<'_> {
     }
 }
 
-/// Allocates for a machine with this many vector registers.
-pub fn allocate<'a>(body: &Body, vectors: usize, context: &'a mut Ctx) -> Result<Allocation<'a>, CompileError> {
-    if body.registers >= MAX_REGISTERS {
-        return Err(CompileError::TooLarge);
+impl View<'_> {
+    /// All that an allocation follows from. It has no opcode, constant or displacement.
+    fn outline(&self) -> Box<[u8]> {
+        let ends = self.body.blocks.iter().map(|block| match &block.end {
+            End::Jump(_, args) => (block.cold, &block.params, &args[..]),
+            _ => (block.cold, &block.params, &[][..]),
+        });
+        let instructions = self
+            .instructions
+            .iter()
+            .scan(0, |start, (end, clobbers, _)| Some((end - std::mem::replace(start, *end), clobbers.is_some())));
+        let operands = Vec::from_iter(self.operands.iter().map(|operand| operand.bits()));
+        let blocks = (&self.starts, &self.successors, Vec::from_iter(ends));
+        spelling(&(self.body.vector_bytes, blocks, Vec::from_iter(instructions), operands))
     }
+}
+
+/// Allocates registers, and remembers the results. Layers that differ only in their sizes mostly have the same outline.
+#[derive(Default)]
+pub struct Allocator {
+    context: Ctx,
+    known: FxHashMap<Box<[u8]>, Output>,
+    /// The instructions of those functions.
+    remembered: usize,
+}
+
+/// Allocates for a machine with this many vector registers, which is the same whenever `allocator` is.
+pub fn allocate<'a>(body: &Body, vectors: usize, allocator: &'a mut Allocator) -> Result<Allocation<'a>, CompileError> {
     // The upper vector registers need the longer encoding.
     let of_class = |class| caller_saved(VEX_REGISTERS).into_iter().filter(|reg| reg.class() == class).collect();
     let upper = (VEX_REGISTERS..vectors).map(vector).collect();
@@ -179,7 +205,17 @@ pub fn allocate<'a>(body: &Body, vectors: usize, context: &'a mut Ctx) -> Result
     };
     let view = View::new(body, vectors);
     let options = RegallocOptions { validate_ssa: cfg!(debug_assertions), ..RegallocOptions::default() };
-    let output = regalloc2::run_with_ctx(&view, &registers, &options, context)
-        .map_err(|cause| CompileError::Codegen(cause.to_string()))?;
+    let Allocator { context, known, remembered } = allocator;
+    if *remembered > MAX_REMEMBERED {
+        (*known, *remembered) = Default::default();
+    }
+    let output = match known.entry(view.outline()) {
+        Entry::Occupied(found) => found.into_mut(),
+        Entry::Vacant(place) => {
+            let made = regalloc2::run_with_ctx(&view, &registers, &options, context);
+            *remembered += view.instructions.len();
+            place.insert(made.map_err(|cause| CompileError::Codegen(cause.to_string()))?.clone())
+        }
+    };
     Ok(Allocation { output, starts: view.starts })
 }

@@ -112,6 +112,11 @@ impl Arg {
         regs.into_iter().flatten()
     }
 
+    fn def_mut(&mut self) -> Option<&mut VReg> {
+        let (Arg::Def(reg) | Arg::Update(_, reg) | Arg::Out(reg, _)) = self else { return None };
+        Some(reg)
+    }
+
     pub fn def(&self) -> Option<VReg> {
         let (Arg::Def(reg) | Arg::Update(_, reg) | Arg::Out(reg, _)) = *self else { return None };
         Some(reg)
@@ -176,6 +181,27 @@ impl Body {
             VECTOR => [Code::VEX_Vmovups_ymm_ymmm256, Code::VEX_Vmovups_ymmm256_ymm]
                 .map(|code| at_length(code, self.vector_bytes)),
             MASK => [Code::VEX_Kmovq_kr_km64, Code::VEX_Kmovq_m64_kr],
+        }
+    }
+
+    /// Closes the gaps that dead code has left in the registers' numbers.
+    pub fn renumber(&mut self) {
+        let mut numbers = vec![0; self.registers];
+        for block in &self.blocks {
+            let defined = block.instructions.iter().flat_map(|each| &each.args).filter_map(Arg::def);
+            defined.chain(block.params.iter().copied()).for_each(|reg| numbers[reg.vreg()] = 1);
+        }
+        self.registers = numbers.iter_mut().fold(0, |count, number| count + std::mem::replace(number, count));
+        let rename = |reg: &mut VReg| *reg = VReg::new(numbers[reg.vreg()], reg.class());
+        for block in &mut self.blocks {
+            for arg in block.instructions.iter_mut().flat_map(|each| &mut each.args) {
+                arg.uses_mut().for_each(rename);
+                arg.def_mut().into_iter().for_each(rename);
+            }
+            block.params.iter_mut().for_each(rename);
+            if let End::Jump(_, args) = &mut block.end {
+                args.iter_mut().for_each(rename);
+            }
         }
     }
 

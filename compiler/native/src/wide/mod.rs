@@ -8,6 +8,8 @@ mod isolate;
 mod machine;
 mod select;
 
+pub(crate) use allocate::Allocator;
+
 use crate::CompileError;
 use crate::emitter::{Object, Scratch};
 use crate::ir::Function;
@@ -57,6 +59,11 @@ pub(crate) fn compile(
     let mut body = select::select(function, target);
     body.remove_dead_code();
     body.isolate_loops();
+    // `regalloc2` numbers registers in 21 bits.
+    if body.registers >= regalloc2::VReg::MAX {
+        return Err(CompileError::TooLarge);
+    }
+    body.renumber();
     let allocation = allocate::allocate(&body, target.registers, &mut scratch.allocator)?;
     encode::encode(&body, &allocation, listing)
 }

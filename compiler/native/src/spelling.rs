@@ -1,15 +1,12 @@
-//! A function as a few bytes for each value, which are equal for two functions only if those are.
+//! A value as a short string of bytes, by which it can be found again after it has gone.
 
-use super::Function;
 use std::hash::{Hash, Hasher};
 
-impl Function {
-    pub fn spelling(&self) -> Box<[u8]> {
-        let mut writer = Writer(Vec::with_capacity(12 * self.values.len()));
-        // A derived `Hash` gives every field, each variant and each length.
-        self.hash(&mut writer);
-        writer.0.into()
-    }
+/// Equal for two values only if those are: a derived `Hash` gives every field, each variant and each length.
+pub(crate) fn spelling(value: &impl Hash) -> Box<[u8]> {
+    let mut writer = Writer(Vec::with_capacity(1 << 10));
+    value.hash(&mut writer);
+    writer.0.into()
 }
 
 /// Keeps what it is given, with numbers in LEB128.

@@ -2,6 +2,7 @@
 
 use crate::{Access, Buf, BufferKind, Decl, Draft, Form, Index, Loop, Op, Operand, Program, RedOp, Reg, RegisterKind};
 use crate::{Scalar, Size, Stmt, StmtKind, Target, Type, VerifyError};
+use rustc_hash::FxHashMap;
 
 /// A program under construction. Names are hints: those that clash get a suffix, except the names of arguments.
 ///
@@ -25,12 +26,17 @@ pub struct Builder {
     draft: Draft,
     /// Emptied vectors in which blocks have been collected. Each block is then allocated once, at its exact size.
     spare: Vec<Vec<Stmt>>,
+    shared_sizes: FxHashMap<Size, Reg>,
 }
 
 impl Builder {
     /// An empty program.
     pub fn new(name: &str) -> Builder {
-        Builder { draft: Draft { name: name.into(), ..Draft::default() }, spare: Vec::new() }
+        Builder {
+            draft: Draft { name: name.into(), ..Draft::default() },
+            spare: Vec::new(),
+            shared_sizes: FxHashMap::default(),
+        }
     }
 
     /// The registers and buffers made so far.
@@ -60,6 +66,14 @@ impl Builder {
         let reg = self.draft.add_register(name, Type::I64, RegisterKind::Size(value));
         self.draft.decls.push(Decl::Reg(reg));
         reg
+    }
+
+    /// The same, unless an earlier call has declared that value. Layers of one shape then share their sizes.
+    pub fn shared_size(&mut self, name: &str, value: Size) -> Reg {
+        self.shared_sizes.get(&value).copied().unwrap_or_else(|| {
+            let reg = self.size(name, value.clone());
+            *self.shared_sizes.entry(value).or_insert(reg)
+        })
     }
 
     /// Declares a buffer: a local or a view in the current block, any other in the head.

@@ -44,7 +44,7 @@ impl Length {
         match (size.constant(), size) {
             (Some(value), _) => Length::Fixed(value),
             (None, Size::Reg(reg)) => Length::Launch(reg),
-            (None, size) if is_fixed_at_launch(b, &size) => Length::Launch(b.size(name, size)),
+            (None, size) if is_fixed_at_launch(b, &size) => Length::Launch(b.shared_size(name, size)),
             (None, Size::Binary(op, sides)) => {
                 let sides = sides.map(|side| Length::of(b, name, side).operand(Type::I64));
                 let op = match op {

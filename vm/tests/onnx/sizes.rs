@@ -56,6 +56,16 @@ fn open_axes_meet_and_broadcast_whatever_their_names() {
 }
 
 #[test]
+fn axes_that_meet_early_or_late_in_a_long_model_compile_once() {
+    let chain: String = (0..30).map(|link| format!("t{} = Neg t{link}\n", link + 1)).collect();
+    let text = format!("a f32[n]; b f32[m]; c f32[k]\nt0 = Add a b\n{chain}y = Add t30 c\ny");
+    let (vm, model) = (Vm::new(), model(&text));
+    assert_eq!(run(&vm, &model, &["[1,2]", "[3,4]", "[1,1]"]), "[5. 7.]");
+    assert_eq!(run(&vm, &model, &["[1,2,3]", "[1,1,1]", "[0,1,2]"]), "[2. 4. 6.]");
+    assert_eq!(vm.cache_stats().misses, 1);
+}
+
+#[test]
 fn an_input_that_is_a_shape_is_left_to_the_launch() {
     let (vm, model) = (Vm::new(), model("x i32[n]; shape i64[2]\ny = Reshape x shape\ny"));
     assert_eq!(run(&vm, &model, &["[1,2,3,4]", "[2,-1]"]), "[[1 2] [3 4]]");

@@ -23,6 +23,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 /// The length that open axes are tried with, to learn which must be equal, if there are no arguments.
 const TRIAL_LENGTH: usize = 64;
 
+/// Most models show which axes are equal in their first layer, which is within one part in this many of their nodes.
+const PARTS_PER_EARLY: usize = 8;
+
 /// An argument of the model.
 #[allow(missing_docs)]
 pub struct Given<'a> {
@@ -162,17 +165,22 @@ impl Model {
         let ports: Vec<&Port> = taken.iter().map(|&input| &self.inputs[input]).collect();
         let mut reads_inputs = false;
         loop {
-            let (examples, before) = (Examples::default(), slots.clone());
+            let examples = Examples::default();
             let (inputs, names) = self.declare(&ports, axes, &slots, &examples);
             let facts = Facts::new(self, &ports, &inputs, actual, &examples, reads_inputs, most_nodes);
-            let outcome = self.outputs_from(&ports, &inputs, &facts);
-            let guards = examples.guards();
-            for (one, other) in guards.iter().filter_map(Guard::equated) {
-                equate(&mut slots, axes, names[one], other.map(|other| names[other]));
-            }
-            if slots != before {
+            let revised = || {
+                let mut revised = slots.clone();
+                for (one, other) in examples.guards().iter().filter_map(Guard::equated) {
+                    equate(&mut revised, axes, names[one], other.map(|other| names[other]));
+                }
+                Some(revised).filter(|revised| *revised != slots)
+            };
+            let outcome = self.outputs_from(&ports, &inputs, &facts, &|| revised().is_some());
+            if let Some(revised) = revised() {
+                slots = revised;
                 continue;
             }
+            let guards = examples.guards();
             if outcome.is_err() && facts.may_read_more() {
                 reads_inputs = true;
                 continue;
@@ -231,13 +239,27 @@ impl Model {
         (ports.iter().copied().enumerate().filter_map(input).collect(), names)
     }
 
-    fn outputs_from(&self, ports: &[&Port], inputs: &[Tensor], facts: &Facts<'_>) -> Result<Vec<Tensor>> {
+    /// It gives up early if the reading `is_outdated`, so that it has to start again anyway.
+    fn outputs_from(
+        &self,
+        ports: &[&Port],
+        inputs: &[Tensor],
+        facts: &Facts<'_>,
+        is_outdated: &dyn Fn() -> bool,
+    ) -> Result<Vec<Tensor>> {
         let mut scope = Scope::new(self, facts);
         for (port, input) in ports.iter().zip(inputs) {
             let narrow = port.narrow.map(|ty| Value::Narrow { bytes: ty.wrapped(input), ty, packed: None });
             scope.define(&port.name, narrow.unwrap_or(input.clone().into()))?;
         }
-        scope.run(&self.graph)?;
+        // Some exporters put all their constants first.
+        let nodes = &self.graph.nodes;
+        let constants = nodes.iter().take_while(|node| node.inputs.is_empty()).count();
+        let early = constants + (nodes.len() - constants) / PARTS_PER_EARLY;
+        scope.define_stored(&self.graph)?;
+        scope.nodes(&nodes[..early], 0)?;
+        ensure!(!is_outdated(), Invalid, "the model has to be read again");
+        scope.nodes(&nodes[early..], early)?;
         let output = |port: &Port| -> Result<Tensor> {
             let result = scope.get(&port.name)?.tensor()?.clone();
             if let (Some(declared), Some(computed)) = (port.dtype, result.dtype()) {

@@ -174,8 +174,8 @@ impl<'a> Scope<'a> {
         self.arguments.iter().find(|(name, _)| *name == own.reference).map(|&(_, attribute)| attribute)
     }
 
-    /// Defines the stored tensors of `graph` and the results of its nodes.
-    pub fn run(&mut self, graph: &'a Graph) -> Result<()> {
+    /// Defines the stored tensors of `graph`.
+    pub fn define_stored(&mut self, graph: &'a Graph) -> Result<()> {
         for stored in &graph.initializers {
             let name = &stored.header.name;
             if !self.values.contains_key(&**name) {
@@ -183,7 +183,7 @@ impl<'a> Scope<'a> {
                 defined.map_err(|error| error.within(format!("tensor `{name}`")))?;
             }
         }
-        self.nodes(&graph.nodes)
+        Ok(())
     }
 
     /// The outputs of a subgraph for `inputs`. If it is the body of some loops, `steps` are the numbers of their steps.
@@ -196,13 +196,15 @@ impl<'a> Scope<'a> {
         let mut scope = self.inner()?;
         scope.steps.extend_from_slice(steps);
         graph.inputs.iter().zip(inputs).try_for_each(|(info, value)| scope.define(&info.name, value))?;
-        scope.run(graph)?;
+        scope.define_stored(graph)?;
+        scope.nodes(&graph.nodes, 0)?;
         graph.outputs.iter().map(|info| scope.get(&info.name).cloned()).collect()
     }
 
-    fn nodes(&mut self, nodes: &'a [Node]) -> Result<()> {
-        self.path.push(0);
-        nodes.iter().enumerate().try_for_each(|(position, node)| {
+    /// Defines the results of `nodes`, which have the positions from `first` on.
+    pub fn nodes(&mut self, nodes: &'a [Node], first: usize) -> Result<()> {
+        self.path.resize(self.depth + 1, 0);
+        (first..).zip(nodes).try_for_each(|(position, node)| {
             self.path[self.depth] = position;
             self.node(node).map_err(|error| error.within(title(node)))
         })
@@ -246,7 +248,7 @@ impl<'a> Scope<'a> {
         let mut scope = Scope { opset, outer: None, arguments: &arguments, ..self.inner()? };
         let inputs = inputs.into_iter().chain(std::iter::repeat(Value::Absent));
         function.inputs.iter().zip(inputs).try_for_each(|(name, value)| scope.define(name, value))?;
-        scope.nodes(&function.nodes)?;
+        scope.nodes(&function.nodes, 0)?;
         function.outputs.iter().map(|name| scope.get(name).cloned()).collect()
     }
 }

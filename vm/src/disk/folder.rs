@@ -92,7 +92,7 @@ impl Folder {
     /// Adds or replaces an entry, all at once. It is not synchronised to the disk: the checksum shows what a crash has cut.
     pub fn write(&self, key: &Key, content: &[u8], bound: u64) -> io::Result<()> {
         let (size, kept) = ((HEADER_BYTES + content.len()) as u64, bound - bound / 8);
-        if size.max(LEAST_BYTES) > kept || size > file_size_limit() {
+        if size.max(LEAST_BYTES) > kept || size as libc::rlim_t > file_size_limit() {
             return Err(ErrorKind::FileTooLarge.into());
         }
         // Sweeping by chance needs no count that processes would have to share, and costs little for each entry.
@@ -153,9 +153,9 @@ fn is_named(name: &CStr, suffix: &str) -> bool {
 }
 
 /// That of `ulimit -f`. A write beyond it would raise a signal that ends the host.
-fn file_size_limit() -> u64 {
+fn file_size_limit() -> libc::rlim_t {
     let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
     // SAFETY: the call writes only to `limit`.
     unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, &mut limit) };
-    limit.rlim_cur as u64
+    limit.rlim_cur
 }

@@ -83,3 +83,22 @@ fn a_scalar_machine_gets_threads_but_no_lanes() {
     let looped = plan.of_loop(StmtId(0));
     assert!(looped.lanes.is_none() && looped.threading.is_some());
 }
+
+#[test]
+fn the_inner_loops_get_the_threads_if_all_outer_ones_are_known_to_run_once() {
+    let nest = |rows| {
+        format!(
+            "LOOP.PAR r, {rows}\nMOV.f32 sum, 0\nLOOP.PAR c, n\nLDG v, x[r, c]\nRED.ADD sum, v\nEND\nSTG y[r], sum\nEND\n"
+        )
+    };
+    let has_inner_threads = |rows: &[&str], single: &[&str]| {
+        let body: String = rows.iter().map(nest).collect();
+        let program =
+            lanevm_isa::text::assemble(&format!(".program p\n.in x f32[a, n]\n.inout y f32[b]\n{body}")).unwrap();
+        let named = (0..).map(lanevm_isa::Reg).zip(&program.registers).filter(|own| single.contains(&&*own.1.name));
+        let threads = lanevm_schedule::Threads::InnerIfSingle(named.map(|own| own.0).collect());
+        Plan::new(&program, &TARGET, Launch::Typical, threads).has_inner_threads
+    };
+    assert!(has_inner_threads(&["a"], &["a"]) && has_inner_threads(&["a", "b"], &["a", "b"]));
+    assert!(!has_inner_threads(&["a"], &["b"]) && !has_inner_threads(&["a", "b"], &["a"]));
+}

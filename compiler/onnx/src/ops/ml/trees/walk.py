@@ -72,14 +72,14 @@ def _lists(nodes: Any, room: int) -> Any:
 
 
 def _descend(
-    nodes: Any, lists: Any, count: int, height: int, tallest: int, values: Any, stride: int, bits: int
+    nodes: Any, lists: Any, count: int, height: int, tallest: int, levels: int, values: Any, stride: int, bits: int
 ) -> None:
-    """Takes `count` ways to their leaves. The features of each start `stride` after those of the one before."""
+    """Takes `count` ways down, `levels` at a time. The features of each start `stride` after those of the one before."""
     ways, at, contents, routes, ends = lists
     last, is_short = np.uint32(len(ways) - 1), tallest <= 2 * LEVELS or height <= 2 * LEVELS
-    for _ in range(1 if tallest <= 2 * LEVELS else (tallest + LEVELS - 1) // LEVELS):
+    for _ in range(1 if tallest <= 2 * LEVELS else (tallest + levels - 1) // levels):
         padded = min(_padded(count), len(ways))
-        for _ in range(min(height if is_short else LEVELS, 2 * LEVELS)):
+        for _ in range(min(height if is_short else levels, 2 * LEVELS)):
             # In two loops, each waits for only one gather.
             for i in prange(padded):
                 at[i] += _distance(contents[i], routes[i], values, ways[i] * stride, bits)
@@ -135,7 +135,7 @@ def across_samples(
                 for i in prange(padded):
                     ways[i], at[i] = min(np.int32(i), np.int32(count - 1)), roots[tree]
                     contents[i], routes[i] = _root(nodes, tree)
-                _descend(nodes, lists, count, int(heights[tree]), tallest, values, x.shape[1], bits)
+                _descend(nodes, lists, count, int(heights[tree]), tallest, LEVELS, values, x.shape[1], bits)
                 for i in prange(padded if width == 1 else count):
                     for column in prange(width):
                         totals[i, column] = _folded(totals[i, column], _weight(weights, ends[i], column), is_sum)
@@ -163,7 +163,9 @@ def across_trees(
             for tree in prange(count):
                 ways[tree], at[tree] = tree, roots[tree]
                 contents[tree], routes[tree] = _root(nodes, tree)
-            _descend(nodes, lists, count, tallest, tallest, x[sample], 0, bits)
+            # The taller the trees, the fewer ways end at each level.
+            levels = min(max(tallest // 8, LEVELS), 2 * LEVELS)
+            _descend(nodes, lists, count, tallest, tallest, levels, x[sample], 0, bits)
         for group in range(len(starts) - 1):
             for column in prange(width):
                 total = x.dtype.type(-0.0 if is_sum else np.nan)

@@ -9,6 +9,7 @@ use crate::scheduler::Scheduler;
 use lanevm_isa::analysis::Symbols;
 use lanevm_isa::{Access, Buf, BufferKind, Draft, Loop, Stmt, StmtId, StmtKind, Target};
 use rustc_hash::{FxHashMap, FxHashSet};
+use std::collections::hash_map::Entry;
 use std::ops::Range;
 
 /// Whether `stmt` may be moved to wherever its buffer is first used.
@@ -33,9 +34,9 @@ impl Scheduler {
         let from = |origin: StmtId| placed.partition_point(|own| own.0 < origin);
         let mut size = code.body.iter().map(statements).sum::<u32>();
         for nest in &set_aside.nests {
-            if !loops.contains_key(&nest.first.start) {
+            if let Entry::Vacant(place) = loops.entry(nest.first.start) {
                 let own = placed[from(nest.first.start)..from(nest.first.end)].iter().map(|own| own.1);
-                loops.insert(nest.first.start, self.repeatable_loops(&values, own)?);
+                place.insert(self.repeatable_loops(&values, own)?);
             }
             let before = placed.get(from(StmtId(nest.id.0 + 1))).map_or(code.body.len(), |own| own.1);
             let (distance, mut buffers) = (nest.id.0 - nest.first.start.0, nest.buffers.clone());

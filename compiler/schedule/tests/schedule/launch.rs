@@ -2,7 +2,7 @@
 
 use crate::TARGET;
 use lanevm_isa::{Program, StmtId, text};
-use lanevm_schedule::Plan;
+use lanevm_schedule::{Launch, Plan, Threads};
 
 /// A loop over `i` with this body, whose first statement has the number 1.
 fn program(range: &str, body: &str) -> Program {
@@ -19,10 +19,10 @@ fn holds(program: &Program, registers: [i64; 4]) -> bool {
 #[test]
 fn a_launch_orders_loops_by_the_strides_that_it_finds() {
     let source = ".program p\n.inout a f32[n, m] strides(s, t)\nLOOP i, n\nLOOP j, m\nSTG a[i, j], 1\nEND\nEND";
-    let program = lanevm_isa::text::assemble(source).unwrap();
+    let program = text::assemble(source).unwrap();
     let interchanges = |[s, t]: [i64; 2]| {
-        let launch = lanevm_schedule::Launch::Like(vec![100, 100, s, t]);
-        let plan = Plan::new(&program, &TARGET, launch, lanevm_schedule::Threads::Outer);
+        let launch = Launch::Like(vec![100, 100, s, t]);
+        let plan = Plan::new(&program, &TARGET, launch, Threads::Outer);
         plan.decisions.iter().any(|own| own.change == lanevm_schedule::Change::Interchange && own.refusal.is_none())
     };
     assert_eq!([[1, 100], [100, 1]].map(interchanges), [true, false]);
@@ -93,10 +93,9 @@ fn the_inner_loops_get_the_threads_if_all_outer_ones_are_known_to_run_once() {
     };
     let has_inner_threads = |rows: &[&str], single: &[&str]| {
         let body: String = rows.iter().map(nest).collect();
-        let program =
-            lanevm_isa::text::assemble(&format!(".program p\n.in x f32[a, n]\n.inout y f32[b]\n{body}")).unwrap();
+        let program = text::assemble(&format!(".program p\n.in x f32[a, n]\n.inout y f32[b]\n{body}")).unwrap();
         let named = (0..).map(lanevm_isa::Reg).zip(&program.registers).filter(|own| single.contains(&&*own.1.name));
-        let threads = lanevm_schedule::Threads::InnerIfSingle(named.map(|own| own.0).collect());
+        let threads = Threads::InnerIfSingle(named.map(|own| own.0).collect());
         Plan::new(&program, &TARGET, Launch::Typical, threads).has_inner_threads
     };
     assert!(has_inner_threads(&["a"], &["a"]) && has_inner_threads(&["a", "b"], &["a", "b"]));

@@ -96,7 +96,7 @@ impl Vm {
                     Translation::Graph(results) => lower_adjusted(
                         "expression",
                         results,
-                        &Labels::default(),
+                        Labels::default(),
                         layouts(mentioned),
                         self.lowering(),
                         keep_order,

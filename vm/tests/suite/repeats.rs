@@ -50,7 +50,7 @@ fn add_layer(code: &mut Draft, inputs: &mut Vec<(String, Values)>, layer: &Draft
             continue;
         }
         let (mut copy, number) = (own.clone(), Buf(code.buffers.len() as u32));
-        copy.name = format!("{}_in_{}", own.name, code.body.len()).into();
+        copy.name = format!("{}_in_{}", own.name, code.body.len());
         copy.sizes_mut().for_each(|size| size.map_regs(&mut |reg| registers[reg.0 as usize]));
         if let BufferKind::View { of, .. } = &mut copy.kind {
             *of = buffers[of.0 as usize];
@@ -59,7 +59,7 @@ fn add_layer(code: &mut Draft, inputs: &mut Vec<(String, Values)>, layer: &Draft
             inputs.iter().find(|input| input.0 == *own.name).cloned().filter(|_| may_be_shared)
         {
             rng.shuffle(&mut values.bits);
-            inputs.push((copy.name.to_string(), values));
+            inputs.push((copy.name.clone(), values));
         }
         code.decls.extend((!own.kind.is_scoped()).then_some(Decl::Buf(number)));
         code.buffers.push(copy);

@@ -27,6 +27,9 @@ pub struct Allocation<'a> {
     pub starts: Vec<usize>,
 }
 
+/// Only a call has any.
+type Clobbers = Option<Box<PRegSet>>;
+
 struct View<'a> {
     body: &'a Body,
     starts: Vec<usize>,
@@ -34,7 +37,7 @@ struct View<'a> {
     predecessors: Vec<SmallVec<[Block; 2]>>,
     operands: Vec<Operand>,
     /// By instruction: where its operands end, its clobbers, and how it ends its block if it does.
-    instructions: Vec<(usize, Option<Box<PRegSet>>, Option<&'a End>)>,
+    instructions: Vec<(usize, Clobbers, Option<&'a End>)>,
 }
 
 /// `k0` is left out, since it cannot mask an instruction.

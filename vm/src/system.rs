@@ -81,7 +81,8 @@ pub(crate) fn address_space() -> usize {
     })
 }
 
-#[cfg(all(test, unix))]
+#[cfg(test)]
+#[cfg(unix)]
 mod tests {
     use super::*;
 

@@ -20,6 +20,8 @@ if [ -z "$built" ]; then
     *--target[!-]*) ;;
     *"glibc 2.3"[6-9] | *"glibc 2."[4-9][0-9]) packing=-Clink-arg=-Wl,-z,pack-relative-relocs ;;
     esac
+    # Only on x86-64 is there another emitter than Cranelift.
+    [ "$(uname -m)" = x86_64 ] || set -- --config profile.library.package.cranelift-codegen.opt-level=3 "$@"
     # Cargo optimises across crates only if the Rust form of the library is left out.
     artifact=$(cargo rustc --profile $profile --crate-type staticlib,cdylib --manifest-path "$here/Cargo.toml" \
         --message-format json-render-diagnostics "$@" -- $packing)

@@ -86,7 +86,7 @@ fn a_scalar_machine_gets_threads_but_no_lanes() {
 
 #[test]
 fn the_inner_loops_get_the_threads_if_all_outer_ones_are_known_to_run_once() {
-    let nest = |rows| {
+    let nest = |rows: &&str| {
         format!(
             "LOOP.PAR r, {rows}\nMOV.f32 sum, 0\nLOOP.PAR c, n\nLDG v, x[r, c]\nRED.ADD sum, v\nEND\nSTG y[r], sum\nEND\n"
         )

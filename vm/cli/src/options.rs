@@ -1,6 +1,7 @@
 //! The commands and their options.
 
 use crate::reading::{LimitOptions, Reading, size};
+use clap::builder::{OsStringValueParser, TypedValueParser};
 use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum, value_parser};
 use lanevm::files::Options;
 use lanevm::{Engine, Stage, Vm, VmBuilder};
@@ -166,7 +167,8 @@ impl RunOptions {
 #[derive(Args)]
 pub struct CacheOptions {
     /// Keep compiled code in this private folder, for later runs [default: $LANEVM_CACHE_DIR, or none]
-    #[arg(long, value_name = "DIR")]
+    // Unlike the parser of paths, this one takes an empty name, which turns the cache off.
+    #[arg(long, value_name = "DIR", value_parser = OsStringValueParser::new().map(PathBuf::from))]
     cache: Option<PathBuf>,
 }
 

@@ -37,7 +37,9 @@ fn distrust(stat: &Stat) -> Option<String> {
         Some(format!("another user ({}) owns it, and could put code there; name a folder of your own", stat.st_uid))
     } else if stat.st_mode & 0o022 != 0 {
         let mode = stat.st_mode & 0o7777;
-        Some(format!("others can write to it (mode {mode:o}), and could put code there; name a private folder"))
+        Some(format!(
+            "others can write to it (mode {mode:o}), and could put code there; name a private folder, or use `chmod go-w`"
+        ))
     } else {
         None
     }

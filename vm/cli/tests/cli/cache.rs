@@ -23,7 +23,7 @@ fn the_flag_and_the_variable_name_the_folder() {
         assert_eq!((output.stdout, output.stderr), (wanted.clone().into(), vec![]));
         counts(&scratch, "s.json")
     };
-    assert_eq!(run("", ""), [0, 0, 0]);
+    assert_eq!([run("", ""), run("unused", "--cache ''")], [[0, 0, 0]; 2]);
     assert_eq!(run("unused", "--cache home/code"), [0, 1, 1]);
     assert_eq!([run("home/code", ""), run("~/code", ""), run("", "--cache=~/code")], [[1, 0, 0]; 3]);
     assert!(!scratch.path("unused").exists() && !scratch.path("~").exists());
